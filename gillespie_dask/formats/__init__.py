@@ -1,0 +1,1 @@
+"""Readers of model files. Each gives a `Model` and nothing else."""

@@ -1,0 +1,124 @@
+"""The native format: the keywords of `Model`, as YAML 1.2 or JSON."""
+
+import json
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+
+from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.model.model import Model
+
+MAX_NESTING = 32
+MAX_ALIAS_VALUES = 1_000_000
+_TOO_DEEP = f"the file is nested deeper than the limit of {MAX_NESTING} levels"
+
+
+def read_yaml(content: bytes) -> Model:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.max_depth = MAX_NESTING
+    try:
+        root = yaml.compose(content)
+    except MaxDepthExceededError:
+        raise ModelError(_TOO_DEEP) from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        cause = " ".join(filter(None, [error.context, error.problem]))
+        raise ModelError(f"line {mark.line + 1}, column {mark.column + 1}: {cause}") from None
+    except (YAMLError, ValueError, AssertionError) as error:
+        raise ModelError(f"not YAML text in UTF-8: {' '.join(str(error).split())}") from None
+    reader = _NodeReader()
+    data = None if root is None else reader.read(root, ())
+    try:
+        return _model(data)
+    except ModelError as error:
+        lines = {(*path[:-1], path[-1].split("[")[0]): n for path, n in reader.lines.items()}
+        line = reader.lines.get(error.place) or lines.get(
+            tuple(key.split("[")[0] for key in error.place)
+        )
+        raise (ModelError(f"line {line}: {error}", error.place) if line else error) from None
+
+
+def read_json(content: bytes) -> Model:
+    try:
+        data = json.loads(content, object_pairs_hook=_without_duplicates)
+    except RecursionError:
+        raise ModelError(_TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        raise ModelError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except ValueError as error:
+        raise ModelError(str(error)) from None
+    return _model(data)
+
+
+def _model(data: Any) -> Model:
+    if not isinstance(data, dict):
+        found = "is empty" if data is None else f"holds {brief(data)}"
+        raise ModelError(f"expected sections such as 'species:' and 'reactions:'; the file {found}")
+    return Model(**data)
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in data:
+            raise ModelError(f"the key {brief(key)} is given twice")
+        data[key] = value
+    return data
+
+
+class _NodeReader:
+    """YAML nodes to numbers, text, lists and dicts. Names such as `null` and `true` stay text."""
+
+    def __init__(self) -> None:
+        self.lines: dict[tuple[str, ...], int] = {}
+        self._seen: set[int] = set()
+        self._aliased = 0
+
+    def read(self, node: Node, path: tuple[str, ...]) -> Any:
+        line = node.start_mark.line + 1
+        self._aliased += id(node) in self._seen
+        self._seen.add(id(node))
+        if self._aliased > MAX_ALIAS_VALUES:
+            raise ModelError(
+                f"aliases expand to more than the limit of {MAX_ALIAS_VALUES:,} values"
+            )
+        if len(path) > MAX_NESTING:
+            raise ModelError(f"line {line}: {_TOO_DEEP}")
+        kind = str(node.tag).removeprefix("tag:yaml.org,2002:")
+        if kind not in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp", "value"):
+            raise ModelError(f"line {line}: the YAML tag {brief(kind)} has no meaning in a model")
+        if isinstance(node, MappingNode):
+            return self._mapping(node, path)
+        if not isinstance(node, ScalarNode):
+            return [self.read(item, (*path, "")) for item in node.value]
+        if kind == "null" and node.value in ("", "~"):
+            return None
+        text: str = node.value
+        try:
+            if kind == "int":
+                return int(text, 0 if text[1:2].isalpha() else 10)
+            return float(text) if kind == "float" else text
+        except ValueError:
+            raise ModelError(f"line {line}: {brief(text)} is not a finite number") from None
+
+    def _mapping(self, node: MappingNode, path: tuple[str, ...]) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        written = set()
+        for key_node, value_node in node.value:
+            key, line = key_node.value, key_node.start_mark.line + 1
+            if not isinstance(key, str):
+                raise ModelError(f"line {line}: a key must be a name; put it in quotes")
+            if key in written:
+                raise ModelError(f"line {line}: the key {brief(key)} is given twice")
+            written.add(key)
+            if len(path) < 2:
+                self.lines[(*path, key)] = line
+            value = self.read(value_node, (*path, key))
+            if key == "<<" and isinstance(value, dict):
+                data |= {name: item for name, item in value.items() if name not in data}
+            else:
+                data[key] = value
+        return data

@@ -1,0 +1,1 @@
+"""Models as plain data: no I/O and no simulation."""

@@ -1,0 +1,182 @@
+"""Syntax trees to expression trees: names checked, indices filled in and sums written out."""
+
+import math
+import operator
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+from gillespie_dask.errors import ModelError, brief, suggest
+from gillespie_dask.model.axes import Axes, element_name
+from gillespie_dask.model.expression import TIME, Call, Expr, Name, Number
+from gillespie_dask.model.parser import (
+    Index,
+    Loop,
+    Reference,
+    Summation,
+    Syntax,
+    children,
+    parse_expression,
+)
+
+MAX_TERMS = 20_000_000
+
+Scope: TypeAlias = Mapping[str, tuple[str, str]]  # index variable -> (axis, label)
+
+_FOLDED = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
+_FOLDED |= {"<=": operator.le, ">=": operator.ge}
+
+
+class Binder:
+    """Resolves text against the flat `names` that expressions may read."""
+
+    def __init__(self, axes: Axes, names: Collection[str]) -> None:
+        self.axes = axes
+        self.names = {name: Name(name) for name in (*names, TIME.name)}
+        self._parsed: dict[str, tuple[Syntax, int]] = {}
+        self._terms = 0
+
+    def scopes(self, loops: Sequence[Loop], outer: Scope) -> Iterator[Scope]:
+        """`outer` with each combination of the loops' labels, in row-major order."""
+        for labels in self.axes.grid([loop.axis for loop in loops]):
+            scope = dict(outer)
+            for (variable, axis), label in zip(loops, labels, strict=True):
+                repeated = variable in scope and variable not in outer
+                scope[variable] = ("", "") if repeated else (axis, label)
+            yield scope
+
+    def expression(
+        self, value: object, scope: Scope, reactants: Mapping[str, int] | None = None
+    ) -> Expr:
+        """A number or the text of an expression. `reactants` allows `mass_action`."""
+        if isinstance(value, str):
+            tree, size = self._parse(value)
+            self.reserve(size)
+            return self._bind(tree, scope, reactants)
+        if not isinstance(value, int | float):
+            raise ModelError(f"expected a number or an expression, got {brief(value)}")
+        if not abs(value) <= 1.7976931348623157e308:
+            raise ModelError(f"expected a finite number, got {brief(value)}")
+        return Number(float(value))
+
+    def reserve(self, terms: int) -> None:
+        self._terms += terms
+        if self._terms > MAX_TERMS:
+            raise ModelError(f"the model expands to more than the limit of {MAX_TERMS:,} terms")
+
+    def free_loops(self, text: str, scope: Scope) -> list[Loop]:
+        """The axes that `text` uses as indices and that nothing binds."""
+
+        def visit(node: Syntax, bound: set[str]) -> Iterator[str]:
+            if isinstance(node, Summation):
+                bound = bound | {loop.variable for loop in node.loops}
+            if isinstance(node, Reference):
+                yield from (i.text for i in node.indices if not i.quoted and i.text not in bound)
+            for child in children(node):
+                yield from visit(child, bound)
+
+        free = dict.fromkeys(visit(self._parse(text)[0], set(scope)))
+        return [Loop(axis, axis) for axis in free if axis in self.axes.labels]
+
+    def flat_name(self, reference: Reference, scope: Scope) -> str:
+        name, indices = reference
+        axes = self.axes.arrays.get(name, ())
+        if len(indices) == len(axes):
+            if not axes:
+                return name
+            pairs = zip(axes, indices, strict=True)
+            return element_name(name, [self._label(axis, index, scope) for axis, index in pairs])
+        if axes:
+            raise ModelError(f"{name} needs one index for each axis: {name}[{', '.join(axes)}]")
+        if name in self.names:
+            raise ModelError(f"{name} has no axes, so it takes no index")
+        return name
+
+    def unknown(self, name: str) -> ModelError:
+        return ModelError(
+            f"unknown name {brief(name)}{suggest(name, [*self.axes.arrays, *self.names])}"
+        )
+
+    def _label(self, axis: str, index: Index, scope: Scope) -> str:
+        if not index.quoted and index.text in scope:
+            source, label = scope[index.text]
+            if source == axis:
+                return label
+            if not source:
+                raise ModelError(
+                    f"{index.text} stands for two copies of axis {axis!r}; "
+                    f"name them, as in [a in {axis}, b in {axis}]"
+                )
+            raise ModelError(f"{index.text} runs over axis {source!r}, not over axis {axis!r}")
+        if not index.quoted and index.text in self.axes.labels:
+            raise ModelError(
+                f"axis {index.text!r} is not declared here: add it to the key, "
+                f"sum over it or pin a label"
+            )
+        return self.axes.check_label(axis, index.text)
+
+    def _parse(self, text: str) -> tuple[Syntax, int]:
+        if text not in self._parsed:
+            tree = parse_expression(text)
+            self._parsed[text] = tree, self._expanded_size(tree)
+        return self._parsed[text]
+
+    def _expanded_size(self, node: Syntax) -> int:
+        size = sum(map(self._expanded_size, children(node)))
+        if isinstance(node, Summation):
+            axes = [loop.axis for loop in node.loops]
+            if not axes and isinstance(node.body, Reference):
+                axes = list(self.axes.arrays.get(node.body.name, ()))
+            size *= math.prod(len(self.axes.labels.get(axis, "?")) for axis in axes)
+        return size + 1
+
+    def _bind(self, node: Syntax, scope: Scope, reactants: Mapping[str, int] | None) -> Expr:
+        if isinstance(node, Number):
+            return node
+        if isinstance(node, Reference):
+            return self._reference(node, scope)
+        if isinstance(node, Summation):
+            terms = self._terms_of(node, scope, reactants)
+            return Call("+", tuple(terms)) if len(terms) > 1 else terms[0]
+        args = [self._bind(arg, scope, reactants) for arg in node.args]
+        if node.op == "mass_action":
+            return self._mass_action(args[0], reactants)
+        # Conditions on indices, such as `p != q`, are settled here and cost nothing later.
+        if node.op in _FOLDED and isinstance(args[0], Number) and isinstance(args[1], Number):
+            return Number(float(_FOLDED[node.op](args[0].value, args[1].value)))
+        if node.op == "if" and isinstance(args[0], Number):
+            return args[1] if args[0].value else args[2]
+        return Call(node.op, tuple(args))
+
+    def _reference(self, reference: Reference, scope: Scope) -> Expr:
+        if not reference.indices and scope.get(reference.name, ("", ""))[0]:
+            axis, label = scope[reference.name]
+            return Number(float(self.axes.positions[axis][label]))
+        name = self.flat_name(reference, scope)
+        if name in self.names:
+            return self.names[name]
+        if name == "pi":
+            return Number(math.pi)
+        raise self.unknown(name)
+
+    def _terms_of(
+        self, node: Summation, scope: Scope, reactants: Mapping[str, int] | None
+    ) -> list[Expr]:
+        body = node.body
+        if node.loops:
+            return [self._bind(body, inner, reactants) for inner in self.scopes(node.loops, scope)]
+        if isinstance(body, Reference) and not body.indices and body.name in self.axes.arrays:
+            return [self._reference(Reference(name), {}) for name in self.axes.elements(body.name)]
+        raise ModelError("write a sum as sum(X), for an array X, or as sum(X[a] for a in axis)")
+
+    def _mass_action(self, rate: Expr, reactants: Mapping[str, int] | None) -> Expr:
+        if reactants is None:
+            raise ModelError("mass_action can only stand in the propensity of a reaction")
+        self.reserve(sum(reactants.values()))
+        terms = [rate]
+        for name, count in reactants.items():
+            species = self.names[name]
+            terms.append(species)
+            terms += [
+                Call("+", (species, Call("neg", (Number(n + 0.0),)))) for n in range(1, count)
+            ]
+        return Call("*", tuple(terms)) if len(terms) > 1 else rate

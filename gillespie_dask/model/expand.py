@@ -1,0 +1,262 @@
+"""A normalised model to its flat network, with every name and rule checked."""
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from gillespie_dask.errors import ModelError, brief, suggest
+from gillespie_dask.model.axes import MAX_ELEMENTS, Axes
+from gillespie_dask.model.binding import Binder, Scope
+from gillespie_dask.model.expression import TIME, ZERO, Expr, names_in, quote
+from gillespie_dask.model.network import (
+    Callback,
+    Event,
+    Initial,
+    Network,
+    Parameter,
+    Reaction,
+    Steps,
+    Timed,
+    dependency_order,
+    reachable,
+)
+from gillespie_dask.model.parser import (
+    Loop,
+    Reference,
+    Side,
+    parse_expression,
+    parse_key,
+    parse_reaction,
+)
+from gillespie_dask.model.schema import EVENT_FLAGS, NAMED_SECTIONS, at, placed
+from gillespie_dask.model.start import MAX_COUNT, formulas_of
+
+T = TypeVar("T")
+
+
+def expand(spec: Mapping[str, Any]) -> Network:
+    return _Expander(spec).network()
+
+
+def resolve_names(network: Network, names: Sequence[str]) -> tuple[str, ...]:
+    """Flat names for a list that may hold whole arrays and indexed ones, such as `I["child"]`."""
+    known = {*network.species, *network.parameters, *network.definitions, *network.reactions}
+    return _resolve(names, network.axes, known)
+
+
+def _resolve(names: Sequence[str], axes: Axes, known: set[str]) -> tuple[str, ...]:
+    flat: dict[str, None] = {}
+    for name in names:
+        elements = axes.elements(name)
+        if name not in known and name.endswith("]"):
+            binder, reference = Binder(axes, ()), parse_expression(name)
+            if isinstance(reference, Reference):
+                scopes = binder.scopes(binder.free_loops(name, {}), {})
+                elements = [binder.flat_name(reference, scope) for scope in scopes]
+        for element in elements:
+            if element not in known:
+                hint = suggest(name, [*axes.arrays, *sorted(known)])
+                raise ModelError(f"unknown name {brief(name)}{hint}")
+            if element in flat:
+                raise ModelError(f"{element} is listed twice")
+            flat[element] = None
+    return tuple(flat)
+
+
+class _Expander:
+    def __init__(self, spec: Mapping[str, Any]) -> None:
+        self.spec = spec
+        self.axes = Axes({axis: tuple(labels) for axis, labels in spec.get("axes", {}).items()})
+        self.sections: dict[str, str] = dict.fromkeys(self.axes.labels, "axes")
+        self.keys: dict[str, tuple[list[str], tuple[Loop, ...]]] = {}
+        for section in NAMED_SECTIONS:
+            for key in spec.get(section, ()):
+                try:
+                    self._declare(section, key)
+                except ModelError as error:
+                    raise placed(error, section, key) from None
+        self.flat = {
+            section: {name for key in spec.get(section, ()) for name in self.keys[key][0]}
+            for section in NAMED_SECTIONS
+        }
+        readable = [name for section in NAMED_SECTIONS[:3] for name in sorted(self.flat[section])]
+        self.binder = Binder(self.axes, readable)
+        self.definitions: dict[str, Expr] = {}
+        self._reads = functools.cache(lambda name: reachable([name], self.definitions))
+
+    def network(self) -> Network:
+        if not self.flat["species"]:
+            raise ModelError("a model needs at least one entry under 'species'")
+        self.definitions = self._section("definitions", self._formulas)
+        with at("definitions"):
+            dependency_order({name: names_in(f) for name, f in self.definitions.items()})
+        species = self._section("species", self._counts)
+        with at("invariants"):
+            invariants = tuple(self._invariants())
+        with at("record"):
+            recordable = self.flat["species"] | self.flat["definitions"] | self.flat["reactions"]
+            record = _resolve(self.spec.get("record", ()), self.axes, recordable)
+        return Network(
+            axes=self.axes,
+            species=species,
+            parameters=self._section("parameters", self._parameters),
+            definitions=self.definitions,
+            reactions=self._section("reactions", self._reactions),
+            invariants=invariants,
+            events=self._section("events", self._events),
+            record=record or tuple(species),
+        )
+
+    def _declare(self, section: str, key: str) -> None:
+        name, loops = parse_key(key)
+        if name == TIME.name:
+            raise ModelError("'time' is reserved for the clock")
+        if not name or name != name.strip() or "`" in name or not name.isprintable():
+            raise ModelError("a name must be printable, with no backtick and no space at its ends")
+        if loops:
+            self.axes.arrays[name] = tuple(loop.axis for loop in loops)
+        elements = self.axes.elements(name) if loops else [name]
+        for taken in [name, *elements] if loops else elements:
+            if taken in self.sections:
+                raise ModelError(f"{taken} is already declared under {self.sections[taken]}")
+            self.sections[taken] = section
+        if len(self.sections) > MAX_ELEMENTS:
+            raise ModelError(f"the model has more than the limit of {MAX_ELEMENTS:,} names")
+        self.keys[key] = elements, loops
+
+    def _section(
+        self, section: str, build: Callable[[Any, tuple[Loop, ...]], Iterator[T]]
+    ) -> dict[str, T]:
+        built: dict[str, T] = {}
+        for key, value in self.spec.get(section, {}).items():
+            names, loops = self.keys[key]
+            try:
+                built.update(zip(names, build(value, loops), strict=True))
+            except ModelError as error:
+                raise placed(error, section, key) from None
+        return built
+
+    def _elements(self, value: Any, loops: tuple[Loop, ...]) -> Iterator[tuple[Any, Scope]]:
+        items = self.axes.flatten(value, [loop.axis for loop in loops]) if loops else [value]
+        return zip(items, self.binder.scopes(loops, {}), strict=True)
+
+    def _formulas(self, value: Any, loops: tuple[Loop, ...]) -> Iterator[Expr]:
+        return (self.binder.expression(*element) for element in self._elements(value, loops))
+
+    def _counts(self, value: Any, loops: tuple[Loop, ...]) -> Iterator[int | Expr]:
+        for item, scope in self._elements(value, loops):
+            if isinstance(item, str) and item.strip().isdecimal() and len(item) < 20:
+                item = int(item)
+            exact = isinstance(item, int) and 0 <= item <= MAX_COUNT
+            yield item if exact else self.binder.expression(item, scope)
+
+    def _parameters(self, value: Any, loops: tuple[Loop, ...]) -> Iterator[Parameter]:
+        if isinstance(value, dict) and "initial" in value:
+            yield from map(Initial, self._formulas(value["initial"], loops))
+            return
+        sources: Iterator[Parameter]
+        if isinstance(value, dict):
+            steps = value["steps"]
+            times = zip(*(self._formulas(time, loops) for time in steps), strict=True)
+            values = zip(*(self._formulas(new, loops) for new in steps.values()), strict=True)
+            sources = map(Steps, times, values)
+        else:
+            sources = self._formulas(value, loops)
+        for source in sources:
+            self._check_constant(formulas_of(source))
+            yield source
+
+    def _check_constant(self, formulas: Sequence[Expr]) -> None:
+        for formula in formulas:
+            for name in names_in(formula):
+                if name not in self.flat["parameters"]:
+                    raise ModelError(
+                        f"only parameters can be read here, and {name} is not one. A value that "
+                        f"follows it belongs under definitions; a parameter that keeps its value "
+                        f"from the start is written {{initial: ...}}"
+                    )
+
+    def _reactions(self, value: Any, loops: tuple[Loop, ...]) -> Iterator[Reaction]:
+        equation, rate = (value, None) if isinstance(value, str) else value
+        left, right, written = parse_reaction(equation)
+        if (rate is None) == (written is None):
+            raise ModelError("give one propensity, after '@', as in 'A -> B @ mass_action(k)'")
+        rate = written if rate is None else rate
+        is_callback = callable(rate) or isinstance(rate, Timed)
+        if is_callback and loops:
+            raise ModelError("a callable propensity serves one reaction, so it takes no axes")
+        for scope in self.binder.scopes(loops, {}) if loops else ({},):
+            reactants, products = self._side(left, scope), self._side(right, scope)
+            if is_callback:
+                yield Reaction(reactants, products, rate)
+                continue
+            propensity = self.binder.expression(rate, scope, reactants)
+            if reactants and self.spec.get("check_reactants", True):
+                self._check_reads_reactants(reactants, products, propensity, str(rate))
+            yield Reaction(reactants, products, propensity)
+
+    def _side(self, side: Side, scope: Scope) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for reference, count in side:
+            name = self.binder.flat_name(reference, scope)
+            if name not in self.flat["species"]:
+                hint = suggest(name, sorted(self.flat["species"]))
+                raise ModelError(f"{brief(name)} is not a species{hint}")
+            counts[name] = counts.get(name, 0) + count
+        return counts
+
+    def _check_reads_reactants(
+        self, reactants: dict[str, int], products: dict[str, int], propensity: Expr, rate: str
+    ) -> None:
+        if propensity == ZERO:
+            return
+        reads = names_in(propensity)
+        for name, count in reactants.items():
+            if name in reads or products.get(name, 0) >= count:
+                continue
+            if not any(name in self._reads(read) for read in reads if read in self.definitions):
+                factor = f"({rate})" if set("+-<>= ") & set(rate) else rate
+                species = name if name.endswith("]") else quote(name)
+                raise ModelError(
+                    f"the reaction uses up {name}, but its propensity does not read it. "
+                    f"After '@' stands the whole propensity: write mass_action({rate}) for a rate "
+                    f"constant, {factor} * {species} for a rate for each {name}, "
+                    f"or {factor} * ({species} > 0) for a constant flow while any is left"
+                )
+
+    def _invariants(self) -> Iterator[Expr | Callback]:
+        for rule in self.spec.get("invariants", ()):
+            if callable(rule) or isinstance(rule, Timed):
+                yield rule
+                continue
+            for scope in self.binder.scopes(self.binder.free_loops(str(rule), {}), {}):
+                yield self.binder.expression(rule, scope)
+
+    def _events(self, value: Mapping[str, Any], loops: tuple[Loop, ...]) -> Iterator[Event]:
+        flags = {flag: value[flag] for flag in EVENT_FLAGS if flag in value}
+        for scope in self.binder.scopes(loops, {}):
+            times = tuple(self.binder.expression(time, scope) for time in value.get("at", ()))
+            self._check_constant(times)
+            if len(set(times)) < len(times):
+                raise ModelError("a time under 'at' is given twice")
+            when = self.binder.expression(value["when"], scope) if "when" in value else None
+            yield Event(times, when, self._assignments(value["set"], scope), **flags)
+
+    def _assignments(self, written: Mapping[str, Any], outer: Scope) -> dict[str, Expr]:
+        assignments: dict[str, Expr] = {}
+        for target, new in written.items():
+            plain = target in self.sections or not target.endswith("]")
+            reference = Reference(target) if plain else parse_expression(target)
+            if not isinstance(reference, Reference):
+                raise ModelError(f"{brief(target)} is no name that an event could set")
+            loops = [] if plain else self.binder.free_loops(target, outer)
+            for scope in self.binder.scopes(loops, outer):
+                name = self.binder.flat_name(reference, scope)
+                if name not in self.sections:
+                    raise self.binder.unknown(name)
+                if self.sections[name] not in ("species", "parameters"):
+                    raise ModelError(f"an event sets species and parameters; {name} is neither")
+                if name in assignments:
+                    raise ModelError(f"{name} is set twice")
+                assignments[name] = self.binder.expression(new, scope)
+        return assignments

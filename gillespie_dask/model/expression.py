@@ -1,0 +1,118 @@
+"""The expression tree, and ways to walk and print it."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeAlias
+
+
+class Number(NamedTuple):
+    value: float
+
+
+class Name(NamedTuple):
+    name: str
+
+
+class Call(NamedTuple):
+    """An operator or a function.
+
+    `+`, `*`, `and`, `or`, `min` and `max` fold any number of arguments from the left, so a long
+    sum stays shallow. `a - b` is `a + neg(b)`, which IEEE arithmetic makes the same number.
+    The arguments of `if` are the condition, its value when true and its value when false.
+    """
+
+    op: str
+    args: tuple["Expr", ...]
+
+
+Expr: TypeAlias = Number | Name | Call
+
+TIME = Name("time")
+ZERO = Number(0.0)
+ONE = Number(1.0)
+COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
+UNARY_FUNCTIONS = (
+    "abs", "floor", "ceil", "sqrt", "exp", "log", "log10", "sin", "cos", "tanh", "atan",
+)  # fmt: skip
+IDENTIFIER = r"[^\W\d]\w*"
+
+_PRECEDENCE = {"if": 1, "or": 2, "and": 3, "not": 4, "+": 6, "*": 7, "/": 7, "neg": 8, "^": 9}
+_PRECEDENCE |= dict.fromkeys(COMPARISONS, 5)
+_PLAIN_NAME = re.compile(IDENTIFIER)
+
+
+def precedence(op: str) -> int:
+    """How tightly an operator binds; a function binds tightest."""
+    return _PRECEDENCE.get(op, 10)
+
+
+def nodes(expr: Expr) -> Iterator[Expr]:
+    """Every node of a tree, parents first, in written order."""
+    stack = [expr]
+    while stack:
+        node = stack.pop()
+        yield node
+        if isinstance(node, Call):
+            stack.extend(reversed(node.args))
+
+
+def names_in(expr: Expr) -> list[str]:
+    """The names that an expression reads directly, with repeats."""
+    if isinstance(expr, Call):
+        return [name for arg in expr.args for name in names_in(arg)]
+    return [expr.name] if isinstance(expr, Name) else []
+
+
+def rewrite(expr: Expr, replace: Callable[[Expr], Expr]) -> Expr:
+    """Rebuild a tree from the leaves up, passing each node through `replace`."""
+    if isinstance(expr, Call):
+        expr = Call(expr.op, tuple(rewrite(arg, replace) for arg in expr.args))
+    return replace(expr)
+
+
+def factors(expr: Expr) -> list[Expr]:
+    """The factors of the numerator: where one of them is zero, so is the expression."""
+    if isinstance(expr, Call) and expr.op in ("*", "/"):
+        numerator = expr.args if expr.op == "*" else expr.args[:1]
+        return [factor for arg in numerator for factor in factors(arg)]
+    return [expr]
+
+
+def quote(name: str) -> str:
+    """A name as an expression spells it: in backticks unless it is an identifier."""
+    return name if _PLAIN_NAME.fullmatch(name) and name != "not" else f"`{name}`"
+
+
+def show(expr: Expr, spell: Callable[[str], str] = quote) -> str:
+    """Text that parses back to the same arithmetic, in the same order."""
+
+    def operand(node: Expr, level: int) -> str:
+        text = show(node, spell)
+        loose = isinstance(node, Call) and precedence(node.op) < level
+        negative = isinstance(node, Number) and node.value < 0 and level > precedence("neg")
+        return f"({text})" if loose or negative else text
+
+    if isinstance(expr, Number):
+        return repr(expr.value).removesuffix(".0")
+    if isinstance(expr, Name):
+        return spell(expr.name)
+    op, args = expr
+    level = precedence(op)
+    if op == "if":
+        return f"{operand(args[1], 2)} if {operand(args[0], 2)} else {operand(args[2], 1)}"
+    if op == "neg":
+        return f"-{operand(args[0], level)}"
+    if op == "not":
+        text = operand(args[0], level)
+        return f"not ({text})" if text.startswith("-") else f"not {text}"
+    if op == "^":
+        return f"{operand(args[0], level + 1)}^{operand(args[1], level)}"
+    if op not in _PRECEDENCE:
+        return f"{op}({', '.join(show(arg, spell) for arg in args)})"
+    parts = [operand(args[0], level + (op in COMPARISONS))]
+    for arg in args[1:]:
+        if op == "+" and isinstance(arg, Call) and arg.op == "neg":
+            parts += ["-", operand(arg.args[0], level + 1)]
+        else:
+            parts += [op, operand(arg, level + 1)]
+    return " ".join(parts)

@@ -1,0 +1,115 @@
+"""`Model`: a reaction network as immutable data."""
+
+import json
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.model.axes import Label
+from gillespie_dask.model.expand import expand
+from gillespie_dask.model.expression import TIME
+from gillespie_dask.model.network import Network, Timed
+from gillespie_dask.model.schema import normalise
+from gillespie_dask.model.start import (
+    checked_counts,
+    checked_parameter,
+    start_order,
+    value_at_start,
+)
+
+
+class Model:
+    """A reaction network. The keywords are the sections of a model file.
+
+    >>> Model(species={"A": 10, "B": 0}, reactions={"pair": "2 A -> B @ mass_action(0.5)"})
+
+    After `@` stands the whole propensity. `mass_action(k)` is k times the falling factorials of
+    the reactants, here `0.5 * A * (A - 1)`: it is not halved, and it is not `0.5 * A * A`.
+
+    Args:
+        species: name -> initial count, a number or an expression.
+        parameters: name -> number, expression, `{"steps": {time: value}}` or `{"initial": text}`.
+        definitions: name -> expression of the current state.
+        reactions: name -> `"A -> B @ propensity"`, or `("A -> B", callable)`.
+        invariants: conditions that hold at the start and after every event.
+        events: name -> `{"at": times, "set": {...}}` or `{"when": condition, "set": {...}}`.
+        record: what an ensemble keeps by default; all species if left out.
+        axes: name -> labels, for declarations such as `"S[age]"`.
+        check_reactants: False allows a propensity that ignores a species which it uses up.
+    """
+
+    def __init__(self, /, **sections: Any) -> None:
+        self._spec = normalise(sections)
+        self._network = expand(self._spec)
+        self._start = _default_start(self._network)
+
+    @property
+    def network(self) -> Network:
+        """The flat network that the engines run."""
+        return self._network
+
+    @property
+    def species(self) -> Mapping[str, int]:
+        """Initial counts by flat name."""
+        return MappingProxyType({name: int(self._start[name]) for name in self._network.species})
+
+    @property
+    def parameters(self) -> Mapping[str, float]:
+        """Values at time 0 by flat name."""
+        names = self._network.parameters
+        return MappingProxyType({name: float(self._start[name]) for name in names})
+
+    @property
+    def definitions(self) -> tuple[str, ...]:
+        return tuple(self._network.definitions)
+
+    @property
+    def reactions(self) -> tuple[str, ...]:
+        return tuple(self._network.reactions)
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return tuple(self._network.events)
+
+    @property
+    def axes(self) -> Mapping[str, tuple[Label, ...]]:
+        return MappingProxyType(self._network.axes.labels)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keywords as JSON data. A callable leaves only a note of where it stood."""
+        data: dict[str, Any] = json.loads(json.dumps(self._spec, default=_describe_callable))
+        return data
+
+    def __eq__(self, other: object) -> bool:
+        # Order is part of a model, and dicts compare without it.
+        return isinstance(other, Model) and (self._network, self._order()) == (
+            other._network,
+            other._order(),
+        )
+
+    def __hash__(self) -> int:
+        return hash(self._order())
+
+    def _order(self) -> tuple[str, ...]:
+        return (*self._network.species, *self._network.reactions, *self._network.events)
+
+
+def _describe_callable(callback: object) -> dict[str, Any]:
+    if isinstance(callback, Timed):
+        return {"callable": True, "breakpoints": callback.breakpoints}
+    return {"callable": True}
+
+
+def _default_start(network: Network) -> dict[str, Any]:
+    sources = {**network.species, **network.parameters}
+    floats: dict[str, Any] = {TIME.name: np.float64(0)}
+    exact: dict[str, Any] = {}
+    for name in start_order(sources, network.definitions):
+        value = value_at_start(sources.get(name, network.definitions.get(name, 0)), floats)
+        if name in sources:
+            check = checked_counts if name in network.species else checked_parameter
+            value = exact[name] = check(name, value, lambda _: "")
+        floats[name] = np.float64(value)
+    return exact

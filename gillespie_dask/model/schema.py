@@ -1,0 +1,192 @@
+"""A model's keywords, checked for shape and turned into plain JSON data."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.errors import ModelError, brief, suggest
+from gillespie_dask.model.axes import MAX_ELEMENTS, Axes, Label, as_data_array
+from gillespie_dask.model.expression import IDENTIFIER
+from gillespie_dask.model.network import Timed
+from gillespie_dask.model.parser import parse_key
+
+NAMED_SECTIONS = ("species", "parameters", "definitions", "reactions", "events")
+KEYWORDS = ("axes", *NAMED_SECTIONS, "invariants", "record", "check_reactants")
+EVENT_FLAGS = ("fires_at_start", "persistent", "values_from_trigger")
+
+
+@contextmanager
+def at(*place: str) -> Iterator[None]:
+    """Prefix a `ModelError` from the block with the place that it is about."""
+    try:
+        yield
+    except ModelError as error:
+        raise placed(error, *place) from None
+
+
+def placed(error: ModelError, *place: str) -> ModelError:
+    return ModelError(f"{'.'.join(place)[:200]}: {error}", place)
+
+
+def check_keys(given: Mapping[Any, Any], allowed: Sequence[str]) -> None:
+    for key in given:
+        if key not in allowed:
+            raise ModelError(f"unknown key {brief(key)}{suggest(key, allowed)}", (str(key),))
+
+
+def normalise(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy that shares nothing with the caller's objects, bar callables."""
+    check_keys(keywords, KEYWORDS)
+    spec: dict[str, Any] = {"axes": {}}
+    for axis, labels in _mapping(keywords.get("axes"), "axes").items():
+        with at("axes", axis):
+            spec["axes"][axis] = _labels(axis, labels)
+    axes = Axes(spec["axes"])
+    for section in NAMED_SECTIONS:
+        entries = spec[section] = {}
+        for key, value in _mapping(keywords.get(section), section).items():
+            try:
+                entries[key] = _entry(section, key, value, axes)
+            except ModelError as error:
+                raise placed(error, section, key) from None
+    with at("invariants"):
+        spec["invariants"] = [_rule(rule) for rule in listed(keywords.get("invariants"))]
+    with at("record"):
+        spec["record"] = [_text(name) for name in listed(keywords.get("record"))]
+    with at("check_reactants"):
+        if not _flag(keywords.get("check_reactants", True)):
+            spec["check_reactants"] = False
+    return {key: value for key, value in spec.items() if value not in ({}, [])}
+
+
+def listed(value: Any) -> list[Any]:
+    """A sequence as a list, and a single item as a list of one."""
+    if isinstance(value, np.ndarray):
+        return list(np.atleast_1d(value).tolist())
+    if isinstance(value, str | Mapping) or not hasattr(value, "__iter__"):
+        return [] if value is None else [value]
+    return sorted(value, key=str) if isinstance(value, set | frozenset) else list(value)
+
+
+def _mapping(value: Any, what: str) -> Mapping[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        raise ModelError(f"{what} must map names to values, got {brief(value)}", (what,))
+    for key in value:
+        if not isinstance(key, str):
+            raise ModelError(f"{what}: a name must be text, got {brief(key)}", (what,))
+    return value
+
+
+def _labels(axis: str, labels: Any) -> tuple[Label, ...]:
+    if not re.fullmatch(IDENTIFIER, axis) or axis in ("time", "replicate"):
+        raise ModelError("an axis is named by an identifier other than time and replicate")
+    if isinstance(labels, int | np.integer):
+        labels = range(min(int(labels), MAX_ELEMENTS + 1))
+    elif isinstance(labels, str):
+        raise ModelError(f"expected a list of labels or their number, got {brief(labels)}")
+    found = tuple(_scalar(label) for label in listed(labels))
+    if not 0 < len(found) <= MAX_ELEMENTS:
+        raise ModelError(f"an axis needs from 1 to {MAX_ELEMENTS:,} labels")
+    seen = set()
+    for label in map(str, found):
+        if label in seen:
+            raise ModelError(f"the label {brief(label)} is given twice")
+        seen.add(label)
+    return found
+
+
+def _entry(section: str, key: str, value: Any, axes: Axes) -> Any:
+    if section == "reactions":
+        return _reaction(value)
+    if section == "events":
+        return _event(value)
+    over = [loop.axis for loop in parse_key(key)[1]]
+    axes.grid(over)
+    special = section == "parameters" and isinstance(value, Mapping)
+    if special and not (over and all(str(label) in axes.positions[over[0]] for label in value)):
+        if list(value) == ["steps"]:
+            return {"steps": _steps(value["steps"], over, axes)}
+        if list(value) == ["initial"]:
+            return {"initial": _array(value["initial"], over, axes)}
+        if not over:
+            check_keys(value, ("steps", "initial"))
+    return _array(value, over, axes)
+
+
+def _steps(steps: Any, over: Sequence[str], axes: Axes) -> dict[str, Any]:
+    if not hasattr(steps, "items") or not len(steps):
+        raise ModelError(f"steps must map times to values, got {brief(steps)}")
+    return {str(_scalar(time)): _array(value, over, axes) for time, value in steps.items()}
+
+
+def _array(value: Any, over: Sequence[str], axes: Axes) -> Any:
+    """A scalar as it is, and anything else as nested lists in the order of the labels."""
+    if value is None or isinstance(value, str | int | float):
+        return _scalar(value)
+    items: list[Any] = [_scalar(item) for item in axes.flatten(value, over)]
+    for axis in reversed(over):
+        size = len(axes.labels[axis])
+        items = [items[start : start + size] for start in range(0, len(items), size)]
+    return items[0]
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, np.generic) or as_data_array(value, ()) is not None:
+        value = value.tolist() if isinstance(value, np.generic) else value.to_numpy().tolist()
+    if value is None:
+        raise ModelError("a value is missing")
+    if not isinstance(value, str | int | float):
+        raise ModelError(f"expected a number or an expression, got {brief(value)}")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ModelError(f"expected a finite number, got {value}")
+    return int(value) if isinstance(value, bool) else value
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ModelError(f"expected text, got {brief(value)}")
+    return str(value)
+
+
+def _flag(value: Any) -> bool:
+    if str(value).lower() not in ("true", "false"):
+        raise ModelError(f"expected true or false, got {brief(value)}")
+    return str(value).lower() == "true"
+
+
+def _rule(rule: Any) -> Any:
+    if not isinstance(rule, Timed):
+        return rule if callable(rule) else _scalar(rule)
+    times = [_scalar(time) for time in listed(rule.breakpoints)]
+    if not callable(rule.function) or any(isinstance(time, str) for time in times):
+        raise ModelError("Timed takes a callable and a list of numbers")
+    return Timed(rule.function, tuple(sorted({float(time) for time in times})))
+
+
+def _reaction(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return [_text(value[0]), _rule(value[1])]
+    if not isinstance(value, str):
+        raise ModelError(f"expected 'reactants -> products @ propensity', got {brief(value)}")
+    return value
+
+
+def _event(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ModelError(f"expected 'at' or 'when', and 'set', got {brief(value)}")
+    check_keys(value, ("at", "when", "set", *EVENT_FLAGS))
+    if ("at" in value) == ("when" in value) or "set" not in value:
+        raise ModelError("an event needs 'set', and either 'at' or 'when'")
+    event: dict[str, Any] = (
+        {"at": [_scalar(time) for time in listed(value["at"])]}
+        if "at" in value
+        else {"when": _scalar(value["when"])}
+    )
+    event["set"] = {name: _scalar(new) for name, new in _mapping(value["set"], "set").items()}
+    return event | {flag: _flag(value[flag]) for flag in EVENT_FLAGS if flag in value}

@@ -1,0 +1,93 @@
+"""Parameter values and counts at the start of a path, where each may follow from the others."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.errors import ModelError
+from gillespie_dask.model.evaluate import evaluate
+from gillespie_dask.model.expression import TIME, Expr, names_in
+from gillespie_dask.model.network import Initial, Parameter, Steps, dependency_order
+
+MAX_COUNT = 2**63 - 1
+EXACT_FLOAT_LIMIT = 2.0**53
+# A formula such as 0.29 * 100 may miss a whole number by this much, plus a few ulps.
+WHOLE_TOLERANCE = 1e-9
+WHOLE_ULPS = 2.0**-49
+
+
+def formulas_of(source: int | Parameter) -> tuple[Expr, ...]:
+    if isinstance(source, Steps):
+        return source.times + source.values
+    if isinstance(source, Initial):
+        return (source.formula,)
+    return () if isinstance(source, int) else (source,)
+
+
+def start_order(
+    sources: Mapping[str, int | Parameter], definitions: Mapping[str, Expr]
+) -> dict[str, list[str]]:
+    """What each source reads, in dependency order, with the definitions that they need."""
+    reads = {
+        name: [read for formula in formulas_of(source) for read in names_in(formula)]
+        for name, source in sources.items()
+    }
+    needed = [read for names in reads.values() for read in names if read in definitions]
+    while needed:
+        name = needed.pop()
+        if name not in reads:
+            reads[name] = names_in(definitions[name])
+            needed += [read for read in reads[name] if read in definitions]
+    return {name: reads[name] for name in dependency_order(reads)}
+
+
+def value_at_start(source: int | Parameter, values: Mapping[str, Any]) -> Any:
+    """`values` holds the start time under `time`, and all else that `source` reads."""
+    if isinstance(source, int):
+        return np.int64(source)
+    with np.errstate(all="ignore"):
+        if not isinstance(source, Steps):
+            return evaluate(source.formula if isinstance(source, Initial) else source, values)
+        value = evaluate(source.values[0], values)
+        for time, later in zip(source.times[1:], source.values[1:], strict=True):
+            begun = evaluate(time, values) <= values[TIME.name]
+            if np.any(begun):
+                value = np.where(begun, evaluate(later, values), value)
+        return value
+
+
+def is_whole(value: Any) -> Any:
+    """Where a float stands for a count."""
+    nearest = np.rint(value)
+    with np.errstate(invalid="ignore"):
+        return (nearest >= 0) & (np.abs(value - nearest) <= WHOLE_TOLERANCE + WHOLE_ULPS * nearest)
+
+
+def checked_counts(name: str, value: Any, where: Callable[[int], str]) -> Any:
+    """`value` as int64. `where` describes the place of a wrong element for the message."""
+    value = np.asarray(value)
+    if value.dtype.kind == "f":
+        good = is_whole(value) & (value < 2.0**63)
+    else:
+        good = (value >= 0) & (value <= MAX_COUNT)
+    if not good.all():
+        wrong = int(np.argmin(good))
+        raise ModelError(
+            f"the initial count of {name} is {value.flat[wrong]}{where(wrong)}; "
+            f"it must be a whole number from 0 to 2^63 - 1",
+            ("species", name),
+        )
+    return (np.rint(value) if value.dtype.kind == "f" else value).astype(np.int64)
+
+
+def checked_parameter(name: str, value: Any, where: Callable[[int], str]) -> Any:
+    value = np.asarray(value, dtype=np.float64)
+    good = np.isfinite(value)
+    if not good.all():
+        wrong = int(np.argmin(good))
+        raise ModelError(
+            f"parameter {name} is {value.flat[wrong]}{where(wrong)}; it must be finite",
+            ("parameters", name),
+        )
+    return value
