@@ -1,0 +1,1 @@
+"""BioNetGen's generated networks, the `.net` files."""

@@ -1,0 +1,1 @@
+"""Compiled `transitions` specs of the op-system package."""

@@ -1,0 +1,71 @@
+"""An op-system reaction, which is an array of channels, to single native reactions."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.errors import ModelError
+from gillespie_dask.formats.algebra import checked_size
+from gillespie_dask.formats.draft import equation
+from gillespie_dask.formats.opsystem.layout import Layout
+from gillespie_dask.formats.opsystem.tracing import Traced
+from gillespie_dask.model.expression import TIME, ZERO, Expr, show
+
+
+def channels(
+    reaction: Any, layout: Layout, states: Mapping[str, Traced], parameters: Mapping[str, Traced]
+) -> Iterator[tuple[str, str]]:
+    """The name and text of each channel that can fire, in op-system's row-major order."""
+    _check_stays_in_replicate(reaction, layout)
+    axes = (*reaction.from_axes, *reaction.routed_axes)
+    try:
+        traced = reaction.resolved_propensity_fn(Traced.of([TIME], ()), dict(states), **parameters)
+    except (ValueError, AttributeError) as error:
+        raise ModelError(f"the rate cannot be translated: {error}") from error
+    formulas = np.broadcast_to(traced.cells, layout.shape(axes)).flat
+    seen: dict[str, Expr] = {}
+    cells = itertools.product(*map(range, layout.shape(axes)))
+    for cell, labels, traced_formula in zip(cells, layout.axes.grid(axes), formulas, strict=True):
+        checked_size(traced_formula)
+        replicate = dict(zip(axes, labels, strict=True)).get(layout.replicate_axis, "")
+        formula = layout.within(replicate, traced_formula)
+        # Square brackets would declare an array, whose elements all share one formula.
+        name = reaction.name + layout.flat_name("", axes, labels).replace("[", "(").replace(
+            "]", ")"
+        )
+        if name in seen:
+            if seen[name] != formula:
+                raise layout.coupling(f"the rate has another form at {replicate}")
+            continue
+        seen[name] = formula
+        if formula != ZERO:
+            yield name, f"{_equation(reaction, layout, cell)} @ {show(formula)}"
+
+
+def _check_stays_in_replicate(reaction: Any, layout: Layout) -> None:
+    axis = layout.replicate_axis
+    if axis is not None and not (axis in reaction.from_axes and axis in reaction.to_axes):
+        raise layout.coupling("the transition moves along that axis, or is pinned on it")
+
+
+def _equation(reaction: Any, layout: Layout, cell: tuple[int, ...]) -> str:
+    rank = len(reaction.from_axes)
+    source = dict(zip(reaction.from_axes, cell[:rank], strict=True)) | dict(reaction.from_pinned)
+    target = source | dict(reaction.pinned)
+    target |= dict(zip(reaction.routed_axes, cell[rank:], strict=True))
+    target |= {axis: source[axis] + step for axis, step in reaction.offsets}
+    return equation(
+        _side(reaction.from_base, source, layout), _side(reaction.to_base, target, layout)
+    )
+
+
+def _side(state: str | None, places: Mapping[str, int], layout: Layout) -> dict[str, int]:
+    """Empty for a source with no state, and for a shift off the end of an axis."""
+    if state is None:
+        return {}
+    axes, labels = layout.states[state], layout.axes.labels
+    if not all(0 <= places[axis] < len(labels[axis]) for axis in axes):
+        return {}
+    return {layout.flat_name(state, axes, [labels[axis][places[axis]] for axis in axes]): 1}

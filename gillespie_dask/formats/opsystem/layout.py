@@ -1,0 +1,91 @@
+"""The axes of an op-system spec, and its cells' names once one axis has become the replicates."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from gillespie_dask.errors import ModelError, brief, suggest
+from gillespie_dask.formats.opsystem.tracing import Traced
+from gillespie_dask.model.axes import Axes, element_name
+from gillespie_dask.model.expression import Expr, Name, rewrite
+
+
+class Layout:
+    def __init__(self, compiled: Any, replicate_axis: str | None) -> None:
+        declared = compiled.meta.get("axes") or ()
+        self.axes = Axes({axis["name"]: tuple(axis["coords"]) for axis in declared})
+        self.replicate_axis = replicate_axis
+        if replicate_axis is not None and replicate_axis not in self.axes.labels:
+            hint = suggest(replicate_axis, self.axes.labels)
+            raise ModelError(f"the spec has no axis {brief(replicate_axis)}{hint}")
+        self.replicates = 1 if replicate_axis is None else len(self.axes.labels[replicate_axis])
+        self.states = self._state_axes(compiled)
+        for state, axes in self.states.items():
+            if replicate_axis is not None and replicate_axis not in axes:
+                raise self.coupling(f"the state {state} does not have that axis, so it is shared")
+        self._owners: dict[Expr, tuple[Name, set[str]]] = {}
+
+    def shape(self, axes: Sequence[str]) -> tuple[int, ...]:
+        return tuple(len(self.axes.labels[axis]) for axis in axes)
+
+    def kept(self, axes: Sequence[str]) -> list[str]:
+        """The axes that the model has."""
+        return [axis for axis in axes if axis != self.replicate_axis]
+
+    def flat_name(self, name: str, axes: Sequence[str], labels: Sequence[Any]) -> str:
+        pairs = zip(axes, labels, strict=True)
+        kept = [label for axis, label in pairs if axis != self.replicate_axis]
+        return element_name(name, kept) if kept else name
+
+    def trace(self, name: str, axes: Sequence[str]) -> Traced:
+        """An array of placeholders, each of which knows the replicate that it belongs to."""
+        cells = []
+        for labels in self.axes.grid(axes):
+            pairs = zip(axes, labels, strict=True)
+            owners = {label for axis, label in pairs if axis == self.replicate_axis}
+            cells.append(Name(element_name(name, labels)))
+            self._owners[cells[-1]] = Name(self.flat_name(name, axes, labels)), owners
+        return Traced.of(cells, self.shape(axes))
+
+    def within(self, replicate: str, formula: Expr) -> Expr:
+        """A traced formula in the model's names. It may read only its own replicate."""
+
+        def rename(node: Expr) -> Expr:
+            if not isinstance(node, Name) or node not in self._owners:
+                return node
+            name, owners = self._owners[node]
+            if owners - {replicate}:
+                raise self.coupling(f"the rate at {replicate} reads {node.name}")
+            return name
+
+        return rewrite(formula, rename)
+
+    def coupling(self, cause: str) -> ModelError:
+        return ModelError(
+            f"coupling across the axis {self.replicate_axis!r} is not supported, because "
+            f"replicates are independent copies of one model: {cause}"
+        )
+
+    def _state_axes(self, compiled: Any) -> dict[str, tuple[str, ...]]:
+        """Reactions give the axes of the states that they change; cell names give the rest."""
+        known = {}
+        for reaction in compiled.reactions:
+            known[reaction.from_base] = reaction.full_axes
+            own = reaction.to_full_axes
+            known[reaction.to_base] = reaction.full_axes if own is None else own
+        return {
+            state: known[state] if state in known else self._from_names(state, shape, compiled)
+            for state, shape in compiled.template_shapes.items()
+        }
+
+    def _from_names(self, state: str, shape: tuple[int, ...], compiled: Any) -> tuple[str, ...]:
+        """A state's first cell is named like `S__age_child__patch_north`."""
+        first = {
+            re.sub(r"\W", "_", f"__{axis}_{labels[0]}", flags=re.ASCII): axis
+            for axis, labels in self.axes.labels.items()
+        }
+        pattern = re.compile(re.escape(state) + f"({'|'.join(first)})" * len(shape))
+        for name in compiled.state_names:
+            if match := pattern.fullmatch(name):
+                return tuple(first[part] for part in match.groups())
+        raise ModelError(f"the axes of the state {state}, which no reaction changes, are unknown")

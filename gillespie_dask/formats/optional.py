@@ -1,0 +1,16 @@
+"""Optional libraries, imported when a format first needs one."""
+
+import importlib
+from typing import Any
+
+from gillespie_dask.errors import MissingLibraryError
+
+
+def require(module: str, *, install: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingLibraryError(
+            f"{purpose} needs a library that cannot be imported ({error}). "
+            f"Install it with: pip install {install}"
+        ) from error

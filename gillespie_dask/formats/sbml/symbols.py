@@ -1,0 +1,188 @@
+"""SBML's compartments, species, parameters and rules, and what each id means in a formula."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from gillespie_dask.errors import ModelError
+from gillespie_dask.formats.algebra import divide, multiply, number
+from gillespie_dask.formats.draft import Draft
+from gillespie_dask.formats.sbml.mathml import MathReader
+from gillespie_dask.model.expression import ONE, Expr, Name, Number, names_in
+from gillespie_dask.model.network import Initial
+from gillespie_dask.model.schema import at
+from gillespie_dask.model.start import value_at_start
+
+
+class Symbols:
+    """In a formula a species is in the file's units; in the draft it is a count of molecules."""
+
+    def __init__(self, model: Any, draft: Draft) -> None:
+        self.model = model
+        self.draft = draft
+        self._math = MathReader(model)
+        self.species = {item.getId(): item for item in model.getListOfSpecies()}
+        self._compartments = {item.getId(): item for item in model.getListOfCompartments()}
+        self._values = {name: _size(item) for name, item in self._compartments.items()}
+        self._values |= {item.getId(): value_of(item) for item in model.getListOfParameters()}
+        self._reactions = {item.getId() for item in model.getListOfReactions()}
+        self._references = {
+            reference.getId(): reference
+            for reaction in model.getListOfReactions()
+            for reference in (*reaction.getListOfReactants(), *reaction.getListOfProducts())
+            if reference.isSetId()
+        }
+        self.rules = _formulas((rule.getVariable(), rule) for rule in model.getListOfRules())
+        self._initial = _formulas(
+            (item.getSymbol(), item) for item in model.getListOfInitialAssignments()
+        )
+        self.names = self._claim_names()
+        self.rates: dict[str, str] = {}  # reactions that a formula reads -> their definitions
+
+    def declare(self) -> None:
+        """Add the parameters, species and rules to the draft."""
+        for symbol in (*self.rules, *self._initial):
+            if not (symbol in self._values or symbol in self.species or symbol in self._references):
+                raise ModelError(f"a rule or an initial assignment sets the unknown id {symbol}")
+        for symbol in self._values:
+            with at(symbol):
+                self._declare_parameter(symbol)
+        for symbol, species in self.species.items():
+            with at(f"species {symbol}"):
+                self._declare_species(symbol, species)
+
+    def read(self, node: Any, local: Mapping[str, Expr | None] | None = None) -> Expr:
+        """A formula. `local` holds the parameters of a kinetic law, which hide other ids."""
+
+        def resolve(symbol: str) -> Expr:
+            if local is None or symbol not in local:
+                return self._meaning(symbol)
+            if (value := local[symbol]) is None:
+                raise ModelError(f"the local parameter {symbol} has no finite value")
+            return value
+
+        return self._math.read(node, resolve)
+
+    def constant(self, node: Any) -> float | None:
+        """The value of a formula of numbers alone, and None for one that reads anything."""
+        formula = self.read(node)
+        return None if names_in(formula) else float(value_at_start(formula, {}))
+
+    def size_of(self, symbol: str) -> Expr:
+        """What a species' amount is divided by in a formula: 1, or its compartment's size."""
+        species = self.species[symbol]
+        if species.getHasOnlySubstanceUnits() or self._is_point(species.getCompartment()):
+            return ONE
+        return self._meaning(species.getCompartment())
+
+    def count(self, symbol: str, value: Expr) -> Expr:
+        """The molecules of a species whose id has `value`."""
+        return self.draft.in_molecules(multiply(value, self.size_of(symbol)))
+
+    def stoichiometry(self, reference: Any) -> float:
+        symbol = reference.getId()
+        node = self.rules.get(symbol) or self._initial.get(symbol)
+        if reference.isSetStoichiometryMath():
+            node = reference.getStoichiometryMath().getMath()
+        if node is None:
+            return float(reference.getStoichiometry() / reference.getDenominator())
+
+        def refuse(read: str) -> Expr:
+            raise ModelError(
+                f"variable stoichiometry is not supported: that of {reference.getSpecies()} "
+                f"reads {read}"
+            )
+
+        formula = self._math.read(node, refuse)
+        return float(value_at_start(refuse("time") if names_in(formula) else formula, {}))
+
+    def _claim_names(self) -> dict[str, str]:
+        model = self.model
+        lists = (
+            model.getListOfSpecies(),
+            model.getListOfParameters(),
+            model.getListOfCompartments(),
+            model.getListOfReactions(),
+            model.getListOfEvents(),
+        )
+        ids = [item.getId() for items in lists for item in items if item.isSetId()]
+        names: dict[str, str] = {}
+        for symbol in sorted(ids, key=lambda symbol: symbol == "time"):  # only it is renamed
+            if symbol in names or symbol in self._references:
+                raise ModelError(f"the id {symbol} is given twice")
+            names[symbol] = self.draft.names.claim(symbol)
+        return names
+
+    def _declare_parameter(self, symbol: str) -> None:
+        name, value = self.names[symbol], self._values[symbol]
+        if symbol in self.rules:
+            self.draft.definitions[name] = self.read(self.rules[symbol])
+        elif symbol in self._initial:
+            formula = self.read(self._initial[symbol])
+            self.draft.parameters[name] = Initial(formula) if names_in(formula) else formula
+        elif value is not None:
+            self.draft.parameters[name] = value
+
+    def _declare_species(self, symbol: str, species: Any) -> None:
+        draft, name = self.draft, self.names[symbol]
+        if symbol in self.rules:
+            draft.definitions[name] = self.count(symbol, self.read(self.rules[symbol]))
+            draft.recorded_definitions.append(name)
+            return
+        if symbol in self._initial:
+            draft.species[name] = self.count(symbol, self.read(self._initial[symbol]))
+        elif species.isSetInitialAmount():
+            draft.species[name] = draft.in_molecules(number(species.getInitialAmount()))
+        elif species.isSetInitialConcentration():
+            level, place = number(species.getInitialConcentration()), species.getCompartment()
+            size = ONE if level == Number(0) or self._is_point(place) else self._meaning(place)
+            draft.species[name] = draft.in_molecules(multiply(level, size))
+        else:
+            raise ModelError("it has no initial amount or concentration")
+        if species.getBoundaryCondition() or species.getConstant():
+            draft.fixed.add(name)
+
+    def _is_point(self, symbol: str) -> bool:
+        """Whether a compartment has no dimensions, and so no concentrations."""
+        if symbol not in self._compartments:
+            raise ModelError(f"unknown compartment {symbol!r}")
+        return bool(self._compartments[symbol].getSpatialDimensionsAsDouble() == 0)
+
+    def _meaning(self, symbol: str) -> Expr:
+        if symbol in self.species:
+            return divide(self.draft.in_units(Name(self.names[symbol])), self.size_of(symbol))
+        if symbol in self._values:
+            if self._values[symbol] is None and not (
+                symbol in self.rules or symbol in self._initial
+            ):
+                lack = "size" if symbol in self._compartments else "value"
+                raise ModelError(f"{symbol} is needed, but has no finite {lack}")
+            return Name(self.names[symbol])
+        if symbol in self._reactions:
+            if symbol not in self.rates:
+                self.rates[symbol] = self.draft.names.claim(f"{symbol}_rate")
+            return Name(self.rates[symbol])
+        if symbol in self._references:
+            return number(self.stoichiometry(self._references[symbol]))
+        raise ModelError(f"unknown id {symbol!r}")
+
+
+def value_of(parameter: Any) -> Expr | None:
+    known = parameter.isSetValue() and math.isfinite(parameter.getValue())
+    return number(parameter.getValue()) if known else None
+
+
+def _size(compartment: Any) -> Expr | None:
+    known = compartment.isSetSize() and math.isfinite(compartment.getSize())
+    return number(compartment.getSize()) if known else None
+
+
+def _formulas(assignments: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """The MathML by the id that it sets. In Level 3 an assignment without any does nothing."""
+    formulas = {}
+    for symbol, assignment in assignments:
+        if symbol in formulas:
+            raise ModelError(f"{symbol} is set by two rules or by two initial assignments")
+        if assignment.isSetMath():
+            formulas[symbol] = assignment.getMath()
+    return formulas
