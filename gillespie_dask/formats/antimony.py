@@ -10,9 +10,13 @@ from gillespie_dask.formats.optional import require
 from gillespie_dask.formats.sbml.document import MAX_OPERANDS, MAX_SUBMODELS
 from gillespie_dask.formats.sbml.reader import read_sbml
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.network import dependency_order
 from gillespie_dask.model.parser import MAX_DEPTH
 
 MAX_CHARACTERS = 2_000_000
+# The library's work grows steeply with each of these.
+MAX_MODULE_NESTING = 20
+MAX_EXPANDED_NAMES = 200_000
 
 _PROSE = re.compile(r'"[^"\n]*"|```.*?(?:```|\Z)|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*', re.DOTALL)
 _IMPORT = re.compile(r"\bimport\b")
@@ -20,6 +24,7 @@ _DEFINITION = re.compile(
     r"\b(model|module|function)\s+\*?\s*(\w+)(.*?)(?:\bend\b|\Z)", re.DOTALL | re.IGNORECASE
 )
 _CALL = re.compile(r"\b(\w+)\s*\(")
+_ASSIGNMENT = re.compile(r"(?:^|;)[ \t]*(?:\w+[ \t]+)?(\w+)[ \t]*:?=([^;\n]*)", re.MULTILINE)
 _LIBRARY_LOCK = threading.Lock()  # the library keeps what it has loaded in global state
 
 
@@ -54,6 +59,8 @@ def _screened(text: str) -> str:
     code = _PROSE.sub("", text)
     _check_formulas(code)
     _check_submodels(code)
+    for scope in (_DEFINITION.sub("", code), *(body for *_, body in _DEFINITION.findall(code))):
+        _check_assignments(scope)
     return text
 
 
@@ -79,6 +86,7 @@ def _check_formulas(code: str) -> None:
 def _check_submodels(code: str) -> None:
     """Modules that each use the one before twice grow exponentially as the library reads them."""
     copies: Counter[str] = Counter()
+    depths: Counter[str] = Counter()
 
     def count(body: str) -> int:
         total = sum(copies[name] for name in _CALL.findall(body))
@@ -89,4 +97,19 @@ def _check_submodels(code: str) -> None:
     for kind, name, body in _DEFINITION.findall(code):
         if kind.lower() != "function":
             copies[name] = 1 + count(body)
+            depths[name] = 1 + max((depths[part] for part in _CALL.findall(body)), default=0)
+            if depths[name] > MAX_MODULE_NESTING:
+                raise ModelError(f"modules nest deeper than the limit of {MAX_MODULE_NESTING}")
     count(_DEFINITION.sub("", code))
+
+
+def _check_assignments(code: str) -> None:
+    """To look for cycles, the library follows every path through the names that formulas read."""
+    reads = {name: re.findall(r"[\w.]+", formula) for name, formula in _ASSIGNMENT.findall(code)}
+    sizes: Counter[str] = Counter()
+    for name in dependency_order(reads):
+        sizes[name] = 1 + sum(sizes[read] for read in reads[name])
+        if sizes[name] > MAX_EXPANDED_NAMES:
+            raise ModelError(
+                f"{name} expands to more than the limit of {MAX_EXPANDED_NAMES:,} names"
+            )

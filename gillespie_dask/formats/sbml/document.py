@@ -1,6 +1,7 @@
 """SBML text to one flat libsbml document, after checks that libsbml itself does not make."""
 
 from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 from xml.parsers import expat
 
@@ -81,11 +82,17 @@ def _flatten(document: Any, composition: Any) -> None:
         raise ModelError("the submodels of the comp package cannot be flattened")
 
 
+@dataclass
+class _Element:
+    children: int = 0
+    chain: int = 0  # the most operands along any one path below it
+
+
 class _Screen:
     """One pass over the XML that refuses what libsbml would fetch, ignore or crash on."""
 
     def __init__(self) -> None:
-        self._children = [0]  # of each open element, so far
+        self._open = [_Element()]
 
     def check(self, text: str) -> None:
         parser = expat.ParserCreate(namespace_separator=" ")
@@ -105,21 +112,24 @@ class _Screen:
 
     def _start(self, name: str, attributes: dict[str, str]) -> None:
         tag = name.rpartition(" ")[2]
-        if len(self._children) == 1:
+        if len(self._open) == 1:
             _check_root(tag, attributes)
         if tag == "externalModelDefinition":
             raise ModelError(
                 "an external model definition is not supported, because a model never reads "
                 "other files; flatten it into one"
             )
-        self._children[-1] += 1
-        self._children.append(0)
-        if len(self._children) > MAX_XML_NESTING:
+        self._open[-1].children += 1
+        self._open.append(_Element())
+        if len(self._open) > MAX_XML_NESTING:
             raise ModelError(f"the XML is nested deeper than the limit of {MAX_XML_NESTING} levels")
 
     def _end(self, name: str) -> None:
-        if self._children.pop() > MAX_OPERANDS and name.endswith((" apply", " piecewise")):
-            raise ModelError(f"an operator has more than the limit of {MAX_OPERANDS:,} operands")
+        closed = self._open.pop()
+        chain = closed.chain + closed.children * name.endswith(" apply")
+        if chain > MAX_OPERANDS:
+            raise ModelError(f"a formula chains more than the limit of {MAX_OPERANDS:,} operands")
+        self._open[-1].chain = max(self._open[-1].chain, chain)
 
 
 def _check_root(tag: str, attributes: dict[str, str]) -> None:

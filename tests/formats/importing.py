@@ -1,0 +1,39 @@
+"""What the importers' tests share: the published files, and a look inside a model."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gillespie_dask.model.evaluate import evaluate
+
+
+def published(relative):
+    folder = os.environ.get("GILLESPIE_DASK_DATA")
+    if not folder:
+        pytest.skip("set GILLESPIE_DASK_DATA to the folder of published models")
+    return Path(folder) / relative
+
+
+class _Values(dict):
+    def __missing__(self, name):
+        return evaluate(self.definitions[name], self)
+
+
+def value(model, formula, **changes):
+    """A tree's value at the start, with some names changed."""
+    given = {"time": 0, **model.species, **model.parameters, **changes}
+    values = _Values({name: np.float64(number) for name, number in given.items()})
+    values.definitions = model.network.definitions
+    with np.errstate(all="ignore"):
+        return float(evaluate(formula, values))
+
+
+def rates(model, **changes):
+    reactions = model.network.reactions
+    return {name: value(model, r.propensity, **changes) for name, r in reactions.items()}
+
+
+def changes(model):
+    return {name: reaction.changes for name, reaction in model.network.reactions.items()}
