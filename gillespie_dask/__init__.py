@@ -1,10 +1,42 @@
 """Exact, fast and resumable Gillespie ensembles on Dask, stored in Zarr."""
 
+from importlib import import_module as _import_module
+
+from wrapt import register_post_import_hook as _after_import
+
+from gillespie_dask.engines.contract import Termination
+from gillespie_dask.ensemble.ensemble import Ensemble
+from gillespie_dask.ensemble.stores import Status, resume, status
+from gillespie_dask.ensemble.stores import open_store as open
+from gillespie_dask.ensemble.verify import Verification, verify
 from gillespie_dask.errors import Error
 from gillespie_dask.formats.load import load
 from gillespie_dask.formats.opsystem.reader import from_op_system
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network import Timed
+from gillespie_dask.trajectories.simulate import replay, simulate
+from gillespie_dask.trajectories.trajectory import Trajectory
 from gillespie_dask.version import __version__
 
-__all__ = ["Error", "Model", "Timed", "__version__", "from_op_system", "load"]
+__all__ = [
+    "Ensemble",
+    "Error",
+    "Model",
+    "Status",
+    "Termination",
+    "Timed",
+    "Trajectory",
+    "Verification",
+    "__version__",
+    "from_op_system",
+    "load",
+    "open",
+    "replay",
+    "resume",
+    "simulate",
+    "status",
+    "verify",
+]
+
+# xarray is slow to import, so `ds.gillespie` is registered whenever something else imports it.
+_after_import(lambda _: _import_module("gillespie_dask.analysis.accessor"), "xarray")

@@ -1,1 +1,16 @@
+"""Which gillespie_dask this is."""
+
+import functools
+import hashlib
+from pathlib import Path
+
 __version__ = "0.1.0"
+
+
+@functools.cache
+def build() -> str:
+    """The version and a digest of the source, since two commits can share a version."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix):
+        digest.update(path.read_text(encoding="utf-8").encode())
+    return f"{__version__}+{digest.hexdigest()[:12]}"

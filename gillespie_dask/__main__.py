@@ -1,0 +1,3 @@
+from gillespie_dask.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `ds.gillespie` accessor: recorded names, summaries and plots."""

@@ -1,0 +1,1 @@
+"""Registers `ds.gillespie`."""

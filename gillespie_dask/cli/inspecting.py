@@ -1,0 +1,70 @@
+"""The commands that look at a model or a store: `check`, `status`, `verify` and `replay`."""
+
+from typing import Any
+
+import click
+
+from gillespie_dask.cli.options import (
+    engine_option,
+    execution_options,
+    molecules_option,
+    pairs,
+    store_argument,
+    write_csv,
+)
+from gillespie_dask.engines.methods import choose_method
+from gillespie_dask.ensemble import stores
+from gillespie_dask.ensemble.verify import verify as verify_store
+from gillespie_dask.formats.load import load
+from gillespie_dask.model.listing import listing
+from gillespie_dask.trajectories import simulate
+from gillespie_dask.trajectories.trace import MAX_BYTES
+
+
+@click.command()
+@click.argument("model")
+@molecules_option
+def check(model: str, molecules_per_unit: float | None) -> None:
+    """Show the reactions and propensities that MODEL expands to."""
+    loaded = load(model, molecules_per_unit=molecules_per_unit)
+    click.echo("\n".join([*listing(loaded), f"method: {choose_method(loaded, 'auto')}"]))
+
+
+@click.command()
+@store_argument
+def status(store: str, storage_options: dict[str, Any]) -> None:
+    """Show how far STORE is."""
+    click.echo(stores.status(store, storage_options=storage_options))
+
+
+@click.command()
+@store_argument
+@click.option("--repair", is_flag=True, help="Compute the damaged shards again.")
+@click.option("--sample", default=64, show_default=True, help="Replicates to recompute.")
+@execution_options
+def verify(store: str, **options: Any) -> None:
+    """Check every chunk of STORE and recompute a sample. Exits with 1 if a fault remains."""
+    report = verify_store(store, **options)
+    for fault in report.faults:
+        click.echo(fault)
+    if not report.ok:
+        raise click.ClickException(f"faults found: {len(report.faults):,}; --repair mends them")
+    outcome = f"repaired {len(report.damaged_shards):,}" if report.repaired else "no fault found"
+    rest = f"; {report.unfinished_shards:,} are not computed yet" * bool(report.unfinished_shards)
+    click.echo(f"Checked {report.checked_shards:,} shards: {outcome}{rest}.")
+
+
+@click.command()
+@store_argument
+@click.option("--replicate", type=int, required=True, metavar="ID")
+@click.option("--at", multiple=True, metavar="DIM=LABEL", callback=pairs, help="The sweep point.")
+@click.option("--record", multiple=True, metavar="SPECIES", help="By default, all.")
+@click.option("--model-events", is_flag=True, help="List the model's events, not its reactions.")
+@click.option("--max-bytes", default=MAX_BYTES, show_default=True, help="Limits the log's memory.")
+@click.option("--output", "-o", default="-", metavar="FILE", help="By default, standard output.")
+@engine_option
+def replay(store: str, record: tuple[str], model_events: bool, output: str, **options: Any) -> None:
+    """Recompute one replicate of STORE, check it against the store, and write its events as CSV."""
+    path = simulate.replay(store, record=record or None, **options)
+    write_csv(path.model_events if model_events else path.events, output)
+    click.echo(path, err=True)

@@ -1,0 +1,33 @@
+"""The `gillespie-dask` program."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from gillespie_dask.cli.inspecting import check, replay, status, verify
+from gillespie_dask.cli.running import resume, run
+from gillespie_dask.errors import Error
+from gillespie_dask.version import __version__
+
+
+class _Program(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except Error as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException("out of memory; record less, or use fewer workers") from None
+        except KeyboardInterrupt:
+            click.echo(f"\nInterrupted.{context.meta.get('resume', '')}", err=True)
+            sys.stdout.flush()
+            # A compiler or a request may be busy in another thread, and a store outlasts any exit.
+            os._exit(130)
+
+
+@click.group(cls=_Program, commands=[run, resume, status, verify, replay, check])
+@click.version_option(__version__)
+def main() -> None:
+    """Exact Gillespie ensembles on Dask, stored in Zarr."""

@@ -1,0 +1,98 @@
+"""Options and output that several commands share."""
+
+import json
+import shlex
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from gillespie_dask.engines.methods import ENGINES
+from gillespie_dask.store.files import files_at
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for item in given:
+        name, _sign, value = (part.strip() for part in item.partition("="))
+        if not name or not value:
+            raise click.BadParameter("expected NAME=VALUE")
+        if name in found:
+            raise click.BadParameter(f"{name} is given twice")
+        found[name] = value
+    return found
+
+
+def _storage_options(context: click.Context, option: click.Parameter, given: Any) -> dict[str, Any]:
+    found: dict[str, Any] = dict(pairs(context, option, given))
+    return {key: json.loads(v) if v in ("true", "false") else v for key, v in found.items()}
+
+
+def number(text: str, what: str) -> int | float:
+    try:
+        return int(text) if text.strip().isdecimal() else float(text)
+    except ValueError:
+        raise click.UsageError(f"{what}: {text!r} is not a number") from None
+
+
+def store_argument(command: F) -> F:
+    option = click.option(
+        "--storage-option",
+        "storage_options",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_storage_options,
+        help="For a store at a URL, such as endpoint_url=...; keep secrets in the environment.",
+    )
+    return click.argument("store")(option(command))
+
+
+engine_option = click.option("--engine", type=click.Choice(ENGINES), default="auto")
+molecules_option = click.option(
+    "--molecules-per-unit", type=float, help="Scales an imported model's amounts to counts."
+)
+
+
+def execution_options(command: F) -> F:
+    for option in (
+        click.option("--progress/--no-progress", default=None, help="By default, in a terminal."),
+        engine_option,
+        click.option(
+            "--workers", type=int, help="Cores to use without a scheduler.  [default: all]"
+        ),
+        click.option("--scheduler", "client", metavar="ADDRESS", help="A Dask scheduler to use."),
+    ):
+        command = option(command)
+    return command
+
+
+def offer_resume(store: str) -> None:
+    """Tell the user how to go on, should the command be interrupted."""
+    shown = shlex.quote(files_at(store).name if "://" in store else store)
+    click.get_current_context().meta["resume"] = (
+        f" Finished shards are safe. To go on, run the same command again, or:\n"
+        f"  gillespie-dask resume {shown}"
+    )
+
+
+def write_csv(table: "pd.DataFrame", path: str) -> None:
+    """Write to a file, or to standard output for "-". No label is left to act as a formula."""
+    labels = table.select_dtypes(exclude=["number", "bool"]).columns
+    table = table.assign(**{column: table[column].map(_inert) for column in labels})
+    try:
+        with click.open_file(path, "w", encoding="utf-8", atomic=path != "-") as file:
+            table.rename(columns=_inert).to_csv(file, index=False, lineterminator="\n")
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise click.FileError(path, error.strerror) from None
+
+
+def _inert(label: object) -> str:
+    text = str(label)
+    return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

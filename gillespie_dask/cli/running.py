@@ -1,0 +1,131 @@
+"""The commands that compute: `run` and `resume`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+from gillespie_dask.cli.options import (
+    execution_options,
+    molecules_option,
+    number,
+    offer_resume,
+    pairs,
+    store_argument,
+)
+from gillespie_dask.engines.methods import REVISIONS
+from gillespie_dask.ensemble import stores
+from gillespie_dask.ensemble.arguments import MAX_TIMES, finite
+from gillespie_dask.ensemble.ensemble import Ensemble
+from gillespie_dask.errors import MissingFileError
+from gillespie_dask.formats.load import load
+from gillespie_dask.model.expand import resolve_names
+
+if TYPE_CHECKING:
+    from gillespie_dask.model.model import Model
+
+
+def _count(_: click.Context, option: click.Parameter, text: str | None) -> int | float | None:
+    return None if text is None else number(text, option.opts[0])
+
+
+@click.command()
+@click.argument("model")
+@store_argument
+@click.option("--t-end", type=float, required=True, help="The horizon.")
+@click.option("--t-start", type=float, default=0.0, show_default=True)
+@click.option(
+    "--points",
+    type=click.IntRange(1, MAX_TIMES),
+    default=101,
+    show_default=True,
+    help="Evenly spaced output times; 1 keeps only the horizon.",
+)
+@click.option("--replicates", required=True, metavar="N", callback=_count)
+@click.option("--seed", type=int, help="By default the store's, or else a new one.")
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=pairs,
+    help="Set a parameter or an initial count.",
+)
+@click.option(
+    "--sweep", multiple=True, metavar="NAME=A,B,...", callback=pairs, help="Try each value."
+)
+@click.option("--record", multiple=True, metavar="NAME", help="A species, reaction or definition.")
+@click.option("--peak", "peaks", multiple=True, metavar="NAME", help="Keep its exact maximum.")
+@click.option("--stop-when", metavar="CONDITION", help="End a replicate once this holds.")
+@click.option("--max-events", metavar="N", callback=_count, help="End a replicate after so many.")
+@click.option("--max-interval-events", metavar="N", default="1e9", callback=_count)
+@click.option("--method", type=click.Choice(["auto", *REVISIONS]), default="auto")
+@click.option("--shard-size", type=int, help="Replicates in a shard.  [default: from a pilot]")
+@molecules_option
+@execution_options
+def run(model: str, store: str, **options: Any) -> None:
+    """Simulate an ensemble of MODEL into STORE. Running it again computes only what is missing."""
+    loaded = load(model, molecules_per_unit=options.pop("molecules_per_unit"))
+    t_start, t_end = (finite(options.pop(key), key) for key in ("t_start", "t_end"))
+    points = options.pop("points")
+    if t_end < t_start or (t_end == t_start and points > 1):
+        raise click.UsageError(f"--t-end must be later than the start, {t_start}")
+    values = {name: number(text, f"--set {name}") for name, text in options.pop("settings").items()}
+    counts = {name: value for name, value in values.items() if _is_species(loaded, name)}
+    sweep = {
+        name: [number(item, f"--sweep {name}") for item in text.split(",")]
+        for name, text in options.pop("sweep").items()
+    }
+    plain = ("replicates", "seed", "stop_when", "max_events", "max_interval_events", "method")
+    ensemble = Ensemble(
+        loaded,
+        # Dividing last makes 0.3 the float that a user types, where linspace can miss it.
+        times=[*t_start + (t_end - t_start) * np.arange(points - 1) / max(1, points - 1), t_end],
+        t_start=t_start,
+        parameters={name: value for name, value in values.items() if name not in counts},
+        initial=counts,
+        sweep=sweep,
+        record=_names(loaded, options.pop("record")),
+        peaks=_names(loaded, options.pop("peaks")),
+        **{key: options.pop(key) for key in plain},
+    )
+    offer_resume(store)
+    before = _finished_paths(store, options["storage_options"])
+    ensemble.run(store, **options)
+    _report(store, options["storage_options"], before)
+
+
+@click.command()
+@store_argument
+@execution_options
+def resume(store: str, **options: Any) -> None:
+    """Compute what STORE lacks."""
+    offer_resume(store)
+    before = _finished_paths(store, options["storage_options"])
+    stores.resume(store, **options)
+    _report(store, options["storage_options"], before)
+
+
+def _is_species(model: "Model", name: str) -> bool:
+    return resolve_names(model.network, [name])[0] in model.network.species
+
+
+def _names(model: "Model", given: tuple[str, ...]) -> list[str] | None:
+    """`S,I` is two names, but commas can also belong to one, as in `S[child,north]`."""
+    whole = [text in model.network.species or "[" in text for text in given]
+    parts = ([text] if keep else text.split(",") for text, keep in zip(given, whole, strict=True))
+    return [name.strip() for part in parts for name in part] or None
+
+
+def _finished_paths(store: str, storage_options: dict[str, Any]) -> int:
+    try:
+        return stores.status(store, storage_options=storage_options).finished_paths
+    except MissingFileError:
+        return 0
+
+
+def _report(store: str, storage_options: dict[str, Any], before: int) -> None:
+    status = stores.status(store, storage_options=storage_options)
+    computed = status.finished_paths - before
+    click.echo(f"Computed {computed:,} replicates." if computed else "Nothing left to compute.")
+    click.echo(status)

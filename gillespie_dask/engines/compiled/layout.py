@@ -1,0 +1,182 @@
+"""The structs that the kernels work on.
+
+A *register* is a slot in a path's `values`. Species come first, so a species' index is its
+register. A *program* is the position of its first instruction in `Tables.code`.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.engines.compiled.structs import Struct
+from gillespie_dask.engines.contract import Floats, Ints, Words
+
+NONE = -1
+FAILED = 4  # a path's status, beside RUNNING and the terminations
+
+
+class Instruction(Struct):
+    op: int
+    target: int
+    a: int
+    b: int
+    c: int
+
+
+class ChannelRow(Struct):
+    """Its propensity is `coefficient * first * (second - offset)`, unless it has a program."""
+
+    coefficient: int  # with a program, a factor of it
+    first: int
+    second: int
+    offset: float
+    program: int
+    changes_start: int
+    changes_stop: int
+    firing_column: int
+    observed: int  # whether an invariant, a trigger, a peak or a stop could notice it
+
+
+class ChangeRow(Struct):
+    species: int
+    amount: int
+
+
+class EventRow(Struct):
+    trigger: int
+    held: int  # the register that holds the trigger's last value
+    assignments_start: int
+    assignments_stop: int
+    persistent: int
+    values_from_trigger: int
+
+
+class AssignmentRow(Struct):
+    register: int
+    program: int
+
+
+class Tables(Struct):
+    """A problem, lowered. Kernels only read it."""
+
+    code: Instruction
+    template: Floats  # the registers at the start
+    register_count: int
+    species_count: int
+    one: int
+    time: int
+    parameters: int  # the first parameter's register
+    parameter_count: int
+    constants: int  # the program that fills the registers which follow from parameters alone
+    channels: ChannelRow
+    channel_count: int
+    changes: ChangeRow
+    events: EventRow
+    event_count: int
+    assignments: AssignmentRow
+    switches: AssignmentRow
+    switch_count: int
+    watched: Ints
+    watched_count: int
+    watched_reads_state: int
+    invariants: Ints
+    invariant_count: int
+    stop: int
+    thinned: int
+    times: Floats  # with an infinite one at the end
+    time_count: int
+    t_start: float
+    horizon: float
+    recorded: Ints
+    recorded_count: int
+    firing_count: int
+    derived: Ints
+    derived_count: int
+    tracked: Ints
+    tracked_count: int
+    max_events: int
+    max_interval_events: int
+
+
+class Job(Struct):
+    """A bank, and where its results go."""
+
+    tables: Tables
+    size: int
+    cancelled: int  # set by another thread
+    ids: Words
+    pool: Words
+    pool_size: int  # 0 if `seed_words` are given
+    multiplier: int
+    seed_words: Words
+    draw_exponential: int  # the addresses of a generator's methods, if one is given
+    draw_uniform: int
+    shared_counts: Ints
+    own_counts: Ints
+    own_count_slots: Ints
+    own_count_width: int
+    shared_parameters: Floats
+    own_parameters: Floats
+    own_parameter_slots: Ints
+    own_parameter_width: int
+    change_times: Floats
+    change_slots: Ints
+    change_values: Floats
+    change_stride: int
+    counts: Ints
+    firings: Ints
+    derived: Floats
+    event_count: Ints
+    termination: NDArray[np.int8]
+    end_time: Floats
+    peak: Floats
+    peak_time: Floats
+    log_times: Floats  # two views of the same four-word entries
+    log_words: Ints
+    log_capacity: int  # NONE if there is no log
+    log_length: int
+    fault_kind: int
+    fault_row: int
+    fault_time: float
+    fault_index: int
+    fault_value: float
+    fault_counts: Ints
+
+
+class Box(Struct):
+    """An interval for each register."""
+
+    low: Floats
+    high: Floats
+    stamps: Ints
+    epoch: int
+    stack: Ints
+
+
+class Path(Struct):
+    """The replicate that is being computed."""
+
+    row: int
+    status: int
+    clock: float
+    counts: Ints
+    values: Floats
+    stamps: Ints  # a definition's register is current while its stamp equals `epoch`
+    epoch: int
+    stack: Ints
+    stream: Words
+    pool: Words
+    event_count: int
+    interval_start: int  # the event count at the last output time
+    next_sample: int
+    next_change: int  # in the timetable
+    last_active: float  # nothing could fire after this, if nothing can now
+    disturbed: int  # set when anything but a reaction changes a register
+    crossing: float  # when a watched value next changes; NaN while unknown
+    window_end: float
+    window_width: float
+    crawl: int
+    sums: Floats
+    watched: Floats
+    pending: Ints
+    captured: Floats
+    box: Box  # scratch

@@ -1,0 +1,150 @@
+"""A problem to the tables that the fixed kernels run from."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from gillespie_dask.engines.compiled.assembler import Assembler
+from gillespie_dask.engines.compiled.layout import (
+    NONE,
+    AssignmentRow,
+    ChangeRow,
+    ChannelRow,
+    EventRow,
+    Instruction,
+    Tables,
+)
+from gillespie_dask.engines.compiled.structs import Struct
+from gillespie_dask.engines.contract import Ints, Problem
+from gillespie_dask.model.expression import ONE, TIME, Call, Expr, Name, Number, factors, names_in
+from gillespie_dask.model.network import reachable
+from gillespie_dask.model.start import MAX_COUNT
+
+S = TypeVar("S", bound=Struct)
+
+
+class Lowered:
+    """`tables`, and what the generator of lane code needs to know about them."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.assembler = assembler = Assembler(problem)
+        self.species = {name: place for place, name in enumerate(problem.species)}
+        # The compiled engine is never chosen for a model with callables.
+        self.propensities = [cast(Expr, channel.propensity) for channel in problem.channels]
+        self.invariants = [cast(Expr, rule) for rule in problem.invariants]
+        self.triggers = [cast(Expr, event.when) for event in problem.events.values()]
+        self.held = [assembler.allocate(not e.fires_at_start) for e in problem.events.values()]
+        request, recorded = problem.request, problem.request.recorded
+        self.tables = Tables(
+            species_count=len(problem.species),
+            one=assembler.registers[ONE],
+            time=assembler.registers[TIME],
+            parameters=assembler.registers[TIME] + 1,
+            parameter_count=len(problem.parameters),
+            switches=self._assignments(problem.switches.items()),
+            switch_count=len(problem.switches),
+            watched=self._programs(problem.watched),
+            watched_count=len(problem.watched),
+            watched_reads_state=not self._reads(problem.watched).isdisjoint(problem.species),
+            invariants=self._programs(self.invariants),
+            invariant_count=len(self.invariants),
+            stop=NONE if request.stop is None else assembler.program(request.stop),
+            thinned=problem.thinned,
+            times=np.append(request.times, np.inf),
+            time_count=len(request.times),
+            t_start=request.t_start,
+            horizon=request.times[-1],
+            recorded=np.array([self.species[name] for name in recorded.species], np.int64),
+            recorded_count=len(recorded.species),
+            firing_count=len(recorded.reactions),
+            derived=self._programs(map(Name, recorded.definitions)),
+            derived_count=len(recorded.definitions),
+            tracked=self._programs(map(Name, recorded.peaks)),
+            tracked_count=len(recorded.peaks),
+            max_events=MAX_COUNT if request.max_events is None else request.max_events,
+            max_interval_events=request.max_interval_events,
+        )
+        self._lower_channels()
+        self._lower_events()
+        self.tables.constants = assembler.finish()
+        self.tables.code = _table(Instruction, assembler.code)
+        self.tables.template = np.array(assembler.template, np.float64)
+        self.tables.register_count = len(assembler.template)
+
+    def _programs(self, exprs: Iterable[Expr]) -> Ints:
+        return np.array([self.assembler.program(expr) for expr in exprs], np.int64)
+
+    def _assignments(self, pairs: Iterable[tuple[str, Expr]]) -> AssignmentRow:
+        registers, program = self.assembler.registers, self.assembler.program
+        return _table(AssignmentRow, [(registers[Name(name)], program(e)) for name, e in pairs])
+
+    def _reads(self, exprs: Iterable[Expr]) -> set[str]:
+        direct = (name for expr in exprs for name in names_in(expr))
+        return reachable(direct, self.problem.definitions)
+
+    def _lower_channels(self) -> None:
+        problem, request = self.problem, self.problem.request
+        observers = [*self.invariants, *self.triggers, *problem.watched]
+        observers += [*map(Name, request.recorded.peaks), request.stop or ONE]
+        observed = self._reads(observers)
+        always = TIME.name in self._reads(self.invariants)
+        columns = {name: place for place, name in enumerate(request.recorded.reactions)}
+        rows: list[tuple[Any, ...]] = []
+        changes: list[tuple[int, int]] = []
+        for channel, propensity in zip(problem.channels, self.propensities, strict=True):
+            start = len(changes)
+            changes += [(self.species[name], n) for name, n in channel.changes.items()]
+            noticed = always or not observed.isdisjoint(channel.changes)
+            form = self._product(propensity) or self._general(propensity)
+            rows.append((*form, start, len(changes), columns.get(channel.name, NONE), noticed))
+        self.tables.channels = _table(ChannelRow, rows)
+        self.tables.channel_count = len(rows)
+        self.tables.changes = _table(ChangeRow, changes)
+
+    def _product(self, propensity: Expr) -> tuple[int, int, int, float, int] | None:
+        """The fields for a constant times at most two counts, which needs no program."""
+        assembler, one = self.assembler, self.assembler.registers[ONE]
+        terms: Sequence[Expr] = [propensity]
+        if isinstance(propensity, Call) and propensity.op == "*":
+            terms = assembler.constants.regroup(propensity).args
+        if assembler.constants.holds(propensity):
+            return assembler.constant(propensity), one, one, 0.0, NONE
+        if len(terms) == 2 and assembler.constants.holds(terms[1]):
+            terms = terms[::-1]
+        rate, *counts = terms if assembler.constants.holds(terms[0]) else (ONE, *terms)
+        offset = 0.0
+        if len(counts) == 2 and counts[1] == Call("+", (counts[0], Call("neg", (Number(1.0),)))):
+            counts[1], offset = counts[0], 1.0
+        places = [self.species.get(c.name, NONE) if isinstance(c, Name) else NONE for c in counts]
+        if len(places) > 2 or NONE in places:
+            return None
+        return assembler.constant(rate), places[0], [*places, one][1], offset, NONE
+
+    def _general(self, propensity: Expr) -> tuple[int, int, int, float, int]:
+        assembler, one = self.assembler, self.assembler.registers[ONE]
+        gates = [f for f in factors(propensity) if isinstance(f, Name)]
+        gates = [gate for gate in gates if assembler.constants.holds(gate)]
+        gate = Call("and", tuple(gates)) if len(gates) > 1 else (*gates, ONE)[0]
+        return assembler.constant(gate), one, one, 0.0, assembler.program(propensity)
+
+    def _lower_events(self) -> None:
+        events = list(self.problem.events.values())
+        edges = [0, *itertools.accumulate(len(event.assignments) for event in events)]
+        rows = [
+            (trigger, held, start, stop, event.persistent, event.values_from_trigger)
+            for event, trigger, held, start, stop in zip(
+                events, self._programs(self.triggers), self.held, edges, edges[1:], strict=False
+            )
+        ]
+        self.tables.events = _table(EventRow, rows)
+        self.tables.event_count = len(rows)
+        pairs = (pair for event in events for pair in event.assignments.items())
+        self.tables.assignments = self._assignments(pairs)
+
+
+def _table(kind: type[S], rows: Sequence[tuple[Any, ...]]) -> S:
+    columns = zip(*rows, strict=True)
+    return kind(len(rows), **dict(zip(kind.__annotations__, columns, strict=False)))

@@ -1,0 +1,194 @@
+"""The moves of a path that every method shares: begin, wait, pass a breakpoint, fire and end."""
+
+import math
+
+from numpy import int64, uint64
+
+from gillespie_dask.engines.compiled.draws import draw_pair, load_stream, seed_stream
+from gillespie_dask.engines.compiled.instant import refresh, settle
+from gillespie_dask.engines.compiled.interpreter import propensity
+from gillespie_dask.engines.compiled.layout import NONE, Job, Path
+from gillespie_dask.engines.compiled.lookahead import may_wake
+from gillespie_dask.engines.compiled.primitives import call_for_float, inline, jit
+from gillespie_dask.engines.compiled.recording import (
+    after,
+    cut_short,
+    fail,
+    finish,
+    note,
+    sample_before,
+    set_time,
+)
+from gillespie_dask.engines.contract import ABSORBED, HORIZON, RUNNING, TRUNCATED
+from gillespie_dask.engines.faults import Kind
+
+# Below this product of the total propensity and the clock, the mean wait moves the clock.
+STALL_MARGIN = 2.0**52
+
+
+@jit
+def load_replicate(job: Job, path: Path, row: int) -> None:
+    tables, values = job.tables, path.values
+    path.row, path.status = row, RUNNING
+    path.clock = path.last_active = tables.t_start
+    path.event_count = path.interval_start = path.next_sample = 0
+    path.next_change = row * job.change_stride
+    for register in range(tables.register_count):
+        values[register] = tables.template[register]
+    for slot in range(tables.parameter_count):
+        values[tables.parameters + slot] = job.shared_parameters[slot]
+    for n in range(job.own_parameter_width):
+        value = job.own_parameters[row * job.own_parameter_width + n]
+        values[tables.parameters + job.own_parameter_slots[n]] = value
+    for species in range(tables.species_count):
+        path.counts[species] = job.shared_counts[species]
+    for n in range(job.own_count_width):
+        path.counts[job.own_count_slots[n]] = job.own_counts[row * job.own_count_width + n]
+    seed_stream(job, path)
+
+
+@jit
+def begin(job: Job, path: Path) -> None:
+    """Take a loaded replicate through all that happens at the start."""
+    tables = job.tables
+    path.window_end = tables.t_start if tables.thinned else math.inf
+    path.window_width, path.crawl = 0.5, 0
+    for species in range(tables.species_count):
+        path.values[species] = path.counts[species]
+    set_time(tables, path, path.clock)
+    refresh(tables, path)
+    _pass_breakpoint(job, path)
+    if tables.max_events == 0 and path.status == RUNNING:
+        cut_short(job, path, TRUNCATED)
+
+
+@jit
+def _pass_breakpoint(job: Job, path: Path) -> None:
+    tables, first = job.tables, path.next_change
+    while job.change_times[path.next_change] <= path.clock:
+        register = tables.parameters + job.change_slots[path.next_change]
+        path.values[register] = job.change_values[path.next_change]
+        path.next_change += 1
+    if path.next_change > first:
+        refresh(tables, path)
+    if path.crossing <= path.clock:
+        path.crossing = math.nan
+    settle(job, path, NONE)
+
+
+@jit
+def sum_propensities(job: Job, path: Path) -> float:
+    """The total, with the running sums in `path.sums`. An invalid one fails the path."""
+    tables, sums = job.tables, path.sums
+    total, valid = 0.0, True
+    for index in range(tables.channel_count):
+        rate = propensity(tables, path, index)
+        valid &= rate >= 0
+        total += rate
+        sums[index] = total
+    if not (valid and total < math.inf):
+        blame_fastest(job, path, Kind.TOTAL, total)
+    return total
+
+
+@jit
+def blame_fastest(job: Job, path: Path, kind: Kind, total: float) -> None:
+    """Fail the path, for an invalid propensity if there is one, and else for `kind`."""
+    fastest, top = 0, -1.0
+    for index in range(job.tables.channel_count):
+        rate = propensity(job.tables, path, index)
+        if not 0 <= rate < math.inf:
+            fail(job, path, Kind.PROPENSITY, index, rate)
+        if rate > top:
+            fastest, top = index, rate
+    fail(job, path, kind, fastest, total)
+
+
+@inline
+def stalls(clock: float, total: float) -> bool:
+    return total * abs(clock) >= STALL_MARGIN and clock + 1 / total == clock
+
+
+@inline
+def propose(job: Job, path: Path, total: float) -> tuple[float, float]:
+    """The time of the next candidate, and a uniform draw with which to pick it."""
+    if total == 0:
+        return math.inf, 0.0
+    if job.draw_uniform:
+        wait, pick = call_for_float(job.draw_exponential, ()), call_for_float(job.draw_uniform, ())
+    else:
+        wait, pick, stream = draw_pair(load_stream(path.stream))
+        path.stream[0], path.stream[1] = stream[0], stream[1]
+    arrival = path.clock + wait / total
+    if total < 1e-308 and math.isinf(1 / total):
+        return math.inf, pick
+    return (arrival if arrival > path.clock else after(path.clock)), pick
+
+
+@inline
+def move_clock(job: Job, path: Path, time: float) -> None:
+    if job.tables.times[path.next_sample] < time:
+        sample_before(job, path, time)
+    path.clock = time
+    set_time(job.tables, path, time)
+
+
+@jit
+def interrupt(job: Job, path: Path, boundary: float, active: bool) -> None:
+    """No event comes first: go to the boundary, or end. `active` tells if one could have."""
+    if path.status != RUNNING:
+        return
+    if boundary <= job.tables.horizon:
+        move_clock(job, path, boundary)
+        if active:
+            path.last_active = boundary
+        _pass_breakpoint(job, path)
+    else:
+        sample_before(job, path, math.inf)
+        termination = HORIZON if active or may_wake(job, path) else ABSORBED
+        finish(job, path, termination, path.last_active)
+
+
+@inline
+def fire(job: Job, path: Path, index: int) -> None:
+    tables, counts, values = job.tables, path.counts, path.values
+    channel, signs = tables.channels[index], 0
+    for n in range(channel.changes_start, channel.changes_stop):
+        change = tables.changes[n]
+        # Unsigned, so that a count which passes int64 wraps to below zero.
+        count = int64(uint64(counts[change.species]) + uint64(change.amount))
+        counts[change.species], values[change.species] = count, count
+        signs |= int(count)
+    path.event_count += 1
+    path.epoch += 1
+    path.last_active = path.clock
+    if channel.firing_column != NONE:
+        cell = path.row * tables.time_count + path.next_sample
+        job.firings[cell * tables.firing_count + channel.firing_column] += 1
+    if (
+        (signs < 0)
+        | (channel.observed != 0)
+        | (job.log_capacity != NONE)
+        | (path.event_count >= tables.max_events)
+        | (path.event_count - path.interval_start > tables.max_interval_events)
+    ):
+        _follow_up(job, path, index, signs)
+
+
+@jit
+def _follow_up(job: Job, path: Path, index: int, signs: int) -> None:
+    tables = job.tables
+    channel = tables.channels[index]
+    if signs < 0:
+        for n in range(channel.changes_start, channel.changes_stop):
+            change = tables.changes[n]
+            undone = uint64(path.counts[change.species]) - uint64(change.amount)
+            path.counts[change.species] = int64(undone)
+        fail(job, path, Kind.COUNT, index, 0.0)
+    if path.event_count - path.interval_start > tables.max_interval_events:
+        fail(job, path, Kind.RUNAWAY, index, 0.0)
+    note(job, path, index, NONE, 0)
+    if channel.observed:
+        settle(job, path, index)
+    if path.event_count >= tables.max_events and path.status == RUNNING:
+        cut_short(job, path, TRUNCATED)

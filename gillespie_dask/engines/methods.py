@@ -1,0 +1,101 @@
+"""The exact methods, the engines that have them, and how `auto` chooses."""
+
+from collections.abc import Iterable, Mapping
+
+from gillespie_dask.engines.contract import Engine, Problem
+from gillespie_dask.engines.prepare import can_fire, changing_parameters
+from gillespie_dask.errors import InputError, suggest
+from gillespie_dask.model.expression import Call, Expr, names_in, nodes
+from gillespie_dask.model.model import Model
+from gillespie_dask.model.network import Callback, reachable
+
+# A store records the revision of its method. Raise one whenever a change alters the paths.
+REVISIONS = {"direct": 1, "rejection": 1}
+ENGINES = ("auto", "compiled", "numpy")
+
+# Limits on the operations in a direct step; docs/performance.md has the measurements.
+_MOST_FOR_DIRECT = 400
+_MOST_FOR_LANES = 1200
+# Below this span of time, a total too small to invert never fires within it.
+_LONGEST_FOR_LANES = 1e280
+
+
+def choose_method(model: Model, method: str) -> str:
+    """`auto` looks at the model alone, so nothing else about a run can change its paths."""
+    network = model.network
+    if method != "auto":
+        if method not in REVISIONS:
+            raise InputError(f"unknown method {method!r}{suggest(method, ['auto', *REVISIONS])}")
+        if method != "direct" and network.callbacks:
+            raise InputError(f"method {method!r} cannot bound a Python callable; use 'direct'")
+        return method
+    if network.callbacks:
+        return "direct"
+    changing, followers = changing_parameters(network, network.parameters)
+    zeros = {name for name, value in model.parameters.items() if value == 0}
+    zeros -= {*changing, *followers}
+    live = (r for r in network.reactions.values() if can_fire(r.propensity, zeros))
+    work = ((r.propensity, r.changes) for r in live)
+    return "direct" if _within(_MOST_FOR_DIRECT, work, network.definitions) else "rejection"
+
+
+def choose_engine(model: Model, method: str, engine: str) -> str:
+    if engine not in ENGINES:
+        raise InputError(f"unknown engine {engine!r}{suggest(engine, ENGINES)}")
+    has_callbacks = bool(model.network.callbacks)
+    if engine == "compiled" and has_callbacks:
+        raise InputError("the compiled engine cannot run a Python callable; use engine='numpy'")
+    if engine == "numpy" and method != "direct":
+        raise InputError(
+            f"this ensemble uses the {method} method, which the NumPy engine does not have. "
+            f"Use the compiled engine, or ask for method='direct', which gives other paths "
+            f"from the same distribution"
+        )
+    return engine if engine != "auto" else "numpy" if has_callbacks else "compiled"
+
+
+def make_engine(problem: Problem, engine: str) -> Engine:
+    if engine == "numpy":
+        from gillespie_dask.engines.numpy_engine.engine import NumpyEngine
+
+        return NumpyEngine(problem)
+    from gillespie_dask.engines.compiled.engine import CompiledEngine
+
+    return CompiledEngine(problem)
+
+
+def fits_lanes(problem: Problem) -> bool:
+    """Whether to generate code for a problem, rather than run it from tables."""
+    request = problem.request
+    work: list[tuple[Expr | Callback | None, Mapping[str, int]]]
+    work = [(channel.propensity, channel.changes) for channel in problem.channels]
+    conditions = [*problem.invariants, *(e.when for e in problem.events.values()), request.stop]
+    work += [(condition, {}) for condition in conditions]
+    work += [(problem.definitions.get(name), {}) for name in request.recorded.peaks]
+    return (
+        bool(problem.channels)
+        and not (problem.thinned or problem.watched)
+        and request.times[-1] - request.t_start < _LONGEST_FOR_LANES
+        and _within(_MOST_FOR_LANES - len(problem.species), work, problem.definitions)
+    )
+
+
+def _within(
+    limit: int,
+    work: Iterable[tuple[Expr | Callback | None, Mapping[str, int]]],
+    definitions: Mapping[str, Expr],
+) -> bool:
+    """Whether a direct step takes at most `limit` operations."""
+    operations, read = 0, set()
+    for expr, changes in work:
+        if isinstance(expr, Expr):
+            operations += _operations(expr) + 3 + 2 * len(changes)
+            read.update(names_in(expr))
+        if operations > limit:
+            return False
+    needed = reachable(read, definitions).intersection(definitions)
+    return operations + sum(_operations(definitions[name]) for name in needed) <= limit
+
+
+def _operations(expr: Expr) -> int:
+    return sum(max(1, len(node.args) - 1) for node in nodes(expr) if isinstance(node, Call))

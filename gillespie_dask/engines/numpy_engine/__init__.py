@@ -1,0 +1,1 @@
+"""The NumPy engine: the readable definition of a path."""

@@ -1,0 +1,130 @@
+"""Interval arithmetic on the expression tree.
+
+Rounding is monotone, so the bounds enclose what `evaluate` gives anywhere in the box with no
+outward rounding. Where an expression may be undefined, both bounds are NaN.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gillespie_dask.model.evaluate import UNARY
+from gillespie_dask.model.expression import Expr, Name, Number
+
+Interval: TypeAlias = tuple[Any, Any]
+
+
+def enclose(expr: Expr, box: Mapping[str, Interval]) -> Interval:
+    if isinstance(expr, Number):
+        return np.float64(expr.value), np.float64(expr.value)
+    if isinstance(expr, Name):
+        return box[expr.name]
+    op, args = expr.op, [enclose(arg, box) for arg in expr.args]
+    if op == "if":
+        return _choose(*args)
+    if op in _BINARY:
+        return functools.reduce(lambda a, b: _whole(_BINARY[op](a, b)), args)
+    if op in _UNARY:
+        return _whole(_UNARY[op](args[0]))
+    return _whole((UNARY[op](args[0][0]), UNARY[op](args[0][1])))  # the rest only increase
+
+
+def truth(a: Interval) -> Interval:
+    """Whether the value is surely not zero, and whether it may be."""
+    return _test((a[0] > 0) | (a[1] < 0), (a[0] == 0) & (a[1] == 0))
+
+
+def _test(surely: Any, never: Any) -> Interval:
+    return np.where(surely, 1.0, 0.0), np.where(never, 0.0, 1.0)
+
+
+def _whole(a: Interval) -> Interval:
+    return _where(np.isnan(a[0]) | np.isnan(a[1]), (np.nan, np.nan), a)
+
+
+def _where(condition: Any, a: Interval, b: Interval) -> Interval:
+    return np.where(condition, a[0], b[0]), np.where(condition, a[1], b[1])
+
+
+def _hull(*values: Any) -> Interval:
+    return functools.reduce(np.minimum, values), functools.reduce(np.maximum, values)
+
+
+def _choose(condition: Interval, a: Interval, b: Interval) -> Interval:
+    surely, maybe = truth(condition)
+    return _where(surely == 1, a, _where(maybe == 0, b, _hull(*a, *b)))
+
+
+def _multiply(a: Interval, b: Interval) -> Interval:
+    # An infinite end stands for any finite number, so zero times it is zero.
+    return _hull(
+        *(
+            np.where((x == 0) & np.isinf(y) | (y == 0) & np.isinf(x), 0.0, x * y)
+            for x in a
+            for y in b
+        )
+    )
+
+
+def _divide(a: Interval, b: Interval) -> Interval:
+    corners = _hull(*(x / (y + 0.0) for x in a for y in b))
+    return _where((b[0] < 0) & (b[1] >= 0), (np.nan, np.nan), corners)
+
+
+def _power(a: Interval, b: Interval) -> Interval:
+    corners = _hull(*(np.power(x, y) for x in a for y in b))
+    spans_zero = (a[0] < 0) & (a[1] >= 0)
+    corners = _where(spans_zero & (b[0] > 0), _hull(*corners, 0.0), corners)
+    return _where((a[0] < 0) & (b[0] != b[1]) | spans_zero & (b[0] < 0), (np.nan, np.nan), corners)
+
+
+def _wave(function: Callable[[Any], Any], crest: float, a: Interval) -> Interval:
+    def passes(phase: float) -> Any:
+        return np.floor((a[1] - phase) / (2 * np.pi)) > np.floor((a[0] - phase) / (2 * np.pi))
+
+    low, high = _hull(function(a[0]), function(a[1]))
+    return np.where(passes(crest + np.pi), -1.0, low), np.where(passes(crest), 1.0, high)
+
+
+def _absolute(a: Interval) -> Interval:
+    return np.maximum(np.maximum(a[0], -a[1]), 0.0), np.maximum(-a[0], a[1])
+
+
+def _not(a: Interval) -> Interval:
+    surely, maybe = truth(a)
+    return 1 - maybe, 1 - surely
+
+
+def _equal(a: Interval, b: Interval) -> Interval:
+    return _test((a[0] == b[1]) & (a[1] == b[0]), (a[1] < b[0]) | (b[1] < a[0]))
+
+
+def _ends(function: Callable[[Any, Any], Any], a: Interval, b: Interval) -> Interval:
+    return function(a[0], b[0]), function(a[1], b[1])
+
+
+_UNARY: dict[str, Callable[[Interval], Interval]] = {
+    "neg": lambda a: (-a[1], -a[0]),
+    "not": _not,
+    "abs": _absolute,
+    "sin": functools.partial(_wave, np.sin, np.pi / 2),
+    "cos": functools.partial(_wave, np.cos, 0.0),
+}
+_BINARY: dict[str, Callable[[Interval, Interval], Interval]] = {
+    "+": functools.partial(_ends, np.add),
+    "*": _multiply,
+    "/": _divide,
+    "^": _power,
+    "min": functools.partial(_ends, np.minimum),
+    "max": functools.partial(_ends, np.maximum),
+    "and": lambda a, b: _ends(np.minimum, truth(a), truth(b)),
+    "or": lambda a, b: _ends(np.maximum, truth(a), truth(b)),
+    "<": lambda a, b: _test(a[1] < b[0], a[0] >= b[1]),
+    "<=": lambda a, b: _test(a[1] <= b[0], a[0] > b[1]),
+    ">": lambda a, b: _test(a[0] > b[1], a[1] <= b[0]),
+    ">=": lambda a, b: _test(a[0] >= b[1], a[1] < b[0]),
+    "==": _equal,
+    "!=": lambda a, b: _not(_equal(a, b)),
+}

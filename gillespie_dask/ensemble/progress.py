@@ -1,0 +1,31 @@
+"""What a run shows while it works. All of it goes to standard error."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+def tell(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(show: bool | None, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yields a function that counts finished paths. By default, terminals and notebooks show."""
+    if show is None:
+        show = bool(sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    if not show or done >= total:
+        yield lambda _: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,.0f} of {task.total:,.0f} replicates"),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        counter = bar.add_task("", total=total, completed=done)
+        yield lambda paths: bar.advance(counter, paths)

@@ -1,0 +1,53 @@
+"""What is done with one shard. A task is sent to each worker once and called for many shards."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+from gillespie_dask.engines.contract import Checkpoint, Results
+from gillespie_dask.ensemble.work import Work, carry_on
+from gillespie_dask.store.commit import Shards
+from gillespie_dask.store.grid import Grid, Shard
+
+
+class Task(Protocol):
+    verb: ClassVar[str]  # names it on the dashboard
+
+    def probe(self) -> Checkpoint:
+        """Something small to send ahead, which raises in a process that cannot do the task."""
+
+    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> Any: ...
+
+
+@dataclass(repr=False)
+class Compute:
+    """Returns a shard's results, or writes them into those of the whole ensemble."""
+
+    verb: ClassVar[str] = "simulate"
+    work: Work
+    grid: Grid
+    into: Results | None = None
+
+    def probe(self) -> Checkpoint:
+        return carry_on
+
+    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> Results:
+        if self.into is None:
+            out = Results.empty(self.work.spec.request, self.grid.rows(shard))
+        else:
+            out = self.into.rows(*self.grid.span(shard))
+        self.work.compute_region(self.grid.region(shard), out, checkpoint)
+        return out
+
+
+@dataclass(repr=False)
+class ComputeAndStore:
+    verb: ClassVar[str] = "simulate"
+    work: Work
+    shards: Shards
+
+    def probe(self) -> Checkpoint:
+        return self.shards.check_identity
+
+    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> None:
+        results = Compute(self.work, self.shards.grid)(shard, checkpoint)
+        self.shards.write(shard, results._asdict())

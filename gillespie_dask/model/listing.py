@@ -1,0 +1,57 @@
+"""A model's flat network as text."""
+
+from collections.abc import Iterator, Mapping
+
+from gillespie_dask.model.expression import Expr, Number, show
+from gillespie_dask.model.model import Model
+from gillespie_dask.model.network import Callback, Event, Initial, Parameter, Reaction, Steps
+
+
+def listing(model: Model) -> Iterator[str]:
+    """The lines of every section that is not empty."""
+    network, values = model.network, model.parameters
+    sections = {
+        "axes": [f"{axis}: {', '.join(map(str, labels))}" for axis, labels in model.axes.items()],
+        "species": [f"{name} = {count}" for name, count in model.species.items()],
+        "parameters": [
+            f"{name} = {parameter_text(source, values[name])}"
+            for name, source in network.parameters.items()
+        ],
+        "definitions": [f"{name} = {rule_text(f)}" for name, f in network.definitions.items()],
+        "reactions": [f"{name}: {reaction_text(r)}" for name, r in network.reactions.items()],
+        "invariants": [rule_text(rule) for rule in network.invariants],
+        "events": [f"{name}: {event_text(event)}" for name, event in network.events.items()],
+    }
+    for section, lines in sections.items():
+        if lines:
+            yield f"{section} ({len(lines):,})"
+            yield from (f"  {line}" for line in lines)
+
+
+def rule_text(rule: Expr | Callback) -> str:
+    return show(rule, spell=str) if isinstance(rule, Expr) else "<Python callable>"
+
+
+def parameter_text(source: Parameter, value: float) -> str:
+    if isinstance(source, Steps):
+        steps = zip(source.times, source.values, strict=True)
+        return ", ".join(f"{rule_text(level)} from time {rule_text(time)}" for time, level in steps)
+    if isinstance(source, Initial):
+        return f"{rule_text(source.formula)} at the start = {value:g}"
+    return rule_text(source) + ("" if isinstance(source, Number) else f" = {value:g}")
+
+
+def reaction_text(reaction: Reaction) -> str:
+    left, right = _side(reaction.reactants), _side(reaction.products)
+    return f"{left} -> {right} @ {rule_text(reaction.propensity)}"
+
+
+def event_text(event: Event) -> str:
+    times = ", ".join(map(rule_text, event.at))
+    trigger = f"at {times}" if event.when is None else f"when {rule_text(event.when)}"
+    changes = ", ".join(f"{name} = {rule_text(new)}" for name, new in event.assignments.items())
+    return f"{trigger}, set {changes}"
+
+
+def _side(counts: Mapping[str, int]) -> str:
+    return " + ".join(name if n == 1 else f"{n} {name}" for name, n in counts.items()) or "0"

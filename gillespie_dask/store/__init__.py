@@ -1,0 +1,1 @@
+"""The Zarr store: the only code that touches storage. docs/store.md has the format."""

@@ -1,0 +1,50 @@
+"""What the store needs of a file system, and the choice of one from a path or a URL."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol, TypeAlias
+
+from gillespie_dask.errors import InputTypeError, brief
+
+Location: TypeAlias = str | os.PathLike[str]
+Options: TypeAlias = Mapping[str, Any] | None
+Revise: TypeAlias = Callable[[bytes | None], bytes | None]
+
+PRIVATE = "gillespie"  # the subgroup that holds all but the results
+
+
+class Files(Protocol):
+    """Keys are relative to the store. A reader sees a whole file or none."""
+
+    @property
+    def name(self) -> str:
+        """The absolute location, without credentials."""
+
+    def read(self, key: str) -> bytes | None: ...
+
+    def write(self, key: str, content: bytes) -> None:
+        """Replace a file. It outlasts a power cut once this returns."""
+
+    def update(self, key: str, revise: Revise) -> None:
+        """Write `revise(present content)`, unless it is None, with no other write in between."""
+
+    def touch(self, key: str) -> None:
+        """Make an empty file."""
+
+    def names(self, folder: str) -> Iterator[str]: ...
+
+    def tidy(self) -> None:
+        """Remove what killed writers left behind."""
+
+
+def files_at(location: Location, options: Options = None) -> Files:
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
+        raise InputTypeError(f"a store is a path or a URL, got {brief(location)}")
+    text = os.fspath(location).removeprefix("file://").removeprefix("local://")
+    if "://" in text:
+        from gillespie_dask.store.remote import RemoteFiles
+
+        return RemoteFiles(text, dict(options or {}))
+    from gillespie_dask.store.local import LocalFiles
+
+    return LocalFiles(text)

@@ -1,0 +1,65 @@
+"""How the replicates, at every sweep point, are cut into shards."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shard: TypeAlias = tuple[int, ...]  # its position along each dim
+
+
+class Grid(NamedTuple):
+    """Both are along the swept dims and then the replicate."""
+
+    sizes: tuple[int, ...]
+    shard: tuple[int, ...]
+
+    @classmethod
+    def with_rows(cls, sizes: tuple[int, ...], rows: int) -> "Grid":
+        """Shards of at most `rows` paths, each of which is contiguous in row-major order."""
+        shard = []
+        for size in reversed(sizes):
+            # With no sweep, a shard may be longer than the ensemble, to leave room to grow.
+            shard.append(max(1, min(size, rows)) if len(sizes) > 1 else rows)
+            rows //= size
+        return cls(sizes, tuple(reversed(shard)))
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(-(-size // step) for size, step in zip(self.sizes, self.shard, strict=True))
+
+    def widths(self, dim: int) -> NDArray[np.int64]:
+        """The extent of each shard along a dim."""
+        return np.diff(np.arange(0, self.sizes[dim], self.shard[dim]), append=self.sizes[dim])
+
+    def shards(self) -> Iterator[Shard]:
+        """All sweep points of the first replicates come first, so that they can be published."""
+        *points, blocks = self.counts
+        for block in range(blocks):
+            for point in itertools.product(*map(range, points)):
+                yield (*point, block)
+
+    def region(self, shard: Shard) -> tuple[slice, ...]:
+        return tuple(
+            slice(index * step, min((index + 1) * step, size))
+            for index, step, size in zip(shard, self.shard, self.sizes, strict=True)
+        )
+
+    def shape(self, shard: Shard) -> tuple[int, ...]:
+        return tuple(part.stop - part.start for part in self.region(shard))
+
+    def rows(self, shard: Shard) -> int:
+        return math.prod(self.shape(shard))
+
+    def span(self, shard: Shard) -> tuple[int, int]:
+        """A shard's first row, and the row after its last, in row-major order."""
+        first = int(np.ravel_multi_index([part.start for part in self.region(shard)], self.sizes))
+        return first, first + self.rows(shard)
+
+    def locate(self, position: tuple[int, ...]) -> tuple[Shard, tuple[int, ...]]:
+        """The shard that holds a path, and the path's position in it."""
+        pairs = [divmod(index, step) for index, step in zip(position, self.shard, strict=True)]
+        return tuple(pair[0] for pair in pairs), tuple(pair[1] for pair in pairs)

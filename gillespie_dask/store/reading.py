@@ -1,0 +1,69 @@
+"""Opens a store with xarray, such that a lost chunk is an error and never a number."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from typing import Any
+
+import xarray as xr
+from zarr.abc.store import ByteRequest, Store
+from zarr.core.buffer import Buffer, BufferPrototype
+
+from gillespie_dask.errors import StoreError
+from gillespie_dask.store.arrays import checked_chunk
+from gillespie_dask.store.files import Files
+
+
+def open_dataset(files: Files, **options: Any) -> xr.Dataset:
+    """The published replicates, lazily."""
+    store: Any = _CheckedStore(files)
+    dataset: xr.Dataset = xr.open_zarr(store, consolidated=True, zarr_format=3, **options)
+    return dataset
+
+
+class _CheckedStore(Store):
+    supports_writes = supports_deletes = False
+    supports_listing = True
+
+    def __init__(self, files: Files) -> None:
+        super().__init__(read_only=True)
+        self.files = files
+
+    def __eq__(self, other: object) -> bool:
+        return other is self
+
+    def __repr__(self) -> str:
+        return self.files.name
+
+    async def get(
+        self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
+    ) -> Buffer | None:
+        if byte_range is not None:
+            raise StoreError(f"the store {self} has arrays that gillespie_dask did not write")
+        content = await asyncio.to_thread(self.files.read, key)
+        if key.rpartition("/")[2].startswith("c."):
+            content = checked_chunk(content, key, self.files.name)
+        return None if content is None else prototype.buffer.from_bytes(content)
+
+    async def get_partial_values(
+        self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]
+    ) -> list[Buffer | None]:
+        return [await self.get(key, prototype, part) for key, part in key_ranges]
+
+    async def exists(self, key: str) -> bool:
+        return await asyncio.to_thread(self.files.read, key) is not None
+
+    async def set(self, key: str, value: Buffer) -> None:
+        self._check_writable()
+
+    async def delete(self, key: str) -> None:
+        self._check_writable()
+
+    async def list_dir(self, prefix: str) -> AsyncIterator[str]:
+        for name in await asyncio.to_thread(lambda: [*self.files.names(prefix)]):
+            yield name
+
+    def list_prefix(self, prefix: str) -> AsyncIterator[str]:
+        raise NotImplementedError("consolidated metadata names every array")
+
+    def list(self) -> AsyncIterator[str]:
+        return self.list_prefix("")

@@ -1,0 +1,1 @@
+"""Single paths, with every event."""

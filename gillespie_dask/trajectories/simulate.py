@@ -1,0 +1,134 @@
+"""`simulate` and `replay`: one replicate with a log of every event."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.ensemble.arguments import MAX_ID, finite, whole
+from gillespie_dask.ensemble.spec import Spec, make_spec
+from gillespie_dask.ensemble.stored import Stored, first_difference
+from gillespie_dask.ensemble.work import Work
+from gillespie_dask.errors import InputError, InputTypeError, StoreError, suggest
+from gillespie_dask.model.model import Model
+from gillespie_dask.store.files import Location, Options, files_at
+from gillespie_dask.trajectories.trace import MAX_BYTES, trace
+from gillespie_dask.trajectories.trajectory import Trajectory
+
+
+def simulate(
+    model: Model,
+    *,
+    t_end: float,
+    seed: int | np.random.SeedSequence | np.random.Generator | None = None,
+    replicate: int = 0,
+    t_start: float = 0.0,
+    parameters: Mapping[str, Any] | None = None,
+    initial: Mapping[str, Any] | None = None,
+    record: Iterable[str] | None = None,
+    stop_when: str | None = None,
+    max_events: int | None = None,
+    max_interval_events: int = 10**9,
+    method: str = "auto",
+    engine: str = "auto",
+    max_bytes: int = MAX_BYTES,
+) -> Trajectory:
+    """The path that `replicate` takes in an ensemble with the same seed, with every event.
+
+    A `Generator` as the seed is drawn from directly, and advances. `record` picks the species
+    that are kept, all by default. A path that would take more than `max_bytes` is an error.
+    The other arguments are those of `Ensemble` and its `run`.
+    """
+    if finite(t_end, "t_end") < finite(t_start, "t_start"):
+        raise InputError(f"t_end = {t_end} lies before t_start = {t_start}")
+    generator = seed if isinstance(seed, np.random.Generator) else None
+    spec = make_spec(
+        model,
+        times=[t_end],
+        replicates=[replicate],
+        seed=0 if generator else seed,
+        t_start=t_start,
+        parameters=parameters,
+        initial=initial,
+        record=[],
+        stop_when=stop_when,
+        max_events=max_events,
+        max_interval_events=max_interval_events,
+        method=method,
+    )
+    for dim in spec.inputs.points:
+        raise InputError(f"simulate gives one path, but an input varies along {dim!r}")
+    return trace(Work(spec, engine), (0,), record, max_bytes, generator)[0]
+
+
+def replay(
+    store: Location,
+    *,
+    replicate: int,
+    at: Mapping[str, Any] | None = None,
+    record: Iterable[str] | None = None,
+    model: Model | None = None,
+    engine: str = "auto",
+    max_bytes: int = MAX_BYTES,
+    storage_options: Options = None,
+) -> Trajectory:
+    """Recompute one replicate of a store with every event, and check it against the store.
+
+    `at` picks the sweep point by its labels. `model` is needed only if it has Python callables.
+    """
+    stored = Stored.load(files_at(store, storage_options), model)
+    spec = stored.spec
+    position = (*_point(spec, at or {}), _place(spec, whole(replicate, "replicate", 0, MAX_ID)))
+    shard, offset = stored.grid.locate(position)
+    length = int(stored.ledger.lengths[shard])
+    if offset[-1] >= length:
+        raise StoreError(f"{spec.describe(position)} is not computed yet; resume the store first")
+    held = {name: array[offset][None] for name, array in stored.shards.read(shard, length).items()}
+    trajectory, results = trace(Work(spec, engine), position, record, max_bytes)
+    if difference := first_difference(held, results):
+        cause = "a callable has changed" if spec.model.network.callbacks else "run 'verify'"
+        raise StoreError(
+            f"the replay of {spec.describe(position)} does not match its stored "
+            f"{difference[0]}: {cause}"
+        )
+    return trajectory
+
+
+def _place(spec: Spec, replicate: int) -> int:
+    if isinstance(spec.ids, range):
+        places = [spec.ids.index(replicate)] if replicate in spec.ids else []
+    else:
+        places = np.flatnonzero(spec.ids == np.uint64(replicate)).tolist()
+    if not places:
+        raise InputError(f"the store has no replicate {replicate}")
+    return places[0]
+
+
+def _point(spec: Spec, at: Mapping[str, Any]) -> list[int]:
+    points = spec.inputs.points
+    if not isinstance(at, Mapping):
+        raise InputTypeError("at must map each swept dim to a label, as in at={'beta': 0.3}")
+    for dim in at:
+        if dim not in points:
+            raise InputError(f"the store has no swept dim {dim!r}{suggest(dim, points)}")
+    places = []
+    for dim, labels in points.items():
+        if dim not in at and len(labels) > 1:
+            raise InputError(f"the store sweeps {dim}; pick one of its values with at=")
+        wanted = at.get(dim, labels[0])
+        matches = np.flatnonzero(labels.astype(str) == str(wanted))
+        if not len(matches) and labels.dtype.kind in "iuf":
+            # A label from linspace, such as 0.30000000000000004, answers to 0.3.
+            matches = np.flatnonzero(np.isclose(labels, _as_float(wanted), rtol=1e-12, atol=0))
+        if len(matches) != 1:
+            raise InputError(f"{dim} has no label {wanted}{suggest(wanted, labels)}")
+        places.append(int(matches[0]))
+    return places
+
+
+def _as_float(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return math.nan

@@ -1,0 +1,120 @@
+"""`Trajectory`: one right-continuous path."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gillespie_dask.engines.contract import Floats, Ints, Termination
+from gillespie_dask.ensemble.arguments import as_numbers
+from gillespie_dask.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.axes import Axes
+
+NO_CAUSE = -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory:
+    """A row for the initial state, one for each change, and a closing row at the horizon.
+
+    A path that was stopped or truncated has no closing row, and is unknown after `end_time`.
+    """
+
+    times: Floats  # (row,)
+    states: Ints  # (row, species)
+    causes: Ints  # (row,), counting through `reactions` and then `event_names`; else -1
+    species: tuple[str, ...]
+    reactions: tuple[str, ...]
+    event_names: tuple[str, ...]
+    termination: Termination
+    end_time: float
+    replicate: int
+    seed: np.random.SeedSequence | None  # the root, if the path has one
+
+    @cached_property
+    def reaction_indices(self) -> Ints:
+        """Which reaction each event was."""
+        return self.causes[self._reaction_rows]
+
+    @property
+    def event_count(self) -> int:
+        return len(self._reaction_rows)
+
+    @cached_property
+    def events(self) -> "pd.DataFrame":
+        """A row for each reaction that fired, with the state after it."""
+        import pandas as pd
+
+        times = self.times[self._reaction_rows]
+        return self._table(
+            self._reaction_rows,
+            number=np.arange(1, len(times) + 1),
+            time=times,
+            waiting_time=np.diff(times, prepend=self.times[0]),
+            reaction=pd.Categorical.from_codes(self.reaction_indices, self.reactions),
+        )
+
+    @cached_property
+    def model_events(self) -> "pd.DataFrame":
+        """A row for each time that one of the model's `events` fired, with the state after it."""
+        import pandas as pd
+
+        rows = np.flatnonzero(self.causes >= len(self.reactions))
+        names = pd.Categorical.from_codes(self.causes[rows] - len(self.reactions), self.event_names)
+        return self._table(rows, time=self.times[rows], event=names)
+
+    def sample(self, times: ArrayLike) -> "xr.DataArray":
+        """The state after the last change at or before each time."""
+        import xarray as xr
+
+        wanted = np.atleast_1d(as_numbers(times, "times")).astype(np.float64)
+        if wanted.ndim != 1:
+            raise InputError(f"times must be a flat sequence, got shape {wanted.shape}")
+        start, end = self.times[0], max(self.times[-1], self.end_time)
+        for time in wanted[~((wanted >= start) & (wanted <= end))][:1]:
+            raise InputError(
+                f"the path covers the times from {start} to {end} ({self.termination}), not {time}"
+            )
+        values = self.states[self.times.searchsorted(wanted, side="right") - 1]
+        coords = {"time": wanted, "species": np.array(self.species, object)}
+        return xr.DataArray(values, coords, ("time", "species"), name="counts")
+
+    def plot(self, species: Any = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the counts of some or all species as steps."""
+        from gillespie_dask.trajectories.plots import plot_steps
+
+        return plot_steps(self, species, ax)
+
+    def plot_waiting_times(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the wait before each event by its number, coloured by reaction."""
+        from gillespie_dask.trajectories.plots import plot_waits
+
+        return plot_waits(self, ax)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Trajectory of replicate {self.replicate}: {self.event_count:,} events, "
+            f"{self.termination} at time {self.end_time:g}>"
+        )
+
+    @cached_property
+    def _reaction_rows(self) -> Ints:
+        return np.flatnonzero((self.causes != NO_CAUSE) & (self.causes < len(self.reactions)))
+
+    def _table(self, rows: Ints, **columns: Any) -> "pd.DataFrame":
+        import pandas as pd
+
+        taken = {*columns, *self.species}
+        names = []
+        for name in self.species:
+            while name in columns or (name != self.species[len(names)] and name in taken):
+                name += "_"
+            names.append(name)
+        states = pd.DataFrame(self.states[rows], columns=names, copy=False)
+        return pd.concat([pd.DataFrame(columns), states], axis=1)
