@@ -22,8 +22,9 @@ def whole(value: Any, name: str, least: int, most: int = MAX_COUNT) -> int:
     """An integer. A float such as 1e6 will do while it is exact."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputTypeError(f"{name} must be a whole number, got {brief(value)}")
-    exact = isinstance(value, numbers.Integral) or (float(value) % 1 == 0 and abs(value) <= 2**53)
-    number = int(value) if exact else None  # type: ignore[call-overload]
+    number = int(value) if isinstance(value, numbers.Integral) else None
+    if number is None and float(value).is_integer() and abs(float(value)) <= 2**53:
+        number = int(float(value))
     if number is None or not least <= number <= most:
         upper = {MAX_COUNT: "2^63 - 1", MAX_ID: "2^64 - 1"}.get(most, f"{most:,}")
         raise InputError(f"{name} must be a whole number from {least} to {upper}, got {value}")
@@ -39,10 +40,10 @@ def finite(value: Any, name: str) -> float:
 
 
 def check_times(times: Any, t_start: float) -> Floats:
-    sliceable = isinstance(times, Sequence) or getattr(times, "ndim", 0)
+    sliceable = isinstance(times, Sequence) or bool(getattr(times, "ndim", None))
     if sliceable and len(times[MAX_TIMES : MAX_TIMES + 1]):
         raise InputError(f"times has more than the limit of {MAX_TIMES:,} points")
-    values = as_numbers(times, "times").astype(np.float64)
+    values: Floats = as_numbers(times, "times").astype(np.float64)
     if values.ndim != 1 or not len(values):
         raise InputError(f"times must be a sequence such as range(101), got {brief(times)}")
     if not np.isfinite(values).all():

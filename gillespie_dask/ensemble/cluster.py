@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 import dask.config
 from distributed import Client, Future, KilledWorker, default_client
-from distributed.deploy import Cluster as Deployment
+from distributed.deploy.cluster import Cluster as Deployment
 
 from gillespie_dask.ensemble.progress import tell
 from gillespie_dask.ensemble.runners import OnDone

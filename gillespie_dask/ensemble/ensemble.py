@@ -163,7 +163,7 @@ def _run_in_memory(
         def on_done(shard: Shard, part: Results) -> None:
             if not in_place:
                 for target, values in zip(results.rows(*grid.span(shard)), part, strict=True):
-                    target[...] = values
+                    np.copyto(target, values)  # type: ignore[arg-type]
             count(grid.rows(shard))
 
         runner.run(Compute(work, grid, results if in_place else None), grid.shards(), on_done)

@@ -96,8 +96,8 @@ class _Gatherer:
 
     def _resolve(self, argument: str, name: str) -> str:
         network = self.network
-        allowed = {"parameters": network.parameters, "initial": network.species}.get(argument)
-        allowed = {**network.parameters, **network.species} if allowed is None else allowed
+        allowed = [*network.parameters] * (argument != "initial")
+        allowed += [*network.species] * (argument != "parameters")
         try:
             elements = resolve_names(network, [str(name)])
         except ModelError:

@@ -27,7 +27,8 @@ class Work:
     def __init__(self, spec: Spec, engine: str, banks: Banks | None = None) -> None:
         self.spec = spec
         self.engine_name = choose_engine(spec.model, spec.request.method, engine)
-        self._banks, self._engine = banks, None
+        self._banks = banks
+        self._engine: Engine | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:

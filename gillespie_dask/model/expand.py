@@ -177,6 +177,7 @@ class _Expander:
                     )
 
     def _reactions(self, value: Any, loops: tuple[Loop, ...]) -> Iterator[Reaction]:
+        rate: Any
         equation, rate = (value, None) if isinstance(value, str) else value
         left, right, written = parse_reaction(equation)
         if (rate is None) == (written is None):

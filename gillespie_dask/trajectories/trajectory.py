@@ -111,7 +111,7 @@ class Trajectory:
         import pandas as pd
 
         taken = {*columns, *self.species}
-        names = []
+        names: list[str] = []
         for name in self.species:
             while name in columns or (name != self.species[len(names)] and name in taken):
                 name += "_"

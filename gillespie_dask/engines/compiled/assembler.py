@@ -34,7 +34,8 @@ class Constants:
 class Assembler:
     def __init__(self, problem: Problem) -> None:
         self.constants = Constants(problem)
-        leaves = [*map(Name, problem.species), ONE, TIME, *map(Name, problem.parameters)]
+        leaves: list[Expr] = [*map(Name, problem.species), ONE, TIME]
+        leaves += map(Name, problem.parameters)
         self.registers: dict[Expr, int] = {leaf: place for place, leaf in enumerate(leaves)}
         self.template = [float(leaf == ONE) for leaf in leaves]
         self.code: list[Line] = []

@@ -127,7 +127,7 @@ class Lowered:
         assembler, one = self.assembler, self.assembler.registers[ONE]
         gates = [f for f in factors(propensity) if isinstance(f, Name)]
         gates = [gate for gate in gates if assembler.constants.holds(gate)]
-        gate = Call("and", tuple(gates)) if len(gates) > 1 else (*gates, ONE)[0]
+        gate: Expr = Call("and", tuple(gates)) if len(gates) > 1 else gates[0] if gates else ONE
         return assembler.constant(gate), one, one, 0.0, assembler.program(propensity)
 
     def _lower_events(self) -> None:

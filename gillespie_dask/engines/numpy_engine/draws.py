@@ -69,7 +69,7 @@ def _next_word(state: Words) -> Words:
 
 
 def uniform(state: Words) -> Floats:
-    return (_next_word(state) >> 11).view(np.int64) * 2.0**-53
+    return (_next_word(state) >> 11).view(np.int64) * np.float64(2.0**-53)
 
 
 def exponential(state: Words) -> Floats:

@@ -1,0 +1,37 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gillespie_dask as gd
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # One kernel cache for the whole run and its child processes, apart from the user's own.
+    os.environ.setdefault("GILLESPIE_DASK_CACHE", str(config.rootpath / ".pytest_cache/kernels"))
+    os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture(scope="session")
+def seir(examples):
+    return gd.load(examples / "seir.yaml")
+
+
+@pytest.fixture(params=["numpy", "compiled"])
+def engine(request):
+    return request.param
