@@ -11,6 +11,7 @@ from gillespie_dask.engines.contract import Floats, Results
 from gillespie_dask.ensemble.arguments import Ids, whole
 from gillespie_dask.ensemble.banks import Banks
 from gillespie_dask.ensemble.claim import Defaults, claim
+from gillespie_dask.ensemble.display import ensemble_card
 from gillespie_dask.ensemble.layout import bytes_per_path, in_memory, make_schema, versions
 from gillespie_dask.ensemble.plan import check_memory, plan_in_place, plan_shards
 from gillespie_dask.ensemble.progress import progress_bar
@@ -107,6 +108,12 @@ class Ensemble:
     @property
     def method(self) -> str:
         return self._spec.request.method
+
+    def __repr__(self) -> str:
+        return ensemble_card(self._spec).text()
+
+    def _repr_html_(self) -> str:
+        return ensemble_card(self._spec).html()
 
     def run(
         self,

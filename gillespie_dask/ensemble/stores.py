@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from gillespie_dask.ensemble.display import status_card
 from gillespie_dask.ensemble.runners import runner_for
 from gillespie_dask.ensemble.spec import seed_text
 from gillespie_dask.ensemble.stored import Stored
@@ -44,18 +45,11 @@ class Status:
     def complete(self) -> bool:
         return self.published == self.replicates and self.finished_shards == self.shards
 
-    def __str__(self) -> str:
-        sweep = " by ".join(f"{size:,} {dim}" for dim, size in self.sweep.items())
-        lines = [
-            f"{self.store}: {'complete' if self.complete else 'unfinished'}",
-            f"replicates  {self.published:,} of {self.replicates:,} readable",
-            *([f"sweep       {sweep}"] if sweep else []),
-            f"shards      {self.finished_shards:,} of {self.shards:,} done, "
-            f"{self.shard_size:,} paths each",
-            f"method      {self.method}",
-            f"seed        {self.seed}",
-        ]
-        return "\n  ".join(lines)
+    def __repr__(self) -> str:
+        return status_card(self).text()
+
+    def _repr_html_(self) -> str:
+        return status_card(self).html()
 
 
 def status(store: Location, *, storage_options: Options = None) -> Status:

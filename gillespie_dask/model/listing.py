@@ -1,13 +1,16 @@
 """A model's flat network as text."""
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from gillespie_dask.model.expression import Expr, Number, show
-from gillespie_dask.model.model import Model
 from gillespie_dask.model.network import Callback, Event, Initial, Parameter, Reaction, Steps
 
+if TYPE_CHECKING:
+    from gillespie_dask.model.model import Model
 
-def listing(model: Model) -> Iterator[str]:
+
+def listing(model: "Model") -> Iterator[str]:
     """The lines of every section that is not empty."""
     network, values = model.network, model.parameters
     sections = {

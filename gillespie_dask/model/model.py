@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.model.axes import Label
+from gillespie_dask.model.display import model_card
 from gillespie_dask.model.expand import expand
 from gillespie_dask.model.expression import TIME
 from gillespie_dask.model.network import Network, Timed
@@ -81,6 +82,12 @@ class Model:
         """The keywords as JSON data. A callable leaves only a note of where it stood."""
         data: dict[str, Any] = json.loads(json.dumps(self._spec, default=_describe_callable))
         return data
+
+    def __repr__(self) -> str:
+        return model_card(self).text()
+
+    def _repr_html_(self) -> str:
+        return model_card(self).html()
 
     def __eq__(self, other: object) -> bool:
         # Order is part of a model, and dicts compare without it.
