@@ -1,1 +1,173 @@
-"""Registers `ds.gillespie`."""
+"""Registers `ds.gillespie`. This is imported along with xarray, so the work is imported late."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from gillespie_dask.analysis.names import Catalogue, Quantity
+    from gillespie_dask.analysis.selection import Name, Names, Total
+
+QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
+
+
+@xr.register_dataset_accessor("gillespie")  # type: ignore[no-untyped-call]
+class Gillespie:
+    """Names, summaries and plots of an ensemble's results, in bounded memory.
+
+    A name is a recorded species, reaction or definition, an element such as `I[child]`,
+    `peak(I)`, `peak_time(I)`, or a variable such as `end_time`. A DataArray along "replicate"
+    can stand in for one. `total` sums each replicate over some axes first, or over all if True.
+
+    The plots take `hue`, `col` and `row`, each a swept dim, an axis or "name", and `ax` for a
+    single panel. They return the Figure.
+    """
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self._dataset = dataset
+
+    def __getitem__(self, name: str) -> xr.DataArray:
+        """A name's values, with its axes as dims. Nothing is read from a store yet."""
+        return self.total(name, False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._catalogue.everything())
+
+    def __repr__(self) -> str:
+        from gillespie_dask.model.display import Card, one_line
+
+        return Card("Results", {"names": one_line([*self])}).text()
+
+    def total(self, name: str, over: "Total" = True) -> xr.DataArray:
+        """A name summed over some axes, by default all. An unknown term leaves it unknown."""
+        from gillespie_dask.analysis.selection import values_of
+
+        quantity = self._find([name], over)[0]
+        return values_of(quantity, quantity.source)
+
+    def summary(
+        self, names: "Names" = None, *, total: "Total" = False, quantiles: ArrayLike = QUANTILES
+    ) -> xr.Dataset:
+        """`mean`, `std`, `sem`, `min`, `max`, exact `quantiles`, and the `replicates` behind them.
+
+        One name keeps its axes as dims. Several, or by default all, lie along the dim `name`.
+        """
+        from gillespie_dask.analysis.summary import summarise, summarise_flat
+
+        quantities = self._find(names, total)
+        if isinstance(names, str | xr.DataArray):
+            return summarise(quantities, quantiles)[0]
+        return summarise_flat(quantities, quantiles)
+
+    def distribution(
+        self,
+        name: "Name",
+        *,
+        time: float | None = None,
+        total: "Total" = False,
+        bins: ArrayLike | None = None,
+    ) -> xr.Dataset:
+        """The `probability` and `frequency` of each `value` at an output time, by default the last.
+
+        `bins` is their number or their edges. By default whole numbers get one each, if they span
+        at most 1,000; anything else gets 50.
+        """
+        from gillespie_dask.analysis.distribution import distribution
+
+        return distribution(self._find([name], total)[0], time, bins)
+
+    def extinction(
+        self,
+        names: "Names" = None,
+        *,
+        total: "Total" = True,
+        times: ArrayLike | None = None,
+        confidence: float = 0.95,
+    ) -> xr.Dataset:
+        """The `probability`, from `lower` to `upper`, that the names' sum has reached zero.
+
+        With no names it is that of absorption, from the exact `end_time`. A replicate that is
+        stopped or truncated first is censored.
+        """
+        from gillespie_dask.analysis.passage import extinction
+
+        quantities = None if names is None else self._find(names, total)
+        return extinction(self._catalogue, quantities, times, confidence)
+
+    def first_passage(
+        self,
+        names: "Names" = None,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        total: "Total" = False,
+        times: ArrayLike | None = None,
+        confidence: float = 0.95,
+    ) -> xr.Dataset:
+        """The `probability`, from `lower` to `upper`, that `stop_when` has been met by each time.
+
+        With names and a level, it is that their sum has been seen at or beyond the level. That
+        misses an excursion between two output times, unless it is also the ensemble's `stop_when`.
+        """
+        from gillespie_dask.analysis.passage import first_passage
+
+        quantities = None if names is None else self._find(names, total)
+        return first_passage(self._catalogue, quantities, at_least, at_most, times, confidence)
+
+    def plot(
+        self,
+        names: "Names" = None,
+        *,
+        total: "Total" = False,
+        bands: Sequence[float] = (0.5, 0.95),
+        paths: int = 3,
+        **layout: Any,
+    ) -> "Figure":
+        """A fan chart: the median, central `bands` of the replicates, and the first few `paths`."""
+        from gillespie_dask.analysis.plots import plot_fan
+
+        names = (self._catalogue.recorded("counts") or None) if names is None else names
+        return plot_fan(self._find(names, total), bands, paths, layout)
+
+    def plot_distribution(
+        self,
+        name: "Name",
+        *,
+        time: float | None = None,
+        total: "Total" = False,
+        bins: ArrayLike | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw `distribution`."""
+        from gillespie_dask.analysis.plots import plot_distribution
+
+        return plot_distribution(self._find([name], total)[0], time, bins, layout)
+
+    def plot_extinction(self, names: "Names" = None, **options: Any) -> "Figure":
+        """Draw `extinction`, whose arguments it takes."""
+        from gillespie_dask.analysis.plots import plot_passage, take_layout
+
+        layout = take_layout(options)
+        return plot_passage(self.extinction(names, **options), layout)
+
+    def plot_first_passage(self, names: "Names" = None, **options: Any) -> "Figure":
+        """Draw `first_passage`, whose arguments it takes."""
+        from gillespie_dask.analysis.plots import plot_passage, take_layout
+
+        layout = take_layout(options)
+        return plot_passage(self.first_passage(names, **options), layout)
+
+    @property
+    def _catalogue(self) -> "Catalogue":
+        from gillespie_dask.analysis.names import Catalogue
+
+        return Catalogue(self._dataset)
+
+    def _find(self, names: "Names", total: "Total") -> "list[Quantity]":
+        from gillespie_dask.analysis.selection import find
+
+        return find(self._catalogue, names, total)

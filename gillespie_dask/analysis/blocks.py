@@ -1,0 +1,128 @@
+"""Reduces arrays over their replicates, block by block, wherever Dask runs."""
+
+import itertools
+import math
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from dask.array.core import normalize_chunks, slices_from_chunks
+from dask.base import compute as dask_compute
+from dask.delayed import delayed
+from numpy.typing import NDArray
+
+from gillespie_dask.engines.contract import Ints
+from gillespie_dask.store.arrays import REPLICATE
+
+T = TypeVar("T")
+
+BLOCK_BYTES = 16 * 2**20
+_MERGE_BYTES = 64 * 2**20  # of partial results that wait for one merge
+_LOCAL = "local-values"
+
+
+def in_blocks(array: xr.DataArray) -> xr.DataArray:
+    """The array under Dask. Unlike `.chunk()`, this neither copies nor hashes its values."""
+    if array.chunks is not None:
+        return array
+    outer = array.dims[: array.dims.index(REPLICATE) + 1]
+    chunks: Any = [array.sizes[dim] for dim in array.dims]
+    for place in range(len(outer)):
+        rest = math.prod(chunks) // chunks[place] * array.dtype.itemsize
+        chunks[place] = min(chunks[place], max(1, BLOCK_BYTES // rest))
+    chunks, name = normalize_chunks(tuple(chunks), array.shape), f"{_LOCAL}-{uuid.uuid4().hex}"
+    keys = itertools.product([name], *(range(len(sizes)) for sizes in chunks))
+    tasks = ((partial(_read, array.variable, part),) for part in slices_from_chunks(chunks))
+    graph = dict(zip(keys, tasks, strict=True))
+    return array.copy(deep=False, data=da.Array(graph, name, chunks, array.dtype))
+
+
+def compute(*collections: Any) -> tuple[Any, ...]:
+    """On the active client, unless the values are in this process and would have to be sent."""
+    results: tuple[Any, ...] = dask_compute(*collections, scheduler=_scheduler(*collections))
+    return results
+
+
+def fold(
+    values: da.Array,
+    reduce: Callable[[NDArray[Any]], T],
+    merge: Callable[..., T],
+    result_bytes: int,
+) -> T:
+    """Reduce each (replicate, cell) block, and merge the results in a tree."""
+    row_bytes = int(values.nbytes) // len(values)
+    rows = _merged(values.chunks[0], BLOCK_BYTES // row_bytes)
+    blocks = values.rechunk((rows, *values.shape[1:])).to_delayed().ravel()
+    # As one node of the graph, the function and its tables are sent to a cluster only once.
+    function = delayed(partial(_apply, reduce), traverse=False)
+    parts = [delayed(_call)(function, block) for block in blocks]
+    width = min(16, max(2, _MERGE_BYTES // result_bytes))
+    while len(parts) > 1:
+        parts = [delayed(merge)(*parts[n : n + width]) for n in range(0, len(parts), width)]
+    result: T = parts[0].compute(scheduler=_scheduler(values))
+    return result
+
+
+def tiles(values: da.Array, most_cells: int) -> Iterator[tuple[slice, ...]]:
+    """Cuts all dims but the first along their chunks, and further to at most so many cells."""
+    longest = [max(sizes) for sizes in values.chunks[1:]]
+    for place in range(len(longest)):
+        longest[place] = min(
+            longest[place], max(1, most_cells * longest[place] // math.prod(longest))
+        )
+    cuts = [
+        tuple(min(step, size - start) for size in sizes for start in range(0, size, step))
+        for sizes, step in zip(values.chunks[1:], longest, strict=True)
+    ]
+    yield from slices_from_chunks(cuts)
+
+
+def tally(codes: xr.DataArray, kinds: int, dim: str) -> xr.DataArray:
+    """How many replicates have each code from 0 to `kinds` - 1, along a new last dim."""
+    codes = codes.transpose(REPLICATE, ...)
+    values = codes.data
+    counts = values.map_blocks(
+        partial(_count_codes, kinds=kinds),
+        new_axis=values.ndim,
+        chunks=((1,) * values.numblocks[0], *values.chunks[1:], (kinds,)),
+        meta=np.empty((0,) * (values.ndim + 1), np.int64),
+    )
+    return xr.DataArray(compute(counts.sum(0))[0], codes.coords, (*codes.dims[1:], dim))
+
+
+def _scheduler(*collections: Any) -> str | None:
+    layers = (layer for item in collections for layer in item.__dask_graph__().layers)
+    return "threads" if any(str(layer).startswith(_LOCAL) for layer in layers) else None
+
+
+def _read(variable: xr.Variable, part: tuple[slice, ...]) -> NDArray[Any]:
+    return variable[part].to_numpy()
+
+
+def _call(function: Callable[[NDArray[Any]], T], block: NDArray[Any]) -> T:
+    return function(block)
+
+
+def _apply(reduce: Callable[[NDArray[Any]], T], block: NDArray[Any]) -> T:
+    return reduce(np.ascontiguousarray(block).reshape(len(block), -1))
+
+
+def _merged(sizes: tuple[int, ...], most: int) -> tuple[int, ...]:
+    """Joins neighbouring chunks, and splits none."""
+    merged = [sizes[0]]
+    for size in sizes[1:]:
+        if merged[-1] + size <= most:
+            merged[-1] += size
+        else:
+            merged.append(size)
+    return tuple(merged)
+
+
+def _count_codes(block: Ints, kinds: int) -> Ints:
+    cells = math.prod(block.shape[1:])
+    bins = block.reshape(len(block), cells) + np.arange(cells) * kinds
+    return np.bincount(bins.ravel(), minlength=cells * kinds).reshape(1, *block.shape[1:], kinds)

@@ -1,0 +1,92 @@
+"""The distribution over the replicates at one time."""
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from gillespie_dask.analysis.blocks import compute, tally
+from gillespie_dask.analysis.names import Quantity
+from gillespie_dask.analysis.selection import make_room, replicates_of, time_places, values_of
+from gillespie_dask.engines.contract import Ints
+from gillespie_dask.ensemble.arguments import as_numbers, whole
+from gillespie_dask.errors import InputError, brief
+
+MOST_SINGLE_VALUES = 1000
+_DEFAULT_BINS = 50
+_MOST_BINS = 10**6
+_OWN_NAMES = ("value", "upper", "probability", "frequency", "replicates")
+
+
+def distribution(quantity: Quantity, time: float | None, bins: ArrayLike | None) -> xr.Dataset:
+    source = quantity.source
+    if "time" in source.coords:
+        place = -1 if time is None else time_places(source["time"], [time])[0]
+        source = source.isel(time=place, missing_dims="ignore")
+    elif time is not None:
+        raise InputError(f"{quantity.name} does not vary with time")
+    source = replicates_of(quantity._replace(source=source))
+    array = make_room(values_of(quantity, source), _OWN_NAMES)
+    array = array.astype(np.int64 if np.can_cast(array.dtype, np.int64) else np.float64)
+    if np.ndim(bins):  # type: ignore[arg-type]
+        edges, closed = _given_edges(bins), True
+    else:
+        number = None if bins is None else whole(bins, "bins", 1, _MOST_BINS)
+        edges, closed = _fitted_edges(array.data, number, quantity.name)
+    size = len(edges) - 1
+    codes = array.data.map_blocks(partial(_codes, edges=edges, closed=closed), dtype=np.int64)
+    counts = tally(array.copy(deep=False, data=codes), size + 2, "value")
+    frequency, known = counts[..., :size], counts[..., :-1].sum("value")
+    return xr.Dataset(
+        {
+            "probability": frequency / known.where(known > 0),
+            "frequency": frequency,
+            "replicates": known,
+        },
+        {"value": edges[:-1], "upper": ("value", edges[1:])},
+    )
+
+
+def _given_edges(bins: Any) -> NDArray[Any]:
+    edges: NDArray[Any] = as_numbers(bins, "bins")
+    if edges.ndim != 1 or len(edges) < 2 or not (edges[1:] > edges[:-1]).all():
+        raise InputError(f"bins must be a number or increasing edges, got {brief(bins)}")
+    return edges
+
+
+def _fitted_edges(values: da.Array, number: int | None, name: str) -> tuple[NDArray[Any], bool]:
+    """The edges, and whether the last belongs to its bin. Whole numbers get whole widths."""
+    extents = values.map_blocks(
+        _extent, chunks=(1,) * (values.ndim - 1) + (3,), meta=np.empty((0,) * values.ndim, object)
+    )
+    lows, highs, wholes = compute(extents)[0].reshape(-1, 3).T
+    low, high = min(lows), max(highs)
+    if low > high:
+        raise InputError(f"no replicate has a value of {name} there")
+    if all(wholes) and max(-low, high) < 2**62:
+        low, span = int(low), int(high) - int(low) + 1
+        number = number or (span if span <= MOST_SINGLE_VALUES else _DEFAULT_BINS)
+        width = -(-span // number)
+        return low + width * np.arange(-(-span // width) + 1), False
+    if low == high:
+        return np.array([low, max(low + 1.0, np.nextafter(low, np.inf))]), True
+    return np.unique(np.linspace(float(low), float(high), (number or _DEFAULT_BINS) + 1)), True
+
+
+def _extent(block: NDArray[Any]) -> NDArray[Any]:
+    """The least and the greatest finite value, and whether all are whole."""
+    finite = block[np.isfinite(block)]
+    ends = (finite.min().item(), finite.max().item()) if len(finite) else (np.inf, -np.inf)
+    extent = np.array([*ends, (finite % 1 == 0).all()], object)
+    return extent.reshape((1,) * (block.ndim - 1) + (3,))
+
+
+def _codes(block: NDArray[Any], edges: NDArray[Any], closed: bool) -> Ints:
+    """The bin of each value; one past the last if it has none, and two past if it is unknown."""
+    size = len(edges) - 1
+    codes = edges.searchsorted(block, side="right") - 1
+    codes = np.where(closed & (block == edges[-1]), size - 1, np.where(codes < 0, size, codes))
+    return np.where(np.isnan(block), size + 1, codes)

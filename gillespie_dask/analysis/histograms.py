@@ -1,0 +1,161 @@
+"""Exact order statistics in bounded memory, from histograms that merge across blocks.
+
+A bin keeps its count and its least and greatest value. A rank is settled once it is the first or
+the last of its bin, or the bin holds a single value. Counts with a modest range get a bin for
+each value, and take one pass. Any other rank gets finer bins between those two values in a
+further pass, until it is settled.
+"""
+
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import dask.array as da
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.analysis.blocks import compute, fold
+from gillespie_dask.analysis.kernels import compiled_moments, fill_bins
+from gillespie_dask.analysis.moments import Moments, merge_moments
+from gillespie_dask.engines.contract import Floats, Ints
+
+MOST_BINS = 2**20
+_MOST_IN_A_WINDOW = 2**14
+_BIN_BYTES = 24
+_PILOT_ROWS = 1024
+_SIGN = np.uint64(2**63)
+
+
+class Windows(NamedTuple):
+    """Each spreads the values of one cell that lie within its limits over a run of bins."""
+
+    cells: Ints
+    limits: NDArray[Any]  # (window, 2)
+    origins: NDArray[Any]  # the first bin also takes what is less, and the last what is more
+    scales: Floats  # bins for each unit
+    starts: Ints  # (window + 1,)
+
+
+class Histogram(NamedTuple):
+    counts: Ints
+    extremes: NDArray[Any]  # (bin, 2)
+
+
+class Survey(NamedTuple):
+    """What the first pass finds."""
+
+    moments: Moments
+    histogram: Histogram
+
+
+def survey(values: da.Array) -> Survey:
+    """`values` is int64 or float64, with the replicates first. All other dims are flattened."""
+    pilot = compute(values[:_PILOT_ROWS])[0]
+    windows = _first_windows(pilot.reshape(len(pilot), -1))
+    return fold(values, partial(_survey, windows), _merge_surveys, _size(windows))
+
+
+def order_statistics(values: da.Array, first: Survey, ranks: Ints) -> NDArray[Any]:
+    """The values at (cell, rank) in ascending order. A cell without any gets its `low`."""
+    known, found = first.moments.known, np.repeat(first.moments.low, ranks.shape[1])
+    open_ = np.flatnonzero(np.repeat(known > 0, ranks.shape[1]))
+    cells = open_ // ranks.shape[1]
+    histogram = first.histogram._replace(extremes=_to_keys(first.histogram.extremes))
+    places = (known.cumsum() - known)[cells] + ranks.ravel()[open_]
+    while True:
+        ends = histogram.counts.cumsum()
+        bins = ends.searchsorted(places, side="right")
+        counts, (least, most) = histogram.counts[bins], histogram.extremes[bins].T
+        within = places - (ends[bins] - counts)
+        settled = (least == most) | (within == 0) | (within == counts - 1)
+        found[open_[settled]] = _from_keys(np.where(within, most, least)[settled], found.dtype)
+        if settled.all():
+            return found.reshape(ranks.shape)
+        open_, cells, bins, within = (part[~settled] for part in (open_, cells, bins, within))
+        bins, firsts, window_of = np.unique(bins, return_index=True, return_inverse=True)
+        counts = histogram.counts[bins]
+        windows = _finer_windows(cells[firsts], histogram.extremes[bins], counts)
+        places = (counts.cumsum() - counts)[window_of] + within
+        histogram = fold(values, partial(_bin_keys, windows), _merge_histograms, _size(windows))
+
+
+def _first_windows(pilot: NDArray[Any]) -> Windows:
+    """Bins over the range of a sample and a margin. A poor guess only costs another pass."""
+    finite = np.where(np.isfinite(pilot), pilot, np.nan) if pilot.dtype.kind == "f" else pilot
+    low, high = (np.nan_to_num(extreme.reduce(finite)) for extreme in (np.fmin, np.fmax))
+    whole = (np.isnan(finite) | (finite == np.floor(finite))).all(0)
+    with np.errstate(over="ignore"):
+        span = np.minimum((high - low).astype(np.float64), 1e300)
+    margin = np.where(whole, span // 4 + 4, span / 4)
+    origins = low - np.minimum(margin, np.maximum(low, 0)).astype(pilot.dtype)
+    width = np.maximum((low - origins) + span + margin + whole, 1e-300)
+    sizes = _share_out(np.where(whole, width, np.inf))
+    limits = np.tile(_range_of(pilot.dtype), (len(low), 1))
+    return Windows(np.arange(len(low)), limits, origins, sizes / width, _starts(sizes))
+
+
+def _finer_windows(cells: Ints, limits: NDArray[np.uint64], counts: Ints) -> Windows:
+    width = (limits[:, 1] - limits[:, 0]).astype(np.float64) + 1
+    sizes = _share_out(np.minimum(width, 16 * counts))
+    return Windows(cells, limits, limits[:, 0].copy(), sizes / width, _starts(sizes))
+
+
+def _share_out(wishes: Floats) -> Ints:
+    """The bins that each window wishes for, but with the greediest cut to fit the whole."""
+    most = _MOST_IN_A_WINDOW
+    while most > 2 and np.minimum(wishes, most).sum() > MOST_BINS:
+        most = most * 3 // 4
+    return wishes.clip(2, most).astype(np.int64)
+
+
+def _starts(sizes: Ints) -> Ints:
+    return np.concatenate([[0], sizes.cumsum()])
+
+
+def _size(windows: Windows) -> int:
+    return int(windows.starts[-1]) * _BIN_BYTES
+
+
+def _range_of(dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.kind == "f":
+        return np.array([-np.inf, np.inf])
+    return np.array([np.iinfo(dtype).min, np.iinfo(dtype).max], dtype)
+
+
+def _to_keys(values: NDArray[Any]) -> NDArray[np.uint64]:
+    """Integers in the same order. Bins over these settle any float in a few passes."""
+    bits: NDArray[np.uint64] = (values + 0).view(np.uint64)  # the sum turns -0.0 into 0.0
+    return (
+        np.where(bits >= _SIGN, ~bits, bits ^ _SIGN) if values.dtype.kind == "f" else bits ^ _SIGN
+    )
+
+
+def _from_keys(keys: NDArray[np.uint64], dtype: np.dtype[Any]) -> NDArray[Any]:
+    bits = np.where(keys >= _SIGN, keys ^ _SIGN, ~keys) if dtype.kind == "f" else keys ^ _SIGN
+    return bits.view(dtype)
+
+
+def _bin(windows: Windows, block: NDArray[Any]) -> Histogram:
+    size = windows.starts[-1]
+    extremes = np.tile(_range_of(block.dtype)[::-1], (size, 1))
+    histogram = Histogram(np.zeros(size, np.int64), extremes)
+    fill_bins(block, *windows, *histogram)
+    return histogram
+
+
+def _bin_keys(windows: Windows, block: NDArray[Any]) -> Histogram:
+    return _bin(windows, _to_keys(block))
+
+
+def _survey(windows: Windows, block: NDArray[Any]) -> Survey:
+    return Survey(compiled_moments(block), _bin(windows, block))
+
+
+def _merge_histograms(*parts: Histogram) -> Histogram:
+    least = reduce(np.minimum, (part.extremes[:, 0] for part in parts))
+    most = reduce(np.maximum, (part.extremes[:, 1] for part in parts))
+    return Histogram(reduce(np.add, (part.counts for part in parts)), np.stack([least, most], 1))
+
+
+def _merge_surveys(*parts: Survey) -> Survey:
+    moments, histograms = zip(*parts, strict=True)
+    return Survey(merge_moments([*moments]), _merge_histograms(*histograms))

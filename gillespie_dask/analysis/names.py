@@ -1,0 +1,171 @@
+"""Finds a name among a dataset's variables, with the axes that it has in the model."""
+
+import itertools
+import json
+import re
+from collections.abc import Container, Hashable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from gillespie_dask.engines.contract import Ints
+from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, brief, suggest
+from gillespie_dask.model.axes import Axes, Label, dim_names, element_name
+from gillespie_dask.store.arrays import REPLICATE
+
+NOT_RECORDED = -1
+SERIES = {"counts": "species", "firings": "reaction", "derived": "definition"}
+PEAKS = {"peak": "tracked", "peak_time": "tracked"}
+
+_PEAK_NAME = re.compile(r"(peak|peak_time)\((.+)\)")
+
+
+class Quantity(NamedTuple):
+    """Where the elements of a name lie along the last dim of a variable."""
+
+    name: str
+    source: xr.DataArray
+    axes: dict[str, list[Label]]
+    members: Ints  # (element, term): the places that add up to each element, in row-major order
+    labels: list[str]  # of the elements
+
+    @property
+    def dims(self) -> tuple[Hashable, ...]:
+        """All but the axes."""
+        return self.source.dims[:-1]
+
+
+class Catalogue:
+    """The names that a dataset answers to."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self.dataset = dataset
+        stored = json.loads(dataset.attrs.get("axes", '{"labels": {}, "arrays": {}}'))
+        self.axes = Axes(
+            {axis: tuple(labels) for axis, labels in stored["labels"].items()},
+            {name: tuple(axes) for name, axes in stored["arrays"].items()},
+        )
+
+    def recorded(self, *variables: str) -> list[str]:
+        """The names in these variables, with an array's in place of its elements'."""
+        names = (
+            _spelled(variable, self._array_of(element))
+            for variable in variables
+            for element in self._places.get(variable, ())
+        )
+        return list(dict.fromkeys(names))
+
+    def everything(self) -> list[str]:
+        ends = [name for name in ("event_count", "end_time") if name in self.dataset]
+        return [*self.recorded(*SERIES, *PEAKS), *ends]
+
+    def find(self, name: str | xr.DataArray, total: list[str] | None) -> Quantity:
+        """`total` lists the axes to sum over, where the name has them; None is all."""
+        if isinstance(name, xr.DataArray):
+            if total is None or not set(total).isdisjoint(name.dims):
+                raise InputError(
+                    "total= needs a name; sum a DataArray with .sum(..., skipna=False)"
+                )
+            return _whole(str(name.name or "value"), name)
+        if not isinstance(name, str):
+            raise InputTypeError(f"expected a name or a DataArray, got {brief(name)}")
+        peak = _PEAK_NAME.fullmatch(name)
+        variables, inner = ([peak[1]], peak[2]) if peak else ([*SERIES], name)
+        if inner.endswith("]") and not any(inner in self._places.get(v, ()) for v in variables):
+            inner = re.sub(r"""["']?\s*([\[,\]])\s*["']?""", r"\1", inner)
+        elements = self.axes.elements(inner)
+        for variable in variables:
+            places = self._places.get(variable, {})
+            found = np.array([places.get(element, NOT_RECORDED) for element in elements])
+            if (found != NOT_RECORDED).any():
+                return self._quantity(variable, inner, found, total)
+        if name in self.dataset.variables and name not in self.dataset.dims:
+            return _whole(name, self.dataset[name])
+        elements = [element for places in self._places.values() for element in places]
+        choices = [*self.everything(), *(e for e in elements if "[" in inner and "[" in e)]
+        raise UnknownNameError(f"{brief(name)} is not recorded{suggest(name, choices)}")
+
+    @cached_property
+    def _places(self) -> dict[str, dict[str, int]]:
+        return {
+            variable: {
+                str(element): place
+                for place, element in enumerate(np.atleast_1d(self.dataset[dim].to_numpy()))
+            }
+            for variable, dim in (SERIES | PEAKS).items()
+            if variable in self.dataset and dim in self.dataset.coords
+        }
+
+    @cached_property
+    def _sources(self) -> dict[str, xr.DataArray]:
+        sources = {}
+        for variable in self._places:
+            array, dim = self.dataset[variable], (SERIES | PEAKS)[variable]
+            array = array if dim in array.dims else array.expand_dims(dim)
+            sources[variable] = array.transpose(..., dim)
+        return sources
+
+    def _array_of(self, element: str) -> str:
+        array = element.partition("[")[0]
+        return array if array in self.axes.arrays else element
+
+    def _quantity(self, variable: str, name: str, found: Ints, total: list[str] | None) -> Quantity:
+        source, axes = self._sources[variable], self.axes.arrays.get(name, ())
+        dims = dim_names(axes)
+        summed = [n for n, dim in enumerate(dims) if total is None or dim in total]
+        if summed and variable in PEAKS:
+            raise InputError(
+                f"the peaks of {name} do not add up to the peak of its total; "
+                f"give peaks= a definition that is the total"
+            )
+        found = found.reshape([len(self.axes.labels[axis]) for axis in axes])
+        kept: dict[str, list[Label]] = {}
+        for n, (dim, axis) in enumerate(zip(dims, axes, strict=True)):
+            if n not in summed:
+                others = tuple(m for m in range(len(dims)) if m != n)
+                present = np.flatnonzero((found != NOT_RECORDED).any(others))
+                found = found.take(present, n)
+                labels = [self.axes.labels[axis][place] for place in present]
+                kept[unused(dim, (*source.dims[:-1], REPLICATE, *kept))] = labels
+        if summed and (found == NOT_RECORDED).any():
+            raise InputError(
+                f"only a part of {name} is recorded, so its total is unknown; to add up that part, "
+                f"use ds.gillespie[{name!r}].sum(...)"
+            )
+        found = np.moveaxis(found, summed, range(-len(summed), 0))
+        elements = [_element(name, [*row], summed) for row in itertools.product(*kept.values())]
+        return Quantity(
+            _spelled(variable, name),
+            source,
+            kept,
+            found.reshape(len(elements), -1),
+            [_spelled(variable, element) for element in elements],
+        )
+
+
+def unused(name: str, taken: Container[Hashable]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _element(name: str, labels: list[Label], summed: list[int]) -> str:
+    """`I[*,north]` is the total over the first axis, and `I` that over all."""
+    if not labels:
+        return name
+    for place in summed:
+        labels.insert(place, "*")
+    return element_name(name, labels)
+
+
+def _spelled(variable: str, name: str) -> str:
+    return f"{variable}({name})" if variable in PEAKS else name
+
+
+def _whole(name: str, array: xr.DataArray) -> Quantity:
+    if array.dtype.kind not in "biuf":
+        raise InputTypeError(f"{name} holds {array.dtype}, not numbers")
+    source = array.expand_dims(unused("element", array.coords), -1)
+    return Quantity(name, source, {}, np.zeros((1, 1), np.int64), [name])

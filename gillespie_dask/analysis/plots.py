@@ -1,0 +1,172 @@
+"""Fan charts, distributions and probabilities over time. Each says how many replicates it shows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from gillespie_dask.analysis.blocks import compute
+from gillespie_dask.analysis.distribution import distribution
+from gillespie_dask.analysis.facets import LAYOUT, Curve, Facets
+from gillespie_dask.analysis.names import Quantity
+from gillespie_dask.analysis.selection import make_room, replicates_by_source, values_of
+from gillespie_dask.analysis.summary import NAME, summarise
+from gillespie_dask.ensemble.arguments import as_numbers, whole
+from gillespie_dask.errors import InputError, brief
+from gillespie_dask.model.display import counted
+from gillespie_dask.store.arrays import REPLICATE
+
+_MEANINGS = {"counts": "count", "firings": "firings per interval"}
+_MOST_PATHS = 1000
+
+
+def take_layout(options: dict[str, Any]) -> dict[str, Any]:
+    return {option: options.pop(option) for option in LAYOUT if option in options}
+
+
+def plot_fan(
+    quantities: Sequence[Quantity], bands: ArrayLike, paths: int, layout: Mapping[str, Any]
+) -> Figure:
+    widths = np.unique(as_numbers(bands, "bands"))
+    if not ((widths > 0) & (widths <= 1)).all():
+        raise InputError(f"bands must lie above 0 and up to 1, got {brief(bands)}")
+    paths = whole(paths, "paths", 0, _MOST_PATHS)
+    for quantity in quantities:
+        if quantity.source.sizes.get("time", 0) < 2:
+            raise InputError(
+                f"a fan chart needs {quantity.name} at two times or more; plot its distribution"
+            )
+    several = len(quantities) > 1
+    dims: dict[str, Sequence[Any]] = {NAME: [q.name for q in quantities]} if several else {}
+    sources = replicates_by_source(quantities)
+    lazy = [make_room(values_of(q, sources[id(q.source)]), [NAME]) for q in quantities]
+    dims |= _labels(lazy, REPLICATE, "time")
+    facets = Facets(dims, layout, NAME if several else None)
+    levels = [0.5, *(1 - widths) / 2, *(1 + widths) / 2]
+    summaries = summarise(quantities, levels)
+    samples = compute(*(array.isel({REPLICATE: slice(paths)}) for array in lazy))
+
+    thinning = any((s["replicates"].diff("time") != 0).any() for s in summaries)
+    twins: dict[Axes, Axes] = {}
+    for curve in facets.draw():
+        which = curve.at.get(NAME, 0)
+        sample = samples[which]
+        at = _places(sample, {d: dims[d][n] for d, n in curve.at.items() if d in sample.dims})
+        if at is None:  # this name is not recorded here
+            continue
+        # The summary may have renamed a dim, but keeps their order.
+        own = [dim for dim in sample.dims if dim != REPLICATE]
+        index = tuple(at.get(str(dim), slice(None)) for dim in own)
+        summary, is_firings = summaries[which], quantities[which].source.name == "firings"
+        _draw_fan(curve, summary["quantiles"][index], sample.isel(at), is_firings)
+        if thinning:
+            _draw_replicates(curve, summary["replicates"][index], twins)
+
+    shown = ", ".join(f"{100 * width:g}%" for width in widths)
+    note = f"Median{f' and central {shown}' if shown else ''} of {_how_many(summaries)}"
+    if drawn := samples[0].sizes[REPLICATE]:
+        note += f"; {counted(drawn, 'sample path')}"
+    keys: list[Artist] = [Line2D([], [], color="0.3", ls=":", label="replicates\nleft")] * thinning
+    return facets.finish("time", _meaning(quantities), note, keys)
+
+
+def plot_distribution(
+    quantity: Quantity, time: float | None, bins: ArrayLike | None, layout: Mapping[str, Any]
+) -> Figure:
+    result = distribution(quantity, time, bins)
+    facets = Facets(_labels([result["probability"]], "value"), layout)
+    edges = np.append(result["value"], result["upper"][-1])
+    label = quantity.name
+    if "time" in result.coords:
+        label += f" at time {result['time'].item():g}"
+    single = edges.dtype.kind == "i" and (np.diff(edges) == 1).all()
+    if edges.dtype.kind == "i" and edges[0] > 2**40:  # a float axis cannot tell these apart
+        label, edges = f"{label}, less {edges[0]}", edges - edges[0]
+    centred = edges - 0.5 * single
+    for ax, at, colour in facets.draw():
+        heights = result["probability"].isel(at).fillna(0)
+        ax.stairs(heights, centred, fill=True, color=colour, alpha=0.3, lw=0)
+        ax.stairs(heights, centred, color=colour)
+        if single:
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    y = "probability" if single else "probability per bin"
+    return facets.finish(label, y, f"From {_how_many([result])}")
+
+
+def plot_passage(result: xr.Dataset, layout: Mapping[str, Any]) -> Figure:
+    dims = _labels([result["probability"]], "time")
+    facets = Facets(dims, layout, next((dim for dim in dims if len(dims[dim]) <= 6), None))
+    for ax, at, colour in facets.draw():
+        own = result.isel(at)
+        ax.fill_between(own["time"], own["lower"], own["upper"], color=colour, alpha=0.25, lw=0)
+        ax.plot(own["time"], own["probability"], "-" if len(own["time"]) > 1 else "o", color=colour)
+        ax.margins(x=0)
+    replicates = counted(int((result["replicates"] + result["censored"]).max()), "replicate")
+    note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
+    if censored := int(result["censored"].max()):
+        note += f", of which up to {censored:,} are censored"
+    return facets.finish("time", "probability", note, title=result.attrs["event"])
+
+
+def _draw_fan(curve: Curve, quantiles: xr.DataArray, paths: xr.DataArray, firings: bool) -> None:
+    ax, _, colour = curve
+    times, (median, *ends) = quantiles["time"].to_numpy(), quantiles.to_numpy().T
+    for lower, upper in zip(ends[: len(ends) // 2], ends[len(ends) // 2 :], strict=True):
+        ax.fill_between(times, lower, upper, color=colour, alpha=0.18, lw=0)
+    # A count holds from its time on, but firings belong to the interval before theirs.
+    steps = "steps-pre" if firings else "steps-post"
+    for path in paths.transpose(REPLICATE, "time").to_numpy():
+        ax.plot(times, path, drawstyle=steps, color=colour, lw=0.6, alpha=0.65)
+    ax.plot(times, median, color=colour, lw=2)
+    ax.margins(x=0)
+
+
+def _draw_replicates(curve: Curve, replicates: xr.DataArray, twins: dict[Axes, Axes]) -> None:
+    if curve.ax not in twins:
+        twin = curve.ax.twinx()
+        twin.spines["top"].set_visible(False)
+        twin.tick_params(labelsize=8, colors="0.35")
+        if twins:
+            twin.sharey(next(iter(twins.values())))
+        twins[curve.ax] = twin
+    twins[curve.ax].plot(replicates["time"], replicates, ":", color=curve.colour, lw=1.2)
+    twins[curve.ax].update_datalim([(float(replicates["time"][0]), 0.0)])
+    twins[curve.ax].margins(x=0)
+
+
+def _labels(arrays: Iterable[xr.DataArray], *others: str) -> dict[str, Sequence[Any]]:
+    """The labels along each dim but the `others`, in the order in which they first appear."""
+    labels: dict[str, dict[Any, None]] = {}
+    for array in arrays:
+        for dim in array.dims:
+            if dim not in others:
+                labels.setdefault(str(dim), {}).update(dict.fromkeys(array[dim].values.tolist()))
+    return {dim: list(own) for dim, own in labels.items()}
+
+
+def _places(array: xr.DataArray, labels: Mapping[str, Any]) -> dict[str, int] | None:
+    own = {dim: array[dim].values.tolist() for dim in labels}
+    if any(label not in own[dim] for dim, label in labels.items()):
+        return None
+    return {dim: own[dim].index(label) for dim, label in labels.items()}
+
+
+def _how_many(results: Sequence[xr.Dataset]) -> str:
+    least = min(int(result["replicates"].min()) for result in results)
+    most = max(int(result["replicates"].max()) for result in results)
+    return counted(most, "replicate") if least == most else f"{least:,} to {most:,} replicates"
+
+
+def _meaning(quantities: Sequence[Quantity]) -> str:
+    kinds = {_MEANINGS.get(str(quantity.source.name), "value") for quantity in quantities}
+    kind = kinds.pop() if len(kinds) == 1 else "value"
+    if len(quantities) > 1:
+        return kind
+    return quantities[0].name + (" per interval" if kind == _MEANINGS["firings"] else "")

@@ -1,0 +1,128 @@
+"""Turns names into arrays, without reading them: picks elements, adds them up, restores axes."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from gillespie_dask.analysis.blocks import in_blocks
+from gillespie_dask.analysis.names import NOT_RECORDED, Catalogue, Quantity, unused
+from gillespie_dask.engines.contract import Ints
+from gillespie_dask.errors import CountOverflowError, InputError, UnknownNameError, suggest
+from gillespie_dask.model.schema import listed
+from gillespie_dask.store.arrays import REPLICATE
+
+Name: TypeAlias = str | xr.DataArray
+Names: TypeAlias = Name | Iterable[Name] | None
+Total: TypeAlias = bool | str | Iterable[str]
+
+
+def find(catalogue: Catalogue, names: Names, total: Total) -> list[Quantity]:
+    """With no names, all that is recorded over time, or else all that is recorded."""
+    if names is None:
+        names = catalogue.recorded("counts", "firings", "derived") or catalogue.everything()
+    wanted = [names] if isinstance(names, xr.DataArray) else listed(names)
+    if not wanted:
+        raise InputError("there is nothing to analyse: no name is given or recorded")
+    axes = None if total is True else [] if total is False else [*map(str, listed(total))]
+    if axes:
+        known = {dim: None for name in wanted for dim in catalogue.find(name, []).axes}
+        for axis in axes:
+            if axis not in known and not any(axis in getattr(name, "dims", ()) for name in wanted):
+                raise UnknownNameError(f"total: there is no axis {axis!r}{suggest(axis, known)}")
+    return [catalogue.find(name, axes) for name in wanted]
+
+
+def side_by_side(quantities: Sequence[Quantity], source: xr.DataArray) -> xr.DataArray:
+    """The elements of quantities that share a source, along its last dim."""
+    members = np.concatenate([quantity.members.ravel() for quantity in quantities])
+    terms = np.concatenate([np.full(len(q.members), q.members.shape[1]) for q in quantities])
+    dim = source.dims[-1]
+    source = source.drop_vars([name for name, c in source.coords.items() if dim in c.dims])
+    if len(terms) == len(members) and members[0] >= 0 and (np.diff(members) == 1).all():
+        return source.isel({dim: slice(members[0], members[-1] + 1)})
+    combined: xr.DataArray = xr.apply_ufunc(
+        partial(_add_up, members=members, terms=terms),
+        source,
+        input_core_dims=[[dim]],
+        output_core_dims=[[dim]],
+        exclude_dims={dim},
+        keep_attrs=True,
+        dask="parallelized",
+        output_dtypes=[float if NOT_RECORDED in members else source.dtype],
+        dask_gufunc_kwargs={"output_sizes": {dim: len(terms)}, "allow_rechunk": True},
+    )
+    return combined
+
+
+def with_axes(flat: xr.DataArray, quantity: Quantity) -> xr.DataArray:
+    """Unfolds the last dim, which holds the elements of the quantity."""
+    shape = [len(labels) for labels in quantity.axes.values()]
+    coords = {name: c.variable for name, c in flat.coords.items() if flat.dims[-1] not in c.dims}
+    return xr.DataArray(
+        flat.data.reshape(*flat.shape[:-1], *shape) if shape else flat.data[..., 0],
+        coords | quantity.axes,
+        (*flat.dims[:-1], *quantity.axes),
+        attrs=flat.attrs,
+    )
+
+
+def values_of(quantity: Quantity, source: xr.DataArray) -> xr.DataArray:
+    return with_axes(side_by_side([quantity], source), quantity).rename(quantity.name)
+
+
+def replicates_of(quantity: Quantity) -> xr.DataArray:
+    """The source, ready to be reduced over its replicates."""
+    source = quantity.source
+    if REPLICATE not in source.dims:
+        if REPLICATE not in source.coords:
+            raise InputError(f"{quantity.name} has no dim {REPLICATE!r} to analyse")
+        source = source.expand_dims(REPLICATE)
+    for dim in (dim for dim, size in source.sizes.items() if not size):
+        raise InputError(f"the dim {dim!r} of {quantity.name} is empty")
+    per_replicate = [name for name, c in source.coords.items() if REPLICATE in c.dims]
+    return in_blocks(source.drop_vars(per_replicate))
+
+
+def replicates_by_source(quantities: Sequence[Quantity]) -> dict[int, xr.DataArray]:
+    """The same for several quantities, by the `id` of their source."""
+    distinct = {id(quantity.source): quantity for quantity in quantities}
+    return {key: replicates_of(quantity) for key, quantity in distinct.items()}
+
+
+def make_room(array: xr.DataArray, names: Iterable[str]) -> xr.DataArray:
+    """Adds an underscore to a user's dim or coordinate whose name a result needs."""
+    for name in names:
+        if name in array.coords or name in array.dims:
+            array = array.rename({name: unused(name, (*array.coords, *array.dims))})
+    return array
+
+
+def time_places(times: xr.DataArray, wanted: Any) -> list[int]:
+    """Where these times stand among the output times."""
+    known, places = np.atleast_1d(times.to_numpy()), []
+    for time in listed(wanted):
+        if not isinstance(time, int | float | np.number):
+            raise InputError(f"a time must be a number, got {time!r}")
+        places.append(int(np.abs(known - time).argmin()))
+        if not np.isclose(known[places[-1]], time, rtol=1e-9, atol=0):
+            raise InputError(f"{time:g} is no output time; the nearest is {known[places[-1]]:.10g}")
+    return places
+
+
+def _add_up(block: NDArray[Any], members: Ints, terms: Ints) -> NDArray[Any]:
+    picked = block.take(members, -1)
+    if NOT_RECORDED in members:
+        picked = np.where(members == NOT_RECORDED, np.nan, picked)
+    if len(terms) == len(members):
+        return picked
+    starts = terms.cumsum() - terms
+    totals: NDArray[Any] = np.add.reduceat(picked, starts, -1)
+    if picked.dtype.kind == "i" and int(picked.max(initial=0)) * int(terms.max()) >= 2**63:
+        rounded = np.add.reduceat(picked, starts, -1, np.float64)
+        if (np.abs(rounded - totals) > 2**62).any():
+            raise CountOverflowError("a total is too large for int64")
+    return totals

@@ -1,0 +1,167 @@
+"""The mean, deviation and exact quantiles over the replicates."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike, NDArray
+
+from gillespie_dask.analysis.blocks import compute, tiles
+from gillespie_dask.analysis.moments import Moments, moments_of
+from gillespie_dask.analysis.names import Quantity
+from gillespie_dask.analysis.selection import make_room, replicates_of, side_by_side, with_axes
+from gillespie_dask.engines.contract import Floats, Ints
+from gillespie_dask.ensemble.arguments import as_numbers
+from gillespie_dask.errors import InputError, StoreError, brief
+from gillespie_dask.store.arrays import REPLICATE
+
+NAME = "name"
+SORT_BYTES = 32 * 2**20  # so much is gathered and sorted; more goes through histograms
+_MOST_CELLS = 2**14  # that share the bins of one pass
+_FIGURES = ("replicates", "mean", "std", "sem", "min", "max")
+
+
+def summarise(quantities: Sequence[Quantity], quantiles: ArrayLike) -> list[xr.Dataset]:
+    """For each quantity, with its axes."""
+    summaries = {}
+    for group, flat in _by_source(quantities, quantiles):
+        start = 0
+        for quantity in group:
+            own = flat.isel({NAME: slice(start, start + len(quantity.labels))})
+            start += len(quantity.labels)
+            taken = [*flat.variables, *flat.dims]
+            axes = {f"{d}_" if d in taken else d: labels for d, labels in quantity.axes.items()}
+            summaries[id(quantity)] = own.map(_with_axes, quantity=quantity._replace(axes=axes))
+    return [summaries[id(quantity)] for quantity in quantities]
+
+
+def summarise_flat(quantities: Sequence[Quantity], quantiles: ArrayLike) -> xr.Dataset:
+    """For all recorded elements of the quantities, along the dim `name`."""
+    first = quantities[0]
+    for other in quantities:
+        if set(other.dims) != set(first.dims):
+            raise InputError(f"{first.name} and {other.name} differ in dims; summarise them apart")
+    labels = [
+        label
+        for quantity in quantities
+        for label, members in zip(quantity.labels, quantity.members, strict=True)
+        if members[0] >= 0
+    ]
+    if len(set(labels)) < len(labels):
+        raise InputError(f"a name is given twice in {brief([q.name for q in quantities])}")
+    parts = [flat for _, flat in _by_source(quantities, quantiles)]
+    joined = xr.concat(
+        parts, NAME, data_vars="all", coords="minimal", compat="override", join="exact"
+    )
+    places = {label: place for place, label in enumerate(joined[NAME].to_numpy())}
+    return joined.isel({NAME: [places[label] for label in labels]})
+
+
+def _with_axes(flat: xr.DataArray, quantity: Quantity) -> xr.DataArray:
+    array = with_axes(flat.transpose(..., NAME), quantity)
+    return array.transpose(..., "quantile", missing_dims="ignore")
+
+
+def _by_source(
+    quantities: Sequence[Quantity], quantiles: ArrayLike
+) -> list[tuple[list[Quantity], xr.Dataset]]:
+    """Names in one variable are summarised together, so that it is read once."""
+    levels = np.atleast_1d(as_numbers(quantiles, "quantiles")).astype(np.float64)
+    if levels.ndim != 1 or not ((levels >= 0) & (levels <= 1)).all():
+        raise InputError(f"quantiles must lie from 0 to 1, got {brief(quantiles)}")
+    if len(np.unique(levels)) < len(levels):
+        raise InputError(f"a quantile is given twice in {brief(quantiles)}")
+    groups: dict[int, list[Quantity]] = {}
+    for quantity in quantities:
+        groups.setdefault(id(quantity.source), []).append(quantity)
+    results = []
+    for group in groups.values():
+        array = side_by_side(group, replicates_of(group[0]))
+        array = make_room(array, [*_FIGURES, NAME, "quantile", "quantiles"])
+        labels = np.array([label for quantity in group for label in quantity.labels], object)
+        array = array.rename({array.dims[-1]: NAME}).assign_coords({NAME: labels})
+        results.append((group, _describe(array, levels)))
+    return results
+
+
+def _describe(array: xr.DataArray, levels: Floats) -> xr.Dataset:
+    array = array.transpose(REPLICATE, ...)
+    whole = np.can_cast(array.dtype, np.int64)
+    table = _table(array.data.astype(np.int64 if whole else np.float64), levels)
+    if whole and (table["min"] == np.iinfo(np.int64).min).any():
+        raise StoreError(
+            "a chunk of the store is missing; 'gillespie-dask verify --repair' mends it"
+        )
+    dims = array.dims[1:]
+    variables = {figure: (dims, table[figure]) for figure in _FIGURES}
+    variables["quantiles"] = ((*dims, "quantile"), table["quantiles"])
+    return xr.Dataset(variables, {**array.coords, "quantile": levels})
+
+
+def _table(values: da.Array, levels: Floats) -> NDArray[np.void]:
+    """A record of figures for each cell."""
+    record = _record_type(values.dtype, levels)
+    column = len(values) * math.prod(values.chunksize[1:]) * values.itemsize
+    if column <= SORT_BYTES:
+        lazy = values.rechunk({0: -1}).map_blocks(
+            partial(_by_sorting, levels=levels),
+            drop_axis=0,
+            meta=np.empty((0,) * (values.ndim - 1), record),
+        )
+        return np.asarray(compute(lazy)[0])
+    table = np.empty(values.shape[1:], record)
+    for tile in tiles(values, max(_MOST_CELLS, SORT_BYTES // (len(values) * values.itemsize))):
+        part = values[:, *tile]
+        table[tile] = (_table if part.nbytes <= SORT_BYTES else _by_histograms)(part, levels)
+    return table
+
+
+def _by_sorting(block: NDArray[Any], levels: Floats) -> NDArray[np.void]:
+    flat = block.reshape(len(block), -1)
+    moments = moments_of(flat)
+    picked = np.take_along_axis(np.sort(flat.T), _ranks(moments.known, levels), 1)
+    return _records(moments, picked, levels).reshape(block.shape[1:])
+
+
+def _by_histograms(values: da.Array, levels: Floats) -> NDArray[np.void]:
+    from gillespie_dask.analysis.histograms import order_statistics, survey  # imports Numba
+
+    first = survey(values)
+    picked = order_statistics(values, first, _ranks(first.moments.known, levels))
+    return _records(first.moments, picked, levels).reshape(values.shape[1:])
+
+
+def _positions(known: Ints, levels: Floats) -> Floats:
+    positions: Floats = np.maximum(known - 1, 0)[:, None] * levels
+    return positions
+
+
+def _ranks(known: Ints, levels: Floats) -> Ints:
+    """For each cell, the rank below every quantile and then the rank above every one."""
+    positions = _positions(known, levels)
+    return np.hstack([np.floor(positions), np.ceil(positions)]).astype(np.int64)
+
+
+def _record_type(dtype: np.dtype[Any], levels: Floats) -> np.dtype[np.void]:
+    kinds = (np.int64, np.float64, np.float64, np.float64, dtype, dtype)
+    quantiles = ("quantiles", np.float64, (len(levels),))
+    return np.dtype([*zip(_FIGURES, kinds, strict=True), quantiles])
+
+
+def _records(moments: Moments, picked: NDArray[Any], levels: Floats) -> NDArray[np.void]:
+    table = np.empty(len(moments.known), _record_type(picked.dtype, levels))
+    table["replicates"], table["min"], table["max"] = moments.known, moments.low, moments.high
+    table["mean"], table["std"] = moments.mean, moments.std
+    table["sem"] = moments.std / np.sqrt(np.maximum(moments.known, 1))
+    below, above = picked[:, : len(levels)], picked[:, len(levels) :]
+    share = _positions(moments.known, levels) % 1
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap = above - below  # from the nearer end, which rounds as NumPy's quantile does
+        between = np.where(share < 0.5, below + gap * share, above - gap * (1 - share))
+        between = np.where(np.isinf(gap), below + above, between)
+    table["quantiles"] = np.where(below == above, below, between)
+    return table

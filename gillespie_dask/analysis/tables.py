@@ -1,0 +1,27 @@
+"""A summary, a distribution or a passage as a table with a row for each cell."""
+
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def as_table(result: xr.Dataset) -> "pd.DataFrame":
+    """The labels come first, and each quantile is a column such as `q2.5`."""
+    if "quantiles" in result:
+        columns = {
+            f"q{100 * level:.12g}": result["quantiles"].isel(quantile=place, drop=True)
+            for place, level in enumerate(result["quantile"].to_numpy())
+        }
+        result = result.drop_dims("quantile").assign(columns)
+        result = result[[*(name for name in result.data_vars if name != "max"), "max"]]
+    figures = list(result.data_vars)
+    inner = [dim for dim in ("name", "time", "value") if dim in result.dims]
+    dims = [*(dim for dim in result[figures[0]].dims if dim not in inner), *inner]
+    others = [name for name in result.coords if name not in dims]
+    scalars = [name for name in others if not result[name].dims]
+    beside = [name for name in others if name not in scalars]
+    table = result.to_dataframe(dims) if dims else result.expand_dims("row").to_dataframe()
+    return table.reset_index(drop=not dims)[[*scalars, *dims, *beside, *figures]]
