@@ -1,0 +1,21 @@
+"""The Discrete Stochastic Model Test Suite, judged as benchmarks/dsmts.py describes."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+from importing import published
+
+SUITE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "dsmts.py"))
+
+
+@pytest.mark.parametrize("method", ["direct", "rejection"])
+@pytest.mark.parametrize("case", SUITE["CASES"])
+def test_means_and_deviations_are_the_exact_ones(case, method):
+    verdict = SUITE["judge"](published(""), case, 10_000, seed=1, method=method, workers=1)
+    assert verdict.passed, verdict
+
+
+def test_a_rate_that_is_one_percent_off_fails():
+    wrong = {"Lambda": 0.101}
+    assert not SUITE["judge"](published(""), 1, 10_000, seed=1, parameters=wrong, workers=1).passed
