@@ -54,8 +54,7 @@ def fold(
     result_bytes: int,
 ) -> T:
     """Reduce each (replicate, cell) block, and merge the results in a tree."""
-    row_bytes = int(values.nbytes) // len(values)
-    rows = _merged(values.chunks[0], BLOCK_BYTES // row_bytes)
+    rows = _merged(values.chunks[0], rows_in_a_block(values))
     blocks = values.rechunk((rows, *values.shape[1:])).to_delayed().ravel()
     # As one node of the graph, the function and its tables are sent to a cluster only once.
     function = delayed(partial(_apply, reduce), traverse=False)
@@ -65,6 +64,10 @@ def fold(
         parts = [delayed(merge)(*parts[n : n + width]) for n in range(0, len(parts), width)]
     result: T = parts[0].compute(scheduler=_scheduler(values))
     return result
+
+
+def rows_in_a_block(values: da.Array) -> int:
+    return max(1, BLOCK_BYTES * len(values) // int(values.nbytes))
 
 
 def tiles(values: da.Array, most_cells: int) -> Iterator[tuple[slice, ...]]:

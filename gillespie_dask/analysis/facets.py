@@ -74,17 +74,18 @@ class Facets:
     ) -> Figure:
         """Label the figure. `keys` join the legend."""
         figure = cast(Figure, self.panels[0].figure)
-        handles = list(keys)
-        labels = [str(key.get_label()) for key in keys]
+        handles, labels = list(keys), [str(key.get_label()) for key in keys]
+        style: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9}
         if self.hue:
             handles[:0] = [Line2D([], [], color=colour, lw=2.5) for colour in self._colours()]
-            labels[:0] = [self._title(self.hue, n) for n in range(len(self.dims[self.hue]))]
+            labels[:0] = map(_text, self.dims[self.hue])
+            style["title"] = None if self.hue == "name" else plain(self.hue)
         if self.ax is not None:
             self.ax.set(
                 xlabel=f"{plain(x)}\n{note}", ylabel=plain(f"{y} of {title}" if title else y)
             )
             if handles:
-                self.ax.legend(handles, labels, frameon=False, fontsize=9)
+                self.ax.legend(handles, labels, **style)
             return figure
         columns = self._shape(len(self.panels))[1]
         for place, ax in enumerate(self.panels):
@@ -94,7 +95,7 @@ class Facets:
             if place % columns == 0:
                 ax.set_ylabel(plain(y))
         if handles:
-            figure.legend(handles, labels, loc="outside right center", frameon=False, fontsize=9)
+            figure.legend(handles, labels, loc="outside right center", **style)
         if title:
             figure.suptitle(plain(title[0].upper() + title[1:]), size=11)
         figure.supxlabel(note, size=9, color="0.35")
@@ -121,7 +122,7 @@ class Facets:
 
     def _make_panels(self, count: int) -> list[Axes]:
         rows, columns = self._shape(count)
-        size = (2.6 * columns + 1.8, 2.1 * rows + 0.9) if count > 1 else (7.2, 4.2)
+        size = (2.6 * columns + 1.8, 2.0 * rows + 1.3) if count > 1 else (7.2, 4.2)
         # Different names have different scales.
         share: Any = "row" if "name" in self.rows else "name" not in self.columns
         grid = pyplot.subplots(
@@ -146,6 +147,9 @@ class Facets:
         return [f"C{place}" for place in range(len(labels))]
 
     def _title(self, dim: str, place: int) -> str:
-        label = self.dims[dim][place]
-        text = f"{label:.6g}" if isinstance(label, float) else str(label)
-        return plain(text if dim == "name" else f"{dim} = {text}")
+        label = _text(self.dims[dim][place])
+        return label if dim == "name" else f"{plain(dim)} = {label}"
+
+
+def _text(label: Any) -> str:
+    return plain(f"{label:.6g}" if isinstance(label, float) else label)

@@ -13,12 +13,13 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.analysis.blocks import compute, fold
+from gillespie_dask.analysis.blocks import compute, fold, rows_in_a_block
 from gillespie_dask.analysis.kernels import compiled_moments, fill_bins
 from gillespie_dask.analysis.moments import Moments, merge_moments
 from gillespie_dask.engines.contract import Floats, Ints
 
-MOST_BINS = 2**20
+BINS = 2**19  # shared by the cells of one pass, unless they are many
+_BINS_PER_CELL = 32
 _MOST_IN_A_WINDOW = 2**14
 _BIN_BYTES = 24
 _PILOT_ROWS = 1024
@@ -49,7 +50,7 @@ class Survey(NamedTuple):
 
 def survey(values: da.Array) -> Survey:
     """`values` is int64 or float64, with the replicates first. All other dims are flattened."""
-    pilot = compute(values[:_PILOT_ROWS])[0]
+    pilot = compute(values[: min(_PILOT_ROWS, rows_in_a_block(values))])[0]
     windows = _first_windows(pilot.reshape(len(pilot), -1))
     return fold(values, partial(_survey, windows), _merge_surveys, _size(windows))
 
@@ -73,7 +74,9 @@ def order_statistics(values: da.Array, first: Survey, ranks: Ints) -> NDArray[An
         open_, cells, bins, within = (part[~settled] for part in (open_, cells, bins, within))
         bins, firsts, window_of = np.unique(bins, return_index=True, return_inverse=True)
         counts = histogram.counts[bins]
-        windows = _finer_windows(cells[firsts], histogram.extremes[bins], counts)
+        windows = _finer_windows(
+            cells[firsts], histogram.extremes[bins], counts, _budget(len(known))
+        )
         places = (counts.cumsum() - counts)[window_of] + within
         histogram = fold(values, partial(_bin_keys, windows), _merge_histograms, _size(windows))
 
@@ -88,21 +91,25 @@ def _first_windows(pilot: NDArray[Any]) -> Windows:
     margin = np.where(whole, span // 4 + 4, span / 4)
     origins = low - np.minimum(margin, np.maximum(low, 0)).astype(pilot.dtype)
     width = np.maximum((low - origins) + span + margin + whole, 1e-300)
-    sizes = _share_out(np.where(whole, width, np.inf))
+    sizes = _share_out(np.where(whole, width, np.inf), _budget(len(low)))
     limits = np.tile(_range_of(pilot.dtype), (len(low), 1))
     return Windows(np.arange(len(low)), limits, origins, sizes / width, _starts(sizes))
 
 
-def _finer_windows(cells: Ints, limits: NDArray[np.uint64], counts: Ints) -> Windows:
+def _finer_windows(cells: Ints, limits: NDArray[np.uint64], counts: Ints, budget: int) -> Windows:
     width = (limits[:, 1] - limits[:, 0]).astype(np.float64) + 1
-    sizes = _share_out(np.minimum(width, 16 * counts))
+    sizes = _share_out(np.minimum(width, 16 * counts), budget)
     return Windows(cells, limits, limits[:, 0].copy(), sizes / width, _starts(sizes))
 
 
-def _share_out(wishes: Floats) -> Ints:
-    """The bins that each window wishes for, but with the greediest cut to fit the whole."""
+def _budget(cells: int) -> int:
+    return max(BINS, _BINS_PER_CELL * cells)
+
+
+def _share_out(wishes: Floats, budget: int) -> Ints:
+    """The bins that each window wishes for, but with the greediest cut to fit the budget."""
     most = _MOST_IN_A_WINDOW
-    while most > 2 and np.minimum(wishes, most).sum() > MOST_BINS:
+    while most > 2 and np.minimum(wishes, most).sum() > budget:
         most = most * 3 // 4
     return wishes.clip(2, most).astype(np.int64)
 

@@ -69,8 +69,8 @@ def plot_fan(
         if thinning:
             _draw_replicates(curve, summary["replicates"][index], twins)
 
-    shown = ", ".join(f"{100 * width:g}%" for width in widths)
-    note = f"Median{f' and central {shown}' if shown else ''} of {_how_many(summaries)}"
+    shown = " and ".join(f"{100 * width:g}%" for width in widths)
+    note = f"Median{f' with the central {shown}' if shown else ''} of {_how_many(summaries)}"
     if drawn := samples[0].sizes[REPLICATE]:
         note += f"; {counted(drawn, 'sample path')}"
     keys: list[Artist] = [Line2D([], [], color="0.3", ls=":", label="replicates\nleft")] * thinning

@@ -3,21 +3,24 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import pyplot
+from matplotlib import colormaps, pyplot
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from gillespie_dask.errors import UnknownNameError, suggest
+from gillespie_dask.model.display import printable
 from gillespie_dask.model.schema import listed
 
 if TYPE_CHECKING:
     from gillespie_dask.trajectories.trajectory import Trajectory
 
-_LONGEST_LEGEND = 16
+_LONGEST_LEGEND = 20  # as many as there are colours
+_MOST_VECTOR_POINTS = 20_000  # beyond, an SVG or a PDF gets a picture of them
 
 
 def plain(text: object) -> str:
     """Text that matplotlib shows as it is, and does not read as a formula."""
-    return str(text).replace("$", r"\$")
+    return printable(text).replace("$", r"\$")
 
 
 def plot_steps(path: "Trajectory", species: Any, ax: Axes | None) -> Axes:
@@ -32,20 +35,24 @@ def plot_steps(path: "Trajectory", species: Any, ax: Axes | None) -> Axes:
     if path.end_time > times[-1]:  # stopped between two changes
         times, states = np.append(times, path.end_time), np.vstack([states, states[-1]])
     lines = ax.plot(times, states, drawstyle="steps-post")
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     _label(ax, "time", "count", lines, [path.species[column] for column in columns])
     return ax
 
 
 def plot_waits(path: "Trajectory", ax: Axes | None) -> Axes:
     ax = ax or pyplot.subplots(layout="constrained")[1]
-    events, fired = path.events, np.unique(path.reaction_indices)
-    dots = []
-    for index in fired:
-        own = events[path.reaction_indices == index]
-        dots += ax.plot(own["number"], own["waiting_time"], ".", markersize=4)
+    dots, names = [], []
+    for name, own in path.events.groupby("reaction", observed=True):
+        dense = path.event_count > _MOST_VECTOR_POINTS
+        dots += ax.plot(own["number"], own["waiting_time"], ".", ms=4, rasterized=dense)
+        names.append(name)
     if dots:
         ax.set_yscale("log")
-    _label(ax, "event number", "waiting time", dots, [path.reactions[index] for index in fired])
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    else:
+        ax.text(0.5, 0.5, "no events", ha="center", transform=ax.transAxes)
+    _label(ax, "event number", "waiting time", dots, names)
     return ax
 
 
@@ -53,6 +60,9 @@ def _label(ax: Axes, x: str, y: str, artists: list[Any], names: list[str]) -> No
     ax.set(xlabel=x, ylabel=y)
     for artist, name in zip(artists, names, strict=True):
         artist.set_label(plain(name))
+    if 10 < len(names) <= _LONGEST_LEGEND:  # the default colours would repeat
+        for place, artist in enumerate(artists):
+            artist.set_color(colormaps["tab20"](place))
     if 0 < len(names) <= _LONGEST_LEGEND:
         ax.legend(
             artists, map(plain, names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False

@@ -1,0 +1,90 @@
+"""Runs each example small, and checks its numbers."""
+
+import runpy
+
+import numpy as np
+import pytest
+from scipy import stats
+
+STANDARD_ERRORS = 4
+
+
+@pytest.fixture
+def example(examples, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield lambda name: runpy.run_path(examples / f"{name}.py")
+    assert len([*tmp_path.glob("*.png")]) == 1
+
+
+def test_lockdown(example, capsys):
+    ds, sizes = example("lockdown")["main"](24)
+    susceptible, incidence = ds.gillespie["S"].compute(), ds.gillespie["infection"].compute()
+    np.testing.assert_array_equal(incidence[:, :, 1:], -susceptible.diff("time"))
+    # The scenarios share their random numbers, so they part only when a lockdown starts.
+    before = incidence.sel(time=slice(20))
+    assert (before == before[0]).all()
+    medians = np.median(incidence.sum(["time", "age", "patch"]), 1)
+    np.testing.assert_array_equal(sizes.quantiles.sel(quantile=0.5), medians)
+    assert (
+        np.diff(sizes["mean"]) > STANDARD_ERRORS * np.hypot(*[sizes["sem"].max().item()] * 2)
+    ).all()
+    assert f"day 20: {medians[0]:,.0f} infections" in capsys.readouterr().out
+
+
+def test_gene_expression(example):
+    script = example("gene_expression")
+    protein = script["main"](5000).gillespie["protein"].values.ravel()
+    counts = np.arange(80)
+    np.testing.assert_allclose(
+        script["negative_binomial"](counts), stats.nbinom(4, 1 / 6).pmf(counts)
+    )
+    np.testing.assert_allclose(script["poisson"](counts, 20), stats.poisson(20).pmf(counts))
+
+    def agrees(law):
+        levels = np.array([5, 10, 20, 30, 50])
+        expected, seen = law.cdf(levels), (protein[:, None] <= levels).mean(0)
+        return (
+            abs(seen - expected) < STANDARD_ERRORS * np.sqrt(expected * (1 - expected) / 5000)
+        ).all()
+
+    assert agrees(stats.nbinom(4, 1 / 6))
+    assert not agrees(stats.nbinom(4.4, 1 / 6))
+
+
+def test_abc(example):
+    script = example("abc_inference")
+    posterior = script["main"](20_000)
+    # The data fix the early growth rate far better than either rate alone.
+    growth = posterior["gamma"] * (posterior["R0"] - 1)
+    prior = np.random.default_rng(0).uniform((1, 0.04), (5, 0.3), (10_000, 2)).T
+    assert growth.std() < np.std(prior[1] * (prior[0] - 1)) / 5
+    for name, truth in script["TRUTH"].items():
+        assert abs(posterior[name].mean() - truth) < 3 * posterior[name].std()
+
+
+def test_rate_doubling(example, capsys):
+    script = example("rate_doubling")
+    means = script["main"](4000)
+    printed = capsys.readouterr().out
+    assert "replicate 10 ends with A = 2, B = 10 after 10 firings" in printed
+    assert "replicate 20 ends with A = 0, B = 17 after 17 firings" in printed
+    assert printed.count("the same paths") == 3
+    assert script["run"]([10, 20]).counts[:, -1].values.tolist() == [[2, 10], [0, 17]]
+    for replicate, (initial, rate) in script["INPUTS"].items():
+        summary = means[replicate]
+        times, tolerance = summary["time"], STANDARD_ERRORS * summary["sem"]
+        exact = initial * np.exp(-rate * (np.minimum(times, 1) + 2 * np.maximum(times - 1, 0)))
+        np.testing.assert_allclose(script["exact_mean"](initial, rate), exact)
+        assert (abs(summary["mean"] - exact) <= tolerance).all()
+        assert (abs(summary["mean"] - script["exact_mean"](initial, 1.05 * rate)) > tolerance).any()
+
+
+def test_single_path(example, capsys):
+    path, latent, over = example("single_path")["main"]()
+    printed, (s, _, _, r) = capsys.readouterr().out, path.states[-1]
+    assert f"events: {195 - s} infection, {198 - s} progression, {r} recovery" in printed
+    peak = path.events.loc[path.events["I"].idxmax()]
+    assert f"peak: I = {peak['I']} at time {peak['time']:.2f}" in printed
+    assert "infection" in set(latent.events["reaction"])
+    assert (over.event_count, over.termination) == (0, "absorbing_state")
+    assert "absorbing_state at time 0.00" in printed
