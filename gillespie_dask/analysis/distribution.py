@@ -66,14 +66,16 @@ def _fitted_edges(values: da.Array, number: int | None, name: str) -> tuple[NDAr
     low, high = min(lows), max(highs)
     if low > high:
         raise InputError(f"no replicate has a value of {name} there")
-    if all(wholes) and max(-low, high) < 2**62:
-        low, span = int(low), int(high) - int(low) + 1
-        number = number or (span if span <= MOST_SINGLE_VALUES else _DEFAULT_BINS)
-        width = -(-span // number)
-        return low + width * np.arange(-(-span // width) + 1), False
-    if low == high:
-        return np.array([low, max(low + 1.0, np.nextafter(low, np.inf))]), True
-    return np.unique(np.linspace(float(low), float(high), (number or _DEFAULT_BINS) + 1)), True
+    if all(wholes):
+        span = int(high) - int(low) + 1
+        width = -(-span // (number or (span if span <= MOST_SINGLE_VALUES else _DEFAULT_BINS)))
+        steps = range(int(low), int(high) + width + 1, width)
+        if max(-steps[0], steps[-1]) < (2**63 if values.dtype.kind == "i" else 2**53):
+            return np.array([*steps], np.int64), False
+    edges = np.unique(np.linspace(float(low), float(high), (number or _DEFAULT_BINS) + 1))
+    if len(edges) == 1:
+        edges = np.append(edges, max(edges[0] + 1, np.nextafter(edges[0], np.inf)))
+    return edges, True
 
 
 def _extent(block: NDArray[Any]) -> NDArray[Any]:

@@ -26,10 +26,11 @@ def towns():
         parameters={"beta": 0.01, "gamma": 0.3},
         definitions={
             "cases": "sum(I[a, p] for a in age for p in patch)",
+            "force": "beta * cases",
             "share[age]": "sum(I[age, p] for p in patch) / 61",
         },
         reactions={
-            "infection[age, patch]": "S[age, patch] -> I[age, patch] @ beta * S[age, patch] * cases",
+            "infection[age, patch]": "S[age, patch] -> I[age, patch] @ mass_action(force)",
             "recovery[age, patch]": "I[age, patch] -> R @ mass_action(gamma)",
         },
     )

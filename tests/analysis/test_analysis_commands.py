@@ -16,7 +16,7 @@ def command(towns_store):
 
 def csv(result):
     assert result.exit_code == 0, result.output
-    return pd.read_csv(io.StringIO(result.stdout), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(result.stdout), converters={"q10": float, "q50": float})
 
 
 def test_the_default_table_is_short_and_says_so(command):

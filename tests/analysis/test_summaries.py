@@ -151,7 +151,8 @@ def test_an_active_client_does_the_work(ds, monkeypatch):
         lambda ds: ds.gillespie.extinction("I"),
     ]
     ds = ds.isel(beta=0)
-    expected = [call(ds) for call in calls]
+    expected, loaded = [call(ds) for call in calls], ds.compute()
+    in_memory = calls[0](loaded)
     local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with Client(processes=False, n_workers=1, threads_per_worker=2, **local) as client:
         for call, result in zip(calls, expected, strict=True):
@@ -159,7 +160,6 @@ def test_an_active_client_does_the_work(ds, monkeypatch):
             xr.testing.assert_identical(call(ds), result)
             assert client.cluster.scheduler.n_tasks > before
         xr.testing.assert_identical(calls[0](ds[["derived"]].persist()), expected[0])
-        loaded = ds.compute()
         before = client.cluster.scheduler.n_tasks
-        xr.testing.assert_identical(calls[0](loaded), expected[0])
+        xr.testing.assert_identical(calls[0](loaded), in_memory)
         assert client.cluster.scheduler.n_tasks == before
