@@ -23,11 +23,7 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.store.commit import Ledger, Publisher, Schema, Shards
 from gillespie_dask.store.files import Files
 from gillespie_dask.store.grid import Grid, Shard
-from gillespie_dask.store.manifest import (
-    Manifest,
-    load_input,
-    read_manifest,
-)
+from gillespie_dask.store.manifest import Manifest, load_input, read_manifest
 
 _PUBLISH_SECONDS = 2.0
 _SAMPLE_PER_SHARD = 32
@@ -74,7 +70,7 @@ class Stored:
         wanted = Grid((*self.grid.sizes[:-1], replicates), self.grid.shard)
         lengths = self.ledger.lengths[..., : wanted.counts[-1]]
         lacking = lengths < wanted.widths(-1)
-        done = min(self.ledger.finished_paths, math.prod(wanted.sizes) - int(lacking.sum()))
+        done = self.ledger.finished_within(wanted)
         with progress_bar(progress, math.prod(wanted.sizes), done) as count:
             missing = (shard for shard in wanted.shards() if lacking[shard])
             self.compute(work, runner, missing, count)
@@ -82,7 +78,7 @@ class Stored:
     def compute(
         self, work: Work, runner: Runner, shards: Iterable[Shard], count: Callable[[int], None]
     ) -> None:
-        publisher, ledger = Publisher(self.files, self.schema), self.ledger
+        publisher, ledger = Publisher(self.shards, self.schema), self.ledger
         publisher.publish(ledger.prefix)
         next_publication = time.monotonic() + _PUBLISH_SECONDS
 
@@ -101,8 +97,7 @@ class Stored:
             # Show what was finished, unless the storage itself is the trouble.
             if not isinstance(error, OSError):
                 with suppress(OSError):
-                    self.shards.check_identity()
-                    publisher.publish(ledger.prefix)
+                    publisher.publish(Ledger(self.files, self.grid).prefix)
             raise
         publisher.publish(ledger.prefix)
         self.files.tidy()

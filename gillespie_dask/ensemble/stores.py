@@ -14,7 +14,7 @@ from gillespie_dask.ensemble.work import Work
 from gillespie_dask.errors import StoreError
 from gillespie_dask.model.model import Model
 from gillespie_dask.store.arrays import REPLICATE
-from gillespie_dask.store.commit import Ledger, published
+from gillespie_dask.store.commit import ROOT_KEY, Ledger, published
 from gillespie_dask.store.files import Files, Location, Options, files_at
 from gillespie_dask.store.manifest import Manifest, read_manifest
 
@@ -82,15 +82,20 @@ def open_store(
     An unfinished store is refused, unless `partial` asks for the replicates that it shows so far.
     """
     files = files_at(store, storage_options)
-    manifest, shown = read_manifest(files), published(files)
+    shown = published(files)  # first, so that it cannot be ahead of the manifest
+    manifest = read_manifest(files)
     replicates = manifest.grid.sizes[-1]
+    if (shown or 0) > replicates:
+        raise StoreError(
+            f"{ROOT_KEY} is damaged; 'gillespie-dask verify --repair' mends the store {files.name}"
+        )
     if shown is None or (shown < replicates and not partial):
         raise StoreError(
             f"the store {files.name} is unfinished: it shows {shown or 0:,} of {replicates:,} "
             f"replicates. Finish it with gd.resume or 'gillespie-dask resume'"
             + ("" if shown is None else ", or open it with partial=True")
         )
-    return dataset_of(files, manifest, min(shown, replicates))
+    return dataset_of(files, manifest, shown)
 
 
 def resume(

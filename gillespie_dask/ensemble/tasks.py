@@ -1,10 +1,12 @@
 """What is done with one shard. A task is sent to each worker once and called for many shards."""
 
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from typing import Any, ClassVar, Protocol
 
 from gillespie_dask.engines.contract import Checkpoint, Results
-from gillespie_dask.ensemble.work import Work, carry_on
+from gillespie_dask.ensemble.work import Work
 from gillespie_dask.store.commit import Shards
 from gillespie_dask.store.grid import Grid, Shard
 
@@ -28,7 +30,7 @@ class Compute:
     into: Results | None = None
 
     def probe(self) -> Checkpoint:
-        return carry_on
+        return partial(_check_process, self.work.engine_name, None)
 
     def __call__(self, shard: Shard, checkpoint: Checkpoint) -> Results:
         if self.into is None:
@@ -46,8 +48,15 @@ class ComputeAndStore:
     shards: Shards
 
     def probe(self) -> Checkpoint:
-        return self.shards.check_identity
+        return partial(_check_process, self.work.engine_name, self.shards)
 
     def __call__(self, shard: Shard, checkpoint: Checkpoint) -> None:
         results = Compute(self.work, self.shards.grid)(shard, checkpoint)
         self.shards.write(shard, results._asdict())
+
+
+def _check_process(engine: str, shards: Shards | None) -> None:
+    if engine == "compiled":
+        import_module("numba")
+    if shards is not None:
+        shards.check_identity()

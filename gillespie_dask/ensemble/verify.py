@@ -10,16 +10,18 @@ import numpy as np
 from gillespie_dask.engines.contract import Checkpoint, Ints
 from gillespie_dask.ensemble.arguments import whole
 from gillespie_dask.ensemble.progress import progress_bar
-from gillespie_dask.ensemble.runners import runner_for
+from gillespie_dask.ensemble.runners import Runner, runner_for
 from gillespie_dask.ensemble.stored import Stored
 from gillespie_dask.ensemble.work import Work
 from gillespie_dask.errors import StoreError
 from gillespie_dask.model.model import Model
+from gillespie_dask.store.arrays import REPLICATE
 from gillespie_dask.store.commit import ROOT_KEY, Publisher, Shards, published, root_metadata
-from gillespie_dask.store.files import Location, Options, files_at
+from gillespie_dask.store.files import PRIVATE, Location, Options, files_at
 from gillespie_dask.store.grid import Shard
 
 _SAMPLED_SHARDS = 8
+_ESSENTIAL_ATTRIBUTES = ("_FillValue", "coordinates", "seed", "method")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ def verify(
     shown = published(files)
     stored = Stored.load(files, model)
     grid, ledger, work = stored.grid, stored.ledger, Work(stored.spec, engine)
+    if shown is not None and shown > grid.sizes[-1]:
+        shown = None  # only a damaged root can claim more than the manifest
     # What readers see must be sound even if its marker is lost.
     visible = np.clip((shown or 0) - np.arange(grid.counts[-1]) * grid.shard[-1], 0, grid.shard[-1])
     np.maximum(ledger.lengths, visible, out=ledger.lengths)
@@ -93,8 +97,10 @@ def verify(
             runner.run(_ReadBack(stored.shards, ledger.lengths), stored.finished(), on_done)
         sound = [shard for shard in stored.finished() if shard not in damaged]
         checked = len(sound) + len(damaged)
+        unvouched = repair and bool(stored.spec.model.network.callbacks)
+        sample = max(sample, _SAMPLED_SHARDS**2) if unvouched else sample
         mismatches = dict(_recompute_sample(stored, work, sound, sample))
-        if mismatches and repair and stored.spec.model.network.callbacks:
+        if mismatches and unvouched:
             raise StoreError(
                 f"{next(iter(mismatches.values()))}. A callable of the model may have changed, "
                 f"so nothing is repaired"
@@ -102,8 +108,7 @@ def verify(
         damaged |= mismatches
         faults = [*_metadata_faults(stored, shown), *(damaged[shard] for shard in sorted(damaged))]
         if repair and faults:
-            stored.compute(work, runner, sorted(damaged), lambda _: None)
-            Publisher(files, stored.schema, mend=True).publish(ledger.prefix)
+            _repair(stored, work, runner, sorted(damaged))
     return Verification(
         checked_shards=checked,
         unfinished_shards=ledger.lengths.size - ledger.finished_shards,
@@ -113,30 +118,37 @@ def verify(
     )
 
 
+def _repair(stored: Stored, work: Work, runner: Runner, damaged: list[Shard]) -> None:
+    for shard in damaged:
+        stored.ledger.lengths[shard] = 0  # so that it is not published before it is mended
+    stored.compute(work, runner, damaged, lambda _: None)
+    Publisher(stored.shards, stored.schema, mend=True).publish(stored.ledger.prefix)
+    for fault in _metadata_faults(stored, published(stored.files)):
+        raise StoreError(f"the store {stored.files.name} could not be mended: {fault}")
+
+
 def _recompute_sample(
     stored: Stored, work: Work, shards: list[Shard], sample: int
 ) -> Iterator[tuple[Shard, str]]:
-    count = min(len(shards), sample, _SAMPLED_SHARDS)
+    count = min(len(shards), sample, max(_SAMPLED_SHARDS, sample // _SAMPLED_SHARDS))
     for place in np.linspace(0, len(shards) - 1, count).astype(int):
         if mismatch := stored.mismatch(work, shards[place], -(-sample // count)):
             yield shards[place], mismatch
 
 
 def _metadata_faults(stored: Stored, shown: int | None) -> Iterator[str]:
-    files, schema = stored.files, stored.schema
+    files, schema, most = stored.files, stored.schema, stored.grid.sizes[-1]
     if shown is None:
-        if stored.ledger.finished_paths:
+        if stored.ledger.finished_paths or files.read(ROOT_KEY) is not None:
             yield f"{ROOT_KEY} is missing or damaged"
         return
     expected = {f"{array.name}/{ROOT_KEY}": array.metadata(shown) for array in schema.arrays}
     for key, metadata in (expected | {ROOT_KEY: root_metadata(schema, shown)}).items():
         try:
             found = json.loads(files.read(key) or b"")
-            if key != ROOT_KEY:  # a run that was killed may have left an array ahead of the root
-                found["shape"] = np.minimum(found["shape"], metadata["shape"]).tolist()
-        except (ValueError, LookupError, TypeError):
+        except ValueError:
             found = None
-        if found != json.loads(json.dumps(metadata)):
+        if _essence(found, shown, most) != _essence(json.loads(json.dumps(metadata)), shown, most):
             yield f"{key} is missing or damaged"
     for array, values in schema.coordinates:
         shape = tuple(array.metadata(shown)["shape"])
@@ -147,6 +159,25 @@ def _metadata_faults(stored: Stored, shown: int | None) -> Iterator[str]:
                 yield f"the coordinate {array.name} has wrong values"
         except StoreError as fault:
             yield _headline(fault)
+
+
+def _essence(node: Any, shown: int, most: int) -> Any:
+    """A node's metadata, less what may differ in a sound store and changes no value read."""
+    try:
+        attributes = {key: node["attributes"].get(key) for key in _ESSENTIAL_ATTRIBUTES}
+        if node["node_type"] == "group":
+            members = node["consolidated_metadata"]["metadata"]
+            essences = {name: _essence(member, shown, most) for name, member in members.items()}
+            essences.pop(PRIVATE, None)  # there if a user has consolidated the store again
+            return node["zarr_format"], attributes, essences
+        # A run, killed or still going, may have taken an array further than `shown`.
+        shape = [
+            shown if dim == REPLICATE and shown <= size <= most else size
+            for dim, size in zip(node["dimension_names"], node["shape"], strict=True)
+        ]
+        return {"storage_transformers": []} | node | {"attributes": attributes, "shape": shape}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
 
 
 def _headline(fault: StoreError) -> str:

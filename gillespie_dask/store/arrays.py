@@ -19,7 +19,8 @@ from gillespie_dask.store.files import Files
 
 REPLICATE = "replicate"
 
-_BLOSC = {"cname": "lz4", "clevel": 5, "blocksize": 0}
+# Part of format 1; docs/store.md has the measurements.
+_BLOSC = {"cname": "zstd", "clevel": 1, "blocksize": 2**18}
 
 
 class Array(NamedTuple):
@@ -34,7 +35,8 @@ class Array(NamedTuple):
     def fill(self) -> Any:
         """What a lost chunk reads as in plain Zarr: nothing that could pass for a count."""
         if self.dtype.kind in "iu":
-            return int(np.iinfo(self.dtype).min)
+            limits = np.iinfo(self.dtype)
+            return int(limits.min or limits.max)
         return {"f": math.nan, "b": False, "O": ""}[self.dtype.kind]
 
     def metadata(self, replicates: int) -> dict[str, Any]:
@@ -76,7 +78,7 @@ class Array(NamedTuple):
     def read(self, files: Files, origin: tuple[int, ...], shape: tuple[int, ...]) -> NDArray[Any]:
         block = np.empty(shape, self.dtype)
         for key, parts in self.pieces(origin, shape):
-            chunk = self._decode(checked_chunk(files.read(key), key, files.name), key)
+            chunk = self._decode(files.read(key), key, files.name)
             block[parts] = chunk[tuple(map(slice, block[parts].shape))]
             if self.dtype.kind == "i" and (block[parts] == self.fill).any():
                 raise StoreError(_damaged(key, "lacks replicates", files.name))
@@ -92,7 +94,7 @@ class Array(NamedTuple):
         # The store may have been extended since this task began, and the chunk filled further.
         def unless_longer(present: bytes | None) -> bytes | None:
             try:
-                chunk = self._decode(checked_chunk(present, key, files.name), key)
+                chunk = self._decode(present, key, files.name)
             except StoreError:
                 return content
             beyond = chunk[(slice(None),) * axis + (slice(values.shape[axis], None),)]
@@ -111,12 +113,12 @@ class Array(NamedTuple):
         packed: bytes = Blosc(shuffle=Blosc.SHUFFLE, **_BLOSC).encode(raw)
         return packed + _checksum(packed)
 
-    def _decode(self, content: bytes, key: str) -> NDArray[Any]:
-        raw = Blosc().decode(content[:-4])
+    def _decode(self, content: bytes | None, key: str, store: str) -> NDArray[Any]:
+        raw = Blosc().decode(checked_chunk(content, key, store)[:-4])
         text = self.dtype.kind == "O"
         values = VLenUTF8().decode(raw) if text else np.frombuffer(raw, np.uint8)
         if len(values) != math.prod(self.chunks) * (1 if text else self.dtype.itemsize):
-            raise StoreError(f"chunk {key} has the wrong size")
+            raise StoreError(_damaged(key, "has the wrong size", store))
         chunk: NDArray[Any] = values if text else values.view(self.dtype.newbyteorder("<"))
         return chunk.reshape(self.chunks)
 

@@ -15,11 +15,11 @@ from gillespie_dask.errors import MissingFileError, StoreError
 from gillespie_dask.store.arrays import REPLICATE, Array
 from gillespie_dask.store.files import PRIVATE, Files
 from gillespie_dask.store.grid import Grid, Shard
-from gillespie_dask.store.manifest import read_manifest
+from gillespie_dask.store.manifest import has_uuid, read_manifest
 
 ROOT_KEY = "zarr.json"
 _DONE = f"{PRIVATE}/done"
-_MARKER = re.compile(r"([0-9]+(?:\.[0-9]+)*)-([0-9]+)")
+_MARKER = re.compile(r"([0-9]+(?:\.[0-9]+)*)-([0-9]{1,18})")
 
 
 class Coordinate(NamedTuple):
@@ -46,8 +46,10 @@ class Shards(NamedTuple):
     arrays: tuple[Array, ...]
 
     def check_identity(self) -> None:
-        if read_manifest(self.files).uuid != self.uuid:
-            raise MissingFileError(f"{self.files.name} is not the store that this run began with")
+        if not has_uuid(self.files, self.uuid):
+            raise MissingFileError(
+                f"the store that this run began with is not at {self.files.name}"
+            )
 
     def write(self, shard: Shard, results: Mapping[str, NDArray[Any]]) -> None:
         self.check_identity()
@@ -102,7 +104,11 @@ class Ledger:
 
     @property
     def finished_paths(self) -> int:
-        paths = self.lengths
+        return self.finished_within(self.grid)
+
+    def finished_within(self, part: Grid) -> int:
+        """How many paths are done, of a grid that may have fewer replicates."""
+        paths = np.minimum(self.lengths[..., : part.counts[-1]], part.widths(-1))
         for dim in range(len(self.grid.sizes) - 1):
             paths = np.tensordot(self.grid.widths(dim), paths, 1)
         return int(paths.sum())
@@ -126,14 +132,17 @@ def _length_in(content: bytes | None) -> int | None:
 class Publisher:
     """Shows readers the finished replicates: coordinates, then array metadata, then the root."""
 
-    def __init__(self, files: Files, schema: Schema, *, mend: bool = False) -> None:
-        self.files, self.schema = files, schema
-        self.length = None if mend else published(files)
+    def __init__(self, shards: Shards, schema: Schema, *, mend: bool = False) -> None:
+        self.shards, self.files, self.schema = shards, shards.files, schema
+        self.length = None if mend else published(self.files)
+        if (self.length or 0) > read_manifest(self.files).grid.sizes[-1]:
+            self.length = None  # the root is damaged, so all is written anew
         self._written: dict[str, int] = {}  # how far each coordinate is written
 
     def publish(self, length: int) -> None:
         if self.length is not None and length <= self.length:
             return
+        self.shards.check_identity()
         if self.length is None:
             self._check_names()
         for coordinate in self.schema.coordinates:
@@ -160,7 +169,14 @@ class Publisher:
 
     def _grow(self, key: str, metadata: dict[str, Any], length: int) -> None:
         content = json.dumps(metadata, indent=1).encode()
-        self.files.update(key, lambda old: content if (_length_in(old) or 0) <= length else None)
+
+        def unless_ahead(old: bytes | None) -> bytes | None:
+            """Another client may be further on. A length beyond the manifest's is damage."""
+            shown = _length_in(old) or 0
+            ahead = shown > length and shown <= read_manifest(self.files).grid.sizes[-1]
+            return None if ahead else content
+
+        self.files.update(key, unless_ahead)
 
     def _check_names(self) -> None:
         names = [array.name.casefold() for array in self.schema.arrays]

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol, TypeAlias
 
-from gillespie_dask.errors import InputTypeError, brief
+from gillespie_dask.errors import InputError, InputTypeError, brief
 
 Location: TypeAlias = str | os.PathLike[str]
 Options: TypeAlias = Mapping[str, Any] | None
 Revise: TypeAlias = Callable[[bytes | None], bytes | None]
 
 PRIVATE = "gillespie"  # the subgroup that holds all but the results
+PATIENCE_SETTING = "gillespie.storage-patience"
 
 
 class Files(Protocol):
@@ -37,9 +38,23 @@ class Files(Protocol):
         """Remove what killed writers left behind."""
 
 
+def patience() -> float:
+    """Seconds for which to wait on a storage that fails, or on a lock."""
+    import dask.config
+    from dask.utils import parse_timedelta
+
+    value = dask.config.get(PATIENCE_SETTING, 120)
+    try:
+        return max(0.0, float(parse_timedelta(value)))
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"{PATIENCE_SETTING} must be a duration, got {brief(value)}") from None
+
+
 def files_at(location: Location, options: Options = None) -> Files:
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
         raise InputTypeError(f"a store is a path or a URL, got {brief(location)}")
+    if not isinstance(options, Mapping | None):  # its value may be a secret, so it is not shown
+        raise InputTypeError(f"storage_options must be a dict, got a {type(options).__name__}")
     text = os.fspath(location).removeprefix("file://").removeprefix("local://")
     if "://" in text:
         from gillespie_dask.store.remote import RemoteFiles

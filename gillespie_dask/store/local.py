@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
+from filelock import FileLock, Timeout
 
 from gillespie_dask.errors import StorageError
-from gillespie_dask.store.files import PRIVATE, Revise
+from gillespie_dask.store.files import PRIVATE, Revise, patience
 
 _LOCKS = 16  # keys share this many, so that a store does not need a lock file for each chunk
 _ABANDONED_AFTER_SECONDS = 3600
@@ -22,6 +22,7 @@ class LocalFiles:
         # Absolute, because a worker may have another working directory.
         self.root = Path(path).expanduser().absolute()
         self.scratch = self.root / PRIVATE / "scratch"
+        self._patience = patience()
 
     @property
     def name(self) -> str:
@@ -59,10 +60,24 @@ class LocalFiles:
                 if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     path.unlink()
 
-    def _lock(self, key: str) -> BaseFileLock:
+    @contextmanager
+    def _lock(self, key: str) -> Iterator[None]:
         _make_folder(self.scratch)
         path = self.scratch / f"{zlib.crc32(key.encode()) % _LOCKS}.lock"
-        return FileLock(path, poll_interval=0.002)
+        try:
+            with FileLock(path).acquire(self._patience, poll_interval=0.002):
+                yield
+        except Timeout:
+            raise StorageError(
+                f"cannot write to the store {self.name}: {path.relative_to(self.root)} has been "
+                f"locked for {self._patience:g} s. End the suspended process that holds it, or "
+                f"delete the file if nothing is writing to the store"
+            ) from None
+        except NotImplementedError:
+            raise StorageError(
+                f"cannot write to the store {self.name}: its file system has no locks "
+                f"(on Lustre, mount it with -o flock)"
+            ) from None
 
     @contextmanager
     def _staged(self, key: str, content: bytes) -> Iterator[Path]:

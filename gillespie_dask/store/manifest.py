@@ -55,6 +55,11 @@ def read_manifest(files: Files) -> Manifest:
     return manifest
 
 
+def has_uuid(files: Files, uuid: str) -> bool:
+    content = files.read(_KEY)
+    return content is not None and _decode(content, files.name).uuid == uuid
+
+
 def swap_manifest(files: Files, old: Manifest | None, new: Manifest) -> None:
     """Write `new`, unless another client has changed the manifest since `old` was read."""
 
@@ -110,7 +115,7 @@ def _decode(content: bytes, store: str) -> Manifest:
             return Manifest(*(fields[name] for name in Manifest._fields))
     except StoreError:
         raise
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     raise StoreError(f"the store {store} has a damaged manifest ({_KEY})")
 

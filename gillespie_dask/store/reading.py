@@ -8,7 +8,7 @@ import xarray as xr
 from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 
-from gillespie_dask.errors import StoreError
+from gillespie_dask.errors import Error, StoreError
 from gillespie_dask.store.arrays import checked_chunk
 from gillespie_dask.store.files import Files
 
@@ -16,7 +16,15 @@ from gillespie_dask.store.files import Files
 def open_dataset(files: Files, **options: Any) -> xr.Dataset:
     """The published replicates, lazily."""
     store: Any = _CheckedStore(files)
-    dataset: xr.Dataset = xr.open_zarr(store, consolidated=True, zarr_format=3, **options)
+    try:
+        dataset: xr.Dataset = xr.open_zarr(store, consolidated=True, zarr_format=3, **options)
+    except Error:
+        raise
+    except (ValueError, LookupError, TypeError) as error:
+        raise StoreError(
+            f"the metadata of the store {files.name} cannot be read ({error}); "
+            f"'gillespie-dask verify --repair' mends it"
+        ) from error
     return dataset
 
 

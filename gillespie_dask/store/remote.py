@@ -1,28 +1,41 @@
 """A store at an fsspec URL, such as one on S3."""
 
+import logging
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-import dask.config
 import fsspec
 import tenacity
 
 from gillespie_dask.errors import Error, InputError, MissingLibraryError, StorageError
-from gillespie_dask.store.files import Revise
+from gillespie_dask.store.files import Revise, patience
 
 T = TypeVar("T")
 
-PATIENCE_SETTING = "gillespie.storage-patience"
-_DEFAULT_PATIENCE_SECONDS = 120
+_QUIET_SECONDS = 5  # trouble that passes sooner is not worth a warning
 _LASTING = (Error, FileNotFoundError, PermissionError, TypeError, ValueError, NotImplementedError)
-_USER_INFO = re.compile(r"(?<=://)[^/]*@|\?.*")
+_LASTING_BY_NAME = re.compile("Credential|ParamValidation|ProfileNotFound")  # from botocore
+_USER_INFO = re.compile(r"(?<=://)(?:[^/:]*:.*|[^/]*)@|\?.*")  # a password may hold a slash
+_SECRET_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+# botocore's own retries would multiply ours, and a read in several ranges could span two versions.
+_S3_DEFAULTS = {"config_kwargs": {"retries": {"max_attempts": 0}}, "max_concurrency": 1}
+_log = logging.getLogger("gillespie_dask")
 
 
 class RemoteFiles:
     def __init__(self, url: str, options: dict[str, Any]) -> None:
         self._url, self._options = url, options
-        self._patience = float(dask.config.get(PATIENCE_SETTING, _DEFAULT_PATIENCE_SECONDS))
+        self._patience = patience()
+        self._is_s3 = url.startswith(("s3://", "s3a://"))
+        if "::" in url.partition("://")[0]:
+            raise InputError("a store cannot be at a chained URL: a cache would hide other writers")
+        if self._is_s3 and _USER_INFO.search(url):
+            raise InputError(
+                "an s3:// URL takes no credentials or query; "
+                "put them in the environment, or in storage_options"
+            )
 
     @property
     def name(self) -> str:
@@ -38,7 +51,7 @@ class RemoteFiles:
         def attempt(system: Any, path: str) -> None:
             # The tag is read first: if the file changes after that, the write fails and is retried.
             try:
-                tag = system.info(path).get("ETag") if "s3" in system.protocol else None
+                tag = system.info(path).get("ETag") if self._is_s3 else None
                 present = system.cat_file(path)
             except FileNotFoundError:
                 tag = present = None
@@ -66,7 +79,20 @@ class RemoteFiles:
         """Objects appear whole, so nothing is ever left over."""
 
     def _retry(self, action: str, key: str, attempt: Callable[[Any, str], T]) -> T:
+        def describe(error: BaseException | None) -> str:
+            cause = self._redact(f"{type(error).__name__}: {error}")
+            return f"cannot {action} the store {self.name}: {cause}"
+
+        warned = False
+
+        def warn(state: tenacity.RetryCallState) -> None:
+            nonlocal warned
+            if state.outcome and not warned and (state.seconds_since_start or 0) > _QUIET_SECONDS:
+                warned, trouble = True, describe(state.outcome.exception())
+                _log.warning("%s; trying again for up to %g s", trouble, self._patience)
+
         retrying = tenacity.Retrying(
+            before_sleep=warn,
             retry=tenacity.retry_if_exception(_may_pass),
             wait=tenacity.wait_random_exponential(multiplier=0.1, max=10),
             stop=tenacity.stop_after_delay(self._patience),
@@ -75,6 +101,8 @@ class RemoteFiles:
         try:
             # A listing cache would hide what other writers have done.
             options = self._options | {"use_listings_cache": False}
+            if self._is_s3:
+                options = _S3_DEFAULTS | fsspec.config.conf.get("s3", {}) | options
             system, root = fsspec.url_to_fs(self._url, **options)
             return retrying(attempt, system, f"{root.rstrip('/')}/{key}".rstrip("/"))
         except Error:
@@ -82,32 +110,34 @@ class RemoteFiles:
         except Exception as error:
             kinds = {ImportError: MissingLibraryError, ValueError: InputError}
             kind = next((kinds[base] for base in kinds if isinstance(error, base)), StorageError)
-            message = f"cannot {action} the store {self.name}: {type(error).__name__}: {error}"
+            message = describe(error)
         # Raised out here so that it keeps no link to an error that may quote a credential.
-        raise kind(self._redact(message))
+        raise kind(message)
 
     def _redact(self, message: str) -> str:
-        secrets = [
-            *_texts(self._options),
-            *re.split("[:@?&=]", "".join(_USER_INFO.findall(self._url))),
-        ]
-        for secret in sorted(secrets, key=len, reverse=True):
+        secrets = [*_secrets_in(self._options), *_secrets_in_url(self._url)]
+        secrets += [os.environ.get(name, "") for name in _SECRET_VARIABLES]
+        for secret in sorted(map(str.strip, secrets), key=len, reverse=True):
             if len(secret) > 3 and secret not in self.name:
                 message = message.replace(secret, "***")
         return message
 
 
 def _may_pass(error: BaseException) -> bool:
-    lasting = isinstance(error, _LASTING) or "Credentials" in type(error).__name__
+    lasting = isinstance(error, _LASTING) or _LASTING_BY_NAME.search(type(error).__name__)
     return isinstance(error, Exception) and not lasting
 
 
-def _texts(options: Mapping[str, Any]) -> Iterator[str]:
+def _secrets_in(options: Mapping[str, Any]) -> Iterator[str]:
     for key, value in options.items():
         if isinstance(value, Mapping):
-            yield from _texts(value)
-        elif isinstance(value, str) and key not in ("endpoint_url", "region_name"):
-            yield value
+            yield from _secrets_in(value)
+        elif isinstance(value, str) and key != "region_name":
+            yield from _secrets_in_url(value) if key == "endpoint_url" else [value]
+
+
+def _secrets_in_url(url: str) -> list[str]:
+    return re.split("[:@?&=]", "".join(_USER_INFO.findall(url)))
 
 
 def _read(system: Any, path: str) -> bytes | None:
