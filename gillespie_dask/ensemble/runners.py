@@ -4,6 +4,7 @@ import itertools
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -63,7 +64,9 @@ class Threads:
             if cancelled.is_set():
                 raise CancelledError
 
-        def call(shard: Shard) -> tuple[Shard, Any]:
+        def call(batch: deque[Shard]) -> tuple[Shard, Any]:
+            # Whatever order Dask starts tasks in, the first shards come first and can be published.
+            shard = batch.popleft()
             busy.add(shard)
             try:
                 return shard, task(shard, checkpoint)
@@ -73,9 +76,8 @@ class Threads:
         callbacks = [(None, None, None, lambda _, result, *__: on_done(*result), None)]
         pool, waiting = ThreadPoolExecutor(self.workers, task.verb), iter(shards)
         try:
-            while batch := list(itertools.islice(waiting, _BATCH_PER_WORKER * self.workers)):
-                # Dask starts independent tasks in the order of their keys as text.
-                graph = {f"{n:08}": (partial(call, shard),) for n, shard in enumerate(batch)}
+            while batch := deque(itertools.islice(waiting, _BATCH_PER_WORKER * self.workers)):
+                graph = {f"{task.verb}-{n}": (partial(call, batch),) for n in range(len(batch))}
                 dask.threaded.get(graph, list(graph), pool=pool, chunksize=1, callbacks=callbacks)
         finally:
             cancelled.set()

@@ -1,0 +1,51 @@
+"""Creates and extends one store after another, each time killed one step later.
+
+    python killed_client.py MODEL FOLDER
+
+A step puts a file in place, or makes a private folder. Forking saves starting Python each time.
+"""
+
+import itertools
+import os
+import signal
+import sys
+from pathlib import Path
+
+import dask.threaded  # noqa: F401
+import xarray  # noqa: F401
+
+import gillespie_dask as gd
+import gillespie_dask.store.reading
+
+
+def die_before(step, store):
+    steps = itertools.count()
+
+    def watch(event, args):
+        marks = event == "os.utime" and "done" in Path(args[0]).parts
+        makes = event == "os.mkdir" and "gillespie" in Path(args[0]).parts
+        is_step = (marks or makes or event == "os.rename") and str(args[0]).startswith(str(store))
+        if is_step and next(steps) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+
+
+def main(model, folder):
+    sizes = (3, 5)
+    ensembles = [gd.Ensemble(model, times=range(0, 50, 10), replicates=n, seed=1) for n in sizes]
+    for ensemble in ensembles:
+        ensemble.run(workers=1)
+    for step in itertools.count():
+        if not (child := os.fork()):
+            die_before(step, store := folder / f"{step:03}.zarr")
+            for ensemble in ensembles:
+                ensemble.run(store, shard_size=2, workers=1)
+            os._exit(0)
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if code != -signal.SIGKILL:
+            sys.exit(code)
+
+
+if __name__ == "__main__":
+    main(gd.load(sys.argv[1]), Path(sys.argv[2]))
