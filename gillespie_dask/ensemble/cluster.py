@@ -24,14 +24,14 @@ _ABOUT_TLS = re.compile("TLS|SSL", re.IGNORECASE)
 class _OwnClient(Client):
     def start(self, **options: Any) -> None:
         try:
-            super().start(**options)
+            Client.start(self, **options)
         except BaseException:
             self.hang_up()  # left to the garbage collector, it can deadlock the next Client's start
             raise
 
     def hang_up(self) -> None:
         with suppress(OSError):
-            self.close(timeout=1)
+            Client.close(self, timeout=1)
 
 
 def active_client() -> Client | None:
@@ -53,7 +53,7 @@ def connect(client: Any) -> Iterator["Cluster"]:
     if not isinstance(client, str | Deployment):
         raise InputTypeError(f"client must be a Client or a scheduler's address: {brief(client)}")
     try:
-        own = _OwnClient(client, set_as_default=False)
+        own = _OwnClient(client, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = str(error.__cause__ or error)
         advice = (
