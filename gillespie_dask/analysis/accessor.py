@@ -23,8 +23,8 @@ class Gillespie:
     `peak(I)`, `peak_time(I)`, or a variable such as `end_time`. A DataArray along "replicate"
     can stand in for one. `total` sums each replicate over some axes first, or over all if True.
 
-    The plots take `hue`, `col` and `row`, each a swept dim, an axis or "name", and `ax` for a
-    single panel. They return the Figure.
+    The plots take `hue`, `col` and `row`, each a swept dim, an axis or "name"; `sharey`; and
+    `ax` for a single panel. They return the Figure.
     """
 
     def __init__(self, dataset: xr.Dataset) -> None:
@@ -36,6 +36,13 @@ class Gillespie:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._catalogue.everything())
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            self._find([name], False)
+        except KeyError:
+            return False
+        return True
 
     def __repr__(self) -> str:
         from gillespie_dask.model.display import Card, one_line
@@ -95,8 +102,7 @@ class Gillespie:
         """
         from gillespie_dask.analysis.passage import extinction
 
-        quantities = None if names is None else self._find(names, total)
-        return extinction(self._catalogue, quantities, times, confidence)
+        return extinction(self._catalogue, names, total, times, confidence)
 
     def first_passage(
         self,
@@ -115,8 +121,7 @@ class Gillespie:
         """
         from gillespie_dask.analysis.passage import first_passage
 
-        quantities = None if names is None else self._find(names, total)
-        return first_passage(self._catalogue, quantities, at_least, at_most, times, confidence)
+        return first_passage(self._catalogue, names, total, at_least, at_most, times, confidence)
 
     def plot(
         self,

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from matplotlib import colormaps, pyplot
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, suggest
+from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, brief, suggest
 from gillespie_dask.trajectories.plots import plain
 
-LAYOUT = ("hue", "col", "row", "ax")
+LAYOUT = ("hue", "col", "row", "sharey", "ax")
 
 _MOST_PANELS = 64
 _MOST_COLOURS = 10
@@ -43,7 +42,13 @@ class Facets:
                 raise UnknownNameError(f"{role}: there is no dim {dim!r}{suggest(dim, dims)}")
         if len(set(roles.values())) < len(roles):
             raise InputError("hue, col and row must be different dims")
-        self.dims, self.ax = dims, layout.get("ax")
+        self.dims, self.ax, self.sharey = dims, layout.get("ax"), layout.get("sharey")
+        if not isinstance(self.ax, Axes | None):
+            raise InputTypeError(f"ax must be a matplotlib Axes, got {brief(self.ax)}")
+        if self.sharey not in (None, True, False, "row", "col"):
+            raise InputError(
+                f"sharey must be True, False, 'row' or 'col', got {brief(self.sharey)}"
+            )
         free = [dim for dim in dims if dim not in roles.values()]
         if hue is None and self.ax is not None:
             hue = next((dim for dim in free if len(dims[dim]) > 1), None)
@@ -69,23 +74,22 @@ class Facets:
             for shade, colour in enumerate(self._colours()):
                 yield Curve(ax, at | ({self.hue: shade} if self.hue else {}), colour)
 
-    def finish(
-        self, x: str, y: str, note: str, keys: Sequence[Artist] = (), title: str = ""
-    ) -> Figure:
-        """Label the figure. `keys` join the legend."""
+    def ends_a_row(self, ax: Axes) -> bool:
+        columns = self._shape(len(self.panels))[1]
+        return ax is self.panels[-1] or self.panels.index(ax) % columns == columns - 1
+
+    def finish(self, x: str, y: str, note: str, title: str = "") -> Figure:
         figure = cast(Figure, self.panels[0].figure)
-        handles, labels = list(keys), [str(key.get_label()) for key in keys]
-        style: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9}
-        if self.hue:
-            handles[:0] = [Line2D([], [], color=colour, lw=2.5) for colour in self._colours()]
-            labels[:0] = map(_text, self.dims[self.hue])
-            style["title"] = None if self.hue == "name" else plain(self.hue)
+        legend: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9}
+        handles = [Line2D([], [], color=colour, lw=2.5) for colour in self._colours()]
+        labels = [_text(label) for label in self.dims[self.hue]] if self.hue else []
+        legend["title"] = None if self.hue == "name" else plain(self.hue)
         if self.ax is not None:
             self.ax.set(
                 xlabel=f"{plain(x)}\n{note}", ylabel=plain(f"{y} of {title}" if title else y)
             )
-            if handles:
-                self.ax.legend(handles, labels, **style)
+            if labels:
+                self.ax.legend(handles, labels, **legend)
             return figure
         columns = self._shape(len(self.panels))[1]
         for place, ax in enumerate(self.panels):
@@ -94,8 +98,8 @@ class Facets:
                 ax.tick_params(labelbottom=True)
             if place % columns == 0:
                 ax.set_ylabel(plain(y))
-        if handles:
-            figure.legend(handles, labels, loc="outside right center", **style)
+        if labels:
+            figure.legend(handles, labels, loc="outside right center", **legend)
         if title:
             figure.suptitle(plain(title[0].upper() + title[1:]), size=11)
         figure.supxlabel(note, size=9, color="0.35")
@@ -129,7 +133,7 @@ class Facets:
             rows,
             columns,
             sharex=True,
-            sharey=share,
+            sharey=share if self.sharey is None else self.sharey,
             squeeze=False,
             figsize=(max(size[0], 7.2), size[1]),
             layout="constrained",

@@ -64,7 +64,7 @@ class Catalogue:
     def find(self, name: str | xr.DataArray, total: list[str] | None) -> Quantity:
         """`total` lists the axes to sum over, where the name has them; None is all."""
         if isinstance(name, xr.DataArray):
-            if total is None or not set(total).isdisjoint(name.dims):
+            if not set(self.axes.labels if total is None else total).isdisjoint(name.dims):
                 raise InputError(
                     "total= needs a name; sum a DataArray with .sum(..., skipna=False)"
                 )
@@ -86,6 +86,14 @@ class Catalogue:
         elements = [element for places in self._places.values() for element in places]
         choices = [*self.everything(), *(e for e in elements if "[" in inner and "[" in e)]
         raise UnknownNameError(f"{brief(name)} is not recorded{suggest(name, choices)}")
+
+    def elements(self, quantity: Quantity) -> list[str]:
+        """The recorded names that a quantity is made of; none if it is a whole variable."""
+        variable = str(quantity.source.name)
+        if quantity.source is not self._sources.get(variable):
+            return []
+        names = [*self._places[variable]]
+        return [names[place] for place in quantity.members.flat if place != NOT_RECORDED]
 
     @cached_property
     def _places(self) -> dict[str, dict[str, int]]:

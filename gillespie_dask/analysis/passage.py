@@ -6,7 +6,7 @@ end takes every censored replicate as never passing, and its upper end as passin
 """
 
 import json
-import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from statistics import NormalDist
@@ -19,6 +19,9 @@ from numpy.typing import ArrayLike, NDArray
 from gillespie_dask.analysis.blocks import tally
 from gillespie_dask.analysis.names import Catalogue, Quantity
 from gillespie_dask.analysis.selection import (
+    Names,
+    Total,
+    find,
     make_room,
     replicates_by_source,
     replicates_of,
@@ -27,10 +30,11 @@ from gillespie_dask.analysis.selection import (
 )
 from gillespie_dask.engines.contract import ABSORBED, STOPPED, TRUNCATED, Floats, Ints
 from gillespie_dask.ensemble.arguments import check_times, finite
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import InputError, ModelError
+from gillespie_dask.model.binding import Binder
+from gillespie_dask.model.expression import Call, Expr, Name, Number
 
 _OWN_NAMES = ("probability", "lower", "upper", "passed", "censored", "replicates")
-_COMPARISON = re.compile(r"([^<>=]+)(<=|>=|==|<|>)(\d+\.?\d*(?:[eE][+-]?\d+)?)")
 
 
 class Threshold(NamedTuple):
@@ -40,13 +44,15 @@ class Threshold(NamedTuple):
 
 def extinction(
     catalogue: Catalogue,
-    quantities: Sequence[Quantity] | None,
+    names: Names,
+    total: Total,
     times: ArrayLike | None,
     confidence: float,
 ) -> xr.Dataset:
-    if quantities is None:
+    if names is None:
         event, result = "absorption", _passage_by_end_time(catalogue, ABSORBED, times, confidence)
     else:
+        quantities = find(catalogue, names, total)
         event = f"extinction of {_sum_text(quantities)}"
         result = _passage_of_level(catalogue, quantities, Threshold(0, False), times, confidence)
     return result.assign_attrs(event=event, confidence=confidence)
@@ -54,7 +60,8 @@ def extinction(
 
 def first_passage(
     catalogue: Catalogue,
-    quantities: Sequence[Quantity] | None,
+    names: Names,
+    total: Total,
     at_least: float | None,
     at_most: float | None,
     times: ArrayLike | None,
@@ -62,9 +69,10 @@ def first_passage(
 ) -> xr.Dataset:
     levels = [level for level in (at_least, at_most) if level is not None]
     event = _stop_condition(catalogue.dataset)
-    if quantities is None and not levels and event is not None:
+    if names is None and not levels and event is not None:
         result = _passage_by_end_time(catalogue, STOPPED, times, confidence)
-    elif quantities is not None and len(levels) == 1:
+    elif names is not None and len(levels) == 1:
+        quantities = find(catalogue, names, total)
         finite(levels[0], "the level")
         threshold = Threshold(levels[0], rising=at_most is None)
         event = f"{_sum_text(quantities)} {'>=' if threshold.rising else '<='} {levels[0]:g}"
@@ -120,7 +128,7 @@ def _passage_of_level(
     confidence: float,
 ) -> xr.Dataset:
     """The probability that the sum of the quantities has passed a threshold."""
-    if _is_the_stop(_stop_condition(catalogue.dataset), quantities, threshold):
+    if _is_the_stop(catalogue, quantities, threshold):
         return _passage_by_end_time(catalogue, STOPPED, times, confidence)
     for quantity in quantities:
         if "time" not in quantity.dims:
@@ -146,20 +154,32 @@ def _variable(dataset: xr.Dataset, name: str) -> Quantity:
     return Catalogue(dataset).find(dataset[name], [])
 
 
-def _is_the_stop(condition: str | None, quantities: Sequence[Quantity], wanted: Threshold) -> bool:
+def _is_the_stop(catalogue: Catalogue, quantities: Sequence[Quantity], wanted: Threshold) -> bool:
     """Whether `stop_when` is this very threshold, as `E + I == 0` is for their extinction."""
-    match = _COMPARISON.fullmatch(re.sub(r"""[\s"']""", "", condition or ""))
-    if not match or any(quantity.axes for quantity in quantities):
+    condition = _stop_condition(catalogue.dataset)
+    if condition is None or any(quantity.axes for quantity in quantities):
         return False
-    if sorted(match[1].split("+")) != sorted(quantity.name for quantity in quantities):
+    names = [name for quantity in quantities for name in catalogue.elements(quantity)]
+    try:
+        stop = Binder(catalogue.axes, names).expression(condition, {})
+    except ModelError:  # it reads something else
         return False
-    sign, level = match[2], float(match[3])
-    if sign in ("<=", ">="):
-        return wanted == (level, sign == ">=")
-    if any(quantity.source.name != "counts" for quantity in quantities):
-        return False
-    for_counts = {"<": (np.ceil(level) - 1, False), ">": (np.floor(level) + 1, True)}
-    return wanted == for_counts.get(sign, (0, False) if level == 0 else None)
+    match stop:
+        case Call(sign, (left, Number(level))) if Counter(_terms(left)) == Counter(
+            map(Name, names)
+        ):
+            same = {">=": (level, True), "<=": (level, False)}
+            if all(quantity.source.name == "counts" for quantity in quantities):
+                same |= {">": (np.floor(level) + 1, True), "<": (np.ceil(level) - 1, False)}
+                same |= {"==": (0, False)} if level == 0 else {}
+            return wanted == same.get(sign)
+    return False
+
+
+def _terms(expr: Expr) -> list[Expr]:
+    if isinstance(expr, Call) and expr.op == "+":
+        return [term for arg in expr.args for term in _terms(arg)]
+    return [expr]
 
 
 def _z(confidence: float) -> float:

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -34,7 +32,7 @@ def take_layout(options: dict[str, Any]) -> dict[str, Any]:
 def plot_fan(
     quantities: Sequence[Quantity], bands: ArrayLike, paths: int, layout: Mapping[str, Any]
 ) -> Figure:
-    widths = np.unique(as_numbers(bands, "bands"))
+    widths = np.unique(as_numbers(bands, "bands").astype(np.float64).round(9))
     if not ((widths > 0) & (widths <= 1)).all():
         raise InputError(f"bands must lie above 0 and up to 1, got {brief(bands)}")
     paths = whole(paths, "paths", 0, _MOST_PATHS)
@@ -73,8 +71,12 @@ def plot_fan(
     note = f"Median{f' with the central {shown}' if shown else ''} of {_how_many(summaries)}"
     if drawn := samples[0].sizes[REPLICATE]:
         note += f"; {counted(drawn, 'sample path')}"
-    keys: list[Artist] = [Line2D([], [], color="0.3", ls=":", label="replicates\nleft")] * thinning
-    return facets.finish("time", _meaning(quantities), note, keys)
+    for ax, twin in twins.items():
+        if facets.ends_a_row(ax):
+            twin.set_ylabel("replicates left (dotted)", size=8, color="0.35")
+        else:
+            twin.tick_params(labelright=False)
+    return facets.finish("time", _meaning(quantities), note)
 
 
 def plot_distribution(
@@ -102,7 +104,10 @@ def plot_distribution(
 
 def plot_passage(result: xr.Dataset, layout: Mapping[str, Any]) -> Figure:
     dims = _labels([result["probability"]], "time")
-    facets = Facets(dims, layout, next((dim for dim in dims if len(dims[dim]) <= 6), None))
+    censored = int(result["censored"].max())
+    # Censoring widens the intervals, which would then hide each other.
+    few = [] if censored else [dim for dim in dims if len(dims[dim]) <= 6]
+    facets = Facets(dims, layout, next(iter(few), None))
     for ax, at, colour in facets.draw():
         own = result.isel(at)
         ax.fill_between(own["time"], own["lower"], own["upper"], color=colour, alpha=0.25, lw=0)
@@ -110,7 +115,7 @@ def plot_passage(result: xr.Dataset, layout: Mapping[str, Any]) -> Figure:
         ax.margins(x=0)
     replicates = counted(int((result["replicates"] + result["censored"]).max()), "replicate")
     note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
-    if censored := int(result["censored"].max()):
+    if censored:
         note += f", of which up to {censored:,} are censored"
     return facets.finish("time", "probability", note, title=result.attrs["event"])
 
@@ -165,8 +170,9 @@ def _how_many(results: Sequence[xr.Dataset]) -> str:
 
 
 def _meaning(quantities: Sequence[Quantity]) -> str:
-    kinds = {_MEANINGS.get(str(quantity.source.name), "value") for quantity in quantities}
-    kind = kinds.pop() if len(kinds) == 1 else "value"
+    kinds = (_MEANINGS.get(str(quantity.source.name), "value") for quantity in quantities)
+    kind = " or ".join(dict.fromkeys(kinds))
     if len(quantities) > 1:
         return kind
-    return quantities[0].name + (" per interval" if kind == _MEANINGS["firings"] else "")
+    name = quantities[0].name
+    return {"count": f"count of {name}", "value": name}.get(kind, f"{name} per interval")

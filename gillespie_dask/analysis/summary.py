@@ -21,7 +21,7 @@ from gillespie_dask.store.arrays import REPLICATE
 
 NAME = "name"
 SORT_BYTES = 32 * 2**20  # so much is gathered and sorted; more goes through histograms
-_MOST_CELLS = 2**16  # that share the bins of one pass
+_MOST_CELLS = 2**15  # that share the bins of one pass
 _FIGURES = ("replicates", "mean", "std", "sem", "min", "max")
 
 

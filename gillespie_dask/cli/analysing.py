@@ -91,6 +91,7 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 @click.option("--hue", metavar="DIM", help="A swept dim, an axis or 'name', to tell by colour.")
 @click.option("--col", metavar="DIM", help="The same, by columns of panels.")
 @click.option("--row", metavar="DIM", help="The same, by rows of panels.")
+@click.option("--sharey/--no-sharey", default=None, help="Whether the panels have one scale.")
 @click.option("--output", "-o", required=True, metavar="FILE", help="A PNG, SVG or PDF file.")
 def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     """Plot NAMES from STORE; by default a fan chart of the species."""
@@ -101,7 +102,7 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     from matplotlib import pyplot
 
     pyplot.switch_backend("agg")
-    layout = {role: options.pop(role) for role in ("hue", "col", "row")}
+    layout = {role: options.pop(role) for role in ("hue", "col", "row", "sharey")}
     dataset, names = _open(options), options.pop("names")
     dataset, arguments = _arguments(dataset, kind, names, options, {"bands", "paths"})
     method = "plot" if kind == "fan" else f"plot_{kind.replace('-', '_')}"

@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 _MOST_ITEMS = 8
 _LONGEST_LINE = 160
+_LONGEST_LIST = 80
 _CELL = "text-align:left;vertical-align:top"
 
 
@@ -58,7 +59,11 @@ def first_lines(items: Collection[T], show: Callable[[T], str] = str) -> list[st
 
 def one_line(items: Collection[T], show: Callable[[T], str] = str) -> list[str]:
     """The same on a single line, or none if there are no items."""
-    return [", ".join(first_lines(items, show))] if len(items) else []
+    parts = [show(item) for item in itertools.islice(items, _MOST_ITEMS)]
+    while len(parts) > 1 and len(", ".join(parts)) > _LONGEST_LIST:
+        parts.pop()
+    rest = len(items) - len(parts)
+    return [", ".join(parts) + (f" and {rest:,} more" if rest else "")] if parts else []
 
 
 def counted(count: int, noun: str) -> str:
@@ -76,7 +81,7 @@ def model_card(model: "Model") -> Card:
     network, counts, values = model.network, model.species, model.parameters
 
     def axis(name: str) -> str:
-        return f"{name}: {', '.join(first_lines(model.axes[name]))}"
+        return f"{name}: {one_line(model.axes[name])[0]}"
 
     def parameter(name: str) -> str:
         return f"{name} = {parameter_text(network.parameters[name], values[name])}"

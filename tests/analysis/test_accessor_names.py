@@ -43,6 +43,8 @@ def test_every_kind_of_name(ds):
     }
     for name, expected in pairs.items():
         np.testing.assert_array_equal(ds.gillespie[name], expected)
+        assert name in ds.gillespie
+    assert "recovery" not in ds.gillespie
 
 
 def test_selections_keep_working(ds):
@@ -121,6 +123,8 @@ def test_a_total_past_int64_is_refused():
         (lambda r: r.plot("I", hue="ag"), "did you mean 'age'"),
         (lambda r: r.plot("I", colour="age"), "unknown option"),
         (lambda r: r.plot("I", bands=[95]), "bands"),
+        (lambda r: r.plot("I", sharey="yes"), "sharey must be"),
+        (lambda r: r.plot("R", ax=1), "ax must be"),
         (lambda r: r.plot("end_time"), "plot its distribution"),
     ],
 )

@@ -36,6 +36,12 @@ def test_each_panel_holds_what_its_title_says(ds):
     )
 
 
+def test_panels_share_their_scale_unless_told_not_to(ds):
+    for sharey, scales in ((None, 1), (False, 2)):
+        figure = ds.gillespie.plot("R", sharey=sharey)
+        assert len({ax.get_ylim() for ax in figure.axes}) == scales
+
+
 def test_names_with_different_axes_share_a_figure(ds):
     figure = ds.sel(beta=0.01).gillespie.plot(["share", "R"], paths=0)
     assert [len(ax.lines) for ax in figure.axes] == [2, 2]

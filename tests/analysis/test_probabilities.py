@@ -124,3 +124,15 @@ def test_extinction_of_several_names_is_that_of_their_sum(ds):
     np.testing.assert_array_equal(ds.gillespie.extinction("I")["passed"], gone.sum("replicate"))
     assert gone.any()
     assert not ds.gillespie.extinction(["I", "R"])["passed"].any()
+
+
+@pytest.mark.parametrize(
+    ("condition", "exact"),
+    [("sum(I) == 0", True), ("sum(I) < 1", True), ("sum(I) == 1", False), ("R >= 9", False)],
+)
+def test_extinction_uses_the_stop_only_if_it_is_the_same_condition(towns, condition, exact):
+    arguments = {"times": range(20), "replicates": 40, "seed": 1, "parameters": {"beta": 0.001}}
+    truth = gd.Ensemble(towns, **arguments).run(engine="numpy").gillespie.extinction("I")
+    ds = gd.Ensemble(towns, stop_when=condition, **arguments).run(engine="numpy")
+    assert ds.gillespie.extinction("I").equals(truth) == exact
+    assert ds.gillespie.extinction("I")["censored"].any() != exact
