@@ -1,5 +1,6 @@
 """The exact methods, the engines that have them, and how `auto` chooses."""
 
+import functools
 from collections.abc import Iterable, Mapping
 
 from gillespie_dask.engines.contract import Engine, Problem
@@ -54,6 +55,7 @@ def choose_engine(model: Model, method: str, engine: str) -> str:
     return engine if engine != "auto" else "numpy" if has_callbacks else "compiled"
 
 
+@functools.lru_cache(maxsize=1)
 def make_engine(problem: Problem, engine: str) -> Engine:
     if engine == "numpy":
         from gillespie_dask.engines.numpy_engine.engine import NumpyEngine

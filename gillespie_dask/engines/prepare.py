@@ -54,6 +54,9 @@ class Prepared(NamedTuple):
     timetable: list[Change]
 
 
+_latest: list[tuple[Network, object, Prepared]] = []
+
+
 def can_fire(propensity: Expr | Callback, zeros: Collection[str]) -> bool:
     """False if the propensity has a factor that is always zero."""
     if not isinstance(propensity, Expr):
@@ -83,7 +86,24 @@ def changing_parameters(
 def prepare(
     network: Network, parameters: Mapping[str, Parameter], zeros: Collection[str], request: Request
 ) -> Prepared:
-    """`parameters` are the network's, with the ensemble's own put in. `zeros` are always 0."""
+    """`parameters` are the network's, with the ensemble's own put in. `zeros` are always 0.
+
+    The latest problem is kept, since a fitting loop asks for the same one with new values, and
+    preparing and lowering a large network takes as long as several replicates.
+    """
+    formulas = [item for item in parameters.items() if not isinstance(item[1], Number)]
+    key = formulas, set(zeros), request.times.tobytes(), request[1:]
+    for known, known_key, prepared in _latest:
+        if known is network and known_key == key:
+            return prepared
+    prepared = _prepare(network, parameters, zeros, request)
+    _latest[:] = [(network, key, prepared)]
+    return prepared
+
+
+def _prepare(
+    network: Network, parameters: Mapping[str, Parameter], zeros: Collection[str], request: Request
+) -> Prepared:
     changing, followers = changing_parameters(network, parameters)
     definitions = _in_order(followers | network.definitions)
     moving = readers({*changing, *network.species, TIME.name}, definitions)

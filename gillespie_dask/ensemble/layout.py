@@ -1,5 +1,6 @@
 """The variables, coordinates and attributes of an ensemble's results, in memory or in a store."""
 
+import functools
 import json
 import math
 import re
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 
 _CHUNK_BYTES = 64 * 2**20  # a larger shard is cut along time
 _COORDINATE_CHUNK = 2**18
+# A small model is repeated in the attributes, where it travels with any copy of the dataset.
 _MODEL_ATTRIBUTE_BYTES = 100_000
+_MODEL_ATTRIBUTE_REACTIONS = 1000
 _UNSAFE_IN_A_PATH = re.compile(r'[/\\:*?"<>|\0-\x1f]|^\.|^_(?=_)')
 
 _VARIABLES = {
@@ -43,6 +46,7 @@ _VARIABLES = {
 _FLAGS = {"flag_values": list(range(len(Termination))), "flag_meanings": " ".join(Termination)}
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     return {"gillespie_dask": build()} | {name: version(name) for name in ("numpy", "numba")}
 
@@ -107,7 +111,7 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
         "versions": json.dumps(made_with),
         "axes": json.dumps({"labels": axes.labels, "arrays": axes.arrays}),
     }
-    small = len(spec.model.network.reactions) * 20 < _MODEL_ATTRIBUTE_BYTES or axes.labels
+    small = len(spec.model.network.reactions) < _MODEL_ATTRIBUTE_REACTIONS or axes.labels
     model = json.dumps(spec.model.to_dict()) if small else ""
     return attrs | ({"model": model} if 0 < len(model) < _MODEL_ATTRIBUTE_BYTES else {})
 

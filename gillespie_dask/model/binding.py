@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from gillespie_dask.errors import ModelError, brief, suggest
 from gillespie_dask.model.axes import Axes, element_name
-from gillespie_dask.model.expression import TIME, Call, Expr, Name, Number
+from gillespie_dask.model.expression import TIME, Call, Expr, Name, Number, less
 from gillespie_dask.model.parser import (
     Index,
     Loop,
@@ -174,9 +174,5 @@ class Binder:
         self.reserve(sum(reactants.values()))
         terms = [rate]
         for name, count in reactants.items():
-            species = self.names[name]
-            terms.append(species)
-            terms += [
-                Call("+", (species, Call("neg", (Number(n + 0.0),)))) for n in range(1, count)
-            ]
+            terms += (less(self.names[name], n) for n in range(count))
         return Call("*", tuple(terms)) if len(terms) > 1 else rate

@@ -21,6 +21,7 @@ from gillespie_dask.model.network import (
     reachable,
 )
 from gillespie_dask.model.parser import (
+    MAX_STOICHIOMETRY,
     Loop,
     Reference,
     Side,
@@ -204,6 +205,8 @@ class _Expander:
                 hint = suggest(name, sorted(self.flat["species"]))
                 raise ModelError(f"{brief(name)} is not a species{hint}")
             counts[name] = counts.get(name, 0) + count
+            if counts[name] > MAX_STOICHIOMETRY:
+                raise ModelError(f"a stoichiometry must be at most {MAX_STOICHIOMETRY:,}")
         return counts
 
     def _check_reads_reactants(

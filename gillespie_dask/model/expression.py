@@ -78,6 +78,11 @@ def factors(expr: Expr) -> list[Expr]:
     return [expr]
 
 
+def less(expr: Expr, amount: int) -> Expr:
+    """`expr - amount`, as in a falling factorial."""
+    return Call("+", (expr, Call("neg", (Number(float(amount)),)))) if amount else expr
+
+
 def quote(name: str) -> str:
     """A name as an expression spells it: in backticks unless it is an identifier."""
     return name if _PLAIN_NAME.fullmatch(name) and name != "not" else f"`{name}`"

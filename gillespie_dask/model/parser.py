@@ -133,8 +133,8 @@ def _side(text: str) -> Side:
                 f"at {brief(text[position:].strip())} in {brief(text)}"
             )
         count = int(match[1] or 1)
-        if not 0 < count <= MAX_STOICHIOMETRY:
-            raise ModelError(f"a stoichiometry must be from 1 to {MAX_STOICHIOMETRY:,}: {count}")
+        if not count:
+            raise ModelError(f"a stoichiometry must be at least 1, but {match[2]} has 0")
         indices = _Parser(match[3]).indices() if match[3] else ()
         terms.append((Reference(match[2].strip("`"), indices), count))
         position, more = match.end(), bool(match[4])

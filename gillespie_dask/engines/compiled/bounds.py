@@ -16,15 +16,15 @@ from gillespie_dask.engines.compiled.layout import NONE, Box, Job, Path, Tables
 from gillespie_dask.engines.compiled.lookahead import last_moment, open_window
 from gillespie_dask.engines.compiled.primitives import inline, jit
 from gillespie_dask.engines.compiled.recording import fail
-from gillespie_dask.engines.compiled.structs import Struct
+from gillespie_dask.engines.compiled.structs import Short, Struct
 from gillespie_dask.engines.contract import MAX_CRAWL, MAX_WINDOW, Floats, Ints
 from gillespie_dask.engines.faults import Kind
 
 # These shape the draws that a path takes: a change to one is a new revision of the method.
 _RELATIVE_WIDTH = 0.1
-_SMALL_COUNT_WIDTH = 4.0
-_LEAST_PATIENCE = 8
-_READERS_PER_REJECTION = 2
+_SMALL_COUNT_WIDTH = 2.0
+_LEAST_PATIENCE = 6
+_READERS_PER_REJECTION = 3
 _MISSES_ALLOWED = 24
 
 
@@ -32,9 +32,9 @@ class Source(Struct):
     """A register that propensities read: a species, the time or a definition."""
 
     stale_below: float
-    patience: int  # rejections that it may still cause while stale
-    readers_start: int
-    readers_stop: int
+    patience: Short  # rejections that it may still cause while stale
+    readers_start: Short
+    readers_stop: Short
     mark: int
 
 
@@ -58,6 +58,7 @@ def rebuild(job: Job, path: Path, bounds: Bounds) -> None:
     for species in range(tables.species_count):
         _fit(path, bounds, species)
         bounds.sources[species].patience = _LEAST_PATIENCE
+    bounds.sources[tables.one].patience = _LEAST_PATIENCE  # never stale, so never spent
     if tables.thinned:
         _next_window(tables, path, bounds)
     clear(bounds.ladder, tables.channel_count)
@@ -92,49 +93,49 @@ def _fit(path: Path, bounds: Bounds, species: int) -> None:
     bounds.box.epoch += 1
 
 
-@inline
-def follow_firing(job: Job, path: Path, bounds: Bounds, index: int) -> None:
-    tables, box = job.tables, bounds.box
-    channel, escaped = tables.channels[index], False
-    for n in range(channel.changes_start, channel.changes_stop):
-        species = tables.changes[n].species
-        count = path.values[species]
-        escaped |= (count > box.high[species]) | (count < box.low[species])
-    if escaped:
-        _refit(job, path, bounds, index)
-
-
 @jit
-def _refit(job: Job, path: Path, bounds: Bounds, index: int) -> None:
+def refit(job: Job, path: Path, bounds: Bounds, index: int) -> None:
+    """After a reaction that took a count out of its interval."""
     tables, box = job.tables, bounds.box
-    channel = tables.channels[index]
+    first = change = tables.changes[tables.channels[index].changes]
     # Every interval must hold its count before any bound is worked out from them.
-    for n in range(channel.changes_start, channel.changes_stop):
-        species = tables.changes[n].species
+    while change.amount:
+        species, change = change.species, change[1]
         if not box.low[species] <= path.values[species] <= box.high[species]:
             _fit(path, bounds, species)
             bounds.sources[species].patience = NONE
-    for n in range(channel.changes_start, channel.changes_stop):
-        if bounds.sources[tables.changes[n].species].patience == NONE:
-            _bound_readers(job, path, bounds, tables.changes[n].species)
+    change = first
+    while change.amount:
+        species, change = change.species, change[1]
+        if bounds.sources[species].patience == NONE:
+            _bound_readers(job, path, bounds, species)
+
+
+@inline
+def follow_trial(job: Job, path: Path, bounds: Bounds, index: int, accepted: bool) -> None:
+    """Bound a program closely once it is rejected more than twice as often as it is accepted."""
+    bounds.misses[index] = max(0, bounds.misses[index] + 1 - 3 * accepted)
+    if bounds.misses[index] > _MISSES_ALLOWED:
+        bounds.misses[index] = 0
+        _halve_window(job.tables, path, bounds)
+        _bound_closely(job, path, bounds, index)
 
 
 @inline
 def follow_rejection(job: Job, path: Path, bounds: Bounds, index: int) -> None:
+    """Charge the rejection of a product to those of its counts whose intervals are stale."""
     channel = job.tables.channels[index]
-    if channel.program != NONE:
-        bounds.misses[index] += 1
-        if bounds.misses[index] > _MISSES_ALLOWED:
-            bounds.misses[index] = 0
-            _halve_window(job.tables, path, bounds)
-            _bound_closely(job, path, bounds, index)
-        return
-    for register in (channel.first, channel.second):
-        source = bounds.sources[register]
-        source.patience -= path.values[register] < source.stale_below
-        if source.patience == 0 and register < job.tables.species_count:
-            _fit(path, bounds, register)
-            _bound_readers(job, path, bounds, register)
+    _charge(job, path, bounds, channel.first)
+    _charge(job, path, bounds, channel.second)
+
+
+@inline
+def _charge(job: Job, path: Path, bounds: Bounds, register: int) -> None:
+    source = bounds.sources[register]
+    source.patience -= path.values[register] < source.stale_below
+    if source.patience == 0:
+        _fit(path, bounds, register)
+        _bound_readers(job, path, bounds, register)
 
 
 @jit

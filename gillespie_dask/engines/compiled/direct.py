@@ -10,13 +10,14 @@ from gillespie_dask.engines.compiled.intervals import enclose_propensity, load_b
 from gillespie_dask.engines.compiled.layout import Job, Path
 from gillespie_dask.engines.compiled.lookahead import last_moment, next_boundary, open_window
 from gillespie_dask.engines.compiled.path import (
+    arrival_time,
     begin,
     blame_fastest,
+    draw,
     fire,
     interrupt,
     load_replicate,
     move_clock,
-    propose,
     stalls,
     sum_propensities,
 )
@@ -54,7 +55,8 @@ def _step(job: Job, path: Path) -> None:
         blame_fastest(job, path, Kind.STALLED, total)
     if path.status != RUNNING:
         return
-    arrival, pick = propose(job, path, total)
+    wait, pick = draw(job, path) if total > 0 else (0.0, 0.0)
+    arrival = arrival_time(path.clock, wait, total)
     boundary = next_boundary(job, path, arrival)
     if boundary <= arrival or arrival > tables.horizon or path.status != RUNNING:
         interrupt(job, path, boundary, total > 0)
@@ -71,7 +73,7 @@ def _step(job: Job, path: Path) -> None:
         half = span >> 1
         index += half * (path.sums[index + half - 1] <= target)
         span -= half
-    fire(job, path, index)
+    fire(job, path, index, path.box)
 
 
 @jit

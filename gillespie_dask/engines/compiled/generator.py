@@ -18,6 +18,7 @@ from gillespie_dask.engines.compiled.board import (
     WAIT,
 )
 from gillespie_dask.engines.compiled.lowering import Lowered
+from gillespie_dask.engines.compiled.proofs import Signs, unguarded
 from gillespie_dask.model.expression import COMPARISONS, TIME, Call, Expr, Name, Number, names_in
 from gillespie_dask.model.network import reachable
 
@@ -33,18 +34,25 @@ import numpy as np
 from gillespie_dask.engines.compiled.board import exp, log, memoised, power
 from gillespie_dask.engines.compiled.interpreter import greater, lesser
 from gillespie_dask.engines.compiled.path import STALL_MARGIN
-from gillespie_dask.engines.compiled.primitives import select
+from gillespie_dask.engines.compiled.primitives import inline, select
 from gillespie_dask.engines.contract import Floats
+
+
+@inline
+def step(board: Floats, now: int, new: int, lane: int) -> None:
+{body}
 
 
 def advance(board: Floats, lanes: int) -> int:
     for lane in range(lanes):
 {prologue}
-    for step in range({steps}):
-        for lane in range(lanes):
-            now = step * {row} + lane
-            new = now + {row}
-{body}
+    if lanes == 1:  # with no inner loop, the state stays in registers from step to step
+        for row in range(0, {end}, {row}):
+            step(board, row, row + {row}, 0)
+    else:
+        for row in range(0, {end}, {row}):
+            for lane in range(lanes):
+                step(board, row + lane, row + {row} + lane, lane)
     return 0
 """
 
@@ -83,6 +91,7 @@ class _Generator:
         self.size = self.row * (STEPS + 1)
         self.inputs: dict[int, int] = {}
         self.hoisted: dict[Expr, int] = {}
+        self.premises: set[Expr] = set()
         self.prologue, self.body = _Block("k"), _Block("v")
 
     def steps(self) -> Steps:
@@ -91,19 +100,21 @@ class _Generator:
         for n in range(self.species_count):
             line(f"x{n} = board[now + {COUNTS + n * LANES}]")
         self._enter_state("x", "clock")
-        rates = self._values(self.lowered.propensities)
+        rates, doubtful = self._rates()
         self._choose(rates)
-        checks = ["(arrival > clock)", "(total * abs(clock) < STALL_MARGIN)", *self._update()]
+        checks = ["(arrival > clock)", "(abs(total * clock) < STALL_MARGIN)", *self._update()]
         self._enter_state("y", "arrival")
         checks += self._observe()
-        line(f"valid = {' & '.join(f'({rate} >= 0)' for rate in dict.fromkeys(rates))}")
-        line(f"ordinary = valid & {' & '.join(checks)}")
-        line(f"board[now + {TOTAL}] = select(valid, total, math.nan)")
+        if doubtful:
+            line(f"valid = {' & '.join(f'({rate} >= 0)' for rate in doubtful)}")
+            checks.append("valid")
+        line(f"ordinary = {' & '.join(checks)}")
+        line(f"board[now + {TOTAL}] = {'select(valid, total, math.nan)' if doubtful else 'total'}")
         line(f"board[new + {CLOCK}] = select(ordinary, arrival, math.nan)")
         source = _MODULE.format(
             prologue="\n".join(" " * 8 + text for text in self.prologue.lines or ["pass"]),
-            body="\n".join(" " * 12 + text for text in self.body.lines),
-            steps=STEPS,
+            body="\n".join(" " * 4 + text for text in self.body.lines),
+            end=STEPS * self.row,
             row=self.row,
         )
         return Steps(source, self.row, list(self.inputs.items()), self.size)
@@ -112,6 +123,15 @@ class _Generator:
         species = self.problem.species
         self.body.known = {Name(name): f"{prefix}{n}" for n, name in enumerate(species)}
         self.body.known[TIME] = time
+
+    def _rates(self) -> tuple[list[str], list[str]]:
+        """The variable of each propensity, and those that have to be checked for their sign."""
+        signs, propensities = Signs(self.problem, self.constants), self.lowered.propensities
+        premises = [signs.premises(rate) for rate in propensities]
+        self.premises = {constant for found in premises for constant in found or ()}
+        rates = self._values(propensities)
+        self.premises, self.hoisted = set(), {}
+        return rates, [rate for rate, found in zip(rates, premises, strict=True) if found is None]
 
     def _choose(self, rates: list[str]) -> None:
         """The channel is the number of running sums that the target is past."""
@@ -135,12 +155,14 @@ class _Generator:
         return text
 
     def _update(self) -> list[str]:
-        checks = []
+        checks, at_risk = [], set()
+        for rate, channel in zip(self.lowered.propensities, self.problem.channels, strict=True):
+            at_risk.update(unguarded(rate, channel.changes))
         for n, name in enumerate(self.problem.species):
             changes = [channel.changes.get(name, 0) for channel in self.problem.channels]
             change = f" + {self._by_channel(changes)}" if any(changes) else ""
             self.body.lines.append(f"board[new + {COUNTS + n * LANES}] = y{n} = x{n}{change}")
-            if min(changes) < 0:
+            if name in at_risk:
                 checks.append(f"(y{n} >= 0)")
         return checks
 
@@ -176,14 +198,14 @@ class _Generator:
         return self.inputs[register]
 
     def _value(self, expr: Expr, block: _Block) -> str:
-        if isinstance(expr, Number):
+        if isinstance(expr, Number) and not (block is self.body and expr in self.premises):
             return f"({expr.value!r})" if expr.value < 0 else repr(expr.value)
         if expr not in block.known:
-            if isinstance(expr, Name) and expr.name not in self.problem.definitions:
+            if block is self.body and self.constants.holds(expr):
+                block.known[expr] = block.let(f"board[{self._hoist(expr)} + lane]")
+            elif isinstance(expr, Name):
                 cell = self._input(self.lowered.assembler.registers[expr])
                 block.known[expr] = block.let(f"board[{cell} + lane]")
-            elif block is self.body and self.constants.holds(expr):
-                block.known[expr] = block.let(f"board[{self._hoist(expr)} + lane]")
             elif isinstance(expr, Call):
                 block.known[expr] = self._call(self.constants.regroup(expr), block)
         return block.known[expr]
@@ -191,6 +213,8 @@ class _Generator:
     def _hoist(self, expr: Expr) -> int:
         if expr not in self.hoisted:
             value = self._value(expr, self.prologue)
+            if expr in self.premises:  # a NaN spoils the total, and no step is then ordinary
+                value = f"select({value} >= 0, {value}, math.nan)"
             self.hoisted[expr] = self._reserve(LANES)
             self.prologue.lines.append(f"board[{self.hoisted[expr]} + lane] = {value}")
         return self.hoisted[expr]

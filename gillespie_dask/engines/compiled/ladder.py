@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.primitives import bits_of, float_of, inline, jit
-from gillespie_dask.engines.compiled.structs import Struct
+from gillespie_dask.engines.compiled.primitives import bits_of, float_of, inline, jit, select
+from gillespie_dask.engines.compiled.structs import Short, Struct
 from gillespie_dask.engines.contract import Ints
 
 _DROPPED_BITS = 51  # leaves two levels to an octave
@@ -18,25 +18,24 @@ _LEVELS = 2 ** (63 - _DROPPED_BITS)
 
 
 class Level(Struct):
-    start: int  # in `Ladder.members`
-    size: int
-    capacity: int
+    start: Short  # in `Ladder.members`
+    size: Short
+    capacity: Short
 
 
 class Rung(Struct):
     """A level that has members, and its share of the total."""
 
     begin: float
-    end: float
     ceiling: float
     inverse: float
     start: int
-    last: int
+    last: float
 
 
 class Seat(Struct):
-    level: int  # 0 for a channel that cannot fire
-    place: int
+    level: Short  # 0 for a channel that cannot fire
+    place: Short
 
 
 class Ladder(Struct):
@@ -49,6 +48,7 @@ class Ladder(Struct):
     room: int
     seats: Seat
     rungs: Rung
+    rung_count: int
     total: float  # NaN while the rungs are out of date
 
 
@@ -57,8 +57,8 @@ def new_ladder(channels: int) -> Ladder:
     return Ladder(
         levels=Level(_LEVELS),
         bottom=_LEVELS,
-        members=np.empty(room, np.int64),
-        spare=np.empty(room, np.int64),
+        members=np.zeros(room, np.int64),
+        spare=np.zeros(room, np.int64),
         room=room,
         seats=Seat(channels),
         rungs=Rung(min(channels, _LEVELS) + 1),
@@ -127,21 +127,20 @@ def add_up(ladder: Ladder) -> None:
         if level.size:
             rung, ceiling = ladder.rungs[count], float_of(number << _DROPPED_BITS)
             rung.begin, rung.ceiling, rung.inverse = total, ceiling, 1 / ceiling
-            rung.end = total = total + ceiling * level.size
+            total += ceiling * level.size
             rung.start, rung.last = level.start, level.size - 1
             count += 1
-    if count:
-        ladder.rungs[count - 1].end = math.inf  # a target that rounds up to the total stops here
-    ladder.total = total
+    ladder.total, ladder.rung_count = total, count
 
 
 @inline
 def pick_channel(ladder: Ladder, pick: float) -> tuple[int, float]:
     """A channel, and what is left of the uniform draw: the propensity needed to accept it."""
-    target, count = pick * ladder.total, 0
-    while target >= ladder.rungs[count].end:
-        count += 1
-    rung = ladder.rungs[count]
+    target, rung, span = pick * ladder.total, ladder.rungs, ladder.rung_count
+    while span > 1:  # a binary search with no branch to mispredict
+        half = span >> 1
+        rung = select(rung[half].begin <= target, rung[half], rung)
+        span -= half
     position = (target - rung.begin) * rung.inverse
-    place = int(position if position < rung.last else rung.last)
+    place = int(select(position < rung.last, position, rung.last))
     return ladder.members[rung.start + place], (position - place) * rung.ceiling

@@ -7,7 +7,7 @@ register. A *program* is the position of its first instruction in `Tables.code`.
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.engines.compiled.structs import Struct
+from gillespie_dask.engines.compiled.structs import Short, Struct
 from gillespie_dask.engines.contract import Floats, Ints, Words
 
 NONE = -1
@@ -15,30 +15,29 @@ FAILED = 4  # a path's status, beside RUNNING and the terminations
 
 
 class Instruction(Struct):
-    op: int
-    target: int
-    a: int
-    b: int
-    c: int
+    op: Short
+    target: Short
+    a: Short
+    b: Short
+    c: Short
 
 
 class ChannelRow(Struct):
     """Its propensity is `coefficient * first * (second - offset)`, unless it has a program."""
 
-    coefficient: int  # with a program, a factor of it
-    first: int
-    second: int
-    offset: float
-    program: int
-    changes_start: int
-    changes_stop: int
-    firing_column: int
-    observed: int  # whether an invariant, a trigger, a peak or a stop could notice it
+    coefficient: Short  # with a program, a factor of it
+    first: Short
+    second: Short
+    offset: Short
+    program: Short
+    changes: Short  # the first of its rows, which end with an amount of 0
+    firing_column: Short
+    observed: Short  # whether an invariant, a trigger, a peak or a stop could notice it
 
 
 class ChangeRow(Struct):
-    species: int
-    amount: int
+    species: Short
+    amount: Short
 
 
 class EventRow(Struct):

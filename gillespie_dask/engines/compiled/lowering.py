@@ -18,7 +18,7 @@ from gillespie_dask.engines.compiled.layout import (
 )
 from gillespie_dask.engines.compiled.structs import Struct
 from gillespie_dask.engines.contract import Ints, Problem
-from gillespie_dask.model.expression import ONE, TIME, Call, Expr, Name, Number, factors, names_in
+from gillespie_dask.model.expression import ONE, TIME, Call, Expr, Name, factors, less, names_in
 from gillespie_dask.model.network import reachable
 from gillespie_dask.model.start import MAX_COUNT
 
@@ -97,38 +97,39 @@ class Lowered:
         for channel, propensity in zip(problem.channels, self.propensities, strict=True):
             start = len(changes)
             changes += [(self.species[name], n) for name, n in channel.changes.items()]
+            changes.append((0, 0))
             noticed = always or not observed.isdisjoint(channel.changes)
             form = self._product(propensity) or self._general(propensity)
-            rows.append((*form, start, len(changes), columns.get(channel.name, NONE), noticed))
+            rows.append((*form, start, columns.get(channel.name, NONE), noticed))
         self.tables.channels = _table(ChannelRow, rows)
         self.tables.channel_count = len(rows)
         self.tables.changes = _table(ChangeRow, changes)
 
-    def _product(self, propensity: Expr) -> tuple[int, int, int, float, int] | None:
+    def _product(self, propensity: Expr) -> tuple[int, ...] | None:
         """The fields for a constant times at most two counts, which needs no program."""
         assembler, one = self.assembler, self.assembler.registers[ONE]
         terms: Sequence[Expr] = [propensity]
         if isinstance(propensity, Call) and propensity.op == "*":
             terms = assembler.constants.regroup(propensity).args
         if assembler.constants.holds(propensity):
-            return assembler.constant(propensity), one, one, 0.0, NONE
+            return assembler.constant(propensity), one, one, 0, NONE
         if len(terms) == 2 and assembler.constants.holds(terms[1]):
             terms = terms[::-1]
         rate, *counts = terms if assembler.constants.holds(terms[0]) else (ONE, *terms)
-        offset = 0.0
-        if len(counts) == 2 and counts[1] == Call("+", (counts[0], Call("neg", (Number(1.0),)))):
-            counts[1], offset = counts[0], 1.0
+        offset = 0
+        if len(counts) == 2 and counts[1] == less(counts[0], 1):
+            counts[1], offset = counts[0], 1
         places = [self.species.get(c.name, NONE) if isinstance(c, Name) else NONE for c in counts]
         if len(places) > 2 or NONE in places:
             return None
         return assembler.constant(rate), places[0], [*places, one][1], offset, NONE
 
-    def _general(self, propensity: Expr) -> tuple[int, int, int, float, int]:
+    def _general(self, propensity: Expr) -> tuple[int, ...]:
         assembler, one = self.assembler, self.assembler.registers[ONE]
         gates = [f for f in factors(propensity) if isinstance(f, Name)]
         gates = [gate for gate in gates if assembler.constants.holds(gate)]
         gate: Expr = Call("and", tuple(gates)) if len(gates) > 1 else gates[0] if gates else ONE
-        return assembler.constant(gate), one, one, 0.0, assembler.program(propensity)
+        return assembler.constant(gate), one, one, 0, assembler.program(propensity)
 
     def _lower_events(self) -> None:
         events = list(self.problem.events.values())

@@ -7,7 +7,7 @@ from numpy import int64, uint64
 from gillespie_dask.engines.compiled.draws import draw_pair, load_stream, seed_stream
 from gillespie_dask.engines.compiled.instant import refresh, settle
 from gillespie_dask.engines.compiled.interpreter import propensity
-from gillespie_dask.engines.compiled.layout import NONE, Job, Path
+from gillespie_dask.engines.compiled.layout import NONE, Box, Job, Path
 from gillespie_dask.engines.compiled.lookahead import may_wake
 from gillespie_dask.engines.compiled.primitives import call_for_float, inline, jit
 from gillespie_dask.engines.compiled.recording import (
@@ -110,19 +110,21 @@ def stalls(clock: float, total: float) -> bool:
 
 
 @inline
-def propose(job: Job, path: Path, total: float) -> tuple[float, float]:
-    """The time of the next candidate, and a uniform draw with which to pick it."""
-    if total == 0:
-        return math.inf, 0.0
+def draw(job: Job, path: Path) -> tuple[float, float]:
+    """A standard exponential for the wait, and a uniform with which to pick the channel."""
     if job.draw_uniform:
-        wait, pick = call_for_float(job.draw_exponential, ()), call_for_float(job.draw_uniform, ())
-    else:
-        wait, pick, stream = draw_pair(load_stream(path.stream))
-        path.stream[0], path.stream[1] = stream[0], stream[1]
-    arrival = path.clock + wait / total
+        return call_for_float(job.draw_exponential, ()), call_for_float(job.draw_uniform, ())
+    wait, pick, stream = draw_pair(load_stream(path.stream))
+    path.stream[0], path.stream[1] = stream[0], stream[1]
+    return wait, pick
+
+
+@inline
+def arrival_time(clock: float, wait: float, total: float) -> float:
     if total < 1e-308 and math.isinf(1 / total):
-        return math.inf, pick
-    return (arrival if arrival > path.clock else after(path.clock)), pick
+        return math.inf
+    arrival = clock + wait / total
+    return arrival if arrival > clock else after(clock)
 
 
 @inline
@@ -150,15 +152,18 @@ def interrupt(job: Job, path: Path, boundary: float, active: bool) -> None:
 
 
 @inline
-def fire(job: Job, path: Path, index: int) -> None:
+def fire(job: Job, path: Path, index: int, box: Box) -> bool:
+    """Apply a reaction and all that follows from it. Tell whether a count has left `box`."""
     tables, counts, values = job.tables, path.counts, path.values
-    channel, signs = tables.channels[index], 0
-    for n in range(channel.changes_start, channel.changes_stop):
-        change = tables.changes[n]
+    channel, signs, escaped = tables.channels[index], 0, False
+    change, low, high = tables.changes[channel.changes], box.low, box.high
+    while change.amount:
+        species = change.species
         # Unsigned, so that a count which passes int64 wraps to below zero.
-        count = int64(uint64(counts[change.species]) + uint64(change.amount))
-        counts[change.species], values[change.species] = count, count
-        signs |= int(count)
+        count = int64(uint64(counts[species]) + uint64(change.amount))
+        escaped |= (count > high[species]) | (count < low[species])
+        counts[species], values[species] = count, count
+        signs, change = signs | int(count), change[1]
     path.event_count += 1
     path.epoch += 1
     path.last_active = path.clock
@@ -173,6 +178,7 @@ def fire(job: Job, path: Path, index: int) -> None:
         | (path.event_count - path.interval_start > tables.max_interval_events)
     ):
         _follow_up(job, path, index, signs)
+    return escaped
 
 
 @jit
@@ -180,10 +186,10 @@ def _follow_up(job: Job, path: Path, index: int, signs: int) -> None:
     tables = job.tables
     channel = tables.channels[index]
     if signs < 0:
-        for n in range(channel.changes_start, channel.changes_stop):
-            change = tables.changes[n]
+        change = tables.changes[channel.changes]
+        while change.amount:
             undone = uint64(path.counts[change.species]) - uint64(change.amount)
-            path.counts[change.species] = int64(undone)
+            path.counts[change.species], change = int64(undone), change[1]
         fail(job, path, Kind.COUNT, index, 0.0)
     if path.event_count - path.interval_start > tables.max_interval_events:
         fail(job, path, Kind.RUNAWAY, index, 0.0)

@@ -34,7 +34,9 @@ def _high_product(_: Any, a: Any, b: Any) -> Any:
 
 def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(*args)
+        chosen = builder.select(*args)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))  # or LLVM may branch
+        return chosen
 
     kind = types.unliteral(a)
     return kind(types.boolean, kind, kind), emit

@@ -13,9 +13,10 @@ import numpy as np
 from gillespie_dask.engines.compiled.bounds import (
     Bounds,
     Source,
-    follow_firing,
     follow_rejection,
+    follow_trial,
     rebuild,
+    refit,
     renew_window,
 )
 from gillespie_dask.engines.compiled.interpreter import propensity
@@ -24,17 +25,20 @@ from gillespie_dask.engines.compiled.layout import NONE, Box, Job, Path
 from gillespie_dask.engines.compiled.lookahead import next_boundary
 from gillespie_dask.engines.compiled.lowering import Lowered
 from gillespie_dask.engines.compiled.path import (
+    STALL_MARGIN,
+    arrival_time,
     begin,
     blame_fastest,
+    draw,
     fire,
     interrupt,
     load_replicate,
     move_clock,
-    propose,
     stalls,
     sum_propensities,
 )
 from gillespie_dask.engines.compiled.primitives import inline, jit
+from gillespie_dask.engines.compiled.recording import fail, set_time
 from gillespie_dask.engines.contract import RUNNING, Ints
 from gillespie_dask.engines.faults import Kind
 from gillespie_dask.model.expression import Name, names_in
@@ -90,55 +94,88 @@ def rejection_kernel(job: Job, path: Path, bounds: Bounds) -> int:
             elif path.clock >= path.window_end:
                 renew_window(job, path, bounds)
             else:
-                _try_candidate(job, path, bounds)
+                _try_candidates(job, path, bounds)
     return 0
 
 
-@inline
-def _try_candidate(job: Job, path: Path, bounds: Bounds) -> None:
+@jit
+def _try_candidates(job: Job, path: Path, bounds: Bounds) -> None:
+    """Go on until a breakpoint, an event of the model or the end."""
     tables, ladder = job.tables, bounds.ladder
-    if math.isnan(ladder.total):
-        add_up(ladder)
-    total = ladder.total
-    if (stalls(path.clock, total) or total == math.inf) and not _can_go_on(job, path, total):
-        return
-    arrival, pick = propose(job, path, total)
+    next_wait, next_pick = draw(job, path)
+    next_index, next_needed = 0, 0.0
+    ladder.total, quiet_until = math.nan, -math.inf
+    while not job.cancelled:
+        if math.isnan(ladder.total):
+            add_up(ladder)
+            next_index, next_needed = pick_channel(ladder, next_pick)
+        # Each candidate is picked a turn ahead, while the CPU waits to learn the last one's fate.
+        wait, index, needed = next_wait, next_index, next_needed
+        next_wait, next_pick = draw(job, path)
+        next_index, next_needed = pick_channel(ladder, next_pick)
+        clock = path.clock
+        arrival = clock + wait / ladder.total
+        if (clock < arrival) & (arrival < quiet_until) & (abs(clock * ladder.total) < STALL_MARGIN):
+            path.clock = arrival
+        elif _reach(job, path, wait, ladder.total):
+            quiet_until = _quiet_until(job, path)
+        else:
+            return
+        if tables.channels[index].program != NONE:
+            if not _accepts(job, path, bounds, index, needed):
+                continue
+        elif not needed < propensity(tables, path, index):
+            follow_rejection(job, path, bounds, index)
+            continue
+        path.values[tables.time] = path.clock
+        escaped = fire(job, path, index, bounds.box)
+        if (path.status != RUNNING) | (path.disturbed != 0):
+            return
+        if escaped:
+            refit(job, path, bounds, index)
+
+
+@jit
+def _reach(job: Job, path: Path, wait: float, bound: float) -> bool:
+    """Move the clock to a candidate with every check, or else to what comes before it."""
+    if stalls(path.clock, bound) or bound == math.inf:
+        total = sum_propensities(job, path)  # only the true total can stall the clock
+        if stalls(path.clock, total):
+            blame_fastest(job, path, Kind.STALLED, total)
+        elif bound == math.inf:
+            blame_fastest(job, path, Kind.TOTAL, total)
+    set_time(job.tables, path, path.clock)
+    arrival = arrival_time(path.clock, wait, bound)
     boundary = next_boundary(job, path, arrival)
-    if (boundary <= arrival) | (arrival > tables.horizon) | (path.status != RUNNING):
-        interrupt(job, path, boundary, total > 0 and _is_active(job, path))
-        return
+    if boundary <= arrival or arrival > job.tables.horizon or path.status != RUNNING:
+        interrupt(job, path, boundary, bound > 0 and _is_active(job, path))
+        return False
     move_clock(job, path, arrival)
-    index, needed = pick_channel(ladder, pick)
-    if tables.channels[index].program == NONE:
-        accepted = needed < propensity(tables, path, index)
-    else:
-        accepted = needed < bounds.lower[index] or _accepts(job, path, index, needed)
-        bounds.misses[index] = max(0, bounds.misses[index] - 2 * accepted)
+    return True
+
+
+@inline
+def _quiet_until(job: Job, path: Path) -> float:
+    """Before this time a candidate needs none of the checks in `_reach`."""
+    tables = job.tables
+    if tables.watched_reads_state or tables.thinned:
+        return -math.inf
+    crossing = path.crossing if tables.watched_count else math.inf
+    return float(min(tables.times[path.next_sample], job.change_times[path.next_change], crossing))
+
+
+@jit
+def _accepts(job: Job, path: Path, bounds: Bounds, index: int, needed: float) -> bool:
+    """For a channel with a program, which the lower bound often spares from running."""
+    accepted: bool = needed < bounds.lower[index]
     if not accepted:
-        follow_rejection(job, path, bounds, index)
-        return
-    fire(job, path, index)
-    if path.status == RUNNING and not path.disturbed:
-        follow_firing(job, path, bounds, index)
-
-
-@jit
-def _accepts(job: Job, path: Path, index: int, needed: float) -> bool:
-    rate = propensity(job.tables, path, index)
-    if not rate >= 0:  # time alone can take it there
-        blame_fastest(job, path, Kind.PROPENSITY, rate)
-    return needed < rate
-
-
-@jit
-def _can_go_on(job: Job, path: Path, bound: float) -> bool:
-    """For a bound that is too large for the clock: only the true total can stall it."""
-    total = sum_propensities(job, path)
-    if stalls(path.clock, total):
-        blame_fastest(job, path, Kind.STALLED, total)
-    elif bound == math.inf:
-        blame_fastest(job, path, Kind.TOTAL, total)
-    return path.status == RUNNING
+        set_time(job.tables, path, path.clock)
+        rate = propensity(job.tables, path, index)
+        if not rate >= 0:  # time alone can take it there
+            fail(job, path, Kind.PROPENSITY, index, rate)
+        accepted = needed < rate
+    follow_trial(job, path, bounds, index, accepted)
+    return accepted
 
 
 @jit

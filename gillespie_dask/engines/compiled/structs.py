@@ -6,7 +6,7 @@ event and makes compiling slow. A struct of bare pointers is one word, whatever 
 
 import operator
 import typing
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -23,32 +23,37 @@ from numba.extending import (
 )
 
 _STRUCTS: dict[str, type["Struct"]] = {}
-_WORD = 8
+
+Short: TypeAlias = Annotated[
+    int, "i4"
+]  # an int in half the memory, for tables that should stay in cache
 
 
 class Struct:
-    """Subclasses annotate their fields: `int`, `float`, an `NDArray` or another struct.
+    """Subclasses annotate their fields: `int`, `Short`, `float`, an `NDArray` or another struct.
 
     As in C, one struct and an array of them are the same thing: `length` sets how many there are,
     assigning a sequence fills a field of each, and a kernel indexes them. Fields start at zero.
     """
 
     _hints: ClassVar[dict[str, Any]]
+    _layout: ClassVar[np.dtype[Any]]
 
     def __init_subclass__(cls) -> None:
-        hints = typing.get_type_hints(cls)
+        hints = typing.get_type_hints(cls, include_extras=True)
         cls._hints = {name: hint for name, hint in hints.items() if not name.startswith("_")}
+        kinds = ["f8" if h is float else "i4" if h == Short else "i8" for h in cls._hints.values()]
+        cls._layout = np.dtype(list(zip(cls._hints, kinds, strict=True)), align=True)
         _STRUCTS[cls.__name__] = cls
 
     def __init__(self, length: int = 1, /, **fields: Any) -> None:
-        layout = [(name, "f8" if hint is float else "i8") for name, hint in self._hints.items()]
-        self.__dict__.update(_memory=np.zeros(length, layout), _targets={})
+        self.__dict__.update(_memory=np.zeros(length, self._layout), _targets={})
         for name, value in fields.items():
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         hint = self._hints[name]
-        if hint in (int, float):
+        if hint in (int, Short, float):
             self._memory[name] = value
             return
         self._targets[name] = value  # also keeps the memory alive
@@ -64,10 +69,9 @@ class Struct:
     def __getattr__(self, name: str) -> Any:
         return self._targets[name] if name in self._targets else self._memory[name][0]
 
-    def __getitem__(self, index: int) -> Self:
-        item = type(self)(0)
-        item.__dict__["_memory"] = self._memory[index : index + 1]
-        return item
+    if typing.TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> Self: ...  # in kernels only
 
 
 def address(struct: Struct) -> int:
@@ -79,8 +83,8 @@ class Reference(types.Type):  # type: ignore[misc]
 
 
 def numba_type(hint: Any) -> Any:
-    if hint in (int, float):
-        return types.int64 if hint is int else types.float64
+    if hint in (int, Short, float):
+        return types.float64 if hint is float else types.int64
     if isinstance(hint, type) and issubclass(hint, Struct):
         return Reference(hint.__name__)
     return types.CPointer(from_dtype(_element(hint)))
@@ -96,11 +100,15 @@ def _field_type(reference: Reference, name: str) -> Any:
     return numba_type(_STRUCTS[reference.name]._hints[name])
 
 
-def _field_pointer(context: Any, builder: Any, reference: Reference, base: Any, name: str) -> Any:
-    offset = _WORD * list(_STRUCTS[reference.name]._hints).index(name)
-    pointer = builder.gep(base, [ir.IntType(64)(offset)])
-    field = context.get_value_type(_field_type(reference, name))
-    return builder.bitcast(pointer, field.as_pointer())
+def _slot(
+    context: Any, builder: Any, reference: Reference, base: Any, name: str
+) -> tuple[Any, Any]:
+    """A pointer to a field, and the type that it has in memory."""
+    struct = _STRUCTS[reference.name]
+    offsets: Any = struct._layout.fields
+    kind = types.int32 if struct._hints[name] == Short else _field_type(reference, name)
+    pointer = builder.gep(base, [ir.IntType(64)(offsets[name][1])])
+    return builder.bitcast(pointer, context.get_value_type(kind).as_pointer()), kind
 
 
 class _Fields(AttributeTemplate):  # type: ignore[misc]
@@ -111,13 +119,14 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
 
 
 def _load(context: Any, builder: Any, reference: Reference, base: Any, name: str) -> Any:
-    return builder.load(_field_pointer(context, builder, reference, base, name))
+    pointer, kind = _slot(context, builder, reference, base, name)
+    return context.cast(builder, builder.load(pointer), kind, _field_type(reference, name))
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
     reference, given = signature.args
-    value = context.cast(builder, args[1], given, _field_type(reference, name))
-    builder.store(value, _field_pointer(context, builder, reference, args[0], name))
+    pointer, kind = _slot(context, builder, reference, args[0], name)
+    builder.store(context.cast(builder, args[1], given, kind), pointer)
 
 
 def _type_item(_: Any) -> Any:
@@ -127,7 +136,7 @@ def _type_item(_: Any) -> Any:
 def _item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     reference, kind = signature.args
     index = context.cast(builder, args[1], kind, types.int64)
-    size = ir.IntType(64)(_WORD * len(_STRUCTS[reference.name]._hints))
+    size = ir.IntType(64)(_STRUCTS[reference.name]._layout.itemsize)
     return builder.gep(args[0], [builder.mul(index, size)])
 
 

@@ -1,0 +1,129 @@
+"""Properties that hold for any network."""
+
+import numpy as np
+import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import gillespie_dask as gd
+
+SPECIES = ["A", "B", "C"]
+# Only operations that IEEE 754 rounds exactly, so that the engines must agree to the last bit.
+FACTORS = [
+    "k", "0.7", "k / 3 + 0.1", "boost", "total / 20", "1 / (1 + B)", "(A > 3)", "min(C, 4) / 2",
+    "(2 if A < B else 0.5)", "abs(A - C) / 5", "sqrt(B)", "(not C or A and k)", "floor(A / 4)",
+    "max(0, 12 - total)", "ceil(k)", "(A != B) + (B == C) + (A <= C)", "A^2 / 50",
+]  # fmt: skip
+TIME_FACTORS = ["(time >= 1)", "time / 2", "floor(time)", "(time > A / 4)", "abs(time - 1)"]
+EVENTS = [
+    {"at": [0.5, 1.5], "set": {"A": "A + 3", "k": "k / 2"}},
+    {"when": "B > 7", "set": {"B": "floor(B / 2)", "C": "C + 1"}},
+    {"when": "A == 0", "set": {"A": 2}, "fires_at_start": False},
+    {"when": "time > 1 and C > 1", "set": {"C": "B"}, "values_from_trigger": True},
+]
+sides = st.lists(st.sampled_from(SPECIES), max_size=2)
+
+
+@st.composite
+def models(draw, factors=FACTORS, events=()):
+    reactions = {}
+    for number in range(draw(st.integers(1, 6))):
+        left, right = draw(sides), draw(sides)
+        rate = " * ".join(
+            f"({f})" for f in draw(st.lists(st.sampled_from(factors), min_size=1, max_size=2))
+        )
+        brake = " * (total < 40)" if len(right) >= len(left) else ""
+        equation = f"{' + '.join(left)} -> {' + '.join(right)}"
+        reactions[f"r{number}"] = f"{equation} @ mass_action({rate} / {4 ** len(left)}){brake}"
+    chosen = draw(st.lists(st.sampled_from(events), max_size=3)) if events else []
+    return gd.Model(
+        species={name: draw(st.integers(0, 12)) for name in SPECIES},
+        parameters={"k": 1.5, "boost": draw(st.sampled_from([2, {"steps": {0: 0, 0.8: 3, 2: 1}}]))},
+        definitions={"total": "A + B + C", "share": "A / (total + 1) * boost"},
+        reactions=reactions,
+        events={f"e{number}": event for number, event in enumerate(chosen)},
+    )
+
+
+any_model = st.one_of(models(), models(events=EVENTS), models(FACTORS + TIME_FACTORS * 2, EVENTS))
+endings = st.sampled_from(
+    [{}, {}, {"max_events": 25}, {"stop_when": "total > 25 or time > 2.2"}, {"stop_when": "C == 0"}]
+)
+methods = st.sampled_from(["direct", "rejection"])
+
+
+def everything(model):
+    return {"record": [*SPECIES, *model.reactions, "share"], "peaks": ["A", "share"]}
+
+
+@settings(max_examples=40)
+@given(any_model, endings, st.booleans(), st.integers(0, 2**32))
+def test_the_engines_agree_bit_for_bit(model, ending, record_all, seed):
+    options = ending | (everything(model) if record_all else {})
+    ensemble = gd.Ensemble(
+        model,
+        times=np.linspace(0, 3, 7),
+        replicates=21,
+        seed=seed,
+        sweep={"k": [0, 1.5]},
+        **options,
+    )
+    assert ensemble.method == "direct"
+    xr.testing.assert_identical(ensemble.run(engine="numpy"), ensemble.run(engine="compiled"))
+
+
+@settings(max_examples=60)
+@given(any_model, endings, st.integers(0, 2**32))
+def test_the_engines_log_the_same_events(model, ending, seed):
+    a, b = (
+        gd.simulate(model, t_end=3, seed=seed, engine=e, **ending) for e in ("numpy", "compiled")
+    )
+    for field in ("times", "states", "causes", "termination", "end_time"):
+        np.testing.assert_array_equal(getattr(a, field), getattr(b, field))
+
+
+@settings(max_examples=25)
+@given(any_model, methods, st.integers(0, 2**32))
+def test_the_grid_the_horizon_and_what_is_recorded_change_no_path(model, method, seed):
+    common = {"replicates": 10, "seed": seed, "method": method}
+    coarse = gd.Ensemble(model, times=[1, 2], record=["B"], **common).run()
+    fine = gd.Ensemble(model, times=np.arange(33) / 8, **common, **everything(model)).run()
+    xr.testing.assert_equal(fine.counts.sel(time=[1, 2], species=["B"]), coarse.counts)
+    path = gd.simulate(model, t_end=4, seed=seed, replicate=7, method=method)
+    np.testing.assert_array_equal(path.sample(fine.time), fine.counts[7])
+    assert path.event_count == fine.event_count[7] == fine.firings[7].sum()
+    assert path.end_time == fine.end_time[7]
+    assert path.states[:, 0].max() == fine.peak[7, 0]
+    assert path.times[path.states[:, 0].argmax()] == fine.peak_time[7, 0]
+    stopped = gd.simulate(
+        model, t_end=4, seed=seed, replicate=7, method=method, stop_when="time >= 2.1"
+    )
+    np.testing.assert_array_equal(stopped.times, path.times[path.times <= 2.1])
+
+
+@settings(max_examples=15)
+@given(models(FACTORS + TIME_FACTORS), methods)
+def test_firings_times_stoichiometry_is_the_change_in_counts(model, method):
+    ds = gd.Ensemble(
+        model, times=[0.3, 1, 3], replicates=10, seed=1, method=method, **everything(model)
+    ).run()
+    changes = [[r.changes.get(s, 0) for s in SPECIES] for r in model.network.reactions.values()]
+    expected = list(model.species.values()) + (ds.firings.values @ changes).cumsum(axis=1)
+    np.testing.assert_array_equal(ds.counts, expected)
+
+
+@settings(max_examples=25)
+@given(any_model)
+def test_rejection_has_the_distribution_of_the_direct_method(model):
+    direct, rejection = (
+        gd.Ensemble(model, times=[3], replicates=3000, seed=seed, method=method).run()
+        for seed, method in enumerate(["direct", "rejection"])
+    )
+    for measure in (
+        lambda ds: ds.event_count,
+        lambda ds: ds.termination,
+        lambda ds: ds.end_time,
+        *(lambda ds, n=n: ds.counts[:, 0, n] for n in range(3)),
+    ):
+        assert stats.ks_2samp(measure(direct), measure(rejection), method="asymp").pvalue > 1e-6

@@ -1,0 +1,26 @@
+"""The ways in which a model can be run, and a check of moments in standard errors."""
+
+import numpy as np
+import pytest
+
+import gillespie_dask as gd
+
+WAYS = [("numpy", "direct"), ("compiled", "direct"), ("compiled", "rejection")]
+every_way = pytest.mark.parametrize("way", WAYS, ids="-".join)
+
+
+def run(model, way, *, replicates=4000, seed=1, **options):
+    model = gd.Model(**model) if isinstance(model, dict) else model
+    ensemble = gd.Ensemble(model, replicates=replicates, seed=seed, method=way[1], **options)
+    return ensemble.run(engine=way[0], workers=1)
+
+
+def mean_agrees(values, mean):
+    """Within 4.5 standard errors; a sample with no spread must be exact."""
+    values = np.asarray(values, float).ravel()
+    return abs(values.mean() - mean) <= 4.5 * values.std(ddof=1) / np.sqrt(len(values))
+
+
+def variance_agrees(values, variance):
+    values = np.asarray(values, float).ravel()
+    return mean_agrees((values - values.mean()) ** 2 * len(values) / (len(values) - 1), variance)

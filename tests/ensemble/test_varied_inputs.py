@@ -1,0 +1,154 @@
+"""A varied input gives, at each point, the paths of an ensemble with that value alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import gillespie_dask as gd
+
+OPTIONS = {"times": [0, 20, 60], "seed": 3}
+TRANSFER = gd.Model(
+    species={"A": 12, "B": 0},
+    parameters={"rate": 0.4, "day": 1, "boost": {"steps": {0: 1, "day": 2}}},
+    reactions={"transfer": "A -> B @ rate * boost * A"},
+)
+
+
+def alone(model, replicates, **inputs):
+    return gd.Ensemble(model, replicates=replicates, **OPTIONS, **inputs).run().counts.values
+
+
+def test_a_sweep_is_a_labelled_grid_with_common_random_numbers(seir, engine, tmp_path):
+    sweep = {"gamma": [0.2, 0.1], "I": range(1, 4)}
+    ensemble = gd.Ensemble(seir, replicates=5, sweep=sweep, **OPTIONS)
+    ds = ensemble.run(engine=engine)
+    assert ds.counts.dims == ("gamma", "I", "replicate", "time", "species")
+    expected = alone(seir, 5, parameters={"gamma": 0.1}, initial={"I": 3})
+    np.testing.assert_array_equal(ds.counts.sel(gamma=0.1, I=3), expected)
+    xr.testing.assert_identical(ensemble.run(tmp_path, shard_size=11, engine=engine), ds)
+
+
+def test_scenarios_and_per_replicate_values_align_by_label(seir, engine, tmp_path):
+    beta = xr.DataArray([0.5, 0.1], {"scenario": ["open", "shut"]})
+    infected = pd.Series({"shut": 1, "open": 9}).rename_axis("scenario")
+    gamma = xr.DataArray([0.3, 0.2, 0.1, 9], {"replicate": [2**63, 4, 7, 0]})
+    ensemble = gd.Ensemble(
+        seir,
+        replicates=[7, 2**63, 4],
+        parameters={
+            "beta": beta,
+            "gamma": gamma.assign_coords(replicate=np.array([2**63, 4, 7, 0], "u8")),
+            "sigma": [1, 2, 3],
+        },
+        initial={"I": infected},
+        **OPTIONS,
+    )
+    ds = ensemble.run(engine=engine)
+    assert ds["gamma"].values.tolist() == [0.1, 0.3, 0.2]
+    assert ds["I"].sel(scenario="open") == 9
+    expected = alone(
+        seir, [4], parameters={"beta": 0.5, "gamma": 0.2, "sigma": 3}, initial={"I": 9}
+    )
+    np.testing.assert_array_equal(ds.counts.sel(scenario="open")[2], expected[0])
+    ensemble.run(tmp_path, shard_size=2, engine=engine)
+    xr.testing.assert_identical(xr.open_zarr(tmp_path), ds)
+    path = gd.replay(tmp_path, replicate=4, at={"scenario": "open"}, engine=engine)
+    np.testing.assert_array_equal(path.sample(OPTIONS["times"]), expected[0])
+
+
+def test_what_depends_on_a_varied_parameter_follows(examples, engine):
+    sir = gd.load(examples / "sir.yaml")
+    ds = gd.Ensemble(sir, replicates=3, sweep={"N": [100, 200], "R0": [0, 2]}, **OPTIONS).run(
+        engine=engine
+    )
+    assert ds.counts.sel(species="S", time=0).values[:, 0, 0].tolist() == [90, 190]
+    np.testing.assert_array_equal(
+        ds.counts[1, 1], alone(sir, 3, parameters={"N": 200, "beta": 0.2})
+    )
+
+
+def test_the_day_of_an_intervention_can_be_swept(engine):
+    days = [0, 0.5, 100]
+    ds = gd.Ensemble(TRANSFER, replicates=20, sweep={"day": days, "rate": [0.02]}, **OPTIONS).run(
+        engine=engine
+    )
+    for day, steps in zip(days, [{0: 2}, {0: 1, 0.5: 2}, {0: 1}], strict=True):
+        expected = alone(TRANSFER, 20, parameters={"boost": {"steps": steps}, "rate": 0.02})
+        np.testing.assert_array_equal(ds.counts.sel(day=day)[0], expected)
+
+
+def test_forcing_can_differ_by_scenario(seir, engine, tmp_path):
+    beta = xr.DataArray([[0.3, 0.3], [0.1, 0.6]], {"time": [0, 15], "scenario": ["down", "up"]})
+    ds = gd.Ensemble(seir, replicates=9, parameters={"beta": beta}, **OPTIONS).run(
+        tmp_path, engine=engine
+    )
+    np.testing.assert_array_equal(
+        ds.counts.sel(scenario="up"),
+        alone(seir, 9, parameters={"beta": {"steps": {0: 0.3, 15: 0.6}}}),
+    )
+    assert ds["beta"].sel(scenario="down", beta_time=15) == 0.1
+    xr.testing.assert_identical(gd.resume(tmp_path), ds)
+
+
+@pytest.mark.parametrize(
+    ("ids", "shard_size"),
+    [([10], None), ([20], None), ([10, 20], None), ([20, 10], None), ([10, 20], 1)],
+)
+def test_two_forced_replicates_are_the_same_in_any_company(engine, ids, shard_size):
+    coords = {"replicate": [10, 20]}
+    ds = gd.Ensemble(
+        TRANSFER,
+        times=[3],
+        replicates=ids,
+        seed=2026,
+        parameters={"rate": xr.DataArray([0.4, 0.7], coords)},
+        initial={"A": xr.DataArray([12, 17], coords)},
+    ).run(engine=engine, shard_size=shard_size)
+    for replicate in ids:
+        found = ds.sel(replicate=replicate)
+        assert [*found.counts.values[0], found.event_count] == {10: [2, 10, 10], 20: [0, 17, 17]}[
+            replicate
+        ]
+
+
+def test_inputs_named_like_results_keep_both(tmp_path):
+    model = gd.Model(species={"X": 1}, parameters={"peak": 1, "species": 2, "a/b": 3})
+    inputs = {"sweep": {"species": [5, 6]}, "parameters": {"peak": [7, 8, 9], "a/b": [1, 2, 3]}}
+    ensemble = gd.Ensemble(model, times=[1], replicates=3, peaks=["X"], **inputs)
+    ds = ensemble.run(tmp_path)
+    assert (ds["species_"].values.tolist(), ds["peak_"].values.tolist()) == ([5, 6], [7, 8, 9])
+    assert (ds["peak"] == 1).all()
+    xr.testing.assert_identical(ds, ensemble.run())
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"parameters": {"rte": 1}}, r"parameters\['rte'\]: unknown name; did you mean 'rate'"),
+        ({"parameters": {"A": 1}}, "set it with initial="),
+        ({"initial": {"rate": 1}}, "set it with parameters="),
+        ({"parameters": {"rate": "fast"}}, "must be numbers"),
+        ({"parameters": {"rate": [1, 2]}}, "use sweep="),
+        ({"parameters": {"rate": [1, np.nan, 2]}}, "rate is nan at replicate 1"),
+        ({"initial": {"A": [1, 2, 2.5]}}, "A is 2.5 at replicate 2"),
+        (
+            {"parameters": {"rate": xr.DataArray([1], {"replicate": [0]})}},
+            "no value for replicate 1",
+        ),
+        ({"parameters": {"rate": xr.DataArray([1], dims="species")}}, "a dim of the results"),
+        ({"parameters": {"rate": 1}, "sweep": {"rate": [1]}}, "set twice"),
+        ({"sweep": {"rate": [1, 1]}}, "given twice"),
+        ({"sweep": {"rate": []}}, "no values"),
+        ({"sweep": {"rate": 1}}, "sequence"),
+        (
+            {"parameters": {"boost": {"steps": {5: 1}}}},
+            "steps of boost must begin at or before t_start",
+        ),
+        ({"parameters": {"day": -1}}, "steps of boost must be in order"),
+        ({"sweep": {"day": [1, -1]}}, r"in order of time.*\(day=-1.0\)"),
+    ],
+)
+def test_a_bad_input_is_named(inputs, message):
+    with pytest.raises(gd.Error, match=message):
+        gd.Ensemble(TRANSFER, replicates=3, **OPTIONS, **inputs).run()

@@ -1,0 +1,51 @@
+"""The manual's code runs, its links lead somewhere, and its reference is complete."""
+
+import inspect
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import gillespie_dask as gd
+from gillespie_dask.cli.main import main
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"(<!-- not run -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    text = page.read_text()
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (page.parent / target).exists(), target
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    for skipped, language, code in BLOCK.findall(text):
+        if skipped:
+            continue
+        if language == "python":
+            exec(compile(code, page.name, "exec"), namespace)
+        elif language == "yaml" and (name := re.match(r"# (\S+\.yaml)\n", code)):
+            Path(name[1]).write_text(code)
+            gd.load(name[1])
+        elif language == "sh":
+            for line in re.findall(r"^gillespie-dask (.*)", code.replace("\\\n", ""), re.MULTILINE):
+                words = shlex.split(line, comments=True)
+                result = CliRunner().invoke(main, words, catch_exceptions=False)
+                assert result.exit_code == 0, (line, result.output)
+
+
+def test_the_reference_names_every_function_argument_and_option():
+    reference = (ROOT / "docs/reference.md").read_text()
+    functions = [getattr(gd, name) for name in gd.__all__ if inspect.isfunction(getattr(gd, name))]
+    words = {*gd.__all__, *main.commands}
+    for function in (*functions, gd.Ensemble, gd.Ensemble.run):
+        words |= set(inspect.signature(function).parameters) - {"self"}
+    for command in main.commands.values():
+        words |= {option.opts[0] for option in command.params if option.opts[0].startswith("--")}
+    assert not {word for word in words if not re.search(rf"(?<![\w-]){word}(?![\w-])", reference)}
