@@ -12,7 +12,6 @@ import ipaddress
 import os
 import signal
 import sys
-import tempfile
 
 from dask.utils import parse_timedelta
 from dask_jobqueue import SLURMCluster
@@ -47,7 +46,7 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
-def make_cluster(options: argparse.Namespace, secrets: str) -> SLURMCluster:
+def make_cluster(options: argparse.Namespace) -> SLURMCluster:
     limit = parse_timedelta(f"{options.minutes}m")
     return SLURMCluster(
         queue=options.queue,
@@ -58,7 +57,7 @@ def make_cluster(options: argparse.Namespace, secrets: str) -> SLURMCluster:
         walltime=str(options.minutes),
         interface=options.interface,
         security=Security.temporary(),
-        shared_temp_directory=secrets,
+        shared_temp_directory=os.getcwd(),  # for the keys, which only their owner can read
         scheduler_options={"dashboard_address": "127.0.0.1:0"},  # reach it with ssh -L
         # Workers leave before Slurm kills them, and not all at once.
         worker_extra_args=[
@@ -71,14 +70,10 @@ def make_cluster(options: argparse.Namespace, secrets: str) -> SLURMCluster:
 
 def main() -> None:
     options = parse_arguments()
-    # Leave by way of the `with` below, which cancels the jobs and deletes the key.
+    # Leave by way of the `with` below, which cancels the jobs.
     for ending in (signal.SIGTERM, signal.SIGINT):
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
-    with (
-        tempfile.TemporaryDirectory(prefix=".dask-keys-", dir=os.getcwd()) as secrets,
-        make_cluster(options, secrets) as cluster,
-        Client(cluster),
-    ):
+    with make_cluster(options) as cluster, Client(cluster):
         cluster.adapt(minimum=0, maximum_jobs=options.jobs)
         gillespie_dask(options.command)
 

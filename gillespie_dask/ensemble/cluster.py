@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
+from weakref import WeakSet
 
 from distributed import Client, default_client
 from distributed.client import ClosedClientError
@@ -19,6 +20,7 @@ from gillespie_dask.errors import ClusterError, Error, InputTypeError, brief
 from gillespie_dask.store.grid import Shard
 
 _ABOUT_TLS = re.compile("TLS|SSL", re.IGNORECASE)
+_introduced: WeakSet[Client] = WeakSet()
 
 
 class _OwnClient(Client):
@@ -84,8 +86,10 @@ class Cluster:
         first = next(waiting, None)
         if first is None:
             return
-        with _reporting(OSError), suppress(KeyError):  # a scheduler may have no dashboard
-            tell(f"Dask dashboard: {self.client.dashboard_link}")
+        if self.client not in _introduced:
+            _introduced.add(self.client)
+            with _reporting(OSError), suppress(KeyError):  # a scheduler may have no dashboard
+                tell(f"Dask dashboard: {self.client.dashboard_link}")
         with _reporting(LostScheduler):
             Dispatch(self.client, task, itertools.chain([first], waiting)).run(on_done)
 

@@ -1,13 +1,14 @@
 """Feeds shards to a cluster whose workers may come, go and differ.
 
-The scheduler sees only bytes and functions sent by value, so it does not need this package.
 All that waits on the cluster does so on the client's event loop, and reports through one queue.
 """
 
 import asyncio
 import concurrent.futures
 import itertools
+import operator
 import pickle
+import pkgutil
 import platform
 import queue
 import uuid
@@ -16,15 +17,15 @@ from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import dask.config
+from dask.task_spec import Task as DaskTask
 from distributed import Client, Future, KilledWorker
 
 from gillespie_dask.ensemble.progress import tell
 from gillespie_dask.ensemble.runners import OnDone
 from gillespie_dask.ensemble.tasks import Task
-from gillespie_dask.ensemble.worker import Answer, pack, portable_entries
+from gillespie_dask.ensemble.worker import ENTRY, Answer, environment, pack, portable_check
 from gillespie_dask.errors import ClusterError, InputTypeError
 from gillespie_dask.store.grid import Shard
-from gillespie_dask.version import build
 
 Pending: TypeAlias = concurrent.futures.Future[Any]
 
@@ -53,10 +54,10 @@ class Dispatch:
     def __init__(self, client: Client, task: Task, waiting: Iterator[Shard]) -> None:
         self.client, self.verb, self.token = client, task.verb, uuid.uuid4().hex
         try:
-            self.packed, self.probe = pack(task), pack(task.probe())
+            self.packed, probe = pack(task), pack(task.probe())
         except (TypeError, pickle.PicklingError) as error:
             raise InputTypeError(f"a callable cannot be sent to the workers: {error}") from None
-        self.check, self.entry = portable_entries(build(), self.token)
+        self.check = portable_check(environment(), probe)
         self.waiting, self.ahead = waiting, deque[Shard]()
         self.shards_per_task, self.seconds_per_shard = 1, _TASK_SECONDS
         self.threads, self.checked = -1, set[str]()
@@ -122,7 +123,8 @@ class Dispatch:
         key = (f"{self.verb}-{self.token}", *batch.shards[0], number)
         shards = pickle.dumps(batch.shards)  # Dask would search tuples for keys
         priority = -batch.shards[0][-1]  # the first replicates first, so that they can be published
-        future = self.client.submit(self.entry, self.payload, shards, key=key, priority=priority)
+        call = DaskTask(None, pkgutil.resolve_name, ENTRY), environment(), self.token, self.payload
+        future = self.client.submit(operator.call, *call, shards, key=key, priority=priority)
         self.in_flight[self._start(_result_of(future))] = future, batch
 
     def _collect(self, settled: Pending) -> Iterator[tuple[Shard, Any]]:
@@ -130,6 +132,8 @@ class Dispatch:
         future.release()
         try:
             answer = settled.result()
+        except ImportError as error:
+            answer = "lacking", str(error)
         except KilledWorker:
             if batch.losses >= _LOSSES_ALLOWED:
                 raise ClusterError(
@@ -142,7 +146,7 @@ class Dispatch:
         if answer[0] == "cancelled":  # by a worker that was shutting down
             self._submit(batch)
             return
-        results, seconds = _unwrap(answer)
+        results, seconds = _unwrap(answer, "a worker")
         self.seconds_per_shard += (seconds / len(results) - self.seconds_per_shard) / 4
         by_time = _TASK_SECONDS / max(self.seconds_per_shard, 1e-6)
         by_bytes = _MOST_ANSWER_BYTES * len(results) / len(answer[1])
@@ -168,14 +172,14 @@ class Dispatch:
         new, self.checked = [name for name in threads if name not in self.checked], set(threads)
         for address, version in (await self._ask_workers(new, platform.python_version)).items():
             _require_same_python(version, f"the worker {address}")
-        for answer in (await self._ask_workers(new, self.check, self.probe)).values():
-            _unwrap(answer)
+        for address, answer in (await self._ask_workers(new, self.check)).items():
+            _unwrap(answer, f"the worker {address}")
 
-    async def _ask_workers(self, workers: list[str], *call: Any) -> Any:
+    async def _ask_workers(self, workers: list[str], function: Callable[[], Any]) -> Any:
         """A worker that is leaving gives no answer; its first task repeats the checks anyway."""
         if not workers:
             return {}
-        question = _ask(self.client.run, *call, workers=workers, on_error="ignore")
+        question = _ask(self.client.run, function, workers=workers, on_error="ignore")
         try:
             return await asyncio.wait_for(question, _ANSWER_SECONDS)
         except TimeoutError:
@@ -207,10 +211,18 @@ def _require_same_python(version: str, who: str) -> None:
         )
 
 
-def _unwrap(answer: Answer) -> Any:
+def _unwrap(answer: Answer, who: str) -> Any:
     kind, value = answer
-    if kind == "unfit":
-        raise ClusterError(value)
+    if kind == "lacking":
+        raise ClusterError(
+            f"{who} cannot run this ensemble: {value}. Install {environment()}, and whatever the "
+            f"store and the model's callables need, on every worker"
+        )
+    if kind == "blind":
+        raise ClusterError(
+            f"{who} cannot see the store: {value}. Put the store on a file system that every "
+            f"worker mounts at the same path, or in object storage that they have credentials for"
+        )
     if kind == "error":
         raise pickle.loads(value)
     return pickle.loads(value)

@@ -1,10 +1,11 @@
 """The worker's side of a task on a cluster."""
 
 import pickle
+import sys
 import threading
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import CancelledError
 from typing import Any, TypeAlias
 
@@ -13,54 +14,54 @@ from distributed import get_worker
 
 from gillespie_dask.ensemble.tasks import Task
 from gillespie_dask.errors import Error, MissingFileError
+from gillespie_dask.version import build
 
-# "done" and pickled results, "error" and a pickled error, "unfit" and why, or "cancelled".
+# "done" and pickled results; "error" and a pickled error; "cancelled";
+# or why the worker is "lacking" a package, or is "blind" to the store.
 Answer: TypeAlias = tuple[str, Any]
+
+# Looked up by name on the worker: the scheduler then does not need this package, and a worker
+# with another Python is never handed byte code, which would crash it.
+ENTRY = f"{__name__}:serve"
 
 _KEPT_TASKS = 4
 _tasks: dict[str, Task] = {}
 _unpacking = threading.Lock()
 
 
-def portable_entries(build: str, token: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """Functions that check a worker, and that run shards on it.
-
-    Being local, they are pickled by value, and so can report that this package is missing.
-    """
-
-    def simulate(payload: bytes, shards: bytes | None) -> tuple[str, Any]:
-        import socket
-
-        try:
-            from gillespie_dask import version
-
-            if version.build() != build:
-                raise ImportError(f"it has build {version.build()}")
-            from gillespie_dask.ensemble.worker import serve
-
-            kind, value = serve(token, payload, shards)
-        except ImportError as error:
-            kind = "unfit"
-            value = (
-                f"cannot run this ensemble: {error}. Install the client's gillespie_dask (build "
-                f"{build}), and whatever the store and the model's callables need, on every worker"
-            )
-        return kind, f"a worker on {socket.gethostname()} {value}" if kind == "unfit" else value
-
-    async def check(probe: bytes) -> tuple[str, Any]:
-        import asyncio
-
-        return await asyncio.to_thread(simulate, probe, None)
-
-    return check, simulate
-
-
 def pack(value: Any) -> bytes:
     return zlib.compress(cloudpickle.dumps(value), 1)
 
 
-def serve(token: str, payload: bytes, shards: bytes | None) -> Answer:
-    """With no shards, the payload is a probe. Errors are returned, so that no worker logs them."""
+def environment() -> str:
+    """What a worker must have in common with its client."""
+    return f"gillespie_dask {build()} on Python {sys.version_info[0]}.{sys.version_info[1]}"
+
+
+def portable_check(expected: str, probe: bytes) -> Callable[[], Awaitable[Answer]]:
+    """The check is pickled by value, and so can report that this package is missing."""
+
+    async def check() -> Any:
+        import asyncio
+        import pkgutil
+
+        try:
+            entry = await asyncio.to_thread(pkgutil.resolve_name, ENTRY)
+        except ImportError as error:
+            return "lacking", str(error)
+        return await asyncio.to_thread(entry, expected, "", probe, None)
+
+    return check
+
+
+def serve(expected: str, token: str, payload: bytes, shards: bytes | None) -> Answer:
+    """Run some shards. With none, the payload is a probe.
+
+    Clients of other builds call this too, so its name and signature stay as they are.
+    Errors are returned, so that no worker logs them.
+    """
+    if environment() != expected:
+        return "lacking", f"it has {environment()}"
     try:
         if shards is None:
             _unpack(payload)()
@@ -71,17 +72,12 @@ def serve(token: str, payload: bytes, shards: bytes | None) -> Answer:
         return "done", pickle.dumps((results, time.perf_counter() - start), protocol=5)
     except CancelledError:
         return "cancelled", None
-    except ImportError:
-        raise
+    except ImportError as error:
+        return "lacking", str(error)
     except MissingFileError as error:
-        return "unfit", (
-            f"cannot see the store: {error}. Put the store on a file system that "
-            f"every worker mounts at the same path, or in object storage (s3://...)"
-        )
+        return "blind", str(error)
     except Error as error:
-        if shards is None:
-            return "unfit", f"is not fit to work: {error}. Give it the client's access to the store"
-        return "error", cloudpickle.dumps(error)
+        return ("blind", str(error)) if shards is None else ("error", cloudpickle.dumps(error))
 
 
 def _task(token: str, payload: bytes) -> Task:

@@ -114,10 +114,22 @@ def test_a_cluster_adapts_from_zero(seir, store, tmp_path):
 @pytest.mark.parametrize("package", ["gillespie_dask", "numba"])
 def test_a_missing_package_is_caught_before_any_work(seir, cluster, store, without, package):
     cluster.joined(cluster.worker(*without(package)))
-    with pytest.raises(gd.Error, match=f"a worker on .* cannot run .*{package}.* on every worker"):
+    with pytest.raises(
+        gd.Error, match=f"the worker tcp.* cannot run .*{package}.* on every worker"
+    ):
         outbreaks(seir).run(store, client=cluster.address, shard_size=4)
     assert not markers(store)
     assert "Traceback" not in cluster.output()
+
+
+def test_a_missing_package_is_caught_in_a_first_worker_that_joins_late(
+    seir, cluster, without, in_background, capsys
+):
+    outcome = in_background(outbreaks(seir).run, client=cluster.address, shard_size=4)
+    wait_until(lambda: "no workers" in capsys.readouterr().err)
+    cluster.worker(*without("gillespie_dask"))
+    with pytest.raises(gd.Error, match="cannot run this ensemble.*on every worker"):
+        outcome()
 
 
 def test_another_build_is_caught_when_it_joins(cluster, store, gate, in_background, tmp_path):
@@ -129,7 +141,7 @@ def test_another_build_is_caught_when_it_joins(cluster, store, gate, in_backgrou
     outcome = in_background(ensemble.run, store, client=cluster.address, shard_size=4)
     gate.wait_for_a_worker()
     cluster.worker(env={"PYTHONPATH": str(other.parent)})
-    with pytest.raises(gd.Error, match=r"it has build .*Install the client's gillespie_dask"):
+    with pytest.raises(gd.Error, match="it has gillespie_dask .*Install gillespie_dask"):
         outcome()
     assert gd.status(store).finished_shards == 3
 
