@@ -18,7 +18,7 @@ from gillespie_dask.store.grid import Shard
 OnDone: TypeAlias = Callable[[Shard, Any], None]
 
 _BATCH_PER_WORKER = 64
-_WIND_DOWN_SECONDS = 1.0
+_WIND_DOWN_SECONDS = 0.5
 
 
 class Runner(Protocol):

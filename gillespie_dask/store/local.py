@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from gillespie_dask.errors import StorageError
 from gillespie_dask.store.files import PRIVATE, Revise, patience
 
-_LOCKS = 16  # keys share this many, so that a store does not need a lock file for each chunk
+_LOCKS = 256  # keys share this many, so that a store does not need a lock file for each chunk
 _ABANDONED_AFTER_SECONDS = 3600
 
 

@@ -110,7 +110,8 @@ class RemoteFiles:
         except Exception as error:
             kinds = {ImportError: MissingLibraryError, ValueError: InputError}
             kind = next((kinds[base] for base in kinds if isinstance(error, base)), StorageError)
-            message = describe(error)
+            tries = retrying.statistics.get("attempt_number", 1)
+            message = describe(error) + (f" (tried {tries} times)" if tries > 1 else "")
         # Raised out here so that it keeps no link to an error that may quote a credential.
         raise kind(message)
 

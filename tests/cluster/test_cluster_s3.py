@@ -112,7 +112,7 @@ def test_a_passing_outage_is_waited_out(seir, s3, url, in_background, mode):
 def test_a_lasting_outage_is_a_clear_error_and_the_work_goes_on(seir, s3, url):
     s3.fail("down", after_markers=2)
     impatient = dask.config.set({"gillespie.storage-patience": 0.5})
-    with impatient, pytest.raises(gd.Error, match=f"cannot .* the store {url}: "):
+    with impatient, pytest.raises(gd.Error, match=f"cannot .* the store {url}: .*tried"):
         outbreaks(seir).run(url, shard_size=4, workers=1, storage_options=s3.options)
     s3.recover()
     before = len(s3.requests())

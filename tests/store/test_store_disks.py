@@ -87,9 +87,9 @@ def test_a_store_that_cannot_be_created_is_a_clear_error(seir, tmp_path):
 
 def test_a_lock_that_is_never_released_is_an_error_not_a_hang(seir, tmp_path):
     store = tmp_path / "store"
-    outbreaks(seir, 40).run(store, shard_size=2)
+    outbreaks(seir, 40).run(store, shard_size=20)
     with ExitStack() as held, dask.config.set({"gillespie.storage-patience": "50ms"}):
-        for path in store.glob("gillespie/scratch/*.lock"):
+        for path in store.glob("gillespie/scratch/*.lock"):  # the manifest's is among them
             held.enter_context(FileLock(path))
         with pytest.raises(gd.Error, match=r"\.lock has been locked for 0.05 s"):
             outbreaks(seir, 60).run(store)
