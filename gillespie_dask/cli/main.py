@@ -1,5 +1,6 @@
 """The `gillespie-dask` program."""
 
+import gc
 import os
 import sys
 from typing import Any
@@ -32,3 +33,5 @@ class _Program(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Exact Gillespie ensembles on Dask, stored in Zarr."""
+    # Importing and compiling make many objects and little garbage.
+    gc.set_threshold(50_000)

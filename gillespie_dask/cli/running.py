@@ -16,10 +16,11 @@ from gillespie_dask.cli.options import (
 from gillespie_dask.engines.methods import REVISIONS
 from gillespie_dask.ensemble import stores
 from gillespie_dask.ensemble.arguments import MAX_TIMES, finite
-from gillespie_dask.ensemble.ensemble import Ensemble
+from gillespie_dask.ensemble.ensemble import Ensemble, fill_store
 from gillespie_dask.errors import MissingFileError
 from gillespie_dask.formats.load import load
 from gillespie_dask.model.expand import resolve_names
+from gillespie_dask.store.files import files_at
 
 if TYPE_CHECKING:
     from gillespie_dask.model.model import Model
@@ -60,7 +61,9 @@ def _count(_: click.Context, option: click.Parameter, text: str | None) -> int |
 @click.option("--max-events", metavar="N", callback=_count, help="End a replicate after so many.")
 @click.option("--max-interval-events", metavar="N", default="1e9", callback=_count)
 @click.option("--method", type=click.Choice(["auto", *REVISIONS]), default="auto")
-@click.option("--shard-size", type=int, help="Replicates in a shard.  [default: from a pilot]")
+@click.option(
+    "--shard-size", type=click.IntRange(1), help="Replicates in a shard.  [default: from a pilot]"
+)
 @molecules_option
 @execution_options
 def run(model: str, store: str, **options: Any) -> None:
@@ -90,9 +93,10 @@ def run(model: str, store: str, **options: Any) -> None:
         **{key: options.pop(key) for key in plain},
     )
     offer_resume(store)
-    before = _finished_paths(store, options["storage_options"])
-    ensemble.run(store, **options)
-    _report(store, options["storage_options"], before)
+    storage_options = options.pop("storage_options")
+    before = _finished_paths(store, storage_options)
+    fill_store(ensemble, files_at(store, storage_options), **options)
+    _report(store, storage_options, before)
 
 
 @click.command()

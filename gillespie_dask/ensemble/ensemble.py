@@ -21,8 +21,9 @@ from gillespie_dask.ensemble.stores import dataset_of, resumable
 from gillespie_dask.ensemble.tasks import Compute
 from gillespie_dask.ensemble.work import Work
 from gillespie_dask.model.model import Model
-from gillespie_dask.store.files import Location, Options, files_at
+from gillespie_dask.store.files import Files, Location, Options, files_at
 from gillespie_dask.store.grid import Grid, Shard
+from gillespie_dask.store.manifest import Manifest
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -140,22 +141,37 @@ class Ensemble:
             progress: whether to show a bar; by default in a terminal or a notebook.
         """
         shard_size = None if shard_size is None else whole(shard_size, "shard_size", 1)
-
-        @functools.cache
-        def make_work(spec: Spec) -> Work:
-            return Work(spec, engine, self._banks if spec is self._spec else None)
-
         if store is None:
-            work = make_work(self._spec)
+            work = Work(self._spec, engine, self._banks)
             needed = self._spec.paths * (bytes_per_path(self._spec) + 8)
             check_memory(needed, "the results", "give run() a store, or record less")
             with runner_for(client, workers) as runner:
                 return _run_in_memory(work, runner, shard_size, progress)
-        files, replicates = files_at(store, storage_options), len(self._spec.ids)
-        with runner_for(client, workers) as runner, resumable(files):
-            stored, work = claim(files, self._spec, self._defaults, make_work, runner, shard_size)
-            stored.fill(work, runner, replicates, progress)
-        return dataset_of(files, stored.manifest, replicates)
+        files = files_at(store, storage_options)
+        manifest = fill_store(self, files, client, workers, engine, shard_size, progress)
+        return dataset_of(files, manifest, len(self._spec.ids))
+
+
+def fill_store(
+    ensemble: Ensemble,
+    files: Files,
+    client: Any,
+    workers: int | None,
+    engine: str,
+    shard_size: int | None,
+    progress: bool | None,
+) -> Manifest:
+    """`Ensemble.run` up to opening the results, which takes the slow import of xarray."""
+    asked = ensemble._spec
+
+    @functools.cache
+    def make_work(spec: Spec) -> Work:
+        return Work(spec, engine, ensemble._banks if spec is asked else None)
+
+    with runner_for(client, workers) as runner, resumable(files):
+        stored, work = claim(files, asked, ensemble._defaults, make_work, runner, shard_size)
+        stored.fill(work, runner, len(asked.ids), progress)
+    return stored.manifest
 
 
 def _run_in_memory(

@@ -1,4 +1,4 @@
-"""The direct method as a scalar loop over `numpy.random.Generator`, sharing no code with the engines."""
+"""The direct method as a scalar loop over a Generator, sharing no code with the engines."""
 
 import math
 

@@ -97,7 +97,9 @@ def test_a_missing_unknown_or_oversized_file(tmp_path):
         gd.load(tmp_path / "huge.json")
 
 
-WORDS = ["species", "parameters", "reactions", "events", "axes", "record", "invariants", "definitions", "steps", "initial", "at", "when", "set", "A", "A[x]", "x", "k", "A -> 0 @ A", "0", ""]  # fmt: skip
+SECTIONS = ["species", "parameters", "reactions", "events", "axes", "record", "invariants"]
+VALUES = ["A", "A[x]", "x", "k", "A -> 0 @ A", "0", ""]
+WORDS = [*SECTIONS, "steps", "initial", "at", "when", "set", *VALUES]
 data = st.recursive(
     st.one_of(st.sampled_from(WORDS), st.integers(-1, 3), st.floats(), st.none(), st.booleans()),
     lambda inner: (
@@ -105,11 +107,11 @@ data = st.recursive(
     ),
     max_leaves=8,
 )
-entries = st.dictionaries(st.sampled_from(WORDS[13:]), data, max_size=2)
+entries = st.dictionaries(st.sampled_from(VALUES), data, max_size=2)
 
 
 @settings(max_examples=500)
-@given(st.dictionaries(st.sampled_from(WORDS[:8]), entries | data, max_size=3))
+@given(st.dictionaries(st.sampled_from([*SECTIONS, "definitions"]), entries | data, max_size=3))
 def test_fuzzed_structures_load_or_are_refused(sections):
     content = json.dumps({"axes": {"x": 2}, "species": {"A": 1}} | sections).encode()
     for read in (read_json, read_yaml):

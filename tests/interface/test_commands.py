@@ -22,7 +22,8 @@ def command(tmp_path, monkeypatch, examples):
 def test_run_gives_what_python_gives_and_then_finds_the_store_complete(command, seir):
     line = (
         "run seir.yaml out.zarr --t-end 50 --points 11 --replicates 2e1 --seed 3 --set gamma=0.2 "
-        "--set I=5 --sweep beta=0.2,0.4 --record I,infection --peak I --max-events 90 --shard-size 7"
+        "--set I=5 --sweep beta=0.2,0.4 --record I,infection --peak I --max-events 90 "
+        "--shard-size 7"
     )
     assert "Computed 40 replicates" in command(line, "--stop-when", "R > 20").stdout
     expected = gd.Ensemble(

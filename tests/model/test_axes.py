@@ -17,7 +17,8 @@ def structured(contacts=CONTACTS, infected=(0, 10)):
         parameters={"beta": 0.05, "C[age, age]": contacts},
         definitions={"N[age]": "S[age] + I[age]"},
         reactions={
-            "infection[age]": "S[age] -> I[age] @ beta * S[age] * sum(C[age, b] * I[b] / N[b] for b in age)",
+            "infection[age]": "S[age] -> I[age] @ "
+            "beta * S[age] * sum(C[age, b] * I[b] / N[b] for b in age)",
             "ageing": 'S["child"] -> S["adult"] @ mass_action(0.001)',
         },
         invariants=["sum(N) == 1000", "S[age] >= 0"],
@@ -54,7 +55,8 @@ def test_expansion_is_row_major_and_scalars_broadcast():
         axes={"age": AGES, "patch": [10, 20]},
         species={"S[age, patch]": [7, [1, 2]]},
         reactions={
-            "move[age, p in patch, q in patch]": "S[age, p] -> S[age, q] @ S[age, p] if p != q else 0"
+            "move[age, p in patch, q in patch]": "S[age, p] -> S[age, q] @ "
+            "S[age, p] if p != q else 0"
         },
         events={"seed[patch]": {"at": "1 + patch", "set": {"S[age, patch]": 9}}},
         record=["S[adult, patch]"],

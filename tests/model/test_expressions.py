@@ -99,7 +99,8 @@ def test_long_sums_and_long_chains_of_definitions_are_not_deep(engine):
     assert ds.derived.item() == 1000
 
 
-PIECES = ["x", "y", "1", "0.5", "2e3", " ", *"+-*/^()<>=!,[]`'\"@∅→", "->", "**", " if ", " else ", " and ", "not ", "min(", "sum(", " for ", " in "]  # fmt: skip
+PIECES = ["x", "y", "1", "0.5", "2e3", " ", *"+-*/^()<>=!,[]`'\"@∅→", "->", "**"]
+PIECES += [" if ", " else ", " and ", "not ", "min(", "sum(", " for ", " in "]
 
 
 @settings(max_examples=600)

@@ -27,6 +27,7 @@ from gillespie_dask.engines.compiled.structs import Struct, address, numba_type
 
 CACHE_VARIABLE = "GILLESPIE_DASK_CACHE"
 _SEAL = "seal"
+_PATIENCE_SECONDS = 4.0
 _compiling = threading.Lock()
 
 
@@ -57,7 +58,18 @@ def generated_kernel(source: str) -> Kernel:
 
 @functools.cache
 def _fixed_kernel(function: Callable[..., int]) -> Kernel:
-    return _load(function.__name__, lambda _: function)
+    notice = threading.Timer(_PATIENCE_SECONDS, _explain_the_wait)
+    notice.daemon = True
+    notice.start()
+    try:
+        return _load(function.__name__, lambda _: function)
+    finally:
+        notice.cancel()
+
+
+def _explain_the_wait() -> None:
+    if (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules:
+        print("Compiling the engine; this is needed once on a machine.", file=sys.stderr)
 
 
 @functools.cache

@@ -58,8 +58,7 @@ def lanes_kernel(job: Job, lanes: Lanes) -> int:
             live += _enter(job, lanes, path, live)
         if live == 0:
             break
-        for lane in range(live):
-            _draw(lanes, lane, STEPS)
+        _draw(lanes, 0, live, STEPS)
         call_kernel(lanes.advance, (lanes.board, live))
         # From the last lane down, so that a free lane can take over the last live one.
         for lane in range(live - 1, -1, -1):
@@ -90,14 +89,15 @@ def _enter(job: Job, lanes: Lanes, path: Path, lane: int) -> bool:
 
 
 @jit
-def _draw(lanes: Lanes, lane: int, steps: int) -> None:
-    board, row = lanes.board, lanes.row
-    stream = load_stream(lanes.paths[lanes.order[lane]].stream)
-    cell = lane
-    for _ in range(steps):
-        board[cell + WAIT], board[cell + PICK], stream = draw_pair(stream)
-        cell += row
-    lanes.stream_ends[2 * lane], lanes.stream_ends[2 * lane + 1] = stream[0], stream[1]
+def _draw(lanes: Lanes, first: int, end: int, steps: int) -> None:
+    board, row, ends = lanes.board, lanes.row, lanes.stream_ends
+    for lane in range(first, end):
+        stream = load_stream(lanes.paths[lanes.order[lane]].stream)
+        cell = lane
+        for _ in range(steps):
+            board[cell + WAIT], board[cell + PICK], stream = draw_pair(stream)
+            cell += row
+        ends[2 * lane], ends[2 * lane + 1] = stream[0], stream[1]
 
 
 @inline
@@ -143,7 +143,7 @@ def _follow(job: Job, lanes: Lanes, path: Path, lane: int) -> bool:
     if steps:
         path.last_active = path.clock
     if steps < STEPS:
-        _draw(lanes, lane, steps)
+        _draw(lanes, lane, lane + 1, steps)
     path.stream[0], path.stream[1] = lanes.stream_ends[2 * lane], lanes.stream_ends[2 * lane + 1]
     board[CLOCK + lane], fits = path.clock, True
     for cell in range(COUNTS, COUNTS + tables.species_count * LANES, LANES):

@@ -1,0 +1,38 @@
+# Each target makes its own virtual environment from a bare python3.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint benchmark clean
+
+demo: $(VENV)/.has-base
+	$(BIN)/gillespie-dask run examples/seir.yaml demo.zarr --t-end 200 --replicates 100000 \
+		--seed 2026 --engine compiled --progress
+	$(BIN)/gillespie-dask summary demo.zarr
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --exclude '*.md' .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# rebop needs Python 3.12 or later: make benchmark PYTHON=python3.12 VENV=.venv-benchmark
+benchmark: $(VENV)/.has-benchmark
+	$(BIN)/python -m benchmarks.speed
+
+clean:
+	rm -rf $(VENV) demo.zarr benchmarks/results
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
