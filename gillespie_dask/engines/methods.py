@@ -1,9 +1,8 @@
 """The exact methods, the engines that have them, and how `auto` chooses."""
 
-import functools
 from collections.abc import Iterable, Mapping
 
-from gillespie_dask.engines.contract import Engine, Problem
+from gillespie_dask.engines.contract import Problem
 from gillespie_dask.engines.prepare import can_fire, changing_parameters
 from gillespie_dask.errors import InputError, suggest
 from gillespie_dask.model.expression import Call, Expr, names_in, nodes
@@ -53,17 +52,6 @@ def choose_engine(model: Model, method: str, engine: str) -> str:
             f"from the same distribution"
         )
     return engine if engine != "auto" else "numpy" if has_callbacks else "compiled"
-
-
-@functools.lru_cache(maxsize=1)
-def make_engine(problem: Problem, engine: str) -> Engine:
-    if engine == "numpy":
-        from gillespie_dask.engines.numpy_engine.engine import NumpyEngine
-
-        return NumpyEngine(problem)
-    from gillespie_dask.engines.compiled.engine import CompiledEngine
-
-    return CompiledEngine(problem)
 
 
 def fits_lanes(problem: Problem) -> bool:

@@ -1,15 +1,15 @@
 """Computes any paths of an ensemble on one engine."""
 
+import functools
 import math
 import threading
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gillespie_dask.engines.contract import Checkpoint, Engine, Log, Results
+from gillespie_dask.engines.contract import Checkpoint, Engine, Log, Problem, Results
 from gillespie_dask.engines.faults import Fault
-from gillespie_dask.engines.methods import choose_engine, make_engine
+from gillespie_dask.engines.methods import choose_engine
 from gillespie_dask.ensemble.banks import Banks, Positions
 from gillespie_dask.ensemble.spec import Spec
 
@@ -19,6 +19,18 @@ NUMPY_BANK = 8192  # wide enough to hide Python's overhead, and narrow enough to
 
 def carry_on() -> None:
     """The checkpoint of work that nothing but Ctrl-C cancels."""
+
+
+@functools.lru_cache(maxsize=1)
+def _make_engine(problem: Problem, engine: str) -> Engine:
+    """Numba is only imported if it is used. The latest engine is kept, like the latest problem."""
+    if engine == "numpy":
+        from gillespie_dask.engines.numpy_engine.engine import NumpyEngine
+
+        return NumpyEngine(problem)
+    from gillespie_dask.engines.compiled.engine import CompiledEngine
+
+    return CompiledEngine(problem)
 
 
 class Work:
@@ -44,10 +56,10 @@ class Work:
     def engine(self) -> Engine:
         problem = self.banks.problem
         with self._lock:
-            self._engine = self._engine or make_engine(problem, self.engine_name)
+            self._engine = self._engine or _make_engine(problem, self.engine_name)
             return self._engine
 
-    @cached_property
+    @functools.cached_property
     def bank_size(self) -> int:
         per_path, problem = self.banks.bytes_per_path, self.banks.problem
         if self.engine_name == "compiled":

@@ -12,7 +12,7 @@ from gillespie_dask.engines.compiled.primitives import inline
 from gillespie_dask.engines.contract import Floats
 
 LANES = 8
-STEPS = 32
+STEPS = 64
 
 # Where each column starts in a row. Counts follow, and then the values whose peaks are kept.
 CLOCK, WAIT, PICK, TOTAL, CHANNEL, COUNTS = range(0, 6 * LANES, LANES)

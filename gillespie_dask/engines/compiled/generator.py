@@ -22,7 +22,6 @@ from gillespie_dask.engines.compiled.proofs import Signs, unguarded
 from gillespie_dask.model.expression import COMPARISONS, TIME, Call, Expr, Name, Number, names_in
 from gillespie_dask.model.network import reachable
 
-_FEW_LANES = 3
 _MEMOISED = {"^": "power", "exp": "exp", "log": "log"}
 _FUNCTIONS = {"^": "math.pow", "min": "lesser", "max": "greater", "abs": "abs"}
 _FUNCTIONS |= {"floor": "np.floor", "ceil": "np.ceil"}
@@ -47,13 +46,12 @@ def step(board: Floats, now: int, new: int, lane: int) -> None:
 def advance(board: Floats, lanes: int) -> int:
     for lane in range(lanes):
 {prologue}
-    if lanes < {few}:  # too few to fill vectors: one at a time, with its state in registers
-        for lane in range(lanes):
-            for row in range(0, {end}, {row}):
-                step(board, row + lane, row + {row} + lane, lane)
-    else:  # idle lanes run too, which is faster than a loop of unknown length
+    if lanes == 1:  # with no inner loop, the state stays in registers from step to step
         for row in range(0, {end}, {row}):
-            for lane in range({lanes}):
+            step(board, row, row + {row}, 0)
+    else:
+        for row in range(0, {end}, {row}):
+            for lane in range(lanes + lanes % 2):  # an idle lane costs less than half a vector
                 step(board, row + lane, row + {row} + lane, lane)
     return 0
 """
@@ -118,8 +116,6 @@ class _Generator:
             body="\n".join(" " * 4 + text for text in self.body.lines),
             end=STEPS * self.row,
             row=self.row,
-            lanes=LANES,
-            few=_FEW_LANES,
         )
         return Steps(source, self.row, list(self.inputs.items()), self.size)
 
