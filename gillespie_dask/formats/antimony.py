@@ -40,7 +40,8 @@ def read_antimony(content: bytes, molecules_per_unit: float | None) -> Model:
                 raise ModelError(f"not valid Antimony: {antimony.getLastError()[:600]}")
         finally:
             antimony.clearPreviousLoads()
-    return read_sbml(sbml.encode(), molecules_per_unit)
+    # Antimony is commonly written with no value for empty species or for sizes of 1.
+    return read_sbml(sbml.encode(), molecules_per_unit, fill_unset=True)
 
 
 def _screened(text: str) -> str:

@@ -33,6 +33,22 @@ def test_windows_files_load_like_clean_ones(load_text):
     assert load_text("\ufeff" + MODEL.replace("\n", "\r\n"), ".ANT") == load_text(MODEL, ".ant")
 
 
+def test_a_species_with_no_value_starts_empty(load_text):
+    model = load_text("S1 -> S2 + S3; k1 * S1; k1 = 0.5; S1 = 10; S3 = 2 * S1", ".ant")
+    assert model.species == {"S1": 10, "S2": 0, "S3": 20}
+
+
+def test_a_compartment_with_no_size_has_size_one(load_text):
+    text = "compartment c, d; d = 3; species A in c = 10, B in d = 2; J: A => B; c * A"
+    model = load_text(text, ".ant")
+    assert (model.species, rates(model)) == ({"A": 10, "B": 6}, {"J": 10})
+
+
+def test_a_mass_action_ratio_may_be_a_rule(load_text):
+    model = load_text("J: A -> B; A * (1 - ratio / 2); ratio := B / A; A = 0; B = 6", ".ant")
+    assert rates(model) == {"J_forward": 0, "J_backward": 3}
+
+
 def test_submodels_are_written_out(load_text):
     text = """
     model decay(X, k)
@@ -59,7 +75,6 @@ REFUSED = {
     "event delay": "species A = 1; at 2 after time > 1: A = 0",
     "molecules_per_unit": "unit substance = 1e-3 mole; species A = 1",
     "package 'distrib'": "species A = 1; k = normal(0, 1)",
-    "no initial amount": "A => B; A; A = 1",
     "at least one entry under 'species'": "",
     "NUL": "species A = 1\0; A => ; A",
     "limit of 1,000 copies": DOUBLING,

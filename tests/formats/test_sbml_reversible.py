@@ -53,6 +53,21 @@ def test_forward_less_backward_is_two_channels(reversible, law, forward, backwar
     assert rates(model) == pytest.approx({"R_forward": forward, "R_backward": backward})
 
 
+@pytest.mark.parametrize(
+    "law",
+    [
+        "kf * A * (1 - B / A / p)",
+        "kf * A * (1 - B / (A * p))",
+        "cell * kf * (A / cell) * (1 - (B / cell) / (A / cell) / p)",
+        "kf * A / (A + B) * (1 - B / A / p) * (A + B)",
+    ],
+)
+def test_a_distance_from_equilibrium_is_two_channels(reversible, law):
+    model = reversible(law)
+    assert rates(model) == pytest.approx({"R_forward": 50, "R_backward": 60})
+    assert rates(model, A=0) == pytest.approx({"R_forward": 0, "R_backward": 60})
+
+
 @pytest.mark.parametrize("products", ["B", ""])
 @pytest.mark.parametrize(
     ("law", "rate"),

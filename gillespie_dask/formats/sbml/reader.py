@@ -13,10 +13,15 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.model.schema import at
 
 
-def read_sbml(content: bytes, molecules_per_unit: float | None) -> Model:
+def read_sbml(
+    content: bytes, molecules_per_unit: float | None, *, fill_unset: bool = False
+) -> Model:
+    """With `fill_unset`, a missing initial amount is 0 and a missing size is 1."""
     document = read_document(decode(content))
     source = document.getModel()
     _refuse_unsupported(source)
+    if fill_unset:
+        _fill_unset(source)
     draft = Draft(molecules_per_unit)
     symbols = Symbols(source, draft)
     symbols.declare()
@@ -32,6 +37,15 @@ def read_sbml(content: bytes, molecules_per_unit: float | None) -> Model:
     add_reactions(symbols, laws)
     add_events(draft, events)
     return draft.model()
+
+
+def _fill_unset(model: Any) -> None:
+    for species in model.getListOfSpecies():
+        if not (species.isSetInitialAmount() or species.isSetInitialConcentration()):
+            species.setInitialAmount(0)
+    for compartment in model.getListOfCompartments():
+        if not compartment.isSetSize():
+            compartment.setSize(1)
 
 
 def _refuse_unsupported(model: Any) -> None:

@@ -22,6 +22,7 @@ from gillespie_dask.model.parser import MAX_DEPTH
 
 TRIAL_STATES = 1024
 MAX_SPLIT_STEPS = 2_000
+MAX_RULE_DEPTH = 2  # rules that read rules grow exponentially when written out
 
 
 class _UnsplittableError(Exception):
@@ -50,7 +51,7 @@ class Splitter:
             # A channel that ignores all that it uses up is no reverse reaction.
             if backward == ZERO or not made or not self._reads(backward).isdisjoint(made):
                 checked_size(call("+", forward, backward))
-                return forward, backward
+                return forward, self._cancelled(backward)
         except _UnsplittableError:
             pass
         if not np.any(_values(law, self._as_written) < 0):
@@ -141,7 +142,40 @@ class Splitter:
         if not (isinstance(factor, Call) and factor.op == "+"):
             return False
         added = [term for term in factor.args if not _is_subtracted(term)]
+        # `1 - B / (A * Keq)` is a distance from equilibrium, not what is left of a total.
+        if any(map(self._divides_by_count, factor.args)):
+            return False
         return bool(added) and self._reads(add(*added)).isdisjoint(self._changing)
+
+    def _divides_by_count(self, term: Expr) -> bool:
+        if _is_subtracted(term):
+            term = negate(term)
+        return not self._reads(multiply(*self._fraction(term)[1])).isdisjoint(self._changing)
+
+    def _cancelled(self, expr: Expr) -> Expr:
+        """`A * (B / A)` as `B`, which has a value where A is 0."""
+        above, below = self._fraction(expr)
+        count = len(below)
+        for factor in list(below):
+            if factor in above and not self._reads(factor).isdisjoint(self._changing):
+                above.remove(factor)
+                below.remove(factor)
+        return expr if len(below) == count else divide(multiply(*above), multiply(*below))
+
+    def _fraction(self, expr: Expr, rules: int = MAX_RULE_DEPTH) -> tuple[list[Expr], list[Expr]]:
+        """The factors above and below the line, however the products and quotients nest."""
+        match expr:
+            case Name(name) if rules and name in self._definitions:
+                return self._fraction(self._definitions[name], rules - 1)
+            case Call("*" | "/" as op, args):
+                above: list[Expr] = []
+                below: list[Expr] = []
+                for place, arg in enumerate(args):
+                    top, bottom = self._fraction(arg, rules)
+                    above += bottom if op == "/" and place else top
+                    below += top if op == "/" and place else bottom
+                return above, below
+        return [expr], []
 
 
 def _is_subtracted(term: Expr) -> bool:
