@@ -11,11 +11,7 @@ import signal
 import sys
 from pathlib import Path
 
-import dask.threaded  # noqa: F401
-import xarray  # noqa: F401
-
 import gillespie_dask as gd
-import gillespie_dask.store.reading
 
 
 def die_before(step, store):
@@ -34,8 +30,7 @@ def die_before(step, store):
 def main(model, folder):
     sizes = (3, 5)
     ensembles = [gd.Ensemble(model, times=range(0, 50, 10), replicates=n, seed=1) for n in sizes]
-    for ensemble in ensembles:
-        ensemble.run(workers=1)
+    ensembles[0].run(folder / "warm.zarr", shard_size=2, workers=1)  # loads all that a child needs
     for step in itertools.count():
         if not (child := os.fork()):
             die_before(step, store := folder / f"{step:03}.zarr")
