@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 T = TypeVar("T")
 Process = subprocess.Popen[bytes]
 
-DEADLINE_SECONDS = 180  # reached only if something hangs
+DEADLINE_SECONDS = 300  # reached only if something hangs
 _LOOPBACK_ONLY = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 

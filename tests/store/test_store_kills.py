@@ -41,7 +41,8 @@ def test_sigkill_at_every_step_of_creating_and_extending(seir, examples, process
         full = {key: stat for key, stat in finished_chunks(store).items() if "c.0" in key}
         if (store / "gillespie/zarr.json").exists():
             assert gd.verify(store, sample=0, workers=1).faults == (), store.name
-        assert_equal(outbreaks(seir, 5).run(store, shard_size=2, workers=1), clean)
+        outbreaks(seir, 5).run(store, shard_size=2, workers=1)
+        assert_finished(store, clean)
         assert not rewritten(store, full), store.name
     assert shown[0] > 25, shown
     assert shown[3] > 15, shown
