@@ -31,7 +31,7 @@ RUNNING = -1
 MISSING = -1  # a count or a number of firings after the path was cut short
 
 MAX_CASCADE = 10_000  # events that may fire at one instant
-MAX_SEARCH_STEPS = 10_000  # intervals tried while looking for one change in a condition on time
+MAX_SEARCH_STEPS = 1_000_000  # intervals tried while looking for one change in a condition on time
 MAX_CRAWL = 100  # thinning windows in a row that are a single float wide
 MAX_WINDOW = 1e300
 
@@ -59,6 +59,11 @@ class Request(NamedTuple):
     max_events: int | None
     max_interval_events: int
     method: str
+
+    @property
+    def last_check(self) -> float:
+        """When rates that move with time are last checked. One may touch zero at the horizon."""
+        return float(self.times[-1] - 1e-9 * (self.times[-1] - self.t_start))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 from enum import IntEnum, auto
 
 from gillespie_dask.engines.contract import MAX_CASCADE, Ints, Problem
+from gillespie_dask.engines.prepare import meaning_of
 from gillespie_dask.errors import (
     ClockError,
     CountOverflowError,
@@ -101,7 +102,7 @@ class Fault(Exception):
             targets = [(n, t) for n, event in problem.events.items() for t in event.assignments]
             name, target = targets[self.index]
             need = "a whole number from 0 to 2^53" if target in problem.species else "finite"
-            return f"event {name} would set {target} to {self.value}; it must be {need}"
+            return f"event {name} would set {meaning_of(target)} to {self.value}; it must be {need}"
         if self.kind == Kind.CASCADE:
             return (
                 f"events trigger one another in an endless cascade: {MAX_CASCADE:,} fired at "
@@ -109,7 +110,7 @@ class Fault(Exception):
             )
         if self.kind == Kind.RETRIGGERED:
             return f"a cascade triggers event {events[self.index]} again before it has fired"
-        conditions = "; ".join(show(condition) for condition in problem.watched)[:300]
+        conditions = "; ".join(show(condition, meaning_of) for condition in problem.watched)[:300]
         return f"cannot find when a condition on time next changes; simplify it: {conditions}"
 
 

@@ -24,19 +24,23 @@ def choose_method(model: Model, method: str) -> str:
     """`auto` looks at the model alone, so nothing else about a run can change its paths."""
     network = model.network
     if method != "auto":
-        if method not in REVISIONS:
+        if method not in list(REVISIONS):
             raise InputError(f"unknown method {method!r}{suggest(method, ['auto', *REVISIONS])}")
         if method != "direct" and network.callbacks:
             raise InputError(f"method {method!r} cannot bound a Python callable; use 'direct'")
         return method
-    if network.callbacks:
-        return "direct"
+    small = network.callbacks or direct_operations(model) <= _MOST_FOR_DIRECT
+    return "direct" if small else "rejection"
+
+
+def direct_operations(model: Model) -> int:
+    """The size of a direct step, with the model's own parameter values."""
+    network = model.network
     changing, followers = changing_parameters(network, network.parameters)
     zeros = {name for name, value in model.parameters.items() if value == 0}
     zeros -= {*changing, *followers}
     live = (r for r in network.reactions.values() if can_fire(r.propensity, zeros))
-    work = ((r.propensity, r.changes) for r in live)
-    return "direct" if _within(_MOST_FOR_DIRECT, work, network.definitions) else "rejection"
+    return _step_size(((r.propensity, r.changes) for r in live), network.definitions)
 
 
 def choose_engine(model: Model, method: str, engine: str) -> str:
@@ -66,25 +70,24 @@ def fits_lanes(problem: Problem) -> bool:
         bool(problem.channels)
         and not (problem.thinned or problem.watched)
         and request.times[-1] - request.t_start < _LONGEST_FOR_LANES
-        and _within(_MOST_FOR_LANES - len(problem.species), work, problem.definitions)
+        and _step_size(work, problem.definitions) + len(problem.species) <= _MOST_FOR_LANES
     )
 
 
-def _within(
-    limit: int,
+def _step_size(
     work: Iterable[tuple[Expr | Callback | None, Mapping[str, int]]],
     definitions: Mapping[str, Expr],
-) -> bool:
-    """Whether a direct step takes at most `limit` operations."""
+) -> int:
+    """Roughly, the operations in a direct step. Counting stops once they are past every limit."""
     operations, read = 0, set()
     for expr, changes in work:
         if isinstance(expr, Expr):
             operations += _operations(expr) + 3 + 2 * len(changes)
             read.update(names_in(expr))
-        if operations > limit:
-            return False
+        if operations > _MOST_FOR_LANES:
+            return operations
     needed = reachable(read, definitions).intersection(definitions)
-    return operations + sum(_operations(definitions[name]) for name in needed) <= limit
+    return operations + sum(_operations(definitions[name]) for name in needed)
 
 
 def _operations(expr: Expr) -> int:

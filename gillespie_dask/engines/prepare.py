@@ -20,6 +20,7 @@ from gillespie_dask.model.expression import (
     factors,
     names_in,
     rewrite,
+    show,
 )
 from gillespie_dask.model.network import (
     Callback,
@@ -57,6 +58,11 @@ class Prepared(NamedTuple):
 _latest: list[tuple[Network, object, Prepared]] = []
 
 
+def meaning_of(name: str) -> str:
+    """A name as the user knows it."""
+    return name.partition(" ")[2] if name.startswith("`") else name
+
+
 def can_fire(propensity: Expr | Callback, zeros: Collection[str]) -> bool:
     """False if the propensity has a factor that is always zero."""
     if not isinstance(propensity, Expr):
@@ -76,11 +82,10 @@ def changing_parameters(
         for name, source in parameters.items()
         if isinstance(source, Steps) or name in network.assigned
     }
-    formulas = _in_order(
-        {n: f for n, f in parameters.items() if isinstance(f, Name | Call) and n not in changing}
-    )
+    formulas = _in_order({n: f for n, f in parameters.items() if isinstance(f, Name | Call)})
     moving = readers(changing, formulas)
-    return changing, {name: formula for name, formula in formulas.items() if name in moving}
+    followers = {n: f for n, f in formulas.items() if not moving.isdisjoint(names_in(f))}
+    return changing - set(followers), followers
 
 
 def prepare(
@@ -106,12 +111,14 @@ def _prepare(
 ) -> Prepared:
     changing, followers = changing_parameters(network, parameters)
     definitions = _in_order(followers | network.definitions)
-    moving = readers({*changing, *network.species, TIME.name}, definitions)
+    moving = readers({*changing, *followers, *network.species, TIME.name}, definitions)
     clock = _Clock(moving)
     for name, source in parameters.items():
         if isinstance(source, Steps):
             clock.require_constant(formulas_of(source), f"the steps of {name}")
             clock.timetable += map(Change, source.times, [name] * len(source.times), source.values)
+    for name in [name for name in followers if name in network.assigned]:
+        definitions[name] = clock.overridable(name, followers[name])
     for callback in network.callbacks:
         if isinstance(callback, Timed):
             clock.mark([Number(time) for time in callback.breakpoints])
@@ -174,6 +181,7 @@ class _Clock:
         self.switches: dict[str, Expr] = {}
         self.timetable: list[Change] = []
         self._made: dict[object, Name] = {}
+        self._overrides: dict[str, tuple[Name, Name]] = {}
 
     def is_smooth(self, expr: Expr) -> bool:
         return not self.smooth.isdisjoint(names_in(expr))
@@ -194,25 +202,35 @@ class _Clock:
     def latch(self, expr: Expr) -> Expr:
         return rewrite(expr, self._latch_node) if self.is_smooth(expr) else expr
 
-    def mark(self, times: Collection[Expr]) -> Name:
+    def mark(self, times: Collection[Expr], meaning: str = "") -> Name:
         """A parameter that is set to 1 at each of the times."""
-        due = self._parameter(ZERO)
+        due = self._parameter(ZERO, meaning)
         self.timetable += [Change(time, due.name, ONE, lapses=True) for time in times]
         return due
 
+    def overridable(self, name: str, formula: Expr) -> Expr:
+        """A parameter that follows its formula until an event sets it."""
+        is_set, value = self._overrides[name] = self._parameter(ZERO), self._parameter(ZERO, name)
+        return Call("if", (is_set, value, formula))
+
     def event(self, name: str, event: Event) -> Event:
+        assignments: dict[str, Expr] = {}
+        for target, new in event.assignments.items():
+            is_set, value = self._overrides.get(target, (None, Name(target)))
+            assignments |= {value.name: new} | ({is_set.name: ONE} if is_set else {})
+        event = event._replace(assignments=assignments)
         if event.when is not None:
             when = self.latch(event.when)
             if self.is_smooth(when):
                 when = self._latch_node(Call("!=", (when, ZERO)))
             return event._replace(when=when)
         self.require_constant(event.at, f"the times of event {name}")
-        due = self.mark(event.at)
+        due = self.mark(event.at, name)
         assignments = event.assignments | {due.name: ZERO}
         return event._replace(when=due, assignments=assignments, fires_at_start=True)
 
-    def _parameter(self, source: Parameter) -> Name:
-        name = f"`{len(self.hidden)}"
+    def _parameter(self, source: Parameter, meaning: str = "") -> Name:
+        name = f"`{len(self.hidden)} {meaning}"
         self.hidden[name] = source
         self.moving.add(name)
         return Name(name)
@@ -226,7 +244,7 @@ class _Clock:
                 if left in self.aliases and self.moving.isdisjoint(names_in(right)):
                     return self._compare(op, right)
         if node not in self._made:
-            self._made[node] = switch = self._parameter(ZERO)
+            self._made[node] = switch = self._parameter(ZERO, f"({show(node, meaning_of)})")
             self.switches[switch.name] = node
         return self._made[node]
 
@@ -234,7 +252,9 @@ class _Clock:
         """`time op moment`, for a moment that is known at the start."""
         if op in (">=", ">"):
             if (op, moment) not in self._made:
-                self._made[op, moment] = passed = self._parameter(ZERO)
+                self._made[op, moment] = passed = self._parameter(
+                    ZERO, f"(time {op} {show(moment)})"
+                )
                 time = self._parameter(Initial(moment))
                 self.timetable.append(Change(time, passed.name, ONE, just_after=op == ">"))
             return self._made[op, moment]

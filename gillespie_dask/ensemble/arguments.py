@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -40,8 +40,9 @@ def finite(value: Any, name: str) -> float:
 
 
 def check_times(times: Any, t_start: float) -> Floats:
-    sliceable = isinstance(times, Sequence) or bool(getattr(times, "ndim", None))
-    if sliceable and len(times[MAX_TIMES : MAX_TIMES + 1]):
+    # A range is cut short first, since it can be too long even to count.
+    given = times[: MAX_TIMES + 1] if isinstance(times, range) else times
+    if getattr(given, "ndim", 1) and isinstance(given, Sized) and len(given) > MAX_TIMES:
         raise InputError(f"times has more than the limit of {MAX_TIMES:,} points")
     values: Floats = as_numbers(times, "times").astype(np.float64)
     if values.ndim != 1 or not len(values):
@@ -101,6 +102,7 @@ def id_array(ids: Ids) -> Words:
 
 
 def check_seed(seed: Any, replicates: int) -> Seed:
+    seed = seed.tolist() if isinstance(seed, np.ndarray) else seed
     if seed is None:
         return np.random.SeedSequence()
     if isinstance(seed, np.random.SeedSequence):
@@ -109,7 +111,7 @@ def check_seed(seed: Any, replicates: int) -> Seed:
         if int(seed) < 0:
             raise InputError(f"seed must not be negative, got {seed}")
         return np.random.SeedSequence(int(seed))
-    listed = isinstance(seed, Sequence | np.ndarray) and not isinstance(seed, str)
+    listed = isinstance(seed, Sequence) and not isinstance(seed, str)
     if not listed or not all(isinstance(item, np.random.SeedSequence) for item in seed):
         raise InputTypeError(
             f"seed must be an integer, a SeedSequence or one SeedSequence for each replicate "

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gillespie_dask.engines.contract import Bank, Ints, Timetable, Varied
-from gillespie_dask.engines.prepare import changing_parameters, prepare
+from gillespie_dask.engines.prepare import changing_parameters, meaning_of, prepare
 from gillespie_dask.ensemble.inputs import Input
 from gillespie_dask.ensemble.spec import Spec
 from gillespie_dask.errors import InputError
@@ -177,6 +177,13 @@ class Banks:
             ),
             "must be in order of time": self._is_step & ~opens & (times < np.roll(times, 1, 1)),
         }
+        order = np.lexsort((times, np.broadcast_to(self._slots, times.shape)), axis=1)
+        ordered = np.take_along_axis(times, order, axis=1)
+        twice = np.diff(self._slots[order], prepend=-1) == 0
+        twice &= self._lapses[order] & (ordered == np.roll(ordered, 1, 1))
+        for row, place in np.argwhere(twice & (ordered >= self.spec.request.t_start))[:1]:
+            name = meaning_of(self.changes[order[row, place]].parameter)
+            raise InputError(f"event {name} is due twice at time {ordered[row, place]}{where(row)}")
         for rule, broken in faults.items():
             for row, line in np.argwhere(broken)[:1]:
                 name = self.changes[line].parameter

@@ -1,5 +1,6 @@
 """The values that an ensemble puts in place of the model's: `parameters`, `initial` and `sweep`."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -54,6 +55,7 @@ class _Gatherer:
         self.points: dict[str, NDArray[Any]] = {}
         self.arrays: dict[str, tuple[xr.DataArray, Floats | None]] = {}
         self.taken: set[str] = set()
+        self.labelled: set[str] = set()
 
     def add(self, argument: str, name: str, value: Any) -> None:
         name = self._resolve(argument, name)
@@ -96,8 +98,8 @@ class _Gatherer:
 
     def _resolve(self, argument: str, name: str) -> str:
         network = self.network
-        allowed = [*network.parameters] * (argument != "initial")
-        allowed += [*network.species] * (argument != "parameters")
+        kinds: dict[str, Any] = {"parameters": [network.parameters], "initial": [network.species]}
+        allowed = ChainMap[str, Any](*kinds.get(argument, [network.parameters, network.species]))
         try:
             elements = resolve_names(network, [str(name)])
         except ModelError:
@@ -120,7 +122,9 @@ class _Gatherer:
     def _array(self, value: Any, axes: tuple[str, ...]) -> "xr.DataArray":
         import xarray as xr
 
-        labelled = as_data_array(value, axes)
+        # A column of a table of draws has an index with no name, and a row for each replicate.
+        by_position = not axes and getattr(getattr(value, "index", None), "names", None) == [None]
+        labelled = None if by_position else as_data_array(value, axes)
         if labelled is not None:
             return labelled
         if isinstance(value, Mapping) and list(value) == ["steps"]:
@@ -145,6 +149,8 @@ class _Gatherer:
     def _stack(self, arrays: "list[xr.DataArray]", dim: str, axes: Any) -> "xr.DataArray":
         import xarray as xr
 
+        if any(dim in array.dims for array in arrays):
+            raise InputError(f"the values along {dim} cannot each have a dim {dim!r} too")
         aligned = [self.network.axes.align(array, axes) for array in arrays]
         try:
             return xr.concat(xr.broadcast(*xr.align(*aligned, join="exact")), dim, join="exact")
@@ -156,6 +162,10 @@ class _Gatherer:
 
         if isinstance(values, str | Mapping) or not hasattr(values, "__len__"):
             raise InputTypeError(f"expected a sequence of values, got {brief(values)}")
+        if isinstance(values, xr.DataArray) and values.ndim > 1:
+            raise InputError(
+                "a DataArray names its own dims, so give it to parameters= or initial="
+            )
         if axes and not all(map(np.isscalar, values)):
             return self._stack([self._array(value, axes) for value in values], name, axes)
         labels = as_numbers(values, "the values")
@@ -193,7 +203,12 @@ class _Gatherer:
             raise InputError(
                 f"dim {dim!r} has {len(labels)} values here and {len(known)} elsewhere"
             )
-        return _select(array, dim, labels, known) if dim in array.coords else array
+        if dim not in array.coords:
+            return array
+        if dim not in self.labelled:  # the first real labels take the place of positions
+            self.labelled.add(dim)
+            known = self.points[dim] = labels
+        return _select(array, dim, labels, known)
 
 
 def _select(array: "xr.DataArray", dim: str, labels: Any, wanted: Any) -> "xr.DataArray":

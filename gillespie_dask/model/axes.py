@@ -3,7 +3,7 @@
 import itertools
 import math
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -101,19 +101,25 @@ class Axes:
     def align(self, array: "xr.DataArray", axes: Sequence[str]) -> "xr.DataArray":
         """Put the axes last, in declared order and label order; other dims come first.
 
-        The copies of a repeated axis are `age` and `age_2`, or else the dims that have the axis
-        in their name, such as `age_from` and `age_to`, in the array's own order.
+        The copies of a repeated axis are `age` and `age_2`. Failing those names, they are the dims
+        that look like the axis, such as `age_from` and `age_to`, in the array's own order.
         """
         wanted = dim_names(axes)
         for axis in dict.fromkeys(axes):
             copies = [dim for dim, source in zip(wanted, axes, strict=True) if source == axis]
-            similar = [dim for dim in array.dims if f"_{axis}_" in f"_{dim}_"]
-            if len(copies) > 1 and not set(copies) <= set(array.dims):
-                if len(similar) != len(copies) and similar:
-                    raise ModelError(f"axis {axis!r} needs the dims {', '.join(copies)}")
-                interim = {dim: f"{dim} copy" for dim in similar}
-                array = array.rename(interim)
-                array = array.rename(dict(zip(interim.values(), copies, strict=False)))
+            if set(copies) <= set(array.dims):
+                continue
+            free = [
+                dim for dim in array.dims if dim in copies or dim not in (*wanted, *self.labels)
+            ]
+            similar = [dim for dim in free if self._resembles(array, dim, axis)]
+            if similar and len(similar) != len(copies):
+                raise ModelError(f"axis {axis!r} needs the dims {', '.join(copies)}")
+            interim = {dim: f"{dim} copy" for dim in similar}
+            array = array.rename(interim).rename(dict(zip(interim.values(), copies, strict=False)))
+            for dim in array.dims if not similar else ():
+                if str(dim).startswith("dim_"):
+                    raise ModelError(f"name the dims: is {dim!r} the axis {axis!r}?")
         for dim, axis in zip(wanted, axes, strict=True):
             if dim not in array.dims:
                 array = array.expand_dims({dim: len(self.labels[axis])})
@@ -121,6 +127,15 @@ class Axes:
                 array = array.isel({dim: self.order(axis, array[dim].to_numpy().tolist())})
             self._check_size(axis, array.sizes[dim])
         return array.transpose(..., *wanted)
+
+    def _resembles(self, array: "xr.DataArray", dim: Hashable, axis: str) -> bool:
+        if f"_{axis}_" in f"_{dim}_":
+            return True
+        if dim not in array.coords or dim in ("time", "replicate"):
+            return False
+        # Labels that are numbers could as well be those of a scenario.
+        labels = array[dim].to_numpy().tolist()
+        return any(isinstance(label, str) and label in self.positions[axis] for label in labels)
 
     def _check_size(self, axis: str, size: int) -> None:
         if size != len(self.labels[axis]):
@@ -141,6 +156,8 @@ def as_data_array(value: Any, axes: Sequence[str]) -> "xr.DataArray | None":
     if not isinstance(value, pd.Series | pd.DataFrame):
         return None
     if isinstance(value, pd.Series) and value.index.nlevels > 1:
+        if not value.index.is_unique:
+            raise ModelError(f"{value.index[value.index.duplicated()][0]} is given twice")
         return xr.DataArray.from_series(value)
     dims = [index.name for index in value.axes]
     if None in dims or len(set(dims)) < len(dims):

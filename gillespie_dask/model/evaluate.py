@@ -13,6 +13,13 @@ def _as_number(test: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args: test(*args).astype(np.float64)
 
 
+def _power(base: Any, exponent: Any) -> Any:
+    """A square is a product, so that it is the same with every maths library."""
+    if np.all(exponent == 2) and not np.ndim(exponent):
+        return base * base
+    return np.where(exponent == 2, base * base, np.power(base, exponent))
+
+
 UNARY: dict[str, Callable[[Any], Any]] = {
     "neg": np.negative,
     "not": _as_number(np.logical_not),
@@ -32,7 +39,7 @@ BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "+": np.add,
     "*": np.multiply,
     "/": np.divide,
-    "^": np.power,
+    "^": _power,
     "min": np.minimum,
     "max": np.maximum,
     "and": _as_number(np.logical_and),

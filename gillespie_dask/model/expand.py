@@ -1,7 +1,7 @@
 """A normalised model to its flat network, with every name and rule checked."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeVar
 
 from gillespie_dask.errors import ModelError, brief, suggest
@@ -18,7 +18,6 @@ from gillespie_dask.model.network import (
     Steps,
     Timed,
     dependency_order,
-    reachable,
 )
 from gillespie_dask.model.parser import (
     MAX_STOICHIOMETRY,
@@ -41,11 +40,10 @@ def expand(spec: Mapping[str, Any]) -> Network:
 
 def resolve_names(network: Network, names: Sequence[str]) -> tuple[str, ...]:
     """Flat names for a list that may hold whole arrays and indexed ones, such as `I["child"]`."""
-    known = {*network.species, *network.parameters, *network.definitions, *network.reactions}
-    return _resolve(names, network.axes, known)
+    return _resolve(names, network.axes, network.names)
 
 
-def _resolve(names: Sequence[str], axes: Axes, known: set[str]) -> tuple[str, ...]:
+def _resolve(names: Sequence[str], axes: Axes, known: Set[str]) -> tuple[str, ...]:
     flat: dict[str, None] = {}
     for name in names:
         elements = axes.elements(name)
@@ -83,7 +81,7 @@ class _Expander:
         readable = [name for section in NAMED_SECTIONS[:3] for name in sorted(self.flat[section])]
         self.binder = Binder(self.axes, readable)
         self.definitions: dict[str, Expr] = {}
-        self._reads = functools.cache(lambda name: reachable([name], self.definitions))
+        self._inputs = functools.cache(lambda name: frozenset(names_in(self.definitions[name])))
 
     def network(self) -> Network:
         if not self.flat["species"]:
@@ -218,7 +216,7 @@ class _Expander:
         for name, count in reactants.items():
             if name in reads or products.get(name, 0) >= count:
                 continue
-            if not any(name in self._reads(read) for read in reads if read in self.definitions):
+            if not self._reads_through_definitions(reads, name):
                 factor = f"({rate})" if set("+-<>= ") & set(rate) else rate
                 species = name if name.endswith("]") else quote(name)
                 raise ModelError(
@@ -227,6 +225,18 @@ class _Expander:
                     f"constant, {factor} * {species} for a rate for each {name}, "
                     f"or {factor} * ({species} > 0) for a constant flow while any is left"
                 )
+
+    def _reads_through_definitions(self, reads: list[str], species: str) -> bool:
+        """Breadth first, since the species is seldom far, and other branches may be wide."""
+        queue = [name for name in reads if name in self.definitions]
+        seen = set(queue)
+        for name in queue:
+            if species in self._inputs(name):
+                return True
+            more = (self._inputs(name) & self.definitions.keys()) - seen
+            seen |= more
+            queue += more
+        return False
 
     def _invariants(self) -> Iterator[Expr | Callback]:
         for rule in self.spec.get("invariants", ()):

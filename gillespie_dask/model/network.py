@@ -86,6 +86,10 @@ class Network:
         return [rule for rule in rules if not isinstance(rule, Expr)]
 
     @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset({*self.species, *self.parameters, *self.definitions, *self.reactions})
+
+    @cached_property
     def assigned(self) -> frozenset[str]:
         """The species and parameters that events set."""
         return frozenset(name for event in self.events.values() for name in event.assignments)

@@ -176,3 +176,55 @@ def test_the_sample_at_the_moment_of_a_stop_is_known(way, ending, end):
     ds = run({"species": {"X": 7}}, way, times=[0, 1, 2], replicates=1, **ending)
     assert ds.end_time == end
     np.testing.assert_array_equal(ds.counts[0, :, 0], [7, 7 if end else math.nan, math.nan])
+
+
+@every_way
+def test_a_parameter_follows_its_formula_until_an_event_sets_it(way):
+    sections = {
+        "species": {"X": 0},
+        "parameters": {
+            "contact": {"steps": {0: 1, 1: 2, 3: 5}},
+            "beta": "10 * contact",
+            "twice": "2 * beta",
+        },
+        "definitions": {"B": "twice"},
+        "events": {"e": {"at": 2, "set": {"beta": "beta + 1"}}},
+    }
+    ds = run(sections, way, times=[0, 1, 2, 3], replicates=1, record=["B"])
+    assert ds.derived.values.ravel().tolist() == [20, 40, 42, 42]
+
+
+def test_times_of_one_event_that_coincide_are_refused():
+    events = {"dose": {"at": [1, 5, "day"], "set": {"X": "X + 1"}}}
+    model = gd.Model(species={"X": 0}, parameters={"day": 2}, events=events)
+    with pytest.raises(gd.Error, match=r"dose is due twice at time 1.0 .*day=1.0"):
+        gd.Ensemble(model, times=[9], replicates=1, sweep={"day": [0.5, 1]}).run()
+
+
+@every_way
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "time / (1 + time) * X",
+        "X * exp(time) / (1 + exp(time))",
+        "X * sqrt(200 - time) / (300 - time) * 9",
+    ],
+)
+def test_extinction_is_seen_whatever_time_would_do_to_the_rate(way, rate):
+    model = gd.Model(species={"X": 2}, reactions={"decay": f"X -> 0 @ {rate}"})
+    path = gd.simulate(model, t_end=100, seed=1, engine=way[0], method=way[1])
+    assert (path.termination, path.end_time) == ("absorbing_state", path.times[2])
+
+
+@every_way
+@pytest.mark.parametrize("t_end", [6, 100])
+def test_a_rate_that_fades_out_ends_the_path_at_its_last_change(way, t_end):
+    model = gd.Model(species={"X": 0}, reactions={"make": "0 -> X @ max(0, 5 - time)"})
+    path = gd.simulate(model, t_end=t_end, seed=1, engine=way[0], method=way[1])
+    assert (path.termination, path.end_time) == ("absorbing_state", path.times[-2])
+
+
+def test_a_condition_that_intervals_are_slow_to_settle():
+    events = {"e": {"when": "time / (1 + time) > 0.999", "set": {"X": 1}}}
+    path = gd.simulate(gd.Model(species={"X": 0}, events=events), t_end=2000)
+    assert path.model_events["time"][0] == pytest.approx(999, rel=1e-9)

@@ -24,6 +24,9 @@ def model(species, *reactions, **sections):
         (model({"A": 1}, "0 -> A @ 5", "A -> 0 @ A * k", parameters={"k": -1}), ValueError, "r1"),
         (model({"A": 2}, "A -> 0 @ A / A"), ValueError, r"A=0.*r0 is nan"),
         (model({"A": 9}, "A -> 0 @ A", "0 -> 0 @ sqrt(A - 5)"), ValueError, r"A=4.*r1 is nan"),
+        (model({"A": 0, "B": 0}, "0 -> B @ A * (1 / A) + 1"), ValueError, "r0 is nan"),
+        (model({"A": 0}, "0 -> 0 @ (2 + sin(time)) * A * log(A)"), ValueError, "r0 is nan"),
+        (model({"A": 0}, "0 -> A @ (99.9 - time) / 1e6"), ValueError, "r0 is -"),
         (model({"A": 1000}, "0 -> A @ exp(A)"), ValueError, "r0 is inf"),
         (model({"A": 0}, "0 -> A @ 1e308", "0 -> A @ 1e308"), ValueError, "total propensity"),
         (model({"A": 2**63 - 3}, "0 -> A @ 1"), OverflowError, f"A={2**63 - 1}.*int64"),
@@ -111,3 +114,29 @@ def test_a_total_too_small_to_invert_waits_for_the_next_breakpoint(way):
     assert (ds.counts[:, 0] == 0).all()
     assert mean_agrees(ds.counts[:, 1], 3)
     assert (ds.termination == 0).all()
+
+
+@pytest.mark.parametrize(
+    ("start", "options"),
+    [
+        (0, {"times": range(11), "max_interval_events": 150}),
+        (0, {"t_start": 1e12, "times": 1e12 + np.arange(11)}),
+        (2**52 - 500, {"times": range(11)}),
+    ],
+    ids=["near the guard", "tiny waits", "large counts"],
+)
+def test_a_path_that_the_lanes_give_up_is_recorded_once(start, options):
+    births = model({"X": start}, "0 -> X @ 100")
+    a, b = (
+        run(births, (engine, "direct"), replicates=9, record=["X", "r0"], **options)
+        for engine in ("numpy", "compiled")
+    )
+    assert a.equals(b)
+
+
+@pytest.mark.parametrize("power", ["(k * A)^2", "(k * A)^0.5", "2^(k * A)", "(k + A)^-1", "10^k"])
+def test_lanes_and_tables_round_powers_alike(power):
+    decay = model({"A": 3}, f"A -> 0 @ A * {power}", parameters={"k": 1})
+    options = {"times": [1e9], "parameters": {"k": np.random.default_rng(1).uniform(1, 2, 4000)}}
+    way = ("compiled", "direct")
+    assert run(decay, way, **options).equals(run(decay, way, stop_when="time > 2e9", **options))

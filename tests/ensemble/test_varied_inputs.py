@@ -139,6 +139,8 @@ def test_inputs_named_like_results_keep_both(tmp_path):
         ({"parameters": {"rate": xr.DataArray([1], dims="species")}}, "a dim of the results"),
         ({"parameters": {"rate": 1}, "sweep": {"rate": [1]}}, "set twice"),
         ({"sweep": {"rate": [1, 1]}}, "given twice"),
+        ({"parameters": {"rate": {"steps": {0: xr.DataArray([1], dims="time")}}}}, "dim 'time'"),
+        ({"sweep": {"rate": xr.DataArray([[1]])}}, "give it to parameters="),
         ({"sweep": {"rate": []}}, "no values"),
         ({"sweep": {"rate": 1}}, "sequence"),
         (
@@ -152,3 +154,12 @@ def test_inputs_named_like_results_keep_both(tmp_path):
 def test_a_bad_input_is_named(inputs, message):
     with pytest.raises(gd.Error, match=message):
         gd.Ensemble(TRANSFER, replicates=3, **OPTIONS, **inputs).run()
+
+
+def test_columns_of_a_table_and_dims_with_no_labels_go_by_position():
+    table = pd.DataFrame({"rate": [0.1, 0.2]}, index=[7, 3])
+    days, counts = xr.DataArray([1, 2], dims="case"), xr.DataArray([5, 6], {"case": ["x", "y"]})
+    inputs = {"parameters": {"rate": table["rate"], "day": days}, "initial": {"A": counts}}
+    ds = gd.Ensemble(TRANSFER, replicates=2, **inputs, **OPTIONS).run()
+    assert ds["rate"].values.tolist() == [0.1, 0.2]
+    assert ds["day"].sel(case="y") == 2

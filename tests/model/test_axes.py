@@ -84,6 +84,7 @@ def test_expansion_is_row_major_and_scalars_broadcast():
         {"adult": {"adult": 5, "child": 2}, "child": [8, 3]},
         pd.DataFrame(CONTACTS, AGES, AGES).iloc[::-1, ::-1],
         pd.DataFrame(CONTACTS, pd.Index(AGES, name="age"), pd.Index(AGES, name="age")).iloc[::-1],
+        pd.DataFrame(CONTACTS, pd.Index(AGES, name="from"), pd.Index(AGES, name="to")).iloc[::-1],
         xr.DataArray(CONTACTS, {"age": AGES, "age_2": AGES}).T.isel(age=[1, 0]),
         xr.DataArray(CONTACTS, {"age_from": AGES, "age_to": AGES}).isel(age_to=[1, 0]),
     ],
@@ -159,3 +160,13 @@ def test_channels_that_cannot_fire_are_dropped_and_change_no_path(method):
     assert [len(e._banks.problem.channels) for e in (sparse, dense)] == [6, 36]
     for name in ("counts", "firings"):
         np.testing.assert_array_equal(sparse.run()[name], dense.run()[name][0])
+
+
+def test_a_mislabelled_input_does_not_become_a_sweep():
+    def run(**inputs):
+        return gd.Ensemble(structured(), times=[1], replicates=1, seed=1, **inputs).run()
+
+    infected = pd.Series({"adult": 10, "child": 0}).rename_axis("group")
+    xr.testing.assert_equal(run(initial={"I": infected}), run())
+    with pytest.raises(gd.Error, match="is 'dim_0' the axis 'age'"):
+        run(parameters={"C": xr.DataArray(CONTACTS)})

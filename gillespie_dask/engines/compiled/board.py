@@ -34,11 +34,6 @@ def memoised(function: Any, a: float, b: float, board: Floats, memo: int, count:
 
 
 @inline
-def power(a: float, b: float) -> float:
-    return math.pow(a, b)
-
-
-@inline
 def exp(a: float, _: float) -> float:
     return math.exp(a)
 

@@ -47,8 +47,6 @@ class Bounds(Struct):
     mark: int
     lower: Floats  # for each channel with a program
     misses: Ints
-    draws: Floats
-    draws_left: int
     narrowest: int  # the last channel that could not be bounded over its window
 
 

@@ -62,7 +62,6 @@ def _step(job: Job, path: Path) -> None:
         interrupt(job, path, boundary, total > 0)
         return
     move_clock(job, path, arrival)
-    path.last_active = arrival
     target = pick * total
     if target == total:
         target = math.nextafter(total, 0.0)

@@ -65,7 +65,9 @@ class CompiledEngine:
         else:
             if log is None and not job.draw_uniform and self._steps:
                 launch(lanes_kernel, self._lanes(job, self._steps, checkpoint))
-            if not job.fault_kind and (out.termination == RUNNING).any():
+            unfinished = out.termination == RUNNING
+            if not job.fault_kind and unfinished.any():
+                out.firings[unfinished] = 0  # these start again
                 launch(direct_kernel, self._paths(job, 1), RUN_THE_REST)
         if job.fault_kind:
             where = job.fault_row, job.fault_time, job.fault_counts

@@ -23,7 +23,7 @@ from gillespie_dask.model.expression import COMPARISONS, TIME, Call, Expr, Name,
 from gillespie_dask.model.network import reachable
 
 _MEMOISED = {"^": "power", "exp": "exp", "log": "log"}
-_FUNCTIONS = {"^": "math.pow", "min": "lesser", "max": "greater", "abs": "abs"}
+_FUNCTIONS = {"^": "power", "min": "lesser", "max": "greater", "abs": "abs"}
 _FUNCTIONS |= {"floor": "np.floor", "ceil": "np.ceil"}
 
 _MODULE = """\
@@ -31,8 +31,8 @@ import math
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.board import exp, log, memoised, power
-from gillespie_dask.engines.compiled.interpreter import greater, lesser
+from gillespie_dask.engines.compiled.board import exp, log, memoised
+from gillespie_dask.engines.compiled.interpreter import greater, lesser, power
 from gillespie_dask.engines.compiled.path import STALL_MARGIN
 from gillespie_dask.engines.compiled.primitives import inline, select
 from gillespie_dask.engines.contract import Floats
@@ -225,6 +225,9 @@ class _Generator:
             return block.let(f"select({args[0]} != 0, {args[1]}, {args[2]})")
         if op == "^" and call.args[1] == Number(2.0):
             return block.let(f"{args[0]} * {args[0]}")
+        for place, arg in enumerate(call.args if op == "^" else ()):
+            if isinstance(arg, Number):  # LLVM would swap in sqrt or exp2, which round otherwise
+                args[place] = f"board[{self._input(self.lowered.assembler.registers[arg])} + lane]"
         if op in _MEMOISED and (count := self._only_count(call, block)):
             memo = f"{self._reserve(LANES * MEMO_SIZE)} + lane * {MEMO_SIZE}"
             pair = ", ".join([*args, "0.0"][:2])
@@ -242,8 +245,8 @@ class _Generator:
         else:
             template = function + "({}, {})"
         value = args[0]
-        for arg in args[1:]:
-            value = block.let(template.format(value, arg))
+        for operand in args[1:]:
+            value = block.let(template.format(value, operand))
         return value
 
     def _only_count(self, call: Call, block: _Block) -> str | None:

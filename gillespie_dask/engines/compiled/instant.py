@@ -5,8 +5,18 @@ import math
 import numpy as np
 
 from gillespie_dask.engines.compiled.interpreter import execute
-from gillespie_dask.engines.compiled.layout import NONE, EventRow, Job, Path, Tables
-from gillespie_dask.engines.compiled.primitives import jit
+from gillespie_dask.engines.compiled.layout import (
+    INVARIANT,
+    NONE,
+    PEAK,
+    SWITCH,
+    EventRow,
+    Job,
+    ObserverRow,
+    Path,
+    Tables,
+)
+from gillespie_dask.engines.compiled.primitives import inline, jit
 from gillespie_dask.engines.compiled.recording import cut_short, fail, note, track_peak
 from gillespie_dask.engines.contract import MAX_CASCADE, RUNNING, STOPPED
 from gillespie_dask.engines.faults import Kind
@@ -36,6 +46,36 @@ def settle(job: Job, path: Path, cause: int) -> None:
         cause, fired = tables.channel_count + index, fired + 1
     if path.status == RUNNING and tables.stop != NONE and execute(tables, path, tables.stop) != 0:
         cut_short(job, path, STOPPED)
+
+
+@jit
+def notice(job: Job, path: Path, index: int) -> None:
+    """`settle` after a reaction. Most often nothing that reads its counts has anything to say."""
+    tables = job.tables
+    for peaks in (False, True):  # peaks second, since they may read a switch that has to change
+        change = tables.changes[tables.channels[index].changes]
+        while change.amount:
+            observer = tables.observers[tables.first_observers[change.species]]
+            while observer.program != NONE:
+                if (observer.role == PEAK) == peaks and _is_news(job, path, observer):
+                    settle(job, path, index)
+                    return
+                observer = observer[1]
+            change = change[1]
+    if tables.observe_all:
+        settle(job, path, index)
+
+
+@inline
+def _is_news(job: Job, path: Path, observer: ObserverRow) -> bool:
+    value = execute(job.tables, path, observer.program)
+    if observer.role == PEAK:
+        track_peak(job, path.row, observer.index, value, path.clock)
+        return False
+    if observer.role == INVARIANT:
+        return not abs(value) > 0
+    last = path.values[observer.index]
+    return bool(value != last if observer.role == SWITCH else (value != 0) != (last != 0))
 
 
 @jit

@@ -38,6 +38,11 @@ def greater(a: float, b: float) -> float:
     return a if (a > b) | (a != a) else b
 
 
+@inline
+def power(a: float, b: float) -> float:
+    return a * a if b == 2 else math.pow(a, b)
+
+
 @jit
 def execute(tables: Tables, path: Path, program: int) -> float:
     code, values, stack = tables.code, path.values, path.stack
@@ -78,7 +83,7 @@ def execute(tables: Tables, path: Path, program: int) -> float:
 @jit
 def apply(op: int, a: float, b: float) -> float:
     if op == POWER:
-        return math.pow(a, b)
+        return power(a, b)
     if op == MIN:
         return lesser(a, b)
     if op == MAX:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from gillespie_dask.engines.compiled import interpreter as ops
-from gillespie_dask.engines.compiled.interpreter import apply, greater, lesser
+from gillespie_dask.engines.compiled.interpreter import apply, greater, lesser, power
 from gillespie_dask.engines.compiled.layout import Box, Path, Tables
 from gillespie_dask.engines.compiled.primitives import inline, jit
 
@@ -55,14 +55,18 @@ def enclose(tables: Tables, box: Box, program: int) -> tuple[float, float]:
         elif op == ops.MULTIPLY or op == ops.ADD_PRODUCT:
             if (a0 > 0) & (b0 > 0):
                 low, high = a0 * b0, a1 * b1
+            elif box.zero_wins and (a0 == 0 == a1 or b0 == 0 == b1):
+                low = high = 0.0
             else:
-                low, high = _hull(_times(a0, b0), _times(a0, b1), _times(a1, b0), _times(a1, b1))
+                low, high = _hull(a0 * b0, a0 * b1, a1 * b0, a1 * b1)
             if op == ops.ADD_PRODUCT:
                 low, high = lows[instruction.c] + low, highs[instruction.c] + high
         elif op == ops.ADD:
             low, high = a0 + b0, a1 + b1
         elif op == ops.SUBTRACT:
             low, high = a0 - b1, a1 - b0
+        elif op == ops.DIVIDE and box.zero_wins and a0 == 0 == a1:
+            low = high = 0.0
         elif op == ops.CHOOSE:
             surely, maybe = truth(a0, a1)
             low, high = (b0, b1) if surely else (lows[instruction.c], highs[instruction.c])
@@ -77,13 +81,6 @@ def enclose(tables: Tables, box: Box, program: int) -> tuple[float, float]:
 def truth(low: float, high: float) -> tuple[bool, bool]:
     """Whether the value is surely not zero, and whether it may be."""
     return (low > 0) | (high < 0), (low != 0) | (high != 0)
-
-
-@inline
-def _times(a: float, b: float) -> float:
-    """An infinite end stands for any finite number, so zero times it is zero."""
-    product = a * b
-    return 0.0 if (product != product) & (a == a) & (b == b) else product
 
 
 @jit
@@ -103,7 +100,7 @@ def _apply_to_bounds(op: int, a0: float, a1: float, b0: float, b1: float) -> tup
     if op == ops.POWER:
         if (a0 < 0 and b0 != b1) or (a0 < 0 <= a1 and b0 < 0):
             return _UNDEFINED
-        low, high = _hull(math.pow(a0, b0), math.pow(a0, b1), math.pow(a1, b0), math.pow(a1, b1))
+        low, high = _hull(power(a0, b0), power(a0, b1), power(a1, b0), power(a1, b1))
         return (lesser(low, 0.0), greater(high, 0.0)) if a0 < 0 <= a1 and b0 > 0 else (low, high)
     if op == ops.SIN or op == ops.COS:
         crest = math.pi / 2 if op == ops.SIN else 0.0
@@ -149,4 +146,6 @@ def enclose_propensity(tables: Tables, box: Box, index: int) -> tuple[float, flo
     # Outside the rejection method a box leaves the counts exact, and only this is uncertain.
     low, high = box.low[channel.coefficient], box.high[channel.coefficient]
     first, second = box.high[channel.first], box.high[channel.second] - channel.offset
-    return _times(_times(low, first), second), _times(_times(high, first), second)
+    if box.zero_wins and first * second == 0:
+        return 0.0, 0.0
+    return low * first * second, high * first * second

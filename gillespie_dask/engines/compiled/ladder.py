@@ -13,7 +13,8 @@ from gillespie_dask.engines.compiled.primitives import bits_of, float_of, inline
 from gillespie_dask.engines.compiled.structs import Short, Struct
 from gillespie_dask.engines.contract import Ints
 
-_DROPPED_BITS = 51  # leaves two levels to an octave
+_DROPPED_BITS = 50  # leaves four levels to an octave
+_HINTS = 256
 _LEVELS = 2 ** (63 - _DROPPED_BITS)
 
 
@@ -49,6 +50,7 @@ class Ladder(Struct):
     seats: Seat
     rungs: Rung
     rung_count: int
+    hints: Ints  # the rung that a draw in each of equal buckets last fell on
     total: float  # NaN while the rungs are out of date
 
 
@@ -61,7 +63,8 @@ def new_ladder(channels: int) -> Ladder:
         spare=np.zeros(room, np.int64),
         room=room,
         seats=Seat(channels),
-        rungs=Rung(min(channels, _LEVELS) + 1),
+        rungs=Rung(min(channels, _LEVELS) + 2, begin=math.inf),
+        hints=np.zeros(_HINTS, np.int64),
     )
 
 
@@ -130,17 +133,30 @@ def add_up(ladder: Ladder) -> None:
             total += ceiling * level.size
             rung.start, rung.last = level.start, level.size - 1
             count += 1
+    for unused in range(count, ladder.rung_count):
+        ladder.rungs[unused].begin = math.inf
     ladder.total, ladder.rung_count = total, count
 
 
 @inline
 def pick_channel(ladder: Ladder, pick: float) -> tuple[int, float]:
     """A channel, and what is left of the uniform draw: the propensity needed to accept it."""
-    target, rung, span = pick * ladder.total, ladder.rungs, ladder.rung_count
-    while span > 1:  # a binary search with no branch to mispredict
-        half = span >> 1
-        rung = select(rung[half].begin <= target, rung[half], rung)
-        span -= half
+    target, bucket = pick * ladder.total, int(pick * _HINTS)
+    number = ladder.hints[bucket]
+    rung = ladder.rungs[number]
+    if (target < rung.begin) | (target >= rung[1].begin):
+        number = ladder.hints[bucket] = _search(ladder, target)
+        rung = ladder.rungs[number]
     position = (target - rung.begin) * rung.inverse
     place = int(select(position < rung.last, position, rung.last))
     return ladder.members[rung.start + place], (position - place) * rung.ceiling
+
+
+@inline
+def _search(ladder: Ladder, target: float) -> int:
+    number, span = 0, ladder.rung_count
+    while span > 1:
+        half = span >> 1
+        number += half * (ladder.rungs[number + half].begin <= target)
+        span -= half
+    return number

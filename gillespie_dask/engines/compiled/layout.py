@@ -11,6 +11,7 @@ from gillespie_dask.engines.compiled.structs import Short, Struct
 from gillespie_dask.engines.contract import Floats, Ints, Words
 
 NONE = -1
+INVARIANT, TRIGGER, SWITCH, PEAK = range(4)  # the roles of an observer
 FAILED = 4  # a path's status, beside RUNNING and the terminations
 
 
@@ -54,6 +55,14 @@ class AssignmentRow(Struct):
     program: int
 
 
+class ObserverRow(Struct):
+    """Something that reads a species. The rows of each species end with a program of NONE."""
+
+    program: Short
+    role: Short
+    index: Short  # a peak's column, or the register with a trigger's or a switch's last value
+
+
 class Tables(Struct):
     """A problem, lowered. Kernels only read it."""
 
@@ -80,11 +89,15 @@ class Tables(Struct):
     invariants: Ints
     invariant_count: int
     stop: int
+    observers: ObserverRow
+    first_observers: Ints  # by species
+    observe_all: int  # whether an invariant reads the time
     thinned: int
     times: Floats  # with an infinite one at the end
     time_count: int
     t_start: float
     horizon: float
+    last_check: float
     recorded: Ints
     recorded_count: int
     firing_count: int
@@ -149,6 +162,7 @@ class Box(Struct):
     stamps: Ints
     epoch: int
     stack: Ints
+    zero_wins: int  # whether zero times, or over, an undefined value counts as zero
 
 
 class Path(Struct):

@@ -74,12 +74,13 @@ def last_moment(path: Path) -> float:
 
 @jit
 def may_wake(job: Job, path: Path) -> bool:
-    """Whether a path in which nothing can fire could ever change again."""
+    """Whether a path could ever change again, from the horizon on."""
     tables, box, line = job.tables, path.box, path.next_change
     if not (tables.thinned or tables.switch_count or job.change_times[line] < math.inf):
         return False
     load_box(tables, path, box)
-    span_time(tables, box, path.clock, math.inf)
+    span_time(tables, box, tables.horizon, math.inf)
+    box.zero_wins = 1
     while job.change_times[line] < math.inf:
         register, value = tables.parameters + job.change_slots[line], job.change_values[line]
         box.low[register] = min(box.low[register], value)
@@ -98,4 +99,5 @@ def may_wake(job: Job, path: Path) -> bool:
         low, high = enclose(tables, box, tables.events[index].trigger)
         surely, maybe = truth(low, high)
         wakes |= not surely if path.values[tables.events[index].held] else maybe
+    box.zero_wins = 0
     return wakes

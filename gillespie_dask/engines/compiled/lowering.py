@@ -8,17 +8,32 @@ import numpy as np
 
 from gillespie_dask.engines.compiled.assembler import Assembler
 from gillespie_dask.engines.compiled.layout import (
+    INVARIANT,
     NONE,
+    PEAK,
+    SWITCH,
+    TRIGGER,
     AssignmentRow,
     ChangeRow,
     ChannelRow,
     EventRow,
     Instruction,
+    ObserverRow,
     Tables,
 )
 from gillespie_dask.engines.compiled.structs import Struct
 from gillespie_dask.engines.contract import Ints, Problem
-from gillespie_dask.model.expression import ONE, TIME, Call, Expr, Name, factors, less, names_in
+from gillespie_dask.model.expression import (
+    ONE,
+    TIME,
+    ZERO,
+    Call,
+    Expr,
+    Name,
+    factors,
+    less,
+    names_in,
+)
 from gillespie_dask.model.network import reachable
 from gillespie_dask.model.start import MAX_COUNT
 
@@ -57,6 +72,7 @@ class Lowered:
             time_count=len(request.times),
             t_start=request.t_start,
             horizon=request.times[-1],
+            last_check=request.last_check,
             recorded=np.array([self.species[name] for name in recorded.species], np.int64),
             recorded_count=len(recorded.species),
             firing_count=len(recorded.reactions),
@@ -67,7 +83,7 @@ class Lowered:
             max_events=MAX_COUNT if request.max_events is None else request.max_events,
             max_interval_events=request.max_interval_events,
         )
-        self._lower_channels()
+        self._lower_channels(self._lower_observers())
         self._lower_events()
         self.tables.constants = assembler.finish()
         self.tables.code = _table(Instruction, assembler.code)
@@ -85,12 +101,10 @@ class Lowered:
         direct = (name for expr in exprs for name in names_in(expr))
         return reachable(direct, self.problem.definitions)
 
-    def _lower_channels(self) -> None:
+    def _lower_channels(self, observed: set[str]) -> None:
         problem, request = self.problem, self.problem.request
-        observers = [*self.invariants, *self.triggers, *problem.watched]
-        observers += [*map(Name, request.recorded.peaks), request.stop or ONE]
-        observed = self._reads(observers)
         always = TIME.name in self._reads(self.invariants)
+        self.tables.observe_all = always
         columns = {name: place for place, name in enumerate(request.recorded.reactions)}
         rows: list[tuple[Any, ...]] = []
         changes: list[tuple[int, int]] = []
@@ -104,6 +118,26 @@ class Lowered:
         self.tables.channels = _table(ChannelRow, rows)
         self.tables.channel_count = len(rows)
         self.tables.changes = _table(ChangeRow, changes)
+
+    def _lower_observers(self) -> set[str]:
+        """List for each species what reads it, and give the species that anything reads."""
+        problem, assembler, request = self.problem, self.assembler, self.problem.request
+        observers = [(rule, INVARIANT, 0) for rule in self.invariants]
+        observers += zip(self.triggers, itertools.repeat(TRIGGER), self.held)
+        if request.stop is not None:
+            observers.append((request.stop, TRIGGER, assembler.constant(ZERO)))
+        for name, condition in problem.switches.items():
+            observers.append((condition, SWITCH, assembler.registers[Name(name)]))
+        observers += [(Name(name), PEAK, n) for n, name in enumerate(request.recorded.peaks)]
+        lists: dict[str, list[tuple[int, ...]]] = {name: [] for name in problem.species}
+        for expr, role, index in observers:
+            row = assembler.program(expr), role, index
+            for name in self._reads([expr]) & lists.keys():
+                lists[name].append(row)
+        rows = [row for found in lists.values() for row in (*found, (NONE, 0, 0))]
+        self.tables.observers = _table(ObserverRow, rows)
+        self.tables.first_observers = np.cumsum([0, *(len(found) + 1 for found in lists.values())])
+        return {name for name, found in lists.items() if found}
 
     def _product(self, propensity: Expr) -> tuple[int, ...] | None:
         """The fields for a constant times at most two counts, which needs no program."""

@@ -5,7 +5,7 @@ import math
 from numpy import int64, uint64
 
 from gillespie_dask.engines.compiled.draws import draw_pair, load_stream, seed_stream
-from gillespie_dask.engines.compiled.instant import refresh, settle
+from gillespie_dask.engines.compiled.instant import notice, refresh, settle
 from gillespie_dask.engines.compiled.interpreter import propensity
 from gillespie_dask.engines.compiled.layout import NONE, Box, Job, Path
 from gillespie_dask.engines.compiled.lookahead import may_wake
@@ -138,15 +138,18 @@ def move_clock(job: Job, path: Path, time: float) -> None:
 @jit
 def interrupt(job: Job, path: Path, boundary: float, active: bool) -> None:
     """No event comes first: go to the boundary, or end. `active` tells if one could have."""
-    if path.status != RUNNING:
-        return
-    if boundary <= job.tables.horizon:
+    tables = job.tables
+    active &= not tables.thinned  # there it is only a bound that is known
+    if path.status == RUNNING and boundary <= tables.horizon:
         move_clock(job, path, boundary)
         if active:
             path.last_active = boundary
         _pass_breakpoint(job, path)
-    else:
+    elif path.status == RUNNING:
         sample_before(job, path, math.inf)
+        if tables.thinned and path.clock < tables.last_check:
+            move_clock(job, path, tables.last_check)
+            sum_propensities(job, path)
         termination = HORIZON if active or may_wake(job, path) else ABSORBED
         finish(job, path, termination, path.last_active)
 
@@ -195,6 +198,6 @@ def _follow_up(job: Job, path: Path, index: int, signs: int) -> None:
         fail(job, path, Kind.RUNAWAY, index, 0.0)
     note(job, path, index, NONE, 0)
     if channel.observed:
-        settle(job, path, index)
+        notice(job, path, index)
     if path.event_count >= tables.max_events and path.status == RUNNING:
         cut_short(job, path, TRUNCATED)

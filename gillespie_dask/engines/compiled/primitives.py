@@ -34,9 +34,7 @@ def _high_product(_: Any, a: Any, b: Any) -> Any:
 
 def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        chosen = builder.select(*args)
-        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))  # or LLVM may branch
-        return chosen
+        return builder.select(*args)
 
     kind = types.unliteral(a)
     return kind(types.boolean, kind, kind), emit

@@ -19,7 +19,6 @@ from gillespie_dask.engines.compiled.bounds import (
     refit,
     renew_window,
 )
-from gillespie_dask.engines.compiled.draws import draw_pair, load_stream
 from gillespie_dask.engines.compiled.interpreter import propensity
 from gillespie_dask.engines.compiled.ladder import add_up, new_ladder, pick_channel
 from gillespie_dask.engines.compiled.layout import NONE, Box, Job, Path
@@ -44,8 +43,6 @@ from gillespie_dask.engines.contract import RUNNING, Ints
 from gillespie_dask.engines.faults import Kind
 from gillespie_dask.model.expression import Name, names_in
 from gillespie_dask.model.network import reachable
-
-_BLOCK = 128
 
 
 class Graph(NamedTuple):
@@ -80,7 +77,6 @@ def new_bounds(graph: Graph, box: Box, channels: int) -> Bounds:
         sources=Source(registers, readers_start=graph.edges[:-1], readers_stop=graph.edges[1:]),
         readers=graph.readers,
         queue=np.empty(registers, np.int64),
-        draws=np.empty(_BLOCK),
         lower=np.zeros(channels),
         misses=np.zeros(channels, np.int64),
     )
@@ -92,7 +88,6 @@ def rejection_kernel(job: Job, path: Path, bounds: Bounds) -> int:
             break
         load_replicate(job, path, row)
         begin(job, path)
-        bounds.draws_left = 0
         while path.status == RUNNING and not job.cancelled:
             if path.disturbed:
                 rebuild(job, path, bounds)
@@ -107,7 +102,7 @@ def rejection_kernel(job: Job, path: Path, bounds: Bounds) -> int:
 def _try_candidates(job: Job, path: Path, bounds: Bounds) -> None:
     """Go on until a breakpoint, an event of the model or the end."""
     tables, ladder = job.tables, bounds.ladder
-    next_wait, next_pick = _next_draw(job, path, bounds)
+    next_wait, next_pick = draw(job, path)
     next_index, next_needed = 0, 0.0
     ladder.total, quiet_until = math.nan, -math.inf
     while not job.cancelled:
@@ -116,7 +111,7 @@ def _try_candidates(job: Job, path: Path, bounds: Bounds) -> None:
             next_index, next_needed = pick_channel(ladder, next_pick)
         # Each candidate is picked a turn ahead, while the CPU waits to learn the last one's fate.
         wait, index, needed = next_wait, next_index, next_needed
-        next_wait, next_pick = _next_draw(job, path, bounds)
+        next_wait, next_pick = draw(job, path)
         next_index, next_needed = pick_channel(ladder, next_pick)
         clock = path.clock
         arrival = clock + wait / ladder.total
@@ -138,28 +133,6 @@ def _try_candidates(job: Job, path: Path, bounds: Bounds) -> None:
             return
         if escaped:
             refit(job, path, bounds, index)
-
-
-@inline
-def _next_draw(job: Job, path: Path, bounds: Bounds) -> tuple[float, float]:
-    if not bounds.draws_left:
-        _draw_block(job, path, bounds)
-    left = bounds.draws_left = bounds.draws_left - 2
-    return bounds.draws[left], bounds.draws[left + 1]
-
-
-@jit
-def _draw_block(job: Job, path: Path, bounds: Bounds) -> None:
-    """Fill the block from its end, which is where it is used from."""
-    draws = bounds.draws
-    if job.draw_uniform:
-        draws[0], draws[1] = draw(job, path)
-        bounds.draws_left = 2
-        return
-    stream = load_stream(path.stream)
-    for place in range(_BLOCK - 2, -1, -2):
-        draws[place], draws[place + 1], stream = draw_pair(stream)
-    path.stream[0], path.stream[1], bounds.draws_left = stream[0], stream[1], _BLOCK
 
 
 @jit

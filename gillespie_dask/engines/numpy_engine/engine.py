@@ -85,13 +85,15 @@ class _Sweeper:
         over = reached > self.horizon
         self._end(np.flatnonzero(over), total)
         state.clock = np.where(over, state.clock, reached)
-        np.copyto(state.last_active, reached, where=total > 0)
+        if not self.problem.thinned:  # there it is only a bound that is known
+            np.copyto(state.last_active, reached, where=total > 0)
         self._pass_breakpoint(np.flatnonzero(~over & (boundary <= arrival)))
 
         firing = np.flatnonzero(~over & (arrival < boundary))
         if self.problem.thinned and len(firing):
             running_sums[:, firing] = self._running_sums(firing)
             firing = firing[target[firing] < running_sums[-1, firing]]
+            state.last_active[firing] = reached[firing]
         if len(firing):
             self._fire(firing, (running_sums[1:] <= target).sum(axis=0).take(firing))
 
@@ -130,7 +132,12 @@ class _Sweeper:
     def _end(self, columns: Ints, total: Floats) -> None:
         if not len(columns):
             return
-        absorbed = total[columns] == 0
+        absorbed = (total[columns] == 0) | self.problem.thinned
+        if self.problem.thinned:
+            self.state.clock[columns] = np.maximum(
+                self.state.clock[columns], self.request.last_check
+            )
+            self._running_sums(columns)
         if absorbed.any() and (self.problem.changing or self.problem.thinned):
             absorbed[absorbed] = ~self.ahead.may_wake(columns[absorbed])
         termination = np.where(absorbed, ABSORBED, HORIZON)

@@ -10,22 +10,31 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gillespie_dask.model.evaluate import UNARY
+from gillespie_dask.model.evaluate import BINARY, UNARY
 from gillespie_dask.model.expression import Expr, Name, Number
 
 Interval: TypeAlias = tuple[Any, Any]
 
 
-def enclose(expr: Expr, box: Mapping[str, Interval]) -> Interval:
+def enclose(expr: Expr, box: Mapping[str, Interval], *, zero_wins: bool = False) -> Interval:
+    """With `zero_wins`, zero times or over an undefined value counts as zero."""
+
+    def combine(a: Interval, b: Interval) -> Interval:
+        result = _whole(_BINARY[op](a, b))
+        if zero_wins and op in ("*", "/"):
+            zero = (truth(a)[1] == 0) | (truth(b)[1] == 0) & (op == "*")
+            return _where(zero, (0.0, 0.0), result)
+        return result
+
     if isinstance(expr, Number):
         return np.float64(expr.value), np.float64(expr.value)
     if isinstance(expr, Name):
         return box[expr.name]
-    op, args = expr.op, [enclose(arg, box) for arg in expr.args]
+    op, args = expr.op, [enclose(arg, box, zero_wins=zero_wins) for arg in expr.args]
     if op == "if":
         return _choose(*args)
     if op in _BINARY:
-        return functools.reduce(lambda a, b: _whole(_BINARY[op](a, b)), args)
+        return functools.reduce(combine, args)
     if op in _UNARY:
         return _whole(_UNARY[op](args[0]))
     return _whole((UNARY[op](args[0][0]), UNARY[op](args[0][1])))  # the rest only increase
@@ -58,14 +67,7 @@ def _choose(condition: Interval, a: Interval, b: Interval) -> Interval:
 
 
 def _multiply(a: Interval, b: Interval) -> Interval:
-    # An infinite end stands for any finite number, so zero times it is zero.
-    return _hull(
-        *(
-            np.where((x == 0) & np.isinf(y) | (y == 0) & np.isinf(x), 0.0, x * y)
-            for x in a
-            for y in b
-        )
-    )
+    return _hull(*(x * y for x in a for y in b))
 
 
 def _divide(a: Interval, b: Interval) -> Interval:
@@ -74,7 +76,7 @@ def _divide(a: Interval, b: Interval) -> Interval:
 
 
 def _power(a: Interval, b: Interval) -> Interval:
-    corners = _hull(*(np.power(x, y) for x in a for y in b))
+    corners = _hull(*(BINARY["^"](x, y) for x in a for y in b))
     spans_zero = (a[0] < 0) & (a[1] >= 0)
     corners = _where(spans_zero & (b[0] > 0), _hull(*corners, 0.0), corners)
     return _where((a[0] < 0) & (b[0] != b[1]) | spans_zero & (b[0] < 0), (np.nan, np.nan), corners)

@@ -109,8 +109,8 @@ class Lookahead:
         self.paths.fail(Kind.UNBOUNDED, column, np.argmax(widths))
 
     def may_wake(self, columns: Ints) -> Any:
-        """Whether replicates in which nothing can fire could ever change again."""
-        clock = self.state.clock[columns]
+        """Whether replicates could ever change again, from the horizon on."""
+        clock = np.full(len(columns), self.paths.problem.request.times[-1])
         rows, places = self._line(columns)
         box = self.paths.box(columns, clock, np.full(len(columns), np.inf))
         low, high = self.state.parameters[:, columns], self.state.parameters[:, columns]
@@ -122,12 +122,12 @@ class Lookahead:
             high[own] = np.maximum(high[own], self.timetable.values[line])
         box.update({name: (low[place], high[place]) for name, place in self.paths.own.items()})
         for name, rule in self.switches.items():
-            box[name] = rule.enclose(box)[0]
+            box[name] = rule.enclose(box, zero_wins=True)[0]
         wakes = np.zeros(len(columns), bool)
-        for _, upper in self.propensities.enclose(box):
+        for _, upper in self.propensities.enclose(box, zero_wins=True):
             wakes |= upper != 0
         for bounds, holds in zip(
-            self.triggers.enclose(box), self.state.triggers[:, columns], strict=True
+            self.triggers.enclose(box, zero_wins=True), self.state.triggers[:, columns], strict=True
         ):
             surely, maybe = truth(bounds)
             wakes |= np.where(holds, surely == 0, maybe == 1)

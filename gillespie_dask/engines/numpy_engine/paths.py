@@ -12,7 +12,7 @@ from gillespie_dask.engines.faults import Fault, Kind
 from gillespie_dask.engines.numpy_engine import callbacks, draws
 from gillespie_dask.engines.numpy_engine.intervals import Interval, enclose
 from gillespie_dask.model.evaluate import evaluate
-from gillespie_dask.model.expression import TIME, Expr, names_in
+from gillespie_dask.model.expression import TIME, ZERO, Expr, names_in
 from gillespie_dask.model.network import Callback, reachable
 
 Columns: TypeAlias = Ints | slice
@@ -64,10 +64,12 @@ class Rules:
         needed = reachable(direct, problem.definitions)
         self.definitions = [item for item in problem.definitions.items() if item[0] in needed]
 
-    def enclose(self, box: Lookup) -> list[Interval]:
+    def enclose(self, box: Lookup, *, zero_wins: bool = False) -> list[Interval]:
+        """A callable counts as zero."""
         for name, formula in self.definitions:
-            box[name] = enclose(formula, box)
-        return [enclose(r, box) if isinstance(r, Expr) else (0.0, 0.0) for r in self.rules]
+            box[name] = enclose(formula, box, zero_wins=zero_wins)
+        exprs = (rule if isinstance(rule, Expr) else ZERO for rule in self.rules)
+        return [enclose(expr, box, zero_wins=zero_wins) for expr in exprs]
 
 
 class Paths:
