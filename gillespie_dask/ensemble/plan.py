@@ -41,7 +41,9 @@ def plan_shards(work: Work, workers: int) -> Grid:
     else:
         seconds = _seconds_per_path(work, min(spec.paths, max(1, rows)))
         duration = np.clip(seconds * share / _SHARDS_PER_WORKER, *_SHARD_SECONDS)
-        rows = min(rows, int(duration / seconds), max(_ROOM_TO_GROW, share // _SHARDS_PER_WORKER))
+        balanced = share // _SHARDS_PER_WORKER
+        by_work = max(int(duration / seconds), min(_BANK_MULTIPLE, balanced))
+        rows = min(rows, by_work, max(_ROOM_TO_GROW, balanced))
         rows -= rows % _BANK_MULTIPLE if rows > _BANK_MULTIPLE else 0
     return Grid.with_rows(spec.sizes, max(1, rows))
 

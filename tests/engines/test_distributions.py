@@ -131,3 +131,13 @@ def test_a_long_chain_from_tables_spreads_as_poisson(method):
     )
     counts = run(model, ("compiled", method), times=[40], replicates=25).counts.sum("replicate")
     assert fit(np.repeat(np.arange(300), counts.values[0]), stats.poisson(40)) > LEAST_P
+
+
+@pytest.mark.parametrize("rate", ["(A - 1) * k * A / 4", "v * (k * (A / v) * ((A - 1) / 4))"])
+def test_a_product_in_any_order_is_the_same_reaction(rate):
+    def final(text):
+        sections = {"species": {"A": 99}, "parameters": {"k": 0.5, "v": 2}}
+        model = sections | {"reactions": {"pair": f"2 A -> 0 @ {text}"}}
+        return run(model, ("compiled", "rejection"), times=[0.1, 99], replicates=20)
+
+    assert final(rate).equals(final("mass_action(k / 4)"))

@@ -9,7 +9,14 @@ import math
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.primitives import bits_of, float_of, inline, jit, select
+from gillespie_dask.engines.compiled.primitives import (
+    bits_of,
+    float_of,
+    inline,
+    jit,
+    leading_zeros,
+    select,
+)
 from gillespie_dask.engines.compiled.structs import Short, Struct
 from gillespie_dask.engines.contract import Ints
 
@@ -41,6 +48,7 @@ class Seat(Struct):
 
 class Ladder(Struct):
     levels: Level
+    occupied: Ints  # a bit for each level that has members, 64 to a word
     top: int
     bottom: int
     members: Ints
@@ -58,6 +66,7 @@ def new_ladder(channels: int) -> Ladder:
     room = 8 * channels + 64
     return Ladder(
         levels=Level(_LEVELS),
+        occupied=np.zeros(_LEVELS // 64, np.int64),
         bottom=_LEVELS,
         members=np.zeros(room, np.int64),
         spare=np.zeros(room, np.int64),
@@ -72,6 +81,7 @@ def new_ladder(channels: int) -> Ladder:
 def clear(ladder: Ladder, channels: int) -> None:
     for level in range(ladder.bottom, ladder.top + 1):
         ladder.levels[level].size = ladder.levels[level].capacity = 0
+        ladder.occupied[level >> 6] = 0
     for channel in range(channels):
         ladder.seats[channel].level = 0
     ladder.top, ladder.bottom, ladder.used, ladder.total = 0, _LEVELS, 0, math.nan
@@ -90,6 +100,7 @@ def _move(ladder: Ladder, channel: int, level: int) -> None:
     if seat.level:
         old = ladder.levels[seat.level]
         old.size -= 1
+        ladder.occupied[seat.level >> 6] ^= (old.size == 0) << (seat.level & 63)
         last = ladder.members[old.start + seat.place] = ladder.members[old.start + old.size]
         ladder.seats[last].place = seat.place
     seat.level, ladder.total = level, math.nan
@@ -101,6 +112,7 @@ def _move(ladder: Ladder, channel: int, level: int) -> None:
         seat.place = new.size
         ladder.members[new.start + new.size] = channel
         new.size += 1
+        ladder.occupied[level >> 6] |= 1 << (level & 63)
 
 
 @jit
@@ -125,9 +137,12 @@ def _relocate(ladder: Ladder, level: Level, members: Ints, capacity: int) -> Non
 @jit
 def add_up(ladder: Ladder) -> None:
     total, count = 0.0, 0
-    for number in range(ladder.top, ladder.bottom - 1, -1):
-        level = ladder.levels[number]
-        if level.size:
+    for word in range(ladder.top >> 6, (ladder.bottom >> 6) - 1, -1):
+        bits = ladder.occupied[word]
+        while bits:
+            highest = 63 - leading_zeros(bits)
+            bits, number = bits ^ 1 << highest, 64 * word + highest
+            level = ladder.levels[number]
             rung, ceiling = ladder.rungs[count], float_of(number << _DROPPED_BITS)
             rung.begin, rung.ceiling, rung.inverse = total, ceiling, 1 / ceiling
             total += ceiling * level.size

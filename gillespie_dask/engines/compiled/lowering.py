@@ -142,6 +142,8 @@ class Lowered:
     def _product(self, propensity: Expr) -> tuple[int, ...] | None:
         """The fields for a constant times at most two counts, which needs no program."""
         assembler, one = self.assembler, self.assembler.registers[ONE]
+        if self.problem.request.method != "direct":  # only that is bound to the written order
+            propensity = self._constants_first(propensity)
         terms: Sequence[Expr] = [propensity]
         if isinstance(propensity, Call) and propensity.op == "*":
             terms = assembler.constants.regroup(propensity).args
@@ -157,6 +159,30 @@ class Lowered:
         if len(places) > 2 or NONE in places:
             return None
         return assembler.constant(rate), places[0], [*places, one][1], offset, NONE
+
+    def _constants_first(self, propensity: Expr) -> Expr:
+        """A product such as `(A - 1) * k * (A / V)` as `(k / V) * A * (A - 1)`."""
+        is_constant = self.assembler.constants.holds
+        above: list[Expr] = []
+        below: list[Expr] = []
+        moving: list[Expr] = []
+        waiting = [propensity]
+        while waiting:
+            term = waiting.pop()
+            if is_constant(term):
+                above.append(term)
+            elif isinstance(term, Call) and term.op == "*":
+                waiting += term.args
+            elif isinstance(term, Call) and term.op == "/" and is_constant(term.args[1]):
+                waiting.append(term.args[0])
+                below.append(term.args[1])
+            else:
+                moving.append(term)
+        rate = above[0] if len(above) == 1 else Call("*", (ONE, *above)) if above else ONE
+        for divisor in below:
+            rate = Call("/", (rate, divisor))
+        moving.sort(key=lambda term: isinstance(term, Call))
+        return Call("*", (rate, *moving)) if moving else rate
 
     def _general(self, propensity: Expr) -> tuple[int, ...]:
         assembler, one = self.assembler, self.assembler.registers[ONE]

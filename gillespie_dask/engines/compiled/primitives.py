@@ -32,6 +32,13 @@ def _high_product(_: Any, a: Any, b: Any) -> Any:
     return types.uint64(types.uint64, types.uint64), emit
 
 
+def _leading_zeros(_: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctlz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
 def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(*args)
@@ -63,6 +70,7 @@ def _caller(result: Any) -> Any:
 
 
 high_product = intrinsic(_high_product)  # the top half of a 128-bit product
+leading_zeros = intrinsic(_leading_zeros)
 select = intrinsic(_select)  # `a if condition else b`, with no branch
 bits_of = _reinterpreter(types.float64, types.int64)
 float_of = _reinterpreter(types.int64, types.float64)
