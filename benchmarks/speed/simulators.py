@@ -84,7 +84,7 @@ def gillespy2(work: Workload) -> Run:
 
     def run(replicates: int, seed: int) -> Callable[[], np.ndarray]:
         paths = solver.run(number_of_trajectories=replicates, seed=seed)
-        names = list(model.listOfSpecies)
+        names = [f"s{n}" for n in range(len(work.model.species))]
         return lambda: np.array([[path[name] for name in names] for path in paths]).swapaxes(1, 2)
 
     return run

@@ -1,7 +1,6 @@
 """Chooses the size of a shard. It changes no number, only the speed and the memory used."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -51,7 +50,8 @@ def plan_shards(work: Work, workers: int) -> Grid:
 def _seconds_per_path(work: Work, most: int) -> float:
     """Times ever larger samples, spread over the whole ensemble. It also finds early faults."""
     spec = work.spec
-    _compile(work)
+    # An empty bank compiles the kernels, which must not count as the model's own time.
+    work.compute([np.zeros(0, np.int64)] * len(spec.sizes), Results.empty(spec.request, 0))
     size = 1
     while True:
         spread = [np.linspace(0, n - 1, size).astype(np.int64).clip(0, n - 1) for n in spec.sizes]
@@ -69,14 +69,6 @@ def _seconds_per_path(work: Work, most: int) -> float:
         if elapsed > _PILOT_SECONDS[0] or size >= min(most, work.bank_size):
             return elapsed / size
         size = min(_BANK_MULTIPLE * size, most, work.bank_size)
-
-
-def _compile(work: Work) -> None:
-    """On another thread, because this one would not hear Ctrl-C while LLVM works."""
-    nowhere, pool = [np.zeros(0, np.int64)] * len(work.spec.sizes), ThreadPoolExecutor(1)
-    compiling = pool.submit(work.compute, nowhere, Results.empty(work.spec.request, 0))
-    pool.shutdown(wait=False)
-    compiling.result()
 
 
 def check_memory(needed: int, what: str, remedy: str) -> None:

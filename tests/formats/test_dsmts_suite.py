@@ -12,7 +12,9 @@ SUITE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "dsmts.py"
 @pytest.mark.parametrize("method", ["direct", "rejection"])
 @pytest.mark.parametrize("case", SUITE["CASES"])
 def test_means_and_deviations_are_the_exact_ones(case, method):
-    verdict = SUITE["judge"](published(""), case, 10_000, seed=1, method=method, workers=1)
+    # Rejection would take a minute over the two heavy cases; benchmarks/dsmts.py runs them in full.
+    n = 1000 if method == "rejection" and case in SUITE["HEAVY"] else 10_000
+    verdict = SUITE["judge"](published(""), case, n, seed=1, method=method, workers=1)
     assert verdict.passed, verdict
 
 

@@ -21,17 +21,15 @@ from gillespie_dask.engines.compiled.layout import (
     ObserverRow,
     Tables,
 )
+from gillespie_dask.engines.compiled.products import as_product, gate_of
 from gillespie_dask.engines.compiled.structs import Struct
 from gillespie_dask.engines.contract import Ints, Problem
 from gillespie_dask.model.expression import (
     ONE,
     TIME,
     ZERO,
-    Call,
     Expr,
     Name,
-    factors,
-    less,
     names_in,
 )
 from gillespie_dask.model.network import reachable
@@ -113,7 +111,7 @@ class Lowered:
             changes += [(self.species[name], n) for name, n in channel.changes.items()]
             changes.append((0, 0))
             noticed = always or not observed.isdisjoint(channel.changes)
-            form = self._product(propensity) or self._general(propensity)
+            form = self._form(propensity)
             rows.append((*form, start, columns.get(channel.name, NONE), noticed))
         self.tables.channels = _table(ChannelRow, rows)
         self.tables.channel_count = len(rows)
@@ -139,56 +137,15 @@ class Lowered:
         self.tables.first_observers = np.cumsum([0, *(len(found) + 1 for found in lists.values())])
         return {name for name, found in lists.items() if found}
 
-    def _product(self, propensity: Expr) -> tuple[int, ...] | None:
-        """The fields for a constant times at most two counts, which needs no program."""
+    def _form(self, propensity: Expr) -> tuple[int, ...]:
+        """The first five fields of a channel's row."""
         assembler, one = self.assembler, self.assembler.registers[ONE]
-        if self.problem.request.method != "direct":  # only that is bound to the written order
-            propensity = self._constants_first(propensity)
-        terms: Sequence[Expr] = [propensity]
-        if isinstance(propensity, Call) and propensity.op == "*":
-            terms = assembler.constants.regroup(propensity).args
-        if assembler.constants.holds(propensity):
-            return assembler.constant(propensity), one, one, 0, NONE
-        if len(terms) == 2 and assembler.constants.holds(terms[1]):
-            terms = terms[::-1]
-        rate, *counts = terms if assembler.constants.holds(terms[0]) else (ONE, *terms)
-        offset = 0
-        if len(counts) == 2 and counts[1] == less(counts[0], 1):
-            counts[1], offset = counts[0], 1
-        places = [self.species.get(c.name, NONE) if isinstance(c, Name) else NONE for c in counts]
-        if len(places) > 2 or NONE in places:
-            return None
-        return assembler.constant(rate), places[0], [*places, one][1], offset, NONE
-
-    def _constants_first(self, propensity: Expr) -> Expr:
-        """A product such as `(A - 1) * k * (A / V)` as `(k / V) * A * (A - 1)`."""
-        is_constant = self.assembler.constants.holds
-        above: list[Expr] = []
-        below: list[Expr] = []
-        moving: list[Expr] = []
-        waiting = [propensity]
-        while waiting:
-            term = waiting.pop()
-            if is_constant(term):
-                above.append(term)
-            elif isinstance(term, Call) and term.op == "*":
-                waiting += term.args
-            elif isinstance(term, Call) and term.op == "/" and is_constant(term.args[1]):
-                waiting.append(term.args[0])
-                below.append(term.args[1])
-            else:
-                moving.append(term)
-        rate = above[0] if len(above) == 1 else Call("*", (ONE, *above)) if above else ONE
-        for divisor in below:
-            rate = Call("/", (rate, divisor))
-        moving.sort(key=lambda term: isinstance(term, Call))
-        return Call("*", (rate, *moving)) if moving else rate
-
-    def _general(self, propensity: Expr) -> tuple[int, ...]:
-        assembler, one = self.assembler, self.assembler.registers[ONE]
-        gates = [f for f in factors(propensity) if isinstance(f, Name)]
-        gates = [gate for gate in gates if assembler.constants.holds(gate)]
-        gate: Expr = Call("and", tuple(gates)) if len(gates) > 1 else gates[0] if gates else ONE
+        in_order = self.problem.request.method == "direct"  # only that is bound to written order
+        product = as_product(propensity, assembler.constants, in_order=in_order)
+        if product and all(name in self.species for name in product.names):
+            first, second, *_ = [self.species[n] for n in product.names] + [one, one]
+            return assembler.constant(product.rate), first, second, product.offset, NONE
+        gate = gate_of(propensity, assembler.constants)
         return assembler.constant(gate), one, one, 0, assembler.program(propensity)
 
     def _lower_events(self) -> None:
