@@ -20,12 +20,14 @@ def read_yaml(content: bytes) -> Model:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_NESTING
     try:
-        root = yaml.compose(content)
+        # Text pasted from a page holds no-break spaces, which YAML would take for letters.
+        root = yaml.compose(content.replace("\N{NO-BREAK SPACE}".encode(), b" "))
     except MaxDepthExceededError:
         raise ModelError(_TOO_DEEP) from None
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = " ".join(filter(None, [error.context, error.problem]))
+        cause += "; indent with spaces, not tabs" * ("'\\t'" in cause)
         raise ModelError(f"line {mark.line + 1}, column {mark.column + 1}: {cause}") from None
     except (YAMLError, ValueError, AssertionError) as error:
         raise ModelError(f"not YAML text in UTF-8: {' '.join(str(error).split())}") from None

@@ -25,6 +25,11 @@ def test_files_as_editors_save_them(tmp_path, examples, seir, encoding):
         assert loaded(tmp_path, text.replace("\n", "\r\n").encode(encoding), name) == seir
 
 
+def test_text_pasted_with_no_break_spaces(tmp_path, examples, seir):
+    text = (examples / "seir.yaml").read_text()
+    assert loaded(tmp_path, text.replace(" ", "\N{NO-BREAK SPACE}")) == seir
+
+
 def test_names_and_numbers_are_read_as_yaml_1_2(tmp_path):
     text = """
     species: {On: 010, NO: 1e3, null: 1_000, true: "7", y: 0x10}
@@ -55,7 +60,7 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" f
             "species: {A: 1}\nreactions:\n  r: A -> 0 @ k * A",
             "line 3: reactions.r: unknown name 'k'",
         ),
-        ("species:\n\tA: 1", "line 2, column 1"),
+        ("species:\n\tA: 1", "line 2, column 1.*not tabs"),
         ("species: {A: 1\nreactions: {}", "line 2"),
         ("species: {A: !!python/object/apply:os.getpid []}", "has no meaning"),
         ("species: {A: .nan}", "not a finite number"),
