@@ -2,9 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
+from functools import partial
 from typing import Any
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 from zarr.abc.store import ByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype
 
@@ -25,7 +28,20 @@ def open_dataset(files: Files, **options: Any) -> xr.Dataset:
             f"the metadata of the store {files.name} cannot be read ({error}); "
             f"'gillespie-dask verify --repair' mends it"
         ) from error
+    for name, variable in dataset.data_vars.items():
+        stored = np.dtype(variable.encoding["dtype"])
+        if stored.kind == "i":  # the fill value of a float is NaN, which is no number anyway
+            check = partial(_whole, np.iinfo(stored).min, f"{name} in the store {files.name}")
+            lazy = variable.data
+            variable.data = lazy.map_blocks(check, meta=lazy._meta, name=f"checked-{lazy.name}")
     return dataset
+
+
+def _whole(fill: int, what: str, block: NDArray[Any]) -> NDArray[Any]:
+    """A chunk from before an extension has a sound checksum, but lacks the later replicates."""
+    if np.fmin.reduce(block, axis=None, initial=0) == fill:
+        raise StoreError(f"{what} lacks replicates; 'gillespie-dask verify --repair' mends it")
+    return block
 
 
 class _CheckedStore(Store):

@@ -81,6 +81,8 @@ def test_a_chunk_from_before_an_extension_is_found(seir, store):
     short = (store / "counts/c.2.0.0").read_bytes()
     outbreaks(seir, 12).run(store)
     (store / "counts/c.2.0.0").write_bytes(short)
+    with pytest.raises(gd.Error, match="counts in the store .* lacks replicates"):
+        gd.open(store).load()
     assert gd.verify(store, repair=True).faults == ("chunk counts/c.2.0.0 lacks replicates",)
     assert_finished(store, outbreaks(seir, 12).run())
 
