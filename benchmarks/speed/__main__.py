@@ -38,7 +38,7 @@ def main() -> None:
     )
     parser.add_argument("--only", default="", help="time only the peers with this in their name")
     parser.add_argument("--seconds", type=float, default=1.0, help="CPU time in one timing")
-    parser.add_argument("--limit", type=float, default=120.0, help="seconds for each simulator")
+    parser.add_argument("--limit", type=float, default=90.0, help="seconds for each simulator")
     parser.add_argument("--output", type=Path, default=Path("benchmarks/results"))
     options = parser.parse_args()
     names = options.names or [*HORIZONS, "pipeline"]
