@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from gillespie_dask.terminal import someone_is_watching
+
 
 def tell(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
@@ -13,7 +15,7 @@ def tell(message: str) -> None:
 def progress_bar(show: bool | None, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yields a function that counts finished paths. By default, terminals and notebooks show."""
     if show is None:
-        show = bool(sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules
+        show = someone_is_watching()
     if not show or done >= total:
         yield lambda _: None
         return

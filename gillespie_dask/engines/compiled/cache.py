@@ -24,6 +24,7 @@ from platformdirs import user_cache_path
 
 from gillespie_dask.engines.compiled.primitives import OPTIONS
 from gillespie_dask.engines.compiled.structs import Struct, address, numba_type
+from gillespie_dask.terminal import someone_is_watching
 
 CACHE_VARIABLE = "GILLESPIE_DASK_CACHE"
 _SEAL = "seal"
@@ -68,7 +69,7 @@ def _fixed_kernel(function: Callable[..., int]) -> Kernel:
 
 
 def _explain_the_wait() -> None:
-    if (sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules:
+    if someone_is_watching():
         print("Compiling the engine; this is needed once on a machine.", file=sys.stderr)
 
 

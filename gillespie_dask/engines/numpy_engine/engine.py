@@ -50,7 +50,7 @@ class _Sweeper:
         self.names = [f"the propensity of reaction {channel.name}" for channel in problem.channels]
         self.recorder = Recorder(paths, out, log)
         self.instant = Instant(paths, self.recorder)
-        self.ahead = Lookahead(paths, self.propensities)
+        self.ahead = Lookahead(paths, self.propensities, self.instant)
         # Row k holds the k-th species that each channel changes, padded with changes of zero.
         width = max((len(channel.changes) for channel in problem.channels), default=0)
         self.changed, self.changes = np.zeros((2, width, len(problem.channels)), np.int64)

@@ -12,20 +12,19 @@ from gillespie_dask.engines.contract import (
     Ints,
 )
 from gillespie_dask.engines.faults import Kind
+from gillespie_dask.engines.numpy_engine.instant import Instant
 from gillespie_dask.engines.numpy_engine.intervals import truth
 from gillespie_dask.engines.numpy_engine.paths import ALL, Columns, Paths, Rules
-from gillespie_dask.model.expression import ZERO
 from gillespie_dask.model.network import Timed
 
 
 class Lookahead:
-    def __init__(self, paths: Paths, propensities: Rules) -> None:
+    def __init__(self, paths: Paths, propensities: Rules, instant: Instant) -> None:
         self.paths, self.state, self.propensities = paths, paths.state, propensities
         problem = paths.problem
         self.timetable = paths.bank.timetable
         self.watched = Rules(problem, problem.watched)
-        self.switches = {name: Rules(problem, [rule]) for name, rule in problem.switches.items()}
-        self.triggers = Rules(problem, [event.when or ZERO for event in problem.events.values()])
+        self.switches, self.triggers = instant.switches, instant.triggers
 
     def _line(self, columns: Columns) -> tuple[Any, Ints]:
         """Where each replicate stands in the timetable."""
