@@ -26,6 +26,8 @@ TOLERANCE = 1e-3  # of a species' own peak
 ROUNDING = 10  # molecules, which are allowed on top of that
 KNOWN = {
     "BIOMD0000000143": "the file's equations make amounts negative, which the import prevents",
+    "BIOMD0000000285": "an event waits for a whole molecule, and COPASI's for any amount above 0",
+    "BIOMD0000000478": "in A (A - 1) the import takes away one molecule, and COPASI one unit",
     "BIOMD0000000879": "COPASI steps over the later infusions",
     "BIOMD0000000930": "even this scale rounds a dose of 7.2 molecules",
 }
