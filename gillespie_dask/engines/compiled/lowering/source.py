@@ -26,11 +26,23 @@ one_bound = lanewise(intervals.one_bound)
 {branching}
 
 @inline
+def step_alone(history: Floats, cells: Floats, streams: Words, lanes: Lanes) -> None:
+    lane, live, a = 0, 1, stream_of(lanes, 0)
+    for step in range(lanes.block):
+        now = step * {row}
+        new = now + {row}
+        history[now + WAIT], history[now + PICK], a = draw_pair(a)
+{lone_step}
+        if (step + 1) % FEWEST_STEPS == 0:
+            leave_marks(lanes, 0, (step + 1) // FEWEST_STEPS, a, a)
+
+
+@inline
 def take_steps(
     history: Columns, cells: Floats, streams: Words, live: int, steps: int, other: Lanes
 ) -> None:
     step = lane = first = drawn = cell = 0
-    ahead, wanted, block = other.history, other.live, other.block
+    ahead, wanted, block = other.history, other.live * (other.live > 1), other.block
     a, b = stream_of(other, 0), stream_of(other, 1)
     while True:
         drawing = first < wanted
@@ -56,7 +68,9 @@ def advance(lanes: Lanes, other: Lanes) -> int:
     history, live = lanes.history, lanes.live
     for lane in range(-(-live // WIDTH) * WIDTH):
 {prologue}
-    take_steps(history, history, lanes.draw_streams, live, lanes.block if live else 0, other)
+    if live == 1:
+        step_alone(history, history, lanes.draw_streams, lanes)
+    take_steps(history, history, lanes.draw_streams, live, lanes.block * (live > 1), other)
     return 0
 """
 
@@ -83,7 +97,8 @@ def module_source(
 ) -> str:
     """`advance` takes a block of steps in some lanes, and meanwhile draws for the `other` ones.
 
-    It draws from two streams in turn, since one alone would keep the processor waiting.
+    It draws from two streams in turn, since one alone would keep the processor waiting. A lone
+    lane would waste most of a vector, so it takes the same lines on scalars, and draws for itself.
     """
     functions = [
         f"function_{name} = lanewise(interpreter.SCALARS[{name!r}], {_IN_LLVM.get(name)!r})"
@@ -91,12 +106,13 @@ def module_source(
     ]
     functions += [f"sample_{name} = DISTRIBUTIONS[{name!r}].sample" for name in samplers]
     draws = [_DRAW.format(at + n, stream) for at in (0, row) for n, stream in enumerate("ab")]
-    turns = iter(draws)
+    turns, lone_step = iter(draws), [line for line in step if line != MEANWHILE_DRAW]
     step = [f"if drawing: {next(turns)}" if line == MEANWHILE_DRAW else line for line in step]
     return _MODULE.format(
         functions="\n".join(functions),
         branching=_BRANCHING.format(row=row, lines=_indented(branching, 1)) if branching else "",
         step=_indented(step, 3),
+        lone_step=_indented(lone_step, 2),
         draws=_indented(draws, 3),
         prologue=_indented(prologue or ["pass"], 2),
         row=row,
