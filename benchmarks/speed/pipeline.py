@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ def pipeline_figures(folder: Path | None) -> Iterator[Figure]:
     yield from _sweeping(seir)
     walls = [min(_wall(_runner(vilar, 512, workers=n)) for _ in range(3)) for n in (1, 2)]
     yield "two workers against one, vilar", walls[0] / walls[1], "times the speed"
+    ratio = _event_cost(vilar, 1) / _event_cost(vilar)
+    yield "one vilar replicate against 32", ratio, "times the cost per event"
     small, large = (Workload("ring", ring(size), 10, None) for size in (1000, 10_000))
     ratio = _least(_runner(large, 20)) / _least(_runner(small, 200))
     yield "a ring of 10,000 against 1,000 reactions", ratio, "times the cost per event"
@@ -54,8 +57,8 @@ def _least(action: Callable[[], Any]) -> float:
     return min(timed(action)[0] for _ in range(3))
 
 
-def _event_cost(work: Workload) -> float:
-    run = _runner(work, 32)
+def _event_cost(work: Workload, replicates: int = 32) -> float:
+    run = _runner(work, replicates)
     return _least(run) / int(run().event_count.sum())
 
 
@@ -74,12 +77,16 @@ def _storing(work: Workload, scratch: Path) -> Iterator[Figure]:
 
 
 def _sweeping(work: Workload) -> Iterator[Figure]:
-    """The values lie close to the model's own, so that the work is the same."""
+    """The values lie close to the model's own, so that the work is the same.
+
+    One species is recorded, since the time to get gigabytes of fresh memory varies severalfold.
+    """
+    runner = partial(_runner, work, record=["I"])
     draws = np.random.default_rng(1).uniform(0.29, 0.31, 10**6)
-    prior = _least(_runner(work, 10**6, parameters={"beta": draws}))
-    yield "10^6 prior draws against plain replicates", prior / _least(_runner(work, 10**6)), "times"
+    prior = _least(runner(10**6, parameters={"beta": draws}))
+    yield "10^6 prior draws against plain replicates", prior / _least(runner(10**6)), "times"
     grid = {"beta": np.linspace(0.29, 0.31, 100), "gamma": np.linspace(0.099, 0.101, 100)}
-    swept = _least(_runner(work, 10, sweep=grid)) / _least(_runner(work, 10**5))
+    swept = _least(runner(10, sweep=grid)) / _least(runner(10**5))
     yield "10^4 sweep points of 10 against plain replicates", swept, "times"
 
 
