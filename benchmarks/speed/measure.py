@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import resource
 import signal
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -124,9 +123,8 @@ def isolated(limit: float, task: Callable[..., dict[str, Any]], *args: Any) -> d
 def _report(sender: Any, scratch: str, task: Callable[..., Any], *args: Any) -> None:
     os.setsid()
     os.chdir(scratch)
-    # An empty cache puts compiling into the set-up time. GillesPy2 looks for scons on the path.
+    # An empty cache puts compiling into the set-up time.
     os.environ |= {"GILLESPIE_DASK_CACHE": scratch, "TMPDIR": scratch}
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     try:
         sender.send(task(*args))
     except ModuleNotFoundError as error:

@@ -5,7 +5,9 @@ is not, for the counts as (replicate, time, species).
 """
 
 import functools
+import os
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -70,6 +72,8 @@ def bngsim(work: Workload, form: str, codegen: bool | None) -> Run:
 def gillespy2(work: Workload, kind: str = "SSACSolver", **options: float) -> Run:
     import gillespy2
 
+    # It looks for scons on the path, which lacks an environment that was not activated.
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     model = gillespy2.Model()
     counts = enumerate(work.model.species.values())
     model.add_species([gillespy2.Species(f"s{n}", count, mode="discrete") for n, count in counts])
