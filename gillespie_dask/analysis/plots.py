@@ -64,7 +64,7 @@ def plot_fan(
     for curve in facets.draw():
         which = curve.at.get(NAME, 0)
         sample = samples[which]
-        at = places_of(sample, {d: dims[d][n] for d, n in curve.at.items() if d in sample.dims})
+        at = places_of(sample, {dim: dims[dim][n] for dim, n in curve.at.items()})
         if at is None:  # this name is not recorded here
             continue
         # The summary may have renamed a dim, but keeps their order.
@@ -103,7 +103,7 @@ def plot_curves(quantities: Sequence[Quantity], layout: Mapping[str, Any]) -> Fi
     facets = Facets(dims, layout, NAME if len(quantities) > 1 else None)
     for ax, at, colour in facets.draw():
         array = arrays[at.get(NAME, 0)]
-        own = places_of(array, {dim: dims[dim][n] for dim, n in at.items() if dim in array.dims})
+        own = places_of(array, {dim: dims[dim][n] for dim, n in at.items()})
         if own is not None:
             ax.plot(along_time(ax, array["time"], calendar), array.isel(own), color=colour)
             ax.margins(x=0)
@@ -251,7 +251,8 @@ def labels_along(arrays: Iterable[xr.DataArray], *others: str) -> dict[str, Sequ
 
 
 def places_of(array: xr.DataArray, labels: Mapping[str, Any]) -> dict[str, int] | None:
-    """The place of a label along each dim, or None if the array lacks one."""
+    """The place of a label along each dim that the array has, or None if it lacks a label."""
+    labels = {dim: label for dim, label in labels.items() if dim in array.dims}
     own = {dim: array[dim].values.tolist() for dim in labels}
     if any(label not in own[dim] for dim, label in labels.items()):
         return None

@@ -4,11 +4,7 @@ from typing import Any
 
 import click
 
-from gillespie_dask.cli.ensembles import (
-    fixed_input_options,
-    input_keywords,
-    input_options,
-)
+from gillespie_dask.cli.ensembles import fixed_input_options, input_keywords, input_options
 from gillespie_dask.cli.options import (
     count,
     execution_options,

@@ -7,7 +7,7 @@ import numpy as np
 
 from gillespie_dask.comparison.differences import CONFIDENCE
 from gillespie_dask.model.calendar import Calendar, time_text
-from gillespie_dask.model.display import Card
+from gillespie_dask.model.display import Card, ShownAsCard
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +29,7 @@ class Difference(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(ShownAsCard):
     """`table` has a row for each figure ("mean" or "std"), sweep point, name and time."""
 
     method: str
@@ -47,12 +47,6 @@ class Comparison:
     @property
     def std(self) -> Difference:
         return self._largest("std")
-
-    def __repr__(self) -> str:
-        return self._card().text()
-
-    def _repr_html_(self) -> str:
-        return self._card().html()
 
     def _largest(self, figure: str) -> Difference:
         own = self.table[self.table.index.get_level_values(0) == figure]

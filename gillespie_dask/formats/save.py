@@ -5,13 +5,7 @@ import shutil
 import uuid
 from pathlib import Path
 
-from gillespie_dask.errors import (
-    InputError,
-    InputTypeError,
-    ModelError,
-    StorageError,
-    brief,
-)
+from gillespie_dask.errors import InputError, InputTypeError, ModelError, StorageError, brief
 from gillespie_dask.formats.load import MAX_FILE_BYTES
 from gillespie_dask.formats.native import write_json, write_yaml
 from gillespie_dask.formats.sbml_writer.original import write_sbml

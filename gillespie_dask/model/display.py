@@ -2,6 +2,7 @@
 
 import html
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -42,6 +43,19 @@ class Card(NamedTuple):
         )
         title = _code(printable(self.title))
         return f'<table><tr><th colspan="2" style="{_CELL}">{title}</th></tr>{body}</table>'
+
+
+class ShownAsCard(ABC):
+    """In a terminal and in a notebook alike."""
+
+    @abstractmethod
+    def _card(self) -> Card: ...
+
+    def __repr__(self) -> str:
+        return self._card().text()
+
+    def _repr_html_(self) -> str:
+        return self._card().html()
 
 
 def printable(text: object) -> str:

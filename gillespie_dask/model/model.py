@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from gillespie_dask.model.axes import Label
-from gillespie_dask.model.display import model_card
+from gillespie_dask.model.display import Card, ShownAsCard, model_card
 from gillespie_dask.model.evaluate import WITH_MEANS
 from gillespie_dask.model.expansion.expander import expand
 from gillespie_dask.model.expression import TIME
@@ -23,18 +23,13 @@ from gillespie_dask.model.model_dates import (
 from gillespie_dask.model.network import Network, Timed
 from gillespie_dask.model.schema import normalise
 from gillespie_dask.model.sparse import is_sparse, other_entries, widened
-from gillespie_dask.model.start import (
-    checked_value,
-    random_at_start,
-    start_order,
-    value_at_start,
-)
+from gillespie_dask.model.start import checked_value, random_at_start, start_order, value_at_start
 from gillespie_dask.model.tables.entries import with_tables_read
 from gillespie_dask.model.tables.folder import ANYWHERE
 from gillespie_dask.typedefs import Ints
 
 
-class Model:
+class Model(ShownAsCard):
     """A reaction network. The keywords are the sections of a model file.
 
     >>> Model(species={"A": 10, "B": 0}, reactions={"pair": "2 A -> B @ mass_action(0.5)"})
@@ -158,11 +153,8 @@ class Model:
 
         save(self, path)
 
-    def __repr__(self) -> str:
-        return model_card(self._network, self._spec, self._start).text()
-
-    def _repr_html_(self) -> str:
-        return model_card(self._network, self._spec, self._start).html()
+    def _card(self) -> Card:
+        return model_card(self._network, self._spec, self._start)
 
     def __eq__(self, other: object) -> bool:
         # Order is part of a model, and dicts compare without it.

@@ -6,12 +6,7 @@ from typing import NamedTuple, NoReturn, TypeAlias
 
 from gillespie_dask.errors import ModelError, brief, suggest
 from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.expression import (
-    COMPARISONS,
-    IDENTIFIER,
-    Number,
-    precedence,
-)
+from gillespie_dask.model.expression import COMPARISONS, IDENTIFIER, Number, precedence
 from gillespie_dask.model.functions import FUNCTIONS
 
 MAX_DEPTH = 100

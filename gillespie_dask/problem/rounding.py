@@ -26,12 +26,7 @@ from gillespie_dask.model.expression import (
 )
 from gillespie_dask.model.families import Sizes
 from gillespie_dask.model.functions import FUNCTIONS, Shape, Sign
-from gillespie_dask.model.network import (
-    Callback,
-    Parameter,
-    Steps,
-    dependency_order,
-)
+from gillespie_dask.model.network import Callback, Parameter, Steps, dependency_order
 from gillespie_dask.model.series import TimeSeries
 from gillespie_dask.model.start import formulas_of
 from gillespie_dask.model.vectors import thawed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.pointers import take_violation
+from gillespie_dask.engines.compiled.runtime.pointers import check_bounds
 from gillespie_dask.engines.compiled.runtime.structs import Struct
 from gillespie_dask.engines.compiled.runtime.units import export, load
 from gillespie_dask.typedefs import Ints, Shorts
@@ -61,7 +61,7 @@ def count_block(table: CountTable, block: Ints) -> None:
     """A negative value is a missing one. Each cell must have room for a whole block of others."""
     table.rows, table.block = len(block), block
     load(_count).bind(table)()
-    _check_bounds()
+    check_bounds()
 
 
 def first_zeros(block: Ints) -> Ints:
@@ -70,10 +70,5 @@ def first_zeros(block: Ints) -> Ints:
     places = np.empty((rows, columns), np.int64)
     job = ZeroSearch(rows=rows, times=times, columns=columns, block=block, places=places)
     load(_search).bind(job)()
-    _check_bounds()
+    check_bounds()
     return places
-
-
-def _check_bounds() -> None:
-    if violation := take_violation():
-        raise IndexError(f"a kernel went out of bounds: {violation}")

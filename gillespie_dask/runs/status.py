@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from gillespie_dask.model.display import Card, counted, first_lines
+from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines
 from gillespie_dask.runs.kinds import identify_for_reading
 from gillespie_dask.storage.locations import Location, Options, files_at
 
 
-@dataclass(frozen=True)
-class Status:
+@dataclass(frozen=True, repr=False)
+class Status(ShownAsCard):
     """How far a store is. A path is one replicate at one sweep point."""
 
     store: str
@@ -33,11 +33,8 @@ class Status:
     def complete(self) -> bool:
         return self.published == self.replicates and self.finished_shards == self.shards
 
-    def __repr__(self) -> str:
-        return _card(self).text()
-
-    def _repr_html_(self) -> str:
-        return _card(self).html()
+    def _card(self) -> Card:
+        return _card_of(self)
 
 
 def status(store: Location, *, storage_options: Options = None) -> Status:
@@ -66,7 +63,7 @@ def status(store: Location, *, storage_options: Options = None) -> Status:
     )
 
 
-def _card(status: Status) -> Card:
+def _card_of(status: Status) -> Card:
     sweep = " by ".join(f"{size:,} {dim}" for dim, size in status.sweep.items())
     shards = f"{status.finished_shards:,} of {status.shards:,} done"
     held = "path" if status.row == "replicate" else status.row

@@ -1,7 +1,6 @@
 """What `ds.gillespie` is for the results of a filter and of a fit."""
 
 import textwrap
-from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from gillespie_dask.analysis.inference import bands, draws, likelihoods, particl
 from gillespie_dask.analysis.selection import Names, Total
 from gillespie_dask.analysis.summary import QUANTILES
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.display import Card, counted, first_lines, one_line
+from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.options import method_text
 
@@ -28,7 +27,7 @@ class NotOffered(InputError, AttributeError):
     """An analysis is asked of a kind of result that does not have it."""
 
 
-class _Accessor(ABC):
+class _Accessor(ShownAsCard):
     _what: str
 
     def __init__(self, dataset: xr.Dataset) -> None:
@@ -42,12 +41,6 @@ class _Accessor(ABC):
     def __getitem__(self, name: str) -> Any:
         raise self._not_offered(f"paths of {name!r}")
 
-    def __repr__(self) -> str:
-        return self._card().text()
-
-    def _repr_html_(self) -> str:
-        return self._card().html()
-
     def _not_offered(self, what: str) -> NotOffered:
         offered = ", ".join(name for name in dir(type(self)) if not name.startswith("_"))
         return NotOffered(
@@ -58,9 +51,6 @@ class _Accessor(ABC):
     def _method_row(self) -> list[str]:
         attrs = self._dataset.attrs
         return [f"{method_text(attrs)}, {counted(attrs['particles'], 'particle')}"]
-
-    @abstractmethod
-    def _card(self) -> Card: ...
 
 
 class Filters(_Accessor):

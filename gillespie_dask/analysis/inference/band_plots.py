@@ -137,7 +137,7 @@ def _in_steps_of(step: float, forecast: xr.Dataset, name: str) -> xr.Dataset:
 
 def _at(array: xr.DataArray, labels: Mapping[str, Any]) -> Any:
     """None if it lacks one of the labels. One that lacks a dim is the same all along it."""
-    places = places_of(array, {dim: own for dim, own in labels.items() if dim in array.dims})
+    places = places_of(array, labels)
     return None if places is None else array.isel(places).reset_coords(drop=True)
 
 

@@ -19,14 +19,7 @@ from gillespie_dask.engines.reference.propensities import Propensities
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.engines.reference.recorder import Recorder
 from gillespie_dask.problem.faults import A_BREAKPOINT, THE_START, Kind
-from gillespie_dask.problem.outputs import (
-    ABSORBED,
-    HORIZON,
-    RUNNING,
-    Log,
-    Results,
-    reset,
-)
+from gillespie_dask.problem.outputs import ABSORBED, HORIZON, RUNNING, Log, Results, reset
 from gillespie_dask.problem.problem import Problem
 from gillespie_dask.problem.rules import LAST_CHECK, TINY_STEP
 from gillespie_dask.problem.sampling import draw_many

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.model.calendar import When
+from gillespie_dask.model.display import Card, ShownAsCard
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.arguments import Ids, whole
 from gillespie_dask.problem.banks import Banks
@@ -39,7 +40,7 @@ SeedLike: TypeAlias = int | np.random.SeedSequence | Sequence[np.random.SeedSequ
 KEEPS = ("replicates", "summary")
 
 
-class Ensemble:
+class Ensemble(ShownAsCard):
     """Replicates of a model: a pure function of these arguments.
 
     If the model has a calendar, a date can stand for any time, and a Series along dates is steps.
@@ -143,11 +144,8 @@ class Ensemble:
     def method(self) -> str:
         return self._spec.options.method
 
-    def __repr__(self) -> str:
-        return ensemble_card(self._spec, self._is_summary).text()
-
-    def _repr_html_(self) -> str:
-        return ensemble_card(self._spec, self._is_summary).html()
+    def _card(self) -> Card:
+        return ensemble_card(self._spec, self._is_summary)
 
     def run(
         self,

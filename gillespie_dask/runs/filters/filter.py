@@ -8,7 +8,7 @@ import numpy as np
 from gillespie_dask import dask_internals
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import When
-from gillespie_dask.model.display import Card, counted
+from gillespie_dask.model.display import Card, ShownAsCard, counted
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.arguments import MAX_ID, as_numbers, whole
 from gillespie_dask.problem.inputs import blamed_on
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Filter:
+class Filter(ShownAsCard):
     """Bootstrap particle filters of a model with `observations`: a pure function of these.
 
     Args:
@@ -81,12 +81,6 @@ class Filter:
     def seed(self) -> np.random.SeedSequence | None:
         """The root seed: given, drawn, or taken from a store. None if each replicate has one."""
         return None if isinstance(seed := self._spec.paths.seed, np.ndarray) else seed
-
-    def __repr__(self) -> str:
-        return self._card().text()
-
-    def _repr_html_(self) -> str:
-        return self._card().html()
 
     def log_likelihood(
         self,

@@ -1,7 +1,7 @@
 """The variables, coordinates and attributes of filters' results, in memory or in a store."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from gillespie_dask.runs.filters.spec import FilterSpec
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Schema
-
-if TYPE_CHECKING:
-    pass
 
 FILTER = "filter"  # the attribute that marks such results, and leads back to their job
 RESERVED = (*FILTER_OUTPUTS, "name", "quantile", "observed")

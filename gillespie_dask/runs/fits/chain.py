@@ -64,22 +64,23 @@ class Chain:
             spread = np.maximum(self.normals.std(axis=0), 1e-300)
             gaps = ((self.normals - self.normals.mean(axis=0)) / spread) ** 2
             normals = self.normals[[gaps.sum(axis=1).argmin()] * NOISE_FILTERS]
-        first = (self.number << ROUND_BITS | self.round) << DRAW_BITS
-        return normals, first + np.arange(len(normals))
+        return normals, self._filter_ids(len(normals))
 
     def take(self, log_likelihoods: Floats) -> None:
         """Those of the filters that it `wanted`. From the prior, one at least must be finite."""
-        normals, ids = self.wanted()
         if self.phase == FROM_PRIOR:
-            self.normals, self.log_likelihoods, self.ids = normals, log_likelihoods, ids
+            (self.normals, self.ids), self.log_likelihoods = self.wanted(), log_likelihoods
             self.explaining, self.phase = int(np.isfinite(log_likelihoods).sum()), MOVING
             self._begin_stage()
         elif self.phase == MOVING:
-            self._move(log_likelihoods, ids)
+            self._move(log_likelihoods, self._filter_ids(len(log_likelihoods)))
         else:
             is_finite = np.isfinite(log_likelihoods).all()
             self.noise, self.phase = log_likelihoods.std(ddof=1) if is_finite else np.inf, DONE
         self.round += 1
+
+    def _filter_ids(self, count: int) -> Ints:
+        return ((self.number << ROUND_BITS | self.round) << DRAW_BITS) + np.arange(count)
 
     def _move(self, log_likelihoods: Floats, ids: Ints) -> None:
         proposals = self._proposals()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, brief
-from gillespie_dask.model.display import Card, counted, first_lines
+from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines
 from gillespie_dask.problem.arguments import check_seed, whole
 from gillespie_dask.runs.create import create_or_extend
 from gillespie_dask.runs.dataset import dataset_of
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _FEWEST_DRAWS, _MOST_CHAINS = 20, 1000
 
 
-class Fit:
+class Fit(ShownAsCard):
     """A posterior by sequential Monte Carlo: a pure function of these arguments.
 
     Args:
@@ -64,12 +64,6 @@ class Fit:
         self._spec = FitSpec(filters, read, whole(draws, "draws", _FEWEST_DRAWS, 2**DRAW_BITS))
         self._defaults = filter._defaults._replace(seed=filter._defaults.seed and seed is None)
         self._filter_rows = filter._card().rows
-
-    def __repr__(self) -> str:
-        return self._card().text()
-
-    def _repr_html_(self) -> str:
-        return self._card().html()
 
     def run(
         self,

@@ -9,11 +9,7 @@ from typing import NamedTuple, cast
 from gillespie_dask.engines.compiled.lowering.blocks import Block
 from gillespie_dask.engines.compiled.lowering.lane_values import LaneValues
 from gillespie_dask.engines.compiled.lowering.proofs import Signs, unguarded
-from gillespie_dask.engines.compiled.lowering.source import (
-    BRANCH,
-    MEANWHILE_DRAW,
-    module_source,
-)
+from gillespie_dask.engines.compiled.lowering.source import BRANCH, MEANWHILE_DRAW, module_source
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.lowering.time_bounds import Range, TimeBounds
 from gillespie_dask.engines.compiled.methods.history import (

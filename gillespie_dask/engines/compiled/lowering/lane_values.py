@@ -3,15 +3,9 @@
 from collections.abc import Callable
 
 from gillespie_dask.engines.compiled.lowering.blocks import Block
-from gillespie_dask.engines.compiled.lowering.source import (
-    extreme,
-)
+from gillespie_dask.engines.compiled.lowering.source import extreme
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.history import (
-    LANES,
-    MEMO_KEY,
-    MEMO_SIZE,
-)
+from gillespie_dask.engines.compiled.methods.history import LANES, MEMO_KEY, MEMO_SIZE
 from gillespie_dask.engines.compiled.stepping.interpreter import OPCODES
 from gillespie_dask.model.expression import COMPARISONS, Call, Expr, Name, Number, names_in
 from gillespie_dask.model.network import reachable

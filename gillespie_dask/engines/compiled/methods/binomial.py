@@ -9,10 +9,7 @@ from gillespie_dask.engines.compiled.methods.binomial_draws import Crowd, StepTa
 from gillespie_dask.engines.compiled.methods.columns import LENGTH
 from gillespie_dask.engines.compiled.runtime.intrinsics import bits_of, call_kernel, likely
 from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
-from gillespie_dask.engines.compiled.stepping.bulk import (
-    check_counts,
-    mixed,
-)
+from gillespie_dask.engines.compiled.stepping.bulk import check_counts, mixed
 from gillespie_dask.engines.compiled.stepping.changes import is_marked
 from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.delays import save_pending

@@ -9,9 +9,7 @@ from gillespie_dask.engines.compiled.methods.thinning import between_bounds, bou
 from gillespie_dask.engines.compiled.runtime.units import export
 from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.delays import save_pending
-from gillespie_dask.engines.compiled.stepping.lookahead import (
-    next_boundary,
-)
+from gillespie_dask.engines.compiled.stepping.lookahead import next_boundary
 from gillespie_dask.engines.compiled.stepping.moves import (
     arrival_time,
     begin,

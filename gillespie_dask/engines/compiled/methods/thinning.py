@@ -12,13 +12,8 @@ from gillespie_dask.engines.compiled.stepping.intervals import (
     load_box,
     span_time,
 )
-from gillespie_dask.engines.compiled.stepping.lookahead import (
-    last_moment,
-    open_window,
-)
-from gillespie_dask.engines.compiled.stepping.moves import (
-    sum_propensities,
-)
+from gillespie_dask.engines.compiled.stepping.lookahead import last_moment, open_window
+from gillespie_dask.engines.compiled.stepping.moves import sum_propensities
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE

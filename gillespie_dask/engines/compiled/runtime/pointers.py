@@ -46,6 +46,12 @@ def take_violation() -> str | None:
     return None if found is None else found.decode()
 
 
+def check_bounds() -> None:
+    """Raise if a kernel has gone out of bounds since the last look."""
+    if violation := take_violation():
+        raise IndexError(f"a kernel went out of bounds: {violation}")
+
+
 class StructPointer(types.Type):  # type: ignore[misc]
     """Points to the struct of the same name."""
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
-from gillespie_dask.engines.compiled.runtime.pointers import take_violation
+from gillespie_dask.engines.compiled.runtime.pointers import check_bounds
 from gillespie_dask.engines.compiled.runtime.units import missing_calls
 from gillespie_dask.terminal import someone_is_watching
 from gillespie_dask.typedefs import Checkpoint
@@ -55,8 +55,7 @@ def run_to_the_end(kernel: Callable[[], int], job: Any, checkpoint: Checkpoint) 
         while True:
             job.paused = 0
             unfinished = kernel()
-            if violation := take_violation():
-                raise IndexError(f"a kernel went out of bounds: {violation}")
+            check_bounds()
             if missing_calls:
                 raise RuntimeError(f"a kernel called {missing_calls[0]}, which is not loaded")
             if not unfinished:

@@ -19,10 +19,7 @@ from gillespie_dask.engines.compiled.stepping.crossings import count_crossing
 from gillespie_dask.engines.compiled.stepping.delays import load_pending
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair, load_stream
 from gillespie_dask.engines.compiled.stepping.instant import settle
-from gillespie_dask.engines.compiled.stepping.interpreter import (
-    propensity,
-    repaired_propensity,
-)
+from gillespie_dask.engines.compiled.stepping.interpreter import propensity, repaired_propensity
 from gillespie_dask.engines.compiled.stepping.recording import (
     after,
     count_firings,
