@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from gillespie_dask.errors import ModelError
 from gillespie_dask.model.axes import Axes
 from gillespie_dask.model.calendar import Calendar
-from gillespie_dask.model.elementwise import select, unroll
+from gillespie_dask.model.elementwise import parts_of, select, unroll
 from gillespie_dask.model.expression import ZERO, Call, Expr, Initial, Name, names_in
 from gillespie_dask.model.families import Families, Numbering
 from gillespie_dask.model.register import Register
@@ -183,6 +183,23 @@ class Network:
     def assigned(self) -> frozenset[str]:
         """The species and parameters that events set."""
         return frozenset(a.target.name for a in self.assignments.values() if a.target)
+
+    @cached_property
+    def read_only_by_observations(self) -> tuple[str, ...]:
+        """Return the declared parameters that shape reports and no path, so data may give them."""
+
+        def arrays_read_by(*sections: str) -> set[str]:
+            entries = (entry for section in sections for entry in getattr(self, section).values())
+            parts = (part for entry in entries for part in parts_of(entry))
+            direct = (name for part in parts if isinstance(part, Expr) for name in names_in(part))
+            names = reachable(direct, self.definitions)
+            return {self.families.members.get(name, (name,))[0] for name in names}
+
+        if self.callbacks:  # which may read anything
+            return ()
+        others = [name for name in SECTIONS if name not in ("definitions", "observations")]
+        found = arrays_read_by("observations") - arrays_read_by(*others)
+        return tuple(name for name in self.families.declared("parameters") if name in found)
 
     @cached_property
     def assignments_of(self) -> dict[str, dict[str, Assignment]]:
