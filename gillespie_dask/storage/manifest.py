@@ -17,7 +17,7 @@ from gillespie_dask.storage.files import PRIVATE, Files
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Chunks
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEY = f"{PRIVATE}/zarr.json"
 _INPUTS = f"{PRIVATE}/inputs"
 

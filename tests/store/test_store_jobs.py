@@ -90,7 +90,7 @@ def test_a_store_keeps_its_chunk_shapes(tmp_path):
     Products((2, 5), 5, chunk=2).run(tmp_path)
     JOB.run(tmp_path)
     manifest = json.loads((tmp_path / "gillespie/zarr.json").read_text())["attributes"]
-    assert (manifest["format_version"], manifest["kind"]) == (2, "products")
+    assert (manifest["format_version"], manifest["kind"]) == (3, "products")
     assert manifest["chunks"][PRIVATE] == [1, 4, 2]
     assert_whole(tmp_path)
 

@@ -255,7 +255,7 @@ def test_an_unusable_url_is_refused(url, message):
 def test_the_manifest_records_how_the_store_was_made(seir, store):
     outbreaks(seir, seed=2**100).run(store)
     manifest = json.loads((store / "gillespie/zarr.json").read_text())["attributes"]
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert manifest["kind"] == "ensemble"
     assert manifest["chunks"]["counts"] == [*manifest["grid"]["shard"], 5, 4]
     assert manifest["options"]["seed"]["entropy"] == [str(2**100)]
