@@ -7,13 +7,14 @@ from gillespie_dask.analysis.blocks import compute
 from gillespie_dask.problem.options import AT_RESOLUTION, accuracy_text, method_text
 from gillespie_dask.problem.outputs import KEPT
 from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS
+from gillespie_dask.runs.verdict import kind_of
 
 _MOST_VALUES = 3
 
 
 def caveats(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
-    """For under a figure: any approximate method, and any doubt about the fit behind it."""
-    doubt = "The fit cannot be trusted" if "doubts" in dataset.attrs else ""
+    """For under a figure: any approximate method, and any doubt about its results."""
+    doubt = f"The {kind_of(dataset.attrs)} cannot be trusted" if "doubts" in dataset.attrs else ""
     return ". ".join(filter(None, [method_note(dataset, between_outputs=between_outputs), doubt]))
 
 

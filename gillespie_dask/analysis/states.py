@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from gillespie_dask.analysis.outcomes import Outcomes
 from gillespie_dask.errors import InputError
@@ -104,9 +105,12 @@ def refuse_joined(cause: str) -> NoReturn:
 
 
 def as_dataset(
-    spec: Spec, snapshot: Snapshot, places: list[Ints], *, untrusted: bool = False
+    spec: Spec, snapshot: Snapshot, places: list[Ints], *, untrusted: ArrayLike = False
 ) -> xr.Dataset:
-    """The states of the paths at these places along each swept dim, and last the replicate."""
+    """The states of the paths at these places along each swept dim, and last the replicate.
+
+    `untrusted` tells which of them come from results that cannot be trusted.
+    """
     labels = spec.state_labels
     names = Names(spec, [*VARIABLES, *OWN_DIMS, *ACCURACY_MARKS])
     dims = swept_dims(spec, names)
@@ -121,8 +125,9 @@ def as_dataset(
         "last_active": snapshot.last_active,
         "generation": np.full(snapshot.time.shape, spec.generation + 1),
     }
-    if untrusted or (spec.start and spec.start.untrusted):
-        values["untrusted"] = np.ones(snapshot.time.shape)
+    marks = np.logical_or(untrusted, bool(spec.start and spec.start.untrusted))
+    if marks.any():
+        values["untrusted"] = np.broadcast_to(marks, snapshot.time.shape).astype(float)
     columns = dict(zip(("species", "parameter", "event", "delayed"), labels, strict=True))
     variables: dict[str, Any] = {}
     coords: dict[str, Any] = {REPLICATE: spec.ids_at(places[-1])}

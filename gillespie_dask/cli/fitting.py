@@ -53,7 +53,10 @@ _filter_options = in_order(
 )
 @execution_options
 def filter_(model: Model, data: str, store: str, **options: Any) -> None:
-    """Filter the CSV file DATA with MODEL into STORE, and show the log-likelihood."""
+    """Filter the CSV file DATA with MODEL into STORE, and show the log-likelihood.
+
+    Exits with 3 if the filter cannot be trusted.
+    """
     keywords, replicates = input_keywords(model, options), options.pop("replicates")
     keywords["replicates"] = 1 if replicates is None else replicates
     keywords["gaps"] = options.pop("gaps")

@@ -1,8 +1,9 @@
-"""What the commands that compute say at their end, and how a fit's doubts are told."""
+"""What the commands that compute say at their end, and how doubts are told."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ from gillespie_dask.errors import MissingFileError
 from gillespie_dask.model.display import counted, printable
 from gillespie_dask.runs.open import open_store
 from gillespie_dask.runs.status import status as status_of
-from gillespie_dask.runs.verdict import UntrustedFitWarning
+from gillespie_dask.runs.verdict import UntrustedFitWarning, complaint
 
 
 class _Untrusted(click.ClickException):
@@ -33,13 +34,14 @@ def reporting(store: str, storage_options: dict[str, Any]) -> Iterator[None]:
         computed = status.finished_paths - before
         done = counted(computed, status.row)
         click.echo(f"Computed {done}." if computed else "Nothing left to compute.")
-        click.echo(status)
         if status.row == "replicate":
+            click.echo(status)
             return
+        click.echo(replace(status, doubts=""))  # the results below have them
         results = open_store(store, partial=True, storage_options=storage_options)
     click.echo(results.gillespie)
-    if doubts := results.attrs.get("doubts"):
-        raise _Untrusted(f"this fit cannot be trusted. {printable(doubts)}")
+    if message := complaint(results.attrs):
+        raise _Untrusted(printable(message))
 
 
 @contextmanager

@@ -1,11 +1,18 @@
 """`gd.status`: how far a store is."""
 
 import math
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 
+from gillespie_dask.errors import StoreError
 from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines
+from gillespie_dask.runs.dataset import dataset_of
 from gillespie_dask.runs.kinds import identify_for_reading
+from gillespie_dask.runs.verdict import UntrustedFitWarning
+from gillespie_dask.scheduling.job import Job
+from gillespie_dask.storage.files import Files
 from gillespie_dask.storage.locations import Location, Options, files_at
+from gillespie_dask.storage.manifest import Manifest
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,7 +34,7 @@ class Status(ShownAsCard):
     stages: tuple[str, ...] = ()  # how far each chain of a fit is
     row: str = "replicate"  # or "filter" or "chain": what the replicates are
     kind: str = "ensemble"  # or "summary", "filter" or "fit"
-    doubts: str = ""  # of a run that goes on from a fit that cannot be trusted
+    doubts: str = ""  # why it cannot be trusted; those of a filter or a fit once it is complete
 
     @property
     def complete(self) -> bool:
@@ -38,12 +45,12 @@ class Status(ShownAsCard):
 
 
 def status(store: Location, *, storage_options: Options = None) -> Status:
-    """How far a store is, from one listing of its markers."""
+    """How far a store is, from one listing of its markers, and any doubts about its results."""
     files = files_at(store, storage_options)
     manifest, kind, shown = identify_for_reading(files)
     grid, finished = manifest.grid, kind.store_type.finished_in(files, manifest)
     outline = kind.outline(manifest.options)
-    return Status(
+    progress = Status(
         store=files.name,
         replicates=grid.sizes[-1],
         published=shown or 0,
@@ -61,6 +68,18 @@ def status(store: Location, *, storage_options: Options = None) -> Status:
         kind=manifest.kind,
         doubts=outline.doubts,
     )
+    if progress.complete and outline.row != "replicate":
+        return replace(progress, doubts=_doubts_of_results(files, manifest, kind))
+    return progress
+
+
+def _doubts_of_results(files: Files, manifest: Manifest, kind: type[Job]) -> str:
+    with warnings.catch_warnings(action="ignore", category=UntrustedFitWarning):
+        try:
+            results = dataset_of(files, manifest, kind, manifest.grid.sizes[-1])
+        except StoreError as error:  # a damaged store still has a status
+            return f"Its results cannot be read: {error}."
+    return str(results.attrs.get("doubts", ""))
 
 
 def _card_of(status: Status) -> Card:

@@ -1,23 +1,57 @@
-"""What is said of a fit that cannot be trusted, and of a run that goes on from its states."""
+"""The verdict on a fit, a filter or a run: its attributes, and the warning that goes with them.
+
+A *doubt* is a reason not to trust some results, followed by its remedy, with no final stop.
+"""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_INHERITED = "It goes on from a fit that cannot be trusted; that fit's doubts say why."
+_ATTRIBUTES = ("trusted", "doubts")
+_INHERITED = "It goes on from a run, a filter or a fit that cannot be trusted, whose doubts say why"
 
 
 class UntrustedFitWarning(UserWarning):
-    """A fit's draws may not be those of its posterior."""
+    """The results of a fit, a filter or a run may be wrong, for the reasons in their `doubts`."""
+
+
+def verdict_of(doubts: Iterable[str]) -> dict[str, str]:
+    """Return the attributes of results with these doubts, of which there may be none."""
+    text = " ".join(f"{doubt}." for doubt in doubts)
+    return {"trusted": "no", "doubts": text} if text else {"trusted": "yes"}
+
+
+def verdict_in(attrs: Mapping[Any, Any]) -> dict[str, str]:
+    """Return those of some attributes that hold the verdict."""
+    return {name: attrs[name] for name in _ATTRIBUTES if name in attrs}
+
+
+def with_verdict(results: "xr.Dataset", verdict: Mapping[str, str]) -> "xr.Dataset":
+    """Return the same results, with this verdict first among their attributes."""
+    judged = results.copy(deep=False)
+    others = {name: value for name, value in results.attrs.items() if name not in _ATTRIBUTES}
+    judged.attrs = {**verdict, **others}
+    return judged
 
 
 def inherited_verdict(record: Mapping[str, Any]) -> dict[str, str]:
     """The attributes that the start in an ensemble's record gives its results."""
     is_untrusted = record.get("start", {}).get("untrusted")
-    return {"trusted": "no", "doubts": _INHERITED} if is_untrusted else {}
+    return verdict_of([_INHERITED]) if is_untrusted else {}
+
+
+def kind_of(attrs: Mapping[Any, Any]) -> str:
+    """Return what users call the results that have these attributes."""
+    return next((kind for kind in ("fit", "filter") if kind in attrs), "run")
+
+
+def complaint(attrs: Mapping[Any, Any]) -> str:
+    """Return what users are told of results with these attributes, or nothing if all is well."""
+    doubts = attrs.get("doubts")
+    return f"this {kind_of(attrs)} cannot be trusted. {doubts}" if doubts else ""
 
 
 def warned_of(results: "xr.Dataset", stacklevel: int) -> "xr.Dataset":
@@ -27,6 +61,5 @@ def warned_of(results: "xr.Dataset", stacklevel: int) -> "xr.Dataset":
 
 
 def warn_of(attrs: Mapping[Any, Any], stacklevel: int) -> None:
-    if found := attrs.get("doubts"):
-        message = f"this {'fit' if 'fit' in attrs else 'run'} cannot be trusted. {found}"
+    if message := complaint(attrs):
         warnings.warn(message, UntrustedFitWarning, stacklevel=stacklevel + 1)

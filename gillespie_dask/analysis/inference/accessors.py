@@ -15,6 +15,8 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.options import method_text
+from gillespie_dask.runs.filters.trust import judged
+from gillespie_dask.runs.verdict import verdict_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,9 +69,9 @@ class Filters(_Accessor):
         It is the logarithm of their mean likelihood, which is unbiased, and `sem` is a jackknife's.
         `std` is the deviation of one filter's logarithm. Of all the `filters`, some may have
         `failed`, and the first of them `failed_at`.
-        Parameters that vary by replicate make a dim `point`.
+        Parameters that vary by replicate make a dim `point`. Its attributes have the verdict.
         """
-        return likelihoods.summarise(self._dataset)
+        return likelihoods.summarise(judged(self._dataset))
 
     def filtered(
         self, names: Names = None, *, total: Total = False, model: Model | None = None
@@ -79,7 +81,7 @@ class Filters(_Accessor):
         They lie along `time` and `name`, as does what was `observed`. For a `total` over axes, the
         filters are run again; by default it is that of the data.
         """
-        return bands.of_filters(self._dataset, names, total, model)
+        return bands.of_filters(judged(self._dataset, everywhere=True), names, total, model)
 
     def states(self, *, model: Model | None = None) -> xr.Dataset:
         """The last particles, to give to `Ensemble(start=)`."""
@@ -97,8 +99,9 @@ class Filters(_Accessor):
         """The data over the filtered bands, and those of a `forecast`; by default of the data."""
         from gillespie_dask.analysis.inference.band_plots import plot_bands
 
-        filtered = self.filtered(names, total=total, model=model)
-        return plot_bands(filtered, names, total, forecast, layout, caveats(self._dataset))
+        filters = judged(self._dataset, everywhere=True)
+        filtered = bands.of_filters(filters, names, total, model)
+        return plot_bands(filtered, names, total, forecast, layout, caveats(filters))
 
     def plot_likelihood(self, *, along: str | None = None, **layout: Any) -> "Figure":
         """Draw `summary`: a surface over two swept dims, or a slice along one.
@@ -109,7 +112,8 @@ class Filters(_Accessor):
         """
         from gillespie_dask.analysis.inference.likelihood_plots import plot_likelihood
 
-        return plot_likelihood(self.summary(), along, layout, caveats(self._dataset))
+        filters = judged(self._dataset)
+        return plot_likelihood(likelihoods.summarise(filters), along, layout, caveats(filters))
 
     def _card(self) -> Card:
         summary = self.summary()
@@ -120,7 +124,7 @@ class Filters(_Accessor):
         at = one_line([f"{n} = {_label(c.item())}" for n, c in best.coords.items() if c.size == 1])
         failed = int(summary["failed"].sum())
         has_highest = values.size > 1 and np.isfinite(best["log_likelihood"])
-        rows = {
+        rows = _verdict_rows(summary) | {
             "log-likelihood": [f"{text}, the highest, at {at[0]}" if has_highest else text],
             "failed": [f"{failed:,}, the first at {likelihoods.first_failure(summary)}"]
             if failed
@@ -187,10 +191,7 @@ class Posterior(_Accessor):
     def _card(self) -> Card:
         posterior = self._dataset
         chains = posterior.sizes.get("chain", 1)
-        rows = {
-            "trusted": [posterior.attrs["trusted"]],
-            "doubts": textwrap.wrap(posterior.attrs.get("doubts", ""), _LINE),
-        }
+        rows = _verdict_rows(posterior)
         if chains:
             flat = draws.flat_draws(posterior, None)
             rows["median (95%)"] = first_lines(flat, _interval)
@@ -201,6 +202,10 @@ class Posterior(_Accessor):
                 rows[label] = one_line(np.ravel(posterior.get(name, [])), "{:.2f}".format)
         size = f"{counted(chains, 'chain')} of {counted(posterior.sizes.get('draw', 1), 'draw')}"
         return Card(f"Posterior: {size}", rows | {"method": self._method_row()})
+
+
+def _verdict_rows(results: xr.Dataset) -> dict[str, list[str]]:
+    return {name: textwrap.wrap(text, _LINE) for name, text in verdict_in(results.attrs).items()}
 
 
 def _interval(fitted: draws.Fitted) -> str:

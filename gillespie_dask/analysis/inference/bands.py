@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.dates import with_dates
-from gillespie_dask.analysis.inference.likelihoods import along_replicates, points_of
 from gillespie_dask.analysis.inference.particle_states import (
     accepted_filters,
     require_same,
@@ -27,8 +26,10 @@ from gillespie_dask.problem.arguments import whole
 from gillespie_dask.problem.filtering import FILTER_OUTPUTS, QUANTILES
 from gillespie_dask.runs.filters.job import FilterJob
 from gillespie_dask.runs.filters.particles import ChosenFilters
+from gillespie_dask.runs.filters.points import along_replicates, points_of
 from gillespie_dask.runs.filters.spec import FilterSpec
 from gillespie_dask.runs.memory import compute_in_memory
+from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE, Floats
 
 # Each of these quantiles stands for a hundredth of a filter's particles, so they can be pooled.
@@ -63,7 +64,10 @@ def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | N
     filters, particles = means.sizes[REPLICATE], dataset.attrs["particles"]
     source = f"{counted(filters, 'filter')} of {counted(particles, 'particle')}"
     return bands.assign_attrs(
-        axes=dataset.attrs["axes"], t_start=dataset.attrs["t_start"], source=source
+        verdict_in(dataset.attrs),
+        axes=dataset.attrs["axes"],
+        t_start=dataset.attrs["t_start"],
+        source=source,
     )
 
 
@@ -88,7 +92,8 @@ def of_posterior(
     bands = with_dates(_with_data(bands, observed), paths.model.network.calendar)
     bands = _chosen(bands, None if total else names, axes)
     source = f"the filters of {counted(len(log_likelihoods), 'draw')}"
-    return bands.assign_attrs(axes=axes, t_start=paths.t_start, source=source)
+    verdict = verdict_in(posterior.attrs)
+    return bands.assign_attrs(verdict, axes=axes, t_start=paths.t_start, source=source)
 
 
 def _with_totals(

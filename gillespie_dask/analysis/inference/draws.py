@@ -11,6 +11,7 @@ from gillespie_dask.analysis.summary import NAME, quantile_levels
 from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
 from gillespie_dask.model.axes import element_name
 from gillespie_dask.model.schema import listed
+from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import Floats
 
 _DIMS = ("chain", "draw")
@@ -58,5 +59,4 @@ def summarise(posterior: xr.Dataset, names: Names, quantiles: ArrayLike) -> xr.D
         "max": pooled.max("draw"),
         "quantiles": pooled.quantile(levels, "draw").T,
     }
-    verdict = {key: posterior.attrs[key] for key in ("trusted", "doubts") if key in posterior.attrs}
-    return xr.Dataset(figures, attrs=verdict)
+    return xr.Dataset(figures, attrs=verdict_in(posterior.attrs))

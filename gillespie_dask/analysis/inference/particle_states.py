@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from gillespie_dask.analysis.states import as_dataset, origin_of, places_along, refuse_joined
 from gillespie_dask.errors import InputError
@@ -15,6 +16,7 @@ from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
 from gillespie_dask.runs.filters.job import FilterJob
 from gillespie_dask.runs.filters.particles import last_particles
 from gillespie_dask.runs.filters.spec import FilterSpec
+from gillespie_dask.runs.filters.trust import judged
 from gillespie_dask.runs.filters.variables import FILTER, RESERVED
 from gillespie_dask.runs.fits.job import FitJob
 from gillespie_dask.runs.fits.variables import FIT, variable_names
@@ -42,9 +44,22 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     pooled = replace(paths, ids=range(len(filters)), inputs=paths.inputs._replace(items=items))
     shape = (*seen.shape[:-1], len(filters))
     snapshot = Snapshot._make(a.swapaxes(-2, -3).reshape(*shape, a.shape[-1]) for a in snapshot)
-    states = as_dataset(pooled, snapshot, [*places[:-1], np.arange(len(filters))])
+    untrusted = _untrusted_points(dataset, seen)
+    if dataset.sizes.get("time") != len(paths.times):  # a collapse may be among those left out
+        untrusted |= "doubts" in dataset.attrs
+    pooled_places = [*places[:-1], np.arange(len(filters))]
+    states = as_dataset(pooled, snapshot, pooled_places, untrusted=untrusted[..., None])
     own = zip(states["time"].dims[:-1], dims[:-1], strict=True)
     return states.squeeze([mine for mine, dim in own if dim not in dataset.dims])
+
+
+def _untrusted_points(dataset: xr.Dataset, seen: xr.DataArray) -> NDArray[np.bool_]:
+    """Judge the filters at each sweep point of their log-likelihoods, `seen`, by themselves."""
+    untrusted = np.zeros(seen.shape[:-1], bool)
+    for place in np.ndindex(untrusted.shape):
+        point = dataset.isel(dict(zip(seen.dims[:-1], place, strict=True)), missing_dims="ignore")
+        untrusted[place] = "doubts" in judged(point, everywhere=True).attrs
+    return untrusted
 
 
 def fit_states(posterior: xr.Dataset, model: Model | None) -> xr.Dataset:

@@ -24,6 +24,7 @@ from gillespie_dask.runs.filters.settable import Settable
 from gillespie_dask.runs.filters.spec import make_filter_spec
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.store import resumable
+from gillespie_dask.runs.verdict import warned_of
 from gillespie_dask.scheduling.placement import runner_for
 from gillespie_dask.scheduling.threads import spare_threads
 from gillespie_dask.storage.locations import Location, Options, files_at
@@ -132,7 +133,8 @@ class Filter(ShownAsCard):
         shard_size = None if shard_size is None else whole(shard_size, "shard_size", 1)
         job, asked = FilterJob(self._spec, engine, self._defaults), self._spec.paths
         if store is None:
-            return job.dataset(compute_in_memory(job, client, workers, shard_size, progress))
+            results = compute_in_memory(job, client, workers, shard_size, progress)
+            return warned_of(job.dataset(results), stacklevel=2)
         files = files_at(store, storage_options)
         with runner_for(client, workers) as runner, resumable(files):
             held = create_or_extend(files, job, runner, shard_size)

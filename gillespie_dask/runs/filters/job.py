@@ -14,8 +14,10 @@ from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
 from gillespie_dask.runs.ensemble.simulation import Simulation
 from gillespie_dask.runs.ensemble.variables import dated_with_origin, in_memory, versions
 from gillespie_dask.runs.filters.spec import FilterSpec
+from gillespie_dask.runs.filters.trust import judged
 from gillespie_dask.runs.filters.variables import FILTER, filter_schema
 from gillespie_dask.runs.store import Store
+from gillespie_dask.runs.verdict import warned_of
 from gillespie_dask.scheduling.job import Arrays, Batching, InStore, OtherJob, Outline
 from gillespie_dask.scheduling.planning import check_memory
 from gillespie_dask.scheduling.threads import spare_threads
@@ -135,9 +137,10 @@ class FilterJob:
 
     @staticmethod
     def present(dataset: "xr.Dataset", origin: InStore) -> "xr.Dataset":
-        return dated_with_origin(dataset, FILTER, origin)
+        filters = judged(dated_with_origin(dataset, FILTER, origin))
+        return warned_of(filters, stacklevel=4)  # the user's line
 
     def dataset(self, results: Arrays) -> "xr.Dataset":
         """What users get, given results that were computed into memory."""
         schema = filter_schema(self.spec, Grid(self.sizes, self.sizes), versions())
-        return dated_with_origin(in_memory(schema, results), FILTER, self.spec)
+        return judged(dated_with_origin(in_memory(schema, results), FILTER, self.spec))

@@ -15,6 +15,7 @@ from gillespie_dask.runs.fits.priors import fitted_values
 from gillespie_dask.runs.fits.spec import FitSpec
 from gillespie_dask.runs.fits.trust import doubts
 from gillespie_dask.runs.origin import with_origin
+from gillespie_dask.runs.verdict import verdict_of
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
@@ -107,6 +108,5 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
     posterior = posterior.set_coords([*_OF_CHAINS, *_OF_DRAWS])
     posterior["chain"] = posterior["chain"].astype(np.int64)
     found = list(doubts(posterior)) if posterior.sizes["chain"] else ["No chain has finished"]
-    verdict = {"trusted": "no", "doubts": ". ".join(found) + "."} if found else {"trusted": "yes"}
-    posterior.attrs = verdict | with_origin(dataset.attrs, FIT, origin)
+    posterior.attrs = verdict_of(found) | with_origin(dataset.attrs, FIT, origin)
     return posterior
