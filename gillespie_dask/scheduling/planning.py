@@ -3,6 +3,8 @@
 import math
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -19,6 +21,8 @@ _MOST_SHARD_SECONDS = 10.0  # short enough to compute again when a worker dies
 _LEAST_PILOT_SECONDS = 0.01  # long enough to measure
 _MOST_PILOT_SECONDS = 0.25
 _PILOT_GROWTH = 8
+_LEAST_CHECKED_GROWTH = 2**20  # in bytes; looking at the memory takes longer than filling less
+_LEAST_MARGIN = 64 * 2**20
 
 
 class _PilotOverran(Exception):
@@ -83,14 +87,39 @@ def _spread(sizes: tuple[int, ...], rows: int) -> list[Ints]:
 
 
 def check_memory(needed: int, what: str, remedy: str) -> None:
-    if needed < _SHARD_BYTES * 16:
-        return
+    if needed >= _SHARD_BYTES * 16:
+        _require_free(needed, 0, what, remedy)
+
+
+def check_growth(more: int, held: int, what: str, remedy: str) -> None:
+    """Refuse to let something that takes `held` bytes grow until it fills the memory.
+
+    A margin stays free, since the system ends a process that takes the last of it.
+    """
+    if more >= _LEAST_CHECKED_GROWTH:
+        margin = _LEAST_MARGIN + (held + more) // 8
+        _require_free(more + margin, held, what, remedy)
+
+
+@contextmanager
+def explaining_shortage(what: str, remedy: str) -> Iterator[None]:
+    """Give the cause and the remedy if the system refuses memory that seemed to be free."""
+    try:
+        yield
+    except TooLargeError:
+        raise
+    except MemoryError:
+        message = f"{what} would take more memory than the system gives this process; {remedy}"
+        raise TooLargeError(message) from None
+
+
+def _require_free(more: int, held: int, what: str, remedy: str) -> None:
     import psutil
 
     allowed = dask_internals.memory_limit() - psutil.Process().memory_info().rss
     free = min(psutil.virtual_memory().available, allowed)
-    if needed > free:
+    if more > free:
         raise TooLargeError(
-            f"{what} would take {needed / 2**30:,.1f} GiB of memory, "
-            f"and {free / 2**30:,.1f} GiB is free; {remedy}"
+            f"{what} would take {(held + more) / 2**30:,.1f} GiB of memory, "
+            f"and {(held + free) / 2**30:,.1f} GiB is free; {remedy}"
         )
