@@ -23,6 +23,10 @@ class MethodOptions(NamedTuple):
     # Whether the direct method bounds a rate that moves with time over its whole window, and needs
     # the rate itself only for a candidate that falls between the bounds.
     keeps_bounds: bool
+    # Whether a leap is also held to how fast the counts relax, and kept from where a rate stops.
+    looks_around: bool = False
+    # For a sample inside a leap, so few firings are placed one by one, and more by halving.
+    placed_singly: int = 0
 
 
 class Method(NamedTuple):
@@ -78,7 +82,7 @@ METHODS = {
         accuracy="dt",
     ),
     "tau": Method(
-        revisions={1: _LATEST},
+        revisions={1: _LATEST, 2: _LATEST._replace(looks_around=True, placed_singly=32)},
         engines={"compiled": "gillespie_dask.engines.compiled.tau_engine:TauEngine"},
         runs_callables=False,
         accuracy="tolerance",

@@ -77,7 +77,7 @@ def test_paths_with_draws_and_delays(way):
     assert ds.counts.values[:, 0].tolist() == expected[way[1]]
 
 
-def test_the_paths_of_steps_and_leaps():
+def test_the_paths_of_steps():
     reactions = {"a": "S -> I @ S * I / 5000", "b": "I -> 0 after gamma(shape=2, mean=1)"}
     model = {
         "species": {"S": "9000 + poisson(9)", "I": 50},
@@ -85,6 +85,19 @@ def test_the_paths_of_steps_and_leaps():
     }
     ds = run(model, ("compiled", "binomial"), times=[6], replicates=2, dt=0.5)
     assert ds.counts.values[:, 0].tolist() == [[4990, 1365], [4585, 1373]]
-    model = {"species": {"S": 9000, "I": 5}, "reactions": reactions | {"b": "I -> 0 @ I"}}
+
+
+@pytest.mark.parametrize(
+    ("revision", "contacts", "counts"),
+    [
+        (1, "S / 5000", [[7207, 594], [7471, 546]]),
+        (2, "S / 5000", [[7211, 591], [7469, 549]]),
+        (2, "min(S, 8000) / 5000", [[8530, 138], [8704, 80]]),
+    ],
+)
+def test_the_paths_of_leaps(monkeypatch, revision, contacts, counts):
+    keep_to_revision(monkeypatch, "tau", revision)
+    reactions = {"a": f"S -> I @ I * {contacts}", "b": "I -> 0 @ I"}
+    model = {"species": {"S": 9000, "I": 5}, "reactions": reactions}
     ds = run(model, ("compiled", "tau"), times=[9], replicates=2)
-    assert ds.counts.values[:, 0].tolist() == [[7207, 594], [7471, 546]]
+    assert ds.counts.values[:, 0].tolist() == counts

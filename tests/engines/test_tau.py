@@ -43,6 +43,80 @@ def test_a_fast_equilibrium_keeps_its_noise():
     assert variance_agrees(counts, 1e5)
 
 
+def network(species, *reactions):
+    return {"species": species, "reactions": {f"r{n}": text for n, text in enumerate(reactions)}}
+
+
+def binding(rate, start, horizon):
+    """Each of a million sites is bound or free on its own, so the stationary law is binomial."""
+    model = network({"A": start}, f"0 -> A @ {rate} * (1000000 - A)", "A -> 0 @ A")
+    bound = rate / (rate + 1)
+    return model, horizon, 1e6 * bound, 1e6 * bound * (1 - bound)
+
+
+def repression(power):
+    """The variance is that of the linear noise approximation, which is good to 1e-3 here."""
+    model = network({"A": 10**5}, f"0 -> A @ 2e5 / (1 + (A / 1e5)^{power})", "A -> 0 @ A")
+    relaxation = 1 + power / 2
+    return model, 3 / relaxation, 1e5, 1e5 / relaxation
+
+
+EXCHANGE = network(
+    dict.fromkeys("ABCD", 10**5), "A + B -> C + D @ 1e-5 * A * B", "C + D -> A + B @ 1e-5 * C * D"
+)
+STIFF = {
+    "binding": binding(100, 990_099, 0.03),
+    "tight binding from none": binding(1000, 0, 0.016),
+    "repression": repression(10),
+    "steep repression": repression(200),
+    "exchange": (EXCHANGE, 1, 1e5, 1e5 / 4),
+}
+
+
+@pytest.mark.parametrize("case", STIFF)
+def test_counts_that_relax_quickly_keep_their_deviation(case):
+    model, horizon, mean, variance = STIFF[case]
+    # The deviation of so many has a standard error of 0.5%, and is 3% too wide by design.
+    counts = run(model, LEAPS, times=[horizon], replicates=20_000).gillespie["A"]
+    assert abs(counts.mean() - mean) < 0.05 * np.sqrt(variance)
+    assert abs(counts.std() / np.sqrt(variance) - 1) < 0.05
+
+
+def test_a_step_that_quickens_the_relaxation_shortens_the_very_next_leap():
+    model = network({"A": 10**6}, "0 -> A @ 1e6 + k * (1e6 - A)", "A -> 0 @ A")
+    model["parameters"] = {"k": {"steps": {0: 0, 0.001: 100}}}
+    assert variance_agrees(run(model, LEAPS, times=[0.06], replicates=2000).counts, 1e6 / 101)
+
+
+def test_a_small_jump_in_a_rate_holds_a_count_at_its_threshold():
+    model = network({"A": 10**4}, "0 -> A @ 10500 - 1000 * (A > 10000)", "A -> 0 @ A")
+    levels = np.arange(9000, 11_000)
+    chances = np.cumprod((10_500 - 1000 * (levels - 1 > 10_000)) / levels)
+    variance = np.cov(levels, aweights=chances, ddof=0)
+    counts = run(model, LEAPS, times=[0.5], replicates=4000).counts
+    assert variance_agrees(counts, variance)
+    assert not variance_agrees(counts, 1.2**2 * variance)
+
+
+@pytest.mark.parametrize(
+    "law", ["A * (1 - A / 2e4)", "max(20000 - A, 0)", "5000 * (A < 20000)", "500 * sqrt(2e4 - A)"]
+)
+@pytest.mark.parametrize(
+    "others", [(), ("0 -> B @ 1e6", "B -> 0 @ B")], ids=["alone", "amid leaps"]
+)
+def test_no_leap_passes_the_count_at_which_a_rate_stops(law, others):
+    model = network({"A": 100, "B": 10**6}, f"A -> 2 A @ {law}", *others)
+    ds = run(model, LEAPS, times=[40], replicates=300)
+    assert (ds.gillespie["A"] == 20_000).all()
+
+
+def test_a_noisy_species_that_only_drives_another_leaves_the_leaps_long():
+    reactions = "0 -> M @ 1000", "M -> 0 @ M", "M -> M + P @ 100 * M", "P -> 0 @ 0.1 * P"
+    model = gd.Model(**network({"M": 1000, "P": 10**6}, *reactions))
+    path = gd.simulate(model, t_end=30, seed=1, method="tau")
+    assert len(path.changes) < 1.2 * 30 / 0.03
+
+
 def test_samples_inside_a_leap_have_independent_increments():
     model = {"species": {"A": 0}, "reactions": {"in": "0 -> A @ 1000"}, "record": ["A", "in"]}
     ds = run(model, LEAPS, times=[0.3, 0.31, 1], replicates=3000)

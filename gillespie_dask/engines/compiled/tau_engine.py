@@ -1,21 +1,26 @@
 """Tau-leaping, compiled: which species matter to a leap, and the memory for one."""
 
 from types import ModuleType
+from typing import cast
 
 import numpy as np
 
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods import leap_bounds
 from gillespie_dask.engines.compiled.methods.leap_size import Leaps
 from gillespie_dask.engines.compiled.methods.tau import tau_kernel
+from gillespie_dask.engines.compiled.runtime import units
 from gillespie_dask.engines.compiled.runtime.structs import rows_of
-from gillespie_dask.engines.compiled.runtime.units import Call
 from gillespie_dask.engines.compiled.table_rows import PEAK, VARIES
+from gillespie_dask.engines.methods import method_options
+from gillespie_dask.model.expression import SUM, Call, Expr, names_in, nodes
+from gillespie_dask.model.network import reachable, readers
 from gillespie_dask.model.vectors import joined
 from gillespie_dask.problem.problem import Problem
 from gillespie_dask.problem.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Ints
+
+_ARITHMETIC = ("+", SUM, "neg", "*", "/")
 
 
 class TauEngine(CompiledEngine):
@@ -23,15 +28,21 @@ class TauEngine(CompiledEngine):
         lowered = Lowered(problem, in_written_order=True, keeps_totals=False)
         super().__init__(lowered)
         self._matters = _species_that_matter(lowered)
+        self._has_gentle_rates = _has_gentle_rates(problem)
 
     def stepper(self, bank: Bank) -> "_Stepper":
         return _Stepper(self, bank)
 
     def new_leaps(self) -> Leaps:
-        by_species = ("inflow", "outflow", "variance")
+        options = method_options(self.problem)
+        by_species = ("inflow", "outflow", "variance", "radius", "response")
         return Leaps(
             tolerance=self.problem.options.accuracy.tolerance,
             matters=self._matters,
+            placed_singly=options.placed_singly,
+            looks_around=options.looks_around,
+            has_gentle_rates=self._has_gentle_rates,
+            surveyed=np.zeros(self.tables.register_count),
             is_critical=np.zeros(self.tables.channel_count, np.int64),
             **{name: np.zeros(self.tables.species_count) for name in by_species},
             **{name: np.zeros(self.tables.channel_count) for name in ("rates", "firings", "fired")},
@@ -50,11 +61,29 @@ def _species_that_matter(lowered: Lowered) -> Ints:
     return matters
 
 
+def _has_gentle_rates(problem: Problem) -> bool:
+    """Return True if no rate moves with time, and only + - * / are applied to the counts.
+
+    The slopes of such rates have no jump and no steep stretch, so they change as slowly as the
+    counts do.
+    """
+    rates = [cast(Expr, channel.propensity) for channel in problem.channels]
+    definitions = problem.definitions
+    read = reachable({name for rate in rates for name in names_in(rate)}, definitions)
+    formulas = [*rates, *(definitions[name] for name in read if name in definitions)]
+    from_counts = readers(problem.species, definitions)
+    return not problem.thinned and all(
+        node.op in _ARITHMETIC or from_counts.isdisjoint(names_in(node))
+        for formula in formulas
+        for node in nodes(formula)
+        if isinstance(node, Call)
+    )
+
+
 class _Stepper(CompiledStepper):
     _engine: TauEngine
 
-    def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
+    def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> units.Call:
         engine = self._engine
-        without = without if engine.problem.thinned else without | {leap_bounds}
         kernel = engine.fixed_kernel(tau_kernel, without, checkpoint)
         return kernel.bind(self.job, self._one_path(), engine.new_leaps())

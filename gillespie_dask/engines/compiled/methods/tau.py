@@ -5,15 +5,10 @@ sample inside it counts those before its time, so no output changes a path.
 """
 
 from gillespie_dask.engines.compiled.methods.direct import direct_step
-from gillespie_dask.engines.compiled.methods.leap_bounds import is_steady_in_time
-from gillespie_dask.engines.compiled.methods.leap_size import (
-    LEAST_FIRINGS,
-    Leaps,
-    is_steady,
-    longest_leap,
-)
+from gillespie_dask.engines.compiled.methods.leap_bounds import is_steady_in_time, safe_length
+from gillespie_dask.engines.compiled.methods.leap_size import Leaps, is_steady, longest_leap, pays
 from gillespie_dask.engines.compiled.runtime.structs import Word
-from gillespie_dask.engines.compiled.runtime.units import export, jit
+from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.stepping.bulk import (
     check_counts,
     count_reaction,
@@ -62,7 +57,8 @@ def tau_kernel(job: Job, path: Path, leaps: Leaps) -> int:
         else:
             load_state(job, path, job.next_row)
             begin(job, path)
-            job.next_row, leaps.exact_steps = job.next_row + 1, 0
+            job.next_row += 1
+            leaps.exact_steps = leaps.leaps_until_survey = 0
     return job.fault_kind == 0
 
 
@@ -76,9 +72,11 @@ def _try_leap(job: Job, path: Path, leaps: Leaps) -> None:
     length = min(longest_leap(job, path, leaps), boundary - clock, MAX_WINDOW)
     if job.is_filtered:  # it starts afresh at the horizon, so a leap's middle must lie before that
         length = min(length, job.horizon - clock)
-    while _pays(leaps, length) and not _is_short_enough(job, path, leaps, length):
+    if leaps.looks_around and pays(leaps, length):
+        length = safe_length(job, path, leaps, length)
+    while pays(leaps, length) and not _is_short_enough(job, path, leaps, length):
         length /= 2
-    if not (_pays(leaps, length) and clock + length > clock):
+    if not (pays(leaps, length) and clock + length > clock):
         leaps.exact_steps = _EXACT_STEPS
         return
     check_counts(job, path)
@@ -86,7 +84,9 @@ def _try_leap(job: Job, path: Path, leaps: Leaps) -> None:
     if tables.watched_count:
         boundary = min(boundary, first_crossing(job, path, planned))
     ceiling = leaps.ceiling * (1 + _HEADROOM * leaps.tolerance)
-    candidate = max(clock + draw_exponential(path.stream) / ceiling, after(clock))
+    candidate = clock + draw_exponential(path.stream) / ceiling
+    if candidate <= clock:
+        candidate = after(clock)
     end = min(planned, boundary, candidate)
     if end < planned:
         is_steady(job, path, leaps, end - clock)
@@ -110,39 +110,44 @@ def _try_leap(job: Job, path: Path, leaps: Leaps) -> None:
         cut_short(job, path, TRUNCATED)
 
 
-@jit
-def _pays(leaps: Leaps, length: float) -> bool:
-    return leaps.leaping * min(length, 1 / leaps.ceiling) >= LEAST_FIRINGS
-
-
-@jit
+@inline
 def _is_short_enough(job: Job, path: Path, leaps: Leaps, length: float) -> bool:
     if job.tables.thinned and not is_steady_in_time(job, path, leaps, length):
         return False
     return is_steady(job, path, leaps, length)
 
 
-@jit
+@inline
 def _firings_by(leaps: Leaps, index: int, base: Word, share: float) -> float:
-    """A channel's firings in the first `share` of a leap, by halving the leap again and again.
+    """Return a channel's firings in the first `share` of a leap."""
+    if share >= 1:
+        return float(leaps.firings[index])
+    return _firings_inside(leaps, index, base, share)
+
+
+@jit
+def _firings_inside(leaps: Leaps, index: int, base: Word, share: float) -> float:
+    """Do the same for a share below 1, by halving the leap again and again.
 
     Each half's draw is keyed by its place in the leap, so the answers for all shares agree.
+    The last few firings each get a place of their own, which is quicker than more halving.
     """
     left, before = leaps.firings[index], 0.0
-    if share >= 1:
-        return float(left)
     word = keyed_word(base, ~index)
-    while left and share:
+    while left > leaps.placed_singly and share:
         early, share = binomial_quantile(left, 0.5, keyed_uniform(word, 2)), 2 * share
         word = keyed_word(word, int(share))
         if share >= 1:
             before, left, share = before + early, left - early, share - 1
         else:
             left = early
+    if share:
+        for firing in range(int(left)):
+            before += keyed_uniform(word, firing) < share
     return before
 
 
-@jit
+@inline
 def _overdraws(job: Job, path: Path, leaps: Leaps, base: Word, share: float) -> bool:
     """Whether the first `share` of a leap uses up more than there was at its start."""
     tables, used, found = job.tables, leaps.outflow, False
@@ -158,7 +163,7 @@ def _overdraws(job: Job, path: Path, leaps: Leaps, base: Word, share: float) -> 
     return found
 
 
-@jit
+@inline
 def _leap(
     job: Job, path: Path, leaps: Leaps, base: Word, whole: float, share: float, end: float
 ) -> None:
