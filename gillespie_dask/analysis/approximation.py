@@ -1,12 +1,15 @@
 """Says which approximate methods a dataset's paths come from, however it was joined or selected."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.blocks import compute
+from gillespie_dask.problem.lineage import EARLIER_METHODS, with_earlier
 from gillespie_dask.problem.options import AT_RESOLUTION, accuracy_text, method_text
 from gillespie_dask.problem.outputs import KEPT
-from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS
+from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS, EARLIER_MARKS
 from gillespie_dask.runs.verdict import kind_of
 
 _MOST_VALUES = 3
@@ -19,11 +22,18 @@ def caveats(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
 
 
 def method_note(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
-    """Empty if every path is exact. `between_outputs` is for what shows peaks or passage times."""
+    """Name the methods, unless every path and all that led to its start are exact.
+
+    `between_outputs` is for what shows peaks or passage times.
+    """
     methods = _methods(dataset)
-    if not methods:
+    earlier = " and ".join(_marked(dataset, EARLIER_MARKS)[0])
+    if dataset.data_vars.keys().isdisjoint(EARLIER_MARKS):
+        earlier = dataset.attrs.get(EARLIER_METHODS, "")
+    if not methods and not earlier:
         return ""
-    return f"Method: {' and '.join(methods)}" + (f"; {AT_RESOLUTION}" if between_outputs else "")
+    note = with_earlier(f"Method: {' and '.join(methods) or 'exact'}", earlier)
+    return f"{note}; {AT_RESOLUTION}" if methods and between_outputs else note
 
 
 def is_between_outputs(variable: object) -> bool:
@@ -32,18 +42,29 @@ def is_between_outputs(variable: object) -> bool:
 
 
 def _methods(dataset: xr.Dataset) -> list[str]:
-    marks = [name for name in ACCURACY_MARKS if name in dataset.data_vars]
-    if not marks:  # the user may have dropped them, so the attributes have to serve
+    if dataset.data_vars.keys().isdisjoint(ACCURACY_MARKS):
+        # The user may have dropped the marks, so the attributes have to serve.
         return [method_text(dataset.attrs)] if accuracy_text(dataset.attrs) else []
-    found = compute(*(dataset[name] for name in marks))
-    methods, unmarked = [], xr.DataArray(True)
-    for name, values in zip(marks, found, strict=True):
-        unmarked = unmarked & values.isnull()
-        if len(own := np.unique(values.to_numpy()[values.notnull().to_numpy()])):
-            text = ", ".join(f"{value:g}" for value in own)
-            text = text if len(own) <= _MOST_VALUES else f"{own[0]:g} to {own[-1]:g}"
-            method, accuracy = ACCURACY_MARKS[name]
-            methods.append(f"{method} (approximate, {accuracy} = {text})")
+    methods, unmarked = _marked(dataset, ACCURACY_MARKS)
     if methods and "termination" in dataset and unmarked.any():
         methods += ["exact"] * bool(compute((unmarked & dataset.termination.notnull()).any())[0])
     return methods
+
+
+def _marked(
+    dataset: xr.Dataset, marks: Mapping[str, tuple[str, str]]
+) -> tuple[list[str], xr.DataArray]:
+    """Return the methods that some paths have these marks for, and the paths that have none."""
+    names = [name for name in marks if name in dataset.data_vars]
+    found = compute(*(dataset[name] for name in names)) if names else ()
+    methods = []
+    unmarked = xr.DataArray(True)
+    for name, values in zip(names, found, strict=True):
+        unmarked = unmarked & values.isnull()
+        if len(distinct := np.unique(values.to_numpy()[values.notnull().to_numpy()])):
+            text = ", ".join(f"{value:g}" for value in distinct)
+            if len(distinct) > _MOST_VALUES:
+                text = f"{distinct[0]:g} to {distinct[-1]:g}"
+            method, accuracy = marks[name]
+            methods.append(f"{method} (approximate, {accuracy} = {text})")
+    return methods, unmarked

@@ -19,7 +19,7 @@ from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, carried_coordinates, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
-from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS
+from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
 from gillespie_dask.runs.ensemble.simulation import END_PENDING, end_snapshot
 from gillespie_dask.runs.origin import origin_in
 from gillespie_dask.typedefs import REPLICATE, Ints
@@ -112,7 +112,7 @@ def as_dataset(
     `untrusted` tells which of them come from results that cannot be trusted.
     """
     labels = spec.state_labels
-    names = Names(spec, [*VARIABLES, *OWN_DIMS, *ACCURACY_MARKS])
+    names = Names(spec, [*VARIABLES, *OWN_DIMS, *STATE_MARKS])
     dims = swept_dims(spec, names)
     chosen = dict(zip(dims.values(), places, strict=True))
     values = {
@@ -125,7 +125,8 @@ def as_dataset(
         "last_active": snapshot.last_active,
         "generation": np.full(snapshot.time.shape, spec.generation + 1),
     }
-    marks = np.logical_or(untrusted, bool(spec.start and spec.start.untrusted))
+    inherits_doubts = bool(spec.start and spec.start.untrusted) or spec.lineage.untrusted_draws
+    marks = np.logical_or(untrusted, inherits_doubts)
     if marks.any():
         values["untrusted"] = np.broadcast_to(marks, snapshot.time.shape).astype(float)
     columns = dict(zip(("species", "parameter", "event", "delayed"), labels, strict=True))
@@ -134,17 +135,16 @@ def as_dataset(
     if calendar := spec.model.network.calendar:
         values["calendar"] = np.full(snapshot.time.shape, calendar.origin)
         coords[DATE] = tuple(dims.values()), calendar.dates(snapshot.time), {INPUT: ""}
+    drawn_with = seed_mark(spec.seed, spec.generation, spec.lineage.stream_start)
     for name, (dim, meaning) in VARIABLES.items():
         if name in values and (dim is None or columns[dim]):
-            attrs = {"long_name": meaning, DRAWN_WITH: seed_mark(spec.seed, spec.generation)}
+            attrs = {"long_name": meaning, DRAWN_WITH: drawn_with}
             variables[name] = (*dims.values(), dim, SLOT)[: values[name].ndim], values[name], attrs
         if dim and columns[dim]:
             coords[dim] = np.array(columns[dim], object)
-    for name, (method, option) in ACCURACY_MARKS.items():
-        if method == spec.options.method:
-            attrs = {"long_name": f"{option} of the approximate method {method}", INPUT: ""}
-            accuracy = np.full(snapshot.time.shape, spec.options.accuracy.given[option], float)
-            variables[name] = tuple(dims.values()), accuracy, attrs
+    for name, (value, meaning) in state_marks(spec).items():
+        attrs = {"long_name": meaning, INPUT: ""}
+        variables[name] = tuple(dims.values()), np.full(snapshot.time.shape, value, float), attrs
     if labels.delayed:  # with labels, states of any widths can be joined
         coords[SLOT] = np.arange(values["pending"].shape[-1])
     for name, (own, held, attrs) in carried_coordinates(spec, dims, names).items():

@@ -13,6 +13,7 @@ from gillespie_dask.errors import InputError, brief
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.options import Accuracy, method_text
 from gillespie_dask.problem.outputs import KEPT
+from gillespie_dask.problem.posteriors import fits_behind, without_fit_method
 from gillespie_dask.runs.ensemble.ensemble import Ensemble, SeedLike
 from gillespie_dask.runs.ensemble.inheriting import inherited_method, without_method
 from gillespie_dask.typedefs import REPLICATE
@@ -45,10 +46,12 @@ def compare(
 
     `against` is "exact", or "half" for the same method with half the `dt` or `tolerance`. The
     other arguments, such as `times`, are those of `Ensemble` and its `run`. The `method` may be
-    left to a `start` that an approximate one led to.
+    left to a `start` or a posterior that an approximate one led to.
     """
     start = ensemble.pop("start", None)
-    method, accuracy = inherited_method(start, method, Accuracy(dt, tolerance))
+    inputs = {name: ensemble.get(name) for name in ("sweep", "parameters", "initial")}
+    fits = fits_behind(*inputs.values())
+    method, accuracy = inherited_method(start, method, Accuracy(dt, tolerance), fits)
     if method not in list(APPROXIMATE):
         choices = " or ".join(f"method={name!r}" for name in APPROXIMATE)
         raise InputError(f"compare needs an approximate method, {choices}; got {brief(method)}")
@@ -57,7 +60,9 @@ def compare(
     if ensemble.get("keep") == "summary":
         raise InputError("compare needs each replicate, to pair it; leave out keep='summary'")
     given = choose_accuracy(method, accuracy).given
-    ensemble["start"] = without_method(start)  # or else the exact side would take it too
+    # With their marks, the exact side would take the approximate method too.
+    ensemble["start"] = without_method(start)
+    ensemble |= {name: without_fit_method(values) for name, values in inputs.items()}
     own: dict[str, Any] = {"method": method, **given}
     first = Ensemble(model, replicates=replicates, seed=seed, **own, **ensemble)
     if (count := len(first.replicates)) < FEWEST_KNOWN:

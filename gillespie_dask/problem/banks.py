@@ -90,7 +90,9 @@ class Banks:
         """
         spec = self.spec
         ids = spec.ids_at(positions[-1]) if streams_of is None else streams_of
-        streams = first_streams(self._seed(positions), ids, spec.generation)
+        streams = first_streams(
+            self._seed(positions), ids, spec.generation, spec.lineage.stream_start
+        )
         draw_streams = self._draw_streams(positions, ids, generator)
         if generator and spec.options.accuracy.given:  # whose draws are keyed by the stream
             streams = first_streams(_seed_from(generator), ids, 0)
@@ -129,8 +131,11 @@ class Banks:
     ) -> Words:
         if not (self._start.drawn or self.problem.has_draw_stream):
             return np.zeros((len(ids), 0), np.uint64)
-        seed = _seed_from(generator) if generator else self._seed(positions)
-        return first_streams(seed, ids, self.spec.generation, for_draws=True)
+        generation = self.spec.generation
+        if generator:
+            return first_streams(_seed_from(generator), ids, generation, for_draws=True)
+        stream_start = self.spec.lineage.stream_start
+        return first_streams(self._seed(positions), ids, generation, stream_start, for_draws=True)
 
     def _pending_in(self, past: Snapshot | None, rows: int) -> tuple[Pending, Ints]:
         if past is not None and self._pending:

@@ -1,8 +1,8 @@
 """Reads the Dataset that is given as `start=`, which users may have selected, joined and saved."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -47,6 +47,15 @@ class Taken:
     def __init__(self, axes: Axes) -> None:
         self._axes, self.names, self._elements = axes, set[str](), Counter[str]()
 
+    @classmethod
+    def of(cls, axes: Axes, names: Iterable[str]) -> Self:
+        """Take all these names, among which may be both an array and some of its elements."""
+        taken = cls(axes)
+        for name in sorted(names, key=lambda name: name not in axes.arrays):
+            if not taken.covers(name):
+                taken.take(name)
+        return taken
+
     def covers(self, name: str) -> bool:
         if name in self._elements:
             return self._elements[name] == self._axes.count(name)
@@ -70,6 +79,7 @@ class GivenStates:
         self.ids = self._own_ids() if replicates is None else check_replicates(replicates)
         from_zero = isinstance(self.ids, range) and self.ids == range(count)
         self._cyclic = replicates is not None or from_zero
+        self._keys = self._input_keys()
 
     @property
     def swept(self) -> list[str]:
@@ -84,26 +94,34 @@ class GivenStates:
             while name in self.states.variables or name in given:
                 name += "_"
             self.states = self.states.rename({dim: name})
+            self._keys = self._input_keys()
 
     def inputs(self, overridden: Taken) -> Iterator[tuple[str, "xr.DataArray"]]:
-        """The inputs of the earlier runs that the model has a use for, as `parameters` has them."""
-        network, variables = self._network, self.states.variables
-        own = {REPLICATE, *VARIABLES, *OWN_DIMS}
-        plain = (
-            k for k, v in variables.items() if k not in own and {INPUT, CHECKS}.isdisjoint(v.attrs)
-        )
-        names = {str(key): str(key) for key in plain}
+        """Yield the inputs of the earlier runs, as `parameters` has them."""
         self._check_large_inputs()
-        names |= {v.attrs[INPUT]: str(key) for key, v in variables.items() if INPUT in v.attrs}
-        for name, key in names.items():
-            used = network.families.section_of(name) in ("parameters", "definitions")
-            if used and not overridden.covers(name):
-                yield name, self._as_input(self.states[key])
+        for name, key in self._keys.items():
+            if overridden.covers(name):
+                continue
+            if (array := self._as_input(self.states[key])) is None:
+                raise InputError(
+                    f"only some of the states have a value for {name}; give it "
+                    f"under parameters, or go on from each run's states separately"
+                )
+            yield name, array
+
+    def input(self, name: str) -> "xr.DataArray | None":
+        """Return one of those inputs, or None unless every state has it."""
+        return self._as_input(self.states[self._keys[name]]) if name in self._keys else None
+
+    def removal(self, name: str) -> str:
+        """Return the code that takes an input out of the states, for a message."""
+        return self._removal(self._keys[name])
 
     def start(self, dims: tuple[str, ...], overridden: Taken) -> Start:
         """`dims` are `swept`, in the ensemble's order. What is `overridden` is left out."""
         families = self._network.families
         self._check_calendar()
+        self._check_changed()
         for name in self._labels("counts"):
             if families.section_of(name) != "species" or name in families.axes.arrays:
                 raise InputError(
@@ -153,10 +171,57 @@ class GivenStates:
             raise InputError("pending must be finite, and not due before its state's time")
         return due.reshape(*time.shape, -1)
 
+    def _input_keys(self) -> dict[str, str]:
+        """Return the variable that holds each input, by the name that the model has for it."""
+        keys = {}
+        marked = {}
+        for key, variable in self.states.variables.items():
+            is_plain = {INPUT, CHECKS}.isdisjoint(variable.attrs)
+            is_reserved = key in (REPLICATE, *VARIABLES, *OWN_DIMS)
+            if name := variable.attrs.get(INPUT):
+                marked[name] = str(key)
+            elif is_plain and not is_reserved and self._is_settable(str(key)):
+                keys[str(key)] = str(key)  # the user has added it
+        for name, key in marked.items():
+            if self._is_settable(name):
+                keys[name] = key
+            elif self._is_settable(key) and key not in marked:  # the user has renamed it
+                keys[key] = key
+            else:
+                raise InputError(
+                    f"the states carry the input {name}, which is no parameter of the model. If it "
+                    f"has a new name, use states.rename({{{key!r}: 'new name'}}), or keep {name} "
+                    f"in the model for the new one to read; if not, use {self._removal(key)}"
+                )
+        return keys
+
+    def _is_settable(self, name: str) -> bool:
+        return self._network.families.section_of(name) in ("parameters", "definitions")
+
+    def _removal(self, key: str) -> str:
+        checksums = [k for k, v in self.states.data_vars.items() if v.attrs.get(CHECKS) == key]
+        return f"states.drop_vars({[key, *checksums]})"
+
+    def _check_changed(self) -> None:
+        """Refuse to lose a value that an event or the start gave to a parameter."""
+        families = self._network.families
+        for name in self._labels("changed"):
+            if families.section_of(name) == "parameters" and name not in families.axes.arrays:
+                continue
+            if self.states["changed"].sel(parameter=name).notnull().any():
+                raise InputError(
+                    f"the states carry a value of {name}, which is no parameter of the model. If "
+                    f"it has a new name, relabel the coordinate 'parameter', or keep {name} in the "
+                    f"model for the new one to read; if not, use "
+                    f"states.drop_sel(parameter=[{name!r}])"
+                )
+
     def _check_large_inputs(self) -> None:
         states = self.states
         for expected in states.data_vars.values():
             if name := expected.attrs.get(CHECKS):
+                if name not in states and not self._is_settable(name):  # renamed for this model
+                    continue
                 found = (
                     checksum(states[name], [*self.swept, REPLICATE]) if name in states else np.nan
                 )
@@ -207,7 +272,7 @@ class GivenStates:
         spread = array.expand_dims({dim: n for dim, n in sizes.items() if dim not in array.dims})
         return as_numbers(spread.transpose(*sizes).to_numpy(), name)
 
-    def _as_input(self, array: "xr.DataArray") -> "xr.DataArray":
+    def _as_input(self, array: "xr.DataArray") -> "xr.DataArray | None":
         array = array.rename(None).reset_coords(drop=True)
         if (steps := array.attrs.get(STEPS_ALONG)) in array.dims:
             array = array.rename({steps: "time"}).sortby("time").transpose(..., "time")
@@ -216,10 +281,7 @@ class GivenStates:
             latest = np.maximum.accumulate(latest, axis=-1)
             array = array.copy(data=np.take_along_axis(array.to_numpy(), latest, axis=-1))
         if array.isnull().any():
-            raise InputError(
-                f"only some of the states have a value for {array.attrs.get(INPUT)}; give it "
-                f"under parameters, or go on from each run's states separately"
-            )
+            return None
         if REPLICATE not in array.dims:
             return array
         array = array.drop_vars(REPLICATE, errors="ignore")

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.errors import InputError, InputTypeError, ModelError, brief, suggest
+from gillespie_dask.errors import InputError, ModelError, suggest
 from gillespie_dask.model.expansion.names import resolve_name
+from gillespie_dask.model.expression import Expr
 from gillespie_dask.model.network import READABLE, Network
 from gillespie_dask.model.start import checked_counts, checked_parameter
 from gillespie_dask.problem.arguments import Ids, as_numbers, check_times, id_array
@@ -19,6 +20,8 @@ from gillespie_dask.problem.dated_inputs import date_labels, refuse_dated, with_
 from gillespie_dask.problem.given_states import GivenStates, Taken
 from gillespie_dask.problem.input_values import ValueReader, is_species
 from gillespie_dask.problem.options import Recorded
+from gillespie_dask.problem.posteriors import Given
+from gillespie_dask.problem.scenarios import Carried, released_inputs
 from gillespie_dask.problem.sparse_inputs import entry_dim, with_own_entries
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
@@ -43,35 +46,74 @@ class Inputs(NamedTuple):
 
 
 def gather_inputs(
-    network: Network, ids: Ids, states: GivenStates | None, **given: Any
+    network: Network, ids: Ids, states: GivenStates | None, given: Given, stop: Expr | None
 ) -> tuple[Inputs, Start | None, dict[str, Ints]]:
-    """`given` has the three arguments by name. They override what the `states` carry over.
+    """What is given goes before a posterior's values, and those before what the `states` carry.
 
     Last come the places of each sparse array that the inputs give more entries than it has.
     """
-    for argument, values in given.items():
-        if not isinstance(values, Mapping | None):
-            raise InputTypeError(f"{argument} must map names to values, got {brief(values)}")
     gatherer = _Gatherer(network, ids)
     if states is not None:
         with blamed_on("start"):
-            states.make_way_for([name for values in given.values() for name in values or ()])
+            states.make_way_for([name for values in given for name in values])
             for dim in states.swept:
                 gatherer.add_points(states.states[dim], dim, swept=False)
-    for argument, values in given.items():
-        for name, value in (values or {}).items():
+    for argument in ("sweep", "parameters", "initial"):
+        for name, value in getattr(given, argument).items():
             with blamed_on(f"{argument}[{name!r}]"):
                 gatherer.add(argument, name, value)
+    _add_fitted(gatherer, given.fitted, stop, is_continued=states is not None)
     if states is None:
         return gatherer.inputs(), None, gatherer.widened
-    overridden = gatherer.taken
+
+    overridden = Taken.of(network.axes, gatherer.arrays)
     with blamed_on("start"):
-        carried = list(states.inputs(overridden))
-    for name, array in carried:
-        with blamed_on(f"start carries over {name}, unless all of it is under parameters"):
-            gatherer.add_values("parameters", name, array)
+        arrays = dict(states.inputs(overridden))
+        start = states.start(tuple(states.swept), overridden)
+    carried = {
+        name: Carried("the states", states.removal(name), REPLICATE in array.dims)
+        for name, array in arrays.items()
+    }
+    fixed = {
+        name
+        for name in gatherer.arrays
+        if is_species(network, name) or gatherer.has_value(name, states.input(name))
+    }
+    scenario = gatherer.arrays.keys() - fixed
+    released = released_inputs(network, scenario, fixed, carried, start, stop)
+    if not released.isdisjoint(states.swept):  # those dims now tell of the past, under a new name
+        states.make_way_for(released)
+        return gather_inputs(network, ids, states, given, stop)
+    for name, array in arrays.items():
+        if name not in released:
+            with blamed_on(f"start carries over {name}, unless all of it is under parameters"):
+                gatherer.add_values("parameters", name, array)
     with blamed_on("start"):
-        return gatherer.inputs(), states.start(tuple(states.swept), overridden), gatherer.widened
+        return gatherer.inputs(), start, gatherer.widened
+
+
+def _add_fitted(
+    gatherer: "_Gatherer", fitted: Mapping[str, Any], stop: Expr | None, *, is_continued: bool
+) -> None:
+    """Add those of a posterior's values that nothing else which is given takes the place of."""
+    network = gatherer.network
+    values = {}
+    carried = {}
+    for written, value in fitted.items():
+        with blamed_on(f"parameters[{written!r}]"):
+            name = input_name(network, "sweep", written)
+        is_past = is_continued and is_species(network, name)  # the states have later counts
+        if not is_past and not gatherer.taken.covers(name):
+            values[name] = value
+            removal = f"posterior.drop_vars([{value.name!r}])"
+            carried[name] = Carried("the posterior", removal, is_drawn=True)
+    counts = {name for name in gatherer.arrays if is_species(network, name)}
+    scenario = gatherer.arrays.keys() - counts
+    released = released_inputs(network, scenario, counts, carried, None, stop)
+    for name, value in values.items():
+        if name not in released:
+            with blamed_on(f"parameters[{name!r}]"):
+                gatherer.add_values("parameters", name, value)
 
 
 @contextmanager
@@ -156,6 +198,15 @@ class _Gatherer:
             elif dim != "time":
                 array = self.add_points(array, str(dim), swept=argument == "sweep" and dim == name)
         self.arrays[name] = array, times
+
+    def has_value(self, name: str, other: "xr.DataArray | None") -> bool:
+        """Return True if what was given for a name is the same as this other array."""
+        if other is None:
+            return False
+        array, times = self.arrays[name]
+        other_times = other["time"].to_numpy() if "time" in other.dims else None
+        same_steps = np.array_equal(np.array(times, float), np.array(other_times, float), True)
+        return same_steps and bool(array.variable.broadcast_equals(other.variable))
 
     def inputs(self) -> Inputs:
         items = []

@@ -12,6 +12,7 @@ from gillespie_dask.problem.arguments import Ids, Seed
 from gillespie_dask.problem.continuation import Labels, Start
 from gillespie_dask.problem.grid import StepGrid
 from gillespie_dask.problem.inputs import Inputs
+from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.pending import pending_names
 from gillespie_dask.typedefs import Floats, Ints, Words
@@ -27,7 +28,8 @@ class Spec:
     seed: Seed
     inputs: Inputs
     stop_when: str | None  # as it was written
-    start: Start | None = None
+    start: Start | None
+    lineage: Lineage
 
     @property
     def sizes(self) -> tuple[int, ...]:

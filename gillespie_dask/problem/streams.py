@@ -15,6 +15,7 @@ from gillespie_dask.typedefs import Floats, Words
 SCHEME = "OPB1"
 TAG = 0x4F504231
 _CONTINUED = 0x434F4E54
+_RESTARTED = 0x54494D45
 _DRAWS = 0x44524157
 _HALF = 0xFFFFFFFF
 _BLOCK = 8192  # replicates that are seeded together, and stay in the cache
@@ -36,14 +37,27 @@ TAIL_START = float(_TAIL)
 
 
 def first_streams(
-    seed: np.random.SeedSequence | Words, ids: Words, generation: int, *, for_draws: bool = False
+    seed: np.random.SeedSequence | Words,
+    ids: Words,
+    generation: int,
+    stream_start: float = 0.0,
+    *,
+    for_draws: bool = False,
 ) -> Words:
     """A row for each replicate, from a root or from four seed words for each.
 
     A run that goes on from `generation` earlier ones gets other streams than any of them had.
+    So does one that was restarted by hand, whose `stream_start` is the time of that restart.
     The model's own draws have a second stream, so they do not shift the reactions' numbers.
     """
-    key = (_CONTINUED, generation) * (generation > 0) + (_DRAWS,) * for_draws
+    key: list[int] = []
+    if generation:
+        key += [_CONTINUED, generation]
+    if stream_start:
+        bits = int(np.float64(stream_start).view(np.uint64))
+        key += [_RESTARTED, bits & _HALF, bits >> 32]
+    if for_draws:
+        key.append(_DRAWS)
     if isinstance(seed, np.ndarray):
         mask = np.random.SeedSequence(key).generate_state(4, np.uint64)
         return np.ascontiguousarray(_seeded(seed ^ mask if key else seed).T)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _ATTRIBUTES = ("trusted", "doubts")
 _INHERITED = "It goes on from a run, a filter or a fit that cannot be trusted, whose doubts say why"
+_DRAWN = "It takes draws from a fit that cannot be trusted, whose doubts say why"
 
 
 class UntrustedFitWarning(UserWarning):
@@ -37,10 +38,20 @@ def with_verdict(results: "xr.Dataset", verdict: Mapping[str, str]) -> "xr.Datas
     return judged
 
 
+def inherited_doubts(record: Mapping[str, Any]) -> list[str]:
+    """Return the doubts that the states and the draws in a job's record pass on to its results."""
+    doubts = []
+    if record.get("start", {}).get("untrusted"):
+        doubts.append(_INHERITED)
+    if record.get("untrusted_draws"):
+        doubts.append(_DRAWN)
+    return doubts
+
+
 def inherited_verdict(record: Mapping[str, Any]) -> dict[str, str]:
-    """The attributes that the start in an ensemble's record gives its results."""
-    is_untrusted = record.get("start", {}).get("untrusted")
-    return verdict_of([_INHERITED]) if is_untrusted else {}
+    """Return the attributes that hold those doubts, or none if there are no doubts."""
+    doubts = inherited_doubts(record)
+    return verdict_of(doubts) if doubts else {}
 
 
 def kind_of(attrs: Mapping[Any, Any]) -> str:

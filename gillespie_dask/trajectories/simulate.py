@@ -85,7 +85,7 @@ def simulate(
     if spec.inputs.points:
         dim = next(iter(spec.inputs.points))
         raise InputError(f"simulate gives one path, but an input varies along {dim!r}")
-    if spec.start:
+    if spec.start or spec.lineage.untrusted_draws:
         warn_of(inherited_verdict(to_record(spec)[0]), stacklevel=2)
     return trace(Simulation(spec, engine), (0,), record, max_bytes, generator)[0]
 

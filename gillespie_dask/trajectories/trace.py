@@ -62,6 +62,7 @@ def trace(
         replicate=int(spec.ids[position[-1]]),
         seed=root if isinstance(root, np.random.SeedSequence) else None,
         generation=spec.generation,
+        lineage=spec.lineage,
         event_count=int(out["event_count"][0]),
         calendar=network.calendar,
         method=options.method,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import DATE, Calendar, in_days
 from gillespie_dask.problem.arguments import as_numbers
+from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage, with_earlier
 from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, Accuracy, method_text
 from gillespie_dask.problem.outputs import Termination
 from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
@@ -47,6 +48,7 @@ class Trajectory:
     calendar: Calendar | None = None
     method: str = "direct"
     accuracy: Accuracy = EXACT
+    lineage: Lineage = NO_LINEAGE
 
     @cached_property
     def reaction_indices(self) -> Ints:
@@ -102,8 +104,10 @@ class Trajectory:
         attrs: dict[str, Any] = {"replicate": str(self.replicate)}
         if given := self.accuracy.given:
             attrs |= {"long_name": f"count, {AT_RESOLUTION}", "method": self.method, **given}
+        if earlier := self.lineage.earlier_text:
+            attrs[EARLIER_METHODS] = earlier
         if self.seed is not None:
-            attrs[DRAWN_WITH] = seed_mark(self.seed, self.generation)
+            attrs[DRAWN_WITH] = seed_mark(self.seed, self.generation, self.lineage.stream_start)
         return xr.DataArray(values, coords, ("time", "species"), "counts", attrs)
 
     def plot(self, species: Any = None, *, ax: "Axes | None" = None) -> "Axes":
@@ -136,8 +140,11 @@ class Trajectory:
 
     @property
     def _approximation(self) -> str:
+        """Name the method, unless the path and all that led to its start are exact."""
         given = self.accuracy.given
-        return method_text({"method": self.method} | given) if given else ""
+        earlier = self.lineage.earlier_text
+        method = method_text({"method": self.method} | given)
+        return with_earlier(method, earlier) if given or earlier else ""
 
     @cached_property
     def _reaction_rows(self) -> Ints:

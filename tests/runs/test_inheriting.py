@@ -63,6 +63,35 @@ def test_what_is_named_goes_first(states):
         run(start=states, times=[2, 2.5])
 
 
+def test_an_exact_run_keeps_the_mark_of_approximate_states_for_generations(states, tmp_path):
+    mark = "after binomial (approximate, dt = 1)"
+    start = states.assign(counts=states.counts * 0 + 1)
+    for generation, method in enumerate(["direct", "auto", "auto"], 1):
+        options = {"start": start, "method": method}
+        end, store = 1 + generation / 10, tmp_path / str(generation)
+        assert mark in repr(gd.Ensemble(GROWTH, times=[end], **options))
+        ds = run(store, times=[1.05, end], **options)
+        assert (ds.method, f"after {ds.earlier_methods}") == ("direct", mark)
+        assert gd.status(store).method == f"direct, {mark}"
+        assert mark in repr(gd.simulate(GROWTH, t_end=end, engine="numpy", **options))
+        start = ds.gillespie.states()
+    path = gd.replay(store, replicate=0, engine="numpy")
+    assert mark in path.plot().get_xlabel()
+    assert path.sample(end).earlier_methods == ds.earlier_methods
+    assert f"exact, {mark}" in CliRunner().invoke(main, ["summary", str(store)]).output
+    exact = run(times=[1.05, end], replicates=[9], initial={"X": 1})
+    for results in (ds, xr.concat([exact, ds], "replicate")):
+        assert mark in results.gillespie.plot().get_supxlabel()
+    assert "earlier_methods" not in exact.attrs
+
+
+def test_only_a_coarser_past_is_marked_beside_an_approximate_method(states):
+    assert "earlier_methods" not in run(start=states, times=[2]).attrs
+    finer = run(start=states, times=[2], dt=0.5)
+    later = run(start=finer.gillespie.states(), times=[3])
+    assert (later.attrs["dt"], later.earlier_methods) == (0.5, "binomial (approximate, dt = 1)")
+
+
 def test_mixed_states_are_refused(states):
     first, rest = states.isel(replicate=[0]), states.isel(replicate=[1, 2])
     exact = first.drop_vars("binomial_dt")

@@ -12,12 +12,13 @@ BIRTHS = gd.Model(species={"X": 0}, parameters={"k": 10}, reactions={"make": "0 
 
 
 def restart(counts, **options):
+    """The clock is set back to 0, so the streams are those of the first run."""
     options = {"replicates": 20, "seed": 1} | options
-    return gd.Ensemble(BIRTHS, t_start=1, times=[2], initial={"X": counts}, **options)
+    return gd.Ensemble(BIRTHS, times=[1], initial={"X": counts}, **options)
 
 
 @pytest.mark.parametrize("seed", [1, np.random.SeedSequence(1).spawn(20)], ids=["root", "list"])
-def test_a_restart_with_the_same_seed_is_refused(tmp_path, seed):
+def test_a_restart_with_the_same_seed_and_start_time_is_refused(tmp_path, seed):
     first = gd.Ensemble(BIRTHS, times=[1], replicates=20, seed=seed)
     results = first.run(engine="numpy"), first.run(tmp_path, engine="numpy"), xr.open_zarr(tmp_path)
     for ds in results:
@@ -38,7 +39,7 @@ def test_a_restart_with_the_same_seed_is_refused(tmp_path, seed):
 
 def test_so_is_one_from_a_single_path():
     final = gd.simulate(BIRTHS, t_end=1, seed=1, engine="numpy").sample(1).squeeze()
-    options = {"t_start": 1, "t_end": 2, "initial": {"X": final}, "engine": "numpy"}
+    options = {"t_end": 1, "initial": {"X": final}, "engine": "numpy"}
     with pytest.raises(gd.Error, match="same seed"):
         gd.simulate(BIRTHS, seed=1, **options)
     assert gd.simulate(BIRTHS, seed=1, replicate=1, **options).states[0, 0] == final
@@ -53,6 +54,73 @@ def test_a_restart_on_other_streams_runs():
         restart(final.max(keep_attrs=True)),
     ):
         assert (ensemble.run(engine="numpy").counts.values.ravel() != 2 * final.values).any()
+
+
+def agrees_with_poisson(counts, mean):
+    """A leg that repeated the numbers of another would double the variance, or more."""
+    error = np.sqrt((2 * mean**2 + mean) / counts.size)
+    return abs(float(counts.var()) - mean) < 4 * error
+
+
+def leg(end, model=BIRTHS, seed=1, **options):
+    options = {"replicates": 1000, "times": [end], "seed": seed} | options
+    return gd.Ensemble(model, **options).run(engine="numpy")
+
+
+@pytest.mark.parametrize("first_start", [0, -1])
+@pytest.mark.parametrize("seed", [1, np.random.SeedSequence(1).spawn(1000)], ids=["root", "list"])
+def test_restarts_by_hand_have_streams_of_their_own(seed, first_start):
+    counts = leg(first_start + 1, t_start=first_start, seed=seed).counts.squeeze()
+    for start in (first_start + 1, first_start + 2):
+        counts = counts.values if start % 2 else counts  # with a mark of its streams, or without
+        counts = leg(start + 1, t_start=start, initial={"X": counts}, seed=seed).counts.squeeze()
+    assert agrees_with_poisson(counts, 30)
+
+
+def test_so_has_one_through_a_parameter_and_so_have_the_models_own_draws():
+    model = gd.Model(
+        species={"X": "before + poisson(10)"},
+        parameters={"before": 0},
+        reactions={"make": "0 -> X @ 10"},
+    )
+    counts = leg(1, model).counts.values.ravel()
+    assert agrees_with_poisson(leg(2, model, t_start=1, parameters={"before": counts}).counts, 40)
+
+
+def test_restarts_by_hand_and_from_states_can_take_turns():
+    ds = leg(2, start=leg(1).gillespie.states())
+    ds = leg(3, t_start=2, initial={"X": ds.counts.values.ravel()})
+    ds = leg(4, start=ds.gillespie.states())
+    assert agrees_with_poisson(ds.counts, 40)
+    for end in (5, 6):
+        counts = ("replicate", "species"), ds.counts.values[:, 0]
+        ds = leg(end, start=xr.Dataset({"time": end - 1, "counts": counts}, {"species": ["X"]}))
+    assert agrees_with_poisson(ds.counts, 60)
+
+
+def test_a_late_start_from_the_models_own_counts_is_no_restart():
+    late = leg(6, t_start=5, parameters={"k": 10}, replicates=5)
+    np.testing.assert_array_equal(late.counts, leg(1, replicates=5).counts)
+
+
+def test_a_restart_draws_from_the_stream_that_the_manual_gives(tmp_path):
+    options = {"t_start": 1, "initial": {"X": 3}}
+    key = (0x54494D45, 0, 0x3FF00000, 0x4F504231, 2, 0)
+    stream = np.random.Generator(np.random.PCG64DXSM(np.random.SeedSequence(1, spawn_key=key)))
+    expected = gd.simulate(BIRTHS, t_end=2, seed=stream, engine="numpy", **options)
+    gd.Ensemble(BIRTHS, times=[2], replicates=3, seed=1, **options).run(tmp_path, engine="numpy")
+    alone = gd.simulate(BIRTHS, t_end=2, seed=1, replicate=2, engine="numpy", **options)
+    for path in (alone, gd.replay(tmp_path, replicate=2, engine="numpy")):
+        assert path.events.equals(expected.events)
+    with pytest.raises(gd.Error, match="same seed"):
+        gd.simulate(
+            BIRTHS,
+            t_start=1,
+            t_end=2,
+            seed=1,
+            replicate=2,
+            initial={"X": alone.sample(2).squeeze()},
+        )
 
 
 def ages(groups, people=8000):

@@ -20,9 +20,10 @@ from gillespie_dask.problem import arguments
 from gillespie_dask.problem.given_states import GivenStates, check_horizon
 from gillespie_dask.problem.inputs import blamed_on, gather_inputs
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
+from gillespie_dask.problem.posteriors import Draws, fits_behind, sort_given
 from gillespie_dask.problem.reuse import refuse_reuse
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.runs.ensemble.inheriting import inherited_method, naming_inherited
+from gillespie_dask.runs.ensemble.inheriting import inherited_method, lineage_of, naming_inherited
 
 _RECORDED = ("species", "reactions", "definitions", "events")
 
@@ -44,12 +45,23 @@ def make_spec(
     method: str = "auto",
     dt: Any = None,
     tolerance: Any = None,
+    default_replicates: int | None = None,
+    sweeps_draws: bool = False,
     **limits: Any,
 ) -> Spec:
+    """Check the arguments of `Ensemble`, and two that only the package itself passes.
+
+    `default_replicates` serves where neither states nor a posterior give a number. With
+    `sweeps_draws`, which suits a result that has no noise, a posterior's draws keep their dims.
+    """
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
     network, states = model.network, None
+    given = sort_given(network, sweep, parameters, initial)
+    draws = Draws(network, given)
     if start is None:
+        if replicates is None:
+            replicates = draws.count or default_replicates
         ids = arguments.check_replicates(replicates)
     elif t_start is None:
         with blamed_on("start"):
@@ -58,12 +70,20 @@ def make_spec(
     else:
         raise InputError("each state starts at its own time, so give start or t_start, not both")
     asked = method
-    method, accuracy = inherited_method(states and states.states, asked, Accuracy(dt, tolerance))
-    given = {"sweep": sweep, "parameters": parameters, "initial": initial}
-    inputs, start, entries = gather_inputs(network, ids, states, **given)
+    fits = fits_behind(sweep, parameters, initial)
+    past = states and states.states
+    method, accuracy = inherited_method(past, asked, Accuracy(dt, tolerance), fits)
+    source = "posterior" if states is None else "states"
+    if not sweeps_draws:
+        given = draws.by_replicate(ids, states)
+    with at("stop_when"):
+        refuse_written_date(_with_days(network, stop_when))
+    stop = parse_stop(network, stop_when)
+    inputs, start, entries = gather_inputs(network, ids, states, given, stop)
     if entries:
         model = with_entries(model, entries)
         network = model.network
+        stop = parse_stop(network, stop_when)
     with blamed_on("times"):
         times = in_days(times, network.calendar)
     if start is None:
@@ -73,25 +93,24 @@ def make_spec(
     else:
         t_start, times = float(start.snapshot.time.min()), arguments.check_times(times, -np.inf)
         check_horizon(start, times)
-    with at("stop_when"):
-        refuse_written_date(_with_days(network, stop_when))
     compared = any(len(labels) > 1 for labels in inputs.points.values())
-    with naming_inherited(asked, method, accuracy):
+    with naming_inherited(asked, method, accuracy, source):
         chosen = choose_method(model, method, compared=compared)
         accuracy = choose_accuracy(method, accuracy)
     options = Options(
         recorded=make_recorded(network, record, peaks),
-        stop=parse_stop(network, stop_when),
+        stop=stop,
         limits=_limits(limits),
         method=chosen,
         revision=METHODS[chosen].revision,
         accuracy=accuracy,
     )
     seed = arguments.check_seed(seed, len(ids))
-    refuse_reuse(seed, ids, start.generation if start else 0, **given)
-    spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start)
+    lineage = lineage_of(network, options, t_start, inputs, past, fits)
+    spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
+    refuse_reuse(seed, ids, spec.generation, lineage.stream_start, given._asdict())
     if spec.grid:
-        with naming_inherited(asked, method, accuracy):
+        with naming_inherited(asked, method, accuracy, source):
             spec.grid.check(t_start, times, options.limits.max_interval_events)
     return spec
 

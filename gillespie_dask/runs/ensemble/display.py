@@ -8,6 +8,7 @@ from gillespie_dask.model.calendar import date_text
 from gillespie_dask.model.display import Card, counted, first_lines, model_size, one_line
 from gillespie_dask.problem.continuation import Start
 from gillespie_dask.problem.inputs import Input
+from gillespie_dask.problem.lineage import with_earlier
 from gillespie_dask.problem.options import method_text
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.records import seed_record, seed_text
@@ -31,7 +32,7 @@ def ensemble_card(spec: Spec, is_summary: bool = False) -> Card:
         "model": [model_size(spec.model.network)],
         "times": [span if len(times) > 1 else f"only {times[0]:g}"],
         "dates": dates,
-        "start": [_start_text(spec.start)] if spec.start else [],
+        "start": [_start_text(spec.start, spec.lineage.earlier_text)] if spec.start else [],
         "sweep": first_lines(points, lambda dim: f"{dim}: {one_line(points[dim], _label)[0]}"),
         "inputs": first_lines(unswept, _input_text),
         "record": one_line(recorded.over_time),
@@ -47,10 +48,10 @@ def ensemble_card(spec: Spec, is_summary: bool = False) -> Card:
     return Card(title, rows)
 
 
-def _start_text(start: Start) -> str:
+def _start_text(start: Start, earlier_methods: str) -> str:
     time = start.snapshot.time
     span = f"time {time.min():g}" + (f" to {time.max():g}" if time.max() > time.min() else "")
-    return f"{counted(time.shape[-1], 'state')} at {span}"
+    return with_earlier(f"{counted(time.shape[-1], 'state')} at {span}", earlier_methods)
 
 
 def _label(label: Any) -> str:

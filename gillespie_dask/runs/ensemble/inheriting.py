@@ -1,6 +1,6 @@
-"""The approximate method that states carry, so that a run goes on as it began."""
+"""What a run inherits from its states or its posterior, and the marks that pass it on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,25 +8,76 @@ import numpy as np
 
 from gillespie_dask.engines.methods import APPROXIMATE
 from gillespie_dask.errors import InputError
+from gillespie_dask.model.network import Network
 from gillespie_dask.problem.arguments import as_numbers
 from gillespie_dask.problem.given_states import checked_states
-from gillespie_dask.problem.inputs import blamed_on
-from gillespie_dask.problem.options import Accuracy, method_text
+from gillespie_dask.problem.inputs import Inputs, blamed_on
+from gillespie_dask.problem.lineage import Lineage
+from gillespie_dask.problem.options import Accuracy, Options, method_text
+from gillespie_dask.problem.scenarios import decides_counts
+from gillespie_dask.problem.spec import Spec
 
 # Each path or state of an approximate method has its `dt` or `tolerance` in one of these variables.
 ACCURACY_MARKS = {f"{method}_{own}": (method, own) for method, own in APPROXIMATE.items()}
+# These have the same of the runs before it, where its own method is another or is finer.
+EARLIER_MARKS = {f"earlier_{mark}": meaning for mark, meaning in ACCURACY_MARKS.items()}
+STREAM_START = "stream_start"
+STATE_MARKS = (*ACCURACY_MARKS, *EARLIER_MARKS, STREAM_START)
+
+Fits = Sequence[Mapping[Any, Any]]  # the attributes of the fits that some inputs are drawn from
 
 
-def inherited_method(start: Any, method: str, asked: Accuracy) -> tuple[str, Accuracy]:
-    """What was asked for, with what it leaves open taken from the states, if there are any."""
-    if start is None:
-        return method, asked
+def method_marks(record: Mapping[str, Any]) -> dict[str, tuple[float, str]]:
+    """Return the value and the meaning of each mark that the paths of a store's record have."""
+    marks = {}
+    for mark, (method, option) in ACCURACY_MARKS.items():
+        if method == record["method"]:
+            marks[mark] = record[option], f"{option} of the approximate method {method}"
+    earlier = dict(Lineage.from_record(record).earlier_methods)
+    for mark, (method, option) in EARLIER_MARKS.items():
+        if method in earlier:
+            meaning = f"largest {option} of the approximate method {method} in earlier runs"
+            marks[mark] = earlier[method].given[option], meaning
+    return marks
+
+
+def state_marks(spec: Spec) -> dict[str, tuple[float, str]]:
+    """Return the same for the states at the end of a run."""
+    method = {"method": spec.options.method, **spec.options.accuracy.given}
+    marks = method_marks(method | spec.lineage.to_record())
+    if stream_start := spec.lineage.stream_start:
+        marks[STREAM_START] = stream_start, "the time that the streams of its runs depend on"
+    return marks
+
+
+def lineage_of(
+    network: Network, options: Options, t_start: float, inputs: Inputs, states: Any, fits: Fits
+) -> Lineage:
+    """Return the lineage of a new run. `states` are those that it goes on from, or None."""
     with blamed_on("start"):
-        found = _methods_of(checked_states(start))
+        return Lineage(
+            stream_start=_stream_start(network, t_start, inputs, states),
+            earlier_methods=() if states is None else tuple(_earlier_methods(states, options)),
+            untrusted_draws=any(fit.get("trusted") == "no" for fit in fits),
+        )
+
+
+def inherited_method(
+    start: Any, method: str, asked: Accuracy, fits: Fits = ()
+) -> tuple[str, Accuracy]:
+    """Return what was asked for, with what it leaves open taken from any states and fits."""
+    with blamed_on("start"):
+        found = {} if start is None else _methods_of(checked_states(start))
+    sources = "start: the states"
+    for fit in fits:
+        if (fitted_by := fit.get("method")) in APPROXIMATE:
+            value = float(fit[APPROXIMATE[fitted_by]])
+            found[fitted_by] = sorted({*found.get(fitted_by, ()), value})
+            sources = "the draws" if start is None else "start: the states and the draws"
     if method == "auto":
         if len(found) > 1:
             raise InputError(
-                f"start: the states come from different methods, {' and '.join(found)}; "
+                f"{sources} come from different methods, {' and '.join(found)}; "
                 f"name one with method=, or go on from each run's states separately"
             )
         method = next((own for own in found if own in APPROXIMATE), method)
@@ -35,7 +86,7 @@ def inherited_method(start: Any, method: str, asked: Accuracy) -> tuple[str, Acc
     name, values = APPROXIMATE[method], found[method]
     if len(values) > 1:
         raise InputError(
-            f"start: the states come from runs with {name} from {values[0]:g} to {values[-1]:g}; "
+            f"{sources} come from runs with {name} from {values[0]:g} to {values[-1]:g}; "
             f"choose one with {name}=, or go on from each run's states separately"
         )
     return method, Accuracy(**{name: values[0]})
@@ -47,7 +98,7 @@ def without_method(states: Any) -> Any:
 
 
 @contextmanager
-def naming_inherited(asked: str, method: str, accuracy: Accuracy) -> Iterator[None]:
+def naming_inherited(asked: str, method: str, accuracy: Accuracy, source: str) -> Iterator[None]:
     """An error about a method that the user did not name says where it came from."""
     try:
         yield
@@ -56,7 +107,7 @@ def naming_inherited(asked: str, method: str, accuracy: Accuracy) -> Iterator[No
             raise
         text = method_text({"method": method} | accuracy.given)
         raise InputError(
-            f"{error}. The method is that of the states, {text}; method='direct' goes on exactly"
+            f"{error}. The method is that of the {source}, {text}; method='direct' goes on exactly"
         ) from None
 
 
@@ -66,7 +117,35 @@ def _methods_of(states: Any) -> dict[str, list[float]]:
     for mark, (method, _) in ACCURACY_MARKS.items():
         if mark in states:
             is_exact = is_exact & states[mark].isnull()
-            values = as_numbers(states[mark].to_numpy(), mark)
-            if own := np.unique(values[~np.isnan(values)]).tolist():
-                found[method] = own
+            if values := _values_of(states, mark):
+                found[method] = values
     return found | ({"exact": []} if is_exact.any() else {})
+
+
+def _values_of(states: Any, mark: str) -> list[float]:
+    """Return the distinct values that some of the states have in a mark, in order."""
+    if mark not in states:
+        return []
+    values = as_numbers(states[mark].to_numpy(), mark).astype(np.float64)
+    distinct: list[float] = np.unique(values[~np.isnan(values)]).tolist()
+    return distinct
+
+
+def _earlier_methods(states: Any, options: Options) -> Iterator[tuple[str, Accuracy]]:
+    for mark, earlier_mark in zip(ACCURACY_MARKS, EARLIER_MARKS, strict=True):
+        method, option = ACCURACY_MARKS[mark]
+        coarsest = max([0.0, *_values_of(states, mark), *_values_of(states, earlier_mark)])
+        if coarsest > options.accuracy.given.get(option, 0.0):
+            yield method, Accuracy(**{option: coarsest})
+
+
+def _stream_start(network: Network, t_start: float, inputs: Inputs, states: Any) -> float:
+    """Return the time that a run's streams depend on, or 0 if it has its seed's plain ones."""
+    if states is None:
+        # A run from before time 0 has streams of its own, so that one from 0 can follow it.
+        names = [item.name for item in inputs.items]
+        is_restart = t_start > 0 and bool(names) and decides_counts(network, names)
+        return t_start if is_restart or t_start < 0 else 0.0
+    if "generation" not in states:  # they were built by hand, which is a restart too
+        return t_start
+    return max(_values_of(states, STREAM_START), default=0.0)

@@ -14,6 +14,7 @@ from gillespie_dask.engines.reference.engine import WIDEST_BANK
 from gillespie_dask.errors import SimulationError
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.banks import Banks
+from gillespie_dask.problem.lineage import Lineage, with_earlier
 from gillespie_dask.problem.options import method_text
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.differences import differences
@@ -49,6 +50,9 @@ class Defaults(NamedTuple):
 
     def taken_from(self, held: Spec, asked: Spec) -> Spec:
         spec, count = asked, len(asked.ids)
+        stream_start = held.lineage.stream_start
+        if spec.lineage.stream_start != stream_start:  # a store keeps the streams it began with
+            spec = replace(spec, lineage=spec.lineage._replace(stream_start=stream_start))
         is_exact = not (held.options.accuracy.given or asked.options.accuracy.given)
         if self.method and is_exact and spec.options.method != held.options.method:
             spec = replace(spec, options=spec.options._replace(method=held.options.method))
@@ -158,7 +162,8 @@ class EnsembleJob:
     def outline(options: Mapping[str, Any]) -> Outline:
         first = options["first_replicate"]
         first_id = None if first is None else int(first)
-        method, seed = method_text(options), seed_text(options["seed"])
+        method = with_earlier(method_text(options), Lineage.from_record(options).earlier_text)
+        seed = seed_text(options["seed"])
         doubts = inherited_verdict(options).get("doubts", "")
         return Outline(options["swept"], method, seed, first_id, doubts=doubts)
 

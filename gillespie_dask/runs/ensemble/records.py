@@ -13,6 +13,7 @@ from gillespie_dask.model.model import Model, as_json, model_from_store
 from gillespie_dask.problem.arguments import Seed
 from gillespie_dask.problem.continuation import Labels, Snapshot, Start
 from gillespie_dask.problem.inputs import Input, Inputs
+from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.streams import SCHEME
@@ -55,6 +56,7 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         **options.limits._asdict(),
         "swept": list(spec.inputs.points),
         "inputs": inputs,
+        **spec.lineage.to_record(),
     }
     if start := spec.start:
         counts = [len(names) for names in start.labels]
@@ -115,7 +117,9 @@ def from_record(
         plain = held["cyclic"], held["generation"], held.get("untrusted", False)
         start = Start(labels, tuple(held["dims"]), snapshot, *plain)
     times, t_start = array("times"), record["t_start"]
-    return Spec(model, options, times, t_start, ids, seed, inputs, record["stop_when"], start)
+    lineage = Lineage.from_record(record)
+    stop_when = record["stop_when"]
+    return Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
 
 
 def seed_record(seed: Seed) -> dict[str, Any] | None:

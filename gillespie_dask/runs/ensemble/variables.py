@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 
 from gillespie_dask.model.calendar import DATE, Calendar
 from gillespie_dask.problem.arguments import id_array
+from gillespie_dask.problem.lineage import EARLIER_METHODS
 from gillespie_dask.problem.options import AT_RESOLUTION
 from gillespie_dask.problem.outputs import KEPT, MISSING, Output
 from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims, varied_coordinates
-from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS
+from gillespie_dask.runs.ensemble.inheriting import method_marks
 from gillespie_dask.runs.ensemble.records import root_seed, seed_text, split_model, to_record
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, keeps_states
 from gillespie_dask.runs.origin import with_origin
@@ -83,7 +84,7 @@ def make_schema(
 def _describe(output: Output, spec: Spec) -> dict[str, Any]:
     attrs: dict[str, Any] = {
         "long_name": output.meaning,
-        DRAWN_WITH: seed_mark(spec.seed, spec.generation),
+        DRAWN_WITH: seed_mark(spec.seed, spec.generation, spec.lineage.stream_start),
     }
     if output.between_outputs and spec.options.accuracy.given:
         attrs["long_name"] += f", {AT_RESOLUTION}"
@@ -129,7 +130,8 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
     import xarray as xr
 
     dataset = dated_with_origin(dataset, "ensemble", origin)
-    if root := json.loads(dataset.attrs["ensemble"])["seed"]:  # 0.1.0 did not store the mark
+    record = json.loads(dataset.attrs["ensemble"])
+    if root := record["seed"]:  # 0.1.0 did not store the mark
         for variable in dataset.data_vars.values():
             variable.attrs.setdefault(DRAWN_WITH, seed_mark(root_seed(**root)))
     each_path = dataset["termination"].variable
@@ -140,10 +142,10 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
             same = xr.full_like(each_path, value, np.int32)
             same.attrs = {"long_name": "tells whether the attributes describe this path"}
             dataset[name] = same
-    for name, (method, own) in ACCURACY_MARKS.items():
-        if own in dataset.attrs and name not in dataset.variables:
-            same = xr.full_like(each_path, dataset.attrs[own], np.float64)
-            same.attrs = {"long_name": f"{own} of the approximate method {method}"}
+    for name, (value, meaning) in method_marks(record).items():
+        if name not in dataset.variables:
+            same = xr.full_like(each_path, value, np.float64)
+            same.attrs = {"long_name": meaning}
             dataset[name] = same
     return dataset
 
@@ -193,6 +195,8 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
             {"labels": axes.labels, "arrays": axes.arrays} | ({"kept": kept} if kept else {})
         ),
     }
+    if earlier := spec.lineage.earlier_text:
+        attrs[EARLIER_METHODS] = earlier
     if calendar := spec.model.network.calendar:
         attrs["calendar"] = str(calendar)
     small = len(spec.model.network.reactions) < _MODEL_ATTRIBUTE_REACTIONS or axes.labels

@@ -40,7 +40,8 @@ class Filter(ShownAsCard):
         data: a DataFrame or a CSV file, with a column `time` or `date`, one for each observation
             and one for each of their axes. An empty cell was not observed.
         particles: how many paths each filter follows. With more, its likelihood is less noisy.
-        replicates: how many independent filters, or their IDs.
+        replicates: how many independent filters, or their IDs. By default there is one, or one
+            for each draw of a posterior under `parameters`.
         gaps: where evenly spaced counts of firings lack rows, whether those times are
             "unobserved", or "counted" in the next value. By default such data is refused.
         record: the names that get filtered means and quantiles, beside the observations.
@@ -54,7 +55,7 @@ class Filter(ShownAsCard):
         data: Any,
         *,
         particles: int = 1000,
-        replicates: int | Iterable[int] = 1,
+        replicates: int | Iterable[int] | None = None,
         seed: SeedLike = None,
         t_start: When | None = None,
         gaps: str | None = None,
@@ -69,7 +70,7 @@ class Filter(ShownAsCard):
     ) -> None:
         options: dict[str, Any] = {"replicates": replicates, "seed": seed, "parameters": parameters}
         options |= {"initial": initial, "sweep": sweep, "max_interval_events": max_interval_events}
-        options |= {"method": method, "dt": dt, "tolerance": tolerance}
+        options |= {"method": method, "dt": dt, "tolerance": tolerance, "default_replicates": 1}
         self._spec = make_filter_spec(model, data, particles, t_start, gaps, record, options)
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
         banks_for(self._spec.paths, "auto")  # which finds the faults of the start now

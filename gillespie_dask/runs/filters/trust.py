@@ -4,6 +4,7 @@ A filter *collapses* at a time at which only a few of its particles carry the we
 states are then too narrow, and its likelihood is mostly too low.
 """
 
+import json
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -12,7 +13,8 @@ import numpy as np
 
 from gillespie_dask.model.calendar import Calendar, time_text
 from gillespie_dask.runs.filters.points import along_replicates, points_of
-from gillespie_dask.runs.verdict import verdict_of, with_verdict
+from gillespie_dask.runs.filters.variables import FILTER
+from gillespie_dask.runs.verdict import inherited_doubts, verdict_of, with_verdict
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ def judged(filters: "xr.Dataset", *, everywhere: bool = False) -> "xr.Dataset":
 
 def doubts(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:
     """Yield each reason for doubt, with its remedy."""
+    yield from inherited_doubts(json.loads(filters.attrs[FILTER]))
     yield from _collapse(filters, everywhere=everywhere)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gillespie_dask.model.axes import dim_names
+from gillespie_dask.problem.posteriors import FILTER_ID, INHERITED
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels
 from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
 from gillespie_dask.runs.filters.variables import renamed_record
@@ -109,4 +110,6 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
     posterior["chain"] = posterior["chain"].astype(np.int64)
     found = list(doubts(posterior)) if posterior.sizes["chain"] else ["No chain has finished"]
     posterior.attrs = verdict_of(found) | with_origin(dataset.attrs, FIT, origin)
+    inherited = {name: posterior.attrs[name] for name in INHERITED if name in posterior.attrs}
+    posterior[FILTER_ID].attrs.update(inherited)
     return posterior

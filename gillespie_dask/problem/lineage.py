@@ -1,0 +1,51 @@
+"""What a run takes from the runs that led to it, beside their counts and values."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from gillespie_dask.problem.options import Accuracy, method_text
+
+EARLIER_METHODS = "earlier_methods"  # the attribute of a result that names them
+
+
+class Lineage(NamedTuple):
+    """The defaults are those of a run that follows no other."""
+
+    # A restart by hand has streams that depend on when it starts, and so have the runs after it.
+    stream_start: float = 0.0
+    # The approximate methods that led to its states, each at its coarsest. One that is no coarser
+    # than the run's own method is left out.
+    earlier_methods: tuple[tuple[str, Accuracy], ...] = ()
+    # Whether its parameters are draws from a fit that cannot be trusted.
+    untrusted_draws: bool = False
+
+    @property
+    def earlier_text(self) -> str:
+        """Name the earlier approximate methods. The text is empty if there are none."""
+        return " and ".join(
+            method_text({"method": method} | accuracy.given)
+            for method, accuracy in self.earlier_methods
+        )
+
+    def to_record(self) -> dict[str, Any]:
+        """Return JSON data for a store's record, with no key for what has its default."""
+        earlier = {method: accuracy.given for method, accuracy in self.earlier_methods}
+        fields = self._asdict() | {"earlier_methods": earlier}
+        return {key: value for key, value in fields.items() if value}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> Self:
+        earlier = record.get("earlier_methods", {})
+        return cls(
+            stream_start=record.get("stream_start", 0.0),
+            earlier_methods=tuple((method, Accuracy(**given)) for method, given in earlier.items()),
+            untrusted_draws=record.get("untrusted_draws", False),
+        )
+
+
+NO_LINEAGE = Lineage()
+
+
+def with_earlier(text: str, earlier_text: str) -> str:
+    """Add the earlier approximate methods, if there are any, to the description of a run."""
+    return f"{text}, after {earlier_text}" if earlier_text else text
