@@ -92,6 +92,8 @@ class Listing:
             return parameter_text(item, float(self._start[name]), is_random=is_random)
         if section == "events":
             return event_text(self._network, name)
+        if section == "observations" and isinstance(written := self._spec[section].get(name), dict):
+            return f"{rule_text(item)} over {written['over']}"
         return reaction_text(item) if section == "reactions" else rule_text(item)
 
 

@@ -1,5 +1,6 @@
 """`Model`: a reaction network as immutable data."""
 
+import copy
 import datetime
 import json
 import os
@@ -47,7 +48,8 @@ class Model(ShownAsCard):
         events: name -> `{"at": times, "set": {...}}`, or with `every` or `when` for `at`.
             `after` delays it, and `draw` names draws that `set` uses more than once.
         observations: name -> the distribution of what is reported, as in `"poisson(rho * I)"`.
-            The name of a reaction or an event there is its firings since the previous time.
+            The name of a reaction or an event there is its firings since the previous time,
+            or with `{"law": ..., "over": 7}` over the last 7 units of time.
         record: what an ensemble keeps by default; all species if left out.
         axes: name -> labels, for declarations such as `"S[age]"`.
         calendar: the date of time 0. Time is then in days, and a date can stand for any time.
@@ -168,6 +170,13 @@ class Model(ShownAsCard):
     def _order(self) -> tuple[str, ...]:
         network = self._network
         return (*network.species, *network.reactions, *network.events, *network.observations)
+
+
+def with_network(model: Model, network: Network) -> Model:
+    """Return a copy that runs as this network, which may only have gained hidden definitions."""
+    extended = copy.copy(model)
+    extended._network = network
+    return extended
 
 
 def model_from_store(data: Mapping[str, Any]) -> Model:

@@ -6,6 +6,9 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gillespie_dask.errors import ModelError
 from gillespie_dask.model.axes import Axes
 from gillespie_dask.model.calendar import Calendar
@@ -15,7 +18,7 @@ from gillespie_dask.model.families import Families, Numbering
 from gillespie_dask.model.register import Register
 from gillespie_dask.model.series import TimeSeries
 from gillespie_dask.model.vectors import Vector
-from gillespie_dask.typedefs import Ints
+from gillespie_dask.typedefs import Floats, Ints
 
 T = TypeVar("T")
 
@@ -118,6 +121,8 @@ class Network:
     record: tuple[str, ...]  # as it is written
     calendar: Calendar | None = None
     hints: Mapping[str, str] = field(default_factory=dict, compare=False, kw_only=True)
+    # For the declared observations that have one, the length of time whose firings they count.
+    over: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     # What the families were divided from, unless every element is written out.
     blocks: tuple[Block, ...] = field(default=(), compare=False, kw_only=True)
 
@@ -183,6 +188,27 @@ class Network:
     def assigned(self) -> frozenset[str]:
         """The species and parameters that events set."""
         return frozenset(a.target.name for a in self.assignments.values() if a.target)
+
+    def counts_firings(self, elements: Sequence[str]) -> NDArray[np.bool_]:
+        """Return for each element of an observation whether it reads a reaction or an event."""
+        found = np.zeros(len(elements), bool)
+        for family, places in self.families.locate(elements):
+            read = names_in(self.observations[family.name])
+            found[places] = any(name in self.reactions or name in self.events for name in read)
+        return found
+
+    def lengths_over(self, elements: Sequence[str]) -> Floats:
+        """Return the `over` of each element of an observation, or NaN if it has none."""
+        found = np.full(len(elements), np.nan)
+        for name, (_, places) in self.families.gather(elements).items():
+            found[places] = self.over.get(name, np.nan)
+        return found
+
+    @cached_property
+    def counts_events_over(self) -> bool:
+        """Return True if an observation with `over` reads an event, which can fire at the start."""
+        laws = (self.observations[name] for array in self.over for name in self.families.of(array))
+        return any(name in self.events for law in laws for name in names_in(law))
 
     @cached_property
     def read_only_by_observations(self) -> tuple[str, ...]:

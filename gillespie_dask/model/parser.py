@@ -14,11 +14,12 @@ TOO_DEEP = f"the expression is nested deeper than the limit of {MAX_DEPTH} level
 
 
 class Index(NamedTuple):
-    """What stands between brackets: a label if `quoted`, else a variable or a label."""
+    """What stands between brackets: a label if `quoted`, else a variable, a label or a formula."""
 
     text: str
     quoted: bool
     shift: int = 0  # in positions along the axis
+    formula: "Syntax | None" = None  # for the position, as in `floor(time) % 7`
 
 
 class Reference(NamedTuple):
@@ -45,8 +46,10 @@ Syntax: TypeAlias = Number | Reference | Operation | Summation
 
 NAME = rf"{IDENTIFIER}|`[^`]+`"
 LABEL = r""""[^"]*"|'[^']*'"""
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_PLAIN_INDEX = re.compile(rf"(?:{NAME}|{_NUMBER})\s*(?:[-+]\s*[0-9]{{1,18}}\s*)?(?:[],]|$)")
 _TOKEN = re.compile(
-    rf"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{NAME})"
+    rf"(?P<number>{_NUMBER})|(?P<name>{NAME})"
     rf"|(?P<label>{LABEL})|(?P<symbol>\*\*|[<>=!]=|\S)"
 )
 _KEYWORD = re.compile(rf"{IDENTIFIER}\s*=(?!=)")
@@ -80,6 +83,8 @@ def parse_expression(text: str) -> Syntax:
 def children(node: Syntax) -> tuple[Syntax, ...]:
     if isinstance(node, Summation):
         return (node.body,)
+    if isinstance(node, Reference):
+        return tuple(index.formula for index in node.indices if index.formula is not None)
     return node.args if isinstance(node, Operation) else ()
 
 
@@ -273,13 +278,21 @@ class _Parser:
         self.expect("[")
         found: list[Index] = []
         while not found or self.accept(","):
-            if self.kind not in ("name", "label", "number"):
-                self.unexpected("an axis, a variable or a label")
-            quoted = self.kind == "label"
-            text = self.advance()
-            found.append(Index(text[1:-1] if quoted else text, quoted, self.shift()))
+            found.append(self.index())
         self.expect("]")
         return tuple(found)
+
+    def index(self) -> Index:
+        start = self.column
+        is_word = self.kind in ("name", "number")
+        if self.text in ("(", "-") or (is_word and not _PLAIN_INDEX.match(self.source, start)):
+            formula = self.expression()
+            return Index(self.source[start : self.column].strip(), quoted=False, formula=formula)
+        if not (is_word or self.kind == "label"):
+            self.unexpected("an axis, a variable or a label")
+        quoted = self.kind == "label"
+        text = self.advance()
+        return Index(text[1:-1] if quoted else text, quoted, self.shift())
 
     def shift(self) -> int:
         if self.text not in ("+", "-"):

@@ -250,7 +250,17 @@ def _reaction(value: Any) -> Any:
     return value
 
 
-def _observation(value: Any) -> str:
+def _observation(value: Any) -> str | dict[str, Any]:
+    if not (isinstance(value, Mapping) and value.keys() & {"law", "over"}):
+        return _law(value)
+    check_keys(value, ("law", "over"))
+    if "law" not in value:
+        raise ModelError("'over' goes with 'law', as in {law: poisson(ifr * death), over: 7}")
+    law = _law(value["law"])
+    return {"law": law, "over": _scalar(value["over"])} if "over" in value else law
+
+
+def _law(value: Any) -> str:
     if not isinstance(value, str):
         raise ModelError(f"expected one distribution, as in poisson(rho * I), got {brief(value)}")
     return str(value)

@@ -3,10 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.outputs import Output, Results
+from gillespie_dask.problem.problem import Problem
+from gillespie_dask.problem.states import Bank
 from gillespie_dask.problem.streams import SPLIT_STEP, mixed
+from gillespie_dask.problem.tallies import TallyPlan, plan_tallies
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 QUANTILES = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
@@ -33,6 +37,37 @@ class Evidence(NamedTuple):
     levels: Floats = QUANTILES
     # Sums within each particle, which are summarised too: a name, and places among those recorded.
     totals: tuple[tuple[str, Ints], ...] = ()
+    # Like `values`, as in problem/tallies.py. None if every interval begins at the previous time.
+    begins: Floats | None = None
+    # The times between those of the data at which an interval begins.
+    other_stops: Floats = np.zeros(0)
+    # Like `values`: whether the count is only known to be less than that. None if none is.
+    is_limit: NDArray[np.bool_] | None = None
+
+    @property
+    def stops(self) -> Floats:
+        return np.union1d(self.times, self.other_stops) if len(self.other_stops) else self.times
+
+    @property
+    def exact_values(self) -> Floats:
+        """Return the values, with NaN for those that are only limits."""
+        if self.is_limit is None:
+            return self.values
+        return np.where(self.is_limit, np.nan, self.values)
+
+    def tally_plan(self) -> TallyPlan | None:
+        """Return the plan for the firings. A likelihood alone needs no report without a value."""
+        if self.begins is None:
+            return None
+        is_needed = self.summarises | ~np.isnan(self.values)
+        begins = np.where(is_needed, self.begins, self.times[:, None])
+        return plan_tallies(self.stops, self.times, begins)
+
+    def with_tallies(self, bank: Bank, problem: Problem) -> Bank:
+        """Return the same particles, with room for the firings that the observations need."""
+        if (plan := self.tally_plan()) is None:
+            return bank
+        return bank._replace(tallies=plan.for_paths(len(bank.states.clock), problem.tallies.count))
 
     def names(self, recorded: Recorded) -> tuple[str, ...]:
         return (*recorded.over_time, *dict(self.totals)) if self.summarises else ()

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gillespie_dask.problem.grid import StepGrid
+from gillespie_dask.problem.tallies import Tallies
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 NO_ASSIGNMENT = -1
@@ -64,3 +65,5 @@ class Bank(NamedTuple):
     pending: Pending
     grid: StepGrid | None = None
     generator: np.random.Generator | None = None  # for a bank of one, in place of its stream
+    tallies: Tallies | None = None  # if the recorded observations have intervals of their own
+    departures: Floats | None = None  # (path, species, tally): binomial steps add to it

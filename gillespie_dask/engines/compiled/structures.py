@@ -33,6 +33,18 @@ class Grid(Struct):
     __annotations__ = get_type_hints(StepGrid)
 
 
+class TallyArrays(Struct):
+    """A bank's `Tallies`, with the fields of their plan."""
+
+    first_stop: int  # the place of the job's first time among the stops
+    slots: Ints
+    firings_from: Ints
+    reports_from: Ints
+    order: Ints  # (stop, observation): the observations by slot, from those with no report on
+    observation_count: int
+    totals: Floats
+
+
 class Job(Struct):
     """A bank, the times to advance it through, and where its results go."""
 
@@ -56,6 +68,8 @@ class Job(Struct):
     is_filtered: int  # whether a filter takes the paths on from the horizon
     grid: Grid
     out: Outputs
+    slot_count: int  # of each path's tallies; if it is 0, `tallies` points nowhere
+    tallies: TallyArrays
     log_times: Floats  # two views of the same four-word entries
     log_words: Ints
     log_capacity: int  # NONE if there is no log

@@ -4,11 +4,12 @@ It resamples systematically (Kitagawa, J. Comput. Graph. Stat. 5:1, 1996) at eve
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from gillespie_dask.engines.reference.engine import ReferenceEngine
-from gillespie_dask.model.distributions import DISTRIBUTIONS
+from gillespie_dask.model.distributions import DISTRIBUTIONS, Distribution
 from gillespie_dask.model.evaluate import as_in_c
 from gillespie_dask.problem.faults import Fault, Kind
 from gillespie_dask.problem.filtering import Evidence, filter_keys, reset_filters
@@ -31,12 +32,17 @@ def run_filters(
     threads: int,
 ) -> None:
     """The bank must hold a single filter, and `threads` is ignored."""
-    problem, stepper = engine.problem, engine.stepper(bank)
+    problem = engine.problem
+    bank = evidence.with_tallies(bank, problem)
+    stepper = engine.stepper(bank)
+    stops = evidence.stops
+    stops_by_step = np.split(stops, stops.searchsorted(evidence.times[:-1], side="right"))
     reset_filters(results)
     out = empty_results(problem.options.recorded, 1, evidence.particles)
     for step, key in enumerate(filter_keys(bank.states.streams, evidence)[0]):
-        stepper.advance(evidence.times[step : step + 1], out, checkpoint)
-        log_weights = _log_weights(problem, bank, out["arguments"][:, 0], evidence.values[step])
+        for stop in stops_by_step[step]:
+            stepper.advance(np.array([stop]), out, checkpoint)
+        log_weights = _log_weights(problem, bank, out["arguments"][:, 0], evidence, step)
         if (top := log_weights.max()) == -np.inf:
             results["log_likelihood"][0] = results["log_likelihood_terms"][0, step] = -np.inf
             results["failed_at"][0] = evidence.times[step]
@@ -67,17 +73,29 @@ def _sum(values: Floats) -> float:
     return float(values.cumsum()[-1])
 
 
-def _log_weights(problem: Problem, bank: Bank, arguments: Floats, observed: Floats) -> Floats:
+def _log_weights(
+    problem: Problem, bank: Bank, arguments: Floats, evidence: Evidence, step: int
+) -> Floats:
+    observed = evidence.values[step]
     log_weights, states = np.zeros(len(arguments)), bank.states
     for column in np.flatnonzero(~np.isnan(observed)).tolist():
         law = DISTRIBUTIONS[problem.observed_distributions[column]]
+        is_limit = evidence.is_limit is not None and evidence.is_limit[step, column]
+        log_density = partial(_log_probability_below, law) if is_limit else law.log_density
         for row, given in enumerate(arguments[:, column, : len(law.arguments)].tolist()):
-            density = law.log_density(float(observed[column]), *given)
+            density = log_density(float(observed[column]), *given)
             if not density < math.inf:
                 where = row, states.clock[row], states.counts[row]
                 raise Fault(Kind.OBSERVATION, *where, column, density, given)
             log_weights[row] += density
     return log_weights
+
+
+def _log_probability_below(law: Distribution, limit: float, *arguments: float) -> float:
+    """Return the log probability of the counts from 0 up to `limit`, which is left out."""
+    terms = np.array([law.log_density(float(count), *arguments) for count in range(int(limit))])
+    top = float(terms.max())
+    return top + math.log(_sum(_exp(terms - top))) if math.isfinite(top) else top
 
 
 def _offspring(weights: Floats, offset: float) -> Ints:
@@ -111,5 +129,7 @@ def _resample(bank: Bank, offspring: Ints) -> None:
     targets, states = np.flatnonzero(offspring == 0), bank.states._asdict()
     arrays = [array for name, array in states.items() if not name.endswith("streams")]
     arrays += [bank.pending.entries, *(bank.timetable if len(bank.timetable.times) > 1 else ())]
+    if bank.tallies:
+        arrays.append(bank.tallies.totals)
     for array in arrays:
         array[targets] = array[sources]

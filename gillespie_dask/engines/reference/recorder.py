@@ -9,6 +9,7 @@ from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.model.expression import ZERO, Expr, Name
 from gillespie_dask.problem.faults import Kind
 from gillespie_dask.problem.outputs import HORIZON, MOST_ARGUMENTS, OUTPUTS, Log, Results
+from gillespie_dask.problem.tallies import NO_REPORT, Tallies
 from gillespie_dask.typedefs import Floats, Ints
 
 
@@ -46,7 +47,10 @@ class Recorder:
         if self.derived.rules:
             derived = self.paths.evaluate(self.derived, columns, self.times[places])
             self.out["derived"][rows, places] = derived.T
-        if self._arguments.rules and len(columns):
+        if tallies := self.paths.bank.tallies:
+            for place in np.unique(places).tolist():
+                self._observe_by_plan(tallies, columns[places == place], place)
+        elif self._arguments.rules and len(columns):
             self._observe(columns, places)
         state.next_sample[due] = until
         state.interval_start[due], state.crossings[due] = state.event_count[due], 0
@@ -54,11 +58,36 @@ class Recorder:
     def _observe(self, columns: Ints, places: Ints) -> None:
         """Of several times that a path passes at once, the first has all the firings."""
         rows, is_first = self.state.row[columns], places == self.state.next_sample[columns]
-        tallies = self.paths.problem.tallies.items()
-        firings = {name: self._tallies[rows, own] * is_first for name, own in tallies}
-        values = self.paths.evaluate(self._arguments, columns, self.times[places], firings=firings)
-        self.out["arguments"][rows, places] = values.T.reshape(len(rows), -1, MOST_ARGUMENTS)
+        fired = self._tallies[rows] * is_first[:, None]
+        self.out["arguments"][rows, places] = self._arguments_of(columns, self.times[places], fired)
         self._tallies[rows] = 0
+
+    def _observe_by_plan(self, tallies: Tallies, columns: Ints, place: int) -> None:
+        """Add the tallies to the totals, and give each observation those of its own interval."""
+        plan, totals = tallies
+        rows = self.state.row[columns]
+        # The times are consecutive stops, but a grid of steps may have moved all except the last.
+        stop = plan.place_of(self.times[-1]) - (len(self.times) - 1 - place)
+        now = totals[rows, plan.slots[stop]] + self._tallies[rows]
+        totals[rows, plan.slots[stop + 1]] = now
+        self._tallies[rows] = 0
+
+        since_last_output = now - totals[rows, plan.firings_from[stop]]
+        self.out["firings"][rows, place] = since_last_output[:, : self.out["firings"].shape[-1]]
+
+        times = np.full(len(rows), self.times[place])
+        slots = plan.reports_from[stop]
+        arguments = np.full((len(rows), len(slots), MOST_ARGUMENTS), np.nan)
+        for slot in np.unique(slots[slots != NO_REPORT]):
+            values = self._arguments_of(columns, times, now - totals[rows, slot])
+            arguments[:, slots == slot] = values[:, slots == slot]
+        self.out["arguments"][rows, place] = arguments
+
+    def _arguments_of(self, columns: Ints, times: Floats, fired: Floats) -> Floats:
+        """Return (path, observation, argument), given each path's firings by column of tallies."""
+        firings = {name: fired[:, column] for name, column in self.paths.problem.tallies.items()}
+        values = self.paths.evaluate(self._arguments, columns, times, firings=firings)
+        return values.T.reshape(len(columns), -1, MOST_ARGUMENTS)
 
     def count_firings(self, columns: Ints, causes: Any, firings: Any = 1) -> None:
         if self.out["firings"].size or self._tallies.size:

@@ -21,6 +21,7 @@ from gillespie_dask.model.expansion import sparsity
 from gillespie_dask.model.expansion.cells import NUMBER, Cells
 from gillespie_dask.model.expansion.indexing import (
     OffAxisError,
+    as_choice,
     draw_places,
     free_words,
     grid_places,
@@ -38,6 +39,7 @@ from gillespie_dask.model.expression import (
     has_draws,
     less,
     names_in,
+    nodes,
     numbers,
     plain_numbers,
 )
@@ -58,6 +60,7 @@ from gillespie_dask.typedefs import Ints
 Reactants: TypeAlias = Mapping[Name, int] | None
 
 MAX_TERMS = 200_000_000
+MAX_CHOICE_TERMS = 20_000  # in an index that is an expression, times the labels of its axis
 _COST_ALONE = 10  # a term outside a family has a node to itself, and counts as so many
 
 _FOLDED = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
@@ -193,12 +196,42 @@ class Binder:
             return Name(draw.array, None if places is None else frozen(places))
         if reference.name in self.axes.arrays and reference.name not in self.names:
             raise self.unknown(reference.name)
+        for place, over in enumerate(self.axes.arrays.get(reference.name, ())):
+            if place < len(reference.indices):
+                formula = self._formula(reference.indices[place], over, scope)
+                if formula is not None:
+                    return self._bind(as_choice(self.axes, reference, place, formula), scope, None)
         name = self.element(reference, scope)
         if name is None or name.name in self.names:
             return name or ZERO
         if name.name == "pi":
             return Number(math.pi)
         raise self.unknown(reference.name)
+
+    def _formula(self, index: Index, axis: str, scope: Scope) -> Syntax | None:
+        """Return the expression that an index stands for, unless it is a variable or a label."""
+        formula = index.formula
+        if formula is None:
+            is_plain = index.text in scope.indices or index.text in self.axes.positions[axis]
+            if index.quoted or is_plain or index.text not in self.names:
+                return None
+            formula = Reference(index.text)
+            if index.shift:
+                formula = Operation("+", (formula, Number(float(index.shift))))
+        if distribution := first_draw(formula):
+            raise ModelError(f"an index cannot draw, as {distribution}(...) does; name it first")
+        bound = self._bind(formula, scope, None)
+        if not names_in(bound):
+            raise ModelError(
+                f"the index {brief(index.text)} reads neither the time nor any other value; write "
+                f"a label, or a variable with a whole number to shift it by"
+            )
+        if len(self.axes.labels[axis]) * len(list(nodes(bound))) > MAX_CHOICE_TERMS:
+            raise ModelError(
+                f"the index {brief(index.text)} is tested against each label of {axis!r}, which "
+                f"takes more than the limit of {MAX_CHOICE_TERMS:,} terms; use a table over time"
+            )
+        return formula
 
     def _with_loops(self, node: Summation, scope: Scope) -> Summation:
         """`sum(X)` as a sum over the axes of X."""
@@ -257,8 +290,8 @@ class Binder:
 
 
 def _reads_any(node: Syntax, names: Collection[str]) -> bool:
-    if isinstance(node, Reference):
-        return node.name in names
+    if isinstance(node, Reference) and node.name in names:
+        return True
     return any(_reads_any(child, names) for child in children(node))
 
 

@@ -52,6 +52,7 @@ class _Expander:
         self._reactions = ReactionBinder(self.binder, self.sections)
         self._events = EventBinder(self.binder, self.sections, self._check_constant)
         self._observations = ObservationBinder(self.axes, self.sections)
+        self._over: dict[str, float] = {}
         self._examined: set[str] = set()  # the arrays whose elements have been found
 
     def network(self) -> Network:
@@ -74,6 +75,7 @@ class _Expander:
             record=tuple(self.spec.get("record", ())),
             calendar=calendar_of(self.spec),
             hints=self.spec.get("hints", {}),
+            over=self._over,
             blocks=tuple(blocks) if self.axes.labels else (),
         )
         self._check(network)
@@ -155,6 +157,9 @@ class _Expander:
         blocks = [Block(section, name, rows, item) for rows, item in found]
         if section == "events":
             blocks += self._events.assignments(name, value, scope)
+        if section == "observations" and isinstance(value, dict):
+            laws = [block.item for block in blocks]
+            self._over[name] = self._observations.length(value["over"], laws)
         return blocks
 
     def _builder(self, section: str, value: Any) -> Callable[[Scope], Any]:
@@ -164,7 +169,8 @@ class _Expander:
         if section == "events":
             return lambda scope: self._events.trigger(value, scope)
         if section == "observations":
-            return lambda scope: self._observations.observation(value, scope)
+            law = value["law"] if isinstance(value, dict) else value
+            return lambda scope: self._observations.observation(law, scope)
         if section == "species":
             counts = _cells(with_digits_read(value), are_counts=True)
             return lambda scope: self._count(counts, scope)

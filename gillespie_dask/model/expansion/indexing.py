@@ -8,7 +8,16 @@ import numpy as np
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.model.axes import Axes
 from gillespie_dask.model.expansion.scopes import AMBIGUOUS, ELEMENT, NamedDraw, Scope, common
-from gillespie_dask.model.parser import Index, Loop, Reference, Summation, Syntax, children
+from gillespie_dask.model.expression import ZERO, Number
+from gillespie_dask.model.parser import (
+    Index,
+    Loop,
+    Operation,
+    Reference,
+    Summation,
+    Syntax,
+    children,
+)
 from gillespie_dask.model.vectors import Each
 
 
@@ -17,6 +26,11 @@ class OffAxisError(ModelError):
 
 
 def position(axes: Axes, scope: Scope, axis: str, index: Index) -> Each:
+    if index.formula is not None:
+        raise ModelError(
+            f"the index {brief(index.text)} is an expression, which can pick a value to read but "
+            f"not what is changed; write a label, or a variable with a whole number to shift it by"
+        )
     if not index.quoted and index.text in scope.indices:
         source, positions = scope.indices[index.text]
         if source == axis:
@@ -47,6 +61,32 @@ def _shifted(axes: Axes, axis: str, positions: Each, index: Index) -> Each:
         f"the index {variable} {sign} {size} leaves axis {axis!r} at {variable} = {first}; "
         f"rule that out with 'if {variable} {guard}', in the key or in the expression"
     )
+
+
+def as_choice(axes: Axes, reference: Reference, place: int, formula: Syntax) -> Syntax:
+    """Return conditions that pick the element whose position along one axis a formula gives.
+
+    They halve the axis, so that they nest only a little. Off the axis the value is NaN.
+    """
+    _check_rank(reference, axes.arrays[reference.name])
+    labels = axes.labels[axes.arrays[reference.name][place]]
+
+    def among(first: int, end: int) -> Syntax:
+        if end - first == 1:
+            indices = list(reference.indices)
+            indices[place] = Index(str(labels[first]), quoted=True)
+            return reference._replace(indices=tuple(indices))
+        middle = (first + end) // 2
+        is_early = Operation("<", (formula, Number(float(middle))))
+        return Operation("if", (is_early, among(first, middle), among(middle, end)))
+
+    on_axis = (
+        Operation("<=", (ZERO, formula)),
+        Operation("<", (formula, Number(float(len(labels))))),
+        Operation("==", (formula, Operation("floor", (formula,)))),
+    )
+    undefined = Operation("/", (ZERO, ZERO))
+    return Operation("if", (Operation("and", on_axis), among(0, len(labels)), undefined))
 
 
 def grid_places(axes: Axes, scope: Scope, reference: Reference) -> Each:

@@ -1,13 +1,17 @@
 """An entry under `observations` to a call of its distribution."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
 
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.model.axes import Axes
 from gillespie_dask.model.distributions import DISTRIBUTIONS
+from gillespie_dask.model.evaluate import evaluate
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.scopes import Scope
-from gillespie_dask.model.expression import Expr
+from gillespie_dask.model.expression import Expr, names_in
 from gillespie_dask.model.parser import Operation, first_draw
 
 
@@ -31,6 +35,21 @@ class ObservationBinder(Binder):
                 f"let an event or {{initial: ...}} draw a parameter, and read that"
             )
         return self.expression(text, scope, once=True)
+
+    def length(self, over: str | float, laws: Iterable[Expr]) -> float:
+        """Return the number that `over` stands for, given the laws of the elements."""
+        read = {self._sections.get(name) for law in laws for name in names_in(law)}
+        if read.isdisjoint({"reactions", "events"}):
+            raise ModelError(
+                "'over' says how long firings are counted for, but this law reads no reaction and "
+                "no event; a species is read at one moment"
+            )
+        formula = self.expression(over)
+        with np.errstate(all="ignore"):
+            length = math.nan if names_in(formula) else np.ravel(evaluate(formula, {}))[0]
+        if not 0 < length < math.inf:
+            raise ModelError(f"'over' must be a plain number above 0, as in 7, got {brief(over)}")
+        return float(length)
 
     def unknown(self, name: str) -> ModelError:
         if self._sections.get(name) == "observations":

@@ -40,6 +40,8 @@ def runs_over(
     over, indices = axes.arrays.get(reference.name, ()), reference.indices
     if reference.name not in sparse or len(over) != len(indices) or any(i.shift for i in indices):
         return False
+    if any(index.formula is not None for index in indices):
+        return False
     variables = [loop.variable for loop in loops]
     pairs = zip(indices, over, strict=True)
     own = {Loop(i.text, axis) for i, axis in pairs if not i.quoted and i.text in variables}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
-from gillespie_dask.engines.compiled.filtering import bands, resampling, weighing
+from gillespie_dask.engines.compiled.filtering import bands, censoring, resampling, weighing
 from gillespie_dask.engines.compiled.filtering.structures import (
     CALL_WORDS,
     FilterOutputs,
@@ -38,6 +38,7 @@ def run_filters(
     threads: int,
 ) -> None:
     recorded, size = engine.problem.options.recorded, evidence.particles
+    bank = evidence.with_tallies(bank, engine.problem)
     filters = _filters(engine, bank, evidence, results, checkpoint)
     out = empty_results(recorded, 1, len(bank.states.clock))
     count = max(1, min(threads, size // _LEAST_PARTICLES_IN_A_THREAD))
@@ -46,7 +47,7 @@ def run_filters(
     parts = []
     for first, end in pairwise(size * n // count for n in range(count + 1)):
         stepper = engine.stepper(bank)
-        method = stepper.for_many_times(evidence.times, out, checkpoint)
+        method = stepper.for_many_times(evidence.stops, out, checkpoint)
         part = Part(
             job=stepper.job,
             method=method.address,
@@ -85,7 +86,8 @@ def _finish_all(
 def _kernel(
     engine: CompiledEngine, evidence: Evidence, checkpoint: Checkpoint, function: Any
 ) -> Any:
-    without = () if evidence.summarises else (bands,)
+    needed = {bands: evidence.summarises, censoring: evidence.is_limit is not None}
+    without = tuple(unit for unit, is_needed in needed.items() if not is_needed)
     return engine.kernel((function, without), partial(load, function, without), checkpoint)
 
 
@@ -99,12 +101,17 @@ def _filters(
     reset_filters(results)
     size, names = evidence.particles, len(evidence.names(engine.problem.options.recorded))
     bins = min(max(size, 2), _MOST_BINS)
+    stops = evidence.stops
     return Filters(
         count=len(bank.states.clock) // size,
         particles=size,
         times=evidence.times,
         time_count=len(evidence.times),
+        stops=stops,
+        first_stops=np.append(0, stops.searchsorted(evidence.times[:-1], side="right")),
         observed=evidence.values,
+        is_limit=np.array(() if evidence.is_limit is None else evidence.is_limit, np.int64),
+        has_limits=evidence.is_limit is not None,
         observation_count=evidence.values.shape[1],
         densities=addresses(density_address),
         samplers=addresses(sampler_address) if names else np.zeros(0, np.int64),

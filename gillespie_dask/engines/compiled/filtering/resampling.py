@@ -73,6 +73,9 @@ def _copy(job: Job, source: int, target: int) -> None:
         states.parameters[target * own + n] = states.parameters[source * own + n]
     for n in range(events):
         states.triggers[target * events + n] = states.triggers[source * events + n]
+    totals = job.slot_count * tables.tally_count
+    for n in range(totals):
+        job.tallies.totals[target * totals + n] = job.tallies.totals[source * totals + n]
     states.pending_count[target], width = states.pending_count[source], 4 * job.pending_width
     for n in range(4 * states.pending_count[source]):
         job.pending[target * width + n] = job.pending[source * width + n]

@@ -21,7 +21,11 @@ class Filters(Struct):
     particles: int
     times: Floats
     time_count: int
+    stops: Floats  # the times, and those between them at which an interval of firings begins
+    first_stops: Ints  # for each time, the first stop on the way there from the one before
     observed: Floats  # (time, observation)
+    is_limit: Ints  # (time, observation): whether the count is only known to be below that value
+    has_limits: int  # if not, `is_limit` is empty
     observation_count: int
     densities: Ints  # for each observation, the address of its log density
     samplers: Ints  # and that of its sampler
@@ -47,5 +51,6 @@ class Part(Struct):
     arguments: Ints  # CALL_WORDS of them
     first: int
     end: int
-    is_under_way: int  # whether the job is laid out for the filters' step
+    is_under_way: int  # whether the job is laid out for the next stop
+    stops_passed: int  # on the way to the time of the filters' step
     stream: Words  # scratch, for a report

@@ -4,6 +4,7 @@ import math
 
 from numpy import uint64
 
+from gillespie_dask.engines.compiled.filtering.censoring import log_probability_below
 from gillespie_dask.engines.compiled.filtering.resampling import resample
 from gillespie_dask.engines.compiled.filtering.structures import Filters, Part
 from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float, call_kernel
@@ -29,23 +30,39 @@ def filter_kernel(filters: Filters, part: Part) -> int:
 def weigh_part(filters: Filters, part: Part) -> int:
     """Tell whether a pause has left work undone."""
     job, first, w = part.job, filters.current * filters.particles, part.arguments
-    if not part.is_under_way:
-        job.times[0] = job.horizon = filters.times[filters.step]
-        job.next_row, job.size, part.is_under_way = first + part.first, first + part.end, 1
-        for row in range(job.next_row, job.size):
-            job.out.termination[row] = RUNNING
-        for cell in range(
-            job.next_row * job.tables.firing_count, job.size * job.tables.firing_count
-        ):
-            job.out.firings[cell] = 0
-    if call_kernel(part.method, (w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8])):
-        return 1
-    if not job.fault_kind:
+    while True:
+        if not part.is_under_way:
+            _lay_out(filters, part, first)
+        if call_kernel(part.method, (w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8])):
+            return 1
+        if job.fault_kind:
+            return 0
         part.is_under_way = 0
-        _weigh(filters, part, first)
-        if filters.name_count:
-            _gather(filters, part, first)
+        part.stops_passed += 1
+        if job.horizon == filters.times[filters.step]:
+            break
+    part.stops_passed = 0
+    _weigh(filters, part, first)
+    if filters.name_count:
+        _gather(filters, part, first)
     return 0
+
+
+@jit
+def _lay_out(filters: Filters, part: Part, first: int) -> None:
+    """Set the job to take the part's particles to their next stop."""
+    job = part.job
+    stop = filters.first_stops[filters.step] + part.stops_passed
+    job.times[0] = job.horizon = filters.stops[stop]
+    if job.slot_count:
+        job.tallies.first_stop = stop
+    job.next_row = first + part.first
+    job.size = first + part.end
+    for row in range(job.next_row, job.size):
+        job.out.termination[row] = RUNNING
+    for cell in range(job.next_row * job.tables.firing_count, job.size * job.tables.firing_count):
+        job.out.firings[cell] = 0
+    part.is_under_way = 1
 
 
 @jit
@@ -55,12 +72,16 @@ def _weigh(filters: Filters, part: Part, first: int) -> None:
         filters.weights[particle] = 0.0
     for column in range(width):
         value, address = filters.observed[filters.step * width + column], filters.densities[column]
+        is_limit = filters.has_limits and filters.is_limit[filters.step * width + column]
         a = b = c = density = math.nan
         for particle in range(part.first, part.first if math.isnan(value) else part.end):
             cell = MOST_ARGUMENTS * ((first + particle) * width + column)
             if (given[cell] != a) | (given[cell + 1] != b) | (given[cell + 2] != c):
                 a, b, c = given[cell], given[cell + 1], given[cell + 2]
-                density = call_for_float(address, (value, a, b, c))
+                if is_limit:
+                    density = log_probability_below(address, value, a, b, c)
+                else:
+                    density = call_for_float(address, (value, a, b, c))
             if not density < math.inf:
                 _blame(part.job, first + particle, column, density, cell)
                 return

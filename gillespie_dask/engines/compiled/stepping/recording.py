@@ -5,6 +5,7 @@ import math
 from gillespie_dask.engines.compiled.runtime.units import export, inline
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.stepping.states import clear_tallies, finish, mark_missing
+from gillespie_dask.engines.compiled.stepping.tallies import observe_by_plan
 from gillespie_dask.engines.compiled.structures import FAILED, Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, EventRow, Tables
 from gillespie_dask.problem.faults import Kind
@@ -34,10 +35,13 @@ def sample_before(job: Job, path: Path, time: float) -> None:
             job.out.derived[cell * tables.derived_count + n] = execute(
                 tables, path, tables.derived[n]
             )
-        for n in range(tables.argument_count):
-            program = tables.arguments[n]
-            value = 0.0 if program == NONE else execute(tables, path, program)
-            job.out.arguments[cell * tables.argument_count + n] = value
+        if job.slot_count:
+            observe_by_plan(job, path, cell)
+        else:
+            for n in range(tables.argument_count):
+                program = tables.arguments[n]
+                value = 0.0 if program == NONE else execute(tables, path, program)
+                job.out.arguments[cell * tables.argument_count + n] = value
         clear_tallies(tables, path)
         path.next_sample += 1
         path.interval_start, path.crossings = path.event_count, 0

@@ -1,0 +1,106 @@
+"""How a path counts firings for observations whose intervals are not those between output times.
+
+A path then keeps a running total of each tally, and a copy of those totals from every time at which
+an interval has begun that is still open. A report reads the totals less the copy from its own
+beginning. The copies lie in a few *slots*, which are used again once nothing will read them.
+
+Engines halt at *stops*: the output times, and the other times at which an interval begins. A table
+of *begins* has the beginning of the interval for each output time and observation. It holds NaN
+where no report is made, and the output time itself for an observation that reads no firings.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from gillespie_dask.typedefs import Floats, Ints
+
+NO_REPORT = -1
+_START = 0  # the slot that always holds zeros
+_ROUNDING = 2.0**-40  # times that differ by less than this share of the largest one are the same
+
+
+class TallyPlan(NamedTuple):
+    """The slots that are written and read at each stop. It is the same for all paths."""
+
+    stops: Floats
+    outputs: Ints  # the place of each output time among the stops
+    slots: Ints  # the one that holds the totals at the start, and then at each stop
+    firings_from: Ints  # for each stop, the slot of the previous output time
+    reports_from: Ints  # (stop, observation): the slot of its interval's beginning, or NO_REPORT
+
+    @property
+    def slot_count(self) -> int:
+        return int(self.slots.max()) + 1
+
+    def place_of(self, stop: float) -> int:
+        return int(self.stops.searchsorted(stop))
+
+    def for_paths(self, paths: int, tallies: int) -> "Tallies":
+        return Tallies(self, np.zeros((paths, self.slot_count, tallies)))
+
+
+class Tallies(NamedTuple):
+    plan: TallyPlan
+    totals: Floats  # (path, slot, tally)
+
+
+def snapped(begins: Floats, known: Floats) -> Floats:
+    """Return `begins`, with a known time in place of each that only rounding keeps from one."""
+    known = np.unique(known)
+    slack = _ROUNDING * np.abs(known).max()
+    nearest = known[known.searchsorted(begins - slack).clip(max=len(known) - 1)]
+    return np.where(np.abs(nearest - begins) <= slack, nearest, begins)
+
+
+def stops_for(times: Floats, begins: Floats, t_start: float, *, halts_at_start: bool) -> Floats:
+    """Return the output times, together with the times after the start at which intervals begin.
+
+    With `halts_at_start`, an interval from the start leaves out the events of that instant.
+    """
+    is_stop = begins >= t_start if halts_at_start else begins > t_start
+    return np.union1d(times, begins[is_stop])
+
+
+def plan_tallies(stops: Floats, times: Floats, begins: Floats) -> TallyPlan | None:
+    """Return the plan, or None if every report simply covers the time since the last output.
+
+    Each of `begins` is NaN, a stop or the start.
+    """
+    outputs = stops.searchsorted(times)
+    is_made = ~np.isnan(begins)
+    # Beginnings are numbered from 0 for the start, so stop n itself has the number n + 1.
+    beginnings = np.minimum(stops.searchsorted(begins, side="right"), outputs[:, None])
+    if len(stops) == len(times) and is_made.all() and (beginnings == outputs[:, None]).all():
+        return None
+    after_outputs = np.append(0, outputs + 1)
+    previous_output = after_outputs[outputs.searchsorted(np.arange(len(stops)))]
+
+    last_read = np.arange(len(stops) + 1)  # the next stop adds its tallies to each
+    np.maximum.at(last_read, previous_output, np.arange(len(stops)))
+    np.maximum.at(last_read, beginnings[is_made], outputs[is_made.nonzero()[0]])
+    slots = _assign_slots(last_read)
+
+    reports_from = np.full((len(stops), begins.shape[1]), NO_REPORT)
+    reports_from[outputs] = np.where(is_made, slots[beginnings], NO_REPORT)
+    return TallyPlan(stops, outputs, slots, slots[previous_output], reports_from)
+
+
+def _assign_slots(last_read: Ints) -> Ints:
+    """Return a slot for each beginning, given the last stop that reads it.
+
+    No stop writes a slot that it reads, so an engine may take a path to a stop a second time.
+    """
+    slots = [_START]
+    free: list[int] = []
+    freed_after = defaultdict[int, list[int]](list)
+    slot_count = 1
+    for stop, last in enumerate(last_read[1:].tolist()):
+        if not free:
+            free.append(slot_count)
+            slot_count += 1
+        slots.append(free.pop())
+        freed_after[last].append(slots[-1])
+        free += freed_after.pop(stop, [])
+    return np.array(slots, np.int64)
