@@ -13,6 +13,7 @@ from gillespie_dask.model.distributions import DISTRIBUTIONS
 from gillespie_dask.runs.fits import stages
 from gillespie_dask.runs.fits.edges import held_back
 from gillespie_dask.runs.fits.priors import read_priors
+from gillespie_dask.runs.fits.probabilities import probabilities_in
 from gillespie_dask.runs.fits.trust import doubts
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
@@ -268,12 +269,16 @@ def test_a_fit_shows_no_value_that_a_prior_replaces():
         ("uniform(0.02, 0.03)", stats.weibull_max(1, 0.03, 2e-4), False, "0.03, the upper edge"),
         ("uniform(2, 9)", stats.halfnorm(2, 0.3), False, "2, the lower edge"),
         ("uniform(2, 9)", stats.norm(2.1, 0.02), False, None),
-        ("uniform(2, 9)", stats.norm(2.1, 0.02), True, "2, the lower edge"),
+        ("uniform(2, 9)", stats.norm(2.1, 0.02), True, None),
+        ("uniform(2, 9)", stats.norm(2.04, 0.018), True, "2, the lower edge"),
+        ("uniform(2, 100)", stats.norm(3.31, 0.006), True, None),
+        ("uniform(2, 1000)", stats.lognorm(0.6, scale=20), False, None),
+        ("uniform(1, 4)", stats.expon(1, 0.02), False, "1, the lower edge"),
+        ("uniform(-1, 0)", stats.weibull_max(1, 0, 0.01), False, "0, the upper edge"),
         ("uniform(2, 9)", stats.uniform(2, 7), True, None),
         ("uniform(0, 1)", stats.expon(0, 0.01), True, None),
         ("uniform(0.001, 10)", stats.expon(0.001, 0.1), False, None),
-        ("uniform(0, 1)", stats.beta(99, 1), False, None),
-        ("uniform(0, 1)", stats.beta(99, 1), True, "1, the upper edge"),
+        ("uniform(0, 1)", stats.beta(99, 1), False, "with the flat prior beta(1, 1)"),
         ("normal(0, 1)", stats.norm(5, 0.1), False, None),
         ("normal(0, 1)", stats.norm(5, 0.1), True, "far in the tail"),
     ],
@@ -281,13 +286,45 @@ def test_a_fit_shows_no_value_that_a_prior_replaces():
 def test_a_prior_that_holds_the_draws_back_is_named(prior, law, is_doubted, named):
     draws = law.ppf((np.arange(40) + 0.5) / 40)[None]
     posterior = xr.Dataset({"q": (("chain", "draw"), draws, {"prior": prior})})
-    found = [named in text for text in held_back(posterior, is_doubted=is_doubted)]
+    found = [named in text for text in held_back(posterior, lambda _: False, is_doubted=is_doubted)]
     assert found == [True] * bool(named)
+
+
+@pytest.mark.parametrize(
+    ("law", "trusted"), [("binomial(100, q)", "yes"), ("poisson(50 * q)", "no")]
+)
+@pytest.mark.filterwarnings("ignore:this fit cannot be trusted")
+def test_only_a_probability_may_pile_up_at_1(law, trusted, tmp_path):
+    filters = still({"time": [1], "y": [100]}, parameters={"q": 0.5}, observations={"y": law})
+    fit = gd.Fit(filters, {"q": "uniform(0.1, 1)"}, draws=100)
+    for posterior in (fit.run(), fit.run(tmp_path), gd.open(tmp_path)):
+        assert posterior.q.mean() > 0.97
+        assert posterior.trusted == trusted
+    said = "none can see a mode" if trusted == "yes" else "pile up at 1, the upper edge"
+    assert said in repr(posterior.gillespie)
+
+
+def test_the_probabilities_of_a_model_are_found():
+    names = ["seen[age]", "efficacy", "tossed", "early", "rate", "factor", "hazard"]
+    model = gd.Model(
+        axes={"age": 2},
+        species={"X": 5},
+        parameters=dict.fromkeys(names, 0.5),
+        definitions={"chance": "early if time < 3 else 0.1"},
+        reactions={"leave": "X -> 0 @ (1 - efficacy) * rate * X"},
+        events={"toss": {"at": [1], "set": {"X": "X + (uniform(0, 1) < tossed)"}}},
+        observations={
+            "a[age]": "binomial(X, seen[age])",
+            "b": "binomial(X, chance)",
+            "c": "binomial(X, factor * (1 - exp(-hazard)))",
+        },
+    )
+    assert probabilities_in(model.network) == {"seen", "efficacy", "tossed", "early", "chance"}
 
 
 def test_chains_that_disagree_are_noticed():
     posterior = outbreak_fit().run()
     shifted = posterior.assign(beta=posterior.beta + 2 * posterior.chain)
-    assert "disagree on beta" in next(doubts(shifted))
+    assert "disagree on beta" in next(doubts(shifted, lambda _: False))
     shifted = posterior.assign_coords(log_evidence=posterior.log_evidence + 3 * posterior.chain)
-    assert "log evidence" in next(doubts(shifted))
+    assert "log evidence" in next(doubts(shifted, lambda _: False))

@@ -12,6 +12,7 @@ from gillespie_dask.analysis.inference import bands, draws, likelihoods, particl
 from gillespie_dask.analysis.selection import Names, Total
 from gillespie_dask.analysis.summary import QUANTILES
 from gillespie_dask.errors import InputError
+from gillespie_dask.model.calendar import date_text
 from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.options import method_text
@@ -124,7 +125,8 @@ class Filters(_Accessor):
         at = one_line([f"{n} = {_label(c.item())}" for n, c in best.coords.items() if c.size == 1])
         failed = int(summary["failed"].sum())
         has_highest = values.size > 1 and np.isfinite(best["log_likelihood"])
-        rows = _verdict_rows(summary) | {
+        at_best = " at the best point" if values.size > 1 else ""
+        rows = _verdict_rows(summary, f"in that no check failed{at_best}") | {
             "log-likelihood": [f"{text}, the highest, at {at[0]}" if has_highest else text],
             "failed": [f"{failed:,}, the first at {likelihoods.first_failure(summary)}"]
             if failed
@@ -142,7 +144,7 @@ class Posterior(_Accessor):
     def summary(self, names: Names = None, *, quantiles: ArrayLike = QUANTILES) -> xr.Dataset:
         """`mean`, `std`, `min`, `max` and `quantiles` of the draws, along `name`.
 
-        Its attributes have the verdict.
+        Its attributes have the verdict. A date is in days, and also has its `median_date`.
         """
         return draws.summarise(self._dataset, names, quantiles)
 
@@ -191,7 +193,9 @@ class Posterior(_Accessor):
     def _card(self) -> Card:
         posterior = self._dataset
         chains = posterior.sizes.get("chain", 1)
-        rows = _verdict_rows(posterior)
+        rows = _verdict_rows(
+            posterior, "in that no check failed; none can see a mode that no draw found"
+        )
         if chains:
             flat = draws.flat_draws(posterior, None)
             rows["median (95%)"] = first_lines(flat, _interval)
@@ -204,13 +208,19 @@ class Posterior(_Accessor):
         return Card(f"Posterior: {size}", rows | {"method": self._method_row()})
 
 
-def _verdict_rows(results: xr.Dataset) -> dict[str, list[str]]:
-    return {name: textwrap.wrap(text, _LINE) for name, text in verdict_in(results.attrs).items()}
+def _verdict_rows(results: xr.Dataset, meaning_of_yes: str) -> dict[str, list[str]]:
+    verdict = verdict_in(results.attrs)
+    if verdict.get("trusted") == "yes":
+        verdict["trusted"] = f"yes, {meaning_of_yes}"
+    return {name: textwrap.wrap(text, _LINE) for name, text in verdict.items()}
 
 
 def _interval(fitted: draws.Fitted) -> str:
-    low, median, high = np.nanquantile(fitted.values, [0.025, 0.5, 0.975])
-    return f"{fitted.name} = {median:.4g} ({low:.4g} to {high:.4g})"
+    values = np.nanquantile(fitted.values, [0.025, 0.5, 0.975])
+    low, median, high = (f"{value:.4g}" for value in values)
+    if fitted.calendar:
+        low, median, high = date_text(fitted.calendar.dates(values).astype("datetime64[m]"))
+    return f"{fitted.name} = {median} ({low} to {high})"
 
 
 def _place_of_highest(values: xr.DataArray) -> tuple[Any, ...]:

@@ -10,7 +10,9 @@ from gillespie_dask.analysis.selection import Names
 from gillespie_dask.analysis.summary import NAME, quantile_levels
 from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
 from gillespie_dask.model.axes import element_name
+from gillespie_dask.model.calendar import Calendar
 from gillespie_dask.model.schema import listed
+from gillespie_dask.runs.fits.priors import Prior, stored_prior
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import Floats
 
@@ -20,7 +22,12 @@ _DIMS = ("chain", "draw")
 class Fitted(NamedTuple):
     name: str
     values: Floats  # (chain, draw)
-    prior: str | None  # None for a variable that the user has added
+    prior: Prior | None  # None for a variable that the user has added
+
+    @property
+    def calendar(self) -> Calendar | None:
+        """The calendar in which its values are days, if it is a date."""
+        return self.prior.calendar if self.prior else None
 
 
 def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
@@ -34,10 +41,11 @@ def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
         array = array.expand_dims([d for d in _DIMS if d not in array.dims]).transpose(..., *_DIMS)
         labels, values = [array[dim].values.tolist() for dim in array.dims[:-2]], array.to_numpy()
         own = found[str(name)] = []
+        prior = _prior_of(array, Calendar.starting(posterior.attrs.get("calendar")))
         for place in np.ndindex(array.shape[:-2]):
             at = [along[n] for along, n in zip(labels, place, strict=True)]
             element = element_name(str(name), at) if at else str(name)
-            own.append(Fitted(element, values[place], array.attrs.get("prior")))
+            own.append(Fitted(element, values[place], prior))
     wanted = [*found] if names is None else listed(names)
     found |= {fitted.name: [fitted] for own in found.values() for fitted in own}
     for name in wanted:
@@ -46,6 +54,12 @@ def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
     if not wanted:
         raise InputError("there is nothing to analyse: no name is given")
     return list({fitted.name: fitted for name in wanted for fitted in found[name]}.values())
+
+
+def _prior_of(draws: xr.DataArray, calendar: Calendar | None) -> Prior | None:
+    if "prior" not in draws.attrs:
+        return None
+    return stored_prior(draws.attrs["prior"], is_count=False, calendar=calendar)
 
 
 def summarise(posterior: xr.Dataset, names: Names, quantiles: ArrayLike) -> xr.Dataset:
@@ -59,4 +73,8 @@ def summarise(posterior: xr.Dataset, names: Names, quantiles: ArrayLike) -> xr.D
         "max": pooled.max("draw"),
         "quantiles": pooled.quantile(levels, "draw").T,
     }
-    return xr.Dataset(figures, attrs=verdict_in(posterior.attrs))
+    summary = xr.Dataset(figures, attrs=verdict_in(posterior.attrs))
+    if calendar := next((fitted.calendar for fitted in flat if fitted.calendar), None):
+        medians = [np.nanmedian(fitted.values) if fitted.calendar else np.nan for fitted in flat]
+        summary["median_date"] = NAME, calendar.dates(np.array(medians)).astype("datetime64[s]")
+    return summary

@@ -14,7 +14,6 @@ from scipy.special import ndtri
 from gillespie_dask.analysis.inference.draws import Fitted
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.display import counted
-from gillespie_dask.runs.fits.priors import stored_prior
 from gillespie_dask.trajectories.plots import plain
 from gillespie_dask.typedefs import Floats
 
@@ -44,7 +43,7 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
         ax.spines[["top", "right"]].set_visible(False)
         ax.set_xlim(*edges[column][[0, -1]])
         ax.xaxis.set_major_locator(MaxNLocator(3))
-        ax.set_xlabel(plain(x.name) if row == size - 1 else "")
+        ax.set_xlabel(_label(x) if row == size - 1 else "")
         if row == column:
             _draw_margin(ax, x, priors[row], edges[row])
             continue
@@ -53,7 +52,7 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
         every = max(1, draws // shown)
         for chain in range(chains):
             _dots(ax, x.values[chain, ::every], y.values[chain, ::every], f"C{chain}")
-        ax.set(ylim=edges[row][[0, -1]], ylabel="" if column else plain(y.name))
+        ax.set(ylim=edges[row][[0, -1]], ylabel="" if column else _label(y))
         ax.yaxis.set_major_locator(MaxNLocator(3))
         ax.tick_params(labelleft=not column)
     colours = {"prior": _PRIOR}
@@ -68,12 +67,17 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
     return figure
 
 
+def _label(fitted: Fitted) -> str:
+    return plain(fitted.name) + (f", days from {fitted.calendar}" if fitted.calendar else "")
+
+
 def _prior_points(fitted: Fitted) -> Floats:
     """Each stands for the same share of the prior."""
     if fitted.prior is None:
         return np.zeros(0)
     normals = ndtri((np.arange(_PRIOR_POINTS) + 0.5) / _PRIOR_POINTS)
-    return stored_prior(fitted.prior, _is_whole(fitted.values)).values(normals)
+    target = fitted.prior.target._replace(is_count=_is_whole(fitted.values))
+    return fitted.prior._replace(target=target).values(normals)
 
 
 def _is_whole(values: Floats) -> bool:
@@ -98,7 +102,8 @@ def _draw_margin(ax: Axes, fitted: Fitted, prior: Floats, edges: Floats) -> None
     for chain, values in enumerate(fitted.values):
         known = values[~np.isnan(values)]
         ax.stairs(np.histogram(known, edges)[0] / max(1, len(known)), edges, color=f"C{chain}")
-    ax.set_title(plain(" ~ ".join(filter(None, [fitted.name, fitted.prior]))), size=9, wrap=True)
+    title = f"{fitted.name} ~ {fitted.prior.text}" if fitted.prior else fitted.name
+    ax.set_title(plain(title), size=9, wrap=True)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
 

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gillespie_dask import dask_internals
-from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import When
 from gillespie_dask.model.display import Card, ShownAsCard, counted
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.arguments import MAX_ID, as_numbers, whole
+from gillespie_dask.problem.arguments import MAX_ID, whole
 from gillespie_dask.problem.inputs import blamed_on
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.runs.create import create_or_extend
@@ -102,13 +101,8 @@ class Filter(ShownAsCard):
         first, inputs = whole(first, "replicate", 0, MAX_ID), []
         for name, value in (dict(values or {}) | named).items():
             with blamed_on(str(name)):
-                settable, axes = Settable.named(self.model.network, name), self.model.network.axes
-                if settable.name in axes.arrays and np.ndim(value):
-                    value = axes.flatten(value, axes.arrays[settable.name])
-                row = as_numbers(value, "its value").reshape(1, -1)
-                if row.size not in (1, settable.size):
-                    raise InputError(f"expected one number, got {row.size:,}; a sweep tries many")
-                inputs.append(settable.input(np.broadcast_to(row, (1, settable.size))))
+                network = self.model.network
+                inputs.append(Settable.named(network, name).given(network, value))
         job = FilterJob(
             self._spec.for_likelihood().with_inputs(range(first, first + 1), inputs), "auto"
         )

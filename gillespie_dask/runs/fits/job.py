@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from gillespie_dask.errors import StoreError
 from gillespie_dask.model.model import Model
 from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.variables import in_memory, versions
@@ -14,7 +15,7 @@ from gillespie_dask.runs.fits.chain import Chain
 from gillespie_dask.runs.fits.spec import FitSpec
 from gillespie_dask.runs.fits.stages import ChainFiles, Round, finish_chains
 from gillespie_dask.runs.fits.store import FitStore
-from gillespie_dask.runs.store import first_difference
+from gillespie_dask.runs.store import first_difference, reopened
 from gillespie_dask.runs.verdict import warned_of
 from gillespie_dask.scheduling.job import Arrays, Batching, InStore, OtherJob, Outline
 from gillespie_dask.scheduling.runner import Runner
@@ -118,9 +119,18 @@ class FitJob:
 
     @staticmethod
     def present(dataset: "xr.Dataset", origin: InStore) -> "xr.Dataset":
-        return warned_of(variables.for_users(dataset, origin), stacklevel=4)  # the user's line
+        posterior = variables.for_users(dataset, origin, lambda: _stored_spec(origin))
+        return warned_of(posterior, stacklevel=4)  # the user's line
 
     def dataset(self, results: Arrays) -> "xr.Dataset":
         """What users get, given results that were computed into memory."""
         schema = variables.fit_schema(self.spec, Grid(self.sizes, self.sizes), versions())
-        return variables.for_users(in_memory(schema, results), self.spec)
+        return variables.for_users(in_memory(schema, results), self.spec, lambda: self.spec)
+
+
+def _stored_spec(origin: InStore) -> FitSpec | None:
+    """Return None if the store's model cannot be loaded, as without its callables."""
+    try:
+        return reopened(origin, FitJob, None).job.spec
+    except StoreError:
+        return None

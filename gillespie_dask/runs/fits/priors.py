@@ -10,6 +10,8 @@ import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.axes import Axes
+from gillespie_dask.model.calendar import Calendar
+from gillespie_dask.model.dates import refuse_written_date
 from gillespie_dask.model.distributions import DISTRIBUTIONS
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expression import Call, has_draws, names_in, show
@@ -49,6 +51,7 @@ class Prior(NamedTuple):
     distribution: str
     arguments: tuple[float, ...]
     text: str
+    calendar: Calendar | None = None  # if it is written with dates, and so is that of a date
 
     def values(self, normals: Floats) -> Floats:
         """An initial count is rounded to the nearest."""
@@ -71,20 +74,48 @@ def read_priors(network: Network, priors: Any) -> tuple[Prior, ...]:
     found, taken = [], Taken(network.axes)
     for name, text in priors.items():
         with blamed_on(f"priors[{name!r}]"):
-            found.append(_prior(Settable.named(network, name), text, binder))
+            found.append(_prior(Settable.named(network, name), text, binder, network.calendar))
             taken.take(found[-1].target.name)
     if (count := sum(prior.target.size for prior in found)) > MOST_FITTED:
         raise InputError(f"priors: {count:,} numbers are more than the limit of {MOST_FITTED:,}")
     return tuple(found)
 
 
-def stored_prior(text: str, is_count: bool) -> Prior:
+def stored_prior(text: str, is_count: bool, calendar: Calendar | None) -> Prior:
     """From the attribute of a posterior's variable."""
-    return _prior(Settable("", 1, is_count), text, Binder(Axes(), ()))
+    return _prior(Settable("", 1, is_count), text, Binder(Axes(), ()), calendar)
 
 
-def _prior(target: Settable, text: Any, binder: Binder) -> Prior:
-    call = binder.expression(text, once=True) if isinstance(text, str) else None
+def _prior(target: Settable, text: Any, binder: Binder, calendar: Calendar | None) -> Prior:
+    calendar = None if target.is_count else calendar
+    call = _call(text, binder, calendar)
+    prior = Prior(target, call.op, _arguments(call), show(call))
+    if calendar and calendar.in_expression(text) != text:
+        prior = prior._replace(text=" ".join(text.split()))
+        # A difference between dates is a duration, and is the same in any calendar.
+        earlier = Calendar(calendar.origin - np.timedelta64(1, "D"))
+        if not np.allclose(_arguments(_call(text, binder, earlier)), prior.arguments, rtol=0):
+            prior = prior._replace(calendar=calendar)
+    if np.isnan(DISTRIBUTIONS[call.op].log_density(1.0, *prior.arguments)):
+        raise InputError(f"it is {unmet_needs(call.op, prior.arguments)}")
+    with np.errstate(all="ignore"):
+        low, high = prior.values(np.array([-6.0, 6.0]))
+    if not (low < high and np.isfinite([low, high]).all()):
+        raise InputError(f"{prior.text} has only one value, or no finite ones; fix it or change it")
+    return prior
+
+
+def _arguments(call: Call) -> tuple[float, ...]:
+    return tuple(float(value_at_start(argument, {})) for argument in call.args)
+
+
+def _call(text: Any, binder: Binder, calendar: Calendar | None) -> Call:
+    """Parse a prior, with each date as the days since the start of the calendar."""
+    call = None
+    if isinstance(text, str):
+        in_days = calendar.in_expression(text) if calendar else text
+        refuse_written_date(in_days)
+        call = binder.expression(in_days, once=True)
     if not (isinstance(call, Call) and call.op in DISTRIBUTIONS):
         raise InputError(
             f"expected one distribution, such as 'uniform(1, 4)', got {brief(text)}; "
@@ -95,15 +126,7 @@ def _prior(target: Settable, text: Any, binder: Binder) -> Prior:
             "the arguments of a prior must be numbers; for one that depends on another, fit a new "
             "parameter, and let the model's formula combine the two"
         )
-    arguments = tuple(float(value_at_start(argument, {})) for argument in call.args)
-    prior = Prior(target, call.op, arguments, show(call))
-    if np.isnan(DISTRIBUTIONS[call.op].log_density(1.0, *arguments)):
-        raise InputError(f"it is {unmet_needs(call.op, arguments)}")
-    with np.errstate(all="ignore"):
-        low, high = prior.values(np.array([-6.0, 6.0]))
-    if not (low < high and np.isfinite([low, high]).all()):
-        raise InputError(f"{prior.text} has only one value, or no finite ones; fix it or change it")
-    return prior
+    return call
 
 
 def fitted_values(priors: tuple[Prior, ...], normals: Floats) -> list[Floats]:

@@ -1,7 +1,7 @@
 """Tells whether a fit can be trusted, and what to do if not."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,10 +19,13 @@ _MOST_R_HAT = 1.05
 _MOST_EVIDENCE_GAP = 2.0
 
 
-def doubts(posterior: "xr.Dataset") -> Iterator[str]:
-    """Each reason, with its remedy. A prior comes first, since it can cause all the others."""
+def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> Iterator[str]:
+    """Each reason, with its remedy. A prior comes first, since it can cause all the others.
+
+    `is_probability` tells whether the model uses a variable of the posterior as one.
+    """
     sampling = list(_of_sampling(posterior))
-    yield from held_back(posterior, is_doubted=bool(sampling))
+    yield from held_back(posterior, is_probability, is_doubted=bool(sampling))
     yield from sampling
 
 

@@ -1,7 +1,8 @@
 """The variables of a posterior. A store has its chains along `replicate`, like any job's rows."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
 from gillespie_dask.runs.filters.variables import renamed_record
 from gillespie_dask.runs.fits.chain import Chain
 from gillespie_dask.runs.fits.priors import fitted_values
+from gillespie_dask.runs.fits.probabilities import probabilities_in
 from gillespie_dask.runs.fits.spec import FitSpec
 from gillespie_dask.runs.fits.trust import doubts
 from gillespie_dask.runs.origin import with_origin
@@ -103,12 +105,34 @@ def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schem
     )
 
 
-def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
-    """A posterior is small, so it is read at once. Its verdict comes first in its attributes."""
+def _probabilities(spec: FitSpec | None) -> set[str]:
+    """Return the variables of the posterior that the model uses as probabilities."""
+    if spec is None:
+        return set()
+    network = spec.filters.paths.model.network
+    found = probabilities_in(network)
+    targets = (prior.target.name for prior in spec.priors)
+    declared = [(network.axes.find(target) or (target,))[0] for target in targets]
+    pairs = zip(variable_names(spec)[0], declared, strict=True)
+    return {variable for variable, name in pairs if name in found}
+
+
+def for_users(
+    dataset: "xr.Dataset", origin: Any, load_spec: Callable[[], FitSpec | None]
+) -> "xr.Dataset":
+    """A posterior is small, so it is read at once. Its verdict comes first in its attributes.
+
+    The spec is only loaded if the verdict turns on the model.
+    """
+    is_probability = cache(lambda name: name in _probabilities(load_spec()))
     posterior = dataset.drop_encoding().compute().rename({REPLICATE: "chain"})
     posterior = posterior.set_coords([*_OF_CHAINS, *_OF_DRAWS])
     posterior["chain"] = posterior["chain"].astype(np.int64)
-    found = list(doubts(posterior)) if posterior.sizes["chain"] else ["No chain has finished"]
+    found = (
+        list(doubts(posterior, is_probability))
+        if posterior.sizes["chain"]
+        else ["No chain has finished"]
+    )
     posterior.attrs = verdict_of(found) | with_origin(dataset.attrs, FIT, origin)
     inherited = {name: posterior.attrs[name] for name in INHERITED if name in posterior.attrs}
     posterior[FILTER_ID].attrs.update(inherited)
