@@ -12,10 +12,11 @@ from gillespie_dask.model.keys import parse_key
 from gillespie_dask.model.samplers.arithmetic import EXACT_FLOAT_LIMIT
 from gillespie_dask.model.series import finite_numbers
 from gillespie_dask.model.vectors import Vector
-from gillespie_dask.typedefs import Ints
+from gillespie_dask.typedefs import Floats, Ints
 
 NOWHERE = -1  # the source of a birth, and the target of those who leave
-COLUMNS = ("times", "from", "to", "count", "rows")
+_REQUIRED_COLUMNS = ("times", "from", "to", "count")
+COLUMNS = (*_REQUIRED_COLUMNS, "share", "rows")
 RULES = ("axis", "move", "enter", "unless")
 
 
@@ -26,6 +27,7 @@ class Register:
     sources: Vector  # positions on the axis
     targets: Vector
     counts: Vector
+    shares: Vector  # in a row whose count is 0, the chance with which each individual moves
     species: Vector  # (node, column): the positions of those that move, and last of the newborn
     unless: str | None  # a definition along the axis; a row is skipped if it holds at either end
     rows: Ints = field(compare=False)  # in the table, for messages
@@ -68,7 +70,7 @@ def node_axis(written: Mapping[str, Any], species_keys: Iterable[str], axes: Axe
 
 def normalise_register(written: Mapping[str, Any], axis: str, axes: Axes) -> dict[str, Any]:
     """A register as it is saved: a list for each column, with positions in place of labels."""
-    if missing := [key for key in COLUMNS[:-1] if key not in written]:
+    if missing := [key for key in _REQUIRED_COLUMNS if key not in written]:
         raise ModelError(f"a register needs a 'table'; without one it lacks {missing[0]!r}")
     times = finite_numbers(written["times"], "times")
     given = {"rows": np.arange(1, times.size + 1)} | dict(written)
@@ -84,9 +86,22 @@ def normalise_register(written: Mapping[str, Any], axis: str, axes: Axes) -> dic
         entry[key] = column.astype(np.int64)
     if ((entry["from"] == NOWHERE) & (entry["to"] == NOWHERE)).any():
         raise ModelError("a movement needs 'from' or 'to'")
+    if "share" in written:
+        shares = _checked_shares(written["share"], entry["count"])
+        if shares.any():  # a register of counts alone is written without the column
+            entry["share"] = shares
     order = np.argsort(times, kind="stable")
     entry = {key: column[order] for key, column in entry.items()}
     if not isinstance(written.get("enter", ""), str):
         raise ModelError(f"'enter' must name a species, got {brief(written['enter'])}")
     rules = {key: written[key] for key in ("enter", "unless") if key in written}
     return entry | {"axis": axis, "move": moved(written)} | rules
+
+
+def _checked_shares(written: Any, counts: Ints) -> Floats:
+    shares = finite_numbers(written, "share")
+    if shares.shape != counts.shape:
+        raise ModelError("share and times must be lists of equal length")
+    if ((shares < 0) | (shares > 1)).any():
+        raise ModelError("share must hold numbers from 0 to 1")
+    return np.where(counts == 0, shares, 0.0)

@@ -30,24 +30,28 @@ class Movements:
         register, values, done = self._register, state.values, 0
         times, species = register.times.array, register.species.array
         due = slice(times.searchsorted(state.time), times.searchsorted(state.time, side="right"))
-        columns = (register.sources, register.targets, register.counts)
+        columns = (register.sources, register.targets, register.counts, register.shares)
         rows = zip(*(column.array[due].tolist() for column in columns), strict=True)
         if self._unless:
             self._unless.load(state.parameters)
-        for row, (source, target, count) in enumerate(rows, int(due.start)):
+        for row, (source, target, count, share) in enumerate(rows, int(due.start)):
             if self._unless:
                 barred = self._unless(state.time, values)
                 if any(barred[self._output_of[n]] for n in (source, target) if n != NOWHERE):
                     continue
             done += 1
             if source == NOWHERE:
-                values[species[target, -1]] += count
-            elif count:
+                newborn = species[target, -1]
+                values[newborn] += count + share * values[newborn]
+            elif count or share:
                 leaving = species[source, :-1]
                 there = values[leaving]
-                if count > (present := there.sum()) + accuracy.error(present) or present <= 0:
-                    raise state.fault(Kind.MOVEMENT, self._counts, self._event, row)
-                moved = there * min(count / present, 1.0)
+                if count:
+                    present = there.sum()
+                    if count > present + accuracy.error(present) or present <= 0:
+                        raise state.fault(Kind.MOVEMENT, self._counts, self._event, row)
+                    share = min(count / present, 1.0)
+                moved = there * share
                 values[leaving] = there - moved
                 if target != NOWHERE:
                     values[species[target, :-1]] += moved

@@ -80,11 +80,11 @@ class CompiledEngine(ABC):
                 samplers = [sampler_address(draw.distribution) for draw in self.problem.draws]
                 own = np.array(samplers, np.int64)[self._draw_families]
                 self.tables.draws.sampler = own  # type: ignore[assignment]
-            events = self.problem.events.values()
-            if any(
-                (e.register.counts.array > MOST_MOVED_SINGLY).any() for e in events if e.register
-            ):
+            registers = [event.register for event in self.problem.events.values() if event.register]
+            if any((register.counts.array > MOST_MOVED_SINGLY).any() for register in registers):
                 self.tables.hypergeometric = sampler_address("hypergeometric")
+            if any(register.shares.array.any() for register in registers):
+                self.tables.share_sampler = sampler_address("binomial")
             return load(function, without)
 
         return self.kernel((function, frozenset(without)), loader, checkpoint)

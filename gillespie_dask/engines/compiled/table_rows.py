@@ -198,5 +198,7 @@ class Tables(Struct):
     movement_times: Floats
     first_movements: Ints  # for each of `movement_times`, its first row in `movements`
     movements: Movement
+    movement_shares: Floats  # apart from `movements`, since only a row whose count is 0 reads it
     node_cells: Ints  # for each node: the species that move, the newborn's, and `unless` or NONE
     hypergeometric: int  # the address of that sampler
+    share_sampler: int  # the address of the binomial sampler

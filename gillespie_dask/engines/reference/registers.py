@@ -46,7 +46,9 @@ class Movements:
             self._recorder.count_event(path, self._cause)
             source, target = (None if n == NOWHERE else register.species.array[n] for n in ends)
             self._row, count = row, int(register.counts.array[row])
-            if source is not None:
+            if share := float(register.shares.array[row]):
+                self._move_share(path, source, target, share)
+            elif source is not None:
                 self._draw_and_move(path, source[:-1], target, count)
             elif target is not None:
                 self._transfer(path, None, target[-1], count)
@@ -79,6 +81,28 @@ class Movements:
             state.draw_stream[:, path] = stream
             self._transfer(path, source[own], None if target is None else target[own], taken)
             count -= taken
+
+    def _move_share(
+        self, path: Ints, source: Ints | None, target: Ints | None, share: float
+    ) -> None:
+        """Move each individual with this chance, or with no source let each bear a newborn."""
+        if source is None:
+            assert target is not None
+            self._transfer(path, None, target[-1], self._draw_share(path, target[-1], share))
+        elif target is None or target[0] != source[0]:
+            for column, leaving in enumerate(source[:-1]):
+                arriving = None if target is None else target[column]
+                self._transfer(path, leaving, arriving, self._draw_share(path, leaving, share))
+
+    def _draw_share(self, path: Ints, species: int, share: float) -> int:
+        state = self._paths.state
+        present = state.counts[species, path]
+        if present >= TOO_MANY_TO_MOVE:
+            self._paths.fail(Kind.MOVEMENT, path[0], self._index, self._row)
+        stream = state.draw_stream[:, path].T.copy()
+        taken = draw_many("binomial", [present.astype(float), np.array([share])], stream)
+        state.draw_stream[:, path] = stream.T
+        return int(taken[0])
 
     def _transfer(self, path: Ints, leaving: int | None, arriving: int | None, count: int) -> None:
         state = self._paths.state

@@ -47,7 +47,9 @@ def register_blocks(
         blocks = [Block("definitions", unless, *each) for each in found]
     times, sources, targets, counts = (Vector(value[k]) for k in ("times", "from", "to", "count"))
     species = Vector(np.hstack([moving, entering]))
-    register = Register(axis, times, sources, targets, counts, species, unless, value["rows"])
+    shares = Vector(value["share"] if "share" in value else np.zeros(len(times)))
+    rows = value["rows"]
+    register = Register(axis, times, sources, targets, counts, shares, species, unless, rows)
     return [*blocks, Block("events", name, None, Event((), None, register=register))]
 
 

@@ -79,6 +79,7 @@ def _lower_registers(
         cells.add(np.column_stack([register.species.array, unless]).ravel())
     tables.registers = table(RegisterRow, rows.array().T)
     tables.movements = table(Movement, movements.array().T)
+    tables.movement_shares = np.concatenate([np.zeros(0), *(r.shares.array for r in registers)])
     tables.movement_times = np.concatenate(times)
     tables.first_movements = np.append(instants.array(), movements.count)
     tables.node_cells = cells.array().ravel()

@@ -29,7 +29,9 @@ def apply_register(job: Job, path: Path, index: int) -> None:
             note(job, path, tables.first_event + index, NONE, 0)
         if event.firing_column != NONE:
             count_event(job, path, event)
-        if source == NONE:
+        if count == 0 and tables.movement_shares[row] > 0:
+            done = _move_share(job, path, index, source, target, width, tables.movement_shares[row])
+        elif source == NONE:
             done = _transfer(job, path, index, NONE, cells[target + width], count)
         else:
             done = _draw_and_move(job, path, index, source, target, width, count)
@@ -94,6 +96,29 @@ def _move_many(
         done &= _transfer(job, path, index, cells[source + column], arriving, taken)
         count, column = count - taken, column + 1
     return done
+
+
+@jit
+def _move_share(
+    job: Job, path: Path, index: int, source: int, target: int, width: int, share: float
+) -> bool:
+    """Move each individual with this chance, or with no source let each bear a newborn."""
+    if source == target:
+        return True
+    cells, is_birth = job.tables.node_cells, source == NONE
+    first_column = width if is_birth else 0  # the newborn's species follows those that move
+    last_column = width if is_birth else width - 1
+    for column in range(first_column, last_column + 1):
+        leaving = NONE if is_birth else cells[source + column]
+        arriving = NONE if target == NONE else cells[target + column]
+        present = path.counts[arriving if is_birth else leaving]
+        if present >= TOO_MANY_TO_MOVE:
+            return False
+        trials = path.draw_stream, float(present), share, 0.0
+        taken = int(call_for_float(job.tables.share_sampler, trials))
+        if not _transfer(job, path, index, leaving, arriving, taken):
+            return False
+    return True
 
 
 @inline
