@@ -57,7 +57,7 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
             refuse_joined(f"its {name} is not that of its first run")
     snapshot = end_snapshot(arrays)
     snapshot = snapshot._replace(pending=arrays.get(END_PENDING, snapshot.pending))
-    states = as_dataset(spec, snapshot, places)
+    states = as_dataset(spec, snapshot, places, untrusted="doubts" in dataset.attrs)
     own = states["time"].dims
     if not present.all():
         states = states.where(xr.DataArray(present, dims=own))

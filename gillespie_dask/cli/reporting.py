@@ -13,7 +13,7 @@ from gillespie_dask.errors import MissingFileError
 from gillespie_dask.model.display import counted, printable
 from gillespie_dask.runs.open import open_store
 from gillespie_dask.runs.status import status as status_of
-from gillespie_dask.runs.verdict import UntrustedFitWarning, complaint
+from gillespie_dask.runs.verdict import UntrustedFitWarning, are_only_inherited, complaint
 
 
 class _Untrusted(click.ClickException):
@@ -35,8 +35,11 @@ def reporting(store: str, storage_options: dict[str, Any]) -> Iterator[None]:
         done = counted(computed, status.row)
         click.echo(f"Computed {done}." if computed else "Nothing left to compute.")
         if status.row == "replicate":
-            click.echo(status)
-            return
+            if are_only_inherited(status.doubts):
+                click.echo(status)
+                return
+            click.echo(replace(status, doubts=""))
+            raise _Untrusted(printable(complaint({"doubts": status.doubts})))
         click.echo(replace(status, doubts=""))  # the results below have them
         results = open_store(store, partial=True, storage_options=storage_options)
     click.echo(results.gillespie)

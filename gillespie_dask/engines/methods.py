@@ -73,7 +73,7 @@ METHODS = {
         runs_smooth_rates=False,
     ),
     "binomial": Method(
-        revisions={1: _LATEST},
+        revisions={1: _LATEST, 2: _LATEST},  # `Options.in_plain_steps` tells them apart
         engines={
             "compiled": "gillespie_dask.engines.compiled.binomial_engine:BinomialEngine",
             "numpy": "gillespie_dask.engines.reference.binomial:BinomialEngine",

@@ -14,6 +14,7 @@ from gillespie_dask.problem.arguments import Seed
 from gillespie_dask.problem.clock import DUE, LAST_FIRED
 from gillespie_dask.problem.continuation import Snapshot
 from gillespie_dask.problem.first_draws import DrawMany
+from gillespie_dask.problem.flows import irregular_reactions
 from gillespie_dask.problem.overrides import Overrides
 from gillespie_dask.problem.pending import PendingReader
 from gillespie_dask.problem.prepare import Structure, changing_parameters, given_value, prepare
@@ -202,12 +203,15 @@ class Banks:
         feeds = overrides.feeds.items()
         negative += [n for n, (i, step, own) in feeds if i.values[..., step, own].min() < 0]
         start_values = [name for name in names if isinstance(parameters[name], Initial)]
+        refines_steps = self.spec.options.has_refined_steps
+        irregular = irregular_reactions(self.spec.model.network) if refines_steps else {}
         return Structure(
             formulas=tuple(item for item in parameters.items() if plain_numbers(item[1]) is None),
             overridden=tuple(overrides.overridden),
             zeros=zeros_among(silencing),
             negative=frozenset(negative),
             already_set=frozenset(self._start.carried_parameters).difference(start_values),
+            irregular=tuple(irregular.items()),
         )
 
 

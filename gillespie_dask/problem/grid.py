@@ -38,15 +38,19 @@ class StepGrid(NamedTuple):
     def snapped(self, times: Floats) -> Floats:
         """Output times as the grid has them, so that their rounding changes no rate.
 
-        The horizon stays as it is, since no step starts there.
+        The horizon stays as it is, since no step starts there, and so does a time that cuts a step.
         """
-        return np.append(self.time_at(self.position(times[:-1])).clip(None, times[-1]), times[-1])
+        positions = self.position(times[:-1])
+        earlier = np.where(positions % 1, times[:-1], self.time_at(positions))
+        return np.append(earlier.clip(None, times[-1]), times[-1])
 
-    def check(self, first: float, times: Floats, most_steps: int) -> None:
+    def check(self, first: float, times: Floats, most_steps: int, *, may_cut: bool = False) -> None:
+        """Refuse too small a step, and times between the steps unless they `may_cut` one."""
         if not self._slack(max(abs(first), abs(times[-1]))) < 0.01:
             raise InputError(f"dt = {self.dt} is too small to move the clock at these times")
         positions = self.position(times)
-        if len(off := np.flatnonzero(positions % 1)):
+        off = np.flatnonzero(positions % 1)
+        if len(off) and not may_cut:
             before = np.floor(positions[off[0]])
             raise InputError(
                 f"time {times[off[0]]} falls between the steps at {self.time_at(before):.12g} and "

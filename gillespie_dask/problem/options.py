@@ -58,6 +58,20 @@ class Options(NamedTuple):
     def in_steps(self) -> bool:
         return self.accuracy.dt is not None
 
+    @property
+    def in_plain_steps(self) -> bool:
+        """Whether these are the binomial steps of revision 1, which only old stores keep to.
+
+        They read a recurring condition at a step's start, take every rate as a hazard, key the
+        draws of a cut step on its time, and give no verdict.
+        """
+        return self.in_steps and self.revision == 1
+
+    @property
+    def has_refined_steps(self) -> bool:
+        """Whether these are binomial steps of a later revision, which does all of that."""
+        return self.in_steps and not self.in_plain_steps
+
 
 def method_text(record: Mapping[Any, Any]) -> str:
     """The method in a store's options or a dataset's attributes."""

@@ -23,6 +23,7 @@ from gillespie_dask.problem.actions import Actions
 from gillespie_dask.problem.chance import Chance
 from gillespie_dask.problem.clock import Clock
 from gillespie_dask.problem.events import SET_AT, SET_TO, Events
+from gillespie_dask.problem.flows import Care
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.problem import Change, Problem, hidden_name
 from gillespie_dask.problem.pruning import Zeros, live_reactions
@@ -40,6 +41,7 @@ class Structure(NamedTuple):
     zeros: Zeros
     negative: frozenset[str]  # names that are given a value below 0
     already_set: frozenset[str]  # parameters that were set before the start
+    irregular: tuple[tuple[str, Care], ...] = ()  # see flows.py; it goes by the undivided network
 
 
 def changing_parameters(
@@ -85,7 +87,7 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
     changing, followers = changing_parameters(network, parameters)
     definitions = _in_order(followers | definitions_with(network, structure.overridden, sizes))
     moving = readers({*changing, *followers, *network.species, TIME.name}, definitions)
-    clock = Clock(moving, sizes, searches=not options.in_steps)
+    clock = Clock(moving, sizes, searches=not options.in_plain_steps)
     _schedule(clock, network, parameters)
     settable = network.assigned | structure.already_set
     for name in [name for name in parameters if name in settable]:
@@ -115,9 +117,13 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
     reactions = {name: actions.live_part(name, propensities[name]) for name in live}
     channels = [actions.channel(n, r, repairs.of(r.propensity)) for n, r in reactions.items()]
     stop = options.stop and in_terms_of(network, options.stop)
-    if options.in_steps:
+    if options.in_plain_steps:
         conditions = [*(event.when for event in fired.values()), stop or ZERO]
         thinned |= any(map(clock.is_smooth, conditions))
+    elif options.in_steps:
+        stop = stop and clock.without_jumps(stop)  # which spares a search in every step
+    else:
+        _refuse_smooth_peaks(network, clock, options)
     return Problem(
         network=network,
         options=options,
@@ -133,11 +139,12 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
         values=tuple(chance.values),
         stop=stop,
         switches=clock.switches,
-        watched=() if options.in_steps else _watched(network, clock, options, stop),
+        watched=() if options.in_plain_steps else _watched(clock, stop),
         changing=frozenset(changing | set(clock.hidden) | repairs.changing),
         thinned=thinned,
         hidden=pieces | clock.hidden | repairs.parameters,
         timetable=tuple(clock.timetable),
+        irregular=dict(structure.irregular),
     )
 
 
@@ -151,15 +158,16 @@ def _schedule(clock: Clock, network: Network, parameters: Mapping[str, Parameter
         clock.mark([Number(time) for time in breakpoints], "")
 
 
-def _watched(
-    network: Network, clock: Clock, options: Options, stop: Expr | None
-) -> tuple[Expr, ...]:
+def _refuse_smooth_peaks(network: Network, clock: Clock, options: Options) -> None:
     for name, _ in network.families.locate(options.recorded.tracked):
         if name.name in clock.smooth:
             raise InputError(
                 f"peaks: {name.name} reads time, so its maximum can fall between events; "
                 f"record it on a grid, or give what changes with time as steps"
             )
+
+
+def _watched(clock: Clock, stop: Expr | None) -> tuple[Expr, ...]:
     watched = list(clock.switches.values())
     if stop is not None and clock.is_smooth(stop):
         watched.append(Call("!=", (stop, ZERO)))

@@ -15,6 +15,7 @@ from gillespie_dask.model.families import Numbering, Sizes
 from gillespie_dask.model.network import Callback, Network, Parameter
 from gillespie_dask.model.register import Register
 from gillespie_dask.model.vectors import Each, joined, thawed
+from gillespie_dask.problem.flows import Care
 from gillespie_dask.problem.options import Options
 from gillespie_dask.typedefs import Ints
 
@@ -136,9 +137,10 @@ class Problem:
     switches: dict[str, Expr]  # parameters that hold the value of a condition on time
     watched: tuple[Expr, ...]  # a change in one of these, between events, is a breakpoint
     changing: frozenset[str]  # the parameters that change along a path
-    thinned: bool  # whether a propensity, or under binomial steps a condition, moves with time
+    thinned: bool  # whether a propensity, or under plain steps a condition, moves with time
     hidden: dict[str, Parameter]  # the parameters that preparing has added, with their first values
     timetable: tuple[Change, ...]
+    irregular: dict[str, Care]  # the declared reactions that binomial steps take with more care
     engines: dict[str, Any] = field(default_factory=dict)  # by name, once they have lowered it
 
     @property

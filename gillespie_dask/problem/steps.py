@@ -8,6 +8,7 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.model.expression import ONE, Call, Expr, Name, names_in
 from gillespie_dask.model.network import Network
 from gillespie_dask.model.samplers.cohorts import ANY_OTHER, FIXED, KINDS
+from gillespie_dask.problem.flows import declared_name
 from gillespie_dask.problem.problem import Problem, Value
 from gillespie_dask.problem.rules import MOST_IN_STEPS
 from gillespie_dask.typedefs import Ints
@@ -38,6 +39,16 @@ def sources(problem: Problem) -> Ints:
     for channel in problem.channels:
         for species in _used_up(channel.changes):
             found[channel.cause] = problem.species.of(species)
+    return found
+
+
+def cares(problem: Problem) -> Ints:
+    """Return the `Care` that each channel needs, which is 0 for a plain hazard."""
+    found = np.zeros(problem.channel_count, np.int64)
+    for channel in problem.channels:
+        if _used_up(channel.changes):
+            declared = declared_name(problem.network, channel.name)
+            found[channel.cause] = problem.irregular.get(declared, 0)
     return found
 
 

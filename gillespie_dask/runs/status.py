@@ -34,7 +34,7 @@ class Status(ShownAsCard):
     stages: tuple[str, ...] = ()  # how far each chain of a fit is
     row: str = "replicate"  # or "filter" or "chain": what the replicates are
     kind: str = "ensemble"  # or "summary", "filter" or "fit"
-    doubts: str = ""  # why it cannot be trusted; those of a filter or a fit once it is complete
+    doubts: str = ""  # why it cannot be trusted; those that the results give, once complete
 
     @property
     def complete(self) -> bool:
@@ -68,7 +68,7 @@ def status(store: Location, *, storage_options: Options = None) -> Status:
         kind=manifest.kind,
         doubts=outline.doubts,
     )
-    if progress.complete and outline.row != "replicate":
+    if progress.complete and outline.is_judged:
         return replace(progress, doubts=_doubts_of_results(files, manifest, kind))
     return progress
 

@@ -54,6 +54,11 @@ def inherited_verdict(record: Mapping[str, Any]) -> dict[str, str]:
     return verdict_of(doubts) if doubts else {}
 
 
+def are_only_inherited(doubts: str) -> bool:
+    """Tell whether the text of some doubts has nothing but those that were passed on."""
+    return not doubts.replace(f"{_INHERITED}.", "").replace(f"{_DRAWN}.", "").strip()
+
+
 def kind_of(attrs: Mapping[Any, Any]) -> str:
     """Return what users call the results that have these attributes."""
     return next((kind for kind in ("fit", "filter") if kind in attrs), "run")

@@ -39,6 +39,7 @@ class Outline(NamedTuple):
     first_id: int | None  # None unless the replicates' IDs are consecutive
     row: str = "replicate"  # what users call one
     doubts: str = ""  # why its results cannot be trusted, if that is known before they exist
+    is_judged: bool = False  # whether the results themselves may give further doubts
 
 
 class InStore(NamedTuple):

@@ -21,9 +21,10 @@ from gillespie_dask.runs.ensemble.simulation import Simulation
 from gillespie_dask.runs.ensemble.summary_job import SummaryJob
 from gillespie_dask.runs.filters.job import FilterJob
 from gillespie_dask.runs.fits.job import FitJob
+from gillespie_dask.runs.long_steps import doubts_of_one_path
 from gillespie_dask.runs.store import Store, first_difference, load_store
 from gillespie_dask.runs.summaries.store import SummaryStore
-from gillespie_dask.runs.verdict import inherited_verdict, warn_of
+from gillespie_dask.runs.verdict import inherited_verdict, verdict_of, warn_of
 from gillespie_dask.storage.locations import Location, Options, files_at
 from gillespie_dask.storage.manifest import read_manifest
 from gillespie_dask.trajectories.trace import MAX_BYTES, trace
@@ -87,7 +88,9 @@ def simulate(
         raise InputError(f"simulate gives one path, but an input varies along {dim!r}")
     if spec.start or spec.lineage.untrusted_draws:
         warn_of(inherited_verdict(to_record(spec)[0]), stacklevel=2)
-    return trace(Simulation(spec, engine), (0,), record, max_bytes, generator)[0]
+    trajectory, results = trace(Simulation(spec, engine), (0,), record, max_bytes, generator)
+    warn_of(verdict_of(doubts_of_one_path(spec, results)), stacklevel=2)
+    return trajectory
 
 
 def replay(

@@ -7,19 +7,27 @@ import numpy as np
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.step_code import StepCode, generate_step
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
+from gillespie_dask.engines.compiled.methods import flows, step_cuts
 from gillespie_dask.engines.compiled.methods.binomial import binomial_kernel
-from gillespie_dask.engines.compiled.methods.binomial_draws import (
+from gillespie_dask.engines.compiled.methods.columns import CELLS, MOST_LANES
+from gillespie_dask.engines.compiled.methods.step_structures import (
+    KNOWN_CROSSINGS,
+    Crossing,
     Crowd,
     Departure,
+    FlowScratch,
     Lane,
     StepTables,
+    Walk,
 )
-from gillespie_dask.engines.compiled.methods.columns import CELLS, MOST_LANES
+from gillespie_dask.engines.compiled.runtime.structs import rows_of
 from gillespie_dask.engines.compiled.runtime.units import Call, load_generated
+from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.problem.problem import Problem
+from gillespie_dask.problem.rules import DEPARTURE_TALLIES
 from gillespie_dask.problem.states import Bank
-from gillespie_dask.problem.steps import NOTHING, draw_keys, most_firings, sources
-from gillespie_dask.typedefs import Checkpoint
+from gillespie_dask.problem.steps import NOTHING, cares, draw_keys, most_firings, sources
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 _MOST_REGISTERS = 2**15  # in all lanes, which should stay in the cache
 
@@ -32,16 +40,68 @@ class BinomialEngine(CompiledEngine):
         fitting = _MOST_REGISTERS // self.tables.register_count
         self.lanes = 1 if problem.has_queue else max(1, min(MOST_LANES, fitting))
         used = sources(problem)
+        care = cares(problem)
+        order = used.argsort(kind="stable").astype(np.int32)
         species, sizes = np.unique(used[used != NOTHING], return_counts=True)
         free = len(used) - sizes.sum()
+        ends = free + sizes.cumsum()
+        is_irregular = np.isin(species, used[care != 0])
+        self._most_in_a_group = sizes[is_irregular].max(initial=0)
+        inputs = _crossing_inputs(lowered)
         self._steps = StepTables(
-            order=used.argsort(kind="stable").astype(np.int32),
+            order=order,
             free_count=free,
-            departures=Departure(len(species), species=species, end=free + sizes.cumsum()),
+            departures=Departure(
+                len(species),
+                species=species,
+                first=ends - sizes,
+                end=ends,
+                is_irregular=is_irregular,
+            ),
             departure_count=len(species),
+            cares=care,
+            irregular=order[care[order] != 0],
+            irregular_count=np.count_nonzero(care),
             keys=draw_keys(problem),
             most_firings=most_firings(problem),
             event_of_slot=event_of_slot,
+            are_plain=problem.options.in_plain_steps,
+            observes_time=_observes_time(lowered),
+            crossing_inputs=inputs,
+            crossing_input_count=len(inputs),
+        )
+
+    def unreachable_units(self, changes_ahead: bool) -> set[ModuleType]:
+        needed = {flows: self._steps.irregular_count, step_cuts: self.problem.watched}
+        unneeded = {unit for unit, is_needed in needed.items() if not is_needed}
+        return super().unreachable_units(changes_ahead) | unneeded
+
+    def new_crowd(self, size: int, paths: Path, departures: Floats | None) -> Crowd:
+        """Lay out the room for stepping `size` paths together. `departures` are the bank's."""
+        steps, group = self._steps, self._most_in_a_group
+        channels = self.tables.channel_count if steps.irregular_count else 0
+        return Crowd(
+            size=size,
+            paths=paths,
+            walks=Walk(
+                size,
+                tallies=np.zeros((size, DEPARTURE_TALLIES * steps.departure_count)),
+                fired=np.zeros((size, channels)),
+                exposures=np.zeros((size, steps.departure_count)),
+            ),
+            lanes=Lane(size),
+            cells=np.zeros(CELLS),
+            scratch=np.zeros(size + 1, np.int64),
+            flows=FlowScratch(
+                is_closed=np.zeros(channels, np.int64),
+                group_rates=np.zeros(group),
+                group_steady=np.zeros(group),
+                group_uniforms=np.zeros(2 * group + 2),
+                group_fired=np.zeros(group),
+            ),
+            crossings=Crossing(KNOWN_CROSSINGS if self.problem.watched else 1),
+            departures=np.zeros(0) if departures is None else departures,
+            keeps_departures=departures is not None,
         )
 
     def stepper(self, bank: Bank) -> "_Stepper":
@@ -54,13 +114,25 @@ class BinomialEngine(CompiledEngine):
         return self._steps
 
 
+def _observes_time(lowered: Lowered) -> bool:
+    """Tell whether an invariant, a peak, the stop or a trigger reads the time itself."""
+    tables, graph = lowered.tables, lowered.graph
+    programs = rows_of(tables.dependents).program[tables.first_invariant : tables.dependent_count]
+    return bool(graph.upstream(graph.reads(programs.astype(np.int64))[0])[tables.time])
+
+
+def _crossing_inputs(lowered: Lowered) -> Ints:
+    """Definitions are left out, since they follow from the other registers."""
+    tables = lowered.tables
+    return np.setdiff1d(tables.watched_inputs, np.append(lowered.graph.defined[0], tables.time))
+
+
 class _Stepper(CompiledStepper):
     _engine: BinomialEngine
 
     def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
         engine, size = self._engine, min(self._engine.lanes, self.job.size or 1)
         paths = self._one_path() if size == 1 else engine.new_paths(size, self._queue.struct)
-        cells, scratch = np.zeros(CELLS), np.zeros(size + 1, np.int64)
-        crowd = Crowd(size=size, paths=paths, lanes=Lane(size), cells=cells, scratch=scratch)
+        crowd = engine.new_crowd(size, paths, self._bank.departures)
         kernel = engine.fixed_kernel(binomial_kernel, without, checkpoint)
         return kernel.bind(self.job, engine.steps(checkpoint), crowd)

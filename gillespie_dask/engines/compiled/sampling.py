@@ -23,7 +23,15 @@ from gillespie_dask.model.densities import continuous as real_densities
 from gillespie_dask.model.densities import counts as count_densities
 from gillespie_dask.model.densities import terms
 from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.samplers import arithmetic, cohorts, continuous, counts, quantiles, urn
+from gillespie_dask.model.samplers import (
+    arithmetic,
+    cohorts,
+    continuous,
+    counts,
+    departures,
+    quantiles,
+    urn,
+)
 from gillespie_dask.model.samplers.stream import Stream, next_exponential, next_uniform
 from gillespie_dask.typedefs import Floats, Words
 
@@ -44,7 +52,7 @@ def advance(stream: Words, a: float, b: float, c: float) -> float:
 def _adopt_all() -> None:
     substitute(next_uniform, draw_uniform)
     substitute(next_exponential, draw_exponential)
-    samplers = arithmetic, cohorts, continuous, counts, quantiles, urn
+    samplers = arithmetic, cohorts, continuous, counts, departures, quantiles, urn
     for module in (*samplers, terms, real_densities, count_densities):
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:

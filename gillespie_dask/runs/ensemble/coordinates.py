@@ -11,6 +11,7 @@ from gillespie_dask.model.axes import dim_names
 from gillespie_dask.model.calendar import DATE, date_text
 from gillespie_dask.problem.given_states import INPUT, SHARED, STEPS_ALONG
 from gillespie_dask.problem.inputs import RESULT_DIMS, Input
+from gillespie_dask.problem.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.outputs import KEPT
 from gillespie_dask.problem.sparse_inputs import ON_AXES, entry_dim, labels_checksum
 from gillespie_dask.problem.spec import Spec
@@ -30,7 +31,7 @@ class Names:
     """Gives inputs names that can be folders and that no result has, by adding underscores."""
 
     def __init__(self, spec: Spec, reserved: Iterable[str] = ()) -> None:
-        self._taken = {*RESULT_DIMS, *KEPT, PRIVATE, "zarr.json", *reserved}
+        self._taken = {*RESULT_DIMS, *KEPT, *STEP_OUTPUTS, PRIVATE, "zarr.json", *reserved}
         if spec.model.network.observations:
             self._taken.add("observation")
         else:  # a store from before there were any may have an input of this name

@@ -10,6 +10,13 @@ from gillespie_dask.engines.methods import engine_for
 from gillespie_dask.problem.banks import Banks, Positions
 from gillespie_dask.problem.continuation import Snapshot, empty_snapshot, take_snapshot
 from gillespie_dask.problem.faults import Fault
+from gillespie_dask.problem.long_steps import (
+    EXPOSURE,
+    empty_step_outputs,
+    judge_steps,
+    tally_bytes,
+    with_tallies,
+)
 from gillespie_dask.problem.outputs import KEPT, OUTPUTS, Log, Results, empty_results
 from gillespie_dask.problem.pending import by_name
 from gillespie_dask.problem.reports import Reports
@@ -42,6 +49,7 @@ def banks_for(spec: Spec, engine: str, known: Banks | None = None) -> Banks:
 
 def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
     arrays = empty_results(spec.options.recorded, len(spec.times), rows, KEPT)
+    arrays |= empty_step_outputs(spec, rows)
     if with_states:
         arrays |= zip(END_STATE, empty_snapshot(spec.state_labels, rows), strict=False)
     return arrays
@@ -75,7 +83,8 @@ class Simulation:
 
     @cached_property
     def bank_size(self) -> int:
-        return self.engine.bank_size(self.banks.bytes_per_path + self._empty_arguments(1).nbytes)
+        working = self._empty_arguments(1).nbytes + tally_bytes(self.banks.problem)
+        return self.engine.bank_size(self.banks.bytes_per_path + working)
 
     @cached_property
     def _reports(self) -> Reports:
@@ -100,6 +109,8 @@ class Simulation:
         spec, problem = self.spec, self.banks.problem
         bank = self.banks.bank(positions, streams_of, generator, self.engine.draw_many)
         bank.pending.kept = END_PENDING in out
+        if EXPOSURE in out:
+            bank = with_tallies(bank)
         if log is not None:
             log.first_time, log.first_counts = bank.states.clock[0], bank.states.counts[0].copy()
 
@@ -113,6 +124,8 @@ class Simulation:
             self.engine.stepper(bank).advance(spec.times, outputs, checkpoint, log)
         except Fault as fault:
             raise fault.explain(problem, describe(fault.row), spec.model.hints) from None
+        if bank.departures is not None:
+            judge_steps(spec, problem, bank.departures, out)
         if arguments.size:
             self._reports.draw(arguments, streams, out["reports"])
             self._reports.check(arguments, out["reports"], (starts, bank.states.clock), describe)

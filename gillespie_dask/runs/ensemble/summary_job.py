@@ -14,10 +14,11 @@ from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.sketches import Sketch
 from gillespie_dask.reducers.summaries import Row, Span, Summary
 from gillespie_dask.runs.ensemble.fates import ENDS, FATES, ZEROS, count_fates
-from gillespie_dask.runs.ensemble.job import EnsembleJob
+from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.simulation import empty_arrays
 from gillespie_dask.runs.ensemble.summary_variables import cells_of, summary_schema
 from gillespie_dask.runs.ensemble.variables import bytes_per_path, for_users, in_memory, versions
+from gillespie_dask.runs.long_steps import TALLY, tally_long_steps, tally_width
 from gillespie_dask.runs.summaries.store import SummaryStore
 from gillespie_dask.scheduling.job import Arrays, Batching
 from gillespie_dask.storage.grid import Grid
@@ -62,7 +63,8 @@ class SummaryJob(EnsembleJob):
         return summary_schema(self.spec, provenance["versions"])
 
     def dataset(self, results: Arrays) -> "xr.Dataset":
-        return for_users(in_memory(summary_schema(self.spec, versions()), results), None)
+        origin = InMemory(self.spec, {})
+        return for_users(in_memory(summary_schema(self.spec, versions()), results), origin)
 
     def nothing(self) -> Summary:
         cells = {name: size * self._points for name, size in cells_of(self.spec).items()}
@@ -71,6 +73,8 @@ class SummaryJob(EnsembleJob):
         tallied = {ENDS: self._points * len(self.spec.times)}
         tallied |= {name: cells[output] for output, name in ZEROS.items() if output in cells}
         tallies = {name: np.zeros(size * len(FATES), np.int64) for name, size in tallied.items()}
+        if self.spec.options.has_refined_steps:
+            tallies[TALLY] = np.zeros(self._points * tally_width(self.spec), np.int64)
         return Summary(0, sketches, self._limits, tallies, {})
 
     def reduce(self, span: Span, checkpoint: Checkpoint) -> Summary:
@@ -93,7 +97,10 @@ class SummaryJob(EnsembleJob):
                 if name not in sketchers:
                     sketchers[name] = Sketcher(block, replicates, limit)
                 sketchers[name].add(block)
-            for name, counts in count_fates(out, self.spec.times, len(points)).items():
+            counted = count_fates(out, self.spec.times, len(points))
+            if self.spec.options.has_refined_steps:
+                counted[TALLY] = tally_long_steps(self.spec, out, len(points))
+            for name, counts in counted.items():
                 tallies[name] = tallies.get(name, 0) + counts.ravel()
             for row in self._witnessed(*rows):
                 witnesses[int(rows[0][row]), int(rows[1][row])] = self._witness(out, row)

@@ -5,26 +5,30 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from gillespie_dask.problem.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.outputs import KEPT
 from gillespie_dask.problem.reuse import DRAWN_WITH
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.summaries import SKETCH, STATISTIC, STATISTICS
 from gillespie_dask.runs.ensemble.fates import ENDS, FATE, FATES, ZEROS
 from gillespie_dask.runs.ensemble.variables import make_schema
+from gillespie_dask.runs.long_steps import TALLY, TALLY_DIM, step_attributes, tally_width
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Coordinate, Schema
 from gillespie_dask.typedefs import REPLICATE
 
 _LABELS = {STATISTIC: STATISTICS, FATE: FATES}
-_OWN_NAMES = (*_LABELS, ENDS, *ZEROS.values(), *(name + SKETCH for name in KEPT))
+_OWN_NAMES = (*_LABELS, TALLY, TALLY_DIM, ENDS, *ZEROS.values(), *(name + SKETCH for name in KEPT))
 
 
 def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
     """No array runs along the replicates, and each is one chunk."""
     full = make_schema(spec, Grid(spec.sizes, spec.sizes), made_with, _OWN_NAMES)
     results = []
-    for array in (array for array in full.results if not array.private):
+    for array in full.results:
+        if array.private or array.name in STEP_OUTPUTS:
+            continue
         sizes = dict(zip(array.dims, array.shape, strict=True))
         del sizes[REPLICATE]
         name, meaning, mark = array.name, array.attrs["long_name"], array.attrs[DRAWN_WITH]
@@ -38,6 +42,9 @@ def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
         if name == "termination":
             along = {"time": len(spec.times), FATE: len(FATES)}
             made.append((ENDS, sizes | along, np.int64, "paths that were absorbed or cut short"))
+        if name == "termination" and spec.options.has_refined_steps:
+            attrs = step_attributes(TALLY, spec) | {DRAWN_WITH: mark}
+            results.append(_whole(TALLY, sizes | {TALLY_DIM: tally_width(spec)}, np.int64, attrs))
         for name, own, dtype, meaning in made:
             results.append(_whole(name, own, dtype, {"long_name": meaning, DRAWN_WITH: mark}))
     coordinates = [c for c in full.coordinates if REPLICATE not in c.array.dims]

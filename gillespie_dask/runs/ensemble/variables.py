@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from gillespie_dask.model.calendar import DATE, Calendar
 from gillespie_dask.problem.arguments import id_array
 from gillespie_dask.problem.lineage import EARLIER_METHODS
+from gillespie_dask.problem.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.options import AT_RESOLUTION
 from gillespie_dask.problem.outputs import KEPT, MISSING, Output
 from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
@@ -22,8 +23,14 @@ from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims, varied_c
 from gillespie_dask.runs.ensemble.inheriting import method_marks
 from gillespie_dask.runs.ensemble.records import root_seed, seed_text, split_model, to_record
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, keeps_states
+from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts, step_attributes
 from gillespie_dask.runs.origin import with_origin
-from gillespie_dask.runs.verdict import inherited_verdict
+from gillespie_dask.runs.verdict import (
+    inherited_doubts,
+    inherited_verdict,
+    verdict_of,
+    with_verdict,
+)
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Coordinate, Schema
@@ -65,8 +72,11 @@ def make_schema(
     results = []
     for name, empty in empty_arrays(spec, 0, with_states=keeps_states(spec)).items():
         private = name in END_STATE
-        own_dims = (f"{name}_column",) if private else KEPT[name].dims
-        attrs = {} if private else _describe(KEPT[name], spec)
+        output = KEPT.get(name) or STEP_OUTPUTS.get(name)
+        own_dims = (f"{name}_column",) if output is None else output.dims
+        attrs = {} if output is None else _describe(output, spec)
+        if name in STEP_OUTPUTS:
+            attrs |= step_attributes(name, spec)
         chunks = [*grid.shard, *empty.shape[1:]]
         if "time" in own_dims and chunks[-1]:
             room = _CHUNK_BYTES // (math.prod(grid.shard) * chunks[-1] * empty.itemsize)
@@ -147,6 +157,9 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
             same = xr.full_like(each_path, value, np.float64)
             same.attrs = {"long_name": meaning}
             dataset[name] = same
+    if has_step_findings(dataset):
+        doubts = [*inherited_doubts(record), *long_step_doubts(dataset)]
+        return with_verdict(dataset, verdict_of(doubts))
     return dataset
 
 

@@ -9,6 +9,13 @@ import numpy as np
 from gillespie_dask.engines.methods import filter_for
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.faults import Fault
+from gillespie_dask.problem.long_steps import (
+    EXPOSURE,
+    empty_step_outputs,
+    judge_steps,
+    tally_bytes,
+    with_tallies,
+)
 from gillespie_dask.problem.states import Bank
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
 from gillespie_dask.runs.ensemble.simulation import Simulation
@@ -56,7 +63,8 @@ class FilterJob:
         return Batching(efficient=min(self._filters_in_a_bank, 4), largest_pilot=8)
 
     def empty(self, rows: int) -> Arrays:
-        return self.spec.evidence.empty(self.spec.paths.options.recorded, rows)
+        arrays = self.spec.evidence.empty(self.spec.paths.options.recorded, rows)
+        return arrays | empty_step_outputs(self.spec.paths, rows)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         for _ in self.run_banks(positions, out, checkpoint):
@@ -73,6 +81,8 @@ class FilterJob:
             rows = slice(start, start + self._filters_in_a_bank)
             own = [along[rows] for along in positions]
             bank = banks.bank(own, draw_many=engine.draw_many, particles=evidence.particles)
+            if EXPOSURE in out:
+                bank = with_tallies(bank)
             part = evidence.empty(self.spec.paths.options.recorded, len(own[0]))
             run = filter_for(simulation.engine_name)
             try:
@@ -81,6 +91,9 @@ class FilterJob:
                 position = tuple(int(along[fault.row // evidence.particles]) for along in own)
                 where = f"a particle of {self.describe(position)}"
                 raise fault.explain(banks.problem, where, self.spec.paths.model.hints) from None
+            if bank.departures is not None:
+                part |= empty_step_outputs(self.spec.paths, len(own[0]))
+                judge_steps(self.spec.paths, banks.problem, bank.departures, part)
             for name in out.keys() & part.keys():
                 out[name][rows] = part[name]
             yield rows, bank
@@ -90,6 +103,7 @@ class FilterJob:
         simulation, particles = self.simulation, self.spec.evidence.particles
         recorded = len(self.spec.paths.options.recorded.over_time)
         each = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
+        each += tally_bytes(simulation.banks.problem)
         check_memory(particles * each, "the particles", "use fewer, or record less")
         if simulation.engine_name != "compiled":  # the NumPy filter takes one at a time
             return 1
@@ -133,7 +147,7 @@ class FilterJob:
     def outline(options: Mapping[str, Any]) -> Outline:
         outline = EnsembleJob.outline(options)
         method = f"{outline.method}, {options['particles']:,} particles"
-        return outline._replace(method=method, row="filter")
+        return outline._replace(method=method, row="filter", is_judged=True)
 
     @staticmethod
     def present(dataset: "xr.Dataset", origin: InStore) -> "xr.Dataset":

@@ -14,6 +14,7 @@ import numpy as np
 from gillespie_dask.model.calendar import Calendar, time_text
 from gillespie_dask.runs.filters.points import along_replicates, points_of
 from gillespie_dask.runs.filters.variables import FILTER
+from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts
 from gillespie_dask.runs.verdict import inherited_doubts, verdict_of, with_verdict
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
@@ -41,6 +42,14 @@ def doubts(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:
     """Yield each reason for doubt, with its remedy."""
     yield from inherited_doubts(json.loads(filters.attrs[FILTER]))
     yield from _collapse(filters, everywhere=everywhere)
+    if has_step_findings(filters):
+        yield from long_step_doubts(filters if everywhere else _best_filter(filters))
+
+
+def _best_filter(filters: "xr.Dataset") -> "xr.Dataset":
+    log_likelihoods = filters["log_likelihood"].compute().fillna(-np.inf)
+    places = np.unravel_index(log_likelihoods.to_numpy().argmax(), log_likelihoods.shape)
+    return filters.isel(dict(zip(log_likelihoods.dims, places, strict=True)))
 
 
 def _collapse(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:

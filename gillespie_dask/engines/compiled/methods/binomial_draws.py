@@ -4,7 +4,8 @@ import math
 
 from gillespie_dask.engines.compiled.methods import columns
 from gillespie_dask.engines.compiled.methods.columns import FIRED, TRIALS
-from gillespie_dask.engines.compiled.runtime.structs import Short, Struct, Word
+from gillespie_dask.engines.compiled.methods.flows import draw_flows
+from gillespie_dask.engines.compiled.methods.step_structures import Crowd, Lane, StepTables
 from gillespie_dask.engines.compiled.runtime.units import inline, jit
 from gillespie_dask.engines.compiled.stepping.bulk import (
     count_reaction,
@@ -27,62 +28,24 @@ from gillespie_dask.problem.faults import Kind
 from gillespie_dask.problem.outputs import RUNNING
 from gillespie_dask.problem.rules import (
     COMPLETION_KEY,
+    DEPARTURE_TALLIES,
     ENTERING_KEY,
     FIRING_KEY,
+    HASTY_EXPOSURE,
     LEAVING_KEY,
+    LEFT,
+    LEFT_IN_HASTE,
     MOST_IN_STEPS,
+    SUM_OF_EXPOSURES,
 )
 from gillespie_dask.problem.streams import SPLIT_STEP
-from gillespie_dask.typedefs import Floats, Ints, Shorts
-
-
-class Departure(Struct):
-    """A species that reactions use up."""
-
-    species: Short
-    end: Short  # of its channels in `StepTables.order`
-
-
-class StepTables(Struct):
-    """A problem, as the binomial method takes it."""
-
-    order: Shorts  # of the channels: those that use up nothing, and then by departure
-    free_count: int
-    departures: Departure
-    departure_count: int
-    keys: Ints  # for each channel and completion, the first key of its draws
-    most_firings: int
-    generated: int  # the address of the model's own code, if it has some
-    event_of_slot: Ints  # the generated event that a parameter makes due, or NONE
-
-
-class Lane(Struct):
-    """A path in the middle of a step."""
-
-    path: Path
-    rates: Floats
-    counts: Ints
-    there: float  # the position on the grid at which the step ends
-    end: float  # the same as a time
-    base: Word  # from which this path's keyed draws in this step are made
-    events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
-    events_low: Word
-
-
-class Crowd(Struct):
-    """The paths that are being computed together."""
-
-    size: int
-    paths: Path
-    lanes: Lane  # for those of them that take the next step
-    count: int
-    cells: Floats  # see columns.py
-    scratch: Ints
 
 
 @inline
 def take_step(job: Job, steps: StepTables, crowd: Crowd) -> None:
     tables, lanes, cells, count = job.tables, crowd.lanes, crowd.cells, crowd.count
+    if steps.irregular_count:  # first, while the counts are still those of the step's start
+        draw_flows(job, steps, crowd)
     for place in range(steps.free_count):
         index = steps.order[place]
         for n in range(count):
@@ -90,10 +53,8 @@ def take_step(job: Job, steps: StepTables, crowd: Crowd) -> None:
             cells[columns.MEAN + n] = min(mean, 2.0 * MOST_IN_STEPS)
             cells[TRIALS + n], cells[columns.SHARE + n] = math.inf, 0.0
         _draw_and_fire(job, steps, crowd, index)
-    first = steps.free_count
     for place in range(steps.departure_count):
-        _leave(job, steps, crowd, first, steps.departures[place])
-        first = steps.departures[place].end
+        _leave(job, steps, crowd, place)
     for cause in range(tables.channel_count, tables.first_event):
         for n in range(count):
             cells[FIRED + n] = take_due(job, lanes[n].path, cause, lanes[n].there)
@@ -108,20 +69,44 @@ def take_step(job: Job, steps: StepTables, crowd: Crowd) -> None:
 
 
 @inline
-def _leave(job: Job, steps: StepTables, crowd: Crowd, first: int, own: Departure) -> None:
+def _leave(job: Job, steps: StepTables, crowd: Crowd, place: int) -> None:
+    """Fire the channels of one departure. TRIALS then has those who are left."""
     tables, lanes, cells, count = job.tables, crowd.lanes, crowd.cells, crowd.count
-    species, is_anyone = own.species, False
+    departure = steps.departures[place]
+    species, is_anyone = departure.species, False
     for n in range(count):
         cells[TRIALS + n], cells[columns.TOTAL + n] = lanes[n].path.values[species], 0.0
         is_anyone |= cells[TRIALS + n] > 0
     if not is_anyone:
         return
-    for place in range(first, own.end):
+    if departure.is_irregular:
+        _fire_flows(job, steps, crowd, place)
+    else:
+        _fire_hazards(job, steps, crowd, departure.first, departure.end)
+    first_tally = DEPARTURE_TALLIES * place
+    for n in range(count):
+        tallies = lanes[n].walk.tallies
+        gone = lanes[n].path.values[species] - cells[TRIALS + n]
+        tallies[first_tally + LEFT] += gone
+        if cells[columns.EXPOSURE + n] > HASTY_EXPOSURE and gone > 0:
+            tallies[first_tally + LEFT_IN_HASTE] += gone
+            tallies[first_tally + SUM_OF_EXPOSURES] += gone * cells[columns.EXPOSURE + n]
+    if tables.stay_pool_count and tables.pool_of_species[species] != NONE:
+        for n in range(count):
+            path, pool = lanes[n].path, tables.pool_of_species[species]
+            _key_draws(lanes[n], 4 * species + LEAVING_KEY)
+            drop_stays(job, path, pool, int(path.values[species] - cells[TRIALS + n]), NONE)
+
+
+@inline
+def _fire_hazards(job: Job, steps: StepTables, crowd: Crowd, first: int, end: int) -> None:
+    lanes, cells, count = crowd.lanes, crowd.cells, crowd.count
+    for place in range(first, end):
         index = steps.order[place]
         for n in range(count):
             cells[columns.TOTAL + n] += lanes[n].rates[index]
     columns.scale_rates(cells, count)
-    for place in range(first, own.end):
+    for place in range(first, end):
         index = steps.order[place]
         for n in range(count):
             cells[columns.RATE + n] = lanes[n].rates[index]
@@ -129,11 +114,20 @@ def _leave(job: Job, steps: StepTables, crowd: Crowd, first: int, own: Departure
         _draw_and_fire(job, steps, crowd, index)
         for n in range(count):
             cells[TRIALS + n] -= cells[FIRED + n]
-    if tables.stay_pool_count and tables.pool_of_species[species] != NONE:
+
+
+@jit
+def _fire_flows(job: Job, steps: StepTables, crowd: Crowd, place: int) -> None:
+    """Fire what `draw_flows` has drawn for one departure."""
+    lanes, cells, count = crowd.lanes, crowd.cells, crowd.count
+    for n in range(count):
+        cells[columns.EXPOSURE + n] = lanes[n].walk.exposures[place]
+    for channel in range(steps.departures[place].first, steps.departures[place].end):
+        index = steps.order[channel]
         for n in range(count):
-            path, pool = lanes[n].path, tables.pool_of_species[species]
-            _key_draws(lanes[n], 4 * species + LEAVING_KEY)
-            drop_stays(job, path, pool, int(path.values[species] - cells[TRIALS + n]), NONE)
+            cells[FIRED + n] = lanes[n].walk.fired[index]
+            cells[TRIALS + n] -= cells[FIRED + n]
+        _fire(job, steps, crowd, index)
 
 
 @inline

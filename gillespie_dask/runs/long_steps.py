@@ -1,0 +1,124 @@
+"""The doubt about results whose binomial steps are too long; see `problem/long_steps.py`.
+
+It goes by counts of paths, which add up, so neither shards nor a summary can change it.
+"""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gillespie_dask.problem.long_steps import EXPOSURE, SPECIES, STEP_OUTPUTS, declared_species
+from gillespie_dask.problem.outputs import Results
+from gillespie_dask.problem.rules import HASTY_EXPOSURE
+from gillespie_dask.problem.spec import Spec
+from gillespie_dask.typedefs import REPLICATE, Ints
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+TALLY, TALLY_DIM = "long_steps", "long_step_tally"  # a summary's variable, and its own dim
+DOUBTED_SHARE = 0.1  # of the paths at one sweep point
+_GOOD_EXPOSURE = 0.25
+
+
+class _Counts(NamedTuple):
+    paths: Ints  # by sweep point
+    found: Ints  # by sweep point: the paths whose step is too long
+    by_species: Ints  # the same paths, by species
+    tenths: Ints  # by species: the sum of their exposures, in tenths
+
+
+def step_attributes(name: str, spec: Spec) -> dict[str, str]:
+    """Return the attributes of one of STEP_OUTPUTS, or of a summary's TALLY."""
+    if name == EXPOSURE:
+        return {"long_name": STEP_OUTPUTS[name].meaning}
+    meaning = "all paths; then by species, those whose step is too long, and 10 * their hazard * dt"
+    return {
+        "long_name": meaning if name == TALLY else STEP_OUTPUTS[name].meaning,
+        "species": json.dumps(declared_species(spec)),
+    }
+
+
+def tally_width(spec: Spec) -> int:
+    """Return the length of a summary's TALLY at one sweep point."""
+    return 1 + 2 * len(declared_species(spec))
+
+
+def tally_long_steps(spec: Spec, out: Results, points: int) -> Ints:
+    """Return a summary's TALLY for some rows, along which the sweep point varies fastest."""
+    width = tally_width(spec)
+    tally = np.zeros((points, width), np.int64)
+    tally[:, 0] = len(out[SPECIES]) // points
+    rows = np.flatnonzero(out[SPECIES] >= 0)
+    columns = 1 + out[SPECIES][rows]
+    np.add.at(tally, (rows % points, columns), 1)
+    np.add.at(tally, (rows % points, columns + width // 2), _in_tenths(out[EXPOSURE][rows]))
+    return tally
+
+
+def has_step_findings(results: "xr.Dataset") -> bool:
+    """Tell whether the results come from a method whose steps are judged."""
+    return "dt" in results.attrs and (SPECIES in results.variables or TALLY in results.variables)
+
+
+def long_step_doubts(results: "xr.Dataset", row: str = REPLICATE) -> Iterator[str]:
+    """Yield the doubt, if there is one. `row` is the dim of the paths at one sweep point."""
+    if not has_step_findings(results):
+        return
+    is_summary = TALLY in results.variables
+    names = json.loads(results[TALLY if is_summary else SPECIES].attrs["species"])
+    counts = _of_summary(results) if is_summary else _of_paths(results, row, len(names))
+    is_doubted = (counts.found > 0) & (counts.found >= DOUBTED_SHARE * counts.paths)
+    if is_doubted.any():
+        species = counts.by_species.argmax()
+        exposure = counts.tenths[species] / counts.by_species[species] / 10
+        where = f" at {is_doubted.sum():,} of {len(is_doubted):,} sweep points"
+        yield _doubt(names[species], exposure, results.attrs, where * (len(is_doubted) > 1))
+
+
+def doubts_of_one_path(spec: Spec, out: Results) -> Iterator[str]:
+    """Yield the doubt about the first row of some arrays, if there is one."""
+    if SPECIES in out and out[SPECIES][0] >= 0:
+        name = declared_species(spec)[out[SPECIES][0]]
+        yield _doubt(name, out[EXPOSURE][0], spec.options.accuracy.given, "")
+
+
+def _doubt(species: str, exposure: float, attrs: Mapping[Any, Any], where: str) -> str:
+    shorter = attrs["dt"] * _GOOD_EXPOSURE / max(exposure, HASTY_EXPOSURE)
+    return (
+        f"The step is too long{where}: most who leave {species} do so at a hazard * dt of about "
+        f"{exposure:.2g}. Nobody moves twice in a step, so they stay too long, and results can be "
+        f"several times off. Use a dt of {shorter:.2g} or less, or method='tau' or an exact method"
+    )
+
+
+def _of_summary(summary: "xr.Dataset") -> _Counts:
+    tally = summary[TALLY].transpose(..., TALLY_DIM).to_numpy()
+    tally = tally.reshape(-1, tally.shape[-1])
+    found, tenths = np.split(tally[:, 1:], 2, axis=1)
+    return _Counts(tally[:, 0], found.sum(axis=1), found.sum(axis=0), tenths.sum(axis=0))
+
+
+def _of_paths(results: "xr.Dataset", row: str, species_count: int) -> _Counts:
+    """The exposures are read only if some path has one. A path that is masked is NaN."""
+
+    def by_point(name: str) -> Any:
+        values = results[name].variable
+        values = values.set_dims((*(dim for dim in values.dims if dim != row), row))
+        return values.to_numpy().reshape(-1, values.shape[-1] or 1)
+
+    species = by_point(SPECIES)
+    is_found = species >= 0
+    places = species[is_found].astype(np.int64)
+    tenths = np.zeros(species_count, np.int64)
+    if len(places):
+        np.add.at(tenths, places, _in_tenths(by_point(EXPOSURE)[is_found]))
+    by_species = np.bincount(places, minlength=species_count)
+    return _Counts((species >= -1).sum(axis=1), is_found.sum(axis=1), by_species, tenths)
+
+
+def _in_tenths(exposures: Any) -> Ints:
+    tenths: Ints = np.rint(10 * exposures).astype(np.int64)
+    return tenths
