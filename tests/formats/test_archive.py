@@ -74,6 +74,117 @@ def test_a_zipped_folder_with_one_model_is_read(archive):
     assert gd.load(archive(files)).species == {"A": 4}
 
 
+def sedml(models, tasks=""):
+    lists = f"<listOfModels>{models}</listOfModels><listOfTasks>{tasks}</listOfTasks>"
+    return f'<sedML xmlns="http://sed-ml.org/sed-ml/level1/version4">{lists}</sedML>'
+
+
+def model(id, source, *changes):
+    listed = f"<listOfChanges>{''.join(changes)}</listOfChanges>"
+    return f'<model id="{id}" source="{source}">{listed}</model>'
+
+
+def scan(reference):
+    change = f'<setValue modelReference="{reference}" target="{K}"/>'
+    return f"<repeatedTask><listOfChanges>{change}</listOfChanges></repeatedTask>"
+
+
+def study(experiment, master="run.sedml"):
+    """An archive's files, with the experiment in a folder beside the model's."""
+    kinds = {"m/a.xml": SBML, "x/run.sedml": f"{SPECIFICATIONS}/sed-ml.level-1.version-4"}
+    marks = {name: 'master="true"' if name[2:] == master else "" for name in kinds}
+    listed = manifest(*((name, kind, marks[name]) for name, kind in kinds.items()))
+    return {
+        "manifest.xml": listed,
+        "m/a.xml": sbml(3),
+        "m/b.cellml": "?",
+        "x/run.sedml": experiment,
+    }
+
+
+K = "/sbml:sbml/sbml:model/sbml:listOfParameters/sbml:parameter[@id='k']"
+SET_K = f'<changeAttribute target="{K}/@value" newValue="100"/>'
+BASE = model("base", "../m/a.xml")
+OTHER = model("other", "../m/b.cellml", SET_K)
+
+
+@pytest.mark.parametrize(
+    ("experiment", "named"),
+    [
+        (sedml(model("m", "../m/a.xml", SET_K)), "k = 100"),
+        (sedml(model("m", "urn:miriam:biomodels.db:X", SET_K)), "k = 100"),
+        (sedml(model("m", "m/a.xml", f'<computeChange target="{K}"/>')), "k is computed"),
+        (sedml(model("m", "m/a.xml", f'<changeXML target="{K}"/>')), "k is replaced"),
+        (sedml(model("m", "m/a.xml", f'<removeXML target="{K}"/>')), "k is removed"),
+        (sedml(model("m", "m/a.xml", '<addXML target="/sbml"/>')), "/sbml gets new XML"),
+        (sedml(BASE + model("m", "#base") + model("n", "m", SET_K)), "k = 100"),
+        (sedml(model("m", "#n") + model("n", "#m", SET_K)), "k = 100"),
+        (sedml(BASE, scan("base")), "k is set in a repeated task"),
+    ],
+)
+def test_an_experiment_that_changes_the_model_is_refused(archive, experiment, named):
+    path = archive(study(experiment))
+    message = rf"x/run.sedml changes the model \({named}\).* as in study.OMEX/m/a.xml"
+    with pytest.raises(gd.Error, match=message):
+        gd.load(path)
+    assert gd.load(path / "m/a.xml").species == {"A": 3}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        study(sedml(BASE, "<repeatedTask><listOfChanges/></repeatedTask>")),
+        study(sedml(BASE + OTHER + model("m", "#other", SET_K), scan("m"))),
+        study(sedml(model("m", "../m/a.xml", SET_K)), master="a.xml"),
+    ],
+    ids=["no change", "changes to another file", "the model is master"],
+)
+def test_an_experiment_that_leaves_the_main_model_alone_is_passed_over(archive, files):
+    assert gd.load(archive(files)).species == {"A": 3}
+
+
+def test_with_no_master_any_experiment_counts(archive):
+    files = study(sedml(model("m", "../m/a.xml", SET_K)), master=None)
+    with pytest.raises(gd.Error, match="k = 100"):
+        gd.load(archive(files))
+    del files["manifest.xml"]
+    with pytest.raises(gd.Error, match="k = 100"):
+        gd.load(archive(files))
+
+
+def test_an_experiment_that_cannot_be_read_may_change_the_model(archive):
+    with pytest.raises(gd.Error, match="run.sedml is not well-formed.* name it in the path"):
+        gd.load(archive(study("<sedML>")))
+
+
+PIECES = [
+    BASE,
+    OTHER,
+    SET_K,
+    scan("base"),
+    "<model/>",
+    "<model>",
+    "</model>",
+    "<listOfChanges>",
+    "</listOfChanges>",
+    "<changeAttribute/>",
+    "<setValue/>",
+    model("", "", "<x/>"),
+]
+
+
+@settings(max_examples=60)
+@given(*[st.lists(st.sampled_from(PIECES), max_size=5).map("".join)] * 2)
+def test_any_experiment_gives_the_model_or_the_remedy(tmp_path_factory, models, tasks):
+    path = tmp_path_factory.getbasetemp() / "any.omex"
+    path.write_bytes(zipped(study(sedml(models, tasks))))
+    try:
+        outcome = gd.load(path).species
+    except gd.Error as error:
+        outcome = str(error)
+    assert outcome == {"A": 3} or "as in any.omex/m/a.xml" in outcome
+
+
 ONE_MODEL = manifest(("a.xml", SBML, ""))
 
 

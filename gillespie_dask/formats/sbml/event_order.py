@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -25,6 +25,17 @@ class ImportedEvent(NamedTuple):
     flags: dict[str, bool]
 
 
+class _Footprint(NamedTuple):
+    """What the firing of an event touches before the next event of its priority can fire."""
+
+    written: set[str]
+    seen: dict[str, str]  # each name that is read or set meanwhile, and by what
+
+    def add_seen(self, names: Iterable[str], witness: str) -> None:
+        for name in names:
+            self.seen.setdefault(name, witness)
+
+
 def in_firing_order(draft: Draft, events: Iterable[ImportedEvent]) -> list[ImportedEvent]:
     """By priority, and where that needs it with a delay of 0 in place of none.
 
@@ -32,8 +43,9 @@ def in_firing_order(draft: Draft, events: Iterable[ImportedEvent]) -> list[Impor
     """
     events = sorted(events, key=lambda event: -event.priority)
     ranked = [event for event in events if event.priority != NO_PRIORITY]
+    interference = _Interference(draft, events)
     for _, tied in itertools.groupby(ranked, key=lambda event: event.priority):
-        _check_order_is_immaterial(draft, list(tied))
+        interference.check(list(tied))
     is_delayed = any(event.delay is not None for event in ranked)
     if is_delayed or (ranked and _may_trigger_twice(draft, events)):
         return [event._replace(delay=event.delay or ZERO) for event in events]
@@ -56,19 +68,68 @@ def _may_trigger_twice(draft: Draft, events: Sequence[ImportedEvent]) -> bool:
     return False
 
 
-def _check_order_is_immaterial(draft: Draft, tied: list[ImportedEvent]) -> None:
-    """SBML fires events of equal priority in random order; the engines have one fixed order."""
-    touched = {}
-    for event in tied:
-        values = (*event.draws.values(), *event.assignments.values())
-        formulas = (event.trigger, event.delay or ZERO, *values)
-        touched[event.name] = reads(draft, formulas) | event.assignments.keys()
-    for first, second in itertools.permutations(tied, 2):
-        if not (_are_apart(first, second) or touched[second.name].isdisjoint(first.assignments)):
+class _Interference:
+    """Finds whether anything in a model can tell which of two events has fired first."""
+
+    def __init__(self, draft: Draft, events: Sequence[ImportedEvent]) -> None:
+        self._draft = draft
+        self._watchers: dict[str, list[ImportedEvent]] = defaultdict(list)  # by a trigger's input
+        for event in events:
+            for name in reads(draft, [event.trigger]):
+                self._watchers[name].append(event)
+        self._constraints = [reads(draft, [rule]) for rule in draft.invariants]
+
+    def check(self, tied: list[ImportedEvent]) -> None:
+        """SBML fires events of equal priority in random order; the engines have one fixed order."""
+        if len(tied) < 2:
+            return
+        footprints = {event.name: self._footprint(event) for event in tied}
+        for first, second in itertools.permutations(tied, 2):
+            written, seen = footprints[first.name].written, footprints[second.name].seen
+            if _are_apart(first, second) or written.isdisjoint(seen):
+                continue
+            witness = seen[min(written & seen.keys())]
+            how = "affect each other"
+            if witness not in (f"event {first.name}", f"event {second.name}"):
+                how = f"{witness} can tell which fires first"
             raise ModelError(
-                f"the events {first.name} and {second.name} have equal priority and affect each "
-                f"other. Firing them in random order is not supported; give distinct priorities"
+                f"the events {first.name} and {second.name} have equal priority and {how}. "
+                f"Firing them in random order is not supported; give distinct priorities"
             )
+
+    def _footprint(self, start: ImportedEvent) -> _Footprint:
+        """Follow an event through those that it sets off and that fire before its equals."""
+        footprint = _Footprint(set(), {})
+        firing, reached = [start], {start.name}
+        for event in firing:  # the list grows
+            footprint.written.update(event.assignments)
+            footprint.add_seen(self._inputs(event, at_firing=True), f"event {event.name}")
+            footprint.add_seen(event.assignments, f"event {event.name}")
+            for name in event.assignments:
+                for watcher in self._watchers[name]:
+                    if watcher.name in reached:
+                        continue
+                    reached.add(watcher.name)
+                    if watcher.priority > start.priority and not _surely_waits(watcher):
+                        firing.append(watcher)
+                    else:
+                        inputs = self._inputs(watcher, at_firing=False)
+                        footprint.add_seen(inputs, f"event {watcher.name}")
+        for inputs in self._constraints:
+            if not inputs.isdisjoint(footprint.written):
+                footprint.add_seen(inputs, "a constraint")
+        return footprint
+
+    def _inputs(self, event: ImportedEvent, *, at_firing: bool) -> set[str]:
+        """Return what an event reads when it is triggered, or also when it fires."""
+        formulas = [event.trigger, event.delay or ZERO]
+        if at_firing or event.flags["values_from_trigger"]:
+            formulas += [*event.draws.values(), *event.assignments.values()]
+        return reads(self._draft, formulas)
+
+
+def _surely_waits(event: ImportedEvent) -> bool:
+    return isinstance(event.delay, Number) and event.delay.value > 0
 
 
 def _are_apart(first: ImportedEvent, second: ImportedEvent) -> bool:
