@@ -10,6 +10,7 @@ from gillespie_dask.scheduling.job import Job, bytes_per_row
 from gillespie_dask.scheduling.planning import check_memory, plan_shards
 from gillespie_dask.scheduling.runner import Runner
 from gillespie_dask.storage.files import Files
+from gillespie_dask.storage.folders import in_portable_folders
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import (
     Manifest,
@@ -68,7 +69,7 @@ def _new_manifest(files: Files, job: Job, runner: Runner, shard_size: int | None
         uuid=str(uuid.uuid4()),
         kind=job.kind,
         grid=grid,
-        chunks=job.schema(grid, provenance).chunks,
+        chunks=in_portable_folders(job.schema(grid, provenance)).chunks,
         options=definition.options,
         model=save_input(files, definition.model),
         arrays=save_arrays(files, definition.arrays),

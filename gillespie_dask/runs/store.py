@@ -22,6 +22,7 @@ from gillespie_dask.scheduling.tasks import WriteShard
 from gillespie_dask.storage import format_1
 from gillespie_dask.storage.commit import Ledger, Publisher, ShardFiles, published
 from gillespie_dask.storage.files import Files
+from gillespie_dask.storage.folders import in_portable_folders, require_distinct_folders
 from gillespie_dask.storage.grid import Grid, Shard
 from gillespie_dask.storage.manifest import Manifest, has_uuid, load_definition
 from gillespie_dask.storage.schema import Schema
@@ -82,6 +83,8 @@ class Store(Generic[J]):
     def schema(self) -> Schema:
         """The arrays that the store was created with, whatever a new one would have."""
         schema = self.job.schema(self.grid, self.manifest.provenance)
+        schema = in_portable_folders(schema, existing=self.manifest.chunks)
+        require_distinct_folders(self.files, schema.chunks)
         if self.manifest.format_version == 1:
             return schema.with_chunks(format_1.chunks(schema, self.grid))
         if unknown := self.manifest.chunks.keys() - schema.chunks.keys():

@@ -30,10 +30,11 @@ class Array(NamedTuple):
     dtype: np.dtype[Any]  # object for text
     attrs: dict[str, Any]
     private: bool = False  # written and verified like the others, but in no dataset
+    folder: str | None = None  # if it is not the name; see `folders`
 
     @property
     def path(self) -> str:
-        return f"{PRIVATE}/arrays/{self.name}" if self.private else self.name
+        return f"{PRIVATE}/arrays/{self.name}" if self.private else self.folder or self.name
 
     @property
     def fill(self) -> Any:

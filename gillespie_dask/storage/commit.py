@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.errors import StoreError
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.files import PRIVATE, Files
 from gillespie_dask.storage.grid import Grid, Shard
@@ -127,8 +126,6 @@ class Publisher:
         if self.length is not None and length <= self.length:
             return
         self.shards.check_identity()
-        if self.length is None:
-            self._check_names()
         for coordinate in self.schema.coordinates:
             self._write_coordinate(coordinate, length)
         for array in self.schema.arrays:
@@ -162,17 +159,9 @@ class Publisher:
 
         self.files.update(key, unless_ahead)
 
-    def _check_names(self) -> None:
-        names = [array.path.casefold() for array in self.schema.arrays]
-        if len(set(names)) < len(names) and self.files.read(f"{PRIVATE.upper()}/{ROOT_KEY}"):
-            raise StoreError(
-                f"two varied inputs have names that differ only in case, which the file system "
-                f"of {self.files.name} cannot tell apart; rename one"
-            )
-
 
 def root_metadata(schema: Schema, length: int) -> dict[str, Any]:
-    members = {array.name: array.metadata(length) for array in schema.arrays if not array.private}
+    members = {array.path: array.metadata(length) for array in schema.arrays if not array.private}
     return {
         "zarr_format": 3,
         "node_type": "group",

@@ -16,6 +16,7 @@ from gillespie_dask import dask_internals
 from gillespie_dask.errors import Error, StoreError
 from gillespie_dask.storage.arrays import checked_chunk
 from gillespie_dask.storage.files import Files
+from gillespie_dask.storage.folders import TRUE_NAME, require_distinct_folders
 from gillespie_dask.storage.manifest import has_uuid
 
 
@@ -31,6 +32,8 @@ def open_dataset(files: Files, uuid: str, **options: Any) -> xr.Dataset:
             f"the metadata of the store {files.name} cannot be read ({error}); "
             f"'gillespie-dask verify --repair' mends it"
         ) from error
+    require_distinct_folders(files, [str(folder) for folder in dataset.variables])
+    dataset = _with_true_names(dataset)
     for name, variable in dataset.data_vars.items():
         stored = np.dtype(variable.encoding["dtype"])
         if stored.kind == "i":  # the fill value of a float is NaN, which is no number anyway
@@ -47,6 +50,16 @@ def open_dataset(files: Files, uuid: str, **options: Any) -> xr.Dataset:
         if "T" in (label.dtype.kind, np.dtype(label.encoding.get("dtype")).kind)
     }
     return dataset.assign_coords(labels)
+
+
+def _with_true_names(dataset: xr.Dataset) -> xr.Dataset:
+    """Give each array that is stored under another name its own name back."""
+    true_names = {
+        folder: variable.attrs.pop(TRUE_NAME)
+        for folder, variable in dataset.variables.items()
+        if TRUE_NAME in variable.attrs
+    }
+    return dataset.rename(true_names) if true_names else dataset
 
 
 def _require_filled(fill: int, what: str, block: NDArray[Any]) -> NDArray[Any]:
