@@ -1,6 +1,7 @@
 """The `gillespie-dask` program."""
 
 import gc
+import io
 import os
 import sys
 from typing import Any
@@ -19,7 +20,19 @@ from gillespie_dask.errors import Error
 from gillespie_dask.version import __version__
 
 
+def _make_output_safe() -> None:
+    """Write UTF-8 to a file or a pipe, and an escape for whatever a terminal cannot show."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
 class _Program(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        _make_output_safe()
+        return super().main(*arguments, **options)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             with doubts_in_plain_words():

@@ -75,9 +75,11 @@ def _seconds_per_row(job: Job, most: int) -> float:
         except _PilotOverran:
             return _MOST_SHARD_SECONDS / rows
         # Other processes inflate the wall time, and other threads the CPU time.
-        elapsed = min(time.perf_counter() - start, time.process_time() - cpu_start)
+        wall_seconds = time.perf_counter() - start
+        elapsed = min(wall_seconds, time.process_time() - cpu_start)
         if elapsed > _LEAST_PILOT_SECONDS or rows >= most:
-            return max(elapsed, 1e-6) / rows
+            # Windows counts CPU time in ticks of 16 ms, so a reading of zero says nothing.
+            return max(elapsed or wall_seconds, 1e-6) / rows
         rows = min(_PILOT_GROWTH * rows, most)
 
 

@@ -85,18 +85,18 @@ class SummaryStore(Store[ReducedJob]):
         saved = self.load()
         self._show(saved.prefix)
         gathering = Gathering(self.grid.with_replicates(replicates), saved)
-        due = 0.0
+        due = 0.0  # by perf_counter, since on Windows monotonic reads a quick commit as zero
 
         def save() -> None:
             nonlocal saved, due
-            start, latest = time.monotonic(), gathering.progress()
+            start, latest = time.perf_counter(), gathering.progress()
             if latest.prefix is not saved.prefix or latest.paths_ahead > saved.paths_ahead:
                 self.save(latest)
-                saved, due = latest, start + commit_interval(time.monotonic() - start)
+                saved, due = latest, start + commit_interval(time.perf_counter() - start)
 
         try:
             gathering.run(
-                self.job, runner, progress, lambda: save() if time.monotonic() > due else None
+                self.job, runner, progress, lambda: save() if time.perf_counter() > due else None
             )
         except BaseException as error:
             # Keep what was finished, unless the storage itself is the trouble.
