@@ -12,6 +12,7 @@ from gillespie_dask.formats.opsystem.reader import from_op_system
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network import Timed
 from gillespie_dask.problem.outputs import Termination
+from gillespie_dask.problem.reading.data import Data
 from gillespie_dask.rate_equations.mean_field import mean_field
 from gillespie_dask.runs.ensemble.ensemble import Ensemble
 from gillespie_dask.runs.filters.filter import Filter
@@ -26,6 +27,7 @@ from gillespie_dask.version import __version__
 
 __all__ = [
     "Comparison",
+    "Data",
     "Ensemble",
     "Error",
     "Filter",

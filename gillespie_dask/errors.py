@@ -68,6 +68,13 @@ class MissingLibraryError(Error, ImportError):
     """An optional library is not installed."""
 
 
+class BadCell(Exception):
+    """One text among several cannot be read. Whoever knows its row turns this into an `Error`.
+
+    The arguments are the place of the text, and what is wrong with it.
+    """
+
+
 def suggest(name: object, choices: Iterable[object]) -> str:
     """A clause to end a message with: the nearest choice, or else the first few."""
     known = [str(choice) for choice in choices]

@@ -11,7 +11,8 @@ from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.network import READABLE, Network
 from gillespie_dask.model.tables.folder import ANYWHERE
 from gillespie_dask.model.tables.reading import TableReader
-from gillespie_dask.model.tables.table import Table, folded
+from gillespie_dask.model.tables.table import Table, names_like
+from gillespie_dask.model.tables.times import numbers_or_dates
 from gillespie_dask.typedefs import REPLICATE
 
 
@@ -20,18 +21,14 @@ def read_draws(path: str, network: Network) -> tuple[Any, dict[str, xr.DataArray
     families = network.families
     known = [name for section in READABLE for name in families.declared(section)]
     table = TableReader(ANYWHERE).read(path, [*known, REPLICATE])
-    own = table.find(REPLICATE)
-    ids = np.arange(len(table)) if own is None else table.numbers([own])[:, 0]
-    spelled: dict[str, list[str]] = {}
-    for name in known:
-        spelled.setdefault(folded(name), []).append(name)
+    id_column = table.find(REPLICATE)
+    ids = np.arange(len(table)) if id_column is None else table.numbers([id_column])[:, 0]
     draws = {}
     for column, header in enumerate(table.header):
-        if column == own or not header:  # pandas and R save the row numbers with no name
+        if column == id_column or not header:  # pandas and R save the row numbers with no name
             continue
         array, bracket, labels = header.partition("[")
-        names = spelled.get(folded(array), [])
-        names = [own + bracket + labels for own in ([array] if array in names else names)]
+        names = [name + bracket + labels for name in names_like(array, known)]
         names = [header] if families.section_of(header) in READABLE else names
         if len(names) != 1:
             cause = f"the column {brief(header)} is no parameter or species{suggest(header, known)}"
@@ -40,7 +37,7 @@ def read_draws(path: str, network: Network) -> tuple[Any, dict[str, xr.DataArray
         if name in draws:
             raise table.fault(f"there are two columns for {name}")
         calendar = None if families.section_of(name) == "species" else network.calendar
-        values = in_days(table.values([column], calendar)[:, 0], calendar)
+        values = in_days(numbers_or_dates(table, [column], calendar)[:, 0], calendar)
         draws[name] = xr.DataArray(values, {REPLICATE: ids})
     if not draws:
         raise table.fault("there is no column for a parameter or a species")

@@ -31,18 +31,22 @@ _MOST_REACTIONS_IN_A_NODE = 32
 _MOST_ACCURACY = {"dt": math.inf, "tolerance": 0.5}
 
 
-def choose_method(model: Model, method: str, *, compared: bool) -> str:
-    """`auto` looks at the model, and at whether there are sweep points to be `compared`."""
+def choose_method(model: Model, method: str, *, compared: bool, smooth_inputs: bool = False) -> str:
+    """`auto` looks at the model, and at whether there are sweep points to be `compared`.
+
+    `smooth_inputs` says that the run gives a parameter which moves smoothly with time.
+    """
     network = model.network
     if method == "auto":
-        return network.remembered("method", compared, lambda: _best_method(model, compared))
+        best = network.remembered("method", compared, lambda: _best_method(model, compared))
+        return "rejection" if smooth_inputs and not METHODS[best].runs_smooth_rates else best
     if str(method).lower() in ("ode", "deterministic", "mean_field"):
         raise InputError(f"method {method!r} has no replicates: call gd.mean_field")
     if method not in list(METHODS):
         raise InputError(f"unknown method {method!r}{suggest(method, ['auto', *METHODS])}")
     if network.callbacks and not METHODS[method].runs_callables:
         raise InputError(f"method {method!r} cannot run a Python callable; use 'direct'")
-    if not METHODS[method].runs_smooth_rates and has_smooth_rates(network):
+    if not METHODS[method].runs_smooth_rates and (smooth_inputs or has_smooth_rates(network)):
         raise InputError(
             f"method {method!r} cannot run a rate that moves smoothly with time; "
             f"use 'rejection', or give that rate as steps"

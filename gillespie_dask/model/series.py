@@ -14,7 +14,7 @@ from gillespie_dask.model.dates import REMEDY
 from gillespie_dask.typedefs import Floats
 
 HOLD, LINEAR = "hold", "linear"
-SERIES_KEYS = ("times", "values", "between", "beyond")
+SERIES_KEYS = ("times", "values", "between", "beyond", "empty")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+)?")  # NumPy would also take "today"
 
 
@@ -27,17 +27,27 @@ class Lines(NamedTuple):
     slope: Floats
 
 
+class EmptyRows(NamedTuple):
+    """Successive rows in which the table lacks a value, so that a run must not read them."""
+
+    first: int  # a place among the times
+    last: int
+    cell: str  # where the file has the first empty one, for the message
+
+
 @dataclass(frozen=True, eq=False)
 class TimeSeries:
     times: Floats  # increasing
     values: Floats  # for a family, with a column for each element
     linear: bool = False
     beyond: float | str | None = HOLD  # the value outside the times; None refuses such a run
+    empty: tuple[EmptyRows, ...] = ()
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, TimeSeries)
             and (self.linear, self.beyond) == (other.linear, other.beyond)
+            and [rows[:2] for rows in self.empty] == [rows[:2] for rows in other.empty]
             and np.array_equal(self.times, other.times)
             and np.array_equal(self.values, other.values)
         )
@@ -67,6 +77,17 @@ class TimeSeries:
         with np.errstate(over="ignore", invalid="ignore"):
             slope[between_rows] = (np.diff(self.values.T) / np.diff(self.times)).T
         return Lines(np.maximum(self.begins, self.times[0]), self.levels, end, slope)
+
+    def reads(self, rows: EmptyRows, start: float, horizon: float) -> bool:
+        """Return True if a run over these times depends on the values in these rows."""
+        is_last = rows.last + 1 == len(self.times)
+        if not is_last and start >= self.times[rows.last + 1]:
+            return False
+        if rows.first == 0:
+            return True
+        if self.linear:
+            return bool(horizon > self.times[rows.first - 1])
+        return bool(horizon >= self.times[rows.first])
 
     def piece(self, time: Any) -> Any:
         return self.begins.searchsorted(time, side="right") - 1
@@ -101,7 +122,18 @@ def normalise_series(written: Mapping[str, Any], shape: Sequence[int]) -> dict[s
         series["beyond"] = HOLD
     elif beyond is not None:
         raise ModelError(f"beyond must be {HOLD} or a number, got {brief(beyond)}")
+    if "empty" in written:
+        series["empty"] = _checked_empty(written["empty"], len(times))
     return series
+
+
+def _checked_empty(empty: Any, count: int) -> list[list[Any]]:
+    for rows in empty if isinstance(empty, list) else [None]:
+        match rows:
+            case [int(first), int(last), str()] if 0 <= first <= last < count:
+                continue
+        raise ModelError(f"empty must list [first row, last row, text], got {brief(empty)}")
+    return [list(rows) for rows in empty]
 
 
 def series_of(entry: Mapping[str, Any]) -> TimeSeries:
@@ -110,7 +142,8 @@ def series_of(entry: Mapping[str, Any]) -> TimeSeries:
         raise ModelError(f"its times are dates, such as {entry['times'][0]}; {REMEDY}")
     times, values = np.array(entry["times"], float), entry["values"]
     values = values.reshape(len(times), -1) if values.ndim > 1 else values
-    series = TimeSeries(times, values, entry.get("between") == LINEAR, entry.get("beyond"))
+    empty = tuple(EmptyRows(*rows) for rows in entry.get("empty", ()))
+    series = TimeSeries(times, values, entry.get("between") == LINEAR, entry.get("beyond"), empty)
     if series.linear and not np.isfinite(series.lines.slope).all():
         raise ModelError("it changes faster between two rows than float64 can hold")
     return series

@@ -1,5 +1,6 @@
 """The dates in `parameters` and `sweep`: values that are days, and series that lie along dates."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -8,20 +9,19 @@ import numpy as np
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import DATE, Calendar, as_moment, date_text
 from gillespie_dask.model.dates import REMEDY, dated_indexes, is_dated
-from gillespie_dask.model.sparse import is_scipy_sparse
 
 
 def with_days(value: Any, calendar: Calendar, axes: Sequence[str], labels: Collection[str]) -> Any:
     """Dates become days, and an index of dates the dim "time", unless it has an axis' `labels`."""
     if isinstance(value, Mapping):
+        if _names_a_table(value):  # whose reader takes its dates
+            return value
         if list(value) == ["steps"] and hasattr(value["steps"], "items"):
             steps = value["steps"].items()
             return {
                 "steps": {calendar.days(t): with_days(v, calendar, axes, labels) for t, v in steps}
             }
         return {key: with_days(item, calendar, axes, labels) for key, item in value.items()}
-    if is_scipy_sparse(value):
-        return value
     if isinstance(value, list | tuple):
         return [with_days(item, calendar, axes, labels) for item in value]
     if hasattr(value, "indexes"):
@@ -41,6 +41,13 @@ def with_days(value: Any, calendar: Calendar, axes: Sequence[str], labels: Colle
     if value.ndim == 2 and value.index.name == "time" and not value.columns.name and len(axes) == 1:
         value = value.rename_axis(columns=axes[0])
     return value.map(calendar.days) if value.to_numpy().dtype.kind in "OMm" else value
+
+
+def _names_a_table(value: Mapping[Any, Any]) -> bool:
+    """Return True for `{"table": ...}`, unless that is a label with a number or a date."""
+    source = value.get("table")
+    is_path = isinstance(source, str | os.PathLike) and as_moment(source) is None
+    return is_path or hasattr(source, "iloc")
 
 
 def date_labels(values: Any) -> Any:

@@ -13,7 +13,8 @@ from gillespie_dask.model.sparse import is_scipy_sparse
 from gillespie_dask.model.start import checked_counts
 from gillespie_dask.model.tables.entries import as_table, is_table
 from gillespie_dask.problem.arguments import as_numbers
-from gillespie_dask.problem.sparse_inputs import as_entries, entry_dim, read_table
+from gillespie_dask.problem.sparse_inputs import as_entries, entry_dim
+from gillespie_dask.problem.table_inputs import TABLE_RULES, read_table
 from gillespie_dask.typedefs import REPLICATE
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ class ValueReader:
         name, axes = self.name, self.axes
         value, is_steps = read_table(self.network, name, value), _is_steps(value)
         if name in self.network.axes.kept and not is_steps:
-            return as_entries(self.network.axes, name, value)
+            entries = as_entries(self.network.axes, name, value)
+            return entries.assign_attrs(getattr(value, "attrs", {}))
         value = value.toarray() if is_scipy_sparse(value) else value
         # A column of a table of draws has an index with no name, and a row for each replicate.
         by_position = not axes and getattr(getattr(value, "index", None), "names", None) == [None]
@@ -69,6 +71,11 @@ class ValueReader:
 
         name, axes = self.name, self.axes
         arrays = [self.array(value) for value in values]
+        if any(TABLE_RULES in array.attrs for array in arrays):
+            raise InputError(
+                "a table over time can only stand alone under parameters=; here, give each "
+                "value as {'steps': ...}, or sweep a factor that multiplies the table"
+            )
         if any(dim in array.dims for array in arrays):
             raise InputError(f"the values along {dim} cannot each have a dim {dim!r} too")
         if name in self.network.axes.kept:
@@ -126,9 +133,10 @@ def _is_one_table(value: Any) -> bool:
     """Whether it names a table, and is not a dict of scenarios with one called "table"."""
     if not is_table(value):
         return False
-    source, others = value["table"], (own for key, own in value.items() if key != "table")
+    source = value["table"]
+    others = [item for key, item in value.items() if key not in ("table", "where", "sum")]
     is_source = isinstance(source, str | os.PathLike) or hasattr(source, "iloc")
-    return is_source and all(isinstance(own, str) for own in others)
+    return is_source and all(isinstance(item, str) for item in others)
 
 
 def _is_steps(value: Any) -> bool:

@@ -23,6 +23,7 @@ from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.posteriors import Given
 from gillespie_dask.problem.scenarios import Carried, released_inputs
 from gillespie_dask.problem.sparse_inputs import entry_dim, with_own_entries
+from gillespie_dask.problem.table_inputs import TABLE_RULES, series_with
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
 if TYPE_CHECKING:
@@ -38,11 +39,21 @@ class Input(NamedTuple):
     dims: tuple[str, ...]  # those that it varies along, in the ensemble's order
     times: Floats | None  # of its steps
     values: NDArray[Any]  # (*dims, step, element)
+    table_rules: str | None = None  # if the steps are the rows of a table; see `TABLE_RULES`
 
 
 class Inputs(NamedTuple):
     points: dict[str, NDArray[Any]]  # the labels of each swept dim
     items: tuple[Input, ...]  # by name
+
+    @property
+    def move_smoothly(self) -> bool:
+        """Return True if one is a table whose rows are interpolated."""
+        return any(
+            series_with(item.table_rules, item.times, item.values).linear
+            for item in self.items
+            if item.table_rules is not None and item.times is not None
+        )
 
 
 def gather_inputs(
@@ -161,6 +172,7 @@ class _Gatherer:
         self.arrays: dict[str, tuple[xr.DataArray, Floats | None]] = {}
         self.taken, self.widened = Taken(network.axes), dict[str, Ints]()
         self.labelled: set[str] = set()
+        self.table_rules: dict[str, str] = {}
 
     def add(self, argument: str, name: str, value: Any) -> None:
         self.taken.take(name := input_name(self.network, argument, name))
@@ -177,6 +189,7 @@ class _Gatherer:
         refuse_dated(value, labels)
         reader = ValueReader(self.network, name, len(self.ids))
         array = reader.swept(value) if argument == "sweep" else reader.array(value)
+        rules = array.attrs.get(TABLE_RULES)
         if argument == "sweep" and calendar and (dates := date_labels(written)) is not None:
             array = array.assign_coords({name: dates})
         if name in self.network.axes.kept:
@@ -197,6 +210,10 @@ class _Gatherer:
                 array = self._by_replicate(array)
             elif dim != "time":
                 array = self.add_points(array, str(dim), swept=argument == "sweep" and dim == name)
+        if rules is not None and times is not None:
+            if array.ndim > len(axes) + 1:
+                raise InputError("a table over time must be the same for all paths")
+            self.table_rules[name] = rules
         self.arrays[name] = array, times
 
     def has_value(self, name: str, other: "xr.DataArray | None") -> bool:
@@ -227,7 +244,8 @@ class _Gatherer:
                 checked = checked_counts(name, values, where, advice="")
             else:
                 checked = checked_parameter(name, values, where)
-            items.append(Input(name, dims, times, np.ascontiguousarray(checked)))
+            rules = self.table_rules.get(name)
+            items.append(Input(name, dims, times, np.ascontiguousarray(checked), rules))
         return Inputs(self.points, tuple(items))
 
     def _by_replicate(self, array: "xr.DataArray") -> "xr.DataArray":

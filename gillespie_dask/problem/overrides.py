@@ -17,6 +17,7 @@ from gillespie_dask.problem.inputs import Input
 from gillespie_dask.problem.prepare import definitions_with, given_value
 from gillespie_dask.problem.problem import hidden_name
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.table_inputs import series_with
 from gillespie_dask.typedefs import Ints
 
 
@@ -68,6 +69,9 @@ class Overrides:
             self.overridden[name] = None
             name = self.sizes.declare(given_value(name), size).name
         self.feeds.pop(name, None)  # an element that is given goes before a carried array
+        if item.table_rules is not None and item.times is not None:
+            self.sources[name] = series_with(item.table_rules, item.times, item.values[:, columns])
+            return
         levels: list[Any] = []
         for step in range(item.values.shape[-2]):
             if item.dims:
@@ -90,7 +94,7 @@ def _by_array(spec: Spec) -> Iterator[tuple[Input, Ints | None]]:
     for item in spec.inputs.items:
         if element := None if item.name in sections else axes.find(item.name):
             times = None if item.times is None else Vector(item.times)
-            alike[element[0], item.dims, times].append((element[1], item))
+            alike[element[0], item.dims, times, item.table_rules].append((element[1], item))
         elif item.name in axes.kept and item.values.shape[-1] != axes.count(item.name):
             raise other_entries(item.name)
         else:

@@ -38,14 +38,25 @@ def linear_as_formulas(
 def check_covered(
     sources: Mapping[str, object], start: float, horizon: float, calendar: Calendar | None
 ) -> None:
+    """Refuse a run that would read a table outside its times, or where a cell is empty."""
     for name, source in sources.items():
-        if isinstance(source, TimeSeries) and source.beyond is None:
-            first, last = source.times[[0, -1]]
-            if start < first or horizon > last:
-                a, b, c, d = (time_text(t, calendar) for t in (first, last, start, horizon))
+        if not isinstance(source, TimeSeries):
+            continue
+        run = f"from {time_text(start, calendar)} to {time_text(horizon, calendar)}"
+        if source.beyond is None and (start < source.times[0] or horizon > source.times[-1]):
+            first, last = (time_text(time, calendar) for time in source.times[[0, -1]])
+            raise InputError(
+                f"the table of {name} goes from {first} to {last}, but the run {run}; "
+                f"add rows, or give the table 'beyond: hold' or a number for the times outside"
+            )
+        for rows in source.empty:
+            if source.reads(rows, start, horizon):
+                when = time_text(source.times[rows.first], calendar)
+                is_inside = rows.first > 0 and rows.last + 1 < len(source.times)
+                other_remedy = "'between: linear'" if is_inside else "a shorter run"
                 raise InputError(
-                    f"the table of {name} goes from {a} to {b}, but the run from {c} to {d}; "
-                    f"add rows, or give the table 'beyond: hold' or a number for the times outside"
+                    f"{rows.cell}: the cell is empty, but the run {run} reads {name} for {when}; "
+                    f"fill it in, or use {other_remedy}"
                 )
 
 

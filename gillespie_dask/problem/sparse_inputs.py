@@ -7,10 +7,7 @@ import numpy as np
 
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.axes import Axes, as_data_array, dim_names
-from gillespie_dask.model.calendar import in_days
-from gillespie_dask.model.network import Network
-from gillespie_dask.model.sparse import PLACES, entries_of, is_scipy_sparse, is_sparse
-from gillespie_dask.model.tables.entries import as_table, is_table
+from gillespie_dask.model.sparse import entries_of, is_scipy_sparse
 from gillespie_dask.problem.arguments import as_numbers
 
 if TYPE_CHECKING:
@@ -25,26 +22,6 @@ def entry_dim(name: str) -> str:
 
 def labels_checksum(axes: Axes, name: str) -> int:
     return zlib.crc32(repr([[*axes.positions[axis]] for axis in axes.arrays[name]]).encode()) >> 1
-
-
-def read_table(network: Network, name: str, value: Any) -> Any:
-    """A table of entries, or a model's own way to name a table, as `Model` would hold it."""
-    over = list(network.axes.arrays.get(name, ()))
-    written = as_table(value, name, over)
-    if not is_table(written) or (over and "table" in network.axes.positions[over[0]]):
-        return value
-    from gillespie_dask.model.tables import folder, layout, reading  # pandas is slow to import
-
-    if "time" in written:
-        raise InputError("a table over time belongs in the model; here, give steps")
-    is_count = network.families.section_of(name) == "species"
-    entry = layout.Entry(name, over, network.axes, network.calendar, is_count)
-    found = entry.read(reading.TableReader(folder.ANYWHERE), written)
-    if not is_sparse(found):
-        return in_days(found, network.calendar)
-    from scipy.sparse import coo_array
-
-    return coo_array((found["values"], tuple(found[PLACES])), network.axes.shape(over))
 
 
 def with_own_entries(axes: Axes, name: str, array: "xr.DataArray") -> "xr.DataArray":

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sheets import values_in
 
 import gillespie_dask as gd
-from gillespie_dask.problem.data import read_data
 
 SECTIONS = {
     "axes": {"age": ["young", "old"]},
@@ -16,20 +16,27 @@ SECTIONS = {
         "older[a in age if a > 0]": "poisson(I[a])",
     },
 }
-NETWORK = gd.Model(calendar="2021-03-13", **SECTIONS).network
+MODEL = gd.Model(calendar="2021-03-13", **SECTIONS)
 LABELS = ("cases[young]", "cases[old]", "load")
 VALUES = [[3, 0, -1.5], [np.nan] * 3, [np.nan, 7, 2.25]]
 DATES = pd.to_datetime(["2021-03-14", "2021-03-15", "2021-03-17"])
 
 
-def read(tmp_path, text, network=NETWORK, t_start=0):
+def saved(tmp_path, text):
     (tmp_path / "data.csv").write_bytes(text.encode())
-    return read_data(tmp_path / "data.csv", network, t_start)
+    return tmp_path / "data.csv"
 
 
-def check(data):
-    assert (data.times.tolist(), data.observation) == ([1, 2, 4], LABELS)
-    np.testing.assert_array_equal(data.values, VALUES)
+def read(tmp_path, text, model=MODEL):
+    return values_in(saved(tmp_path, text), model)
+
+
+def check(values):
+    assert values == {
+        "cases[young]": {1: 3},
+        "cases[old]": {1: 0, 4: 7},
+        "load": {1: -1.5, 4: 2.25},
+    }
 
 
 @pytest.mark.parametrize(
@@ -48,15 +55,15 @@ def test_files(tmp_path, text):
 @pytest.mark.parametrize("index", [DATES, DATES.rename("date"), pd.Index([1, 2, 4], name="time")])
 def test_frames(index):
     frame = pd.DataFrame(VALUES, index, LABELS)
-    check(read_data(frame, NETWORK, 0))
-    check(read_data(frame.convert_dtypes().iloc[::-1], NETWORK, 1))
+    check(values_in(frame, MODEL))
+    check(values_in(frame.convert_dtypes().iloc[::-1], MODEL))
     if index.name:
-        check(read_data(frame.reset_index(), NETWORK, 0))
+        check(values_in(frame.reset_index(), MODEL))
 
 
 def test_row_numbers_are_not_taken_for_times():
     with pytest.raises(gd.Error, match="no column, and no index, named 'time' or 'date'"):
-        read_data(pd.DataFrame({"load": [1, 2]}), NETWORK, 0)
+        gd.Data(pd.DataFrame({"load": [1, 2]}))
 
 
 @pytest.mark.parametrize(
@@ -66,8 +73,6 @@ def test_row_numbers_are_not_taken_for_times():
         ("time,load,LOAD\n1,2,3", "two columns for load"),
         ("time,age\n1,old", "no column for an observation"),
         ("time,date,load\n1,2021-03-14,2", "keep one of them"),
-        ("time,age,cases\n1,old,\n2,old,2.5", "data.csv, row 3: 2.5 in column 'cases' is no count"),
-        ("time,age,cases\n1,old,-1", "row 2: -1 in column 'cases' is no count"),
         ("time,load\n1,\n2,many", "row 3: 'many' in column 'load' is no number"),
         ("time,load\n1,2\n,3", "row 3: the cell in column 'time' is empty"),
         ("time,load\n1,2\n2,2\n1,", "row 4: 2021-03-14 is already in row 2"),
@@ -77,9 +82,8 @@ def test_row_numbers_are_not_taken_for_times():
         ("time,age,cases\n1,,2", "row 2: cases needs a label in column 'age'"),
         ("time,cases\n1,2\n1,3", "no column 'age' for the labels of cases"),
         ("time,age,older\n1,young,2", "row 2: older has no element with these labels"),
-        ("time,load\n1,2\n-1,2", "row 3: 2021-03-12 lies before the start, 2021-03-13"),
-        ("time,load,Remarks\n1,2,x", "'Remarks' is neither .* Delete the column, or rename it"),
-        ("date,load\n2021-W11,2", "'2021-W11' in column 'date' is a week and no date"),
+        ("time,load,Remarks\n1,2,x", "'Remarks' is neither .* cases has no column"),
+        ("date,load\n2021-W53,2", "'2021-W53' in column 'date' is no period that the calendar has"),
         ("date,load\nsoon,2", "'soon' in column 'date' is no date"),
         ("date,load\n2021-03-14,2\nTotal,2", "row 3: 'Total' looks like a total; delete the row"),
         ("time,age,cases\n1,old,2\n,Total,2", "row 3: 'Total' looks like a total"),
@@ -87,7 +91,6 @@ def test_row_numbers_are_not_taken_for_times():
         ("time,age,cases[old]\n1,young,2", "row 2: .* with another label in column 'age'"),
         ('time,load\n1,"1,511"', "could be 1.511 or 1511"),
         ('time,cases[old]\n1,"1,000"', "could be 1 or 1000"),
-        ("time,load\n1,NA", "nothing was observed"),
         ("time,load\n", "no rows"),
     ],
 )
@@ -96,16 +99,30 @@ def test_bad_data_is_refused(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,age,cases\n1,old,\n2,old,2.5", "data.csv, row 3.* 2.5 .*no count"),
+        ("time,age,cases\n1,old,-1", "row 2.* -1 "),
+        ("time,load\n1,2\n-1,2", "row 3.* 2021-03-12 lies before the start, 2021-03-13"),
+        ("time,load\n1,NA", "nothing was observed"),
+    ],
+)
+def test_values_that_a_filter_cannot_use_are_refused(tmp_path, text, message):
+    with pytest.raises(gd.Error, match=message):
+        gd.Filter(MODEL, saved(tmp_path, text))
+
+
 def test_what_the_model_lacks_is_named(tmp_path):
     with pytest.raises(gd.Error, match="a date needs a model with a calendar"):
-        read(tmp_path, "date,load\n2021-03-14,1", gd.Model(**SECTIONS).network)
+        read(tmp_path, "date,load\n2021-03-14,1", gd.Model(**SECTIONS))
     with pytest.raises(gd.Error, match="the model has no observations"):
-        read(tmp_path, "time,load\n1,1", gd.Model(species={"I": 1}).network)
+        read(tmp_path, "time,load\n1,1", gd.Model(species={"I": 1}))
 
 
 @pytest.mark.parametrize("text", ['time,cases[old]\n1,"1,511"', "time;cases[old]\n1;1.511"])
 def test_a_count_is_whole_so_its_mark_groups_thousands(tmp_path, text):
-    assert read(tmp_path, text).values.tolist() == [[1511]]
+    assert read(tmp_path, text) == {"cases[old]": {1: 1511}}
 
 
 @pytest.mark.parametrize(
@@ -119,5 +136,4 @@ def test_labels_may_head_the_columns(tmp_path, key, text, labels):
     axes = SECTIONS["axes"] | {"sex": ["f", "m"]}
     observations = {key: "poisson(I)", "load": "normal(I, 1)"}
     model = gd.Model(calendar="2021-03-13", axes=axes, species={"I": 5}, observations=observations)
-    data = read(tmp_path, text, model.network)
-    assert (data.observation, data.values.tolist()) == (labels, [[1, 2]])
+    assert read(tmp_path, text, model) == {labels[0]: {1: 1}, labels[1]: {1: 2}}

@@ -115,7 +115,11 @@ def test_a_large_network_is_stored_as_arrays_and_opens_without_its_names(tmp_pat
     [
         (sparse.eye(4), {}, r"shape \(4, 4\), not \(3, 3\)"),
         (sparse.eye(3) * np.inf, {}, "must be finite"),
-        ({"table": pd.concat([ENTRIES, ENTRIES])}, {}, "town a, town_2 b is already in row 3"),
+        (
+            {"table": pd.concat([ENTRIES, ENTRIES])},
+            {},
+            "row 5: town c, town_2 b is already in row 1",
+        ),
         ({"table": ENTRIES.set_axis([*"xyM"], axis=1)}, {}, "with 'from' and 'to'"),
         ({"places": [[0], [3]], "values": [1]}, {}, "positions on the axes"),
         ({"table": ENTRIES}, {"events": {"e": {"at": 1, "set": {"M[a, town]": 1}}}}, "entry of 0"),

@@ -43,6 +43,9 @@ def dated(first, second):
         CLEAN.replace("1200", '"1,200"'),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN + "\nSource: our own count\n* provisional\n",
+        "age,1/2/21,1/31/21\nchild,0.5,1.125\nadult,1200,0\n",
         CLEAN.upper().replace(",", " , "),
         "Doses, by age\n\n" + CLEAN.replace("\n", ",\n,,\n\n"),
         "date,adult,child\n2021-01-31,0,1.125\n2021-01-02,1.2e3,.5\n",
@@ -68,18 +71,18 @@ def test_a_table_as_people_save_it(load, table):
     [
         (dated("02/01/2021", "03/01/2021"), "row 2: '02/01/2021' .* day or its month first"),
         (dated("2021-01-02", "2021-02-30"), "row 4: '2021-02-30' .* is no date"),
-        (dated("44198", "44227"), "row 2: '44198' is a number and no date"),
+        (dated("44198", "44227"), "row 2: '44198' in column 'date' is a number and no date"),
         ("title\n\n" + CLEAN.replace("adult,0", "adlut,0"), "row 7: 'adlut' .* mean 'adult'"),
         (CLEAN.replace("adult,0", "child,0"), "row 5: time 2021-01-31, age child .* in row 4"),
         (CLEAN.replace("2021-01-31,adult,0\n", ""), "no row for time 2021-01-31, age adult"),
-        (CLEAN.replace("1200", ""), "row 3: the cell in column 'doses' is empty"),
-        (CLEAN.replace("1200", "nan"), "row 3: 'nan' .* no number"),
+        (CLEAN.replace("1200", "").replace(",0\n", ",\n"), "row 3, column 'doses': it is empty"),
+        (CLEAN.replace("1200", "-"), "row 3: '-' .* no number"),
         (CLEAN.replace("0.5", "0,5"), "row 2 has more cells"),
         (CLEAN.replace("0.5", "1").replace("1.125", '"1,125"'), "row 4: .* 1.125 or 1125"),
         (CLEAN.replace("doses", "dose"), "no column 'doses'; did you mean 'dose'"),
         (CLEAN.replace("age", "group"), "no column 'age'"),
         ("date,age,doses\n", "no rows"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (b"\x00\x01" + CLEAN.encode(), "it is not text"),
     ],
 )
 def test_a_faulty_table(load, table, message):
@@ -113,7 +116,7 @@ def test_axes_counts_and_days(load, tmp_path):
         load(text.replace("2.0", "2.5"), entries, "calendar: 2021-01-01\n")
     with pytest.raises(gd.Error, match="row 4: 'Total' looks like a total"):
         load(text + "Total,1,3,\n", entries, "")
-    with pytest.raises(gd.Error, match="row 2: '2021-01-03' looks like a date"):
+    with pytest.raises(gd.Error, match="row 2: '2021-01-03' .* looks like a date"):
         load(text, entries, "")
 
 

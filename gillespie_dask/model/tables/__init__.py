@@ -1,1 +1,1 @@
-"""Tables from CSV files and DataFrames. Only `entries` and `folder` load without pandas."""
+"""Tables from files and DataFrames. Only `entries` and `folder` load without pandas."""

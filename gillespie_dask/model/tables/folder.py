@@ -1,15 +1,11 @@
-"""Which files a model may name as tables, and their text."""
+"""Which files a model may name as tables."""
 
-import gzip
 import os
 import re
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
-
-MAX_TABLE_BYTES = 128 * 2**20
 
 
 class Folder(NamedTuple):
@@ -36,20 +32,3 @@ class Folder(NamedTuple):
 
 NO_FOLDER = Folder(None)
 ANYWHERE = Folder(Path(), confined=False)  # for the paths in a user's own program or command
-
-
-def text_of(path: Path) -> str:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = file.read(MAX_TABLE_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise ModelError(f"it cannot be read: {error}") from None
-    if len(content) > MAX_TABLE_BYTES:
-        raise ModelError(f"it is larger than the limit of {MAX_TABLE_BYTES // 2**20} MiB")
-    try:
-        text = content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:  # pandas would end a cell there
-        raise ModelError("it is not text in UTF-8; save it as 'CSV UTF-8'")
-    return text

@@ -1,38 +1,61 @@
-"""Lays the cells of a table out along a name's axes and along time."""
+"""Lays the cells of a model's table out along a name's axes and along time."""
 
 import math
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from gillespie_dask.errors import ModelError, brief, suggest
+from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.model import sparse
-from gillespie_dask.model.axes import Axes, Label, dim_names
-from gillespie_dask.model.calendar import Calendar, date_text
-from gillespie_dask.model.schema import check_keys, listed
-from gillespie_dask.model.tables import spellings
+from gillespie_dask.model.axes import Axes, Label, check_count, dim_names
+from gillespie_dask.model.calendar import DATE, Calendar, date_text
+from gillespie_dask.model.calendar.periods import Times, checked_period
+from gillespie_dask.model.schema import check_keys
+from gillespie_dask.model.tables.arrangement import ENDS, Arrangement, Wanted, arrange
+from gillespie_dask.model.tables.over_time import series_from
 from gillespie_dask.model.tables.reading import TableReader
-from gillespie_dask.model.tables.table import Table, folded, is_total
+from gillespie_dask.model.tables.selection import Where
+from gillespie_dask.model.tables.table import Table, is_dash, is_empty, is_total
+from gillespie_dask.model.tables.times import (
+    dated_headers,
+    distinct_times,
+    numbers_or_dates,
+    read_times,
+    time_names,
+)
+from gillespie_dask.model.tables.totals import find_total, total_fault
 from gillespie_dask.typedefs import Ints
 
 _OVER_TIME = ("between", "beyond")
-_ENDS = ("from", "to")  # these name the columns with the labels of a matrix's rows and columns
-_NAME_THE_ENDS = ". For a list of entries, name the two columns of labels with 'from' and 'to'"
 
 
 def axis_labels(reader: TableReader, axis: str, written: Mapping[str, Any]) -> list[Label]:
-    check_keys(written, ("table", "value"))
+    """Return the labels in a column, in the order in which they first appear."""
+    check_keys(written, ("table", "value", "where"))
     name = column_name(written, "value") or axis
-    table = reader.read(written["table"], [name])
+    where = Where.of(written.get("where"))
+    table = where.applied(reader.read(written["table"], [name, *where.choices]))
     column = table.column(name)
-    labels, filled = table.labels(column), (table.cells.iloc[[0, -1]] != "").sum(axis=1).tolist()
-    if is_total(labels[-1]) or filled[0] > filled[1] == 1:
-        cause = f"{brief(labels[-1])} looks like a total or a note, and no label; delete the row"
-        raise table.fault(cause, len(table) - 1)
+    labels = table.labels(column)
+    codes, texts = table.distinct([column])
+    suspects = [place for place, text in enumerate(texts) if is_total(text)]
+    filled_in_first, filled_in_last = (table.cells.iloc[[0, -1]] != "").sum(axis=1)
+    if filled_in_first > filled_in_last == 1:
+        suspects.append(codes[-1])
+    for place in suspects:
+        if not where.singles_out(table, rows := np.flatnonzero(codes == place)):
+            raise table.fault(
+                f"{brief(texts[place])} looks like a total or a note, and no label. Leave it out "
+                f"with where: {{{name!r}: {{'not': {brief(texts[place])}}}}}, or if it is a label "
+                f"like the others, list them all under 'where'",
+                rows[0],
+            )
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):
         return [int(label) for label in labels]
     return [*labels]
@@ -47,143 +70,247 @@ class Entry:
     axes: Axes
     calendar: Calendar | None
     is_count: bool
+    gives_counts: bool  # whether an initial count reads it
 
     def read(self, reader: TableReader, written: Mapping[str, Any]) -> Any:
-        """An array along the axes, a time series, or either of them for some entries alone."""
-        ends = _ENDS if len(self.over) == 2 else ()
-        over_time = () if self.is_count else ("time", *_OVER_TIME)
-        check_keys(written, ("table", "value", *ends, *over_time))
-        value, time = column_name(written, "value"), column_name(written, "time")
-        options = {key: written[key] for key in _OVER_TIME if key in written}
-        if options and time is None:
-            raise ModelError(f"{min(options)} is for a time series; name its column with 'time'")
-        dims = dict(zip(dim_names(self.over), self.over, strict=True))
-        labels = {dim: list(self.axes.positions[axis]) for dim, axis in dims.items()}
-        given = {dim: column_name(written, end) for dim, end in zip(dims, ends, strict=False)}
-        named = [value or self.name, *(given.get(d) or d for d in dims), *filter(None, [time])]
-        named += ends
-        table = reader.read(written["table"], named, [n for own in labels.values() for n in own])
+        """Return an array along the axes, a time series, or either for some entries alone."""
+        ends = ENDS if len(self.over) == 2 else ()
+        over_time = () if self.is_count else ("time", "period", *_OVER_TIME)
+        check_keys(written, ("table", "value", "where", "sum", "gaps", *ends, *over_time))
+        if list(written) == ["table"] and (bare := self._bare(reader, written)) is not None:
+            return bare
+        dims = dim_names(self.over)
+        wanted = Wanted(
+            name=self.name,
+            value=column_name(written, "value"),
+            axes=dict(zip(dims, self.over, strict=True)),
+            labels={
+                dim: [*self.axes.positions[axis]] for dim, axis in zip(dims, self.over, strict=True)
+            },
+            ends={dim: column_name(written, end) for dim, end in zip(dims, ends, strict=False)},
+            time=time_names(written.get("time")),
+            period=checked_period(written.get("period")),
+            where=Where.of(written.get("where")),
+        )
+        table = reader.read(written["table"], wanted.headers(), wanted.all_labels())
+        if not self.is_count and self._has_dates_across(table, wanted):
+            wanted = wanted._replace(time=[DATE])
+        if not wanted.time and (stray := written.keys() & {"period", *_OVER_TIME}):
+            raise ModelError(f"{min(stray)} is for a time series; name its column with 'time'")
+        return _Layout(self, arrange(table, wanted), wanted, written).value()
 
-        keys: dict[str, int | None] = {}
-        if time is not None:  # the index of a DataFrame need have no name
-            unnamed = table.find(time) is None and not table.header[0]
-            keys["time"] = 0 if unnamed else table.column(time)
-        keys |= {dim: table.find(dim) for dim in dims}
-        if ends and all(table.find(end) is not None for end in ends):
-            given = {
-                dim: given[dim] or (end if keys[dim] is None else None)
-                for dim, end in zip(dims, ends, strict=True)
+    def _bare(self, reader: TableReader, written: Mapping[str, Any]) -> Any:
+        """Return the numbers of a file with no header, if it has just the shape of the axes."""
+        shape = self.axes.shape(self.over)
+        if len(shape) not in (1, 2):
+            return None
+        table = reader.read_bare(written["table"], shape[0], math.prod(shape[1:]))
+        if table is None:
+            return None
+        values = table.numbers(range(len(table.header)), whole=self.is_count)
+        if self.is_count:
+            _check_counts(table, values, range(len(table.header)))
+        return _plain(values.reshape(shape))
+
+    def _has_dates_across(self, table: Table, wanted: Wanted) -> bool:
+        """Return True if a table that names neither its time nor its values must be a series."""
+        if wanted.time or wanted.value or table.find(self.name) is not None:
+            return False
+        has_all_labels = all(table.find(dim) is not None for dim in wanted.labels)
+        return has_all_labels and bool(dated_headers(table, wanted.period, wanted.all_labels()))
+
+
+class _Layout:
+    """Holds the cells of a table in long form, with their places along each dim and in time."""
+
+    def __init__(
+        self, entry: Entry, found: Arrangement, wanted: Wanted, written: Mapping[str, Any]
+    ) -> None:
+        self._entry = entry
+        self._found = found
+        self._table = found.table
+        self._wanted = wanted
+        self._options = {key: written[key] for key in _OVER_TIME if key in written}
+        self._is_summed = _flag(written, "sum")
+        self._absent_is_zero = "gaps" in written
+        if self._absent_is_zero and str(written["gaps"]) != "zero":
+            raise ModelError(f"gaps can only be 'zero' in a table, got {brief(written['gaps'])}")
+        self._shape = entry.axes.shape(entry.over)
+        self._times: Times | None = None
+        # Each row's place along time, and along the dims that have a column. "time" is no dim.
+        self._row_places = pd.DataFrame(found.row_places, index=range(len(self._table)))
+        self._row_places["time"] = 0
+        if wanted.time:
+            times = read_times(self._table, found.time_columns, entry.calendar, wanted.period)
+            self._times, self._row_places["time"] = distinct_times(self._table, times)
+
+    def value(self) -> Any:
+        """Return the entry as a model would write it."""
+        values = self._read_values()
+        if not self._is_summed:
+            self._refuse_repeats()
+        rows = np.arange(len(values)).repeat(values.shape[1])
+        cells = self._row_places.iloc[rows].reset_index(drop=True)
+        if self._found.across is not None:
+            cells[self._found.across] = np.tile(self._found.header_places, len(values))
+        # A dim may have any name, even "value", so from here on they are numbered.
+        dims = [f"dim {number}" for number in range(len(self._shape))]
+        cells = cells[["time", *self._wanted.labels]].set_axis(["time", *dims], axis=1)
+        cells["value"] = values.ravel()
+        if values.dtype.kind != "M":
+            self._refuse_totals(cells, dims, rows)
+        cells["element"] = (
+            np.ravel_multi_index(cells[dims].to_numpy().T, self._shape) if dims else 0
+        )
+        elements = self._elements(cells)
+        grid = self._pivoted(cells, elements)
+        is_sparse = len(elements) < math.prod(self._shape)
+        places = sparse.written(elements, self._shape) if is_sparse else {}
+        shape = (len(elements),) if is_sparse else self._shape
+        if self._times is None:
+            array = grid.to_numpy().reshape(shape)
+            return places | {"values": array} if is_sparse else _plain(array)
+        series = self._series(cells, grid, self._times)
+        times = _plain(series["times"])
+        return (
+            places
+            | series
+            | {
+                "times": times if isinstance(times, list) else times.tolist(),
+                "values": series["values"].reshape(-1, *shape),
             }
-        keys |= {dim: table.column(name) for dim, name in given.items() if name}
-        columns, across = self._value_columns(table, keys, dims, value)
-        places: dict[str, Ints] = {}  # of each cell along each dim
-        for dim, column in keys.items():
-            if column is None:
-                places[dim] = across[None, :]
-            elif dim == "time":
-                times, rows = np.unique(table.times(column, self.calendar), return_inverse=True)
-                labels, places[dim] = {dim: listed(_plain(times))} | labels, rows[:, None]
-            else:
-                places[dim] = table.places(column, dims[dim], labels[dim])[:, None]
-        if time is None and not self.is_count:
-            cells = table.values(columns, self.calendar)
-        else:
-            cells = table.numbers(columns, whole=self.is_count)
-        if self.is_count and (wrong := ((cells < 0) | (cells % 1 != 0))).any():
-            cause = f"{cells[wrong][0]} is no count; it must be a whole number, 0 or more"
-            raise table.fault(cause, int(wrong.any(axis=1).argmax()))
-        is_list = len(dims) > 1 and None not in keys.values() and cells.dtype.kind != "M"
-        grid, entries = _filled(table, cells, places, labels, is_list and not self.is_count)
-        entry = {} if entries is None else sparse.written(entries, self.axes.shape(self.over))
-        if time is None:
-            return entry | {"values": grid} if entry else _plain(grid)
-        return entry | {"times": labels["time"], "values": grid, **options}
+        )
 
-    def _value_columns(
-        self, table: Table, keys: dict[str, int | None], dims: Mapping[str, str], value: str | None
-    ) -> tuple[list[int], Ints]:
-        """One column, or else one for each label of the dim that has no column, with its place.
+    def _read_values(self) -> NDArray[Any]:
+        """Return the values along (row, column). In a series an empty cell is NaN."""
+        entry, table, columns = self._entry, self._table, self._found.value_columns
+        if not (entry.is_count or self._wanted.time or self._is_summed or self._absent_is_zero):
+            return numbers_or_dates(table, columns, entry.calendar)
 
-        The first column of a matrix holds the labels of its rows, whatever its name.
+        def number_in(text: str) -> str | None:
+            if self._absent_is_zero and is_dash(text):
+                return "0"
+            return None if self._wanted.time and is_empty(text) else text
+
+        values = table.numbers(columns, whole=entry.is_count, number_in=number_in)
+        if entry.is_count:
+            _check_counts(table, values, columns)
+        return values
+
+    def _refuse_repeats(self) -> None:
+        remedy = "; to add such rows up, give 'sum: true'"
+        if not (self._wanted.time or self._entry.is_count):
+            remedy += "; for a time series, name its column with 'time'"
+        self._table.refuse_repeats(
+            self._row_places,
+            self._found.used_columns(),
+            lambda row: self._describe(self._row_places.iloc[row].to_dict()),
+            remedy,
+        )
+
+    def _refuse_totals(self, cells: pd.DataFrame, dims: list[str], rows: Ints) -> None:
+        """Look for a total on each axis, and in each column whose rows are added up."""
+        table, where = self._table, self._wanted.where
+        for number, (dim, labels) in zip(dims, self._wanted.labels.items(), strict=True):
+            others = ["time", *(other for other in dims if other != number)]
+            total = find_total(cells, number, others, labels)
+            if total is None:
+                continue
+            if dim == self._found.across:
+                if dim not in where.choices or where.choices[dim].is_negated:
+                    raise total_fault(table, labels[total], dim, None)
+                continue
+            own_rows = np.flatnonzero(self._row_places[dim] == total)
+            if not where.singles_out(table, own_rows):
+                name = table.header[self._found.label_columns[dim]] or dim
+                raise total_fault(table, labels[total], name, own_rows[0])
+        unused = set(range(len(table.header))) - self._found.used_columns()
+        for column in sorted(unused) if self._is_summed else ():
+            codes, texts = table.distinct([column])
+            total = find_total(cells.assign(label=codes[rows]), "label", ["time", *dims], texts)
+            if total is not None and table.header[column]:
+                own_rows = np.flatnonzero(codes == total)
+                if not where.singles_out(table, own_rows):
+                    raise total_fault(table, texts[total], table.header[column], own_rows[0])
+
+    def _elements(self, cells: pd.DataFrame) -> Ints:
+        """Return the row-major places of the elements that get values.
+
+        A list of a matrix's entries gives only those. That is in doubt where it gives initial
+        counts, unless it couples an axis with itself.
         """
-        missing = [dim for dim, column in keys.items() if column is None]
-        if not missing:
-            spare = [n for n in range(len(table.header)) if n not in keys.values()]
-            if value is None and [table.header[n] for n in spare] == [""]:  # a nameless Series
-                return spare, np.zeros(1, int)
-            return [table.column(value or self.name)], np.zeros(1, int)
-        lacks = (
-            f"there is no column {missing[0]!r}{suggest(missing[0], filter(None, table.header))}"
+        entry = self._entry
+        is_list = len(entry.over) > 1 and self._found.across is None
+        is_coupling = len(set(entry.over)) < len(entry.over)
+        is_in_doubt = entry.gives_counts and not (is_coupling or self._absent_is_zero)
+        if is_list and not (entry.is_count or is_in_doubt or cells["value"].dtype.kind == "M"):
+            return np.unique(cells["element"])
+        entry.axes.check_dense(entry.over)
+        return np.arange(math.prod(self._shape))
+
+    def _pivoted(self, cells: pd.DataFrame, elements: Ints) -> pd.DataFrame:
+        """Return the values with a row for each time and a column for each element."""
+        keys = ["time", "element"]
+        if self._is_summed:
+            groups = cells.groupby(keys)["value"]
+            values = groups.sum().where(groups.count() == groups.size())
+        else:
+            values = cells.set_index(keys)["value"]
+        counts = values.groupby("time").size()
+        if counts.min() < len(elements):
+            if not self._absent_is_zero:
+                time = int((counts < len(elements)).idxmax())
+                element = np.setdiff1d(elements, values.loc[time].index)[0]
+                index = np.unravel_index(element, self._shape)
+                places = dict(zip(self._wanted.labels, index, strict=True)) | {"time": time}
+                raise self._table.fault(
+                    f"there is no row for {self._describe(places)}; add it, or give 'gaps: zero' "
+                    f"if an absent row stands for 0"
+                )
+            check_count(len(counts) * len(elements), ["time", *self._entry.over])
+        zero = {"fill_value": 0} if self._absent_is_zero else {}
+        return values.unstack(**zero).reindex(columns=elements, **zero)
+
+    def _series(self, cells: pd.DataFrame, grid: pd.DataFrame, times: Times) -> dict[str, Any]:
+        table, columns = self._table, self._found.value_columns
+        empty = cells[cells["value"].isna()]
+
+        def fault_place(cell: int) -> str:
+            row, column = divmod(cell, len(columns))
+            return f"row {table.cells.index[row]}, {table.column_text(columns[column], row)}"
+
+        if (is_never_given := grid.isna().all()).any():
+            cell = (empty["element"] == is_never_given.idxmax()).idxmax()
+            raise ModelError(f"{table.name}, {fault_place(cell)}: it is empty, as at every time")
+        first_empty = empty.index.to_series().groupby(empty["time"]).min()
+        file_name = os.path.basename(table.name)  # a model is the same in any folder
+
+        def cell_text(time: int) -> str:
+            return f"{file_name}, {fault_place(first_empty.loc[:time].iloc[-1])}"
+
+        is_zero = self._absent_is_zero
+        return series_from(grid, times, self._options, cell_text, absent_is_zero=is_zero)
+
+    def _describe(self, places: Mapping[str, Any]) -> str:
+        """Put places along time and along some dims into words."""
+        words = [
+            f"{dim} {labels[places[dim]]}"
+            for dim, labels in self._wanted.labels.items()
+            if dim in places
+        ]
+        if self._times is not None:
+            words.insert(0, f"time {_plain(np.asarray(self._times.starts[places['time']]))}")
+        return ", ".join(words) or "the value"
+
+
+def _check_counts(table: Table, values: NDArray[Any], columns: Sequence[int]) -> None:
+    if (wrong := (values < 0) | (values % 1 != 0)).any():
+        row, column = np.argwhere(wrong)[0]
+        raise table.fault(
+            f"{values[row, column]} is no count; {table.column_text(columns[column], row)} must "
+            f"hold whole numbers, 0 or more",
+            row,
         )
-        lacks += _NAME_THE_ENDS * (len(dims) == 2 and len(table.header) > 2)
-        if len(missing) == 2 and 0 not in keys.values():
-            keys[missing.pop(0)] = 0
-        columns = [n for n, name in enumerate(table.header) if name and n not in keys.values()]
-        axis = dims[missing[0]]
-        labels = list(self.axes.positions[axis])
-        known = set(map(folded, labels))
-        # A column of remarks is passed over, but numbers under an unknown label are not.
-        columns = [n for n in columns if folded(table.header[n]) in known or table.has_numbers(n)]
-        names = [table.header[n] for n in columns]
-        if value is not None or len(missing) > 1 or not columns:
-            raise table.fault(lacks)
-        try:
-            across = spellings.places(names, axis, labels)
-        except spellings.BadCell as error:
-            place, cause = error.args
-            if known.isdisjoint(map(folded, names)):
-                raise table.fault(lacks) from None
-            raise table.fault(f"{brief(names[place])} in the header {cause}") from None
-        for label, count in zip(labels, np.bincount(across, minlength=len(labels)), strict=True):
-            if count != 1:
-                raise table.fault(f"the header has {count or 'no'} columns for {axis} {label}")
-        return columns, across
-
-
-def _filled(
-    table: Table,
-    cells: NDArray[Any],
-    places: Mapping[str, Ints],
-    labels: Mapping[str, list[Any]],
-    may_be_sparse: bool,
-) -> tuple[NDArray[Any], Ints | None]:
-    """The cells in an array along the dims of `labels`. Each element needs exactly one.
-
-    If it `may_be_sparse` and some elements have none at any time, the array has one dim for the
-    others, and their row-major places come with it.
-    """
-    shape = tuple(map(len, labels.values()))
-
-    def element(flat: int) -> str:
-        index = zip(labels.items(), np.unravel_index(flat, shape), strict=True)
-        return ", ".join(f"{dim} {own[place]}" for (dim, own), place in index) or "the value"
-
-    flat = np.zeros(cells.shape, np.int64)
-    for dim, size in zip(labels, shape, strict=True):
-        flat = flat * size + places[dim]
-    order = np.argsort(flat, axis=None, kind="stable")
-    ordered = flat.ravel()[order]
-    if (repeated := ordered[1:] == ordered[:-1]).any():
-        first, second = order[repeated.argmax() :][:2] // cells.shape[1]
-        hint = "" if "time" in labels else "; for a time series, name its column with 'time'"
-        cause = (
-            f"{element(ordered[repeated.argmax()])} is already in row {table.cells.index[first]}"
-        )
-        raise table.fault(cause + hint, int(second))
-    times = shape[: "time" in labels]
-    size = math.prod(shape[len(times) :])
-    entries = np.unique(ordered % size) if may_be_sparse else None
-    count = size if entries is None else len(entries)
-    if len(ordered) < math.prod(times) * count:
-        ranks = ordered % size if entries is None else entries.searchsorted(ordered % size)
-        time, rank = divmod(
-            int((ordered // size * count + ranks == np.arange(len(order))).sum()), count
-        )
-        gap = time * size + (rank if entries is None else entries[rank])
-        raise table.fault(f"there is no row for {element(gap)}")
-    if count == size:
-        return cells.ravel()[order].reshape(shape), None
-    return cells.ravel()[order].reshape(*times, count), entries
 
 
 def _plain(array: NDArray[Any]) -> Any:
@@ -193,6 +320,13 @@ def _plain(array: NDArray[Any]) -> Any:
     whole = array.dtype.kind == "f" and ((array % 1 == 0) & (np.abs(array) < 2**53)).all()
     array = array.astype(np.int64) if whole else array
     return array if array.ndim else array.item()
+
+
+def _flag(written: Mapping[str, Any], key: str) -> bool:
+    flag = str(written.get(key, False)).lower()
+    if flag not in ("true", "false"):
+        raise ModelError(f"{key} must be true or false, got {brief(written[key])}")
+    return flag == "true"
 
 
 def column_name(written: Mapping[str, Any], key: str) -> str | None:

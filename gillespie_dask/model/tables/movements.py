@@ -9,12 +9,15 @@ import numpy as np
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.model.axes import Axes
 from gillespie_dask.model.calendar import DATE, Calendar
+from gillespie_dask.model.calendar.periods import checked_period
 from gillespie_dask.model.register import COLUMNS, NOWHERE, RULES
 from gillespie_dask.model.samplers.arithmetic import EXACT_FLOAT_LIMIT
 from gillespie_dask.model.schema import check_keys
 from gillespie_dask.model.tables.layout import column_name
 from gillespie_dask.model.tables.reading import TableReader
+from gillespie_dask.model.tables.selection import Where
 from gillespie_dask.model.tables.table import Table
+from gillespie_dask.model.tables.times import find_time_columns, read_times, time_names
 from gillespie_dask.typedefs import Floats, Ints
 
 _NAMED = ("time", "from", "to", "count")
@@ -35,9 +38,13 @@ def read(
     calendar: Calendar | None,
 ) -> dict[str, Any]:
     """Return the register with its columns in place of its table."""
-    check_keys(written, ("table", *_NAMED, "share", *RULES))
-    names = {key: column_name(written, key) or key for key in _NAMED}
-    table = reader.read(written["table"], [*names.values(), DATE])
+    check_keys(written, ("table", *_NAMED, "share", "where", "period", *RULES))
+    times_named = time_names(written.get("time"))
+    period = checked_period(written.get("period"))
+    where = Where.of(written.get("where"))
+    names = [column_name(written, key) or key for key in ("from", "to", "count")]
+    expected = [*names, *(times_named or ["time", DATE]), *where.choices]
+    table = where.applied(reader.read(written["table"], expected))
     kinds = _siminf_kinds(table)
     if kinds is not None:
         usual = {key: name for key, name in _SIMINF_COLUMNS.items() if table.find(name) is not None}
@@ -51,8 +58,8 @@ def read(
             )
         return entry | {key: [] for key in COLUMNS}
 
-    time = _time_column(table, column_name(written, "time"))
-    times = table.times(time, calendar)
+    time_columns = find_time_columns(table, times_named)
+    times = read_times(table, time_columns, calendar, period).starts
     if calendar and times.dtype.kind == "M":
         times = np.asarray(calendar.days(times))
     labels = list(axes.positions[axis])
@@ -64,7 +71,8 @@ def read(
     if (wrong := (sources == NOWHERE) & (targets == NOWHERE)).any():
         cause = f"{table.header[source]} and {table.header[target]} are both empty"
         raise table.fault(cause, int(wrong.argmax()))
-    counts, shares = _counts_and_shares(table, written, taken=(time, source, target))
+    taken = [*time_columns, source, target, *map(table.column, where.choices)]
+    counts, shares = _counts_and_shares(table, written, taken)
     return entry | {
         "times": times,
         "from": sources,
@@ -73,14 +81,6 @@ def read(
         "share": shares,
         "rows": table.cells.index.to_numpy(),
     }
-
-
-def _time_column(table: Table, name: str | None) -> int:
-    for usual in [name] if name else ["time", DATE]:
-        if (found := table.find(usual)) is not None:
-            return found
-    # An index with no name is the time only if it holds dates: numbers may just count the rows.
-    return 0 if not table.header[0] and table.has_dates(0) else table.column(name or "time")
 
 
 def _nodes(table: Table, column: int, axis: str, labels: list[str]) -> Ints:

@@ -1,38 +1,67 @@
-"""`Table`: columns by name, read as labels, numbers or times. A fault names the file and row."""
+"""`Table`: columns by name, read as labels or numbers. A fault names the file, row and column."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gillespie_dask.errors import ModelError, brief, suggest
-from gillespie_dask.model.calendar import DATE, MOMENT, Calendar, Dates
-from gillespie_dask.model.dates import REMEDY
+from gillespie_dask.errors import BadCell, ModelError, brief, suggest
 from gillespie_dask.model.tables import spellings
 from gillespie_dask.typedefs import Ints
 
-_NOTHING = ("", "na", "n/a", "nan", "null", "none", "-")
-_ROWS_SAMPLED = 20
+MELTED_VALUES = "value"  # the name of the column that holds the values of a melted table
+
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none")
+_DASHES = ("-", "–", "—", "−")
 _TOTALS = ("total", "totals", "grand total")
 
 
-def folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
+def folded(text: str) -> str:
+    """Return a text without regard to its letter case and the width of its spaces."""
+    return " ".join(text.split()).casefold()
+
+
+def plain_name(name: str) -> str:
+    """Return a name in the form in which `In Bed`, `in-bed` and `in_bed` are the same."""
+    return folded(re.sub(r"[_.-]", " ", name))
+
+
+def is_empty(text: str) -> bool:
+    """Return True if a cell has nothing, or a word such as NA."""
+    return text.casefold() in _EMPTY
+
+
+def is_dash(text: str) -> bool:
+    """Return True if a cell has only a dash, which may stand for zero or for no value."""
+    return text in _DASHES
 
 
 def is_total(text: str) -> bool:
+    """Return True if a label calls itself a total."""
     return folded(text) in _TOTALS
 
 
+def names_like(header: str, names: Collection[str]) -> list[str]:
+    """Return the names that a header spells: exactly, or else in any case, or else loosely."""
+    for spelled in (str, folded, plain_name):
+        wanted = spelled(header)
+        if found := [name for name in names if spelled(name) == wanted]:
+            return found
+    return []
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
-    def __init__(
-        self, name: str, header: list[str], cells: pd.DataFrame, separator: str | None
-    ) -> None:
-        """`cells` has numbered columns, and is indexed by the rows' numbers in the file."""
-        self.name, self.header, self.cells, self._separator = name, header, cells, separator
+    name: str
+    header: list[str]
+    cells: pd.DataFrame  # with numbered columns, and indexed by the rows' numbers in the file
+    separator: str | None
+    is_melted: bool = False  # if so, the last two columns are the file's header and its values
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -42,17 +71,22 @@ class Table:
         where = "" if row is None else f", row {self.cells.index[row]}"
         return ModelError(f"{self.name}{where}: {cause}")
 
+    def column_text(self, column: int, row: int) -> str:
+        """Say in which column of the file a cell stands."""
+        name = self.header[column]
+        if self.is_melted and column == len(self.header) - 1:
+            name = self.cells.iloc[row, column - 1]
+        return f"column {brief(name)}" if name else "the first column"
+
     def find(self, name: str) -> int | None:
-        """The column of this name, in its own letter case if there is one, or else in any."""
-        for spelled in (str, folded):
-            found = [n for n, own in enumerate(self.header) if spelled(own) == spelled(name)]
-            if len(found) > 1:
-                raise self.fault(f"there are {len(found)} columns named {brief(name)}")
-            if found:
-                return found[0]
-        return None
+        """Return the column that spells this name most closely, if any does."""
+        found = names_like(name, [*filter(None, self.header)])
+        if len(found) > 1:
+            raise self.fault(f"there are {len(found)} columns named {brief(name)}")
+        return self.header.index(found[0]) if found else None
 
     def column(self, name: str) -> int:
+        """Return the column of this name, which must be there."""
         found = self.find(name)
         if found is None:
             hint = suggest(name, filter(None, self.header))
@@ -60,117 +94,155 @@ class Table:
         return found
 
     def has_numbers(self, column: int) -> bool:
-        return any(map(spellings.is_number, self._distinct([column])[1]))
+        """Return True if any cell of the column is a number."""
+        return any(map(spellings.is_number, self.distinct([column])[1]))
 
-    def has_dates(self, column: int) -> bool:
-        """By most of its first cells, so that a single bad one decides nothing."""
-        texts = self._distinct([column], rows=_ROWS_SAMPLED)[1]
-        dates = sum(spellings.is_date(text, or_digits=False) for text in texts)
-        return dates > 0 and dates >= sum(map(spellings.is_number, texts))
+    def is_numeric(self, column: int) -> bool:
+        """Return True if the column is one of a DataFrame that holds numbers, and no text."""
+        return bool(self.cells[column].dtype.kind in "biuf")
 
     def filled(self, column: int) -> NDArray[np.bool_]:
-        """For each row, whether its cell is neither empty nor a word such as NA."""
-        codes, texts = self._distinct([column])
-        return np.array([folded(text) not in _NOTHING for text in texts]).take(codes)
+        """Return for each row whether its cell is neither empty nor a dash."""
+        codes, texts = self.distinct([column])
+        return np.array([not (is_empty(text) or is_dash(text)) for text in texts]).take(codes)
 
-    def select(self, rows: Ints) -> "Table":
-        return Table(self.name, self.header, self.cells.iloc[rows], self._separator)
+    def select(self, rows: Any) -> "Table":
+        """Return the table with only these rows, which are places or a mask."""
+        return replace(self, cells=self.cells.iloc[rows])
+
+    def melted(self, columns: Sequence[int], name: str) -> "Table":
+        """Return a table with a row for each cell of `columns`, whose headers go under `name`."""
+        others = sorted(set(range(len(self.header))).difference(columns))
+        cells = self.cells.melt(others, list(columns), ignore_index=False)
+        cells["variable"] = cells["variable"].map(dict(enumerate(self.header)))
+        header = [*(self.header[column] for column in others), name, MELTED_VALUES]
+        cells = cells.set_axis(range(len(header)), axis=1)
+        return replace(self, header=header, cells=cells, is_melted=True)
 
     def labels(self, column: int) -> list[str]:
-        """The distinct ones, in the order in which they first appear."""
-        with self._texts([column]) as (_, texts):
+        """Return the distinct labels, in the order in which they first appear."""
+        with self.texts([column]) as (_, texts):
             return list(dict.fromkeys(texts))
 
     def places(
         self, column: int, axis: str, labels: Sequence[str], if_empty: int | None = None
     ) -> Ints:
         """Where each row's label stands on an axis. Only with `if_empty` may a cell have none."""
-        with self._texts([column], may_be_empty=if_empty is not None) as (codes, texts):
+        with self.texts([column], may_be_empty=if_empty is not None) as (codes, texts):
             if if_empty is None:
                 return spellings.places(texts, axis, labels).take(codes)
-            empty = [folded(text) in _NOTHING and text not in labels for text in texts]
+            empty = [(is_empty(text) or is_dash(text)) and text not in labels for text in texts]
             filled = [labels[0] if none else t for t, none in zip(texts, empty, strict=True)]
             return np.where(empty, if_empty, spellings.places(filled, axis, labels)).take(codes)
 
-    def numbers(self, columns: Sequence[int], *, whole: bool = False) -> NDArray[Any]:
-        """(row, column), as int64 where float64 might round whole numbers.
+    def numbers(
+        self,
+        columns: Sequence[int],
+        *,
+        whole: bool = False,
+        number_in: Callable[[str], str | None] = str,
+    ) -> NDArray[Any]:
+        """Return an array along (row, column), of int64 where float64 might round whole numbers.
 
         `whole` says that they are counts, which can settle what a comma or a point means.
+        `number_in` gives the part of a cell that must be a number, or None to read it as NaN.
         """
         block = self.cells[list(columns)]
-        if all(dtype.kind in "biuf" for dtype in block.dtypes) and block.notna().all(axis=None):
-            are_integers = all(dtype.kind in "bi" for dtype in block.dtypes)
-            values: NDArray[Any] = block.to_numpy(np.int64 if are_integers else np.float64)
-            if np.isfinite(values).all():
-                return values
-        with self._texts(columns) as (codes, texts):
-            others = (str(cell) for own in self.cells for cell in self.cells[own])
-            return spellings.numbers(texts, self._separator, others, whole=whole).take(
-                codes.reshape(block.shape)
-            )
+        if len(self) and all(map(self.is_numeric, columns)):
+            is_complete = block.notna().all(axis=None)
+            if is_complete and all(dtype.kind in "bi" for dtype in block.dtypes):
+                return np.asarray(block.to_numpy(np.int64))
+            floats: NDArray[Any] = block.to_numpy(np.float64, na_value=np.nan)
+            if not np.isinf(floats).any() and (is_complete or number_in("") is None):
+                return floats
+        with self.texts(columns, may_be_empty=number_in("") is None) as (codes, texts):
+            parts = [number_in(text) for text in texts]
+            # 0 stands in for no number, since every spelling of numbers has it.
+            written = ["0" if part is None else part for part in parts]
+            values = spellings.numbers(written, self.separator, self._all_texts(), whole=whole)
+        if None in parts:
+            values = np.where([part is None for part in parts], np.nan, values)
+        return values.take(codes.reshape(block.shape))
 
-    def times(self, column: int, calendar: Calendar | None) -> NDArray[Any]:
-        """Numbers, or dates if it holds those, which only a calendar allows."""
-        cells, named_date = self.cells[column], folded(self.header[column]) == DATE
-        if cells.dtype.kind == "m" and calendar and cells.notna().all():
-            return np.asarray(calendar.days(cells))
-        first = self._distinct([column], rows=1)[1][0]
-        if spellings.is_date(first, or_digits=named_date or calendar is not None):
-            if calendar is None:
-                raise self.fault(f"{brief(first)} looks like a date; {REMEDY}", 0)
-            return self._dates(column, calendar)
-        if named_date and calendar and not spellings.is_number(first):
-            return self._dates(column, calendar)
-        times = self.numbers([column])[:, 0]
-        if named_date and calendar:  # they would be a spreadsheet's days since 1900, or years
-            remedy = "format the column as dates, or rename it if it holds the model's days"
-            raise self.fault(f"{brief(first)} is a number and no date; {remedy}", 0)
-        return times
-
-    def values(self, columns: Sequence[int], calendar: Calendar | None) -> NDArray[Any]:
-        """`numbers`, or the dates in a single column, for a parameter that is a day."""
-        if len(columns) == 1 and self.has_dates(columns[0]):
-            return self.times(columns[0], calendar)[:, None]
-        return self.numbers(columns)
-
-    def _dates(self, column: int, calendar: Calendar) -> Dates:
-        cells = self.cells[column]
-        with suppress(AttributeError):
-            cells = cells.dt.start_time  # of periods
-        if cells.dtype.kind == "M" and cells.notna().all():
-            dates: Dates = cells.dt.tz_localize(None).to_numpy().astype(MOMENT)
-            return dates
-        with self._texts([column]) as (codes, texts):
-            return spellings.dates(texts, near=int(str(calendar)[:4])).take(codes)
-
-    def _distinct(self, columns: Sequence[int], rows: int | None = None) -> tuple[Ints, list[str]]:
-        """For each cell its place among the distinct texts, so that each is read only once."""
+    def distinct(
+        self, columns: Sequence[int], spell: Callable[[Any], str] = str
+    ) -> tuple[Ints, list[str]]:
+        """Return each cell's place among the distinct texts, and those, to read each only once."""
         if not len(self):
             raise self.fault("there are no rows below the header")
-        cells = self.cells.iloc[:rows, list(columns)].to_numpy(object).ravel()
-        codes, distinct = pd.factorize(cells)
-        texts = [str(cell).strip() for cell in distinct]
-        return codes, [*texts, ""] if (codes < 0).any() else texts
+        block = self.cells[list(columns)]
+        cells = block.iloc[:, 0] if len(columns) == 1 else block.to_numpy(object).ravel()
+        try:
+            codes, values = pd.factorize(cells)
+        except TypeError:  # a DataFrame's cell may hold a list
+            codes, values = pd.factorize(np.array([*map(str, cells)], object))
+        texts = [spell(value).strip() for value in values.tolist()]
+        if (codes < 0).any():
+            return np.where(codes < 0, len(texts), codes), [*texts, ""]
+        return codes, texts
 
     @contextmanager
-    def _texts(
-        self, columns: Sequence[int], *, may_be_empty: bool = False
+    def texts(
+        self,
+        columns: Sequence[int],
+        *,
+        may_be_empty: bool = False,
+        spell: Callable[[Any], str] = str,
     ) -> Iterator[tuple[Ints, list[str]]]:
-        """What `_distinct` gives. A `BadCell` in the block becomes an error that names its row."""
-        codes, texts = self._distinct(columns)
+        """Give what `distinct` does. A `BadCell` in the block becomes an error with its row."""
+        codes, texts = self.distinct(columns, spell)
         try:
             if "" in texts and not may_be_empty:
-                raise spellings.BadCell(texts.index(""), "is empty")
+                raise BadCell(texts.index(""), "is empty")
             yield codes, texts
-        except spellings.BadCell as error:
+        except BadCell as error:
             place, cause = error.args
-            row, column = divmod(int((codes % len(texts) == place).argmax()), len(columns))
-            own = [texts[place]] if texts[place] else map(str, self.cells.iloc[row])
-            if total := next(filter(is_total, own), None):
-                raise self.fault(
-                    f"{brief(total)} looks like a total; delete the row", row
-                ) from None
-            name = self.header[columns[column]]
-            cell = brief(texts[place]) if texts[place] else "the cell"
-            where = f"column {brief(name)}" if name else "the first column"
-            raise self.fault(f"{cell} in {where} {cause}", row) from None
+            row, column = divmod(int((codes == place).argmax()), len(columns))
+            raise self.cell_fault(row, columns[column], texts[place], cause) from None
+
+    def cell_fault(self, row: int, column: int, text: str, cause: str) -> ModelError:
+        """Return the error for a cell that holds `text`. `cause` begins with a verb."""
+        suspects = [text] if text else map(str, self.cells.iloc[row])
+        if total := next(filter(is_total, suspects), None):
+            remedy = "delete the row, or leave it out with 'where'"
+            return self.fault(f"{brief(total)} looks like a total; {remedy}", row)
+        if self.is_melted and column == len(self.header) - 2:
+            return self.fault(f"{brief(text)} in the header {cause}")
+        cell = brief(text) if text else "the cell"
+        return self.fault(f"{cell} in {self.column_text(column, row)} {cause}", row)
+
+    def refuse_repeats(
+        self, keys: pd.DataFrame, used: Collection[int], describe: Callable[[int], str], remedy: str
+    ) -> None:
+        """Refuse two rows with the same `keys`, and name a column that tells them apart.
+
+        That is none of the `used` ones. `describe` puts the keys of a row into words.
+        """
+        is_repeat = keys.duplicated().to_numpy()
+        if not is_repeat.any():
+            return
+        second = int(is_repeat.argmax())
+        first = int((keys == keys.iloc[second]).all(axis=1).argmax())
+        cause = f"{describe(second)} is already in row {self.cells.index[first]}"
+        candidates = []
+        for column, name in enumerate(self.header):
+            codes, texts = self.distinct([column])
+            if name and column not in used and codes[first] != codes[second]:
+                still_repeats = keys.assign(**{"": codes}).duplicated().any()
+                candidates.append((still_repeats, len(texts), column))
+        if candidates:
+            name = self.header[min(candidates)[-1]]
+            cause += f". The rows differ in column {brief(name)}, so choose among them with 'where'"
+        raise self.fault(cause + remedy, second)
+
+    def times(self, column: int, calendar: Any) -> NDArray[Any]:
+        """Return the first instant of each row."""
+        from gillespie_dask.model.tables.times import read_times
+
+        return read_times(self, [column], calendar).starts
+
+    def _all_texts(self) -> Iterator[str]:
+        """Yield the distinct cells of the whole file, also those of rows that were left out."""
+        for _, cells in self.cells.items():
+            is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
+            yield from map(str, cells.cat.categories.tolist() if is_categorical else cells)

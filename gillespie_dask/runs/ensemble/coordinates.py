@@ -15,6 +15,7 @@ from gillespie_dask.problem.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.outputs import KEPT
 from gillespie_dask.problem.sparse_inputs import ON_AXES, entry_dim, labels_checksum
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.table_inputs import TABLE_RULES
 from gillespie_dask.storage.files import PRIVATE
 from gillespie_dask.typedefs import REPLICATE
 
@@ -88,6 +89,8 @@ def _coordinates(
             attrs[STEPS_ALONG] = names.claim(f"{name}_time")
             own.append(attrs[STEPS_ALONG])
             index(own[-1], item.times)
+        if item.table_rules is not None:
+            attrs[TABLE_RULES] = item.table_rules
         if item.name in axes.kept:
             over = ()
             own.append(names.claim(entry_dim(item.name)))

@@ -101,7 +101,7 @@ def _input_differences(stored: Spec, asked: Spec, shared: int) -> Iterator[str]:
 
 def _comparable(item: Input, shared: int) -> tuple[Any, ...]:
     values = item.values[..., :shared, :, :] if REPLICATE in item.dims else item.values
-    return item.dims, item.times, values
+    return item.dims, item.times, item.table_rules, values
 
 
 def _same_ids(a: Ids, b: Ids) -> bool:

@@ -40,6 +40,11 @@ class Calendar:
     def __str__(self) -> str:
         return str(date_text(self.origin))
 
+    @property
+    def year(self) -> int:
+        """Return the year of time 0."""
+        return int(str(self)[:4])
+
     def days(self, value: Any) -> Any:
         """A date or a duration, or a sequence with some, in days. All else is left as it is."""
         kind = getattr(getattr(value, "dtype", None), "kind", "O")
@@ -97,7 +102,21 @@ def as_moment(value: Any) -> np.datetime64 | np.timedelta64 | None:
         return value.astype(MOMENT)
     if isinstance(value, datetime.datetime):
         return np.datetime64(value.replace(tzinfo=None), "us")
-    return _parsed(getattr(value, "start_time", value).strftime("%Y-%m-%d %H:%M:%S"))
+    if isinstance(value, datetime.date):
+        return np.datetime64(value, "us")
+    if is_pandas_period(value):
+        return period_start(value)
+    return _parsed(value.strftime("%Y-%m-%d %H:%M:%S"))
+
+
+def is_pandas_period(value: Any) -> bool:
+    """Return True for a `pandas.Period`, without importing pandas."""
+    return hasattr(value, "asfreq") and hasattr(value, "ordinal")
+
+
+def period_start(period: Any) -> np.datetime64:
+    """Return the first instant of a Period. Under pandas 2, `start_time` fails before 1678."""
+    return np.datetime64(period.asfreq("s", "start").ordinal, "s").astype(MOMENT)
 
 
 def date_text(dates: Any) -> Any:

@@ -1,0 +1,185 @@
+"""Finds how a model's table is arranged: where its times, its labels and its values stand."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from gillespie_dask.errors import BadCell, ModelError, brief, suggest
+from gillespie_dask.model.tables import spellings
+from gillespie_dask.model.tables.selection import Where
+from gillespie_dask.model.tables.table import Table, folded
+from gillespie_dask.model.tables.times import dated_rows
+from gillespie_dask.typedefs import Ints
+
+ENDS = ("from", "to")  # these name the columns with the labels of a matrix's two axes
+
+
+class Wanted(NamedTuple):
+    """What an entry of a model asks of its table."""
+
+    name: str
+    value: str | None  # the column of values, if it is named
+    axes: dict[str, str]  # by dim
+    labels: dict[str, list[str]]  # by dim
+    ends: dict[str, str | None]  # for each dim of a matrix, its column if that is named
+    time: list[str]  # the columns of a time series
+    period: str | None
+    where: Where
+
+    def headers(self) -> list[str]:
+        """Return the names that the header may be expected to have."""
+        dims = [self.ends.get(dim) or dim for dim in self.labels]
+        ends = ENDS if self.ends else ()
+        return [self.value or self.name, *dims, *ends, *self.time, *self.where.choices]
+
+    def all_labels(self) -> set[str]:
+        """Return the labels of all its axes."""
+        return {label for labels in self.labels.values() for label in labels}
+
+
+class Arrangement(NamedTuple):
+    table: Table  # the rows that are kept
+    time_columns: list[int]
+    label_columns: dict[str, int]  # by dim
+    row_places: dict[str, Ints]  # of each row, along every dim but the one `across`
+    value_columns: list[int]
+    across: str | None = None  # the dim whose labels head the columns of values
+    header_places: Ints = np.zeros(0, np.int64)  # of those columns, along that dim
+
+    def used_columns(self) -> set[int]:
+        """Return all the columns that the entry reads."""
+        return {*self.time_columns, *self.label_columns.values(), *self.value_columns}
+
+
+def arrange(table: Table, wanted: Wanted) -> Arrangement:
+    """Find the columns by their names. One dim may lie along the header, or else the dates."""
+    where = wanted.where
+    for dim in wanted.labels:
+        if table.find(dim) is None:  # then `where` chooses among its labels, wherever they stand
+            where = where.without(dim)
+    table = dated_rows(table, where, wanted.time, wanted.period, wanted.all_labels())
+    time_columns = _time_columns(table, wanted.time)
+    columns = _label_columns(table, wanted, time_columns)
+    missing = [dim for dim in wanted.labels if dim not in columns]
+    rows_follow_header = len(missing) == 2 and _is_square_without_labels(table, wanted)
+    if len(missing) == 2 and not rows_follow_header and 0 not in time_columns:
+        columns[_dim_of_rows(table, missing)] = 0
+        missing = [dim for dim in missing if dim not in columns]
+    for dim, column in columns.items():
+        if dim in wanted.where.choices and dim not in where.choices:
+            codes, texts = table.distinct([column])
+            is_kept = wanted.where.choices[dim].keeps(texts, table, table.column_text(column, 0))
+            table = table.select(is_kept[codes])
+    if missing:
+        taken = {*time_columns, *columns.values()}
+        value_columns, header_places = _labelled_columns(table, wanted, missing, taken)
+        if len(missing) > 1 and not rows_follow_header:
+            raise _no_column(table, wanted, missing[0])
+    places = {
+        dim: table.places(column, wanted.axes[dim], wanted.labels[dim])
+        for dim, column in columns.items()
+    }
+    if not missing:
+        value_column = _value_column(table, wanted, {*time_columns, *columns.values()})
+        return Arrangement(table, time_columns, columns, places, [value_column])
+    if rows_follow_header:
+        places[missing[0]] = header_places
+    return Arrangement(
+        table, time_columns, columns, places, value_columns, missing[-1], header_places
+    )
+
+
+def _time_columns(table: Table, names: list[str]) -> list[int]:
+    if len(names) == 1 and table.find(names[0]) is None and not table.header[0]:
+        return [0]  # the index of a DataFrame need have no name
+    return [table.column(name) for name in names]
+
+
+def _label_columns(table: Table, wanted: Wanted, time_columns: list[int]) -> dict[str, int]:
+    """Return the column of each dim that has one: as named, or by the dim's name or its end's."""
+    found = {dim: table.find(dim) for dim in wanted.labels}
+    ends = {dim: table.find(end) for dim, end in zip(wanted.ends, ENDS, strict=False)}
+    # Alone, `to` could be a label, as it is for Tonga. With two other axes, labels tell them apart.
+    is_no_label = {*ENDS}.isdisjoint(map(folded, wanted.all_labels()))
+    if None not in ends.values() or (is_no_label and _have_same_labels(wanted)):
+        found |= {dim: column for dim, column in ends.items() if found[dim] is None}
+    found |= {dim: table.column(name) for dim, name in wanted.ends.items() if name}
+    return {
+        dim: column
+        for dim, column in found.items()
+        if column is not None and column not in time_columns
+    }
+
+
+def _have_same_labels(wanted: Wanted) -> bool:
+    return len({frozenset(labels) for labels in wanted.labels.values()}) == 1
+
+
+def _dim_of_rows(table: Table, dims: list[str]) -> str:
+    """Return the dim of a matrix's first column. A corner such as `to\\from` names it first."""
+    return dims[1] if re.fullmatch(r"to\W+from", folded(table.header[0])) else dims[0]
+
+
+def _is_square_without_labels(table: Table, wanted: Wanted) -> bool:
+    """Return True for a matrix with labels only along its header, as R saves one."""
+    labels = next(iter(wanted.labels.values()))
+    is_square = len(wanted.labels) == 2 and len(table) == len(table.header) == len(labels)
+    return is_square and _have_same_labels(wanted) and set(table.header) == set(labels)
+
+
+def _value_column(table: Table, wanted: Wanted, taken: set[int]) -> int:
+    if table.is_melted:
+        return len(table.header) - 1
+    spare = [column for column in range(len(table.header)) if column not in taken]
+    if wanted.value is None and [table.header[column] for column in spare] == [""]:
+        return spare[0]  # of a Series with no name
+    return table.column(wanted.value or wanted.name)
+
+
+def _labelled_columns(
+    table: Table, wanted: Wanted, missing: list[str], taken: set[int]
+) -> tuple[list[int], Ints]:
+    """Return the column for each label of the last missing dim, and their places along it."""
+    dim = missing[-1]
+    labels = wanted.labels[dim]
+    not_values = taken | {table.find(name) for name in wanted.where.choices}
+    columns = [n for n, name in enumerate(table.header) if name and n not in not_values]
+    if dim in wanted.where.choices:
+        headers = [table.header[column] for column in columns]
+        is_kept = wanted.where.choices[dim].keeps(headers, table, "the header")
+        columns = [column for column, kept in zip(columns, is_kept, strict=True) if kept]
+    # A column of remarks is passed over, but numbers under an unknown label are not.
+    known = set(map(folded, labels))
+    columns = [n for n in columns if folded(table.header[n]) in known or table.has_numbers(n)]
+    headers = [table.header[column] for column in columns]
+    if wanted.value is not None or not columns:
+        raise _no_column(table, wanted, missing[0])
+    try:
+        places = spellings.places(headers, wanted.axes[dim], labels)
+    except BadCell as error:
+        place, cause = error.args
+        if known.isdisjoint(map(folded, headers)) or _has_no_header(table):
+            raise _no_column(table, wanted, missing[0]) from None
+        raise table.fault(f"{brief(headers[place])} in the header {cause}") from None
+    for label, count in zip(labels, np.bincount(places, minlength=len(labels)), strict=True):
+        if count != 1:
+            raise table.fault(f"the header has {count or 'no'} columns for {dim} {label}")
+    return columns, places
+
+
+def _has_no_header(table: Table) -> bool:
+    return all(map(spellings.is_number, table.header))
+
+
+def _no_column(table: Table, wanted: Wanted, dim: str) -> ModelError:
+    if _has_no_header(table):
+        shape = " by ".join(str(len(labels)) for labels in wanted.labels.values())
+        return table.fault(
+            f"it seems to have no header, but its {len(table) + 1} by {len(table.header)} numbers "
+            f"are not the {shape} of the axes; add a header with the names of the columns"
+        )
+    cause = f"there is no column {dim!r}{suggest(dim, filter(None, table.header))}"
+    if wanted.ends and len(table.header) > 2:
+        cause += ". For a list of entries, name the two columns of labels with 'from' and 'to'"
+    return table.fault(cause)

@@ -1,0 +1,74 @@
+"""Finds a label whose values are the sum of the others', and which would count everyone twice."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.model.tables.table import Table, folded, is_total
+
+# A published total is rounded, or lacks a small part: that of the US leaves out Puerto Rico.
+# Among few labels so near a miss is more likely chance.
+_TOLERANCE = 0.001
+_TOLERANCE_AMONG_MANY = 0.02
+_MANY_LABELS = 12
+_SMALL = 50  # a total below this is easily met by chance, whatever its parts
+_ENOUGH_DIGITS = 3  # of evidence: a chance of about one in a thousand
+_NAMES_FOR_ALL = ("all", "all ages", "both", "both sexes", "overall", "sum", "gesamt", "insgesamt")
+
+
+def find_total(
+    cells: pd.DataFrame, along: str, others: Sequence[str], labels: Sequence[str]
+) -> int | None:
+    """Return the place of the label that is the sum of the others, if there is one.
+
+    `cells` has a column "value", and the column `along` with places among the `labels`. The sum
+    must hold in every group of cells that agree in the columns `others`.
+    """
+    values = cells["value"].astype(np.float64)
+    sums = values.groupby(cells[along]).sum()
+    if len(sums) < 2 or values.min() < 0 or not 4 * sums.max() > sums.sum():
+        return None
+    # With one part the two labels are equal, and a rounded total may even be the smaller.
+    named = [place for place in sums.nlargest(2).index if _is_named_for_all(labels[place])]
+    candidate = int(named[0] if named else sums.idxmax())
+    is_candidate = cells[along] == candidate
+    parts = values.where(~is_candidate, 0)
+    terms = {"total": values.where(is_candidate), "sum": parts, "parts": parts > 0}
+    terms["unround"] = (parts % 1 == 0) & (parts % 5 != 0)
+    keys = [cells[name] for name in others] or np.zeros(len(cells), np.int64)
+    all_groups = pd.DataFrame(terms).groupby(keys).sum(min_count=1)
+    groups = all_groups.dropna(subset="total")
+    tolerance = _TOLERANCE_AMONG_MANY if len(sums) >= _MANY_LABELS else _TOLERANCE
+    mismatch = (groups["total"] - groups["sum"]).abs().sum()
+    if 2 * len(groups) < len(all_groups) or not mismatch < tolerance * groups["total"].sum():
+        return None
+    return candidate if named or _digits_of_evidence(groups) >= _ENOUGH_DIGITS else None
+
+
+def total_fault(table: Table, label: str, name: str, row: int | None) -> ModelError:
+    """Return the error for a total among the labels that `where` knows by `name`."""
+    place = "the header" if row is None else f"column {brief(name)}"
+    return table.fault(
+        f"{brief(label)} in {place} looks like a total, since its values are the sum of the other "
+        f"labels'. Leave it out with where: {{{name!r}: {{'not': {brief(label)}}}}}, or if it is "
+        f"a label like the others, list them all under 'where'",
+        row,
+    )
+
+
+def _is_named_for_all(label: str) -> bool:
+    return is_total(label) or folded(label) in _NAMES_FOR_ALL
+
+
+def _digits_of_evidence(groups: pd.DataFrame) -> float:
+    """Return roughly how many powers of ten the odds are against a coincidence.
+
+    Chance meets a total of n about once in n times. It does so less often with more parts, and
+    with counts that nobody chose for being round. Groups that merely repeat add nothing.
+    """
+    groups = groups[groups["parts"] > 1].drop_duplicates("total")
+    for_parts = (groups["parts"] - 2) / 2 + (groups["unround"] > 0)
+    digits = np.log10(groups["total"].clip(lower=1)) + for_parts * (groups["total"] >= _SMALL)
+    return float(digits.sum())
