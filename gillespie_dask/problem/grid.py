@@ -44,6 +44,10 @@ class StepGrid(NamedTuple):
         earlier = np.where(positions % 1, times[:-1], self.time_at(positions))
         return np.append(earlier.clip(None, times[-1]), times[-1])
 
+    def divides(self, times: Floats) -> bool:
+        """Tell whether all these times are a whole number of steps from time 0."""
+        return not np.any(self._replace(origin=0.0).position(times) % 1)
+
     def check(self, first: float, times: Floats, most_steps: int, *, may_cut: bool = False) -> None:
         """Refuse too small a step, and times between the steps unless they `may_cut` one."""
         if not self._slack(max(abs(first), abs(times[-1]))) < 0.01:

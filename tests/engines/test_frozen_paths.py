@@ -47,6 +47,28 @@ def test_thinned_paths(way, revision, monkeypatch):
     assert ds.counts.values[..., 0].tolist() == expected[way[1]]
 
 
+@pytest.mark.parametrize(
+    ("revision", "expected"),
+    [
+        (1, [[108, 146, 176, 1], [90, 144, 196, 1], [106, 138, 186, 1]]),
+        (2, [[57, 182, 191, 1], [39, 203, 188, 1], [50, 198, 182, 1]]),
+    ],
+)
+def test_binomial_paths(engine, revision, expected, monkeypatch):
+    keep_to_revision(monkeypatch, "binomial", revision)
+    model = {
+        "species": {"S": 400, "I": 20, "V": 0, "A": 6},
+        "reactions": {
+            "infect": "S -> I @ S * I / 512 * (1 + (time % 1 > 0.625))",
+            "dose": "S -> V @ 64 * S / (64 + S)",
+            "merge": "2 A -> A @ mass_action(0.5)",
+        },
+        "events": {"visit": {"at": [1.25, 1.375], "set": {"I": "I + 5"}}},
+    }
+    ds = run(model, (engine, "binomial"), times=[4], dt=0.5, replicates=3)
+    assert ds.counts.values[:, 0].tolist() == expected
+
+
 @pytest.mark.parametrize(("revision", "births"), [(1, [3000, 2982, 3007]), (2, [3921, 3967, 4007])])
 def test_a_store_keeps_the_revision_that_it_began_with(
     tmp_path, monkeypatch, engine, revision, births

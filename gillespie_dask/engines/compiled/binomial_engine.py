@@ -23,6 +23,7 @@ from gillespie_dask.engines.compiled.methods.step_structures import (
 from gillespie_dask.engines.compiled.runtime.structs import rows_of
 from gillespie_dask.engines.compiled.runtime.units import Call, load_generated
 from gillespie_dask.engines.compiled.structures import Path
+from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.problem.problem import Problem
 from gillespie_dask.problem.rules import DEPARTURE_TALLIES
 from gillespie_dask.problem.states import Bank
@@ -65,6 +66,7 @@ class BinomialEngine(CompiledEngine):
             keys=draw_keys(problem),
             most_firings=most_firings(problem),
             event_of_slot=event_of_slot,
+            has_quick_events=(event_of_slot != NONE).any(),
             are_plain=problem.options.in_plain_steps,
             observes_time=_observes_time(lowered),
             crossing_inputs=inputs,

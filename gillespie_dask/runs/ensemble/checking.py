@@ -47,12 +47,14 @@ def make_spec(
     tolerance: Any = None,
     default_replicates: int | None = None,
     sweeps_draws: bool = False,
+    cuts_steps: bool = False,
     **limits: Any,
 ) -> Spec:
-    """Check the arguments of `Ensemble`, and two that only the package itself passes.
+    """Check the arguments of `Ensemble`, and some that only the package itself passes.
 
     `default_replicates` serves where neither states nor a posterior give a number. With
     `sweeps_draws`, which suits a result that has no noise, a posterior's draws keep their dims.
+    With `cuts_steps`, as for the times of data, a time between two binomial steps cuts one.
     """
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
@@ -95,7 +97,7 @@ def make_spec(
         check_horizon(start, times)
     compared = any(len(labels) > 1 for labels in inputs.points.values())
     with naming_inherited(asked, method, accuracy, source):
-        chosen = choose_method(model, method, compared=compared)
+        chosen = choose_method(model, method, compared=compared, smooth_inputs=inputs.move_smoothly)
         accuracy = choose_accuracy(method, accuracy)
     options = Options(
         recorded=make_recorded(network, record, peaks),
@@ -110,8 +112,10 @@ def make_spec(
     spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
     refuse_reuse(seed, ids, spec.generation, lineage.stream_start, given._asdict())
     if spec.grid:
+        # A forecast goes on from such a time, and its own times are apt to be as irregular.
+        may_cut = cuts_steps or (start is not None and not spec.grid.divides(start.snapshot.time))
         with naming_inherited(asked, method, accuracy, source):
-            spec.grid.check(t_start, times, options.limits.max_interval_events)
+            spec.grid.check(t_start, times, options.limits.max_interval_events, may_cut=may_cut)
     return spec
 
 

@@ -165,7 +165,8 @@ class EnsembleJob:
         method = with_earlier(method_text(options), Lineage.from_record(options).earlier_text)
         seed = seed_text(options["seed"])
         doubts = inherited_verdict(options).get("doubts", "")
-        return Outline(options["swept"], method, seed, first_id, doubts=doubts)
+        is_judged = options.get("dt") is not None  # its steps may prove too long
+        return Outline(options["swept"], method, seed, first_id, doubts=doubts, is_judged=is_judged)
 
     @staticmethod
     def present(dataset: "xr.Dataset", origin: InStore) -> "xr.Dataset":

@@ -122,9 +122,13 @@ def make_filter_spec(
         else recorded_names(network, record, "record")
     )
     record = dict.fromkeys([*observed, *names])
-    paths = make_spec(model, times=times, t_start=t_start, record=list(record), **options)
+    paths = make_spec(
+        model, times=times, t_start=t_start, record=list(record), cuts_steps=True, **options
+    )
     if options["method"] == "auto":  # resampling undoes any pairing, so a sweep has no say
-        method = choose_method(model, "auto", compared=False)
+        method = choose_method(
+            model, "auto", compared=False, smooth_inputs=paths.inputs.move_smoothly
+        )
         chosen = paths.options._replace(method=method, revision=METHODS[method].revision)
         paths = replace(paths, options=chosen)
     table = _in_columns(values, observed, paths.options.recorded.observation)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.problem.filtering import FILTER_OUTPUTS, QUANTILES
+from gillespie_dask.problem.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
 from gillespie_dask.runs.filters.spec import FilterSpec
@@ -26,6 +27,7 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
         own, described = empty.shape[1:], {"long_name": FILTER_OUTPUTS[name].meaning}
         layout = (*dims, *FILTER_OUTPUTS[name].dims), (*grid.sizes, *own), (*grid.shard, *own)
         results.append(Array(name, *layout, empty.dtype, described))
+    results += [array for array in ensemble.results if array.name in STEP_OUTPUTS]
     unused = set(Recorded._fields) - {"observation"}
     coordinates = (
         *(own for own in ensemble.coordinates if own.array.name not in unused),

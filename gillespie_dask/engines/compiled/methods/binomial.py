@@ -211,5 +211,4 @@ def _pass_quickly(job: Job, path: Path, steps: StepTables) -> bool:
         stream[0], stream[1] = before  # `pass_breakpoint` redraws, and names the fault
         return False
     path.next_change += 1
-    path.crossing = math.nan  # the search went only as far as this line
     return True

@@ -22,8 +22,11 @@ def find_crossing(job: Job, path: Path, steps: StepTables, crowd: Crowd, end: fl
 
     A search costs as much as dozens of steps. Most paths ask the same, so answers are remembered.
     """
-    until = end
-    if not job.tables.watched_reads_state:
+    if job.tables.watched_reads_state:
+        until = end
+    elif steps.has_quick_events:  # which pass without asking for a new search
+        until = job.horizon
+    else:
         until = min(job.change_times[path.next_change], job.horizon)
     question = mixed(uint64(bits_of(path.clock)) + SPLIT_STEP)
     question = mixed(question ^ uint64(bits_of(until)))

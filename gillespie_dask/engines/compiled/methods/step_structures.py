@@ -30,6 +30,7 @@ class StepTables(Struct):
     most_firings: int
     generated: int  # the address of the model's own code, if it has some
     event_of_slot: Ints  # the generated event that a parameter makes due, or NONE
+    has_quick_events: int  # whether there are any of those
     are_plain: int  # see `Options.in_plain_steps`
     observes_time: int  # whether anything but a switch has to be looked at as time passes
     crossing_inputs: Ints  # the registers, other than time, that decide when a condition changes
