@@ -11,6 +11,10 @@ if TYPE_CHECKING:
 
 def gillespie(dataset: xr.Dataset) -> "EnsembleResults | Filters | Posterior":
     """The analyses and plots of an ensemble, of filters or of a fit: see `help(ds.gillespie)`."""
+    if {"time", "counts"} <= {*dataset.data_vars} and "termination" not in dataset:
+        from gillespie_dask.analysis.states_accessor import StatesAccessor
+
+        return StatesAccessor(dataset)
     if "ensemble" in dataset.attrs or not {"filter", "fit"} & {*dataset.attrs}:
         from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
 

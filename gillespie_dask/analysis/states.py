@@ -14,17 +14,28 @@ from gillespie_dask.model.calendar import DATE
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.arguments import Ids
 from gillespie_dask.problem.continuation import Snapshot
-from gillespie_dask.problem.given_states import CHECKS, INPUT, OWN_DIMS, SLOT, VARIABLES, checksum
+from gillespie_dask.problem.given_states import (
+    CHECKS,
+    INPUT,
+    OWN_DIMS,
+    PENDING_LINE,
+    VARIABLES,
+    checksum,
+)
+from gillespie_dask.problem.pending_tables import as_lines
+from gillespie_dask.problem.ragged import Ragged
 from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, carried_coordinates, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
-from gillespie_dask.runs.ensemble.simulation import END_PENDING, end_snapshot
+from gillespie_dask.runs.ensemble.pending_memory import STATES
 from gillespie_dask.runs.origin import origin_in
+from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
 from gillespie_dask.typedefs import REPLICATE, Ints
 
 _MOST_VALUES_PER_STATE = 1024  # a larger input is not repeated for each state
+_TEXT_BYTES = 12  # for each value of a table of what is pending
 
 
 def origin_of(dataset: xr.Dataset, name: str) -> Any:
@@ -50,13 +61,11 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     places = [
         places_along(seen, dim, known) for dim, known in zip(dims.values(), labels, strict=True)
     ]
-    arrays = source.at(places)
+    snapshot, arrays = source.at(places)
     present = seen["end_time"].notnull().to_numpy()
     for name in FINGERPRINT:
         if not np.allclose(seen[name].to_numpy()[present], arrays[name][present], 1e-9, 1e-12):
             refuse_joined(f"its {name} is not that of its first run")
-    snapshot = end_snapshot(arrays)
-    snapshot = snapshot._replace(pending=arrays.get(END_PENDING, snapshot.pending))
     states = as_dataset(spec, snapshot, places, untrusted="doubts" in dataset.attrs)
     own = states["time"].dims
     if not present.all():
@@ -104,6 +113,20 @@ def refuse_joined(cause: str) -> NoReturn:
     )
 
 
+def packed(pending: Ragged) -> tuple[dict[str, Any], tuple[Any, ...]]:
+    """Return the values of the variables that hold these lists, and their coordinate of lines."""
+    check_growth(_TEXT_BYTES * len(pending.values), pending.values.nbytes, *STATES)
+    with explaining_shortage(*STATES):
+        checksum, lines = as_lines(pending.values)
+    values = {
+        "pending_length": pending.length,
+        "pending_first": pending.first,
+        "pending_table": np.full(pending.length.shape[:-1], checksum, float),
+    }
+    meaning = "the times and values of what is pending; gillespie.pending() reads them"
+    return values, (PENDING_LINE, lines, {"long_name": meaning})
+
+
 def as_dataset(
     spec: Spec, snapshot: Snapshot, places: list[Ints], *, untrusted: ArrayLike = False
 ) -> xr.Dataset:
@@ -121,7 +144,6 @@ def as_dataset(
         "changed": snapshot.parameters(labels),
         "changed_at": snapshot.set_at(labels),
         "triggered": snapshot.triggers(labels),
-        "pending": snapshot.due(labels),
         "last_active": snapshot.last_active,
         "generation": np.full(snapshot.time.shape, spec.generation + 1),
     }
@@ -132,6 +154,9 @@ def as_dataset(
     columns = dict(zip(("species", "parameter", "event", "delayed"), labels, strict=True))
     variables: dict[str, Any] = {}
     coords: dict[str, Any] = {REPLICATE: spec.ids_at(places[-1])}
+    if labels.delayed:
+        pending, coords[PENDING_LINE] = packed(snapshot.pending)
+        values |= pending
     if calendar := spec.model.network.calendar:
         values["calendar"] = np.full(snapshot.time.shape, calendar.origin)
         coords[DATE] = tuple(dims.values()), calendar.dates(snapshot.time), {INPUT: ""}
@@ -139,14 +164,12 @@ def as_dataset(
     for name, (dim, meaning) in VARIABLES.items():
         if name in values and (dim is None or columns[dim]):
             attrs = {"long_name": meaning, DRAWN_WITH: drawn_with}
-            variables[name] = (*dims.values(), dim, SLOT)[: values[name].ndim], values[name], attrs
+            variables[name] = (*dims.values(), dim)[: values[name].ndim], values[name], attrs
         if dim and columns[dim]:
             coords[dim] = np.array(columns[dim], object)
     for name, (value, meaning) in state_marks(spec).items():
         attrs = {"long_name": meaning, INPUT: ""}
         variables[name] = tuple(dims.values()), np.full(snapshot.time.shape, value, float), attrs
-    if labels.delayed:  # with labels, states of any widths can be joined
-        coords[SLOT] = np.arange(values["pending"].shape[-1])
     for name, (own, held, attrs) in carried_coordinates(spec, dims, names).items():
         array = xr.DataArray(held, dims=own, attrs=attrs).isel(chosen, missing_dims="ignore")
         size = math.prod(n for dim, n in array.sizes.items() if dim not in chosen)

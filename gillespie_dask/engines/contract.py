@@ -39,5 +39,5 @@ class Engine(Protocol):
 
 
 # Given an engine of its own kind, it runs the filters of a bank on up to so many threads. The bank
-# is left with the last particles of each.
+# is left with the last particles of each, but only the last filter keeps what they have pending.
 RunFilters: TypeAlias = Callable[[Any, Bank, Evidence, Results, Checkpoint, int], None]

@@ -16,14 +16,15 @@ from gillespie_dask.problem.continuation import Snapshot
 from gillespie_dask.problem.first_draws import DrawMany
 from gillespie_dask.problem.flows import irregular_reactions
 from gillespie_dask.problem.overrides import Overrides
-from gillespie_dask.problem.pending import PendingReader
+from gillespie_dask.problem.pending import PendingReader, nothing_pending
+from gillespie_dask.problem.pending_entries import CheckGrowth, Pending, allow_any
 from gillespie_dask.problem.prepare import Structure, changing_parameters, given_value, prepare
 from gillespie_dask.problem.problem import Problem, hidden_name
 from gillespie_dask.problem.pruning import zeros_among
 from gillespie_dask.problem.series import check_covered, rows_within
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start_values import StartValues, Where
-from gillespie_dask.problem.states import Bank, Pending, States
+from gillespie_dask.problem.states import Bank, States
 from gillespie_dask.problem.streams import fanned_out, first_streams
 from gillespie_dask.problem.timetables import Timetables
 from gillespie_dask.typedefs import REPLICATE, Ints, Words
@@ -62,7 +63,7 @@ class Banks:
         self._carried_events = self._network.families.locate(start.labels.events)
         self._pending = None
         if spec.start and start.labels.delayed:
-            named = spec.start.snapshot.due(start.labels)
+            named = spec.start.snapshot.pending
             self._pending = PendingReader(problem, start.labels.delayed, named)
         rows = rows_within(problem, start.sources, spec.t_start, horizon)
         self._timetables = Timetables(
@@ -74,7 +75,7 @@ class Banks:
     @property
     def bytes_per_path(self) -> int:
         state = len(self._shared_counts) + len(self._slots) + len(self._held) + 13
-        state += 16 * self.spec.start.snapshot.pending.shape[-1] if self.spec.start else 0
+        state += self._pending.cells_per_path if self._pending else 0
         return 8 * (state + 2 * self._start.varied_count) + self._timetables.bytes_per_path
 
     def bank(
@@ -84,10 +85,12 @@ class Banks:
         generator: np.random.Generator | None = None,
         draw_many: DrawMany = sampling.draw_many,
         particles: int | None = None,
+        check_growth: CheckGrowth = allow_any,
     ) -> Bank:
         """`streams_of` are IDs whose streams take the place of the paths' own.
 
         With `particles`, each path becomes that many in a row, which have streams of their own.
+        `check_growth` may refuse more memory for what is pending.
         """
         spec = self.spec
         ids = spec.ids_at(positions[-1]) if streams_of is None else streams_of
@@ -102,7 +105,7 @@ class Banks:
             streams, draw_streams = (fanned_out(s, particles) for s in (streams, draw_streams))
         (ids, along, past), where = self._identify(positions), self._where(positions)
         values, counts = self._start.of(along, past, where, draw_streams, draw_many)
-        pending, pending_count = self._pending_in(past, len(ids))
+        pending = self._pending_in(past, len(ids), check_growth)
         timetable, next_change = self._timetables.of(values, len(ids), where)
         clock = np.full(len(ids), values[TIME.name])
         if due := self._timetables.due_at_start(values, clock, continued=past is not None):
@@ -117,7 +120,7 @@ class Banks:
             last_active=clock.copy() if past is None else past.last_active.copy(),
             streams=streams,
             draw_streams=draw_streams,
-            pending_count=pending_count,
+            pending_count=pending.counts,
         )
         if past is not None:
             self._carry_over_events(past, states)
@@ -138,11 +141,12 @@ class Banks:
         stream_start = self.spec.lineage.stream_start
         return first_streams(self._seed(positions), ids, generation, stream_start, for_draws=True)
 
-    def _pending_in(self, past: Snapshot | None, rows: int) -> tuple[Pending, Ints]:
+    def _pending_in(self, past: Snapshot | None, rows: int, check_growth: CheckGrowth) -> Pending:
+        pending = nothing_pending(self.problem, rows)
+        pending.check_growth = check_growth
         if past is not None and self._pending:
-            return self._pending.read(past.due(self._start.labels))
-        new_stays = np.zeros(self.problem.first_event - self.problem.channel_count, np.int64)
-        return Pending(np.zeros((rows, 0, 4)), new_stays), np.zeros(rows, np.int64)
+            self._pending.read(past.pending, pending)
+        return pending
 
     def _where(self, positions: Positions) -> Where:
         return lambda row: f" for {self.spec.describe(tuple(int(p[row]) for p in positions))}"

@@ -3,7 +3,7 @@
 The next run may have another model and another problem, so `States` themselves cannot be reused.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from gillespie_dask.problem.clock import LAST_FIRED
 from gillespie_dask.problem.events import SET_AT, SET_TO
 from gillespie_dask.problem.prepare import NEVER
 from gillespie_dask.problem.problem import Problem, hidden_name
+from gillespie_dask.problem.ragged import Ragged
 from gillespie_dask.problem.rounding import SIZE, TOLERANCE
 from gillespie_dask.problem.states import Bank
 from gillespie_dask.typedefs import Floats, Ints
@@ -32,7 +33,7 @@ class Snapshot(NamedTuple):
 
     counts: Ints  # (..., species)
     values: Floats  # (..., column): time, `last_active`, parameters, when those were set, events
-    pending: Floats  # (..., slot * delayed)
+    pending: Ragged  # (..., delayed)
 
     @property
     def time(self) -> Floats:
@@ -54,11 +55,10 @@ class Snapshot(NamedTuple):
         """1 where a condition holds or a timed event has just fired; NaN for an unknown event."""
         return self.values[..., 2 + 2 * len(labels.parameters) :]
 
-    def due(self, labels: Labels) -> Floats:
-        """(..., delayed, slot), padded with NaN."""
-        names = len(labels.delayed)
-        shape = (*self.time.shape, self.pending.shape[-1] // max(names, 1), names)
-        return self.pending.reshape(shape).swapaxes(-1, -2)
+    def rearranged(self, rearrange: Callable[[Any], Any]) -> "Snapshot":
+        """Select or reshape the states, given a function that does so with one of the arrays."""
+        counts, values = rearrange(self.counts), rearrange(self.values)
+        return Snapshot(counts, values, self.pending.rearranged(rearrange))
 
 
 def empty_snapshot(labels: Labels, rows: int) -> Snapshot:
@@ -67,7 +67,7 @@ def empty_snapshot(labels: Labels, rows: int) -> Snapshot:
     return Snapshot(
         np.empty((rows, len(labels.species)), np.int64),
         np.empty((rows, width)),
-        np.empty((rows, 0)),
+        Ragged.empty((rows, 0)),
     )
 
 
@@ -84,7 +84,7 @@ class Start(NamedTuple):
     def of(self, along: Mapping[str, Ints], places: Ints, ids: Any) -> Snapshot:
         """Those of the replicates with these places and IDs, at these positions along the dims."""
         index = (*(along[dim] for dim in self.dims), self.places(places, ids))
-        return Snapshot(*(array[index] for array in self.snapshot))
+        return self.snapshot.rearranged(lambda array: array[index])
 
     def places(self, places: Ints, ids: Any) -> Any:
         return ids % np.uint64(self.snapshot.time.shape[-1]) if self.cyclic else places

@@ -56,6 +56,7 @@ class Kind(IntEnum):
     LOG_FULL = auto()
     QUEUE_FULL = auto()  # index: the number of entries, as for the next
     NO_ROOM_TO_SAVE = auto()  # which an engine mends itself
+    INTERRUPTED = auto()  # a checkpoint raised its own error in the middle of a move
 
 
 class Fault(Exception):

@@ -14,6 +14,8 @@ from gillespie_dask.model.start import checked_counts
 from gillespie_dask.problem.arguments import Ids, as_numbers, check_replicates, id_array
 from gillespie_dask.problem.continuation import Labels, Snapshot, Start
 from gillespie_dask.problem.pending import holds_times
+from gillespie_dask.problem.pending_tables import from_lines
+from gillespie_dask.problem.ragged import Ragged
 from gillespie_dask.problem.reuse import marked_generation
 from gillespie_dask.typedefs import REPLICATE, Floats
 
@@ -27,14 +29,18 @@ VARIABLES = {
     "changed": ("parameter", "value from an event or from the start; NaN if it has neither"),
     "changed_at": ("parameter", "when it got that value"),
     "triggered": ("event", "whether its condition holds, or it has just fired"),
+    "pending_length": ("delayed", "how many times or values it has pending"),
+    "pending_first": ("delayed", "the place of the first of those in its table"),
+    "pending_table": (None, "the checksum of that table, which pending_line holds"),
     "pending": ("delayed", "when each is due, or the value that an event will then set"),
     "last_active": (None, "if nothing can fire, nothing could after this time"),
     "generation": (None, "how many runs have led to the state"),
     "calendar": (None, "the date of time 0, if its model has one"),
     "untrusted": (None, "1 if it goes back to a fit that cannot be trusted"),
 }
-SLOT = "slot"  # a further dim of `pending`
-OWN_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT)
+SLOT = "slot"  # a further dim of `pending`, which may stand in for the three before it
+PENDING_LINE = "pending_line"  # see pending_tables.py
+OWN_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE)
 # Attributes of a variable that carries an input: the parameter, the dim of its steps, and whether
 # the replicates shared it. A large one is held once, and each state has only its checksum.
 INPUT, STEPS_ALONG, SHARED, CHECKS = "input", "steps_along", "shared", "checks"
@@ -72,20 +78,92 @@ class Taken:
         return (self._axes.find(name) or [None])[0]
 
 
-class GivenStates:
-    def __init__(self, states: Any, network: Network, replicates: Any) -> None:
-        self._network, self.states = network, checked_states(states)
-        count = self.states.sizes[REPLICATE]
-        self.ids = self._own_ids() if replicates is None else check_replicates(replicates)
-        from_zero = isinstance(self.ids, range) and self.ids == range(count)
-        self._cyclic = replicates is not None or from_zero
-        self._keys = self._input_keys()
+class StateVariables:
+    """Reads the variables of a Dataset of states, which needs no model."""
+
+    def __init__(self, states: Any) -> None:
+        self.states = checked_states(states)
 
     @property
     def swept(self) -> list[str]:
         own = {REPLICATE, *OWN_DIMS}
         arrays = [self.states[name] for name in VARIABLES if name in self.states]
         return [str(d) for d in dict.fromkeys(d for a in arrays for d in a.dims) if d not in own]
+
+    def pending(self, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Ragged]:
+        """Return the names of what may be pending, and a list for each state and name.
+
+        A state has them in a table, or else in `pending`, padded with NaN. A join can have both.
+        """
+        time = self._values("time", dims)
+        names = tuple(self._labels("pending_length") or self._labels("pending"))
+        pending = Ragged.empty((*time.shape, len(names)))
+        if names and "pending_length" in self.states:
+            pending = self._pending_in_tables(dims, names)
+        if names and "pending" in self.states:
+            pending = self._with_padded(pending, dims, names)
+        earliest = np.where([*map(holds_times, names)], time[..., None], -np.inf).ravel()
+        for lists, values in pending.in_batches():
+            if np.isinf(values).any() or (values < earliest[lists]).any():
+                raise InputError("pending must be finite, and not due before its state's time")
+        return names, pending.trimmed()
+
+    def _pending_in_tables(self, dims: tuple[str, ...], names: tuple[str, ...]) -> Ragged:
+        for needed in ("pending_first", "pending_table", PENDING_LINE):
+            if needed not in self.states.variables:
+                raise InputError(f"pending_length needs {needed}, which the states have lost")
+        return from_lines(
+            np.atleast_1d(self.states[PENDING_LINE].to_numpy()),
+            self._values("pending_table", dims),
+            self._values("pending_first", dims, names),
+            self._values("pending_length", dims, names),
+        )
+
+    def _with_padded(self, tabled: Ragged, dims: tuple[str, ...], names: tuple[str, ...]) -> Ragged:
+        if SLOT not in self.states["pending"].dims:
+            raise InputError(f"pending needs its dim {SLOT!r}; select whole states")
+        by_slot = self._values("pending", dims, names, SLOT).astype(np.float64, copy=False)
+        padded = Ragged.from_padded(by_slot.swapaxes(-1, -2))
+        if (tabled.length.any(axis=-1) & padded.length.any(axis=-1)).any():
+            raise InputError(
+                "a state has both pending and pending_length; to give it what pending holds, "
+                "drop the other with .drop_vars('pending_length')"
+            )
+        first = np.where(padded.length > 0, len(tabled.values) + padded.first, tabled.first)
+        values = np.concatenate([tabled.values, padded.values])
+        return Ragged(first, tabled.length + padded.length, values)
+
+    def _labels(self, variable: str) -> list[str]:
+        dim = VARIABLES[variable][0]
+        if variable not in self.states:
+            return []
+        if dim not in self.states.indexes or not self.states.indexes[dim].is_unique:
+            raise InputError(f"{variable} needs a dim {dim!r} with a distinct name for each")
+        return [str(label) for label in self.states.indexes[dim]]
+
+    def _values(self, name: str, dims: tuple[str, ...], labels: Any = None, *inner: str) -> Any:
+        sizes = {dim: self.states.sizes[dim] for dim in (*dims, REPLICATE, *inner)}
+        if labels == ():
+            return np.zeros((*sizes.values(), 0), np.int64)
+        array = self.states[name]
+        if labels:
+            array = array.sel({VARIABLES[name][0]: list(labels)})
+            sizes[str(VARIABLES[name][0])] = len(labels)
+        if extra := [dim for dim in array.dims if dim not in sizes]:
+            raise InputError(f"{name} cannot vary along {extra[0]!r}; mask whole states")
+        spread = array.expand_dims({dim: n for dim, n in sizes.items() if dim not in array.dims})
+        return as_numbers(spread.transpose(*sizes).to_numpy(), name)
+
+
+class GivenStates(StateVariables):
+    def __init__(self, states: Any, network: Network, replicates: Any) -> None:
+        super().__init__(states)
+        self._network = network
+        count = self.states.sizes[REPLICATE]
+        self.ids = self._own_ids() if replicates is None else check_replicates(replicates)
+        from_zero = isinstance(self.ids, range) and self.ids == range(count)
+        self._cyclic = replicates is not None or from_zero
+        self._keys = self._input_keys()
 
     def make_way_for(self, given: Collection[str]) -> None:
         """Rename a dim named after an input which is now `given`: it tells of the past."""
@@ -148,8 +226,7 @@ class GivenStates:
             changed_at = np.fmin(changed_at, self._values("changed_at", dims, kept["changed"]))
         silent_since = np.fmin(last_active, time)
         columns = time[..., None], silent_since[..., None], changed, changed_at, triggered
-        delayed = tuple(self._labels("pending"))
-        pending = self._pending(dims, delayed, time)
+        delayed, pending = self.pending(dims)
         snapshot = Snapshot(
             np.ascontiguousarray(counts), np.concatenate(columns, -1, dtype=float), pending
         )
@@ -159,17 +236,6 @@ class GivenStates:
         labels = Labels._make((*kept.values(), delayed))
         untrusted = "untrusted" in self.states and bool((self._values("untrusted", dims) > 0).any())
         return Start(labels, dims, snapshot, self._cyclic, generation, untrusted)
-
-    def _pending(self, dims: tuple[str, ...], delayed: tuple[str, ...], time: Floats) -> Floats:
-        if not delayed:
-            return np.zeros((*time.shape, 0))
-        if SLOT not in self.states["pending"].dims:
-            raise InputError(f"pending needs its dim {SLOT!r}; select whole states")
-        due: Floats = self._values("pending", dims, delayed, SLOT).astype(np.float64)
-        times = due[..., list(map(holds_times, delayed))]
-        if np.isinf(due).any() or (times < time[..., None, None]).any():
-            raise InputError("pending must be finite, and not due before its state's time")
-        return due.reshape(*time.shape, -1)
 
     def _input_keys(self) -> dict[str, str]:
         """Return the variable that holds each input, by the name that the model has for it."""
@@ -250,27 +316,6 @@ class GivenStates:
             return check_replicates(self.states[REPLICATE].to_numpy())
         except InputError as error:
             raise InputError(f"{error}; give replicates= to start new ones from them") from None
-
-    def _labels(self, variable: str) -> list[str]:
-        dim = VARIABLES[variable][0]
-        if variable not in self.states:
-            return []
-        if dim not in self.states.indexes or not self.states.indexes[dim].is_unique:
-            raise InputError(f"{variable} needs a dim {dim!r} with a distinct name for each")
-        return [str(label) for label in self.states.indexes[dim]]
-
-    def _values(self, name: str, dims: tuple[str, ...], labels: Any = None, *inner: str) -> Any:
-        sizes = {dim: self.states.sizes[dim] for dim in (*dims, REPLICATE, *inner)}
-        if labels == ():
-            return np.zeros((*sizes.values(), 0), np.int64)
-        array = self.states[name]
-        if labels:
-            array = array.sel({VARIABLES[name][0]: list(labels)})
-            sizes[str(VARIABLES[name][0])] = len(labels)
-        if extra := [dim for dim in array.dims if dim not in sizes]:
-            raise InputError(f"{name} cannot vary along {extra[0]!r}; mask whole states")
-        spread = array.expand_dims({dim: n for dim, n in sizes.items() if dim not in array.dims})
-        return as_numbers(spread.transpose(*sizes).to_numpy(), name)
 
     def _as_input(self, array: "xr.DataArray") -> "xr.DataArray | None":
         array = array.rename(None).reset_coords(drop=True)

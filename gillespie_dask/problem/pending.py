@@ -1,11 +1,12 @@
-"""What is pending at the end of a run, between an engine's lists and a snapshot's names.
+"""What is pending at the end of a run, between an engine's entries and a snapshot's names.
 
-A snapshot has a row for each delayed reaction or event, with the times at which it is due, and
-one for each value that an event took from its trigger, in step with that event's row. After
-binomial steps, a further row for each reaction tells how many are due at each of its times.
+A snapshot has a list for each delayed reaction or event, with the times at which it is due, and
+one for each value that an event took from its trigger, in step with that event's list. After
+binomial steps, a further list for each reaction tells how many are due at each of its times.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from operator import itemgetter
 
 import numpy as np
 
@@ -14,17 +15,25 @@ from gillespie_dask.model.elementwise import unroll
 from gillespie_dask.model.network import Network
 from gillespie_dask.model.start import is_count
 from gillespie_dask.model.vectors import joined
+from gillespie_dask.problem.pending_entries import (
+    NO_ASSIGNMENT,
+    TIME_ALONE,
+    WHOLE_ENTRY,
+    WITH_CAUSE,
+    Pending,
+)
 from gillespie_dask.problem.problem import Problem, meaning_of
+from gillespie_dask.problem.ragged import Ragged, batches
 from gillespie_dask.problem.rules import MAX_PENDING
-from gillespie_dask.problem.states import NO_ASSIGNMENT, Pending
 from gillespie_dask.typedefs import Floats, Ints
 
 _HOW_MANY = " `how many`"
+_WORKING_BYTES = 128  # for each entry, while entries are sorted from one form into the other
 
 
-def holds_times(row: str) -> bool:
-    """Rows of values and of sizes are marked by a backtick, which no name in a model can hold."""
-    return "`" not in row
+def holds_times(name: str) -> bool:
+    """Lists of values and of sizes are marked by a backtick, which no name in a model can hold."""
+    return "`" not in name
 
 
 def pending_names(network: Network, *, in_cohorts: bool = False) -> tuple[str, ...]:
@@ -85,38 +94,51 @@ def _first_arrival(problem: Problem) -> int:
     return problem.first_event + problem.network.numbering("events").count
 
 
-def by_name(
-    problem: Problem, entries: Floats, lengths: Ints, check_size: Callable[[int], None]
-) -> Floats:
-    """(path, name, slot), padded with NaN. `check_size` may first refuse the bytes a path takes."""
+def nothing_pending(problem: Problem, paths: int) -> Pending:
+    """Return empty room for what a bank of so many paths will wait for."""
+    completions = problem.first_event - problem.channel_count
+    counts = np.zeros(paths, np.int64)
+    new_stays = np.zeros(completions, np.int64)
+    return Pending(counts, _entry_width(problem), problem.channel_count, new_stays)
+
+
+def _entry_width(problem: Problem) -> int:
+    has_arrivals = problem.first_event + problem.event_count > _first_arrival(problem)
+    if has_arrivals or problem.options.in_steps:
+        return WHOLE_ENTRY
+    return TIME_ALONE if problem.first_event - problem.channel_count == 1 else WITH_CAUSE
+
+
+def by_name(problem: Problem, pending: Pending, rows: Ints) -> Iterator[tuple[slice, Ragged]]:
+    """Yield some of the `rows` at a time, with a list for each of them and of `pending_names`."""
     kinds = list(_kinds(problem).values())
-    rows, slots = np.nonzero(np.arange(entries.shape[1]) < lengths[:, None])
-    time, cause, assignment, value = entries[rows, slots].T
     # An assignment tells its event, so one number serves for both.
     codes = np.array([-1 - a if a != NO_ASSIGNMENT else c for c, a in kinds])
-    code, order = np.where(assignment == NO_ASSIGNMENT, cause, -1 - assignment), codes.argsort()
-    key = rows * len(kinds) + order[codes.searchsorted(code, sorter=order)]
-    ranked = key.argsort(kind="stable")
-    key = key[ranked]
-    slot = np.arange(len(key)) - key.searchsorted(key)
-    width, completions = int(slot.max(initial=-1)) + 1, problem.first_event - problem.channel_count
-    check_size(8 * width * (len(kinds) + completions * problem.options.in_steps))
-    named = np.full((len(entries) * len(kinds), width), np.nan)
-    named[key, slot] = np.where(assignment == NO_ASSIGNMENT, time, value)[ranked]
-    shape = len(entries), len(kinds), named.shape[1]
-    if not problem.options.in_steps:
-        return named.reshape(shape)
-    sizes = np.full(named.shape, np.nan)
-    sizes[key, slot] = value[ranked] + 1
-    return np.concatenate([named.reshape(shape), sizes.reshape(shape)[:, :completions]], axis=1)
+    order = codes.argsort()
+    lists_of_sizes = problem.first_event - problem.channel_count if problem.options.in_steps else 0
+    names = len(kinds) + lists_of_sizes
+    for batch in batches(pending.counts[rows]):
+        counts = pending.counts[rows[batch]]
+        pending.check_room_for(_WORKING_BYTES * int(counts.sum()))
+        time, cause, assignment, value = pending.entries(rows[batch]).T
+        code = np.where(assignment == NO_ASSIGNMENT, cause, -1 - assignment)
+        kind = order[codes.searchsorted(code, sorter=order)]
+        lists = names * np.arange(len(counts)).repeat(counts) + kind
+        values = np.where(assignment == NO_ASSIGNMENT, time, value)
+        is_cohort = kind < lists_of_sizes
+        lists = np.concatenate([lists, lists[is_cohort] + len(kinds)])
+        values = np.concatenate([values, value[is_cohort] + 1])
+        length = np.bincount(lists, minlength=len(counts) * names).reshape(-1, names)
+        yield batch, Ragged.in_turn(length, values[lists.argsort(kind="stable")])
 
 
 class PendingReader:
     """The reverse of `by_name`, for a problem that may differ from the one which left them."""
 
-    def __init__(self, problem: Problem, names: tuple[str, ...], named: Floats) -> None:
+    def __init__(self, problem: Problem, names: tuple[str, ...], named: Ragged) -> None:
+        """`named` has the lists of every state that will be read, with `names` as its last dim."""
         kinds, places = _kinds(problem), {name: place for place, name in enumerate(names)}
-        in_use = np.ravel(~np.isnan(named).all(axis=(*range(named.ndim - 2), -1)))
+        in_use = named.length.reshape(-1, len(names)).any(axis=0)
         used = {name for name, flag in zip(names, in_use, strict=True) if flag}
         used = {name.removesuffix(_HOW_MANY) for name in used}
         events = {cause: name for name, (cause, a) in kinds.items() if a == NO_ASSIGNMENT}
@@ -127,37 +149,57 @@ class PendingReader:
                 f"otherwise, or not at all: {min(unusable)}. Keep its `after` and its values"
             )
         known = [name for name in kinds if name in places]
-        self._value_rows = np.array([places[name] for name in known], np.int64)
-        self._time_rows = np.array([places[events[kinds[name][0]]] for name in known], np.int64)
-        self._size_rows = np.array([places.get(name + _HOW_MANY, -1) for name in known], np.int64)
+        self._value_lists = np.array([places[name] for name in known], np.int64)
+        self._time_lists = np.array([places[events[kinds[name][0]]] for name in known], np.int64)
+        self._size_lists = np.array([places.get(name + _HOW_MANY, -1) for name in known], np.int64)
         self._in_cohorts = problem.options.in_steps
         self._kinds = np.array([kinds[name] for name in known], float).reshape(-1, 2)
         completions = problem.first_event - problem.channel_count
         self._new = np.array([name not in places for name in kinds][:completions], np.int64)
+        every_state = named.rearranged(lambda array: array.reshape(-1, len(names)))
+        most_entries = int(min(self._entry_counts(every_state).max(), MAX_PENDING))
+        self.cells_per_path = 2 * len(names) + _entry_width(problem) * most_entries
 
-    def read(self, named: Floats) -> tuple[Pending, Ints]:
-        """The paths' entries in the order that they are due, and how many each has."""
-        times = named[:, self._time_rows]
-        rows, kinds, slots = np.nonzero(~np.isnan(times))
-        sizes = np.where(self._size_rows[kinds] < 0, 1, named[rows, self._size_rows[kinds], slots])
-        sizes = np.nan_to_num(sizes, nan=1)
-        if not (is_count(sizes) & (sizes > 0)).all():
+    def read(self, named: Ragged, into: Pending) -> None:
+        """Give each path of a bank the entries of its state, in the order that they are due."""
+        counts = self._entry_counts(named)
+        if counts.max(initial=0) > MAX_PENDING:
+            raise InputError(
+                f"start: a state has more than {MAX_PENDING:,} stays and delayed reactions "
+                f"pending, which only method='binomial' can go on with"
+            )
+        into.new_stays[:] = self._new
+        for batch in batches(counts.astype(np.int64)):
+            into.check_room_for(_WORKING_BYTES * int(counts[batch].sum()))
+            rows = np.arange(batch.start, batch.stop)
+            into.put(rows, *self._entries(named.rearranged(itemgetter(batch))))
+
+    def _entry_counts(self, named: Ragged) -> Floats:
+        """Return how many entries each path gets at most, once any cohorts are split up."""
+        counts: Floats = named.length[:, self._time_lists].sum(axis=1, dtype=float)
+        if self._in_cohorts:
+            return counts
+        size_lists = self._size_lists[self._size_lists >= 0]
+        for lists, sizes in named.rearranged(lambda array: array[:, size_lists]).in_batches():
+            np.add.at(counts, lists // len(size_lists), np.fmax(sizes - 1, 0))
+        return counts
+
+    def _entries(self, named: Ragged) -> tuple[Ints, Floats]:
+        """Return how many entries each path has, and all of them."""
+        lists, slots, time = named.rearranged(lambda array: array[:, self._time_lists]).listed()
+        rows, kinds = np.divmod(lists, len(self._kinds))
+        sizes = named.at((rows, self._size_lists[kinds]), slots)
+        sizes[np.isnan(sizes) | (self._size_lists[kinds] < 0)] = 1
+        taken = np.flatnonzero(~np.isnan(time))
+        if not (is_count(sizes[taken]) & (sizes[taken] > 0)).all():
             raise InputError("start: how many are pending must be a whole number above 0")
         if not self._in_cohorts:
-            if np.bincount(rows, sizes).max(initial=0) > MAX_PENDING:
-                raise InputError(
-                    f"start: a state has more than {MAX_PENDING:,} stays and delayed reactions "
-                    f"pending, which only method='binomial' can go on with"
-                )
-            each = np.arange(len(rows)).repeat(sizes.astype(np.int64))
-            rows, kinds, slots, sizes = rows[each], kinds[each], slots[each], np.ones(len(each))
-        time, (cause, assignment) = times[rows, kinds, slots], self._kinds[kinds].T
-        value = np.where(
-            assignment == NO_ASSIGNMENT, sizes - 1, named[rows, self._value_rows[kinds], slots]
-        )
+            taken = taken.repeat(sizes[taken].astype(np.int64))
+            sizes[:] = 1
+        rows, kinds, slots, time, sizes = (a[taken] for a in (rows, kinds, slots, time, sizes))
+        cause, assignment = self._kinds[kinds].T
+        captured = named.at((rows, self._value_lists[kinds]), slots)
+        value = np.where(assignment == NO_ASSIGNMENT, sizes - 1, captured)
         order = np.lexsort((kinds, slots, cause, time, rows))
-        lengths = np.bincount(rows, minlength=len(named))
-        entries = np.zeros((len(named), lengths.max(initial=0), 4))
-        places = np.arange(len(rows)) - rows.searchsorted(rows)
-        entries[rows, places] = np.column_stack([time, cause, assignment, value])[order]
-        return Pending(entries, self._new.copy()), lengths
+        entries = np.column_stack([time, cause, assignment, value])[order]
+        return np.bincount(rows, minlength=len(named.length)), entries

@@ -1,15 +1,13 @@
 """The state of a path as a value, and the bank of such states that an engine advances."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from gillespie_dask.problem.grid import StepGrid
+from gillespie_dask.problem.pending_entries import Pending
 from gillespie_dask.problem.tallies import Tallies
 from gillespie_dask.typedefs import Floats, Ints, Words
-
-NO_ASSIGNMENT = -1
 
 
 class States(NamedTuple):
@@ -23,25 +21,7 @@ class States(NamedTuple):
     last_active: Floats  # if nothing can fire now, nothing could after this time
     streams: Words  # (path, 4): the high and low halves of a PCG's state and of its increment
     draw_streams: Words  # the same for the model's own draws; without columns if it has none
-    pending_count: Ints  # how many of its entries in `Pending` are in use
-
-
-@dataclass
-class Pending:
-    """The rest of the states, which has no fixed size: what each path waits for, in order.
-
-    An entry is a time, a cause, an assignment and a value. A delayed event has one for each value
-    that it took from its trigger, and then one with `NO_ASSIGNMENT`, as everything else has.
-    The value of a reaction's entry counts the further ones that are due with it, in a cohort.
-    """
-
-    entries: Floats  # (path, entry, 4)
-    new_stays: Ints  # (completion): whether those who are staying have yet to draw for it
-    kept: bool = True  # if not, an engine only counts what is pending at the end
-
-    def widen(self, width: int) -> None:
-        if width > (old := self.entries.shape[1]):
-            self.entries = np.pad(self.entries, [(0, 0), (0, max(width - old, old // 4)), (0, 0)])
+    pending_count: Ints  # how many entries it has in the bank's `Pending`
 
 
 class Timetable(NamedTuple):

@@ -6,7 +6,12 @@ from typing import Any
 
 from gillespie_dask.scheduling.job import Arrays, Job, bytes_per_row
 from gillespie_dask.scheduling.placement import runner_for
-from gillespie_dask.scheduling.planning import check_memory, plan_in_place, plan_shards
+from gillespie_dask.scheduling.planning import (
+    check_growth,
+    check_memory,
+    plan_in_place,
+    plan_shards,
+)
 from gillespie_dask.scheduling.progress import progress_bar
 from gillespie_dask.scheduling.runner import Runner
 from gillespie_dask.scheduling.tasks import ComputeShard
@@ -30,9 +35,14 @@ def compute_in_memory(
 def compute_on(runner: Runner, job: Job, grid: Grid, count: Callable[[int], None]) -> Arrays:
     """`count` is told of the rows as they are done."""
     results = job.empty(math.prod(job.sizes))
+    received = 0
 
     def on_done(shard: Shard, part: Arrays) -> None:
+        nonlocal received
         if not runner.in_process:
+            size = _unforeseen_bytes(part)
+            check_growth(size, received, "the results", "select fewer replicates first")
+            received += size
             for name, values in part.items():
                 results[name][slice(*grid.span(shard))] = values
         count(grid.rows(shard))
@@ -40,3 +50,9 @@ def compute_on(runner: Runner, job: Job, grid: Grid, count: Callable[[int], None
     task = ComputeShard(job, grid, results if runner.in_process else None)
     runner.run(task, grid.shards(), on_done)
     return results
+
+
+def _unforeseen_bytes(part: Arrays) -> int:
+    """Return the size of the results that have an array of its own length for each row."""
+    ragged = [array for array in part.values() if array.dtype == object]
+    return sum(row.nbytes for array in ragged for row in array.flat)

@@ -155,7 +155,7 @@ WAITING = {
 @every_way
 def test_a_continued_run_completes_what_was_pending(way):
     states = run(WAITING, way, times=[2], replicates=3).gillespie.states()
-    assert states.pending.count("slot")[0].to_series().to_dict() == {
+    assert states.pending_length[0].to_series().to_dict() == {
         "send": 3, "onset from E": 4, "e `sets` A": 1, "e": 1,
     }  # fmt: skip
     again = run(WAITING, way, times=[3], replicates=None, start=states).gillespie.states()
@@ -172,7 +172,7 @@ def test_pending_survives_joining_saving_and_a_store(tmp_path):
     ]
     xr.concat(parts, "replicate", join="outer").to_zarr(tmp_path / "states", zarr_format=2)
     states = xr.open_zarr(tmp_path / "states").compute()
-    np.testing.assert_array_equal(states.pending.count("slot"), states.counts)
+    np.testing.assert_array_equal(states.pending_length, states.counts)
     ensemble = gd.Ensemble(model, times=[2.5], start=states, seed=1)
     stored = ensemble.run(store=tmp_path / "run")
     xr.testing.assert_equal(gd.resume(tmp_path / "run").counts, ensemble.run(engine="numpy").counts)

@@ -161,8 +161,7 @@ def advanced(ensemble, engine, *stretches):
     for times in stretches:
         out = empty_results(banks.problem.options.recorded, len(times), len(ensemble.replicates))
         stepper.advance(np.array(times, float), out)
-        used = np.arange(bank.pending.entries.shape[1]) < bank.states.pending_count[:, None]
-        out["pending"] = bank.pending.entries[used]
+        out["pending"] = bank.pending.entries(np.arange(len(ensemble.replicates)))
         found.append(out | {f"last {k}": v.copy() for k, v in bank.states._asdict().items()})
     return found
 

@@ -152,8 +152,6 @@ def test_a_store_extends_verifies_and_gives_a_forecast(tmp_path):
             other.run(store)
     states = gd.open(store).sel(day=2, replicate=[1, 4]).gillespie.states()
     assert states.k.values[:4].tolist() == [1.25, 2, 1.25, 2]
-    assert (
-        states.pending.notnull().sum(["delayed", "slot"]) >= states.counts[:, 2:].sum("species")
-    ).all()
+    assert (states.pending_length.sum("delayed") >= states.counts[:, 2:].sum("species")).all()
     later = gd.Ensemble(RICH, start=states, times=[5, 7], record=["I"], seed=6).run()
     np.testing.assert_array_equal(later.counts[:, 0], states.counts[:, 2:])

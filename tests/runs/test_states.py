@@ -2,11 +2,9 @@
 
 import pickle
 import shutil
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import xarray as xr
 from click.testing import CliRunner
@@ -316,21 +314,3 @@ def test_a_definition_can_be_overridden_for_a_run(engine, tmp_path):
     assert later.counts.values[:, 0, 0, 0].tolist() == [9, 0]
     stepped = gd.Ensemble(model, parameters={"rate": {"steps": {0: 0, 2: 5}}}, **options)
     assert stepped.run(engine=engine).counts.values[0, :, 0].tolist() == [9, 0]
-
-
-def test_states_whose_padded_queues_would_not_fit_are_refused_before_they_are_laid_out(monkeypatch):
-    model = gd.Model(
-        axes={"town": 500},
-        species={"E[town]": "2000 * (town == 0)"},
-        reactions={"onset[town]": "E[town] -> 0 after 5"},
-    )
-    ds = gd.Ensemble(model, times=[1], replicates=40, record=["E[0]"]).run()
-    scarce = psutil.virtual_memory()._replace(available=2**28)  # the states take 320 MB
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: scarce)
-    tracemalloc.start()
-    try:
-        with pytest.raises(gd.Error, match=r"longest queue.*fewer replicates"):
-            ds.gillespie.states()
-        assert tracemalloc.get_traced_memory()[1] < 2**26
-    finally:
-        tracemalloc.stop()

@@ -25,6 +25,13 @@ def assert_values(dataset, recorded):
             np.testing.assert_array_equal(actual, expected, name)
 
 
+def padded(states):
+    """Return the states with what is pending as one array, which is how they were recorded."""
+    if "delayed" not in states.dims:
+        return states
+    return states.assign(pending=states.gillespie.pending().to_xarray())
+
+
 @pytest.mark.parametrize("name", format_2.JOBS)
 def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
     shutil.unpack_archive(format_2.FOLDER / f"{name}.zip", store := tmp_path / "store")
@@ -41,7 +48,7 @@ def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
     assert_values(finished, recorded["finished"])
     assert gd.verify(store).faults == ()
     if "states" in recorded:
-        assert_values(finished.gillespie.states(), recorded["states"])
+        assert_values(padded(finished.gillespie.states()), recorded["states"])
     if "replayed_events" in recorded:
         path = gd.replay(store, replicate=1, at={"gamma": 0.25})
         assert path.event_count == recorded["replayed_events"]

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from gillespie_dask.analysis.states import as_dataset, origin_of, places_along, refuse_joined
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.continuation import Snapshot
 from gillespie_dask.problem.streams import mixed
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
 from gillespie_dask.runs.filters.job import FilterJob
@@ -43,7 +42,7 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     )
     pooled = replace(paths, ids=range(len(filters)), inputs=paths.inputs._replace(items=items))
     shape = (*seen.shape[:-1], len(filters))
-    snapshot = Snapshot._make(a.swapaxes(-2, -3).reshape(*shape, a.shape[-1]) for a in snapshot)
+    snapshot = snapshot.rearranged(lambda a: a.swapaxes(-2, -3).reshape(*shape, a.shape[-1]))
     untrusted = _untrusted_points(dataset, seen)
     if dataset.sizes.get("time") != len(paths.times):  # a collapse may be among those left out
         untrusted |= "doubts" in dataset.attrs
@@ -72,7 +71,7 @@ def fit_states(posterior: xr.Dataset, model: Model | None) -> xr.Dataset:
     snapshot, computed = last_particles(filters, [np.arange(len(keys))], picks)
     require_same(log_likelihoods, computed)
     paths = replace(filters.paths, ids=range(len(keys)))
-    picked = Snapshot._make(array[:, 0] for array in snapshot)
+    picked = snapshot.rearranged(lambda array: array[:, 0])
     return as_dataset(paths, picked, [np.arange(len(keys))], untrusted="doubts" in posterior.attrs)
 
 

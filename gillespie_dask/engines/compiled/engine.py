@@ -32,6 +32,7 @@ from gillespie_dask.engines.compiled.structures import (
     Path,
     Power,
     Queue,
+    SavedEntries,
     StateArrays,
 )
 from gillespie_dask.engines.compiled.table_rows import NONE
@@ -162,9 +163,15 @@ class CompiledStepper(ABC):
             out=Outputs(),
             fault_counts=np.zeros(engine.problem.species.count, np.int64),
             fault_arguments=np.zeros(3),
+            saved=SavedEntries(
+                places=bank.pending.places,
+                width=bank.pending.width,
+                only_cause=bank.pending.only_cause,
+                is_kept=bank.pending.kept,
+            ),
             new_stays=bank.pending.new_stays,
         )
-        self._bank, self._queue = bank, QueueMemory(engine.tables)
+        self._bank, self._queue = bank, QueueMemory(engine.tables, bank.pending)
         self._paths: Path | None = None
         self._last_change = -np.inf
         if timetable.times.shape[1] > 1:
@@ -200,9 +207,8 @@ class CompiledStepper(ABC):
             return False
         kind, row, index = Kind(job.fault_kind), job.fault_row, job.fault_index
         if kind == Kind.NO_ROOM_TO_SAVE:
-            self._bank.pending.widen(index)
-            self.point_to_pending()
-        elif kind == Kind.QUEUE_FULL and self._queue.grow(index):
+            self._open_block(index)
+        elif kind == Kind.QUEUE_FULL and self._queue.grow(index, job.fault_counts):
             self._start_again(row, out)
         else:
             details = index, job.fault_value, job.fault_arguments.tolist()
@@ -210,10 +216,12 @@ class CompiledStepper(ABC):
         job.fault_kind = 0
         return True
 
-    def point_to_pending(self) -> None:
-        job, pending = self.job, self._bank.pending
-        job.pending, job.pending_width = pending.entries, pending.entries.shape[1]
-        job.keeps_pending = pending.kept
+    def _open_block(self, entries: int) -> None:
+        saved = self.job.saved
+        block = self._bank.pending.open_block(saved, entries)
+        saved.block_address = block.ctypes.data
+        saved.block_cells = len(block)
+        saved.used_cells = 0
 
     def _lay_out(self, times: Floats, out: Results, log: Log | None) -> None:
         job, self.horizon = self.job, float(times[-1])
@@ -232,8 +240,6 @@ class CompiledStepper(ABC):
                 setattr(job.out, name, out[name])
         self._time_count = len(times)
         reset(out)
-        if self._engine.problem.has_queue:
-            self.point_to_pending()
         if generator := self._bank.generator:
             self._generator_state = generator.bit_generator.state
 

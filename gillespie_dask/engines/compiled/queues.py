@@ -2,17 +2,24 @@
 
 import numpy as np
 
+from gillespie_dask.engines.compiled.runtime.structs import rows_of
 from gillespie_dask.engines.compiled.structures import Cohort, CohortList, Entry, Pool, Queue
 from gillespie_dask.engines.compiled.table_rows import StayRow, Tables
+from gillespie_dask.errors import TooLargeError
 from gillespie_dask.model.samplers.cohorts import LAW_SIZE
+from gillespie_dask.problem.pending_entries import Pending
 from gillespie_dask.problem.rules import MAX_PENDING
+from gillespie_dask.typedefs import Ints
 
 # A path starts again after each growth, and memory costs nothing until it is written to.
 _FIRST_CAPACITY, _GROWTH = 4096, 8
+_ENTRY_BYTES = 64  # with its places among the members of a pool
 
 
 class QueueMemory:
-    def __init__(self, tables: Tables) -> None:
+    def __init__(self, tables: Tables, pending: Pending) -> None:
+        self._tables = tables
+        self._pending = pending
         completions = tables.first_event - tables.channel_count
         self.struct = Queue(
             pools=Pool(tables.pool_count),
@@ -21,16 +28,39 @@ class QueueMemory:
             waits=StayRow(completions + 1),
         )
 
-    def grow(self, size: int) -> bool:
-        """For a queue that was full with `size` entries. Tell whether that is within the limit."""
+    def grow(self, size: int, counts: Ints) -> bool:
+        """Make more room for a queue that was full with `size` entries, at these counts.
+
+        Return False if the path needs more than the limit.
+        """
         queue = self.struct
-        if size >= MAX_PENDING:
+        needed = max(size + 1, self._stays_among(counts))
+        if needed > MAX_PENDING:
             return False
-        if size == queue.capacity:
-            queue.capacity = min(max(_GROWTH * size, _FIRST_CAPACITY), MAX_PENDING)
+        if needed > queue.capacity:
+            queue.capacity = self._capacity_for(needed, max(_GROWTH * size, 2 * needed))
             queue.entries, queue.cohorts = Entry(queue.capacity + 1), Cohort(queue.capacity)
             queue.members_capacity = max(queue.members_capacity, 4 * queue.capacity)
         else:
             queue.members_capacity *= _GROWTH
         queue.members = np.empty(queue.members_capacity, np.int64)
         return True
+
+    def _stays_among(self, counts: Ints) -> int:
+        """Return the number of individuals that each need an entry."""
+        tables = self._tables
+        if tables.in_steps or not tables.stay_pool_count:
+            return 0
+        return int(sum(counts[rows_of(tables.pools).species].tolist()))
+
+    def _capacity_for(self, needed: int, ample: int) -> int:
+        """Return the ample capacity, or else less if the machine's memory has no room for it."""
+        try:
+            return self._checked(max(ample, _FIRST_CAPACITY))
+        except TooLargeError:
+            return self._checked(needed + needed // 4)
+
+    def _checked(self, capacity: int) -> int:
+        capacity = min(capacity, MAX_PENDING)
+        self._pending.check_room_for(_ENTRY_BYTES * capacity)
+        return capacity

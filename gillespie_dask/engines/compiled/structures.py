@@ -45,6 +45,18 @@ class TallyArrays(Struct):
     totals: Floats
 
 
+class SavedEntries(Struct):
+    """A bank's `Pending`, with the block of it that this job is filling."""
+
+    places: Ints
+    width: int
+    only_cause: int
+    is_kept: int
+    block_address: int
+    block_cells: int
+    used_cells: int
+
+
 class Job(Struct):
     """A bank, the times to advance it through, and where its results go."""
 
@@ -52,6 +64,7 @@ class Job(Struct):
     size: int
     next_row: int
     paused: int  # set by another thread or by a fault; the kernel then returns at once
+    checkpoint: int  # the address of a function that tells a kernel which cannot return to stop
     states: StateArrays
     draw_exponential: int  # the addresses of a generator's methods, if one is given
     draw_uniform: int
@@ -81,9 +94,7 @@ class Job(Struct):
     fault_value: float
     fault_counts: Ints
     fault_arguments: Floats
-    pending: Floats
-    pending_width: int
-    keeps_pending: int
+    saved: SavedEntries
     new_stays: Ints  # see `Pending`
 
 

@@ -32,6 +32,7 @@ class Chance:
             state.temporaries[index, columns], state.temporaries[index, drawing] = 0, drawn
 
     def value(self, index: int, columns: Ints) -> Floats:
+        self._paths.checkpoint()
         self.make_draws(self._paths.problem.values[index].draws, columns)
         values: Floats = self._paths.evaluate(self._formulas[index], columns)[0]
         return values

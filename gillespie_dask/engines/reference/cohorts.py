@@ -20,9 +20,9 @@ from gillespie_dask.model.samplers.cohorts import (
 from gillespie_dask.model.samplers.counts import binomial
 from gillespie_dask.model.samplers.urn import hypergeometric
 from gillespie_dask.problem.grid import StepGrid
+from gillespie_dask.problem.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.problem.problem import Stay
 from gillespie_dask.problem.sampling import ScalarStream
-from gillespie_dask.problem.states import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Ints
 
 Wait = tuple[int, int]  # the cause of a completion, and the value that gives the time until it
@@ -62,6 +62,7 @@ class Cohorts(Queues):
         table, step, left = np.ravel(laws), float(math.floor(start)), float(count)
         with self._stream(column) as stream:
             while left:
+                self._paths.checkpoint()
                 step, due = next_cohort(stream, table, len(laws), start, dt, step, left)
                 left -= due
                 for law, own in enumerate(cohorts):

@@ -61,7 +61,8 @@ class _Stepper(NamedTuple):
         reset(out)
         times = self.bank.grid.snapped(times) if self.bank.grid else times
         with np.errstate(all="ignore"):
-            sweeper = self.sweeper(LivePaths(self.problem, self.bank, times), out, log)
+            paths = LivePaths(self.problem, self.bank, times, checkpoint)
+            sweeper = self.sweeper(paths, out, log)
             sweeper.start()
             while sweeper.drop_finished():
                 checkpoint()

@@ -128,7 +128,7 @@ def _resample(bank: Bank, offspring: Ints) -> None:
     sources = np.arange(len(offspring)).repeat(np.maximum(offspring - 1, 0))
     targets, states = np.flatnonzero(offspring == 0), bank.states._asdict()
     arrays = [array for name, array in states.items() if not name.endswith("streams")]
-    arrays += [bank.pending.entries, *(bank.timetable if len(bank.timetable.times) > 1 else ())]
+    arrays += [bank.pending.places, *(bank.timetable if len(bank.timetable.times) > 1 else ())]
     if bank.tallies:
         arrays.append(bank.tallies.totals)
     for array in arrays:

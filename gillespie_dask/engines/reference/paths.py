@@ -17,7 +17,7 @@ from gillespie_dask.problem.outputs import RUNNING
 from gillespie_dask.problem.problem import Problem
 from gillespie_dask.problem.rules import FIRST_WINDOW
 from gillespie_dask.problem.states import Bank
-from gillespie_dask.typedefs import Floats, Ints, Words
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 
 Columns: TypeAlias = Ints | slice
 ALL = slice(None)
@@ -86,8 +86,9 @@ class Rules:
 
 
 class LivePaths:
-    def __init__(self, problem: Problem, bank: Bank, times: Floats) -> None:
+    def __init__(self, problem: Problem, bank: Bank, times: Floats, checkpoint: Checkpoint) -> None:
         self.problem, self.bank, self.times = problem, bank, times
+        self.checkpoint = checkpoint  # for the loops that go by the individual
         states, size = bank.states, len(bank.states.clock)
         self.species, names = problem.species, list(problem.parameters)
         self.shared = dict(zip(problem.parameters, bank.shared, strict=True))

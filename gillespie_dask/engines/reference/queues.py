@@ -12,10 +12,13 @@ from gillespie_dask.engines.reference import draws
 from gillespie_dask.engines.reference.chance import Chance
 from gillespie_dask.engines.reference.paths import LivePaths
 from gillespie_dask.problem.faults import Kind
+from gillespie_dask.problem.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.problem.problem import Stay
 from gillespie_dask.problem.rules import MAX_PENDING
-from gillespie_dask.problem.states import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Floats, Ints
+
+_ENTRY_BYTES = 200  # with the numbers that it refers to, and its places in lists
+_ENTRIES_BETWEEN_CHECKS = 2**15
 
 
 @dataclass(order=True, slots=True)
@@ -55,6 +58,9 @@ class Queues:
         if queue.size == MAX_PENDING:
             self._paths.fail(Kind.QUEUE_FULL, column, queue.size)
         entry = Entry(time, cause, next(self._sequence), *captured)  # type: ignore[arg-type]
+        if (entry.sequence + 1) % _ENTRIES_BETWEEN_CHECKS == 0:
+            self._paths.checkpoint()
+            self._check_room_for(_ENTRIES_BETWEEN_CHECKS)
         if cause in self._species_of:
             members = queue.staying[self._species_of[cause]]
             entry.member = len(members)
@@ -83,6 +89,8 @@ class Queues:
             lacking = state.counts[self._paths.species[species], columns] - staying
             if lacking.max(initial=0) > MAX_PENDING:
                 self._paths.fail(Kind.QUEUE_FULL, columns[lacking.argmax()], MAX_PENDING)
+            if (entering := int(lacking.clip(0).sum())) > _ENTRIES_BETWEEN_CHECKS:
+                self._check_room_for(entering)
             for turn in range(lacking.max(initial=0)):
                 self._enter(species, columns[lacking > turn])
             for turn in range(-lacking.min(initial=0)):
@@ -98,7 +106,12 @@ class Queues:
             self.schedule(column, entry.time, arriving[kind].cause)
         self.match_stays([species for species in ends if species in self.stays], path)
 
+    def _check_room_for(self, entries: int) -> None:
+        held = sum(len(queue.heap) for queue in self._queues.values())
+        self._paths.bank.pending.check_growth(_ENTRY_BYTES * entries, _ENTRY_BYTES * held)
+
     def _drop_at_random(self, species: str, columns: Ints) -> list[Entry]:
+        self._paths.checkpoint()
         stream, dropped = self._state.draw_stream[:, columns], []
         for column, pick in zip(columns, draws.uniform(stream), strict=True):
             members = self._queue(column).staying[species]
@@ -109,20 +122,20 @@ class Queues:
 
     def load(self) -> None:
         """Take in what the bank has pending, while every path is still in its first column."""
-        bank = self._paths.bank
-        for column, count in enumerate(bank.states.pending_count):
-            for time, cause, assignment, value in bank.pending.entries[column, :count].tolist():
+        pending = self._paths.bank.pending
+        for column in np.flatnonzero(pending.counts).tolist():
+            for time, cause, assignment, value in pending.entries(np.array([column])).tolist():
                 self._load(column, time, int(cause), int(assignment), value)
         self.match_stays(self.stays, np.arange(len(self._state.row)))
 
     def save(self, columns: Ints) -> None:
-        bank = self._paths.bank
-        for row in self._state.row[columns].tolist():
-            saved = self._take_all(row)
-            bank.states.pending_count[row] = len(saved)
-            if bank.pending.kept and saved:
-                bank.pending.widen(len(saved))
-                bank.pending.entries[row, : len(saved)] = saved
+        pending = self._paths.bank.pending
+        rows = self._state.row[columns]
+        saved = [np.array(self._take_all(row)).reshape(-1, 4) for row in rows.tolist()]
+        if pending.kept and saved:
+            pending.put(rows, np.array([*map(len, saved)]), np.concatenate(saved))
+        else:
+            pending.counts[rows] = 0
 
     def _load(self, column: int, time: float, cause: int, assignment: int, value: float) -> None:
         if cause in self._species_of:

@@ -39,6 +39,7 @@ class Movements:
         register, path = self._register, np.array([column])
         times, clock = register.times.array, self._paths.state.clock[column]
         for row in range(times.searchsorted(clock), times.searchsorted(clock, side="right")):
+            self._paths.checkpoint()
             ends = [int(nodes.array[row]) for nodes in (register.sources, register.targets)]
             if self._unless and self._is_barred(path, ends):
                 continue

@@ -8,10 +8,11 @@ import numpy as np
 from gillespie_dask.errors import brief
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.arguments import Ids, Seed, id_array
+from gillespie_dask.problem.continuation import Snapshot, Start
 from gillespie_dask.problem.inputs import Input
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.records import seed_record, seed_text
-from gillespie_dask.typedefs import REPLICATE
+from gillespie_dask.typedefs import REPLICATE, Words
 
 
 def differences(stored: Spec, asked: Spec) -> Iterator[str]:
@@ -70,19 +71,17 @@ def _same_start(stored: Spec, asked: Spec, shared: int) -> bool:
     # Two cycles that agree for the sum of their lengths agree for ever.
     count = min(shared, was.snapshot.time.shape[-1] + now.snapshot.time.shape[-1])
     ids = id_array(asked.ids[: count if isinstance(asked.ids, range) else shared])
-    old, new = (start.snapshot for start in (was, now))
-    here, there = (start.places(np.arange(len(ids)), ids) for start in (was, now))
-    return all(
-        _same_but_padding(a[..., here, :], b[..., there, :]) for a, b in zip(old, new, strict=True)
+    old, new = (_states_of(start, ids) for start in (was, now))
+    return (
+        np.array_equal(old.counts, new.counts)
+        and np.array_equal(old.values, new.values, equal_nan=True)
+        and old.pending.equals(new.pending)
     )
 
 
-def _same_but_padding(a: Any, b: Any) -> bool:
-    a, b = sorted([a, b], key=lambda array: array.shape[-1])
-    width = a.shape[-1]
-    return np.array_equal(a, b[..., :width], equal_nan=True) and bool(
-        np.isnan(b[..., width:]).all()
-    )
+def _states_of(start: Start, ids: Words) -> Snapshot:
+    places = start.places(np.arange(len(ids)), ids)
+    return start.snapshot.rearranged(lambda array: array[..., places, :])
 
 
 def _input_differences(stored: Spec, asked: Spec, shared: int) -> Iterator[str]:

@@ -4,26 +4,22 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.start import MAX_COUNT
+from gillespie_dask.problem.continuation import Snapshot
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
-from gillespie_dask.runs.ensemble.simulation import (
-    END_PENDING,
-    END_STATE,
-    check_pending,
-    empty_arrays,
-)
+from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending
+from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, end_snapshot
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.store import Store, reopened
 from gillespie_dask.scheduling.job import Arrays, InStore
 from gillespie_dask.scheduling.planning import check_memory
-from gillespie_dask.typedefs import Checkpoint, Floats, Ints
+from gillespie_dask.typedefs import Checkpoint, Ints
 
 # Read with the states, so that a caller can tell whether they are those of its own paths.
 FINGERPRINT = ("event_count", "end_time")
@@ -39,8 +35,13 @@ class EndStates:
         self._store = reopened(origin, EnsembleJob, model)
         self.spec = self._store.job.spec
 
-    def at(self, places: Sequence[Ints]) -> Arrays:
-        """Those of every combination of the places along each dim, which lead the arrays."""
+    def at(self, places: Sequence[Ints]) -> tuple[Snapshot, Arrays]:
+        """Return the states and the fingerprint of each combination of the places along dims."""
+        arrays = self._arrays_at(places)
+        pending = take_pending(arrays, tuple(map(len, places)))
+        return end_snapshot(arrays)._replace(pending=pending), arrays
+
+    def _arrays_at(self, places: Sequence[Ints]) -> Arrays:
         shape, ending = tuple(map(len, places)), _without_outputs(self.spec)
         size = sum(array.nbytes for array in empty_arrays(ending, 1, with_states=True).values())
         check_memory(math.prod(shape) * size, "the states", "select fewer replicates first")
@@ -54,20 +55,7 @@ class EndStates:
             rows = np.ravel_multi_index(np.ix_(*places), self.spec.sizes)
             return {name: self._kept[name][rows] for name in names}
         arrays = compute_in_memory(_Selection(ending, places), None, None, None, None)
-        found = {name: arrays[name] for name in names}
-        if END_PENDING in arrays:
-            found[END_PENDING] = padded(arrays[END_PENDING], len(self.spec.state_labels.delayed))
-        return {name: array.reshape(*shape, *array.shape[1:]) for name, array in found.items()}
-
-
-def padded(rows: Any, least: int) -> Floats:
-    """A table of rows that differ in length, filled up with NaN, and at least `least` wide."""
-    width = max(least, *map(len, rows))
-    check_pending(0, len(rows), 8 * width)
-    table = np.full((len(rows), width), np.nan)
-    for into, row in zip(table, rows, strict=True):
-        into[: len(row)] = row
-    return table
+        return {name: array.reshape(*shape, *array.shape[1:]) for name, array in arrays.items()}
 
 
 def _read(store: Store[EnsembleJob], places: Sequence[Ints], into: Arrays) -> None:
@@ -110,10 +98,9 @@ class _Selection(EnsembleJob):
         return tuple(map(len, self._places))
 
     def empty(self, rows: int) -> Arrays:
-        pending = {END_PENDING: np.empty(rows, object)} if self.spec.state_labels.delayed else {}
+        pending = empty_pending((rows,), len(self.spec.state_labels.delayed))
         return empty_arrays(self.spec, rows, with_states=True) | pending
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         chosen = [places[along] for places, along in zip(self._places, positions, strict=True)]
-        self.simulation.gathered_paths = math.prod(self.sizes)
         super().compute(chosen, out, checkpoint)

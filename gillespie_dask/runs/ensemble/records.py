@@ -15,6 +15,7 @@ from gillespie_dask.problem.continuation import Labels, Snapshot, Start
 from gillespie_dask.problem.inputs import Input, Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
+from gillespie_dask.problem.ragged import Ragged
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.streams import SCHEME
 from gillespie_dask.runs.ensemble.checking import parse_stop
@@ -63,8 +64,23 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         record["start"] = start._asdict() | {"labels": counts, "dims": list(start.dims)}
         del record["start"]["snapshot"]
         arrays["start labels"] = _joined(start.labels)
-        arrays |= {f"start {name}": array for name, array in start.snapshot._asdict().items()}
+        arrays |= _snapshot_arrays(start.snapshot)
     return record, arrays
+
+
+def _snapshot_arrays(snapshot: Snapshot) -> dict[str, NDArray[Any]]:
+    arrays = {"start counts": snapshot.counts, "start values": snapshot.values}
+    return arrays | {f"start pending {name}": a for name, a in snapshot.pending._asdict().items()}
+
+
+def _stored_snapshot(array: Callable[[str], Any], labels: Labels) -> Snapshot:
+    if (padded := array("start pending")) is None:
+        pending = Ragged._make(array(f"start pending {name}") for name in Ragged._fields)
+    else:  # format 2 has a value or NaN under every name for each slot in turn
+        names = len(labels.delayed)
+        by_slot = padded.reshape(*padded.shape[:-1], padded.shape[-1] // max(names, 1), names)
+        pending = Ragged.from_padded(by_slot.swapaxes(-1, -2))
+    return Snapshot(array("start counts"), array("start values"), pending)
 
 
 def _joined(lists: Iterable[Iterable[str]]) -> NDArray[np.str_]:
@@ -113,7 +129,7 @@ def from_record(
     start = None
     if held := record.get("start"):
         labels = Labels(*_split(array("start labels"), held["labels"]))
-        snapshot = Snapshot(*(array(f"start {name}") for name in Snapshot._fields))
+        snapshot = _stored_snapshot(array, labels)
         plain = held["cyclic"], held["generation"], held.get("untrusted", False)
         start = Start(labels, tuple(held["dims"]), snapshot, *plain)
     times, t_start = array("times"), record["t_start"]

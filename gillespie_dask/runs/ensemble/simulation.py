@@ -1,6 +1,6 @@
 """Computes any paths of an ensemble on one engine."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -18,15 +18,15 @@ from gillespie_dask.problem.long_steps import (
     with_tallies,
 )
 from gillespie_dask.problem.outputs import KEPT, OUTPUTS, Log, Results, empty_results
-from gillespie_dask.problem.pending import by_name
+from gillespie_dask.problem.ragged import Ragged
 from gillespie_dask.problem.reports import Reports
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.scheduling.planning import check_memory
+from gillespie_dask.problem.states import Bank
+from gillespie_dask.runs.ensemble.pending_memory import END_PENDING, PATHS, STATES, gather_pending
 from gillespie_dask.typedefs import Checkpoint, Floats, Words
 
 # The arrays of a `Snapshot` of each path's last state, where results include it.
 END_STATE = ("end_counts", "end_values")
-END_PENDING = "end_pending"  # for each path, an array of its own size
 _SMALL_STATE_BYTES = 4096
 
 
@@ -37,7 +37,8 @@ def keeps_states(spec: Spec) -> bool:
     room = sum(array.nbytes for array in outputs) + _SMALL_STATE_BYTES
     if network.has_delays or 8 * network.numbering("species").count > room:
         return False
-    return sum(array.nbytes for array in empty_snapshot(spec.state_labels, 1)) <= room
+    snapshot = empty_snapshot(spec.state_labels, 1)
+    return snapshot.counts.nbytes + snapshot.values.nbytes <= room
 
 
 def banks_for(spec: Spec, engine: str, known: Banks | None = None) -> Banks:
@@ -58,16 +59,7 @@ def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
 def end_snapshot(arrays: Results) -> Snapshot:
     """Its counts and values are the arrays themselves."""
     counts, values = (arrays[name] for name in END_STATE)
-    return Snapshot(counts, values, values[..., :0])
-
-
-def check_pending(in_bank: int, gathered: int, path_bytes: int) -> None:
-    """All paths are padded to the longest queue, so one bank can show that they will not fit."""
-    check_memory(
-        (in_bank + max(in_bank, gathered)) * path_bytes,
-        "what the states have pending, with room for the longest queue under every name,",
-        "take the states of fewer replicates or particles",
-    )
+    return Snapshot(counts, values, Ragged.empty((*values.shape[:-1], 0)))
 
 
 class Simulation:
@@ -75,7 +67,6 @@ class Simulation:
         self.spec = spec
         self.engine_name = choose_engine(spec.model, spec.options.method, engine)
         self.banks = banks_for(spec, self.engine_name, banks)
-        self.gathered_paths = 0  # whose pending entries will be joined in one array
 
     @cached_property
     def engine(self) -> Engine:
@@ -106,8 +97,23 @@ class Simulation:
     ) -> None:
         """Take one bank from its start to the horizon."""
         checkpoint()
+        holder = STATES if END_PENDING in out else PATHS
+        with holder.guarding(self.banks.problem) as check_growth:
+            draw_many = self.engine.draw_many
+            bank = self.banks.bank(
+                positions, streams_of, generator, draw_many, check_growth=check_growth
+            )
+            self._advance(bank, positions, out, checkpoint, log)
+
+    def _advance(
+        self,
+        bank: Bank,
+        positions: Positions,
+        out: Results,
+        checkpoint: Checkpoint,
+        log: Log | None,
+    ) -> None:
         spec, problem = self.spec, self.banks.problem
-        bank = self.banks.bank(positions, streams_of, generator, self.engine.draw_many)
         bank.pending.kept = END_PENDING in out
         if EXPOSURE in out:
             bank = with_tallies(bank)
@@ -132,7 +138,4 @@ class Simulation:
         if END_STATE[0] in out:
             take_snapshot(problem, bank, spec.state_labels, end_snapshot(out))
         if END_PENDING in out:
-            fits = partial(check_pending, len(starts), self.gathered_paths)
-            named = by_name(problem, bank.pending.entries, bank.states.pending_count, fits)
-            for row, due in enumerate(named):
-                out[END_PENDING][row] = due.T.ravel()
+            gather_pending(problem, bank.pending, np.arange(len(starts)), out)

@@ -1,8 +1,7 @@
 """The last particles of some filters, which are computed again when they are asked for."""
 
-import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,13 @@ import numpy as np
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import time_text
 from gillespie_dask.problem.continuation import Snapshot, empty_snapshot, take_snapshot
-from gillespie_dask.problem.pending import by_name
 from gillespie_dask.problem.states import Bank, States
-from gillespie_dask.runs.ensemble.end_states import padded
-from gillespie_dask.runs.ensemble.simulation import check_pending
+from gillespie_dask.runs.ensemble.pending_memory import (
+    STATES,
+    empty_pending,
+    gather_pending,
+    take_pending,
+)
 from gillespie_dask.runs.filters.job import FilterJob
 from gillespie_dask.runs.filters.spec import FilterSpec
 from gillespie_dask.runs.memory import compute_in_memory
@@ -39,11 +41,9 @@ def last_particles(
             f"at {when}; select the filters whose log_likelihood is finite"
         )
     counts, values = arrays["end_counts"], arrays["end_values"]
-    pending = values[..., :0]
-    if delayed := spec.paths.state_labels.delayed:
-        pending = padded(arrays["end_pending"].ravel(), len(delayed)).reshape(*values.shape[:2], -1)
-    parts = (own.reshape(*job.sizes, *own.shape[1:]) for own in (counts, values, pending))
-    return Snapshot(*parts), arrays["log_likelihood"].reshape(job.sizes)
+    snapshot = Snapshot(counts, values, take_pending(arrays, values.shape[:2]))
+    snapshot = snapshot.rearranged(lambda array: array.reshape(*job.sizes, *array.shape[1:]))
+    return snapshot, arrays["log_likelihood"].reshape(job.sizes)
 
 
 class ChosenFilters(FilterJob):
@@ -76,12 +76,19 @@ class _Particles(ChosenFilters):
     def __reduce__(self) -> tuple[Any, ...]:
         return _Particles, (self.spec, self._places, self._picks)
 
+    @cached_property
+    def _filters_in_a_bank(self) -> int:
+        """Return how many run together. Only a bank's last filter keeps what is pending."""
+        fitting = super()._filters_in_a_bank
+        return 1 if self.spec.paths.state_labels.delayed else fitting
+
     def empty(self, rows: int) -> Arrays:
-        counts, values, _ = empty_snapshot(self.spec.paths.state_labels, rows * self._kept)
+        labels = self.spec.paths.state_labels
+        counts, values, _ = empty_snapshot(labels, rows * self._kept)
         return super().empty(rows) | {
             "end_counts": counts.reshape(rows, self._kept, counts.shape[1]),
             "end_values": values.reshape(rows, self._kept, values.shape[1]),
-            "end_pending": np.empty((rows, self._kept), object),
+            **empty_pending((rows, self._kept), len(labels.delayed)),
         }
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
@@ -98,7 +105,7 @@ class _Particles(ChosenFilters):
             for name, array in (("end_counts", snapshot.counts), ("end_values", snapshot.values)):
                 out[name][rows] = array.reshape(out[name][rows].shape)
             if labels.delayed:
-                fits = partial(check_pending, len(kept), math.prod(self.sizes) * self._kept)
-                named = by_name(problem, bank.pending.entries[kept], states.pending_count, fits)
-                for place, due in enumerate(named):
-                    out["end_pending"][rows][divmod(place, self._kept)] = due.T.ravel()
+                with STATES.guarding(problem) as check_growth:
+                    bank.pending.check_growth = check_growth
+                    part = {name: array[rows] for name, array in out.items()}
+                    gather_pending(problem, bank.pending, kept, part)

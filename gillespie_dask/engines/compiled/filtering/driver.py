@@ -1,7 +1,8 @@
 """Lays the filters of a bank out for their kernels, and shares one out among threads."""
 
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -20,13 +21,16 @@ from gillespie_dask.engines.compiled.runtime.units import Call, load
 from gillespie_dask.engines.compiled.runtime.waiting import run_to_the_end
 from gillespie_dask.engines.compiled.sampling import density_address, sampler_address
 from gillespie_dask.engines.compiled.table_rows import NONE
+from gillespie_dask.problem.faults import Kind
 from gillespie_dask.problem.filtering import Evidence, filter_keys, reset_filters
 from gillespie_dask.problem.outputs import Results, empty_results
+from gillespie_dask.problem.pending_entries import Pending
 from gillespie_dask.problem.states import Bank
 from gillespie_dask.typedefs import Checkpoint
 
 _LEAST_PARTICLES_IN_A_THREAD = 250
 _MOST_BINS = 1024
+_PARTICLES_TO_GO_BY = 16  # in foreseeing what all will have pending
 
 
 def run_filters(
@@ -57,30 +61,48 @@ def run_filters(
             stream=np.zeros(4, np.uint64),
         )
         parts.append((stepper, loop.bind(filters, part)))
+    is_abandoned = threading.Event()
+
+    def check() -> None:
+        """Ctrl-C reaches only the caller's thread, so the others are told of it."""
+        if is_abandoned.is_set():
+            raise CancelledError
+        checkpoint()
+
+    def finish(part: tuple[CompiledStepper, Call]) -> None:
+        stepper, call = part
+        run_to_the_end(call, stepper.job, check)
+        while stepper.job.fault_kind:
+            if stepper.job.fault_kind == Kind.NO_ROOM_TO_SAVE:
+                _prepare_to_save(bank.pending, stepper.job.fault_row, size)
+            stepper.mend(out)
+            run_to_the_end(call, stepper.job, check)
+
     if count == 1:
-        _finish_all(parts, out, checkpoint, map)
+        finish(parts[0])
         return
     resample = kernel(resampling.resample).bind(filters, parts[0][0].job)
     with ThreadPoolExecutor(count, "filter") as pool:
-        while filters.current < filters.count:
-            checkpoint()
-            _finish_all(parts, out, checkpoint, pool.map)
-            resample()
+        try:
+            while filters.current < filters.count:
+                checkpoint()
+                list(pool.map(finish, parts))
+                resample()
+        finally:
+            is_abandoned.set()
 
 
-def _finish_all(
-    parts: list[tuple[CompiledStepper, Call]],
-    out: Results,
-    checkpoint: Checkpoint,
-    spread: Callable[..., Any],
-) -> None:
-    """The room for what is pending is shared, so it may only grow while no part runs."""
-    waiting = parts
-    while waiting:
-        list(spread(lambda part: run_to_the_end(part[1], part[0].job, checkpoint), waiting))
-        waiting = [part for part in waiting if part[0].mend(out)]
-        for stepper, _ in parts if waiting else ():
-            stepper.point_to_pending()
+def _prepare_to_save(pending: Pending, row: int, particles: int) -> None:
+    """Drop the entries of finished filters, and refuse early one whose particles cannot all fit.
+
+    The particles of a filter are alike, so most will have as many as the least of a few others.
+    """
+    first = row - row % particles
+    pending.counts[:first] = 0
+    if row - first >= _PARTICLES_TO_GO_BY:
+        usual = pending.counts[row - _PARTICLES_TO_GO_BY : row].min()
+        lacking = (usual - pending.counts[row : first + particles]).clip(0).sum()
+        pending.check_room_for(8 * pending.width * int(lacking))
 
 
 def _kernel(

@@ -76,6 +76,7 @@ def _copy(job: Job, source: int, target: int) -> None:
     totals = job.slot_count * tables.tally_count
     for n in range(totals):
         job.tallies.totals[target * totals + n] = job.tallies.totals[source * totals + n]
-    states.pending_count[target], width = states.pending_count[source], 4 * job.pending_width
-    for n in range(4 * states.pending_count[source]):
-        job.pending[target * width + n] = job.pending[source * width + n]
+    if tables.has_queue:  # the copy shares its source's entries, which nothing changes
+        states.pending_count[target] = states.pending_count[source]
+        for n in range(2):
+            job.saved.places[2 * target + n] = job.saved.places[2 * source + n]

@@ -21,6 +21,7 @@ from gillespie_dask.engines.compiled.stepping.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.draws import draw_exponential, draw_uniform, take_word
 from gillespie_dask.engines.compiled.stepping.instant import settle
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
+from gillespie_dask.engines.compiled.stepping.interruptions import may_go_on
 from gillespie_dask.engines.compiled.stepping.moves import begin, fire, interrupt, work_out_rates
 from gillespie_dask.engines.compiled.stepping.recording import (
     after,
@@ -171,7 +172,7 @@ def _leap(
     tables, start = job.tables, path.clock
     if job.times[path.next_sample] <= start:
         sample_before(job, path, after(start))
-    while path.status == RUNNING:
+    while may_go_on(job, path):
         time, counted = min(job.times[path.next_sample], end), path.event_count
         part = share if time == end else (time - start) / whole
         for index in range(tables.channel_count):

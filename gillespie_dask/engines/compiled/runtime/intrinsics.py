@@ -8,7 +8,11 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gillespie_dask.engines.compiled.runtime.pointers import address_of_item
+from gillespie_dask.engines.compiled.runtime.pointers import (
+    ArrayPointer,
+    address_of_item,
+    pointer_to,
+)
 
 
 def _high_product(_: Any, a: Any, b: Any) -> Any:
@@ -62,6 +66,13 @@ def _prefetch(_: Any, base: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(base, index), emit
+
+
+def _floats_at(_: Any, address: Any, length: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return pointer_to(builder, args[0], builder.mul(args[1], args[1].type(8)))
+
+    return ArrayPointer(types.float64)(types.int64, types.int64), emit
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:
@@ -121,6 +132,7 @@ leading_zeros = intrinsic(_leading_zeros)
 select = intrinsic(_select)  # `a if condition else b`, with no branch
 likely = intrinsic(_likely)  # the condition, with a hint that lays its branch out straight
 prefetch = intrinsic(_prefetch)  # a hint that an item of an array or of structs will be read soon
+floats_at = intrinsic(_floats_at)  # the array at an address; its length serves the bounds check
 bits_of = _reinterpreter(types.float64, types.int64)
 float_of = _reinterpreter(types.int64, types.float64)
 call_kernel = _caller(types.int64)  # a C function by its address, with a tuple of arguments

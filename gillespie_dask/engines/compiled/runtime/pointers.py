@@ -78,6 +78,17 @@ def pointer_model(manager: Any, kind: Any) -> Any:
     return models.PrimitiveModel(manager, kind, value)
 
 
+def pointer_to(builder: Any, address: Any, size: Any) -> Any:
+    """Return a pointer to `size` bytes at an address, both of which are integers."""
+    start = builder.inttoptr(address, _ADDRESS)
+    if not CHECKED:
+        return start
+    pointer = ir.LiteralStructType([_ADDRESS] * 3)(ir.Undefined)
+    for place, part in enumerate([start, start, builder.gep(start, [size])]):
+        pointer = builder.insert_value(pointer, part, place)
+    return pointer
+
+
 def _address(builder: Any, pointer: Any) -> Any:
     return builder.extract_value(pointer, 0) if CHECKED else pointer
 

@@ -15,6 +15,8 @@ from gillespie_dask.engines.compiled.stepping.cohort_lists import (
 )
 from gillespie_dask.engines.compiled.stepping.grid import position_of, time_at
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
+from gillespie_dask.engines.compiled.stepping.interruptions import may_go_on
+from gillespie_dask.engines.compiled.stepping.saving import save_entry
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.model.samplers.cohorts import (
@@ -28,7 +30,6 @@ from gillespie_dask.model.samplers.cohorts import (
 )
 from gillespie_dask.model.samplers.counts import binomial
 from gillespie_dask.model.samplers.urn import hypergeometric
-from gillespie_dask.problem.outputs import RUNNING
 
 
 @export
@@ -107,14 +108,13 @@ def load_cohort(job: Job, path: Path, time: float, cause: int, size: int) -> Non
 
 
 @export
-def save_cohorts(job: Job, path: Path, cell: int) -> None:
+def save_cohorts(job: Job, path: Path) -> None:
     for cause in range(job.tables.channel_count, job.tables.first_event):
         place = list_of(job, path, cause).first
         while place != NONE:
             cohort = path.queue.cohorts[place]
-            job.pending[cell], job.pending[cell + 1] = time_at(job.grid, cohort.step), cause
-            job.pending[cell + 2], job.pending[cell + 3] = NONE, cohort.size - 1
-            place, cell = cohort.next, cell + 4
+            save_entry(job, time_at(job.grid, cohort.step), cause, NONE, float(cohort.size - 1))
+            place = cohort.next
 
 
 @jit
@@ -152,7 +152,7 @@ def _begin_waits(job: Job, path: Path, count: int, start: float, individuals: in
     for law in range(count):
         one_by_one |= laws[LAW_SIZE * law] == ANY_OTHER
     step, left = np.floor(start), float(individuals)
-    while left and path.status == RUNNING:
+    while left and may_go_on(job, path):
         if one_by_one:
             _begin_one(job, path, count, start)
             left -= 1

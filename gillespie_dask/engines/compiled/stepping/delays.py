@@ -12,12 +12,13 @@ from gillespie_dask.engines.compiled.stepping.cohorts import (
     start_cohorts,
 )
 from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
+from gillespie_dask.engines.compiled.stepping.interruptions import is_interrupted, may_go_on
 from gillespie_dask.engines.compiled.stepping.queue import SEQUENCE_BITS, push, remove
 from gillespie_dask.engines.compiled.stepping.recording import fail
+from gillespie_dask.engines.compiled.stepping.saving import begin_saving, save_entry, saved_entry
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import RUNNING
 
 
 @export
@@ -64,7 +65,7 @@ def move_stays(job: Job, path: Path, leaving: int, arriving: int, count: int) ->
         alike = old.stays_stop - old.stays_start == new.stays_stop - new.stays_start
         if alike and tables.in_steps:
             drop_stays(job, path, source, count, target)
-        while alike and count and path.status == RUNNING and not tables.in_steps:
+        while alike and count and not tables.in_steps and may_go_on(job, path):
             place, kind, count = _random_member(path, source), 0, count - 1
             time, order = path.queue.entries[place].time, path.queue.entries[place].order
             while tables.stays[old.stays_start + kind].cause != order >> SEQUENCE_BITS:
@@ -82,9 +83,9 @@ def _match(job: Job, path: Path, index: int) -> None:
         match_cohorts(job, path, index)
         return
     pool, count = path.queue.pools[index], path.counts[job.tables.pools[index].species]
-    while pool.size < count and path.status == RUNNING:
+    while pool.size < count and may_go_on(job, path):
         _enter(job, path, index, math.inf, NONE)
-    while pool.size > count:
+    while pool.size > count and not is_interrupted(job, path):
         remove(path, _random_member(path, index))
 
 
@@ -116,30 +117,33 @@ def load_pending(job: Job, path: Path) -> None:
         queue.pools[index].size = queue.pools[index].capacity = 0
     if tables.in_steps:
         start_cohorts(job, path)
-    for place in range(job.states.pending_count[path.row]):
-        cell = 4 * (path.row * job.pending_width + place)
-        time, cause = job.pending[cell], int(job.pending[cell + 1])
+    for number in range(job.states.pending_count[path.row]):
+        if not may_go_on(job, path):
+            return
+        time, cause, assignment, value = saved_entry(job, path.row, number)
         pool = tables.pool_of_cause[cause]
         if tables.in_steps and cause < tables.first_event:
-            load_cohort(job, path, time, cause, int(job.pending[cell + 3]) + 1)
+            load_cohort(job, path, time, cause, int(value) + 1)
         elif pool != NONE and pool < tables.stay_pool_count:
             _enter(job, path, pool, time, cause)
         else:
-            push(job, path, time, cause, int(job.pending[cell + 2]), job.pending[cell + 3], pool)
+            push(job, path, time, cause, assignment, value, pool)
     match_stays(job, path, 0, tables.stay_pool_count)
 
 
 @export
 def save_pending(job: Job, path: Path) -> None:
-    queued, first = path.queue.size, 4 * path.row * job.pending_width
-    size = queued + path.queue.cohort_count
-    if job.keeps_pending:
-        if size > job.pending_width:
+    queue = path.queue
+    size = queue.size + queue.cohort_count if job.saved.is_kept else 0
+    if size:
+        if not begin_saving(job, path.row, size):
             fail(job, path, Kind.NO_ROOM_TO_SAVE, size, 0.0)
             return
-        if size > queued:
-            save_cohorts(job, path, first + 4 * queued)
-        for cell in range(first, first + 4 * queued, 4):
-            job.pending[cell] = path.next_due
-            job.pending[cell + 1], job.pending[cell + 2], job.pending[cell + 3] = take_first(path)
-    job.states.pending_count[path.row], path.is_unsaved = size, 0
+        while queue.size and not is_interrupted(job, path):
+            time = path.next_due
+            cause, assignment, value = take_first(path)
+            save_entry(job, time, cause, assignment, value)
+        if queue.cohort_count:
+            save_cohorts(job, path)
+    job.states.pending_count[path.row] = size
+    path.is_unsaved = 0

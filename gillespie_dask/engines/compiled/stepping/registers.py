@@ -6,6 +6,7 @@ from gillespie_dask.engines.compiled.stepping.changes import add_to_count, updat
 from gillespie_dask.engines.compiled.stepping.delays import move_stays
 from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
+from gillespie_dask.engines.compiled.stepping.interruptions import is_interrupted
 from gillespie_dask.engines.compiled.stepping.recording import count_event, fail, note
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, RegisterRow, Tables
@@ -37,7 +38,7 @@ def apply_register(job: Job, path: Path, index: int) -> None:
             done = _draw_and_move(job, path, index, source, target, width, count)
         if not done:
             fail(job, path, Kind.MOVEMENT, index, float(row - register.first_movement))
-        if job.fault_kind:
+        if job.fault_kind or is_interrupted(job, path):
             return
 
 

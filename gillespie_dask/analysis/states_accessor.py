@@ -1,0 +1,51 @@
+"""The `ds.gillespie` of a Dataset of states."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
+from gillespie_dask.analysis.states import packed
+from gillespie_dask.problem.given_states import PENDING_LINE, SLOT, VARIABLES, StateVariables
+from gillespie_dask.runs.ensemble.pending_memory import STATES
+from gillespie_dask.scheduling.planning import check_growth
+from gillespie_dask.typedefs import REPLICATE
+
+_SERIES_BYTES = 80  # for each value of a Series, while its index is made
+
+
+class StatesAccessor(EnsembleResults):
+    """The analyses of an ensemble at one time, and what its states have pending."""
+
+    def pending(self) -> "pd.Series[float]":
+        """Return when each delay or stay is due, or the value that an event will then set.
+
+        The index has any swept dims, `replicate`, `delayed` and `slot`, which counts within each.
+        """
+        given = StateVariables(self._dataset)
+        dims = (*given.swept, REPLICATE)
+        names, pending = given.pending(dims[:-1])
+        check_growth(_SERIES_BYTES * int(pending.length.sum()), 0, *STATES)
+        lists, slots, values = pending.listed()
+        labels = [*(given.states.get_index(dim) for dim in dims), pd.Index(names, dtype=object)]
+        places = np.unravel_index(lists, pending.length.shape) if names else [lists] * len(labels)
+        levels = [index.take(place) for index, place in zip(labels, places, strict=True)]
+        index = pd.MultiIndex.from_arrays([*levels, slots], names=[*dims, "delayed", SLOT])
+        return pd.Series(values, index, name="pending").dropna()
+
+    def trimmed(self) -> xr.Dataset:
+        """Return the same states, without what was pending only in others that are not selected.
+
+        A selection keeps the whole table of the states that it came from, so trim it before saving.
+        """
+        given = StateVariables(self._dataset)
+        dims = (*given.swept, REPLICATE)
+        names, pending = given.pending(dims[:-1])
+        if not names:
+            return self._dataset
+        values, lines = packed(pending)
+        states = given.states.drop_vars(["pending", SLOT, PENDING_LINE, *values], errors="ignore")
+        for name, array in values.items():
+            attrs = {"long_name": VARIABLES[name][1]}
+            states[name] = (*dims, "delayed")[: array.ndim], array, attrs
+        return states.assign_coords({PENDING_LINE: lines})
