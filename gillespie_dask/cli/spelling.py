@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import click
 
 # `along=` or `col='name'`, but not `beta=0.3`, which tells of a value and is no advice.
-_KEYWORD = re.compile(r"""(?<![\w'"(-])(\w+)=(?:'(\w+)'|(?=[\s,;]|$))""")
-# Those of `load`, whose values are spelled in ways of their own.
+_KEYWORD = re.compile(r"""(?<![\w'"(-])(\w+)=(?:'(\w+)'|(?=[\s,;:)]|$))""")
+# Those of `load` and `Data`, whose values are spelled in ways of their own.
 _AS_OPTIONS = {
     r"\b([Pp]ass|[Tt]ry|is|with) molecules_per_unit=": r"\1 --molecules-per-unit ",
     r"\b([Pp]ass|with) molecules_per_unit\b": r"\1 --molecules-per-unit",
@@ -16,6 +16,9 @@ _AS_OPTIONS = {
     r"split=\{'(\w+)': False\}": r"--split \1=false",
     r"ignore_sizes=True": "--ignore-sizes",
     r"ignore_sizes=False": "--no-ignore-sizes",
+    r"gd\.Data's ": "",
+    r"where=\{'([^']*)': \{'not': '([^']*)'\}\}": r"--where '\1!=\2'",
+    r"columns=\{'(\w+)': (?:None|'(\w+)')\}": r"--columns '\1=\2'",
 }
 
 

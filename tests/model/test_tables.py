@@ -79,6 +79,7 @@ def test_a_table_as_people_save_it(load, table):
         (CLEAN.replace("1200", "-"), "row 3: '-' .* no number"),
         (CLEAN.replace("0.5", "0,5"), "row 2 has more cells"),
         (CLEAN.replace("0.5", "1").replace("1.125", '"1,125"'), "row 4: .* 1.125 or 1125"),
+        ("date;age;doses;x\n2021-01-02;child;1,200;0.5\n", "row 2: .* could be 1200 or 1.2"),
         (CLEAN.replace("doses", "dose"), "no column 'doses'; did you mean 'dose'"),
         (CLEAN.replace("age", "group"), "no column 'age'"),
         ("date,age,doses\n", "no rows"),

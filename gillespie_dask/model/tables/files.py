@@ -50,6 +50,8 @@ def _check_size(size: int, limit: int = MAX_TABLE_BYTES) -> None:
 def _decoded(content: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
+    if not content:
+        return ""
     # A byte-order mark, which Excel's UTF-16 has, goes before these.
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:  # pandas would end a cell there

@@ -29,7 +29,7 @@ from gillespie_dask.model.tables.times import (
     read_times,
     time_names,
 )
-from gillespie_dask.model.tables.totals import find_total, total_fault
+from gillespie_dask.model.tables.totals import advice_on_total, find_total, total_fault
 from gillespie_dask.typedefs import Ints
 
 _OVER_TIME = ("between", "beyond")
@@ -51,9 +51,8 @@ def axis_labels(reader: TableReader, axis: str, written: Mapping[str, Any]) -> l
     for place in suspects:
         if not where.singles_out(table, rows := np.flatnonzero(codes == place)):
             raise table.fault(
-                f"{brief(texts[place])} looks like a total or a note, and no label. Leave it out "
-                f"with where: {{{name!r}: {{'not': {brief(texts[place])}}}}}, or if it is a label "
-                f"like the others, list them all under 'where'",
+                f"{brief(texts[place])} looks like a total or a note, and no label. "
+                + advice_on_total(texts[place], name),
                 rows[0],
             )
     if all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", label) for label in labels):

@@ -59,11 +59,16 @@ def numbers(
             return np.array([int(text) for text in texts], np.int64)
     usual, unusual = ",." if separator == ";" else ".,"
     values = _read_numbers(texts, usual)
-    if unusual in joined:
+    could_be_grouped = usual in joined and all(map(_NUMBER[unusual].fullmatch, texts))
+    if unusual in joined or could_be_grouped:
         rival = _read_numbers(texts, unusual)
         if np.isfinite(values).all() and np.isfinite(rival).all():
             marks = {mark for text in others if (mark := _decimal_mark(text.strip()))}
-            if whole and not marks:
+            if unusual not in joined:  # the usual reading stands, unless other cells contradict it
+                if marks != {unusual}:
+                    return values
+                marks = marks if whole else set()
+            elif whole and not marks:
                 readings = {usual: values, unusual: rival}
                 marks = {mark for mark, read in readings.items() if not (read % 1).any()}
             if len(marks) != 1:

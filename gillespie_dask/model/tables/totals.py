@@ -47,14 +47,23 @@ def find_total(
     return candidate if named or _digits_of_evidence(groups) >= _ENOUGH_DIGITS else None
 
 
-def total_fault(table: Table, label: str, name: str, row: int | None) -> ModelError:
+def total_fault(
+    table: Table, label: str, name: str, row: int | None, keyword: str = "where: "
+) -> ModelError:
     """Return the error for a total among the labels that `where` knows by `name`."""
     place = "the header" if row is None else f"column {brief(name)}"
     return table.fault(
         f"{brief(label)} in {place} looks like a total, since its values are the sum of the other "
-        f"labels'. Leave it out with where: {{{name!r}: {{'not': {brief(label)}}}}}, or if it is "
-        f"a label like the others, list them all under 'where'",
+        f"labels'. {advice_on_total(label, name, keyword)}",
         row,
+    )
+
+
+def advice_on_total(label: str, name: str, keyword: str = "where: ") -> str:
+    """Say how to declare each of the two readings of a label that looks like a total."""
+    return (
+        f"Leave it out with {keyword}{{{name!r}: {{'not': {brief(label)}}}}}, or if it is a label "
+        f"like the others, list all the labels there"
     )
 
 

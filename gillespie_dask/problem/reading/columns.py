@@ -192,14 +192,16 @@ class Matcher:
         labels = [label for axis in over for label in axes.positions[axis]]
         hint = suggest(header, [*lacking, *labels])
         if lacking[0] in with_some:
-            remedy = f"some elements of {lacking[0]} have no column. Name those that have one"
+            remedy = (
+                f"some elements of {lacking[0]} have no column. Name one that has with "
+                f"gd.Data's columns="
+            )
         else:
             remedy = (
-                f"{lacking[0]} has no column. Name it, or say {{{lacking[0]!r}: None}} if there is "
-                f"none,"
+                f"{lacking[0]} has no column. Name that with gd.Data's columns=, or if there is "
+                f"none, say so with columns={{{lacking[0]!r}: None}}"
             )
         return self._table.fault(
             f"the column {brief(header)} is neither the time, an observation, an axis of one nor a "
-            f"label, and {remedy} with gd.Data's columns="
-            f"{hint if 'did you mean' in hint else ''}"
+            f"label, and {remedy}{hint if 'did you mean' in hint else ''}"
         )

@@ -25,6 +25,8 @@ from gillespie_dask.model.tables.times import (
 )
 from gillespie_dask.typedefs import Ints
 
+_KEYWORD_FOR_ADVICE = {"with 'where'": "where", "with 'time'": "time", "give the period": "period"}
+
 
 class DatedTable(NamedTuple):
     table: Table  # the rows that `where` keeps
@@ -54,11 +56,15 @@ class DatedTable(NamedTuple):
 
 @contextmanager
 def as_faults_of_data() -> Iterator[None]:
-    """Tables report a `ModelError`, but a fault in data is not the model's."""
+    """Tables report a `ModelError` and advise a model's keys, but here `Data` has the remedy."""
     try:
         yield
     except ModelError as error:
-        raise InputError(str(error)) from None
+        message = str(error)
+        for advice, keyword in _KEYWORD_FOR_ADVICE.items():
+            if advice in message:
+                message += f" (see gd.Data's {keyword}=)"
+        raise InputError(message) from None
 
 
 def read(

@@ -295,4 +295,4 @@ class _SheetReader:
         rows = np.flatnonzero(self._label_places[dim] == place)
         if not self._dated.where.singles_out(table, rows):
             header = table.header[self._matched.label_columns[dim]]
-            raise total_fault(table, label, header, rows[0])
+            raise total_fault(table, label, header, rows[0], "gd.Data's where=")

@@ -96,11 +96,14 @@ def _input_differences(stored: Spec, asked: Spec, shared: int) -> Iterator[str]:
             is_count = asked.model.network.families.section_of(name) == "species"
             values = (np.squeeze(side[-1]) if side else "the model's value" for side in pair)
             yield _change(f"{'initial' if is_count else 'parameters'} ({name})", *values)
+        elif old[name].table_rules != new[name].table_rules:
+            rules = (side[name].table_rules or "steps" for side in (old, new))
+            yield _change(f"parameters ({name})", *rules)
 
 
 def _comparable(item: Input, shared: int) -> tuple[Any, ...]:
     values = item.values[..., :shared, :, :] if REPLICATE in item.dims else item.values
-    return item.dims, item.times, item.table_rules, values
+    return item.dims, item.times, values
 
 
 def _same_ids(a: Ids, b: Ids) -> bool:

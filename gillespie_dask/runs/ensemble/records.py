@@ -44,6 +44,8 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         arrays[f"values of {item.name}"] = item.values
         if item.times is not None:
             arrays[f"times of {item.name}"] = item.times
+        if item.table_rules is not None:
+            inputs[item.name]["table_rules"] = item.table_rules
     record = {
         "seed": seed_record(spec.seed),
         "stream": SCHEME,
@@ -122,7 +124,13 @@ def from_record(
     inputs = Inputs(
         {dim: array(f"labels of {dim}") for dim in record["swept"]},
         tuple(
-            Input(name, tuple(item["dims"]), array(f"times of {name}"), array(f"values of {name}"))
+            Input(
+                name,
+                tuple(item["dims"]),
+                array(f"times of {name}"),
+                array(f"values of {name}"),
+                item.get("table_rules"),
+            )
             for name, item in record["inputs"].items()
         ),
     )
