@@ -58,7 +58,7 @@ def test_a_store_and_its_states_keep_the_table(tmp_path):
         run(births(), store, parameters={"rate": LINEAR | {"beyond": "hold"}}, times=[1])
     later = run(births(), start=first.gillespie.states(), times=[4], replicates=None)
     assert later.gillespie["level"].isel(replicate=0).values.ravel().tolist() == [4, 2.5]
-    with pytest.raises(gd.Error, match="the table of rate goes from 2023-01-01 to 2023-01-09"):
+    with pytest.raises(gd.Error, match="the table of rate.* goes from 2023-01-01 to 2023-01-09"):
         run(births(), start=first.gillespie.states(), times=[9], replicates=None)
 
 
