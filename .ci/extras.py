@@ -44,7 +44,7 @@ def check_sbml() -> None:
 
 
 def check_antimony() -> None:
-    Path("decay.ant").write_text("decay: A => ; k * A\nA = 50; k = 0.1\n")
+    Path("decay.ant").write_text("decay: A => ; k * A\nA = 50; k = 0.1\n", encoding="utf-8")
     assert decays(gd.load("decay.ant")) == decays(DECAY)
 
 
@@ -124,5 +124,5 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         globals()[f"check_{sys.argv[1].replace('-', '_')}"]()
     else:
-        project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+        project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         print(*(name for name in project["optional-dependencies"] if name not in FOR_DEVELOPERS))

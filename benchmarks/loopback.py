@@ -71,7 +71,7 @@ class Loopback:
             if process.poll() is not None:
                 raise RuntimeError(self.output(process))
             try:
-                return str(json.loads(contact.read_text())["address"])
+                return str(json.loads(contact.read_text(encoding="utf-8"))["address"])
             except (OSError, ValueError):
                 return None
 
@@ -89,7 +89,7 @@ class Loopback:
     def output(self, *processes: Process) -> str:
         """What these processes have printed; by default, all."""
         logs = (self._logs[process] for process in processes or self._logs)
-        return "".join(log.read_text(errors="replace") for log in logs)
+        return "".join(log.read_text(errors="replace", encoding="utf-8") for log in logs)
 
     def finish(self, process: Process) -> tuple[int, str]:
         return process.wait(DEADLINE_SECONDS), self.output(process)

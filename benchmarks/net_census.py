@@ -63,7 +63,7 @@ def agrees(model: gd.Model, path: Path, program: str, seeds: np.ndarray) -> bool
     # run_network evaluates functions before it rounds the seeds, so it is given them rounded.
     with tempfile.TemporaryDirectory() as folder:
         rounded = Path(folder, "rounded.net")
-        rounded.write_text(with_seeds(path.read_text(), seeds))
+        rounded.write_text(with_seeds(path.read_text(encoding="utf-8"), seeds), encoding="utf-8")
         states, rates = run_network(program, rounded)
     return list(model.species.values()) == seeds.tolist() and all(
         np.allclose(propensities(model, state[0], state[1:]), theirs[1:], PRINTED_PRECISION, 0)

@@ -132,7 +132,7 @@ def write_network(folder: Path, nodes: int, coupling: str, graph: str = "random"
         },
         "record": ["infected"],
     }
-    (folder / "model.json").write_text(json.dumps(model))
+    (folder / "model.json").write_text(json.dumps(model), encoding="utf-8")
 
 
 def measure_network(folder: str, horizon: str) -> None:
@@ -145,7 +145,7 @@ def measure_network(folder: str, horizon: str) -> None:
     ensemble = gd.Ensemble(model, times=[float(horizon)], replicates=replicates, seed=1)
     seconds, results = timed(lambda: ensemble.run(workers=1))
     events = int(results.event_count.sum())
-    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    peak = Path("/proc/self/status").read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0]
     print(json.dumps([build, 1e9 * seconds / events, events // replicates, int(peak) / 2**10]))
 
 

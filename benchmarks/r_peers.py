@@ -60,7 +60,9 @@ class Session:
     def __init__(self, package: str, program: str) -> None:
         if not has_package(package):
             raise ModuleNotFoundError(name=package)
-        Path("peer.R").write_text(f"suppressMessages(library({package}))\n{program}{_SERVE}")
+        Path("peer.R").write_text(
+            f"suppressMessages(library({package}))\n{program}{_SERVE}", encoding="utf-8"
+        )
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         self._process = subprocess.Popen(["Rscript", "peer.R"], text=True, **pipes)
         self._wait()

@@ -41,7 +41,7 @@ def find(folder: Path) -> dict[str, Path]:
 def read_case(path: Path) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     """The expected results by time, and the settings."""
     case = path.parent / path.parent.name
-    lines = Path(f"{case}-settings.txt").read_text().splitlines()
+    lines = Path(f"{case}-settings.txt").read_text(encoding="utf-8").splitlines()
     pairs = (line.split(":", 1) for line in lines if ":" in line)
     settings = {key: re.findall(r"[^\s,]+", value) for key, value in pairs}
     # The columns are the time and then the variables, of which one may also be called time.

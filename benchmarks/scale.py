@@ -33,7 +33,7 @@ class Bench:
     def __init__(self, processes: Loopback) -> None:
         self.processes, self.store = processes, processes.folder / "scale.zarr"
         self.model = processes.folder / "seir_small.yaml"
-        self.model.write_text(SEIR_SMALL)
+        self.model.write_text(SEIR_SMALL, encoding="utf-8")
         self._ensemble(100).run()  # so that no run below compiles
 
     def replicates(self) -> None:

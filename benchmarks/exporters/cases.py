@@ -49,7 +49,7 @@ def pysb_model(folder: Path, replicates: int, *, as_net: bool) -> Export:
     for pattern, count in ((free, a_0), (c(), c_0)):
         model.add_initial(Initial(pattern, count, _export=False))
     path = folder / ("model.net" if as_net else "model.xml")
-    path.write_text(generate_network(model) if as_net else export(model, "sbml"))
+    path.write_text(generate_network(model) if as_net else export(model, "sbml"), encoding="utf-8")
     result = BngSimulator(model, tspan=TIMES).run(n_runs=replicates, method="ssa")
     return Export(path, np.array(result.species), [], {})
 

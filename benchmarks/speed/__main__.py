@@ -31,7 +31,11 @@ def installed_version(package: str) -> str | None:
 def time_workload(name: str, options: argparse.Namespace) -> dict:
     work = workload(name, options.workloads)
     reference, rows = measure.reference_for(work), {}
-    earlier = json.loads(options.contenders.read_text())["workloads"] if options.contenders else {}
+    earlier = (
+        json.loads(options.contenders.read_text(encoding="utf-8"))["workloads"]
+        if options.contenders
+        else {}
+    )
     outpaced = report.outpaced(earlier.get(name, {}).get("simulators", {}), _NEAR)
     for simulator in SIMULATORS:
         if simulator in outpaced:
@@ -92,9 +96,9 @@ def main() -> None:
         "pipeline": list(pipeline_figures(options.workloads)) if "pipeline" in names else [],
     }
     options.output.mkdir(parents=True, exist_ok=True)
-    (options.output / "speed.json").write_text(json.dumps(results, indent=1))
+    (options.output / "speed.json").write_text(json.dumps(results, indent=1), encoding="utf-8")
     table = "\n".join(report.table(results))
-    (options.output / "speed.md").write_text(table + "\n")
+    (options.output / "speed.md").write_text(table + "\n", encoding="utf-8")
     if results["workloads"]:
         report.chart(results, options.output / "speed.png")
     print(table)

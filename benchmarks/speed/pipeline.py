@@ -131,7 +131,7 @@ def _starting(scratch: Path) -> Iterator[Figure]:
 
     seir, with_event = EXAMPLES / "seir.yaml", scratch / "event.yaml"
     lockdown = "events: {lockdown: {when: I >= 30, set: {beta: 0.1}}}"
-    with_event.write_text(f"{seir.read_text()}\n{lockdown}")
+    with_event.write_text(f"{seir.read_text(encoding='utf-8')}\n{lockdown}", encoding="utf-8")
     plain = cold(seir)
     yield "first result from the command line, an empty cache", plain, "s"
     for case, wall in {

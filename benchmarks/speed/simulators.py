@@ -58,7 +58,7 @@ def bngsim(work: Workload, form: str, codegen: bool | None) -> Run:
     elif work.file and work.file.suffix == ".net":
         model = bngsim.Model.from_net(str(work.file))
     else:
-        Path("model.net").write_text(as_net(work.model))
+        Path("model.net").write_text(as_net(work.model), encoding="utf-8")
         model = bngsim.Model.from_net("model.net")
     simulator = bngsim.Simulator(model, method="ssa", codegen=codegen)
 

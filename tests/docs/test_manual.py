@@ -24,7 +24,7 @@ BLOCK = re.compile(r"(?:<!-- (not run|run with [^>]*) -->\n)?```(\w+)\n(.*?)```"
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
-    text = page.read_text()
+    text = page.read_text(encoding="utf-8")
     for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / target).exists(), target
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -39,7 +39,7 @@ def test_page(page, tmp_path, monkeypatch):
         if language == "python":
             exec(compile(code, page.name, "exec"), namespace)
         elif language == "yaml" and (name := re.match(r"# (\S+\.yaml)\n", code)):
-            Path(name[1]).write_text(code)
+            Path(name[1]).write_text(code, encoding="utf-8")
             gd.load(name[1])
         elif language == "sh":
             for line in re.findall(r"^gillespie-dask (.*)", code.replace("\\\n", ""), re.MULTILINE):
@@ -49,7 +49,7 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 def test_the_reference_names_every_function_argument_and_option():
-    reference = (ROOT / "docs/reference.md").read_text()
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     functions = [getattr(gd, name) for name in gd.__all__ if inspect.isfunction(getattr(gd, name))]
     words = {*gd.__all__, *main.commands}
     for function in (*functions, gd.Ensemble, gd.Ensemble.run, gd.Filter, gd.Fit):
