@@ -3,15 +3,16 @@
 import numpy as np
 import xarray as xr
 
-from gillespie_dask.model.calendar import DATE, MOMENT, Calendar
+from gillespie_dask.model.calendar import DATE, MOMENT, Calendar, as_numpy_dates
 
 
 def calendar_in(data: xr.Dataset | xr.DataArray) -> Calendar | None:
     """None if it has no dates, or joins results whose calendars differ."""
-    if not {DATE, "time"} <= set(data.coords) or data[DATE].dtype.kind != "M":
+    if not {DATE, "time"} <= set(data.coords):
         return None
     dates, times = (array.to_numpy() for array in xr.broadcast(data[DATE], data["time"]))
-    if times.dtype.kind not in "iuf":
+    dates = as_numpy_dates(dates)
+    if dates.dtype.kind != "M" or times.dtype.kind not in "iuf":
         return None
     epoch = Calendar(np.datetime64(0, "us"))
     origins = epoch.origin + (dates.astype(MOMENT) - epoch.dates(times))

@@ -14,6 +14,7 @@ from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage,
 from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, Accuracy, method_text
 from gillespie_dask.problem.outputs import Termination
 from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
+from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.typedefs import Floats, Ints
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ class Trajectory:
             attrs[EARLIER_METHODS] = earlier
         if self.seed is not None:
             attrs[DRAWN_WITH] = seed_mark(self.seed, self.generation, self.lineage.stream_start)
-        return xr.DataArray(values, coords, ("time", "species"), "counts", attrs)
+        return savable(xr.DataArray(values, coords, ("time", "species"), "counts", attrs))
 
     def plot(self, species: Any = None, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the counts of some or all species as steps."""

@@ -109,6 +109,13 @@ def as_moment(value: Any) -> np.datetime64 | np.timedelta64 | None:
     return _parsed(value.strftime("%Y-%m-%d %H:%M:%S"))
 
 
+def as_numpy_dates(values: NDArray[Any]) -> NDArray[Any]:
+    """Convert the objects as which xarray loads dates outside 1678 to 2262, and leave all else."""
+    if values.dtype.kind == "O" and holds_dates(values):
+        return values.astype(str).astype(MOMENT)
+    return values
+
+
 def is_pandas_period(value: Any) -> bool:
     """Return True for a `pandas.Period`, without importing pandas."""
     return hasattr(value, "asfreq") and hasattr(value, "ordinal")
