@@ -30,6 +30,7 @@ from gillespie_dask.runs.ensemble.coordinates import Names, carried_coordinates,
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
 from gillespie_dask.runs.ensemble.pending_memory import STATES
+from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import origin_in
 from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
 from gillespie_dask.typedefs import REPLICATE, Ints
@@ -182,4 +183,4 @@ def as_dataset(
         # As data along the replicates, it is neither dropped by `sel` nor passed over by `concat`.
         spread = {} if REPLICATE in array.dims else {REPLICATE: len(places[-1])}
         variables[name] = array.expand_dims(spread).variable
-    return xr.Dataset(variables, coords)
+    return savable(xr.Dataset(variables, coords))

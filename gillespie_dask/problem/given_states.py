@@ -8,7 +8,7 @@ import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, brief, suggest
 from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.calendar import date_text
+from gillespie_dask.model.calendar import as_numpy_dates, date_text
 from gillespie_dask.model.network import Network
 from gillespie_dask.model.start import checked_counts
 from gillespie_dask.problem.arguments import Ids, as_numbers, check_replicates, id_array
@@ -302,7 +302,7 @@ class GivenStates(StateVariables):
         own = self._network.calendar
         if own is None or "calendar" not in self.states:
             return
-        theirs = self.states["calendar"].to_numpy()
+        theirs = as_numpy_dates(self.states["calendar"].to_numpy())
         if theirs.dtype.kind != "M":
             raise InputError(f"the states' calendar must hold dates, got {brief(theirs)}")
         if len(others := theirs[(theirs != own.origin) & ~np.isnat(theirs)]):
