@@ -30,6 +30,8 @@ class Quantity(NamedTuple):
     gap: int = NO_VALUE  # what stands in the cells that have no member
     is_by_interval: bool = False  # whether a sample counts firings since the previous output time
     continued_at: float | None = None  # if so, when its run went on from the states of another
+    over: float | None = None  # if so, a fixed length of time that it counts them for instead
+    first_report: float = -np.inf  # a report before this time would begin before its run
 
     @property
     def dims(self) -> tuple[Hashable, ...]:

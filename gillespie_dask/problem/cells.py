@@ -59,6 +59,5 @@ class Sheet(NamedTuple):
     cumulative: tuple[str, ...] | None  # the observations declared as running totals, if any were
 
     def fault(self, cells: Cells, cell: int, cause: str) -> InputError:
-        """Return an error that names the file, the row and the column of one of the cells."""
-        header = self.headers[cells.column[cell]]
-        return InputError(f"{self.source}, row {cells.row[cell]}, column {header!r}: {cause}")
+        """Return an error that names the file and the row of one of the cells."""
+        return InputError(f"{self.source}, row {cells.row[cell]}: {cause}")

@@ -1,230 +1,139 @@
-"""`Data`: what was observed, read from a table and matched to a model's observations."""
+"""What the rows of a table of data mean: the values, and the interval that each of them covers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.errors import InputError, ModelError, brief, suggest
-from gillespie_dask.model.axes import dim_names
-from gillespie_dask.model.calendar import DATE, time_text
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.expression import TIME, names_in
+from gillespie_dask.errors import InputError, brief, suggest
+from gillespie_dask.model.calendar import time_text
 from gillespie_dask.model.network import Network
-from gillespie_dask.model.tables.folder import ANYWHERE
-from gillespie_dask.model.tables.reading import TableReader
-from gillespie_dask.model.tables.table import Table
-from gillespie_dask.problem.data_columns import Observed, match_columns
-from gillespie_dask.problem.intervals import find_cuts, find_gaps
-from gillespie_dask.typedefs import Floats, Ints
+from gillespie_dask.problem.cells import Cells, Mark, Sheet
+from gillespie_dask.problem.data_parameters import parameter_inputs
+from gillespie_dask.problem.inputs import Input
+from gillespie_dask.problem.intervals import COUNTED, UNOBSERVED, ZERO
+from gillespie_dask.problem.observed import Interpretation, Observed, array_of
+from gillespie_dask.problem.reading.sheet import read_sheet
+from gillespie_dask.problem.spacing import TOLERANCE, Spacing, nearest
+from gillespie_dask.problem.tallies import snapped, stops_for
+from gillespie_dask.typedefs import Floats
 
-_NO_LABEL = -1
-_GAPS = ("unobserved", "counted")
+_CHOICES = (UNOBSERVED, COUNTED, ZERO)
+_MOST_SHOWN = 1000  # times that the results show of one unobserved gap
 
 
-class Data(NamedTuple):
-    times: Floats  # increasing; one at which nothing was observed still ends an interval of firings
+class Series(NamedTuple):
+    """Data as a filter takes it. The tables are (time, observation)."""
+
+    times: Floats  # increasing; those of all rows, with or without a value
     observation: tuple[str, ...]  # the elements that were ever observed, in the model's order
-    values: Floats  # (time, observation); NaN where it was not observed
+    values: Floats  # NaN where it was not observed
+    is_limit: NDArray[np.bool_]  # whether the count is only known to be less than the value
+    begins: Floats  # as in problem/tallies.py
+    stops: Floats
+    inputs: tuple[Input, ...]  # the parameters that are columns
 
 
-def read_data(data: Any, network: Network, t_start: float, gaps: str | None = None) -> Data:
-    """`data` is a DataFrame or the path of a CSV file. `t_start` and `gaps` are a filter's."""
-    if not (gaps is None or (isinstance(gaps, str) and gaps in _GAPS)):
-        raise InputError(f"gaps must be 'unobserved' or 'counted', got {brief(gaps)}")
-    names = network.families.declared("observations")
-    if not names:
+def read_data(data: Any, network: Network, t_start: float, gaps: Any = None) -> Series:
+    """Return the meaning of a `Data`, a DataFrame or a file. The last two are a filter's."""
+    choices = _checked_gaps(gaps, network)
+    sheet = read_sheet(data, network)
+    _refuse_early_rows(sheet, t_start, network)
+    cells = sheet.observations
+    arrays = np.array([array_of(element) for element in cells.elements])
+    is_in_blank_row = _is_in_blank_row(cells, len(sheet.times))
+    parts = []
+    for name, choice in choices.items():
+        if len(chosen := np.flatnonzero((arrays == name)[cells.element])):
+            reading = Interpretation(sheet, chosen, is_in_blank_row, network, t_start, choice)
+            parts.append(reading.observed())
+    elements = tuple(element for part in parts for element in part.elements)
+    if not elements:
         raise InputError(
-            "the model has no observations to compare with data; add a section such as "
-            "observations: {cases: poisson(rho * I)}"
+            f"{sheet.source}: nothing was observed: all the cells of observations are empty"
         )
-    dims: dict[str, str] = {}  # each with its axis
-    for over in (network.axes.arrays.get(name, ()) for name in names):
-        dims.update(zip(dim_names(over), over, strict=True))
-    try:
-        table = TableReader(ANYWHERE).read(data, [TIME.name, DATE, *names, *dims])
-        return _Reader(table, network, names, dims).data(t_start, gaps)
-    except ModelError as error:  # the fault is not the model's
-        raise InputError(str(error)) from None
+
+    times = np.unique(np.concatenate([part.times for part in parts]))
+    if UNOBSERVED in choices.values() and sheet.period_starts is None:
+        spacing = Spacing.of(times, t_start, network.calendar)
+        times = np.union1d(times, spacing.absent_times(spacing.absent_counts.clip(0, _MOST_SHOWN)))
+    values = _joined(parts, "values", times, np.nan)
+    begins = snapped(_joined(parts, "begins", times, np.nan), np.append(t_start, times))
+    stops = stops_for(times, begins, t_start, halts_at_start=network.counts_events_over)
+
+    usual = _joined(parts, "usual", times, np.nan)
+    begins = _with_unobserved(begins, usual, times, np.union1d(stops, t_start))
+    begins = np.where(network.counts_firings(elements), begins, times[:, None])
+    inputs = parameter_inputs(sheet, network, t_start, times, elements, values)
+    is_limit = _joined(parts, "is_limit", times, False)
+    return Series(times, elements, values, is_limit, begins, stops, inputs)
 
 
-class _Reader:
-    def __init__(
-        self, table: Table, network: Network, names: list[str], dims: Mapping[str, str]
-    ) -> None:
-        self._table, self._network, self._names = table, network, names
-        self._columns, self._observed = match_columns(table, network, [TIME.name, DATE, *dims])
-        self._times = self._read_times(is_date_taken=DATE in (*names, *dims))
-        self._places = {
-            dim: table.places(
-                self._columns.pop(dim), axis, [*network.axes.positions[axis]], _NO_LABEL
+def _checked_gaps(gaps: Any, network: Network) -> dict[str, str | None]:
+    """Return the choice for each declared observation."""
+    names = network.families.declared("observations")
+    by_name = gaps if isinstance(gaps, Mapping) else dict.fromkeys(names, gaps)
+    for name, choice in by_name.items():
+        if name not in names:
+            raise InputError(f"gaps: {brief(name)} is no observation{suggest(name, names)}")
+        if not (choice is None or (isinstance(choice, str) and choice in _CHOICES)):
+            raise InputError(
+                f"gaps must be 'unobserved', 'counted' or 'zero', or map observations to these; "
+                f"got {brief(choice)}"
             )
-            for dim, axis in dims.items()
-            if dim in self._columns
-        }
-        if not self._observed:
-            raise table.fault(f"there is no column for an observation{suggest('', names)}")
-
-    def data(self, t_start: float, gaps: str | None) -> Data:
-        table, calendar = self._table, self._network.calendar
-        if self._times.min() < t_start:
-            row = int(self._times.argmin())
-            raise table.fault(
-                f"{self._when(row)} lies before the start, {time_text(t_start, calendar)}; "
-                f"give an earlier t_start, or leave the row out",
-                row,
-            )
-        rows, numbers, values = map(np.concatenate, zip(*self._cells(), strict=True))
-        times, places = np.unique(self._times, return_inverse=True)
-        if repeat := _first_repeat(np.array([places, *self._places.values()])):
-            raise self._repeated(" with these labels" * bool(self._places), *repeat)
-        if not len(rows):
-            raise table.fault("nothing was observed: all the cells of observations are empty")
-        used, columns = np.unique(numbers, return_inverse=True)
-        labels = self._spell(used)
-        if repeat := _first_repeat(np.array([places[rows], columns])):
-            raise self._repeated(f" of {labels[columns[repeat[0]]]}", *rows[list(repeat)])
-        grid = np.full((len(times), len(used)), np.nan)
-        grid[places[rows], columns] = values
-        return self._with_intervals(Data(times, labels, grid), t_start, gaps)
-
-    def _with_intervals(self, data: Data, t_start: float, gaps: str | None) -> Data:
-        """Refuse a count of firings whose interval is empty or in doubt, or else fill the gaps."""
-        calendar = self._network.calendar
-        is_counted = ~np.isnan(data.values) & self._count_firings(data.observation)
-
-        def fault(place: int, cause: str) -> ModelError:
-            name, time = data.observation[is_counted[place].argmax()], data.times[place]
-            row = int((self._times == time).argmax())
-            return self._table.fault(f"{name} counts firings, and {self._when(row)} {cause}", row)
-
-        if data.times[0] == t_start and is_counted[0].any():
-            raise fault(
-                0,
-                "is the very start, so there are none to count. A time in the data is the END of "
-                "its interval: if these times are beginnings, shift each to its interval's end; "
-                "if they are ends, give a t_start one interval earlier, or leave this cell empty",
-            )
-        arrays = np.array([element.partition("[")[0] for element in data.observation])
-        for name in dict.fromkeys(arrays.tolist()):
-            is_reported = is_counted[:, arrays == name].sum(axis=1) > 0
-            cuts = find_cuts(data.times, t_start, is_reported)
-            if len(cuts) and not (gaps == "unobserved" and 2 * len(cuts) >= is_reported.sum()):
-                raise fault(
-                    cuts[0],
-                    f"follows a row without it, {time_text(data.times[cuts[0] - 1], calendar)}, "
-                    f"from which they would be counted. If each value covers the time since the "
-                    f"last value, move such rows to its times or leave them out; if all cover "
-                    f"only the time since the previous row, pass gaps='unobserved'",
-                )
-        found = [] if gaps == "counted" else find_gaps(data.times, t_start, calendar)
-        if gaps is None and (doubts := [gap for gap in found if is_counted[gap.place].any()]):
-            place, absent = doubts[0]
-            before = time_text(data.times[place - 1] if place else t_start, calendar)
-            raise fault(
-                place,
-                f"follows {'' if place else 'the start, '}{before}, with no row for "
-                f"{time_text(absent[-1], calendar)}, though the data is otherwise evenly spaced. "
-                f"Pass gaps='unobserved' if the value covers only the usual interval, or "
-                f"gaps='counted' if it covers all the time since {before} (in a command, --gaps)",
-            )
-        if gaps is None or not found:
-            return data
-        times = np.concatenate([data.times, *(gap.absent for gap in found)])
-        values = np.full((len(times), len(data.observation)), np.nan)
-        values[: len(data.times)] = data.values
-        return Data(np.sort(times), data.observation, values[times.argsort()])
-
-    def _count_firings(self, elements: Sequence[str]) -> NDArray[np.bool_]:
-        """For each element of an observation, whether it reads a reaction or an event."""
-        network, found = self._network, np.zeros(len(elements), bool)
-        for family, places in network.families.locate(elements):
-            read = names_in(network.observations[family.name])
-            found[places] = any(n in network.reactions or n in network.events for n in read)
-        return found
-
-    def _read_times(self, *, is_date_taken: bool) -> Floats:
-        table, calendar = self._table, self._network.calendar
-        names = [TIME.name] if is_date_taken else [TIME.name, DATE]
-        found = [self._columns.pop(name) for name in names if name in self._columns]
-        if len(found) > 1:
-            raise table.fault("there is a column 'time' and a column 'date'; keep one of them")
-        if not found and (table.header[0] or table.has_numbers(0)):
-            raise table.fault("there is no column, and no index, named 'time' or 'date'")
-        times = table.times(found[0] if found else 0, calendar)
-        return np.asarray(calendar.days(times) if calendar else times, np.float64)
-
-    def _cells(self) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """For each column: the rows that are filled, their elements' numbers and their values."""
-        network = self._network
-        counts = [network.axes.count(name) for name in self._names]
-        firsts = dict(zip(self._names, np.cumsum([0, *counts]), strict=False))
-        for own in self._observed:
-            rows = self._table.filled(own.column).nonzero()[0]
-            numbers = firsts[own.name] + self._elements(own, rows)
-            yield rows, numbers, self._values(own.name, own.column, rows)
-
-    def _elements(self, observed: Observed, rows: Ints) -> Ints:
-        """The element of an observation that the header and each row's labels pick."""
-        axes, table, (column, name, in_header) = self._network.axes, self._table, observed
-        over, grid = axes.arrays.get(name, ()), np.zeros(len(rows), np.int64)
-        for dim, size in zip(dim_names(over), axes.shape(over), strict=True):
-            if dim not in self._places and dim not in in_header:
-                raise table.fault(f"there is no column {dim!r} for the labels of {name}")
-            places = (
-                self._places[dim][rows] if dim in self._places else np.full_like(rows, _NO_LABEL)
-            )
-            if dim in in_header:
-                if (differs := (places != _NO_LABEL) & (places != in_header[dim])).any():
-                    raise table.fault(
-                        f"column {brief(table.header[column])} has a value in a row with another "
-                        f"label in column {dim!r}; correct that label, or leave it empty",
-                        rows[differs][0],
-                    )
-                places = np.full_like(rows, in_header[dim])
-            if (empty := places == _NO_LABEL).any():
-                raise table.fault(f"{name} needs a label in column {dim!r}", rows[empty][0])
-            grid = grid * size + places
-        ranks: Ints = axes.ranks(name, grid)
-        if (ranks < 0).any():
-            raise table.fault(f"{name} has no element with these labels", rows[ranks < 0][0])
-        return ranks
-
-    def _values(self, name: str, column: int, rows: Ints) -> Floats:
-        if not len(rows):
-            return np.zeros(0)
-        distribution = self._network.observations[self._network.families.of(name)[0]].op
-        whole = DISTRIBUTIONS[distribution].whole
-        values = self._table.select(rows).numbers([column], whole=whole)[:, 0].astype(np.float64)
-        if whole and (wrong := (values < 0) | (values % 1 != 0)).any():
-            raise self._table.fault(
-                f"{values[wrong][0]:.15g} in column {brief(self._table.header[column])} is no "
-                f"count, and {distribution} gives only whole numbers from 0; leave a cell empty "
-                f"if it was not observed",
-                rows[wrong][0],
-            )
-        return values
-
-    def _spell(self, numbers: Ints) -> tuple[str, ...]:
-        """The elements with these numbers, which count through all the observations."""
-        axes, labels = self._network.axes, list[str]()
-        for name in self._names:
-            if len(own := numbers[(numbers >= 0) & (numbers < axes.count(name))]):
-                labels += axes.elements(name, own)
-            numbers = numbers - axes.count(name)
-        return tuple(labels)
-
-    def _when(self, row: int) -> str:
-        return time_text(self._times[row], self._network.calendar)
-
-    def _repeated(self, what: str, first: int, second: int) -> ModelError:
-        earlier = self._table.cells.index[first]
-        return self._table.fault(f"{self._when(first)}{what} is already in row {earlier}", second)
+        is_named = by_name is gaps and choice in (COUNTED, ZERO)
+        if is_named and not network.counts_firings(network.axes.elements(name)).any():
+            raise InputError(f"gaps: {name} counts no firings, so {choice!r} does not apply to it")
+    return {name: by_name.get(name) for name in names}
 
 
-def _first_repeat(keys: Ints) -> tuple[int, int] | None:
-    """The places of two equal columns, the earlier one first."""
-    order = np.lexsort(keys)
-    same = np.flatnonzero((keys[:, order[1:]] == keys[:, order[:-1]]).all(axis=0))
-    return (int(order[same[0]]), int(order[same[0] + 1])) if len(same) else None
+def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network) -> None:
+    if sheet.times[0] < t_start:
+        cause = (
+            f"{time_text(sheet.times[0], network.calendar)} lies before the start, "
+            f"{time_text(t_start, network.calendar)}; give an earlier t_start, or leave the row out"
+        )
+        if (is_first := sheet.observations.time == 0).any():
+            raise sheet.fault(sheet.observations, int(is_first.argmax()), cause)
+        raise InputError(f"{sheet.source}: {cause}")
+
+
+def _is_in_blank_row(cells: Cells, time_count: int) -> NDArray[np.bool_]:
+    """Return for each cell whether no observation has anything in its row at its time."""
+    rows = cells.row * time_count + cells.time  # with dates along the header, a row has many times
+    return ~np.isin(rows, rows[cells.mark != Mark.EMPTY])
+
+
+def _joined(parts: Sequence[Observed], table: str, times: Floats, filler: float) -> NDArray[Any]:
+    """Return one of the tables of all observations side by side, along all the times."""
+    blocks = []
+    for part in parts:
+        block = np.full((len(times), len(part.elements)), filler)
+        block[times.searchsorted(part.times)] = getattr(part, table)
+        blocks.append(block)
+    return np.hstack(blocks)
+
+
+def _with_unobserved(begins: Floats, usual: Floats, times: Floats, stops: Floats) -> Floats:
+    """Add an interval for the bands of an element at the times where it has no value.
+
+    It has the usual length of the next value's, or else of the last's, and must begin at a stop.
+    Where no value covers a longer stretch between two rows, it is the whole of that.
+    """
+    has_value = ~np.isnan(begins)
+    places = np.arange(len(times))[:, None]
+    last = np.where(has_value, places, 0).max(axis=0)
+    following = np.minimum.accumulate(np.where(has_value, places, len(times))[::-1])[::-1]
+    lengths = np.take_along_axis(usual, np.minimum(following, last), axis=0)
+    wanted = times[:, None] - lengths
+    found = nearest(wanted, stops)
+    # Months differ by a little more than the tolerance.
+    guessed = np.where(np.abs(found - wanted) <= 1.1 * TOLERANCE * lengths, found, np.nan)
+
+    next_begin = np.take_along_axis(begins, np.minimum(following, last), axis=0)
+    is_uncovered = (places > last) | (times[:, None] <= next_begin)
+    previous = np.append(stops[0], times[:-1])[:, None]
+    is_shorter = (previous > wanted) & (previous < times[:, None])
+    guessed = np.where(np.isnan(guessed) & is_uncovered & ~is_shorter, previous, guessed)
+    return np.where(has_value, begins, guessed)

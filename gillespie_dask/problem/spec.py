@@ -30,6 +30,8 @@ class Spec:
     stop_when: str | None  # as it was written
     start: Start | None
     lineage: Lineage
+    # If not, as in stores of 0.2.0, every report counts the firings since the previous time.
+    has_own_intervals: bool = True
 
     @property
     def sizes(self) -> tuple[int, ...]:

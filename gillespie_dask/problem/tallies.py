@@ -37,6 +37,9 @@ class TallyPlan(NamedTuple):
     def place_of(self, stop: float) -> int:
         return int(self.stops.searchsorted(stop))
 
+    def bytes_per_path(self, tallies: int) -> int:
+        return 8 * self.slot_count * tallies
+
     def for_paths(self, paths: int, tallies: int) -> "Tallies":
         return Tallies(self, np.zeros((paths, self.slot_count, tallies)))
 

@@ -11,16 +11,18 @@ from matplotlib.figure import Figure
 from gillespie_dask.analysis.approximation import method_note
 from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.facets import Facets
-from gillespie_dask.analysis.firings import data_step
+from gillespie_dask.analysis.firings import data_step, recent_length
 from gillespie_dask.analysis.inference.bands import catalogue_of
 from gillespie_dask.analysis.names import Catalogue
 from gillespie_dask.analysis.plots import how_many, labels_along, places_of
+from gillespie_dask.analysis.quantities import Quantity
 from gillespie_dask.analysis.selection import Names, Total, find, make_room, values_of
 from gillespie_dask.analysis.summary import NAME, QUANTILES, summarise
 from gillespie_dask.errors import InputError, InputTypeError
 from gillespie_dask.model.calendar import DATE, Calendar, time_text
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs import blamed_on
+from gillespie_dask.runs.filters.spec import OBSERVED_BELOW, OBSERVED_OVER
 from gillespie_dask.trajectories.plots import along_time
 
 _GREY = "0.4"
@@ -38,13 +40,16 @@ def plot_bands(
 ) -> Figure:
     calendar, last = calendar_in(bands), float(bands["time"].max())
     if names is None:
-        seen = bands["observed"].dropna(NAME, how="all")
+        seen = bands["observed"].fillna(bands.get(OBSERVED_BELOW, np.nan)).dropna(NAME, how="all")
         names = catalogue_of(seen, bands.attrs["axes"]).recorded("derived") or None
     wanted = None if names is None else listed(names)
     if not np.isin(QUANTILES, bands["quantile"]).all():
         raise InputError("the bands need every quantile; plot them before you select some")
     filtered = _by_name(bands["quantiles"].sel(quantile=[*QUANTILES]), wanted, bands.attrs["axes"])
     data = _by_name(bands["observed"], wanted, bands.attrs["axes"])
+    limits = []
+    if OBSERVED_BELOW in bands:
+        limits = _by_name(bands[OBSERVED_BELOW], wanted, bands.attrs["axes"])
     names = [str(own.name) for own in filtered]
     notes = [f"Median with the central 50% and 95% from {bands.attrs['source']}"]
     ahead: list[xr.DataArray] = []
@@ -54,6 +59,8 @@ def plot_bands(
         notes.append(note)
         if (own_method := method_note(forecast)) not in caveats:
             notes[-1] += f"\nForecast's {own_method[0].lower()}{own_method[1:]}"
+    if any(table.notnull().any() for table in limits):
+        notes.append("A triangle is a limit that the count was below")
     if "failed_at" in bands:
         notes.append("A red line is where a filter failed")
     own_dims = labels_along(filtered, "time", "quantile")
@@ -70,7 +77,10 @@ def plot_bands(
             is_grey = is_shared and (forecast is not None or facets.hue is not None)
             _draw_band(ax, past, _GREY if is_grey else colour, calendar)
             is_own = facets.hue in (NAME, *data[which].dims)
-            _draw_data(ax, _at(data[which], labels), colour if is_own else "black", calendar)
+            marker_colour = colour if is_own else "black"
+            _draw_data(ax, _at(data[which], labels), "o", marker_colour, calendar)
+            if limits:
+                _draw_data(ax, _at(limits[which], labels), "v", marker_colour, calendar)
             if "failed_at" in bands and np.isfinite(failure := _at(bands["failed_at"], labels)):
                 ax.axvline(along_time(ax, [failure], calendar)[0], color="red", ls="--", lw=1)
         if ahead and (future := _at(ahead[which], labels)) is not None:
@@ -114,23 +124,35 @@ def _forecast_bands(
             f"{time_text(past[-1], calendar)}; run it from this result's states, with start="
         )
     forecast = forecast.isel(time=is_later).sortby("time")
-    if counting := [own for own in find(Catalogue(forecast), names, False) if own.is_by_interval]:
-        step = data_step(past, bands.attrs["t_start"])
-        forecast = _in_steps_of(step, forecast, counting[0].name)
+    for quantity in find(Catalogue(forecast), names, False):
+        if quantity.is_by_interval and quantity.over is None:
+            forecast = _in_steps_of(_step_of(quantity.name, bands), forecast, quantity)
     summaries = summarise(find(Catalogue(forecast), names, total), QUANTILES)
     note = f"and then from a forecast of {how_many(*(own['replicates'] for own in summaries))}"
     return [summary["quantiles"] for summary in summaries], note
 
 
-def _in_steps_of(step: float, forecast: xr.Dataset, name: str) -> xr.Dataset:
+def _step_of(name: str, bands: xr.Dataset) -> float:
+    """Return the time that the last few values of a name count firings for."""
+    if OBSERVED_OVER in bands:
+        (lengths,) = _by_name(bands[OBSERVED_OVER].sortby("time"), [name], bands.attrs["axes"])
+        in_order = lengths.transpose("time", ...).to_numpy().ravel()
+        if len(known := in_order[~np.isnan(in_order)]):
+            return recent_length(known)
+    return data_step(bands["time"], bands.attrs["t_start"])
+
+
+def _in_steps_of(step: float, forecast: xr.Dataset, quantity: Quantity) -> xr.Dataset:
     """Less a last interval that its horizon has cut short."""
     steps = np.diff(forecast["time"], prepend=forecast.attrs["t_start"])
     if len(steps) > 1 and steps[-1] < step * (1 - _STEP_SLACK):
         steps = steps[:-1]
     if len(unlike := steps[abs(steps - step) > step * _STEP_SLACK]):
+        remedy = f", or the observation 'over: {step:g}'" * (quantity.source.name == "reports")
         raise InputError(
-            f"{name} counts firings over steps of {step:g} in the data, but over {unlike[0]:g} "
-            f"here; give the forecast an output time every {step:g} from the data's last"
+            f"{quantity.name} counts firings over steps of {step:g} in the data, but over "
+            f"{unlike[0]:g} here; give the forecast an output time every {step:g} from the data's "
+            f"last{remedy}"
         )
     return forecast.isel(time=slice(len(steps)))
 
@@ -142,6 +164,7 @@ def _at(array: xr.DataArray, labels: Mapping[str, Any]) -> Any:
 
 
 def _draw_band(ax: Axes, quantiles: xr.DataArray, colour: Any, calendar: Calendar | None) -> None:
+    quantiles = quantiles.dropna("time", how="all")  # an observation need not have every time
     times = along_time(ax, quantiles["time"], calendar)
     lowest, low, median, high, highest = quantiles.transpose("quantile", "time").to_numpy()
     for ends in ((lowest, highest), (low, high)):
@@ -149,6 +172,8 @@ def _draw_band(ax: Axes, quantiles: xr.DataArray, colour: Any, calendar: Calenda
     ax.plot(times, median, color=colour, lw=1.5)
 
 
-def _draw_data(ax: Axes, data: xr.DataArray, colour: Any, calendar: Calendar | None) -> None:
+def _draw_data(
+    ax: Axes, data: xr.DataArray, marker: str, colour: Any, calendar: Calendar | None
+) -> None:
     times, size = along_time(ax, data["time"], calendar), 4 if len(data) < _MANY_DATA else 1.5
-    ax.plot(times, data, "o", ms=size, color=colour, mec="black", mew=0.5, zorder=3)
+    ax.plot(times, data, marker, ms=size, color=colour, mec="black", mew=0.5, zorder=3)

@@ -27,7 +27,7 @@ from gillespie_dask.problem.filtering import FILTER_OUTPUTS, QUANTILES
 from gillespie_dask.runs.filters.job import FilterJob
 from gillespie_dask.runs.filters.particles import ChosenFilters
 from gillespie_dask.runs.filters.points import along_replicates, points_of
-from gillespie_dask.runs.filters.spec import FilterSpec
+from gillespie_dask.runs.filters.spec import DATA_TABLES, OBSERVED, OBSERVED_OVER, FilterSpec
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE, Floats
@@ -54,7 +54,7 @@ def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | N
         )
     if lost := {NAME, "time", "quantile"} - set(quantiles.dims):
         raise InputError(f"the bands need the dim {min(lost)!r}; select along it with a list")
-    bands = _with_data(xr.Dataset({"mean": means, "quantiles": quantiles}), dataset["observed"])
+    bands = _with_data(xr.Dataset({"mean": means, "quantiles": quantiles}), dataset)
     bands = _chosen(bands, names, dataset.attrs["axes"])
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if all have failed
         bands = bands.mean(REPLICATE).compute()
@@ -78,7 +78,8 @@ def of_posterior(
     filters, axes = _summarising(filters, names, total, _PERCENTILES, posterior.attrs["axes"])
     results = compute_in_memory(FilterJob(filters, "auto"), None, None, None, None)
     require_same(log_likelihoods, results["log_likelihood"])
-    paths, (wanted, observed) = filters.paths, _wanted_and_observed(filters)
+    paths = filters.paths
+    wanted, observed = _wanted_and_observed(filters)
     pooled = np.quantile(
         results["filtered_quantiles"][:, :, wanted], QUANTILES, (0, 3), method="inverted_cdf"
     )
@@ -111,10 +112,10 @@ def _with_totals(
         values = results[name][:, :, wanted]
         dims = (*seen.dims, *FILTER_OUTPUTS[name].dims)
         totals[name] = dims, values.reshape(*seen.shape, *values.shape[1:])
-    totals = totals.assign_coords(observed=observed).sel(time=dataset["time"].to_numpy())
+    totals = totals.assign_coords(observed).sel(time=dataset["time"].to_numpy())
     totals = totals.squeeze([dim for dim in seen.dims if dim not in dataset.dims])
     rest = dataset.drop_vars(
-        [NAME, "quantile", "observation", *totals.data_vars, "observed"], errors="ignore"
+        [NAME, "quantile", "observation", *totals.data_vars, *DATA_TABLES], errors="ignore"
     )
     return rest.merge(totals, compat="override", join="exact").assign_attrs(axes=axes)
 
@@ -146,22 +147,29 @@ def _summarising(
     return filters._replace(evidence=evidence), json.dumps(left)
 
 
-def _wanted_and_observed(filters: FilterSpec) -> tuple[slice, xr.DataArray]:
+def _wanted_and_observed(filters: FilterSpec) -> tuple[slice, xr.Dataset]:
     """Where the totals, or else all names, lie among the results; and their data, if any."""
     recorded, evidence = filters.paths.options.recorded, filters.evidence
     names = np.array(recorded.over_time, object)
     labels = {"time": evidence.times, "observation": np.array(recorded.observation, object)}
-    data = xr.DataArray(evidence.values, labels).reindex(observation=names)
+    tables = {name: (("time", "observation"), own) for name, own in filters.data_tables().items()}
+    data = xr.Dataset(tables, labels).reindex(observation=names)
     if not evidence.totals:
         return slice(None), data
-    sums = np.column_stack([data.to_numpy()[:, terms].sum(1) for _, terms in evidence.totals])
+    totals = {}
+    for name, combine in ((OBSERVED, np.sum), (OBSERVED_OVER, np.max)):
+        if name in data:
+            columns = [combine(data[name].to_numpy()[:, terms], 1) for _, terms in evidence.totals]
+            totals[name] = ("time", "observation"), np.column_stack(columns)
     labels["observation"] = np.array([name for name, _ in evidence.totals], object)
-    return slice(len(names), None), xr.DataArray(sums, labels)
+    return slice(len(names), None), xr.Dataset(totals, labels)
 
 
-def _with_data(bands: xr.Dataset, observed: xr.DataArray) -> xr.Dataset:
-    observed = observed.reset_coords(drop=True).rename(observation=NAME).compute()
-    return bands.assign(observed=observed.reindex({NAME: bands[NAME].to_numpy()}))
+def _with_data(bands: xr.Dataset, data: xr.Dataset) -> xr.Dataset:
+    for name in (name for name in DATA_TABLES if name in data):
+        table = data[name].reset_coords(drop=True).rename(observation=NAME).compute()
+        bands = bands.assign({name: table.reindex({NAME: bands[NAME].to_numpy()})})
+    return bands
 
 
 def _chosen(bands: xr.Dataset, names: Names, axes: str) -> xr.Dataset:

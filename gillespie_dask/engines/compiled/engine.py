@@ -21,6 +21,7 @@ from gillespie_dask.engines.compiled.stepping import (
     crossings,
     delays,
     registers,
+    tallies,
     waking,
 )
 from gillespie_dask.engines.compiled.structures import (
@@ -34,6 +35,7 @@ from gillespie_dask.engines.compiled.structures import (
     Queue,
     SavedEntries,
     StateArrays,
+    TallyArrays,
 )
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.contract import carry_on
@@ -42,6 +44,7 @@ from gillespie_dask.problem.faults import Fault, Kind
 from gillespie_dask.problem.outputs import OUTPUTS, Log, Results, reset
 from gillespie_dask.problem.rules import MOST_MOVED_SINGLY
 from gillespie_dask.problem.states import Bank
+from gillespie_dask.problem.tallies import Tallies
 from gillespie_dask.typedefs import Checkpoint, Floats
 
 T = TypeVar("T")
@@ -172,6 +175,9 @@ class CompiledStepper(ABC):
             new_stays=bank.pending.new_stays,
         )
         self._bank, self._queue = bank, QueueMemory(engine.tables, bank.pending)
+        if bank.tallies:
+            self.job.slot_count = bank.tallies.plan.slot_count
+            self.job.tallies = _tally_arrays(bank.tallies)
         self._paths: Path | None = None
         self._last_change = -np.inf
         if timetable.times.shape[1] > 1:
@@ -228,6 +234,8 @@ class CompiledStepper(ABC):
         job.times = np.concatenate([times, _NEVER])
         job.time_count, job.horizon = len(times), self.horizon
         job.next_row = 0
+        if self._bank.tallies:
+            job.tallies.first_stop = self._bank.tallies.plan.place_of(times[-1]) - len(times) + 1
         job.log_capacity, job.log_length = NONE if log is None else len(log.entries), 0
         if log is not None:
             job.log_times, job.log_words = log.entries.view(np.float64), log.entries.view(np.int64)
@@ -249,6 +257,8 @@ class CompiledStepper(ABC):
         self._one_path().is_unsaved = 0
         self._one_path().is_triggered[:] = 0
         reset(out, row)
+        if self._bank.tallies and self.job.tallies.first_stop == 0:
+            self._bank.tallies.totals[row] = 0
         if generator := self._bank.generator:
             generator.bit_generator.state = self._generator_state
 
@@ -273,5 +283,20 @@ class CompiledStepper(ABC):
     def _call(self, bind: Binder, changes_ahead: bool, checkpoint: Checkpoint) -> Call:
         key = bind.__name__, changes_ahead
         if key not in self._calls:
-            self._calls[key] = bind(self._engine.unreachable_units(changes_ahead), checkpoint)
+            without = self._engine.unreachable_units(changes_ahead)
+            self._calls[key] = bind(
+                without if self._bank.tallies else without | {tallies}, checkpoint
+            )
         return self._calls[key]
+
+
+def _tally_arrays(of_bank: Tallies) -> TallyArrays:
+    plan = of_bank.plan
+    return TallyArrays(
+        slots=plan.slots,
+        firings_from=plan.firings_from,
+        reports_from=plan.reports_from,
+        order=plan.reports_from.argsort(axis=1, kind="stable"),
+        observation_count=plan.reports_from.shape[1],
+        totals=of_bank.totals,
+    )

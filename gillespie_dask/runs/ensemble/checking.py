@@ -18,9 +18,11 @@ from gillespie_dask.model.network import READABLE, Network
 from gillespie_dask.model.schema import at, listed
 from gillespie_dask.problem import arguments
 from gillespie_dask.problem.given_states import GivenStates, check_horizon
+from gillespie_dask.problem.grid import StepGrid
 from gillespie_dask.problem.inputs import blamed_on, gather_inputs
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
 from gillespie_dask.problem.posteriors import Draws, fits_behind, sort_given
+from gillespie_dask.problem.report_intervals import report_intervals
 from gillespie_dask.problem.reuse import refuse_reuse
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.inheriting import inherited_method, lineage_of, naming_inherited
@@ -116,7 +118,21 @@ def make_spec(
         may_cut = cuts_steps or (start is not None and not spec.grid.divides(start.snapshot.time))
         with naming_inherited(asked, method, accuracy, source):
             spec.grid.check(t_start, times, options.limits.max_interval_events, may_cut=may_cut)
+            if not may_cut:
+                _check_beginnings(spec, spec.grid)
     return spec
+
+
+def _check_beginnings(spec: Spec, grid: StepGrid) -> None:
+    """Refuse a report that begins within a step: to cut that step would change the path."""
+    if not spec.options.recorded.observation:
+        return
+    beginnings = np.setdiff1d(report_intervals(spec).stops, spec.times)
+    if len(within := beginnings[grid.position(beginnings) % 1 != 0]):
+        raise InputError(
+            f"a report counts firings from time {within[0]:.12g}, which falls between two steps of "
+            f"dt = {grid.dt:.12g}; make each 'over' a whole number of steps"
+        )
 
 
 def _limits(given: dict[str, Any]) -> Limits:

@@ -53,6 +53,8 @@ class Defaults(NamedTuple):
         stream_start = held.lineage.stream_start
         if spec.lineage.stream_start != stream_start:  # a store keeps the streams it began with
             spec = replace(spec, lineage=spec.lineage._replace(stream_start=stream_start))
+        if spec.options.recorded.observation and not held.has_own_intervals:
+            spec = replace(spec, has_own_intervals=False)
         is_exact = not (held.options.accuracy.given or asked.options.accuracy.given)
         if self.method and is_exact and spec.options.method != held.options.method:
             spec = replace(spec, options=spec.options._replace(method=held.options.method))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from gillespie_dask.problem.inputs import Input, Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
 from gillespie_dask.problem.ragged import Ragged
+from gillespie_dask.problem.report_intervals import cut_report_time
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.streams import SCHEME
 from gillespie_dask.runs.ensemble.checking import parse_stop
@@ -61,6 +63,9 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         "inputs": inputs,
         **spec.lineage.to_record(),
     }
+    if options.recorded.observation and spec.has_own_intervals:
+        over = dict(spec.model.network.over)
+        record["intervals"] = {"over": over, "cut_report_time": cut_report_time(spec)}
     if start := spec.start:
         counts = [len(names) for names in start.labels]
         record["start"] = start._asdict() | {"labels": counts, "dims": list(start.dims)}
@@ -143,7 +148,8 @@ def from_record(
     times, t_start = array("times"), record["t_start"]
     lineage = Lineage.from_record(record)
     stop_when = record["stop_when"]
-    return Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
+    spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
+    return replace(spec, has_own_intervals="intervals" in record)
 
 
 def seed_record(seed: Seed) -> dict[str, Any] | None:

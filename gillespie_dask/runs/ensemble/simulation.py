@@ -19,9 +19,11 @@ from gillespie_dask.problem.long_steps import (
 )
 from gillespie_dask.problem.outputs import KEPT, OUTPUTS, Log, Results, empty_results
 from gillespie_dask.problem.ragged import Ragged
+from gillespie_dask.problem.report_intervals import ReportIntervals, report_intervals
 from gillespie_dask.problem.reports import Reports
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.states import Bank
+from gillespie_dask.problem.tallies import TallyPlan
 from gillespie_dask.runs.ensemble.pending_memory import END_PENDING, PATHS, STATES, gather_pending
 from gillespie_dask.typedefs import Checkpoint, Floats, Words
 
@@ -75,11 +77,43 @@ class Simulation:
     @cached_property
     def bank_size(self) -> int:
         working = self._empty_arguments(1).nbytes + tally_bytes(self.banks.problem)
+        if plan := self._plan:
+            working += plan.bytes_per_path(self.banks.problem.tallies.count)
+            working += sum(array.nbytes for array in self._empty_at_stops(plan, 1).values())
         return self.engine.bank_size(self.banks.bytes_per_path + working)
 
     @cached_property
     def _reports(self) -> Reports:
-        return Reports(self.banks.problem, self.spec.times, self.engine.draw_many)
+        latest_starts = self._intervals.latest_starts
+        return Reports(self.banks.problem, self.spec.times, latest_starts, self.engine.draw_many)
+
+    @cached_property
+    def _intervals(self) -> ReportIntervals:
+        return report_intervals(self.spec)
+
+    @property
+    def _plan(self) -> TallyPlan | None:
+        return self._intervals.plan if self.spec.options.recorded.observation else None
+
+    def _empty_at_stops(self, plan: TallyPlan, rows: int) -> Results:
+        """Return the outputs that lie along time, with room for every stop."""
+        outputs = {name: output for name, output in OUTPUTS.items() if "time" in output.dims}
+        return empty_results(self.spec.options.recorded, len(plan.stops), rows, outputs)
+
+    def _take_to_horizon(
+        self, bank: Bank, out: Results, checkpoint: Checkpoint, log: Log | None
+    ) -> None:
+        """Take a bank through the output times, and any others at which a report begins."""
+        plan = self._plan
+        if plan is None:
+            self.engine.stepper(bank).advance(self.spec.times, out, checkpoint, log)
+            return
+        rows = len(bank.states.clock)
+        bank = bank._replace(tallies=plan.for_paths(rows, self.banks.problem.tallies.count))
+        at_stops = self._empty_at_stops(plan, rows)
+        self.engine.stepper(bank).advance(plan.stops, out | at_stops, checkpoint, log)
+        for name, array in at_stops.items():
+            out[name][:] = array[:, plan.outputs]
 
     def _empty_arguments(self, rows: int) -> Floats:
         shape = OUTPUTS["arguments"].shape(self.spec.options.recorded, len(self.spec.times))
@@ -126,14 +160,13 @@ class Simulation:
         starts, streams = bank.states.clock.copy(), bank.states.streams.copy()
         arguments = self._empty_arguments(len(starts))
         try:
-            outputs = out | {"arguments": arguments}
-            self.engine.stepper(bank).advance(spec.times, outputs, checkpoint, log)
+            self._take_to_horizon(bank, out | {"arguments": arguments}, checkpoint, log)
         except Fault as fault:
             raise fault.explain(problem, describe(fault.row), spec.model.hints) from None
         if bank.departures is not None:
             judge_steps(spec, problem, bank.departures, out)
         if arguments.size:
-            self._reports.draw(arguments, streams, out["reports"])
+            self._reports.draw(arguments, streams, starts, out["reports"])
             self._reports.check(arguments, out["reports"], (starts, bank.states.clock), describe)
         if END_STATE[0] in out:
             take_snapshot(problem, bank, spec.state_labels, end_snapshot(out))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gillespie_dask import dask_internals
 from gillespie_dask.model.calendar import When
-from gillespie_dask.model.display import Card, ShownAsCard, counted
+from gillespie_dask.model.display import Card, ShownAsCard
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.arguments import MAX_ID, whole
 from gillespie_dask.problem.inputs import blamed_on
@@ -41,8 +41,9 @@ class Filter(ShownAsCard):
         particles: how many paths each filter follows. With more, its likelihood is less noisy.
         replicates: how many independent filters, or their IDs. By default there is one, or one
             for each draw of a posterior under `parameters`.
-        gaps: where evenly spaced counts of firings lack rows, whether those times are
-            "unobserved", or "counted" in the next value. By default such data is refused.
+        gaps: where counts of firings lack rows or have dashes, whether those times are
+            "unobserved", "counted" in the next value, or "zero"; or a mapping from observations
+            to these. By default such data is refused.
         record: the names that get filtered means and quantiles, beside the observations.
 
     The other arguments are those of `Ensemble`.
@@ -57,7 +58,7 @@ class Filter(ShownAsCard):
         replicates: int | Iterable[int] | None = None,
         seed: SeedLike = None,
         t_start: When | None = None,
-        gaps: str | None = None,
+        gaps: str | Mapping[str, str] | None = None,
         parameters: Mapping[str, Any] | None = None,
         initial: Mapping[str, Any] | None = None,
         sweep: Mapping[str, Any] | None = None,
@@ -143,7 +144,7 @@ class Filter(ShownAsCard):
         evidence = self._spec.evidence
         own = {
             "particles": [f"{evidence.particles:,}"],
-            "data": [counted(int((~np.isnan(evidence.values)).sum()), "value")],
+            "data": self._spec.data_lines(),
         }
         shared = {label: lines for label, lines in rows.items() if label != "results"}
         return Card(title.replace("Ensemble", "Filter"), own | shared)

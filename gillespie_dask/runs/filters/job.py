@@ -104,6 +104,8 @@ class FilterJob:
         recorded = len(self.spec.paths.options.recorded.over_time)
         each = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
         each += tally_bytes(simulation.banks.problem)
+        if plan := self.spec.evidence.tally_plan():
+            each += plan.bytes_per_path(simulation.banks.problem.tallies.count)
         check_memory(particles * each, "the particles", "use fewer, or record less")
         if simulation.engine_name != "compiled":  # the NumPy filter takes one at a time
             return 1

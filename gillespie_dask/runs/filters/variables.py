@@ -9,13 +9,13 @@ from gillespie_dask.problem.filtering import FILTER_OUTPUTS, QUANTILES
 from gillespie_dask.problem.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
-from gillespie_dask.runs.filters.spec import FilterSpec
+from gillespie_dask.runs.filters.spec import DATA_TABLES, FilterSpec
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Schema
 
 FILTER = "filter"  # the attribute that marks such results, and leads back to their job
-RESERVED = (*FILTER_OUTPUTS, "name", "quantile", "observed")
+RESERVED = (*FILTER_OUTPUTS, "name", "quantile", *DATA_TABLES)
 
 
 def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
@@ -29,14 +29,15 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
         results.append(Array(name, *layout, empty.dtype, described))
     results += [array for array in ensemble.results if array.name in STEP_OUTPUTS]
     unused = set(Recorded._fields) - {"observation"}
+    tables = spec.data_tables()
     coordinates = (
         *(own for own in ensemble.coordinates if own.array.name not in unused),
         make_coordinate("name", ("name",), np.array(evidence.names(recorded), object)),
         make_coordinate("quantile", ("quantile",), QUANTILES),
-        make_coordinate("observed", ("time", "observation"), evidence.values),
+        *(make_coordinate(name, ("time", "observation"), table) for name, table in tables.items()),
     )
     attrs = renamed_record(ensemble.attrs, FILTER) | {"particles": evidence.particles}
-    attrs["coordinates"] = f"{attrs.get('coordinates', '')} observed".strip()
+    attrs["coordinates"] = f"{attrs.get('coordinates', '')} {' '.join(tables)}".strip()
     return Schema(tuple(results), coordinates, attrs)
 
 
