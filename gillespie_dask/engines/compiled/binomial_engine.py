@@ -92,6 +92,7 @@ class BinomialEngine(CompiledEngine):
                 exposures=np.zeros((size, steps.departure_count)),
             ),
             lanes=Lane(size),
+            clock=np.nan,
             cells=np.zeros(CELLS),
             scratch=np.zeros(size + 1, np.int64),
             flows=FlowScratch(

@@ -123,8 +123,12 @@ def _plan_step(
         _end(job, path, is_active)
         return
     end = min(job.change_times[path.next_change], path.next_due, job.times[path.next_sample])
-    here = position_of(grid, clock)
-    there, on_grid = np.floor(here) + 1, time_at(grid, np.floor(here) + 1)
+    if not likely(clock == crowd.clock):  # most lanes keep in step with one another
+        crowd.clock = clock
+        crowd.here = position_of(grid, clock)
+        crowd.there = np.floor(crowd.here) + 1
+        crowd.on_grid = time_at(grid, crowd.there)
+    here, there, on_grid = crowd.here, crowd.there, crowd.on_grid
     is_stepping = is_active or job.tables.thinned != 0
     if job.tables.watched_count:
         if job.tables.watched_reads_state or math.isnan(path.crossing):

@@ -88,6 +88,11 @@ class Crowd(Struct):
     walks: Walk  # one for each of `paths`
     lanes: Lane  # for those of them that take the next step
     count: int
+    # The time at which a step was last planned, its position, and the next grid point's of both.
+    clock: float
+    here: float
+    there: float
+    on_grid: float
     cells: Floats  # see columns.py
     scratch: Ints
     flows: FlowScratch
