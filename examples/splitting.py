@@ -3,7 +3,10 @@
 It is 7.5e-9, so plain simulation would need billions of replicates. Here each stage runs until a
 path dies out or reaches the next level, and the next stage starts from those that reached it.
 
-python examples/splitting.py [REPLICATES] writes splitting.png.
+The paths of a stage share their ancestors, so their spread says too little about the error. That
+comes from independent repeats of the whole climb, each of which gives an unbiased estimate.
+
+python examples/splitting.py [REPLICATES [REPEATS]] writes splitting.png.
 """
 
 import sys
@@ -16,35 +19,49 @@ import gillespie_dask as gd
 R0 = 0.5
 MODEL = gd.Model(
     species={"I": 1},
-    parameters={"R0": R0, "level": 0},
+    parameters={"R0": R0},
     reactions={"infection": "I -> 2 I @ R0 * I", "recovery": "I -> 0 @ I"},
 )
 LEVELS = np.arange(3, 28, 2)
+STOPPED = list(gd.Termination).index("stop_condition")
 
 
 def exact(level):
-    """The gambler's ruin, from one case."""
+    """Return the gambler's ruin, from one case."""
     return (1 / R0 - 1) / ((1 / R0) ** level - 1)
 
 
-def main(replicates=50_000):
-    states, shares = None, []
-    for level in LEVELS:
+def climb(model, conditions, horizon, replicates, seed):
+    """Return one estimate of the chance of meeting each condition, given in order of rarity."""
+    shares = np.zeros(len(conditions))
+    states = None
+    for stage, condition in enumerate(conditions):
         ds = gd.Ensemble(
-            MODEL,
+            model,
             start=states,
-            times=[1000],
+            times=[horizon],
             replicates=replicates,
-            seed=2026,
-            parameters={"level": level},
-            stop_when="I >= level",
+            seed=seed,
+            stop_when=condition,
         ).run()
-        reached = ds.termination == list(gd.Termination).index("stop_condition")
-        shares.append(float(reached.mean()))
+        reached = ds.termination == STOPPED
+        if not reached.any():  # the estimate is 0 from here on, and still counts in the mean
+            break
+        shares[stage] = reached.mean()
         states = ds.sel(replicate=reached).gillespie.states()
+    return np.cumprod(shares)
 
-    estimates = np.cumprod(shares)
-    errors = estimates * np.sqrt(np.cumsum((1 / np.array(shares) - 1) / replicates))
+
+def split(model, conditions, horizon, replicates, repeats, seed):
+    """Return the chance of meeting each condition by the horizon, and its standard error."""
+    seeds = np.random.SeedSequence(seed).spawn(repeats)
+    climbs = np.array([climb(model, conditions, horizon, replicates, each) for each in seeds])
+    return climbs.mean(axis=0), climbs.std(axis=0, ddof=1) / np.sqrt(repeats)
+
+
+def main(replicates=2500, repeats=20):
+    conditions = [f"I >= {level}" for level in LEVELS]
+    estimates, errors = split(MODEL, conditions, 1000, replicates, repeats, seed=2026)
     print(f"splitting: {estimates[-1]:.3g} ± {errors[-1]:.1g}; formula: {exact(LEVELS[-1]):.3g}")
 
     figure, ax = pyplot.subplots(figsize=(6, 4), layout="constrained")

@@ -9,6 +9,7 @@ from gillespie_dask.cli.timing import output_times, time_of, time_options
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS, Accuracy
+from gillespie_dask.problem.posteriors import by_fitted_name, fits_behind
 from gillespie_dask.runs.ensemble.inheriting import inherited_method
 from gillespie_dask.runs.open import open_store
 
@@ -38,6 +39,9 @@ input_options = in_order(
         "--draws", metavar="FILE", help="A CSV file with a row of inputs for each replicate."
     ),
     click.option(
+        "--posterior", metavar="STORE", help="A fit, whose draws the replicates take in turn."
+    ),
+    click.option(
         "--record",
         multiple=True,
         metavar="NAME",
@@ -59,7 +63,9 @@ ensemble_options = in_order(
 )
 
 
-def input_keywords(model: Model, options: dict[str, Any]) -> dict[str, Any]:
+def input_keywords(
+    model: Model, options: dict[str, Any], storage_options: dict[str, Any]
+) -> dict[str, Any]:
     """Those that `Ensemble` and `Filter` share. It takes its own out of `options`."""
     calendar, t_start = model.network.calendar, options.pop("t_start")
     values: dict[str, Any] = {
@@ -76,6 +82,9 @@ def input_keywords(model: Model, options: dict[str, Any]) -> dict[str, Any]:
         if options["replicates"] is None and options.get("start") is None:
             options["replicates"] = ids
     counts = {name: value for name, value in values.items() if _is_species(model, name)}
+    parameters = {name: value for name, value in values.items() if name not in counts}
+    if (fit := options.pop("posterior", None)) is not None:
+        parameters = _fitted_values(fit, storage_options) | parameters
     sweep = {
         name: [number_or_date(item, f"--sweep {name}", calendar) for item in text.split(",")]
         for name, text in options.pop("sweep", {}).items()
@@ -83,7 +92,7 @@ def input_keywords(model: Model, options: dict[str, Any]) -> dict[str, Any]:
     plain = ("seed", "method", *Accuracy._fields, "max_interval_events")
     return {
         "t_start": None if t_start is None else time_of(t_start, "--t-start", calendar),
-        "parameters": {name: value for name, value in values.items() if name not in counts},
+        "parameters": parameters,
         "initial": counts,
         "sweep": sweep,
         "record": _names(model, options.pop("record", ())),
@@ -95,14 +104,15 @@ def ensemble_keywords(
     model: Model, options: dict[str, Any], storage_options: dict[str, Any]
 ) -> dict[str, Any]:
     """Those of `Ensemble`. It takes its own out of `options`."""
-    keywords, start, step = input_keywords(model, options), None, None
+    keywords, start, step = input_keywords(model, options, storage_options), None, None
     t_start, calendar = keywords["t_start"] or 0.0, model.network.calendar
     if (parent := options.pop("start")) is not None:
         results = open_store(parent, storage_options=storage_options)
         start, step = results.gillespie.states(), _data_step(results)
         t_start = float(start["time"].min())
-        asked = Accuracy(keywords["dt"], keywords["tolerance"])
-        keywords |= inherited_method(start, keywords["method"], asked)[1].given  # places the times
+    asked = Accuracy(keywords["dt"], keywords["tolerance"])
+    fits = fits_behind(keywords["parameters"])
+    keywords |= inherited_method(start, keywords["method"], asked, fits)[1].given  # places the times
     return keywords | {
         "start": start,
         "times": output_times(
@@ -111,6 +121,13 @@ def ensemble_keywords(
         "peaks": _names(model, options.pop("peaks")),
         **{key: options.pop(key) for key in ("replicates", "stop_when", "max_events")},
     }
+
+
+def _fitted_values(store: str, storage_options: dict[str, Any]) -> dict[str, Any]:
+    posterior = open_store(store, storage_options=storage_options)
+    if "fit" not in posterior.attrs:
+        raise click.UsageError(f"--posterior needs the store of a fit, and {store} holds none")
+    return by_fitted_name(posterior)
 
 
 def _data_step(results: "xr.Dataset") -> float | None:

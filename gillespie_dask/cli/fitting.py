@@ -45,7 +45,7 @@ _filter_options = in_order(
     "--replicates",
     metavar="N",
     callback=count,
-    help="Independent filters.  [default: 1, or with --draws one for each row]",
+    help="Independent filters.  [default: 1, or one for each of the --draws or the --posterior's]",
 )
 @input_options
 @click.option(
@@ -57,8 +57,8 @@ def filter_(model: Model, data: str, store: str, **options: Any) -> None:
 
     Exits with 3 if the filter cannot be trusted.
     """
-    keywords, replicates = input_keywords(model, options), options.pop("replicates")
-    keywords["replicates"] = 1 if replicates is None else replicates
+    keywords = input_keywords(model, options, options["storage_options"])
+    keywords["replicates"] = options.pop("replicates")
     keywords["gaps"] = options.pop("gaps")
     filters = Filter(model, data, particles=options.pop("particles"), **keywords)
     with reporting(store, options["storage_options"]):
@@ -92,7 +92,8 @@ def fit(model: Model, data: str, store: str, priors: dict[str, str], **options: 
     """Fit MODEL to the CSV file DATA into STORE. Exits with 3 if the fit cannot be trusted."""
     if twice := priors.keys() & options["settings"].keys():
         raise click.UsageError(f"{min(twice)} is given by both --set and --prior")
-    keywords = input_keywords(model, options) | {"gaps": options.pop("gaps")}
+    keywords = input_keywords(model, options, options["storage_options"])
+    keywords["gaps"] = options.pop("gaps")
     filters = Filter(model, data, particles=options.pop("particles"), **keywords)
     asked = Fit(filters, priors, draws=options.pop("size"), chains=options.pop("chains"))
     with reporting(store, options["storage_options"]):

@@ -44,7 +44,7 @@ from gillespie_dask.storage.locations import files_at
 def run(model: Model, store: str, **options: Any) -> None:
     """Simulate an ensemble of MODEL into STORE. Running it again computes only what is missing."""
     storage_options = options.pop("storage_options")
-    if (options["replicates"], options["start"], options["draws"]) == (None, None, None):
+    if all(options[name] is None for name in ("replicates", "start", "draws", "posterior")):
         raise click.UsageError("Missing option '--replicates'.")
     keep = options.pop("keep")
     ensemble = Ensemble(model, keep=keep, **ensemble_keywords(model, options, storage_options))

@@ -48,7 +48,7 @@ def sort_given(network: Network, sweep: Any, parameters: Any, initial: Any) -> G
     sweep = sweep or {}
     initial = initial or {}
     if _is_posterior(parameters):
-        return Given(sweep, {}, initial, _by_fitted_name(parameters))
+        return Given(sweep, {}, initial, by_fitted_name(parameters))
     plain = dict(parameters or {})
     names = [name for name, value in plain.items() if _holds_draws(value, network)]
     fitted = {name: plain.pop(name) for name in names}
@@ -127,7 +127,7 @@ def _holds_draws(value: Any, network: Network) -> bool:
     return hasattr(value, "dims") and _draw_dims(value, network) is not None
 
 
-def _by_fitted_name(posterior: "xr.Dataset") -> dict[str, "xr.DataArray"]:
+def by_fitted_name(posterior: "xr.Dataset") -> dict[str, "xr.DataArray"]:
     """Return its variables. A fitted name that cannot be a variable's was altered to become one."""
 
     def letters(name: str) -> str:

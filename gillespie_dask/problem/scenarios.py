@@ -176,11 +176,15 @@ class _Conflicts:
             if (part := causes.get(self._input_of(name))) is not None:
                 why = f"But {_shown(name)} does not, and they are carried as one array"
                 raise self._two_readings(part, released[part], why)
-        elements = [element for name in released for element in self._network.families.spell(name)]
-        return {*causes, *(element for element in elements if element in self._inputs)}
+        inputs = set(causes)
+        for name in released:
+            if self._input_of(name) not in self._network.axes.arrays:  # each element is an input
+                inputs.update(self._network.families.spell(name))
+        return inputs
 
     def _input_of(self, family: str) -> str:
-        element = self._network.families.spell(family)[0]
+        """Return the carried input that holds a family's first element."""
+        element = self._network.families.spell_one(family, 0)
         return element if element in self._inputs else _declared(self._network, element)
 
     def _has_numbers(self, name: str) -> bool:

@@ -99,7 +99,7 @@ def test_single_path(example, capsys):
 
 
 def test_splitting(example):
-    estimate, error = example("splitting")["main"](20_000)
+    estimate, error = example("splitting")["main"](2000, 10)
     assert abs(estimate - 1 / (2**27 - 1)) < 4 * error < 0.25 * estimate
 
 

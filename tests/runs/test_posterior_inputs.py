@@ -1,11 +1,15 @@
 """With `parameters=posterior`, replicate i takes draw i modulo their number."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from click.testing import CliRunner
 
 import gillespie_dask as gd
+from gillespie_dask.cli.main import main
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:this fit cannot be trusted")
@@ -29,9 +33,9 @@ PRIORS = {
 }
 
 
-def fit(priors, **options):
+def fit(priors, store=None, **options):
     filters = gd.Filter(MODEL, DATA, particles=1, seed=1, **options)
-    return gd.Fit(filters, priors, draws=20, chains=2).run(engine="numpy", workers=1)
+    return gd.Fit(filters, priors, draws=20, chains=2).run(store, engine="numpy", workers=1)
 
 
 def judged(posterior, trusted):
@@ -178,3 +182,21 @@ def test_so_does_its_approximate_method(stepped):
         )
     with pytest.raises(gd.Error, match="between the steps.* that of the posterior, binomial"):
         run(parameters=stepped, times=[0.3])
+
+
+def test_the_commands_take_a_fits_store(tmp_path, monkeypatch):
+    def command(line):
+        return CliRunner().invoke(main, f"{line} --seed 1 --engine numpy".split())
+
+    monkeypatch.chdir(tmp_path)
+    MODEL.save("m.yaml")
+    DATA.to_csv("data.csv", index=False)
+    priors = {name: PRIORS[name] for name in ("beta", "Y", 'q["New York"]')}
+    posterior = fit(priors, "fit", method="binomial", dt=0.5)
+    command("run m.yaml ahead --posterior fit --set Y=4 --t-end 1")
+    command("filter m.yaml data.csv filters --posterior fit --particles 1")
+    with warnings.catch_warnings(action="ignore", category=UntrustedFitWarning):
+        expected = run(parameters=posterior, initial={"Y": 4}, times=[0, 0.5, 1])
+        xr.testing.assert_equal(gd.open("ahead"), expected)
+        np.testing.assert_array_equal(gd.open("filters").beta, posterior.beta.values.ravel())
+    assert "needs the store of a fit" in command("run m.yaml b --posterior ahead --t-end 1").output
