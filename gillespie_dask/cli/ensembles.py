@@ -112,7 +112,8 @@ def ensemble_keywords(
         t_start = float(start["time"].min())
     asked = Accuracy(keywords["dt"], keywords["tolerance"])
     fits = fits_behind(keywords["parameters"])
-    keywords |= inherited_method(start, keywords["method"], asked, fits)[1].given  # places the times
+    _, accuracy = inherited_method(start, keywords["method"], asked, fits)
+    keywords |= accuracy.given  # an inherited dt places the output times
     return keywords | {
         "start": start,
         "times": output_times(
