@@ -19,9 +19,10 @@ from gillespie_dask.problem.continuation import Start
 from gillespie_dask.problem.dated_inputs import date_labels, refuse_dated, with_days
 from gillespie_dask.problem.given_states import GivenStates, Taken
 from gillespie_dask.problem.input_values import ValueReader, is_species
+from gillespie_dask.problem.nested import same_values
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.posteriors import Given
-from gillespie_dask.problem.scenarios import Carried, released_inputs
+from gillespie_dask.problem.scenarios import Carried, Roles, released_inputs
 from gillespie_dask.problem.sparse_inputs import entry_dim, with_own_entries
 from gillespie_dask.problem.table_inputs import TABLE_RULES, series_with
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
@@ -91,7 +92,7 @@ def gather_inputs(
         if is_species(network, name) or gatherer.has_value(name, states.input(name))
     }
     scenario = gatherer.arrays.keys() - fixed
-    released = released_inputs(network, scenario, fixed, carried, start, stop)
+    released = released_inputs(network, Roles(scenario, fixed, carried), start, stop)
     if not released.isdisjoint(states.swept):  # those dims now tell of the past, under a new name
         states.make_way_for(released)
         return gather_inputs(network, ids, states, given, stop)
@@ -120,7 +121,7 @@ def _add_fitted(
             carried[name] = Carried("the posterior", removal, is_drawn=True)
     counts = {name for name in gatherer.arrays if is_species(network, name)}
     scenario = gatherer.arrays.keys() - counts
-    released = released_inputs(network, scenario, counts, carried, None, stop)
+    released = released_inputs(network, Roles(scenario, counts, carried), None, stop)
     for name, value in values.items():
         if name not in released:
             with blamed_on(f"parameters[{name!r}]"):
@@ -223,7 +224,7 @@ class _Gatherer:
         array, times = self.arrays[name]
         other_times = other["time"].to_numpy() if "time" in other.dims else None
         same_steps = np.array_equal(np.array(times, float), np.array(other_times, float), True)
-        return same_steps and bool(array.variable.broadcast_equals(other.variable))
+        return same_steps and same_values(array, other)
 
     def inputs(self) -> Inputs:
         items = []

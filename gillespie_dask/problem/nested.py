@@ -1,4 +1,4 @@
-"""Finds the DataArrays in an input, which may hold them within steps, scenarios and lists."""
+"""Handles the DataArrays in inputs, which may hold them in steps, scenarios or lists."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -33,3 +33,8 @@ def arrays_in(value: Any) -> "list[xr.DataArray]":
 
     with_arrays(value, note)
     return found
+
+
+def same_values(first: "xr.DataArray", second: "xr.DataArray") -> bool:
+    """Return True if two arrays are equal once broadcast, whatever their coordinates."""
+    return bool(first.variable.broadcast_equals(second.variable))  # type: ignore[no-untyped-call]

@@ -15,7 +15,7 @@ from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.network import Network
 from gillespie_dask.problem.arguments import Ids, id_array
 from gillespie_dask.problem.given_states import GivenStates
-from gillespie_dask.problem.nested import arrays_in, with_arrays
+from gillespie_dask.problem.nested import arrays_in, same_values, with_arrays
 from gillespie_dask.problem.options import Accuracy
 from gillespie_dask.typedefs import REPLICATE
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # This coordinate of a posterior repeats the attributes that a run inherits from the fit. Unlike
 # those of the Dataset, they stay with one variable and with what is computed from it.
 FILTER_ID = "filter_id"
-INHERITED = ("trusted", "method", *Accuracy._fields)
+INHERITED = ("trusted", "priors", "method", *Accuracy._fields)
 _LABELS = ("chain", "draw")
 
 
@@ -101,14 +101,14 @@ class Draws:
             raise InputError("the posterior has no draws; select some, or resume its store")
         labels = self._labels
         taken = (id_array(ids) % np.uint64(len(labels))).astype(np.int64)
+        dealt = []
 
         def spread(array: "xr.DataArray") -> "xr.DataArray":
             if not _draw_dims(array, self._network):
                 return array
             row, row_labels = _in_a_row(array, self._network)
             values = row.isel({REPLICATE: _places_of(labels, row_labels, array.name)[taken]})
-            if states is not None:
-                _refuse_unpaired(values, states)
+            dealt.append(values)
             return values
 
         sweep, parameters, initial, fitted = self._given
@@ -116,7 +116,10 @@ class Draws:
             name: values if hasattr(values, "dims") else with_arrays(values, spread)
             for name, values in sweep.items()
         }
-        return Given(sweep, *with_arrays([parameters, initial, fitted], spread))
+        given = Given(sweep, *with_arrays([parameters, initial, fitted], spread))
+        if states is not None:
+            _refuse_unpaired(dealt, fits_behind(*self._given), states)
+        return given
 
 
 def _is_posterior(value: Any) -> bool:
@@ -174,9 +177,8 @@ def _in_a_row(array: "xr.DataArray", network: Network) -> "tuple[xr.DataArray, p
     row = xr.DataArray(values, coords, (REPLICATE, *other_dims), array.name)
 
     names = [name for name in _LABELS if name in array.dims or name in array.coords]
-    labels = pd.MultiIndex.from_arrays(
-        [array[name].variable.set_dims(sizes).to_numpy().ravel() for name in names or [FILTER_ID]]
-    )
+    levels: list[Any] = [array[name].variable for name in names or [FILTER_ID]]
+    labels = pd.MultiIndex.from_arrays([level.set_dims(sizes).values.ravel() for level in levels])
     is_kept = row.notnull().any(other_dims).to_numpy()
     return row[is_kept], labels[is_kept]
 
@@ -193,14 +195,24 @@ def _places_of(wanted: "pd.MultiIndex", labels: "pd.MultiIndex", name: Hashable)
     )
 
 
-def _refuse_unpaired(values: "xr.DataArray", states: GivenStates) -> None:
-    """Refuse draws that would replace those which the states hold, in another order."""
-    carried = states.input(str(values.name))
-    if carried is None or REPLICATE not in carried.dims:
-        return
-    if not values.variable.broadcast_equals(carried.variable):
+def _refuse_unpaired(
+    dealt: "list[xr.DataArray]", fits: list[Mapping[Any, Any]], states: GivenStates
+) -> None:
+    """Refuse draws for states that hold draws already, unless the two are seen to line up."""
+    names = [str(values.name) for values in dealt]
+    names += [name for fit in fits for name in json.loads(fit.get("priors", "{}"))]
+    held = {
+        name: carried
+        for name in names
+        if (carried := states.input(name)) is not None and REPLICATE in carried.dims
+    }
+    matches = [
+        same_values(values, held[str(values.name)]) for values in dealt if values.name in held
+    ]
+    if held and not (matches and all(matches)):
+        name = min(held)
         raise InputError(
-            f"start: each state already has the draw of {values.name} that goes with its counts, "
-            f"and the posterior's draws would not line up with those. Leave the posterior out, "
-            f"and for a scenario set a parameter that multiplies {values.name}"
+            f"start: each state already has the draw of {name} that goes with its counts, and the "
+            f"posterior's draws would not line up with those. Leave the posterior out, and for a "
+            f"scenario set a parameter that multiplies {name}"
         )

@@ -37,21 +37,21 @@ class Carried(NamedTuple):
     is_drawn: bool  # it differs between replicates, as what was fitted does
 
 
-def released_inputs(
-    network: Network,
-    scenario: Collection[str],
-    fixed: Collection[str],
-    carried: Mapping[str, Carried],
-    start: Start | None,
-    stop: Expr | None,
-) -> set[str]:
-    """Return the carried inputs that must follow their formulas, for the scenario to take effect.
+class Roles(NamedTuple):
+    """The names of a run's inputs, by where their values come from."""
 
-    `fixed` has the other names that are given now, such as those that keep their carried value.
-    """
-    if not scenario or not (carried or start):
+    scenario: Collection[str]  # the parameters and definitions that are given new values now
+    fixed: Collection[str]  # the rest of what is given: counts, and values that were carried anyway
+    carried: Mapping[str, Carried]
+
+
+def released_inputs(
+    network: Network, roles: Roles, start: Start | None, stop: Expr | None
+) -> set[str]:
+    """Return the carried inputs that must follow their formulas for the scenario to take effect."""
+    if not roles.scenario or not (roles.carried or start):
         return set()
-    return _Conflicts(network, scenario, fixed, carried, start, stop).settle()
+    return _Conflicts(network, roles, start, stop).settle()
 
 
 def decides_counts(network: Network, names: Iterable[str]) -> bool:
@@ -66,14 +66,9 @@ class _Conflicts:
     """Works on families, which are divided so that all elements of one have the same role."""
 
     def __init__(
-        self,
-        network: Network,
-        scenario: Collection[str],
-        fixed: Collection[str],
-        carried: Mapping[str, Carried],
-        start: Start | None,
-        stop: Expr | None,
+        self, network: Network, roles: Roles, start: Start | None, stop: Expr | None
     ) -> None:
+        scenario, fixed, carried = roles
         held = _held_by(start) if start else []
         self._network = network = _divided(network, [scenario, fixed, carried, held])
         self._reads = _reads(network)
@@ -241,7 +236,7 @@ class _Conflicts:
 def _held_by(start: Start) -> list[str]:
     """Return the species and the parameters for which every state has a value of its own."""
     values = start.snapshot.parameters(start.labels)
-    is_held = ~np.isnan(values).any(axis=tuple(range(values.ndim - 1)))
+    is_held = np.ravel(~np.isnan(values).any(axis=tuple(range(values.ndim - 1))))
     parameters = zip(start.labels.parameters, is_held, strict=True)
     return [*start.labels.species, *(name for name, held in parameters if held)]
 

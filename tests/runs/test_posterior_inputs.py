@@ -141,8 +141,10 @@ def test_a_store_is_extended_and_a_path_simulated_with_the_same_draws(posterior,
 
 
 def test_states_are_not_paired_with_other_draws_than_their_own(posterior):
-    with pytest.raises(gd.Error, match="each state already has the draw of beta"):
-        run(start=posterior.gillespie.states(), parameters={"beta": posterior.beta / 2})
+    states = posterior.gillespie.states()
+    for parameters in (posterior, {"gamma": posterior.beta * posterior.draw_}):
+        with pytest.raises(gd.Error, match="each state already has the draw of beta"):
+            run(start=states, parameters=parameters)
     states = run(parameters=posterior, initial={"Y": 4}).gillespie.states()
     ds = run(start=states, parameters=posterior, times=[2])
     assert (taken(ds, "Y") == 4).all()

@@ -54,7 +54,8 @@ class Ensemble(ShownAsCard):
             each goes on under its own ID; with them, replicate i takes state i modulo their number.
         parameters: name -> a number, a value for each replicate, `{"steps": {time: value}}`, or a
             DataArray along "replicate", "time" (steps), the name's axes or dims of your own.
-            A definition can be set too, in place of its formula.
+            A definition can be set too, in place of its formula. With a posterior, or its
+            variables, replicate i takes draw i modulo their number; by default each has one.
         initial: the same for initial counts.
         sweep: name -> values; each parameter or species makes a new dim.
         record: species, reactions (their firings), definitions and observations (simulated
