@@ -30,6 +30,7 @@ from gillespie_dask.runs.ensemble.coordinates import Names, carried_coordinates,
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
 from gillespie_dask.runs.ensemble.pending_memory import STATES
+from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts
 from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import origin_in
 from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
@@ -67,7 +68,10 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     for name in FINGERPRINT:
         if not np.allclose(seen[name].to_numpy()[present], arrays[name][present], 1e-9, 1e-12):
             refuse_joined(f"its {name} is not that of its first run")
-    states = as_dataset(spec, snapshot, places, untrusted="doubts" in dataset.attrs)
+    untrusted = "doubts" in dataset.attrs
+    if has_step_findings(dataset):  # a selection may have left out the points that are in doubt
+        untrusted = any(long_step_doubts(dataset))
+    states = as_dataset(spec, snapshot, places, untrusted=untrusted)
     own = states["time"].dims
     if not present.all():
         states = states.where(xr.DataArray(present, dims=own))

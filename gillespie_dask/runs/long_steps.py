@@ -59,8 +59,10 @@ def tally_long_steps(spec: Spec, out: Results, points: int) -> Ints:
 
 
 def has_step_findings(results: "xr.Dataset") -> bool:
-    """Tell whether the results come from a method whose steps are judged."""
-    return "dt" in results.attrs and (SPECIES in results.variables or TALLY in results.variables)
+    """Tell whether the results come from a method whose steps are judged, and still show how."""
+    needed = [TALLY] if TALLY in results.variables else [SPECIES, EXPOSURE]
+    is_whole = all(name in results.variables for name in needed)
+    return is_whole and "species" in results[needed[0]].attrs and "dt" in results.attrs
 
 
 def long_step_doubts(results: "xr.Dataset", row: str = REPLICATE) -> Iterator[str]:
@@ -105,8 +107,8 @@ def _of_paths(results: "xr.Dataset", row: str, species_count: int) -> _Counts:
     """The exposures are read only if some path has one. A path that is masked is NaN."""
 
     def by_point(name: str) -> Any:
-        values = results[name].variable
-        values = values.set_dims((*(dim for dim in values.dims if dim != row), row))
+        values = results[name]
+        values = values.transpose(..., row) if row in values.dims else values.expand_dims(row, -1)
         return values.to_numpy().reshape(-1, values.shape[-1] or 1)
 
     species = by_point(SPECIES)

@@ -127,7 +127,7 @@ def test_filters_and_trusted_fits_pass_on_only_their_method(filters):
     for source in (filters, fit):
         later = run(start=source.run(engine="numpy").gillespie.states(), times=[2])
         assert later.method == "binomial"
-        assert "trusted" not in later.attrs
+        assert "doubts" not in later.attrs
 
 
 def test_a_forecast_from_an_untrusted_fit_says_so(filters, tmp_path, monkeypatch):

@@ -56,6 +56,7 @@ def test_stores_summaries_shards_and_engines_give_one_verdict(tmp_path):
     sweep = {"fast": [0.5, 1, 5]}
     expected = chain(sweep=sweep).run(workers=1)
     assert "too long at 1 of 3 sweep points" in expected.attrs["doubts"]
+    assert "untrusted" not in expected.sel(fast=1).gillespie.states()
     xr.testing.assert_identical(chain(sweep=sweep).run(engine="numpy"), expected)
     for keep in ("paths", "summary"):
         options = {"keep": keep} if keep == "summary" else {}

@@ -134,7 +134,8 @@ class _Steps(Sweeper):
         self._pieces[rows[anchors != self._anchors[rows]]] = 0
         self._pieces[rows[is_later]] += np.uint64(1)
         self._anchors[rows] = anchors
-        return np.where(is_later, mixed(words + self._pieces[rows]), words)
+        keyed: Words = np.where(is_later, mixed(words + self._pieces[rows]), words)
+        return keyed
 
     def _draw_hazards(
         self, species: int, causes: Ints, rates: Floats, length: Floats

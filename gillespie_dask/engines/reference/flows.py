@@ -35,7 +35,8 @@ class Flows:
             species: np.flatnonzero(self._sources == species)
             for species in np.unique(self._sources[self._cares != 0]).tolist()
         }
-        self._irregular = [n for group in self.departures.values() for n in group if self._cares[n]]
+        in_order = (cause for group in self.departures.values() for cause in group.tolist())
+        self._irregular = [cause for cause in in_order if self._cares[cause]]
         self._rules = {n: Rules(problem, [problem.channels[n].propensity]) for n in self._irregular}
 
     def draw(
@@ -88,7 +89,7 @@ class Flows:
         for species, group in self.departures.items():
             total = flows[group].cumsum(axis=0)[-1]
             reach = np.where(total > 0, np.minimum(length, counts[species] / total), 0.0)
-            for cause in group:
+            for cause in group.tolist():
                 self._shift(probe, cause, flows[cause] * reach * PROBE_SHARE)
         for species in self.departures:  # the last individual keeps a gate such as `S >= 1` open
             probe[species] = np.maximum(probe[species], np.minimum(counts[species], 1.0))
