@@ -1,6 +1,6 @@
 """What an engine is given to filter, and the table of a filter's results."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,11 @@ FILTER_OUTPUTS = {
         np.float64, ("time", "name", "quantile"), "given the data so far", np.nan
     ),
 }
+# Filters with a limit on their particles' work give these too.
+WORK_OUTPUTS = {
+    "work": Output(np.int64, (), "the most of any particle that was resampled", 0),
+    "dropped": Output(np.int64, (), "particles that passed the limit or overflowed", 0),
+}
 
 
 class Evidence(NamedTuple):
@@ -43,6 +48,15 @@ class Evidence(NamedTuple):
     other_stops: Floats = np.zeros(0)
     # Like `values`: whether the count is only known to be less than that. None if none is.
     is_limit: NDArray[np.bool_] | None = None
+    # For each filter, the events between two stops beyond which a particle gets no weight, as does
+    # one that overflows. If None, either is an error, and the limit is `max_interval_events`.
+    work_limits: Ints | None = None
+
+    def for_filters(self, places: Ints) -> Self:
+        """Return the evidence for the filters at these places along the replicates."""
+        if self.work_limits is None:
+            return self
+        return self._replace(work_limits=self.work_limits[places])
 
     @property
     def stops(self) -> Floats:
@@ -75,15 +89,17 @@ class Evidence(NamedTuple):
     def empty(self, recorded: Recorded, filters: int) -> Results:
         sizes = {"time": len(self.times), "name": len(self.names(recorded))}
         sizes["quantile"] = len(self.levels)
+        outputs = FILTER_OUTPUTS if self.work_limits is None else FILTER_OUTPUTS | WORK_OUTPUTS
         return {
-            name: np.empty((filters, *(sizes[dim] for dim in output.dims)))
-            for name, output in FILTER_OUTPUTS.items()
+            name: np.empty((filters, *(sizes[dim] for dim in output.dims)), output.dtype)
+            for name, output in outputs.items()
         }
 
 
 def reset_filters(results: Results) -> None:
-    for name, output in FILTER_OUTPUTS.items():
-        results[name][:] = output.initial
+    for name, output in (FILTER_OUTPUTS | WORK_OUTPUTS).items():
+        if name in results:
+            results[name][:] = output.initial
 
 
 def filter_keys(streams: Words, evidence: Evidence) -> Words:

@@ -54,4 +54,6 @@ def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
         assert path.event_count == recorded["replayed_events"]
 
     larger = format_2.JOBS[name](status.replicates + 1)
-    assert_values(larger.run(store), format_2.values_of(larger.run()))
+    # The sampler has since gained a limit on work, which changes no draw of so cheap a model.
+    fresh = larger.run().drop_vars(["event_limit", "abandoned", "near_limit"], errors="ignore")
+    assert_values(larger.run(store), format_2.values_of(fresh))

@@ -16,6 +16,7 @@ from gillespie_dask.model.calendar import date_text
 from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.options import method_text
+from gillespie_dask.problem.rules import MOST_IN_STEPS
 from gillespie_dask.runs.filters.trust import judged
 from gillespie_dask.runs.verdict import verdict_in
 
@@ -204,6 +205,7 @@ class Posterior(_Accessor):
                 ("noise", "log_likelihood_noise"),
             ):
                 rows[label] = one_line(np.ravel(posterior.get(name, [])), "{:.2f}".format)
+            rows["left out"] = _left_out(posterior)
         size = f"{counted(chains, 'chain')} of {counted(posterior.sizes.get('draw', 1), 'draw')}"
         return Card(f"Posterior: {size}", rows | {"method": self._method_row()})
 
@@ -213,6 +215,14 @@ def _verdict_rows(results: xr.Dataset, meaning_of_yes: str) -> dict[str, list[st
     if verdict.get("trusted") == "yes":
         verdict["trusted"] = f"yes, {meaning_of_yes}"
     return {name: textwrap.wrap(text, _LINE) for name, text in verdict.items()}
+
+
+def _left_out(posterior: xr.Dataset) -> list[str]:
+    if not np.any(shares := posterior.get("abandoned", 0)):
+        return []
+    limit = int(posterior["event_limit"].min())
+    cause = "overflow" if limit >= MOST_IN_STEPS else f"pass {limit:,} events between two times"
+    return [f"{100 * float(np.mean(shares)):.3g}% of the priors, whose paths {cause}"]
 
 
 def _interval(fitted: draws.Fitted) -> str:

@@ -108,7 +108,11 @@ def accepted_filters(
     values = [by_draw(name) for name in variable_names(spec)[0]]
     if any(own.shape[1] != p.target.size for own, p in zip(values, spec.priors, strict=True)):
         raise InputError("the particles need every element of a fitted array; select only draws")
-    filters = spec.filters_at(values, by_draw("filter_id")[:, 0])
+    limits = None
+    if spec.limits_work:
+        by_chain = _dims_first(posterior, "event_limit", ["chain"])
+        limits = by_chain.broadcast_like(seen).transpose(*seen.dims).to_numpy().ravel()[order]
+    filters = spec.filters_at(values, by_draw("filter_id")[:, 0], limits)
     return filters, keys[order], by_draw("log_likelihood")[:, 0]
 
 

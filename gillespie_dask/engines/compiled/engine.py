@@ -255,7 +255,6 @@ class CompiledStepper(ABC):
         """Run a row again after its queue has grown. Its state in the bank is still the first."""
         self.job.next_row, self.job.log_length = row, 0
         self._one_path().is_unsaved = 0
-        self._one_path().is_triggered[:] = 0
         reset(out, row)
         if self._bank.tallies and self.job.tallies.first_stop == 0:
             self._bank.tallies.totals[row] = 0

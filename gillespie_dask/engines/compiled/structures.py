@@ -79,6 +79,8 @@ class Job(Struct):
     time_count: int
     horizon: float
     is_filtered: int  # whether a filter takes the paths on from the horizon
+    drops_runaways: int  # whether that filter limits their work; if not, `work` points nowhere
+    work: Ints  # for each path, the most events between two stops, or that were pending at one
     grid: Grid
     out: Outputs
     slot_count: int  # of each path's tallies; if it is 0, `tallies` points nowhere

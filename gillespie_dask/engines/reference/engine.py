@@ -71,6 +71,8 @@ class _Stepper(NamedTuple):
 
 
 class Sweeper:
+    most_firings: float = np.inf  # of one reaction at once, for a method that takes steps
+
     def __init__(self, paths: LivePaths, out: Results, log: Log | None, queues: Queues) -> None:
         problem = self.problem = paths.problem
         self.paths, self.state, self.options = paths, paths.state, problem.options

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from gillespie_dask.engines.reference.dropping import advance_within
 from gillespie_dask.engines.reference.engine import ReferenceEngine
 from gillespie_dask.model.distributions import DISTRIBUTIONS, Distribution
 from gillespie_dask.model.evaluate import as_in_c
@@ -37,12 +38,21 @@ def run_filters(
     stepper = engine.stepper(bank)
     stops = evidence.stops
     stops_by_step = np.split(stops, stops.searchsorted(evidence.times[:-1], side="right"))
+    limit = None if evidence.work_limits is None else int(evidence.work_limits[0])
     reset_filters(results)
     out = empty_results(problem.options.recorded, 1, evidence.particles)
+    out["arguments"][:] = np.nan  # a particle that is dropped leaves them as they were
     for step, key in enumerate(filter_keys(bank.states.streams, evidence)[0]):
+        work = np.zeros(evidence.particles, np.int64)
         for stop in stops_by_step[step]:
-            stepper.advance(np.array([stop]), out, checkpoint)
-        log_weights = _log_weights(problem, bank, out["arguments"][:, 0], evidence, step)
+            if limit is None:
+                stepper.advance(np.array([stop]), out, checkpoint)
+            else:
+                work = np.maximum(work, advance_within(engine, bank, stop, limit, out, checkpoint))
+        kept = np.flatnonzero(work <= (limit or 0))
+        if limit is not None:
+            results["dropped"][0] += evidence.particles - len(kept)
+        log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, evidence, step)
         if (top := log_weights.max()) == -np.inf:
             results["log_likelihood"][0] = results["log_likelihood_terms"][0, step] = -np.inf
             results["failed_at"][0] = evidence.times[step]
@@ -54,6 +64,8 @@ def run_filters(
         results["log_likelihood"][0] += term
         results["effective_sample_size"][0, step] = total * total / _sum(weights * weights)
         offspring = _offspring(weights, int(key >> 11) * 2.0**-53)
+        if limit is not None:
+            results["work"][0] = max(results["work"][0], work[offspring > 0].max())
         named = _values(problem, out, key) if evidence.summarises else []
         named += [sum((named[n] for n in terms), 0 * weights) for _, terms in evidence.totals]
         for place, values in enumerate(named):
@@ -74,15 +86,18 @@ def _sum(values: Floats) -> float:
 
 
 def _log_weights(
-    problem: Problem, bank: Bank, arguments: Floats, evidence: Evidence, step: int
+    problem: Problem, bank: Bank, arguments: Floats, kept: Ints, evidence: Evidence, step: int
 ) -> Floats:
+    """Only the particles that are `kept` have any weight."""
     observed = evidence.values[step]
-    log_weights, states = np.zeros(len(arguments)), bank.states
+    log_weights, states = np.full(len(arguments), -np.inf), bank.states
+    log_weights[kept] = 0
     for column in np.flatnonzero(~np.isnan(observed)).tolist():
         law = DISTRIBUTIONS[problem.observed_distributions[column]]
         is_limit = evidence.is_limit is not None and evidence.is_limit[step, column]
         log_density = partial(_log_probability_below, law) if is_limit else law.log_density
-        for row, given in enumerate(arguments[:, column, : len(law.arguments)].tolist()):
+        for row in kept.tolist():
+            given = arguments[row, column, : len(law.arguments)].tolist()
             density = log_density(float(observed[column]), *given)
             if not density < math.inf:
                 where = row, states.clock[row], states.counts[row]

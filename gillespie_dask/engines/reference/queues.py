@@ -121,12 +121,19 @@ class Queues:
         return dropped
 
     def load(self) -> None:
-        """Take in what the bank has pending, while every path is still in its first column."""
+        """Take in what the bank has pending."""
         pending = self._paths.bank.pending
-        for column in np.flatnonzero(pending.counts).tolist():
-            for time, cause, assignment, value in pending.entries(np.array([column])).tolist():
+        rows = self._state.row
+        for column in np.flatnonzero(pending.counts[rows]).tolist():
+            for time, cause, assignment, value in pending.entries(rows[[column]]).tolist():
                 self._load(column, time, int(cause), int(assignment), value)
         self.match_stays(self.stays, np.arange(len(self._state.row)))
+
+    def sizes(self) -> Ints:
+        """Return how many entries each path has in its queue."""
+        if not self._problem.has_queue:
+            return np.zeros(len(self._state.row), np.int64)
+        return np.array([self._queues[row].size for row in self._state.row.tolist()], np.int64)
 
     def save(self, columns: Ints) -> None:
         pending = self._paths.bank.pending

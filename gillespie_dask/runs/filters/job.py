@@ -86,7 +86,14 @@ class FilterJob:
             part = evidence.empty(self.spec.paths.options.recorded, len(own[0]))
             run = filter_for(simulation.engine_name)
             try:
-                run(engine, bank, evidence, part, checkpoint, spare_threads.get())
+                run(
+                    engine,
+                    bank,
+                    evidence.for_filters(own[-1]),
+                    part,
+                    checkpoint,
+                    spare_threads.get(),
+                )
             except Fault as fault:
                 position = tuple(int(along[fault.row // evidence.particles]) for along in own)
                 where = f"a particle of {self.describe(position)}"

@@ -11,7 +11,7 @@ from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.variables import in_memory, versions
 from gillespie_dask.runs.filters.job import FilterJob
 from gillespie_dask.runs.fits import variables
-from gillespie_dask.runs.fits.chain import Chain
+from gillespie_dask.runs.fits.chain import FROM_PRIOR, Chain
 from gillespie_dask.runs.fits.spec import FitSpec
 from gillespie_dask.runs.fits.stages import ChainFiles, Round, finish_chains
 from gillespie_dask.runs.fits.store import FitStore
@@ -66,7 +66,8 @@ class FitJob:
         draws = np.unique(spread.round().astype(np.int64))
         names = variables.variable_names(self.spec)[0]
         values = [held[name][0, draws].reshape(len(draws), -1) for name in names]
-        job = Round(self.spec.filters_at(values, held["filter_id"][0, draws]), self._engine)
+        filters = self.spec.filters_at(values, held["filter_id"][0, draws], held.get("event_limit"))
+        job = Round(filters, self._engine)
         job.compute([np.arange(len(draws))], out := job.empty(len(draws)), lambda: None)
         found = first_difference({"log_likelihood": held["log_likelihood"][0, draws]}, out)
         return found and (
@@ -75,7 +76,8 @@ class FitJob:
         )
 
     def recheck_saved(self, store: ShardFiles, row: int, samples: int | None) -> str | None:
-        if (chain := ChainFiles(store.files, store.uuid).load(row)) is None:
+        chain = ChainFiles(store.files, store.uuid).load(row)
+        if chain is None or chain.phase == FROM_PRIOR:  # it has no draws yet
             return None
         results = variables.results_of(self.spec, chain)
         return self.recheck({n: np.asarray(own)[None] for n, own in results.items()}, row, samples)
@@ -102,7 +104,8 @@ class FitJob:
     def match(self, held: Definition) -> Self:
         theirs = FitSpec.stored(held, self.spec.filters.paths.model)
         ours = self.spec._replace(
-            filters=self.spec.filters.settled_by(theirs.filters, self._defaults)
+            filters=self.spec.filters.settled_by(theirs.filters, self._defaults),
+            revision=theirs.revision,
         )
         if found := list(theirs.differences(ours)):
             raise OtherJob(*found)

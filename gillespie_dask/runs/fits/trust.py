@@ -17,6 +17,7 @@ _MOST_NOISE, _GOOD_NOISE = 2.0, 1.0
 _MOST_CORRELATION = 0.5
 _MOST_R_HAT = 1.05
 _MOST_EVIDENCE_GAP = 2.0
+_MOST_NEAR_LIMIT = 0.05
 
 
 def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> Iterator[str]:
@@ -27,6 +28,18 @@ def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> It
     sampling = list(_of_sampling(posterior))
     yield from held_back(posterior, is_probability, is_doubted=bool(sampling))
     yield from sampling
+    if "near_limit" in posterior.coords:  # revision 1 of the sampler has no limit on work
+        yield from _of_limit(posterior)
+
+
+def _of_limit(posterior: "xr.Dataset") -> Iterator[str]:
+    if (share := float(posterior["near_limit"].max())) > _MOST_NEAR_LIMIT:
+        yield (
+            f"The posterior may be cut off: in {share:.0%} of the last proposals, paths overflowed "
+            f"or passed {int(posterior['event_limit'].min()):,} events between two times, and were "
+            f"left out. If they are sound, raise max_interval_events or fit with priors for that "
+            f"region alone; if not, narrow the priors to leave it out"
+        )
 
 
 def _of_sampling(posterior: "xr.Dataset") -> Iterator[str]:

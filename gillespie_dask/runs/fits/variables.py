@@ -17,6 +17,7 @@ from gillespie_dask.runs.fits.priors import fitted_values
 from gillespie_dask.runs.fits.probabilities import probabilities_in
 from gillespie_dask.runs.fits.spec import FitSpec
 from gillespie_dask.runs.fits.trust import doubts
+from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import with_origin
 from gillespie_dask.runs.verdict import verdict_of
 from gillespie_dask.scheduling.job import Arrays
@@ -39,15 +40,24 @@ _OF_CHAINS = {
     "stages": (np.int64, "rises in temperature"),
     "rounds": (np.int64, "ensembles of filters that were run"),
 }
+_OF_LIMITS = {  # for each chain too, if the sampler limits work
+    "event_limit": (np.int64, "events between two times, beyond which a particle was dropped"),
+    "abandoned": (float, "share of the priors in which no particle kept within the limit"),
+    "near_limit": (float, "share of the last proposals that the limit cut into"),
+}
 _OF_DRAWS = {
     "log_likelihood": (float, "the estimate that the draw was accepted with"),
     "filter_id": (np.int64, "the replicate of the filter that gave that estimate"),
 }
 
 
+def _of_chains(spec: FitSpec) -> dict[str, tuple[Any, str]]:
+    return _OF_CHAINS | _OF_LIMITS if spec.limits_work else _OF_CHAINS
+
+
 def variable_names(spec: FitSpec) -> tuple[list[str], dict[str, str]]:
     """That of each prior's draws, and that of each dim of their axes."""
-    names = Names(spec.filters.paths, ["chain", "draw", *_OF_CHAINS, *_OF_DRAWS])
+    names = Names(spec.filters.paths, ["chain", "draw", *_of_chains(spec), *_OF_DRAWS])
     own, axes = [names.claim(prior.target.name) for prior in spec.priors], _axes(spec)
     return own, {dim: names.claim(dim) for dim in dict.fromkeys(d for o in axes for d in o)}
 
@@ -64,13 +74,18 @@ def empty_chains(spec: FitSpec, rows: int) -> Arrays:
         name: np.empty((rows, spec.draws, *map(len, axes.values())))
         for name, axes in zip(variable_names(spec)[0], _axes(spec), strict=True)
     }
-    arrays |= {name: np.empty(rows, kind) for name, (kind, _) in _OF_CHAINS.items()}
+    arrays |= {name: np.empty(rows, kind) for name, (kind, _) in _of_chains(spec).items()}
     return arrays | {n: np.empty((rows, spec.draws), kind) for n, (kind, _) in _OF_DRAWS.items()}
 
 
 def results_of(spec: FitSpec, chain: Chain) -> dict[str, Any]:
     values = fitted_values(spec.priors, chain.normals)
-    return dict(zip(variable_names(spec)[0], values, strict=True)) | {
+    results: dict[str, Any] = dict(zip(variable_names(spec)[0], values, strict=True))
+    if spec.limits_work:
+        results["event_limit"] = chain.work_limit
+        results["abandoned"] = chain.abandoned
+        results["near_limit"] = chain.near_limit
+    return results | {
         "log_evidence": chain.log_evidence,
         "log_likelihood_noise": chain.noise,
         "move_correlation": chain.correlation,
@@ -85,7 +100,9 @@ def results_of(spec: FitSpec, chain: Chain) -> dict[str, Any]:
 
 def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
     ensemble, (names, dims) = make_schema(spec.filters.paths, grid, made_with), variable_names(spec)
-    layouts: dict[str, Any] = {n: ((), {"long_name": text}) for n, (_, text) in _OF_CHAINS.items()}
+    layouts: dict[str, Any] = {
+        n: ((), {"long_name": text}) for n, (_, text) in _of_chains(spec).items()
+    }
     layouts |= {name: (("draw",), {"long_name": text}) for name, (_, text) in _OF_DRAWS.items()}
     labels = {"draw": np.arange(spec.draws)}
     for name, prior, axes in zip(names, spec.priors, _axes(spec), strict=True):
@@ -126,7 +143,9 @@ def for_users(
     """
     is_probability = cache(lambda name: name in _probabilities(load_spec()))
     posterior = dataset.drop_encoding().compute().rename({REPLICATE: "chain"})
-    posterior = posterior.set_coords([*_OF_CHAINS, *_OF_DRAWS])
+    posterior = posterior.set_coords(
+        [name for name, held in posterior.data_vars.items() if "prior" not in held.attrs]
+    )
     posterior["chain"] = posterior["chain"].astype(np.int64)
     found = (
         list(doubts(posterior, is_probability))
@@ -136,4 +155,4 @@ def for_users(
     posterior.attrs = verdict_of(found) | with_origin(dataset.attrs, FIT, origin)
     inherited = {name: posterior.attrs[name] for name in INHERITED if name in posterior.attrs}
     posterior[FILTER_ID].attrs.update(inherited)
-    return posterior
+    return savable(posterior)

@@ -10,13 +10,20 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
-from gillespie_dask.engines.compiled.filtering import bands, censoring, resampling, weighing
+from gillespie_dask.engines.compiled.filtering import (
+    bands,
+    censoring,
+    dropping,
+    resampling,
+    weighing,
+)
 from gillespie_dask.engines.compiled.filtering.structures import (
     CALL_WORDS,
     FilterOutputs,
     Filters,
     Part,
 )
+from gillespie_dask.engines.compiled.runtime.structs import copy_of
 from gillespie_dask.engines.compiled.runtime.units import Call, load
 from gillespie_dask.engines.compiled.runtime.waiting import run_to_the_end
 from gillespie_dask.engines.compiled.sampling import density_address, sampler_address
@@ -48,10 +55,15 @@ def run_filters(
     count = max(1, min(threads, size // _LEAST_PARTICLES_IN_A_THREAD))
     kernel = partial(_kernel, engine, evidence, checkpoint)
     loop = kernel(weighing.filter_kernel if count == 1 else weighing.weigh_part)
+    work = np.zeros(len(bank.states.clock), np.int64)
     parts = []
     for first, end in pairwise(size * n // count for n in range(count + 1)):
         stepper = engine.stepper(bank)
         method = stepper.for_many_times(evidence.stops, out, checkpoint)
+        if evidence.work_limits is not None:
+            stepper.job.tables = copy_of(engine.tables)  # in which each filter sets its limit
+            stepper.job.drops_runaways = 1
+            stepper.job.work = work
         part = Part(
             job=stepper.job,
             method=method.address,
@@ -108,7 +120,11 @@ def _prepare_to_save(pending: Pending, row: int, particles: int) -> None:
 def _kernel(
     engine: CompiledEngine, evidence: Evidence, checkpoint: Checkpoint, function: Any
 ) -> Any:
-    needed = {bands: evidence.summarises, censoring: evidence.is_limit is not None}
+    needed = {
+        bands: evidence.summarises,
+        censoring: evidence.is_limit is not None,
+        dropping: evidence.work_limits is not None,
+    }
     without = tuple(unit for unit, is_needed in needed.items() if not is_needed)
     return engine.kernel((function, without), partial(load, function, without), checkpoint)
 
@@ -148,5 +164,9 @@ def _filters(
         offspring=np.empty(size, np.int64),
         bins=np.empty(bands.BIN_CELLS * bins),
         bin_count=bins,
+        work_limits=np.array(
+            () if evidence.work_limits is None else evidence.work_limits, np.int64
+        ),
+        is_dropped=np.zeros(size, np.int64),
         out=FilterOutputs(**results),
     )

@@ -5,6 +5,7 @@ import math
 from numpy import int64, uint64
 
 from gillespie_dask.engines.compiled.filtering.bands import summarise
+from gillespie_dask.engines.compiled.filtering.dropping import count_work
 from gillespie_dask.engines.compiled.filtering.structures import Filters
 from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.structures import Job
@@ -32,6 +33,8 @@ def resample(filters: Filters, job: Job) -> int:
         if filters.name_count:
             summarise(filters, cell, total)
         _copy_particles(filters, job)
+    if job.drops_runaways:
+        count_work(filters, job, top > -math.inf)
     filters.step += 1
     if filters.step == filters.time_count or top == -math.inf:
         filters.current, filters.step = current + 1, 0
@@ -63,6 +66,7 @@ def _copy_particles(filters: Filters, job: Job) -> None:
 def _copy(job: Job, source: int, target: int) -> None:
     """All of a state but its streams."""
     tables, states = job.tables, job.states
+    states.clock[target] = states.clock[source]  # a particle that was dropped is still behind
     states.last_active[target] = states.last_active[source]
     # Where each has a timetable of its own, the copy reads on in its source's.
     states.next_change[target] = states.next_change[source] + (source - target) * job.change_stride

@@ -2,14 +2,14 @@
 
 from gillespie_dask.engines.compiled.runtime.structs import Struct
 from gillespie_dask.engines.compiled.structures import Job
-from gillespie_dask.problem.filtering import FILTER_OUTPUTS
+from gillespie_dask.problem.filtering import FILTER_OUTPUTS, WORK_OUTPUTS
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 CALL_WORDS = 9  # a method's kernel takes up to three pointers, of three words if checked
 
 
 class FilterOutputs(Struct):
-    __annotations__ = dict.fromkeys(FILTER_OUTPUTS, Floats)
+    __annotations__ = dict.fromkeys(FILTER_OUTPUTS, Floats) | dict.fromkeys(WORK_OUTPUTS, Ints)
 
 
 class Filters(Struct):
@@ -40,6 +40,8 @@ class Filters(Struct):
     offspring: Ints
     bins: Floats  # scratch, for quantiles
     bin_count: int
+    work_limits: Ints  # for each filter, if its job `drops_runaways`
+    is_dropped: Ints  # for each particle, on the way to this time
     out: FilterOutputs
 
 

@@ -5,6 +5,11 @@ import math
 from numpy import uint64
 
 from gillespie_dask.engines.compiled.filtering.censoring import log_probability_below
+from gillespie_dask.engines.compiled.filtering.dropping import (
+    drop_runaways,
+    forgive_runaway,
+    set_limit,
+)
 from gillespie_dask.engines.compiled.filtering.resampling import resample
 from gillespie_dask.engines.compiled.filtering.structures import Filters, Part
 from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float, call_kernel
@@ -36,7 +41,11 @@ def weigh_part(filters: Filters, part: Part) -> int:
         if call_kernel(part.method, (w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8])):
             return 1
         if job.fault_kind:
+            if job.drops_runaways and forgive_runaway(job):
+                continue
             return 0
+        if job.drops_runaways:
+            drop_runaways(filters, part)
         part.is_under_way = 0
         part.stops_passed += 1
         if job.horizon == filters.times[filters.step]:
@@ -56,6 +65,8 @@ def _lay_out(filters: Filters, part: Part, first: int) -> None:
     job.times[0] = job.horizon = filters.stops[stop]
     if job.slot_count:
         job.tallies.first_stop = stop
+    if job.drops_runaways and not part.stops_passed:
+        set_limit(filters, part)
     job.next_row = first + part.first
     job.size = first + part.end
     for row in range(job.next_row, job.size):
@@ -69,12 +80,14 @@ def _lay_out(filters: Filters, part: Part, first: int) -> None:
 def _weigh(filters: Filters, part: Part, first: int) -> None:
     given, width = part.job.out.arguments, filters.observation_count
     for particle in range(part.first, part.end):
-        filters.weights[particle] = 0.0
+        filters.weights[particle] = -math.inf if filters.is_dropped[particle] else 0.0
     for column in range(width):
         value, address = filters.observed[filters.step * width + column], filters.densities[column]
         is_limit = filters.has_limits and filters.is_limit[filters.step * width + column]
         a = b = c = density = math.nan
         for particle in range(part.first, part.first if math.isnan(value) else part.end):
+            if filters.is_dropped[particle]:
+                continue
             cell = MOST_ARGUMENTS * ((first + particle) * width + column)
             if (given[cell] != a) | (given[cell + 1] != b) | (given[cell + 2] != c):
                 a, b, c = given[cell], given[cell + 1], given[cell + 2]
@@ -107,6 +120,8 @@ def _gather(filters: Filters, part: Part, first: int) -> None:
         filters.particles,
     )
     for particle in range(part.first, part.end):
+        if filters.is_dropped[particle]:
+            continue
         row, cell = first + particle, particle
         for n in range(row * tables.recorded_count, (row + 1) * tables.recorded_count):
             filters.values[cell], cell = out.counts[n], cell + width

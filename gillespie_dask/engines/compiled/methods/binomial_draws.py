@@ -145,9 +145,13 @@ def _fire(job: Job, steps: StepTables, crowd: Crowd, index: int) -> None:
     for n in range(count):
         fired[n] = int(crowd.cells[FIRED + n])
         all_bits |= fired[n]
-    for n in range(count if all_bits > steps.most_firings else 0):
-        if fired[n] > steps.most_firings:
-            fail(job, lanes[n].path, Kind.TOO_MANY, 0, 0.0)
+    most_firings = steps.most_firings
+    if job.drops_runaways:  # each firing may take a draw of its own
+        most_firings = min(most_firings, job.tables.max_interval_events)
+    if all_bits > most_firings:
+        for n in range(count):
+            if fired[n] > most_firings:
+                fail(job, lanes[n].path, Kind.TOO_MANY, 0, 0.0)
     channel = job.tables.channels[index]
     change = job.tables.changes[channel.changes]
     while change.amount and change.amount != VARIES:

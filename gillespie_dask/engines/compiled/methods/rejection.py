@@ -62,6 +62,7 @@ def rejection_kernel(job: Job, path: Path, bounds: Bounds) -> int:
             load_state(job, path, job.next_row)
             begin(job, path)
             job.next_row, bounds.rebuilt = job.next_row + 1, 0.0
+            bounds.has_draws = 0  # a path that ran away may have left some
         elif path.next_due <= path.clock:
             index = complete(job, path, bounds.box)
             if index != NONE and path.disturbed:

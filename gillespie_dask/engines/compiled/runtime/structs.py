@@ -72,6 +72,14 @@ def table(kind: type[S], columns: Any) -> S:
     return kind(len(columns[0]), **dict(zip(kind.__annotations__, columns, strict=False)))
 
 
+def copy_of(structs: S) -> S:
+    """Return structs with the same numbers, which point to the same memory."""
+    copy = type(structs)(len(structs._memory))
+    copy._memory[:] = structs._memory
+    copy._targets.update(structs._targets)
+    return copy
+
+
 def rows_of(structs: Struct) -> Any:
     """For reading a table in Python, by row or by field."""
     return structs._memory.view(np.recarray)

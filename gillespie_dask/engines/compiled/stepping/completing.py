@@ -73,6 +73,8 @@ def fire_with_extras(job: Job, path: Path, index: int, box: Box) -> bool:
         update_switches(tables, path)
     if extra.pools_stop > extra.pools_start:
         match_stays(job, path, extra.pools_start, extra.pools_stop)
+    if job.drops_runaways and path.queue.size > tables.max_interval_events:
+        fail(job, path, Kind.RUNAWAY, index, 0.0)
     # A stop is not tested while more is due at this instant, so each completion looks again.
     if channel.flags & OBSERVED or path.stops:
         settle(job, path, index)

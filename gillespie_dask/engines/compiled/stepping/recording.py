@@ -43,6 +43,9 @@ def sample_before(job: Job, path: Path, time: float) -> None:
                 value = 0.0 if program == NONE else execute(tables, path, program)
                 job.out.arguments[cell * tables.argument_count + n] = value
         clear_tallies(tables, path)
+        if job.drops_runaways:
+            work = max(path.event_count - path.interval_start, path.crossings, path.queue.size)
+            job.work[path.row] = max(job.work[path.row], work)
         path.next_sample += 1
         path.interval_start, path.crossings = path.event_count, 0
     set_time(tables, path, path.clock)
@@ -89,6 +92,10 @@ def fail(job: Job, path: Path, kind: int, index: int, value: float) -> None:
         job.fault_row, job.fault_time = path.row, path.clock
         for species in range(job.tables.species_count):
             job.fault_counts[species] = path.counts[species]
+    if job.drops_runaways and kind != Kind.NO_ROOM_TO_SAVE:
+        path.is_unsaved = (
+            0  # the filter may go on, and the bank keeps the state that it set out from
+        )
     path.status, job.paused = FAILED, 1
 
 

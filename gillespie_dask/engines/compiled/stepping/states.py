@@ -30,6 +30,7 @@ def load_state(job: Job, path: Path, row: int) -> None:
         values[register] = value
     for n in range(tables.event_count):
         values[tables.events[n].held] = states.triggers[row * tables.event_count + n]
+        path.is_triggered[n] = 0  # the last path may have been given up in the middle of an instant
     for n in range(tables.species_count):
         values[n] = path.counts[n] = states.counts[row * tables.species_count + n]
     for n in range(4):
