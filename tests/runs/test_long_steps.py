@@ -101,3 +101,12 @@ def test_a_filter_is_judged_at_its_best_point(engine):
     ds = surface.run(engine=engine, workers=1)
     assert ds.long_step.values.ravel().tolist() == [0, 9]
     assert ds.attrs["trusted"] == "yes"
+
+
+@pytest.mark.parametrize(("fast", "is_doubted"), [(5, True), (1.9, False)])
+def test_a_fit_is_judged_at_its_draws(fast, is_doubted, tmp_path):
+    filters = gd.Filter(CHAIN, DATA, particles=30, parameters={"fast": fast}, **STEPS)
+    fit = gd.Fit(filters, {"slow": "lognormal(meanlog=-2, sdlog=1.5)"}, draws=40, chains=1)
+    posterior = fit.run(tmp_path, workers=1)
+    assert ("The step is too long" in posterior.attrs.get("doubts", "")) == is_doubted
+    assert gd.verify(tmp_path).faults == ()

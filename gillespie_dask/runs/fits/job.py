@@ -12,6 +12,7 @@ from gillespie_dask.runs.ensemble.variables import in_memory, versions
 from gillespie_dask.runs.filters.job import FilterJob
 from gillespie_dask.runs.fits import variables
 from gillespie_dask.runs.fits.chain import FROM_PRIOR, Chain
+from gillespie_dask.runs.fits.long_steps import step_findings
 from gillespie_dask.runs.fits.spec import FitSpec
 from gillespie_dask.runs.fits.stages import ChainFiles, Round, finish_chains
 from gillespie_dask.runs.fits.store import FitStore
@@ -57,7 +58,10 @@ class FitJob:
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         for row, number in enumerate(positions[0].tolist()):
-            for name, values in variables.results_of(self.spec, self._chains[number]).items():
+            chain = self._chains[number]
+            results = variables.results_of(self.spec, chain)
+            results |= step_findings(self.spec, chain, self._engine, checkpoint)
+            for name, values in results.items():
                 out[name][row] = np.reshape(values, out[name].shape[1:])
 
     def recheck(self, held: Arrays, row: int, samples: int | None) -> str | None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gillespie_dask.runs.fits.edges import held_back
+from gillespie_dask.runs.long_steps import long_step_doubts
 from gillespie_dask.typedefs import Floats
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> It
     yield from sampling
     if "near_limit" in posterior.coords:  # revision 1 of the sampler has no limit on work
         yield from _of_limit(posterior)
+    yield from long_step_doubts(posterior, "chain")
 
 
 def _of_limit(posterior: "xr.Dataset") -> Iterator[str]:

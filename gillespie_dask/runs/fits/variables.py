@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gillespie_dask.model.axes import dim_names
+from gillespie_dask.problem.long_steps import STEP_OUTPUTS, empty_step_outputs
 from gillespie_dask.problem.posteriors import FILTER_ID, INHERITED
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels
 from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
@@ -17,6 +18,7 @@ from gillespie_dask.runs.fits.priors import fitted_values
 from gillespie_dask.runs.fits.probabilities import probabilities_in
 from gillespie_dask.runs.fits.spec import FitSpec
 from gillespie_dask.runs.fits.trust import doubts
+from gillespie_dask.runs.long_steps import step_attributes
 from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import with_origin
 from gillespie_dask.runs.verdict import verdict_of
@@ -75,6 +77,7 @@ def empty_chains(spec: FitSpec, rows: int) -> Arrays:
         for name, axes in zip(variable_names(spec)[0], _axes(spec), strict=True)
     }
     arrays |= {name: np.empty(rows, kind) for name, (kind, _) in _of_chains(spec).items()}
+    arrays |= empty_step_outputs(spec.filters.paths, rows)
     return arrays | {n: np.empty((rows, spec.draws), kind) for n, (kind, _) in _OF_DRAWS.items()}
 
 
@@ -104,6 +107,7 @@ def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schem
         n: ((), {"long_name": text}) for n, (_, text) in _of_chains(spec).items()
     }
     layouts |= {name: (("draw",), {"long_name": text}) for name, (_, text) in _OF_DRAWS.items()}
+    layouts |= {name: ((), step_attributes(name, spec.filters.paths)) for name in STEP_OUTPUTS}
     labels = {"draw": np.arange(spec.draws)}
     for name, prior, axes in zip(names, spec.priors, _axes(spec), strict=True):
         layouts[name] = ("draw", *map(dims.get, axes)), {"prior": prior.text}
