@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from gillespie_dask.cli.data_options import data_argument, gaps_option
 from gillespie_dask.cli.ensembles import fixed_input_options, input_keywords, input_options
 from gillespie_dask.cli.options import (
     count,
@@ -17,11 +18,12 @@ from gillespie_dask.cli.options import (
 from gillespie_dask.cli.reporting import reporting
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.reading.data import Data
 from gillespie_dask.runs.filters.filter import Filter
 from gillespie_dask.runs.fits.fit import Fit
 
 _filter_options = in_order(
-    click.argument("data"),
+    data_argument,
     store_argument,
     click.option(
         "--particles", metavar="N", default="1000", callback=count, help="[default: 1000]"
@@ -29,11 +31,7 @@ _filter_options = in_order(
     click.option(
         "--t-start", metavar="T", help="When the model's initial counts hold.  [default: 0]"
     ),
-    click.option(
-        "--gaps",
-        type=click.Choice(["unobserved", "counted"]),
-        help="Whether times with no row were unobserved, or are counted in the next value.",
-    ),
+    gaps_option,
     method_options(["auto", *METHODS], default="auto"),
 )
 
@@ -52,8 +50,8 @@ _filter_options = in_order(
     "--shard-size", type=click.IntRange(1), help="Filters in a shard.  [default: from a pilot]"
 )
 @execution_options
-def filter_(model: Model, data: str, store: str, **options: Any) -> None:
-    """Filter the CSV file DATA with MODEL into STORE, and show the log-likelihood.
+def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
+    """Filter the table DATA with MODEL into STORE, and show the log-likelihood.
 
     Exits with 3 if the filter cannot be trusted.
     """
@@ -88,8 +86,8 @@ def filter_(model: Model, data: str, store: str, **options: Any) -> None:
 @click.option("--chains", default=2, show_default=True, help="Independent runs, which must agree.")
 @fixed_input_options
 @execution_options
-def fit(model: Model, data: str, store: str, priors: dict[str, str], **options: Any) -> None:
-    """Fit MODEL to the CSV file DATA into STORE. Exits with 3 if the fit cannot be trusted."""
+def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options: Any) -> None:
+    """Fit MODEL to the table DATA into STORE. Exits with 3 if the fit cannot be trusted."""
     if twice := priors.keys() & options["settings"].keys():
         raise click.UsageError(f"{min(twice)} is given by both --set and --prior")
     keywords = input_keywords(model, options, options["storage_options"])

@@ -45,24 +45,29 @@ def describe_evidence(
         is_count = has_value & counts_firings[columns]
         lengths = np.where(is_count, times[:, None] - begins[:, columns], 0)
         patterns, repeats = np.unique(np.where(has_value, lengths, -1), axis=1, return_counts=True)
+        reported = times[has_value.any(axis=1)]
         missing = sum(
-            repeat * _missing(times[pattern >= 0], pattern[pattern >= 0], network.calendar)
+            repeat
+            * _missing(times[pattern >= 0], pattern[pattern >= 0], reported, network.calendar)
             for pattern, repeat in zip(patterns.T, repeats.tolist(), strict=True)
         )
         counted_over = lengths[is_count] if is_count.any() else None
-        line = describe_series(
-            name, times[has_value.any(axis=1)], counted_over, missing, network.calendar
-        )
+        line = describe_series(name, reported, counted_over, missing, network.calendar)
         yield f"{line}, {counted(int(has_value.sum()), 'value')}"
 
 
-def _missing(times: Floats, lengths: Floats, calendar: Calendar | None) -> int:
-    """Return how many values are lacking between the first and the last, and are in no other."""
+def _missing(times: Floats, lengths: Floats, reported: Floats, calendar: Calendar | None) -> int:
+    """Return how many values are lacking between the first and the last, and are in no other.
+
+    An element with no pace of its own lacks one where another of its observation was `reported`.
+    """
     if len(times) < 2:
         return 0
     apart = np.diff(times)
     spacing = Spacing.of(times, times[0] - max(lengths[0], 0), calendar)
     is_uncovered = apart > (1 + TOLERANCE) * lengths[1:]
+    if spacing.usual is None:
+        return int((np.diff(reported.searchsorted(times)) - 1)[is_uncovered].sum())
     return int(spacing.absent_counts[1:][is_uncovered].sum())
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from gillespie_dask.errors import InputError, brief, suggest
@@ -92,7 +93,8 @@ def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network) -> None:
     if sheet.times[0] < t_start:
         cause = (
             f"{time_text(sheet.times[0], network.calendar)} lies before the start, "
-            f"{time_text(t_start, network.calendar)}; give an earlier t_start, or leave the row out"
+            f"{time_text(t_start, network.calendar)}; give an earlier t_start, or choose a range "
+            f"of times with gd.Data's where="
         )
         if (is_first := sheet.observations.time == 0).any():
             raise sheet.fault(sheet.observations, int(is_first.argmax()), cause)
@@ -102,7 +104,8 @@ def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network) -> None:
 def _is_in_blank_row(cells: Cells, time_count: int) -> NDArray[np.bool_]:
     """Return for each cell whether no observation has anything in its row at its time."""
     rows = cells.row * time_count + cells.time  # with dates along the header, a row has many times
-    return ~np.isin(rows, rows[cells.mark != Mark.EMPTY])
+    is_filled = pd.Index(rows).isin(rows[cells.mark != Mark.EMPTY])  # NumPy's is ten times slower
+    return np.logical_not(is_filled)
 
 
 def _joined(parts: Sequence[Observed], table: str, times: Floats, filler: float) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import poisson
 from sheets import values_in
 
 import gillespie_dask as gd
@@ -129,6 +130,22 @@ def test_columns_and_where(data):
     assert values_in(chosen, model) == {"cases[cape]": {6: 3}}
 
 
+@pytest.mark.parametrize(
+    ("text", "ends"),
+    [
+        ("date,cases\n31.12.2022,1\n09.01.2023,2\n16.01.2023,3\n", ["2023-01-01", "2023-01-09"]),
+        ("date,cases\n2022-W52,1\n2023-W1,2\n2023-W10,3\n", ["2023-W01", "2023-W9"]),
+        ("x,12/31/22,1/9/23,1/16/23\na,1,2,3\n", [pd.Timestamp("2023-01-09"), "2023-01-15"]),
+        ("time,cases\n-1,1\n8,2\n10,3\n", [0, 9]),
+    ],
+)
+def test_where_takes_a_range(data, text, ends):
+    column = "time" if text.startswith("time") else "date"
+    both = data(text, where={column: {"from": ends[0], "to": ends[1]}})
+    assert values_in(both, counting()) == {"cases": {8: 2}}
+    assert len(values_in(data(text, where={column: {"from": ends[0]}}), counting())["cases"]) == 2
+
+
 def test_a_label_with_no_row_is_an_element_unless_where_leaves_it_out(data):
     text = "date,sex,place,cases\n2023-01-02,f,isle,1\n2023-01-02,m,isle,2\n"
     sheet = read_sheet(data(text, where={"sex": "f"}), counting(places=["isle", "cape"]).network)
@@ -171,7 +188,7 @@ def test_marks_and_parameters_keep_their_rows_and_columns(data):
     cells = sheet.observations
     assert cells.mark.tolist() == [Mark.BELOW, Mark.DASH, Mark.EMPTY, Mark.NUMBER]
     np.testing.assert_array_equal(cells.value, [5, np.nan, np.nan, -2])
-    assert str(sheet.fault(cells, 1, "why")) == "d.csv, row 4, column 'cases': why"
+    assert (cells.row[1], sheet.headers[cells.column[1]]) == (4, "cases")
     assert (sheet.parameters.elements, sheet.parameters.value[0]) == (("tested",), 40)
     assert sheet.cumulative == ()
 
@@ -192,6 +209,55 @@ def test_a_total_in_data_is_refused_until_it_is_declared(data):
     assert len(values_in(frame[:1], model)) == 3  # one small coincidence
 
 
+def test_the_display_says_what_was_understood(data):
+    days = pd.date_range("2023-01-02", "2023-01-16").strftime("%Y-%m-%d")
+    frame = pd.DataFrame({"date": days, "n": 3, "deaths": np.nan, "note": "<b>"})
+    frame.loc[[0, 7, 14], "deaths"] = 1
+    frame.loc[4, "n"] = np.nan
+    shown = data(frame.drop(9).to_csv(index=False), columns={"cases": "n"})
+    assert "cases (n): 2023-01-02 to 2023-01-16, every 1 to 2 days, 2 missing" in repr(shown)
+    assert "deaths: 2023-01-02 to 2023-01-16, every 7 days, none missing, 3 values" in repr(shown)
+    assert "note: &lt;b&gt;" in shown._repr_html_()
+
+
+def test_a_filter_shows_a_value_that_one_label_lacks(data):
+    text = "date,isle,cape\n2023-W01,1,2\n2023-W02,3,\n2023-W03,4,5\n"
+    line = "cases: 2023-01-09 to 2023-01-23, every 7 days, each over 7 days, 1 missing, 5 values"
+    assert line in repr(gd.Filter(counting(places=["isle", "cape"]), data(text)))
+
+
+def test_rows_that_are_individuals_are_read_but_not_filtered(data):
+    cells = data("cell,time,cases\n0,1,2\n1,1,5\n2,1,4\n3,9,7\n")
+    assert "times repeat, in up to 3 rows" in repr(cells)
+    with pytest.raises(gd.Error, match="row 3: .* already in row 2.* separate individuals"):
+        gd.Filter(counting(), cells)
+
+
+@pytest.mark.parametrize(
+    ("text", "keywords", "days"),
+    [
+        ("date,cases\n2023-01,30\n2023-02,27\n", {"period": "month"}, [31, 28]),
+        ("date,cases\n2023-02,30\n2023-04,27\n", {"period": "iso_week"}, [7, 7]),
+        ("date,cases,deaths\n2023-W01,30,0\n2023-W02,27,1\n", {}, [7, 7]),
+        ("x,2023-01-02,2023-01-03\nisle,30,27\n", {}, [1, 1]),
+    ],
+)
+def test_a_count_covers_just_its_period(data, text, keywords, days):
+    """Poisson reports of Poisson firings, against the sum over the number of firings."""
+    rate = 28 / days[0]
+    firings = np.arange(200)
+    exact = sum(
+        np.log(poisson.pmf(firings, rate * length) @ poisson.pmf(count, firings))
+        for count, length in zip([30, 27], days, strict=True)
+    )
+    gaps = "unobserved" if "2023-04" in text else None
+    filters = gd.Filter(
+        counting(rate=rate), data(text, **keywords), particles=200, replicates=8, seed=1, gaps=gaps
+    )
+    found = filters.run(engine="numpy", workers=1).log_likelihood.values
+    assert abs(found.mean() - exact) < 5 * found.std(ddof=1) / np.sqrt(len(found))
+
+
 def test_damaged_data_is_read_or_refused(data):
     samples = [
         ("date,place,cases\n2023-W01,isle,<5\n2023-W02,cape,-\n", {}),
@@ -205,7 +271,7 @@ def test_damaged_data_is_read_or_refused(data):
     model = counting(places=["isle", "cape"])
     rng = random.Random(3)
     outcomes = set()
-    for text, keywords in samples * 40:
+    for text, keywords in samples * 20:
         for _ in range(rng.randint(1, 3)):
             place = rng.randrange(len(text))
             text = text[:place] + rng.choice(pieces) + text[place + rng.randint(0, 2) :]

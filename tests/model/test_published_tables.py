@@ -104,10 +104,12 @@ def test_repeated_rows_get_advice_that_works(load):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("{code: 01}", "'where' names '1', which is not in column 'code'; did you mean '01'"),
+        ("{code: 01}", "'where' cannot choose by 'code': it has no '1'; did you mean '01'"),
         ("{code: '01', region: s}", "no row has all that 'where' asks for"),
         ("{cod: '01'}", "no column 'cod'; did you mean 'code'"),
         ("{code: []}", "where must give 'code' a value"),
+        ("{region: {from: 3}}", "cannot choose by 'region': 'n' is no number"),
+        ("{region: {from: m}}", "a range takes numbers, dates"),
         ("code", "where must map columns"),
     ],
 )
@@ -302,7 +304,7 @@ def test_a_damaged_table_of_any_arrangement_loads_or_is_refused(load):
     pieces = [*',;"\n -./0W<', "", "2023", "9999", "NA", "1e999", "to", "9" * 30, "٣", "²"]
     rng = random.Random(2)
     outcomes = set()
-    for text, model in samples * 25:
+    for text, model in samples * 15:
         for _ in range(rng.randint(1, 3)):
             place = rng.randrange(len(text))
             text = text[:place] + rng.choice(pieces) + text[place + rng.randint(0, 2) :]

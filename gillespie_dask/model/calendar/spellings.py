@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -46,21 +46,23 @@ def is_only_a_date(text: str) -> bool:
     return are_months and is_date(text, or_digits=True)
 
 
-def read_dates(texts: Sequence[str], near: int) -> Dates:
+def read_dates(texts: Sequence[str], near: int, others: Iterable[str] = ()) -> Dates:
     """Read dates that are all spelled one way, and set any time zone aside.
 
-    A year of two digits is the one nearest to the year `near`.
+    A year of two digits is the one nearest to the year `near`. The `others` are all cells of the
+    column, also in rows that were left out, which may show whether days or months come first.
     """
     split = [_day_and_seconds(text[:100]) for text in texts]
     distinct: dict[str, int] = {}
     codes = np.array([distinct.setdefault(day, len(distinct)) for day, _ in split])
     days = [_plain_day(day, near) for day in distinct]
     # Only the formats that suit the first cell are tried on all.
-    readings = [
-        np.array([parsed(day, form) for day in days], MOMENT)[codes]
-        for form in _DATE_FORMATS
-        if parsed(days[0], form)
-    ]
+    forms = [form for form in _DATE_FORMATS if parsed(days[0], form)]
+    if len(forms) > 1:
+        all_days = {_plain_day(_day_and_seconds(text[:100])[0], near) for text in others}
+        suited = [{day for day in all_days if parsed(day, form)} for form in forms]
+        forms = [form for form, fits in zip(forms, suited, strict=True) if not fits < max(suited)]
+    readings = [np.array([parsed(day, form) for day in days], MOMENT)[codes] for form in forms]
     if not readings:
         raise BadCell(0, "is no date; write dates as YYYY-MM-DD")
     best, *rivals = sorted(readings, key=lambda read: int(np.isnat(read).sum()))

@@ -69,7 +69,7 @@ def arrange(table: Table, wanted: Wanted) -> Arrangement:
     for dim, column in columns.items():
         if dim in wanted.where.choices and dim not in where.choices:
             codes, texts = table.distinct([column])
-            is_kept = wanted.where.choices[dim].keeps(texts, table, table.column_text(column, 0))
+            is_kept = wanted.where.keeps(table, dim, texts)
             table = table.select(is_kept[codes])
     if missing:
         taken = {*time_columns, *columns.values()}
@@ -147,7 +147,7 @@ def _labelled_columns(
     columns = [n for n, name in enumerate(table.header) if name and n not in not_values]
     if dim in wanted.where.choices:
         headers = [table.header[column] for column in columns]
-        is_kept = wanted.where.choices[dim].keeps(headers, table, "the header")
+        is_kept = wanted.where.keeps(table, dim, headers)
         columns = [column for column, kept in zip(columns, is_kept, strict=True) if kept]
     # A column of remarks is passed over, but numbers under an unknown label are not.
     known = set(map(folded, labels))

@@ -216,7 +216,7 @@ class _Layout:
             if total is None:
                 continue
             if dim == self._found.across:
-                if dim not in where.choices or where.choices[dim].is_negated:
+                if not where.lists(dim):
                     raise total_fault(table, labels[total], dim, None)
                 continue
             own_rows = np.flatnonzero(self._row_places[dim] == total)

@@ -1,7 +1,7 @@
 """`Table`: columns by name, read as labels or numbers. A fault names the file, row and column."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,6 +18,7 @@ MELTED_VALUES = "value"  # the name of the column that holds the values of a mel
 
 _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _DASHES = ("-", "–", "—", "−")
+_FEW_LABELS = 25  # a column with more numbers than this hardly holds labels
 _TOTALS = ("total", "totals", "grand total")
 
 
@@ -114,7 +115,7 @@ class Table:
         """Return a table with a row for each cell of `columns`, whose headers go under `name`."""
         others = sorted(set(range(len(self.header))).difference(columns))
         cells = self.cells.melt(others, list(columns), ignore_index=False)
-        cells["variable"] = cells["variable"].map(dict(enumerate(self.header)))
+        cells["variable"] = cells["variable"].map(dict(enumerate(self.header))).astype("category")
         header = [*(self.header[column] for column in others), name, MELTED_VALUES]
         cells = cells.set_axis(range(len(header)), axis=1)
         return replace(self, header=header, cells=cells, is_melted=True)
@@ -159,7 +160,8 @@ class Table:
             parts = [number_in(text) for text in texts]
             # 0 stands in for no number, since every spelling of numbers has it.
             written = ["0" if part is None else part for part in parts]
-            values = spellings.numbers(written, self.separator, self._all_texts(), whole=whole)
+            others = self.all_texts(range(len(self.header)))
+            values = spellings.numbers(written, self.separator, others, whole=whole)
         if None in parts:
             values = np.where([part is None for part in parts], np.nan, values)
         return values.take(codes.reshape(block.shape))
@@ -229,20 +231,16 @@ class Table:
             codes, texts = self.distinct([column])
             if name and column not in used and codes[first] != codes[second]:
                 still_repeats = keys.assign(**{"": codes}).duplicated().any()
-                candidates.append((still_repeats, len(texts), column))
+                is_measurement = len(texts) > _FEW_LABELS and all(map(spellings.is_number, texts))
+                if not (still_repeats and is_measurement):
+                    candidates.append((still_repeats, len(texts), column))
         if candidates:
             name = self.header[min(candidates)[-1]]
             cause += f". The rows differ in column {brief(name)}, so choose among them with 'where'"
         raise self.fault(cause + remedy, second)
 
-    def times(self, column: int, calendar: Any) -> NDArray[Any]:
-        """Return the first instant of each row."""
-        from gillespie_dask.model.tables.times import read_times
-
-        return read_times(self, [column], calendar).starts
-
-    def _all_texts(self) -> Iterator[str]:
-        """Yield the distinct cells of the whole file, also those of rows that were left out."""
-        for _, cells in self.cells.items():
+    def all_texts(self, columns: Iterable[int]) -> Iterator[str]:
+        """Yield the cells of some columns, and for a file also those of rows that were left out."""
+        for cells in (self.cells[column] for column in columns):
             is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
             yield from map(str, cells.cat.categories.tolist() if is_categorical else cells)

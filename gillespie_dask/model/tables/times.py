@@ -162,7 +162,7 @@ def _dates(table: Table, column: int, calendar: Calendar) -> Dates:
         dates: Dates = cells.dt.tz_localize(None).to_numpy().astype(MOMENT)
         return dates
     with table.texts([column]) as (codes, texts):
-        return read_dates(texts, calendar.year).take(codes)
+        return read_dates(texts, calendar.year, table.all_texts([column])).take(codes)
 
 
 def _years_and_numbers(

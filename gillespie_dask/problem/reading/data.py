@@ -24,7 +24,8 @@ class Data(ShownAsCard):
             A column that spells a model's name needs no entry. Where dates lie along the header,
             the cells below them are the column "value".
         where: column -> the value, or the values, of the rows to keep, as the file writes them.
-            `{"not": values}` keeps all the other rows.
+            `{"not": values}` keeps all the other rows, and `{"from": first, "to": last}` a range
+            of dates or numbers, of which either end may be left out.
         period: "iso_week", "mmwr_week", "month" or "year" says what a label such as 202302 stands
             for, or that a date stands for the period around it. "day" or "week" says that a date
             is the first day of one.

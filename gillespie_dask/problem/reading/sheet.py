@@ -11,12 +11,13 @@ from gillespie_dask.model.axes import dim_names
 from gillespie_dask.model.calendar import in_days, time_text
 from gillespie_dask.model.distributions import DISTRIBUTIONS
 from gillespie_dask.model.network import Network
-from gillespie_dask.model.tables.table import Table, is_dash, is_empty
+from gillespie_dask.model.tables.table import Table
 from gillespie_dask.model.tables.totals import find_total, total_fault
 from gillespie_dask.problem.cells import Cells, Mark, Sheet
 from gillespie_dask.problem.reading.columns import Matcher, ValueColumn
 from gillespie_dask.problem.reading.data import Data
 from gillespie_dask.problem.reading.dated_table import DatedTable, as_faults_of_data
+from gillespie_dask.problem.reading.marks import marks_of, number_in
 from gillespie_dask.typedefs import Floats, Ints
 
 _NO_LABEL = -1
@@ -36,26 +37,6 @@ def read_sheet(data: Any, network: Network) -> Sheet:
     dated = (data if isinstance(data, Data) else Data(data)).dated_table
     with as_faults_of_data():
         return _SheetReader(dated, network).sheet()
-
-
-def marks_of(table: Table, column: int) -> Any:
-    """Return for each row the `Mark` of its cell."""
-    if table.is_numeric(column):
-        return np.where(table.cells[column].isna(), Mark.EMPTY, Mark.NUMBER).astype(np.int8)
-    codes, texts = table.distinct([column])
-    return np.array([_mark(text) for text in texts], np.int8)[codes]
-
-
-def _mark(text: str) -> Mark:
-    if is_empty(text):
-        return Mark.EMPTY
-    if is_dash(text):
-        return Mark.DASH
-    return Mark.BELOW if text.startswith("<") else Mark.NUMBER
-
-
-def _number_in(text: str) -> str | None:
-    return None if is_empty(text) or is_dash(text) else text.removeprefix("<").lstrip() or text
 
 
 class _SheetReader:
@@ -125,7 +106,7 @@ class _SheetReader:
         if network.families.section_of(found.name) == "observations":
             law = network.observations[network.families.of(found.name)[0]].op
             is_count = DISTRIBUTIONS[law].whole
-        values = table.numbers([found.column], whole=is_count, number_in=_number_in)[:, 0]
+        values = table.numbers([found.column], whole=is_count, number_in=number_in)[:, 0]
         marks = marks_of(table, found.column)
         ranks = self._ranks(found, has_value=~np.isnan(values))
         rows = np.flatnonzero(ranks >= 0)
@@ -251,16 +232,16 @@ class _SheetReader:
         labels = [*self._axes.positions[self._matched.axis_of[dim]]]
         is_allowed = np.ones(len(labels), bool)
         column = whole.find(self._table.header[self._matched.label_columns[dim]])
-        for name, choice in where.choices.items():
+        for name in where.choices:
             if column is None or whole.find(name) is None:
                 continue
             codes, texts = whole.distinct([column])
             share_kept = pd.Series(where.mask(whole, name)).groupby(codes).mean()
             chooses_labels = share_kept.isin([0, 1]).all() and (share_kept == 0).any()
-            if choice.is_negated and chooses_labels:
+            if chooses_labels and not where.lists(name):
                 dropped = {texts[code] for code in share_kept.index[share_kept == 0]}
                 is_allowed &= np.array([label not in dropped for label in labels])
-            elif not choice.is_negated and (chooses_labels or whole.find(name) == column):
+            elif where.lists(name) and (chooses_labels or whole.find(name) == column):
                 is_allowed &= np.isin(np.arange(len(labels)), self._label_places[dim])
         return is_allowed
 

@@ -36,8 +36,8 @@ class Filter(ShownAsCard):
     """Bootstrap particle filters of a model with `observations`: a pure function of these.
 
     Args:
-        data: a DataFrame or a CSV file, with a column `time` or `date`, one for each observation
-            and one for each of their axes. An empty cell was not observed.
+        data: a `Data`, or a file or a DataFrame with a column `time` or `date`, one for each
+            observation and one for each of their axes. An empty cell was not observed.
         particles: how many paths each filter follows. With more, its likelihood is less noisy.
         replicates: how many independent filters, or their IDs. By default there is one, or one
             for each draw of a posterior under `parameters`.
