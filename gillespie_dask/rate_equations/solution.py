@@ -1,5 +1,6 @@
 """Takes one sweep point from its start to the horizon, and samples it."""
 
+import itertools
 from collections.abc import Iterator
 from copy import deepcopy
 
@@ -25,6 +26,7 @@ from gillespie_dask.typedefs import Floats
 # Rates that move with time may offset one another at both ends of a long step, but not between.
 _LEAST_STEPS = 500
 _FADING_EVERY = 20  # steps between two looks at the counts that have faded
+_MOST_PARTIAL_RESTARTS = 3  # after so many, every count gets the fine atol
 _TINY_SHARE = 1e-10  # of the run; crossings that keep coming closer together are an error
 _NOTICEABLE = 1e-3  # firings that a negative rate may undo before it is examined
 
@@ -52,11 +54,14 @@ def solve(system: System, state: State, out: dict[str, Floats]) -> None:
     It starts again if some counts turn out to need a finer `atol`.
     """
     first, atol = deepcopy(vars(state)), np.full(system.equations.size, system.accuracy.atol)
-    while True:
+    for restart in itertools.count():
         try:
             return _Solution(system, state, atol, out).run()
         except _TooCoarseError as error:
-            atol[error.args[0]] = np.minimum(atol[error.args[0]], FINE_ATOL)
+            # Patches that fade one after another would else cost a restart each.
+            all_counts = slice(system.problem.species.count)
+            finer = error.args[0] if restart < _MOST_PARTIAL_RESTARTS else all_counts
+            atol[finer] = np.minimum(atol[finer], FINE_ATOL)
             vars(state).update(deepcopy(first))
 
 
@@ -101,6 +106,7 @@ class _Solution:
         equations(state.time, state.values)
         self._require_finite_rates()
         np.maximum(self._peaks, state.values[: self._counts], out=self._peaks)
+        self._require_resolved()  # a lockdown may just have been lifted
         try:
             for step in self._steps_to(end):
                 crossing = self._events.first_crossing(state.time, step)

@@ -104,6 +104,36 @@ def test_a_count_comes_back_from_far_below_atol(days):
     assert_allclose(found, [100, 100 * np.exp(-days / 10), 100], rtol=1e-4)
 
 
+def locked_down(patches, force="I[i]", lifted=130):
+    """The infectious of each patch of an SIR model, under a lockdown from day 10."""
+    return solve(
+        "I",
+        range(401),
+        axes={"patch": patches},
+        species={"S[patch]": 999_990, "I[patch]": 10},
+        parameters={"lifted[patch]": lifted},
+        definitions={"b[i in patch]": "0.1 if time >= 10 and time < lifted[i] else 0.9"},
+        reactions={
+            "infection[i in patch]": f"S[i] -> I[i] @ b[i] * S[i] * {force} / 1e6",
+            "recovery[patch]": "I[patch] -> 0 @ 0.5 * I[patch]",
+        },
+    )
+
+
+@pytest.mark.parametrize("force", ["I[i]", "sum(I) / 250"])
+def test_many_identical_patches_have_the_second_wave_of_one(force):
+    alone = locked_down(1)
+    assert alone.max() == pytest.approx(117_272, rel=1e-4)
+    assert_allclose(locked_down(250, force), alone.repeat(250, 1), rtol=1e-4)
+
+
+def test_patches_that_reopen_in_turn_each_have_their_own_wave():
+    lifted = np.arange(250) % 25 * 5 + 60
+    found = locked_down(250, lifted=lifted)
+    for patch in (0, 12, 249):
+        assert_allclose(found[:, [patch]], locked_down(1, lifted=int(lifted[patch])), rtol=1e-4)
+
+
 def test_a_switch_holds_a_count_at_its_threshold():
     reactions = {"in": "0 -> A @ 200 if A < 50 else 0", "out": "A -> 0 @ A"}
     found = solve(species={"A": 0}, reactions=reactions)
