@@ -15,7 +15,7 @@ def outbreaks(model, replicates=10, **options):
 
 def as_stored(dataset):
     """Without the variables that `run` and `gd.open` add to those of a store."""
-    return dataset.drop_vars(["axes_checksum", "stop_checksum", "model_checksum"], errors="ignore")
+    return dataset.drop_vars([name for name in dataset.data_vars if name.endswith("_checksum")])
 
 
 def assert_equal(dataset, clean):

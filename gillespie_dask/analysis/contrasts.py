@@ -1,4 +1,4 @@
-"""Differences between sweep points, taken within each replicate, which pairs them."""
+"""Differences between sweep points, taken within each replicate, and the error of their mean."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.intervals import check_confidence, t_quantile
 from gillespie_dask.analysis.names import Catalogue, unused
+from gillespie_dask.analysis.pairing import why_unpaired
 from gillespie_dask.analysis.quantities import Quantity
 from gillespie_dask.analysis.selection import (
     Names,
@@ -26,6 +27,9 @@ from gillespie_dask.model.calendar import date_text, in_days
 from gillespie_dask.problem.inputs import blamed_on
 from gillespie_dask.typedefs import REPLICATE
 
+UNPAIRED = "unpaired"  # an attribute that tells why a result has no spread, and how to get one
+SPREAD = ("std", "min", "max", "quantiles")
+
 
 class Paired:
     """Some names, to be compared along a swept dim."""
@@ -41,6 +45,7 @@ class Paired:
         self._along = _swept_dim(self._quantities, along)
         self._labels = self._quantities[0].source[self._along]
         self._calendar = calendar_in(catalogue.dataset)
+        self._why_unpaired = why_unpaired(catalogue, self._along)
 
     def contrast(self, baseline: Any, quantiles: ArrayLike, confidence: float) -> xr.Dataset:
         with blamed_on("baseline"):
@@ -109,12 +114,22 @@ class Paired:
         }
         for figure, meaning in meanings.items():
             result[figure].attrs["long_name"] = meaning
+        if self._why_unpaired:
+            result = _without_spread(result, what, self._why_unpaired)
         first = ["replicates", "mean", "lower", "upper"]  # as the columns of a table
         result = result[[*first, *(name for name in result.data_vars if name not in first)]]
         # The summary may have renamed the dim, but keeps the order of the dims.
         place = [dim for dim in self._quantities[0].dims if dim != REPLICATE].index(self._along)
         name = "each name" if len(quantities) > 1 else quantities[0].name
         return result.assign_attrs(name=name, along=mean.dims[place], confidence=confidence)
+
+
+def _without_spread(result: xr.Dataset, what: str, why: str) -> xr.Dataset:
+    """Blank the figures that would show the noise of separate runs as the spread of an effect."""
+    words = f"The spread of the {what}s is not given, since {why}"
+    blank = {name: xr.full_like(result[name].variable, np.nan, float) for name in SPREAD}
+    blank["quantiles"].attrs["long_name"] = words
+    return result.assign(blank).assign_attrs({UNPAIRED: words})
 
 
 def _swept_dim(quantities: Sequence[Quantity], along: str | None) -> str:

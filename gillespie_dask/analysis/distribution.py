@@ -4,13 +4,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from gillespie_dask.analysis.binning import MOST_BINS, binned, edges_for
 from gillespie_dask.analysis.blocks import compute, sum_over_paths, tally
 from gillespie_dask.analysis.dates import calendar_in
+from gillespie_dask.analysis.kept_fates import KeptFates
+from gillespie_dask.analysis.names import DIMS, Catalogue
 from gillespie_dask.analysis.quantities import Quantity
+from gillespie_dask.analysis.rerun import NotRecomputableError, Rerun
 from gillespie_dask.analysis.selection import (
     UNFIRED,
     Times,
@@ -23,20 +27,29 @@ from gillespie_dask.analysis.selection import (
 )
 from gillespie_dask.analysis.sketched import holds_sketches, sketch_of, unanswerable
 from gillespie_dask.errors import InputError, brief
+from gillespie_dask.problem.outputs import KEPT, MISSING
 from gillespie_dask.reducers.sums import run_starts
+from gillespie_dask.runs.ensemble.fates import ENDS
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
 POOLED = "pooled_times"  # an attribute with the first, the last and their number
+AT_LEAST = "replicates_at_least"  # in place of `replicates`, where a summary cannot tell them
 _ERROR = "probability_error"
 _FIGURES = ("value", "probability", "sem", "frequency", "replicates")
-_OWN_NAMES = (*_FIGURES, "upper", UNFIRED, _ERROR)
+_OWN_NAMES = (*_FIGURES, "upper", UNFIRED, AT_LEAST, _ERROR)
 _JOINT_BINS = 100
 
 
-def distribution(quantity: Quantity, time: Times, bins: ArrayLike | None) -> xr.Dataset:
-    array = make_room(values_of(quantity, at_times(quantity, time)), _OWN_NAMES)
+def distribution(
+    catalogue: Catalogue, quantity: Quantity, time: Times, bins: ArrayLike | None
+) -> xr.Dataset:
+    values = values_of(quantity, at_times(quantity, time))
+    array = make_room(values, _OWN_NAMES)
     if holds_sketches(array):
         result, edges = _of_sketches(array, bins, quantity.name)
+        if array.sizes.get("time", 0) > 1:
+            sketches = values.isel({REPLICATE: 0})
+            result = _with_pooled_replicates(result, catalogue, quantity, sketches)
     else:
         codes, edges = binned(array, bins, quantity.name)
         result = (_pooled if "time" in array.dims else _at_one_time)(codes, len(edges) - 1)
@@ -168,3 +181,46 @@ def _of_sketches(
     if error.any():  # the last term is for the rounding of the probabilities
         result[_ERROR] = error / samples.where(samples > 0) + (error > 0) * np.finfo(float).eps
     return result, edges
+
+
+def _with_pooled_replicates(
+    result: xr.Dataset, catalogue: Catalogue, quantity: Quantity, sketches: xr.DataArray
+) -> xr.Dataset:
+    """Count the replicates of a summary that have a value at any of the pooled times.
+
+    The result has the most at one time. That is too few if some start after others have stopped,
+    which the sketches cannot tell, so the paths are then computed again.
+    """
+    most = result["replicates"]
+    fates = KeptFates(catalogue.dataset)
+    paths = sketch_of(sketches.isel(time=0)).paths.reshape(most.shape)
+    is_certain = most.to_numpy() == paths
+    if not is_certain.all() and ENDS in catalogue.dataset:
+        late = fates.late(sketches).sel(time=sketches["time"][0])
+        dims = [dim for dim in sketches.dims if dim != "time"]
+        is_certain |= ~(late.transpose(*dims).to_numpy() > 0)
+    if is_certain.all():
+        return result
+    try:
+        counts = _count_sampled(Rerun(fates, None), quantity, sketches)
+    except NotRecomputableError:
+        return result.rename(replicates=AT_LEAST)
+    return result.assign(replicates=most.copy(data=counts))
+
+
+def _count_sampled(rerun: Rerun, quantity: Quantity, sketches: xr.DataArray) -> Ints:
+    """Return how many paths have a value at any of the sketches' times, along their other dims."""
+    output = str(quantity.source.name)
+    if "time" not in KEPT[output].dims:
+        raise NotRecomputableError("a mask has repeated it along the times", "take one time")
+    names = quantity.source[DIMS[output]].to_numpy()[quantity.members.clip(0)].tolist()
+    recorded = pd.Index(getattr(rerun.spec.options.recorded, DIMS[output]))
+    times = rerun.spec.times.searchsorted(sketches["time"].to_numpy())
+    counts = np.zeros((rerun.points.size, len(names)), np.int64)
+    for batch in rerun.paths():
+        samples = batch.results[output][:, times][..., recorded.get_indexer(names)]
+        is_known = ~np.isnan(samples) if samples.dtype.kind == "f" else samples != MISSING
+        np.add.at(counts, batch.points, is_known.any(1) & (quantity.members >= 0))
+    flat = xr.DataArray(counts.reshape(*rerun.points.shape, -1), dims=(*rerun.points.dims, "`cell"))
+    dims = [dim for dim in sketches.dims if dim != "time"]
+    return with_axes(flat, quantity).transpose(*dims).to_numpy()

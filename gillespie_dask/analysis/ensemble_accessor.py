@@ -1,5 +1,6 @@
 """An ensemble's `ds.gillespie`: its analyses, and plots that import matplotlib when called."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,8 +8,10 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from gillespie_dask.analysis.approximation import caveats, is_between_outputs
+from gillespie_dask.analysis.distribution import distribution
 from gillespie_dask.analysis.ensemble_analyses import EnsembleAnalyses
 from gillespie_dask.analysis.overlay import is_mean_field, mean_field_of
+from gillespie_dask.analysis.pairing import UnpairedWarning
 from gillespie_dask.analysis.selection import Name, Names, Times, Total, find_flat
 
 if TYPE_CHECKING:
@@ -36,12 +39,13 @@ class EnsembleResults(EnsembleAnalyses):
         total: Total = False,
         bands: Sequence[float] = (0.5, 0.95),
         paths: int = 3,
-        mean_field: xr.Dataset | None = None,
+        mean_field: xr.Dataset | bool | None = None,
         **layout: Any,
     ) -> "Figure":
         """A fan chart: the median, central `bands` of the replicates, and the first few `paths`.
 
-        `mean_field` is a result of `gd.mean_field`, which is drawn over it as a dashed line.
+        `mean_field=True` draws the mean field over it as a dashed line, solved with the ensemble's
+        own inputs. A result of `gd.mean_field` can be given instead, if it has the same inputs.
         The plot of such a result itself has only its curves.
         """
         from gillespie_dask.analysis.plots import plot_curves, plot_fan
@@ -50,7 +54,7 @@ class EnsembleResults(EnsembleAnalyses):
         quantities = self._find(names, total)
         overlay = (
             []
-            if mean_field is None
+            if mean_field is None or mean_field is False
             else mean_field_of(mean_field, self._dataset, quantities, total)
         )
         if is_mean_field(self._dataset):
@@ -70,7 +74,8 @@ class EnsembleResults(EnsembleAnalyses):
         from gillespie_dask.analysis.plots import plot_distribution
 
         quantity = self._find([name], total)[0]
-        return plot_distribution(quantity, time, bins, layout, self._caveats(name))
+        result = distribution(self._catalogue, quantity, time, bins)
+        return plot_distribution(result, quantity.name, layout, self._caveats(name))
 
     def plot_extinction(self, names: Names = None, **options: Any) -> "Figure":
         """Draw `extinction`, whose arguments it takes."""
@@ -123,7 +128,9 @@ class EnsembleResults(EnsembleAnalyses):
         from gillespie_dask.analysis.facets import LAYOUT
 
         layout = {option: options.pop(option) for option in LAYOUT if option in options}
-        result = analyse(*names, **options)
+        # A figure says in its own note that the points are not paired.
+        with warnings.catch_warnings(action="ignore", category=UnpairedWarning):
+            result = analyse(*names, **options)
         return plot(result, layout, self._caveats(*names, is_passage=is_passage))
 
     def _caveats(self, *names: Names, is_passage: bool = False) -> str:

@@ -1,5 +1,6 @@
 """The methods of an ensemble's `ds.gillespie` that give arrays and datasets."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,11 +8,13 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from gillespie_dask.analysis.autocorrelation import autocorrelation
-from gillespie_dask.analysis.contrasts import Paired
+from gillespie_dask.analysis.contrasts import UNPAIRED, Paired
 from gillespie_dask.analysis.distribution import distribution, joint_distribution
 from gillespie_dask.analysis.names import Catalogue
-from gillespie_dask.analysis.passage import extinction, first_passage
+from gillespie_dask.analysis.pairing import UnpairedWarning, with_pairing_mark
+from gillespie_dask.analysis.passage import Settings, extinction, first_passage
 from gillespie_dask.analysis.quantities import Quantity
+from gillespie_dask.analysis.repeats import refuse_repeats
 from gillespie_dask.analysis.selection import (
     Name,
     Names,
@@ -27,6 +30,7 @@ from gillespie_dask.analysis.states import states_of
 from gillespie_dask.analysis.summary import QUANTILES, summarise, summarise_flat
 from gillespie_dask.model.display import Card, one_line
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.schema import listed
 
 
 class EnsembleAnalyses:
@@ -53,7 +57,7 @@ class EnsembleAnalyses:
     def total(self, name: str, over: Total = True) -> xr.DataArray:
         """A name summed over some axes, by default all. An unknown term leaves it unknown."""
         self._require_replicates("the values of single replicates", f"take summary({name!r})")
-        quantity = self._find([name], over)[0]
+        quantity = find(self._catalogue, [name], over)[0]
         return values_of(quantity, quantity.source)
 
     def summary(
@@ -70,6 +74,7 @@ class EnsembleAnalyses:
         For `first_fired(event)`, `unfired` counts the replicates in which it never fired.
         `time` picks one output time, or a slice or a list of them.
         """
+        names = self._checked(names)
         catalogue = self._catalogue_at(time)
         if isinstance(names, str | xr.DataArray):
             return summarise(find(catalogue, names, total), quantiles)[0]
@@ -89,7 +94,7 @@ class EnsembleAnalyses:
         `bins` is their number or their edges. By default whole numbers get one each, if they span
         at most 1,000; anything else gets 50.
         """
-        return distribution(self._find([name], total)[0], time, bins)
+        return distribution(self._catalogue, self._find([name], total)[0], time, bins)
 
     def joint_distribution(
         self,
@@ -135,9 +140,12 @@ class EnsembleAnalyses:
         The baseline is by default the first label. The `quantiles` are the spread of the
         differences, and so a forecast's interval. `lower` and `upper` are only the Monte Carlo
         error of their mean, which more replicates shrink to nothing.
+
+        If the points are not paired, as under the rejection method, the differences are mostly
+        noise. The `quantiles`, `std`, `min` and `max` are then NaN, and a warning says how to pair.
         """
-        paired = Paired(self._catalogue_at(time), name, along, total)
-        return paired.contrast(baseline, quantiles, confidence)
+        paired = Paired(self._catalogue_at(time), self._checked(name), along, total)
+        return _warned_if_unpaired(paired.contrast(baseline, quantiles, confidence))
 
     def sensitivity(
         self,
@@ -150,8 +158,8 @@ class EnsembleAnalyses:
         confidence: float = 0.95,
     ) -> xr.Dataset:
         """The same for each replicate's slope between the two neighbours of each sweep point."""
-        paired = Paired(self._catalogue_at(time), name, along, total)
-        return paired.sensitivity(quantiles, confidence)
+        paired = Paired(self._catalogue_at(time), self._checked(name), along, total)
+        return _warned_if_unpaired(paired.sensitivity(quantiles, confidence))
 
     def extinction(
         self,
@@ -160,13 +168,16 @@ class EnsembleAnalyses:
         total: Total = True,
         times: ArrayLike | None = None,
         confidence: float = 0.95,
+        recompute: bool = True,
+        model: Model | None = None,
     ) -> xr.Dataset:
         """The `probability`, from `lower` to `upper`, that the names' sum has reached zero.
 
         With no names it is that of absorption, from `end_time`. A replicate that is
-        stopped or truncated first is censored.
+        stopped or truncated first is censored. With names it is a `first_passage` to zero.
         """
-        return extinction(self._catalogue, names, total, times, confidence)
+        settings = Settings(times, confidence, recompute, model)
+        return extinction(self._catalogue, self._checked(names), total, settings)
 
     def first_passage(
         self,
@@ -177,13 +188,20 @@ class EnsembleAnalyses:
         total: Total = False,
         times: ArrayLike | None = None,
         confidence: float = 0.95,
+        recompute: bool = True,
+        model: Model | None = None,
     ) -> xr.Dataset:
         """The `probability`, from `lower` to `upper`, that `stop_when` has been met by each time.
 
-        With names and a level, it is that their sum has been seen at or beyond the level. That
-        misses an excursion between two output times, unless it is also the ensemble's `stop_when`.
+        With names and a level, it is that their sum has been at or beyond the level since the
+        start. Unless the outputs tell that exactly, the paths are computed again, which takes as
+        long as their run. With `recompute=False`, or if the dataset does not lead back to its run,
+        the result is the lower bound that the output times give, and has the coordinate `bound`.
+        `model` is needed only for a store whose model has Python callables.
         """
-        return first_passage(self._catalogue, names, total, at_least, at_most, times, confidence)
+        settings = Settings(times, confidence, recompute, model)
+        names = self._checked(names)
+        return first_passage(self._catalogue, names, total, at_least, at_most, settings)
 
     def states(self, *, model: Model | None = None) -> xr.Dataset:
         """Where each path ended, at the horizon or at its stop, to give to `Ensemble(start=)`.
@@ -193,7 +211,7 @@ class EnsembleAnalyses:
         model has Python callables.
         """
         self._require_replicates("the states in which its paths ended")
-        return states_of(self._dataset, model)
+        return with_pairing_mark(states_of(self._dataset, model), self._dataset)
 
     @property
     def _catalogue(self) -> Catalogue:
@@ -207,4 +225,20 @@ class EnsembleAnalyses:
             raise unanswerable(what, remedy)
 
     def _find(self, names: Names, total: Total) -> list[Quantity]:
-        return find(self._catalogue, names, total)
+        return find(self._catalogue, self._checked(names), total)
+
+    def _checked(self, names: Names) -> Names:
+        """Return the names, once it is known that no replicate stands twice in their values."""
+        if names is None or isinstance(names, str | xr.DataArray):
+            refuse_repeats(self._dataset, [names])
+            return names
+        several = listed(names)
+        refuse_repeats(self._dataset, several)
+        return several
+
+
+def _warned_if_unpaired(result: xr.Dataset) -> xr.Dataset:
+    """Return the result, after a warning if it lacks quantiles that were asked for."""
+    if UNPAIRED in result.attrs and result.sizes["quantile"]:
+        warnings.warn(result.attrs[UNPAIRED], UnpairedWarning, stacklevel=3)
+    return result

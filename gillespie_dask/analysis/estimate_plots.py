@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from gillespie_dask.analysis.contrasts import UNPAIRED
 from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.facets import Curve, Facets, label_text
-from gillespie_dask.analysis.plots import how_many, labels_along, when_text
+from gillespie_dask.analysis.plots import how_many, labels_along, when_text, with_remark
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import DATE, Calendar
 from gillespie_dask.trajectories.plots import along_time
@@ -32,6 +33,8 @@ def plot_paired(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> F
         y, title = "difference", f"each replicate's {name}, less that at {along} = {text}"
         others = result[along].to_numpy() != baseline
         result = result.isel({along: others}) if others.any() else result
+    if UNPAIRED in result.attrs:
+        result = result.isel(quantile=[])
     x = "time" if result.sizes.get("time", 0) > 1 else along
     result = result.squeeze("time") if result.sizes.get("time") == 1 else result
     when = "" if x == "time" else when_text(result)
@@ -43,7 +46,9 @@ def plot_paired(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> F
             _draw_band(curve, own["time"], own["mean"], own, calendar)
         else:
             _draw_points(curve, own[x].to_numpy(), own)
-    note = f"Paired {y}s of {how_many(result['replicates'])}{when}"
+    pairing = "Unpaired" if UNPAIRED in result.attrs else "Paired"
+    note = f"{pairing} {y}s of {how_many(result['replicates'])}{when}"
+    note = with_remark(note, result.attrs.get(UNPAIRED))
     key = _key(result, y, is_band=x == "time")
     return facets.finish(DATE if calendar and x == "time" else x, y, note, method, title, key)
 

@@ -45,25 +45,36 @@ class KeptFates(Outcomes):
         stop_passes = xr.DataArray(STOPPED in endings)
         return _life_table(fates, ABSORBED in endings, stop_passes, 0, HALF_AN_INTERVAL)
 
-    def of_zeros(
-        self, quantities: Sequence[Quantity], threshold: Threshold, stop_passes: xr.DataArray
-    ) -> tuple[LifeTable, xr.DataArray]:
+    @staticmethod
+    def refusal_of(quantities: Sequence[Quantity], threshold: Threshold) -> InputError | None:
+        """Return the error for a passage that the counts of fates do not tell, or else None."""
         quantity, output = quantities[0], str(quantities[0].source.name)
         is_zero = (np.floor(threshold.level) if output == "counts" else threshold.level) == 0
         if threshold.rising or not is_zero or output not in ZEROS:
-            raise unanswerable(
+            return unanswerable(
                 f"when {quantity.name} first passed {threshold.level:g}",
                 "make that condition the ensemble's stop_when. For the chance by the horizon, "
                 "take the distribution of a peak or of an event's first_fired",
             )
         if len(quantities) > 1 or quantity.terms.max() > 1:
-            raise unanswerable("when a sum was first zero", "record a definition that is the sum")
+            return unanswerable("when a sum was first zero", "record a definition that is the sum")
+        return None
+
+    def of_zeros(
+        self, quantities: Sequence[Quantity], threshold: Threshold, stop_passes: xr.DataArray
+    ) -> tuple[LifeTable, xr.DataArray]:
+        if refusal := self.refusal_of(quantities, threshold):
+            raise refusal
+        quantity, output = quantities[0], str(quantities[0].source.name)
         fates, dim = self._kept(ZEROS[output]), DIMS[output]
         fates = (fates if dim in fates.dims else fates.expand_dims(dim)).transpose(..., dim)
-        # What is missing without having been cut short belongs to a path that starts later.
-        missing = count_missing(values_of(quantity, quantity.source)).drop_vars(REPLICATE)
-        late = missing - self._fate("stopped_before") - self._fate("truncated_before")
+        late = self.late(values_of(quantity, quantity.source))
         return _life_table(values_of(quantity, fates), True, stop_passes, late, 0.0)
+
+    def late(self, sketches: xr.DataArray) -> xr.DataArray:
+        """Return how many paths lack a value though they were not cut short, as before a start."""
+        missing = count_missing(sketches).drop_vars(REPLICATE, errors="ignore")
+        return missing - self._fate("stopped_before") - self._fate("truncated_before")
 
     def _fate(self, fate: str) -> xr.DataArray:
         return self._kept(ENDS).sel({FATE: fate}, drop=True)

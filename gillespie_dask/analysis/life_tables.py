@@ -31,9 +31,10 @@ def estimate(table: LifeTable, z: float, tallied: xr.DataArray, times: Floats) -
     """The result has the dims and coordinates of `tallied`, at these times."""
     replicates, passing, leaving, unseen, time_at_risk = table
     passed, left = passing.cumsum(-1), leaving.cumsum(-1)
-    at_risk = replicates - passed - left + passing + time_at_risk * leaving
+    followed = replicates - passed - left + passing  # to this time, or to their passage before it
+    at_risk = followed + time_at_risk * leaving
     survival = np.cumprod(1 - passing / np.maximum(at_risk, 1), -1)
-    probability = np.where((at_risk == 0) & (survival > 0), np.nan, 1 - survival)
+    probability = np.where((followed == 0) & (survival > 0), np.nan, 1 - survival)
     trials = np.where(replicates > 0, replicates, np.nan)
     probability = np.where(left == 0, passed / trials, probability)
     censored = left + unseen

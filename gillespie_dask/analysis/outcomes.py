@@ -5,6 +5,7 @@ with no path, which are NaN in every variable. `concat` also keeps the attribute
 dataset alone, so they are believed only for the paths whose checksums match them.
 """
 
+import json
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,10 +19,11 @@ from gillespie_dask.analysis.names import DIMS
 from gillespie_dask.analysis.validation import check_ends, check_time_is_apart, ready_to_reduce
 from gillespie_dask.errors import InputError
 from gillespie_dask.problem.outputs import STOPPED
+from gillespie_dask.reducers.summaries import STATISTIC
 from gillespie_dask.runs.ensemble.variables import checksums
 from gillespie_dask.typedefs import REPLICATE
 
-_WITHIN_A_PATH = ("time", *dict.fromkeys(DIMS.values()))
+WITHIN_A_PATH = ("time", *dict.fromkeys(DIMS.values()))
 
 
 class Ends(NamedTuple):
@@ -83,8 +85,8 @@ class Outcomes:
         check_time_is_apart(self.dataset)
         array = self.dataset[name]
         # `where` and `concat` repeat a path's one value along the dims of its samples.
-        repeated = [dim for dim in _WITHIN_A_PATH if dim in array.dims]
-        array = array.drop_vars(_WITHIN_A_PATH, errors="ignore")
+        repeated = [dim for dim in WITHIN_A_PATH if dim in array.dims]
+        array = array.drop_vars(WITHIN_A_PATH, errors="ignore")
         single: xr.DataArray = xr.apply_ufunc(
             _only_value,
             ready_to_reduce(array, name).astype(float),
@@ -95,6 +97,19 @@ class Outcomes:
             dask_gufunc_kwargs={"allow_rechunk": True},
         )
         return single.transpose(..., REPLICATE)
+
+
+def joined_dims(dataset: xr.Dataset) -> list[str]:
+    """Return the dims that tell paths apart and that their run did not have, as `concat` makes."""
+    swept = json.loads(dataset.attrs.get("ensemble", "{}")).get("swept", [])
+    # A swept dim gets underscores if its name is taken.
+    known = {name.rstrip("_") for name in (*swept, REPLICATE, STATISTIC, *WITHIN_A_PATH)}
+    dims = dataset["termination"].dims if "termination" in dataset else ()
+    return [
+        str(dim)
+        for dim in dims
+        if not all(str(name).rstrip("_") in known for name in dataset.get_index(dim).names)
+    ]
 
 
 def _only_value(block: NDArray[Any], name: str, dims: list[str]) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,18 @@ import xarray as xr
 
 from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.names import Catalogue
+from gillespie_dask.analysis.outcomes import joined_dims
 from gillespie_dask.analysis.quantities import Quantity
+from gillespie_dask.analysis.rerun import NotRecomputableError, spec_behind
 from gillespie_dask.analysis.selection import Total, find, make_room, values_of
 from gillespie_dask.analysis.summary import NAME
 from gillespie_dask.errors import InputError, InputTypeError, brief
+from gillespie_dask.model.keys import parse_key
 from gillespie_dask.problem.inputs import blamed_on
-from gillespie_dask.rate_equations.mean_field import METHOD
+from gillespie_dask.problem.spec import Spec
+from gillespie_dask.rate_equations.mean_field import INPUTS, METHOD, mean_field_beside
+from gillespie_dask.runs.origin import origin_in
+from gillespie_dask.typedefs import REPLICATE
 
 _SECTIONS = ("species", "parameters", "definitions", "reactions", "events")
 
@@ -24,24 +31,42 @@ def is_mean_field(dataset: object) -> bool:
 
 
 def mean_field_of(
-    dataset: xr.Dataset, ensemble: xr.Dataset, quantities: Sequence[Quantity], total: Total
+    mean: xr.Dataset | bool, ensemble: xr.Dataset, quantities: Sequence[Quantity], total: Total
 ) -> list[xr.DataArray]:
-    """The values of each quantity, over the times that the fan chart spans."""
-    if not is_mean_field(dataset):
-        raise InputTypeError(f"mean_field must be what gd.mean_field gives, got {brief(dataset)}")
+    """Return the values of each quantity, over the times that the fan chart spans.
+
+    `mean` is a mean field, or True for the one that has the ensemble's own inputs.
+    """
+    if mean is not True and not is_mean_field(mean):
+        raise InputTypeError(
+            f"mean_field must be True or what gd.mean_field gives, got {brief(mean)}"
+        )
     with blamed_on("mean_field"):
         if is_mean_field(ensemble):
             raise InputError("it goes over an ensemble; join two mean fields with xarray.concat")
-        _check_model(dataset, ensemble)
-        found = find(Catalogue(dataset), [quantity.name for quantity in quantities], total)
+        solved = mean if isinstance(mean, xr.Dataset) else _solved_for(ensemble)
+        _check_model(solved, ensemble)
+        found = find(Catalogue(solved), [quantity.name for quantity in quantities], total)
         curves = [_matched(own, quantity) for own, quantity in zip(found, quantities, strict=True)]
-        _check_sweep(dataset, ensemble)
+        _check_sweep(solved, ensemble)
+        _check_inputs(solved, ensemble)
         return curves
 
 
 def curve_at(values: xr.DataArray, labels: Mapping[str, Any]) -> xr.DataArray:
     """One that lacks a dim is the same all along it."""
     return values.sel({dim: label for dim, label in labels.items() if dim in values.dims})
+
+
+def _solved_for(ensemble: xr.Dataset) -> xr.Dataset:
+    remedy = "call gd.mean_field with its inputs, and give the result"
+    if joined := joined_dims(ensemble):
+        raise InputError(f"the dataset joins runs along {joined[0]!r}; for each, {remedy}")
+    try:
+        spec = spec_behind(ensemble, None)
+    except NotRecomputableError as error:
+        raise InputError(f"{error.cause}; {remedy}") from None
+    return mean_field_beside(spec)
 
 
 def _check_model(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
@@ -66,6 +91,81 @@ def _check_sweep(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
                     f"it was not solved at {dim} {missing[0]!r}; give gd.mean_field the "
                     f"ensemble's sweep"
                 )
+
+
+def _check_inputs(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
+    """Refuse a mean field whose `parameters`, `initial` or `t_start` are not the ensemble's."""
+    if INPUTS not in mean.attrs or "ensemble" not in ensemble.attrs:
+        return
+    record = json.loads(ensemble.attrs["ensemble"])
+    ensemble_inputs = record["inputs"]
+    mean_inputs = json.loads(mean.attrs[INPUTS])
+    names = [*ensemble_inputs]
+    # To follow a continued run, a mean field has to be given the counts and values of its states.
+    if "start" not in record:
+        names += mean_inputs
+        if mean.attrs["t_start"] != record["t_start"]:
+            raise InputError(
+                f"it starts at time {mean.attrs['t_start']:g} and the ensemble at "
+                f"{record['t_start']:g}; give gd.mean_field the ensemble's t_start"
+            )
+    try:
+        ensemble_spec = spec_behind(ensemble, None) if names else None
+    except NotRecomputableError:
+        ensemble_spec = None
+    mean_spec = origin_in(mean.attrs, INPUTS)
+    for name in names:
+        wanted = _value_given(ensemble, ensemble_inputs, ensemble_spec, name)
+        used = _value_given(mean, mean_inputs, mean_spec, name)
+        if wanted is not None and used is not None and not _agree(wanted, used):
+            raise InputError(
+                f"its {name} is not the ensemble's; give gd.mean_field the same parameters and "
+                f"initial counts as the ensemble, or pass mean_field=True, which does so"
+            )
+
+
+def _value_given(
+    dataset: xr.Dataset, inputs: Mapping[str, Any], spec: Spec | None, name: str
+) -> Any:
+    """Return the value that a name had in a run, or None if there is none to compare.
+
+    One that varies by replicate has none, and a saved dataset does not hold its arrays.
+    """
+    if name in inputs and REPLICATE in inputs[name]["dims"]:
+        return None
+    for coordinate in (f"{name}_", name):  # the first holds the values where the second has labels
+        if coordinate in dataset.coords and dataset[coordinate].dtype.kind in "biuf":
+            return dataset[coordinate]
+    if name not in inputs:
+        return _written_value(dataset, name)
+    if "value" in inputs[name]:
+        return float(inputs[name]["value"])
+    if spec is None or inputs[name]["dims"]:
+        return None
+    item = next(item for item in spec.inputs.items if item.name == name)
+    return item.values if item.times is None else np.append(item.times, item.values)
+
+
+def _written_value(dataset: xr.Dataset, name: str) -> Any:
+    """Return the model's numbers for a name, or NaN if it has a formula or is not at hand."""
+    model = json.loads(dataset.attrs.get("model", "{}"))
+    for key, value in (model.get("species", {}) | model.get("parameters", {})).items():
+        if parse_key(key)[0] == name:
+            with suppress(TypeError, ValueError):
+                return np.array(value, float)
+    return np.nan
+
+
+def _agree(wanted: Any, used: Any) -> bool:
+    """Return True if two values of an input are the same, at the sweep points that both have."""
+    if isinstance(wanted, xr.DataArray) and isinstance(used, xr.DataArray):
+        selected = {
+            str(name): label.item() for name, label in wanted.coords.items() if not label.dims
+        }
+        wanted, used = xr.broadcast(*xr.align(wanted, curve_at(used, selected), join="inner"))
+    wanted, used = np.ravel(wanted), np.ravel(used)
+    is_comparable = len(wanted) == len(used) or 1 in (len(wanted), len(used))
+    return is_comparable and np.allclose(wanted, used, rtol=1e-12, atol=0)
 
 
 def _matched(own: Quantity, quantity: Quantity) -> xr.DataArray:

@@ -1,5 +1,6 @@
 """Fan charts, distributions and probabilities over time. Each says what it is drawn from."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,13 +13,13 @@ from numpy.typing import ArrayLike
 
 from gillespie_dask.analysis.blocks import compute
 from gillespie_dask.analysis.dates import calendar_in
-from gillespie_dask.analysis.distribution import POOLED, distribution
+from gillespie_dask.analysis.distribution import AT_LEAST, POOLED
 from gillespie_dask.analysis.facets import Curve, Facets
 from gillespie_dask.analysis.overlay import curve_at
+from gillespie_dask.analysis.passage import BOUND
 from gillespie_dask.analysis.quantities import Quantity
 from gillespie_dask.analysis.selection import (
     UNFIRED,
-    Times,
     make_room,
     replicates_by_source,
     values_of,
@@ -29,11 +30,12 @@ from gillespie_dask.errors import InputError, brief
 from gillespie_dask.model.calendar import DATE, Calendar, time_text
 from gillespie_dask.model.display import counted
 from gillespie_dask.problem.arguments import as_numbers, whole
-from gillespie_dask.trajectories.plots import along_time
+from gillespie_dask.trajectories.plots import along_time, plain
 from gillespie_dask.typedefs import REPLICATE
 
 _MEANINGS = {"counts": "count", "firings": "firings per interval"}
 _MOST_PATHS = 1000
+_REMARK_WIDTH = 80  # characters that fit under a single panel
 
 
 def plot_fan(
@@ -111,16 +113,11 @@ def plot_curves(quantities: Sequence[Quantity], layout: Mapping[str, Any]) -> Fi
 
 
 def plot_distribution(
-    quantity: Quantity,
-    time: Times,
-    bins: ArrayLike | None,
-    layout: Mapping[str, Any],
-    method: str,
+    result: xr.Dataset, name: str, layout: Mapping[str, Any], method: str
 ) -> Figure:
-    result = distribution(quantity, time, bins)
     facets = Facets(labels_along([result["probability"]], "value"), layout)
     edges = np.append(result["value"], result["upper"][-1])
-    label = quantity.name + when_text(result)
+    label = name + when_text(result)
     single = edges.dtype.kind == "i" and (np.diff(edges) == 1).all()
     if edges.dtype.kind == "i" and edges[0] > 2**40:  # a float axis cannot tell these apart
         label, edges = f"{label}, less {edges[0]}", edges - edges[0]
@@ -136,7 +133,8 @@ def plot_distribution(
         if single:
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     y = "probability" if single else "probability per bin"
-    note = f"From {how_many(result['replicates'])}"
+    at_least = "at least " if AT_LEAST in result.data_vars else ""
+    note = f"From {at_least}{how_many(result[AT_LEAST if at_least else 'replicates'])}"
     if "sem" in result.data_vars:
         note += "; bars span two standard errors each way"
     if UNFIRED in result.data_vars and result[UNFIRED].max() > 0:
@@ -161,9 +159,14 @@ def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> 
     note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
     if censored:
         note += f", of which up to {censored:,} are censored"
-    return facets.finish(
-        DATE if calendar else "time", "probability", note, method, title=result.attrs["event"]
-    )
+    note = with_remark(note, result.attrs.get(BOUND))
+    y = "lower bound of the probability" if BOUND in result.attrs else "probability"
+    return facets.finish(DATE if calendar else "time", y, note, method, title=result.attrs["event"])
+
+
+def with_remark(note: str, remark: str | None) -> str:
+    """Return the note under a figure, followed by a longer remark in lines that fit."""
+    return "\n".join([note, *textwrap.wrap(plain(remark or ""), _REMARK_WIDTH)])
 
 
 def _names_over_time(quantities: Sequence[Quantity]) -> dict[str, Sequence[Any]]:

@@ -4,12 +4,12 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 from gillespie_dask.analysis.names import Catalogue
-from gillespie_dask.analysis.outcomes import Outcomes
+from gillespie_dask.analysis.outcomes import Outcomes, joined_dims
+from gillespie_dask.analysis.returns import Forms
 from gillespie_dask.errors import InputError, ModelError, StoreError
 from gillespie_dask.model.elementwise import unroll
 from gillespie_dask.model.expansion.binder import Binder
@@ -21,20 +21,11 @@ from gillespie_dask.runs.ensemble.variables import MODEL_CHECKSUM, STOP_CHECKSUM
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
-_ZERO_AT_ZERO = ("neg", "abs", "floor", "ceil", "sqrt", "sin", "tanh", "atan")
 
 
 class Threshold(NamedTuple):
     level: float
     rising: bool  # passed at or above the level; else at or below it
-
-
-class Bearing(Enum):
-    """How a stop bears on an event."""
-
-    SAME = auto()  # the path stops exactly when the event first happens
-    IMPLIES = auto()  # the event has happened by the time of the stop
-    UNRELATED = auto()
 
 
 class _Passage(NamedTuple):
@@ -64,17 +55,34 @@ class Stop:
     def is_shared(self) -> bool:
         return self.outcomes.attributes_hold(STOP_CHECKSUM)
 
-    def bearing_on(self, names: Iterable[str], threshold: Threshold) -> Bearing:
-        """On the passage of the sum of these species and definitions."""
-        if not self._applies:
-            return Bearing.UNRELATED
+    def is_passage_of(self, names: Iterable[str], threshold: Threshold) -> bool:
+        """Return True if every path stops exactly when the sum of these names first passes."""
+        if not self.is_shared:
+            return False
         wanted = self._rounded(self._terms(map(Name, names)), threshold)
-        if self.is_shared and [clause.whole for clause in self._clauses] == [wanted]:
-            return Bearing.SAME
+        return [clause.whole for clause in self._clauses] == [wanted]
+
+    def implies_passage_of(self, names: Iterable[str], threshold: Threshold) -> bool:
+        """Return True if the sum of these names has passed by the time that a path stops."""
+        if not self._applies:
+            return False
+        wanted = self._rounded(self._terms(map(Name, names)), threshold)
         verdicts = {self._implies(clause, wanted) for clause in self._clauses}
         if len(verdicts) > 1 and self.outcomes.any_stopped:
             raise self._ambiguous()
-        return Bearing.IMPLIES if all(verdicts) else Bearing.UNRELATED
+        return all(verdicts)
+
+    def stays_beyond(self, names: Iterable[str], threshold: Threshold) -> bool:
+        """Return True if the sum of these names cannot come back once it has passed."""
+        dataset = self.catalogue.dataset
+        if MODEL_CHECKSUM in dataset:
+            is_one_model = self.outcomes.attributes_hold(MODEL_CHECKSUM)
+        else:  # replicates are pooled as those of one model, but another dim may compare models
+            is_one_model = not joined_dims(dataset)
+        if not is_one_model or self._forms is None:
+            return False
+        terms = self._terms(map(Name, names))
+        return self._forms.stays_beyond(terms, threshold.level, rising=threshold.rising)
 
     def is_absorption(self) -> bool:
         """Whether the stopped paths were absorbed at their stop. If not, they are censored."""
@@ -84,8 +92,8 @@ class Stop:
             return False
         if not all(clause.emptied for clause in self._clauses):
             raise self._ambiguous()
-        model = self._model
-        if model and all(c.whole and _is_silent(model, c.emptied) for c in self._clauses):
+        forms = self._forms
+        if forms and all(c.whole and forms.is_silent(c.emptied) for c in self._clauses):
             return True
         raise InputError(
             f"the replicates were stopped at {self.text!r}, and the dataset does not show that no "
@@ -118,13 +126,22 @@ class Stop:
     @cached_property
     def _model(self) -> Network | None:
         """None if the attributes lack it, it has callables, or the paths come from several."""
-        if not self.outcomes.attributes_hold(MODEL_CHECKSUM, stopped_only=not self.is_shared):
+        if "model" not in self.catalogue.dataset.attrs:
+            return None
+        if self.text is not None and not self.outcomes.attributes_hold(
+            MODEL_CHECKSUM, stopped_only=not self.is_shared
+        ):
             return None
         try:
             model = stored_model(json.loads(self.catalogue.dataset.attrs["model"]), {}, None)
         except StoreError:
             return None
         return written_out(model.network) if fits_written_out(model.network) else None
+
+    @cached_property
+    def _forms(self) -> Forms | None:
+        record = json.loads(self.catalogue.dataset.attrs.get("ensemble", "{}"))
+        return Forms(self._model, record.get("inputs", ())) if self._model else None
 
     @cached_property
     def _species(self) -> set[str]:
@@ -239,37 +256,3 @@ def _definitions(model: Network) -> list[tuple[str, Expr]]:
     """Each comes after those that it reads."""
     reads = {name: names_in(formula) for name, formula in model.definitions.items()}
     return [(name, model.definitions[name]) for name in dependency_order(reads)]
-
-
-def _is_silent(model: Network, empty: set[str]) -> bool:
-    """Whether nothing can happen once these species are zero, whatever the other values."""
-    if model.has_registers or not model.assigned.isdisjoint(model.species):
-        return False
-    delayed = [reaction for reaction in model.reactions.values() if reaction.after is not None]
-    if not all(own.is_stay and next(iter(own.reactants)).name in empty for own in delayed):
-        return False
-    if any(event.after is not None for event in model.events.values()):
-        return False
-    zeros = set(empty)
-    for name, formula in _definitions(model):
-        if _vanishes(formula, zeros):
-            zeros.add(name)
-    propensities = [reaction.propensity for reaction in model.reactions.values()]
-    return all(isinstance(rate, Expr) and _vanishes(rate, zeros) for rate in propensities)
-
-
-def _vanishes(expr: Expr, zeros: set[str]) -> bool:
-    match expr:
-        case Name(name):
-            return name in zeros
-        case Call("*", factors):
-            return any(_vanishes(factor, zeros) for factor in factors)
-        case Call("+" | "min" | "max", terms):
-            return all(_vanishes(term, zeros) for term in terms)
-        case Call("if", (_, *branches)):
-            return all(_vanishes(branch, zeros) for branch in branches)
-        case Call("^", (base, Number(power))):
-            return power > 0 and _vanishes(base, zeros)
-        case Call(op, (first, *_)) if op == "/" or op in _ZERO_AT_ZERO:
-            return _vanishes(first, zeros)
-    return expr == ZERO

@@ -1,5 +1,6 @@
 """The commands that analyse a store: `summary` and `plot`."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from gillespie_dask.cli.kinds import KINDS, SHARED_KINDS, analyse
 from gillespie_dask.cli.options import in_order, number, pairs, store_argument, write_csv
+from gillespie_dask.cli.spelling import with_options
 from gillespie_dask.errors import InputError, suggest
 from gillespie_dask.model.display import printable
 from gillespie_dask.runs.open import open_store
@@ -55,6 +57,12 @@ _shared_options = in_order(
     click.option("--baseline", metavar="LABEL", help="Of a contrast.  [default: the first]"),
     click.option("--at-least", type=float, help="The level of a first passage from below."),
     click.option("--at-most", type=float, help="The level of a first passage from above."),
+    click.option(
+        "--recompute/--no-recompute",
+        default=None,
+        help="Whether a passage computes the paths again to be exact, or takes the lower bound "
+        "that the output times give.  [default: recompute]",
+    ),
     click.option("--confidence", type=float, help="Of an interval.  [default: 0.95]"),
     click.option("--partial", is_flag=True, help="Use what an unfinished store has so far."),
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to use."),
@@ -75,6 +83,9 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     means and quantiles.
     """
     from gillespie_dask.analysis.approximation import is_between_outputs, method_note
+    from gillespie_dask.analysis.contrasts import SPREAD, UNPAIRED
+    from gillespie_dask.analysis.pairing import UnpairedWarning
+    from gillespie_dask.analysis.passage import BOUND
     from gillespie_dask.analysis.tables import as_table
 
     dataset, names, notes = _open(options), options.pop("names"), []
@@ -87,17 +98,23 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
             dataset = dataset.isel(time=places)
             notes.append(f"{_TIMES_SHOWN} of {count:,} times")
     method = "summary" if kind == "statistics" else kind.replace("-", "_")
-    with _computing_on(scheduler):
+    with _computing_on(scheduler), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UnpairedWarning)  # it is told above the table
         result = analyse(dataset, kind, method, names, options, {})
-        table = as_table(result)
+        is_unpaired = UNPAIRED in result.attrs
+        table = as_table(result.drop_vars([*SPREAD, "quantile"]) if is_unpaired else result)
     shown = (name.partition("(")[0] for name in names)
     is_timed = kind in ("extinction", "first-passage") or any(map(is_between_outputs, shown))
     if note := method_note(dataset, between_outputs=is_timed):
         click.echo(note, err=output is not None)
     if kind in ("contrast", "sensitivity"):
         error, spread = (result[name].attrs["long_name"] for name in ("lower", "quantiles"))
-        key = f"lower, upper: {error.removeprefix('lower end of ')}\nq...: the {spread}"
-        click.echo(key, err=output is not None)
+        click.echo(f"lower, upper: {error.removeprefix('lower end of ')}", err=output is not None)
+        if not is_unpaired:
+            click.echo(f"q...: the {spread}", err=output is not None)
+    if remark := result.attrs.get(UNPAIRED) or result.attrs.get(BOUND):
+        commands = getattr(click.get_current_context().find_root().command, "commands", {})
+        click.echo(f"{with_options(remark, commands.values())}.", err=output is not None)
     if output is not None:
         write_csv(table, output)
         return
@@ -119,6 +136,11 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 )
 @click.option("--bands", metavar="P,...", callback=_numbers, help="Of a fan.  [default: 0.5,0.95]")
 @click.option("--paths", type=int, help="Sample paths in a fan.  [default: 3]")
+@click.option(
+    "--mean-field/--no-mean-field",
+    default=None,
+    help="Draw the mean field over a fan, solved with the ensemble's inputs.",
+)
 @click.option("--hue", metavar="DIM", help="A swept dim, an axis or 'name', to tell by colour.")
 @click.option("--col", metavar="DIM", help="The same, by columns of panels.")
 @click.option("--row", metavar="DIM", help="The same, by rows of panels.")

@@ -29,12 +29,12 @@ SHARED_KINDS = {
         {"along", "baseline", "quantiles", "confidence"}, keeps_axes=True, is_long=True
     ),
     "sensitivity": Kind({"along", "quantiles", "confidence"}, keeps_axes=True, is_long=True),
-    "extinction": Kind({"times", "confidence"}),
-    "first-passage": Kind({"times", "confidence", "at_least", "at_most"}),
+    "extinction": Kind({"times", "confidence", "recompute"}),
+    "first-passage": Kind({"times", "confidence", "recompute", "at_least", "at_most"}),
 }
 KINDS = SHARED_KINDS | {
     "statistics": Kind({"quantiles"}, is_long=True),
-    "fan": Kind({"bands", "paths"}),
+    "fan": Kind({"bands", "paths", "mean_field"}),
 }
 
 

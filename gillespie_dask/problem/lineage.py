@@ -18,6 +18,8 @@ class Lineage(NamedTuple):
     earlier_methods: tuple[tuple[str, Accuracy], ...] = ()
     # Whether its parameters are draws from a fit that cannot be trusted.
     untrusted_draws: bool = False
+    # Whether its states have swept dims along which the earlier paths were not paired.
+    unpaired_states: bool = False
 
     @property
     def earlier_text(self) -> str:
@@ -40,6 +42,7 @@ class Lineage(NamedTuple):
             stream_start=record.get("stream_start", 0.0),
             earlier_methods=tuple((method, Accuracy(**given)) for method, given in earlier.items()),
             untrusted_draws=record.get("untrusted_draws", False),
+            unpaired_states=record.get("unpaired_states", False),
         )
 
 

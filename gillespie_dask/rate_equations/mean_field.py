@@ -1,5 +1,6 @@
 """`mean_field`: checks its arguments, solves each sweep point and labels the results."""
 
+import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -19,6 +20,8 @@ from gillespie_dask.problem.outputs import OUTPUTS
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_spec
 from gillespie_dask.runs.ensemble.variables import make_schema, versions
+from gillespie_dask.runs.origin import with_origin
+from gillespie_dask.runs.verdict import warned_of
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.typedefs import REPLICATE, Floats
 
@@ -26,9 +29,13 @@ if TYPE_CHECKING:
     import xarray as xr
 
 METHOD = "mean_field"  # in the results' attributes
+INPUTS = "inputs"  # the attribute that lists what was given, and leads back to the spec
 
+_RTOL = 1e-8
+_ATOL = 1e-10
+_MAX_INTERVAL_STEPS = 100_000
 _OUTPUTS = ("counts", "firings", "derived", "first_fired")
-_ATTRIBUTES = ("t_start", "versions", "axes", "calendar", "model")
+_ATTRIBUTES = ("t_start", "versions", "axes", "calendar", "model", "trusted", "doubts")
 
 
 def mean_field(
@@ -40,9 +47,9 @@ def mean_field(
     initial: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Any] | None = None,
     record: Iterable[str] | None = None,
-    rtol: float = 1e-8,
-    atol: float = 1e-10,
-    max_interval_steps: int = 100_000,
+    rtol: float = _RTOL,
+    atol: float = _ATOL,
+    max_interval_steps: int = _MAX_INTERVAL_STEPS,
 ) -> "xr.Dataset":
     """Solve the rate equations: the limit of large counts, which has no noise and no extinction.
 
@@ -54,13 +61,45 @@ def mean_field(
         rtol, atol: the error allowed in a step, as a share of each count and in individuals.
         max_interval_steps: more steps than this between two output times is an error.
     """
+    spec = make_spec(
+        model,
+        times=times,
+        replicates=1,
+        t_start=t_start,
+        parameters=parameters,
+        initial=initial,
+        sweep=sweep,
+        record=record,
+        method="direct",
+        sweeps_draws=True,
+    )
+    return warned_of(_solved(spec, rtol, atol, max_interval_steps), stacklevel=2)
+
+
+def mean_field_beside(ensemble: Spec) -> "xr.Dataset":
+    """Solve the rate equations with an ensemble's model, times, inputs and recorded names."""
+    if ensemble.start is not None:
+        raise InputError(
+            "each replicate of a continued run starts from a state of its own; "
+            "call gd.mean_field with the counts to start from"
+        )
+    spec = make_spec(
+        ensemble.model,
+        times=ensemble.times,
+        replicates=1,
+        t_start=ensemble.t_start,
+        method="direct",
+        record=ensemble.options.recorded.over_time,
+    )
+    return _solved(replace(spec, inputs=ensemble.inputs), _RTOL, _ATOL, _MAX_INTERVAL_STEPS)
+
+
+def _solved(spec: Spec, rtol: float, atol: float, max_interval_steps: int) -> "xr.Dataset":
     # SciPy's solvers are slow to import.
     from gillespie_dask.rate_equations.solution import System, solve
     from gillespie_dask.rate_equations.solvers import Accuracy
     from gillespie_dask.rate_equations.state import Starts, UnsolvableError
 
-    inputs = {"parameters": parameters, "initial": initial, "sweep": sweep, "record": record}
-    spec = make_spec(model, times=times, replicates=1, t_start=t_start, method="direct", **inputs)
     recorded = spec.options.recorded._replace(observation=())  # rate equations draw no reports
     if spec.options.recorded.observation and not any(recorded):
         raise InputError(
@@ -142,4 +181,5 @@ def _dataset(spec: Spec, results: Mapping[str, Floats], attrs: dict[str, Any]) -
     if calendar := spec.model.network.calendar:
         coords[DATE] = ("time",), calendar.dates(spec.times)
     attrs |= {key: schema.attrs[key] for key in _ATTRIBUTES if key in schema.attrs}
-    return xr.Dataset(variables, coords, attrs)
+    attrs[INPUTS] = json.dumps(json.loads(schema.attrs["ensemble"])["inputs"])
+    return xr.Dataset(variables, coords, with_origin(attrs, INPUTS, spec))

@@ -17,13 +17,13 @@ PLOTS = {
 }
 
 
-def outbreaks(seir, **method):
-    return gd.Ensemble(seir, times=range(9), replicates=5, seed=1, peaks=["I"], **method)
+def outbreaks(seir, seed=1, **method):
+    return gd.Ensemble(seir, times=range(9), replicates=5, seed=seed, peaks=["I"], **method)
 
 
 @pytest.fixture(scope="module")
 def exact(seir):
-    return outbreaks(seir).run(engine="numpy")
+    return outbreaks(seir, seed=2).run(engine="numpy")
 
 
 @pytest.fixture(scope="module")

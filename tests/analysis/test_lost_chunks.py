@@ -34,7 +34,7 @@ def sound(request, tmp_path_factory):
         ("counts/c.1.0.0", lambda r: r.distribution("X")),
         ("counts/c.1.0.0", lambda r: r.total("X").compute()),
         ("derived/c.1.0.0", lambda r: r.summary("half")),
-        ("derived/c.1.0.0", lambda r: r.first_passage("half", at_most=1)),
+        ("derived/c.1.0.0", lambda r: r.first_passage("half", at_most=1, recompute=False)),
         ("peak/c.1.0", lambda r: r.distribution("peak(X)")),
         ("time/c.0", lambda r: r.summary("X")),
     ],

@@ -113,7 +113,7 @@ def test_first_passage_is_exact_under_stop_when(condition):
 
 
 def test_first_passage_on_the_grid_keeps_the_axes(ds):
-    result = ds.gillespie.first_passage("I", at_least=5)
+    result = ds.gillespie.first_passage("I", at_least=5, recompute=False)
     seen = (ds.gillespie["I"] >= 5).cumsum("time") > 0
     expected = seen.mean("replicate").transpose(*result["probability"].dims)
     np.testing.assert_allclose(result["probability"], expected)

@@ -112,13 +112,26 @@ def assert_as_numpy(ds):
     same(results.extinction()["probability"], absorbed)
     same(results.extinction()["replicates"], np.broadcast_to(count, absorbed.shape))
     same(results.extinction("I")["probability"], gone)
-    same(results.first_passage("I", total=True, at_least=4)["probability"], risen)
+    same(results.first_passage("I", total=True, at_least=4, recompute=False)["probability"], risen)
     return total, median, absorbed, risen, none_left
 
 
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_figures_are_numpys(store, operation):
     assert_as_numpy(OPERATIONS[operation](gd.open(store)))
+
+
+@pytest.mark.parametrize("operation", OPERATIONS)
+def test_a_passage_is_exact_unless_the_dataset_is_joined(store, operation):
+    stopped = run(stop_when="sum(I) >= 4")
+    ds = gd.open(store).assign(passage=stopped.end_time.where(stopped.termination == 3, np.inf))
+    ds = OPERATIONS[operation](ds)
+    found = ds.gillespie.first_passage("I", total=True, at_least=4)
+    assert ("bound" in found.coords) == ("concat" in operation or "pooled" in operation)
+    if "bound" not in found.coords:
+        passage = ds.passage.isel(time=0, drop=True, missing_dims="ignore")
+        expected = (passage <= found.time).sum("replicate").transpose(*found["passed"].dims)
+        np.testing.assert_array_equal(found["passed"], expected)
 
 
 @pytest.mark.parametrize("operation", ["where", "outer concat"])
@@ -143,7 +156,7 @@ def test_plots_draw_numpys_figures(operation):
     figures = [
         results.plot("I", total=True),
         results.plot_extinction(),
-        results.plot_first_passage("I", total=True, at_least=4),
+        results.plot_first_passage("I", total=True, at_least=4, recompute=False),
         results.plot_distribution("I", total=True),
     ]
     for figure, lines in zip(figures, [[*known[:3], median], [absorbed], [risen]], strict=False):
@@ -161,13 +174,20 @@ def test_the_results_of_a_stack_unstack():
         xr.testing.assert_allclose(found, expected, check_dim_order=False)
 
 
+def assert_as_seen(found, expected):
+    """Runs that are joined along a new dim may differ in their models, so they can give a bound."""
+    if "bound" in found.coords:
+        found, expected = found.drop_vars(["bound", "upper"]), expected.drop_vars("upper")
+    xr.testing.assert_equal(found, expected)
+
+
 @pytest.mark.parametrize("names", [None, "I"])
 def test_nothing_is_estimated_past_a_horizon(names):
     short, long = run(times=range(4)), run(seed=2)
     apart = joined(short, long, "run").gillespie.extinction(names)
     for place, ds in enumerate([short, long]):
         alone = ds.gillespie.extinction(names)
-        xr.testing.assert_equal(apart.isel(run=place).sel(time=alone.time), alone)
+        assert_as_seen(apart.isel(run=place).sel(time=alone.time), alone)
     pooled = joined(short, long, "replicate").gillespie.extinction(names)
     for result in (apart.isel(run=0), pooled):
         np.testing.assert_array_equal(
@@ -180,7 +200,7 @@ def test_nothing_is_estimated_past_a_horizon(names):
 def test_a_time_that_one_run_lacks_censors_nothing():
     coarse = run(times=[0, 4, 8])
     result = joined(coarse, run(), "run").gillespie.extinction("I").isel(run=0)
-    xr.testing.assert_equal(result.sel(time=coarse.time), coarse.gillespie.extinction("I"))
+    assert_as_seen(result.sel(time=coarse.time), coarse.gillespie.extinction("I"))
     assert result["probability"].sel(time=3).isnull().all()
 
 
@@ -188,7 +208,9 @@ def test_a_selected_data_array_is_matched_with_its_own_ends():
     ds = run(max_events=3, times=[2, 4, 8])
     ds, part = ds.where(ds.replicate > 3), {"beta": 0.09, "replicate": np.arange(20)[::-1]}
     result = ds.gillespie.extinction(ds.gillespie.total("I").sel(part))
-    xr.testing.assert_equal(result, ds.sel(part).gillespie.extinction("I"))
+    xr.testing.assert_equal(
+        result.drop_vars("bound"), ds.sel(part).gillespie.extinction("I", recompute=False)
+    )
     assert (result["replicates"] + result["censored"] == 16).all()
     assert result["censored"].isel(time=0).all()
 
@@ -200,7 +222,7 @@ def test_the_axes_of_one_model_are_not_applied_to_another():
         results.summary("I", total=True)
     assert results.summary()["mean"].sel(name="I[old]", time=0, run=1).values.min() == 1
     inner = joined(run(), run(model=wider), "run", "inner")
-    for ds in (inner, joined(run(model=wider), run(), "replicate")):
+    for ds in (inner, joined(run(model=wider), run(seed=2), "replicate")):
         with pytest.raises(gd.Error, match="different axes"):
             ds.gillespie.extinction("I")
 

@@ -66,7 +66,7 @@ def test_a_stop_counts_for_what_it_implies(whole):
     stopped = (ds.termination.values == 3)[:, None] & (
         ds.end_time.values[:, None] <= ds.time.values
     )
-    result = ds.gillespie.first_passage("I", at_least=3)
+    result = ds.gillespie.first_passage("I", at_least=3, recompute=False)
     np.testing.assert_allclose(result["probability"], (seen | stopped).mean(0))
     assert (stopped & ~seen).any()
     for unrelated in ({"at_least": 5}, {"at_most": -1}):
@@ -77,7 +77,7 @@ def test_a_stop_counts_for_what_it_implies(whole):
 @pytest.mark.parametrize("dim", ["run", "replicate"])
 @pytest.mark.parametrize("conditions", [("I >= 3", "I >= 5"), (None, "I >= 3")])
 def test_one_stop_is_not_applied_to_the_paths_of_another(dim, conditions):
-    parts = [run(condition) for condition in conditions]
+    parts = [run(condition, seed=seed) for seed, condition in enumerate(conditions)]
     results = xr.concat(parts, dim, data_vars="all").gillespie
     with pytest.raises(gd.Error, match="differ in stop_when"):
         results.first_passage("I", at_least=3)
@@ -89,8 +89,9 @@ def test_one_stop_is_not_applied_to_the_paths_of_another(dim, conditions):
 def test_paths_without_the_stop_are_followed_on_the_grid():
     parts = [run("I >= 3"), run()]
     result = xr.concat(parts, "run", data_vars="all").gillespie.first_passage("I", at_least=3)
-    alone = [ds.gillespie.first_passage("I", at_least=3) for ds in parts]
-    xr.testing.assert_equal(result, xr.concat(alone, "run", data_vars="all"))
+    alone = [ds.gillespie.first_passage("I", at_least=3, recompute=False)["passed"] for ds in parts]
+    np.testing.assert_array_equal(result["passed"], alone)
+    assert result["bound"] == "lower"
 
 
 def test_a_shared_stop_survives_a_concat_a_mask_and_a_save(tmp_path):
@@ -129,5 +130,5 @@ def test_a_stop_on_a_total_bears_on_each_node_unless_a_term_may_be_negative(stop
         reactions={"recover[node]": "I[node] -> 0 @ I[node]"},
     )
     ds = gd.Ensemble(model, times=[0, 99], replicates=4, seed=1, stop_when=stop).run(engine="numpy")
-    result = ds.gillespie.first_passage("I", at_most=2).sel(time=99)
+    result = ds.gillespie.first_passage("I", at_most=2, recompute=False).sel(time=99)
     assert result["passed" if implies else "censored"].values.tolist() == [4, 4, 4]

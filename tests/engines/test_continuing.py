@@ -83,7 +83,8 @@ def test_a_model_with_no_chance_goes_on_exactly(way, ends):
     times = np.arange(ends[-1], 6, 0.5)
     states = in_legs(CLOCKWORK, way, ends, **options).gillespie.states()
     whole = run(CLOCKWORK, way, times=times, **options)
-    xr.testing.assert_equal(run(CLOCKWORK, way, start=states, times=times, **options), whole)
+    continued = run(CLOCKWORK, way, start=states, times=times, **options)
+    xr.testing.assert_equal(continued.drop_vars("seed_checksum"), whole.drop_vars("seed_checksum"))
 
 
 @every_way

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import gillespie_dask as gd
+from gillespie_dask.cli.main import main
 
 MODEL = gd.Model(
     axes={"site": ["x", "y"]},
@@ -71,3 +73,50 @@ def test_a_mean_field_draws_its_own_curves():
 def test_an_ensemble_is_no_mean_field(results):
     with pytest.raises(gd.Error, match="what gd.mean_field gives"):
         results.gillespie.plot(mean_field=results)
+
+
+GIVEN = {"parameters": {"k": {"steps": {0: 2, 1: 0}}}, "initial": {"A": np.array([5, 50])}}
+
+
+@pytest.mark.parametrize(
+    ("ensemble", "mean", "culprit"),
+    [
+        ({"parameters": {"k": 2}}, {}, "its k"),
+        ({}, {"parameters": {"k": 2}}, "its k"),
+        ({"parameters": {"k": 2}}, {"parameters": {"k": 3}}, "its k"),
+        (GIVEN, GIVEN | {"parameters": {"k": {"steps": {0: 2, 1.5: 0}}}}, "its k"),
+        (GIVEN, GIVEN | {"initial": {"A": np.array([5, 51])}}, "its A"),
+        ({"sweep": {"k": {"low": 1, "high": 2}}}, {"sweep": {"k": {"low": 1, "high": 3}}}, "its k"),
+        ({"t_start": -1}, {}, "t_start"),
+        (GIVEN, GIVEN, None),
+        ({"parameters": {"k": 1}, "initial": {"A": np.array([10, 30])}}, {}, None),
+        ({"parameters": {"k": [1, 2, 3]}}, {"parameters": {"k": 2}}, None),
+    ],
+)
+def test_its_inputs_must_be_the_ensembles(ensemble, mean, culprit):
+    ds = gd.Ensemble(MODEL, times=[0, 2], replicates=3, seed=1, **ensemble).run(engine="numpy")
+    solved = gd.mean_field(MODEL, times=[0, 2], **mean)
+    if culprit is None:
+        assert len(dashed(ds.gillespie.plot("A", mean_field=solved))) == 2
+        return
+    with pytest.raises(gd.Error, match=culprit):
+        ds.gillespie.plot("A", mean_field=solved)
+
+
+def test_a_point_of_a_sweep_stands_for_a_parameter():
+    ds = gd.Ensemble(MODEL, times=[0, 2], replicates=3, parameters={"k": 2}).run(engine="numpy")
+    mean = gd.mean_field(MODEL, times=[0, 2], sweep={"k": [1, 2]})
+    assert dashed(ds.gillespie.plot("A", mean_field=mean.sel(k=2)))
+    with pytest.raises(gd.Error, match="its k"):
+        ds.gillespie.plot("A", mean_field=mean.sel(k=1))
+
+
+def test_it_is_solved_with_the_ensembles_own_inputs(results, tmp_path):
+    gd.Ensemble(MODEL, times=[0, 1, 2], replicates=3, **GIVEN).run(tmp_path / "s", engine="numpy")
+    figure = gd.open(tmp_path / "s").gillespie.plot("A", mean_field=True)
+    assert_allclose(dashed(figure), np.outer([5, 50], np.exp([0, -2, -2])), rtol=1e-6)
+    figure = results.sel(k=2).gillespie.plot("A", total=True, mean_field=True)
+    assert_allclose(dashed(figure), [40 * np.exp([0, -2, -4])], rtol=1e-6)
+    words = ["plot", str(tmp_path / "s"), "--mean-field", "-o", str(tmp_path / "a.svg")]
+    assert CliRunner().invoke(main, words).exit_code == 0
+    assert "mean field dashed" in (tmp_path / "a.svg").read_text()

@@ -34,6 +34,7 @@ def test_the_results_have_the_documented_layout(seir):
         seir, times=TIMES, replicates=3, seed=1, record=["I", "N", "infection", "S"], peaks="I"
     ).run()
     assert {name: (array.dims[1:], array.dtype.name) for name, array in ds.items()} == {
+        "seed_checksum": ((), "int32"),
         "counts": (("time", "species"), "int64"),
         "firings": (("time", "reaction"), "int64"),
         "derived": (("time", "definition"), "float64"),

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from store_checks import as_stored
 
 import gillespie_dask as gd
 
@@ -52,7 +53,7 @@ def test_scenarios_and_per_replicate_values_align_by_label(seir, engine, tmp_pat
     )
     np.testing.assert_array_equal(ds.counts.sel(scenario="open")[2], expected[0])
     ensemble.run(tmp_path, shard_size=2, engine=engine)
-    xr.testing.assert_identical(xr.open_zarr(tmp_path), ds)
+    xr.testing.assert_identical(xr.open_zarr(tmp_path), as_stored(ds))
     path = gd.replay(tmp_path, replicate=4, at={"scenario": "open"}, engine=engine)
     np.testing.assert_array_equal(path.sample(OPTIONS["times"]), expected[0])
 

@@ -211,6 +211,6 @@ def test_a_cluster_fills_a_summary_although_a_worker_is_killed(seir, s3, url, cl
     monkeypatch.setattr(Gathering, "add", kill_and_add)
     xr.testing.assert_identical(summary(200).run(url, **where), clean)
     assert worker.poll() is not None
-    xr.testing.assert_equal(xr.open_zarr(url, storage_options=s3.options).load(), clean)
+    assert_equal(xr.open_zarr(url, storage_options=s3.options).load(), clean)
     assert gd.verify(url, sample=400, **where).faults == ()  # which recomputes it on the cluster
     xr.testing.assert_identical(summary(200).run(client=cluster.address), clean)

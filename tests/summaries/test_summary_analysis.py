@@ -133,8 +133,11 @@ def test_plots_draw_the_same_curves(plain):
         (lambda ds: ds.gillespie["I"], "keep='replicates'"),
         (lambda ds: ds.gillespie.states(), "keep='replicates'"),
         (lambda ds: ds.gillespie.summary("I", total=True), "record a definition"),
-        (lambda ds: ds.gillespie.extinction("I"), "record a definition"),
-        (lambda ds: ds.gillespie.first_passage("infected", at_least=5), "stop_when"),
+        (lambda ds: ds.gillespie.extinction("I", recompute=False), "record a definition"),
+        (
+            lambda ds: ds.gillespie.first_passage("infected", at_least=5, recompute=False),
+            "stop_when",
+        ),
         (lambda ds: ds.gillespie.extinction(times=[5]), "add it to the ensemble's times"),
         (lambda ds: ds[["counts"]].gillespie.summary("I"), "_sketch"),
         (lambda ds: (2 * ds).gillespie.summary("I"), "arithmetic"),

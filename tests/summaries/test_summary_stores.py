@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import xarray as xr
 from loopback import Loopback
-from store_checks import assert_true_summaries, outbreaks
+from store_checks import as_stored, assert_true_summaries, outbreaks
 
 import gillespie_dask as gd
 from gillespie_dask.reducers.summaries import Span
@@ -49,7 +49,7 @@ def test_no_shard_size_worker_count_or_extension_changes_a_byte(swept, clean, tm
         stores.append(tmp_path / f"{size}.zarr")
         swept(first).run(stores[-1], shard_size=size, workers=workers)
         xr.testing.assert_identical(swept(40).run(stores[-1], workers=workers), clean(40))
-        xr.testing.assert_equal(xr.open_zarr(stores[-1]).load(), clean(40))
+        xr.testing.assert_equal(xr.open_zarr(stores[-1]).load(), as_stored(clean(40)))
     chunks = [{k: v for k, v in contents(own).items() if "gillespie" not in k} for own in stores]
     assert chunks[0] == chunks[1] == chunks[2]
 

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from gillespie_dask.analysis.repeats import refuse_same_values
 from gillespie_dask.model.calendar import Calendar, time_text
 from gillespie_dask.runs.filters.points import along_replicates, points_of
 from gillespie_dask.runs.verdict import verdict_in
@@ -16,6 +17,7 @@ POINT = "point"
 
 def summarise(dataset: xr.Dataset) -> xr.Dataset:
     array = along_replicates(dataset, "log_likelihood").compute()
+    refuse_same_values([array.where(np.isfinite(array))])
     firsts, points = points_of(array)
     order = points.argsort(kind="stable")
     points, logs = points[order], array.to_numpy()[..., order]

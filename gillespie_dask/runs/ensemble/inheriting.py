@@ -16,13 +16,15 @@ from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Options, method_text
 from gillespie_dask.problem.scenarios import decides_counts
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.typedefs import REPLICATE
 
 # Each path or state of an approximate method has its `dt` or `tolerance` in one of these variables.
 ACCURACY_MARKS = {f"{method}_{own}": (method, own) for method, own in APPROXIMATE.items()}
 # These have the same of the runs before it, where its own method is another or is finer.
 EARLIER_MARKS = {f"earlier_{mark}": meaning for mark, meaning in ACCURACY_MARKS.items()}
 STREAM_START = "stream_start"
-STATE_MARKS = (*ACCURACY_MARKS, *EARLIER_MARKS, STREAM_START)
+PAIRED_BY = "paired_by"  # states with the same value come from paths that were paired
+STATE_MARKS = (*ACCURACY_MARKS, *EARLIER_MARKS, STREAM_START, PAIRED_BY)
 
 Fits = Sequence[Mapping[Any, Any]]  # the attributes of the fits that some inputs are drawn from
 
@@ -59,6 +61,7 @@ def lineage_of(
             stream_start=_stream_start(network, t_start, inputs, states),
             earlier_methods=() if states is None else tuple(_earlier_methods(states, options)),
             untrusted_draws=any(fit.get("trusted") == "no" for fit in fits),
+            unpaired_states=states is not None and _are_unpaired(states),
         )
 
 
@@ -137,6 +140,18 @@ def _earlier_methods(states: Any, options: Options) -> Iterator[tuple[str, Accur
         coarsest = max([0.0, *_values_of(states, mark), *_values_of(states, earlier_mark)])
         if coarsest > options.accuracy.given.get(option, 0.0):
             yield method, Accuracy(**{option: coarsest})
+
+
+def _are_unpaired(states: Any) -> bool:
+    """Return True if runs led to the states, and not with the same numbers along a swept dim."""
+    swept = [dim for dim in states["time"].dims if dim != REPLICATE and states.sizes[dim] > 1]
+    if not swept or "generation" not in states:
+        return False
+    if PAIRED_BY not in states:
+        return True
+    marks = states[PAIRED_BY]
+    first = marks.isel(dict.fromkeys(swept, 0), drop=True, missing_dims="ignore")
+    return bool((marks != first).any())
 
 
 def _stream_start(network: Network, t_start: float, inputs: Inputs, states: Any) -> float:

@@ -15,7 +15,7 @@ from gillespie_dask.model.calendar import DATE, Calendar
 from gillespie_dask.problem.arguments import id_array
 from gillespie_dask.problem.lineage import EARLIER_METHODS
 from gillespie_dask.problem.long_steps import STEP_OUTPUTS
-from gillespie_dask.problem.options import AT_RESOLUTION
+from gillespie_dask.problem.options import AT_RESOLUTION, method_text
 from gillespie_dask.problem.outputs import KEPT, MISSING, Output
 from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 AXES_CHECKSUM, STOP_CHECKSUM, MODEL_CHECKSUM = "axes_checksum", "stop_checksum", "model_checksum"
+SEED_CHECKSUM = "seed_checksum"
+METHOD_CHECKSUM = "method_checksum"
 
 _CHUNK_BYTES = 64 * 2**20  # a larger shard is cut along time
 _COORDINATE_CHUNK = 2**18
@@ -147,14 +149,19 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
     each_path = dataset["termination"].variable
     if REPLICATE not in each_path.dims:  # a summary has its statistics in their place
         each_path = each_path[..., 0]
-    for name, value in checksums(dataset.attrs).items():
+    marks = checksums(dataset.attrs)
+    if drawn_with := each_path.attrs.get(DRAWN_WITH):
+        marks[SEED_CHECKSUM] = checksum_of(drawn_with)
+    if record["method"] != "direct":
+        marks[METHOD_CHECKSUM] = checksum_of(method_text(record))
+    for name, value in marks.items():
         if name not in dataset.variables:
             same = xr.full_like(each_path, value, np.int32)
             same.attrs = {"long_name": "tells whether the attributes describe this path"}
             dataset[name] = same
-    for name, (value, meaning) in method_marks(record).items():
+    for name, (accuracy, meaning) in method_marks(record).items():
         if name not in dataset.variables:
-            same = xr.full_like(each_path, value, np.float64)
+            same = xr.full_like(each_path, accuracy, np.float64)
             same.attrs = {"long_name": meaning}
             dataset[name] = same
     if has_step_findings(dataset):
@@ -180,8 +187,12 @@ def checksums(attrs: Mapping[Any, Any]) -> dict[str, int]:
             model = json.loads(attrs["model"])
             names = {section: [*model.get(section, ())] for section in ("species", "parameters")}
             texts[MODEL_CHECKSUM] = json.dumps(model | names)
-    # netCDF 3 has no integers beyond 31 bits.
-    return {name: zlib.crc32(text.encode()) >> 1 for name, text in texts.items()}
+    return {name: checksum_of(text) for name, text in texts.items()}
+
+
+def checksum_of(text: str) -> int:
+    """Return a checksum of 31 bits, since netCDF 3 has no larger integers."""
+    return zlib.crc32(text.encode()) >> 1
 
 
 def _masked_in_place(counts: NDArray[np.int64]) -> NDArray[np.float64]:
