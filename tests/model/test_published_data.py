@@ -80,6 +80,8 @@ def test_a_pair_of_columns_and_pandas_periods(data):
     assert spans(data(text, time=("mmwr_year", "mmwr_week"), period="mmwr_week")) == weeks
     frame = pd.DataFrame({"cases": [3, 4]}, pd.period_range("2020-12-27", periods=2, freq="W-SAT"))
     assert spans(frame) == spans(frame.rename_axis("date").reset_index()) == spans(frame.T) == weeks
+    by_name = data("y,m,cases\n2023,March,1\n", time=["y", "m"], period="month")
+    assert spans(by_name) == ["2023-03-01/2023-04-01"]
     months = pd.DataFrame({"cases": [3]}, pd.PeriodIndex(["1666-02"], freq="M"))
     assert spans(months, "1666-01-01") == ["1666-02-01/1666-03-01"]
 
@@ -91,7 +93,7 @@ def test_a_pair_of_columns_and_pandas_periods(data):
         ("time,cases\n201906,6", {}, "row 2: '201906' in column 'time' could be a week or a"),
         ("time,cases\n2023,6\n2024,7", {}, "row 2: '2023' .* could be a year or a number of days"),
         ("y,w,cases\n2023,2,6", {"time": ["y", "w"]}, "'y' and 'w' could count weeks or months"),
-        ("y,w,cases\n2023,53,6", {"time": ["y", "w"], "period": "iso_week"}, "row 2: 2023-53 in"),
+        ("y,w,cases\n2023,53,6", {"time": ["y", "w"], "period": "iso_week"}, "row 2: '2023-53' in"),
         ("date,cases\n2023-12,6\n2023-13,6", {"period": "month"}, "row 3: '2023-13' .* no month"),
         ("date,cases\n2023-W02,6", {"period": "month"}, "names its own period"),
         ("date,cases\n2023-01-02,6\n2023-01-03,6", {"period": "week"}, "row 3: .* that of row 2"),

@@ -165,6 +165,14 @@ def test_a_bare_frame_whose_rows_are_labelled_to():
     assert model.parameters["M[a,b]"] == 0.1
 
 
+def test_a_lone_column_needs_no_header_but_two_are_no_decimals(load):
+    entry = "axes: {zone: 2}\nparameters:\n  k[zone]: {table: t.csv}"
+    for table in ("5\n6\n", "0,1\n5,6\n"):
+        assert load(table, entry).parameters == {"k[0]": 5, "k[1]": 6}
+    with pytest.raises(gd.Error, match="it seems to have no header"):
+        load("0,5000\n1,6000\n", entry)
+
+
 def test_a_matrix_of_another_size_is_told_to_have_no_header(load):
     with pytest.raises(gd.Error, match="no header, but its 3 by 3 numbers are not the 2 by 2"):
         load("1.5,0.4,0.2\n0.5,2.5,0.7\n0.1,0.6,1.1\n", ZONES)

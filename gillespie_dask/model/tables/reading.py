@@ -71,7 +71,10 @@ class TableReader:
             return None
         with self._opened(source) as (_, texts):
             filled = [text for text in texts.values() if text.strip()]
-            for separator in _SEPARATORS + " " if len(filled) == 1 else "":
+            # In a lone column a comma could as well part a label from its value.
+            if len(filled) != 1 or (columns == 1 and "," in filled[0]):
+                return None
+            for separator in _SEPARATORS + " ":
                 first = next((row for row, _ in _rows(filled[0], separator) if any(row)), [])
                 numbers = [cell.strip() for cell in first[: _width(first)]]
                 if len(numbers) == columns and all(map(is_number, numbers)):

@@ -175,15 +175,16 @@ def _years_and_numbers(
             f"{periods.NUMBERED}"
         )
     years = table.numbers(columns[:1], whole=True)[:, 0]
-    numbers = table.numbers(columns[1:], whole=True, number_in=lambda text: text.lstrip("Ww"))[:, 0]
-    codes, pairs = pd.MultiIndex.from_arrays([years, numbers]).factorize()
-    labels = [f"{year:g}-{number:g}" for year, number in pairs]
+    places, texts = table.distinct(columns[1:])
+    within_year = [text.lstrip("Ww").removesuffix(".0") for text in texts]  # or a month's name
+    codes, pairs = pd.MultiIndex.from_arrays([years, places]).factorize()
+    labels = [f"{year:g}-{within_year[place]}" for year, place in pairs]
     try:
         return periods.read_labels(labels, period, calendar.year).take(codes)
     except BadCell as error:
         place, cause = error.args
         row = int((codes == place).argmax())
-        raise table.fault(f"{labels[place]} in the columns {names} {cause}", row) from None
+        raise table.fault(f"{brief(labels[place])} in the columns {names} {cause}", row) from None
 
 
 def _are_years(numbers: NDArray[Any]) -> NDArray[np.bool_]:
