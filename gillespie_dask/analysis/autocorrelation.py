@@ -9,13 +9,13 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.blocks import compute, sum_over_paths
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.intervals import check_confidence, t_quantile
 from gillespie_dask.analysis.quantities import Quantity
 from gillespie_dask.analysis.selection import Times, at_times, make_room, values_of
 from gillespie_dask.analysis.sketched import holds_sketches, unanswerable
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import in_days
+from gillespie_dask.model.calendar.in_results import calendar_in
 from gillespie_dask.problem.arguments import finite
 from gillespie_dask.typedefs import REPLICATE, Floats
 

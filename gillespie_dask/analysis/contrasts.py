@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.intervals import check_confidence, t_quantile
 from gillespie_dask.analysis.names import Catalogue, unused
 from gillespie_dask.analysis.pairing import why_unpaired
@@ -24,6 +23,7 @@ from gillespie_dask.analysis.sketched import holds_sketches, unanswerable
 from gillespie_dask.analysis.summary import summarise, summarise_flat
 from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
 from gillespie_dask.model.calendar import date_text, in_days
+from gillespie_dask.model.calendar.in_results import calendar_in
 from gillespie_dask.problem.inputs import blamed_on
 from gillespie_dask.typedefs import REPLICATE
 

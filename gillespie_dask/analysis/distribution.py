@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from gillespie_dask.analysis.binning import MOST_BINS, binned, edges_for
 from gillespie_dask.analysis.blocks import compute, sum_over_paths, tally
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.kept_fates import KeptFates
 from gillespie_dask.analysis.names import DIMS, Catalogue
 from gillespie_dask.analysis.quantities import Quantity
@@ -27,6 +26,7 @@ from gillespie_dask.analysis.selection import (
 )
 from gillespie_dask.analysis.sketched import holds_sketches, sketch_of, unanswerable
 from gillespie_dask.errors import InputError, brief
+from gillespie_dask.model.calendar.in_results import calendar_in
 from gillespie_dask.problem.outputs import KEPT, MISSING
 from gillespie_dask.reducers.sums import run_starts
 from gillespie_dask.runs.ensemble.fates import ENDS

@@ -12,11 +12,11 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from gillespie_dask.analysis.contrasts import UNPAIRED
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.facets import Curve, Facets, label_text
 from gillespie_dask.analysis.plots import how_many, labels_along, when_text, with_remark
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import DATE, Calendar
+from gillespie_dask.model.calendar.in_results import calendar_in
 from gillespie_dask.trajectories.plots import along_time
 
 _MOST_CURVES = 6  # that share a panel by default

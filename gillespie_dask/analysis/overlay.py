@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.names import Catalogue
 from gillespie_dask.analysis.outcomes import joined_dims
 from gillespie_dask.analysis.quantities import Quantity
@@ -16,6 +15,7 @@ from gillespie_dask.analysis.rerun import NotRecomputableError, spec_behind
 from gillespie_dask.analysis.selection import Total, find, make_room, values_of
 from gillespie_dask.analysis.summary import NAME
 from gillespie_dask.errors import InputError, InputTypeError, brief
+from gillespie_dask.model.calendar.in_results import calendar_in
 from gillespie_dask.model.keys import parse_key
 from gillespie_dask.problem.inputs import blamed_on
 from gillespie_dask.problem.spec import Spec

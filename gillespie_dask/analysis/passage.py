@@ -17,7 +17,6 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from gillespie_dask.analysis.blocks import compute, tally
-from gillespie_dask.analysis.dates import calendar_in, with_dates
 from gillespie_dask.analysis.intervals import normal_quantile
 from gillespie_dask.analysis.kept_fates import KeptFates
 from gillespie_dask.analysis.life_tables import FIGURES, HALF_AN_INTERVAL, LifeTable, estimate
@@ -37,6 +36,7 @@ from gillespie_dask.analysis.selection import (
 from gillespie_dask.analysis.stops import Stop, Threshold
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.calendar import in_days
+from gillespie_dask.model.calendar.in_results import calendar_in, with_dates
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.arguments import check_times, finite
 from gillespie_dask.problem.outputs import ABSORBED, HORIZON, STOPPED, TRUNCATED, Termination

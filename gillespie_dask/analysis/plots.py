@@ -12,7 +12,6 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from gillespie_dask.analysis.blocks import compute
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.distribution import AT_LEAST, POOLED
 from gillespie_dask.analysis.facets import Curve, Facets
 from gillespie_dask.analysis.overlay import curve_at
@@ -28,6 +27,7 @@ from gillespie_dask.analysis.sketched import holds_sketches
 from gillespie_dask.analysis.summary import NAME, summarise
 from gillespie_dask.errors import InputError, brief
 from gillespie_dask.model.calendar import DATE, Calendar, time_text
+from gillespie_dask.model.calendar.in_results import calendar_in
 from gillespie_dask.model.display import counted
 from gillespie_dask.problem.arguments import as_numbers, whole
 from gillespie_dask.trajectories.plots import along_time, plain

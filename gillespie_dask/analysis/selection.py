@@ -10,7 +10,6 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from gillespie_dask.analysis.blocks import compute
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.firings import summed_over_time, with_intervals
 from gillespie_dask.analysis.names import Catalogue, unused
 from gillespie_dask.analysis.quantities import NO_TERMS, NO_VALUE, Quantity
@@ -18,7 +17,8 @@ from gillespie_dask.analysis.sketched import holds_sketches, unanswerable
 from gillespie_dask.analysis.validation import check_time_is_apart, ready_to_reduce
 from gillespie_dask.errors import CountOverflowError, InputError, UnknownNameError, brief, suggest
 from gillespie_dask.model.calendar import When, as_moment, date_text, in_days, time_text
-from gillespie_dask.model.dates import REMEDY
+from gillespie_dask.model.calendar.in_results import calendar_in
+from gillespie_dask.model.calendar.recognition import REMEDY
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.arguments import finite
 from gillespie_dask.problem.reuse import DRAWN_WITH

@@ -105,7 +105,7 @@ def _with_times(
 
 def _times_in(text: str, dataset: "xr.Dataset") -> list[Any] | slice:
     """`10,20` is a list. `10..20`, `10..` and `..` are spans; a colon may belong to a date."""
-    from gillespie_dask.analysis.dates import calendar_in
+    from gillespie_dask.model.calendar.in_results import calendar_in
 
     def time(word: str) -> Any:
         return number_or_date(word, "--time", calendar_in(dataset))

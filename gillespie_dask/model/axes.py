@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief, suggest
-from gillespie_dask.model.dates import refuse_dates
+from gillespie_dask.model.calendar.recognition import refuse_dates
 from gillespie_dask.model.expression import is_hidden
 from gillespie_dask.model.vectors import Each, Vector
 from gillespie_dask.typedefs import Ints

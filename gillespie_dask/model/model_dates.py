@@ -9,7 +9,11 @@ import numpy as np
 
 from gillespie_dask.errors import ModelError
 from gillespie_dask.model.calendar import MOMENT, Calendar, as_moment, date_text
-from gillespie_dask.model.dates import dated_indexes, holds_dates, refuse_written_date
+from gillespie_dask.model.calendar.recognition import (
+    dated_indexes,
+    holds_dates,
+    refuse_written_date,
+)
 from gillespie_dask.model.keys import parse_key
 from gillespie_dask.model.network import Timed
 from gillespie_dask.model.schema import NAMED_SECTIONS, at, axes_of, calendar_of, listed, placed

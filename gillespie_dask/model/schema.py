@@ -12,7 +12,7 @@ from gillespie_dask.errors import ModelError, brief, suggest
 from gillespie_dask.model import register, sparse
 from gillespie_dask.model.axes import MAX_LABELS, Axes, Label, as_data_array
 from gillespie_dask.model.calendar import DATE, Calendar
-from gillespie_dask.model.dates import holds_dates, refuse_dates
+from gillespie_dask.model.calendar.recognition import holds_dates, refuse_dates
 from gillespie_dask.model.expression import IDENTIFIER
 from gillespie_dask.model.keys import parse_key
 from gillespie_dask.model.network import Repeat, Timed

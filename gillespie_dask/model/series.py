@@ -10,7 +10,7 @@ import numpy as np
 
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.model.calendar import MOMENT
-from gillespie_dask.model.dates import REMEDY
+from gillespie_dask.model.calendar.recognition import REMEDY
 from gillespie_dask.typedefs import Floats
 
 HOLD, LINEAR = "hold", "linear"

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, brief
-from gillespie_dask.model.dates import REMEDY, is_dated, refuse_dates
+from gillespie_dask.model.calendar.recognition import REMEDY, is_dated, refuse_dates
 from gillespie_dask.model.start import MAX_COUNT
 from gillespie_dask.typedefs import Floats, Words
 

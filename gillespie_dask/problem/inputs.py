@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.errors import InputError, ModelError, suggest
+from gillespie_dask.model.calendar.in_values import date_labels, refuse_dated, with_days
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.expression import Expr
 from gillespie_dask.model.network import READABLE, Network
 from gillespie_dask.model.start import checked_counts, checked_parameter
 from gillespie_dask.problem.arguments import Ids, as_numbers, check_times, id_array
 from gillespie_dask.problem.continuation import Start
-from gillespie_dask.problem.dated_inputs import date_labels, refuse_dated, with_days
 from gillespie_dask.problem.given_states import GivenStates, Taken
 from gillespie_dask.problem.input_values import ValueReader, is_species
 from gillespie_dask.problem.nested import same_values

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gillespie_dask.analysis.approximation import method_note
-from gillespie_dask.analysis.dates import calendar_in
 from gillespie_dask.analysis.facets import Facets
 from gillespie_dask.analysis.firings import data_step, recent_length
 from gillespie_dask.analysis.inference.bands import catalogue_of
@@ -20,6 +19,7 @@ from gillespie_dask.analysis.selection import Names, Total, find, make_room, val
 from gillespie_dask.analysis.summary import NAME, QUANTILES, summarise
 from gillespie_dask.errors import InputError, InputTypeError
 from gillespie_dask.model.calendar import DATE, Calendar, time_text
+from gillespie_dask.model.calendar.in_results import calendar_in
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs import blamed_on
 from gillespie_dask.runs.filters.spec import OBSERVED_BELOW, OBSERVED_OVER

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from gillespie_dask.analysis.dates import with_dates
 from gillespie_dask.analysis.inference.particle_states import (
     accepted_filters,
     require_same,
@@ -19,6 +18,7 @@ from gillespie_dask.analysis.selection import Names, Total, find, find_flat
 from gillespie_dask.analysis.summary import NAME
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.axes import element_name
+from gillespie_dask.model.calendar.in_results import with_dates
 from gillespie_dask.model.display import counted
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.schema import listed

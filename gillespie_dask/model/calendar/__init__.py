@@ -1,7 +1,12 @@
-"""All that is known about dates. Nothing here needs pandas.
+"""All that is known about dates.
 
-`days` turns dates into a model's times and back. `spellings` and `periods` read the dates, weeks,
-months and years of files.
+| module | job |
+|---|---|
+| `days` | `Calendar`, which turns dates into a model's times and back |
+| `recognition` | tells a date from arithmetic, and refuses one that no calendar reads |
+| `spellings`, `periods` | read the dates, weeks, months and years of files |
+| `in_values` | dates in what is given for a parameter: days, and series along dates |
+| `in_results` | the calendar of a Dataset; only this module needs xarray |
 """
 
 from gillespie_dask.model.calendar.days import (

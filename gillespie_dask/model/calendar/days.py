@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.model.dates import YEAR_FIRST, holds_dates
+from gillespie_dask.model.calendar.recognition import YEAR_FIRST, holds_dates
 
 Dates: TypeAlias = NDArray[np.datetime64]
 When: TypeAlias = float | str | datetime.date | np.datetime64  # a date needs a calendar

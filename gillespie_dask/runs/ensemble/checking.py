@@ -9,7 +9,7 @@ from gillespie_dask.engines.choice import choose_accuracy, choose_method
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import InputError, InputTypeError, ModelError, brief
 from gillespie_dask.model.calendar import in_days
-from gillespie_dask.model.dates import refuse_written_date
+from gillespie_dask.model.calendar.recognition import refuse_written_date
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.names import recorded_by_default, resolve_names
 from gillespie_dask.model.expression import Expr

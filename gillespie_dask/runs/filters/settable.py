@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gillespie_dask.errors import InputError
+from gillespie_dask.model.calendar.in_values import with_days
 from gillespie_dask.model.network import Network
 from gillespie_dask.model.start import checked_counts, checked_parameter
 from gillespie_dask.problem.arguments import as_numbers
-from gillespie_dask.problem.dated_inputs import with_days
 from gillespie_dask.problem.inputs import Input, input_name
 from gillespie_dask.typedefs import REPLICATE, Floats
 

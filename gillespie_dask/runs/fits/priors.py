@@ -11,7 +11,7 @@ import numpy as np
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.axes import Axes
 from gillespie_dask.model.calendar import Calendar
-from gillespie_dask.model.dates import refuse_written_date
+from gillespie_dask.model.calendar.recognition import refuse_written_date
 from gillespie_dask.model.distributions import DISTRIBUTIONS
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expression import Call, has_draws, names_in, show

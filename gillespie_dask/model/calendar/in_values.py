@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.calendar import DATE, Calendar, as_moment, date_text
-from gillespie_dask.model.dates import REMEDY, dated_indexes, is_dated
+from gillespie_dask.model.calendar.days import DATE, Calendar, as_moment, date_text
+from gillespie_dask.model.calendar.recognition import REMEDY, dated_indexes, is_dated
 
 
 def with_days(value: Any, calendar: Calendar, axes: Sequence[str], labels: Collection[str]) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from gillespie_dask.model.calendar import DATE, MOMENT, Calendar, as_numpy_dates
+from gillespie_dask.model.calendar.days import DATE, MOMENT, Calendar, as_numpy_dates
 
 
 def calendar_in(data: xr.Dataset | xr.DataArray) -> Calendar | None:
