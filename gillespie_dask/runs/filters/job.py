@@ -18,6 +18,7 @@ from gillespie_dask.problem.long_steps import (
 )
 from gillespie_dask.problem.states import Bank
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
+from gillespie_dask.runs.ensemble.pending_memory import PARTICLES
 from gillespie_dask.runs.ensemble.simulation import Simulation
 from gillespie_dask.runs.ensemble.variables import dated_with_origin, in_memory, versions
 from gillespie_dask.runs.filters.spec import FilterSpec
@@ -60,7 +61,7 @@ class FilterJob:
 
     @property
     def batching(self) -> Batching:
-        return Batching(efficient=min(self._filters_in_a_bank, 4), largest_pilot=8)
+        return Batching(efficient=min(self.filters_in_a_bank, 4), largest_pilot=8)
 
     def empty(self, rows: int) -> Arrays:
         arrays = self.spec.evidence.empty(self.spec.paths.options.recorded, rows)
@@ -76,24 +77,20 @@ class FilterJob:
         """Some rows at a time, each time with the bank of their last particles."""
         simulation, evidence = self.simulation, self.spec.evidence
         banks, engine = simulation.banks, simulation.engine
-        for start in range(0, len(positions[0]), self._filters_in_a_bank):
+        for start in range(0, len(positions[0]), self.filters_in_a_bank):
             checkpoint()
-            rows = slice(start, start + self._filters_in_a_bank)
+            rows = slice(start, start + self.filters_in_a_bank)
             own = [along[rows] for along in positions]
             bank = banks.bank(own, draw_many=engine.draw_many, particles=evidence.particles)
             if EXPOSURE in out:
                 bank = with_tallies(bank)
             part = evidence.empty(self.spec.paths.options.recorded, len(own[0]))
             run = filter_for(simulation.engine_name)
+            own_evidence = evidence.for_filters(own[-1])
             try:
-                run(
-                    engine,
-                    bank,
-                    evidence.for_filters(own[-1]),
-                    part,
-                    checkpoint,
-                    spare_threads.get(),
-                )
+                with PARTICLES.guarding(banks.problem) as check_growth:
+                    bank.pending.check_growth = check_growth
+                    run(engine, bank, own_evidence, part, checkpoint, spare_threads.get())
             except Fault as fault:
                 position = tuple(int(along[fault.row // evidence.particles]) for along in own)
                 where = f"a particle of {self.describe(position)}"
@@ -106,7 +103,7 @@ class FilterJob:
             yield rows, bank
 
     @cached_property
-    def _filters_in_a_bank(self) -> int:
+    def filters_in_a_bank(self) -> int:
         simulation, particles = self.simulation, self.spec.evidence.particles
         recorded = len(self.spec.paths.options.recorded.over_time)
         each = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded

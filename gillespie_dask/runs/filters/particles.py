@@ -1,7 +1,6 @@
 """The last particles of some filters, which are computed again when they are asked for."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,10 +75,10 @@ class _Particles(ChosenFilters):
     def __reduce__(self) -> tuple[Any, ...]:
         return _Particles, (self.spec, self._places, self._picks)
 
-    @cached_property
-    def _filters_in_a_bank(self) -> int:
+    @property
+    def filters_in_a_bank(self) -> int:
         """Return how many run together. Only a bank's last filter keeps what is pending."""
-        fitting = super()._filters_in_a_bank
+        fitting = super().filters_in_a_bank
         return 1 if self.spec.paths.state_labels.delayed else fitting
 
     def empty(self, rows: int) -> Arrays:

@@ -21,6 +21,7 @@ from gillespie_dask.engines.compiled.stepping.cohorts import (
     match_cohorts,
     take_due,
 )
+from gillespie_dask.engines.compiled.stepping.interruptions import may_go_on
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, NONE, VARIES
@@ -177,7 +178,7 @@ def _fire_extras(job: Job, path: Path, index: int, fired: int, there: float) -> 
     change = tables.changes[tables.channels[index].changes]
     for row in range(extra.numbers_start, extra.numbers_stop):
         value, made, turns = tables.drawn_values[tables.numbers[row]], 0.0, fired
-        while turns and path.status == RUNNING:
+        while turns and may_go_on(job, path):
             alike = 1 if value.draws_stop > value.draws_start else turns
             made += float(drawn_number(job, path, tables.numbers[row])) * alike
             turns -= alike
