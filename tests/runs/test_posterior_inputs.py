@@ -157,6 +157,13 @@ def test_a_filter_has_one_replicate_for_each_draw(posterior):
     np.testing.assert_array_equal(ds.beta, posterior.beta.values.ravel())
 
 
+def test_the_mean_field_solves_each_draw(posterior):
+    few = posterior.isel(draw=slice(2))
+    ds = gd.mean_field(MODEL, times=[1], parameters=few).isel(time=0)
+    np.testing.assert_allclose(ds.counts.sel(species="X"), few.beta)
+    np.testing.assert_allclose(ds.counts.sel(species="Y"), few.Y)
+
+
 def test_the_doubts_about_a_fit_go_with_its_draws(tmp_path):
     doubted = fit({"gamma": "uniform(30, 40)"})
     assert doubted.trusted == "no"
