@@ -28,12 +28,12 @@ def say(line, status=0):
 
 
 def test_filter():
-    command = "filter flu.yaml early.csv s.zarr --particles 50 --replicates 2 --seed 1 --set I=2"
+    command = "filter flu.yaml early.csv s.zarr --particles 500 --replicates 2 --seed 1 --set I=2"
     command += " --sweep beta=1.5,2 --method binomial --dt 1/4 --t-start -1"
     assert "Computed 4 filters" in say(command)
     options = {"initial": {"I": 2}, "sweep": {"beta": [1.5, 2]}, "method": "binomial", "dt": 0.25}
     same = gd.Filter(
-        gd.load("flu.yaml"), "early.csv", particles=50, replicates=2, seed=1, t_start=-1, **options
+        gd.load("flu.yaml"), "early.csv", particles=500, replicates=2, seed=1, t_start=-1, **options
     ).run()
     xr.testing.assert_equal(gd.open("s.zarr").compute(), same)
     assert "Nothing left" in say("resume s.zarr")

@@ -93,8 +93,8 @@ def _collapse(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:
 def _share_by_point(is_true: "xr.DataArray", is_known: "xr.DataArray", points: Ints) -> Floats:
     """Return for each filter the share of the known filters at its point for which it is true."""
     true, known = np.zeros((2, *is_true.shape))
-    np.add.at(true, (..., points), is_true.to_numpy())
-    np.add.at(known, (..., points), is_known.to_numpy())
+    np.add.at(true.T, points, is_true.to_numpy().T)
+    np.add.at(known.T, points, is_known.to_numpy().T)
     shares: Floats = true / np.maximum(known, 1)
     return shares[..., points]
 
