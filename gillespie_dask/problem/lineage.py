@@ -11,7 +11,7 @@ EARLIER_METHODS = "earlier_methods"  # the attribute of a result that names them
 class Lineage(NamedTuple):
     """The defaults are those of a run that follows no other."""
 
-    # A restart by hand has streams that depend on when it starts, and so have the runs after it.
+    # A run's streams depend on when it starts, so a restart by hand repeats no random numbers.
     stream_start: float = 0.0
     # The approximate methods that led to its states, each at its coarsest. One that is no coarser
     # than the run's own method is left out.

@@ -5,6 +5,7 @@ from ways import every_way, run
 
 import gillespie_dask as gd
 from gillespie_dask.engines.methods import METHODS
+from gillespie_dask.runs.ensemble import inheriting
 
 
 def test_the_direct_method_gives_the_path_that_op_engine_gives(engine):
@@ -77,6 +78,7 @@ def test_a_store_keeps_the_revision_that_it_began_with(
     options = {"t_start": 1.7e9, "times": [1.7e9 + 1e-3], "seed": 1}
     with monkeypatch.context() as earlier:
         keep_to_revision(earlier, "direct", revision)
+        earlier.setattr(inheriting, "_stream_start", lambda *_: 0.0)  # as up to release 0.2.0
         gd.Ensemble(model, replicates=1, **options).run(tmp_path, engine=engine)
     ds = gd.Ensemble(model, replicates=3, **options).run(tmp_path, engine=engine)
     assert ds.event_count.values.tolist() == births

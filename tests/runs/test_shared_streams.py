@@ -98,9 +98,12 @@ def test_restarts_by_hand_and_from_states_can_take_turns():
     assert agrees_with_poisson(ds.counts, 60)
 
 
-def test_a_late_start_from_the_models_own_counts_is_no_restart():
-    late = leg(6, t_start=5, parameters={"k": 10}, replicates=5)
-    np.testing.assert_array_equal(late.counts, leg(1, replicates=5).counts)
+def test_so_has_a_restart_whose_counts_stand_in_a_new_model():
+    first = leg(1, replicates=1)
+    again = gd.Model(**BIRTHS.to_dict() | {"species": {"X": first.counts.item()}})
+    later = gd.simulate(again, t_start=1, t_end=2, seed=1, engine="numpy")
+    earlier = gd.simulate(BIRTHS, t_end=1, seed=1, engine="numpy")
+    assert not np.allclose(np.diff(later.times[:3]), np.diff(earlier.times[:3]))
 
 
 def test_a_restart_draws_from_the_stream_that_the_manual_gives(tmp_path):

@@ -110,7 +110,7 @@ def make_spec(
         accuracy=accuracy,
     )
     seed = arguments.check_seed(seed, len(ids))
-    lineage = lineage_of(network, options, t_start, inputs, past, fits)
+    lineage = lineage_of(options, t_start, past, fits)
     spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
     refuse_reuse(seed, ids, spec.generation, lineage.stream_start, given._asdict())
     if spec.grid:

@@ -8,13 +8,11 @@ import numpy as np
 
 from gillespie_dask.engines.methods import APPROXIMATE
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.network import Network
 from gillespie_dask.problem.arguments import as_numbers
 from gillespie_dask.problem.given_states import checked_states
-from gillespie_dask.problem.inputs import Inputs, blamed_on
+from gillespie_dask.problem.inputs import blamed_on
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Options, method_text
-from gillespie_dask.problem.scenarios import decides_counts
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.typedefs import REPLICATE
 
@@ -52,13 +50,11 @@ def state_marks(spec: Spec) -> dict[str, tuple[float, str]]:
     return marks
 
 
-def lineage_of(
-    network: Network, options: Options, t_start: float, inputs: Inputs, states: Any, fits: Fits
-) -> Lineage:
+def lineage_of(options: Options, t_start: float, states: Any, fits: Fits) -> Lineage:
     """Return the lineage of a new run. `states` are those that it goes on from, or None."""
     with blamed_on("start"):
         return Lineage(
-            stream_start=_stream_start(network, t_start, inputs, states),
+            stream_start=_stream_start(t_start, states),
             earlier_methods=() if states is None else tuple(_earlier_methods(states, options)),
             untrusted_draws=any(fit.get("trusted") == "no" for fit in fits),
             unpaired_states=states is not None and _are_unpaired(states),
@@ -154,13 +150,8 @@ def _are_unpaired(states: Any) -> bool:
     return bool((marks != first).any())
 
 
-def _stream_start(network: Network, t_start: float, inputs: Inputs, states: Any) -> float:
+def _stream_start(t_start: float, states: Any) -> float:
     """Return the time that a run's streams depend on, or 0 if it has its seed's plain ones."""
-    if states is None:
-        # A run from before time 0 has streams of its own, so that one from 0 can follow it.
-        names = [item.name for item in inputs.items]
-        is_restart = t_start > 0 and bool(names) and decides_counts(network, names)
-        return t_start if is_restart or t_start < 0 else 0.0
-    if "generation" not in states:  # they were built by hand, which is a restart too
+    if states is None or "generation" not in states:  # states that were built by hand have none
         return t_start
     return max(_values_of(states, STREAM_START), default=0.0)
