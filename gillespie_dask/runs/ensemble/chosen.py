@@ -18,7 +18,7 @@ class ChosenPaths(EnsembleJob):
         self._chosen = chosen
 
     def __reduce__(self) -> tuple[type, tuple[Spec, Positions]]:
-        return ChosenPaths, (self.spec, self._chosen)
+        return type(self), (self.spec, self._chosen)
 
     @property
     def sizes(self) -> tuple[int, ...]:

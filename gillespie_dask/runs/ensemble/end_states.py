@@ -12,6 +12,7 @@ from gillespie_dask.model.start import MAX_COUNT
 from gillespie_dask.problem.continuation import Snapshot
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.runs.ensemble.chosen import ChosenPaths
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, end_snapshot
@@ -19,7 +20,7 @@ from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.store import Store, reopened
 from gillespie_dask.scheduling.job import Arrays, InStore
 from gillespie_dask.scheduling.planning import check_memory
-from gillespie_dask.typedefs import Checkpoint, Ints
+from gillespie_dask.typedefs import Ints
 
 # Read with the states, so that a caller can tell whether they are those of its own paths.
 FINGERPRINT = ("event_count", "end_time")
@@ -54,7 +55,8 @@ class EndStates:
         if END_STATE[-1] in self._kept:
             rows = np.ravel_multi_index(np.ix_(*places), self.spec.sizes)
             return {name: self._kept[name][rows] for name in names}
-        arrays = compute_in_memory(_Selection(ending, places), None, None, None, None)
+        positions = [along.ravel() for along in np.meshgrid(*places, indexing="ij")]
+        arrays = compute_in_memory(_ChosenStates(ending, positions), None, None, None, None)
         return {name: array.reshape(*shape, *array.shape[1:]) for name, array in arrays.items()}
 
 
@@ -83,24 +85,9 @@ def _without_outputs(spec: Spec) -> Spec:
     return replace(spec, options=options, times=np.unique(spec.times[[0, -1]]))
 
 
-class _Selection(EnsembleJob):
-    """Some paths of an ensemble, with their states."""
-
-    def __init__(self, spec: Spec, places: Sequence[Ints]) -> None:
-        super().__init__(spec, "auto")
-        self._places = places
-
-    def __reduce__(self) -> tuple[type, tuple[Spec, Sequence[Ints]]]:
-        return _Selection, (self.spec, self._places)
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(map(len, self._places))
+class _ChosenStates(ChosenPaths):
+    """Some paths of an ensemble, with the states in which they end."""
 
     def empty(self, rows: int) -> Arrays:
         pending = empty_pending((rows,), len(self.spec.state_labels.delayed))
         return empty_arrays(self.spec, rows, with_states=True) | pending
-
-    def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
-        chosen = [places[along] for places, along in zip(self._places, positions, strict=True)]
-        super().compute(chosen, out, checkpoint)
