@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import poisson
-from sheets import values_in
+from sheets import mutated, values_in
 
 import gillespie_dask as gd
 from gillespie_dask.problem.cells import Mark
@@ -269,16 +269,12 @@ def test_damaged_data_is_read_or_refused(data):
         ("time,k,cases[isle]\n1,a,1\n2,b,2\n\nSource: us\n", {"where": {"k": "a"}}),
         ("date,isle\n2023-01-02/2023-01-08,1\nFeb 2023,2\n", {}),
     ]
-    pieces = [*',;"\n -./0W<Q[]', "", "2023", "9999", "0000", "NA", "1e999", "9" * 30, "٣", "²"]
     model = counting(places=["isle", "cape"])
     rng = random.Random(3)
     outcomes = set()
     for text, keywords in samples * 20:
-        for _ in range(rng.randint(1, 3)):
-            place = rng.randrange(len(text))
-            text = text[:place] + rng.choice(pieces) + text[place + rng.randint(0, 2) :]
         try:
-            damaged = data(text, **keywords)
+            damaged = data(mutated(text, rng), **keywords)
             assert repr(damaged).startswith("Data: ")
             outcomes.add(type(values_in(damaged, model)))
         except gd.Error:

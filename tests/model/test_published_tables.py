@@ -7,6 +7,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from sheets import mutated
 
 import gillespie_dask as gd
 
@@ -92,6 +93,17 @@ def test_a_total_may_head_a_column_or_hide_among_rows_that_are_added_up(load):
     with pytest.raises(gd.Error, match="row 4: 'x' in column 'sex' looks like a total"):
         load(long, summed % "")
     assert list(load(long, summed % ", where: {sex: [f, m]}").species.values()) == [610, 271]
+
+
+@pytest.mark.parametrize("corner", ["", ","])
+def test_a_matrix_may_have_a_row_of_totals(load, corner):
+    rows = {"a": "312,41,7", "b": "55,298,9", "c": "367,339,16"}
+    lines = [f"{label},{row}" if corner else row for label, row in rows.items()]
+    table = "\n".join([corner + "a,b,c", *lines])
+    entry = "axes: {zone: [a, b, c]}\nparameters:\n  M[zone, zone]: {table: t.csv%s}"
+    with pytest.raises(gd.Error, match="'c' in .* looks like a total"):
+        load(table, entry % "")
+    assert load(table, entry % ", where: {zone: [a, b, c]}").parameters["M[c,a]"] == 367
 
 
 def test_repeated_rows_get_advice_that_works(load):
@@ -309,15 +321,11 @@ def test_a_damaged_table_of_any_arrangement_loads_or_is_refused(load):
         ),
         ("region,people\nn,40\ns,60\nu,100\n", populations("where: {region: {not: u}}")),
     ]
-    pieces = [*',;"\n -./0W<', "", "2023", "9999", "NA", "1e999", "to", "9" * 30, "٣", "²"]
     rng = random.Random(2)
     outcomes = set()
     for text, model in samples * 15:
-        for _ in range(rng.randint(1, 3)):
-            place = rng.randrange(len(text))
-            text = text[:place] + rng.choice(pieces) + text[place + rng.randint(0, 2) :]
         try:
-            outcomes.add(type(load(text, model)))
+            outcomes.add(type(load(mutated(text, rng), model)))
         except gd.Error:
             outcomes.add("refused")
     assert outcomes == {gd.Model, "refused"}

@@ -7,6 +7,7 @@ import sys
 
 import pandas as pd
 import pytest
+from sheets import mutated
 
 import gillespie_dask as gd
 
@@ -153,14 +154,6 @@ def test_a_saved_model_needs_no_table(load, tmp_path):
         assert gd.load(tmp_path / name) == model
     with pytest.raises(gd.Error, match="SBML cannot hold a table"):
         model.save(tmp_path / "saved.xml")
-
-
-def mutated(text, rng):
-    pieces = [*',;"\n\r\t .-/:09eT\0é', "", "2021", "age", "1e999", "Jan", "9" * 30, "٣", "²"]
-    for _ in range(rng.randint(1, 4)):
-        place = rng.randrange(len(text))
-        text = text[:place] + rng.choice(pieces) + text[place + rng.randint(0, 3) :]
-    return text
 
 
 def test_a_damaged_table_loads_or_is_refused(load):

@@ -213,24 +213,22 @@ class _Layout:
         for number, (dim, labels) in zip(dims, self._wanted.labels.items(), strict=True):
             others = ["time", *(other for other in dims if other != number)]
             total = find_total(cells, number, others, labels)
-            if total is None:
+            if total is None or where.lists(dim):
                 continue
-            if dim == self._found.across:
-                if not where.lists(dim):
-                    raise total_fault(table, labels[total], dim, None)
-                continue
-            own_rows = np.flatnonzero(self._row_places[dim] == total)
-            if not where.singles_out(table, own_rows):
-                name = table.header[self._found.label_columns[dim]] or dim
-                raise total_fault(table, labels[total], name, own_rows[0])
+            column = self._found.label_columns.get(dim)
+            if column is None:
+                raise total_fault(table, labels[total], dim, None)
+            total_rows = np.flatnonzero(self._row_places[dim] == total)
+            if not where.singles_out(table, total_rows):
+                raise total_fault(table, labels[total], table.header[column] or dim, total_rows[0])
         unused = set(range(len(table.header))) - self._found.used_columns()
         for column in sorted(unused) if self._is_summed else ():
             codes, texts = table.distinct([column])
             total = find_total(cells.assign(label=codes[rows]), "label", ["time", *dims], texts)
             if total is not None and table.header[column]:
-                own_rows = np.flatnonzero(codes == total)
-                if not where.singles_out(table, own_rows):
-                    raise total_fault(table, texts[total], table.header[column], own_rows[0])
+                total_rows = np.flatnonzero(codes == total)
+                if not where.singles_out(table, total_rows):
+                    raise total_fault(table, texts[total], table.header[column], total_rows[0])
 
     def _elements(self, cells: pd.DataFrame) -> Ints:
         """Return the row-major places of the elements that get values.

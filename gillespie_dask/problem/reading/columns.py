@@ -57,9 +57,19 @@ class Matcher:
             )
         chosen_by = {table.find(name) for name in dated.where.choices}
         self._match_by_label([column for column in unmatched if column not in chosen_by])
+        self._drop_unused_labels()
         if not any(found.name in self._observations for found in self.value_columns):
             hint = suggest("", self._observations)
             raise table.fault(f"there is no column for an observation{hint}")
+
+    def _drop_unused_labels(self) -> None:
+        """Ignore a column for an axis that only a parameter has, if the data lacks that one."""
+        names = {*self._observations, *(found.name for found in self.value_columns)}
+        arrays = self._network.axes.arrays
+        used = {dim for name in names for dim in dim_names(arrays.get(name, ()))}
+        self.label_columns = {
+            dim: column for dim, column in self.label_columns.items() if dim in used
+        }
 
     def _check_declared(self, name: str) -> None:
         if name in self.axis_of or self._array_of(name) in self._valued:
