@@ -138,9 +138,9 @@ class PendingReader:
     def __init__(self, problem: Problem, names: tuple[str, ...], named: Ragged) -> None:
         """`named` has the lists of every state that will be read, with `names` as its last dim."""
         kinds, places = _kinds(problem), {name: place for place, name in enumerate(names)}
-        in_use = named.length.reshape(-1, len(names)).any(axis=0)
-        used = {name for name, flag in zip(names, in_use, strict=True) if flag}
-        used = {name.removesuffix(_HOW_MANY) for name in used}
+        every_state = named.rearranged(lambda array: array.reshape(-1, len(names)))
+        in_use = np.flatnonzero(every_state.length.any(axis=0))
+        used = {names[place].removesuffix(_HOW_MANY) for place in in_use}
         events = {cause: name for name, (cause, a) in kinds.items() if a == NO_ASSIGNMENT}
         lacking = {name for name in kinds.keys() - places if events[kinds[name][0]] in used}
         if unusable := (used - kinds.keys()) | lacking:
@@ -156,7 +156,6 @@ class PendingReader:
         self._kinds = np.array([kinds[name] for name in known], float).reshape(-1, 2)
         completions = problem.first_event - problem.channel_count
         self._new = np.array([name not in places for name in kinds][:completions], np.int64)
-        every_state = named.rearranged(lambda array: array.reshape(-1, len(names)))
         most_entries = int(min(self._entry_counts(every_state).max(), MAX_PENDING))
         self.cells_per_path = 2 * len(names) + _entry_width(problem) * most_entries
 
@@ -196,10 +195,11 @@ class PendingReader:
         if not self._in_cohorts:
             taken = taken.repeat(sizes[taken].astype(np.int64))
             sizes[:] = 1
-        rows, kinds, slots, time, sizes = (a[taken] for a in (rows, kinds, slots, time, sizes))
+        rows, kinds, slots = (index[taken] for index in (rows, kinds, slots))
+        time = time[taken]
         cause, assignment = self._kinds[kinds].T
         captured = named.at((rows, self._value_lists[kinds]), slots)
-        value = np.where(assignment == NO_ASSIGNMENT, sizes - 1, captured)
+        value = np.where(assignment == NO_ASSIGNMENT, sizes[taken] - 1, captured)
         order = np.lexsort((kinds, slots, cause, time, rows))
         entries = np.column_stack([time, cause, assignment, value])[order]
         return np.bincount(rows, minlength=len(named.length)), entries

@@ -58,15 +58,16 @@ def from_lines(lines: Iterable[Any], tables: Floats, first: Floats, length: Floa
     lines_by_table = defaultdict(set)
     for line in map(str, lines):
         lines_by_table[line.partition(":")[0]].add(line)
-    content, edges = bytearray(), [0]
+    content = bytearray()
+    edges = [0]  # of the tables in `content`, counted in values
     for checksum in checksums.tolist():
         _append_table(content, lines_by_table[_name(checksum)], checksum)
         edges.append(len(content) // _DOUBLE.itemsize)
-    first, length = first.astype(np.int64), length.astype(np.int64)
-    first[in_use] += np.array(edges)[places]
-    if ((first + length)[in_use] > np.array(edges)[places + 1]).any():
+    lists = Ragged(first.astype(np.int64), length.astype(np.int64), np.frombuffer(content, _DOUBLE))
+    lists.first[in_use] += np.array(edges)[places]
+    if ((lists.first + lists.length)[in_use] > np.array(edges)[places + 1]).any():
         raise InputError(_DAMAGED)
-    return Ragged(first, length, np.frombuffer(content, _DOUBLE))
+    return lists
 
 
 def _append_table(content: bytearray, lines: set[str], checksum: int) -> None:

@@ -85,7 +85,8 @@ class Ragged(NamedTuple):
 def stretches(first: Ints, length: Ints) -> Ints:
     """Return `range(first, first + length)` for each pair, one after the other."""
     before = length.cumsum() - length
-    return (first - before).repeat(length) + np.arange(length.sum())
+    places: Ints = (first - before).repeat(length) + np.arange(length.sum())
+    return places
 
 
 def batches(length: Ints) -> Iterator[slice]:

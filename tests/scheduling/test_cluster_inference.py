@@ -1,6 +1,8 @@
 """Filters and fits on worker processes."""
 
+import pandas as pd
 import xarray as xr
+from distributed import Client
 
 import gillespie_dask as gd
 
@@ -17,3 +19,21 @@ def test_a_surface_and_a_fit_equal_those_of_one_thread(cluster, examples, tmp_pa
     fit = gd.Fit(filters, {"beta": "uniform(1.5, 2.5)"}, draws=30)
     stored = fit.run(tmp_path / "fit.zarr", client=cluster.address)
     xr.testing.assert_identical(stored, fit.run(workers=1))
+
+
+def test_what_is_pending_comes_back_from_workers_and_goes_out_to_them(cluster):
+    cluster.joined(cluster.worker())
+    model = gd.Model(
+        species={"E": 0},
+        reactions={"come": "0 -> E @ 3", "go": "E -> 0 after uniform(1, 3)"},
+        observations={"seen": "poisson(E + 1)"},
+    )
+    ensemble = gd.Ensemble(model, times=[2], replicates=40, seed=1)
+    filters = gd.Filter(model, pd.DataFrame({"time": [2], "seen": [5]}), particles=50, seed=1)
+    for results in (ensemble.run(workers=1), filters.run(workers=1)):
+        states = results.gillespie.states()
+        future = gd.Ensemble(model, start=states, times=[3], seed=1)
+        expected = future.run(workers=1)
+        with Client(cluster.address):
+            xr.testing.assert_identical(results.gillespie.states(), states)
+            xr.testing.assert_equal(future.run(), expected)

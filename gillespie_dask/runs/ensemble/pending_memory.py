@@ -62,7 +62,7 @@ def empty_pending(shape: tuple[int, ...], names: int) -> Arrays:
 def gather_pending(problem: Problem, pending: Pending, rows: Ints, out: Arrays) -> None:
     """Fill the arrays of `empty_pending` from some rows of a bank."""
     arrays: NDArray[np.object_] = out[END_PENDING].reshape(len(rows))
-    lengths = out[END_PENDING_LENGTH].reshape(len(rows), -1)
+    lengths = out[END_PENDING_LENGTH].reshape(len(rows), out[END_PENDING_LENGTH].shape[-1])
     for batch, named in by_name(problem, pending, rows):
         lengths[batch] = named.length
         for place, values in enumerate(np.split(named.values, named.first[1:, 0]), batch.start):

@@ -54,7 +54,8 @@ def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
     arrays = empty_results(spec.options.recorded, len(spec.times), rows, KEPT)
     arrays |= empty_step_outputs(spec, rows)
     if with_states:
-        arrays |= zip(END_STATE, empty_snapshot(spec.state_labels, rows), strict=False)
+        snapshot = empty_snapshot(spec.state_labels, rows)
+        arrays |= zip(END_STATE, (snapshot.counts, snapshot.values), strict=True)
     return arrays
 
 
