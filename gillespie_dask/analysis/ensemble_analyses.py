@@ -31,6 +31,7 @@ from gillespie_dask.analysis.summary import QUANTILES, summarise, summarise_flat
 from gillespie_dask.model.display import Card, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.schema import listed
+from gillespie_dask.runs.netcdf import savable
 
 
 class EnsembleAnalyses:
@@ -58,7 +59,7 @@ class EnsembleAnalyses:
         """A name summed over some axes, by default all. An unknown term leaves it unknown."""
         self._require_replicates("the values of single replicates", f"take summary({name!r})")
         quantity = find(self._catalogue, [name], over)[0]
-        return values_of(quantity, quantity.source)
+        return savable(values_of(quantity, quantity.source))
 
     def summary(
         self,
@@ -94,7 +95,7 @@ class EnsembleAnalyses:
         `bins` is their number or their edges. By default whole numbers get one each, if they span
         at most 1,000; anything else gets 50.
         """
-        return distribution(self._catalogue, self._find([name], total)[0], time, bins)
+        return savable(distribution(self._catalogue, self._find([name], total)[0], time, bins))
 
     def joint_distribution(
         self,
@@ -107,7 +108,7 @@ class EnsembleAnalyses:
     ) -> xr.Dataset:
         """`distribution` along the dims `x` and `y`. A tuple of `bins` has those of each name."""
         first, second = self._find([x, y], total)
-        return joint_distribution(first, second, time, bins)
+        return savable(joint_distribution(first, second, time, bins))
 
     def autocorrelation(
         self,

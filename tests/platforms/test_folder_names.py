@@ -18,7 +18,7 @@ MODEL = gd.Model(
     observations={"seen": "poisson(A + 1)"},
 )
 SWEEP = {"K": [10, 20], "k": [0.25, 0.5]}
-DATA = pd.DataFrame({"time": [1], "seen": [20]})
+DATA = pd.DataFrame({"time": [0.05], "seen": [20]})
 
 pytestmark = pytest.mark.filterwarnings("ignore:this .* cannot be trusted")
 
