@@ -55,6 +55,7 @@ def size_of(folder):
 
 @contextmanager
 def taking_less_than(limit):
+    dask_internals.memory_limit()  # so that its imports are not counted
     tracemalloc.start()
     try:
         yield
@@ -72,6 +73,7 @@ def scarce_memory(monkeypatch):
         return real._replace(available=90 * MB - tracemalloc.get_traced_memory()[0])
 
     monkeypatch.setattr(psutil, "virtual_memory", virtual_memory)
+    dask_internals.memory_limit()  # so that its imports are not counted
     tracemalloc.start()
     yield
     tracemalloc.stop()
