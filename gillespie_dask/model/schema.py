@@ -62,7 +62,7 @@ def normalise(keywords: Mapping[str, Any]) -> dict[str, Any]:
     with at("record"):
         spec["record"] = [_text(name) for name in listed(keywords.get("record"))]
     with at("check_reactants"):
-        if not _flag(keywords.get("check_reactants", True)):
+        if not as_flag(keywords.get("check_reactants", True)):
             spec["check_reactants"] = False
     for failure, advice in _mapping(keywords.get("hints"), "hints").items():
         with at("hints", failure):
@@ -227,7 +227,8 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-def _flag(value: Any) -> bool:
+def as_flag(value: Any) -> bool:
+    """Return the truth of `true` or `false`, which a model file gives as text."""
     if str(value).lower() not in ("true", "false"):
         raise ModelError(f"expected true or false, got {brief(value)}")
     return str(value).lower() == "true"
@@ -284,4 +285,4 @@ def _event(value: Any) -> dict[str, Any]:
     if draws := _mapping(value.get("draw"), "draw"):
         event["draw"] = {name: _scalar(draw) for name, draw in draws.items()}
     event["set"] = {name: _scalar(new) for name, new in _mapping(value["set"], "set").items()}
-    return event | {flag: _flag(value[flag]) for flag in EVENT_FLAGS if flag in value}
+    return event | {flag: as_flag(value[flag]) for flag in EVENT_FLAGS if flag in value}

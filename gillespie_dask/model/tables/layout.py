@@ -16,7 +16,7 @@ from gillespie_dask.model import sparse
 from gillespie_dask.model.axes import Axes, Label, check_count, dim_names
 from gillespie_dask.model.calendar import DATE, Calendar, date_text
 from gillespie_dask.model.calendar.periods import Times, checked_period
-from gillespie_dask.model.schema import check_keys
+from gillespie_dask.model.schema import as_flag, at, check_keys
 from gillespie_dask.model.tables.arrangement import ENDS, Arrangement, Wanted, arrange
 from gillespie_dask.model.tables.over_time import series_from
 from gillespie_dask.model.tables.reading import TableReader
@@ -130,7 +130,8 @@ class _Layout:
         self._table = found.table
         self._wanted = wanted
         self._options = {key: written[key] for key in _OVER_TIME if key in written}
-        self._is_summed = _flag(written, "sum")
+        with at("sum"):
+            self._is_summed = as_flag(written.get("sum", False))
         self._absent_is_zero = "gaps" in written
         if self._absent_is_zero and str(written["gaps"]) != "zero":
             raise ModelError(f"gaps can only be 'zero' in a table, got {brief(written['gaps'])}")
@@ -317,13 +318,6 @@ def _plain(array: NDArray[Any]) -> Any:
     whole = array.dtype.kind == "f" and ((array % 1 == 0) & (np.abs(array) < 2**53)).all()
     array = array.astype(np.int64) if whole else array
     return array if array.ndim else array.item()
-
-
-def _flag(written: Mapping[str, Any], key: str) -> bool:
-    flag = str(written.get(key, False)).lower()
-    if flag not in ("true", "false"):
-        raise ModelError(f"{key} must be true or false, got {brief(written[key])}")
-    return flag == "true"
 
 
 def column_name(written: Mapping[str, Any], key: str) -> str | None:
