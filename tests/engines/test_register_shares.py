@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from ways import WAYS, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
@@ -137,3 +139,22 @@ def test_a_table_of_siminf_is_read_as_it_is(tmp_path, kinds, herds):
 def test_what_a_register_cannot_do_of_siminf_is_refused(tmp_path, rows, message):
     with pytest.raises(gd.Error, match=message):
         siminf_model(tmp_path, HEADER + rows)
+
+
+CELLS = st.sampled_from(["", "0", "1", "2", "3", "0.5", "-1", "NA", "x", "1e99", "exit", "enter"])
+SOUND_ROW = ["extTrans", "1", "1", "2", "0", "0.5", "1", "0"]
+
+
+@settings(max_examples=100)
+@given(st.lists(st.dictionaries(st.integers(0, 7), CELLS, max_size=3), min_size=1, max_size=3))
+def test_any_table_gives_sound_rows_or_a_clean_error(tmp_path_factory, changes):
+    rows = (",".join(row.get(n, cell) for n, cell in enumerate(SOUND_ROW)) for row in changes)
+    try:
+        model = siminf_model(tmp_path_factory.getbasetemp(), HEADER + "\n".join(rows))
+    except gd.Error:
+        assert any(changes)
+        return
+    register = model.to_dict()["events"]["trade"]
+    assert len(register["times"]) == len(changes)
+    for count, share in zip(register["count"], register.get("share", ()), strict=False):
+        assert share == 0 or (count == 0 and 0 < share <= 1)
