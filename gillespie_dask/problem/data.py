@@ -105,7 +105,7 @@ def _is_in_blank_row(cells: Cells, time_count: int) -> NDArray[np.bool_]:
     """Return for each cell whether no observation has anything in its row at its time."""
     rows = cells.row * time_count + cells.time  # with dates along the header, a row has many times
     is_filled = pd.Index(rows).isin(rows[cells.mark != Mark.EMPTY])  # NumPy's is ten times slower
-    return np.logical_not(is_filled)
+    return ~np.asarray(is_filled, np.bool_)
 
 
 def _joined(parts: Sequence[Observed], table: str, times: Floats, filler: float) -> NDArray[Any]:

@@ -106,7 +106,8 @@ class _Finder:
     def since_last_row(self) -> Floats:
         """Return the time of the last value before each, or of a later row with no value at all."""
         blank = np.append(-np.inf, self._rows.blank)
-        return np.maximum(self._previous, blank[blank.searchsorted(self._ends) - 1])
+        begins: Floats = np.maximum(self._previous, blank[blank.searchsorted(self._ends) - 1])
+        return begins
 
     def of_periods(self, starts: Floats, gaps: str | None) -> Floats:
         """A count covers its period. The time before the first row is a burn-in."""
@@ -216,7 +217,7 @@ class _Finder:
 
         Those come before the first value, or are rare and single. Others may well be a weekend.
         """
-        is_mishap = has_empty & (spacing.absent_counts == 1)
+        is_mishap: NDArray[np.bool_] = has_empty & (spacing.absent_counts == 1)
         if is_mishap[1:].sum() > max(1, _MOST_LONE_CELLS * len(self._ends)):
             is_mishap[:] = False
         is_mishap[0] = has_empty[0]
@@ -229,7 +230,7 @@ class _Finder:
         return np.where(is_near & (found > self._previous), found, np.nan)
 
     def _absent(self, time: float) -> Doubt:
-        beside = self._ends[min(self._ends.searchsorted(time), len(self._ends) - 1)]
+        beside = self._ends[min(int(self._ends.searchsorted(time)), len(self._ends) - 1)]
         return Doubt(beside, f"has no row for {self._text(time)}, as other labels do. {_CHOICES}")
 
     def _spacing_of(self, times: Floats) -> Spacing:
