@@ -153,6 +153,7 @@ def _plan_step(
     lane.path, lane.rates, lane.counts = path, path.sums, path.counts
     lane.there, lane.end, crowd.count = there, end, crowd.count + 1
     lane.walk = walk
+    lane.tallies = walk.tallies
     if likely(here == np.floor(here)) or steps.are_plain:
         lane.base = mixed(path.stream[0] ^ uint64(bits_of(here))) + path.stream[3]
     else:

@@ -76,7 +76,8 @@ def _leave(job: Job, steps: StepTables, crowd: Crowd, place: int) -> None:
     departure = steps.departures[place]
     species, is_anyone = departure.species, False
     for n in range(count):
-        cells[TRIALS + n], cells[columns.TOTAL + n] = lanes[n].path.values[species], 0.0
+        cells[columns.PRESENT + n] = cells[TRIALS + n] = lanes[n].path.values[species]
+        cells[columns.TOTAL + n] = 0.0
         is_anyone |= cells[TRIALS + n] > 0
     if not is_anyone:
         return
@@ -84,19 +85,29 @@ def _leave(job: Job, steps: StepTables, crowd: Crowd, place: int) -> None:
         _fire_flows(job, steps, crowd, place)
     else:
         _fire_hazards(job, steps, crowd, departure.first, departure.end)
-    first_tally = DEPARTURE_TALLIES * place
-    for n in range(count):
-        tallies = lanes[n].walk.tallies
-        gone = lanes[n].path.values[species] - cells[TRIALS + n]
-        tallies[first_tally + LEFT] += gone
-        if cells[columns.EXPOSURE + n] > HASTY_EXPOSURE and gone > 0:
-            tallies[first_tally + LEFT_IN_HASTE] += gone
-            tallies[first_tally + SUM_OF_EXPOSURES] += gone * cells[columns.EXPOSURE + n]
+    _tally_departures(crowd, DEPARTURE_TALLIES * place)
     if tables.stay_pool_count and tables.pool_of_species[species] != NONE:
         for n in range(count):
             path, pool = lanes[n].path, tables.pool_of_species[species]
             _key_draws(lanes[n], 4 * species + LEAVING_KEY)
             drop_stays(job, path, pool, int(path.values[species] - cells[TRIALS + n]), NONE)
+
+
+@inline
+def _tally_departures(crowd: Crowd, first_tally: int) -> None:
+    """Count those who have just left one species, and apart from them any who left in haste."""
+    lanes, cells, count = crowd.lanes, crowd.cells, crowd.count
+    is_any_hasty = False
+    for n in range(count):
+        lanes[n].tallies[first_tally + LEFT] += cells[columns.PRESENT + n] - cells[TRIALS + n]
+        is_any_hasty |= cells[columns.EXPOSURE + n] > HASTY_EXPOSURE
+    if is_any_hasty:
+        for n in range(count):
+            gone = cells[columns.PRESENT + n] - cells[TRIALS + n]
+            exposure = cells[columns.EXPOSURE + n]
+            if exposure > HASTY_EXPOSURE and gone > 0:
+                lanes[n].tallies[first_tally + LEFT_IN_HASTE] += gone
+                lanes[n].tallies[first_tally + SUM_OF_EXPOSURES] += gone * exposure
 
 
 @inline

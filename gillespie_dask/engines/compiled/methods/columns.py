@@ -22,10 +22,11 @@ from gillespie_dask.typedefs import Floats, Ints
 MOST_LANES = 32
 # Where each column starts, in one array. LENGTH is the step's. TRIALS individuals are left of a
 # species whose propensities add up to TOTAL, and FIRED of them leave by the reaction at hand.
+# PRESENT were there when the step began.
 (
     LENGTH, TOTAL, EXPOSURE, SCALE, UNCLAIMED, RATE, TRIALS, SHARE, MEAN, UNIFORM, FIRED, _NORMAL,
-    CELLS,
-) = range(0, 13 * MOST_LANES, MOST_LANES)  # fmt: skip
+    PRESENT, CELLS,
+) = range(0, 14 * MOST_LANES, MOST_LANES)  # fmt: skip
 
 
 @inline

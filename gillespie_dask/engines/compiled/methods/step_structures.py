@@ -55,6 +55,7 @@ class Lane(Struct):
     walk: Walk
     rates: Floats
     counts: Ints
+    tallies: Floats
     there: float  # the position on the grid at which the step ends
     end: float  # the same as a time
     base: Word  # from which this path's keyed draws in this step are made

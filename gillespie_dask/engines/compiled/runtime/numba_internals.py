@@ -5,6 +5,8 @@ again inside every caller. Here a function is lowered once, for the types that i
 whole unit of them is optimised together.
 """
 
+import ctypes
+import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +20,13 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import infer_getattr, lower_builtin
 
 compiler_lock = global_compiler_lock
+
+if sys.platform == "linux":
+    # Numba's wheels bind these to wrappers that glibc keeps for old programs. The functions behind
+    # them give the same values in two thirds of the time.
+    cpu_target.target_context.codegen()  # Numba binds its own now, so that ours come later
+    for _name in ("exp", "log", "pow"):
+        binding.add_symbol(_name, ctypes.cast(ctypes.CDLL(None)[_name], ctypes.c_void_p).value)
 
 
 class Lowered(NamedTuple):
