@@ -21,8 +21,8 @@ import numpy as np
 from census import Finding, command_line, failure, take_census
 
 import gillespie_dask as gd
-from gillespie_dask.model.evaluate import evaluate
-from gillespie_dask.model.start import start_order
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.model.network.start import start_order
 
 AT_LEAST = 57
 HORIZON = 10

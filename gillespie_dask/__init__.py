@@ -9,18 +9,18 @@ from gillespie_dask.comparison.report import Comparison
 from gillespie_dask.errors import Error
 from gillespie_dask.formats.load import load, loads
 from gillespie_dask.formats.opsystem.reader import from_op_system
+from gillespie_dask.inference.data.reading.data import Data
+from gillespie_dask.inference.estimators.fits.fit import Fit
+from gillespie_dask.inference.likelihoods.filters.filter import Filter
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network import Timed
-from gillespie_dask.problem.outputs import Termination
-from gillespie_dask.problem.reading.data import Data
+from gillespie_dask.model.network.network import Timed
+from gillespie_dask.problem.results.outputs import Termination
 from gillespie_dask.rate_equations.mean_field import mean_field
 from gillespie_dask.runs.ensemble.ensemble import Ensemble
-from gillespie_dask.runs.filters.filter import Filter
-from gillespie_dask.runs.fits.fit import Fit
-from gillespie_dask.runs.open import open_store as open
-from gillespie_dask.runs.resume import resume
-from gillespie_dask.runs.status import Status, status
-from gillespie_dask.runs.verify import Verification, verify
+from gillespie_dask.stores.open import open_store as open
+from gillespie_dask.stores.resume import resume
+from gillespie_dask.stores.status import Status, status
+from gillespie_dask.stores.verify import Verification, verify
 from gillespie_dask.trajectories.simulate import replay, simulate
 from gillespie_dask.trajectories.trajectory import Trajectory
 from gillespie_dask.version import __version__
@@ -53,4 +53,4 @@ __all__ = [
 ]
 
 # xarray is slow to import, so `ds.gillespie` is registered whenever something else imports it.
-_after_import(lambda _: _import_module("gillespie_dask.analysis.accessor"), "xarray")
+_after_import(lambda _: _import_module("gillespie_dask.accessor"), "xarray")

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 import gillespie_dask as gd
-from gillespie_dask.model.evaluate import evaluate
-from gillespie_dask.model.expression import TIME, Call, Expr, Name, Number, names_in, rewrite, show
-from gillespie_dask.model.flat import written_out
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.expressions.trees import TIME, Call, Expr, Name, Number, names_in, rewrite, show
+from gillespie_dask.model.network.flat import written_out
 
 
 class Reaction(NamedTuple):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from benchmarks.speed.measure import timed
-from gillespie_dask.engines.compiled.runtime.structs import Struct
-from gillespie_dask.engines.compiled.runtime.units import export, load
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair, load_stream
+from gillespie_dask.jit.structs import Struct
+from gillespie_dask.jit.units import export, load
 from gillespie_dask.typedefs import Words
 
 

@@ -16,8 +16,8 @@ import gillespie_dask as gd
 from benchmarks.speed.measure import timed
 from benchmarks.speed.workloads import EXAMPLES, Workload, ring, seasonal, workload
 from gillespie_dask.engines.methods import engine_for
-from gillespie_dask.problem.banks import Banks
-from gillespie_dask.problem.outputs import empty_results
+from gillespie_dask.problem.results.outputs import empty_results
+from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.runs.ensemble.checking import make_spec
 
 Figure = tuple[str, float, str]  # what, its value, its unit

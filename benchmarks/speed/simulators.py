@@ -17,7 +17,7 @@ import gillespie_dask as gd
 from benchmarks.speed.export import as_net, as_sbml, reactions_of
 from benchmarks.speed.r_simulators import pomp, siminf
 from benchmarks.speed.workloads import POINTS, Run, Workload
-from gillespie_dask.model.evaluate import evaluate
+from gillespie_dask.expressions.evaluate import evaluate
 
 
 def ours(work: Workload, engine: str) -> Run:

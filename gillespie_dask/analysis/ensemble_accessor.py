@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.approximation import caveats, is_between_outputs
-from gillespie_dask.analysis.distribution import distribution
 from gillespie_dask.analysis.ensemble_analyses import EnsembleAnalyses
-from gillespie_dask.analysis.overlay import is_mean_field, mean_field_of
-from gillespie_dask.analysis.pairing import UnpairedWarning
-from gillespie_dask.analysis.selection import Name, Names, Times, Total, find_flat
+from gillespie_dask.analysis.lookup.approximation import caveats, is_between_outputs
+from gillespie_dask.analysis.lookup.selection import Name, Names, Times, Total, find_flat
+from gillespie_dask.analysis.plots.overlay import is_mean_field, mean_field_of
+from gillespie_dask.analysis.statistics.distribution import distribution
+from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,7 +48,7 @@ class EnsembleResults(EnsembleAnalyses):
         own inputs. A result of `gd.mean_field` can be given instead, if it has the same inputs.
         The plot of such a result itself has only its curves.
         """
-        from gillespie_dask.analysis.plots import plot_curves, plot_fan
+        from gillespie_dask.analysis.plots.plots import plot_curves, plot_fan
 
         names = (self._catalogue.recorded("counts") or None) if names is None else names
         quantities = self._find(names, total)
@@ -71,7 +71,7 @@ class EnsembleResults(EnsembleAnalyses):
         **layout: Any,
     ) -> "Figure":
         """Draw `distribution`."""
-        from gillespie_dask.analysis.plots import plot_distribution
+        from gillespie_dask.analysis.plots.plots import plot_distribution
 
         quantity = self._find([name], total)[0]
         result = distribution(self._catalogue, quantity, time, bins)
@@ -79,25 +79,25 @@ class EnsembleResults(EnsembleAnalyses):
 
     def plot_extinction(self, names: Names = None, **options: Any) -> "Figure":
         """Draw `extinction`, whose arguments it takes."""
-        from gillespie_dask.analysis.plots import plot_passage
+        from gillespie_dask.analysis.plots.plots import plot_passage
 
         return self._draw(plot_passage, self.extinction, [names], options, is_passage=True)
 
     def plot_first_passage(self, names: Names = None, **options: Any) -> "Figure":
         """Draw `first_passage`, whose arguments it takes."""
-        from gillespie_dask.analysis.plots import plot_passage
+        from gillespie_dask.analysis.plots.plots import plot_passage
 
         return self._draw(plot_passage, self.first_passage, [names], options, is_passage=True)
 
     def plot_joint_distribution(self, x: Name, y: Name, **options: Any) -> "Figure":
         """Draw `joint_distribution`, whose arguments it takes."""
-        from gillespie_dask.analysis.estimate_plots import plot_joint
+        from gillespie_dask.analysis.plots.estimate_plots import plot_joint
 
         return self._draw(plot_joint, self.joint_distribution, [x, y], options)
 
     def plot_autocorrelation(self, name: Name, **options: Any) -> "Figure":
         """Draw `autocorrelation`, whose arguments it takes."""
-        from gillespie_dask.analysis.estimate_plots import plot_autocorrelation
+        from gillespie_dask.analysis.plots.estimate_plots import plot_autocorrelation
 
         return self._draw(plot_autocorrelation, self.autocorrelation, [name], options)
 
@@ -105,13 +105,13 @@ class EnsembleResults(EnsembleAnalyses):
         """Draw `contrast`, whose arguments it takes: the mean with its Monte Carlo interval, and
         the spread of the differences between their outermost `quantiles`.
         """
-        from gillespie_dask.analysis.estimate_plots import plot_paired
+        from gillespie_dask.analysis.plots.estimate_plots import plot_paired
 
         return self._draw(plot_paired, self.contrast, [name], options)
 
     def plot_sensitivity(self, name: Names = None, **options: Any) -> "Figure":
         """The same for `sensitivity`, with a spread only if `quantiles` are given."""
-        from gillespie_dask.analysis.estimate_plots import plot_paired
+        from gillespie_dask.analysis.plots.estimate_plots import plot_paired
 
         return self._draw(plot_paired, self.sensitivity, [name], {"quantiles": ()} | options)
 
@@ -125,7 +125,7 @@ class EnsembleResults(EnsembleAnalyses):
         is_passage: bool = False,
     ) -> "Figure":
         """Gives the layout among the options to `plot`, and the rest to `analyse`."""
-        from gillespie_dask.analysis.facets import LAYOUT
+        from gillespie_dask.analysis.plots.facets import LAYOUT
 
         layout = {option: options.pop(option) for option in LAYOUT if option in options}
         # A figure says in its own note that the points are not paired.

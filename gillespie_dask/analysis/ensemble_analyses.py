@@ -7,15 +7,10 @@ from typing import Any
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.autocorrelation import autocorrelation
-from gillespie_dask.analysis.contrasts import UNPAIRED, Paired
-from gillespie_dask.analysis.distribution import distribution, joint_distribution
-from gillespie_dask.analysis.names import Catalogue
-from gillespie_dask.analysis.pairing import UnpairedWarning, with_pairing_mark
-from gillespie_dask.analysis.passage import Settings, extinction, first_passage
-from gillespie_dask.analysis.quantities import Quantity
-from gillespie_dask.analysis.repeats import refuse_repeats
-from gillespie_dask.analysis.selection import (
+from gillespie_dask.analysis.lookup.names import Catalogue
+from gillespie_dask.analysis.lookup.quantities import Quantity
+from gillespie_dask.analysis.lookup.repeats import refuse_repeats
+from gillespie_dask.analysis.lookup.selection import (
     Name,
     Names,
     Times,
@@ -25,9 +20,14 @@ from gillespie_dask.analysis.selection import (
     select_times,
     values_of,
 )
-from gillespie_dask.analysis.sketched import is_summary, unanswerable
+from gillespie_dask.analysis.lookup.sketched import is_summary, unanswerable
+from gillespie_dask.analysis.passage.passage import Settings, extinction, first_passage
 from gillespie_dask.analysis.states import states_of
-from gillespie_dask.analysis.summary import QUANTILES, summarise, summarise_flat
+from gillespie_dask.analysis.statistics.autocorrelation import autocorrelation
+from gillespie_dask.analysis.statistics.contrasts import UNPAIRED, Paired
+from gillespie_dask.analysis.statistics.distribution import distribution, joint_distribution
+from gillespie_dask.analysis.statistics.pairing import UnpairedWarning, with_pairing_mark
+from gillespie_dask.analysis.statistics.summary import QUANTILES, summarise, summarise_flat
 from gillespie_dask.model.display import Card, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.schema import listed

@@ -14,8 +14,8 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.blocks import compute
-from gillespie_dask.analysis.outcomes import WITHIN_A_PATH, Outcomes
-from gillespie_dask.analysis.sketched import holds_sketches, sketch_of
+from gillespie_dask.analysis.lookup.outcomes import WITHIN_A_PATH, Outcomes
+from gillespie_dask.analysis.lookup.sketched import holds_sketches, sketch_of
 from gillespie_dask.analysis.states import places_along
 from gillespie_dask.errors import InputError, StoreError
 from gillespie_dask.model.expansion.watching import watching

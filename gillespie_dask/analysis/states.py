@@ -8,13 +8,12 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.outcomes import Outcomes
+from gillespie_dask.analysis.lookup.outcomes import Outcomes
+from gillespie_dask.arguments import Ids
+from gillespie_dask.dates import DATE
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.calendar import DATE
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.arguments import Ids
-from gillespie_dask.problem.continuation import Snapshot
-from gillespie_dask.problem.given_states import (
+from gillespie_dask.problem.inputs.given_states import (
     CHECKS,
     INPUT,
     OWN_DIMS,
@@ -22,10 +21,11 @@ from gillespie_dask.problem.given_states import (
     VARIABLES,
     checksum,
 )
-from gillespie_dask.problem.pending_tables import as_lines
-from gillespie_dask.problem.ragged import Ragged
-from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
+from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.state.continuation import Snapshot
+from gillespie_dask.problem.state.pending_tables import as_lines
+from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.runs.ensemble.coordinates import Names, carried_coordinates, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks

@@ -6,7 +6,7 @@ import xarray as xr
 
 from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
 from gillespie_dask.analysis.states import packed
-from gillespie_dask.problem.given_states import PENDING_LINE, SLOT, VARIABLES, StateVariables
+from gillespie_dask.problem.inputs.given_states import PENDING_LINE, SLOT, VARIABLES, StateVariables
 from gillespie_dask.runs.ensemble.pending_memory import STATES
 from gillespie_dask.scheduling.planning import check_growth
 from gillespie_dask.typedefs import REPLICATE

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from gillespie_dask.model.calendar import DATE, date_text
+from gillespie_dask.dates import DATE, date_text
 
 if TYPE_CHECKING:
     import pandas as pd

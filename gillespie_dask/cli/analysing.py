@@ -14,7 +14,7 @@ from gillespie_dask.cli.options import in_order, number, pairs, store_argument, 
 from gillespie_dask.cli.spelling import with_options
 from gillespie_dask.errors import InputError, suggest
 from gillespie_dask.model.display import printable
-from gillespie_dask.runs.open import open_store
+from gillespie_dask.stores.open import open_store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -82,10 +82,10 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     Of a filter it gives the likelihood, and of a fit the posterior; or for either, the "filtered"
     means and quantiles.
     """
-    from gillespie_dask.analysis.approximation import is_between_outputs, method_note
-    from gillespie_dask.analysis.contrasts import SPREAD, UNPAIRED
-    from gillespie_dask.analysis.pairing import UnpairedWarning
-    from gillespie_dask.analysis.passage import BOUND
+    from gillespie_dask.analysis.lookup.approximation import is_between_outputs, method_note
+    from gillespie_dask.analysis.passage.passage import BOUND
+    from gillespie_dask.analysis.statistics.contrasts import SPREAD, UNPAIRED
+    from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
     from gillespie_dask.analysis.tables import as_table
 
     dataset, names, notes = _open(options), options.pop("names"), []
@@ -192,7 +192,7 @@ def _computing_on(scheduler: str | None) -> Iterator[None]:
 
 def _open(options: dict[str, Any]) -> "xr.Dataset":
     """The store at the sweep point of any `--at`. It takes its own out of `options`."""
-    from gillespie_dask.analysis.selection import label_place
+    from gillespie_dask.analysis.lookup.selection import label_place
 
     dataset = open_store(
         options.pop("store"),

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from gillespie_dask.cli.options import in_order
-from gillespie_dask.problem.reading.data import Data
+from gillespie_dask.inference.data.reading.data import Data
 
 _ENDS = {">=": "from", "<=": "to"}
 

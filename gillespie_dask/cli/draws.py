@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from gillespie_dask.dates import in_days
 from gillespie_dask.errors import ModelError, brief, suggest
-from gillespie_dask.model.calendar import in_days
 from gillespie_dask.model.expansion.names import resolve_name
-from gillespie_dask.model.network import READABLE, Network
+from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.tables.folder import ANYWHERE
 from gillespie_dask.model.tables.reading import TableReader
 from gillespie_dask.model.tables.table import Table, names_like

@@ -8,10 +8,10 @@ from gillespie_dask.cli.options import count, in_order, number_or_date, pairs
 from gillespie_dask.cli.timing import output_times, time_of, time_options
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.posteriors import by_fitted_name, fits_behind
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS, Accuracy
-from gillespie_dask.problem.posteriors import by_fitted_name, fits_behind
 from gillespie_dask.runs.ensemble.inheriting import inherited_method
-from gillespie_dask.runs.open import open_store
+from gillespie_dask.stores.open import open_store
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -133,8 +133,8 @@ def _fitted_values(store: str, storage_options: dict[str, Any]) -> dict[str, Any
 
 def _data_step(results: "xr.Dataset") -> float | None:
     """That of a filter or a fit."""
-    from gillespie_dask.analysis.firings import data_step
-    from gillespie_dask.analysis.inference.particle_states import accepted_filters
+    from gillespie_dask.analysis.lookup.firings import data_step
+    from gillespie_dask.inference.results.particle_states import accepted_filters
 
     if "ensemble" in results.attrs:
         return None

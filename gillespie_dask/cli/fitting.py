@@ -17,10 +17,10 @@ from gillespie_dask.cli.options import (
 )
 from gillespie_dask.cli.reporting import reporting
 from gillespie_dask.engines.methods import METHODS
+from gillespie_dask.inference.data.reading.data import Data
+from gillespie_dask.inference.estimators.fits.fit import Fit
+from gillespie_dask.inference.likelihoods.filters.filter import Filter
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.reading.data import Data
-from gillespie_dask.runs.filters.filter import Filter
-from gillespie_dask.runs.fits.fit import Fit
 
 _filter_options = in_order(
     data_argument,

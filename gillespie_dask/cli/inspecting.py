@@ -16,12 +16,12 @@ from gillespie_dask.cli.options import (
 from gillespie_dask.engines.choice import choose_accuracy, choose_method, describe_choice
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.model.display import axis_lines
-from gillespie_dask.model.flat import written_out
 from gillespie_dask.model.listing import Listing
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.network.flat import written_out
 from gillespie_dask.problem.options import Accuracy, method_text
-from gillespie_dask.runs.status import status as status_of
-from gillespie_dask.runs.verify import verify as verify_store
+from gillespie_dask.stores.status import status as status_of
+from gillespie_dask.stores.verify import verify as verify_store
 from gillespie_dask.trajectories import simulate
 from gillespie_dask.trajectories.trace import MAX_BYTES
 

@@ -88,7 +88,7 @@ def _with_times(
     dataset: "xr.Dataset", kind: Kind, given: dict[str, Any]
 ) -> "tuple[xr.Dataset, dict[str, Any]]":
     """`--time` becomes the method's `time` or `times`, or else a selection from the dataset."""
-    from gillespie_dask.analysis.selection import select_times, span_places
+    from gillespie_dask.analysis.lookup.selection import select_times, span_places
 
     if "time" not in given:
         return dataset, given
@@ -105,7 +105,7 @@ def _with_times(
 
 def _times_in(text: str, dataset: "xr.Dataset") -> list[Any] | slice:
     """`10,20` is a list. `10..20`, `10..` and `..` are spans; a colon may belong to a date."""
-    from gillespie_dask.model.calendar.in_results import calendar_in
+    from gillespie_dask.dates.in_results import calendar_in
 
     def time(word: str) -> Any:
         return number_or_date(word, "--time", calendar_in(dataset))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from gillespie_dask.dates import Calendar, as_moment
+from gillespie_dask.dates.recognition import REMEDY, is_dated
 from gillespie_dask.engines.methods import ENGINES
 from gillespie_dask.formats.load import load
-from gillespie_dask.model.calendar import Calendar, as_moment
-from gillespie_dask.model.calendar.recognition import REMEDY, is_dated
 from gillespie_dask.storage.locations import files_at
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import click
 from gillespie_dask.cli.options import offer_resume
 from gillespie_dask.errors import MissingFileError
 from gillespie_dask.model.display import counted, printable
-from gillespie_dask.runs.open import open_store
-from gillespie_dask.runs.status import status as status_of
 from gillespie_dask.runs.verdict import UntrustedFitWarning, are_only_inherited, complaint
+from gillespie_dask.stores.open import open_store
+from gillespie_dask.stores.status import status as status_of
 
 
 class _Untrusted(click.ClickException):

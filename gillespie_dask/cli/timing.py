@@ -6,9 +6,9 @@ from typing import Any
 import click
 import numpy as np
 
+from gillespie_dask.arguments import MAX_TIMES, finite
 from gillespie_dask.cli.options import fraction, in_order, number_or_date
-from gillespie_dask.model.calendar import Calendar, time_text
-from gillespie_dask.problem.arguments import MAX_TIMES, finite
+from gillespie_dask.dates import Calendar, time_text
 
 _POINTS = 101
 

@@ -11,9 +11,9 @@ from gillespie_dask.engines.choice import choose_accuracy
 from gillespie_dask.engines.methods import APPROXIMATE
 from gillespie_dask.errors import InputError, brief
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.posteriors import fits_behind, without_fit_method
 from gillespie_dask.problem.options import Accuracy, method_text
-from gillespie_dask.problem.outputs import KEPT
-from gillespie_dask.problem.posteriors import fits_behind, without_fit_method
+from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.runs.ensemble.ensemble import Ensemble, SeedLike
 from gillespie_dask.runs.ensemble.inheriting import inherited_method, without_method
 from gillespie_dask.typedefs import REPLICATE

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gillespie_dask.comparison.differences import CONFIDENCE
-from gillespie_dask.model.calendar import Calendar, time_text
+from gillespie_dask.dates import Calendar, time_text
 from gillespie_dask.model.display import Card, ShownAsCard
 
 if TYPE_CHECKING:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gillespie_dask.arguments import finite
 from gillespie_dask.engines.independence import has_smooth_rates, independent_nodes
 from gillespie_dask.engines.methods import ENGINES, METHODS
 from gillespie_dask.engines.step_size import (
@@ -14,11 +15,10 @@ from gillespie_dask.engines.step_size import (
     names_reached,
 )
 from gillespie_dask.errors import InputError, suggest
-from gillespie_dask.model.flat import fits_written_out
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.arguments import finite
+from gillespie_dask.model.network.flat import fits_written_out
 from gillespie_dask.problem.options import EXACT, Accuracy, Options
-from gillespie_dask.problem.steps import check_steppable
+from gillespie_dask.problem.prepare.steps import check_steppable
 
 # Limits on the operations in a direct step; docs/performance.md has the measurements.
 _MOST_FOR_DIRECT = 400

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from gillespie_dask.problem.filtering import Evidence
-from gillespie_dask.problem.outputs import Log, Results
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.problem.results.filtering import Evidence
+from gillespie_dask.problem.results.outputs import Log, Results
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Words
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from gillespie_dask.model.expression import TIME, Call, Expr, Name, names_in
-from gillespie_dask.model.families import Numbering
-from gillespie_dask.model.graph import Lists, Reads
-from gillespie_dask.model.network import Network, dependency_order
-from gillespie_dask.model.series import TimeSeries
-from gillespie_dask.problem.clock import JUMPING
+from gillespie_dask.expressions.trees import TIME, Call, Expr, Name, names_in
+from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.model.network.graph import Lists, Reads
+from gillespie_dask.model.network.network import Network, dependency_order
+from gillespie_dask.model.network.series import TimeSeries
+from gillespie_dask.problem.prepare.clock import JUMPING
 from gillespie_dask.typedefs import Ints
 
 

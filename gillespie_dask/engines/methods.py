@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gillespie_dask.engines.contract import Engine, RunFilters
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.rules import COARSE_CLOCK
 
 ENGINES = ("auto", "compiled", "numpy")

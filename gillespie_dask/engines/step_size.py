@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 
-from gillespie_dask.model.expression import Call, Expr, Name, names_in, nodes
+from gillespie_dask.expressions.trees import Call, Expr, Name, names_in, nodes
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network import Callback, Network, Reaction
-from gillespie_dask.problem.prepare import changing_parameters
-from gillespie_dask.problem.pruning import live_reactions, zeros_among
+from gillespie_dask.model.network.network import Callback, Network, Reaction
+from gillespie_dask.problem.prepare.prepare import changing_parameters
+from gillespie_dask.problem.prepare.pruning import live_reactions, zeros_among
 from gillespie_dask.typedefs import Ints
 
 Definitions = Callable[[str], Expr | None]  # the formula of a flat name, if it has one

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.model.expression import ONE, ZERO, Call, Expr, Number, has_draws, names_in
-from gillespie_dask.model.functions import UNARY_FUNCTIONS
-from gillespie_dask.model.parser import MAX_DEPTH, TOO_DEEP
+from gillespie_dask.expressions.functions import UNARY_FUNCTIONS
+from gillespie_dask.expressions.parser import MAX_DEPTH, TOO_DEEP
+from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, Number, has_draws, names_in
 
 MAX_EXPRESSION_TERMS = 200_000
 HALF = Number(0.5)

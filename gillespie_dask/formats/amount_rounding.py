@@ -10,6 +10,16 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import (
+    ZERO,
+    Call,
+    Expr,
+    Initial,
+    Number,
+    has_draws,
+    names_in,
+    nodes,
+)
 from gillespie_dask.formats.algebra import HALF, call, is_constant, nearest_whole, number
 from gillespie_dask.formats.amounts import (
     Dose,
@@ -20,18 +30,8 @@ from gillespie_dask.formats.amounts import (
     vanishing,
 )
 from gillespie_dask.formats.draft import SCALE, Draft
-from gillespie_dask.model.expression import (
-    ZERO,
-    Call,
-    Expr,
-    Initial,
-    Number,
-    has_draws,
-    names_in,
-    nodes,
-)
-from gillespie_dask.model.network import readers
-from gillespie_dask.model.start import is_whole, value_at_start
+from gillespie_dask.model.network.network import readers
+from gillespie_dask.model.network.start import is_whole, value_at_start
 
 # In molecules. It is more than the rounding error of a difference that is meant to be 0, and too
 # much for a run to take as a count of 0.

@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.model.expression import Expr
+from gillespie_dask.expressions.trees import Expr
 
 AVOGADRO = 6.02214179e23  # the value that SBML Level 3 fixes
 

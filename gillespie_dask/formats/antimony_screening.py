@@ -5,10 +5,10 @@ import re
 from collections import Counter
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.parser import MAX_DEPTH
 from gillespie_dask.formats.sbml.document import MAX_SUBMODELS
 from gillespie_dask.formats.sbml.markup import MAX_OPERANDS
-from gillespie_dask.model.network import dependency_order
-from gillespie_dask.model.parser import MAX_DEPTH
+from gillespie_dask.model.network.network import dependency_order
 
 MAX_CHARACTERS = 2_000_000
 # The library's work grows steeply with each of these.

@@ -6,11 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.formats.algebra import divide, multiply, number
-from gillespie_dask.formats.namespace import Namespace
-from gillespie_dask.formats.options import ImportOptions
-from gillespie_dask.model.evaluate import WITH_MEANS
-from gillespie_dask.model.expression import (
+from gillespie_dask.expressions.evaluate import WITH_MEANS
+from gillespie_dask.expressions.trees import (
     ONE,
     TIME,
     ZERO,
@@ -21,9 +18,12 @@ from gillespie_dask.model.expression import (
     quote,
     show,
 )
+from gillespie_dask.formats.algebra import divide, multiply, number
+from gillespie_dask.formats.namespace import Namespace
+from gillespie_dask.formats.options import ImportOptions
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network import in_dependency_order, readers
-from gillespie_dask.model.start import formulas_of, value_at_start
+from gillespie_dask.model.network.network import in_dependency_order, readers
+from gillespie_dask.model.network.start import formulas_of, value_at_start
 
 SCALE = "molecules_per_unit"
 

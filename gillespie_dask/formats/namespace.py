@@ -1,6 +1,6 @@
 """Distinct names for the things that a reader or a writer adds to a model."""
 
-from gillespie_dask.model.expression import TIME
+from gillespie_dask.expressions.trees import TIME
 
 
 class Namespace:

@@ -6,10 +6,10 @@ import uuid
 from pathlib import Path
 
 from gillespie_dask.errors import InputError, InputTypeError, ModelError, StorageError, brief
+from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.formats.load import MAX_FILE_BYTES
 from gillespie_dask.formats.native import write_json, write_yaml
 from gillespie_dask.formats.sbml_writer.original import write_sbml
-from gillespie_dask.model.expression import Expr
 from gillespie_dask.model.model import Model
 
 _WRITERS = {

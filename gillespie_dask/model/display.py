@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from gillespie_dask.model.listing import LISTED, Listing
-from gillespie_dask.model.network import Network
+from gillespie_dask.model.network.network import Network
 
 T = TypeVar("T")
 

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.dates import Calendar, date_text
 from gillespie_dask.errors import brief
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.calendar import Calendar, date_text
-from gillespie_dask.model.elementwise import parts_of
-from gillespie_dask.model.expression import (
+from gillespie_dask.expressions.keys import parse_key
+from gillespie_dask.expressions.trees import (
     SUM,
     Call,
     Expr,
@@ -21,11 +20,19 @@ from gillespie_dask.model.expression import (
     nodes,
     show,
 )
-from gillespie_dask.model.keys import parse_key
-from gillespie_dask.model.network import READABLE, Callback, Network, Parameter, Reaction, Steps
-from gillespie_dask.model.register import is_register
-from gillespie_dask.model.series import TimeSeries, is_series
-from gillespie_dask.model.start import random_at_start
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.elementwise import parts_of
+from gillespie_dask.model.network.network import (
+    READABLE,
+    Callback,
+    Network,
+    Parameter,
+    Reaction,
+    Steps,
+)
+from gillespie_dask.model.network.register import is_register
+from gillespie_dask.model.network.series import TimeSeries, is_series
+from gillespie_dask.model.network.start import random_at_start
 
 LISTED = (*READABLE, "reactions", "invariants", "events", "observations")
 

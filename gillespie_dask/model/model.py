@@ -10,21 +10,26 @@ from typing import Any, cast
 
 import numpy as np
 
-from gillespie_dask.model.axes import Label
+from gillespie_dask.expressions.evaluate import WITH_MEANS
+from gillespie_dask.expressions.keys import parse_key
+from gillespie_dask.expressions.trees import TIME
 from gillespie_dask.model.display import Card, ShownAsCard, model_card
-from gillespie_dask.model.evaluate import WITH_MEANS
 from gillespie_dask.model.expansion.expander import expand
-from gillespie_dask.model.expression import TIME
-from gillespie_dask.model.keys import parse_key
 from gillespie_dask.model.model_dates import (
     refuse_written_dates,
     with_dates_as_days,
     with_dates_as_text,
 )
-from gillespie_dask.model.network import Network, Timed
+from gillespie_dask.model.network.axes import Label
+from gillespie_dask.model.network.network import Network, Timed
+from gillespie_dask.model.network.sparse import is_sparse, other_entries, widened
+from gillespie_dask.model.network.start import (
+    checked_value,
+    random_at_start,
+    start_order,
+    value_at_start,
+)
 from gillespie_dask.model.schema import normalise
-from gillespie_dask.model.sparse import is_sparse, other_entries, widened
-from gillespie_dask.model.start import checked_value, random_at_start, start_order, value_at_start
 from gillespie_dask.model.tables.entries import with_tables_read
 from gillespie_dask.model.tables.folder import ANYWHERE
 from gillespie_dask.typedefs import Ints

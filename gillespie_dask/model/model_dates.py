@@ -7,17 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.dates import MOMENT, Calendar, as_moment, date_text
+from gillespie_dask.dates.recognition import dated_indexes, holds_dates, refuse_written_date
 from gillespie_dask.errors import ModelError
-from gillespie_dask.model.calendar import MOMENT, Calendar, as_moment, date_text
-from gillespie_dask.model.calendar.recognition import (
-    dated_indexes,
-    holds_dates,
-    refuse_written_date,
-)
-from gillespie_dask.model.keys import parse_key
-from gillespie_dask.model.network import Timed
+from gillespie_dask.expressions.keys import parse_key
+from gillespie_dask.model.network.network import Timed
+from gillespie_dask.model.network.series import is_series
 from gillespie_dask.model.schema import NAMED_SECTIONS, at, axes_of, calendar_of, listed, placed
-from gillespie_dask.model.series import is_series
 
 
 def with_dates_as_text(keywords: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple, TypeAlias
 
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.model.parser import LABEL, NAME, Reference, parse_indices, split_at_word
+from gillespie_dask.expressions.parser import LABEL, NAME, Reference, parse_indices, split_at_word
 
 MAX_STOICHIOMETRY = 10**9
 ONE_PROPENSITY = "give one propensity, after '@', as in 'A -> B @ mass_action(k)'"

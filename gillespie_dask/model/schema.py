@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.dates import DATE, Calendar
+from gillespie_dask.dates.recognition import holds_dates, refuse_dates
 from gillespie_dask.errors import ModelError, brief, suggest
-from gillespie_dask.model import register, sparse
-from gillespie_dask.model.axes import MAX_LABELS, Axes, Label, as_data_array
-from gillespie_dask.model.calendar import DATE, Calendar
-from gillespie_dask.model.calendar.recognition import holds_dates, refuse_dates
-from gillespie_dask.model.expression import IDENTIFIER
-from gillespie_dask.model.keys import parse_key
-from gillespie_dask.model.network import Repeat, Timed
-from gillespie_dask.model.series import SERIES_KEYS, finite_numbers, is_series, normalise_series
+from gillespie_dask.expressions.keys import parse_key
+from gillespie_dask.expressions.trees import IDENTIFIER
+from gillespie_dask.model.network import register, sparse
+from gillespie_dask.model.network.axes import MAX_LABELS, Axes, Label, as_data_array
+from gillespie_dask.model.network.network import Repeat, Timed
+from gillespie_dask.model.network.series import (
+    SERIES_KEYS,
+    finite_numbers,
+    is_series,
+    normalise_series,
+)
 
 NAMED_SECTIONS = ("species", "parameters", "definitions", "reactions", "events", "observations")
 KEYWORDS = ("calendar", "axes", *NAMED_SECTIONS, "invariants", "record", "check_reactants", "hints")

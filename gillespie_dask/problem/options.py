@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from gillespie_dask.model.expression import Expr
+from gillespie_dask.expressions.trees import Expr
 
 MAX_INTERVAL_EVENTS = 10**9
 # Said of the peaks and passage times of an approximate method.

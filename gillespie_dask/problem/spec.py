@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from gillespie_dask.model.expression import Initial
+from gillespie_dask.arguments import Ids, Seed
+from gillespie_dask.expressions.trees import Initial
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.arguments import Ids, Seed
-from gillespie_dask.problem.continuation import Labels, Start
-from gillespie_dask.problem.grid import StepGrid
-from gillespie_dask.problem.inputs import Inputs
+from gillespie_dask.problem.inputs.inputs import Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Options
-from gillespie_dask.problem.pending import pending_names
+from gillespie_dask.problem.state.continuation import Labels, Start
+from gillespie_dask.problem.state.grid import StepGrid
+from gillespie_dask.problem.state.pending import pending_names
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 

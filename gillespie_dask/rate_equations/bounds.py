@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.engines.reference.intervals import Interval, enclose
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.evaluate import evaluate
-from gillespie_dask.model.expression import Call, Expr, Name
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.expressions.trees import Call, Expr, Name
 from gillespie_dask.rate_equations.limit import OPERATIONS
 
 

@@ -7,11 +7,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from gillespie_dask.engines.reference import callbacks
-from gillespie_dask.model.elementwise import select
-from gillespie_dask.model.expression import TIME, Call, Expr, Name, names_in
-from gillespie_dask.model.network import Callback
-from gillespie_dask.model.vectors import joined, spread
-from gillespie_dask.problem.problem import Problem, hidden_name
+from gillespie_dask.expressions.trees import TIME, Call, Expr, Name, names_in
+from gillespie_dask.expressions.vectors import joined, spread
+from gillespie_dask.model.network.elementwise import select
+from gillespie_dask.model.network.network import Callback
+from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.rate_equations.limit import Limit
 from gillespie_dask.rate_equations.tape import Tape
 from gillespie_dask.typedefs import Floats

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.model.elementwise import length
-from gillespie_dask.model.expression import COMPARISONS, TIME, Call, Expr, names_in, nodes
-from gillespie_dask.model.vectors import joined, spread
-from gillespie_dask.problem.culprits import Culprits
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.problem import Action, Problem
+from gillespie_dask.expressions.trees import COMPARISONS, TIME, Call, Expr, names_in, nodes
+from gillespie_dask.expressions.vectors import joined, spread
+from gillespie_dask.model.network.elementwise import length
+from gillespie_dask.problem.failures.culprits import Culprits
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.prepare.problem import Action, Problem
 from gillespie_dask.problem.rules import MAX_CASCADE
 from gillespie_dask.rate_equations.limit import Limit, minus, needed
 from gillespie_dask.rate_equations.registers import Movements

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.elementwise import select
-from gillespie_dask.model.evaluate import VECTORISED, Operations
-from gillespie_dask.model.expression import (
+from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.expressions.evaluate import VECTORISED, Operations
+from gillespie_dask.expressions.pairs import Offset, guard_of, offset_of
+from gillespie_dask.expressions.trees import (
     COMPARISONS,
     ONE,
     SUM,
@@ -21,10 +21,10 @@ from gillespie_dask.model.expression import (
     nodes,
     rewrite,
 )
-from gillespie_dask.model.network import dependency_order, reachable, readers
-from gillespie_dask.model.pairs import Offset, guard_of, offset_of
-from gillespie_dask.model.vectors import thawed
-from gillespie_dask.problem.problem import Problem, hidden_name
+from gillespie_dask.expressions.vectors import thawed
+from gillespie_dask.model.network.elementwise import select
+from gillespie_dask.model.network.network import dependency_order, reachable, readers
+from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 
 # In a rate, a condition on counts turns over this share of what it compares. A solver could not
 # follow a state that a sharp switch holds at its threshold.

@@ -10,13 +10,13 @@ import numpy as np
 import psutil
 from numpy.typing import ArrayLike
 
+from gillespie_dask.arguments import finite, whole
+from gillespie_dask.dates import DATE, When, with_date
 from gillespie_dask.errors import InputError, SimulationError, TooLargeError
-from gillespie_dask.model.calendar import DATE, When, with_date
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network import Network
-from gillespie_dask.problem.arguments import finite, whole
-from gillespie_dask.problem.faults import Fault
-from gillespie_dask.problem.outputs import OUTPUTS
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.problem.failures.faults import Fault
+from gillespie_dask.problem.results.outputs import OUTPUTS
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_spec
 from gillespie_dask.runs.ensemble.variables import make_schema, versions

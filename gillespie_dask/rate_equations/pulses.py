@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.engines.reference.paths import Lookup
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.expression import (
+from gillespie_dask.expressions.functions import FUNCTIONS, Shape
+from gillespie_dask.expressions.trees import (
     COMPARISONS,
     SUM,
     TIME,
@@ -23,8 +24,7 @@ from gillespie_dask.model.expression import (
     Number,
     nodes,
 )
-from gillespie_dask.model.functions import FUNCTIONS, Shape
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.rate_equations.bounds import bounds_of
 from gillespie_dask.rate_equations.limit import Limit, needed
 from gillespie_dask.rate_equations.solvers import Step

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gillespie_dask.model.expression import Name
-from gillespie_dask.model.register import NOWHERE, Register
-from gillespie_dask.model.vectors import joined, thawed
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import Name
+from gillespie_dask.expressions.vectors import joined, thawed
+from gillespie_dask.model.network.register import NOWHERE, Register
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.rate_equations.limit import Limit
 from gillespie_dask.rate_equations.solvers import Accuracy
 from gillespie_dask.rate_equations.state import State

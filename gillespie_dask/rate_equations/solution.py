@@ -7,11 +7,11 @@ from copy import deepcopy
 import numpy as np
 from scipy import sparse
 
-from gillespie_dask.model.expression import Expr
-from gillespie_dask.model.vectors import joined
-from gillespie_dask.problem.culprits import Culprits
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import Expr
+from gillespie_dask.expressions.vectors import joined
+from gillespie_dask.problem.failures.culprits import Culprits
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.rules import MAX_TINY_STEPS
 from gillespie_dask.rate_equations.equations import Equations
 from gillespie_dask.rate_equations.events import Events

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.problem.banks import Banks
-from gillespie_dask.problem.faults import Fault, Kind
+from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.start_values import StartValues, Where
-from gillespie_dask.problem.states import Timetable
+from gillespie_dask.problem.start.banks import Banks
+from gillespie_dask.problem.start.start_values import StartValues, Where
+from gillespie_dask.problem.state.states import Timetable
 from gillespie_dask.typedefs import Floats, Words
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from gillespie_dask.engines.reference.intervals import Interval
 from gillespie_dask.engines.reference.paths import Lookup
-from gillespie_dask.model.expression import TIME
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import TIME
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.rules import MAX_SEARCH_STEPS
 from gillespie_dask.rate_equations.bounds import bounds_of
 from gillespie_dask.rate_equations.limit import Limit, needed

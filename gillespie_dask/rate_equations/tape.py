@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gillespie_dask.model.elementwise import LONG_SUM
-from gillespie_dask.model.expression import SUM, TIME, Call, Expr, Name, Terms, plain_numbers
-from gillespie_dask.model.vectors import joined, thawed
-from gillespie_dask.problem.clock import JUMPING
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import SUM, TIME, Call, Expr, Name, Terms, plain_numbers
+from gillespie_dask.expressions.vectors import joined, thawed
+from gillespie_dask.model.network.elementwise import LONG_SUM
+from gillespie_dask.problem.prepare.clock import JUMPING
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.rate_equations.limit import OPERATIONS
 from gillespie_dask.typedefs import Floats, Ints
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.pointers import check_bounds
-from gillespie_dask.engines.compiled.runtime.structs import Struct
-from gillespie_dask.engines.compiled.runtime.units import export, load
+from gillespie_dask.jit.pointers import check_bounds
+from gillespie_dask.jit.structs import Struct
+from gillespie_dask.jit.units import export, load
 from gillespie_dask.typedefs import Ints, Shorts
 
 

@@ -1,4 +1,4 @@
-"""The doubt about results whose binomial steps are too long; see `problem/long_steps.py`.
+"""The doubt about results whose binomial steps are too long; see `problem/results/long_steps.py`.
 
 It goes by counts of paths, which add up, so neither shards nor a summary can change it.
 """
@@ -9,8 +9,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gillespie_dask.problem.long_steps import EXPOSURE, SPECIES, STEP_OUTPUTS, declared_species
-from gillespie_dask.problem.outputs import Results
+from gillespie_dask.problem.results.long_steps import (
+    EXPOSURE,
+    SPECIES,
+    STEP_OUTPUTS,
+    declared_species,
+)
+from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.rules import HASTY_EXPOSURE
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.typedefs import REPLICATE, Ints

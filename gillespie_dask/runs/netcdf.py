@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from gillespie_dask.model.samplers.arithmetic import EXACT_FLOAT_LIMIT
+from gillespie_dask.distributions.samplers.arithmetic import EXACT_FLOAT_LIMIT
 
 if TYPE_CHECKING:
     import xarray as xr

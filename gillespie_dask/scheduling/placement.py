@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gillespie_dask import dask_internals
-from gillespie_dask.problem.arguments import whole
+from gillespie_dask.arguments import whole
 from gillespie_dask.scheduling.runner import Runner
 from gillespie_dask.scheduling.threads import Threads
 

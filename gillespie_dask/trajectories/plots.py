@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
+from gillespie_dask.dates import DATE, Calendar
 from gillespie_dask.errors import UnknownNameError, suggest
-from gillespie_dask.model.calendar import DATE, Calendar
 from gillespie_dask.model.display import printable
 from gillespie_dask.model.schema import listed
 from gillespie_dask.typedefs import Floats, Ints

@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gillespie_dask.arguments import MAX_ID, finite, whole
+from gillespie_dask.dates import When, as_moment, date_text, in_days
 from gillespie_dask.errors import InputError, InputTypeError, StoreError, suggest
-from gillespie_dask.model.calendar import When, as_moment, date_text, in_days
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.arguments import MAX_ID, finite, whole
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
-from gillespie_dask.problem.outputs import Results
+from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_spec
 from gillespie_dask.runs.ensemble.job import EnsembleJob
 from gillespie_dask.runs.ensemble.records import to_record
 from gillespie_dask.runs.ensemble.simulation import Simulation
 from gillespie_dask.runs.ensemble.summary_job import SummaryJob
-from gillespie_dask.runs.filters.job import FilterJob
-from gillespie_dask.runs.fits.job import FitJob
 from gillespie_dask.runs.long_steps import doubts_of_one_path
 from gillespie_dask.runs.store import Store, first_difference, load_store
 from gillespie_dask.runs.summaries.store import SummaryStore
@@ -110,10 +108,10 @@ def replay(
     """
     files = files_at(store, storage_options)
     manifest = read_manifest(files)
-    if manifest.kind in (FilterJob.kind, FitJob.kind):
+    if manifest.kind not in (EnsembleJob.kind, SummaryJob.kind):
         raise StoreError(
-            f"the store {files.name} holds a {manifest.kind}, whose particles are resampled and so "
-            f"have no path to replay; a forecast that starts from its states can be replayed"
+            f"the store {files.name} holds a {manifest.kind}, which has "
+            f"no path to replay; a forecast that starts from its states can be replayed"
         )
     kind = SummaryJob if manifest.kind == SummaryJob.kind else EnsembleJob
     source = load_store(files, manifest, kind, model, engine)

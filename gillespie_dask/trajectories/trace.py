@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.arguments import whole
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.vectors import groups, joined, spread
-from gillespie_dask.problem.arguments import whole
-from gillespie_dask.problem.outputs import ABSORBED, LOG_ENTRY, Log, Results, Termination
-from gillespie_dask.problem.problem import NOT_COUNTED, Problem
+from gillespie_dask.expressions.vectors import groups, joined, spread
+from gillespie_dask.problem.prepare.problem import NOT_COUNTED, Problem
+from gillespie_dask.problem.results.outputs import ABSORBED, LOG_ENTRY, Log, Results, Termination
 from gillespie_dask.runs.ensemble.checking import recorded_names
 from gillespie_dask.runs.ensemble.simulation import Simulation, empty_arrays
 from gillespie_dask.scheduling.planning import check_memory

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gillespie_dask.arguments import as_numbers
+from gillespie_dask.dates import DATE, Calendar, in_days
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.calendar import DATE, Calendar, in_days
-from gillespie_dask.problem.arguments import as_numbers
+from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage, with_earlier
 from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, Accuracy, method_text
-from gillespie_dask.problem.outputs import Termination
-from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
+from gillespie_dask.problem.results.outputs import Termination
 from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.typedefs import Floats, Ints
 

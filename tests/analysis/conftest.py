@@ -2,7 +2,7 @@ import pytest
 from matplotlib import pyplot
 
 import gillespie_dask as gd
-from gillespie_dask.analysis import summary
+from gillespie_dask.analysis.statistics import summary
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 import gillespie_dask as gd
-from gillespie_dask.model.axes import Axes
+from gillespie_dask.model.network.axes import Axes
 
 NODES = 5000
 # A hub, so that totals of equal length would be as large as the whole matrix.

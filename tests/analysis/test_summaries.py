@@ -10,7 +10,8 @@ import xarray as xr
 from distributed import Client
 
 import gillespie_dask as gd
-from gillespie_dask.analysis import blocks, summary
+from gillespie_dask.analysis import blocks
+from gillespie_dask.analysis.statistics import summary
 from gillespie_dask.reducers import histograms
 
 LEVELS = [0, 0.001, 0.025, 1 / 3, 0.5, 0.9, 1]

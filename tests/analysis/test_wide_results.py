@@ -14,7 +14,8 @@ from dask.utils import key_split
 from distributed import Client
 
 import gillespie_dask as gd
-from gillespie_dask.analysis import blocks, summary
+from gillespie_dask.analysis import blocks
+from gillespie_dask.analysis.statistics import summary
 from gillespie_dask.runs.ensemble import variables
 from gillespie_dask.storage.local import LocalFiles
 

@@ -11,7 +11,7 @@ from scipy import stats
 from ways import mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.lowering import step_code
+from gillespie_dask.engines.compiled.codegen import step_code
 from gillespie_dask.errors import CountOverflowError, InputError, SimulationError
 
 STEPS = ("compiled", "binomial")

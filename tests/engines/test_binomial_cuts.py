@@ -9,7 +9,7 @@ from test_frozen_paths import keep_to_revision
 from ways import mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.lowering import step_code
+from gillespie_dask.engines.compiled.codegen import step_code
 from gillespie_dask.errors import SimulationError
 
 STEPS = ("compiled", "binomial")

@@ -7,8 +7,8 @@ from scipy import integrate
 from ways import mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.lowering import step_code
-from gillespie_dask.problem.flows import Care, irregular_reactions
+from gillespie_dask.engines.compiled.codegen import step_code
+from gillespie_dask.problem.prepare.flows import Care, irregular_reactions
 
 STEPS = ("compiled", "binomial")
 FLOW = Care.PROBED | Care.CHECKED

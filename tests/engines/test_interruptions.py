@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.runtime import waiting
 from gillespie_dask.engines.methods import engine_for
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import empty_results
+from gillespie_dask.jit import waiting
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import empty_results
 from gillespie_dask.runs.ensemble.simulation import banks_for
 
 STEPS = {"method": "binomial", "dt": 1}
@@ -78,7 +78,7 @@ INTERRUPTED = f"""
     import pandas as pd
     import gillespie_dask as gd
     from gillespie_dask import dask_internals
-    from gillespie_dask.engines.compiled.runtime import waiting
+    from gillespie_dask.jit import waiting
 
     dask_internals.cpu_count = lambda: 2
     model = gd.Model(

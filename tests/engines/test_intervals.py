@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 
 import gillespie_dask as gd
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.runtime.units import export, load
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.stepping.intervals import enclose
 from gillespie_dask.engines.compiled.structures import POWER_BITS, Box, Path, Power
 from gillespie_dask.engines.compiled.table_rows import Tables
 from gillespie_dask.engines.reference import intervals
-from gillespie_dask.model.functions import UNARY_FUNCTIONS
+from gillespie_dask.expressions.functions import UNARY_FUNCTIONS
+from gillespie_dask.jit.units import export, load
 
 INFIX = ["+", "-", "*", "/", "%", "^", "<", "<=", ">", ">=", "==", "!=", "and", "or"]
 FORMS = [f"{name}({{}})" for name in (*UNARY_FUNCTIONS, "-", "not ")]

@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.runtime.cache import source_digest
 from gillespie_dask.engines.methods import engine_for
+from gillespie_dask.jit.cache import source_digest
 
 SCRIPT = '''
-from gillespie_dask.engines.compiled.runtime import numba_internals, units
+from gillespie_dask.jit import numba_internals, units
 from gillespie_dask.engines.compiled.structures import Box
 link = numba_internals.link
 numba_internals.link = lambda *args: print("compiled", end=" ") or link(*args)
 kernel = units.load_generated("""
-from gillespie_dask.engines.compiled.runtime.units import export
+from gillespie_dask.jit.units import export
 from gillespie_dask.engines.compiled.structures import Box
 @export
 def advance(box: Box) -> int:
@@ -74,7 +74,7 @@ def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path):
 def test_the_key_of_the_cache_covers_subfolders(tmp_path):
     package = shutil.copytree(Path(gd.__file__).parent, tmp_path / "copy")
     digests = {source_digest(package)}
-    files = ["engines/compiled/stepping/moves.py", "problem/rules.py", "model/functions.py"]
+    files = ["engines/compiled/stepping/moves.py", "problem/rules.py", "expressions/functions.py"]
     files.append("reducers/counting.py")
     for file in files:
         (package / file).write_text("# changed")
@@ -84,7 +84,7 @@ def test_the_key_of_the_cache_covers_subfolders(tmp_path):
 
 UNITS = """
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.runtime import units
+from gillespie_dask.jit import units
 model = gd.Model(species={"X": 9}, reactions={"die": "X -> 0 @ X"})
 for options in ({}, {"peaks": ["X"]}, {"method": "rejection"}):
     gd.Ensemble(model, times=[1], replicates=2, **options).run()
@@ -102,8 +102,8 @@ def test_a_model_loads_only_the_units_that_it_needs():
 
 OVERRUN = """
 import numpy as np
-from gillespie_dask.engines.compiled.runtime.units import export, load
-from gillespie_dask.engines.compiled.runtime.waiting import run_to_the_end
+from gillespie_dask.jit.units import export, load
+from gillespie_dask.jit.waiting import run_to_the_end
 from gillespie_dask.engines.compiled.structures import Job
 
 @export
@@ -146,7 +146,7 @@ def test_the_debugging_mode_reports_an_access_out_of_bounds(tmp_path):
 )
 def test_numba_still_has_the_private_names_that_are_used(name):
     try:
-        from gillespie_dask.engines.compiled.runtime import numba_internals
+        from gillespie_dask.jit import numba_internals
 
         numba_internals._Pipeline.define_pipelines(None)
         library = numba_internals.cpu_target.target_context.codegen().create_library("probe")

@@ -14,7 +14,7 @@ from ways import mean_agrees
 import gillespie_dask as gd
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.methods import METHODS, engine_for
-from gillespie_dask.model import elementwise
+from gillespie_dask.model.network import elementwise
 
 
 def always_local():

@@ -10,8 +10,8 @@ from ways import WAYS, every_way
 
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.problem.outputs import empty_results
+from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.problem.results.outputs import empty_results
 from gillespie_dask.runs.ensemble.checking import make_spec
 from gillespie_dask.runs.ensemble.simulation import Simulation
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from gillespie_dask.model.samplers import cohorts, quantiles
+from gillespie_dask.distributions.samplers import cohorts, quantiles
 
 SHARES = np.concatenate([(np.arange(300) + 0.37) / 300, [1e-12, 1e-6, 1 - 1e-6, 1 - 1e-9]])
 

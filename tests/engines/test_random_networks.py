@@ -17,10 +17,10 @@ from plain_models import (
 from scipy import stats
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.runtime import waiting
 from gillespie_dask.engines.methods import engine_for
-from gillespie_dask.model.expression import Name
-from gillespie_dask.problem.outputs import empty_results
+from gillespie_dask.expressions.trees import Name
+from gillespie_dask.jit import waiting
+from gillespie_dask.problem.results.outputs import empty_results
 
 methods = st.sampled_from(["direct", "rejection"])
 

@@ -15,8 +15,8 @@ from ways import WAYS, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
 from gillespie_dask.engines.compiled import nodes_engine
-from gillespie_dask.engines.compiled.lowering import rates
-from gillespie_dask.engines.compiled.runtime.units import load_generated
+from gillespie_dask.engines.compiled.codegen import rates
+from gillespie_dask.jit.units import load_generated
 
 every_way = pytest.mark.parametrize("way", [*WAYS, ("compiled", "nodes")], ids="-".join)
 

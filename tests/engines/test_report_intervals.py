@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gillespie_dask as gd
-from gillespie_dask.problem.tallies import NO_REPORT, plan_tallies, stops_for
+from gillespie_dask.problem.state.tallies import NO_REPORT, plan_tallies, stops_for
 
 # With a deviation of zero, a report is the very number of firings.
 MODEL = gd.Model(

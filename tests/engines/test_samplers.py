@@ -13,12 +13,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from gillespie_dask.distributions import sampling as reference
+from gillespie_dask.distributions.samplers.arithmetic import as_count, log_factorial_excess
+from gillespie_dask.distributions.streams import first_streams
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.engines.compiled import sampling as compiled
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.samplers.arithmetic import as_count, log_factorial_excess
-from gillespie_dask.model.start import is_whole
-from gillespie_dask.problem import sampling as reference
-from gillespie_dask.problem.streams import first_streams
+from gillespie_dask.model.network.start import is_whole
 
 LIMIT = 2.0**53
 DRAWS, PILOT = 400_000, 20_000
@@ -326,7 +326,7 @@ def test_draws_are_frozen(name):
 def test_draws_are_the_same_with_bounds_checked():
     script = f"""
 import numpy as np
-from gillespie_dask.engines.compiled.runtime.pointers import take_violation
+from gillespie_dask.jit.pointers import take_violation
 from gillespie_dask.engines.compiled.sampling import draw_many
 streams = np.array({STREAMS[:20].tolist()}, np.uint64)
 print(draw_many("negative_binomial", (30, 2), streams).tolist(), take_violation())

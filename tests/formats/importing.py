@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gillespie_dask.model.evaluate import evaluate
-from gillespie_dask.model.flat import written_out
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.model.network.flat import written_out
 
 
 def published(relative):

@@ -8,8 +8,8 @@ from scipy import special, stats
 
 import gillespie_dask as gd
 from gillespie_dask.errors import SimulationError
-from gillespie_dask.runs.fits import scouts, stages
-from gillespie_dask.runs.fits.stages import Round
+from gillespie_dask.inference.estimators.fits import scouts, stages
+from gillespie_dask.inference.estimators.fits.stages import Round
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 COUNTS = pd.DataFrame({"time": [7, 14, 21], "y": [20, 80, 330]})

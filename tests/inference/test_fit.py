@@ -8,13 +8,13 @@ from master_equation import DATA, MODEL, exact_filter
 from scipy import stats
 
 import gillespie_dask as gd
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, SimulationError, StoreError
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.runs.fits import stages
-from gillespie_dask.runs.fits.edges import held_back
-from gillespie_dask.runs.fits.priors import read_priors
-from gillespie_dask.runs.fits.probabilities import probabilities_in
-from gillespie_dask.runs.fits.trust import doubts
+from gillespie_dask.inference.estimators.fits import stages
+from gillespie_dask.inference.estimators.fits.edges import held_back
+from gillespie_dask.inference.estimators.fits.priors import read_priors
+from gillespie_dask.inference.estimators.fits.probabilities import probabilities_in
+from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 PRIORS = {"beta": "uniform(0.5, 6)", "gamma": "gamma(shape=2, mean=0.6)"}

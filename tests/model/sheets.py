@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gillespie_dask.problem.reading.sheet import read_sheet
+from gillespie_dask.inference.data.reading.sheet import read_sheet
 
 
 def values_in(data, model):

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from gillespie_dask.distributions.sampling import draw_many
+from gillespie_dask.distributions.streams import first_streams
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.engines.compiled.sampling import density_address
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.problem.sampling import draw_many
-from gillespie_dask.problem.streams import first_streams
 
 INF, NAN = math.inf, math.nan
 COUNTS = np.array([-1, 0, 0.5, 1, 2, 3, 7, 15, 16, 17, 19, 20, 21, 40, 100, 350])

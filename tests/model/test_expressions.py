@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import gillespie_dask as gd
 from gillespie_dask.engines.reference.intervals import enclose
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.evaluate import VECTORISED, evaluate
+from gillespie_dask.expressions.evaluate import VECTORISED, evaluate
+from gillespie_dask.expressions.functions import UNARY_FUNCTIONS
+from gillespie_dask.expressions.trees import Call, Name, Number, show
 from gillespie_dask.model.expansion.binder import Binder
-from gillespie_dask.model.expression import Call, Name, Number, show
-from gillespie_dask.model.functions import UNARY_FUNCTIONS
+from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.reactions import parse_reaction
 
 

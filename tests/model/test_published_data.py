@@ -10,8 +10,8 @@ from scipy.stats import poisson
 from sheets import mutated, values_in
 
 import gillespie_dask as gd
-from gillespie_dask.problem.cells import Mark
-from gillespie_dask.problem.reading.sheet import read_sheet
+from gillespie_dask.inference.data.cells import Mark
+from gillespie_dask.inference.data.reading.sheet import read_sheet
 
 
 def counting(calendar="2023-01-01", rate=1, places=None, **observations):

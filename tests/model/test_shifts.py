@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gillespie_dask as gd
-from gillespie_dask.model.flat import written_out
 from gillespie_dask.model.listing import event_text, rule_text
+from gillespie_dask.model.network.flat import written_out
 
 STAGES = {"axes": {"stage": ["a", "b", "c"]}, "species": {"E[stage]": [30, 20, 10]}}
 STEP = {"step[k in stage if k < 2]": "E[k] -> E[k + 1] @ 0.5 * E[k]"}

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
-from gillespie_dask.engines.compiled.lowering import step_code
+from gillespie_dask.engines.compiled.codegen import step_code
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:this .* cannot be trusted")

@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 import gillespie_dask as gd
 from gillespie_dask import dask_internals
 from gillespie_dask.errors import InputError, TooLargeError
-from gillespie_dask.problem import pending_entries, ragged
-from gillespie_dask.problem.pending_tables import as_lines, from_lines
-from gillespie_dask.problem.ragged import Ragged
+from gillespie_dask.problem.state import pending_entries, ragged
+from gillespie_dask.problem.state.pending_tables import as_lines, from_lines
+from gillespie_dask.problem.state.ragged import Ragged
 
 STAY = gd.Model(
     species={"E": 0, "I": 0},

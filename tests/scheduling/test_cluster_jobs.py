@@ -7,8 +7,8 @@ import toy_job
 from store_checks import assert_finished
 
 import gillespie_dask as gd
-from gillespie_dask.runs.kinds import KINDS
 from gillespie_dask.runs.memory import compute_in_memory
+from gillespie_dask.stores.kinds import KINDS
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from store_checks import assert_equal, assert_finished, outbreaks, rewritten, sn
 from toy_job import Products
 
 import gillespie_dask as gd
-from gillespie_dask.runs.kinds import KINDS
 from gillespie_dask.runs.memory import compute_in_memory
+from gillespie_dask.stores.kinds import KINDS
 
 JOB = Products((2, 5), 10)
 POWERS = JOB.expected()["product"].values[..., None] ** np.arange(3)

@@ -4,13 +4,14 @@ from types import ModuleType
 
 import numpy as np
 
+from gillespie_dask.engines.compiled.codegen.step_code import StepCode, generate_step
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
-from gillespie_dask.engines.compiled.lowering.step_code import StepCode, generate_step
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods import flows, step_cuts
-from gillespie_dask.engines.compiled.methods.binomial import binomial_kernel
-from gillespie_dask.engines.compiled.methods.columns import CELLS, MOST_LANES
-from gillespie_dask.engines.compiled.methods.step_structures import (
+from gillespie_dask.engines.compiled.methods.binomial import cuts as step_cuts
+from gillespie_dask.engines.compiled.methods.binomial import flows
+from gillespie_dask.engines.compiled.methods.binomial.columns import CELLS, MOST_LANES
+from gillespie_dask.engines.compiled.methods.binomial.kernel import binomial_kernel
+from gillespie_dask.engines.compiled.methods.binomial.structures import (
     KNOWN_CROSSINGS,
     Crossing,
     Crowd,
@@ -20,14 +21,14 @@ from gillespie_dask.engines.compiled.methods.step_structures import (
     StepTables,
     Walk,
 )
-from gillespie_dask.engines.compiled.runtime.structs import rows_of
-from gillespie_dask.engines.compiled.runtime.units import Call, load_generated
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.jit.structs import rows_of
+from gillespie_dask.jit.units import Call, load_generated
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.prepare.steps import NOTHING, cares, draw_keys, most_firings, sources
 from gillespie_dask.problem.rules import DEPARTURE_TALLIES
-from gillespie_dask.problem.states import Bank
-from gillespie_dask.problem.steps import NOTHING, cares, draw_keys, most_firings, sources
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 _MOST_REGISTERS = 2**15  # in all lanes, which should stay in the cache

@@ -7,24 +7,24 @@ from typing import cast
 import numpy as np
 
 from gillespie_dask.engines.choice import MOST_IN_LANES
+from gillespie_dask.engines.compiled.codegen.generator import LaneCode, generate
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
-from gillespie_dask.engines.compiled.lowering.generator import LaneCode, generate
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods import direct
-from gillespie_dask.engines.compiled.methods.history import (
+from gillespie_dask.engines.compiled.methods.direct import kernel as direct
+from gillespie_dask.engines.compiled.methods.direct.history import (
     DRAW_STREAM_WORDS,
     LANES,
     MARK_WORDS,
     STEPS,
     Lanes,
 )
-from gillespie_dask.engines.compiled.methods.lanes import lanes_kernel
-from gillespie_dask.engines.compiled.runtime.units import Call, load_generated
+from gillespie_dask.engines.compiled.methods.direct.lanes import lanes_kernel
 from gillespie_dask.engines.compiled.stepping import chance, changes, moves, recording
 from gillespie_dask.engines.step_size import step_size
-from gillespie_dask.problem.outputs import RUNNING, Log, Results, reset
-from gillespie_dask.problem.problem import Problem
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.jit.units import Call, load_generated
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.results.outputs import RUNNING, Log, Results, reset
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint
 
 # A total too small to invert must never fire (rule 7 in docs/methods.md). The lanes do not test

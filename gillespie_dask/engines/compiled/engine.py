@@ -9,10 +9,8 @@ from typing import TypeAlias, TypeVar, cast
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods import thinning
+from gillespie_dask.engines.compiled.methods.direct import thinning
 from gillespie_dask.engines.compiled.queues import QueueMemory
-from gillespie_dask.engines.compiled.runtime.units import Call, Kernel, load
-from gillespie_dask.engines.compiled.runtime.waiting import compile_in_background, run_to_the_end
 from gillespie_dask.engines.compiled.sampling import draw_many, sampler_address
 from gillespie_dask.engines.compiled.stepping import (
     chance,
@@ -40,11 +38,13 @@ from gillespie_dask.engines.compiled.structures import (
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.engines.methods import BANK_BYTES
-from gillespie_dask.problem.faults import Fault, Kind
-from gillespie_dask.problem.outputs import OUTPUTS, Log, Results, reset
+from gillespie_dask.jit.units import Call, Kernel, load
+from gillespie_dask.jit.waiting import compile_in_background, run_to_the_end
+from gillespie_dask.problem.failures.faults import Fault, Kind
+from gillespie_dask.problem.results.outputs import OUTPUTS, Log, Results, reset
 from gillespie_dask.problem.rules import MOST_MOVED_SINGLY
-from gillespie_dask.problem.states import Bank
-from gillespie_dask.problem.tallies import Tallies
+from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.tallies import Tallies
 from gillespie_dask.typedefs import Checkpoint, Floats
 
 T = TypeVar("T")

@@ -4,16 +4,16 @@ from types import ModuleType
 
 import numpy as np
 
+from gillespie_dask.engines.compiled.codegen.rates import Rates, generate_rates
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
-from gillespie_dask.engines.compiled.lowering.rates import Rates, generate_rates
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.nodes import Node, Nodes, nodes_kernel
-from gillespie_dask.engines.compiled.runtime.units import Call, load_generated
 from gillespie_dask.engines.compiled.structures import Box
 from gillespie_dask.engines.independence import independent_nodes
-from gillespie_dask.model.graph import Lists
-from gillespie_dask.problem.problem import Problem
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.jit.units import Call, load_generated
+from gillespie_dask.model.network.graph import Lists
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Ints
 
 

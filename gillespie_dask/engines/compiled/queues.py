@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.structs import rows_of
+from gillespie_dask.distributions.samplers.cohorts import LAW_SIZE
 from gillespie_dask.engines.compiled.structures import Cohort, CohortList, Entry, Pool, Queue
 from gillespie_dask.engines.compiled.table_rows import StayRow, Tables
 from gillespie_dask.errors import TooLargeError
-from gillespie_dask.model.samplers.cohorts import LAW_SIZE
-from gillespie_dask.problem.pending_entries import Pending
+from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.problem.rules import MAX_PENDING
+from gillespie_dask.problem.state.pending_entries import Pending
 from gillespie_dask.typedefs import Ints
 
 # A path starts again after each growth, and memory costs nothing until it is written to.

@@ -8,17 +8,18 @@ import numpy as np
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.definition_order import definition_ranks
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods import fetching, thinning
-from gillespie_dask.engines.compiled.methods.channel_bounds import Bounds, Source
-from gillespie_dask.engines.compiled.methods.composition import new_groups
-from gillespie_dask.engines.compiled.methods.rejection import rejection_kernel
-from gillespie_dask.engines.compiled.runtime.units import Call
+from gillespie_dask.engines.compiled.methods.direct import thinning
+from gillespie_dask.engines.compiled.methods.rejection import fetching
+from gillespie_dask.engines.compiled.methods.rejection.channel_bounds import Bounds, Source
+from gillespie_dask.engines.compiled.methods.rejection.composition import new_groups
+from gillespie_dask.engines.compiled.methods.rejection.kernel import rejection_kernel
 from gillespie_dask.engines.compiled.stepping import crossings, intervals, waking
 from gillespie_dask.engines.methods import method_options
-from gillespie_dask.model.graph import Lists
-from gillespie_dask.model.vectors import joined
-from gillespie_dask.problem.problem import Problem
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.expressions.vectors import joined
+from gillespie_dask.jit.units import Call
+from gillespie_dask.model.network.graph import Lists
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint
 
 

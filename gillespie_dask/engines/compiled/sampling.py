@@ -9,21 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float
-from gillespie_dask.engines.compiled.runtime.structs import Struct
-from gillespie_dask.engines.compiled.runtime.units import (
-    adopt,
-    export,
-    load,
-    load_generated,
-    substitute,
-)
-from gillespie_dask.engines.compiled.stepping.draws import draw_exponential, draw_uniform
-from gillespie_dask.model.densities import continuous as real_densities
-from gillespie_dask.model.densities import counts as count_densities
-from gillespie_dask.model.densities import terms
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.samplers import (
+from gillespie_dask.distributions.densities import continuous as real_densities
+from gillespie_dask.distributions.densities import counts as count_densities
+from gillespie_dask.distributions.densities import terms
+from gillespie_dask.distributions.samplers import (
     arithmetic,
     cohorts,
     continuous,
@@ -32,12 +21,17 @@ from gillespie_dask.model.samplers import (
     quantiles,
     urn,
 )
-from gillespie_dask.model.samplers.stream import Stream, next_exponential, next_uniform
+from gillespie_dask.distributions.samplers.stream import Stream, next_exponential, next_uniform
+from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.engines.compiled.stepping.draws import draw_exponential, draw_uniform
+from gillespie_dask.jit.intrinsics import call_for_float
+from gillespie_dask.jit.structs import Struct
+from gillespie_dask.jit.units import adopt, export, load, load_generated, substitute
 from gillespie_dask.typedefs import Floats, Words
 
 _SOURCE = """\
-from gillespie_dask.engines.compiled.runtime.units import export
-from gillespie_dask.model.distributions import DISTRIBUTIONS
+from gillespie_dask.jit.units import export
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.typedefs import Words
 
 sample = DISTRIBUTIONS[{name!r}].sample
@@ -108,8 +102,8 @@ def draw_many(name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
 
 
 _DENSITY_SOURCE = """\
-from gillespie_dask.engines.compiled.runtime.units import export
-from gillespie_dask.model.distributions import DISTRIBUTIONS
+from gillespie_dask.jit.units import export
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 
 log_density = DISTRIBUTIONS[{name!r}].log_density
 

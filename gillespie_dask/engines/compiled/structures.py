@@ -4,11 +4,11 @@ from typing import get_type_hints
 
 from numpy.typing import NDArray
 
-from gillespie_dask.engines.compiled.runtime.structs import Short, Struct
 from gillespie_dask.engines.compiled.table_rows import StayRow, Tables
-from gillespie_dask.problem.grid import StepGrid
-from gillespie_dask.problem.outputs import OUTPUTS
-from gillespie_dask.problem.states import States
+from gillespie_dask.jit.structs import Short, Struct
+from gillespie_dask.problem.results.outputs import OUTPUTS
+from gillespie_dask.problem.state.grid import StepGrid
+from gillespie_dask.problem.state.states import States
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 POWER_BITS = 12  # a path remembers 2**POWER_BITS results of `^`

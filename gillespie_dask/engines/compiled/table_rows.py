@@ -4,7 +4,7 @@ A *register* is a slot in a path's `values`. Species come first, so a species' i
 register. A *program* is the position of its first instruction in `Tables.code`.
 """
 
-from gillespie_dask.engines.compiled.runtime.structs import Short, Struct
+from gillespie_dask.jit.structs import Short, Struct
 from gillespie_dask.typedefs import Floats, Ints
 
 NONE = -1

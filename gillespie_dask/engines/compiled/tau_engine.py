@@ -7,17 +7,17 @@ import numpy as np
 
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.leap_size import Leaps
-from gillespie_dask.engines.compiled.methods.tau import tau_kernel
-from gillespie_dask.engines.compiled.runtime import units
-from gillespie_dask.engines.compiled.runtime.structs import rows_of
+from gillespie_dask.engines.compiled.methods.tau.kernel import tau_kernel
+from gillespie_dask.engines.compiled.methods.tau.leap_size import Leaps
 from gillespie_dask.engines.compiled.table_rows import PEAK, VARIES
 from gillespie_dask.engines.methods import method_options
-from gillespie_dask.model.expression import SUM, Call, Expr, names_in, nodes
-from gillespie_dask.model.network import reachable, readers
-from gillespie_dask.model.vectors import joined
-from gillespie_dask.problem.problem import Problem
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.expressions.trees import SUM, Call, Expr, names_in, nodes
+from gillespie_dask.expressions.vectors import joined
+from gillespie_dask.jit import units
+from gillespie_dask.jit.structs import rows_of
+from gillespie_dask.model.network.network import reachable, readers
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Ints
 
 _ARITHMETIC = ("+", SUM, "neg", "*", "/")

@@ -8,18 +8,18 @@ from typing import Any, cast
 
 import numpy as np
 
+from gillespie_dask.distributions.samplers import quantiles
+from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.engines.reference.chance import Chance
 from gillespie_dask.engines.reference.cohorts import Cohorts
 from gillespie_dask.engines.reference.engine import ReferenceEngine, Sweeper
 from gillespie_dask.engines.reference.flows import Flows
 from gillespie_dask.engines.reference.paths import ALL, LivePaths
-from gillespie_dask.model.samplers import quantiles
 from gillespie_dask.problem import rules
-from gillespie_dask.problem.faults import A_BREAKPOINT, Kind
-from gillespie_dask.problem.grid import StepGrid
-from gillespie_dask.problem.outputs import A_STEP, HORIZON, Log, Results
-from gillespie_dask.problem.steps import NOTHING, draw_keys, most_firings, sources
-from gillespie_dask.problem.streams import SPLIT_STEP, mixed
+from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
+from gillespie_dask.problem.prepare.steps import NOTHING, draw_keys, most_firings, sources
+from gillespie_dask.problem.results.outputs import A_STEP, HORIZON, Log, Results
+from gillespie_dask.problem.state.grid import StepGrid
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 _binomial = np.vectorize(quantiles.binomial_quantile, [float])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import InputError, brief
-from gillespie_dask.model.network import Callback, Timed
+from gillespie_dask.model.network.network import Callback, Timed
 from gillespie_dask.typedefs import Floats, Ints
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from gillespie_dask.distributions.samplers.cohorts import ANY_OTHER, FIXED, UNIFORM
+from gillespie_dask.distributions.sampling import draw_many
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
-from gillespie_dask.model.samplers.cohorts import ANY_OTHER, FIXED, UNIFORM
-from gillespie_dask.model.start import is_count
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.sampling import draw_many
-from gillespie_dask.problem.steps import law_kind
+from gillespie_dask.model.network.start import is_count
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.prepare.steps import law_kind
 from gillespie_dask.typedefs import Floats, Ints
 
 

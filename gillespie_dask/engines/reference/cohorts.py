@@ -7,22 +7,22 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from gillespie_dask.engines.reference.chance import Chance
-from gillespie_dask.engines.reference.paths import LivePaths
-from gillespie_dask.engines.reference.queues import Queues
-from gillespie_dask.model.samplers.cohorts import (
+from gillespie_dask.distributions.samplers.cohorts import (
     ANY_OTHER,
     FIXED,
     due_step,
     next_cohort,
     share_of_law,
 )
-from gillespie_dask.model.samplers.counts import binomial
-from gillespie_dask.model.samplers.urn import hypergeometric
-from gillespie_dask.problem.grid import StepGrid
-from gillespie_dask.problem.pending_entries import NO_ASSIGNMENT
-from gillespie_dask.problem.problem import Stay
-from gillespie_dask.problem.sampling import ScalarStream
+from gillespie_dask.distributions.samplers.counts import binomial
+from gillespie_dask.distributions.samplers.urn import hypergeometric
+from gillespie_dask.distributions.sampling import ScalarStream
+from gillespie_dask.engines.reference.chance import Chance
+from gillespie_dask.engines.reference.paths import LivePaths
+from gillespie_dask.engines.reference.queues import Queues
+from gillespie_dask.problem.prepare.problem import Stay
+from gillespie_dask.problem.state.grid import StepGrid
+from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Ints
 
 Wait = tuple[int, int]  # the cause of a completion, and the value that gives the time until it

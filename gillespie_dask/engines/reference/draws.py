@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.model.evaluate import as_in_c
-from gillespie_dask.problem import streams
+from gillespie_dask.distributions import streams
+from gillespie_dask.expressions.evaluate import as_in_c
 from gillespie_dask.typedefs import Floats, Words
 
 _exp, _log1p = as_in_c(np.exp, math.exp), as_in_c(np.log1p, math.log1p)

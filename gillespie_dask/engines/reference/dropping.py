@@ -7,13 +7,13 @@ import math
 
 import numpy as np
 
+from gillespie_dask.distributions.streams import mixed
 from gillespie_dask.engines.reference.engine import ReferenceEngine, Sweeper
 from gillespie_dask.engines.reference.paths import LivePaths
-from gillespie_dask.problem import runaways
-from gillespie_dask.problem.faults import Fault, Kind
-from gillespie_dask.problem.outputs import RUNNING, TRUNCATED, Results, reset
-from gillespie_dask.problem.states import Bank
-from gillespie_dask.problem.streams import mixed
+from gillespie_dask.problem.failures import runaways
+from gillespie_dask.problem.failures.faults import Fault, Kind
+from gillespie_dask.problem.results.outputs import RUNNING, TRUNCATED, Results, reset
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Ints
 
 _RAN_AWAY = np.iinfo(np.int64).max  # the work of a particle that did not reach the stop

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gillespie_dask.distributions.sampling import draw_many
 from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.engines.methods import BANK_BYTES, method_options
 from gillespie_dask.engines.reference.chance import Chance
@@ -18,12 +19,11 @@ from gillespie_dask.engines.reference.paths import ALL, Columns, LivePaths
 from gillespie_dask.engines.reference.propensities import Propensities
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.engines.reference.recorder import Recorder
-from gillespie_dask.problem.faults import A_BREAKPOINT, THE_START, Kind
-from gillespie_dask.problem.outputs import ABSORBED, HORIZON, RUNNING, Log, Results, reset
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.problem.failures.faults import A_BREAKPOINT, THE_START, Kind
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.results.outputs import ABSORBED, HORIZON, RUNNING, Log, Results, reset
 from gillespie_dask.problem.rules import LAST_CHECK, TINY_STEP
-from gillespie_dask.problem.sampling import draw_many
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 # Wide enough to hide Python's overhead, and narrow enough to stay in the cache.

@@ -8,17 +8,17 @@ from functools import partial
 
 import numpy as np
 
+from gillespie_dask.distributions.sampling import draw_many
+from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
+from gillespie_dask.distributions.table import DISTRIBUTIONS, Distribution
 from gillespie_dask.engines.reference.dropping import advance_within
 from gillespie_dask.engines.reference.engine import ReferenceEngine
-from gillespie_dask.model.distributions import DISTRIBUTIONS, Distribution
-from gillespie_dask.model.evaluate import as_in_c
-from gillespie_dask.problem.faults import Fault, Kind
-from gillespie_dask.problem.filtering import Evidence, filter_keys, reset_filters
-from gillespie_dask.problem.outputs import Results, empty_results
-from gillespie_dask.problem.problem import Problem
-from gillespie_dask.problem.sampling import draw_many
-from gillespie_dask.problem.states import Bank
-from gillespie_dask.problem.streams import SPLIT_STEP, mixed
+from gillespie_dask.expressions.evaluate import as_in_c
+from gillespie_dask.problem.failures.faults import Fault, Kind
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.results.filtering import Evidence, filter_keys, reset_filters
+from gillespie_dask.problem.results.outputs import Results, empty_results
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 _exp = as_in_c(np.exp, math.exp)

@@ -5,10 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from gillespie_dask.engines.reference.instant import Arrival, Instant
-from gillespie_dask.problem.faults import A_BREAKPOINT, Kind
-from gillespie_dask.problem.outputs import RUNNING, TRUNCATED
-from gillespie_dask.problem.pending_entries import NO_ASSIGNMENT
+from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
+from gillespie_dask.problem.results.outputs import RUNNING, TRUNCATED
 from gillespie_dask.problem.rules import MAX_CASCADE, TINY_STEP
+from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Ints
 
 

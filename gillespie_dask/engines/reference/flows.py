@@ -1,6 +1,6 @@
 """The firings, in one binomial step, of reactions that are not plain hazards.
 
-`problem/flows.py` says which those are. There are three stages: a probe finds the steady part of
+`prepare/flows.py` says which those are. There are three stages: a probe finds the steady part of
 each flow, the firings are drawn, and those that would start from a rate of zero are taken back.
 """
 
@@ -9,12 +9,16 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.distributions.samplers.departures import (
+    PROBE_SHARE,
+    draw_departures,
+    steady_part,
+)
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
-from gillespie_dask.model.expression import Expr
-from gillespie_dask.model.samplers.departures import PROBE_SHARE, draw_departures, steady_part
+from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.problem import rules
-from gillespie_dask.problem.flows import Care
-from gillespie_dask.problem.steps import cares, draw_keys, sources
+from gillespie_dask.problem.prepare.flows import Care
+from gillespie_dask.problem.prepare.steps import cares, draw_keys, sources
 from gillespie_dask.typedefs import Floats, Ints
 
 Mask = NDArray[np.bool_]

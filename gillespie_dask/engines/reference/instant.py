@@ -9,9 +9,9 @@ from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.engines.reference.recorder import Recorder
 from gillespie_dask.engines.reference.registers import Movements
-from gillespie_dask.model.start import is_count
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import STOPPED
+from gillespie_dask.model.network.start import is_count
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import STOPPED
 from gillespie_dask.problem.rules import MAX_CASCADE
 from gillespie_dask.typedefs import Floats, Ints
 

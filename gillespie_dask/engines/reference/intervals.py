@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gillespie_dask.model.evaluate import AS_IN_C
-from gillespie_dask.model.expression import Expr, Name, Number
-from gillespie_dask.model.functions import FUNCTIONS, MAX_EXACT_QUOTIENT, Shape
+from gillespie_dask.expressions.evaluate import AS_IN_C
+from gillespie_dask.expressions.functions import FUNCTIONS, MAX_EXACT_QUOTIENT, Shape
+from gillespie_dask.expressions.trees import Expr, Name, Number
 
 Interval: TypeAlias = tuple[Any, Any]
 

@@ -9,8 +9,8 @@ from gillespie_dask.engines.reference.instant import Instant
 from gillespie_dask.engines.reference.intervals import truth
 from gillespie_dask.engines.reference.paths import ALL, Columns, LivePaths, Rules
 from gillespie_dask.engines.reference.propensities import Propensities
-from gillespie_dask.model.network import Timed
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.model.network.network import Timed
+from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.rules import COARSE_CLOCK, MAX_SEARCH_STEPS, MAX_TINY_STEPS, MAX_WINDOW
 from gillespie_dask.typedefs import Floats, Ints
 

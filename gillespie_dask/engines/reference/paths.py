@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from gillespie_dask.engines.reference import callbacks, draws
 from gillespie_dask.engines.reference.intervals import Interval, enclose
-from gillespie_dask.model.evaluate import AS_IN_C, evaluate
-from gillespie_dask.model.expression import TIME, ZERO, Expr, names_in
-from gillespie_dask.model.network import Callback, reachable
-from gillespie_dask.problem.faults import Fault, Kind
-from gillespie_dask.problem.outputs import RUNNING
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.evaluate import AS_IN_C, evaluate
+from gillespie_dask.expressions.trees import TIME, ZERO, Expr, names_in
+from gillespie_dask.model.network.network import Callback, reachable
+from gillespie_dask.problem.failures.faults import Fault, Kind
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.results.outputs import RUNNING
 from gillespie_dask.problem.rules import FIRST_WINDOW
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 
 Columns: TypeAlias = Ints | slice

@@ -11,10 +11,10 @@ import numpy as np
 from gillespie_dask.engines.reference import draws
 from gillespie_dask.engines.reference.chance import Chance
 from gillespie_dask.engines.reference.paths import LivePaths
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.pending_entries import NO_ASSIGNMENT
-from gillespie_dask.problem.problem import Stay
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.prepare.problem import Stay
 from gillespie_dask.problem.rules import MAX_PENDING
+from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Floats, Ints
 
 _ENTRY_BYTES = 200  # with the numbers that it refers to, and its places in lists

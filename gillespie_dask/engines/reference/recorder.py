@@ -6,10 +6,10 @@ import numpy as np
 
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.engines.reference.queues import Queues
-from gillespie_dask.model.expression import ZERO, Expr, Name
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import HORIZON, MOST_ARGUMENTS, OUTPUTS, Log, Results
-from gillespie_dask.problem.tallies import NO_REPORT, Tallies
+from gillespie_dask.expressions.trees import ZERO, Expr, Name
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import HORIZON, MOST_ARGUMENTS, OUTPUTS, Log, Results
+from gillespie_dask.problem.state.tallies import NO_REPORT, Tallies
 from gillespie_dask.typedefs import Floats, Ints
 
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gillespie_dask.distributions.sampling import draw_many
 from gillespie_dask.engines.reference import draws
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.engines.reference.recorder import Recorder
-from gillespie_dask.model.expression import Name
-from gillespie_dask.model.register import NOWHERE, Register
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.expressions.trees import Name
+from gillespie_dask.model.network.register import NOWHERE, Register
+from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.rules import MOST_MOVED_SINGLY, TOO_MANY_TO_MOVE
-from gillespie_dask.problem.sampling import draw_many
 from gillespie_dask.typedefs import Ints
 
 

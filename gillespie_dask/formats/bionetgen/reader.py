@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, less, show
 from gillespie_dask.formats.algebra import add, call, multiply, number
 from gillespie_dask.formats.amount_rounding import AmountRounding
 from gillespie_dask.formats.bionetgen.blocks import Entry, read_blocks
@@ -12,9 +13,8 @@ from gillespie_dask.formats.bionetgen.formulas import NAME, NUMBER, parse_formul
 from gillespie_dask.formats.bionetgen.laws import Reactant, named_law
 from gillespie_dask.formats.draft import Draft, equation
 from gillespie_dask.formats.options import ImportOptions
-from gillespie_dask.model.expression import TIME, ZERO, Expr, Name, less, show
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network import in_dependency_order, readers
+from gillespie_dask.model.network.network import in_dependency_order, readers
 
 _DECLARATION = re.compile(rf"({NAME})(?:\(([^()]*)\)|(?=[\s=]|$))\s*(?:=\s*)?(.*)")
 _MEMBER = re.compile(rf"(?:([-+]?{NUMBER})\*)?(.+)")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from gillespie_dask.errors import ModelError, brief, suggest
+from gillespie_dask.expressions.trees import Expr, Name, rewrite
 from gillespie_dask.formats.opsystem.tracing import Traced
-from gillespie_dask.model.axes import Axes, element_name
-from gillespie_dask.model.expression import Expr, Name, rewrite
+from gillespie_dask.model.network.axes import Axes, element_name
 
 
 class Dimensions:

@@ -10,8 +10,8 @@ from gillespie_dask.formats.namespace import Namespace
 from gillespie_dask.formats.opsystem.channels import channels
 from gillespie_dask.formats.opsystem.dimensions import Dimensions
 from gillespie_dask.formats.optional import require
-from gillespie_dask.model.axes import dim_names
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.schema import at
 
 if TYPE_CHECKING:

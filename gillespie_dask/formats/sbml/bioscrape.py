@@ -5,11 +5,11 @@ from collections import Counter
 from typing import Any
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions.trees import ZERO, Expr
 from gillespie_dask.formats.algebra import call, multiply
 from gillespie_dask.formats.sbml.delays import Delayed
 from gillespie_dask.formats.sbml.document import import_libsbml
 from gillespie_dask.formats.sbml.symbols import Symbols
-from gillespie_dask.model.expression import ZERO, Expr
 
 DEFAULT_SIZE = 1e-6  # of the compartment that both tools write, and then never read
 _MODEL_IDS = ("bioscrape_generated_model", "biocrnpyler_")

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import ONE, ZERO, Expr, Name, factors, less, names_in, show
 from gillespie_dask.formats.algebra import call, fold, multiply, number
 from gillespie_dask.formats.amount_rounding import AmountRounding
 from gillespie_dask.formats.draft import Draft, equation
@@ -20,7 +21,6 @@ from gillespie_dask.formats.sbml.forms import (
 from gillespie_dask.formats.sbml.pair_counts import PairCounts
 from gillespie_dask.formats.sbml.rules import Rules, inlined
 from gillespie_dask.formats.sbml.splitting import Directions, Splitter, never_negative
-from gillespie_dask.model.expression import ONE, ZERO, Expr, Name, factors, less, names_in, show
 from gillespie_dask.model.schema import at
 
 MAX_RULES_TRIED = 50  # of one law, to see which can stay by name; past this all are inlined

@@ -4,9 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import ZERO, Expr, names_in, show
 from gillespie_dask.formats.draft import Draft, equation
-from gillespie_dask.model.expression import ZERO, Expr, names_in, show
-from gillespie_dask.model.network import reachable
+from gillespie_dask.model.network.network import reachable
 
 
 class Delayed(NamedTuple):

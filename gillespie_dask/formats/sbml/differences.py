@@ -9,16 +9,7 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import partial
 
-from gillespie_dask.formats.algebra import add, multiply
-from gillespie_dask.formats.sbml.forms import (
-    cancelled,
-    has_factor,
-    replace_factor,
-    signed,
-    without_names,
-)
-from gillespie_dask.formats.sbml.rules import SIGNED_FUNCTIONS, Rules
-from gillespie_dask.model.expression import (
+from gillespie_dask.expressions.trees import (
     COMPARISONS,
     ONE,
     TIME,
@@ -30,7 +21,16 @@ from gillespie_dask.model.expression import (
     names_in,
     nodes,
 )
-from gillespie_dask.model.network import reachable
+from gillespie_dask.formats.algebra import add, multiply
+from gillespie_dask.formats.sbml.forms import (
+    cancelled,
+    has_factor,
+    replace_factor,
+    signed,
+    without_names,
+)
+from gillespie_dask.formats.sbml.rules import SIGNED_FUNCTIONS, Rules
+from gillespie_dask.model.network.network import reachable
 
 
 class Likeness(IntEnum):

@@ -6,7 +6,7 @@ from typing import Any
 from gillespie_dask.errors import ModelError
 from gillespie_dask.formats.optional import require
 from gillespie_dask.formats.sbml.markup import HANDLED_PACKAGES, essential_markup
-from gillespie_dask.model.network import dependency_order
+from gillespie_dask.model.network.network import dependency_order
 
 MAX_FLATTENED_ELEMENTS = 200_000
 MAX_SUBMODELS = 1_000

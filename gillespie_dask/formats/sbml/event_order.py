@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Number, names_in
 from gillespie_dask.formats.draft import Draft
-from gillespie_dask.model.expression import TIME, ZERO, Call, Expr, Number, names_in
-from gillespie_dask.model.network import reachable
+from gillespie_dask.model.network.network import reachable
 
 NO_PRIORITY = -math.inf
 

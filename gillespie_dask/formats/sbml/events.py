@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.evaluate import WITH_MEANS
+from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, names_in, rewrite
 from gillespie_dask.formats.algebra import call, is_constant
 from gillespie_dask.formats.amount_rounding import AmountRounding
 from gillespie_dask.formats.amounts import Dose
@@ -16,10 +18,8 @@ from gillespie_dask.formats.sbml.event_order import (
 )
 from gillespie_dask.formats.sbml.forms import has_factor
 from gillespie_dask.formats.sbml.symbols import Symbols
-from gillespie_dask.model.evaluate import WITH_MEANS
-from gillespie_dask.model.expression import TIME, ZERO, Expr, Name, names_in, rewrite
+from gillespie_dask.model.network.start import is_whole, value_at_start
 from gillespie_dask.model.schema import at
-from gillespie_dask.model.start import is_whole, value_at_start
 
 _FRACTION = "To round it, import the original file with molecules_per_unit=1, or a larger one"
 _VANISHES = (

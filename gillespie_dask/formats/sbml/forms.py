@@ -2,8 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from gillespie_dask.formats.algebra import UNDEFINED, call, divide, multiply, subtract
-from gillespie_dask.model.expression import (
+from gillespie_dask.expressions.trees import (
     ONE,
     ZERO,
     Call,
@@ -15,6 +14,7 @@ from gillespie_dask.model.expression import (
     nodes,
     rewrite,
 )
+from gillespie_dask.formats.algebra import UNDEFINED, call, divide, multiply, subtract
 
 MAX_CANCELLED = 12  # the most times that one species is cancelled from a law
 MAX_ORDER = 50  # of a reactant, in a law that is taken for mass action

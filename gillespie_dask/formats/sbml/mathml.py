@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.parser import MAX_DEPTH, TOO_DEEP
+from gillespie_dask.expressions.trees import ONE, TIME, ZERO, Expr, Name, Number, rewrite
 from gillespie_dask.formats.algebra import (
     FUNCTIONS,
     TWO,
@@ -24,8 +26,6 @@ from gillespie_dask.formats.algebra import (
 from gillespie_dask.formats.amounts import AVOGADRO
 from gillespie_dask.formats.sbml.document import import_libsbml
 from gillespie_dask.formats.sbml.draws import Draws, Keep, made_once
-from gillespie_dask.model.expression import ONE, TIME, ZERO, Expr, Name, Number, rewrite
-from gillespie_dask.model.parser import MAX_DEPTH, TOO_DEEP
 
 MAX_MODEL_TERMS = 3_000_000
 

@@ -4,10 +4,10 @@ from collections import Counter
 from typing import Any
 
 from gillespie_dask.errors import ModelError, brief, suggest
+from gillespie_dask.expressions.trees import Expr, Name
 from gillespie_dask.formats.sbml.bioscrape import delayed_part
 from gillespie_dask.formats.sbml.channels import Reaction
 from gillespie_dask.formats.sbml.symbols import Symbols, value_of
-from gillespie_dask.model.expression import Expr, Name
 from gillespie_dask.model.schema import at
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import Name
 from gillespie_dask.formats.amount_rounding import AmountRounding
 from gillespie_dask.formats.draft import Draft
 from gillespie_dask.formats.options import ImportOptions
@@ -15,7 +16,6 @@ from gillespie_dask.formats.sbml.gillespy2 import declare_counts, is_from_gilles
 from gillespie_dask.formats.sbml.reactions import read_reactions
 from gillespie_dask.formats.sbml.symbols import Symbols
 from gillespie_dask.formats.sbml.units import declared_units
-from gillespie_dask.model.expression import Name
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.schema import at
 

@@ -7,10 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import (
+    ZERO,
+    Call,
+    Expr,
+    Name,
+    Number,
+    names_in,
+    nodes,
+    rewrite,
+)
 from gillespie_dask.formats.algebra import checked_size
 from gillespie_dask.formats.draft import Draft
-from gillespie_dask.model.expression import ZERO, Call, Expr, Name, Number, names_in, nodes, rewrite
-from gillespie_dask.model.network import dependency_order
+from gillespie_dask.model.network.network import dependency_order
 
 MAX_INLINED_TERMS = 20_000  # rules that read rules grow exponentially when inlined
 MAX_WHOLE_SUM = 16  # terms; a longer sum is judged by a sample of them

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, nodes
 from gillespie_dask.formats.algebra import add, call, divide, multiply, negate
 from gillespie_dask.formats.sbml.differences import Judge, Likeness
 from gillespie_dask.formats.sbml.forms import cancelled, signed
 from gillespie_dask.formats.sbml.pair_counts import PairCounts
 from gillespie_dask.formats.sbml.rules import Rules
-from gillespie_dask.model.expression import ONE, ZERO, Call, Expr, nodes
 
 MAX_JUDGED_TERMS = 500_000  # in one law: each difference is judged with all that multiplies it
 

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from gillespie_dask.formats.algebra import call
-from gillespie_dask.formats.namespace import Namespace
-from gillespie_dask.formats.sbml_writer.support import cannot_hold
-from gillespie_dask.model.expression import (
+from gillespie_dask.expressions.trees import (
     ONE,
     TIME,
     ZERO,
@@ -21,7 +18,10 @@ from gillespie_dask.model.expression import (
     names_in,
     nodes,
 )
-from gillespie_dask.model.network import (
+from gillespie_dask.formats.algebra import call
+from gillespie_dask.formats.namespace import Namespace
+from gillespie_dask.formats.sbml_writer.support import cannot_hold
+from gillespie_dask.model.network.network import (
     READABLE,
     Network,
     Reaction,
@@ -29,7 +29,7 @@ from gillespie_dask.model.network import (
     in_dependency_order,
     readers,
 )
-from gillespie_dask.model.series import TimeSeries
+from gillespie_dask.model.network.series import TimeSeries
 
 # For a comparison of the clock with a time, the one that turns true when its value changes.
 _TURNS_AT = {"<": ">=", ">=": ">=", "<=": ">", ">": ">"}

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.model.expression import Expr, Initial
-from gillespie_dask.model.flat import written_out
+from gillespie_dask.expressions.trees import Expr, Initial
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network import Event, Network, Reaction, Steps
-from gillespie_dask.model.register import is_register
+from gillespie_dask.model.network.flat import written_out
+from gillespie_dask.model.network.network import Event, Network, Reaction, Steps
+from gillespie_dask.model.network.register import is_register
+from gillespie_dask.model.network.series import TimeSeries
 from gillespie_dask.model.schema import at
-from gillespie_dask.model.series import TimeSeries
 
 # These lists are spelled out, and not taken from the schema, so that they do not grow with it.
 _FLAGS = ("fires_at_start", "persistent", "values_from_trigger")

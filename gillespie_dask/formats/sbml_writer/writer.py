@@ -9,14 +9,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from xml.etree.ElementTree import Element, indent, tostring
 
+from gillespie_dask.expressions.trees import Expr, Name, Number, names_in
 from gillespie_dask.formats.namespace import Namespace
 from gillespie_dask.formats.sbml_writer.lowering import Event, Lowered
 from gillespie_dask.formats.sbml_writer.mathml import MathWriter, element
 from gillespie_dask.formats.sbml_writer.support import check_supported
-from gillespie_dask.model.expression import Expr, Name, Number, names_in
-from gillespie_dask.model.flat import written_out
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network import Reaction
+from gillespie_dask.model.network.flat import written_out
+from gillespie_dask.model.network.network import Reaction
 from gillespie_dask.model.schema import at
 
 _NAMESPACE = "http://www.sbml.org/sbml/level3/version2/core"

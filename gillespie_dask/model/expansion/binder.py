@@ -14,21 +14,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief, suggest
-from gillespie_dask.model.axes import Axes, check_count
-from gillespie_dask.model.elementwise import summed
-from gillespie_dask.model.evaluate import evaluate
-from gillespie_dask.model.expansion import sparsity
-from gillespie_dask.model.expansion.cells import NUMBER, Cells
-from gillespie_dask.model.expansion.indexing import (
-    OffAxisError,
-    as_choice,
-    draw_places,
-    free_words,
-    grid_places,
-    position,
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.expressions.parser import (
+    Index,
+    Loop,
+    Operation,
+    Reference,
+    Summation,
+    Syntax,
+    children,
+    first_draw,
+    parse_expression,
 )
-from gillespie_dask.model.expansion.scopes import AMBIGUOUS, ELEMENT, Scope, common, in_families
-from gillespie_dask.model.expression import (
+from gillespie_dask.expressions.trees import (
     ONE,
     TIME,
     ZERO,
@@ -43,18 +41,20 @@ from gillespie_dask.model.expression import (
     numbers,
     plain_numbers,
 )
-from gillespie_dask.model.parser import (
-    Index,
-    Loop,
-    Operation,
-    Reference,
-    Summation,
-    Syntax,
-    children,
-    first_draw,
-    parse_expression,
+from gillespie_dask.expressions.vectors import frozen
+from gillespie_dask.model.expansion import sparsity
+from gillespie_dask.model.expansion.cells import NUMBER, Cells
+from gillespie_dask.model.expansion.indexing import (
+    OffAxisError,
+    as_choice,
+    draw_places,
+    free_words,
+    grid_places,
+    position,
 )
-from gillespie_dask.model.vectors import frozen
+from gillespie_dask.model.expansion.scopes import AMBIGUOUS, ELEMENT, Scope, common, in_families
+from gillespie_dask.model.network.axes import Axes, check_count
+from gillespie_dask.model.network.elementwise import summed
 from gillespie_dask.typedefs import Ints
 
 Reactants: TypeAlias = Mapping[Name, int] | None

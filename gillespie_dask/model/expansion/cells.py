@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.model.start import MAX_COUNT
+from gillespie_dask.model.network.start import MAX_COUNT
 
 NUMBER, COUNT = -1, -2  # the kind of a cell that holds text is that text's place in `texts`
 

@@ -10,12 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.elementwise import leaves, mapped, parts_of, select, summed, unroll
-from gillespie_dask.model.expression import Call, Expr, Name, Terms
-from gillespie_dask.model.families import Families, Family, Owners
-from gillespie_dask.model.network import SECTIONS, Block, Network
-from gillespie_dask.model.vectors import Vector, frozen, groups, thawed
+from gillespie_dask.expressions.trees import Call, Expr, Name, Terms
+from gillespie_dask.expressions.vectors import Vector, frozen, groups, thawed
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.elementwise import (
+    leaves,
+    mapped,
+    parts_of,
+    select,
+    summed,
+    unroll,
+)
+from gillespie_dask.model.network.families import Families, Family, Owners
+from gillespie_dask.model.network.network import SECTIONS, Block, Network
 from gillespie_dask.typedefs import Ints
 
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions.keys import parse_filter, parse_key
+from gillespie_dask.expressions.parser import Loop, Reference
+from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, numbers, plain_numbers
+from gillespie_dask.expressions.vectors import frozen, spread, thawed
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.indexing import free_loops
 from gillespie_dask.model.expansion.scopes import ELEMENT, NamedDraw, Scope, in_families
-from gillespie_dask.model.expression import TIME, ZERO, Expr, Name, numbers, plain_numbers
-from gillespie_dask.model.keys import parse_filter, parse_key
-from gillespie_dask.model.network import Assignment, Block, Event, Repeat
-from gillespie_dask.model.parser import Loop, Reference
+from gillespie_dask.model.network.network import Assignment, Block, Event, Repeat
 from gillespie_dask.model.schema import EVENT_FLAGS
-from gillespie_dask.model.vectors import frozen, spread, thawed
 
 _RANK = "`rank"  # a hidden index: the place of an assignment among those of its event
 

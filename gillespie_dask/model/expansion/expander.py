@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.elementwise import select
+from gillespie_dask.expressions.keys import parse_filter, parse_key
+from gillespie_dask.expressions.parser import Loop, Reference
+from gillespie_dask.expressions.trees import TIME, Expr, Initial, names_in
+from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.model.expansion import sparsity
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.cells import COUNT, Cells, is_exact_count, with_digits_read
@@ -22,17 +24,22 @@ from gillespie_dask.model.expansion.ordering import in_order
 from gillespie_dask.model.expansion.reactions import ReactantCheck, ReactionBinder
 from gillespie_dask.model.expansion.registers import register_blocks
 from gillespie_dask.model.expansion.scopes import ELEMENT, Scope, common, in_families
-from gillespie_dask.model.expression import TIME, Expr, Initial, names_in
-from gillespie_dask.model.keys import parse_filter, parse_key
-from gillespie_dask.model.network import READABLE, Block, Network, Steps, Timed, dependency_order
-from gillespie_dask.model.parser import Loop, Reference
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.elementwise import select
+from gillespie_dask.model.network.network import (
+    READABLE,
+    Block,
+    Network,
+    Steps,
+    Timed,
+    dependency_order,
+)
+from gillespie_dask.model.network.register import is_register
+from gillespie_dask.model.network.series import is_series, series_of
+from gillespie_dask.model.network.sparse import PLACES, is_sparse
+from gillespie_dask.model.network.start import formulas_of
 from gillespie_dask.model.reactions import written_equation
-from gillespie_dask.model.register import is_register
 from gillespie_dask.model.schema import NAMED_SECTIONS, at, calendar_of, placed
-from gillespie_dask.model.series import is_series, series_of
-from gillespie_dask.model.sparse import PLACES, is_sparse
-from gillespie_dask.model.start import formulas_of
-from gillespie_dask.model.vectors import Vector
 
 
 def expand(spec: Mapping[str, Any]) -> Network:

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.model.axes import Axes, check_count
-from gillespie_dask.model.evaluate import evaluate
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.expressions.parser import Loop
+from gillespie_dask.expressions.trees import TIME, names_in, nodes
+from gillespie_dask.expressions.vectors import joined
 from gillespie_dask.model.expansion.binder import Binder
-from gillespie_dask.model.expression import TIME, names_in, nodes
-from gillespie_dask.model.parser import Loop
-from gillespie_dask.model.vectors import joined
+from gillespie_dask.model.network.axes import Axes, check_count
 from gillespie_dask.typedefs import Ints
 
 MAX_FILTER_TERMS = 200_000_000

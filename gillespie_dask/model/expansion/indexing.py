@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.expansion.scopes import AMBIGUOUS, ELEMENT, NamedDraw, Scope, common
-from gillespie_dask.model.expression import ZERO, Number
-from gillespie_dask.model.parser import (
+from gillespie_dask.expressions.parser import (
     Index,
     Loop,
     Operation,
@@ -18,7 +15,10 @@ from gillespie_dask.model.parser import (
     Syntax,
     children,
 )
-from gillespie_dask.model.vectors import Each
+from gillespie_dask.expressions.trees import ZERO, Number
+from gillespie_dask.expressions.vectors import Each
+from gillespie_dask.model.expansion.scopes import AMBIGUOUS, ELEMENT, NamedDraw, Scope, common
+from gillespie_dask.model.network.axes import Axes
 
 
 class OffAxisError(ModelError):

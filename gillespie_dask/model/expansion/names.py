@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief, suggest
-from gillespie_dask.model.axes import Axes
+from gillespie_dask.expressions.parser import Reference, parse_expression
+from gillespie_dask.expressions.trees import is_hidden
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.indexing import free_loops, grid_places
 from gillespie_dask.model.expansion.scopes import Scope
-from gillespie_dask.model.expression import is_hidden
-from gillespie_dask.model.network import Network
-from gillespie_dask.model.parser import Reference, parse_expression
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.network import Network
 from gillespie_dask.typedefs import Ints
 
 Listed = tuple[str, Ints | None]  # a declared name, and the places of its elements unless all

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.distributions import DISTRIBUTIONS
-from gillespie_dask.model.evaluate import evaluate
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.expressions.parser import Operation, first_draw
+from gillespie_dask.expressions.trees import Expr, names_in
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.scopes import Scope
-from gillespie_dask.model.expression import Expr, names_in
-from gillespie_dask.model.parser import Operation, first_draw
+from gillespie_dask.model.network.axes import Axes
 
 
 class ObservationBinder(Binder):

@@ -6,14 +6,14 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.elementwise import parts_of
+from gillespie_dask.expressions.trees import TIME, Expr, names_in
+from gillespie_dask.expressions.vectors import thawed
 from gillespie_dask.model.expansion.dividing import cut
-from gillespie_dask.model.expression import TIME, Expr, names_in
-from gillespie_dask.model.families import Numbering
-from gillespie_dask.model.graph import Lists, Reads
-from gillespie_dask.model.network import READABLE, Block, circular
-from gillespie_dask.model.vectors import thawed
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.elementwise import parts_of
+from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.model.network.graph import Lists, Reads
+from gillespie_dask.model.network.network import READABLE, Block, circular
 from gillespie_dask.typedefs import Ints
 
 

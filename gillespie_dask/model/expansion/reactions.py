@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief, suggest
-from gillespie_dask.model.elementwise import leaves
+from gillespie_dask.expressions.parser import Reference
+from gillespie_dask.expressions.trees import ZERO, Expr, Name, names_in, quote
+from gillespie_dask.expressions.vectors import thawed
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.scopes import Scope, common
-from gillespie_dask.model.expression import ZERO, Expr, Name, names_in, quote
-from gillespie_dask.model.network import Network, Reaction, Timed
-from gillespie_dask.model.parser import Reference
+from gillespie_dask.model.network.elementwise import leaves
+from gillespie_dask.model.network.network import Network, Reaction, Timed
 from gillespie_dask.model.reactions import MAX_STOICHIOMETRY, ONE_PROPENSITY, Side, written_equation
-from gillespie_dask.model.vectors import thawed
 
 _MOST_FOLLOWED = 16  # elements of one family are followed through the definitions that they read
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions.parser import Index, Loop, Reference
+from gillespie_dask.expressions.vectors import Vector, thawed
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.indexing import free_loops
 from gillespie_dask.model.expansion.scopes import Scope, in_families
-from gillespie_dask.model.network import Block, Event
-from gillespie_dask.model.parser import Index, Loop, Reference
-from gillespie_dask.model.register import NOWHERE, Register
-from gillespie_dask.model.vectors import Vector, thawed
+from gillespie_dask.model.network.network import Block, Event
+from gillespie_dask.model.network.register import NOWHERE, Register
 from gillespie_dask.typedefs import Ints
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.parser import Loop
-from gillespie_dask.model.vectors import Each, groups
+from gillespie_dask.expressions.parser import Loop
+from gillespie_dask.expressions.vectors import Each, groups
+from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.typedefs import Ints
 
 T = TypeVar("T")

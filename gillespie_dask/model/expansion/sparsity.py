@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from gillespie_dask.model.axes import Axes, check_count
-from gillespie_dask.model.expression import ZERO
-from gillespie_dask.model.parser import Index, Loop, Operation, Reference, Syntax
-from gillespie_dask.model.vectors import Each, ranges, spread
+from gillespie_dask.expressions.parser import Index, Loop, Operation, Reference, Syntax
+from gillespie_dask.expressions.trees import ZERO
+from gillespie_dask.expressions.vectors import Each, ranges, spread
+from gillespie_dask.model.network.axes import Axes, check_count
 from gillespie_dask.typedefs import Ints
 
 _ZERO_AT_ZERO = ("/", "neg", "abs", "sqrt", "mass_action")

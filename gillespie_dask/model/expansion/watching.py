@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.elementwise import summed
+from gillespie_dask.expressions.trees import Call, Expr, Name, Number
+from gillespie_dask.expressions.vectors import frozen
 from gillespie_dask.model.expansion.dividing import divide
-from gillespie_dask.model.expression import Call, Expr, Name, Number
-from gillespie_dask.model.network import Block, Network
-from gillespie_dask.model.vectors import frozen
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.elementwise import summed
+from gillespie_dask.model.network.network import Block, Network
 from gillespie_dask.typedefs import Ints
 
 _AXIS = "`watched cell"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gillespie_dask.model.axes import dim_names
-from gillespie_dask.model.expression import IDENTIFIER
-from gillespie_dask.model.keys import parse_key
-from gillespie_dask.model.register import node_axis
+from gillespie_dask.expressions.keys import parse_key
+from gillespie_dask.expressions.trees import IDENTIFIER
+from gillespie_dask.model.network.axes import dim_names
+from gillespie_dask.model.network.register import node_axis
 from gillespie_dask.model.schema import at, axes_of, calendar_of, is_by_label
 from gillespie_dask.model.tables.folder import Folder
 

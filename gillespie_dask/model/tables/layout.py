@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gillespie_dask.dates import DATE, Calendar, date_text
+from gillespie_dask.dates.periods import Times, checked_period
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.model import sparse
-from gillespie_dask.model.axes import Axes, Label, check_count, dim_names
-from gillespie_dask.model.calendar import DATE, Calendar, date_text
-from gillespie_dask.model.calendar.periods import Times, checked_period
+from gillespie_dask.model.network import sparse
+from gillespie_dask.model.network.axes import Axes, Label, check_count, dim_names
 from gillespie_dask.model.schema import as_flag, at, check_keys
 from gillespie_dask.model.tables.arrangement import ENDS, Arrangement, Wanted, arrange
 from gillespie_dask.model.tables.over_time import series_from

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.dates import DATE, Calendar
+from gillespie_dask.dates.periods import checked_period
+from gillespie_dask.distributions.samplers.arithmetic import EXACT_FLOAT_LIMIT
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.model.axes import Axes
-from gillespie_dask.model.calendar import DATE, Calendar
-from gillespie_dask.model.calendar.periods import checked_period
-from gillespie_dask.model.register import COLUMNS, NOWHERE, RULES
-from gillespie_dask.model.samplers.arithmetic import EXACT_FLOAT_LIMIT
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.register import COLUMNS, NOWHERE, RULES
 from gillespie_dask.model.schema import check_keys
 from gillespie_dask.model.tables.layout import column_name
 from gillespie_dask.model.tables.reading import TableReader

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gillespie_dask.model.calendar.periods import Times
-from gillespie_dask.model.series import LINEAR
+from gillespie_dask.dates.periods import Times
+from gillespie_dask.model.network.series import LINEAR
 
 CellText = Callable[[int], str]  # says where the file has an empty cell at the time in this place
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gillespie_dask.dates.periods import range_text
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.model.calendar.periods import range_text
 from gillespie_dask.model.tables.files import cell_text, is_workbook, texts_of
 from gillespie_dask.model.tables.folder import Folder
 from gillespie_dask.model.tables.spellings import is_number

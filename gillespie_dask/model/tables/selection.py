@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.dates import Calendar, as_moment
+from gillespie_dask.dates.spellings import read_dates
 from gillespie_dask.errors import BadCell, ModelError, brief, suggest
-from gillespie_dask.model.calendar import Calendar, as_moment
-from gillespie_dask.model.calendar.spellings import read_dates
 from gillespie_dask.model.display import one_line
 from gillespie_dask.model.schema import listed
 from gillespie_dask.model.tables.files import cell_text

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gillespie_dask.dates import DATE, MOMENT, Calendar, Dates, periods
+from gillespie_dask.dates.periods import Times
+from gillespie_dask.dates.recognition import REMEDY
+from gillespie_dask.dates.spellings import is_date, is_only_a_date, read_dates
 from gillespie_dask.errors import BadCell, ModelError, brief
-from gillespie_dask.model.calendar import DATE, MOMENT, Calendar, Dates, periods
-from gillespie_dask.model.calendar.periods import Times
-from gillespie_dask.model.calendar.recognition import REMEDY
-from gillespie_dask.model.calendar.spellings import is_date, is_only_a_date, read_dates
 from gillespie_dask.model.tables.selection import Where
 from gillespie_dask.model.tables.spellings import is_number
 from gillespie_dask.model.tables.table import Table, folded

@@ -5,26 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask import arguments
+from gillespie_dask.dates import in_days
+from gillespie_dask.dates.recognition import refuse_written_date
 from gillespie_dask.engines.choice import choose_accuracy, choose_method
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import InputError, InputTypeError, ModelError, brief
-from gillespie_dask.model.calendar import in_days
-from gillespie_dask.model.calendar.recognition import refuse_written_date
+from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.names import recorded_by_default, resolve_names
-from gillespie_dask.model.expression import Expr
 from gillespie_dask.model.model import Model, with_entries
-from gillespie_dask.model.network import READABLE, Network
+from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.schema import at, listed
-from gillespie_dask.problem import arguments
-from gillespie_dask.problem.given_states import GivenStates, check_horizon
-from gillespie_dask.problem.grid import StepGrid
-from gillespie_dask.problem.inputs import blamed_on, gather_inputs
+from gillespie_dask.problem.inputs.given_states import GivenStates, check_horizon
+from gillespie_dask.problem.inputs.inputs import blamed_on, gather_inputs
+from gillespie_dask.problem.inputs.posteriors import Draws, fits_behind, sort_given
+from gillespie_dask.problem.inputs.reuse import refuse_reuse
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
-from gillespie_dask.problem.posteriors import Draws, fits_behind, sort_given
-from gillespie_dask.problem.report_intervals import report_intervals
-from gillespie_dask.problem.reuse import refuse_reuse
+from gillespie_dask.problem.results.report_intervals import report_intervals
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.state.grid import StepGrid
 from gillespie_dask.runs.ensemble.inheriting import inherited_method, lineage_of, naming_inherited
 
 _RECORDED = ("species", "reactions", "definitions", "events")

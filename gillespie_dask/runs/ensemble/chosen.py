@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from gillespie_dask.problem.banks import Positions
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.start.banks import Positions
 from gillespie_dask.runs.ensemble.job import EnsembleJob
 from gillespie_dask.runs.ensemble.simulation import empty_arrays
 from gillespie_dask.scheduling.job import Arrays

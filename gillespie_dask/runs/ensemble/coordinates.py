@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.model.axes import dim_names
-from gillespie_dask.model.calendar import DATE, date_text
-from gillespie_dask.problem.given_states import INPUT, SHARED, STEPS_ALONG
-from gillespie_dask.problem.inputs import RESULT_DIMS, Input
-from gillespie_dask.problem.long_steps import STEP_OUTPUTS
-from gillespie_dask.problem.outputs import KEPT
-from gillespie_dask.problem.sparse_inputs import ON_AXES, entry_dim, labels_checksum
+from gillespie_dask.dates import DATE, date_text
+from gillespie_dask.model.network.axes import dim_names
+from gillespie_dask.problem.inputs.given_states import INPUT, SHARED, STEPS_ALONG
+from gillespie_dask.problem.inputs.inputs import RESULT_DIMS, Input
+from gillespie_dask.problem.inputs.sparse_inputs import ON_AXES, entry_dim, labels_checksum
+from gillespie_dask.problem.inputs.table_inputs import TABLE_RULES
+from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
+from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.table_inputs import TABLE_RULES
 from gillespie_dask.storage.files import PRIVATE
 from gillespie_dask.typedefs import REPLICATE
 

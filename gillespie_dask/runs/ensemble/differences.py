@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.arguments import Ids, Seed, id_array
 from gillespie_dask.errors import brief
 from gillespie_dask.model.schema import listed
-from gillespie_dask.problem.arguments import Ids, Seed, id_array
-from gillespie_dask.problem.continuation import Snapshot, Start
-from gillespie_dask.problem.inputs import Input
+from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.state.continuation import Snapshot, Start
 from gillespie_dask.runs.ensemble.records import seed_record, seed_text
 from gillespie_dask.typedefs import REPLICATE, Words
 

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.model.calendar import date_text
+from gillespie_dask.dates import date_text
 from gillespie_dask.model.display import Card, counted, first_lines, model_size, one_line
-from gillespie_dask.problem.continuation import Start
-from gillespie_dask.problem.inputs import Input
+from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.lineage import with_earlier
 from gillespie_dask.problem.options import method_text
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.state.continuation import Start
 from gillespie_dask.runs.ensemble.records import seed_record, seed_text
 from gillespie_dask.runs.ensemble.variables import bytes_per_path
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.start import MAX_COUNT
-from gillespie_dask.problem.continuation import Snapshot
+from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.state.continuation import Snapshot
 from gillespie_dask.runs.ensemble.chosen import ChosenPaths
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending

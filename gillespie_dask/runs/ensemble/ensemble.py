@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gillespie_dask.arguments import Ids, whole
+from gillespie_dask.dates import When
 from gillespie_dask.errors import InputError, brief, suggest
-from gillespie_dask.model.calendar import When
 from gillespie_dask.model.display import Card, ShownAsCard
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.arguments import Ids, whole
-from gillespie_dask.problem.banks import Banks
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
+from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.reducers.summaries import replicates_in
 from gillespie_dask.runs.create import create_or_extend
 from gillespie_dask.runs.dataset import dataset_of

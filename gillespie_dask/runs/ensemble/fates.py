@@ -5,7 +5,7 @@ The counts are cumulative, so they stay true under any selection of times.
 
 import numpy as np
 
-from gillespie_dask.problem.outputs import ABSORBED, STOPPED, TRUNCATED, Results
+from gillespie_dask.problem.results.outputs import ABSORBED, STOPPED, TRUNCATED, Results
 from gillespie_dask.typedefs import Floats, Ints
 
 FATE, ENDS = "fate", "fates"

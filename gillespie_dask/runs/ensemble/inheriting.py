@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.arguments import as_numbers
 from gillespie_dask.engines.methods import APPROXIMATE
 from gillespie_dask.errors import InputError
-from gillespie_dask.problem.arguments import as_numbers
-from gillespie_dask.problem.given_states import checked_states
-from gillespie_dask.problem.inputs import blamed_on
+from gillespie_dask.problem.inputs.given_states import checked_states
+from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Options, method_text
 from gillespie_dask.problem.spec import Spec

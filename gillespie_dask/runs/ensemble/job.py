@@ -13,10 +13,10 @@ import numpy as np
 from gillespie_dask.engines.reference.engine import WIDEST_BANK
 from gillespie_dask.errors import SimulationError
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.banks import Banks
 from gillespie_dask.problem.lineage import Lineage, with_earlier
 from gillespie_dask.problem.options import method_text
 from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.runs.ensemble.differences import differences
 from gillespie_dask.runs.ensemble.records import (
     from_record,

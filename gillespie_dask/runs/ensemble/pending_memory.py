@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.problem.pending import by_name
-from gillespie_dask.problem.pending_entries import CheckGrowth, Pending
-from gillespie_dask.problem.problem import Problem
-from gillespie_dask.problem.ragged import Ragged
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.state.pending import by_name
+from gillespie_dask.problem.state.pending_entries import CheckGrowth, Pending
+from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
 from gillespie_dask.typedefs import Ints

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.arguments import Seed
+from gillespie_dask.distributions.streams import SCHEME
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import StoreError
 from gillespie_dask.model.model import Model, as_json, model_from_store
-from gillespie_dask.problem.arguments import Seed
-from gillespie_dask.problem.continuation import Labels, Snapshot, Start
-from gillespie_dask.problem.inputs import Input, Inputs
+from gillespie_dask.problem.inputs.inputs import Input, Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
-from gillespie_dask.problem.ragged import Ragged
-from gillespie_dask.problem.report_intervals import cut_report_time
+from gillespie_dask.problem.results.report_intervals import cut_report_time
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.streams import SCHEME
+from gillespie_dask.problem.state.continuation import Labels, Snapshot, Start
+from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.runs.ensemble.checking import parse_stop
 
 # How a record calls `Recorded`'s fields. Format 1 has no events or observations.

@@ -7,23 +7,23 @@ import numpy as np
 from gillespie_dask.engines.choice import choose_engine, needs_writing_out
 from gillespie_dask.engines.contract import Engine, carry_on
 from gillespie_dask.engines.methods import engine_for
-from gillespie_dask.problem.banks import Banks, Positions
-from gillespie_dask.problem.continuation import Snapshot, empty_snapshot, take_snapshot
-from gillespie_dask.problem.faults import Fault
-from gillespie_dask.problem.long_steps import (
+from gillespie_dask.problem.failures.faults import Fault
+from gillespie_dask.problem.results.long_steps import (
     EXPOSURE,
     empty_step_outputs,
     judge_steps,
     tally_bytes,
     with_tallies,
 )
-from gillespie_dask.problem.outputs import KEPT, OUTPUTS, Log, Results, empty_results
-from gillespie_dask.problem.ragged import Ragged
-from gillespie_dask.problem.report_intervals import ReportIntervals, report_intervals
-from gillespie_dask.problem.reports import Reports
+from gillespie_dask.problem.results.outputs import KEPT, OUTPUTS, Log, Results, empty_results
+from gillespie_dask.problem.results.report_intervals import ReportIntervals, report_intervals
+from gillespie_dask.problem.results.reports import Reports
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.states import Bank
-from gillespie_dask.problem.tallies import TallyPlan
+from gillespie_dask.problem.start.banks import Banks, Positions
+from gillespie_dask.problem.state.continuation import Snapshot, empty_snapshot, take_snapshot
+from gillespie_dask.problem.state.ragged import Ragged
+from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.tallies import TallyPlan
 from gillespie_dask.runs.ensemble.pending_memory import END_PENDING, PATHS, STATES, gather_pending
 from gillespie_dask.typedefs import Checkpoint, Floats, Words
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.errors import TooLargeError
-from gillespie_dask.problem.outputs import KEPT, Results
+from gillespie_dask.problem.results.outputs import KEPT, Results
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.sketches import Sketch
 from gillespie_dask.reducers.summaries import Row, Span, Summary

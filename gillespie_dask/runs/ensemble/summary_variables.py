@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gillespie_dask.problem.long_steps import STEP_OUTPUTS
-from gillespie_dask.problem.outputs import KEPT
-from gillespie_dask.problem.reuse import DRAWN_WITH
+from gillespie_dask.problem.inputs.reuse import DRAWN_WITH
+from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
+from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.summaries import SKETCH, STATISTIC, STATISTICS
 from gillespie_dask.runs.ensemble.fates import ENDS, FATE, FATES, ZEROS

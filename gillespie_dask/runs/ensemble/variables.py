@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.model.calendar import DATE, Calendar
-from gillespie_dask.problem.arguments import id_array
+from gillespie_dask.arguments import id_array
+from gillespie_dask.dates import DATE, Calendar
+from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
-from gillespie_dask.problem.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.options import AT_RESOLUTION, method_text
-from gillespie_dask.problem.outputs import KEPT, MISSING, Output
-from gillespie_dask.problem.reuse import DRAWN_WITH, seed_mark
+from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
+from gillespie_dask.problem.results.outputs import KEPT, MISSING, Output
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims, varied_coordinates
 from gillespie_dask.runs.ensemble.inheriting import method_marks

@@ -3,7 +3,7 @@
 import math
 
 from gillespie_dask.engines.compiled.filtering.structures import Filters
-from gillespie_dask.engines.compiled.runtime.units import export, jit
+from gillespie_dask.jit.units import export, jit
 
 BIN_CELLS = 6  # the count, the least and the greatest value, in each of two histograms
 

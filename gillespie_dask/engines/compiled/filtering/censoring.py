@@ -2,9 +2,9 @@
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float
-from gillespie_dask.engines.compiled.runtime.units import export
-from gillespie_dask.model.functions import greater
+from gillespie_dask.expressions.functions import greater
+from gillespie_dask.jit.intrinsics import call_for_float
+from gillespie_dask.jit.units import export
 
 
 @export

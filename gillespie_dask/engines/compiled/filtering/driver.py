@@ -23,16 +23,16 @@ from gillespie_dask.engines.compiled.filtering.structures import (
     Filters,
     Part,
 )
-from gillespie_dask.engines.compiled.runtime.structs import copy_of
-from gillespie_dask.engines.compiled.runtime.units import Call, load
-from gillespie_dask.engines.compiled.runtime.waiting import run_to_the_end
 from gillespie_dask.engines.compiled.sampling import density_address, sampler_address
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.filtering import Evidence, filter_keys, reset_filters
-from gillespie_dask.problem.outputs import Results, empty_results
-from gillespie_dask.problem.pending_entries import Pending
-from gillespie_dask.problem.states import Bank
+from gillespie_dask.jit.structs import copy_of
+from gillespie_dask.jit.units import Call, load
+from gillespie_dask.jit.waiting import run_to_the_end
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.filtering import Evidence, filter_keys, reset_filters
+from gillespie_dask.problem.results.outputs import Results, empty_results
+from gillespie_dask.problem.state.pending_entries import Pending
+from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint
 
 _LEAST_PARTICLES_IN_A_THREAD = 250

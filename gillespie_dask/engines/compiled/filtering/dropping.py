@@ -3,18 +3,18 @@
 import math
 
 from gillespie_dask.engines.compiled.filtering.structures import Filters, Part
-from gillespie_dask.engines.compiled.runtime.units import export
 from gillespie_dask.engines.compiled.stepping.bulk import mixed
 from gillespie_dask.engines.compiled.structures import Job
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import RUNNING
-from gillespie_dask.problem.rules import MAX_PENDING
-from gillespie_dask.problem.runaways import (
+from gillespie_dask.jit.units import export
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.failures.runaways import (
     HUGE_COUNT,
     HUGE_VALUE,
     KINDS_WITH_A_COUNT,
     RUNAWAY_KINDS,
 )
+from gillespie_dask.problem.results.outputs import RUNNING
+from gillespie_dask.problem.rules import MAX_PENDING
 
 
 @export

@@ -7,8 +7,8 @@ from numpy import int64, uint64
 from gillespie_dask.engines.compiled.filtering.bands import summarise
 from gillespie_dask.engines.compiled.filtering.dropping import count_work
 from gillespie_dask.engines.compiled.filtering.structures import Filters
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.structures import Job
+from gillespie_dask.jit.units import export, inline, jit
 
 
 @export

@@ -1,8 +1,8 @@
 """The structs that the filter's kernels work on."""
 
-from gillespie_dask.engines.compiled.runtime.structs import Struct
 from gillespie_dask.engines.compiled.structures import Job
-from gillespie_dask.problem.filtering import FILTER_OUTPUTS, WORK_OUTPUTS
+from gillespie_dask.jit.structs import Struct
+from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, WORK_OUTPUTS
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 CALL_WORDS = 9  # a method's kernel takes up to three pointers, of three words if checked

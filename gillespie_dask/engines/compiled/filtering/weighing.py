@@ -12,13 +12,13 @@ from gillespie_dask.engines.compiled.filtering.dropping import (
 )
 from gillespie_dask.engines.compiled.filtering.resampling import resample
 from gillespie_dask.engines.compiled.filtering.structures import Filters, Part
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float, call_kernel
-from gillespie_dask.engines.compiled.runtime.units import export, jit
 from gillespie_dask.engines.compiled.stepping.bulk import keyed_word, mixed
 from gillespie_dask.engines.compiled.structures import Job
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import MOST_ARGUMENTS, RUNNING
+from gillespie_dask.jit.intrinsics import call_for_float, call_kernel
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import MOST_ARGUMENTS, RUNNING
 
 
 @export

@@ -11,11 +11,11 @@ from gillespie_dask.engines.compiled.lowering.constants import Constants
 from gillespie_dask.engines.compiled.lowering.long_sums import LongSums
 from gillespie_dask.engines.compiled.lowering.rows import Rows
 from gillespie_dask.engines.compiled.stepping import interpreter as ops
-from gillespie_dask.model.elementwise import distinct_sums, length
-from gillespie_dask.model.expression import ONE, TIME, ZERO, Call, Expr, Name, Terms, plain_numbers
-from gillespie_dask.model.families import Numbering
-from gillespie_dask.model.vectors import Each, edges_of, spread
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import ONE, TIME, ZERO, Call, Expr, Name, Terms, plain_numbers
+from gillespie_dask.expressions.vectors import Each, edges_of, spread
+from gillespie_dask.model.network.elementwise import distinct_sums, length
+from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.typedefs import Floats
 
 Lines = list[Line | Code]

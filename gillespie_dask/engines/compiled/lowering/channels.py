@@ -9,7 +9,6 @@ from gillespie_dask.engines.compiled.lowering.assembler import Assembler
 from gillespie_dask.engines.compiled.lowering.dependencies import Dependencies, Pairs
 from gillespie_dask.engines.compiled.lowering.products import as_product, gate_of
 from gillespie_dask.engines.compiled.lowering.rows import Rows
-from gillespie_dask.engines.compiled.runtime.structs import table
 from gillespie_dask.engines.compiled.table_rows import (
     HAS_EXTRAS,
     NONE,
@@ -19,9 +18,10 @@ from gillespie_dask.engines.compiled.table_rows import (
     ChannelRow,
     Tables,
 )
-from gillespie_dask.model.expression import Expr
-from gillespie_dask.model.vectors import Each
-from gillespie_dask.problem.problem import Channel, Problem
+from gillespie_dask.expressions.trees import Expr
+from gillespie_dask.expressions.vectors import Each
+from gillespie_dask.jit.structs import table
+from gillespie_dask.problem.prepare.problem import Channel, Problem
 
 
 class Channels:

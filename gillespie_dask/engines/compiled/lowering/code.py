@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.model.expression import Terms
-from gillespie_dask.model.vectors import Each, edges_of, ranges, spread, thawed
+from gillespie_dask.expressions.trees import Terms
+from gillespie_dask.expressions.vectors import Each, edges_of, ranges, spread, thawed
 from gillespie_dask.typedefs import Ints
 
 WIDTH = 5

@@ -1,8 +1,8 @@
 """Tells what follows from the parameters alone, and so stays the same between events."""
 
-from gillespie_dask.model.expression import TIME, Call, Expr, Number
-from gillespie_dask.model.network import readers
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import TIME, Call, Expr, Number
+from gillespie_dask.model.network.network import readers
+from gillespie_dask.problem.prepare.problem import Problem
 
 
 class Constants:

@@ -6,11 +6,11 @@ The rejection method bounds the readers of a count in that order, which shapes i
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.assembler import Assembler
-from gillespie_dask.model.families import Numbering
-from gillespie_dask.model.graph import Reads
-from gillespie_dask.model.vectors import joined
-from gillespie_dask.problem.actions import renumbered
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.vectors import joined
+from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.model.network.graph import Reads
+from gillespie_dask.problem.prepare.actions import renumbered
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.typedefs import Ints
 
 

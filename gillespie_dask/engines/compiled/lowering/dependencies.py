@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from gillespie_dask.engines.compiled.lowering.assembler import Assembler
 from gillespie_dask.engines.compiled.stepping import interpreter as ops
-from gillespie_dask.model.graph import Lists
-from gillespie_dask.model.vectors import joined, ranges
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.vectors import joined, ranges
+from gillespie_dask.model.network.graph import Lists
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.typedefs import Ints
 
 Pairs = tuple[Ints, Ints]  # a register, and what reads it

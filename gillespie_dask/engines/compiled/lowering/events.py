@@ -5,7 +5,6 @@ import numpy as np
 from gillespie_dask.engines.compiled.lowering.assembler import Assembler
 from gillespie_dask.engines.compiled.lowering.extras import Extras
 from gillespie_dask.engines.compiled.lowering.rows import Rows
-from gillespie_dask.engines.compiled.runtime.structs import table
 from gillespie_dask.engines.compiled.table_rows import (
     NONE,
     AssignmentRow,
@@ -14,9 +13,10 @@ from gillespie_dask.engines.compiled.table_rows import (
     RegisterRow,
     Tables,
 )
-from gillespie_dask.model.register import NOWHERE, Register
-from gillespie_dask.model.vectors import edges_of
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.vectors import edges_of
+from gillespie_dask.jit.structs import table
+from gillespie_dask.model.network.register import NOWHERE, Register
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.typedefs import Ints
 
 

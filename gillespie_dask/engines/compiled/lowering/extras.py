@@ -4,7 +4,6 @@ import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.assembler import Assembler
 from gillespie_dask.engines.compiled.lowering.rows import Rows
-from gillespie_dask.engines.compiled.runtime.structs import table
 from gillespie_dask.engines.compiled.table_rows import (
     NONE,
     DrawRow,
@@ -14,11 +13,12 @@ from gillespie_dask.engines.compiled.table_rows import (
     Tables,
     ValueRow,
 )
-from gillespie_dask.model.expression import ONE, Name
-from gillespie_dask.model.families import Numbering
-from gillespie_dask.model.vectors import Each, edges_of
-from gillespie_dask.problem.problem import Problem
-from gillespie_dask.problem.steps import law_kind
+from gillespie_dask.expressions.trees import ONE, Name
+from gillespie_dask.expressions.vectors import Each, edges_of
+from gillespie_dask.jit.structs import table
+from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.prepare.steps import law_kind
 
 
 class Extras:

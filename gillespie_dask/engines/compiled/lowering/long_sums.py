@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.rows import Rows
-from gillespie_dask.model.elementwise import distinct_sums, is_long, length, select
-from gillespie_dask.model.expression import ZERO, Call, Expr, Name, Terms
-from gillespie_dask.model.graph import terms_to_sums
-from gillespie_dask.model.vectors import frozen, joined, spread, thawed
-from gillespie_dask.problem.problem import Problem, hidden_name
+from gillespie_dask.expressions.trees import ZERO, Call, Expr, Name, Terms
+from gillespie_dask.expressions.vectors import frozen, joined, spread, thawed
+from gillespie_dask.model.network.elementwise import distinct_sums, is_long, length, select
+from gillespie_dask.model.network.graph import terms_to_sums
+from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.typedefs import Ints
 
 _DEEPEST_DEFINITION = 16

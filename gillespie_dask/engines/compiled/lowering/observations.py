@@ -4,8 +4,8 @@ import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.assembler import Assembler
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
-from gillespie_dask.problem.outputs import MOST_ARGUMENTS
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.results.outputs import MOST_ARGUMENTS
 
 
 def lower_observations(problem: Problem, assembler: Assembler, tables: Tables) -> None:

@@ -5,7 +5,6 @@ import numpy as np
 from gillespie_dask.engines.compiled.lowering.assembler import Assembler
 from gillespie_dask.engines.compiled.lowering.dependencies import Dependencies
 from gillespie_dask.engines.compiled.lowering.rows import Rows
-from gillespie_dask.engines.compiled.runtime.structs import table
 from gillespie_dask.engines.compiled.table_rows import (
     CONSTANT,
     DEFINITION,
@@ -17,11 +16,12 @@ from gillespie_dask.engines.compiled.table_rows import (
     DependentRow,
     Tables,
 )
-from gillespie_dask.model.elementwise import length
-from gillespie_dask.model.expression import Expr
-from gillespie_dask.model.graph import Lists
-from gillespie_dask.model.vectors import Each, joined
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import Expr
+from gillespie_dask.expressions.vectors import Each, joined
+from gillespie_dask.jit.structs import table
+from gillespie_dask.model.network.elementwise import length
+from gillespie_dask.model.network.graph import Lists
+from gillespie_dask.problem.prepare.problem import Problem
 
 
 class Observers:

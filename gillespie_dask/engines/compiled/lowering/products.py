@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gillespie_dask.engines.compiled.lowering.constants import Constants
-from gillespie_dask.model.expression import ONE, Call, Expr, Name, factors, less
+from gillespie_dask.expressions.trees import ONE, Call, Expr, Name, factors, less
 
 
 class Product(NamedTuple):

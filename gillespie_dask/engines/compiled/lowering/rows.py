@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.model.vectors import Each, edges_of
+from gillespie_dask.expressions.vectors import Each, edges_of
 from gillespie_dask.typedefs import Ints
 
 

@@ -11,13 +11,13 @@ from gillespie_dask.engines.compiled.lowering.events import lower_events
 from gillespie_dask.engines.compiled.lowering.extras import Extras
 from gillespie_dask.engines.compiled.lowering.observations import lower_observations
 from gillespie_dask.engines.compiled.lowering.observers import Observers
-from gillespie_dask.engines.compiled.runtime.structs import table
 from gillespie_dask.engines.compiled.table_rows import TRIGGER, Instruction, Tables
 from gillespie_dask.engines.methods import method_options
-from gillespie_dask.model.expression import Expr, Name, names_in
-from gillespie_dask.model.network import reachable
-from gillespie_dask.model.start import MAX_COUNT
-from gillespie_dask.problem.problem import Problem
+from gillespie_dask.expressions.trees import Expr, Name, names_in
+from gillespie_dask.jit.structs import table
+from gillespie_dask.model.network.network import reachable
+from gillespie_dask.model.network.start import MAX_COUNT
+from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.typedefs import Ints
 
 

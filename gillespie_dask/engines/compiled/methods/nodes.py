@@ -10,9 +10,6 @@ import math
 
 from numpy import uint64
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float, likely, select
-from gillespie_dask.engines.compiled.runtime.structs import Short, Struct
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.stepping.changes import list_reaction
 from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.delays import save_pending
@@ -33,8 +30,11 @@ from gillespie_dask.engines.compiled.stepping.recording import after, sample_bef
 from gillespie_dask.engines.compiled.stepping.states import load_state
 from gillespie_dask.engines.compiled.structures import Box, Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import RUNNING
+from gillespie_dask.jit.intrinsics import call_for_float, likely, select
+from gillespie_dask.jit.structs import Short, Struct
+from gillespie_dask.jit.units import export, inline, jit
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import RUNNING
 from gillespie_dask.problem.rules import COARSE_CLOCK
 from gillespie_dask.typedefs import Floats, Ints, Words
 

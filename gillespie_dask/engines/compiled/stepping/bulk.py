@@ -6,16 +6,16 @@ is worked out in between sees the state before them.
 
 from numpy import int64, uint64
 
-from gillespie_dask.engines.compiled.runtime.structs import Word
-from gillespie_dask.engines.compiled.runtime.units import inline
+from gillespie_dask.distributions.streams import SPLIT_FIRST, SPLIT_SECOND, SPLIT_STEP
 from gillespie_dask.engines.compiled.stepping.changes import follow_count
 from gillespie_dask.engines.compiled.stepping.recording import count_firings, fail, note, set_time
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import A_STEP
+from gillespie_dask.jit.structs import Word
+from gillespie_dask.jit.units import inline
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import A_STEP
 from gillespie_dask.problem.rules import MOST_IN_STEPS
-from gillespie_dask.problem.streams import SPLIT_FIRST, SPLIT_SECOND, SPLIT_STEP
 
 
 @inline

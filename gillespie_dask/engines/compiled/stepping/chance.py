@@ -4,14 +4,18 @@ import math
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float
-from gillespie_dask.engines.compiled.runtime.units import export, inline
+from gillespie_dask.distributions.samplers.arithmetic import (
+    EXACT_FLOAT_LIMIT,
+    WHOLE_TOLERANCE,
+    WHOLE_ULPS,
+)
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.model.samplers.arithmetic import EXACT_FLOAT_LIMIT, WHOLE_TOLERANCE, WHOLE_ULPS
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.jit.intrinsics import call_for_float
+from gillespie_dask.jit.units import export, inline
+from gillespie_dask.problem.failures.faults import Kind
 
 
 @export

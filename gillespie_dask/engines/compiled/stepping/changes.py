@@ -7,8 +7,6 @@ dependents must be worked out. A change is also *listed*, for the method to rene
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import bits_of, leading_zeros
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.engines.compiled.table_rows import (
@@ -18,6 +16,8 @@ from gillespie_dask.engines.compiled.table_rows import (
     DependentRow,
     Tables,
 )
+from gillespie_dask.jit.intrinsics import bits_of, leading_zeros
+from gillespie_dask.jit.units import export, inline, jit
 
 _HALF_BITS = 32  # a total has two words, so that no sum of counts overflows
 

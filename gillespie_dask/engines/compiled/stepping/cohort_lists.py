@@ -1,10 +1,10 @@
 """The binomial method's cohorts: for each completion, a linked list in order of their steps."""
 
-from gillespie_dask.engines.compiled.runtime.units import jit
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import CohortList, Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.jit.units import jit
+from gillespie_dask.problem.failures.faults import Kind
 
 
 @jit

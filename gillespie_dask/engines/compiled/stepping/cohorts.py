@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.units import export, jit
+from gillespie_dask.distributions.samplers.cohorts import (
+    ANY_OTHER,
+    FIXED,
+    LAW_SIZE,
+    UNIFORM,
+    due_step,
+    next_cohort,
+    share_of_law,
+)
+from gillespie_dask.distributions.samplers.counts import binomial
+from gillespie_dask.distributions.samplers.urn import hypergeometric
 from gillespie_dask.engines.compiled.stepping.chance import drawn_delay
 from gillespie_dask.engines.compiled.stepping.cohort_lists import (
     add_cohort,
@@ -19,17 +29,7 @@ from gillespie_dask.engines.compiled.stepping.interruptions import may_go_on
 from gillespie_dask.engines.compiled.stepping.saving import save_entry
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.model.samplers.cohorts import (
-    ANY_OTHER,
-    FIXED,
-    LAW_SIZE,
-    UNIFORM,
-    due_step,
-    next_cohort,
-    share_of_law,
-)
-from gillespie_dask.model.samplers.counts import binomial
-from gillespie_dask.model.samplers.urn import hypergeometric
+from gillespie_dask.jit.units import export, jit
 
 
 @export

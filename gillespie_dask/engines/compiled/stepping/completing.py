@@ -2,7 +2,6 @@
 
 from numpy import int64, uint64
 
-from gillespie_dask.engines.compiled.runtime.units import export, jit
 from gillespie_dask.engines.compiled.stepping.chance import drawn_number
 from gillespie_dask.engines.compiled.stepping.changes import follow_count, update_switches
 from gillespie_dask.engines.compiled.stepping.delays import (
@@ -21,8 +20,9 @@ from gillespie_dask.engines.compiled.stepping.recording import (
 )
 from gillespie_dask.engines.compiled.structures import Box, Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, OBSERVED, VARIES
-from gillespie_dask.problem.faults import A_BREAKPOINT, Kind
-from gillespie_dask.problem.outputs import RUNNING, TRUNCATED
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
+from gillespie_dask.problem.results.outputs import RUNNING, TRUNCATED
 from gillespie_dask.problem.rules import MAX_CASCADE, TINY_STEP
 
 

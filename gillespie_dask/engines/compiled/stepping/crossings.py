@@ -2,12 +2,12 @@
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.units import export
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.stepping.intervals import enclose, span_time
 from gillespie_dask.engines.compiled.stepping.recording import after, fail, set_time
 from gillespie_dask.engines.compiled.structures import Job, Path
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.jit.units import export
+from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.rules import MAX_SEARCH_STEPS, MAX_TINY_STEPS
 
 

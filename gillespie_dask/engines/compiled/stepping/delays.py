@@ -2,7 +2,6 @@
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.units import export, jit
 from gillespie_dask.engines.compiled.stepping.chance import drawn_delay
 from gillespie_dask.engines.compiled.stepping.cohorts import (
     drop_stays,
@@ -18,7 +17,8 @@ from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.stepping.saving import begin_saving, save_entry, saved_entry
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.failures.faults import Kind
 
 
 @export

@@ -6,16 +6,16 @@ from typing import TypeAlias
 import numpy as np
 from numpy import int64, uint64
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import high_product, likely
-from gillespie_dask.engines.compiled.runtime.structs import Word
-from gillespie_dask.engines.compiled.runtime.units import inline, jit
-from gillespie_dask.problem.streams import (
+from gillespie_dask.distributions.streams import (
     LAYER_HEIGHTS,
     LAYER_LIMITS,
     LAYER_SCALES,
     MULTIPLIER,
     TAIL_START,
 )
+from gillespie_dask.jit.intrinsics import high_product, likely
+from gillespie_dask.jit.structs import Word
+from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.typedefs import Words
 
 _WIDTHS = np.diff(np.append(0, LAYER_SCALES[1:] * 2.0**53), prepend=-1)  # of each layer's wedge

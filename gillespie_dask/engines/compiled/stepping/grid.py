@@ -1,9 +1,9 @@
-"""Positions on the binomial method's grid; see `problem/grid.py`."""
+"""Positions on the binomial method's grid; see `problem/state/grid.py`."""
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.units import inline
 from gillespie_dask.engines.compiled.structures import Grid
+from gillespie_dask.jit.units import inline
 from gillespie_dask.problem.rules import GRID_ROUNDING, ON_GRID
 
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.stepping.chance import as_count, make_draws
 from gillespie_dask.engines.compiled.stepping.changes import (
     add_to_count,
@@ -36,8 +35,9 @@ from gillespie_dask.engines.compiled.table_rows import (
     EventRow,
     Tables,
 )
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import RUNNING, STOPPED
+from gillespie_dask.jit.units import export, inline, jit
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import RUNNING, STOPPED
 from gillespie_dask.problem.rules import MAX_CASCADE
 
 

@@ -8,12 +8,18 @@ import math
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import fused, likely, switch_over
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
+from gillespie_dask.distributions.streams import SPLIT_STEP
 from gillespie_dask.engines.compiled.structures import POWER_BITS, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
-from gillespie_dask.model.functions import FUNCTIONS, MAX_EXACT_QUOTIENT, greater, lesser, modulo
-from gillespie_dask.problem.streams import SPLIT_STEP
+from gillespie_dask.expressions.functions import (
+    FUNCTIONS,
+    MAX_EXACT_QUOTIENT,
+    greater,
+    lesser,
+    modulo,
+)
+from gillespie_dask.jit.intrinsics import fused, likely, switch_over
+from gillespie_dask.jit.units import export, inline, jit
 
 # fmt: off
 (

@@ -1,11 +1,11 @@
 """Lets Ctrl-C or a cancelled task end a move that cannot pause, such as a draw for everyone."""
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_kernel
-from gillespie_dask.engines.compiled.runtime.units import inline, jit
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import Job, Path
-from gillespie_dask.problem.faults import Kind
-from gillespie_dask.problem.outputs import RUNNING
+from gillespie_dask.jit.intrinsics import call_kernel
+from gillespie_dask.jit.units import inline, jit
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import RUNNING
 
 
 @inline

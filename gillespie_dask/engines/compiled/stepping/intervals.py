@@ -8,13 +8,19 @@ import math
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import likely
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.stepping import interpreter as ops
 from gillespie_dask.engines.compiled.stepping.interpreter import apply, power
 from gillespie_dask.engines.compiled.structures import Box, Path
 from gillespie_dask.engines.compiled.table_rows import Instruction, Tables
-from gillespie_dask.model.functions import FUNCTIONS, MAX_EXACT_QUOTIENT, Shape, greater, lesser
+from gillespie_dask.expressions.functions import (
+    FUNCTIONS,
+    MAX_EXACT_QUOTIENT,
+    Shape,
+    greater,
+    lesser,
+)
+from gillespie_dask.jit.intrinsics import likely
+from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.typedefs import Floats
 
 _UNDEFINED = (math.nan, math.nan)

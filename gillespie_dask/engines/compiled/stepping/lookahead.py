@@ -2,10 +2,10 @@
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.units import inline
 from gillespie_dask.engines.compiled.stepping.crossings import first_crossing
 from gillespie_dask.engines.compiled.stepping.recording import after
 from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.jit.units import inline
 
 
 @inline

@@ -4,8 +4,6 @@ import math
 
 from numpy import int64, uint64
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.stepping.changes import (
     disturb,
     follow_count,
@@ -33,8 +31,10 @@ from gillespie_dask.engines.compiled.stepping.states import finish
 from gillespie_dask.engines.compiled.stepping.waking import may_wake
 from gillespie_dask.engines.compiled.structures import Box, Job, Path
 from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, NONE, Tables
-from gillespie_dask.problem.faults import A_BREAKPOINT, THE_START, Kind
-from gillespie_dask.problem.outputs import ABSORBED, HORIZON, RUNNING, TRUNCATED
+from gillespie_dask.jit.intrinsics import call_for_float
+from gillespie_dask.jit.units import export, inline, jit
+from gillespie_dask.problem.failures.faults import A_BREAKPOINT, THE_START, Kind
+from gillespie_dask.problem.results.outputs import ABSORBED, HORIZON, RUNNING, TRUNCATED
 from gillespie_dask.problem.rules import FIRST_WINDOW, LAST_CHECK, TINY_STEP
 
 # Below this product of the total propensity and the clock, the mean wait moves the clock.

@@ -6,11 +6,11 @@ event that can be cancelled. A pool lists its entries' places in the heap, so on
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.units import inline, jit
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import Entry, Job, Path, Pool, Queue
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.jit.units import inline, jit
+from gillespie_dask.problem.failures.faults import Kind
 
 _CHILDREN = 4  # they lie side by side, so a large heap misses the cache less than with two
 SEQUENCE_BITS = 38  # an entry's order is its cause, and below that a count of the entries so far

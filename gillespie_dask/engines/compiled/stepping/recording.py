@@ -2,13 +2,13 @@
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.units import export, inline
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.stepping.states import clear_tallies, finish, mark_missing
 from gillespie_dask.engines.compiled.stepping.tallies import observe_by_plan
 from gillespie_dask.engines.compiled.structures import FAILED, Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, EventRow, Tables
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.jit.units import export, inline
+from gillespie_dask.problem.failures.faults import Kind
 
 
 @inline

@@ -1,7 +1,5 @@
 """Carries out the rows of a register that are due now."""
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import call_for_float
-from gillespie_dask.engines.compiled.runtime.units import export, inline, jit
 from gillespie_dask.engines.compiled.stepping.changes import add_to_count, update_switches
 from gillespie_dask.engines.compiled.stepping.delays import move_stays
 from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
@@ -10,7 +8,9 @@ from gillespie_dask.engines.compiled.stepping.interruptions import is_interrupte
 from gillespie_dask.engines.compiled.stepping.recording import count_event, fail, note
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, RegisterRow, Tables
-from gillespie_dask.problem.faults import Kind
+from gillespie_dask.jit.intrinsics import call_for_float
+from gillespie_dask.jit.units import export, inline, jit
+from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.rules import MOST_MOVED_SINGLY, TOO_MANY_TO_MOVE
 
 

@@ -1,9 +1,9 @@
-"""Reads and writes the entries that a bank holds for a path; see problem/pending_entries.py."""
+"""Reads and writes the entries that a bank holds for a path; see state/pending_entries.py."""
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import floats_at
-from gillespie_dask.engines.compiled.runtime.units import inline
 from gillespie_dask.engines.compiled.structures import Job
-from gillespie_dask.problem.pending_entries import NO_ASSIGNMENT, TIME_ALONE, WHOLE_ENTRY
+from gillespie_dask.jit.intrinsics import floats_at
+from gillespie_dask.jit.units import inline
+from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT, TIME_ALONE, WHOLE_ENTRY
 
 
 @inline

@@ -2,12 +2,12 @@
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.intrinsics import bits_of
-from gillespie_dask.engines.compiled.runtime.units import jit
 from gillespie_dask.engines.compiled.stepping.changes import set_value
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import Tables
-from gillespie_dask.problem.outputs import HORIZON, MISSING, RUNNING
+from gillespie_dask.jit.intrinsics import bits_of
+from gillespie_dask.jit.units import jit
+from gillespie_dask.problem.results.outputs import HORIZON, MISSING, RUNNING
 
 
 @jit

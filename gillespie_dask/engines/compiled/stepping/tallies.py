@@ -1,16 +1,16 @@
 """Works out the arguments of observations that have intervals of their own.
 
-`problem/tallies.py` explains the slots, and `reference/recorder.py` is the readable definition.
+`state/tallies.py` explains the slots, and `reference/recorder.py` is the readable definition.
 """
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.units import export, jit
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.problem.outputs import MOST_ARGUMENTS
-from gillespie_dask.problem.tallies import NO_REPORT
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.results.outputs import MOST_ARGUMENTS
+from gillespie_dask.problem.state.tallies import NO_REPORT
 
 
 @export

@@ -2,7 +2,6 @@
 
 import math
 
-from gillespie_dask.engines.compiled.runtime.units import export, jit
 from gillespie_dask.engines.compiled.stepping.changes import mark_readers, take_mark
 from gillespie_dask.engines.compiled.stepping.intervals import (
     enclose,
@@ -13,6 +12,7 @@ from gillespie_dask.engines.compiled.stepping.intervals import (
 )
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
+from gillespie_dask.jit.units import export, jit
 
 
 @export

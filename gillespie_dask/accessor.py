@@ -1,0 +1,27 @@
+"""Registers `ds.gillespie`. This is imported along with xarray, so the work is imported late."""
+
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+if TYPE_CHECKING:
+    from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
+    from gillespie_dask.inference.results.accessors import Filters, Posterior
+
+
+def gillespie(dataset: xr.Dataset) -> "EnsembleResults | Filters | Posterior":
+    """The analyses and plots of an ensemble, of filters or of a fit: see `help(ds.gillespie)`."""
+    if {"time", "counts"} <= {*dataset.data_vars} and "termination" not in dataset:
+        from gillespie_dask.analysis.states_accessor import StatesAccessor
+
+        return StatesAccessor(dataset)
+    if "ensemble" in dataset.attrs or not {"filter", "fit"} & {*dataset.attrs}:
+        from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
+
+        return EnsembleResults(dataset)
+    from gillespie_dask.inference.results.accessors import Filters, Posterior
+
+    return Posterior(dataset) if "fit" in dataset.attrs else Filters(dataset)
+
+
+xr.register_dataset_accessor("gillespie")(gillespie)  # type: ignore[no-untyped-call]

@@ -1,0 +1,70 @@
+"""Says which approximate methods a dataset's paths come from, however it was joined or selected."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+
+from gillespie_dask.analysis.blocks import compute
+from gillespie_dask.problem.lineage import EARLIER_METHODS, with_earlier
+from gillespie_dask.problem.options import AT_RESOLUTION, accuracy_text, method_text
+from gillespie_dask.problem.results.outputs import KEPT
+from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS, EARLIER_MARKS
+from gillespie_dask.runs.verdict import kind_of
+
+_MOST_VALUES = 3
+
+
+def caveats(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
+    """For under a figure: any approximate method, and any doubt about its results."""
+    doubt = f"The {kind_of(dataset.attrs)} cannot be trusted" if "doubts" in dataset.attrs else ""
+    return ". ".join(filter(None, [method_note(dataset, between_outputs=between_outputs), doubt]))
+
+
+def method_note(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
+    """Name the methods, unless every path and all that led to its start are exact.
+
+    `between_outputs` is for what shows peaks or passage times.
+    """
+    methods = _methods(dataset)
+    earlier = " and ".join(_marked(dataset, EARLIER_MARKS)[0])
+    if dataset.data_vars.keys().isdisjoint(EARLIER_MARKS):
+        earlier = dataset.attrs.get(EARLIER_METHODS, "")
+    if not methods and not earlier:
+        return ""
+    note = with_earlier(f"Method: {' and '.join(methods) or 'exact'}", earlier)
+    return f"{note}; {AT_RESOLUTION}" if methods and between_outputs else note
+
+
+def is_between_outputs(variable: object) -> bool:
+    """Whether it is found along the whole path, and so only as finely as the method steps."""
+    return variable in KEPT and KEPT[str(variable)].between_outputs
+
+
+def _methods(dataset: xr.Dataset) -> list[str]:
+    if dataset.data_vars.keys().isdisjoint(ACCURACY_MARKS):
+        # The user may have dropped the marks, so the attributes have to serve.
+        return [method_text(dataset.attrs)] if accuracy_text(dataset.attrs) else []
+    methods, unmarked = _marked(dataset, ACCURACY_MARKS)
+    if methods and "termination" in dataset and unmarked.any():
+        methods += ["exact"] * bool(compute((unmarked & dataset.termination.notnull()).any())[0])
+    return methods
+
+
+def _marked(
+    dataset: xr.Dataset, marks: Mapping[str, tuple[str, str]]
+) -> tuple[list[str], xr.DataArray]:
+    """Return the methods that some paths have these marks for, and the paths that have none."""
+    names = [name for name in marks if name in dataset.data_vars]
+    found = compute(*(dataset[name] for name in names)) if names else ()
+    methods = []
+    unmarked = xr.DataArray(True)
+    for name, values in zip(names, found, strict=True):
+        unmarked = unmarked & values.isnull()
+        if len(distinct := np.unique(values.to_numpy()[values.notnull().to_numpy()])):
+            text = ", ".join(f"{value:g}" for value in distinct)
+            if len(distinct) > _MOST_VALUES:
+                text = f"{distinct[0]:g} to {distinct[-1]:g}"
+            method, accuracy = marks[name]
+            methods.append(f"{method} (approximate, {accuracy} = {text})")
+    return methods, unmarked

@@ -1,0 +1,300 @@
+"""Finds a name among a dataset's variables, with the axes that it has in the model."""
+
+import json
+import re
+from collections.abc import Container, Hashable
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from gillespie_dask.analysis.lookup.quantities import NO_TERMS, NO_VALUE, CellMap, Quantity
+from gillespie_dask.analysis.lookup.sketched import as_one_replicate, count_missing, is_summary
+from gillespie_dask.analysis.lookup.validation import check_same_axes, guarded
+from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, brief, suggest
+from gillespie_dask.expressions.vectors import Vector
+from gillespie_dask.model.network.axes import Axes, Label, dim_names, element_name
+from gillespie_dask.problem.results.outputs import KEPT
+from gillespie_dask.typedefs import REPLICATE, Ints
+
+SERIES = {
+    "counts": "species",
+    "firings": "reaction",
+    "derived": "definition",
+    "reports": "observation",
+}
+# These hold one value for each path, and are named as in `peak(I)`.
+PER_PATH = {"peak": "tracked", "peak_time": "tracked", "first_fired": "recorded_event"}
+DIMS = SERIES | PER_PATH
+
+_PER_PATH_NAME = re.compile(rf"({'|'.join(PER_PATH)})\((.+)\)")
+_LABEL = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|]$)""")
+
+
+class _Elements(NamedTuple):
+    """Those of one array that a variable holds."""
+
+    members: Ints  # their places along its last dim
+    places: Ints  # row-major on the array's axes, and -1 for an element that these lack
+
+
+@lru_cache(maxsize=4)  # a loop over nodes makes a catalogue for each
+def _axes_in(attribute: str) -> tuple[Axes, Axes]:
+    """The model's axes, and the same as if every array had an element at every place."""
+    stored = json.loads(attribute)
+    labels = {axis: tuple(own) for axis, own in stored["labels"].items()}
+    arrays = {name: tuple(axes) for name, axes in stored["arrays"].items()}
+    kept = {name: Vector(np.array(own, np.int64)) for name, own in stored.get("kept", {}).items()}
+    return Axes(labels, arrays, kept), Axes(labels, arrays)
+
+
+class Catalogue:
+    """The names that a dataset answers to."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self.is_summary = is_summary(dataset)
+        self.dataset = as_one_replicate(dataset) if self.is_summary else dataset
+        attribute = dataset.attrs.get("axes", '{"labels": {}, "arrays": {}}')
+        self.axes, self._dense_axes = _axes_in(str(attribute))
+
+    def recorded(self, *variables: str) -> list[str]:
+        """The names in these variables, with an array's in place of its elements'."""
+        names = (
+            _spelled(variable, self._array_of(element))
+            for variable in variables
+            for element in self.labels(variable)
+        )
+        return list(dict.fromkeys(names))
+
+    def everything(self) -> list[str]:
+        ends = [name for name in ("event_count", "end_time") if name in self.dataset]
+        return [*self.recorded(*DIMS), *ends]
+
+    def find(self, name: str | xr.DataArray, total: list[str] | None) -> Quantity:
+        """`total` lists the axes to sum over, where the name has them; None is all."""
+        if isinstance(name, xr.DataArray):
+            if not set(self.axes.labels if total is None else total).isdisjoint(name.dims):
+                raise InputError(
+                    "total= needs a name; sum a DataArray with .sum(..., skipna=False)"
+                )
+            return _of_array(str(name.name or "value"), guarded(self.dataset, name))
+        if not isinstance(name, str):
+            raise InputTypeError(f"expected a name or a DataArray, got {brief(name)}")
+        call = _PER_PATH_NAME.fullmatch(name)
+        variables, inner = ([call[1]], call[2]) if call else ([*SERIES], name)
+        variables = [variable for variable in variables if variable in self._indexes]
+        if inner not in self.axes.arrays:
+            for spelling in _spellings(inner):
+                for variable in variables:
+                    if spelling in self._indexes[variable]:
+                        return self._single(variable, spelling)
+        if inner in self._off_axes:
+            raise UnknownNameError(
+                f"the dataset has {self._off_axes[inner]}, which the axes in its attributes lack, "
+                f"as after a concat of different models; analyse each model's results alone, "
+                f"or name single elements"
+            )
+        for variable in variables:
+            if inner in self._arrays[variable]:
+                return self._array(variable, inner, total)
+        if name in self.dataset.variables and name not in self.dataset.dims:
+            is_sketch = self.is_summary and name in KEPT
+            whole = _of_array(name, guarded(self.dataset, self.dataset[name]), is_sketch)
+            unfired = self._unfired(whole.source) if name == "first_fired" else None
+            return whole._replace(unfired=unfired)
+        array, bracket, _ = inner.partition("[")
+        if any(self._dense_axes.find(own) and not self.axes.find(own) for own in _spellings(inner)):
+            raise UnknownNameError(f"unknown name {brief(name)}: {array} has no such element")
+        elements = [e for v in self._indexes if bracket for e in self.labels(v) if "[" in e]
+        elements.sort(key=lambda element: not element.startswith(array + bracket))
+        choices = [*self.everything(), *elements]
+        raise UnknownNameError(f"{brief(name)} is not recorded{suggest(name, choices)}")
+
+    def labels(self, variable: str) -> list[str]:
+        """The flat names in a variable."""
+        return self._indexes[variable].tolist() if variable in self._indexes else []
+
+    def elements(self, quantity: Quantity) -> xr.DataArray | None:
+        """Along a quantity's axes, the list of recorded names that add up to each element.
+
+        A whole variable or a user's DataArray has none.
+        """
+        variable = str(quantity.source.name)
+        if quantity.source is not self._sources.get(variable):
+            return None
+        names, lists = self.labels(variable), np.empty(len(quantity.labels), object)
+        for cell, places in enumerate(np.split(quantity.members, quantity.terms.cumsum()[:-1])):
+            lists[cell] = [names[place] for place in places if place >= 0]
+        shape = [len(labels) for labels in quantity.axes.values()]
+        return xr.DataArray(lists.reshape(shape), quantity.axes, [*quantity.axes])
+
+    @cached_property
+    def _indexes(self) -> "dict[str, pd.Index[Any]]":
+        """The flat names in each variable. The dataset's own index finds one without a search."""
+        indexes = {}
+        for variable, dim in DIMS.items():
+            if variable in self.dataset and dim in self.dataset.coords:
+                labels, index = self.dataset[dim], self.dataset.indexes.get(dim)
+                if index is None or index.inferred_type != "string":
+                    index = pd.Index([str(label) for label in np.atleast_1d(labels)])
+                indexes[variable] = index
+                if labels.dims not in ((), (dim,)) or not index.is_unique:
+                    raise InputError(
+                        f"{dim!r} is no longer a dim with each name once, as after a stack or a "
+                        f"concat along it; undo that, or give a DataArray in place of a name"
+                    )
+        return indexes
+
+    @cached_property
+    def _sources(self) -> dict[str, xr.DataArray]:
+        sources = {}
+        for variable in self._indexes:
+            array, dim = guarded(self.dataset, self.dataset[variable]), DIMS[variable]
+            array = array if dim in array.dims else array.expand_dims(dim)
+            sources[variable] = array.transpose(..., dim)
+        return sources
+
+    @cached_property
+    def _arrays(self) -> dict[str, dict[str, _Elements]]:
+        """For each variable, by what stands before the bracket of a flat name."""
+        arrays = {}
+        for variable in self._indexes:
+            found: dict[str, list[tuple[int, int]]] = {}
+            for member, element in enumerate(self.labels(variable)):
+                array, bracket, _ = element.partition("[")
+                if bracket or array in self.axes.arrays:
+                    _, place = self._dense_axes.find(element) or (array, -1)
+                    found.setdefault(array, []).append((member, place))
+            arrays[variable] = {name: _Elements(*np.array(own).T) for name, own in found.items()}
+        return arrays
+
+    @cached_property
+    def _off_axes(self) -> dict[str, str]:
+        """For each name whose elements the attributes' axes do not cover, one such element."""
+        return {
+            name: min(self._indexes[variable][members[places < 0]])
+            for variable, arrays in self._arrays.items()
+            for name, (members, places) in arrays.items()
+            if (places < 0).any()
+        }
+
+    def _array_of(self, element: str) -> str:
+        array = element.partition("[")[0]
+        return array if array in self.axes.arrays and array not in self._off_axes else element
+
+    def _single(self, variable: str, element: str) -> Quantity:
+        source, name = self._sources[variable], _spelled(variable, element)
+        member = np.array([self._indexes[variable].get_loc(element)])
+        unfired = self._unfired(source) if variable == "first_fired" else None
+        return Quantity(name, source, {}, member, np.zeros(1, np.int64), [name], unfired)
+
+    def _array(self, variable: str, name: str, total: list[str] | None) -> Quantity:
+        """It costs the recorded elements, however many places their axes span."""
+        source, axes = self._sources[variable], self.axes.arrays[name]
+        dims, shape = dim_names(axes), self.axes.shape(axes)
+        left = [n for n, dim in enumerate(dims) if total is not None and dim not in total]
+        members, places = self._arrays[variable][name]
+        cell_map, is_total = CellMap.spanning(shape, left, places), len(left) < len(dims)
+        if is_total:
+            self._check_adds_up(variable, name)
+            cell_map = self._cells_of_total(name, cell_map, places)
+        kept: dict[str, list[Label]] = {}
+        for n, positions in cell_map.along.items():
+            labels = [self.axes.labels[axes[n]][position] for position in positions.tolist()]
+            kept[unused(dims[n], (*source.dims[:-1], REPLICATE, *kept))] = labels
+        if is_total and len(left) == 1:  # even a flat list has a total for each node
+            empty = cell_map.places_of_empty_cells(places)
+            members, places = np.r_[members, np.full(len(empty), NO_TERMS)], np.r_[places, empty]
+        cells = cell_map.cells(places)
+        order = np.lexsort((places, cells))
+        firsts = order[np.unique(cells[order], return_index=True)[1]]
+        flat = [_spelled(variable, own) for own in self._flat_names(name, left, places[firsts])]
+        return Quantity(
+            _spelled(variable, name),
+            source,
+            kept,
+            members[order],
+            cells[order],
+            flat,
+            unfired=self._unfired(source) if variable == "first_fired" else None,
+            gap=NO_TERMS if is_total else NO_VALUE,
+        )
+
+    def _flat_names(self, name: str, left: list[int], places: Ints) -> list[str]:
+        """`I[*,north]` is the total over the first axis, and `I` that over all."""
+        if not left:
+            return [name]
+        axes = self.axes.arrays[name]
+        positions = np.unravel_index(places, self.axes.shape(axes))
+        columns = [
+            [self.axes.labels[axis][at] if n in left else "*" for at in positions[n].tolist()]
+            for n, axis in enumerate(axes)
+        ]
+        return [element_name(name, labels) for labels in zip(*columns, strict=True)]
+
+    def _cells_of_total(self, name: str, cell_map: CellMap, places: Ints) -> CellMap:
+        """If all of the array is recorded, a label that has no elements gets a total too."""
+        if name not in self.axes.kept:
+            is_known = len(places) == cell_map.dense_terms
+        elif len(lacking := np.setdiff1d(self.axes.kept[name].array, places)):
+            is_known = bool((cell_map.cells(lacking) < 0).all())
+        else:
+            return cell_map._replace(
+                along={n: np.arange(cell_map.shape[n]) for n in cell_map.along}
+            )
+        if not is_known:
+            raise InputError(
+                f"only a part of {name} is recorded, so its total is unknown; to add up that part, "
+                f"use ds.gillespie[{name!r}].sum(...)"
+            )
+        return cell_map
+
+    def _check_adds_up(self, variable: str, name: str) -> None:
+        if variable == "first_fired":
+            raise InputError(
+                f"the times at which {name} first fired do not add up; for the earliest, "
+                f"use ds.gillespie[{_spelled(variable, name)!r}].min(...)"
+            )
+        if variable in PER_PATH:
+            raise InputError(
+                f"the peaks of {name} do not add up to the peak of its total; "
+                f"give peaks= a definition that is the total"
+            )
+        check_same_axes(self.dataset)
+
+    def _unfired(self, first_fired: xr.DataArray) -> xr.DataArray:
+        """A masked replicate is NaN too, but has no termination either."""
+        if self.is_summary:
+            return count_missing(first_fired)
+        unfired = first_fired.isnull()
+        if "termination" in self.dataset:
+            unfired = unfired & self.dataset["termination"].notnull()
+        return unfired.astype(np.int64)
+
+
+def unused(name: str, taken: Container[Hashable]) -> str:
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _spellings(name: str) -> list[str]:
+    """An element may be written as in a model, with quotes around its labels and spaces between."""
+    array, bracket, rest = name.partition("[")
+    if not (bracket and rest.endswith("]")):
+        return [name]
+    return [name, element_name(array.strip(), map("".join, _LABEL.findall(rest)))]
+
+
+def _spelled(variable: str, name: str) -> str:
+    return f"{variable}({name})" if variable in PER_PATH else name
+
+
+def _of_array(name: str, array: xr.DataArray, is_sketch: bool = False) -> Quantity:
+    """A whole variable or a user's DataArray, as a quantity with one element."""
+    if array.dtype.kind not in "biuf" and not is_sketch:
+        raise InputTypeError(f"{name} holds {array.dtype}, not numbers")
+    source = array.expand_dims(unused("element", array.coords), -1)
+    return Quantity(name, source, {}, np.zeros(1, np.int64), np.zeros(1, np.int64), [name])

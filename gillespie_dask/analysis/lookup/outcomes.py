@@ -1,0 +1,127 @@
+"""Which paths a dataset really holds, and how each of them ended.
+
+A path is one replicate at one sweep point. `where`, `reindex` and an outer `concat` leave places
+with no path, which are NaN in every variable. `concat` also keeps the attributes of its first
+dataset alone, so they are believed only for the paths whose checksums match them.
+"""
+
+import json
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+from pandas.errors import InvalidIndexError
+
+from gillespie_dask.analysis.blocks import compute
+from gillespie_dask.analysis.lookup.names import DIMS
+from gillespie_dask.analysis.lookup.validation import (
+    check_ends,
+    check_time_is_apart,
+    ready_to_reduce,
+)
+from gillespie_dask.errors import InputError
+from gillespie_dask.problem.results.outputs import STOPPED
+from gillespie_dask.reducers.summaries import STATISTIC
+from gillespie_dask.runs.ensemble.variables import checksums
+from gillespie_dask.typedefs import REPLICATE
+
+WITHIN_A_PATH = ("time", *dict.fromkeys(DIMS.values()))
+
+
+class Ends(NamedTuple):
+    """Lazy floats along the swept dims and the replicate, NaN where there is no path."""
+
+    time: xr.DataArray
+    termination: xr.DataArray
+
+
+class Outcomes:
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self.dataset = dataset
+
+    @cached_property
+    def ends(self) -> Ends:
+        time, termination = xr.broadcast(self.by_path("end_time"), self.by_path("termination"))
+        checked = xr.apply_ufunc(
+            check_ends, termination, time, dask="parallelized", output_dtypes=[float]
+        )
+        return Ends(time, checked)
+
+    def ends_of(self, array: xr.DataArray) -> Ends:
+        """Those of the paths in an array, which the user may have selected from the dataset."""
+        dims = [dim for dim in self.ends.time.dims if dim in self.dataset.dims]
+        if all(
+            dim in array.dims and array.get_index(dim).equals(self.dataset.get_index(dim))
+            for dim in dims
+        ):
+            return self.ends
+        try:
+            part = self.dataset.sel({dim: array[dim].to_numpy() for dim in dims})
+        except (KeyError, InvalidIndexError):
+            raise InputError(
+                "the DataArray has other replicates or sweep points than the dataset, so a masked "
+                "replicate cannot be told from one cut short; select from the dataset first"
+            ) from None
+        return Outcomes(part).ends
+
+    @cached_property
+    def any_stopped(self) -> bool:
+        if "termination" not in self.dataset:
+            return False
+        return bool(compute((self.ends.termination == STOPPED).any())[0])
+
+    def attributes_hold(self, checksum: str, *, stopped_only: bool = False) -> bool:
+        """Whether the attributes are right for every path in what this checksum covers."""
+        expected = checksums(self.dataset.attrs).get(checksum)
+        if expected is None or checksum not in self.dataset:
+            return False
+        termination = self.ends.termination
+        concerned = termination == STOPPED if stopped_only else termination.notnull()
+        return not compute((concerned & (self.by_path(checksum) != expected)).any())[0]
+
+    def by_path(self, name: str) -> xr.DataArray:
+        if name not in self.dataset:
+            raise InputError(
+                f"this needs {name!r}, which the dataset has lost; keep it when you pick variables"
+            )
+        check_time_is_apart(self.dataset)
+        array = self.dataset[name]
+        # `where` and `concat` repeat a path's one value along the dims of its samples.
+        repeated = [dim for dim in WITHIN_A_PATH if dim in array.dims]
+        array = array.drop_vars(WITHIN_A_PATH, errors="ignore")
+        single: xr.DataArray = xr.apply_ufunc(
+            _only_value,
+            ready_to_reduce(array, name).astype(float),
+            input_core_dims=[repeated],
+            kwargs={"name": name, "dims": repeated},
+            dask="parallelized",
+            output_dtypes=[float],
+            dask_gufunc_kwargs={"allow_rechunk": True},
+        )
+        return single.transpose(..., REPLICATE)
+
+
+def joined_dims(dataset: xr.Dataset) -> list[str]:
+    """Return the dims that tell paths apart and that their run did not have, as `concat` makes."""
+    swept = json.loads(dataset.attrs.get("ensemble", "{}")).get("swept", [])
+    # A swept dim gets underscores if its name is taken.
+    known = {name.rstrip("_") for name in (*swept, REPLICATE, STATISTIC, *WITHIN_A_PATH)}
+    dims = dataset["termination"].dims if "termination" in dataset else ()
+    return [
+        str(dim)
+        for dim in dims
+        if not all(str(name).rstrip("_") in known for name in dataset.get_index(dim).names)
+    ]
+
+
+def _only_value(block: NDArray[Any], name: str, dims: list[str]) -> NDArray[Any]:
+    axes = tuple(range(-len(dims), 0))
+    least: NDArray[Any] = np.fmin.reduce(block, axes)
+    if (least < np.fmax.reduce(block, axes)).any():
+        raise InputError(
+            f"{name} differs along {' and '.join(dims)}, so the dataset joins different runs "
+            f"into one path; analyse each run alone"
+        )
+    return least

@@ -1,0 +1,1 @@
+"""The probability that something has happened by each time."""

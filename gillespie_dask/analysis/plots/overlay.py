@@ -1,0 +1,190 @@
+"""Finds the curves of a mean field that go with those of a fan chart."""
+
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gillespie_dask.analysis.lookup.names import Catalogue
+from gillespie_dask.analysis.lookup.outcomes import joined_dims
+from gillespie_dask.analysis.lookup.quantities import Quantity
+from gillespie_dask.analysis.lookup.selection import Total, find, make_room, values_of
+from gillespie_dask.analysis.rerun import NotRecomputableError, spec_behind
+from gillespie_dask.analysis.statistics.summary import NAME
+from gillespie_dask.dates.in_results import calendar_in
+from gillespie_dask.errors import InputError, InputTypeError, brief
+from gillespie_dask.expressions.keys import parse_key
+from gillespie_dask.problem.inputs.inputs import blamed_on
+from gillespie_dask.problem.spec import Spec
+from gillespie_dask.rate_equations.mean_field import INPUTS, METHOD, mean_field_beside
+from gillespie_dask.runs.origin import origin_in
+from gillespie_dask.typedefs import REPLICATE
+
+_SECTIONS = ("species", "parameters", "definitions", "reactions", "events")
+
+
+def is_mean_field(dataset: object) -> bool:
+    return isinstance(dataset, xr.Dataset) and dataset.attrs.get("method") == METHOD
+
+
+def mean_field_of(
+    mean: xr.Dataset | bool, ensemble: xr.Dataset, quantities: Sequence[Quantity], total: Total
+) -> list[xr.DataArray]:
+    """Return the values of each quantity, over the times that the fan chart spans.
+
+    `mean` is a mean field, or True for the one that has the ensemble's own inputs.
+    """
+    if mean is not True and not is_mean_field(mean):
+        raise InputTypeError(
+            f"mean_field must be True or what gd.mean_field gives, got {brief(mean)}"
+        )
+    with blamed_on("mean_field"):
+        if is_mean_field(ensemble):
+            raise InputError("it goes over an ensemble; join two mean fields with xarray.concat")
+        solved = mean if isinstance(mean, xr.Dataset) else _solved_for(ensemble)
+        _check_model(solved, ensemble)
+        found = find(Catalogue(solved), [quantity.name for quantity in quantities], total)
+        curves = [_matched(own, quantity) for own, quantity in zip(found, quantities, strict=True)]
+        _check_sweep(solved, ensemble)
+        _check_inputs(solved, ensemble)
+        return curves
+
+
+def curve_at(values: xr.DataArray, labels: Mapping[str, Any]) -> xr.DataArray:
+    """One that lacks a dim is the same all along it."""
+    return values.sel({dim: label for dim, label in labels.items() if dim in values.dims})
+
+
+def _solved_for(ensemble: xr.Dataset) -> xr.Dataset:
+    remedy = "call gd.mean_field with its inputs, and give the result"
+    if joined := joined_dims(ensemble):
+        raise InputError(f"the dataset joins runs along {joined[0]!r}; for each, {remedy}")
+    try:
+        spec = spec_behind(ensemble, None)
+    except NotRecomputableError as error:
+        raise InputError(f"{error.cause}; {remedy}") from None
+    return mean_field_beside(spec)
+
+
+def _check_model(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
+    """A large model is not in the attributes, so two of those cannot be told apart."""
+    own, other = (json.loads(dataset.attrs.get("model", "{}")) for dataset in (mean, ensemble))
+    for section in _SECTIONS if own and other else ():
+        ours, theirs = own.get(section, {}), other.get(section, {})
+        if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+            raise InputError(
+                f"its model differs from the ensemble's in {section}.{differing[0]}; solve the "
+                f"same model, and load an imported one at the same scale"
+            )
+
+
+def _check_sweep(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
+    """Either may have been selected at one point, which leaves a coordinate without a dim."""
+    for dim in json.loads(ensemble.attrs.get("ensemble", "{}")).get("swept", ()):
+        if dim in ensemble.coords:
+            held = np.atleast_1d(mean[dim]).tolist() if dim in mean.coords else []
+            if missing := [own for own in np.atleast_1d(ensemble[dim]).tolist() if own not in held]:
+                raise InputError(
+                    f"it was not solved at {dim} {missing[0]!r}; give gd.mean_field the "
+                    f"ensemble's sweep"
+                )
+
+
+def _check_inputs(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
+    """Refuse a mean field whose `parameters`, `initial` or `t_start` are not the ensemble's."""
+    if INPUTS not in mean.attrs or "ensemble" not in ensemble.attrs:
+        return
+    record = json.loads(ensemble.attrs["ensemble"])
+    ensemble_inputs = record["inputs"]
+    mean_inputs = json.loads(mean.attrs[INPUTS])
+    names = [*ensemble_inputs]
+    # To follow a continued run, a mean field has to be given the counts and values of its states.
+    if "start" not in record:
+        names += mean_inputs
+        if mean.attrs["t_start"] != record["t_start"]:
+            raise InputError(
+                f"it starts at time {mean.attrs['t_start']:g} and the ensemble at "
+                f"{record['t_start']:g}; give gd.mean_field the ensemble's t_start"
+            )
+    try:
+        ensemble_spec = spec_behind(ensemble, None) if names else None
+    except NotRecomputableError:
+        ensemble_spec = None
+    mean_spec = origin_in(mean.attrs, INPUTS)
+    for name in names:
+        wanted = _value_given(ensemble, ensemble_inputs, ensemble_spec, name)
+        used = _value_given(mean, mean_inputs, mean_spec, name)
+        if wanted is not None and used is not None and not _agree(wanted, used):
+            raise InputError(
+                f"its {name} is not the ensemble's; give gd.mean_field the same parameters and "
+                f"initial counts as the ensemble, or pass mean_field=True, which does so"
+            )
+
+
+def _value_given(
+    dataset: xr.Dataset, inputs: Mapping[str, Any], spec: Spec | None, name: str
+) -> Any:
+    """Return the value that a name had in a run, or None if there is none to compare.
+
+    One that varies by replicate has none, and a saved dataset does not hold its arrays.
+    """
+    if name in inputs and REPLICATE in inputs[name]["dims"]:
+        return None
+    for coordinate in (f"{name}_", name):  # the first holds the values where the second has labels
+        if coordinate in dataset.coords and dataset[coordinate].dtype.kind in "biuf":
+            return dataset[coordinate]
+    if name not in inputs:
+        return _written_value(dataset, name)
+    if "value" in inputs[name]:
+        return float(inputs[name]["value"])
+    if spec is None or inputs[name]["dims"]:
+        return None
+    item = next(item for item in spec.inputs.items if item.name == name)
+    return item.values if item.times is None else np.append(item.times, item.values)
+
+
+def _written_value(dataset: xr.Dataset, name: str) -> Any:
+    """Return the model's numbers for a name, or NaN if it has a formula or is not at hand."""
+    model = json.loads(dataset.attrs.get("model", "{}"))
+    for key, value in (model.get("species", {}) | model.get("parameters", {})).items():
+        if parse_key(key)[0] == name:
+            with suppress(TypeError, ValueError):
+                return np.array(value, float)
+    return np.nan
+
+
+def _agree(wanted: Any, used: Any) -> bool:
+    """Return True if two values of an input are the same, at the sweep points that both have."""
+    if isinstance(wanted, xr.DataArray) and isinstance(used, xr.DataArray):
+        selected = {
+            str(name): label.item() for name, label in wanted.coords.items() if not label.dims
+        }
+        wanted, used = xr.broadcast(*xr.align(wanted, curve_at(used, selected), join="inner"))
+    wanted, used = np.ravel(wanted), np.ravel(used)
+    is_comparable = len(wanted) == len(used) or 1 in (len(wanted), len(used))
+    return is_comparable and np.allclose(wanted, used, rtol=1e-12, atol=0)
+
+
+def _matched(own: Quantity, quantity: Quantity) -> xr.DataArray:
+    values, fan = (make_room(values_of(q, q.source), [NAME]) for q in (own, quantity))
+    if "time" not in values.dims:
+        raise InputError(f"{own.name} has no dim 'time'")
+    if str(calendar_in(own.source)) != str(calendar_in(quantity.source)):
+        raise InputError("its calendar is not the ensemble's")
+    for dim in [dim for dim in values.dims if dim != "time"]:
+        if dim not in fan.coords:
+            raise InputError(f"it has the dim {dim!r}, which the ensemble lacks; select one point")
+        wanted = np.atleast_1d(fan[dim]).tolist()
+        if missing := [label for label in wanted if label not in values.indexes[dim]]:
+            raise InputError(f"it has no {own.name} at {dim} {missing[0]!r}")
+        values = values if dim in fan.dims else values.sel({dim: wanted[0]})
+    times, span = values["time"].to_numpy(), fan["time"].to_numpy()
+    values = values.isel(time=(times >= span.min()) & (times <= span.max()))
+    if own.source.name == "firings" and not np.array_equal(values["time"], np.sort(span)):
+        raise InputError(f"{own.name} is counted by interval, so it needs the ensemble's times")
+    if values.sizes["time"] < 2:
+        raise InputError("it needs two times or more within those of the ensemble")
+    return values

@@ -1,0 +1,290 @@
+"""Fan charts, distributions and probabilities over time. Each says what it is drawn from."""
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from gillespie_dask.analysis.blocks import compute
+from gillespie_dask.analysis.lookup.quantities import Quantity
+from gillespie_dask.analysis.lookup.selection import (
+    UNFIRED,
+    make_room,
+    replicates_by_source,
+    values_of,
+)
+from gillespie_dask.analysis.lookup.sketched import holds_sketches
+from gillespie_dask.analysis.passage.passage import BOUND
+from gillespie_dask.analysis.plots.facets import Curve, Facets
+from gillespie_dask.analysis.plots.overlay import curve_at
+from gillespie_dask.analysis.statistics.distribution import AT_LEAST, POOLED
+from gillespie_dask.analysis.statistics.summary import NAME, summarise
+from gillespie_dask.arguments import as_numbers, whole
+from gillespie_dask.dates import DATE, Calendar, time_text
+from gillespie_dask.dates.in_results import calendar_in
+from gillespie_dask.errors import InputError, brief
+from gillespie_dask.model.display import counted
+from gillespie_dask.trajectories.plots import along_time, plain
+from gillespie_dask.typedefs import REPLICATE
+
+_MEANINGS = {"counts": "count", "firings": "firings per interval"}
+_MOST_PATHS = 1000
+_REMARK_WIDTH = 80  # characters that fit under a single panel
+
+
+def plot_fan(
+    quantities: Sequence[Quantity],
+    bands: ArrayLike,
+    paths: int,
+    layout: Mapping[str, Any],
+    method: str,
+    mean_field: Sequence[xr.DataArray] = (),
+) -> Figure:
+    widths = np.unique(as_numbers(bands, "bands").astype(np.float64).round(9))
+    if not ((widths > 0) & (widths <= 1)).all():
+        raise InputError(f"bands must lie above 0 and up to 1, got {brief(bands)}")
+    paths = whole(paths, "paths", 0, _MOST_PATHS)
+    several, dims = len(quantities) > 1, _names_over_time(quantities)
+    sources = replicates_by_source(quantities)
+    lazy = [make_room(values_of(q, sources[id(q.source)]), [NAME]) for q in quantities]
+    dims |= labels_along(lazy, REPLICATE, "time")
+    facets = Facets(dims, layout, NAME if several else None)
+    levels = [0.5, *(1 - widths) / 2, *(1 + widths) / 2]
+    summaries = summarise(quantities, levels)
+    samples = [_first_paths(array, paths) for array in lazy]
+
+    calendar = calendar_in(quantities[0].source)
+    thinning = any((s["replicates"].diff("time") != 0).any() for s in summaries)
+    twins: dict[Axes, Axes] = {}
+    drawn = 0
+    for curve in facets.draw():
+        which = curve.at.get(NAME, 0)
+        sample = samples[which]
+        at = places_of(sample, {dim: dims[dim][n] for dim, n in curve.at.items()})
+        if at is None:  # this name is not recorded here
+            continue
+        # The summary may have renamed a dim, but keeps their order.
+        own = [dim for dim in sample.dims if dim != REPLICATE]
+        index = tuple(at.get(str(dim), slice(None)) for dim in own)
+        summary, is_firings = summaries[which], quantities[which].is_by_interval
+        own_paths = sample.isel(at).dropna(REPLICATE, how="all").head({REPLICATE: paths})
+        drawn = max(drawn, own_paths.sizes[REPLICATE])
+        _draw_fan(curve, summary["quantiles"][index], own_paths, is_firings, calendar)
+        if mean_field:
+            labels = {dim: dims[dim][n] for dim, n in curve.at.items()}
+            _draw_mean_field(curve, curve_at(mean_field[which], labels), calendar)
+        if thinning:
+            _draw_replicates(curve, summary["replicates"][index], twins, calendar)
+
+    shown = " and ".join(f"{100 * width:g}%" for width in widths)
+    replicates = how_many(*(summary["replicates"] for summary in summaries))
+    note = f"Median{f' with the central {shown}' if shown else ''} of {replicates}"
+    if drawn:
+        note += f"; {counted(drawn, 'sample path')}"
+    if mean_field:
+        note += "; mean field dashed"
+    for ax, twin in twins.items():
+        if facets.ends_a_row(ax):
+            twin.set_ylabel("replicates left (dotted)", size=8, color="0.35")
+        else:
+            twin.tick_params(labelright=False)
+    return facets.finish(DATE if calendar else "time", _meaning(quantities), note, method)
+
+
+def plot_curves(quantities: Sequence[Quantity], layout: Mapping[str, Any]) -> Figure:
+    """Those of a mean field."""
+    dims, calendar = _names_over_time(quantities), calendar_in(quantities[0].source)
+    arrays = [make_room(values_of(own, own.source), [NAME]) for own in quantities]
+    dims |= labels_along(arrays, "time")
+    facets = Facets(dims, layout, NAME if len(quantities) > 1 else None)
+    for ax, at, colour in facets.draw():
+        array = arrays[at.get(NAME, 0)]
+        own = places_of(array, {dim: dims[dim][n] for dim, n in at.items()})
+        if own is not None:
+            ax.plot(along_time(ax, array["time"], calendar), array.isel(own), color=colour)
+            ax.margins(x=0)
+    return facets.finish(DATE if calendar else "time", _meaning(quantities), "Mean field", "")
+
+
+def plot_distribution(
+    result: xr.Dataset, name: str, layout: Mapping[str, Any], method: str
+) -> Figure:
+    facets = Facets(labels_along([result["probability"]], "value"), layout)
+    edges = np.append(result["value"], result["upper"][-1])
+    label = name + when_text(result)
+    single = edges.dtype.kind == "i" and (np.diff(edges) == 1).all()
+    if edges.dtype.kind == "i" and edges[0] > 2**40:  # a float axis cannot tell these apart
+        label, edges = f"{label}, less {edges[0]}", edges - edges[0]
+    centred = edges - 0.5 * single
+    for ax, at, colour in facets.draw():
+        heights = result["probability"].isel(at).fillna(0)
+        ax.stairs(heights, centred, fill=True, color=colour, alpha=0.3, lw=0)
+        ax.stairs(heights, centred, color=colour)
+        if "sem" in result.data_vars:
+            sem = result["sem"].isel(at).fillna(0)
+            middles = (centred[:-1] + centred[1:]) / 2
+            ax.vlines(middles, (heights - 2 * sem).clip(0), heights + 2 * sem, color=colour, lw=1)
+        if single:
+            ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    y = "probability" if single else "probability per bin"
+    at_least = "at least " if AT_LEAST in result.data_vars else ""
+    note = f"From {at_least}{how_many(result[AT_LEAST if at_least else 'replicates'])}"
+    if "sem" in result.data_vars:
+        note += "; bars span two standard errors each way"
+    if UNFIRED in result.data_vars and result[UNFIRED].max() > 0:
+        note += f"; it did not fire in another {how_many(result[UNFIRED])}"
+    return facets.finish(label, y, note, method)
+
+
+def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> Figure:
+    dims = labels_along([result["probability"]], "time")
+    calendar = calendar_in(result)
+    censored = int(result["censored"].max())
+    # Censoring widens the intervals, which would then hide each other.
+    few = [] if censored else [dim for dim in dims if len(dims[dim]) <= 6]
+    facets = Facets(dims, layout, next(iter(few), None))
+    for ax, at, colour in facets.draw():
+        own = result.isel(at)
+        times = along_time(ax, own["time"], calendar)
+        ax.fill_between(times, own["lower"], own["upper"], color=colour, alpha=0.25, lw=0)
+        ax.plot(times, own["probability"], "-" if len(own["time"]) > 1 else "o", color=colour)
+        ax.margins(x=0)
+    replicates = how_many(result["replicates"] + result["censored"])
+    note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
+    if censored:
+        note += f", of which up to {censored:,} are censored"
+    note = with_remark(note, result.attrs.get(BOUND))
+    y = "lower bound of the probability" if BOUND in result.attrs else "probability"
+    return facets.finish(DATE if calendar else "time", y, note, method, title=result.attrs["event"])
+
+
+def with_remark(note: str, remark: str | None) -> str:
+    """Return the note under a figure, followed by a longer remark in lines that fit."""
+    return "\n".join([note, *textwrap.wrap(plain(remark or ""), _REMARK_WIDTH)])
+
+
+def _names_over_time(quantities: Sequence[Quantity]) -> dict[str, Sequence[Any]]:
+    """The dim that tells several names apart."""
+    for quantity in quantities:
+        if quantity.source.sizes.get("time", 0) < 2:
+            raise InputError(
+                f"a fan chart needs {quantity.name} at two times or more; plot its distribution"
+            )
+    return {NAME: [own.name for own in quantities]} if len(quantities) > 1 else {}
+
+
+def _first_paths(array: xr.DataArray, paths: int) -> xr.DataArray:
+    """Enough replicates for each curve to have its first paths that are not masked."""
+    if holds_sketches(array):  # a summary has none
+        none = array.isel({REPLICATE: slice(0)})
+        return none.copy(deep=False, data=np.empty(none.shape))
+    first: xr.DataArray = compute(array.isel({REPLICATE: slice(paths)}))[0]
+    if first.notnull().any("time").all():
+        return first
+    known = array.notnull().any("time")
+    wanted = known & (known.cumsum(REPLICATE) <= paths)
+    places = np.flatnonzero(compute(wanted.any([d for d in known.dims if d != REPLICATE]))[0])
+    unmasked: xr.DataArray = compute(array.isel({REPLICATE: places}))[0]
+    return unmasked
+
+
+def _draw_fan(
+    curve: Curve,
+    quantiles: xr.DataArray,
+    paths: xr.DataArray,
+    firings: bool,
+    calendar: Calendar | None,
+) -> None:
+    ax, _, colour = curve
+    quantiles = quantiles.dropna("time", how="all")  # such as the times of another run in a concat
+    paths = paths.sel(time=quantiles["time"])
+    times, (median, *ends) = along_time(ax, quantiles["time"], calendar), quantiles.to_numpy().T
+    for lower, upper in zip(ends[: len(ends) // 2], ends[len(ends) // 2 :], strict=True):
+        ax.fill_between(times, lower, upper, color=colour, alpha=0.18, lw=0)
+    # A count holds from its time on, but firings belong to the interval before theirs.
+    steps = "steps-pre" if firings else "steps-post"
+    for path in paths.transpose(REPLICATE, "time").to_numpy():
+        ax.plot(times, path, drawstyle=steps, color=colour, lw=0.6, alpha=0.65)
+    ax.plot(times, median, color=colour, lw=2)
+    ax.margins(x=0)
+
+
+def _draw_mean_field(curve: Curve, values: xr.DataArray, calendar: Calendar | None) -> None:
+    """Its white gaps show it where it lies on the median, whose colour it has."""
+    times = along_time(curve.ax, values["time"], calendar)
+    curve.ax.plot(times, values, "--", color=curve.colour, gapcolor="white", lw=1.5, zorder=3)
+
+
+def _draw_replicates(
+    curve: Curve, replicates: xr.DataArray, twins: dict[Axes, Axes], calendar: Calendar | None
+) -> None:
+    if curve.ax not in twins:
+        twin = curve.ax.twinx()
+        twin.spines["top"].set_visible(False)
+        twin.tick_params(labelsize=8, colors="0.35")
+        if twins:
+            twin.sharey(next(iter(twins.values())))
+        twins[curve.ax] = twin
+    times = along_time(curve.ax, replicates["time"], calendar)
+    twins[curve.ax].plot(times, replicates, ":", color=curve.colour, lw=1.2)
+    twins[curve.ax].update_datalim([(0.0, 0.0)], updatex=False)
+    twins[curve.ax].margins(x=0)
+
+
+def labels_along(arrays: Iterable[xr.DataArray], *others: str) -> dict[str, Sequence[Any]]:
+    """The labels along each dim but the `others`, in the order in which they first appear."""
+    labels: dict[str, dict[Any, None]] = {}
+    for array in arrays:
+        for dim in array.dims:
+            if dim not in others:
+                own = dict.fromkeys(array[dim].values.tolist())
+                if len(own) < array.sizes[dim]:
+                    raise InputError(
+                        f"the dim {dim!r} has a label twice, so a figure cannot tell its curves "
+                        f"apart; give it distinct labels with .assign_coords"
+                    )
+                labels.setdefault(str(dim), {}).update(own)
+    return {dim: list(own) for dim, own in labels.items()}
+
+
+def places_of(array: xr.DataArray, labels: Mapping[str, Any]) -> dict[str, int] | None:
+    """The place of a label along each dim that the array has, or None if it lacks a label."""
+    labels = {dim: label for dim, label in labels.items() if dim in array.dims}
+    own = {dim: array[dim].values.tolist() for dim in labels}
+    if any(label not in own[dim] for dim, label in labels.items()):
+        return None
+    return {dim: own[dim].index(label) for dim, label in labels.items()}
+
+
+def when_text(result: xr.Dataset) -> str:
+    """The one time that it is for, or those that it pools, as the end of a sentence."""
+    calendar = calendar_in(result) or Calendar.starting(result.attrs.get("calendar"))
+    if POOLED in result.attrs:
+        first, last, count = result.attrs[POOLED]
+        since, until = time_text(first, calendar), time_text(last, calendar).removeprefix("time ")
+        if count > 2:
+            return f" pooled over {count:,} times from {since.removeprefix('time ')} to {until}"
+        return f" at {since} and {until}, pooled" if count == 2 else f" at {since}"
+    has_time = "time" in result.coords
+    return f" at {time_text(result['time'].item(), calendar)}" if has_time else ""
+
+
+def how_many(*replicates: xr.DataArray) -> str:
+    least = min(int(numbers.min()) for numbers in replicates)
+    most = max(int(numbers.max()) for numbers in replicates)
+    return counted(most, "replicate") if least == most else f"{least:,} to {most:,} replicates"
+
+
+def _meaning(quantities: Sequence[Quantity]) -> str:
+    kinds = (_MEANINGS.get(str(quantity.source.name), "value") for quantity in quantities)
+    kind = " or ".join(dict.fromkeys(kinds))
+    if len(quantities) > 1:
+        return kind
+    name = quantities[0].name
+    return {"count": f"count of {name}", "value": name}.get(kind, f"{name} per interval")

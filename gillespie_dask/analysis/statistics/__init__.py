@@ -1,0 +1,1 @@
+"""Summaries, distributions and contrasts over the replicates."""

@@ -1,0 +1,98 @@
+"""Tells whether the points along a dim are paired, so that a replicate's difference is an effect.
+
+Without pairing, a difference is mostly the noise of two separate runs. Its mean and the error of
+that mean are right all the same, since the replicates are independent of each other.
+"""
+
+import json
+
+import xarray as xr
+
+from gillespie_dask.analysis.blocks import compute
+from gillespie_dask.analysis.lookup.names import Catalogue
+from gillespie_dask.analysis.lookup.outcomes import WITHIN_A_PATH, Outcomes, joined_dims
+from gillespie_dask.model.network.axes import dim_names
+from gillespie_dask.problem.inputs.given_states import INPUT
+from gillespie_dask.problem.inputs.reuse import DRAWN_WITH
+from gillespie_dask.problem.lineage import Lineage
+from gillespie_dask.problem.options import method_text
+from gillespie_dask.runs.ensemble.inheriting import PAIRED_BY
+from gillespie_dask.runs.ensemble.variables import METHOD_CHECKSUM, SEED_CHECKSUM, checksum_of
+
+# Its candidates come from bounds that differ between the points, so their paths part at once.
+_UNPAIRING_METHOD = "rejection"
+_PAIRING_METHODS = "method='direct', or with the approximate method='binomial' and a dt"
+
+
+class UnpairedWarning(UserWarning):
+    """A contrast has no spread of differences, since its points are not paired."""
+
+
+def why_unpaired(catalogue: Catalogue, along: str) -> str:
+    """Return the cause and the remedy, or nothing if the points along the dim are paired."""
+    dataset = catalogue.dataset
+    axes = {dim for over in catalogue.axes.arrays.values() for dim in dim_names(over)}
+    is_axis = along not in dataset.dims and along.rstrip("_") in axes
+    if is_axis or along in WITHIN_A_PATH or "ensemble" not in dataset.attrs:
+        return ""
+    is_unmarked_join = SEED_CHECKSUM not in dataset and along in joined_dims(dataset)
+    if is_unmarked_join or along not in dataset.dims:
+        return (
+            f"the dataset does not show that the runs along {along} share their seed. Run them as "
+            f"one sweep, or join the whole datasets that run or gd.open gave"
+        )
+    if _varies(dataset, SEED_CHECKSUM, along):
+        return f"the runs along {along} differ in their seeds. Give them one seed"
+    if _varies(dataset, METHOD_CHECKSUM, along):
+        return f"the runs along {along} differ in their method or its step. Give them the same"
+    if _has_unpairing_method(dataset):
+        return (
+            f"the rejection method does not pair the points of a sweep. "
+            f"To pair them, run the ensemble with {_PAIRING_METHODS}"
+        )
+    record = json.loads(dataset.attrs["ensemble"])
+    if Lineage.from_record(record).unpaired_states and along in record["start"]["dims"]:
+        return (
+            f"the states that the run goes on from are not paired along {along}. Sweep in this "
+            f"run, or take the states of one sweep that was run with {_PAIRING_METHODS}"
+        )
+    return ""
+
+
+def with_pairing_mark(states: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
+    """Return a dataset's states, with a mark if they come from a sweep whose points are paired."""
+    record = json.loads(dataset.attrs["ensemble"])
+    is_unpaired = (
+        record["method"] == _UNPAIRING_METHOD or Lineage.from_record(record).unpaired_states
+    )
+    if is_unpaired or not record["swept"]:
+        return states
+    time = states["time"]
+    mark = checksum_of(f"{time.attrs.get(DRAWN_WITH)} {method_text(record)}")
+    marks = xr.full_like(time, mark).where(time.notnull())
+    marks.attrs = {"long_name": "the same for states whose paths were paired", INPUT: ""}
+    return states.assign({PAIRED_BY: marks.variable})
+
+
+def _marks(dataset: xr.Dataset, checksum: str) -> xr.DataArray:
+    """Return a checksum for each path: 0 if its run gave it none, and NaN where no path is."""
+    outcomes = Outcomes(dataset)
+    marks = outcomes.by_path(checksum)
+    if "termination" not in dataset:
+        return marks
+    return marks.fillna(0).where(outcomes.by_path("termination").notnull())
+
+
+def _varies(dataset: xr.Dataset, checksum: str, along: str) -> bool:
+    if checksum not in dataset or along not in dataset[checksum].dims:
+        return False
+    marks = _marks(dataset, checksum)
+    least = marks.fillna(float("inf")).min(along)
+    return bool(compute((marks > least).any())[0])
+
+
+def _has_unpairing_method(dataset: xr.Dataset) -> bool:
+    """The attributes tell only of the first of some runs that were joined."""
+    if METHOD_CHECKSUM not in dataset:
+        return bool(dataset.attrs.get("method") == _UNPAIRING_METHOD)
+    return bool(compute((dataset[METHOD_CHECKSUM] == checksum_of(_UNPAIRING_METHOD)).any())[0])

@@ -1,0 +1,1 @@
+"""The distributions that a model can draw from, and the random streams behind them."""

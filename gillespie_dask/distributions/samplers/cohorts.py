@@ -1,0 +1,114 @@
+"""Shares many individuals out among the steps at which their waits end, with no draw for each.
+
+A *law* is `LAW_SIZE` floats: a kind, its two arguments, and the offset and slope of the wait as a
+function of the draw. Several laws compete. Times are *positions* on the grid, counted in steps.
+"""
+
+import math
+
+from gillespie_dask.distributions.samplers.arithmetic import exp_or_infinity, floor
+from gillespie_dask.distributions.samplers.counts import binomial
+from gillespie_dask.distributions.samplers.stream import Stream, next_exponential
+from gillespie_dask.typedefs import Floats
+
+LAW_SIZE = 5
+KINDS = ("exponential", "gamma", "weibull", "lognormal", "uniform")
+EXPONENTIAL, GAMMA, WEIBULL, LOGNORMAL, UNIFORM, FIXED, ANY_OTHER = range(7)
+_NEVER = 2.0**52  # a step that no run reaches
+
+
+def due_step(start: float, wait: float, dt: float) -> float:
+    """The step nearest to the end of a wait, but one after its start at the soonest."""
+    return min(max(floor(start + wait / dt + 0.5), floor(start) + 1.0), _NEVER)
+
+
+def next_cohort(
+    stream: Stream, laws: Floats, count: int, start: float, dt: float, step: float, left: float
+) -> tuple[float, float]:
+    """Of those `left` after `step`: the next step at which any are due, and how many are."""
+    level = _hazard(laws, 0, count, _age(start, dt, step)) + next_exponential(stream) / left
+    stride, reached = 1.0, _hazard(laws, 0, count, _age(start, dt, step + 1.0))
+    while reached < level and step + stride < _NEVER:
+        step, stride = step + stride, 2.0 * stride
+        reached = _hazard(laws, 0, count, _age(start, dt, step + stride))
+    if reached < level:
+        return _NEVER, left
+    while stride > 1.0:
+        stride /= 2.0
+        halfway = _hazard(laws, 0, count, _age(start, dt, step + stride))
+        if halfway < level:
+            step += stride
+        else:
+            reached = halfway
+    return step + 1.0, 1.0 + binomial(stream, left - 1.0, -math.expm1(level - reached))
+
+
+def share_of_law(laws: Floats, law: int, count: int, start: float, dt: float, step: float) -> float:
+    """The chance that this law ended a wait that is due at `step`, if no earlier law did."""
+    low, high = _age(start, dt, step - 1.0), _age(start, dt, step)
+    own = _hazard(laws, law, law + 1, high) - _hazard(laws, law, law + 1, low)
+    others = _hazard(laws, law + 1, count, high) - _hazard(laws, law + 1, count, low)
+    for _ in range(60 if own == math.inf else 0):  # both may run out in this step
+        if others < math.inf:
+            break
+        middle = 0.5 * (low + high)
+        if _hazard(laws, law, law + 1, middle) < math.inf:
+            low = middle
+        else:
+            high, others = middle, _hazard(laws, law + 1, count, middle)
+        if _hazard(laws, law + 1, count, low) == math.inf:
+            return 0.0
+    return 1.0 if own == math.inf or others <= 0.0 else max(own, 0.0) / (max(own, 0.0) + others)
+
+
+def _age(start: float, dt: float, step: float) -> float:
+    """The longest wait that is due by that step. None is, at the step of the start."""
+    return (step + 0.5 - start) * dt if step > start else -1.0
+
+
+def _hazard(laws: Floats, first: int, end: int, age: float) -> float:
+    """Minus the logarithm of the chance that none of these laws ends a wait before `age`."""
+    total = 0.0
+    for at in range(LAW_SIZE * first, LAW_SIZE * end, LAW_SIZE):
+        if age > laws[at + 3]:
+            draw = (age - laws[at + 3]) / laws[at + 4]
+            total += _hazard_of_draw(int(laws[at]), float(laws[at + 1]), float(laws[at + 2]), draw)
+    return total
+
+
+def _hazard_of_draw(kind: int, a: float, b: float, x: float) -> float:
+    if kind == EXPONENTIAL and a > 0.0:
+        return x / a
+    if kind == GAMMA and b > 0.0:
+        return _gamma_hazard(a, x * a / b)
+    if kind == WEIBULL and b > 0.0:
+        return exp_or_infinity(a * math.log(x / b))
+    if kind == LOGNORMAL and b > 0.0:
+        above = 0.5 * math.erfc((math.log(x) - a) / (b * math.sqrt(2.0)))
+        return -math.log(above) if above > 0.0 else math.inf
+    if kind == UNIFORM and a < x < b:
+        return -math.log((b - x) / (b - a))
+    certain = exp_or_infinity(a) if kind == LOGNORMAL else a if kind == UNIFORM else 0.0
+    return math.inf if x > certain else 0.0
+
+
+def _gamma_hazard(shape: float, x: float) -> float:
+    """By the incomplete gamma function's series below the mean, and its fraction above."""
+    if x == 0.0 or x == math.inf:
+        return x
+    log_front, n = shape * math.log(x) - x - math.lgamma(shape), 1.0
+    if x < shape + 1.0:
+        term = total = 1.0 / shape
+        while term > 1e-16 * total:
+            term *= x / (shape + n)
+            total, n = total + term, n + 1.0
+        below = total * math.exp(log_front)
+        return -math.log1p(-below) if below < 1.0 else math.inf
+    b = x + 1.0 - shape
+    c, d, fraction, change = math.inf, 1.0 / b, 1.0 / b, 0.0
+    while abs(change - 1.0) > 1e-15:
+        a, b, n = n * (shape - n), b + 2.0, n + 1.0
+        c, d = b + a / c, 1.0 / (b + a * d)
+        change = c * d
+        fraction *= change
+    return -log_front - math.log(fraction)

@@ -1,0 +1,105 @@
+"""Samplers of real numbers."""
+
+import math
+
+from gillespie_dask.distributions.samplers.arithmetic import exp_or_infinity
+from gillespie_dask.distributions.samplers.stream import Stream, next_exponential, next_uniform
+
+
+def uniform(stream: Stream, low: float, high: float) -> float:
+    if not -math.inf < low <= high < math.inf:
+        return math.nan
+    share, width = next_uniform(stream), high - low
+    if width == math.inf:
+        return low * (1.0 - share) + high * share
+    return low + width * share
+
+
+def normal(stream: Stream, mean: float, sd: float) -> float:
+    if not (abs(mean) < math.inf and 0.0 <= sd < math.inf):
+        return math.nan
+    return mean + sd * _standard_normal(stream)
+
+
+def lognormal(stream: Stream, meanlog: float, sdlog: float) -> float:
+    return exp_or_infinity(normal(stream, meanlog, sdlog))
+
+
+def exponential(stream: Stream, mean: float) -> float:
+    if not 0.0 <= mean < math.inf:
+        return math.nan
+    return mean * next_exponential(stream)
+
+
+def weibull(stream: Stream, shape: float, scale: float) -> float:
+    if not (0.0 < shape < math.inf and 0.0 <= scale < math.inf):
+        return math.nan
+    wait = next_exponential(stream)
+    if wait == 0.0 or scale == 0.0:
+        return 0.0
+    return scale * exp_or_infinity(math.log(wait) / shape)
+
+
+def gamma(stream: Stream, shape: float, mean: float) -> float:
+    """A shape below 1 is drawn as shape + 1, and shrunk by a uniform to the power of 1 / shape."""
+    if not (0.0 < shape < math.inf and 0.0 <= mean < math.inf):
+        return math.nan
+    if mean == 0.0:
+        return 0.0
+    if shape >= 1.0:
+        return _standard_gamma(stream, shape) / shape * mean
+    larger = _standard_gamma(stream, shape + 1.0)
+    return larger * math.exp(-next_exponential(stream) / shape) / shape * mean
+
+
+def beta(stream: Stream, a: float, b: float) -> float:
+    share, _ = beta_shares(stream, a, b)
+    return share
+
+
+def beta_shares(stream: Stream, a: float, b: float) -> tuple[float, float]:
+    """A beta and 1 less it, each to full precision, as the shares of two gammas in their sum."""
+    if not (0.0 < a < math.inf and 0.0 < b < math.inf):
+        return math.nan, math.nan
+    # Halved, so that their sum is finite.
+    x = 0.5 * _standard_gamma(stream, a if a >= 1.0 else a + 1.0)
+    y = 0.5 * _standard_gamma(stream, b if b >= 1.0 else b + 1.0)
+    least = a if a < b else b
+    if least < 1.0:
+        # Shrinking both as `gamma` does could leave 0 / 0, so only their ratio is applied.
+        shrink_x = next_exponential(stream) * (least / a) if a < 1.0 else 0.0
+        shrink_y = next_exponential(stream) * (least / b) if b < 1.0 else 0.0
+        ratio = math.exp(-abs(shrink_x - shrink_y) / least)
+        if shrink_x > shrink_y:
+            x *= ratio
+        else:
+            y *= ratio
+    return x / (x + y), y / (x + y)
+
+
+def _standard_normal(stream: Stream) -> float:
+    """Von Neumann's rejection from an exponential, with a random sign."""
+    while True:
+        size = next_exponential(stream)
+        if 2.0 * next_exponential(stream) >= (size - 1.0) * (size - 1.0):
+            return math.copysign(size, next_uniform(stream) - 0.5)
+
+
+def _standard_gamma(stream: Stream, shape: float) -> float:
+    """Marsaglia and Tsang (2000), for a shape of at least 1.
+
+    Their test is rewritten as the remainder of the series of log(1 + t). The bound on that
+    remainder settles nearly every draw, and more of them the larger the shape.
+    """
+    d = shape - 1 / 3
+    spread = 1.0 / (3.0 * math.sqrt(d))
+    while True:
+        t = spread * _standard_normal(stream)
+        root = 1.0 + t
+        if root <= 0.0:
+            continue
+        allowance, square = next_exponential(stream), t * t
+        if allowance * min(root, 1.0) >= 0.75 * d * square * square or (
+            allowance >= 3.0 * d * (t - square / 2.0 + square * t / 3.0 - math.log1p(t))
+        ):
+            return d * (root * root * root)

@@ -1,0 +1,182 @@
+"""The table of the distributions that a model can draw from, or be observed through."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gillespie_dask.distributions.densities import continuous as real_densities
+from gillespie_dask.distributions.densities import counts as count_densities
+from gillespie_dask.distributions.samplers import continuous, counts, urn
+from gillespie_dask.distributions.samplers.arithmetic import floor, nearest
+
+
+class Distribution(NamedTuple):
+    arguments: tuple[str, ...]
+    named: bool  # conventions differ, so the arguments must be given by name
+    sample: Callable[..., float]  # of a stream and the arguments; NaN if they are invalid
+    log_density: Callable[..., float]  # of a value and the arguments; likewise
+    mean: Callable[..., Any]  # of valid arguments, as NumPy floats or arrays
+    whole: bool  # it gives counts
+    needs: str  # the valid arguments, to follow "needs" in an error
+
+
+def _weibull_mean(shape: float, scale: float) -> float:
+    if not shape > 0:
+        return math.nan
+    try:
+        return scale * math.gamma(1 + 1 / shape) if scale else 0.0
+    except OverflowError:
+        return math.inf
+
+
+def _rounded_normal_mean(mean: float, sd: float) -> float:
+    """The sum, over every count from 1, of the chance of reaching it."""
+    if not (math.isfinite(mean) and 0 <= sd < math.inf):
+        return math.nan
+    if sd == 0:
+        return max(nearest(mean), 0.0)
+    if sd < 8:
+        certain = max(floor(mean - 9 * sd) - 1, 0.0)
+        gaps = (mean - certain - 0.5 - more for more in range(int(18 * sd) + 4))
+        return certain + sum(_normal_below(gap / sd) for gap in gaps)
+    # The Euler-Maclaurin formula, which is then right to about 1e-9.
+    z = min(max(mean / sd, -40.0), 40.0)
+    density = math.exp(-z * z / 2) / math.sqrt(math.tau)
+    correction = (7 * (z * z - 1) / (5760 * sd * sd) - 1 / 24) / sd
+    return max(mean * _normal_below(z) + density * (sd + correction), 0.0)
+
+
+def _normal_below(z: float) -> float:
+    return math.erfc(-z / math.sqrt(2)) / 2
+
+
+DISTRIBUTIONS: dict[str, Distribution] = {
+    "poisson": Distribution(
+        ("mean",),
+        named=False,
+        sample=counts.poisson,
+        log_density=count_densities.poisson,
+        mean=lambda mean: mean,
+        whole=True,
+        needs="a finite mean of at least 0",
+    ),
+    "binomial": Distribution(
+        ("n", "p"),
+        named=False,
+        sample=counts.binomial,
+        log_density=count_densities.binomial,
+        mean=lambda n, p: n * p,
+        whole=True,
+        needs="a whole number n from 0 to 2^53, and p from 0 to 1",
+    ),
+    "hypergeometric": Distribution(
+        ("good", "bad", "draws"),
+        named=False,
+        sample=urn.hypergeometric,
+        log_density=count_densities.hypergeometric,
+        mean=lambda good, bad, draws: draws * good / np.maximum(good + bad, 1.0),
+        whole=True,
+        needs="whole numbers of at least 0, with draws <= good + bad <= 2^53",
+    ),
+    "geometric": Distribution(
+        ("mean",),
+        named=True,
+        sample=counts.geometric,
+        log_density=count_densities.geometric,
+        mean=lambda mean: mean,
+        whole=True,
+        needs="a finite mean of at least 0",
+    ),
+    "negative_binomial": Distribution(
+        ("mean", "size"),
+        named=True,
+        sample=counts.negative_binomial,
+        log_density=count_densities.negative_binomial,
+        mean=lambda mean, size: mean * np.ones_like(size),
+        whole=True,
+        needs="a finite mean of at least 0, and a finite size above 0",
+    ),
+    "beta_binomial": Distribution(
+        ("n", "a", "b"),
+        named=False,
+        sample=counts.beta_binomial,
+        log_density=count_densities.beta_binomial,
+        mean=lambda n, a, b: n / (1 + b / a),
+        whole=True,
+        needs="a whole number n from 0 to 2^53, and finite a and b above 0",
+    ),
+    "uniform": Distribution(
+        ("low", "high"),
+        named=False,
+        sample=continuous.uniform,
+        log_density=real_densities.uniform,
+        mean=lambda low, high: low / 2 + high / 2,
+        whole=False,
+        needs="finite limits, with low <= high",
+    ),
+    "normal": Distribution(
+        ("mean", "sd"),
+        named=False,
+        sample=continuous.normal,
+        log_density=real_densities.normal,
+        mean=lambda mean, sd: mean * np.ones_like(sd),
+        whole=False,
+        needs="a finite mean, and a finite sd of at least 0",
+    ),
+    "lognormal": Distribution(
+        ("meanlog", "sdlog"),
+        named=True,
+        sample=continuous.lognormal,
+        log_density=real_densities.lognormal,
+        mean=lambda meanlog, sdlog: np.exp(meanlog + sdlog * sdlog / 2),
+        whole=False,
+        needs="a finite meanlog, and a finite sdlog of at least 0",
+    ),
+    "exponential": Distribution(
+        ("mean",),
+        named=True,
+        sample=continuous.exponential,
+        log_density=real_densities.exponential,
+        mean=lambda mean: mean,
+        whole=False,
+        needs="a finite mean of at least 0",
+    ),
+    "gamma": Distribution(
+        ("shape", "mean"),
+        named=True,
+        sample=continuous.gamma,
+        log_density=real_densities.gamma,
+        mean=lambda shape, mean: mean * np.ones_like(shape),
+        whole=False,
+        needs="a finite shape above 0, and a finite mean of at least 0",
+    ),
+    "weibull": Distribution(
+        ("shape", "scale"),
+        named=True,
+        sample=continuous.weibull,
+        log_density=real_densities.weibull,
+        mean=np.vectorize(_weibull_mean, otypes=[float]),
+        whole=False,
+        needs="a finite shape above 0, and a finite scale of at least 0",
+    ),
+    "beta": Distribution(
+        ("a", "b"),
+        named=False,
+        sample=continuous.beta,
+        log_density=real_densities.beta,
+        mean=lambda a, b: 1 / (1 + b / a),
+        whole=False,
+        needs="finite a and b above 0",
+    ),
+    "rounded_normal": Distribution(
+        ("mean", "sd"),
+        named=False,
+        sample=counts.rounded_normal,
+        log_density=count_densities.rounded_normal,
+        mean=np.vectorize(_rounded_normal_mean, otypes=[float]),
+        whole=True,
+        needs="a finite mean, and a finite sd of at least 0",
+    ),
+}

@@ -1,0 +1,1 @@
+"""Writes the source of the arithmetic that depends on a model."""

@@ -1,0 +1,154 @@
+"""The firings of reactions that are not plain hazards. `reference/flows.py` is the definition.
+
+Rates are tried at other counts by changing `path.values`, which are then set back to the counts.
+"""
+
+from gillespie_dask.distributions.samplers.departures import (
+    PROBE_SHARE,
+    draw_departures,
+    steady_part,
+)
+from gillespie_dask.engines.compiled.methods.binomial.columns import LENGTH
+from gillespie_dask.engines.compiled.methods.binomial.structures import (
+    Crowd,
+    FlowScratch,
+    Lane,
+    StepTables,
+)
+from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform
+from gillespie_dask.engines.compiled.stepping.interpreter import propensity
+from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.table_rows import VARIES, Tables
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.prepare.flows import Care
+from gillespie_dask.problem.rules import EARLY_KEY, FIRING_KEY, SHARING_KEY, STEADY_KEY
+
+_PROBED = Care.PROBED.value
+
+
+@export
+def draw_flows(job: Job, steps: StepTables, crowd: Crowd) -> None:
+    """Fill in each lane's `walk.fired` and `walk.exposures`, and change no count."""
+    for n in range(crowd.count):
+        lane = crowd.lanes[n]
+        length = crowd.cells[LENGTH + n]
+        _move_to_probe(job.tables, steps, lane, length)
+        for place in range(steps.departure_count):
+            if steps.departures[place].is_irregular:
+                _draw(job.tables, steps, lane, crowd.flows, place, length)
+        _set_back(job.tables, steps, lane.path)
+        _take_back(job.tables, steps, lane, crowd.flows)
+
+
+@jit
+def _move_to_probe(tables: Tables, steps: StepTables, lane: Lane, length: float) -> None:
+    values = lane.path.values
+    for place in range(steps.departure_count):
+        departure = steps.departures[place]
+        total = 0.0
+        for n in range(departure.first, departure.end):
+            if steps.cares[steps.order[n]] & _PROBED:
+                total += lane.rates[steps.order[n]]
+        if total > 0:
+            reach = min(length, lane.counts[departure.species] / total)
+            for n in range(departure.first, departure.end):
+                index = steps.order[n]
+                if steps.cares[index] & _PROBED:
+                    _shift(tables, lane.path, index, lane.rates[index] * reach * PROBE_SHARE)
+    for place in range(steps.departure_count):
+        if steps.departures[place].is_irregular:
+            species = steps.departures[place].species
+            values[species] = max(values[species], min(float(lane.counts[species]), 1.0))
+
+
+@jit
+def _draw(
+    tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch, place: int, length: float
+) -> None:
+    """Draw the firings of one departure, while the path's values are those of the probe."""
+    path = lane.path
+    departure = steps.departures[place]
+    species = departure.species
+    present = float(lane.counts[species])
+    size = departure.end - departure.first
+    for n in range(size):
+        index = steps.order[departure.first + n]
+        rate = room.group_rates[n] = lane.rates[index]
+        room.group_steady[n] = 0.0
+        if steps.cares[index] & _PROBED and rate > 0:
+            probed = propensity(tables, path, index)
+            room.group_steady[n] = steady_part(rate, present, probed, path.values[species])
+        room.group_uniforms[n] = keyed_uniform(lane.base, steps.keys[index] + FIRING_KEY)
+        room.group_uniforms[size + n] = keyed_uniform(lane.base, ~(steps.keys[index] + SHARING_KEY))
+    room.group_uniforms[2 * size] = keyed_uniform(lane.base, ~(4 * species + STEADY_KEY))
+    room.group_uniforms[2 * size + 1] = keyed_uniform(lane.base, ~(4 * species + EARLY_KEY))
+    lane.walk.exposures[place] = draw_departures(
+        present,
+        length,
+        size,
+        room.group_rates,
+        room.group_steady,
+        room.group_uniforms,
+        room.group_fired,
+    )
+    for n in range(size):
+        lane.walk.fired[steps.order[departure.first + n]] = room.group_fired[n]
+
+
+@jit
+def _take_back(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch) -> None:
+    """Where a rate ends at zero, its reaction fires only for as long as it is above that."""
+    path = lane.path
+    fired = lane.walk.fired
+    for n in range(steps.irregular_count):
+        _shift(tables, path, steps.irregular[n], fired[steps.irregular[n]])
+    is_any_closed = False
+    for n in range(steps.irregular_count):
+        index = steps.irregular[n]
+        is_closed = fired[index] > 0 and not propensity(tables, path, index) > 0
+        room.is_closed[index] = is_closed
+        is_any_closed |= is_closed
+    _set_back(tables, steps, path)
+    if is_any_closed:
+        for n in range(steps.irregular_count):
+            index = steps.irregular[n]
+            if room.is_closed[index]:
+                fired[index] = _most_possible(tables, path, index, fired[index])
+            _shift(tables, path, index, fired[index])
+        _set_back(tables, steps, path)
+
+
+@jit
+def _most_possible(tables: Tables, path: Path, index: int, drawn: float) -> float:
+    """Bisect for the last firing that starts from a rate above zero, trying the last first."""
+    possible = 0
+    impossible = int(drawn) + 1
+    tried = int(drawn)
+    while impossible - possible > 1:
+        _shift(tables, path, index, tried - 1.0)
+        if propensity(tables, path, index) > 0:
+            possible = tried
+        else:
+            impossible = tried
+        _shift(tables, path, index, 1.0 - tried)
+        tried = possible + (impossible - possible) // 2
+    return float(possible)
+
+
+@jit
+def _shift(tables: Tables, path: Path, index: int, firings: float) -> None:
+    change = tables.changes[tables.channels[index].changes]
+    while change.amount and change.amount != VARIES:
+        path.values[change.species] += change.amount * firings
+        change = change[1]
+    path.epoch += 1
+
+
+@jit
+def _set_back(tables: Tables, steps: StepTables, path: Path) -> None:
+    for n in range(steps.irregular_count):
+        change = tables.changes[tables.channels[steps.irregular[n]].changes]
+        while change.amount and change.amount != VARIES:
+            path.values[change.species] = path.counts[change.species]
+            change = change[1]
+    path.epoch += 1

@@ -1,0 +1,102 @@
+"""The structs that the binomial method's kernels work on."""
+
+from gillespie_dask.engines.compiled.structures import Path
+from gillespie_dask.jit.structs import Short, Struct, Word
+from gillespie_dask.typedefs import Floats, Ints, Shorts
+
+KNOWN_CROSSINGS = 2**12
+
+
+class Departure(Struct):
+    """A species that reactions use up."""
+
+    species: Short
+    first: Short  # its channels lie from here to `end` in `StepTables.order`
+    end: Short
+    is_irregular: Short  # whether any of them is more than a plain hazard
+
+
+class StepTables(Struct):
+    """A problem, as the binomial method takes it."""
+
+    order: Shorts  # of the channels: those that use up nothing, and then by departure
+    free_count: int
+    departures: Departure
+    departure_count: int
+    cares: Ints  # for each channel; see problem/prepare/flows.py
+    irregular: Shorts  # the channels that need some care, in the order of their departures
+    irregular_count: int
+    keys: Ints  # for each channel and completion, the first key of its draws
+    most_firings: int
+    generated: int  # the address of the model's own code, if it has some
+    event_of_slot: Ints  # the generated event that a parameter makes due, or NONE
+    has_quick_events: int  # whether there are any of those
+    are_plain: int  # see `Options.in_plain_steps`
+    observes_time: int  # whether anything but a switch has to be looked at as time passes
+    crossing_inputs: Ints  # the registers, other than time, that decide when a condition changes
+    crossing_input_count: int
+
+
+class Walk(Struct):
+    """What the method keeps for one path, beside the `Path` itself."""
+
+    anchor: float  # the position from which the pieces of the latest cut step are counted
+    pieces: int
+    tallies: Floats  # (departure, tally), since the path was loaded
+    is_unreported: int  # whether those have yet to be added to the bank's
+    fired: Floats  # in this step, for each channel of an irregular departure
+    exposures: Floats  # in this step, for each irregular departure
+
+
+class Lane(Struct):
+    """A path in the middle of a step."""
+
+    path: Path
+    walk: Walk
+    rates: Floats
+    counts: Ints
+    tallies: Floats
+    there: float  # the position on the grid at which the step ends
+    end: float  # the same as a time
+    base: Word  # from which this path's keyed draws in this step are made
+    events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
+    events_low: Word
+
+
+class Crossing(Struct):
+    """The remembered answer to a search for the next change of a condition on time."""
+
+    question: Word  # a hash of all that the answer depends on
+    time: float
+
+
+class FlowScratch(Struct):
+    """Room for the work on one path's flows."""
+
+    is_closed: Ints  # by channel: whether its rate is zero after the firings that were drawn
+    # The arguments of `draw_departures`, for the channels of one departure.
+    group_rates: Floats
+    group_steady: Floats
+    group_uniforms: Floats
+    group_fired: Floats
+
+
+class Crowd(Struct):
+    """The paths that are being computed together."""
+
+    size: int
+    paths: Path
+    walks: Walk  # one for each of `paths`
+    lanes: Lane  # for those of them that take the next step
+    count: int
+    # The time at which a step was last planned, its position, and the next grid point's of both.
+    clock: float
+    here: float
+    there: float
+    on_grid: float
+    cells: Floats  # see columns.py
+    scratch: Ints
+    flows: FlowScratch
+    crossings: Crossing  # KNOWN_CROSSINGS of them, if there are conditions to search for
+    departures: Floats  # those of the bank
+    keeps_departures: int

@@ -1,0 +1,106 @@
+"""The *history*: the memory that generated code and the lanes kernel share.
+
+It is one array of floats in *columns*, each with a cell for every lane. A row of columns holds
+the state before one step and the draws for it, and a step writes the next row. So a block of
+steps can run with no branch, and be looked over afterwards.
+"""
+
+from gillespie_dask.engines.compiled.stepping.draws import Stream, draw_pair, load_stream
+from gillespie_dask.engines.compiled.stepping.interpreter import (
+    FIRST_FUNCTION,
+    POWER,
+    call_function,
+    power,
+)
+from gillespie_dask.engines.compiled.structures import Path
+from gillespie_dask.jit.intrinsics import bits_of
+from gillespie_dask.jit.structs import Struct
+from gillespie_dask.jit.units import inline
+from gillespie_dask.typedefs import Floats, Ints, Words
+
+LANES = 8
+STEPS, FEWEST_STEPS = 64, 8  # in a block
+
+# Where each column starts in a row. Counts follow, and then the values whose peaks are kept.
+CLOCK, WAIT, PICK, TOTAL, CHANNEL, COUNTS = range(0, 6 * LANES, LANES)
+
+# A model's own draws have an array of streams, of four words each: one to draw from, and then one
+# for each lane in each row. Only the first row has the increments, which never change.
+DRAW_STREAM_WORDS = 4 + 4 * LANES * (STEPS + 1)
+LARGEST_NUMBER = 2.0**40  # of a product whose number varies; a larger one leaves the lanes
+
+MARK_WORDS = 2 * (STEPS // FEWEST_STEPS + 1)  # for each lane
+
+MEMO_SLOTS = 128
+MEMO_SIZE = 3 * MEMO_SLOTS
+MEMO_KEY = 2.0**52  # added to a count, it gives a float whose last bits are the count's
+
+
+class Lanes(Struct):
+    """A group of lanes. There are two, and one's numbers are drawn while the other steps."""
+
+    advance: int  # the address of the generated code
+    plain: int  # whether the kernels that run from tables are left out
+    live: int  # the lanes in use
+    history: Floats
+    row: int
+    input_registers: Ints
+    input_cells: Ints
+    input_count: int
+    paths: Path
+    order: Ints  # which path each lane works on
+    draws: int  # whether the generated code draws
+    draw_streams: Words
+    marks: Words  # the state of each lane's stream after every FEWEST_STEPS steps of the block
+    block: int  # the steps in a block: a power of two, halved while many lanes are cut short
+    is_next: int  # whether this group steps next
+    cut_short: int  # the lanes that did not reach the end of the last block
+
+
+@inline
+def stream_of(lanes: Lanes, lane: int) -> Stream:
+    """Lanes are drawn for in pairs, so an idle one gets a copy of the last live lane's stream."""
+    return load_stream(lanes.paths[lanes.order[max(0, min(lane, lanes.live - 1))]].stream)
+
+
+@inline
+def leave_marks(lanes: Lanes, lane: int, mark: int, own: Stream, following: Stream) -> None:
+    marks, at = lanes.marks, lane * MARK_WORDS + 2 * mark
+    marks[at], marks[at + 1] = own[0], own[1]
+    marks[at + MARK_WORDS], marks[at + MARK_WORDS + 1] = following[0], following[1]
+
+
+@inline
+def use_draws(lanes: Lanes, lane: int, steps: int, own: Words) -> None:
+    """Move a path's stream past the draws for the first steps of its block."""
+    if steps >= FEWEST_STEPS:
+        at = lane * MARK_WORDS + 2 * (steps // FEWEST_STEPS)
+        own[0], own[1] = lanes.marks[at], lanes.marks[at + 1]
+    stream = load_stream(own)
+    for _ in range(steps % FEWEST_STEPS):
+        stream = draw_pair(stream)[2]
+    own[0], own[1] = stream[0], stream[1]
+
+
+@inline
+def stream_at(step: int, lane: int) -> int:
+    """Where a lane's stream for the model's draws is, before that step."""
+    return 4 + 4 * (step * LANES + lane)
+
+
+@inline
+def copy_pair(streams: Words, source: int, target: int) -> None:
+    streams[target], streams[target + 1] = streams[source], streams[source + 1]
+
+
+@inline
+def memoised(op: int, a: float, b: float, history: Floats, memo: float, key: float) -> float:
+    """A power or a function, remembered in a slot that the last bits of `key` pick.
+
+    A slot holds its arguments too, so it is right whatever else has changed. All start as NaN.
+    """
+    slot = int(memo) + 3 * (bits_of(key) & MEMO_SLOTS - 1)
+    if (history[slot] != a) | (history[slot + 1] != b):
+        value = power(a, b) if op == POWER else call_function(op - FIRST_FUNCTION, a, b)
+        history[slot], history[slot + 1], history[slot + 2] = a, b, value
+    return float(history[slot + 2])

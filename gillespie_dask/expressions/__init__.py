@@ -1,0 +1,1 @@
+"""Expressions as trees, with their parser, their functions and their evaluation."""

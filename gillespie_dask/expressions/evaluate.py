@@ -1,0 +1,105 @@
+"""What each operator means, in float64, on NumPy scalars and arrays."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gillespie_dask.distributions.table import DISTRIBUTIONS, Distribution
+from gillespie_dask.expressions.functions import FUNCTIONS
+from gillespie_dask.expressions.trees import Expr, Name, Number, Terms
+from gillespie_dask.expressions.vectors import Vector, thawed
+
+Operations: TypeAlias = dict[str, Callable[..., Any]]
+
+
+def as_in_c(vectorised: Callable[..., Any], scalar: Callable[..., float]) -> Callable[..., Any]:
+    """A function with the C library's last bit, which NumPy's vectorised ones may not have."""
+
+    def function(*args: Any) -> Any:
+        result = np.array(vectorised(*args))
+        defined = np.isfinite(result)  # elsewhere the scalar function would raise
+        operands = (np.broadcast_to(arg, result.shape)[defined].tolist() for arg in args)
+        result[defined] = list(map(scalar, *operands))
+        return result
+
+    return function
+
+
+def _as_number(test: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: test(*args).astype(np.float64)
+
+
+def _power(general: Callable[..., Any], base: Any, exponent: Any) -> Any:
+    """A square is a product, so that it is the same with every maths library."""
+    if np.all(exponent == 2) and not np.ndim(exponent):
+        return base * base
+    return np.where(exponent == 2, base * base, general(base, exponent))
+
+
+VECTORISED: Operations = {
+    "neg": np.negative,
+    "not": _as_number(np.logical_not),
+    "+": np.add,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": functools.partial(_power, np.power),
+    "and": _as_number(np.logical_and),
+    "or": _as_number(np.logical_or),
+    "<": _as_number(np.less),
+    "<=": _as_number(np.less_equal),
+    ">": _as_number(np.greater),
+    ">=": _as_number(np.greater_equal),
+    "==": _as_number(np.equal),
+    "!=": _as_number(np.not_equal),
+    **{name: function.vectorised for name, function in FUNCTIONS.items()},
+}
+# Along a path one bit can decide which numbers are drawn, so both engines use the C library.
+AS_IN_C: Operations = {
+    **VECTORISED,
+    "^": functools.partial(_power, as_in_c(np.power, math.pow)),
+    **{name: as_in_c(f.vectorised, f.scalar) for name, f in FUNCTIONS.items() if not f.exact},
+}
+
+
+def _typical(distribution: Distribution, *args: Any) -> Any:
+    return np.rint(distribution.mean(*args)) if distribution.whole else distribution.mean(*args)
+
+
+# For the values that a model shows of itself. No path is computed with these.
+WITH_MEANS = VECTORISED | {n: functools.partial(_typical, d) for n, d in DISTRIBUTIONS.items()}
+
+
+def evaluate(expr: Expr, values: Mapping[str, Any], operations: Operations = VECTORISED) -> Any:
+    """The value of `expr`. Call it under `np.errstate(all="ignore")` and check the result.
+
+    Values may have a last dim for paths. Those of a family have two dims: elements, and paths or 1.
+    """
+    if isinstance(expr, Number):
+        return np.float64(expr.value)
+    if isinstance(expr, Name):
+        return values[expr.name] if expr.places is None else values[expr.name][thawed(expr.places)]
+    if isinstance(expr.data, Vector):
+        return expr.data.array[:, None]
+    args = [evaluate(arg, values, operations) for arg in expr.args]
+    if isinstance(expr.data, Terms):
+        return _add_up(args, expr.data)
+    if expr.op == "if":
+        return np.where(args[0] != 0, args[1], args[2])
+    operation = operations[expr.op]
+    folds = len(args) > 2 and expr.op not in DISTRIBUTIONS
+    return functools.reduce(operation, args) if folds else operation(*args)
+
+
+def _add_up(parts: list[Any], terms: Terms) -> Any:
+    """Unlike NumPy's sums, `bincount` adds strictly from the left."""
+    ends = [part[0] if np.ndim(part) > 1 else part for part in parts]
+    paths, sums = np.broadcast_shapes(1, *map(np.shape, ends))[0], len(terms.counts)
+    values = np.empty((terms.counts.sum(), paths))
+    for part, positions in zip(parts, terms.positions, strict=True):
+        values[positions.array] = part
+    cells = np.repeat(np.arange(sums) * paths, terms.counts)[:, None] + np.arange(paths)
+    totals = np.bincount(cells.ravel(), values.ravel(), sums * paths)
+    return totals.reshape(sums, paths)[thawed(terms.places)]

@@ -1,0 +1,190 @@
+"""The expression tree, and ways to walk and print it.
+
+One tree serves all the elements of a family: its leaves then say which place each one reads.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.expressions.vectors import Vector
+from gillespie_dask.typedefs import Ints
+
+
+class Number(NamedTuple):
+    value: float
+
+
+class Name(NamedTuple):
+    name: str
+    places: Vector | int | None = None  # for a name with several elements: the one that each reads
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How the terms of a `SUM` lie. Its arguments are families of terms that are alike."""
+
+    positions: tuple[Vector, ...]  # for each argument, of its elements among all the terms
+    edges: Vector  # where the terms of each distinct sum begin; they are added from the left
+    places: Vector | int  # the distinct sum that each element has
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.diff(self.edges.array)
+
+    @cached_property
+    def origins(self) -> Ints:
+        """Two rows: the argument that each term is in, and its element there."""
+        found = np.empty((2, self.edges.array[-1]), np.int64)
+        for part, own in enumerate(self.positions):
+            found[0, own.array], found[1, own.array] = part, np.arange(len(own))
+        return found
+
+
+class Call(NamedTuple):
+    """An operator, a function or a draw from a distribution.
+
+    `+`, `*`, `and`, `or`, `min` and `max` fold any number of arguments from the left, so a long
+    sum stays shallow. `a - b` is `a + neg(b)`, which IEEE arithmetic makes the same number.
+    The arguments of `if` are the condition, its value when true and its value when false.
+    """
+
+    op: str
+    args: tuple["Expr", ...]
+    data: Terms | Vector | None = None  # of a `SUM`, or the values of `NUMBERS`
+
+
+Expr: TypeAlias = Number | Name | Call
+
+
+@dataclass(frozen=True)
+class Initial:
+    """A parameter that keeps the value its formula has at the start."""
+
+    formula: Expr
+
+
+SUM, NUMBERS = "sum", "numbers"
+TIME = Name("time")
+ZERO = Number(0.0)
+ONE = Number(1.0)
+COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
+IDENTIFIER = r"[^\W\d]\w*"
+
+_PRECEDENCE = {"if": 1, "or": 2, "and": 3, "not": 4, "+": 6, "*": 7, "/": 7, "neg": 8, "^": 9}
+_PRECEDENCE |= dict.fromkeys(COMPARISONS, 5) | {"%": 7}  # the parser turns % into mod
+_PLAIN_NAME = re.compile(IDENTIFIER)
+
+
+def numbers(values: Any) -> Expr:
+    """A number, or one for each element."""
+    array = np.asarray(values, np.float64)
+    if array.ndim and (array != array[0]).any():
+        return Call(NUMBERS, (), Vector(array))
+    return Number(float(array.flat[0]))
+
+
+def plain_numbers(expr: object) -> Any:
+    """What `numbers` was given, or None for any other expression."""
+    if isinstance(expr, Call) and isinstance(expr.data, Vector):
+        return expr.data.array
+    return expr.value if isinstance(expr, Number) else None
+
+
+def precedence(op: str) -> int:
+    """How tightly an operator binds; a function binds tightest."""
+    return _PRECEDENCE.get(op, 10)
+
+
+def nodes(expr: Expr) -> Iterator[Expr]:
+    """Every node of a tree, parents first, in written order."""
+    stack = [expr]
+    while stack:
+        node = stack.pop()
+        yield node
+        if isinstance(node, Call):
+            stack.extend(reversed(node.args))
+
+
+def names_in(expr: Expr) -> list[str]:
+    """The names that an expression reads directly, with repeats."""
+    if isinstance(expr, Call):
+        return [name for arg in expr.args for name in names_in(arg)]
+    return [expr.name] if isinstance(expr, Name) else []
+
+
+def has_draws(expr: Expr) -> bool:
+    return isinstance(expr, Call) and (expr.op in DISTRIBUTIONS or any(map(has_draws, expr.args)))
+
+
+def rewrite(expr: Expr, replace: Callable[[Expr], Expr]) -> Expr:
+    """Rebuild a tree from the leaves up, passing each node through `replace`."""
+    if isinstance(expr, Call):
+        expr = Call(expr.op, tuple(rewrite(arg, replace) for arg in expr.args), expr.data)
+    return replace(expr)
+
+
+def factors(expr: Expr) -> list[Expr]:
+    """The factors of the numerator: where one of them is zero, so is the expression."""
+    if isinstance(expr, Call) and expr.op in ("*", "/"):
+        numerator = expr.args if expr.op == "*" else expr.args[:1]
+        return [factor for arg in numerator for factor in factors(arg)]
+    return [expr]
+
+
+def less(expr: Expr, amount: int) -> Expr:
+    """`expr - amount`, as in a falling factorial."""
+    return Call("+", (expr, Call("neg", (Number(float(amount)),)))) if amount else expr
+
+
+def is_hidden(name: str) -> bool:
+    """Whether a name is one that we have added. It begins with a backtick, as no user's can."""
+    return name.startswith("`")
+
+
+def quote(name: str) -> str:
+    """A name as an expression spells it: in backticks unless it is an identifier."""
+    return name if _PLAIN_NAME.fullmatch(name) and name != "not" else f"`{name}`"
+
+
+def show(expr: Expr, spell: Callable[[str], str] = quote) -> str:
+    """Text that parses back to the same arithmetic, in the same order."""
+
+    def operand(node: Expr, level: int) -> str:
+        text = show(node, spell)
+        loose = isinstance(node, Call) and precedence(node.op) < level
+        negative = isinstance(node, Number) and node.value < 0 and level > precedence("neg")
+        return f"({text})" if loose or negative else text
+
+    if isinstance(expr, Number):
+        return repr(expr.value).removesuffix(".0")
+    if isinstance(expr, Name):
+        return spell(expr.name)
+    op, args, _ = expr
+    level = precedence(op)
+    if op == "if":
+        return f"{operand(args[1], 2)} if {operand(args[0], 2)} else {operand(args[2], 1)}"
+    if op == "neg":
+        return f"-{operand(args[0], level)}"
+    if op == "not":
+        text = operand(args[0], level)
+        return f"not ({text})" if text.startswith("-") else f"not {text}"
+    if op == "^":
+        return f"{operand(args[0], level + 1)}^{operand(args[1], level)}"
+    if op in DISTRIBUTIONS and DISTRIBUTIONS[op].named:
+        pairs = zip(DISTRIBUTIONS[op].arguments, args, strict=True)
+        return f"{op}({', '.join(f'{name}={show(arg, spell)}' for name, arg in pairs)})"
+    if op not in _PRECEDENCE:
+        return f"{op}({', '.join(show(arg, spell) for arg in args)})"
+    parts = [operand(args[0], level + (op in COMPARISONS))]
+    for arg in args[1:]:
+        if op == "+" and isinstance(arg, Call) and arg.op == "neg":
+            parts += ["-", operand(arg.args[0], level + 1)]
+        else:
+            parts += [op, operand(arg, level + 1)]
+    return " ".join(parts)

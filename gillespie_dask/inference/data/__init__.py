@@ -1,0 +1,1 @@
+"""Reads data, and says what each of its values covers."""

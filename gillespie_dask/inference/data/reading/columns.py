@@ -1,0 +1,217 @@
+"""Matches the columns of a table of data to a model's observations, axes and parameters."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from gillespie_dask.errors import BadCell, InputError, brief, suggest
+from gillespie_dask.inference.data.reading.dated_table import DatedTable
+from gillespie_dask.model.network.axes import dim_names, element_name
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.tables import spellings
+from gillespie_dask.model.tables.table import MELTED_VALUES, names_like
+
+
+class ValueColumn(NamedTuple):
+    column: int
+    name: str  # of an observation or a parameter
+    places: dict[str, int]  # along the dims whose label its header gives
+    is_declared: bool  # by `columns`
+
+
+class Matcher:
+    """Gives each column a meaning: as `columns` declares, by its name, or as a label."""
+
+    def __init__(self, dated: DatedTable, network: Network) -> None:
+        self._dated = dated
+        self._table = dated.table
+        self._network = network
+        self._observations = network.families.declared("observations")
+        self._valued = [*self._observations, *network.read_only_by_observations]
+        self.axis_of: dict[str, str] = {}  # by dim
+        for name in self._valued:
+            over = network.axes.arrays.get(name, ())
+            self.axis_of.update(zip(dim_names(over), over, strict=True))
+        self.label_columns: dict[str, int] = {}  # by dim
+        self.value_columns: list[ValueColumn] = []
+        self._match()
+
+    def _match(self) -> None:
+        dated, table = self._dated, self._table
+        for name, column in dated.columns.items():
+            self._check_declared(name)
+            if column is not None:
+                self._add(name, column, is_declared=True)
+        taken = {*dated.time_columns, *dated.columns.values()}
+        free = [column for column, name in enumerate(table.header) if name and column not in taken]
+        if table.is_melted and free[-1:] == [len(table.header) - 1]:
+            self._add(self._only_observation(), free.pop(), is_declared=False)
+        unmatched = self._match_by_name(free)
+        if dated.other_time_column in unmatched:
+            raise table.fault(
+                "there is a column 'time' and a column 'date'; keep one of them, or name the one "
+                "that is meant with gd.Data's time="
+            )
+        chosen_by = {table.find(name) for name in dated.where.choices}
+        self._match_by_label([column for column in unmatched if column not in chosen_by])
+        self._drop_unused_labels()
+        if not any(found.name in self._observations for found in self.value_columns):
+            hint = suggest("", self._observations)
+            raise table.fault(f"there is no column for an observation{hint}")
+
+    def _drop_unused_labels(self) -> None:
+        """Ignore a column for an axis that only a parameter has, if the data lacks that one."""
+        names = {*self._observations, *(found.name for found in self.value_columns)}
+        arrays = self._network.axes.arrays
+        used = {dim for name in names for dim in dim_names(arrays.get(name, ()))}
+        self.label_columns = {
+            dim: column for dim, column in self.label_columns.items() if dim in used
+        }
+
+    def _check_declared(self, name: str) -> None:
+        if name in self.axis_of or self._array_of(name) in self._valued:
+            return
+        if self._network.families.section_of(name) == "parameters":
+            raise InputError(
+                f"columns: {name} can be a column of data only if observations, and nothing else, "
+                f"read it; give it as a table in the model, or under parameters="
+            )
+        hint = suggest(name, [*self._valued, *self.axis_of])
+        raise InputError(f"columns: {brief(name)} is no observation, and no axis of one{hint}")
+
+    def _array_of(self, name: str) -> str:
+        """Return the array of an element such as `cases[child]`, and any other name as it is."""
+        element = self._network.axes.find(name)
+        return name if element is None else element[0]
+
+    def _add(self, name: str, column: int, *, is_declared: bool) -> None:
+        axes = self._network.axes
+        if name in self.axis_of and name not in self._valued:
+            self.label_columns[name] = column
+        elif (element := axes.find(name)) is None:
+            self.value_columns.append(ValueColumn(column, name, {}, is_declared))
+        else:
+            array, rank = element
+            over = axes.arrays[array]
+            place = axes.kept[array].array[rank] if array in axes.kept else rank
+            index = map(int, np.unravel_index(place, axes.shape(over)))
+            places = dict(zip(dim_names(over), index, strict=True))
+            self.value_columns.append(ValueColumn(column, array, places, is_declared))
+
+    def _only_observation(self) -> str:
+        """Return the observation whose values lie under a header of dates."""
+        names = [name for name in self._observations if name not in self._dated.columns]
+        if len(names) != 1:
+            example = {(names or self._observations)[0]: MELTED_VALUES}
+            raise self._table.fault(
+                f"the dates lie along the header, so no column says which observation it holds; "
+                f"say so with gd.Data's columns={example}"
+            )
+        return names[0]
+
+    def _match_by_name(self, columns: list[int]) -> list[int]:
+        """Match those that spell a name of the model, and return the others."""
+        known = list(dict.fromkeys([*self._valued, *self.axis_of]))
+        found: set[str] = set()
+        unmatched = []
+        for column in columns:
+            header = self._table.header[column]
+            array, bracket, labels = header.partition("[")
+            alike = [name + bracket + labels for name in names_like(array, known)]
+            if len(alike) != 1 or self._array_of(alike[0]) not in known:
+                unmatched.append(column)
+            elif alike[0] in found:
+                raise self._table.fault(f"there are two columns for {alike[0]}")
+            elif alike[0] not in self._dated.columns:
+                found.add(alike[0])
+                self._add(alike[0], column, is_declared=False)
+        return unmatched
+
+    def _match_by_label(self, columns: list[int]) -> None:
+        """Match the columns of a wide table, and refuse the rest if one could be a slip."""
+        declared = self._dated.columns
+        lacking = [name for name in self._observations if name not in declared]
+        lacking = [name for name in lacking if not self._is_complete(name)]
+        unmatched = []
+        for column in columns:
+            readings = list(self._readings_as_label(column, lacking))
+            if len(readings) > 1:
+                raise self._ambiguous(column, readings)
+            self.value_columns += [
+                reading for reading in readings if self._element_of(reading) not in declared
+            ]
+            if not readings:
+                unmatched.append(column)
+        settled = set(map(self._array_of, declared))
+        lacking = [name for name in lacking if name not in settled and not self._is_complete(name)]
+        with_some = {found.name for found in self.value_columns}
+        without_any = [name for name in lacking if name not in with_some]
+        # Where only some labels lack a column, remarks cannot be one of theirs, but numbers can.
+        suspects = [column for column in unmatched if lacking and self._table.has_numbers(column)]
+        if suspects or (without_any and unmatched):
+            raise self._unmatched((suspects or unmatched)[0], without_any or lacking)
+
+    def _is_complete(self, name: str) -> bool:
+        """Return True if an observation has a column for each of its elements."""
+        axes = self._network.axes
+        over = axes.arrays.get(name, ())
+        sizes = dict(zip(dim_names(over), axes.shape(over), strict=True))
+        elements_held = sum(
+            math.prod(size for dim, size in sizes.items() if dim not in found.places)
+            for found in self.value_columns
+            if found.name == name
+        )
+        return elements_held >= axes.count(name)
+
+    def _readings_as_label(self, column: int, names: list[str]) -> Iterator[ValueColumn]:
+        header, axes = self._table.header[column], self._network.axes
+        for name in names:
+            over = axes.arrays.get(name, ())
+            for dim, axis in zip(dim_names(over), over, strict=True):
+                with suppress(BadCell):
+                    place = axes.positions[axis].get(header)
+                    if place is None:
+                        place = int(spellings.places([header], axis, [*axes.positions[axis]])[0])
+                    yield ValueColumn(column, name, {dim: place}, is_declared=False)
+
+    def _element_of(self, found: ValueColumn) -> str:
+        """Return the name of the element in a column, with "..." for labels that rows give."""
+        axes = self._network.axes
+        over = axes.arrays[found.name]
+        labels = [
+            axes.labels[axis][found.places[dim]] if dim in found.places else "..."
+            for dim, axis in zip(dim_names(over), over, strict=True)
+        ]
+        return element_name(found.name, labels)
+
+    def _ambiguous(self, column: int, readings: list[ValueColumn]) -> Exception:
+        header = self._table.header[column]
+        options = map(self._element_of, readings[:4])
+        return self._table.fault(
+            f"the column {brief(header)} could hold {' or '.join(options)}; say which with "
+            f"gd.Data's columns=, or rename it to the element that it holds"
+        )
+
+    def _unmatched(self, column: int, lacking: list[str]) -> Exception:
+        header, axes = self._table.header[column], self._network.axes
+        with_some = {found.name for found in self.value_columns}
+        over = [axis for name in lacking for axis in axes.arrays.get(name, ())]
+        labels = [label for axis in over for label in axes.positions[axis]]
+        hint = suggest(header, [*lacking, *labels])
+        if lacking[0] in with_some:
+            remedy = (
+                f"some elements of {lacking[0]} have no column. Name one that has with "
+                f"gd.Data's columns="
+            )
+        else:
+            remedy = (
+                f"{lacking[0]} has no column. Name that with gd.Data's columns=, or if there is "
+                f"none, say so with columns={{{lacking[0]!r}: None}}"
+            )
+        return self._table.fault(
+            f"the column {brief(header)} is neither the time, an observation, an axis of one nor a "
+            f"label, and {remedy}{hint if 'did you mean' in hint else ''}"
+        )

@@ -1,0 +1,58 @@
+"""`Data`: a file or a DataFrame, and what its rows mean."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from gillespie_dask.model.display import Card, ShownAsCard
+
+if TYPE_CHECKING:
+    from gillespie_dask.inference.data.reading.dated_table import DatedTable
+
+
+class Data(ShownAsCard):
+    """Observed values as they are published. Print it to see what was understood.
+
+        gd.Data("latest.csv.gz", columns={"admissions": "value"}, where={"location": "25"})
+
+    The file is read at once. Its columns are matched to a model's names when a `Filter` takes it.
+
+    Args:
+        source: a CSV file, a workbook (`.xlsx`) or a DataFrame.
+        time: the column of times or dates, or a pair of columns for year and week. By default it
+            is `time` or `date`, or else the dates lie along the header.
+        columns: the model's name -> the file's column, or None for an observation that has none.
+            A column that spells a model's name needs no entry. Where dates lie along the header,
+            the cells below them are the column "value".
+        where: column -> the value, or the values, of the rows to keep, as the file writes them.
+            `{"not": values}` keeps all the other rows, and `{"from": first, "to": last}` a range
+            of dates or numbers, of which either end may be left out.
+        period: "iso_week", "mmwr_week", "month" or "year" says what a label such as 202302 stands
+            for, or that a date stands for the period around it. "day" or "week" says that a date
+            is the first day of one.
+        cumulative: the observations whose values are running totals. `[]` says that none is.
+    """
+
+    def __init__(
+        self,
+        source: Any,
+        *,
+        time: str | Sequence[str] | None = None,
+        columns: Mapping[str, str | None] | None = None,
+        where: Mapping[str, Any] | None = None,
+        period: str | None = None,
+        cumulative: str | Iterable[str] | None = None,
+    ) -> None:
+        from gillespie_dask.inference.data.reading import dated_table  # pandas is slow to import
+
+        with dated_table.as_faults_of_data():
+            self._dated = dated_table.read(source, time, columns, where, period, cumulative)
+
+    @property
+    def dated_table(self) -> "DatedTable":
+        """Return the rows that were kept, with what was declared of them."""
+        return self._dated
+
+    def _card(self) -> Card:
+        from gillespie_dask.inference.data.reading.display import data_card
+
+        return data_card(self._dated)

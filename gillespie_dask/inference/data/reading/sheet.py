@@ -1,0 +1,279 @@
+"""Turns the rows of a `Data` into a `Sheet`: each cell with its time and its model's element."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gillespie_dask.dates import in_days, time_text
+from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.errors import InputError, brief, suggest
+from gillespie_dask.inference.data.cells import Cells, Mark, Sheet
+from gillespie_dask.inference.data.reading.columns import Matcher, ValueColumn
+from gillespie_dask.inference.data.reading.data import Data
+from gillespie_dask.inference.data.reading.dated_table import DatedTable, as_faults_of_data
+from gillespie_dask.inference.data.reading.marks import marks_of, number_in
+from gillespie_dask.model.network.axes import dim_names
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.tables.table import Table
+from gillespie_dask.model.tables.totals import find_total, total_fault
+from gillespie_dask.typedefs import Floats, Ints
+
+_NO_LABEL = -1
+_ONE_SERIES = (
+    ". A filter follows one series in time, so it takes one value for each time and label, and "
+    "cannot take rows that are separate individuals"
+)
+
+
+def read_sheet(data: Any, network: Network) -> Sheet:
+    """Match a `Data`, or the file or DataFrame of one, to the names of a model."""
+    if not network.families.declared("observations"):
+        raise InputError(
+            "the model has no observations to compare with data; add a section such as "
+            "observations: {cases: poisson(rho * I)}"
+        )
+    dated = (data if isinstance(data, Data) else Data(data)).dated_table
+    with as_faults_of_data():
+        return _SheetReader(dated, network).sheet()
+
+
+class _SheetReader:
+    def __init__(self, dated: DatedTable, network: Network) -> None:
+        self._dated = dated
+        self._table = dated.table
+        self._network = network
+        self._axes = network.axes
+        times, self._time_places = dated.times(network.calendar)
+        self._starts = self._in_days(times.starts)
+        self._ends = None if times.ends is None else self._in_days(times.ends)
+        self._matched = Matcher(dated, network)
+        self._label_places: dict[str, Ints] = {}  # of each row, by dim
+        for dim, column in self._matched.label_columns.items():
+            self._label_places[dim] = self._places(self._table, column, dim)
+        self._headers = list(self._table.header)
+        self._column_of_row = None  # for melted values, the place of their own header
+        if self._table.is_melted:
+            codes, dates = self._table.distinct(dated.time_columns)
+            self._column_of_row = len(self._headers) + codes
+            self._headers += dates
+
+    def sheet(self) -> Sheet:
+        """Return all that the table says."""
+        observations = self._network.families.declared("observations")
+        for name in self._dated.cumulative or ():
+            if name not in observations:
+                hint = suggest(name, observations)
+                raise InputError(f"cumulative: {brief(name)} is no observation{hint}")
+        cells = {found.name: list[pd.DataFrame]() for found in self._matched.value_columns}
+        for found in self._matched.value_columns:
+            cells[found.name].append(self._cells_of(found))
+        self._refuse_repeated_rows()
+        return Sheet(
+            source=self._table.name,
+            headers=tuple(self._headers),
+            times=self._starts if self._ends is None else self._ends,
+            period_starts=None if self._ends is None else self._starts,
+            observations=self._joined(observations, cells),
+            parameters=self._joined(self._network.read_only_by_observations, cells),
+            cumulative=self._dated.cumulative,
+        )
+
+    def _in_days(self, times: Any) -> Floats:
+        return np.asarray(in_days(times, self._network.calendar), np.float64)
+
+    def _places(self, table: Table, column: int, dim: str) -> Ints:
+        axis = self._matched.axis_of[dim]
+        return table.places(column, axis, [*self._axes.positions[axis]], _NO_LABEL)
+
+    def _when(self, row: int) -> str:
+        when = time_text(self._starts[self._time_places[row]], self._network.calendar)
+        return when if self._ends is None else f"the period from {when}"
+
+    def _refuse_repeated_rows(self) -> None:
+        matched = self._matched
+        used = {*self._dated.time_columns, *matched.label_columns.values()}
+        used |= {found.column for found in matched.value_columns}
+        labels = " with these labels" if self._label_places else ""
+        keys = pd.DataFrame({"time": self._time_places, **self._label_places})
+        self._table.refuse_repeats(keys, used, lambda row: self._when(row) + labels, _ONE_SERIES)
+
+    def _cells_of(self, found: ValueColumn) -> pd.DataFrame:
+        """Return the cells of a column, in the rows whose labels name one of its elements."""
+        table, network = self._table, self._network
+        is_count = False
+        if network.families.section_of(found.name) == "observations":
+            law = network.observations[network.families.of(found.name)[0]].op
+            is_count = DISTRIBUTIONS[law].whole
+        values = table.numbers([found.column], whole=is_count, number_in=number_in)[:, 0]
+        marks = marks_of(table, found.column)
+        ranks = self._ranks(found, has_value=~np.isnan(values))
+        rows = np.flatnonzero(ranks >= 0)
+        columns = found.column if self._column_of_row is None else self._column_of_row[rows]
+        cells = {"rank": ranks[rows], "time": self._time_places[rows], "row": rows}
+        cells |= {"value": values[rows].astype(np.float64), "mark": marks[rows]}
+        return pd.DataFrame(cells).assign(column=columns)
+
+    def _ranks(self, found: ValueColumn, has_value: Any) -> Ints:
+        """Return the element that the header and each row's labels pick, or -1 for none."""
+        table, name = self._table, found.name
+        over = self._axes.arrays.get(name, ())
+        grid_places = np.zeros(len(table), np.int64)
+        is_labelled = np.ones(len(table), bool)
+
+        def require(condition: Any, cause: str) -> None:
+            if (is_wrong := has_value & ~condition).any():
+                raise table.fault(cause, int(is_wrong.argmax()))
+            is_labelled[~condition] = False
+
+        for dim, size in zip(dim_names(over), self._axes.shape(over), strict=True):
+            places = self._label_places.get(dim)
+            if dim in found.places:
+                if places is not None:
+                    require(
+                        np.isin(places, [_NO_LABEL, found.places[dim]]),
+                        f"column {brief(table.header[found.column])} has a value in a row with "
+                        f"another label in column {dim!r}; correct that label, or leave it empty",
+                    )
+                grid_places = grid_places * size + found.places[dim]
+            elif places is None:
+                raise table.fault(
+                    f"there is no column {dim!r} for the labels of {name}; name the one that has "
+                    f"them with gd.Data's columns="
+                )
+            else:
+                require(places != _NO_LABEL, f"{name} needs a label in column {dim!r}")
+                grid_places = grid_places * size + places
+        ranks = self._axes.ranks(name, grid_places)
+        require(ranks >= 0, f"{name} has no element with these labels")
+        return np.where(is_labelled, ranks, -1)
+
+    def _joined(self, names: Sequence[str], by_name: dict[str, list[pd.DataFrame]]) -> Cells:
+        """Return the cells of these observations or parameters, with their elements numbered."""
+        elements: list[str] = []
+        parts = []
+        for name in (name for name in names if name in by_name):
+            cells = self._one_for_each(name, pd.concat(by_name[name], ignore_index=True))
+            if self._network.families.section_of(name) == "observations":
+                self._refuse_totals(name, cells)
+            ranks = np.union1d(self._possible_ranks(name), cells["rank"].unique())
+            parts.append(cells.assign(rank=len(elements) + ranks.searchsorted(cells["rank"])))
+            elements += self._axes.elements(name, ranks)
+        if not parts:
+            return Cells.none()
+        cells = pd.concat(parts)
+        return Cells(
+            elements=tuple(elements),
+            element=cells["rank"].to_numpy(),
+            time=cells["time"].to_numpy(),
+            value=cells["value"].to_numpy(),
+            mark=cells["mark"].to_numpy(),
+            row=self._table.cells.index.to_numpy()[cells["row"]],
+            column=cells["column"].to_numpy(),
+        )
+
+    def _one_for_each(self, name: str, cells: pd.DataFrame) -> pd.DataFrame:
+        """Keep one cell for each time and element, where rows differ in labels that it lacks."""
+        keys = ["time", "rank"]
+        if not cells.duplicated(keys).any():
+            return cells
+        with_value = cells.dropna(subset="value")
+        if self._network.families.section_of(name) == "parameters":  # which each row may restate
+            with_value = with_value.drop_duplicates([*keys, "value"])
+        if (is_repeat := with_value.duplicated(keys)).any():
+            second = with_value[is_repeat].iloc[:1]
+            first_row = with_value.merge(second[keys])["row"].iloc[0]
+            element = self._axes.elements(name, second["rank"].to_numpy())[0]
+            earlier = self._table.cells.index[first_row]
+            cause = f"{self._when(first_row)} of {element} is already in row {earlier}"
+            raise self._table.fault(cause, second["row"].iloc[0])
+        says_more = cells["mark"].map({Mark.EMPTY: 0, Mark.DASH: 1}).fillna(2)
+        return cells.loc[says_more.groupby([cells[key] for key in keys]).idxmax()]
+
+    def _index_of(self, name: str, ranks: Any) -> dict[str, Ints]:
+        """Return the places of some elements along each dim of their array."""
+        over = self._axes.arrays[name]
+        grid_places = self._axes.kept[name].array[ranks] if name in self._axes.kept else ranks
+        index = np.unravel_index(grid_places, self._axes.shape(over))
+        return dict(zip(dim_names(over), index, strict=True))
+
+    def _possible_ranks(self, name: str) -> Ints:
+        """Return the elements that the columns could hold, even if no row names them."""
+        ranks = np.arange(self._axes.count(name))
+        if name not in self._axes.arrays:
+            return ranks
+        index = self._index_of(name, ranks)
+        is_allowed = {
+            dim: self._allowed_labels(dim)[index[dim]] for dim in index if dim in self._label_places
+        }
+        is_possible = np.zeros(len(ranks), bool)
+        for found in self._matched.value_columns:
+            if found.name == name and len(found.places) == len(index):
+                grid_place = np.ravel_multi_index(
+                    [found.places[dim] for dim in index], self._axes.shape(self._axes.arrays[name])
+                )
+                if (rank := self._axes.ranks(name, int(grid_place))) >= 0:
+                    is_possible[rank] = True
+            elif found.name == name:
+                conditions = [
+                    index[dim] == found.places[dim] if dim in found.places else is_allowed[dim]
+                    for dim in index
+                ]
+                is_possible |= np.all(conditions, axis=0)
+        return ranks[is_possible]
+
+    def _allowed_labels(self, dim: str) -> Any:
+        """Return which labels `where` lets through, if it chooses among them at all.
+
+        It may do so by their own column, or by one that follows from it, such as their codes.
+        """
+        whole, where = self._dated.whole_table, self._dated.where
+        labels = [*self._axes.positions[self._matched.axis_of[dim]]]
+        is_allowed = np.ones(len(labels), bool)
+        column = whole.find(self._table.header[self._matched.label_columns[dim]])
+        for name in where.choices:
+            if column is None or whole.find(name) is None:
+                continue
+            codes, texts = whole.distinct([column])
+            share_kept = pd.Series(where.mask(whole, name)).groupby(codes).mean()
+            chooses_labels = share_kept.isin([0, 1]).all() and (share_kept == 0).any()
+            if chooses_labels and not where.lists(name):
+                dropped = {texts[code] for code in share_kept.index[share_kept == 0]}
+                is_allowed &= np.array([label not in dropped for label in labels])
+            elif where.lists(name) and (chooses_labels or whole.find(name) == column):
+                is_allowed &= np.isin(np.arange(len(labels)), self._label_places[dim])
+        return is_allowed
+
+    def _refuse_totals(self, name: str, cells: pd.DataFrame) -> None:
+        if name not in self._axes.arrays:
+            return
+        # A count that is only known to be small would spoil the sum of its time.
+        cells = cells[~cells["time"].isin(cells["time"][cells["mark"] == Mark.BELOW])]
+        index = self._index_of(name, cells["rank"].to_numpy())
+        numbered = {f"dim {number}": places for number, places in enumerate(index.values())}
+        frame = cells[["time", "value"]].assign(**numbered)
+        for number, dim in zip(numbered, index, strict=True):
+            labels = [*self._axes.positions[self._matched.axis_of[dim]]]
+            others = ["time", *(other for other in numbered if other != number)]
+            total = find_total(frame, number, others, labels)
+            if total is not None:
+                self._refuse_undeclared(name, dim, total, labels[total])
+
+    def _refuse_undeclared(self, name: str, dim: str, place: int, label: str) -> None:
+        """Refuse a total, unless `columns` or `where` asked for that very label."""
+        table = self._table
+        for found in self._matched.value_columns:
+            if found.name == name and found.places.get(dim) == place:
+                if found.is_declared:
+                    return
+                raise table.fault(
+                    f"the column {brief(table.header[found.column])} looks like a total, since its "
+                    f"values are the sum of the other labels'. Delete it, or name its element "
+                    f"of {name} in gd.Data's columns=: with None to leave it out, or with this "
+                    f"column if it is a label like the others"
+                )
+        rows = np.flatnonzero(self._label_places[dim] == place)
+        if not self._dated.where.singles_out(table, rows):
+            header = table.header[self._matched.label_columns[dim]]
+            raise total_fault(table, label, header, rows[0], "gd.Data's where=")

@@ -1,0 +1,1 @@
+"""The estimators, which try values in a likelihood."""

@@ -1,0 +1,83 @@
+"""Finds draws that their prior holds back from where the data would take them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gillespie_dask.dates import Calendar, time_text
+from gillespie_dask.inference.estimators.fits.priors import Prior, stored_prior
+from gillespie_dask.typedefs import Floats
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# The draws' median distance from an edge, as a share of the prior's width.
+_NEAR, _ON_THE_EDGE = 0.1, 0.02
+# Their mean distance over its deviation is 1 if the likelihood goes on rising beyond the edge,
+# 1.3 if it peaks there, and 1.6 if it peaks one deviation inside.
+_MOST_MEAN_OF_A_PILE = 1.5
+_MOST_MEAN_IF_DOUBTED = 2.5
+_FAR_TAIL = 3.5  # as a standard normal
+
+
+def held_back(
+    posterior: "xr.Dataset", is_probability: Callable[[str], bool], *, is_doubted: bool
+) -> Iterator[str]:
+    """Each with its remedy. What may be innocent is named only if the fit `is_doubted` anyway.
+
+    `is_probability` tells whether the model uses a variable of the posterior as one.
+    """
+    calendar = Calendar.starting(posterior.attrs.get("calendar"))
+    for name, draws in posterior.data_vars.items():
+        prior = stored_prior(draws.attrs["prior"], is_count=False, calendar=calendar)
+        elements = draws.to_numpy().reshape(posterior.sizes["chain"] * posterior.sizes["draw"], -1)
+        if prior.distribution == "uniform":
+            may_end_at_one = partial(is_probability, str(name))
+            places = (_pile(prior, values, may_end_at_one, is_doubted) for values in elements.T)
+        else:
+            places = (_tail(prior, values) for values in elements.T if is_doubted)
+        if place := next(filter(None, places), None):
+            remedy = "Widen that prior"
+            if prior.arguments == (0, 1) and place.endswith("upper edge"):
+                remedy += f", or if {name} cannot pass 1, say so with the flat prior beta(1, 1)"
+            yield (
+                f"The draws of {name} {place} of its prior, {prior.text}, so the data may point "
+                f"beyond it. {remedy}"
+            )
+
+
+def _tail(prior: Prior, values: Floats) -> str | None:
+    low, high = prior.values(np.array([-_FAR_TAIL, _FAR_TAIL]))
+    return None if low <= np.median(values) <= high else "lie far in the tail"
+
+
+def _pile(
+    prior: Prior, values: Floats, is_probability: Callable[[], bool], is_doubted: bool
+) -> str | None:
+    low, high = prior.arguments
+    for side, edge in (("lower", low), ("upper", high)):
+        gaps = np.abs(values - edge)
+        if not _is_against_edge(gaps / (high - low), is_doubted):
+            continue
+        # Most numbers cannot go below 0, and a probability cannot pass 1. An edge such as 0.001
+        # stands for such a bound, if the draws cannot tell the two apart. A date has none.
+        bound = 0 if side == "lower" else 1
+        is_at_bound = abs(edge - bound) <= np.median(gaps) and not prior.calendar
+        if not (is_at_bound and (side == "lower" or is_probability())):
+            shown = time_text(edge, prior.calendar) if prior.calendar else f"{edge:g}"
+            return f"pile up at {shown}, the {side} edge"
+    return None
+
+
+def _is_against_edge(gaps: Floats, is_doubted: bool) -> bool:
+    """The draws' `gaps` from an edge are given as shares of the prior's width."""
+    nearest, typical = np.quantile(gaps, [0.02, 0.5])
+    # Of a skewed posterior that lies well inside, even the nearest draws keep their distance.
+    touches = nearest <= typical * (0.1 + 4 / len(gaps))
+    if touches and gaps.mean() <= _MOST_MEAN_OF_A_PILE * gaps.std():
+        return bool(typical < _NEAR)
+    # The draws of a doubted fit may have collapsed onto a few values, with little shape to go by.
+    is_within_reach = gaps.mean() <= _MOST_MEAN_IF_DOUBTED * gaps.std()
+    return bool(is_doubted and is_within_reach and typical < _ON_THE_EDGE)

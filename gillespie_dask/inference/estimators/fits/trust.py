@@ -1,0 +1,98 @@
+"""Tells whether a fit can be trusted, and what to do if not."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gillespie_dask.inference.estimators.fits.edges import held_back
+from gillespie_dask.runs.long_steps import long_step_doubts
+from gillespie_dask.typedefs import Floats
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_FEWEST_EXPLAINING = 20
+_MOST_NOISE, _GOOD_NOISE = 2.0, 1.0
+_MOST_CORRELATION = 0.5
+_MOST_R_HAT = 1.05
+_MOST_EVIDENCE_GAP = 2.0
+_MOST_NEAR_LIMIT = 0.05
+
+
+def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> Iterator[str]:
+    """Each reason, with its remedy. A prior comes first, since it can cause all the others.
+
+    `is_probability` tells whether the model uses a variable of the posterior as one.
+    """
+    sampling = list(_of_sampling(posterior))
+    yield from held_back(posterior, is_probability, is_doubted=bool(sampling))
+    yield from sampling
+    if "near_limit" in posterior.coords:  # revision 1 of the sampler has no limit on work
+        yield from _of_limit(posterior)
+    yield from long_step_doubts(posterior, "chain")
+
+
+def _of_limit(posterior: "xr.Dataset") -> Iterator[str]:
+    if (share := float(posterior["near_limit"].max())) > _MOST_NEAR_LIMIT:
+        yield (
+            f"The posterior may be cut off: in {share:.0%} of the last proposals, paths overflowed "
+            f"or passed {int(posterior['event_limit'].min()):,} events between two times, and were "
+            f"left out. If they are sound, raise max_interval_events or fit with priors for that "
+            f"region alone; if not, narrow the priors to leave it out"
+        )
+
+
+def _of_sampling(posterior: "xr.Dataset") -> Iterator[str]:
+    draws, particles = posterior.sizes["draw"], posterior.attrs["particles"]
+    if (noise := float(posterior["log_likelihood_noise"].max())) > _MOST_NOISE:
+        times = math.ceil(min(noise / _GOOD_NOISE, 10) ** 2)  # the variance falls as 1 / particles
+        found = (
+            f"has a deviation of {noise:.1f}" if noise < math.inf else "is at times minus infinity"
+        )
+        yield (
+            f"The likelihood is noisy: near the posterior's centre its logarithm {found}. "
+            f"Use about {times * particles:,} particles, or let the observations spread more"
+        )
+    explaining = int(posterior["explaining_draws"].min())
+    if explaining < min(_FEWEST_EXPLAINING, draws / 2):
+        yield (
+            f"The weights collapsed: only {explaining} of {draws:,} draws from the priors could "
+            f"explain the data at all. Use more draws or particles, or narrower priors"
+        )
+    if (distinct := int(posterior["distinct_draws"].min())) < draws / 2:
+        yield (
+            f"The weights collapsed: only {distinct} of a chain's {draws:,} draws differ, since "
+            f"few moves were accepted. Use more particles"
+        )
+    elif float(posterior["move_correlation"].max()) > _MOST_CORRELATION:
+        yield (
+            "The moves did not mix the draws, as with separate modes or a narrow curved ridge. Use "
+            "more draws and chains, or fit fewer or other parameters"
+        )
+    if posterior.sizes["chain"] > 1:
+        yield from _disagreements(posterior)
+
+
+def _disagreements(posterior: "xr.Dataset") -> Iterator[str]:
+    remedy = "Use more draws, and more particles if the likelihood is noisy"
+    r_hats = {str(name): _r_hat(own.to_numpy()) for name, own in posterior.data_vars.items()}
+    worst = max(r_hats, key=r_hats.__getitem__)
+    # With few draws, chains that agree differ by this much.
+    if r_hats[worst] > _MOST_R_HAT + 4 / posterior.sizes["draw"]:
+        yield f"The chains disagree on {worst}, with an R-hat of {r_hats[worst]:.2f}. {remedy}"
+    elif (gap := float(np.ptp(posterior["log_evidence"].to_numpy()))) > _MOST_EVIDENCE_GAP:
+        yield f"The chains disagree on the log evidence by {gap:.1f}. {remedy}"
+
+
+def _r_hat(draws: Floats) -> float:
+    """Gelman and Rubin's, on ranks and on folded ranks; the largest over an array's elements."""
+    from scipy.stats import rankdata
+
+    pooled, largest = draws.reshape(draws.shape[0] * draws.shape[1], -1), 1.0
+    for values in (pooled, np.abs(pooled - np.median(pooled, axis=0))):
+        ranks = rankdata(values, axis=0).reshape(*draws.shape[:2], -1)
+        within, between = ranks.var(axis=1).mean(axis=0), ranks.mean(axis=1).var(axis=0, ddof=1)
+        largest = max(largest, float(np.sqrt(1 + between / np.maximum(within, 1e-9)).max()))
+    return largest

@@ -1,0 +1,1 @@
+"""The likelihoods, which score values against data."""

@@ -1,0 +1,166 @@
+"""`FilterJob`: independent filters as a `Job`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from gillespie_dask.engines.methods import filter_for
+from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.filters.trust import judged
+from gillespie_dask.inference.likelihoods.filters.variables import FILTER, filter_schema
+from gillespie_dask.model.model import Model
+from gillespie_dask.problem.failures.faults import Fault
+from gillespie_dask.problem.results.long_steps import (
+    EXPOSURE,
+    empty_step_outputs,
+    judge_steps,
+    tally_bytes,
+    with_tallies,
+)
+from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
+from gillespie_dask.runs.ensemble.pending_memory import PARTICLES
+from gillespie_dask.runs.ensemble.simulation import Simulation
+from gillespie_dask.runs.ensemble.variables import dated_with_origin, in_memory, versions
+from gillespie_dask.runs.store import Store
+from gillespie_dask.runs.verdict import warned_of
+from gillespie_dask.scheduling.job import Arrays, Batching, InStore, OtherJob, Outline
+from gillespie_dask.scheduling.planning import check_memory
+from gillespie_dask.scheduling.threads import spare_threads
+from gillespie_dask.storage.grid import Grid
+from gillespie_dask.storage.manifest import Definition
+from gillespie_dask.storage.schema import Schema
+from gillespie_dask.typedefs import Checkpoint, Ints
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_BYTES_PER_RECORDED = 40  # roughly, for each particle: a name's samples, and room to rank them
+
+
+class FilterJob:
+    kind: ClassVar[str] = "filter"
+    store_type: ClassVar[type[Any]] = Store
+
+    def __init__(self, spec: FilterSpec, engine: str, defaults: Defaults | None = None) -> None:
+        self.spec, self._engine, self._defaults = spec, engine, defaults or Defaults()
+        self._ensemble = EnsembleJob(spec.paths, engine)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.spec, self.simulation.engine_name)
+
+    @property
+    def simulation(self) -> Simulation:
+        return self._ensemble.simulation
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self.spec.paths.sizes
+
+    @property
+    def batching(self) -> Batching:
+        return Batching(efficient=min(self.filters_in_a_bank, 4), largest_pilot=8)
+
+    def empty(self, rows: int) -> Arrays:
+        arrays = self.spec.evidence.empty(self.spec.paths.options.recorded, rows)
+        return arrays | empty_step_outputs(self.spec.paths, rows)
+
+    def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
+        for _ in self.run_banks(positions, out, checkpoint):
+            pass
+
+    def run_banks(
+        self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
+    ) -> Iterator[tuple[slice, Bank]]:
+        """Some rows at a time, each time with the bank of their last particles."""
+        simulation, evidence = self.simulation, self.spec.evidence
+        banks, engine = simulation.banks, simulation.engine
+        for start in range(0, len(positions[0]), self.filters_in_a_bank):
+            checkpoint()
+            rows = slice(start, start + self.filters_in_a_bank)
+            own = [along[rows] for along in positions]
+            bank = banks.bank(own, draw_many=engine.draw_many, particles=evidence.particles)
+            if EXPOSURE in out:
+                bank = with_tallies(bank)
+            part = evidence.empty(self.spec.paths.options.recorded, len(own[0]))
+            run = filter_for(simulation.engine_name)
+            own_evidence = evidence.for_filters(own[-1])
+            try:
+                with PARTICLES.guarding(banks.problem) as check_growth:
+                    bank.pending.check_growth = check_growth
+                    run(engine, bank, own_evidence, part, checkpoint, spare_threads.get())
+            except Fault as fault:
+                position = tuple(int(along[fault.row // evidence.particles]) for along in own)
+                where = f"a particle of {self.describe(position)}"
+                raise fault.explain(banks.problem, where, self.spec.paths.model.hints) from None
+            if bank.departures is not None:
+                part |= empty_step_outputs(self.spec.paths, len(own[0]))
+                judge_steps(self.spec.paths, banks.problem, bank.departures, part)
+            for name in out.keys() & part.keys():
+                out[name][rows] = part[name]
+            yield rows, bank
+
+    @cached_property
+    def filters_in_a_bank(self) -> int:
+        simulation, particles = self.simulation, self.spec.evidence.particles
+        recorded = len(self.spec.paths.options.recorded.over_time)
+        each = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
+        each += tally_bytes(simulation.banks.problem)
+        if plan := self.spec.evidence.tally_plan():
+            each += plan.bytes_per_path(simulation.banks.problem.tallies.count)
+        check_memory(particles * each, "the particles", "use fewer, or record less")
+        if simulation.engine_name != "compiled":  # the NumPy filter takes one at a time
+            return 1
+        return max(1, simulation.engine.bank_size(each) // particles)
+
+    def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
+        if len(positions[0]):
+            self.compute(positions, self.empty(len(positions[0])), checkpoint)
+        else:  # a filter of one particle compiles all that a larger one needs
+            tiny = self.spec._replace(evidence=self.spec.evidence._replace(particles=1))
+            FilterJob(tiny, self._engine).pilot([np.zeros(1, int)] * len(positions), checkpoint)
+
+    def probe(self) -> Checkpoint:
+        return self._ensemble.probe()
+
+    @property
+    def has_callables(self) -> bool:
+        return self._ensemble.has_callables
+
+    def describe(self, position: tuple[int, ...]) -> str:
+        return self.spec.paths.describe(position)
+
+    def definition(self) -> Definition:
+        return self.spec.definition(self._engine)
+
+    def schema(self, grid: Grid, provenance: Mapping[str, Any]) -> Schema:
+        return filter_schema(self.spec, grid, provenance["versions"])
+
+    def match(self, held: Definition) -> Self:
+        theirs = FilterSpec.stored(held, self.spec.paths.model)
+        ours = self.spec.settled_by(theirs, self._defaults)
+        if found := list(theirs.differences(ours)):
+            raise OtherJob(*found)
+        return type(self)(max(theirs, ours, key=lambda own: len(own.paths.ids)), self._engine)
+
+    @classmethod
+    def load(cls, held: Definition, model: Model | None, engine: str) -> Self:
+        return cls(FilterSpec.stored(held, model), engine)
+
+    @staticmethod
+    def outline(options: Mapping[str, Any]) -> Outline:
+        outline = EnsembleJob.outline(options)
+        method = f"{outline.method}, {options['particles']:,} particles"
+        return outline._replace(method=method, row="filter", is_judged=True)
+
+    @staticmethod
+    def present(dataset: "xr.Dataset", origin: InStore) -> "xr.Dataset":
+        filters = judged(dated_with_origin(dataset, FILTER, origin))
+        return warned_of(filters, stacklevel=4)  # the user's line
+
+    def dataset(self, results: Arrays) -> "xr.Dataset":
+        """What users get, given results that were computed into memory."""
+        schema = filter_schema(self.spec, Grid(self.sizes, self.sizes), versions())
+        return judged(dated_with_origin(in_memory(schema, results), FILTER, self.spec))

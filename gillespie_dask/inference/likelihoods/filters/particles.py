@@ -1,0 +1,110 @@
+"""The last particles of some filters, which are computed again when they are asked for."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.dates import time_text
+from gillespie_dask.errors import InputError
+from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.problem.state.continuation import Snapshot, empty_snapshot, take_snapshot
+from gillespie_dask.problem.state.states import Bank, States
+from gillespie_dask.runs.ensemble.pending_memory import (
+    STATES,
+    empty_pending,
+    gather_pending,
+    take_pending,
+)
+from gillespie_dask.runs.memory import compute_in_memory
+from gillespie_dask.scheduling.job import Arrays
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints
+
+
+def last_particles(
+    spec: FilterSpec, places: Sequence[Ints], picks: Ints | None = None
+) -> tuple[Snapshot, Floats]:
+    """Along the `places` of each dim and then the particles; and the filters' log-likelihoods.
+
+    `picks` has the one particle that is wanted at each place along the replicates.
+    """
+    job = _Particles(spec.for_likelihood(), places, picks)
+    arrays = compute_in_memory(job, None, None, None, None)
+    if len(failed := np.flatnonzero(~np.isnan(arrays["failed_at"]))):
+        offsets = np.unravel_index(failed[0], job.sizes)
+        position = tuple(int(own[n]) for own, n in zip(places, offsets, strict=True))
+        when = time_text(arrays["failed_at"][failed[0]], spec.paths.model.network.calendar)
+        raise InputError(
+            f"{job.describe(position)} has no last particles, since none could explain the data "
+            f"at {when}; select the filters whose log_likelihood is finite"
+        )
+    counts, values = arrays["end_counts"], arrays["end_values"]
+    snapshot = Snapshot(counts, values, take_pending(arrays, values.shape[:2]))
+    snapshot = snapshot.rearranged(lambda array: array.reshape(*job.sizes, *array.shape[1:]))
+    return snapshot, arrays["log_likelihood"].reshape(job.sizes)
+
+
+class ChosenFilters(FilterJob):
+    """Those at some `places` along each dim."""
+
+    def __init__(self, spec: FilterSpec, places: Sequence[Ints]) -> None:
+        super().__init__(spec, "auto")
+        self._places = places
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ChosenFilters, (self.spec, self._places)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return tuple(map(len, self._places))
+
+    def run_banks(
+        self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
+    ) -> Iterator[tuple[slice, Bank]]:
+        chosen = [places[along] for places, along in zip(self._places, positions, strict=True)]
+        return super().run_banks(chosen, out, checkpoint)
+
+
+class _Particles(ChosenFilters):
+    def __init__(self, spec: FilterSpec, places: Sequence[Ints], picks: Ints | None) -> None:
+        super().__init__(spec, places)
+        self._picks = picks
+        self._kept = spec.evidence.particles if picks is None else 1
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Particles, (self.spec, self._places, self._picks)
+
+    @property
+    def filters_in_a_bank(self) -> int:
+        """Return how many run together. Only a bank's last filter keeps what is pending."""
+        fitting = super().filters_in_a_bank
+        return 1 if self.spec.paths.state_labels.delayed else fitting
+
+    def empty(self, rows: int) -> Arrays:
+        labels = self.spec.paths.state_labels
+        counts, values, _ = empty_snapshot(labels, rows * self._kept)
+        return super().empty(rows) | {
+            "end_counts": counts.reshape(rows, self._kept, counts.shape[1]),
+            "end_values": values.reshape(rows, self._kept, values.shape[1]),
+            **empty_pending((rows, self._kept), len(labels.delayed)),
+        }
+
+    def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
+        problem, labels = self.simulation.banks.problem, self.spec.paths.state_labels
+        for rows, bank in self.run_banks(positions, out, checkpoint):
+            kept = np.arange(len(bank.states.clock))
+            if self._picks is not None:
+                kept = kept[:: self.spec.evidence.particles] + self._picks[positions[-1][rows]]
+            states, snapshot = (
+                States._make(a[kept] for a in bank.states),
+                empty_snapshot(labels, len(kept)),
+            )
+            take_snapshot(problem, bank._replace(states=states), labels, snapshot)
+            for name, array in (("end_counts", snapshot.counts), ("end_values", snapshot.values)):
+                out[name][rows] = array.reshape(out[name][rows].shape)
+            if labels.delayed:
+                with STATES.guarding(problem) as check_growth:
+                    bank.pending.check_growth = check_growth
+                    part = {name: array[rows] for name, array in out.items()}
+                    gather_pending(problem, bank.pending, kept, part)

@@ -1,0 +1,56 @@
+"""Groups the results of filters into *points*, each with the filters of the same inputs."""
+
+from collections.abc import Container, Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gillespie_dask.errors import InputError
+from gillespie_dask.model.network.axes import element_name
+from gillespie_dask.typedefs import REPLICATE, Ints
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def along_replicates(dataset: "xr.Dataset", name: str) -> "xr.DataArray":
+    """A variable with that dim last, even if a selection has made it a scalar.
+
+    Every input that differs between the replicates is among its coordinates.
+    """
+    if name not in dataset or REPLICATE not in dataset.coords:
+        lost = REPLICATE if name in dataset else name
+        raise InputError(f"the filters' results have lost {lost!r}; analyse them before that")
+    array = dataset[name]
+    if 0 in array.shape:
+        raise InputError("there are no filters here; resume their store, or select more")
+    array = array if REPLICATE in array.dims else array.expand_dims(REPLICATE)
+    return array.transpose(..., REPLICATE).assign_coords(_varied_elements(dataset, array.dims))
+
+
+def _varied_elements(dataset: "xr.Dataset", dims: Container[Hashable]) -> dict[str, "xr.Variable"]:
+    """An input with axes cannot be a coordinate along these dims, but each of its elements can."""
+    elements = {}
+    for name, values in dataset.coords.items():
+        axes = [dim for dim in values.dims if dim not in dims]
+        if REPLICATE in values.dims and axes:
+            values = values.compute()
+            differs = values != values.isel({REPLICATE: 0}, drop=True)
+            differs = differs.any([dim for dim in values.dims if dim in dims]).transpose(*axes)
+            for place in np.argwhere(differs.to_numpy()):
+                at = dict(zip(axes, place, strict=True))
+                labels = [values[axis].values[n] for axis, n in at.items()]
+                elements[element_name(str(name), labels)] = values.variable.isel(at)
+    return elements
+
+
+def points_of(array: "xr.DataArray") -> tuple[Ints, Ints]:
+    """Replicates with the same inputs are one point: the first of each, and each one's point."""
+    rows = [
+        own.transpose(REPLICATE, ...).to_numpy().reshape(array.sizes[REPLICATE], -1)
+        for name, own in array.coords.items()
+        if REPLICATE in own.dims and name != REPLICATE and own.dtype.kind in "iuf"
+    ]
+    table = np.hstack([np.zeros((array.sizes[REPLICATE], 1)), *rows])
+    _, firsts, points = np.unique(table, return_index=True, return_inverse=True, axis=0)
+    return firsts, points.ravel()

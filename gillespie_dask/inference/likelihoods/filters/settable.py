@@ -1,0 +1,51 @@
+"""`Settable`: a name that a fit, or `Filter.log_likelihood`, tries values for."""
+
+from collections import ChainMap
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gillespie_dask.arguments import as_numbers
+from gillespie_dask.dates.in_values import with_days
+from gillespie_dask.errors import InputError
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.network.start import checked_counts, checked_parameter
+from gillespie_dask.problem.inputs.inputs import Input, input_name
+from gillespie_dask.typedefs import REPLICATE, Floats
+
+
+class Settable(NamedTuple):
+    """A parameter, a definition or an initial count: a single one, an element or a whole array."""
+
+    name: str
+    size: int
+    is_count: bool
+
+    @classmethod
+    def named(cls, network: Network, given: str) -> Self:
+        name = input_name(network, "sweep", given)
+        if name in network.axes.kept:
+            raise InputError("this array has entries only in some places; name those one by one")
+        size = network.axes.count(name) if name in network.axes.arrays else 1
+        return cls(name, size, network.families.section_of(name) == "species")
+
+    def given(self, network: Network, value: Any) -> Input:
+        """Return the input for one replicate, from a value as a user gives it."""
+        over = network.axes.arrays.get(self.name, ())
+        if network.calendar and not self.is_count:
+            labels = ChainMap(*(network.axes.positions[axis] for axis in over))
+            value = with_days(value, network.calendar, over, labels)
+        if over and np.ndim(value):
+            value = network.axes.flatten(value, over)
+        row = as_numbers(value, "its value").reshape(1, -1)
+        if row.size not in (1, self.size):
+            raise InputError(f"expected one number, got {row.size:,}; a sweep tries many")
+        return self.input(np.broadcast_to(row, (1, self.size)))
+
+    def input(self, values: Floats) -> Input:
+        """From a row of values for each replicate."""
+        if self.is_count:
+            checked = checked_counts(self.name, values, lambda _: "", advice="")
+        else:
+            checked = checked_parameter(self.name, values, lambda _: "")
+        return Input(self.name, (REPLICATE,), None, np.ascontiguousarray(checked[:, None]))

@@ -1,0 +1,258 @@
+"""All that defines some filters: that of an ensemble, the data and the number of particles."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gillespie_dask.arguments import Ids, finite, whole
+from gillespie_dask.dates import in_days
+from gillespie_dask.engines.choice import choose_method
+from gillespie_dask.engines.methods import METHODS
+from gillespie_dask.errors import InputError, InputTypeError, brief
+from gillespie_dask.inference.data.coverage import describe_evidence
+from gillespie_dask.inference.data.observed import array_of
+from gillespie_dask.model.expansion.names import recorded_by_default
+from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.inputs import Input, Inputs, blamed_on
+from gillespie_dask.problem.options import Recorded
+from gillespie_dask.problem.results.filtering import Evidence
+from gillespie_dask.problem.results.report_intervals import report_begins, since_previous
+from gillespie_dask.problem.results.spacing import Spacing
+from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.state.tallies import plan_tallies
+from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec, recorded_names
+from gillespie_dask.runs.ensemble.differences import differences
+from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob, stored_spec
+from gillespie_dask.storage.manifest import Definition
+from gillespie_dask.typedefs import Floats
+
+MAX_PARTICLES = 10**8
+OBSERVED = "observed"
+OBSERVED_BELOW = "observed_below"  # the n of `<n`, if the data has any
+OBSERVED_OVER = "observed_over"  # each count's length of time, unless all go from row to row
+DATA_TABLES = (OBSERVED, OBSERVED_BELOW, OBSERVED_OVER)
+# What a store calls the fields of `Evidence` that only some data has.
+_ARRAYS = {"begins": "data begins", "other_stops": "data stops", "is_limit": "data limits"}
+
+
+class FilterSpec(NamedTuple):
+    paths: Spec  # whose replicates are the filters, and whose times are those of the data
+    evidence: Evidence
+
+    def for_likelihood(self) -> Self:
+        """The same particles, with nothing recorded but what weighs them."""
+        recorded = Recorded((), (), (), (), (), self.paths.options.recorded.observation)
+        paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
+        return self._replace(paths=paths, evidence=self.evidence._replace(summarises=False))
+
+    def summarising(self, names: Iterable[str], levels: Floats) -> Self:
+        """The same particles, with quantiles of these names and of the observations."""
+        observed, network = self.paths.options.recorded.observation, self.paths.model.network
+        record = dict.fromkeys([*observed, *recorded_names(network, names, "names")])
+        recorded = make_recorded(network, list(record), ())
+        paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
+        evidence = self.evidence._replace(begins=self._begins, summarises=True, levels=levels)
+        return self._replace(paths=paths, evidence=_for_recorded(evidence, observed, paths))
+
+    @property
+    def _begins(self) -> Floats:
+        """Return where each report's interval begins, even if the evidence need not say."""
+        if self.evidence.begins is not None:
+            return self.evidence.begins
+        paths = self.paths
+        elements = paths.options.recorded.observation
+        return since_previous(paths.model.network, elements, paths.times, paths.t_start)
+
+    def data_lines(self) -> list[str]:
+        """Return a line for each observation, with its span, intervals and missing values."""
+        elements = self.paths.options.recorded.observation
+        return [*describe_evidence(self.evidence, self._begins, elements, self.paths.model.network)]
+
+    def data_tables(self) -> dict[str, Floats]:
+        """Return what results show of the data, by name. Each table is (time, observation)."""
+        evidence = self.evidence
+        tables = {OBSERVED: evidence.exact_values}
+        if evidence.is_limit is not None:
+            tables[OBSERVED_BELOW] = np.where(evidence.is_limit, evidence.values, np.nan)
+        if evidence.begins is not None:
+            lengths = evidence.times[:, None] - evidence.begins
+            is_count = ~np.isnan(evidence.values) & (lengths > 0)
+            tables[OBSERVED_OVER] = np.where(is_count, lengths, np.nan)
+        return tables
+
+    def with_inputs(self, ids: Ids, given: list[Input]) -> Self:
+        """These take the place of the inputs for the same names, and for their elements."""
+        names, axes = {item.name for item in given}, self.paths.model.network.axes
+        kept = [
+            item
+            for item in self.paths.inputs.items
+            if names.isdisjoint([item.name, *(axes.find(item.name) or ())[:1]])
+        ]
+        items = tuple(sorted([*kept, *given], key=lambda item: item.name))
+        return self._replace(paths=replace(self.paths, ids=ids, inputs=Inputs({}, items)))
+
+    def require_single(self, user: str) -> None:
+        """For a caller that varies the filter itself."""
+        varied = [item for item in self.paths.inputs.items if item.dims]
+        if varied or isinstance(self.paths.seed, np.ndarray):
+            what = f"{varied[0].name} along {varied[0].dims[0]!r}" if varied else "its seed"
+            raise InputError(
+                f"{user} needs a filter with one value for each input, but this one varies {what}"
+            )
+
+    def definition(self, engine: str) -> Definition:
+        own = EnsembleJob(self.paths, engine).definition()
+        return own._replace(
+            options=own.options | {"particles": self.evidence.particles},
+            arrays=own.arrays | _data_arrays(self.evidence),
+        )
+
+    @classmethod
+    def stored(cls, held: Definition, model: Model | None) -> Self:
+        paths = stored_spec(held, model)
+        further: dict[str, Any] = {
+            field: held.arrays[name] for field, name in _ARRAYS.items() if name in held.arrays
+        }
+        values, particles = held.arrays["data"], held.options["particles"]
+        return cls(paths, Evidence(paths.times, values, particles, summarises=True, **further))
+
+    def settled_by(self, held: Self, defaults: Defaults) -> Self:
+        """With what it left open, and the method's revision, as in a store.
+
+        A store of 0.2.0 also keeps the intervals that it read the same values with.
+        """
+        paths = defaults.taken_from(held.paths, self.paths)
+        options = paths.options._replace(revision=held.paths.options.revision)
+        settled = self._replace(paths=replace(paths, options=options))
+        if held.paths.has_own_intervals or not self._is_new_reading_of(held):
+            return settled
+        evidence = held.evidence._replace(
+            particles=self.evidence.particles, summarises=self.evidence.summarises
+        )
+        return self._replace(
+            paths=replace(settled.paths, times=held.paths.times), evidence=evidence
+        )
+
+    def _is_new_reading_of(self, held: Self) -> bool:
+        """Return True if only the intervals differ, and not for another choice of `gaps`."""
+        asked, stored = self.evidence, held.evidence
+        places = stored.times.searchsorted(asked.times).clip(max=len(stored.times) - 1)
+        if asked.is_limit is not None or not np.array_equal(stored.times[places], asked.times):
+            return False
+        if not np.array_equal(stored.values[places], asked.values, equal_nan=True):
+            return False
+        put_in = np.delete(stored.values, places, axis=0)
+        spacing = Spacing.of(asked.times, self.paths.t_start, self.paths.model.network.calendar)
+        is_counted = len(put_in) > 0 and spacing.absent_counts.any()
+        return bool(np.isnan(put_in).all() and not is_counted)
+
+    def differences(self, asked: Self) -> Iterator[str]:
+        """As for ensembles, this being the stored one."""
+        was, now = self.evidence, asked.evidence
+        if was.particles != now.particles:
+            yield f"particles: {was.particles} in the store, {now.particles} here"
+        if not (
+            np.array_equal(was.times, now.times) and np.array_equal(was.values, now.values, True)
+        ):
+            yield "the data"
+        elif not all(np.array_equal(*pair, equal_nan=True) for pair in _further_arrays(was, now)):
+            yield "the intervals that the data's values cover, or which of them are limits"
+        yield from differences(self.paths, asked.paths)
+
+
+def make_filter_spec(
+    model: Model,
+    data: Any,
+    particles: Any,
+    t_start: Any,
+    gaps: Any,
+    record: Any,
+    options: Mapping[str, Any],
+) -> FilterSpec:
+    """`options` are those that it shares with an ensemble."""
+    from gillespie_dask.inference.data.data import (
+        read_data,  # it needs pandas, which is slow to import
+    )
+
+    if not isinstance(model, Model):
+        raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
+    network, particles = model.network, whole(particles, "particles", 1, MAX_PARTICLES)
+    t_start = 0.0 if t_start is None else finite(in_days(t_start, network.calendar), "t_start")
+    with blamed_on("data"):
+        series = read_data(data, network, t_start, gaps)
+    names = (
+        recorded_by_default(network)
+        if record is None
+        else recorded_names(network, record, "record")
+    )
+    record = dict.fromkeys([*series.observation, *names])
+    paths = make_spec(
+        model, times=series.times, t_start=t_start, record=list(record), cuts_steps=True, **options
+    )
+    if options["method"] == "auto":  # resampling undoes any pairing, so a sweep has no say
+        method = choose_method(
+            model, "auto", compared=False, smooth_inputs=paths.inputs.move_smoothly
+        )
+        chosen = paths.options._replace(method=method, revision=METHODS[method].revision)
+        paths = replace(paths, options=chosen)
+    paths = _with_columns(paths, series.inputs)
+    evidence = Evidence(
+        paths.times,
+        series.values,
+        particles,
+        summarises=True,
+        begins=series.begins,
+        other_stops=np.setdiff1d(series.stops, series.times),
+        is_limit=series.is_limit if series.is_limit.any() else None,
+    )
+    return FilterSpec(paths, _for_recorded(evidence, series.observation, paths))
+
+
+def _with_columns(paths: Spec, columns: Sequence[Input]) -> Spec:
+    """Add the parameters that are columns of the data to the inputs."""
+    given = {array_of(item.name) for item in paths.inputs.items}
+    for column in columns:
+        if (name := array_of(column.name)) in given:
+            raise InputError(f"{name} is a column of the data, so it cannot be set or swept too")
+    items = tuple(sorted([*paths.inputs.items, *columns], key=lambda item: item.name))
+    return replace(paths, inputs=paths.inputs._replace(items=items))
+
+
+def _for_recorded(evidence: Evidence, observed: Sequence[str], paths: Spec) -> Evidence:
+    """Return the evidence with a column for each recorded observation, given its `observed` ones.
+
+    What is recorded must change no particle, so the others only have reports that need no new stop.
+    """
+    recorded = paths.options.recorded.observation
+    places = {name: place for place, name in enumerate(recorded)}
+    columns = [places[name] for name in observed]
+    times, t_start = paths.times, paths.t_start
+
+    values = np.full((len(times), len(recorded)), np.nan)
+    values[:, columns] = evidence.values
+    is_limit = None
+    if evidence.is_limit is not None:
+        is_limit = np.zeros(values.shape, bool)
+        is_limit[:, columns] = evidence.is_limit
+
+    begins = report_begins(paths.model.network, recorded, times, t_start, t_start)
+    begins[:, columns] = evidence.begins
+    begins[~np.isin(begins, np.append(t_start, evidence.stops))] = np.nan
+    is_plain = plan_tallies(evidence.stops, times, begins) is None
+    return evidence._replace(values=values, is_limit=is_limit, begins=None if is_plain else begins)
+
+
+def _data_arrays(evidence: Evidence) -> dict[str, Any]:
+    """Return the arrays that a store keeps of the data. Plain data has only its values."""
+    further = {name: getattr(evidence, field) for field, name in _ARRAYS.items()}
+    kept = {name: array for name, array in further.items() if array is not None and array.size}
+    return {"data": evidence.values} | kept
+
+
+def _further_arrays(one: Evidence, other: Evidence) -> Iterator[tuple[Any, Any]]:
+    """Yield each array beside the values, as the two have it. One that is lacking is empty."""
+    ones, others = _data_arrays(one), _data_arrays(other)
+    for name in _ARRAYS.values():
+        yield ones.get(name, []), others.get(name, [])

@@ -1,0 +1,46 @@
+"""The variables, coordinates and attributes of filters' results, in memory or in a store."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.inference.likelihoods.filters.spec import DATA_TABLES, FilterSpec
+from gillespie_dask.problem.options import Recorded
+from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, QUANTILES
+from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
+from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
+from gillespie_dask.storage.arrays import Array
+from gillespie_dask.storage.grid import Grid
+from gillespie_dask.storage.schema import Schema
+
+FILTER = "filter"  # the attribute that marks such results, and leads back to their job
+RESERVED = (*FILTER_OUTPUTS, "name", "quantile", *DATA_TABLES)
+
+
+def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
+    (paths, evidence), recorded = spec, spec.paths.options.recorded
+    ensemble = make_schema(paths, grid, made_with, RESERVED)
+    dims = ensemble.results[0].dims[: len(grid.sizes)]
+    results = []
+    for name, empty in evidence.empty(recorded, 0).items():
+        own, described = empty.shape[1:], {"long_name": FILTER_OUTPUTS[name].meaning}
+        layout = (*dims, *FILTER_OUTPUTS[name].dims), (*grid.sizes, *own), (*grid.shard, *own)
+        results.append(Array(name, *layout, empty.dtype, described))
+    results += [array for array in ensemble.results if array.name in STEP_OUTPUTS]
+    unused = set(Recorded._fields) - {"observation"}
+    tables = spec.data_tables()
+    coordinates = (
+        *(own for own in ensemble.coordinates if own.array.name not in unused),
+        make_coordinate("name", ("name",), np.array(evidence.names(recorded), object)),
+        make_coordinate("quantile", ("quantile",), QUANTILES),
+        *(make_coordinate(name, ("time", "observation"), table) for name, table in tables.items()),
+    )
+    attrs = renamed_record(ensemble.attrs, FILTER) | {"particles": evidence.particles}
+    attrs["coordinates"] = f"{attrs.get('coordinates', '')} {' '.join(tables)}".strip()
+    return Schema(tuple(results), coordinates, attrs)
+
+
+def renamed_record(attrs: Mapping[str, Any], name: str) -> dict[str, Any]:
+    """An ensemble's attributes, for a job that analysis must not take for one."""
+    return {name if key == "ensemble" else key: value for key, value in attrs.items()}

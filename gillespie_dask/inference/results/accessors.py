@@ -1,0 +1,241 @@
+"""What `ds.gillespie` is for the results of a filter and of a fit."""
+
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from gillespie_dask.analysis.lookup.approximation import caveats
+from gillespie_dask.analysis.lookup.selection import Names, Total
+from gillespie_dask.analysis.statistics.summary import QUANTILES
+from gillespie_dask.dates import date_text
+from gillespie_dask.errors import InputError
+from gillespie_dask.inference.likelihoods.filters.trust import judged
+from gillespie_dask.inference.results import bands, draws, likelihoods, particle_states
+from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
+from gillespie_dask.model.model import Model
+from gillespie_dask.problem.options import method_text
+from gillespie_dask.problem.rules import MOST_IN_STEPS
+from gillespie_dask.runs.verdict import verdict_in
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_LINE = 88
+_BAND_DRAWS = 100
+
+
+class NotOffered(InputError, AttributeError):
+    """An analysis is asked of a kind of result that does not have it."""
+
+
+class _Accessor(ShownAsCard):
+    _what: str
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self._dataset = dataset
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise self._not_offered(f"{name}()")
+
+    def __getitem__(self, name: str) -> Any:
+        raise self._not_offered(f"paths of {name!r}")
+
+    def _not_offered(self, what: str) -> NotOffered:
+        offered = ", ".join(name for name in dir(type(self)) if not name.startswith("_"))
+        return NotOffered(
+            f"{self._what} has no {what}, but only {offered}. For the analyses of an ensemble, run "
+            f"one with start=ds.gillespie.states()"
+        )
+
+    def _method_row(self) -> list[str]:
+        attrs = self._dataset.attrs
+        return [f"{method_text(attrs)}, {counted(attrs['particles'], 'particle')}"]
+
+
+class Filters(_Accessor):
+    """The likelihoods, bands and last particles of filters.
+
+    The plots take `hue`, `col`, `row`, `sharey` and `ax`, as an ensemble's do.
+    """
+
+    _what = "a filter"
+
+    def summary(self) -> xr.Dataset:
+        """At each sweep point, the `log_likelihood` of the filters together, with its `sem`.
+
+        It is the logarithm of their mean likelihood, which is unbiased, and `sem` is a jackknife's.
+        `std` is the deviation of one filter's logarithm. Of all the `filters`, some may have
+        `failed`, and the first of them `failed_at`.
+        Parameters that vary by replicate make a dim `point`. Its attributes have the verdict.
+        """
+        return likelihoods.summarise(judged(self._dataset))
+
+    def filtered(
+        self, names: Names = None, *, total: Total = False, model: Model | None = None
+    ) -> xr.Dataset:
+        """The `mean` and `quantiles` given the data so far, averaged over the filters.
+
+        They lie along `time` and `name`, as does what was `observed`. For a `total` over axes, the
+        filters are run again; by default it is that of the data.
+        """
+        return bands.of_filters(judged(self._dataset, everywhere=True), names, total, model)
+
+    def states(self, *, model: Model | None = None) -> xr.Dataset:
+        """The last particles, to give to `Ensemble(start=)`."""
+        return particle_states.filter_states(self._dataset, model)
+
+    def plot(
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        forecast: xr.Dataset | None = None,
+        model: Model | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """The data over the filtered bands, and those of a `forecast`; by default of the data."""
+        from gillespie_dask.inference.results.band_plots import plot_bands
+
+        filters = judged(self._dataset, everywhere=True)
+        filtered = bands.of_filters(filters, names, total, model)
+        return plot_bands(filtered, names, total, forecast, layout, caveats(filters))
+
+    def plot_likelihood(self, *, along: str | None = None, **layout: Any) -> "Figure":
+        """Draw `summary`: a surface over two swept dims, or a slice along one.
+
+        `along` gives that dim's profile: the highest over the other swept numbers, with the
+        cut-off of a 95% interval. A dim that `hue`, `col` or `row` names is set aside first.
+        Each parameter that varies by replicate gets a panel.
+        """
+        from gillespie_dask.inference.results.likelihood_plots import plot_likelihood
+
+        filters = judged(self._dataset)
+        return plot_likelihood(likelihoods.summarise(filters), along, layout, caveats(filters))
+
+    def _card(self) -> Card:
+        summary = self.summary()
+        values = summary["log_likelihood"]
+        best = summary.isel(dict(zip(values.dims, _place_of_highest(values), strict=True)))
+        text = f"{float(best['log_likelihood']):.2f}"
+        text += f" ± {float(best['sem']):.2f}" if np.isfinite(best["sem"]) else ""
+        at = one_line([f"{n} = {_label(c.item())}" for n, c in best.coords.items() if c.size == 1])
+        failed = int(summary["failed"].sum())
+        has_highest = values.size > 1 and np.isfinite(best["log_likelihood"])
+        at_best = " at the best point" if values.size > 1 else ""
+        rows = _verdict_rows(summary, f"in that no check failed{at_best}") | {
+            "log-likelihood": [f"{text}, the highest, at {at[0]}" if has_highest else text],
+            "failed": [f"{failed:,}, the first at {likelihoods.first_failure(summary)}"]
+            if failed
+            else [],
+            "method": self._method_row(),
+        }
+        return Card(f"Results of {counted(int(summary['filters'].sum()), 'filter')}", rows)
+
+
+class Posterior(_Accessor):
+    """The verdict, summaries, bands and states of a fit. ArviZ takes the dataset itself."""
+
+    _what = "a posterior"
+
+    def summary(self, names: Names = None, *, quantiles: ArrayLike = QUANTILES) -> xr.Dataset:
+        """`mean`, `std`, `min`, `max` and `quantiles` of the draws, along `name`.
+
+        Its attributes have the verdict. A date is in days, and also has its `median_date`.
+        """
+        return draws.summarise(self._dataset, names, quantiles)
+
+    def filtered(
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        draws: int = _BAND_DRAWS,
+        model: Model | None = None,
+    ) -> xr.Dataset:
+        """As for a filter, of the pooled particles of so many `draws`; by default of the data.
+
+        Each draw's filter is run again, so the bands hold the parameters' uncertainty too, and
+        end where a forecast from `states` begins.
+        """
+        return bands.of_posterior(self._dataset, names, total, draws, model)
+
+    def states(self, *, model: Model | None = None) -> xr.Dataset:
+        """A last particle for each draw, with its parameters, to give to `Ensemble(start=)`."""
+        return particle_states.fit_states(self._dataset, model)
+
+    def plot(
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        forecast: xr.Dataset | None = None,
+        draws: int = _BAND_DRAWS,
+        model: Model | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """The data over the bands of `filtered`, and those of a `forecast`."""
+        from gillespie_dask.inference.results.band_plots import plot_bands
+
+        filtered = self.filtered(names, total=total, draws=draws, model=model)
+        return plot_bands(filtered, names, total, forecast, layout, caveats(self._dataset))
+
+    def plot_pairs(self, names: Names = None) -> "Figure":
+        """Each fitted number and each pair of them, against the priors."""
+        from gillespie_dask.inference.results.pair_plots import plot_pairs
+
+        chains = np.atleast_1d(self._dataset.get("chain", 0)).tolist()
+        return plot_pairs(draws.flat_draws(self._dataset, names), chains, caveats(self._dataset))
+
+    def _card(self) -> Card:
+        posterior = self._dataset
+        chains = posterior.sizes.get("chain", 1)
+        rows = _verdict_rows(
+            posterior, "in that no check failed; none can see a mode that no draw found"
+        )
+        if chains:
+            flat = draws.flat_draws(posterior, None)
+            rows["median (95%)"] = first_lines(flat, _interval)
+            for label, name in (
+                ("log evidence", "log_evidence"),
+                ("noise", "log_likelihood_noise"),
+            ):
+                rows[label] = one_line(np.ravel(posterior.get(name, [])), "{:.2f}".format)
+            rows["left out"] = _left_out(posterior)
+        size = f"{counted(chains, 'chain')} of {counted(posterior.sizes.get('draw', 1), 'draw')}"
+        return Card(f"Posterior: {size}", rows | {"method": self._method_row()})
+
+
+def _verdict_rows(results: xr.Dataset, meaning_of_yes: str) -> dict[str, list[str]]:
+    verdict = verdict_in(results.attrs)
+    if verdict.get("trusted") == "yes":
+        verdict["trusted"] = f"yes, {meaning_of_yes}"
+    return {name: textwrap.wrap(text, _LINE) for name, text in verdict.items()}
+
+
+def _left_out(posterior: xr.Dataset) -> list[str]:
+    if not np.any(shares := posterior.get("abandoned", 0)):
+        return []
+    limit = int(posterior["event_limit"].min())
+    cause = "overflow" if limit >= MOST_IN_STEPS else f"pass {limit:,} events between two times"
+    return [f"{100 * float(np.mean(shares)):.3g}% of the priors, whose paths {cause}"]
+
+
+def _interval(fitted: draws.Fitted) -> str:
+    values = np.nanquantile(fitted.values, [0.025, 0.5, 0.975])
+    low, median, high = (f"{value:.4g}" for value in values)
+    if fitted.calendar:
+        low, median, high = date_text(fitted.calendar.dates(values).astype("datetime64[m]"))
+    return f"{fitted.name} = {median} ({low} to {high})"
+
+
+def _place_of_highest(values: xr.DataArray) -> tuple[Any, ...]:
+    return np.unravel_index(values.fillna(-np.inf).to_numpy().argmax(), values.shape)
+
+
+def _label(label: Any) -> str:
+    return f"{label:.6g}" if isinstance(label, float) else str(label)

@@ -1,0 +1,179 @@
+"""The data over the filtered bands, and a forecast's bands after them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gillespie_dask.analysis.lookup.approximation import method_note
+from gillespie_dask.analysis.lookup.firings import data_step, recent_length
+from gillespie_dask.analysis.lookup.names import Catalogue
+from gillespie_dask.analysis.lookup.quantities import Quantity
+from gillespie_dask.analysis.lookup.selection import Names, Total, find, make_room, values_of
+from gillespie_dask.analysis.plots.facets import Facets
+from gillespie_dask.analysis.plots.plots import how_many, labels_along, places_of
+from gillespie_dask.analysis.statistics.summary import NAME, QUANTILES, summarise
+from gillespie_dask.dates import DATE, Calendar, time_text
+from gillespie_dask.dates.in_results import calendar_in
+from gillespie_dask.errors import InputError, InputTypeError
+from gillespie_dask.inference.likelihoods.filters.spec import OBSERVED_BELOW, OBSERVED_OVER
+from gillespie_dask.inference.results.bands import catalogue_of
+from gillespie_dask.model.schema import listed
+from gillespie_dask.problem.inputs.inputs import blamed_on
+from gillespie_dask.trajectories.plots import along_time
+
+_GREY = "0.4"
+_MANY_DATA = 100
+_STEP_SLACK = 0.11  # months differ by up to 3 days in 28
+
+
+def plot_bands(
+    bands: xr.Dataset,
+    names: Names,
+    total: Total,
+    forecast: xr.Dataset | None,
+    layout: Mapping[str, Any],
+    caveats: str,
+) -> Figure:
+    calendar, last = calendar_in(bands), float(bands["time"].max())
+    if names is None:
+        seen = bands["observed"].fillna(bands.get(OBSERVED_BELOW, np.nan)).dropna(NAME, how="all")
+        names = catalogue_of(seen, bands.attrs["axes"]).recorded("derived") or None
+    wanted = None if names is None else listed(names)
+    if not np.isin(QUANTILES, bands["quantile"]).all():
+        raise InputError("the bands need every quantile; plot them before you select some")
+    filtered = _by_name(bands["quantiles"].sel(quantile=[*QUANTILES]), wanted, bands.attrs["axes"])
+    data = _by_name(bands["observed"], wanted, bands.attrs["axes"])
+    limits = []
+    if OBSERVED_BELOW in bands:
+        limits = _by_name(bands[OBSERVED_BELOW], wanted, bands.attrs["axes"])
+    names = [str(own.name) for own in filtered]
+    notes = [f"Median with the central 50% and 95% from {bands.attrs['source']}"]
+    ahead: list[xr.DataArray] = []
+    if forecast is not None:
+        with blamed_on("forecast"):
+            ahead, note = _forecast_bands(forecast, names, total, bands)
+        notes.append(note)
+        if (own_method := method_note(forecast)) not in caveats:
+            notes[-1] += f"\nForecast's {own_method[0].lower()}{own_method[1:]}"
+    if any(table.notnull().any() for table in limits):
+        notes.append("A triangle is a limit that the count was below")
+    if "failed_at" in bands:
+        notes.append("A red line is where a filter failed")
+    own_dims = labels_along(filtered, "time", "quantile")
+    dims: dict[str, Sequence[Any]] = {NAME: names} if len(names) > 1 else {}
+    dims |= labels_along([*filtered, *ahead], "time", "quantile")
+    facets = _facets(dims, layout, next((d for d in dims if d not in (NAME, *own_dims)), None))
+
+    for ax, at, colour in facets.draw():
+        which, labels = at.get(NAME, 0), {dim: dims[dim][n] for dim, n in at.items()}
+        # What the scenarios share is drawn once, and in no scenario's colour.
+        is_shared = facets.hue not in (NAME, *filtered[which].dims)
+        past = _at(filtered[which], labels)
+        if past is not None and not (is_shared and at.get(facets.hue or "")):
+            is_grey = is_shared and (forecast is not None or facets.hue is not None)
+            _draw_band(ax, past, _GREY if is_grey else colour, calendar)
+            is_own = facets.hue in (NAME, *data[which].dims)
+            marker_colour = colour if is_own else "black"
+            _draw_data(ax, _at(data[which], labels), "o", marker_colour, calendar)
+            if limits:
+                _draw_data(ax, _at(limits[which], labels), "v", marker_colour, calendar)
+            if "failed_at" in bands and np.isfinite(failure := _at(bands["failed_at"], labels)):
+                ax.axvline(along_time(ax, [failure], calendar)[0], color="red", ls="--", lw=1)
+        if ahead and (future := _at(ahead[which], labels)) is not None:
+            joined = future if past is None else xr.concat([past.sel(time=[last]), future], "time")
+            _draw_band(ax, joined, colour, calendar)
+    for ax in facets.panels if ahead else ():
+        ax.axvline(along_time(ax, [last], calendar)[0], color=_GREY, ls=":", lw=1)
+    y = names[0] if len(names) == 1 else "value"
+    return facets.finish(DATE if calendar else "time", y, "\n".join(notes), caveats)
+
+
+def _facets(dims: Mapping[str, Sequence[Any]], layout: Mapping[str, Any], hue: Any) -> Facets:
+    try:
+        return Facets(dims, layout, hue)
+    except InputError as error:
+        hint = "; plot_likelihood shows a whole sweep of filters" * (" panels, " in str(error))
+        raise type(error)(f"{error}{hint}") from None
+
+
+def _by_name(flat: xr.DataArray, names: Names, axes: str) -> list[xr.DataArray]:
+    quantities = find(catalogue_of(flat, axes), names, False)
+    return [make_room(values_of(own, own.source), [NAME]) for own in quantities]
+
+
+def _forecast_bands(
+    forecast: xr.Dataset, names: list[str], total: Total, bands: xr.Dataset
+) -> tuple[list[xr.DataArray], str]:
+    """Those after the data. At its very start a forecast has counted no firings yet."""
+    if not isinstance(forecast, xr.Dataset) or "ensemble" not in forecast.attrs:
+        raise InputTypeError(
+            "expected the results of an ensemble, such as one run with start=ds.gillespie.states()"
+        )
+    calendar, past = calendar_in(bands), np.sort(bands["time"].to_numpy())
+    if str(calendar_in(forecast)) != str(calendar):
+        raise InputError("its calendar is not that of the data")
+    if "time" not in forecast.dims or not (is_later := forecast["time"] > past[-1]).any():
+        raise InputError(f"it needs times after the data's last, {time_text(past[-1], calendar)}")
+    if not np.isclose(start := forecast.attrs["t_start"], past[-1], rtol=1e-9, atol=0):
+        raise InputError(
+            f"it starts at {time_text(start, calendar)}, but the data ends at "
+            f"{time_text(past[-1], calendar)}; run it from this result's states, with start="
+        )
+    forecast = forecast.isel(time=is_later).sortby("time")
+    for quantity in find(Catalogue(forecast), names, False):
+        if quantity.is_by_interval and quantity.over is None:
+            forecast = _in_steps_of(_step_of(quantity.name, bands), forecast, quantity)
+    summaries = summarise(find(Catalogue(forecast), names, total), QUANTILES)
+    note = f"and then from a forecast of {how_many(*(own['replicates'] for own in summaries))}"
+    return [summary["quantiles"] for summary in summaries], note
+
+
+def _step_of(name: str, bands: xr.Dataset) -> float:
+    """Return the time that the last few values of a name count firings for."""
+    if OBSERVED_OVER in bands:
+        (lengths,) = _by_name(bands[OBSERVED_OVER].sortby("time"), [name], bands.attrs["axes"])
+        in_order = lengths.transpose("time", ...).to_numpy().ravel()
+        if len(known := in_order[~np.isnan(in_order)]):
+            return recent_length(known)
+    return data_step(bands["time"], bands.attrs["t_start"])
+
+
+def _in_steps_of(step: float, forecast: xr.Dataset, quantity: Quantity) -> xr.Dataset:
+    """Less a last interval that its horizon has cut short."""
+    steps = np.diff(forecast["time"], prepend=forecast.attrs["t_start"])
+    if len(steps) > 1 and steps[-1] < step * (1 - _STEP_SLACK):
+        steps = steps[:-1]
+    if len(unlike := steps[abs(steps - step) > step * _STEP_SLACK]):
+        remedy = f", or the observation 'over: {step:g}'" * (quantity.source.name == "reports")
+        raise InputError(
+            f"{quantity.name} counts firings over steps of {step:g} in the data, but over "
+            f"{unlike[0]:g} here; give the forecast an output time every {step:g} from the data's "
+            f"last{remedy}"
+        )
+    return forecast.isel(time=slice(len(steps)))
+
+
+def _at(array: xr.DataArray, labels: Mapping[str, Any]) -> Any:
+    """None if it lacks one of the labels. One that lacks a dim is the same all along it."""
+    places = places_of(array, labels)
+    return None if places is None else array.isel(places).reset_coords(drop=True)
+
+
+def _draw_band(ax: Axes, quantiles: xr.DataArray, colour: Any, calendar: Calendar | None) -> None:
+    quantiles = quantiles.dropna("time", how="all")  # an observation need not have every time
+    times = along_time(ax, quantiles["time"], calendar)
+    lowest, low, median, high, highest = quantiles.transpose("quantile", "time").to_numpy()
+    for ends in ((lowest, highest), (low, high)):
+        ax.fill_between(times, *ends, color=colour, alpha=0.2, lw=0 if len(times) > 1 else 6)
+    ax.plot(times, median, color=colour, lw=1.5)
+
+
+def _draw_data(
+    ax: Axes, data: xr.DataArray, marker: str, colour: Any, calendar: Calendar | None
+) -> None:
+    times, size = along_time(ax, data["time"], calendar), 4 if len(data) < _MANY_DATA else 1.5
+    ax.plot(times, data, marker, ms=size, color=colour, mec="black", mew=0.5, zorder=3)

@@ -1,0 +1,80 @@
+"""A posterior's draws, one fitted number at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from gillespie_dask.analysis.lookup.selection import Names
+from gillespie_dask.analysis.statistics.summary import NAME, quantile_levels
+from gillespie_dask.dates import Calendar
+from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
+from gillespie_dask.inference.estimators.fits.priors import Prior, stored_prior
+from gillespie_dask.model.network.axes import element_name
+from gillespie_dask.model.schema import listed
+from gillespie_dask.runs.verdict import verdict_in
+from gillespie_dask.typedefs import Floats
+
+_DIMS = ("chain", "draw")
+
+
+class Fitted(NamedTuple):
+    name: str
+    values: Floats  # (chain, draw)
+    prior: Prior | None  # None for a variable that the user has added
+
+    @property
+    def calendar(self) -> Calendar | None:
+        """The calendar in which its values are days, if it is a date."""
+        return self.prior.calendar if self.prior else None
+
+
+def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
+    """A name is that of a variable or of one of its elements."""
+    if 0 in posterior.sizes.values():
+        raise InputError("the posterior has no draws; resume its fit, or select more")
+    if any(dim in posterior.coords and posterior[dim].dims not in ((), (dim,)) for dim in _DIMS):
+        raise InputError("the posterior's chains and draws are stacked; unstack them first")
+    found: dict[str, list[Fitted]] = {}
+    for name, array in posterior.data_vars.items():
+        array = array.expand_dims([d for d in _DIMS if d not in array.dims]).transpose(..., *_DIMS)
+        labels, values = [array[dim].values.tolist() for dim in array.dims[:-2]], array.to_numpy()
+        own = found[str(name)] = []
+        prior = _prior_of(array, Calendar.starting(posterior.attrs.get("calendar")))
+        for place in np.ndindex(array.shape[:-2]):
+            at = [along[n] for along, n in zip(labels, place, strict=True)]
+            element = element_name(str(name), at) if at else str(name)
+            own.append(Fitted(element, values[place], prior))
+    wanted = [*found] if names is None else listed(names)
+    found |= {fitted.name: [fitted] for own in found.values() for fitted in own}
+    for name in wanted:
+        if not isinstance(name, str) or name not in found:
+            raise UnknownNameError(f"{brief(name)} is not fitted{suggest(name, found)}")
+    if not wanted:
+        raise InputError("there is nothing to analyse: no name is given")
+    return list({fitted.name: fitted for name in wanted for fitted in found[name]}.values())
+
+
+def _prior_of(draws: xr.DataArray, calendar: Calendar | None) -> Prior | None:
+    if "prior" not in draws.attrs:
+        return None
+    return stored_prior(draws.attrs["prior"], is_count=False, calendar=calendar)
+
+
+def summarise(posterior: xr.Dataset, names: Names, quantiles: ArrayLike) -> xr.Dataset:
+    flat, levels = flat_draws(posterior, names), quantile_levels(quantiles)
+    labels = np.array([fitted.name for fitted in flat], object)
+    pooled = xr.DataArray([own.values.ravel() for own in flat], {NAME: labels}, (NAME, "draw"))
+    figures = {
+        "mean": pooled.mean("draw"),
+        "std": pooled.std("draw", ddof=1),
+        "min": pooled.min("draw"),
+        "max": pooled.max("draw"),
+        "quantiles": pooled.quantile(levels, "draw").T,
+    }
+    summary = xr.Dataset(figures, attrs=verdict_in(posterior.attrs))
+    if calendar := next((fitted.calendar for fitted in flat if fitted.calendar), None):
+        medians = [np.nanmedian(fitted.values) if fitted.calendar else np.nan for fitted in flat]
+        summary["median_date"] = NAME, calendar.dates(np.array(medians)).astype("datetime64[s]")
+    return summary

@@ -1,0 +1,139 @@
+"""`states()` of filters and of fits: their last particles, which are computed again."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from gillespie_dask.analysis.states import as_dataset, origin_of, places_along, refuse_joined
+from gillespie_dask.distributions.streams import mixed
+from gillespie_dask.errors import InputError
+from gillespie_dask.inference.estimators.fits.job import FitJob
+from gillespie_dask.inference.estimators.fits.variables import FIT, variable_names
+from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.likelihoods.filters.particles import last_particles
+from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.filters.trust import judged
+from gillespie_dask.inference.likelihoods.filters.variables import FILTER, RESERVED
+from gillespie_dask.model.model import Model
+from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
+from gillespie_dask.runs.store import reopened
+from gillespie_dask.scheduling.job import InStore
+from gillespie_dask.typedefs import REPLICATE, Floats, Ints, Words
+
+
+def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
+    """The filters take turns along `replicate`, so that any first few states come from them all."""
+    spec, places, seen = selected_filters(dataset, model)
+    paths, particles, dims = spec.paths, spec.evidence.particles, seen.dims
+    if "time" in dataset.coords and not (dataset["time"] >= paths.times[-1]).any():
+        raise InputError(
+            f"states() gives the particles at the last time, {paths.times[-1]:g}, which this "
+            f"selection leaves out. For those at an earlier time, filter the data up to it"
+        )
+    snapshot, log_likelihoods = last_particles(spec, places)
+    require_same(seen, log_likelihoods)
+    filters = np.tile(places[-1], particles)
+    items = tuple(
+        item._replace(values=item.values[..., filters, :, :]) if REPLICATE in item.dims else item
+        for item in paths.inputs.items
+    )
+    pooled = replace(paths, ids=range(len(filters)), inputs=paths.inputs._replace(items=items))
+    shape = (*seen.shape[:-1], len(filters))
+    snapshot = snapshot.rearranged(lambda a: a.swapaxes(-2, -3).reshape(*shape, a.shape[-1]))
+    untrusted = _untrusted_points(dataset, seen)
+    if dataset.sizes.get("time") != len(paths.times):  # a collapse may be among those left out
+        untrusted |= "doubts" in dataset.attrs
+    pooled_places = [*places[:-1], np.arange(len(filters))]
+    states = as_dataset(pooled, snapshot, pooled_places, untrusted=untrusted[..., None])
+    own = zip(states["time"].dims[:-1], dims[:-1], strict=True)
+    return states.squeeze([mine for mine, dim in own if dim not in dataset.dims])
+
+
+def _untrusted_points(dataset: xr.Dataset, seen: xr.DataArray) -> NDArray[np.bool_]:
+    """Judge the filters at each sweep point of their log-likelihoods, `seen`, by themselves."""
+    untrusted = np.zeros(seen.shape[:-1], bool)
+    for place in np.ndindex(untrusted.shape):
+        point = dataset.isel(dict(zip(seen.dims[:-1], place, strict=True)), missing_dims="ignore")
+        untrusted[place] = "doubts" in judged(point, everywhere=True).attrs
+    return untrusted
+
+
+def fit_states(posterior: xr.Dataset, model: Model | None) -> xr.Dataset:
+    """For each draw, a particle of the very filter that it was accepted with.
+
+    They come in a shuffled order, so that any first few are a fair sample.
+    """
+    filters, keys, log_likelihoods = accepted_filters(posterior, model)
+    picks = (mixed(keys) % np.uint64(filters.evidence.particles)).astype(np.int64)
+    snapshot, computed = last_particles(filters, [np.arange(len(keys))], picks)
+    require_same(log_likelihoods, computed)
+    paths = replace(filters.paths, ids=range(len(keys)))
+    picked = snapshot.rearranged(lambda array: array[:, 0])
+    return as_dataset(paths, picked, [np.arange(len(keys))], untrusted="doubts" in posterior.attrs)
+
+
+def selected_filters(
+    dataset: xr.Dataset, model: Model | None
+) -> tuple[FilterSpec, list[Ints], xr.DataArray]:
+    """All the filters of the run, the places of the dataset's own, and their log-likelihoods."""
+    spec = _spec_behind(dataset, FILTER, FilterJob, model)
+    paths = spec.paths
+    dims = list(swept_dims(paths, Names(paths, RESERVED)).values())
+    seen = _dims_first(dataset, "log_likelihood", dims)
+    labels: list[Any] = [*paths.inputs.points.values(), paths.ids]
+    places = [places_along(seen, dim, known) for dim, known in zip(dims, labels, strict=True)]
+    return spec, places, seen
+
+
+def accepted_filters(
+    posterior: xr.Dataset, model: Model | None, most: int | None = None
+) -> tuple[FilterSpec, Words, Floats]:
+    """The filters that the draws were accepted with, in a shuffled order, and at `most` so many.
+
+    With them come a random integer for each draw, and the log-likelihoods.
+    """
+    spec = _spec_behind(posterior, FIT, FitJob, model)
+    seen = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
+    keys = mixed(((seen["chain"] << 32) + seen["draw"] + 1).to_numpy().astype(np.uint64).ravel())
+    order = keys.argsort()[:most]
+
+    def by_draw(name: str) -> Any:
+        return (
+            _dims_first(posterior, name, ["chain", "draw"]).to_numpy().reshape(len(keys), -1)[order]
+        )
+
+    values = [by_draw(name) for name in variable_names(spec)[0]]
+    if any(own.shape[1] != p.target.size for own, p in zip(values, spec.priors, strict=True)):
+        raise InputError("the particles need every element of a fitted array; select only draws")
+    limits = None
+    if spec.limits_work:
+        by_chain = _dims_first(posterior, "event_limit", ["chain"])
+        limits = by_chain.broadcast_like(seen).transpose(*seen.dims).to_numpy().ravel()[order]
+    filters = spec.filters_at(values, by_draw("filter_id")[:, 0], limits)
+    return filters, keys[order], by_draw("log_likelihood")[:, 0]
+
+
+def _spec_behind(dataset: xr.Dataset, attribute: str, kind: Any, model: Model | None) -> Any:
+    origin = origin_of(dataset, attribute)
+    return reopened(origin, kind, model).job.spec if isinstance(origin, InStore) else origin
+
+
+def _dims_first(dataset: xr.Dataset, name: str, dims: list[str]) -> xr.DataArray:
+    """A variable with these dims first, even those that a selection has made scalars."""
+    if lost := [own for own in (name, *dims) if own not in dataset.variables]:
+        raise InputError(f"the particles need {lost[0]!r}, which the dataset has lost")
+    array = dataset[name].compute()
+    array = array.expand_dims([dim for dim in dims if dim not in array.dims]).transpose(*dims, ...)
+    if not array.size:
+        raise InputError("there are no particles here; resume the store, or select more")
+    if array.isnull().any():
+        raise InputError("the particles cannot follow a mask; select with sel, isel or drop=True")
+    return array
+
+
+def require_same(held: Any, computed: Floats) -> None:
+    if np.shape(held) != computed.shape or not np.allclose(held, computed, 1e-9, 1e-12):
+        refuse_joined("its log_likelihood is not that of its first run")

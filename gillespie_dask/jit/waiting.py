@@ -1,0 +1,129 @@
+"""Keeps a thread alert to Ctrl-C and to cancellation, which neither machine code nor LLVM sees.
+
+A kernel runs in the caller's thread, and returns early whenever its job's `paused` is set. One
+other thread sets that for every running job, many times a second. In the middle of a long move,
+from which it cannot return, a kernel calls the checkpoint itself: see stepping/interruptions.py.
+"""
+
+import ctypes
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from functools import partial
+from typing import Any, TypeVar
+
+from gillespie_dask.jit.pointers import check_bounds
+from gillespie_dask.jit.units import missing_calls
+from gillespie_dask.terminal import someone_is_watching
+from gillespie_dask.typedefs import Checkpoint
+
+T = TypeVar("T")
+
+PAUSE_SECONDS = 0.02
+_SECONDS_BEFORE_NOTICE = 3.0
+
+
+class _Pauser:
+    def __init__(self) -> None:
+        self.jobs: set[Any] = set()
+        self._needed = threading.Event()
+        self._thread: threading.Thread | None = None
+
+    def watch(self, job: Any) -> None:
+        self.jobs.add(job)
+        if not self._needed.is_set():
+            self._needed.set()
+        if self._thread is None or not self._thread.is_alive():  # as after a fork
+            self._thread = threading.Thread(target=self._pause_all, daemon=True)
+            self._thread.start()
+
+    def _pause_all(self) -> None:
+        while self._needed.wait():
+            time.sleep(PAUSE_SECONDS)
+            self._needed.clear()
+            for job in self.jobs.copy():
+                job.paused = 1
+                self._needed.set()
+
+
+_pauser = _Pauser()
+
+
+class _Callback:
+    """A C function that runs a checkpoint, and returns 1 once that has raised an error."""
+
+    def __init__(self) -> None:
+        self.checkpoint: Checkpoint | None = None
+        self.error: BaseException | None = None
+        answers = self._answers()
+        next(answers)
+        self._function = ctypes.CFUNCTYPE(ctypes.c_int64)(partial(next, answers, 1))
+        self.address = ctypes.cast(self._function, ctypes.c_void_p).value
+
+    def _answers(self) -> Iterator[int]:
+        """Yield 0 for each call, until there is an error.
+
+        A Ctrl-C that is waiting is raised as soon as any Python runs. A function would not have
+        reached its `try` by then, and ctypes would drop the error. A generator resumes within it.
+        """
+        try:
+            yield 0
+            while self.checkpoint is not None:
+                self.checkpoint()
+                yield 0
+        except BaseException as error:
+            self.error = error
+
+
+class _ForEachThread(threading.local):
+    def __init__(self) -> None:
+        self.callback = _Callback()
+
+
+_this_thread = _ForEachThread()
+
+
+def run_to_the_end(kernel: Callable[[], int], job: Any, checkpoint: Checkpoint) -> None:
+    """Call a kernel until it reports that no work is left."""
+    callback = _this_thread.callback
+    callback.checkpoint = checkpoint
+    job.checkpoint = callback.address
+    _pauser.watch(job)
+    try:
+        while True:
+            job.paused = 0
+            unfinished = kernel()
+            if callback.error is not None:
+                raise callback.error
+            check_bounds()
+            if missing_calls:
+                raise RuntimeError(f"a kernel called {missing_calls[0]}, which is not loaded")
+            if not unfinished:
+                return
+            checkpoint()
+    finally:
+        _pauser.jobs.discard(job)
+        callback.checkpoint = None
+        if callback.error is not None:
+            _this_thread.callback = _Callback()
+
+
+def compile_in_background(work: Callable[[], T], checkpoint: Checkpoint) -> T:
+    future: Future[T] = Future()
+
+    def target() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=target, daemon=True).start()
+    notice_due = time.monotonic() + _SECONDS_BEFORE_NOTICE
+    while not wait([future], PAUSE_SECONDS).done:
+        checkpoint()
+        if time.monotonic() > notice_due and someone_is_watching():
+            print("Compiling the engine; this is needed once on a machine.", file=sys.stderr)
+            notice_due = float("inf")
+    return future.result()

@@ -1,0 +1,1 @@
+"""The network that a model expands to: its axes, its families of elements and its start."""

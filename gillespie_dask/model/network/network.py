@@ -1,0 +1,277 @@
+"""The network that every model expands to. Each of its entries is a family of elements."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.dates import Calendar
+from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.trees import ZERO, Call, Expr, Initial, Name, names_in
+from gillespie_dask.expressions.vectors import Vector
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.elementwise import parts_of, select, unroll
+from gillespie_dask.model.network.families import Families, Numbering
+from gillespie_dask.model.network.register import Register
+from gillespie_dask.model.network.series import TimeSeries
+from gillespie_dask.typedefs import Floats, Ints
+
+T = TypeVar("T")
+
+READABLE = ("species", "parameters", "definitions")
+SECTIONS = (*READABLE, "reactions", "invariants", "events", "assignments", "observations")
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A callable propensity that is called as `function(state, time)`.
+
+    Its value may depend on each replicate's `time`, but may only change at the `breakpoints`.
+    """
+
+    function: Callable[[Any, Any], Any]
+    breakpoints: Sequence[float]
+
+
+Callback: TypeAlias = Callable[[Any], Any] | Timed
+
+
+class Steps(NamedTuple):
+    """A piecewise-constant parameter: each value holds from its time on."""
+
+    times: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+
+
+Parameter: TypeAlias = Expr | Steps | Initial | TimeSeries
+Source: TypeAlias = int | Vector | Parameter  # of a value at the start; the first two are counts
+
+
+class Reaction(NamedTuple):
+    reactants: dict[Name, int]
+    products: dict[Name, int]
+    propensity: Expr | Callback
+    varying: tuple[tuple[Name, Expr], ...] = ()  # further products, whose number is an expression
+    after: Expr | None = None  # the products come this much later
+    is_stay: bool = False  # it has no propensity: each individual leaves `after` its own time
+
+    @property
+    def changes(self) -> dict[Name, int]:
+        """The net change in each species that has one, but for the varying products."""
+        net = {name: -count for name, count in self.reactants.items()}
+        for name, count in self.products.items():
+            net[name] = net.get(name, 0) + count
+        return {name: change for name, change in net.items() if change}
+
+
+class Repeat(NamedTuple):
+    """The times `first`, `first + every` and so on, up to `last`."""
+
+    every: Expr
+    first: Expr = ZERO
+    last: Expr | None = None
+
+
+class Event(NamedTuple):
+    """It fires at the times `at`, of `repeat` or of a register, or whenever `when` turns true."""
+
+    at: tuple[Expr, ...]
+    when: Expr | None
+    fires_at_start: bool = True
+    persistent: bool = True
+    values_from_trigger: bool = False
+    repeat: Repeat | None = None
+    after: Expr | None = None  # it fires this long after its trigger
+    register: Register | None = None
+
+
+class Assignment(NamedTuple):
+    event: Name
+    rank: Expr  # plain numbers, which put those of one event in written order
+    target: Name | None  # None for a named draw, which later ones read by this entry's name
+    value: Expr
+
+
+class Block(NamedTuple):
+    """Some elements of an array, or a single value, with trees that still read whole arrays."""
+
+    section: str
+    name: str
+    places: Ints | None
+    item: Any
+
+
+@dataclass(frozen=True)
+class Network:
+    """The sections hold families by name, in written order."""
+
+    families: Families
+    species: dict[str, int | Vector | Expr]
+    parameters: dict[str, Parameter]
+    definitions: dict[str, Expr]
+    reactions: dict[str, Reaction]
+    invariants: dict[str, Expr | Callback]
+    events: dict[str, Event]
+    assignments: dict[str, Assignment]
+    observations: dict[str, Call]  # of a distribution; a reaction's name there is its firings
+    record: tuple[str, ...]  # as it is written
+    calendar: Calendar | None = None
+    hints: Mapping[str, str] = field(default_factory=dict, compare=False, kw_only=True)
+    # For the declared observations that have one, the length of time whose firings they count.
+    over: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    # What the families were divided from, unless every element is written out.
+    blocks: tuple[Block, ...] = field(default=(), compare=False, kw_only=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {part.name: getattr(self, part.name) for part in fields(self)}
+
+    @property
+    def axes(self) -> Axes:
+        return self.families.axes
+
+    @property
+    def is_written_out(self) -> bool:
+        return not self.blocks
+
+    @cached_property
+    def _cache(self) -> dict[str, Any]:
+        """What has been worked out from this network in this process."""
+        return {}
+
+    def remembered(self, kind: str, key: Any, work: Callable[[], T], most: int = 4) -> T:
+        """What `work` gives, cached for the `most` latest keys of a kind. They need no hash."""
+        known: list[tuple[Any, T]] = self._cache.get(kind, [])
+        for own, result in known:
+            if own == key:
+                return result
+        result = work()
+        self._cache[kind] = [(key, result), *known][:most]
+        return result
+
+    def numbering(self, section: str) -> Numbering:
+        """The position of each element of a section, in written order."""
+        names = getattr(self, section)
+        return self.remembered(section, None, lambda: self.families.numbering(section, names))
+
+    def written(self, name: str, rows: Ints | None = None) -> list[Any]:
+        """A family's elements, or those in these rows, each written out in flat names."""
+        array = self.families.members.get(name, (name,))[0]
+        item = getattr(self, self.families.sections[array])[name]
+        size = self.families.sizes.get(name)
+        if rows is not None and size is not None:
+            item, size = select(item, rows), len(rows)
+        return [item] if self.is_written_out else unroll(item, size, self.families.spell)
+
+    def element(self, flat_name: str) -> Any:
+        ((name, _),) = self.families.locate([flat_name])
+        return self.written(name.name, getattr(name.places, "array", None))[0]
+
+    @cached_property
+    def callbacks(self) -> list[Callback]:
+        rates = (reaction.propensity for reaction in self.reactions.values())
+        return [rule for rule in (*rates, *self.invariants.values()) if not isinstance(rule, Expr)]
+
+    @cached_property
+    def has_delays(self) -> bool:
+        parts: list[Reaction | Event] = [*self.reactions.values(), *self.events.values()]
+        return any(part.after is not None for part in parts)
+
+    @cached_property
+    def has_registers(self) -> bool:
+        return any(event.register for event in self.events.values())
+
+    @cached_property
+    def assigned(self) -> frozenset[str]:
+        """The species and parameters that events set."""
+        return frozenset(a.target.name for a in self.assignments.values() if a.target)
+
+    def counts_firings(self, elements: Sequence[str]) -> NDArray[np.bool_]:
+        """Return for each element of an observation whether it reads a reaction or an event."""
+        found = np.zeros(len(elements), bool)
+        for family, places in self.families.locate(elements):
+            read = names_in(self.observations[family.name])
+            found[places] = any(name in self.reactions or name in self.events for name in read)
+        return found
+
+    def lengths_over(self, elements: Sequence[str]) -> Floats:
+        """Return the `over` of each element of an observation, or NaN if it has none."""
+        found = np.full(len(elements), np.nan)
+        for name, (_, places) in self.families.gather(elements).items():
+            found[places] = self.over.get(name, np.nan)
+        return found
+
+    @cached_property
+    def counts_events_over(self) -> bool:
+        """Return True if an observation with `over` reads an event, which can fire at the start."""
+        laws = (self.observations[name] for array in self.over for name in self.families.of(array))
+        return any(name in self.events for law in laws for name in names_in(law))
+
+    @cached_property
+    def read_only_by_observations(self) -> tuple[str, ...]:
+        """Return the declared parameters that shape reports and no path, so data may give them."""
+
+        def arrays_read_by(*sections: str) -> set[str]:
+            entries = (entry for section in sections for entry in getattr(self, section).values())
+            parts = (part for entry in entries for part in parts_of(entry))
+            direct = (name for part in parts if isinstance(part, Expr) for name in names_in(part))
+            names = reachable(direct, self.definitions)
+            return {self.families.members.get(name, (name,))[0] for name in names}
+
+        if self.callbacks:  # which may read anything
+            return ()
+        others = [name for name in SECTIONS if name not in ("definitions", "observations")]
+        found = arrays_read_by("observations") - arrays_read_by(*others)
+        return tuple(name for name in self.families.declared("parameters") if name in found)
+
+    @cached_property
+    def assignments_of(self) -> dict[str, dict[str, Assignment]]:
+        """By event, in written order."""
+        found: dict[str, dict[str, Assignment]] = {name: {} for name in self.events}
+        for name, assignment in self.assignments.items():
+            found[assignment.event.name][name] = assignment
+        return found
+
+
+def dependency_order(reads: Mapping[str, Iterable[str]]) -> list[str]:
+    """The keys of `reads`, each after all the keys that it reads."""
+    graph = {name: [read for read in names if read in reads] for name, names in reads.items()}
+    try:
+        return list(TopologicalSorter(graph).static_order())
+    except CycleError as error:
+        raise ModelError(circular(error.args[1][::-1])) from None
+
+
+def in_dependency_order(formulas: Mapping[str, Expr]) -> dict[str, Expr]:
+    """The same formulas, each after those that it reads."""
+    order = dependency_order({name: names_in(formula) for name, formula in formulas.items()})
+    return {name: formulas[name] for name in order}
+
+
+def circular(cycle: Sequence[str]) -> str:
+    return f"{cycle[0]} is defined in terms of itself: {' -> '.join(cycle[:12])}"
+
+
+def reachable(roots: Iterable[str], formulas: Mapping[str, Expr]) -> set[str]:
+    """The names in `roots` and all that they read through `formulas`."""
+    found = set(roots)
+    stack = [name for name in found if name in formulas]
+    while stack:
+        for name in names_in(formulas[stack.pop()]):
+            if name not in found:
+                found.add(name)
+                if name in formulas:
+                    stack.append(name)
+    return found
+
+
+def readers(sources: Iterable[str], formulas: Mapping[str, Expr]) -> set[str]:
+    """The names in `sources` and all that read them. `formulas` is in dependency order."""
+    found = set(sources)
+    for name, formula in formulas.items():
+        if not found.isdisjoint(names_in(formula)):
+            found.add(name)
+    return found

@@ -1,0 +1,1 @@
+"""The values and the states that a run is given."""

@@ -1,0 +1,383 @@
+"""Reads the Dataset that is given as `start=`, which users may have selected, joined and saved."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from gillespie_dask.arguments import Ids, as_numbers, check_replicates, id_array
+from gillespie_dask.dates import as_numpy_dates, date_text
+from gillespie_dask.errors import InputError, InputTypeError, brief, suggest
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.network.start import checked_counts
+from gillespie_dask.problem.inputs.reuse import marked_generation
+from gillespie_dask.problem.state.continuation import Labels, Snapshot, Start
+from gillespie_dask.problem.state.pending import holds_times
+from gillespie_dask.problem.state.pending_tables import from_lines
+from gillespie_dask.problem.state.ragged import Ragged
+from gillespie_dask.typedefs import REPLICATE, Floats
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# The variables of a Dataset of states: the dim that each has beside the paths', and its meaning.
+VARIABLES = {
+    "time": (None, "when the path ended"),
+    "counts": ("species", "count"),
+    "changed": ("parameter", "value from an event or from the start; NaN if it has neither"),
+    "changed_at": ("parameter", "when it got that value"),
+    "triggered": ("event", "whether its condition holds, or it has just fired"),
+    "pending_length": ("delayed", "how many times or values it has pending"),
+    "pending_first": ("delayed", "the place of the first of those in its table"),
+    "pending_table": (None, "the checksum of that table, which pending_line holds"),
+    "pending": ("delayed", "when each is due, or the value that an event will then set"),
+    "last_active": (None, "if nothing can fire, nothing could after this time"),
+    "generation": (None, "how many runs have led to the state"),
+    "calendar": (None, "the date of time 0, if its model has one"),
+    "untrusted": (None, "1 if it goes back to a fit that cannot be trusted"),
+}
+SLOT = "slot"  # a further dim of `pending`, which may stand in for the three before it
+PENDING_LINE = "pending_line"  # see pending_tables.py
+OWN_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE)
+# Attributes of a variable that carries an input: the parameter, the dim of its steps, and whether
+# the replicates shared it. A large one is held once, and each state has only its checksum.
+INPUT, STEPS_ALONG, SHARED, CHECKS = "input", "steps_along", "shared", "checks"
+_SECTIONS = {"counts": "species", "changed": "parameters", "triggered": "events"}
+
+
+class Taken:
+    """The names that have been given an input: single values, whole arrays and elements."""
+
+    def __init__(self, axes: Axes) -> None:
+        self._axes, self.names, self._elements = axes, set[str](), Counter[str]()
+
+    @classmethod
+    def of(cls, axes: Axes, names: Iterable[str]) -> Self:
+        """Take all these names, among which may be both an array and some of its elements."""
+        taken = cls(axes)
+        for name in sorted(names, key=lambda name: name not in axes.arrays):
+            if not taken.covers(name):
+                taken.take(name)
+        return taken
+
+    def covers(self, name: str) -> bool:
+        if name in self._elements:
+            return self._elements[name] == self._axes.count(name)
+        return name in self.names or self._array_of(name) in self.names
+
+    def take(self, name: str) -> None:
+        if self.covers(name) or name in self._elements:
+            raise InputError("it is set twice")
+        self.names.add(name)
+        if (array := self._array_of(name)) is not None:
+            self._elements[array] += 1
+
+    def _array_of(self, name: str) -> str | None:
+        return (self._axes.find(name) or [None])[0]
+
+
+class StateVariables:
+    """Reads the variables of a Dataset of states, which needs no model."""
+
+    def __init__(self, states: Any) -> None:
+        self.states = checked_states(states)
+
+    @property
+    def swept(self) -> list[str]:
+        own = {REPLICATE, *OWN_DIMS}
+        arrays = [self.states[name] for name in VARIABLES if name in self.states]
+        return [str(d) for d in dict.fromkeys(d for a in arrays for d in a.dims) if d not in own]
+
+    def pending(self, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Ragged]:
+        """Return the names of what may be pending, and a list for each state and name.
+
+        A state has them in a table, or else in `pending`, padded with NaN. A join can have both.
+        """
+        time = self._values("time", dims)
+        names = tuple(self._labels("pending_length") or self._labels("pending"))
+        pending = Ragged.empty((*time.shape, len(names)))
+        if names and "pending_length" in self.states:
+            pending = self._pending_in_tables(dims, names)
+        if names and "pending" in self.states:
+            pending = self._with_padded(pending, dims, names)
+        earliest = np.where([*map(holds_times, names)], time[..., None], -np.inf).ravel()
+        for lists, values in pending.in_batches():
+            if np.isinf(values).any() or (values < earliest[lists]).any():
+                raise InputError("pending must be finite, and not due before its state's time")
+        return names, pending.trimmed()
+
+    def _pending_in_tables(self, dims: tuple[str, ...], names: tuple[str, ...]) -> Ragged:
+        for needed in ("pending_first", "pending_table", PENDING_LINE):
+            if needed not in self.states.variables:
+                raise InputError(f"pending_length needs {needed}, which the states have lost")
+        return from_lines(
+            np.atleast_1d(self.states[PENDING_LINE].to_numpy()),
+            self._values("pending_table", dims),
+            self._values("pending_first", dims, names),
+            self._values("pending_length", dims, names),
+        )
+
+    def _with_padded(self, tabled: Ragged, dims: tuple[str, ...], names: tuple[str, ...]) -> Ragged:
+        if SLOT not in self.states["pending"].dims:
+            raise InputError(f"pending needs its dim {SLOT!r}; select whole states")
+        by_slot = self._values("pending", dims, names, SLOT).astype(np.float64, copy=False)
+        padded = Ragged.from_padded(by_slot.swapaxes(-1, -2))
+        if (tabled.length.any(axis=-1) & padded.length.any(axis=-1)).any():
+            raise InputError(
+                "a state has both pending and pending_length; to give it what pending holds, "
+                "drop the other with .drop_vars('pending_length')"
+            )
+        first = np.where(padded.length > 0, len(tabled.values) + padded.first, tabled.first)
+        values = np.concatenate([tabled.values, padded.values])
+        return Ragged(first, tabled.length + padded.length, values)
+
+    def _labels(self, variable: str) -> list[str]:
+        dim = VARIABLES[variable][0]
+        if variable not in self.states:
+            return []
+        if dim not in self.states.indexes or not self.states.indexes[dim].is_unique:
+            raise InputError(f"{variable} needs a dim {dim!r} with a distinct name for each")
+        return [str(label) for label in self.states.indexes[dim]]
+
+    def _values(self, name: str, dims: tuple[str, ...], labels: Any = None, *inner: str) -> Any:
+        sizes = {dim: self.states.sizes[dim] for dim in (*dims, REPLICATE, *inner)}
+        if labels == ():
+            return np.zeros((*sizes.values(), 0), np.int64)
+        array = self.states[name]
+        if labels:
+            array = array.sel({VARIABLES[name][0]: list(labels)})
+            sizes[str(VARIABLES[name][0])] = len(labels)
+        if extra := [dim for dim in array.dims if dim not in sizes]:
+            raise InputError(f"{name} cannot vary along {extra[0]!r}; mask whole states")
+        spread = array.expand_dims({dim: n for dim, n in sizes.items() if dim not in array.dims})
+        return as_numbers(spread.transpose(*sizes).to_numpy(), name)
+
+
+class GivenStates(StateVariables):
+    def __init__(self, states: Any, network: Network, replicates: Any) -> None:
+        super().__init__(states)
+        self._network = network
+        count = self.states.sizes[REPLICATE]
+        self.ids = self._own_ids() if replicates is None else check_replicates(replicates)
+        from_zero = isinstance(self.ids, range) and self.ids == range(count)
+        self._cyclic = replicates is not None or from_zero
+        self._keys = self._input_keys()
+
+    def make_way_for(self, given: Collection[str]) -> None:
+        """Rename a dim named after an input which is now `given`: it tells of the past."""
+        for dim in set(self.swept).intersection(given):
+            name = f"{dim}_before"
+            while name in self.states.variables or name in given:
+                name += "_"
+            self.states = self.states.rename({dim: name})
+            self._keys = self._input_keys()
+
+    def inputs(self, overridden: Taken) -> Iterator[tuple[str, "xr.DataArray"]]:
+        """Yield the inputs of the earlier runs, as `parameters` has them."""
+        self._check_large_inputs()
+        for name, key in self._keys.items():
+            if overridden.covers(name):
+                continue
+            if (array := self._as_input(self.states[key])) is None:
+                raise InputError(
+                    f"only some of the states have a value for {name}; give it "
+                    f"under parameters, or go on from each run's states separately"
+                )
+            yield name, array
+
+    def input(self, name: str) -> "xr.DataArray | None":
+        """Return one of those inputs, or None unless every state has it."""
+        return self._as_input(self.states[self._keys[name]]) if name in self._keys else None
+
+    def removal(self, name: str) -> str:
+        """Return the code that takes an input out of the states, for a message."""
+        return self._removal(self._keys[name])
+
+    def start(self, dims: tuple[str, ...], overridden: Taken) -> Start:
+        """`dims` are `swept`, in the ensemble's order. What is `overridden` is left out."""
+        families = self._network.families
+        self._check_calendar()
+        self._check_changed()
+        for name in self._labels("counts"):
+            if families.section_of(name) != "species" or name in families.axes.arrays:
+                raise InputError(
+                    f"the states have the species {name}, which the model lacks"
+                    f"{suggest(name, families.flat_names('species'))}"
+                )
+        kept = {
+            variable: tuple(
+                name
+                for name in self._labels(variable)
+                if families.section_of(name) == section and name not in families.axes.arrays
+                if not overridden.covers(name)
+            )
+            for variable, section in _SECTIONS.items()
+        }
+        time = self._values("time", dims).astype(np.float64)
+        counts, changed, triggered = (self._values(name, dims, kept[name]) for name in kept)
+        counts = checked_counts("a species", counts, lambda n: _of(kept["counts"], n))
+        last_active = self._values("last_active", dims) if "last_active" in self.states else time
+        if "species" in map(families.section_of, overridden.names):  # the state changes at once
+            last_active = time
+        changed_at = time[..., None] + 0 * changed
+        if "changed_at" in self.states:
+            changed_at = np.fmin(changed_at, self._values("changed_at", dims, kept["changed"]))
+        silent_since = np.fmin(last_active, time)
+        columns = time[..., None], silent_since[..., None], changed, changed_at, triggered
+        delayed, pending = self.pending(dims)
+        snapshot = Snapshot(
+            np.ascontiguousarray(counts), np.concatenate(columns, -1, dtype=float), pending
+        )
+        generations = self._values("generation", dims) if "generation" in self.states else [1]
+        least = 1 + max(map(marked_generation, self.states.data_vars.values()))
+        generation = int(np.fmax.reduce(generations, axis=None, initial=least))
+        labels = Labels._make((*kept.values(), delayed))
+        untrusted = "untrusted" in self.states and bool((self._values("untrusted", dims) > 0).any())
+        return Start(labels, dims, snapshot, self._cyclic, generation, untrusted)
+
+    def _input_keys(self) -> dict[str, str]:
+        """Return the variable that holds each input, by the name that the model has for it."""
+        keys = {}
+        marked = {}
+        for key, variable in self.states.variables.items():
+            is_plain = {INPUT, CHECKS}.isdisjoint(variable.attrs)
+            is_reserved = key in (REPLICATE, *VARIABLES, *OWN_DIMS)
+            if name := variable.attrs.get(INPUT):
+                marked[name] = str(key)
+            elif is_plain and not is_reserved and self._is_settable(str(key)):
+                keys[str(key)] = str(key)  # the user has added it
+        for name, key in marked.items():
+            if self._is_settable(name):
+                keys[name] = key
+            elif self._is_settable(key) and key not in marked:  # the user has renamed it
+                keys[key] = key
+            else:
+                raise InputError(
+                    f"the states carry the input {name}, which is no parameter of the model. If it "
+                    f"has a new name, use states.rename({{{key!r}: 'new name'}}), or keep {name} "
+                    f"in the model for the new one to read; if not, use {self._removal(key)}"
+                )
+        return keys
+
+    def _is_settable(self, name: str) -> bool:
+        return self._network.families.section_of(name) in ("parameters", "definitions")
+
+    def _removal(self, key: str) -> str:
+        checksums = [k for k, v in self.states.data_vars.items() if v.attrs.get(CHECKS) == key]
+        return f"states.drop_vars({[key, *checksums]})"
+
+    def _check_changed(self) -> None:
+        """Refuse to lose a value that an event or the start gave to a parameter."""
+        families = self._network.families
+        for name in self._labels("changed"):
+            if families.section_of(name) == "parameters" and name not in families.axes.arrays:
+                continue
+            if self.states["changed"].sel(parameter=name).notnull().any():
+                raise InputError(
+                    f"the states carry a value of {name}, which is no parameter of the model. If "
+                    f"it has a new name, relabel the coordinate 'parameter', or keep {name} in the "
+                    f"model for the new one to read; if not, use "
+                    f"states.drop_sel(parameter=[{name!r}])"
+                )
+
+    def _check_large_inputs(self) -> None:
+        states = self.states
+        for expected in states.data_vars.values():
+            if name := expected.attrs.get(CHECKS):
+                if name not in states and not self._is_settable(name):  # renamed for this model
+                    continue
+                found = (
+                    checksum(states[name], [*self.swept, REPLICATE]) if name in states else np.nan
+                )
+                if (abs(found - expected) <= 1e-12 * abs(expected)).sum() != expected.count():
+                    raise InputError(
+                        f"the input {name} was dropped from the states, or is not that of all of "
+                        f"them. Keep it, and join states with coords='different', compat='equals'"
+                    )
+
+    def _check_calendar(self) -> None:
+        """Carried inputs may be days too, so the states' times cannot simply be shifted."""
+        own = self._network.calendar
+        if own is None or "calendar" not in self.states:
+            return
+        theirs = as_numpy_dates(self.states["calendar"].to_numpy())
+        if theirs.dtype.kind != "M":
+            raise InputError(f"the states' calendar must hold dates, got {brief(theirs)}")
+        if len(others := theirs[(theirs != own.origin) & ~np.isnat(theirs)]):
+            raise InputError(
+                f"the states count days from {date_text(others[0])}, but the model from {own}; "
+                f"give the model their calendar"
+            )
+
+    def _own_ids(self) -> Ids:
+        try:
+            return check_replicates(self.states[REPLICATE].to_numpy())
+        except InputError as error:
+            raise InputError(f"{error}; give replicates= to start new ones from them") from None
+
+    def _as_input(self, array: "xr.DataArray") -> "xr.DataArray | None":
+        array = array.rename(None).reset_coords(drop=True)
+        if (steps := array.attrs.get(STEPS_ALONG)) in array.dims:
+            array = array.rename({steps: "time"}).sortby("time").transpose(..., "time")
+            # An outer join leaves gaps at the times of the other states' steps.
+            latest = np.where(array.notnull(), np.arange(array.sizes["time"]), 0)
+            latest = np.maximum.accumulate(latest, axis=-1)
+            array = array.copy(data=np.take_along_axis(array.to_numpy(), latest, axis=-1))
+        if array.isnull().any():
+            return None
+        if REPLICATE not in array.dims:
+            return array
+        array = array.drop_vars(REPLICATE, errors="ignore")
+        first = array.isel({REPLICATE: 0})
+        if SHARED in array.attrs and (array == first).all():
+            return first
+        count = np.uint64(array.sizes[REPLICATE])
+        return array.isel({REPLICATE: id_array(self.ids) % count}) if self._cyclic else array
+
+
+def checksum(array: "xr.DataArray", path_dims: Collection[str]) -> "xr.DataArray":
+    """One number for each path's values of an input."""
+    own = [dim for dim in array.dims if dim not in path_dims]
+    weights = array.isel({dim: 0 for dim in array.dims if dim in path_dims}, drop=True)
+    weights = weights.copy(data=np.sqrt(np.arange(2, weights.size + 2)).reshape(weights.shape))
+    return (abs(array) * weights).sum(own, skipna=False)
+
+
+def checked_states(states: Any) -> "xr.Dataset":
+    import xarray as xr
+
+    how = "get them with .gillespie.states() from a result"
+    if not isinstance(states, xr.Dataset):
+        raise InputTypeError(f"expected a Dataset of states, got {brief(states)}; {how}")
+    if "time" not in states.data_vars or "termination" in states:
+        raise InputError(f"the Dataset holds no states; {how}")
+    if REPLICATE not in states.dims:
+        if REPLICATE in states.coords and states[REPLICATE].ndim:
+            raise InputError(f"the replicates lie along {states[REPLICATE].dims[0]!r}; unstack it")
+        states = states.expand_dims(REPLICATE)
+    if not states["time"].size:
+        raise InputError("there are no states to start from")
+    loaded: xr.Dataset = states.compute()
+    if loaded["time"].isnull().any():
+        # Dropping a replicate at every point, because one point lacks it, would bias the others.
+        swept = "select one sweep point at a time, and " * (loaded["time"].ndim > 1)
+        raise InputError(
+            f"some states are missing, as after a `where` or an outer join; {swept}"
+            f"drop them with .dropna('replicate', subset=['time'])"
+        )
+    return loaded
+
+
+def _of(species: tuple[str, ...], flat: int) -> str:
+    return f" for {species[flat % len(species)]}"
+
+
+def check_horizon(start: Start, times: Floats) -> None:
+    latest = start.snapshot.time.max()
+    if latest > times[-1]:
+        raise InputError(
+            f"start: a state at time {latest} lies past the horizon, {times[-1]}; "
+            f"give later times, or select the earlier states"
+        )

@@ -1,0 +1,295 @@
+"""The values that an ensemble puts in place of the model's: `parameters`, `initial` and `sweep`."""
+
+import math
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.arguments import Ids, as_numbers, check_times, id_array
+from gillespie_dask.dates.in_values import date_labels, refuse_dated, with_days
+from gillespie_dask.errors import InputError, ModelError, suggest
+from gillespie_dask.expressions.trees import Expr
+from gillespie_dask.model.expansion.names import resolve_name
+from gillespie_dask.model.network.network import READABLE, Network
+from gillespie_dask.model.network.start import checked_counts, checked_parameter
+from gillespie_dask.problem.inputs.given_states import GivenStates, Taken
+from gillespie_dask.problem.inputs.input_values import ValueReader, is_species
+from gillespie_dask.problem.inputs.nested import same_values
+from gillespie_dask.problem.inputs.posteriors import Given
+from gillespie_dask.problem.inputs.scenarios import Carried, Roles, released_inputs
+from gillespie_dask.problem.inputs.sparse_inputs import entry_dim, with_own_entries
+from gillespie_dask.problem.inputs.table_inputs import TABLE_RULES, series_with
+from gillespie_dask.problem.options import Recorded
+from gillespie_dask.problem.state.continuation import Start
+from gillespie_dask.typedefs import REPLICATE, Floats, Ints
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Only a model with observations takes their dim's name, so that older programs can still use it.
+RESULT_DIMS = (REPLICATE, "time", *(dim for dim in Recorded._fields if dim != "observation"))
+_SECTIONS = {"parameters": ("parameters", "definitions"), "initial": ("species",)}
+
+
+class Input(NamedTuple):
+    name: str
+    dims: tuple[str, ...]  # those that it varies along, in the ensemble's order
+    times: Floats | None  # of its steps
+    values: NDArray[Any]  # (*dims, step, element)
+    table_rules: str | None = None  # if the steps are the rows of a table; see `TABLE_RULES`
+
+
+class Inputs(NamedTuple):
+    points: dict[str, NDArray[Any]]  # the labels of each swept dim
+    items: tuple[Input, ...]  # by name
+
+    @property
+    def move_smoothly(self) -> bool:
+        """Return True if one is a table whose rows are interpolated."""
+        return any(
+            series_with(item.table_rules, item.times, item.values).linear
+            for item in self.items
+            if item.table_rules is not None and item.times is not None
+        )
+
+
+def gather_inputs(
+    network: Network, ids: Ids, states: GivenStates | None, given: Given, stop: Expr | None
+) -> tuple[Inputs, Start | None, dict[str, Ints]]:
+    """What is given goes before a posterior's values, and those before what the `states` carry.
+
+    Last come the places of each sparse array that the inputs give more entries than it has.
+    """
+    gatherer = _Gatherer(network, ids)
+    if states is not None:
+        with blamed_on("start"):
+            states.make_way_for([name for values in given for name in values])
+            for dim in states.swept:
+                gatherer.add_points(states.states[dim], dim, swept=False)
+    for argument in ("sweep", "parameters", "initial"):
+        for name, value in getattr(given, argument).items():
+            with blamed_on(f"{argument}[{name!r}]"):
+                gatherer.add(argument, name, value)
+    _add_fitted(gatherer, given.fitted, stop, is_continued=states is not None)
+    if states is None:
+        return gatherer.inputs(), None, gatherer.widened
+
+    overridden = Taken.of(network.axes, gatherer.arrays)
+    with blamed_on("start"):
+        arrays = dict(states.inputs(overridden))
+        start = states.start(tuple(states.swept), overridden)
+    carried = {
+        name: Carried("the states", states.removal(name), REPLICATE in array.dims)
+        for name, array in arrays.items()
+    }
+    fixed = {
+        name
+        for name in gatherer.arrays
+        if is_species(network, name) or gatherer.has_value(name, states.input(name))
+    }
+    scenario = gatherer.arrays.keys() - fixed
+    released = released_inputs(network, Roles(scenario, fixed, carried), start, stop)
+    if not released.isdisjoint(states.swept):  # those dims now tell of the past, under a new name
+        states.make_way_for(released)
+        return gather_inputs(network, ids, states, given, stop)
+    for name, array in arrays.items():
+        if name not in released:
+            with blamed_on(f"start carries over {name}, unless all of it is under parameters"):
+                gatherer.add_values("parameters", name, array)
+    with blamed_on("start"):
+        return gatherer.inputs(), start, gatherer.widened
+
+
+def _add_fitted(
+    gatherer: "_Gatherer", fitted: Mapping[str, Any], stop: Expr | None, *, is_continued: bool
+) -> None:
+    """Add those of a posterior's values that nothing else which is given takes the place of."""
+    network = gatherer.network
+    values = {}
+    carried = {}
+    for written, value in fitted.items():
+        with blamed_on(f"parameters[{written!r}]"):
+            name = input_name(network, "sweep", written)
+        is_past = is_continued and is_species(network, name)  # the states have later counts
+        if not is_past and not gatherer.taken.covers(name):
+            values[name] = value
+            removal = f"posterior.drop_vars([{value.name!r}])"
+            carried[name] = Carried("the posterior", removal, is_drawn=True)
+    counts = {name for name in gatherer.arrays if is_species(network, name)}
+    scenario = gatherer.arrays.keys() - counts
+    released = released_inputs(network, Roles(scenario, counts, carried), None, stop)
+    for name, value in values.items():
+        if name not in released:
+            with blamed_on(f"parameters[{name!r}]"):
+                gatherer.add_values("parameters", name, value)
+
+
+@contextmanager
+def blamed_on(argument: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        kind = InputError if isinstance(error, ModelError) else type(error)
+        raise kind(f"{argument}: {error}") from None
+
+
+def input_name(network: Network, argument: str, given: str) -> str:
+    """The name as the network spells it. It is an error if `argument` cannot set it."""
+    families = network.families
+    allowed = _SECTIONS.get(argument, READABLE)
+    try:
+        name, places = resolve_name(str(given), network.axes, families.sections)
+    except ModelError:
+        if str(given).endswith("]"):
+            raise
+        if given == "molecules_per_unit":
+            raise InputError("this model has no scale; give one when you load its file") from None
+        known = [name for section in allowed for name in families.declared(section)]
+        raise InputError(f"unknown name{suggest(given, known)}") from None
+    if families.sections[name] not in READABLE:
+        is_observation = families.sections[name] == "observations"
+        what = "an observation" if is_observation else "a reaction or an event"
+        raise InputError(f"this is {what}; set something that it reads")
+    if families.sections[name] not in allowed:
+        if is_species(network, name):
+            raise InputError("this is a species; set it with initial=")
+        raise InputError("this is no species; set it with parameters=")
+    if places is not None and len(places) != 1:
+        raise InputError("name a whole array or one element of it")
+    name = name if places is None else network.axes.elements(name, places)[0]
+    if refusal := network.hints.get(f"set {name}"):
+        raise InputError(refusal)
+    return name
+
+
+class _Gatherer:
+    def __init__(self, network: Network, ids: Ids) -> None:
+        self.network, self.ids = network, ids
+        self.points: dict[str, NDArray[Any]] = {}
+        self.arrays: dict[str, tuple[xr.DataArray, Floats | None]] = {}
+        self.taken, self.widened = Taken(network.axes), dict[str, Ints]()
+        self.labelled: set[str] = set()
+        self.table_rules: dict[str, str] = {}
+
+    def add(self, argument: str, name: str, value: Any) -> None:
+        self.taken.take(name := input_name(self.network, argument, name))
+        self.add_values(argument, name, value)
+
+    def add_values(self, argument: str, name: str, value: Any) -> None:
+        axes = self.network.axes.arrays.get(name, ())
+        labels = ChainMap(*(self.network.axes.positions[axis] for axis in axes))
+        is_count = is_species(self.network, name)
+        calendar, written = None if is_count else self.network.calendar, value
+        if argument == "sweep":
+            refuse_dated(value, labels)
+        value = with_days(value, calendar, axes, labels) if calendar else value
+        refuse_dated(value, labels)
+        reader = ValueReader(self.network, name, len(self.ids))
+        array = reader.swept(value) if argument == "sweep" else reader.array(value)
+        rules = array.attrs.get(TABLE_RULES)
+        if argument == "sweep" and calendar and (dates := date_labels(written)) is not None:
+            array = array.assign_coords({name: dates})
+        if name in self.network.axes.kept:
+            array, axes = with_own_entries(self.network.axes, name, array), (entry_dim(name),)
+            if array.shape[-1] > self.network.axes.count(name):
+                self.widened[name] = array[entry_dim(name)].to_numpy()
+        else:
+            array = self.network.axes.align(array, axes)
+        times = None
+        if "time" in array.dims:
+            if is_count:
+                raise InputError("an initial count cannot vary along 'time'; use an event")
+            if "time" not in array.coords:
+                raise InputError("steps along 'time' need a coordinate that holds their times")
+            times = check_times(array["time"].to_numpy(), -np.inf)
+        for dim in array.dims[: array.ndim - len(axes)]:
+            if dim == REPLICATE:
+                array = self._by_replicate(array)
+            elif dim != "time":
+                array = self.add_points(array, str(dim), swept=argument == "sweep" and dim == name)
+        if rules is not None and times is not None:
+            if array.ndim > len(axes) + 1:
+                raise InputError("a table over time must be the same for all paths")
+            self.table_rules[name] = rules
+        self.arrays[name] = array, times
+
+    def has_value(self, name: str, other: "xr.DataArray | None") -> bool:
+        """Return True if what was given for a name is the same as this other array."""
+        if other is None:
+            return False
+        array, times = self.arrays[name]
+        other_times = other["time"].to_numpy() if "time" in other.dims else None
+        same_steps = np.array_equal(np.array(times, float), np.array(other_times, float), True)
+        return same_steps and same_values(array, other)
+
+    def inputs(self) -> Inputs:
+        items = []
+        for name, (array, times) in sorted(self.arrays.items()):
+            dims = tuple(dim for dim in (*self.points, REPLICATE) if dim in array.dims)
+            array = array.transpose(*dims, *(["time"] if times is not None else []), ...)
+            steps = 1 if times is None else len(times)
+            values = as_numbers(array.to_numpy(), name).reshape(
+                *array.shape[: len(dims)], steps, math.prod(array.shape[len(dims) :]) // steps
+            )
+
+            def where(flat: int, shape: Any = values.shape, dims: Any = dims) -> str:
+                places = zip(dims, np.unravel_index(flat, shape), strict=False)
+                labels = self.points | {REPLICATE: self.ids}
+                return "".join(f" at {dim} {labels[dim][place]}" for dim, place in places)
+
+            if is_species(self.network, name):
+                checked = checked_counts(name, values, where, advice="")
+            else:
+                checked = checked_parameter(name, values, where)
+            rules = self.table_rules.get(name)
+            items.append(Input(name, dims, times, np.ascontiguousarray(checked), rules))
+        return Inputs(self.points, tuple(items))
+
+    def _by_replicate(self, array: "xr.DataArray") -> "xr.DataArray":
+        if REPLICATE not in array.coords:
+            if array.sizes[REPLICATE] != len(self.ids):
+                size = array.sizes[REPLICATE]
+                raise InputError(f"{size:,} values are given for {len(self.ids):,} replicates")
+            return array
+        labels = array[REPLICATE].to_numpy()
+        if labels.dtype.kind not in "iu" or labels.min(initial=0) < 0:
+            raise InputError("the coordinate 'replicate' must hold replicate IDs")
+        return _select(array, REPLICATE, labels.astype(np.uint64), id_array(self.ids))
+
+    def add_points(self, array: "xr.DataArray", dim: str, *, swept: bool) -> "xr.DataArray":
+        axis = dim in self.network.axes.labels
+        if axis or (dim in RESULT_DIMS and not swept):
+            what = "an axis that this name does not have" if axis else "a dim of the results"
+            raise InputError(f"it cannot vary along {dim!r}, which is {what}")
+        if not array.sizes[dim]:
+            raise InputError(f"there are no values along {dim!r}")
+        labels = array[dim].to_numpy()
+        if labels.dtype.kind not in "biuf":
+            labels = np.array([str(label) for label in labels])
+        known = self.points.setdefault(dim, labels)
+        if len(known) != len(labels):
+            raise InputError(
+                f"dim {dim!r} has {len(labels)} values here and {len(known)} elsewhere"
+            )
+        if dim not in array.coords:
+            return array
+        if dim not in self.labelled:  # the first real labels take the place of positions
+            self.labelled.add(dim)
+            known = self.points[dim] = labels
+        return _select(array, dim, labels, known)
+
+
+def _select(array: "xr.DataArray", dim: str, labels: Any, wanted: Any) -> "xr.DataArray":
+    import pandas as pd
+
+    index = pd.Index(labels)
+    if not index.is_unique:
+        raise InputError(f"{dim} {index[index.duplicated()][0]} is given twice")
+    places = index.get_indexer(wanted)
+    if (places < 0).any():
+        raise InputError(f"there is no value for {dim} {wanted[places.argmin()]}")
+    return array.isel({dim: places})

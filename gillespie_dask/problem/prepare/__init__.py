@@ -1,0 +1,1 @@
+"""Turns a network into the `Problem` that engines run."""

@@ -1,0 +1,276 @@
+"""The prepared model that engines run. It does not depend on the output times.
+
+Like the network, it has an entry for each family. What is numbered has a number for each element.
+"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gillespie_dask.expressions.trees import Call, Expr, Name, names_in
+from gillespie_dask.expressions.vectors import Each, joined, thawed
+from gillespie_dask.model.network.elementwise import select
+from gillespie_dask.model.network.families import Numbering, Sizes
+from gillespie_dask.model.network.network import Callback, Network, Parameter
+from gillespie_dask.model.network.register import Register
+from gillespie_dask.problem.options import Options
+from gillespie_dask.problem.prepare.flows import Care
+from gillespie_dask.typedefs import Ints
+
+NOT_COUNTED = -1
+
+
+class Channel(NamedTuple):
+    name: str  # of its reactions
+    rows: Ints | None  # the elements of that family which it covers; None if there is no family
+    cause: Each
+    changes: dict[Name, int]
+    propensity: Expr | Callback
+    repaired: Expr | None  # used where the propensity is negative or NaN; see rounding.py
+    varying: tuple[tuple[Name, int], ...] = ()  # products, and the value that gives their number
+    stays: tuple[Name, ...] = ()  # the species that it may change, if their family has stays
+    delay: int | None = None  # the value that gives the time until its completion
+    completion: Each = None  # a cause
+
+    @property
+    def size(self) -> int | None:
+        return None if self.rows is None else len(self.rows)
+
+    @property
+    def has_extras(self) -> bool:
+        return bool(self.varying or self.stays) or self.delay is not None
+
+
+class Draw(NamedTuple):
+    """A statement that sets a temporary: to a draw if `guard` holds, and else to zero."""
+
+    target: str
+    distribution: str
+    arguments: tuple[Expr, ...]
+    guard: Expr
+    meaning: "Meaning"
+    rank: Each  # those for one element are made in order of rank, and then as they are listed
+
+
+class Meaning(NamedTuple):
+    """What a value or a draw is for: some words, and the element of a name that each one serves."""
+
+    words: str
+    name: str
+    rows: Each  # None if the name has one element
+
+
+class Value(NamedTuple):
+    """A formula, and the draws that are made before each use of it."""
+
+    draws: range
+    formula: Expr
+    meaning: Meaning
+    size: int | None
+
+
+class Stay(NamedTuple):
+    species: Name
+    cause: Each  # of its completion
+    duration: int  # a value
+
+
+class Setting(NamedTuple):
+    """An assignment of an event."""
+
+    target: Name
+    value: Expr
+    rows: Each  # the event's element that each of its own belongs to; None if both are single
+    rank: Each  # its place among that element's settings; infinite if preparing has added it
+
+
+class Action(NamedTuple):
+    """An event, which fires when its condition turns true or its time in the queue has come."""
+
+    number: Each
+    when: Expr
+    settings: tuple[Setting, ...]
+    fires_at_start: bool
+    persistent: bool
+    from_trigger: bool  # whether the model's own settings take their values at the trigger
+    draws: range  # made before the first of its values is taken
+    delay: int | None = None  # the value that gives the time until its arrival
+    arrival: Each = None  # the event that then fires
+    register: Register | None = None
+
+    @property
+    def taken_at_trigger(self) -> int:
+        """How many of the settings, from the first on, take their values at the trigger."""
+        return sum(np.isfinite(s.rank).all() for s in self.settings) if self.from_trigger else 0
+
+
+class Change(NamedTuple):
+    """Lines of the timetable. Their times and values are worked out at the start of a path."""
+
+    time: Expr
+    parameter: str
+    value: Expr
+    just_after: bool = False  # at the next float, for `time > t`
+    every: Expr | None = None  # if given, the line comes again at this interval, up to `last`
+    last: Expr | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A network in which all that happens at set times has become a change of parameter."""
+
+    network: Network
+    options: Options
+    sizes: Sizes
+    parameters: Numbering
+    definitions: dict[str, Expr]  # in dependency order
+    followers: tuple[str, ...]  # those of them that are parameters of the model, in written order
+    channels: tuple[Channel, ...]  # the reactions that can fire
+    completions: tuple[Channel, ...]  # what delayed reactions and stays do when their time comes
+    events: dict[str, Action]
+    stays: tuple[Stay, ...]
+    draws: tuple[Draw, ...]
+    values: tuple[Value, ...]
+    stop: Expr | None
+    switches: dict[str, Expr]  # parameters that hold the value of a condition on time
+    watched: tuple[Expr, ...]  # a change in one of these, between events, is a breakpoint
+    changing: frozenset[str]  # the parameters that change along a path
+    thinned: bool  # whether a propensity, or under plain steps a condition, moves with time
+    hidden: dict[str, Parameter]  # the parameters that preparing has added, with their first values
+    timetable: tuple[Change, ...]
+    irregular: dict[str, Care]  # the declared reactions that binomial steps take with more care
+    engines: dict[str, Any] = field(default_factory=dict)  # by name, once they have lowered it
+
+    @property
+    def species(self) -> Numbering:
+        return self.network.numbering("species")
+
+    @cached_property
+    def reactions(self) -> tuple[Channel, ...]:
+        """The *cause* of a change counts through the elements of these, and then of the events."""
+        return self.channels + self.completions
+
+    @cached_property
+    def channel_count(self) -> int:
+        return sum(channel.size or 1 for channel in self.channels)
+
+    @cached_property
+    def first_event(self) -> int:
+        return self.channel_count + sum(channel.size or 1 for channel in self.completions)
+
+    @cached_property
+    def event_count(self) -> int:
+        return sum(self.sizes.get(name, 1) for name in self.events)
+
+    @cached_property
+    def counted_causes(self) -> Ints:
+        """The reaction or event that each cause is a firing of, numbered in written order.
+
+        One that only starts something which is delayed is NOT_COUNTED.
+        """
+        reactions, events = map(self.network.numbering, ("reactions", "events"))
+        counted = np.full(self.first_event + self.event_count, NOT_COUNTED)
+        for channel in self.reactions:
+            if channel.delay is None:
+                numbers = reactions[channel.name]
+                counted[channel.cause] = numbers if channel.rows is None else numbers[channel.rows]
+        for name, event in self.events.items():
+            if event.delay is None:
+                own = events[name if name in events else meaning_of(name)]
+                counted[self.first_event + event.number] = reactions.count + own
+        return counted
+
+    @cached_property
+    def firing_columns(self) -> tuple[Ints, Ints]:
+        """For each cause, its column among the firings and among the first firings, or -1."""
+        if not (self.options.recorded.reaction or self.tallies):
+            return (np.broadcast_to(-1, self.first_event + self.event_count),) * 2
+        firings, first = self._columns[:, self.counted_causes]
+        return firings, first
+
+    @cached_property
+    def observed(self) -> list[tuple[Call, Each]]:
+        """The recorded observations by family, each with its places along their dim."""
+        found = []
+        for name, columns in self.network.families.locate(self.options.recorded.observation):
+            call = self.network.observations[name.name]
+            found.append(
+                (call if name.places is None else select(call, thawed(name.places)), columns)
+            )
+        return found
+
+    @cached_property
+    def observed_distributions(self) -> tuple[str, ...]:
+        """The name of each recorded observation's distribution."""
+        names = np.empty(len(self.options.recorded.observation), object)
+        for call, columns in self.observed:
+            names[columns] = call.op
+        return tuple(names)
+
+    @cached_property
+    def tallies(self) -> Numbering:
+        """The columns of the firings that the recorded observations read.
+
+        If there are any, a path keeps a tally for each of `count` columns, from one output time to
+        the next. The columns of firings that are not recorded come last, and are in no output.
+        """
+        tallies = Numbering({name: self._columns[0, own] for name, own in self._tallied.items()})
+        tallies.count = int(self._columns[0].max()) + 1 if tallies else 0
+        return tallies
+
+    @cached_property
+    def _tallied(self) -> dict[str, Each]:
+        """The reactions and events that observations read, numbered as in `counted_causes`."""
+        reactions, events = map(self.network.numbering, ("reactions", "events"))
+        return {
+            name: reactions[name] if name in reactions else reactions.count + events[name]
+            for call, _ in self.observed
+            for name in names_in(call)
+            if name in reactions or name in events
+        }
+
+    @cached_property
+    def _columns(self) -> Ints:
+        """`firing_columns` for each reaction and event, and last for NOT_COUNTED."""
+        numberings = [*map(self.network.numbering, ("reactions", "events"))]
+        recorded = self.options.recorded
+        columns = np.full((2, sum(own.count for own in numberings) + 1), -1)
+        for row, names in enumerate((recorded.reaction, recorded.recorded_event)):
+            columns[row, self.network.families.numbers(names, *numberings)] = range(len(names))
+        read = joined([np.atleast_1d(own) for own in self._tallied.values()])
+        unrecorded = read[columns[0, read] < 0]
+        columns[0, unrecorded] = len(recorded.reaction) + np.arange(len(unrecorded))
+        return columns
+
+    @cached_property
+    def setting_numbers(self) -> dict[str, list[Each]]:
+        """A number for each setting of each event, counted by event and then by rank."""
+        keys, sizes = [np.zeros((2, 0))], []
+        for event in self.events.values():
+            for setting in event.settings:
+                sizes.append(None if setting.rows is None else len(setting.rows))
+                own = np.atleast_1d(event.number)[0 if setting.rows is None else setting.rows]
+                keys.append(np.reshape(np.broadcast_arrays(setting.rank, own), (2, -1)))
+        numbers, found = np.lexsort(np.hstack(keys)).argsort(), Numbering()
+        each = (numbers[found.add("", size)] for size in sizes)
+        return {name: [next(each) for _ in event.settings] for name, event in self.events.items()}
+
+    @cached_property
+    def has_queue(self) -> bool:
+        return bool(self.completions) or any(e.delay is not None for e in self.events.values())
+
+    @property
+    def has_draw_stream(self) -> bool:
+        return bool(self.draws or self.stays) or self.network.has_registers
+
+
+def hidden_name(role: str, meaning: str) -> str:
+    """A name for something that preparing adds. No name in a model can hold a backtick."""
+    return f"`{role} {meaning}"
+
+
+def meaning_of(name: str) -> str:
+    """A name as the user knows it."""
+    return name.partition(" ")[2] if name.startswith("`") else name

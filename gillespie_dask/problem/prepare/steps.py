@@ -1,0 +1,89 @@
+"""What the binomial method needs to know of a model's reactions and of its waits."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gillespie_dask.distributions.samplers.cohorts import ANY_OTHER, FIXED, KINDS
+from gillespie_dask.errors import InputError
+from gillespie_dask.expressions.trees import ONE, Call, Expr, Name, names_in
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.problem.prepare.flows import declared_name
+from gillespie_dask.problem.prepare.problem import Problem, Value
+from gillespie_dask.problem.rules import MOST_IN_STEPS
+from gillespie_dask.typedefs import Ints
+
+NOTHING = -1
+
+
+def check_steppable(network: Network) -> None:
+    for name, reaction in network.reactions.items():
+        if sum(_used_up(reaction.changes).values()) > 1:
+            (first,) = network.written(name, np.zeros(1, np.int64))
+            used = " and ".join(f"{n} {s.name}" for s, n in _used_up(first.changes).items())
+            row = 0 if name in network.families.sizes else None
+            raise InputError(
+                f"method 'binomial' cannot step reaction {network.families.spell_one(name, row)}, "
+                f"which uses up {used}: it moves individuals one by one out of a single species. "
+                f"Use method='tau', which takes any reaction"
+            )
+
+
+def _used_up(changes: Mapping[Name, int]) -> dict[Name, int]:
+    return {species: -change for species, change in changes.items() if change < 0}
+
+
+def sources(problem: Problem) -> Ints:
+    """For each channel, the species that it uses up, or NOTHING."""
+    found = np.full(problem.channel_count, NOTHING)
+    for channel in problem.channels:
+        for species in _used_up(channel.changes):
+            found[channel.cause] = problem.species.of(species)
+    return found
+
+
+def cares(problem: Problem) -> Ints:
+    """Return the `Care` that each channel needs, which is 0 for a plain hazard."""
+    found = np.zeros(problem.channel_count, np.int64)
+    for channel in problem.channels:
+        if _used_up(channel.changes):
+            declared = declared_name(problem.network, channel.name)
+            found[channel.cause] = problem.irregular.get(declared, 0)
+    return found
+
+
+def draw_keys(problem: Problem) -> Ints:
+    """The first key of each reaction's draws. It goes by written order, which pruning keeps."""
+    keys, written = np.zeros(problem.first_event, np.int64), problem.network.numbering("reactions")
+    for channel in problem.reactions:
+        numbers = written[channel.name]
+        keys[channel.cause] = 4 * (numbers if channel.rows is None else numbers[channel.rows])
+    return keys
+
+
+def most_firings(problem: Problem) -> int:
+    """How often one reaction may fire in a step, so that no change passes `MOST_IN_STEPS`."""
+    amounts = (abs(n) for channel in problem.reactions for n in channel.changes.values())
+    return MOST_IN_STEPS // max(amounts, default=1)
+
+
+def law_kind(problem: Problem, wait: Value) -> int:
+    """FIXED, the place in `KINDS` of the one draw that the wait is linear in, or ANY_OTHER.
+
+    The first two let a whole cohort be shared out over the steps at once.
+    """
+    if not wait.draws:
+        return FIXED
+    draw = problem.draws[wait.draws[0]]
+    is_plain = len(wait.draws) == 1 and draw.guard == ONE and draw.distribution in KINDS
+    if is_plain and _is_linear(wait.formula, draw.target):
+        return KINDS.index(draw.distribution)
+    return ANY_OTHER
+
+
+def _is_linear(formula: Expr, name: str) -> bool:
+    """Whether `name`, which it reads once, is only added to, multiplied or divided."""
+    if not isinstance(formula, Call):
+        return True
+    linear_in = {"+": formula.args, "*": formula.args, "/": formula.args[:1]}.get(formula.op, ())
+    return any(_is_linear(arg, name) for arg in linear_in if name in names_in(arg))

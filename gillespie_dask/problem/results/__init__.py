@@ -1,0 +1,1 @@
+"""What an engine gives for each path or filter."""

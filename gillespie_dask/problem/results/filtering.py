@@ -1,0 +1,109 @@
+"""What an engine is given to filter, and the table of a filter's results."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
+from gillespie_dask.problem.options import Recorded
+from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.results.outputs import Output, Results
+from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.tallies import TallyPlan, plan_tallies
+from gillespie_dask.typedefs import Floats, Ints, Words
+
+QUANTILES = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
+
+FILTER_OUTPUTS = {
+    "log_likelihood": Output(np.float64, (), "its exponential is an unbiased estimate", 0),
+    "failed_at": Output(np.float64, (), "when no particle could explain the data", np.nan),
+    "log_likelihood_terms": Output(np.float64, ("time",), "given the earlier data", np.nan),
+    "effective_sample_size": Output(np.float64, ("time",), "of the weighted particles", np.nan),
+    "filtered_mean": Output(np.float64, ("time", "name"), "given the data so far", np.nan),
+    "filtered_quantiles": Output(
+        np.float64, ("time", "name", "quantile"), "given the data so far", np.nan
+    ),
+}
+# Filters with a limit on their particles' work give these too.
+WORK_OUTPUTS = {
+    "work": Output(np.int64, (), "the most of any particle that was resampled", 0),
+    "dropped": Output(np.int64, (), "particles that passed the limit or overflowed", 0),
+}
+
+
+class Evidence(NamedTuple):
+    """The data as filters take it. A bank holds the particles of one filter after another."""
+
+    times: Floats
+    values: Floats  # (time, recorded observation), NaN where it was not observed
+    particles: int
+    summarises: bool  # whether the recorded names get filtered means and quantiles
+    levels: Floats = QUANTILES
+    # Sums within each particle, which are summarised too: a name, and places among those recorded.
+    totals: tuple[tuple[str, Ints], ...] = ()
+    # Like `values`, as in state/tallies.py. None if every interval begins at the previous time.
+    begins: Floats | None = None
+    # The times between those of the data at which an interval begins.
+    other_stops: Floats = np.zeros(0)
+    # Like `values`: whether the count is only known to be less than that. None if none is.
+    is_limit: NDArray[np.bool_] | None = None
+    # For each filter, the events between two stops beyond which a particle gets no weight, as does
+    # one that overflows. If None, either is an error, and the limit is `max_interval_events`.
+    work_limits: Ints | None = None
+
+    def for_filters(self, places: Ints) -> Self:
+        """Return the evidence for the filters at these places along the replicates."""
+        if self.work_limits is None:
+            return self
+        return self._replace(work_limits=self.work_limits[places])
+
+    @property
+    def stops(self) -> Floats:
+        return np.union1d(self.times, self.other_stops) if len(self.other_stops) else self.times
+
+    @property
+    def exact_values(self) -> Floats:
+        """Return the values, with NaN for those that are only limits."""
+        if self.is_limit is None:
+            return self.values
+        return np.where(self.is_limit, np.nan, self.values)
+
+    def tally_plan(self) -> TallyPlan | None:
+        """Return the plan for the firings. A likelihood alone needs no report without a value."""
+        if self.begins is None:
+            return None
+        is_needed = self.summarises | ~np.isnan(self.values)
+        begins = np.where(is_needed, self.begins, self.times[:, None])
+        return plan_tallies(self.stops, self.times, begins)
+
+    def with_tallies(self, bank: Bank, problem: Problem) -> Bank:
+        """Return the same particles, with room for the firings that the observations need."""
+        if (plan := self.tally_plan()) is None:
+            return bank
+        return bank._replace(tallies=plan.for_paths(len(bank.states.clock), problem.tallies.count))
+
+    def names(self, recorded: Recorded) -> tuple[str, ...]:
+        return (*recorded.over_time, *dict(self.totals)) if self.summarises else ()
+
+    def empty(self, recorded: Recorded, filters: int) -> Results:
+        sizes = {"time": len(self.times), "name": len(self.names(recorded))}
+        sizes["quantile"] = len(self.levels)
+        outputs = FILTER_OUTPUTS if self.work_limits is None else FILTER_OUTPUTS | WORK_OUTPUTS
+        return {
+            name: np.empty((filters, *(sizes[dim] for dim in output.dims)), output.dtype)
+            for name, output in outputs.items()
+        }
+
+
+def reset_filters(results: Results) -> None:
+    for name, output in (FILTER_OUTPUTS | WORK_OUTPUTS).items():
+        if name in results:
+            results[name][:] = output.initial
+
+
+def filter_keys(streams: Words, evidence: Evidence) -> Words:
+    """(filter, time). A key gives the offset of that time's resampling, and seeds its reports."""
+    steps = np.arange(1, len(evidence.times) + 1, dtype=np.uint64) * SPLIT_STEP
+    keys: Words = mixed(mixed(streams[:: evidence.particles, 2:3]) + steps)
+    return keys

@@ -1,0 +1,1 @@
+"""Lays out the states and the timetable that paths start with."""

@@ -1,0 +1,242 @@
+"""Lays out the states that any of an ensemble's paths start in, and their timetable."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gillespie_dask.arguments import Seed
+from gillespie_dask.distributions import sampling
+from gillespie_dask.distributions.streams import fanned_out, first_streams
+from gillespie_dask.expressions.trees import TIME, Initial, plain_numbers
+from gillespie_dask.expressions.vectors import joined
+from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.problem.prepare.clock import DUE, LAST_FIRED
+from gillespie_dask.problem.prepare.flows import irregular_reactions
+from gillespie_dask.problem.prepare.prepare import (
+    Structure,
+    changing_parameters,
+    given_value,
+    prepare,
+)
+from gillespie_dask.problem.prepare.problem import Problem, hidden_name
+from gillespie_dask.problem.prepare.pruning import zeros_among
+from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.start.first_draws import DrawMany
+from gillespie_dask.problem.start.overrides import Overrides
+from gillespie_dask.problem.start.series import check_covered, rows_within
+from gillespie_dask.problem.start.start_values import StartValues, Where
+from gillespie_dask.problem.start.timetables import Timetables
+from gillespie_dask.problem.state.continuation import Snapshot
+from gillespie_dask.problem.state.pending import PendingReader, nothing_pending
+from gillespie_dask.problem.state.pending_entries import CheckGrowth, Pending, allow_any
+from gillespie_dask.problem.state.states import Bank, States
+from gillespie_dask.typedefs import REPLICATE, Ints, Words
+
+Positions: TypeAlias = Sequence[Ints]  # of some paths, along each swept dim and the replicate
+
+# Above this many reactions a model runs from tables, and dropping a channel recompiles nothing.
+_ALWAYS_PRUNE_ABOVE = 200
+_SURVEY_BYTES = 2**23
+
+
+class Banks:
+    """What is the same for all paths is worked out once, here, and the rest for each bank."""
+
+    def __init__(
+        self, spec: Spec, *, is_written_out: bool = False, starts: type[StartValues] = StartValues
+    ) -> None:
+        """Whether the problem `is_written_out`, element by element, changes no path."""
+        overrides = Overrides(spec, is_written_out=is_written_out)
+        self.spec, self._network, horizon = spec, overrides.network, float(spec.times[-1])
+        check_covered(overrides.sources, spec.t_start, horizon, self._network.calendar)
+        start = self._start = starts(spec, overrides)
+        self.problem = problem = self._prepared(self._structure(overrides))
+        start.add_hidden(problem)
+
+        self._shared_counts = _row(problem.species, start.shared_counts, start.count_type)
+        self._shared = _row(problem.parameters, start.shared, np.float64)
+        own = [
+            name for name in problem.parameters if name in start.varied or name in problem.changing
+        ]
+        self._columns = Numbering.in_turn(own, problem.sizes)
+        self._slots = joined([np.atleast_1d(problem.parameters[name]) for name in own])
+        self._held = np.zeros(problem.event_count, np.int64)
+        for event in problem.events.values():
+            self._held[event.number] = not event.fires_at_start
+        self._carried_events = self._network.families.locate(start.labels.events)
+        self._pending = None
+        if spec.start and start.labels.delayed:
+            named = spec.start.snapshot.pending
+            self._pending = PendingReader(problem, start.labels.delayed, named)
+        rows = rows_within(problem, start.sources, spec.t_start, horizon)
+        self._timetables = Timetables(
+            problem, rows, start.shared, start.varied, spec.t_start, horizon
+        )
+        if self._timetables.repeats_vary:
+            self._make_room_for_repeats()
+
+    @property
+    def bytes_per_path(self) -> int:
+        state = len(self._shared_counts) + len(self._slots) + len(self._held) + 13
+        state += self._pending.cells_per_path if self._pending else 0
+        return 8 * (state + 2 * self._start.varied_count) + self._timetables.bytes_per_path
+
+    def bank(
+        self,
+        positions: Positions,
+        streams_of: Words | None = None,
+        generator: np.random.Generator | None = None,
+        draw_many: DrawMany = sampling.draw_many,
+        particles: int | None = None,
+        check_growth: CheckGrowth = allow_any,
+    ) -> Bank:
+        """`streams_of` are IDs whose streams take the place of the paths' own.
+
+        With `particles`, each path becomes that many in a row, which have streams of their own.
+        `check_growth` may refuse more memory for what is pending.
+        """
+        spec = self.spec
+        ids = spec.ids_at(positions[-1]) if streams_of is None else streams_of
+        streams = first_streams(
+            self._seed(positions), ids, spec.generation, spec.lineage.stream_start
+        )
+        draw_streams = self._draw_streams(positions, ids, generator)
+        if generator and spec.options.accuracy.given:  # whose draws are keyed by the stream
+            streams = first_streams(_seed_from(generator), ids, 0)
+        if particles is not None:
+            positions = [along.repeat(particles) for along in positions]
+            streams, draw_streams = (fanned_out(s, particles) for s in (streams, draw_streams))
+        (ids, along, past), where = self._identify(positions), self._where(positions)
+        values, counts = self._start.of(along, past, where, draw_streams, draw_many)
+        pending = self._pending_in(past, len(ids), check_growth)
+        timetable, next_change = self._timetables.of(values, len(ids), where)
+        clock = np.full(len(ids), values[TIME.name])
+        if due := self._timetables.due_at_start(values, clock, continued=past is not None):
+            values = values | due
+        own = {name: values[name] for name in self._columns if name in values}
+        states = States(
+            clock=clock,
+            counts=_filled(self._shared_counts, self.problem.species, counts, len(ids)),
+            parameters=_filled(self._shared[self._slots], self._columns, own, len(ids)),
+            triggers=_filled(self._held, {}, {}, len(ids)),
+            next_change=next_change,
+            last_active=clock.copy() if past is None else past.last_active.copy(),
+            streams=streams,
+            draw_streams=draw_streams,
+            pending_count=pending.counts,
+        )
+        if past is not None:
+            self._carry_over_events(past, states)
+        return Bank(states, self._shared, self._slots, timetable, pending, spec.grid, generator)
+
+    def _seed(self, positions: Positions) -> Seed:
+        seed = self.spec.seed
+        return seed[positions[-1]] if isinstance(seed, np.ndarray) else seed
+
+    def _draw_streams(
+        self, positions: Positions, ids: Words, generator: np.random.Generator | None
+    ) -> Words:
+        if not (self._start.drawn or self.problem.has_draw_stream):
+            return np.zeros((len(ids), 0), np.uint64)
+        generation = self.spec.generation
+        if generator:
+            return first_streams(_seed_from(generator), ids, generation, for_draws=True)
+        stream_start = self.spec.lineage.stream_start
+        return first_streams(self._seed(positions), ids, generation, stream_start, for_draws=True)
+
+    def _pending_in(self, past: Snapshot | None, rows: int, check_growth: CheckGrowth) -> Pending:
+        pending = nothing_pending(self.problem, rows)
+        pending.check_growth = check_growth
+        if past is not None and self._pending:
+            self._pending.read(past.pending, pending)
+        return pending
+
+    def _where(self, positions: Positions) -> Where:
+        return lambda row: f" for {self.spec.describe(tuple(int(p[row]) for p in positions))}"
+
+    def _identify(self, positions: Positions) -> tuple[Words, dict[str, Ints], Snapshot | None]:
+        """The paths' IDs, their places by dim, and the states that they continue from."""
+        spec, places = self.spec, positions[-1]
+        ids = spec.ids_at(places)
+        along = dict(zip([*spec.inputs.points, REPLICATE], positions, strict=True))
+        return ids, along, spec.start.of(along, places, ids) if spec.start else None
+
+    def _make_room_for_repeats(self) -> None:
+        """The path with the most repeats decides how many fit in a bank, so all are looked at."""
+        spec, start = self.spec, self._start
+        differ = spec.start or start.drawn or any(REPLICATE in i.dims for i in spec.inputs.items)
+        sizes = spec.sizes if differ else (*spec.sizes[:-1], 1)
+        paths, rows = math.prod(sizes), max(1, _SURVEY_BYTES // self.bytes_per_path)
+        for first in range(0, paths, rows):
+            positions = np.unravel_index(np.arange(first, min(first + rows, paths)), sizes)
+            (ids, along, past), where = self._identify(positions), self._where(positions)
+            streams = self._draw_streams(positions, ids, None)
+            values, _ = start.of(along, past, where, streams, sampling.draw_many)
+            self._timetables.make_room(values, where)
+
+    def _carry_over_events(self, past: Snapshot, states: States) -> None:
+        parameters, triggers = states.parameters.T, states.triggers.T
+        for name, columns in self._carried_events:
+            known = past.triggers(self._start.labels).T[columns]
+            if hidden_name(DUE, name.name) in self._columns:
+                for role, value in ((DUE, 0), (LAST_FIRED, past.time)):
+                    own = self._columns.of(name._replace(name=hidden_name(role, name.name)))
+                    parameters[own] = np.where(known == 1, value, parameters[own])
+            else:
+                own = self._network.numbering("events").of(name)
+                triggers[own] = np.where(known >= 0, known == 1, triggers[own])
+
+    def _prepared(self, structure: Structure) -> Problem:
+        """The model keeps its last few problems, for a loop that only tries new values.
+
+        Preparing and lowering a large network takes as long as several of its replicates.
+        """
+        network, key = self._network, (structure, self.spec.options)
+        return network.remembered("prepared", key, lambda: prepare(network, *key))
+
+    def _structure(self, overrides: Overrides) -> Structure:
+        network, values = self._network, self._start.shared
+        names = (*network.parameters, *map(given_value, overrides.overridden))
+        parameters: dict[str, Any] = {name: overrides.sources[name] for name in names}
+        changing, followers = changing_parameters(network, parameters)
+        # In a small model only array elements may silence a reaction, so that setting a scalar
+        # to zero does not change the generated code.
+        large = network.numbering("reactions").count > _ALWAYS_PRUNE_ABOVE
+        steady = [n for n in names if n in values and n not in changing and n not in followers]
+        silencing = {n: values[n] for n in steady if large or n in network.families.members}
+        if self.spec.options.accuracy.tolerance:  # a leap's length goes by the silent reactions too
+            silencing = {}
+        negative = [n for n in (*names, TIME.name) if n in values and (values[n] < 0).any()]
+        feeds = overrides.feeds.items()
+        negative += [n for n, (i, step, own) in feeds if i.values[..., step, own].min() < 0]
+        start_values = [name for name in names if isinstance(parameters[name], Initial)]
+        refines_steps = self.spec.options.has_refined_steps
+        irregular = irregular_reactions(self.spec.model.network) if refines_steps else {}
+        return Structure(
+            formulas=tuple(item for item in parameters.items() if plain_numbers(item[1]) is None),
+            overridden=tuple(overrides.overridden),
+            zeros=zeros_among(silencing),
+            negative=frozenset(negative),
+            already_set=frozenset(self._start.carried_parameters).difference(start_values),
+            irregular=tuple(irregular.items()),
+        )
+
+
+def _seed_from(generator: np.random.Generator) -> Words:
+    return generator.integers(2**64, size=(1, 4), dtype=np.uint64)
+
+
+def _row(numbering: Numbering, values: Mapping[str, Any], dtype: type) -> Any:
+    known = {name: value for name, value in values.items() if name in numbering}
+    return _filled(np.zeros(numbering.count, dtype), numbering, known, 1)[0]
+
+
+def _filled(shared: Any, columns: Mapping[str, Any], own: Mapping[str, Any], rows: int) -> Any:
+    """A row of `shared` for each path, with the paths' own values in their columns."""
+    table = np.empty((rows, len(shared)), shared.dtype)
+    table[:] = shared
+    for name, values in own.items():
+        table.T[columns[name]] = values
+    return table

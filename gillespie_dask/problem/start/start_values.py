@@ -1,0 +1,153 @@
+"""The counts and values that paths start with. Those that all share are worked out only once."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gillespie_dask.expressions.trees import TIME, has_draws
+from gillespie_dask.model.network.network import Source, Steps
+from gillespie_dask.model.network.series import TimeSeries
+from gillespie_dask.model.network.start import (
+    DRAW_WHOLE,
+    SCALE_AMOUNTS,
+    checked_value,
+    formulas_of,
+    start_order,
+    value_at_start,
+)
+from gillespie_dask.problem.prepare.events import SET_AT, SET_TO
+from gillespie_dask.problem.prepare.prepare import NEVER
+from gillespie_dask.problem.prepare.problem import Problem, hidden_name
+from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.start.first_draws import DrawMany, drawn_at_start
+from gillespie_dask.problem.start.overrides import Overrides
+from gillespie_dask.problem.state.continuation import Labels, Snapshot
+from gillespie_dask.typedefs import REPLICATE, Ints, Words
+
+Where: TypeAlias = Callable[[int], str]
+
+
+class StartValues:
+    """Values are floats in the shapes that `evaluate` takes. Counts are also kept as integers."""
+
+    count_type: type = np.int64  # of what `checked_count` gives
+
+    def __init__(self, spec: Spec, overrides: Overrides) -> None:
+        self._network, self._sizes = overrides.network, overrides.sizes
+        self._feeds = overrides.feeds
+        self.sources, self._definitions = overrides.sources, overrides.definitions
+        self.labels = labels = spec.start.labels if spec.start else Labels((), (), (), ())
+        # For each family that the states carry over, its columns in them.
+        self._carried_counts, self.carried_parameters = (
+            {name.name: columns for name, columns in self._network.families.locate(names)}
+            for names in (labels.species, labels.parameters)
+        )
+        self.sources |= dict.fromkeys(self._carried_counts, 0)
+        self.drawn = {
+            name: formula
+            for name, source in self.sources.items()
+            for formula in formulas_of(source)
+            if has_draws(formula)
+        }
+        self.shared: dict[str, Any] = {TIME.name: np.float64(spec.t_start)}
+        self.shared_counts: dict[str, Any] = {}
+        # The names that differ between paths, in dependency order.
+        self.varied: dict[str, None] = dict.fromkeys(self._feeds)
+        self._clocks_differ = bool(spec.start and spec.start.snapshot.time.max() > spec.t_start)
+        self._work_out_shared()
+
+    def add_hidden(self, problem: Problem) -> None:
+        self._sizes |= problem.sizes
+        if problem.hidden:
+            self.sources |= problem.hidden
+            self._work_out_shared()
+
+    @property
+    def varied_count(self) -> int:
+        return sum(self._sizes.get(name, 1) for name in self.varied)
+
+    def _source(self, name: str) -> Source:
+        return self.sources[name] if name in self.sources else self._definitions[name]
+
+    def _work_out_shared(self) -> None:
+        own = {*self._carried_counts, *self.carried_parameters, *self.drawn}
+        for name, reads in start_order(self.sources, self._definitions).items():
+            source = self._source(name)
+            reads_clock = TIME.name in reads or isinstance(source, Steps | TimeSeries)
+            if (
+                name in self.varied
+                or name in own
+                or (reads_clock and self._clocks_differ)
+                or any(read in self.varied for read in reads)
+            ):
+                self.varied[name] = None
+            elif name not in self.shared:
+                value = value_at_start(source, self.shared)
+                self._keep(name, value, self.shared, self.shared_counts, lambda _: "")
+
+    def of(
+        self,
+        along: Mapping[str, Ints],
+        past: Snapshot | None,
+        where: Where,
+        streams: Words,
+        draw_many: DrawMany,
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """All values of some paths, and those counts that differ between them."""
+        values, counts = dict(self.shared) if self.varied else self.shared, dict[str, Any]()
+        changed: dict[str, Any] = {}
+        if past is not None:
+            values = values | {TIME.name: past.time}
+            counts = {name: past.counts.T[own] for name, own in self._carried_counts.items()}
+            tables = past.parameters(self.labels).T, past.set_at(self.labels).T
+            changed = {n: [t[own] for t in tables] for n, own in self.carried_parameters.items()}
+        for name in self.varied:
+            if name in counts:
+                values[name] = counts[name].astype(np.float64)
+                continue
+            shape = (*([self._sizes[name]] if name in self._sizes else []), len(along[REPLICATE]))
+            if name in self._feeds:
+                value = self._feeds[name].at(along)
+            elif name in self.drawn:
+                wanted = np.broadcast_to(name not in changed or np.isnan(changed[name][0]), shape)
+                source = self._network, name, self.drawn[name]
+                value = drawn_at_start(*source, values, wanted, streams, draw_many, where)
+            else:
+                value = value_at_start(self._source(name), values)
+            if name in changed:
+                carried, set_at = changed[name]
+                holds = ~np.isnan(carried) & ~_stepped_since(self._source(name), set_at, values)
+                value, changed[name] = np.where(holds, carried, value), (holds, set_at)
+            self._keep(name, np.broadcast_to(value, shape), values, counts, where)
+        for name, (holds, set_at) in changed.items():
+            time = hidden_name(SET_AT, name)
+            values[time] = np.where(holds, set_at, values.get(time, NEVER))
+            values[hidden_name(SET_TO, name)] = values[name]
+        return values, counts
+
+    def _keep(
+        self, name: str, value: Any, values: dict[str, Any], counts: dict[str, Any], where: Where
+    ) -> None:
+        if name in self._network.species:
+            value = counts[name] = self.checked_count(name, value, where)
+        else:
+            value = checked_value(self._network, name, self._sizes.get(name), value, where)
+        values[name] = np.asarray(value, np.float64)
+
+    def checked_count(self, name: str, value: Any, where: Where) -> Any:
+        """A subclass may allow other counts than whole ones."""
+        advice = DRAW_WHOLE if self.drawn else SCALE_AMOUNTS
+        return checked_value(self._network, name, self._sizes.get(name), value, where, advice)
+
+
+def _stepped_since(source: Source, since: Any, values: Mapping[str, Any]) -> Any:
+    """Whether a step has replaced what an event set then, by the start."""
+    stepped = np.zeros(since.shape, bool)
+    if isinstance(source, Steps):
+        for step in source.times:
+            time = value_at_start(step, values)
+            stepped |= (since < time) & (time <= values[TIME.name])
+    if isinstance(source, TimeSeries) and not source.linear:
+        stepped |= source.piece(since) < source.piece(values[TIME.name])
+    return stepped

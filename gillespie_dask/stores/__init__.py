@@ -1,0 +1,1 @@
+"""The calls that take a store of any kind: `open`, `resume`, `status` and `verify`."""

@@ -1,0 +1,50 @@
+"""`gd.resume`: finishes a store from what it holds."""
+
+from typing import TYPE_CHECKING, Any
+
+from gillespie_dask.model.model import Model
+from gillespie_dask.runs.dataset import dataset_of
+from gillespie_dask.runs.store import Store, load_store, resumable
+from gillespie_dask.scheduling.job import Job
+from gillespie_dask.scheduling.placement import runner_for
+from gillespie_dask.storage.files import Files
+from gillespie_dask.storage.locations import Location, Options, files_at
+from gillespie_dask.stores.kinds import identify
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def resume(
+    store: Location,
+    *,
+    model: Model | None = None,
+    client: Any = None,
+    workers: int | None = None,
+    engine: str = "auto",
+    storage_options: Options = None,
+    progress: bool | None = None,
+) -> "xr.Dataset":
+    """Compute what a store lacks. `model` is needed only if it has Python callables.
+
+    The other arguments are those of `Ensemble.run`.
+    """
+    files = files_at(store, storage_options)
+    done = finish(files, model, client, workers, engine, progress)
+    return dataset_of(files, done.manifest, type(done.job), done.grid.sizes[-1], model)
+
+
+def finish(
+    files: Files,
+    model: Model | None,
+    client: Any,
+    workers: int | None,
+    engine: str,
+    progress: bool | None,
+) -> Store[Job]:
+    """`resume` up to opening the results, which takes the slow import of xarray."""
+    with runner_for(client, workers) as runner, resumable(files):
+        store = load_store(files, *identify(files), model, engine)
+        store.check_callables()
+        store.fill(runner, store.grid.sizes[-1], progress)
+    return store

@@ -1,0 +1,99 @@
+"""`gd.status`: how far a store is."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+
+from gillespie_dask.errors import StoreError
+from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines
+from gillespie_dask.runs.dataset import dataset_of
+from gillespie_dask.runs.verdict import UntrustedFitWarning
+from gillespie_dask.scheduling.job import Job
+from gillespie_dask.storage.files import Files
+from gillespie_dask.storage.locations import Location, Options, files_at
+from gillespie_dask.storage.manifest import Manifest
+from gillespie_dask.stores.kinds import identify_for_reading
+
+
+@dataclass(frozen=True, repr=False)
+class Status(ShownAsCard):
+    """How far a store is. A path is one replicate at one sweep point."""
+
+    store: str
+    replicates: int
+    published: int  # the replicates that readers see
+    sweep: dict[str, int]
+    paths: int
+    finished_paths: int
+    shards: int
+    finished_shards: int
+    shard_size: int
+    method: str
+    seed: str
+    created: str
+    stages: tuple[str, ...] = ()  # how far each chain of a fit is
+    row: str = "replicate"  # or "filter" or "chain": what the replicates are
+    kind: str = "ensemble"  # or "summary", "filter" or "fit"
+    doubts: str = ""  # why it cannot be trusted; those that the results give, once complete
+
+    @property
+    def complete(self) -> bool:
+        return self.published == self.replicates and self.finished_shards == self.shards
+
+    def _card(self) -> Card:
+        return _card_of(self)
+
+
+def status(store: Location, *, storage_options: Options = None) -> Status:
+    """How far a store is, from one listing of its markers, and any doubts about its results."""
+    files = files_at(store, storage_options)
+    manifest, kind, shown = identify_for_reading(files)
+    grid, finished = manifest.grid, kind.store_type.finished_in(files, manifest)
+    outline = kind.outline(manifest.options)
+    progress = Status(
+        store=files.name,
+        replicates=grid.sizes[-1],
+        published=shown or 0,
+        sweep=dict(zip(outline.swept, grid.sizes, strict=False)),
+        paths=math.prod(grid.sizes),
+        finished_paths=finished.paths,
+        shards=math.prod(grid.counts),
+        finished_shards=finished.shards,
+        shard_size=math.prod(grid.shard),
+        method=outline.method,
+        seed=outline.seed,
+        row=outline.row,
+        created=manifest.provenance["created"],
+        stages=finished.stages,
+        kind=manifest.kind,
+        doubts=outline.doubts,
+    )
+    if progress.complete and outline.is_judged:
+        return replace(progress, doubts=_doubts_of_results(files, manifest, kind))
+    return progress
+
+
+def _doubts_of_results(files: Files, manifest: Manifest, kind: type[Job]) -> str:
+    with warnings.catch_warnings(action="ignore", category=UntrustedFitWarning):
+        try:
+            results = dataset_of(files, manifest, kind, manifest.grid.sizes[-1])
+        except StoreError as error:  # a damaged store still has a status
+            return f"Its results cannot be read: {error}."
+    return str(results.attrs.get("doubts", ""))
+
+
+def _card_of(status: Status) -> Card:
+    sweep = " by ".join(f"{size:,} {dim}" for dim, size in status.sweep.items())
+    shards = f"{status.finished_shards:,} of {status.shards:,} done"
+    held = "path" if status.row == "replicate" else status.row
+    rows = {
+        f"{status.row}s": [f"{status.published:,} of {status.replicates:,} readable"],
+        "keeps": ["a summary, and no replicates"] if status.kind == "summary" else [],
+        "sweep": [sweep] if sweep else [],
+        "shards": [] if status.stages else [f"{shards}, {counted(status.shard_size, held)} each"],
+        "stages": first_lines(status.stages),
+        "method": [status.method],
+        "seed": [status.seed],
+        "trusted": [f"no. {status.doubts}"] if status.doubts else [],
+    }
+    return Card(f"{status.store}: {'complete' if status.complete else 'unfinished'}", rows)

@@ -1,0 +1,202 @@
+"""Checks every chunk of a store, recomputes a sample of it, and mends what is wrong."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gillespie_dask.arguments import whole
+from gillespie_dask.errors import StoreError
+from gillespie_dask.model.model import Model
+from gillespie_dask.runs.store import Store, load_store, without_remedy
+from gillespie_dask.runs.summaries.audit import Audit
+from gillespie_dask.runs.summaries.store import SummaryStore
+from gillespie_dask.scheduling.job import Job
+from gillespie_dask.scheduling.placement import runner_for
+from gillespie_dask.scheduling.progress import progress_bar
+from gillespie_dask.scheduling.runner import Runner
+from gillespie_dask.storage.commit import ROOT_KEY, Publisher, ShardFiles, published, root_metadata
+from gillespie_dask.storage.files import PRIVATE
+from gillespie_dask.storage.grid import Shard
+from gillespie_dask.storage.locations import Location, Options, files_at
+from gillespie_dask.stores.kinds import identify
+from gillespie_dask.typedefs import REPLICATE, Checkpoint, Ints
+
+_SAMPLED_SHARDS = 8
+_ESSENTIAL_ATTRIBUTES = ("_FillValue", "coordinates", "seed", "method")
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What `verify` found. It is true if the store is sound, or has been mended."""
+
+    checked_shards: int
+    unfinished_shards: int  # not yet computed, which is no fault
+    faults: tuple[str, ...]
+    damaged_shards: tuple[Shard, ...]
+    repaired: bool
+
+    @property
+    def ok(self) -> bool:
+        return self.repaired or not self.faults
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@dataclass(repr=False)
+class _ReadBack:
+    verb: ClassVar[str] = "verify"
+    shards: ShardFiles
+    lengths: Ints
+
+    def probe(self) -> Checkpoint:
+        return self.shards.check_identity
+
+    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> str | None:
+        checkpoint()
+        try:
+            self.shards.read(shard, int(self.lengths[shard]))
+        except StoreError as fault:
+            return without_remedy(fault)
+        return None
+
+
+def verify(
+    store: Location,
+    *,
+    repair: bool = False,
+    sample: int = 64,
+    model: Model | None = None,
+    client: Any = None,
+    workers: int | None = None,
+    engine: str = "auto",
+    storage_options: Options = None,
+    progress: bool | None = None,
+) -> Verification:
+    """Find missing, truncated and damaged chunks, and recompute about `sample` replicates.
+
+    With `repair`, exactly the shards at fault are computed again. `model` is needed only if it
+    has Python callables; the other arguments are those of `Ensemble.run`.
+    """
+    files, sample = files_at(store, storage_options), whole(sample, "sample", 0)
+    shown = published(files)  # first, so that it cannot be ahead of the manifest
+    held = load_store(files, *identify(files), model, engine)
+    if repair and held.job.has_callables:
+        # Repairing with a changed callable would mix two models, so a sample must first match.
+        sample = max(sample, _SAMPLED_SHARDS**2)
+    if isinstance(held, SummaryStore):
+        with runner_for(client, workers) as runner:
+            return _verify_summary(held, runner, repair, sample, progress)
+    grid, ledger = held.grid, held.ledger
+    if shown is not None and shown > grid.sizes[-1]:
+        shown = None  # only a damaged root can claim more than the manifest
+    # What readers see must be sound even if its marker is lost.
+    visible = np.clip((shown or 0) - np.arange(grid.counts[-1]) * grid.shard[-1], 0, grid.shard[-1])
+    np.maximum(ledger.lengths, visible, out=ledger.lengths)
+    damaged: dict[Shard, str] = {}
+    with runner_for(client, workers) as runner:
+        with progress_bar(progress, ledger.finished_paths) as count:
+
+            def on_done(shard: Shard, fault: str | None) -> None:
+                if fault:
+                    damaged[shard] = fault
+                count(grid.rows(shard))
+
+            runner.run(_ReadBack(held.shards, ledger.lengths), held.finished(), on_done)
+        sound = [shard for shard in held.finished() if shard not in damaged]
+        checked = len(sound) + len(damaged)
+        mismatches = dict(_recompute_sample(held, sound, sample))
+        if mismatches and repair and held.job.has_callables:
+            raise StoreError(
+                f"{next(iter(mismatches.values()))}. A callable of the model may have changed, "
+                f"so nothing is repaired"
+            )
+        damaged |= mismatches
+        faults = [*_metadata_faults(held, shown), *(damaged[shard] for shard in sorted(damaged))]
+        if repair and faults:
+            _repair(held, runner, sorted(damaged))
+    return Verification(
+        checked_shards=checked,
+        unfinished_shards=ledger.lengths.size - ledger.finished_shards,
+        faults=tuple(faults),
+        damaged_shards=tuple(sorted(damaged)),
+        repaired=repair and bool(faults),
+    )
+
+
+def _verify_summary(
+    store: SummaryStore, runner: Runner, repair: bool, sample: int, progress: bool | None
+) -> Verification:
+    """Its shards have been merged, so none of them can be named as damaged."""
+    audit = Audit(store, runner, sample, progress)
+    faults = [*(_metadata_faults(store, 0) if audit.is_published else ()), *audit.faults]
+    if repair and faults:
+        audit.repair()
+    finished, shards = 0, math.prod(store.grid.counts)
+    with suppress(StoreError):  # a damaged state, which is among the faults
+        finished = store.finished_in(store.files, store.manifest).shards
+    return Verification(finished, shards - finished, tuple(faults), (), repair and bool(faults))
+
+
+def _repair(store: Store[Job], runner: Runner, damaged: list[Shard]) -> None:
+    store.recompute(runner, damaged)
+    Publisher(store.shards, store.schema, mend=True).publish(store.ledger.prefix)
+    if fault := next(_metadata_faults(store, published(store.files)), None):
+        raise StoreError(f"the store {store.files.name} could not be mended: {fault}")
+
+
+def _recompute_sample(
+    store: Store[Job], shards: list[Shard], sample: int
+) -> Iterator[tuple[Shard, str]]:
+    count = min(len(shards), sample, max(_SAMPLED_SHARDS, sample // _SAMPLED_SHARDS))
+    for place in np.linspace(0, len(shards) - 1, count).astype(int):
+        if mismatch := store.mismatch(shards[place], -(-sample // count)):
+            yield shards[place], mismatch
+
+
+def _metadata_faults(store: Store[Any], shown: int | None) -> Iterator[str]:
+    files, schema, most = store.files, store.schema, store.grid.sizes[-1]
+    if shown is None:
+        if store.ledger.finished_paths or files.read(ROOT_KEY) is not None:
+            yield f"{ROOT_KEY} is missing or damaged"
+        return
+    expected = {f"{array.path}/{ROOT_KEY}": array.metadata(shown) for array in schema.arrays}
+    for key, metadata in (expected | {ROOT_KEY: root_metadata(schema, shown)}).items():
+        try:
+            found = json.loads(files.read(key) or b"")
+        except ValueError:
+            found = None
+        if _essence(found, shown, most) != _essence(json.loads(json.dumps(metadata)), shown, most):
+            yield f"{key} is missing or damaged"
+    for array, values in schema.coordinates:
+        shape = tuple(array.metadata(shown)["shape"])
+        try:
+            held = array.read(files, (0,) * len(shape), shape)
+            if not np.array_equal(held, values(slice(shown)), equal_nan=held.dtype.kind == "f"):
+                yield f"the coordinate {array.name} has wrong values"
+        except StoreError as fault:
+            yield without_remedy(fault)
+
+
+def _essence(node: Any, shown: int, most: int) -> Any:
+    """The part of a node's metadata that decides which values a reader gets."""
+    try:
+        attributes = {key: node["attributes"].get(key) for key in _ESSENTIAL_ATTRIBUTES}
+        if node["node_type"] == "group":
+            members = node["consolidated_metadata"]["metadata"]
+            essences = {name: _essence(member, shown, most) for name, member in members.items()}
+            essences.pop(PRIVATE, None)  # there if a user has consolidated the store again
+            return node["zarr_format"], attributes, essences
+        # A run, killed or still going, may have taken an array further than `shown`.
+        shape = [
+            shown if dim == REPLICATE and shown <= size <= most else size
+            for dim, size in zip(node["dimension_names"], node["shape"], strict=True)
+        ]
+        return {"storage_transformers": []} | node | {"attributes": attributes, "shape": shape}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
