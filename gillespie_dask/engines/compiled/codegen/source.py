@@ -7,7 +7,7 @@ from gillespie_dask.expressions.functions import FUNCTIONS
 _MODULE = """\
 import math
 
-from gillespie_dask.engines.compiled.methods import history as layout
+from gillespie_dask.engines.compiled.methods.direct import history as layout
 from gillespie_dask.engines.compiled.methods.direct.history import (
     FEWEST_STEPS, LARGEST_NUMBER, PICK, WAIT, Lanes, copy_pair, leave_marks, stream_at, stream_of
 )
