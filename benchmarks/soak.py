@@ -150,7 +150,8 @@ class Soak:
         if self.keep == "summary":
             return min(self._check_summary(array) for array in shown.data_vars.values())
         length = shown.sizes["replicate"]
-        xr.testing.assert_equal(shown, self.clean(self.rows).isel(replicate=slice(length)))
+        stored = self.clean(self.rows).drop_vars("seed_checksum")  # which only `gd.open` adds
+        xr.testing.assert_equal(shown, stored.isel(replicate=slice(length)))
         return length
 
     def _check_summary(self, array: xr.DataArray) -> int:

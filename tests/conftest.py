@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,13 @@ def pytest_configure(config):
     # One kernel cache for the whole run and its child processes, apart from the user's own.
     os.environ.setdefault("GILLESPIE_DASK_CACHE", str(config.rootpath / ".pytest_cache/kernels"))
     os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture(autouse=True)
+def _closing_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture(scope="session")

@@ -263,7 +263,7 @@ def test_an_index_with_no_name_is_the_time_only_if_it_holds_dates():
     )
     by_date = {"table": table.set_axis(pd.to_datetime(["2021-01-15"]))}
     assert farms([], register=by_date, **dated) == farms([(2, "a", "b", 2)], **dated)
-    with pytest.raises(gd.Error, match="no column 'time'"):
+    with pytest.raises(gd.Error, match="no column, and no index, named 'time'"):
         farms([], register={"table": table}, **dated)
 
 
