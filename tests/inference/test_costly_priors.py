@@ -161,3 +161,21 @@ def test_both_engines_drop_the_same_particles(model, limit, options):
     assert np.isfinite(results[0]["log_likelihood"]).any()
     for name, values in results[0].items():
         np.testing.assert_allclose(results[1][name], values, rtol=1e-12, err_msg=name)
+
+
+@pytest.mark.parametrize("engine", ["compiled", "numpy"])
+def test_a_runaway_takes_no_other_particle_with_it(engine):
+    """Each particle draws a product for each of about 100 firings, and few pass the limit."""
+    model = gd.Model(
+        species={"P": 0},
+        parameters={"r": 1},
+        reactions={"burst": "0 -> poisson(2) P @ 100 * r"},
+        observations={"y": "poisson(P + 0.1)"},
+    )
+    data = pd.DataFrame({"time": [1], "y": [200]})
+    filters = gd.Filter(model, data, particles=640, method="binomial", dt=1, seed=1)
+    spec = gd.Fit(filters, {"r": "uniform(0, 2)"})._spec
+    job = Round(spec.filters_at([np.ones((1, 1))], np.arange(1), 115), engine)
+    job.compute([np.arange(1)], out := job.empty(1), lambda: None)
+    dropped = stats.binom(640, stats.poisson.sf(115, 100))
+    assert abs(out["dropped"].item() - dropped.mean()) < 4 * dropped.std()

@@ -1,7 +1,7 @@
 """Lets Ctrl-C or a cancelled task end a move that cannot pause, such as a draw for everyone."""
 
 from gillespie_dask.engines.compiled.stepping.recording import fail
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import FAILED, Job, Path
 from gillespie_dask.jit.intrinsics import call_kernel
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.problem.failures.faults import Kind
@@ -23,7 +23,8 @@ def may_go_on(job: Job, path: Path) -> bool:
 @jit
 def _must_stop(job: Job, path: Path) -> bool:
     """Run the caller's checkpoint from here, in place of returning to it."""
-    if not job.fault_kind:
+    # A filter that drops runaways goes on after one, so the paths in the other lanes must too.
+    if not job.fault_kind or (job.drops_runaways and path.status != FAILED):
         job.paused = 0
         if not call_kernel(job.checkpoint, ()):
             return False

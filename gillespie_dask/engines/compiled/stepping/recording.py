@@ -93,9 +93,8 @@ def fail(job: Job, path: Path, kind: int, index: int, value: float) -> None:
         for species in range(job.tables.species_count):
             job.fault_counts[species] = path.counts[species]
     if job.drops_runaways and kind != Kind.NO_ROOM_TO_SAVE:
-        path.is_unsaved = (
-            0  # the filter may go on, and the bank keeps the state that it set out from
-        )
+        # The filter may go on, and the bank keeps the state that the path set out from.
+        path.is_unsaved = 0
     path.status, job.paused = FAILED, 1
 
 

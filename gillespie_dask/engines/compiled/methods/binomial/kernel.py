@@ -44,7 +44,7 @@ RATES = -1  # the `task` that asks the generated code for the rates; any other i
 def binomial_kernel(job: Job, steps: StepTables, crowd: Crowd) -> int:
     """Run every path. Tell whether a pause has left work undone."""
     lanes, found = crowd.lanes, crowd.scratch
-    while not job.paused:
+    while not (job.paused or job.fault_kind):
         ready, is_busy, crowd.count = 0, False, 0
         for n in range(crowd.size):
             path = crowd.paths[n]
