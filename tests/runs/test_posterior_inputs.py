@@ -193,6 +193,17 @@ def test_so_does_its_approximate_method(stepped):
         run(parameters=stepped, times=[0.3])
 
 
+def test_a_filter_takes_the_approximate_method_too(stepped):
+    taken, named = (
+        gd.Filter(MODEL, DATA, particles=1, seed=1, parameters=stepped, **options).run(
+            engine="numpy", workers=1
+        )
+        for options in ({}, {"method": "binomial", "dt": 0.5})
+    )
+    assert (taken.attrs["method"], taken.attrs["dt"]) == ("binomial", 0.5)
+    xr.testing.assert_equal(taken, named)
+
+
 def test_the_commands_take_a_fits_store(tmp_path, monkeypatch):
     def command(line):
         return CliRunner().invoke(main, f"{line} --seed 1 --engine numpy".split())

@@ -191,7 +191,9 @@ def make_filter_spec(
     paths = make_spec(
         model, times=series.times, t_start=t_start, record=list(record), cuts_steps=True, **options
     )
-    if options["method"] == "auto":  # resampling undoes any pairing, so a sweep has no say
+    is_inherited = bool(paths.options.accuracy.given)  # `auto` has taken a posterior's method
+    if options["method"] == "auto" and not is_inherited:
+        # Resampling undoes any pairing, so a sweep has no say.
         method = choose_method(
             model, "auto", compared=False, smooth_inputs=paths.inputs.move_smoothly
         )
