@@ -22,7 +22,7 @@ from gillespie_dask.model.expansion.watching import watching
 from gillespie_dask.model.model import Model, with_network
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.runs.ensemble.chosen import ChosenPaths
+from gillespie_dask.runs.ensemble.chosen import ChosenPaths, recording
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
@@ -122,10 +122,8 @@ class Rerun:
         """
         watched = watching(self.spec.model.network, sums, comparison, level)
         sampled = () if samples is None else watched.sums
-        options = self.spec.options._replace(recorded=Recorded((), (), sampled, (), watched.tests))
-        spec = replace(
-            self.spec, model=with_network(self.spec.model, watched.network), options=options
-        )
+        spec = replace(self.spec, model=with_network(self.spec.model, watched.network))
+        spec = recording(spec, Recorded((), (), sampled, (), watched.tests))
         try:
             banks_for(spec, "auto")
         except InputError:  # the run was accepted, so this is the refusal of such a peak

@@ -232,3 +232,29 @@ def test_a_summary_pools_all_the_replicates_that_have_a_sample():
         assert (bound < expected).all()
     figure = saved(summary).gillespie.plot_distribution("Y", time=slice(None))
     assert "From at least" in figure.get_supxlabel()
+
+
+def test_a_definition_that_the_run_replaces_is_not_read_as_its_formula():
+    model = gd.Model(species={"A": 0}, definitions={"D": "A"}, reactions={"birth": "0 -> A @ 1"})
+    pulse = {"steps": {0: 0, 0.4: 9, 0.6: 0}}
+    options = {"times": [0, 1], "replicates": 5, "seed": 1, "record": ["D"]}
+    ds = gd.Ensemble(model, parameters={"D": pulse}, **options).run(workers=1)
+    assert ds.gillespie.first_passage("D", at_least=5).probability.values.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("times", "record"), [([3, 4.4, 5.7, 7], ["A", "B"]), ([3, 5, 7], ["A", "B", "y"])]
+)
+def test_paths_are_computed_again_with_the_steps_that_their_outputs_cut(times, record):
+    model = gd.Model(
+        species={"A": 500, "B": 0},
+        reactions={"move": "A -> B @ 0.1 * A", "leave": "B -> 0 after 3"},
+        observations={"y": {"law": "poisson(move)", "over": 1.5}},
+    )
+    states = gd.Ensemble(model, times=[2.3], replicates=20, seed=1).run().gillespie.states()
+    options = {"times": times, "record": record, "method": "binomial", "dt": 1, "seed": 2}
+    ds = gd.Ensemble(model, start=states, peaks=["B"], **options).run(workers=1)
+    np.testing.assert_array_equal(ds.gillespie.states().counts, ds.counts.isel(time=-1))
+    passage = ds.gillespie.first_passage("B", at_least=125)
+    assert "bound" not in passage.coords
+    assert passage.probability[-1] == (ds.peak >= 125).mean()

@@ -140,8 +140,13 @@ class Stop:
 
     @cached_property
     def _forms(self) -> Forms | None:
+        return Forms(self._model, self._inputs) if self._model else None
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        """The names that the run was given, which may take the place of a definition."""
         record = json.loads(self.catalogue.dataset.attrs.get("ensemble", "{}"))
-        return Forms(self._model, record.get("inputs", ())) if self._model else None
+        return set(record.get("inputs", ()))
 
     @cached_property
     def _species(self) -> set[str]:
@@ -166,7 +171,8 @@ class Stop:
         """The terms of each definition that is a plain sum."""
         sums: dict[str, Counter[str]] = {}
         for name, formula in _definitions(self._model) if self._model else ():
-            if all(isinstance(term, Name) for term in _parts(formula, "+")):
+            is_replaced = name in self._inputs or name.partition("[")[0] in self._inputs
+            if not is_replaced and all(isinstance(term, Name) for term in _parts(formula, "+")):
                 sums[name] = _expanded(_parts(formula, "+"), sums)
         return sums
 

@@ -12,7 +12,7 @@ from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.continuation import Snapshot
-from gillespie_dask.runs.ensemble.chosen import ChosenPaths
+from gillespie_dask.runs.ensemble.chosen import ChosenPaths, outputs_cut_steps, recording
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, end_snapshot
@@ -79,10 +79,13 @@ def _by_shard(places: Ints, step: int) -> list[tuple[int, Ints, Ints]]:
 
 
 def _without_outputs(spec: Spec) -> Spec:
-    """The same paths, with nothing recorded. The first time stays, as it may place the steps."""
+    """Return the same paths, with no output that they do not depend on."""
+    bare = recording(spec, Recorded((), (), (), (), ()))
+    if outputs_cut_steps(spec):
+        return bare
     limits = spec.options.limits._replace(max_interval_events=MAX_COUNT)
-    options = spec.options._replace(recorded=Recorded((), (), (), (), ()), limits=limits)
-    return replace(spec, options=options, times=np.unique(spec.times[[0, -1]]))
+    times = np.unique(spec.times[[0, -1]])  # the first may place the steps
+    return replace(bare, options=bare.options._replace(limits=limits), times=times)
 
 
 class _ChosenStates(ChosenPaths):
