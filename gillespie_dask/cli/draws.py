@@ -11,7 +11,7 @@ from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.tables.folder import ANYWHERE
 from gillespie_dask.model.tables.reading import TableReader
-from gillespie_dask.model.tables.table import Table, names_like
+from gillespie_dask.model.tables.table import Table, elements_like
 from gillespie_dask.model.tables.times import numbers_or_dates
 from gillespie_dask.typedefs import REPLICATE
 
@@ -27,9 +27,8 @@ def read_draws(path: str, network: Network) -> tuple[Any, dict[str, xr.DataArray
     for column, header in enumerate(table.header):
         if column == id_column or not header:  # pandas and R save the row numbers with no name
             continue
-        array, bracket, labels = header.partition("[")
-        names = [name + bracket + labels for name in names_like(array, known)]
-        names = [header] if families.section_of(header) in READABLE else names
+        is_exact = families.section_of(header) in READABLE
+        names = [header] if is_exact else elements_like(header, known)
         if len(names) != 1:
             cause = f"the column {brief(header)} is no parameter or species{suggest(header, known)}"
             raise table.fault(cause)

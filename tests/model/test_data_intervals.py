@@ -368,3 +368,55 @@ def test_a_filter_shows_what_it_understood():
     )
     assert "ill: 2021-01-04 to 2021-01-07, every 1 day, none missing, 4 values" in shown
     assert "each over 7 to 14 days, none missing" in repr(gd.Filter(MODEL, data, gaps="counted"))
+
+
+def test_a_long_gap_is_found_though_rounded_times_make_it_no_whole_multiple():
+    months = np.round(np.r_[1:13, 48:60] / 12, 3)
+    data = table(ticks=months.tolist())
+    with pytest.raises(gd.Error, match="row 13: ticks counts firings.* otherwise evenly spaced"):
+        lengths(data)
+    assert lengths(data, gaps="unobserved") == pytest.approx([1 / 12] * 24, abs=0.001)
+    assert lengths(data, gaps="counted")[12] == 3
+    assert lengths(data, gaps="zero") == pytest.approx([1 / 12] * 59, rel=0.2)
+
+
+def by_day(**columns):
+    """Return data whose rows are the days that end at these times."""
+    frame = table(**columns)
+    frame.index = pd.Timestamp("2020-12-31") + pd.to_timedelta(frame.index, "D")
+    return gd.Data(frame, period="day")
+
+
+@pytest.mark.parametrize(
+    ("reported", "covered"),
+    [([7, 14, 21], [7, 7]), ([5, 8, 9, 10, 11, 12, 15, 16], [3, 1, 1, 1, 1, 3, 1])],
+    ids=["weekly", "weekdays"],
+)
+def test_a_pattern_of_empty_periods_needs_a_choice(reported, covered):
+    data = by_day(ticks=reported, ill=range(1, 22))
+    with pytest.raises(gd.Error, match="ticks counts firings, and has no value for the period"):
+        lengths(data)
+    assert lengths(data, gaps="counted")[1:] == covered
+    assert set(lengths(data, gaps="unobserved")) == {1}
+
+
+def test_weekly_values_alone_in_rows_of_days_need_a_choice():
+    data = by_day(ticks={day: None if day % 7 else 3 for day in range(1, 22)})
+    with pytest.raises(gd.Error, match="has no value for the period"):
+        lengths(data)
+
+
+def test_one_stretch_of_empty_periods_is_unobserved():
+    assert lengths(by_day(ticks=[1, 2, 3, 7, 8], ill=range(1, 9))) == [1] * 5
+
+
+@pytest.mark.parametrize("gaps", [None, "unobserved", "zero"])
+def test_a_label_that_joins_in_the_last_row_is_not_counted_from_the_start(gaps):
+    data = table(**{"cases[young]": range(1, 9), "cases[old]": [8]})
+    with pytest.raises(gd.Error, match=r"cases\[old\] .* its only value, at 2021-01-09, follows"):
+        lengths(data, "cases[old]", gaps)
+    assert lengths(data, "cases[old]", "counted") == [8]
+
+
+def test_a_final_size_beside_another_observation_is_counted_from_the_start():
+    assert lengths(table(ill=range(1, 9), ticks=[8])) == [8]

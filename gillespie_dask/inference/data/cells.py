@@ -13,6 +13,10 @@ from numpy.typing import NDArray
 from gillespie_dask.errors import InputError
 from gillespie_dask.typedefs import Floats, Ints
 
+# A filter holds an entry for every time and element, whether or not the data has a cell for it.
+MOST_ENTRIES = 10**7
+MOST_ENTRIES_PER_CELL = 10  # which lets large data pass that limit
+
 
 class Mark(IntEnum):
     """What a cell holds."""
@@ -57,6 +61,20 @@ class Sheet(NamedTuple):
     observations: Cells
     parameters: Cells  # of those that `Network.read_only_by_observations` names
     cumulative: tuple[str, ...] | None  # the observations declared as running totals, if any were
+
+    @property
+    def most_entries(self) -> int:
+        """Return the limit on the number of times multiplied by the number of elements."""
+        return max(MOST_ENTRIES, MOST_ENTRIES_PER_CELL * len(self.observations.value))
+
+    def check_size(self, time_count: int, element_count: int) -> None:
+        """Refuse data whose table of times and elements would be far larger than its file."""
+        if time_count * element_count > self.most_entries:
+            raise InputError(
+                f"{self.source}: {time_count:,} times for each of {element_count:,} elements are "
+                f"more than the limit of {self.most_entries:,} entries; group the times, as by "
+                f"day or by week, or keep fewer rows with gd.Data's where="
+            )
 
     def fault(self, cells: Cells, cell: int, cause: str) -> InputError:
         """Return an error that names the file and the row of one of the cells."""

@@ -43,6 +43,8 @@ def read_data(data: Any, network: Network, t_start: float, gaps: Any = None) -> 
     _refuse_early_rows(sheet, t_start, network)
     cells = sheet.observations
     arrays = np.array([array_of(element) for element in cells.elements])
+    element_count = len(arrays) if ZERO in choices.values() else len(np.unique(cells.element))
+    sheet.check_size(len(sheet.times), element_count)
     is_in_blank_row = _is_in_blank_row(cells, len(sheet.times))
     parts = []
     for name, choice in choices.items():
@@ -56,9 +58,10 @@ def read_data(data: Any, network: Network, t_start: float, gaps: Any = None) -> 
         )
 
     times = np.unique(np.concatenate([part.times for part in parts]))
+    sheet.check_size(len(times), len(elements))
     if UNOBSERVED in choices.values() and sheet.period_starts is None:
         spacing = Spacing.of(times, t_start, network.calendar)
-        times = np.union1d(times, spacing.absent_times(spacing.absent_counts.clip(0, _MOST_SHOWN)))
+        times = _with_absent_times(spacing, most_times=sheet.most_entries // len(elements))
     values = _joined(parts, "values", times, np.nan)
     begins = snapped(_joined(parts, "begins", times, np.nan), np.append(t_start, times))
     stops = stops_for(times, begins, t_start, halts_at_start=network.counts_events_over)
@@ -99,6 +102,14 @@ def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network) -> None:
         if (is_first := sheet.observations.time == 0).any():
             raise sheet.fault(sheet.observations, int(is_first.argmax()), cause)
         raise InputError(f"{sheet.source}: {cause}")
+
+
+def _with_absent_times(spacing: Spacing, most_times: int) -> Floats:
+    """Return the times with those that their gaps lack, so that results show the gaps too."""
+    counts = spacing.absent_counts
+    room_per_gap = (most_times - len(spacing.times)) // max(1, np.count_nonzero(counts))
+    shown = counts.clip(0, min(_MOST_SHOWN, room_per_gap))
+    return np.union1d(spacing.times, spacing.absent_times(shown))
 
 
 def _is_in_blank_row(cells: Cells, time_count: int) -> NDArray[np.bool_]:

@@ -123,7 +123,26 @@ class _Finder:
                 raise Doubt(self._ends[place], f"{cause}. {_CHOICES}")
             if len(absent := rows.absent):
                 raise self._absent(absent[0])
+            self._refuse_pattern_of_empty_periods(starts)
         return starts
+
+    def _refuse_pattern_of_empty_periods(self, starts: Floats) -> None:
+        """Refuse values that may cover several periods, as weekly ones in daily rows do."""
+        rows = self._rows
+        later_starts = starts[1:]
+        follows_empty = np.isin(later_starts, rows.empty)
+        empty_count = np.ptp(rows.empty.searchsorted(self._ends))  # between the values
+        has_slower_pace = empty_count > 1 and 2 * follows_empty.sum() > len(later_starts)
+        beside_others = follows_empty & ~np.isin(later_starts, rows.blank)
+        if has_slower_pace or not self._are_rare(beside_others):
+            place = int(follows_empty.argmax())
+            raise Doubt(
+                self._ends[place + 1],
+                f"has no value for the period that ends at {self._text(later_starts[place])}, nor "
+                f"for others like it. Pass gaps='unobserved' if each value covers only its own "
+                f"period, or {_OVER}. If these cells stand beside other values, gaps='counted' "
+                f"makes each value cover all the time since the last",
+            )
 
     def refuse_absent_rows(self, spacing: Spacing) -> None:
         """Refuse rows that other labels have, unless this one keeps to a slower pace of its own."""
@@ -178,11 +197,28 @@ class _Finder:
                     f"Add a row of empty cells where the first count begins, or {_OVER}, or pass "
                     f"gaps='counted' if it does cover all that time",
                 )
-        if gaps is None:
+        if len(lengths) == 1:
+            self._refuse_lone_value(begins[0], gaps)
+        elif gaps is None:
             self._refuse_cuts(begins)
         else:
             self._refuse_unobserved_cells()
         return begins
+
+    def _refuse_lone_value(self, begin: float, gaps: str | None) -> None:
+        """Refuse to count an only value across empty cells that may not have been observed."""
+        rows = self._rows
+        end = self._ends[0]
+        passed_over = rows.empty[(rows.empty > begin) & (rows.empty < end)]
+        if gaps is None:  # a final size may well stand beside the rows of another observation
+            passed_over = np.intersect1d(passed_over, rows.shared)
+        if len(passed_over):
+            raise Doubt(
+                end,
+                f"its only value, at {self._text(end)}, follows empty cells. Pass gaps='counted' "
+                f"for this observation if it covers all the time since {self._text(begin)}, or "
+                f"{_OVER}",
+            )
 
     def _refuse_cuts(self, begins: Floats) -> None:
         """Refuse blank rows that would leave a value much less time than the values are apart."""
@@ -218,10 +254,13 @@ class _Finder:
         Those come before the first value, or are rare and single. Others may well be a weekend.
         """
         is_mishap: NDArray[np.bool_] = has_empty & (spacing.absent_counts == 1)
-        if is_mishap[1:].sum() > max(1, _MOST_LONE_CELLS * len(self._ends)):
+        if not self._are_rare(is_mishap[1:]):
             is_mishap[:] = False
         is_mishap[0] = has_empty[0]
         return is_mishap
+
+    def _are_rare(self, is_gap: NDArray[np.bool_]) -> bool:
+        return bool(is_gap.sum() <= max(1, _MOST_LONE_CELLS * len(self._ends)))
 
     def _cell_near(self, cells: Floats, wanted: Floats, share: float) -> Floats:
         """Return the cell's time at which each usual interval nearly begins, or NaN."""

@@ -8,7 +8,7 @@ import numpy as np
 from gillespie_dask.errors import BadCell, ModelError, brief, suggest
 from gillespie_dask.model.tables import spellings
 from gillespie_dask.model.tables.selection import Where
-from gillespie_dask.model.tables.table import Table, folded
+from gillespie_dask.model.tables.table import Table, folded, plain_name
 from gillespie_dask.model.tables.times import dated_rows
 from gillespie_dask.typedefs import Ints
 
@@ -118,7 +118,7 @@ def _have_same_labels(wanted: Wanted) -> bool:
 
 def _dim_of_rows(table: Table, dims: list[str]) -> str:
     """Return the dim of a matrix's first column. A corner such as `to\\from` names it first."""
-    return dims[1] if re.fullmatch(r"to\W+from", folded(table.header[0])) else dims[0]
+    return dims[1] if re.fullmatch(r"to\W+from", plain_name(table.header[0])) else dims[0]
 
 
 def _is_square_without_labels(table: Table, wanted: Wanted) -> bool:

@@ -7,6 +7,7 @@ import io
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from gillespie_dask.errors import ModelError
 
 MAX_TABLE_BYTES = 128 * 2**20
 _MAX_UNPACKED_BYTES = 8 * MAX_TABLE_BYTES  # a workbook spends some 40 bytes of XML on a cell
+_MAX_SHEET_ROWS = 2**20  # as in Excel
 _WORKBOOKS = (".xlsx", ".xlsm")
 
 
@@ -69,18 +71,27 @@ def _sheets(content: bytes) -> dict[str, str]:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            return {sheet.title: _sheet_text(sheet) for sheet in visible}
+            return _sheet_texts(visible)
     except ModelError:
         raise
     except Exception as error:  # a damaged workbook can raise almost anything
         raise ModelError(f"it cannot be read as a workbook: {error}") from None
 
 
-def _sheet_text(sheet: Any) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    sheet.reset_dimensions()  # some programs state them wrongly
-    for row in sheet.iter_rows(values_only=True):
-        writer.writerow(map(cell_text, row))
-        _check_size(text.tell())
-    return text.getvalue()
+def _sheet_texts(sheets: Iterable[Any]) -> dict[str, str]:
+    """Return each sheet as CSV. Together they must keep to the limit of one file."""
+    texts = {}
+    size = 0
+    for sheet in sheets:
+        text = io.StringIO()
+        writer = csv.writer(text)
+        sheet.reset_dimensions()  # some programs state them wrongly
+        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            if number > _MAX_SHEET_ROWS:
+                raise ModelError(f"a sheet has more than the limit of {_MAX_SHEET_ROWS:,} rows")
+            # A workbook holds a repeated text only once, so a row is measured before it is written.
+            size += len(row) + sum(len(str(cell)) for cell in filter(None, row))
+            _check_size(size)
+            writer.writerow("" if cell is None else cell_text(cell) for cell in row)
+        texts[sheet.title] = text.getvalue()
+    return texts

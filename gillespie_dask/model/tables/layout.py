@@ -168,9 +168,9 @@ class _Layout:
         places = sparse.written(elements, self._shape) if is_sparse else {}
         shape = (len(elements),) if is_sparse else self._shape
         if self._times is None:
-            array = grid.to_numpy().reshape(shape)
+            array = grid.reshape(shape)
             return places | {"values": array} if is_sparse else _plain(array)
-        series = self._series(cells, grid, self._times)
+        series = self._series(cells, pd.DataFrame(grid, columns=elements), self._times)
         times = _plain(series["times"])
         return (
             places
@@ -246,19 +246,16 @@ class _Layout:
         entry.axes.check_dense(entry.over)
         return np.arange(math.prod(self._shape))
 
-    def _pivoted(self, cells: pd.DataFrame, elements: Ints) -> pd.DataFrame:
+    def _pivoted(self, cells: pd.DataFrame, elements: Ints) -> NDArray[Any]:
         """Return the values with a row for each time and a column for each element."""
-        keys = ["time", "element"]
         if self._is_summed:
-            groups = cells.groupby(keys)["value"]
-            values = groups.sum().where(groups.count() == groups.size())
-        else:
-            values = cells.set_index(keys)["value"]
-        counts = values.groupby("time").size()
+            groups = cells.groupby(["time", "element"])["value"]
+            cells = groups.sum().where(groups.count() == groups.size()).reset_index()
+        counts = np.bincount(cells["time"])
         if counts.min() < len(elements):
             if not self._absent_is_zero:
-                time = int((counts < len(elements)).idxmax())
-                element = np.setdiff1d(elements, values.loc[time].index)[0]
+                time = int((counts < len(elements)).argmax())
+                element = np.setdiff1d(elements, cells["element"][cells["time"] == time])[0]
                 index = np.unravel_index(element, self._shape)
                 places = dict(zip(self._wanted.labels, index, strict=True)) | {"time": time}
                 raise self._table.fault(
@@ -266,8 +263,10 @@ class _Layout:
                     f"if an absent row stands for 0"
                 )
             check_count(len(counts) * len(elements), ["time", *self._entry.over])
-        zero = {"fill_value": 0} if self._absent_is_zero else {}
-        return values.unstack(**zero).reindex(columns=elements, **zero)
+        values = cells["value"].to_numpy()
+        grid = np.zeros((len(counts), len(elements)), values.dtype)
+        grid[cells["time"], elements.searchsorted(cells["element"])] = values
+        return grid
 
     def _series(self, cells: pd.DataFrame, grid: pd.DataFrame, times: Times) -> dict[str, Any]:
         table, columns = self._table, self._found.value_columns

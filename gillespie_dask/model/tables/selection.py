@@ -74,7 +74,7 @@ def _comparable(texts: list[str], end: str) -> tuple[Any, Any]:
             is_whole_day = ":" not in end
             return dates.astype("datetime64[D]") if is_whole_day else dates, date
         if is_number(end):
-            return numbers(texts, None, (), whole=False), numbers([end], None, (), whole=False)
+            return numbers(texts, None, whole=False), numbers([end], None, whole=False)
     except BadCell as error:
         place, cause = error.args
         raise ModelError(f"{brief(texts[place])} {cause}") from None

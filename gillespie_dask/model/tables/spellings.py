@@ -5,7 +5,7 @@ Where a column can be read in two ways that differ, it is refused and never gues
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -26,14 +26,22 @@ _NUMBER = {
 _AS_PYTHON = {mark: str.maketrans(f"{mark}−", ".-", f"{other}'’") for mark, other in (".,", ",.")}
 
 
-def places(texts: Sequence[str], axis: str, labels: Sequence[str]) -> Ints:
-    """A label may differ in case or Unicode form, or be 1.0 for 1, unless another does so too."""
+def find_places(texts: Sequence[str], labels: Sequence[str]) -> Ints:
+    """Return each text's place among the labels, or -1.
+
+    A label may differ in case or Unicode form, or be 1.0 for 1, unless another does so too.
+    """
     exact = {label: place for place, label in enumerate(labels)}
     loose: dict[object, int] = {}
     if not exact.keys() >= set(texts):
         for label, place in exact.items():
             loose[_loosely(label)] = -1 if _loosely(label) in loose else place
-    found = np.array([exact[t] if t in exact else loose.get(_loosely(t), -1) for t in texts], int)
+    return np.array([exact[t] if t in exact else loose.get(_loosely(t), -1) for t in texts], int)
+
+
+def places(texts: Sequence[str], axis: str, labels: Sequence[str]) -> Ints:
+    """Return each text's place on an axis, and refuse one that is none of its labels."""
+    found = find_places(texts, labels)
     if (found < 0).any():
         wrong = int(found.argmin())
         hint = suggest(texts[wrong], labels)
@@ -47,11 +55,15 @@ def _loosely(label: str) -> object:
 
 
 def numbers(
-    texts: Sequence[str], separator: str | None, others: Iterable[str], *, whole: bool
+    texts: Sequence[str],
+    separator: str | None,
+    marks_of_table: Callable[[], set[str]] = set,
+    *,
+    whole: bool,
 ) -> NDArray[Any]:
-    """The `others` are all cells of the table, which may show what its decimal mark is.
+    """Read numbers. Where they leave the decimal mark in doubt, the table's other cells decide.
 
-    If they do not, and the numbers must be `whole`, that may: a count of 1,511 is not 1.511.
+    If those do not, and the numbers must be `whole`, that may: a count of 1,511 is not 1.511.
     """
     joined = "".join(texts)
     if re.fullmatch("[0-9]*", joined) and max(map(len, texts), default=0) < 20:
@@ -63,7 +75,7 @@ def numbers(
     if unusual in joined or could_be_grouped:
         rival = _read_numbers(texts, unusual)
         if np.isfinite(values).all() and np.isfinite(rival).all():
-            marks = {mark for text in others if (mark := _decimal_mark(text.strip()))}
+            marks = marks_of_table()
             if unusual not in joined:  # the usual reading stands, unless other cells contradict it
                 if marks != {unusual}:
                     return values
@@ -89,6 +101,11 @@ def _read_numbers(texts: Sequence[str], mark: str) -> Floats:
     return np.array(
         [float("".join(t.translate(table).split())) if matches(t) else np.nan for t in texts]
     )
+
+
+def decimal_marks(texts: Iterable[str]) -> set[str]:
+    """Return the decimal marks of those texts that are numbers with only one reading."""
+    return {mark for text in texts if (mark := _decimal_mark(text.strip()))}
 
 
 def _decimal_mark(text: str) -> str | None:

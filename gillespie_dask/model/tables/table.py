@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,12 @@ def names_like(header: str, names: Collection[str]) -> list[str]:
         if found := [name for name in names if spelled(name) == wanted]:
             return found
     return []
+
+
+def elements_like(header: str, names: Collection[str]) -> list[str]:
+    """Return what `names_like` does, with the labels in brackets that the header may end in."""
+    array, bracket, labels = header.partition("[")
+    return [name + bracket + labels for name in names_like(array, names)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,11 +167,17 @@ class Table:
             parts = [number_in(text) for text in texts]
             # 0 stands in for no number, since every spelling of numbers has it.
             written = ["0" if part is None else part for part in parts]
-            others = self.all_texts(range(len(self.header)))
-            values = spellings.numbers(written, self.separator, others, whole=whole)
+            values = spellings.numbers(
+                written, self.separator, lambda: self._decimal_marks, whole=whole
+            )
         if None in parts:
             values = np.where([part is None for part in parts], np.nan, values)
         return values.take(codes.reshape(block.shape))
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """Look through all the cells once, however many columns leave the mark in doubt."""
+        return spellings.decimal_marks(self.all_texts(range(len(self.header))))
 
     def distinct(
         self, columns: Sequence[int], spell: Callable[[Any], str] = str

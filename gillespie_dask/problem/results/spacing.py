@@ -11,6 +11,7 @@ from gillespie_dask.typedefs import Floats
 TOLERANCE = 0.1  # of the usual interval: times may be rounded, and months differ in length
 _SHORTEST_RUN = 3  # of equal intervals that make a pace of their own
 _SHORTEST_INTERLUDE = 5  # the same, where shorter intervals come before and after them
+_LONG_GAP = 5  # usual intervals, over which the rounding of times adds up to hide a whole multiple
 
 
 class Ruler(NamedTuple):
@@ -76,15 +77,16 @@ class Spacing(NamedTuple):
     def absent_counts(self) -> Floats:
         """Return how many times each interval lacks. It is a *gap* if it lacks any.
 
-        That takes a whole multiple of the usual length, except for the first interval: a start is
-        chosen freely, and need not keep to the spacing.
+        That takes a whole multiple of the usual length, or many times that length. The first
+        interval need only be longer: a start is chosen freely, and need not keep to the spacing.
         """
         if self.usual is None:
             return np.zeros(len(self.times))
         ratios = self.lengths / self.usual
         is_multiple = np.abs(ratios - np.rint(ratios)) <= TOLERANCE
-        is_multiple[0] = True
-        return np.where(is_multiple & self.is_long, np.ceil(ratios - TOLERANCE) - 1, 0)
+        counts = np.where(is_multiple | (ratios > _LONG_GAP), np.rint(ratios) - 1, 0)
+        counts[0] = np.ceil(ratios[0] - TOLERANCE) - 1
+        return np.where(self.is_long, counts, 0)
 
     @property
     def usual_begins(self) -> Floats:

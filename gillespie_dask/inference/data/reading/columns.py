@@ -1,18 +1,16 @@
 """Matches the columns of a table of data to a model's observations, axes and parameters."""
 
 import math
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from gillespie_dask.errors import BadCell, InputError, brief, suggest
+from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.inference.data.reading.dated_table import DatedTable
 from gillespie_dask.model.network.axes import dim_names, element_name
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.tables import spellings
-from gillespie_dask.model.tables.table import MELTED_VALUES, names_like
+from gillespie_dask.model.tables.table import MELTED_VALUES, elements_like
 
 
 class ValueColumn(NamedTuple):
@@ -118,9 +116,7 @@ class Matcher:
         found: set[str] = set()
         unmatched = []
         for column in columns:
-            header = self._table.header[column]
-            array, bracket, labels = header.partition("[")
-            alike = [name + bracket + labels for name in names_like(array, known)]
+            alike = elements_like(self._table.header[column], known)
             if len(alike) != 1 or self._array_of(alike[0]) not in known:
                 unmatched.append(column)
             elif alike[0] in found:
@@ -136,8 +132,7 @@ class Matcher:
         lacking = [name for name in self._observations if name not in declared]
         lacking = [name for name in lacking if not self._is_complete(name)]
         unmatched = []
-        for column in columns:
-            readings = list(self._readings_as_label(column, lacking))
+        for column, readings in self._readings_as_labels(columns, lacking).items():
             if len(readings) > 1:
                 raise self._ambiguous(column, readings)
             self.value_columns += [
@@ -166,16 +161,22 @@ class Matcher:
         )
         return elements_held >= axes.count(name)
 
-    def _readings_as_label(self, column: int, names: list[str]) -> Iterator[ValueColumn]:
-        header, axes = self._table.header[column], self._network.axes
+    def _readings_as_labels(
+        self, columns: list[int], names: list[str]
+    ) -> dict[int, list[ValueColumn]]:
+        """Return for each column the observations, among `names`, that have it as a label."""
+        axes = self._network.axes
+        headers = [self._table.header[column] for column in columns]
+        readings: dict[int, list[ValueColumn]] = {column: [] for column in columns}
         for name in names:
             over = axes.arrays.get(name, ())
             for dim, axis in zip(dim_names(over), over, strict=True):
-                with suppress(BadCell):
-                    place = axes.positions[axis].get(header)
-                    if place is None:
-                        place = int(spellings.places([header], axis, [*axes.positions[axis]])[0])
-                    yield ValueColumn(column, name, {dim: place}, is_declared=False)
+                places = spellings.find_places(headers, [*axes.positions[axis]])
+                for column, place in zip(columns, places.tolist(), strict=True):
+                    if place >= 0:
+                        reading = ValueColumn(column, name, {dim: place}, is_declared=False)
+                        readings[column].append(reading)
+        return readings
 
     def _element_of(self, found: ValueColumn) -> str:
         """Return the name of the element in a column, with "..." for labels that rows give."""
