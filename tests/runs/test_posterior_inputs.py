@@ -180,7 +180,14 @@ def test_the_doubts_about_a_fit_go_with_its_draws(tmp_path):
         gd.Filter(MODEL, DATA, particles=1, parameters=doubted).run(engine="numpy")
 
 
-def test_so_does_its_approximate_method(stepped):
+def test_the_doubts_that_a_fit_inherits_do_not_hide_its_own(posterior):
+    draw = judged(posterior, "no")[["beta"]].isel(chain=0, draw=0)
+    refitted = fit({"gamma": "uniform(30, 40)"}, parameters=draw)
+    assert "takes draws from a fit" in refitted.doubts
+    assert "The draws of gamma pile up" in refitted.doubts
+
+
+def test_the_approximate_method_of_a_fit_goes_with_its_draws(stepped):
     for parameters in (stepped, {"beta": stepped.beta * 2}):
         assert run(parameters=parameters).attrs["dt"] == 0.5
         assert run(parameters=parameters, method="direct").method == "direct"

@@ -21,7 +21,7 @@ from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
 from gillespie_dask.runs.long_steps import step_attributes
 from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import with_origin
-from gillespie_dask.runs.verdict import verdict_of
+from gillespie_dask.runs.verdict import inherited_doubts, verdict_of, with_verdict
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
@@ -151,12 +151,13 @@ def for_users(
         [name for name, held in posterior.data_vars.items() if "prior" not in held.attrs]
     )
     posterior["chain"] = posterior["chain"].astype(np.int64)
-    found = (
-        list(doubts(posterior, is_probability))
-        if posterior.sizes["chain"]
-        else ["No chain has finished"]
-    )
-    posterior.attrs = verdict_of(found) | with_origin(dataset.attrs, FIT, origin)
+    found = inherited_doubts(json.loads(dataset.attrs[FIT]))
+    if posterior.sizes["chain"]:
+        found += doubts(posterior, is_probability)
+    else:
+        found.append("No chain has finished")
+    posterior.attrs = with_origin(dataset.attrs, FIT, origin)
+    posterior = with_verdict(posterior, verdict_of(found))
     inherited = {name: posterior.attrs[name] for name in INHERITED if name in posterior.attrs}
     posterior[FILTER_ID].attrs.update(inherited)
     return savable(posterior)
