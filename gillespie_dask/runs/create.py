@@ -13,6 +13,7 @@ from gillespie_dask.storage.files import Files
 from gillespie_dask.storage.folders import in_portable_folders
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import (
+    FORMAT_VERSION,
     Manifest,
     find_manifest,
     load_definition,
@@ -44,6 +45,9 @@ def create_or_extend(files: Files, asked: J, runner: Runner, shard_size: int | N
         grid, larger = _checked(Grid(job.sizes, manifest.grid.shard), job.kind), job.definition()
         arrays = save_arrays(files, larger.arrays)
         extended = manifest._replace(grid=grid, options=larger.options, arrays=arrays)
+        # The release that wrote the store would look for an array that is now held otherwise.
+        if manifest.format_version > 1 and manifest.arrays.keys() - arrays.keys():
+            extended = extended._replace(format_version=FORMAT_VERSION)
         swap_manifest(files, manifest, extended)
 
 

@@ -32,6 +32,11 @@ def recorded(name):
     return json.loads((FOLDER / "cohorts.json").read_text())[name]
 
 
+def format_of(store):
+    manifest = json.loads((store / "gillespie" / "zarr.json").read_text(encoding="utf-8"))
+    return manifest["attributes"]["format_version"]
+
+
 def test_the_states_go_on_exactly_as_they_did(engine):
     ds = continued(method="direct").run(engine=engine)
     np.testing.assert_array_equal(ds.counts, recorded("direct"))
@@ -41,7 +46,9 @@ def test_the_store_resumes_extends_and_verifies(tmp_path):
     shutil.unpack_archive(FOLDER / "cohorts.zip", tmp_path)
     assert not gd.status(tmp_path).complete
     np.testing.assert_array_equal(gd.resume(tmp_path).counts, recorded("binomial")[:4])
+    assert format_of(tmp_path) == 2
     np.testing.assert_array_equal(
         continued(replicates=6).run(tmp_path).counts, recorded("binomial")
     )
+    assert format_of(tmp_path) == 3  # 0.2.0 cannot read how it now holds what is pending
     assert gd.verify(tmp_path).faults == ()
