@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.model.tables.subtotals import ENOUGH_DIGITS, find_subtotal
 from gillespie_dask.model.tables.table import Table, folded, is_total
 
 # A published total is rounded, or lacks a small part: that of the US leaves out Puerto Rico.
@@ -14,18 +15,45 @@ _TOLERANCE = 0.001
 _TOLERANCE_AMONG_MANY = 0.02
 _MANY_LABELS = 12
 _SMALL = 50  # a total below this is easily met by chance, whatever its parts
-_ENOUGH_DIGITS = 3  # of evidence: a chance of about one in a thousand
+_MOST_CELLS = 10**7  # of a table along all labels and groups, to be searched for subtotals
 _NAMES_FOR_ALL = ("all", "all ages", "both", "both sexes", "overall", "sum", "gesamt", "insgesamt")
 
 
 def find_total(
     cells: pd.DataFrame, along: str, others: Sequence[str], labels: Sequence[str]
 ) -> int | None:
-    """Return the place of the label that is the sum of the others, if there is one.
+    """Return the place of the label that is the sum of all or some others, if there is one.
 
     `cells` has a column "value", and the column `along` with places among the `labels`. The sum
     must hold in every group of cells that agree in the columns `others`.
     """
+    total = _sum_of_all(cells, along, others, labels)
+    return _sum_of_some(cells, along, others, len(labels)) if total is None else total
+
+
+def _sum_of_some(
+    cells: pd.DataFrame, along: str, others: Sequence[str], label_count: int
+) -> int | None:
+    """Lay whole numbers out with a row for each group, and search those rows for a subtotal."""
+    values = cells["value"].to_numpy(np.float64)
+    is_known = ~np.isnan(values)
+    if (values[is_known] % 1).any() or not np.abs(values[is_known]).sum() < 2**53:
+        return None
+    groups = cells.groupby(list(others)).ngroup().to_numpy()
+    group_count = int(groups.max(initial=0)) + 1
+    if group_count * label_count > _MOST_CELLS:
+        return None
+    places = groups * label_count + cells[along].to_numpy()
+    counts = np.bincount(places, np.nan_to_num(values), group_count * label_count)
+    counts = counts.astype(np.int64).reshape(group_count, label_count)
+    # A negative correction, or a value that is unknown, spoils its group alone.
+    is_spoilt = np.bincount(groups, ~(values >= 0), group_count) > 0
+    return find_subtotal(counts[~is_spoilt])
+
+
+def _sum_of_all(
+    cells: pd.DataFrame, along: str, others: Sequence[str], labels: Sequence[str]
+) -> int | None:
     values = cells["value"].astype(np.float64)
     sums = values.groupby(cells[along]).sum()
     if len(sums) < 2 or values.min() < 0 or not 4 * sums.max() > sums.sum():
@@ -44,7 +72,7 @@ def find_total(
     mismatch = (groups["total"] - groups["sum"]).abs().sum()
     if 2 * len(groups) < len(all_groups) or not mismatch < tolerance * groups["total"].sum():
         return None
-    return candidate if named or _digits_of_evidence(groups) >= _ENOUGH_DIGITS else None
+    return candidate if named or _digits_of_evidence(groups) >= ENOUGH_DIGITS else None
 
 
 def total_fault(
@@ -53,7 +81,7 @@ def total_fault(
     """Return the error for a total among the labels that `where` knows by `name`."""
     place = "the header" if row is None else f"column {brief(name)}"
     return table.fault(
-        f"{brief(label)} in {place} looks like a total, since its values are the sum of the other "
+        f"{brief(label)} in {place} looks like a total, since its values are the sum of other "
         f"labels'. {advice_on_total(label, name, keyword)}",
         row,
     )
@@ -62,8 +90,8 @@ def total_fault(
 def advice_on_total(label: str, name: str, keyword: str = "where: ") -> str:
     """Say how to declare each of the two readings of a label that looks like a total."""
     return (
-        f"Leave it out with {keyword}{{{name!r}: {{'not': {brief(label)}}}}}, or if it is a label "
-        f"like the others, list all the labels there"
+        f"Leave it out with {keyword}{{{name!r}: {{'not': {brief(label)}}}}}, which also takes a "
+        f"list, or if it is a label like the others, list all the labels there"
     )
 
 
