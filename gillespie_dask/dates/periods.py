@@ -29,8 +29,8 @@ _YEAR_AND_NUMBER = (
     re.compile(rf"{_YEAR}\.?(?P<number>[0-9][0-9]){_WHOLE}"),
     re.compile(rf"(?P<number>[0-9][0-9]?)[-/]{_YEAR}"),
 )
-_YEAR_AND_LETTER = re.compile(rf"{_YEAR}[-/_ ]?(?P<letter>[WMQwmq])(?P<number>[0-9][0-9]?)")
-_LETTERS = {"w": "iso_week", "m": "month", "q": "quarter"}
+_YEAR_AND_LETTER = re.compile(rf"(?i){_YEAR}[-/_ ]?(?P<letter>K?W|M|Q) ?(?P<number>[0-9][0-9]?)")
+_LETTERS = {"w": "iso_week", "kw": "iso_week", "m": "month", "q": "quarter"}
 _MONTH_FORMATS = ("%b %Y", "%B %Y", "%Y %b", "%Y %B")
 _MONTH_AND_SHORT_YEAR = re.compile(r"([A-Za-z]+)\W([0-9][0-9])")  # a spreadsheet's Jan-23
 _MOMENT = r"[0-9]{4}-[0-9][0-9]-[0-9][0-9](?:T[0-9:]+)?"

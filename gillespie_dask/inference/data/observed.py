@@ -27,6 +27,7 @@ from gillespie_dask.typedefs import Floats, Ints
 GREATEST_LIMIT = 1000  # of `<n`, whose probability is a sum of n terms
 MOST_ZEROS = 10**6  # times at which `gaps="zero"` puts in rows
 _FEWEST_RISING = 10  # values that never fall, to be taken for running totals
+_RISES_PER_FALL = 15  # the fewest, in running totals that are corrected or begin anew each year
 _SLOWER_PACE = 4  # times the fastest, among rows that are left out where they would hold a zero
 _NO_CELL = -1
 
@@ -169,31 +170,44 @@ class Interpretation:
         self._holds[where] = _Holds.BLANK
 
     def _refuse_running_totals(self) -> None:
-        """Refuse counts that never fall. Among many labels, a few may do so by chance."""
-        if self._sheet.cumulative is not None:
+        if self._sheet.cumulative is not None or not (is_rising := self._rising_elements()).any():
             return
-        values = np.where(self._marks == Mark.BELOW, np.nan, self._values)
-        highest = np.fmax.accumulate(values)
-        rises = (values[1:] > highest[:-1]).any(axis=0)
-        falls = (values < highest).any(axis=0)
-        is_long = (~np.isnan(values)).sum(axis=0) >= _FEWEST_RISING
-        can_tell = self._counts_firings & is_long & (rises | falls)
-        never_falls = can_tell & ~falls
-        if never_falls.any() and 2 * never_falls.sum() >= can_tell.sum():
-            raise self._bad_firings(
-                ~np.isnan(values) & never_falls,
-                f"its values never fall, as running totals would. Pass gd.Data(..., "
-                f"cumulative=[{self._name!r}]) if they are such totals, or cumulative=[] if each "
-                f"counts only its own interval (in a command, --cumulative)",
+        # Any list settles every observation, so the advice must leave none out.
+        found = self._sheet.observations
+        arrays = np.array([array_of(element) for element in found.elements])[found.element]
+        no_blanks = np.zeros(len(arrays), bool)
+        names = []
+        for name in dict.fromkeys(arrays.tolist()):
+            cells = np.flatnonzero(arrays == name)
+            other = Interpretation(
+                self._sheet, cells, no_blanks, self._network, self._t_start, None
             )
+            if name == self._name or other._rising_elements().any():
+                names.append(name)
+        raise self._bad_firings(
+            ~np.isnan(self._values) & is_rising,
+            f"its values never fall, or hardly ever, as with running totals. Pass gd.Data(..., "
+            f"cumulative={names}) with every observation that holds such totals, or cumulative=[] "
+            f"if each value counts only its own interval (in a command, --cumulative)",
+        )
+
+    def _rising_elements(self) -> NDArray[np.bool_]:
+        """Return the counts that hardly ever fall, unless they are so few as to be chance."""
+        values = np.where(self._marks == Mark.BELOW, np.nan, self._values)
+        steps = np.diff(np.take_along_axis(values, _last_known(values), axis=0), axis=0)
+        rises = (steps > 0).sum(axis=0)
+        falls = (steps < 0).sum(axis=0)
+        is_long = (~np.isnan(values)).sum(axis=0) >= _FEWEST_RISING
+        can_tell = self._counts_firings & is_long & (rises + falls > 0)
+        is_rising: NDArray[np.bool_] = can_tell & (rises >= _RISES_PER_FALL * falls)
+        return is_rising if 2 * is_rising.sum() >= can_tell.sum() else np.zeros_like(is_rising)
 
     def _take_differences(self) -> Intervals:
         """Turn running totals into counts. A total that is missing or a limit is passed over."""
         totals = np.where(self._marks == Mark.BELOW, np.nan, self._values)
         times = np.append(self._t_start, self._times)
         padded = np.vstack([np.zeros(totals.shape[1]), totals])  # with the total at the start
-        places = np.arange(len(times))[:, None]
-        last_known = np.maximum.accumulate(np.where(np.isnan(padded), 0, places))
+        last_known = _last_known(padded)
         if self._over is None:
             earlier = last_known[:-1]
         else:
@@ -358,6 +372,12 @@ class Interpretation:
 def array_of(element: str) -> str:
     """Return the declared name that an element such as "cases[child]" belongs to."""
     return element.partition("[")[0]
+
+
+def _last_known(table: Floats) -> Ints:
+    """Return for each cell the last row up to its own in which its column has a number, or 0."""
+    places = np.arange(len(table))[:, None]
+    return np.maximum.accumulate(np.where(np.isnan(table), 0, places))
 
 
 def _finest_paces(spacing: Spacing) -> Floats:

@@ -15,12 +15,16 @@ from gillespie_dask.dates.spellings import is_date, is_only_a_date, read_dates
 from gillespie_dask.errors import BadCell, ModelError, brief
 from gillespie_dask.model.tables.selection import Where
 from gillespie_dask.model.tables.spellings import is_number
-from gillespie_dask.model.tables.table import Table, folded
+from gillespie_dask.model.tables.table import Table, folded, is_empty, plain_name
 
 _ROWS_SAMPLED = 20
+_MOST_ROWS = 0.75  # so that a week 00 or 54 among the others decides nothing
 _NAMES_OF_DAYS = ("day", "days")  # such a column holds a model's own times, whatever they resemble
 _NEAR_YEARS = 100  # numbers that are this near to the calendar's year could be years
 _NUMBERED = re.compile(r"(1[5-9]|2[01])[0-9]{2}([0-5][0-9])?")  # a year, and perhaps a week
+_NAME_OF_PERIODS = re.compile(r"(epi|iso|mmwr)? ?(week|month|year)s?( (no|num|number))?")
+_NAME_OF_ENDS = re.compile(r"week ?end|\bend(ing)?\b")
+_WITH_YEAR = "name the columns of year and week, or of year and month, as a pair with 'time'"
 
 
 def time_names(written: Any) -> list[str]:
@@ -120,10 +124,17 @@ def read_times(
         with table.texts([column], spell=_time_text) as (codes, texts):
             return periods.read_labels(texts, period, calendar.year).take(codes)
     if is_dated or (is_named_date and not is_number(first) and not _are_durations(table, column)):
+        if period == "week" and _NAME_OF_ENDS.search(plain_name(table.header[column])):
+            raise table.fault(
+                f"the column {brief(table.header[column])} seems to hold the last days of weeks, "
+                f"but the period 'week' begins with its date. Use 'mmwr_week' for weeks that end "
+                f"on a Saturday or 'iso_week' for a Sunday, or rename the column if they begin"
+            )
         dates = _dates(table, column, calendar)
         return Times(dates) if period is None else periods.periods_around(dates, period)
     if period is not None and period not in periods.DAYS_IN:
-        raise table.cell_fault(0, column, first, f"is no {period}")
+        remedy = "" if period == "year" else f"; if another column has its year, {_WITH_YEAR}"
+        raise table.cell_fault(0, column, first, f"is no {period}{remedy}")
     days = _plain_numbers(table, column, calendar)
     return Times(days, None if period is None else days + periods.DAYS_IN[period])
 
@@ -162,6 +173,9 @@ def _dates(table: Table, column: int, calendar: Calendar) -> Dates:
         dates: Dates = cells.dt.tz_localize(None).to_numpy().astype(MOMENT)
         return dates
     with table.texts([column]) as (codes, texts):
+        for place, text in enumerate(texts):
+            if is_empty(text):
+                raise BadCell(place, "is no date; give one, or leave such rows out with 'where'")
         return read_dates(texts, calendar.year, table.all_texts([column])).take(codes)
 
 
@@ -191,6 +205,12 @@ def _are_years(numbers: NDArray[Any]) -> NDArray[np.bool_]:
     return (numbers >= 1500) & (numbers < 2200)
 
 
+def _counts_periods(header: str, numbers: NDArray[Any]) -> bool:
+    """Return True if a column is named for weeks or longer, but its numbers lie closer."""
+    is_named = bool(_NAME_OF_PERIODS.fullmatch(plain_name(header)))
+    return is_named and bool((np.diff(np.unique(numbers)) < periods.DAYS_IN["week"]).any())
+
+
 def _plain_numbers(table: Table, column: int, calendar: Calendar | None) -> NDArray[Any]:
     """Return a model's own times. Numbers that could as well stand for dates are refused."""
     if calendar and _are_durations(table, column):
@@ -201,12 +221,14 @@ def _plain_numbers(table: Table, column: int, calendar: Calendar | None) -> NDAr
         return times
     years, numbers = np.divmod(times, 100)
     remedy = "If these are the model's own times, name the column 'day'"
-    if (_are_years(years) & np.isin(numbers, range(1, 54))).all():
+    if _are_years(years).all() and np.isin(numbers, range(1, 54)).mean() >= _MOST_ROWS:
         cause = f"could be a week or a month; give the period as {periods.NUMBERED}. {remedy}"
     elif calendar and _are_years(times).all() and abs(times - calendar.year).min() <= _NEAR_YEARS:
         cause = f"could be a year or a number of days; give the period as 'year'. {remedy}"
     elif calendar and name == DATE:  # they would be a spreadsheet's days since 1900
         cause = f"is a number and no date; format the column as dates. {remedy}"
+    elif calendar and _counts_periods(table.header[column], times):
+        cause = f"would be read as a number of days; {_WITH_YEAR}, or write dates. {remedy}"
     else:
         return times
     raise table.cell_fault(0, column, f"{times[0]:.15g}", cause)

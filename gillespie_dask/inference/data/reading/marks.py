@@ -5,12 +5,44 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.errors import BadCell
 from gillespie_dask.inference.data.cells import Mark
 from gillespie_dask.model.tables.table import Table, is_dash, is_empty
 
+# The CDC's marks for unavailable, not reportable, not notifiable and not published, and those of
+# statistical offices. A mark for a suppressed count is not among them: it says that it was small.
+_UNAVAILABLE = ("U", "N", "NN", "NP", "..", "...", "…", ":", "[x]", "[z]", "n.a.")
+_SUPPRESSED = re.compile(r"\*+|\[c\]|suppressed|(<=|≤) ?\d+|\d+ ?[-–] ?\d+", re.IGNORECASE)
+
 
 def marks_of(table: Table, column: int) -> NDArray[np.int8]:
-    """Return for each row the `Mark` of its cell."""
+    """Return for each row the `Mark` of its cell.
+
+    The CDC's NNDSS leaves a zero empty, and puts its dash in a column such as "Cases, flag".
+    """
+    marks = _written_marks(table, column)
+    name = table.header[column]
+    for flags in {table.find(f"{name}, flag"), table.find(f"{name} flag")}:
+        if flags is not None:
+            marks[(marks == Mark.EMPTY) & (_written_marks(table, flags) == Mark.DASH)] = Mark.DASH
+    return marks
+
+
+def refuse_suppressed(table: Table, column: int) -> None:
+    """Refuse the marks for a small count that was withheld, as they do not say how small."""
+    if table.is_numeric(column):
+        return
+    with table.texts([column], may_be_empty=True) as (_, texts):
+        for place, text in enumerate(texts):
+            if _SUPPRESSED.fullmatch(text):
+                raise BadCell(
+                    place,
+                    "is no number; write a count that was withheld as a limit, such as <5 for "
+                    "0 to 4, or leave the cell empty if nothing is known",
+                )
+
+
+def _written_marks(table: Table, column: int) -> NDArray[np.int8]:
     if table.is_numeric(column):
         return np.where(table.cells[column].isna(), Mark.EMPTY, Mark.NUMBER).astype(np.int8)
     codes, texts = table.distinct([column])
@@ -18,7 +50,7 @@ def marks_of(table: Table, column: int) -> NDArray[np.int8]:
 
 
 def _mark(text: str) -> Mark:
-    if is_empty(text):
+    if is_empty(text) or text in _UNAVAILABLE:
         return Mark.EMPTY
     if is_dash(text):
         return Mark.DASH
@@ -27,4 +59,6 @@ def _mark(text: str) -> Mark:
 
 def number_in(text: str) -> str | None:
     """Return the part of a cell that must be a number, or None if it has none."""
-    return None if is_empty(text) or is_dash(text) else text.removeprefix("<").lstrip() or text
+    if _mark(text) in (Mark.EMPTY, Mark.DASH):
+        return None
+    return text.removeprefix("<").lstrip() or text

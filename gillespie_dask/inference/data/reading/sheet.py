@@ -1,5 +1,6 @@
 """Turns the rows of a `Data` into a `Sheet`: each cell with its time and its model's element."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +14,15 @@ from gillespie_dask.inference.data.cells import Cells, Mark, Sheet
 from gillespie_dask.inference.data.reading.columns import Matcher, ValueColumn
 from gillespie_dask.inference.data.reading.data import Data
 from gillespie_dask.inference.data.reading.dated_table import DatedTable, as_faults_of_data
-from gillespie_dask.inference.data.reading.marks import marks_of, number_in
+from gillespie_dask.inference.data.reading.marks import marks_of, number_in, refuse_suppressed
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.model.tables.table import Table
+from gillespie_dask.model.tables.table import Table, plain_name
 from gillespie_dask.model.tables.totals import find_total, total_fault
 from gillespie_dask.typedefs import Floats, Ints
 
 _NO_LABEL = -1
+_NAME_OF_BEGINNINGS = re.compile(r"week ?(start|begin|commenc|of$)|\b(start|beginning)\b")
 _ONE_SERIES = (
     ". A filter follows one series in time, so it takes one value for each time and label, and "
     "cannot take rows that are separate individuals"
@@ -70,6 +72,7 @@ class _SheetReader:
         for found in self._matched.value_columns:
             cells[found.name].append(self._cells_of(found))
         self._refuse_repeated_rows()
+        self._refuse_beginnings([name for name in observations if name in cells])
         return Sheet(
             source=self._table.name,
             headers=tuple(self._headers),
@@ -99,6 +102,20 @@ class _SheetReader:
         keys = pd.DataFrame({"time": self._time_places, **self._label_places})
         self._table.refuse_repeats(keys, used, lambda row: self._when(row) + labels, _ONE_SERIES)
 
+    def _refuse_beginnings(self, observations: Sequence[str]) -> None:
+        """Refuse to end intervals at times whose column says that they begin there."""
+        header = self._table.header[self._dated.time_columns[0]]
+        are_instants = self._ends is None and self._network.calendar is not None
+        if not (are_instants and _NAME_OF_BEGINNINGS.search(plain_name(header))):
+            return
+        for name in observations:
+            if self._network.counts_firings(self._axes.elements(name)).any():
+                raise self._table.fault(
+                    f"the column {brief(header)} seems to hold beginnings, but a time is the end "
+                    f"of the interval that {name} counts; give the period that each begins, such "
+                    f"as 'week', or rename the column if its times are ends"
+                )
+
     def _cells_of(self, found: ValueColumn) -> pd.DataFrame:
         """Return the cells of a column, in the rows whose labels name one of its elements."""
         table, network = self._table, self._network
@@ -106,6 +123,7 @@ class _SheetReader:
         if network.families.section_of(found.name) == "observations":
             law = network.observations[network.families.of(found.name)[0]].op
             is_count = DISTRIBUTIONS[law].whole
+        refuse_suppressed(table, found.column)
         values = table.numbers([found.column], whole=is_count, number_in=number_in)[:, 0]
         marks = marks_of(table, found.column)
         ranks = self._ranks(found, has_value=~np.isnan(values))
@@ -143,7 +161,12 @@ class _SheetReader:
                     f"them with gd.Data's columns="
                 )
             else:
-                require(places != _NO_LABEL, f"{name} needs a label in column {dim!r}")
+                header = table.header[self._matched.label_columns[dim]]
+                require(
+                    places != _NO_LABEL,
+                    f"{name} needs a label in column {header!r}; give one, or leave such rows "
+                    f"out with 'where'",
+                )
                 grid_places = grid_places * size + places
         ranks = self._axes.ranks(name, grid_places)
         require(ranks >= 0, f"{name} has no element with these labels")
@@ -269,7 +292,7 @@ class _SheetReader:
                     return
                 raise table.fault(
                     f"the column {brief(table.header[found.column])} looks like a total, since its "
-                    f"values are the sum of the other labels'. Delete it, or name its element "
+                    f"values are the sum of other labels'. Delete it, or name its element "
                     f"of {name} in gd.Data's columns=: with None to leave it out, or with this "
                     f"column if it is a label like the others"
                 )
