@@ -1,4 +1,4 @@
-"""The table of functions. The parser, both engines and their interval bounds all go by it."""
+"""The table of functions. The parser, both engines, their bounds and `facts` all go by it."""
 
 import math
 from collections.abc import Callable
@@ -18,9 +18,23 @@ class Shape(IntEnum):
 
 
 class Sign(IntEnum):
+    """When a function's value can be negative."""
+
     NEVER_NEGATIVE = 0
     KEPT = 1  # not negative if no argument is
-    ANY = 2
+    OF_THE_LARGEST = 2  # not negative if one argument is not
+    OF_THE_LAST = 3
+    ANY = 4
+
+
+class Zero(IntEnum):
+    """Which arguments must be zero for a function's value to be."""
+
+    BY_VALUE = 0  # all that are not plain numbers, if the function then gives zero
+    WITH_ANY = 1
+    WITH_FIRST = 2
+    WITH_ALL = 3
+    WITH_THE_LEAST = 4  # one of them, and any other that can be negative
 
 
 class Function(NamedTuple):
@@ -33,6 +47,7 @@ class Function(NamedTuple):
     exact: bool = False  # every maths library gives the same bits
     jumps: bool = False  # it is constant between its jumps, so of time it only makes breakpoints
     crest: float = 0.0  # where a wave is 1
+    zero: Zero = Zero.BY_VALUE
 
 
 def lesser(a: float, b: float) -> float:
@@ -58,8 +73,19 @@ def _modulo_of_arrays(a: Any, b: Any) -> Any:
 MAX_EXACT_QUOTIENT = 2.0**49
 
 FUNCTIONS = {
-    "min": Function(lesser, np.minimum, Shape.INCREASING, Sign.KEPT, 2, folds=True, exact=True),
-    "max": Function(greater, np.maximum, Shape.INCREASING, Sign.KEPT, 2, folds=True, exact=True),
+    "min": Function(
+        lesser,
+        np.minimum,
+        Shape.INCREASING,
+        Sign.KEPT,
+        2,
+        folds=True,
+        exact=True,
+        zero=Zero.WITH_THE_LEAST,
+    ),
+    "max": Function(
+        greater, np.maximum, Shape.INCREASING, Sign.OF_THE_LARGEST, 2, folds=True, exact=True
+    ),
     "abs": Function(abs, np.abs, Shape.VALLEY, Sign.NEVER_NEGATIVE, exact=True),
     "floor": Function(np.floor, np.floor, Shape.INCREASING, Sign.KEPT, exact=True, jumps=True),
     "ceil": Function(np.ceil, np.ceil, Shape.INCREASING, Sign.KEPT, exact=True, jumps=True),
@@ -72,6 +98,14 @@ FUNCTIONS = {
     "tanh": Function(math.tanh, np.tanh, Shape.INCREASING, Sign.KEPT),
     "atan": Function(math.atan, np.arctan, Shape.INCREASING, Sign.KEPT),
     "round": Function(np.rint, np.rint, Shape.INCREASING, Sign.KEPT, exact=True, jumps=True),
-    "mod": Function(modulo, _modulo_of_arrays, Shape.SAWTOOTH, Sign.KEPT, 2, exact=True),
+    "mod": Function(
+        modulo,
+        _modulo_of_arrays,
+        Shape.SAWTOOTH,
+        Sign.OF_THE_LAST,
+        2,
+        exact=True,
+        zero=Zero.WITH_FIRST,
+    ),
 }
 UNARY_FUNCTIONS = tuple(name for name, function in FUNCTIONS.items() if function.arguments == 1)

@@ -5,6 +5,7 @@ import datetime
 import json
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, cast
 
@@ -74,11 +75,13 @@ class Model(ShownAsCard):
         spec = normalise(with_dates_as_text(with_tables_read(sections, ANYWHERE)))
         in_days = with_dates_as_days(spec)
         refuse_written_dates(in_days)
-        self._build(spec, in_days)
+        self._build(spec, in_days, has_old_zeros=False)
 
-    def _build(self, spec: dict[str, Any], in_days: Mapping[str, Any]) -> None:
+    def _build(
+        self, spec: dict[str, Any], in_days: Mapping[str, Any], *, has_old_zeros: bool
+    ) -> None:
         self._spec = spec
-        self._network = expand(in_days)
+        self._network = expand(in_days, has_old_zeros=has_old_zeros)
         self._start = _default_start(self._network)
 
     @property
@@ -178,18 +181,27 @@ class Model(ShownAsCard):
 
 
 def with_network(model: Model, network: Network) -> Model:
-    """Return a copy that runs as this network, which may only have gained hidden definitions."""
+    """Return a copy that runs as this network, which must have the same names and values."""
     extended = copy.copy(model)
     extended._network = network
     return extended
 
 
-def model_from_store(data: Mapping[str, Any]) -> Model:
+def model_from_store(data: Mapping[str, Any], *, has_old_zeros: bool = False) -> Model:
     """Like `Model(**data)`, but arithmetic that looks like a date is not refused: it has run."""
     model = Model.__new__(Model)
     spec = normalise(data)
-    model._build(spec, with_dates_as_days(spec))
+    model._build(spec, with_dates_as_days(spec), has_old_zeros=has_old_zeros)
     return model
+
+
+def with_zeros(model: Model, *, are_old: bool) -> Model:
+    """Return the model with the zeros that a store has; see `Network.has_old_zeros`."""
+    if model.network.has_old_zeros == are_old:
+        return model
+    if not model.network.axes.kept:  # with nothing sparse, it expands to the same
+        return with_network(model, replace(model.network, has_old_zeros=are_old))
+    return model_from_store(model.written, has_old_zeros=are_old)
 
 
 def with_entries(model: Model, places: Mapping[str, Ints]) -> Model:
@@ -198,7 +210,8 @@ def with_entries(model: Model, places: Mapping[str, Ints]) -> Model:
     for key in parameters:
         if (name := parse_key(key)[0]) in places and is_sparse(parameters[key]):
             parameters[key] = widened(parameters[key], places[name], axes.shape(axes.arrays[name]))
-    wider = model_from_store({**model.written, "parameters": parameters})
+    sections = {**model.written, "parameters": parameters}
+    wider = model_from_store(sections, has_old_zeros=model.network.has_old_zeros)
     for name, own in places.items():
         if not np.array_equal(wider.network.axes.kept[name].array, own):
             raise other_entries(name)

@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from functools import cache
 
-from gillespie_dask.expressions.trees import ZERO, Call, Expr, Name, Number
+from gillespie_dask.expressions import facts
+from gillespie_dask.expressions.trees import Expr, Name
 from gillespie_dask.model.network.network import Network, Reaction
-
-_ZERO_AT_ZERO = ("neg", "abs", "floor", "ceil", "sqrt", "sin", "tanh", "atan")
 
 
 class Forms:
@@ -49,14 +48,21 @@ class Forms:
         is_zero = self._zero_with(terms)
         return all(level < 1 and _is_idle(reaction, is_zero) for reaction in raising)
 
-    def _zero_with(self, empty: Collection[str]) -> Callable[[str], bool]:
-        """Return a test of whether a name is zero whenever these species are."""
+    def _zero_with(self, empty: Collection[str]) -> Callable[[Expr], bool]:
+        """Return a test of whether an expression is zero whenever these species are."""
 
         @cache
-        def is_zero(name: str) -> bool:
+        def name_is_zero(name: str) -> bool:
             is_given = name in self._overridden or name.partition("[")[0] in self._overridden
             formula = None if is_given else self._network.definitions.get(name)
-            return name in empty or (formula is not None and _vanishes(formula, is_zero))
+            return name in empty or (formula is not None and is_zero(formula))
+
+        def is_zero(expr: Expr) -> bool:
+            return facts.is_zero(
+                expr,
+                lambda part: isinstance(part, Name) and name_is_zero(part.name),
+                lambda name: name.name not in self._network.species,
+            )
 
         return is_zero
 
@@ -72,26 +78,9 @@ def _steps(reaction: Reaction, terms: Counter[str]) -> list[int]:
     return steps
 
 
-def _is_idle(reaction: Reaction, is_zero: Callable[[str], bool]) -> bool:
+def _is_idle(reaction: Reaction, is_zero: Callable[[Expr], bool]) -> bool:
     """Return True if the reaction can neither start nor have a completion pending."""
     if reaction.is_stay:
-        return is_zero(next(iter(reaction.reactants)).name)
+        return is_zero(next(iter(reaction.reactants)))
     rate = reaction.propensity
-    return reaction.after is None and isinstance(rate, Expr) and _vanishes(rate, is_zero)
-
-
-def _vanishes(expr: Expr, is_zero: Callable[[str], bool]) -> bool:
-    match expr:
-        case Name(name):
-            return is_zero(name)
-        case Call("*", factors):
-            return any(_vanishes(factor, is_zero) for factor in factors)
-        case Call("+" | "min" | "max", terms):
-            return all(_vanishes(term, is_zero) for term in terms)
-        case Call("if", (_, *branches)):
-            return all(_vanishes(branch, is_zero) for branch in branches)
-        case Call("^", (base, Number(power))):
-            return power > 0 and _vanishes(base, is_zero)
-        case Call(op, (first, *_)) if op == "/" or op in _ZERO_AT_ZERO:
-            return _vanishes(first, is_zero)
-    return expr == ZERO
+    return reaction.after is None and isinstance(rate, Expr) and is_zero(rate)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import partial
 
+from gillespie_dask.expressions.functions import FUNCTIONS, Sign
 from gillespie_dask.expressions.trees import (
     COMPARISONS,
     ONE,
@@ -29,7 +30,7 @@ from gillespie_dask.formats.sbml.forms import (
     signed,
     without_names,
 )
-from gillespie_dask.formats.sbml.rules import SIGNED_FUNCTIONS, Rules
+from gillespie_dask.formats.sbml.rules import Rules
 from gillespie_dask.model.network.network import reachable
 
 
@@ -198,7 +199,9 @@ def _is_falling_factorial(plus: Expr, minus: Expr, common: Expr) -> bool:
 
 def _has_no_sign(term: Expr) -> bool:
     """Whether a term's form leaves its sign open, as that of `X * log(X / K)`."""
+    curves = [name for name, function in FUNCTIONS.items() if not function.exact]
+    signed = [name for name in curves if FUNCTIONS[name].sign != Sign.NEVER_NEGATIVE]
     return any(
-        isinstance(factor, Call) and factor.op in SIGNED_FUNCTIONS and names_in(factor)
+        isinstance(factor, Call) and factor.op in signed and names_in(factor)
         for factor in factors(term)
     )

@@ -5,10 +5,11 @@ Each rule is examined once, so a total that every law reads does not cost its le
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeAlias
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.facts import Logic, can_be_negative, is_zero, when_zero
 from gillespie_dask.expressions.trees import (
-    ZERO,
     Call,
     Expr,
     Name,
@@ -23,9 +24,11 @@ from gillespie_dask.model.network.network import dependency_order
 
 MAX_INLINED_TERMS = 20_000  # rules that read rules grow exponentially when inlined
 MAX_WHOLE_SUM = 16  # terms; a longer sum is judged by a sample of them
-SIGNED_FUNCTIONS = ("log", "log10", "sin", "cos", "tanh", "atan")  # negative with no minus sign
 # The operations that make up the form of a law. What stands inside any other has no bearing on it.
 _FORMING = ("+", "neg", "*", "/", "^", "sqrt", "if", "and")
+
+# The species without which a part of a law is zero; None if it is zero with all of them too.
+_Species: TypeAlias = set[str] | None
 
 
 class Rules:
@@ -84,12 +87,10 @@ class Rules:
         return self._readers[name]
 
     def may_be_negative(self, expr: Expr) -> bool:
-        match expr:
-            case Call(op, args):
-                return op in ("neg", *SIGNED_FUNCTIONS) or any(map(self.may_be_negative, args))
-            case Name(name):
-                return name in self._signed
-        return expr.value < 0
+        return can_be_negative(expr, self._is_signed)
+
+    def _is_signed(self, name: Name) -> bool:
+        return name.name in self._signed
 
     def may_divide_by_zero(self, expr: Expr) -> bool:
         """Whether `expr` divides by something that is 0 once the species that it reads are."""
@@ -99,29 +100,19 @@ class Rules:
         )
 
     def _can_vanish(self, expr: Expr) -> bool:
-        match expr:
-            case Call("+", terms):
-                return all(map(self._can_vanish, terms))
-            case Call("*", args):
-                return any(map(self._can_vanish, args))
-            case Call("/" | "^" | "neg" | "sqrt", (first, *_)):
-                return self._can_vanish(first)
-        return isinstance(expr, Name) and expr.name in self._vanishing
+        def vanishes(part: Expr) -> bool:
+            return isinstance(part, Name) and part.name in self._vanishing
+
+        return is_zero(expr, vanishes, self._is_signed, has_positive_powers=True)
 
     def species_factors(self, expr: Expr) -> set[str]:
-        """The changing species that `expr` is proportional to, or to a power of."""
-        match expr:
-            case Call("*", args):
-                return set().union(*map(self.species_factors, args))
-            case Call("+" | "neg", terms):
-                return set.intersection(*map(self.species_factors, terms))
-            case Call("if", (_, *args)) if set(args) != {ZERO}:
-                return set.intersection(*(self.species_factors(a) for a in args if a != ZERO))
-            case Call("^", (_, Number(exponent))) if exponent <= 0:
-                return set()
-            case Call("/" | "^", (first, _)):
-                return self.species_factors(first)
-        return self._factors.get(expr.name, set()) if isinstance(expr, Name) else set()
+        """Return each changing species without which `expr` is zero."""
+
+        def of_part(part: Expr) -> _Species:
+            return self._factors.get(part.name, set()) if isinstance(part, Name) else set()
+
+        logic = Logic(_in_any, _in_all)
+        return when_zero(expr, of_part, logic, self._is_signed, has_positive_powers=True) or set()
 
     def outlines(self, law: Expr, species: Collection[str]) -> dict[str, Expr]:
         """The rules that bear on the form of `law`, each after those that it reads.
@@ -167,6 +158,20 @@ class Rules:
             case Number(value):
                 return Name(str([value < 0, value == 1, value.is_integer()]))
         return node
+
+
+def _in_any(groups: Iterable[_Species]) -> _Species:
+    union: set[str] = set()
+    for group in groups:
+        if group is None:
+            return None
+        union |= group
+    return union
+
+
+def _in_all(groups: Iterable[_Species]) -> _Species:
+    limited = [group for group in groups if group is not None]
+    return set.intersection(*limited) if limited else None
 
 
 def inlined(law: Expr, formulas: Mapping[str, Expr]) -> Expr:

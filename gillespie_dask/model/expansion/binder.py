@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,8 +71,18 @@ _ALONE = Scope()
 class Binder:
     """Resolves text against the `names` that expressions may read: arrays and single values."""
 
-    def __init__(self, axes: Axes, names: Collection[str]) -> None:
+    def __init__(
+        self,
+        axes: Axes,
+        names: Collection[str],
+        species: Collection[str] = (),
+        *,
+        has_old_zeros: bool = False,
+    ) -> None:
+        """`species` are names that are never negative. For `has_old_zeros`, see `Network`."""
         self.axes = axes
+        self._species = species
+        self._has_old_zeros = has_old_zeros
         self.names: Mapping[str, Name] = {name: Name(name) for name in (*names, TIME.name)}
         self.parse = parse = functools.cache(parse_expression)
         self._first_draw = functools.cache(lambda text: first_draw(parse(text)))
@@ -136,9 +146,21 @@ class Binder:
         sparse = [name for name in self.axes.kept if name in self.names]
         if not sparse:
             return None
-        return sparsity.support(
+        return self.support_among(
             body, lambda found: sparsity.runs_over(self.axes, found, loops, least, sparse)
         )
+
+    def support_among(
+        self, body: Syntax, is_sparse: Callable[[Reference], bool]
+    ) -> list[Reference] | None:
+        """Return `sparsity.support`, of the arrays that pass a test."""
+
+        def is_signed(part: Syntax) -> bool:
+            return not (isinstance(part, Reference) and part.name in self._species)
+
+        if self._has_old_zeros:
+            return sparsity.old_support(body, is_sparse)
+        return sparsity.support(body, is_sparse, is_signed)
 
     def unknown(self, name: str) -> ModelError:
         return ModelError(f"unknown name {brief(name)}{suggest(name, self.names)}")

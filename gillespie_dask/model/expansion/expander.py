@@ -42,20 +42,23 @@ from gillespie_dask.model.reactions import written_equation
 from gillespie_dask.model.schema import NAMED_SECTIONS, at, calendar_of, placed
 
 
-def expand(spec: Mapping[str, Any]) -> Network:
-    return _Expander(spec).network()
+def expand(spec: Mapping[str, Any], *, has_old_zeros: bool) -> Network:
+    return _Expander(spec, has_old_zeros).network()
 
 
 class _Expander:
-    def __init__(self, spec: Mapping[str, Any]) -> None:
+    def __init__(self, spec: Mapping[str, Any], has_old_zeros: bool) -> None:
         self.spec = spec
+        self._has_old_zeros = has_old_zeros
         self.axes = Axes({axis: tuple(labels) for axis, labels in spec.get("axes", {}).items()})
         self.sections: dict[str, str] = {}
         self.keys: dict[str, tuple[str, tuple[Loop, ...]]] = {}  # by name
         for section in NAMED_SECTIONS:
             for key in spec.get(section, ()):
                 self._placed(section, key, self._declare)
-        self.binder = Binder(self.axes, [n for n, s in self.sections.items() if s in READABLE])
+        readable = [name for name, section in self.sections.items() if section in READABLE]
+        species = {name for name, section in self.sections.items() if section == "species"}
+        self.binder = Binder(self.axes, readable, species, has_old_zeros=has_old_zeros)
         self._reactions = ReactionBinder(self.binder, self.sections)
         self._events = EventBinder(self.binder, self.sections, self._check_constant)
         self._observations = ObservationBinder(self.axes, self.sections)
@@ -83,6 +86,7 @@ class _Expander:
             calendar=calendar_of(self.spec),
             hints=self.spec.get("hints", {}),
             over=self._over,
+            has_old_zeros=self._has_old_zeros,
             blocks=tuple(blocks) if self.axes.labels else (),
         )
         self._check(network)
@@ -147,7 +151,7 @@ class _Expander:
                     self._find_elements(reference.name)
                 return self.binder.support(reference, loops, 2) is not None
 
-            if support := sparsity.support(self.binder.parse(text), is_sparse_here):
+            if support := self.binder.support_among(self.binder.parse(text), is_sparse_here):
                 _, kept = sparsity.entries(
                     self.axes, loops, support, 1, partial(position, self.axes, Scope())
                 )

@@ -1,36 +1,63 @@
 """Finds where an expression that reads sparse arrays can differ from zero."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
+from gillespie_dask.expressions.facts import Logic, Test, when_zero
 from gillespie_dask.expressions.parser import Index, Loop, Operation, Reference, Syntax
 from gillespie_dask.expressions.trees import ZERO
 from gillespie_dask.expressions.vectors import Each, ranges, spread
 from gillespie_dask.model.network.axes import Axes, check_count
 from gillespie_dask.typedefs import Ints
 
-_ZERO_AT_ZERO = ("/", "neg", "abs", "sqrt", "mass_action")
+# Sparse arrays such that an expression is zero unless one of them has an entry; None if none are.
+Support: TypeAlias = list[Reference] | None
 
 
-def support(node: Syntax, is_sparse: Callable[[Reference], bool]) -> list[Reference] | None:
-    """Sparse arrays such that `node` is zero unless one of them has an entry; None if none are."""
+def support(node: Syntax, is_sparse: Callable[[Reference], bool], is_signed: Test) -> Support:
+    """Return the support of an expression. `is_signed` tells whether a name can be negative."""
+
+    def of_part(part: Syntax) -> Support:
+        return [part] if isinstance(part, Reference) and is_sparse(part) else None
+
+    return when_zero(node, of_part, Logic(_first, _joined), is_signed)
+
+
+def _first(supports: Iterable[Support]) -> Support:
+    """Any factor's support will do for a product. One that names an array is preferred."""
+    known = [arrays for arrays in supports if arrays is not None]
+    return next(filter(None, known), []) if known else None
+
+
+def _joined(supports: Iterable[Support]) -> Support:
+    joined: list[Reference] = []
+    for arrays in supports:
+        if arrays is None:
+            return None
+        joined += arrays
+    return joined
+
+
+def old_support(node: Syntax, is_sparse: Callable[[Reference], bool]) -> Support:
+    """Return the support that stores of 0.2.0 were expanded with. This must never change."""
     if isinstance(node, Reference):
         return [node] if is_sparse(node) else None
     if not isinstance(node, Operation):
         return [] if node == ZERO else None
     op, args = node
-    if op in _ZERO_AT_ZERO or (op in (">", "<", "!=") and args[1] == ZERO):
-        return support(args[0], is_sparse)
+    supports = (old_support(arg, is_sparse) for arg in args)
+    is_test_of_zero = op in (">", "<", "!=") and args[1] == ZERO
+    if op in ("/", "neg", "abs", "sqrt", "mass_action") or is_test_of_zero:
+        return next(supports)
     if op in ("*", "and"):
-        return next(filter(None, (support(arg, is_sparse) for arg in args)), None)
-    if op == "if" and args[2] == ZERO:
-        return support(args[0], is_sparse) or support(args[1], is_sparse)
-    if op not in ("+", "or", "if"):
-        return None
-    found = [support(arg, is_sparse) for arg in args[op == "if" :]]
-    return None if None in found else [reference for own in found for reference in own or ()]
+        return next(filter(None, supports), None)
+    if op == "if":
+        condition = next(supports)
+        return (condition or next(supports)) if args[2] == ZERO else _joined(supports)
+    return _joined(supports) if op in ("+", "or") else None
 
 
 def runs_over(

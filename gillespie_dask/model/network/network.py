@@ -123,6 +123,9 @@ class Network:
     hints: Mapping[str, str] = field(default_factory=dict, compare=False, kw_only=True)
     # For the declared observations that have one, the length of time whose firings they count.
     over: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    # Whether it belongs to a store of 0.1.0 or 0.2.0. Those releases saw a zero through fewer
+    # operations, so they kept more reactions, and a store's labels and paths depend on that.
+    has_old_zeros: bool = field(default=False, compare=False, kw_only=True)
     # What the families were divided from, unless every element is written out.
     blocks: tuple[Block, ...] = field(default=(), compare=False, kw_only=True)
 

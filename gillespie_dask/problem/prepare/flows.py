@@ -14,9 +14,9 @@ from enum import Flag, IntFlag, auto
 
 import numpy as np
 
+from gillespie_dask.expressions.facts import CONDITIONS, can_be_negative
 from gillespie_dask.expressions.functions import FUNCTIONS, Shape
 from gillespie_dask.expressions.trees import (
-    COMPARISONS,
     SUM,
     ZERO,
     Call,
@@ -59,7 +59,6 @@ _INVERTED = {
     _Drift.RISES: _Drift.FALLS,
     _Drift.LOSES: _Drift.RISES,
 }
-_CONDITIONS = {*COMPARISONS, "and", "or", "not"}
 
 
 def declared_name(network: Network, name: str) -> str:
@@ -230,7 +229,7 @@ class _Firing:
             return self._of_sum(expr)
         if op == "*":
             return self._of_product(args)
-        if op in _CONDITIONS:
+        if op in CONDITIONS:
             return self._gate(args)
         if op == "if":
             return self._gate(args[:1]) | _union(map(self._drift, args[1:]))
@@ -253,13 +252,13 @@ class _Firing:
         for balanced in (_Drift.FALLS | _Drift.GAINS, _Drift.RISES | _Drift.LOSES):
             if balanced in drift:
                 drift &= ~balanced
-        if _Drift.FALLS in drift and any(map(_is_negative, others)):
+        if _Drift.FALLS in drift and any(map(_may_subtract, others)):
             drift |= _Drift.CLOSES
         return drift
 
     def _of_product(self, factors: tuple[Expr, ...]) -> _Drift:
         drift = _union(map(self._drift, factors))
-        is_flipped = sum(map(_is_negative, factors)) % 2
+        is_flipped = sum(map(_has_a_minus, factors)) % 2
         return drift | _mapped(drift, _NEGATED) if is_flipped else drift
 
     def _gate(self, operands: Iterable[Expr]) -> _Drift:
@@ -281,7 +280,12 @@ def _is_at_least(expr: Expr, least: float) -> bool:
     return values is not None and bool(np.min(values) >= least)
 
 
-def _is_negative(expr: Expr) -> bool:
+def _may_subtract(term: Expr) -> bool:
+    """Return True if a term can be negative though no name in it is."""
+    return can_be_negative(term, lambda _: False)
+
+
+def _has_a_minus(expr: Expr) -> bool:
     if plain_numbers(expr) is not None:
         return not _is_at_least(expr, 0)
     return isinstance(expr, Call) and expr.op == "neg"

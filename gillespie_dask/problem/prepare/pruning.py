@@ -1,14 +1,19 @@
-"""Finds the reactions that a factor of zero silences for good, such as an entry of a matrix."""
+"""Finds the reactions that a zero silences for good, such as an entry of a matrix."""
 
-from collections.abc import Mapping
-from typing import Any, TypeAlias
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from gillespie_dask.expressions.trees import Expr, Name, factors, plain_numbers
+from gillespie_dask.expressions.facts import Logic, when_zero
+from gillespie_dask.expressions.trees import Call, Expr, Name, factors, plain_numbers
 from gillespie_dask.expressions.vectors import Vector, thawed
-from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.network.network import Callback, Network
 from gillespie_dask.typedefs import Ints
+
+T = TypeVar("T")
 
 # The parameters that are always 0; for a family, with a mask of the elements that are.
 Zeros: TypeAlias = Mapping[str, Vector | None]
@@ -29,7 +34,8 @@ def live_reactions(network: Network, zeros: Zeros) -> dict[str, Ints | None]:
     """The families that can fire, each with the rows that can."""
     live: dict[str, Ints | None] = {}
     for name, reaction in network.reactions.items():
-        silent, size = _is_silent(reaction.propensity, zeros), network.families.sizes.get(name)
+        silent = _is_silent(network, reaction.propensity, zeros)
+        size = network.families.sizes.get(name)
         if size is None and not silent:
             live[name] = None
         elif size is not None and not np.all(silent):
@@ -37,12 +43,47 @@ def live_reactions(network: Network, zeros: Zeros) -> dict[str, Ints | None]:
     return live
 
 
-def _is_silent(propensity: Any, zeros: Zeros) -> Any:
-    silent: Any = False
-    for factor in factors(propensity) if isinstance(propensity, Expr) else ():
-        if not isinstance(factor, Name):
-            silent = silent | (plain_numbers(factor) == 0)
-        elif factor.name in zeros:
-            mask = zeros[factor.name]
-            silent = silent | (mask is None or mask.array[thawed(factor.places or 0)])
-    return silent
+def when_silent(
+    network: Network, propensity: Expr, given: Callable[[Expr], T], logic: Logic[T]
+) -> T:
+    """Return when a propensity of this network is zero, given when some of its parts are."""
+
+    def is_signed(name: Name) -> bool:
+        return name.name not in network.species
+
+    if network.has_old_zeros:  # which were seen only in a factor that stands alone
+        propensity = Call("*", tuple(filter(_stands_alone, factors(propensity))))
+    return when_zero(propensity, given, logic, is_signed)
+
+
+def _stands_alone(factor: Expr) -> bool:
+    return not (isinstance(factor, Call) and factor.args)
+
+
+def _is_silent(network: Network, propensity: Expr | Callback, zeros: Zeros) -> Any:
+    """Return a bool, or a mask with one for each element of a family."""
+
+    def is_zero(part: Expr) -> Any:
+        if not isinstance(part, Name):
+            return plain_numbers(part) == 0
+        if part.name not in zeros:
+            return False
+        mask = zeros[part.name]
+        return mask is None or mask.array[thawed(part.places or 0)]
+
+    if not isinstance(propensity, Expr):
+        return False
+    return when_silent(network, propensity, is_zero, Logic(_in_any, _in_all))
+
+
+def _in_any(masks: Iterable[Any]) -> Any:
+    return functools.reduce(operator.or_, masks, False)
+
+
+def _in_all(masks: Iterable[Any]) -> Any:
+    common: Any = True
+    for mask in masks:
+        if mask is False:  # so the rest of a long sum need not be read
+            return False
+        common = common & mask
+    return common

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gillespie_dask.expressions.facts import result_can_be_negative
 from gillespie_dask.expressions.functions import FUNCTIONS, Shape, Sign
 from gillespie_dask.expressions.trees import (
     ONE,
@@ -119,7 +120,7 @@ class Repairs:
         if (values := plain_numbers(expr)) is not None:
             return _Value(None, None, bool(values.min() < 0), not np.any(values % 1))
         op, parts = "+" if expr.op == SUM else expr.op, [self._visit(arg) for arg in expr.args]
-        signed = op == "neg" or op in _CROSSING_ZERO or any(part.signed for part in parts)
+        signed = result_can_be_negative(expr, [part.signed for part in parts])
         whole = op in ("+", "*", "neg") and all(part.whole for part in parts)
         cancels = (op == "+" and signed and not whole) or op in _CROSSING_ZERO
         if not cancels and all(part.repaired is None for part in parts):

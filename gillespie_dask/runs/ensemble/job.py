@@ -12,11 +12,12 @@ import numpy as np
 
 from gillespie_dask.engines.reference.engine import WIDEST_BANK
 from gillespie_dask.errors import SimulationError
-from gillespie_dask.model.model import Model
+from gillespie_dask.model.model import Model, with_zeros
 from gillespie_dask.problem.lineage import Lineage, with_earlier
-from gillespie_dask.problem.options import method_text
+from gillespie_dask.problem.options import Recorded, method_text
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start.banks import Banks
+from gillespie_dask.runs.ensemble.checking import parse_stop
 from gillespie_dask.runs.ensemble.differences import differences
 from gillespie_dask.runs.ensemble.records import (
     from_record,
@@ -49,7 +50,8 @@ class Defaults(NamedTuple):
     method: bool = False
 
     def taken_from(self, held: Spec, asked: Spec) -> Spec:
-        spec, count = asked, len(asked.ids)
+        spec = _with_zeros_of(held, asked)
+        count = len(asked.ids)
         stream_start = held.lineage.stream_start
         if spec.lineage.stream_start != stream_start:  # a store keeps the streams it began with
             spec = replace(spec, lineage=spec.lineage._replace(stream_start=stream_start))
@@ -63,6 +65,20 @@ class Defaults(NamedTuple):
         if self.seed and isinstance(held.seed, np.ndarray) and count <= len(held.seed):
             return replace(spec, seed=held.seed[:count])
         return spec
+
+
+def _with_zeros_of(held: Spec, asked: Spec) -> Spec:
+    """Return what was asked, with any reactions that an old store has and the model now lacks."""
+    model = with_zeros(asked.model, are_old=held.model.network.has_old_zeros)
+    if model is asked.model:
+        return asked
+    options = asked.options._replace(stop=parse_stop(model.network, asked.stop_when))
+    if model.network.axes.kept != asked.model.network.axes.kept:
+        exists = asked.model.network.families.section_of
+        remaining = Recorded(*(tuple(filter(exists, names)) for names in held.options.recorded))
+        if remaining == options.recorded:
+            options = options._replace(recorded=held.options.recorded)
+    return replace(asked, model=model, options=options)
 
 
 class InMemory(NamedTuple):
@@ -189,7 +205,7 @@ class EnsembleJob:
 
 
 def stored_spec(held: Definition, model: Model | None) -> Spec:
-    own = stored_model(held.model, held.arrays, model)
+    own = stored_model(held.model, held.arrays, model, held.options)
     spec = from_record(held.options, held.arrays.get, own, held.replicates)
     if model is not None and model != own:
         _require_same(spec, replace(spec, model=model))

@@ -1,7 +1,7 @@
 """An ensemble's definition to the JSON and arrays that a store keeps, and back."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from gillespie_dask.arguments import Seed
 from gillespie_dask.distributions.streams import SCHEME
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import StoreError
-from gillespie_dask.model.model import Model, as_json, model_from_store
+from gillespie_dask.model.model import Model, as_json, model_from_store, with_zeros
 from gillespie_dask.problem.inputs.inputs import Input, Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
@@ -25,6 +25,7 @@ from gillespie_dask.runs.ensemble.checking import parse_stop
 # How a record calls `Recorded`'s fields. Format 1 has no events or observations.
 _RECORDED = ("species", "reactions", "definitions", "events", "peaks", "observations")
 _LARGEST_IN_JSON = 25_000  # numbers in one of a model's arrays
+ZEROS_REVISION = "zeros_revision"  # a record that lacks this key has `Network.has_old_zeros`
 _ARRAY = "`array"  # no name in a model has a backtick
 
 
@@ -63,6 +64,8 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         "inputs": inputs,
         **spec.lineage.to_record(),
     }
+    if not spec.model.network.has_old_zeros:
+        record[ZEROS_REVISION] = 2
     if options.recorded.observation and spec.has_own_intervals:
         over = dict(spec.model.network.over)
         record["intervals"] = {"over": over, "cut_report_time": cut_report_time(spec)}
@@ -203,10 +206,15 @@ def _with_arrays(data: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
 
 
 def stored_model(
-    data: dict[str, Any], arrays: Mapping[str, NDArray[Any]], given: Model | None
+    data: dict[str, Any],
+    arrays: Mapping[str, NDArray[Any]],
+    given: Model | None,
+    record: Collection[str] = (),
 ) -> Model:
     """The model of a store. Callables are not stored, so they come from the `given` one."""
+    has_old_zeros = ZEROS_REVISION not in record
     if given is not None:
+        given = with_zeros(given, are_old=has_old_zeros)
         own, tables = split_model(given)
         same = json.dumps(own) == json.dumps(data)
         if same and all(np.array_equal(table, arrays[name]) for name, table in tables.items()):
@@ -217,7 +225,7 @@ def stored_model(
     ]
     data = _with_arrays(data, arrays)
     if not any(isinstance(rule, dict) for rule in rules):
-        return model_from_store(data)
+        return model_from_store(data, has_old_zeros=has_old_zeros)
     if given is None:
         raise StoreError(
             "the store's model has Python callables, and a store holds no code; "

@@ -6,41 +6,38 @@ Any propensity may still be NaN or infinite; the total shows that.
 from collections.abc import Mapping
 
 from gillespie_dask.engines.compiled.lowering.constants import Constants
-from gillespie_dask.expressions.functions import FUNCTIONS, Sign
-from gillespie_dask.expressions.trees import COMPARISONS, Call, Expr, Name, Number, factors, less
+from gillespie_dask.expressions.facts import can_be_negative, is_zero
+from gillespie_dask.expressions.trees import Call, Expr, Name, factors, less, nodes
 from gillespie_dask.problem.prepare.problem import Problem
 
-_NEVER_NEGATIVE = {"and", "or", "not", *COMPARISONS}
-_NEVER_NEGATIVE |= {name for name, f in FUNCTIONS.items() if f.sign == Sign.NEVER_NEGATIVE}
-_KEEP_SIGN = {"+", "*", "/", *(name for name, f in FUNCTIONS.items() if f.sign == Sign.KEPT)}
+# These take NaN as true, so they can turn the 0 / 0 of an empty species into a rate above zero.
+_HIDING_NAN = ("if", "and", "or", "!=")
 
 
 class Signs:
+    """Tells on what the sign of a problem's rates depends."""
+
     def __init__(self, problem: Problem, constants: Constants) -> None:
-        self.constants, self.species = constants, set(problem.species)
-        self.known = set(problem.species)
+        self.constants = constants
+        self.species = set(problem.species)
+        self._unsigned = set(problem.species)
         for name, formula in problem.definitions.items():
             if self.never_negative(formula):
-                self.known.add(name)
+                self._unsigned.add(name)
 
     def never_negative(self, expr: Expr) -> bool:
-        if not isinstance(expr, Call):
-            return expr.value >= 0 if isinstance(expr, Number) else expr.name in self.known
-        deciding = {"^": expr.args[:1], "if": expr.args[1:]}.get(expr.op)
-        deciding = expr.args if expr.op in _KEEP_SIGN else deciding
-        if deciding is None:
-            return expr.op in _NEVER_NEGATIVE
-        return all(map(self.never_negative, deciding))
+        return not can_be_negative(expr, lambda name: name.name not in self._unsigned)
 
     def premises(self, rate: Expr) -> list[Expr] | None:
-        """Constants such that `rate` is not negative if they are not, or None if there are none."""
+        """Return constants such that `rate` is not negative if they are not, or else None."""
         if self.never_negative(rate):
             return []
         if self.constants.holds(rate):
             return [rate]
         if not (isinstance(rate, Call) and rate.op in ("*", "/")):
             return None
-        args, found = self.constants.regroup(rate).args, []
+        args = self.constants.regroup(rate).args
+        found = []
         for place, arg in enumerate(args):
             if rate.op == "*" and self._continues_factorial(args, place):
                 continue
@@ -50,7 +47,7 @@ class Signs:
         return found
 
     def _continues_factorial(self, args: tuple[Expr, ...], place: int) -> bool:
-        """Whether a factor is `X - n`, right after `X * (X - 1) * ...`, which is 0 if X < n."""
+        """Return True for a factor `X - n` right after `X * (X - 1) * ...`, which is 0 if X < n."""
         for n in range(1, place + 1):
             count = args[place - n]
             if isinstance(count, Name) and count.name in self.species:
@@ -59,10 +56,19 @@ class Signs:
 
 
 def unguarded(rate: Expr, changes: Mapping[Name, int]) -> list[Name]:
-    """The species that a reaction could use more of than there are."""
-    present = set(factors(rate))
+    """Return the species that a reaction could use more of than there are."""
+    guards = Call("*", tuple(factor for factor in factors(rate) if not _may_hide_nan(factor)))
+
+    def is_silent_at(species: Name, count: int) -> bool:
+        difference = less(species, count)
+        return is_zero(guards, lambda part: part == difference)
+
     return [
-        name
-        for name, change in changes.items()
-        if not all(less(name, n) in present for n in range(-change))
+        species
+        for species, change in changes.items()
+        if not all(is_silent_at(species, count) for count in range(-change))
     ]
+
+
+def _may_hide_nan(expr: Expr) -> bool:
+    return any(isinstance(node, Call) and node.op in _HIDING_NAN for node in nodes(expr))

@@ -72,6 +72,6 @@ class Channels:
         if product and all(name.name in self._problem.species for name in product.names):
             first, second, *_ = *map(assembler.constant, product.names), *[assembler.one] * 2
             return assembler.constant(product.rate), first, second, product.offset, NONE
-        gate = assembler.constant(gate_of(propensity, assembler.constants))
+        gate = assembler.constant(gate_of(self._problem.network, propensity, assembler.constants))
         program = assembler.program(propensity, channel.size, often=True)
         return gate, assembler.one, assembler.one, 0, program

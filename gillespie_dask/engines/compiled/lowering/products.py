@@ -1,10 +1,13 @@
 """Finds the propensities that are a constant times at most two counts, and so need no program."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gillespie_dask.engines.compiled.lowering.constants import Constants
-from gillespie_dask.expressions.trees import ONE, Call, Expr, Name, factors, less
+from gillespie_dask.expressions.facts import Logic
+from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, Name, less
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.problem.prepare.pruning import when_silent
 
 
 class Product(NamedTuple):
@@ -34,10 +37,27 @@ def as_product(propensity: Expr, constants: Constants, *, in_order: bool) -> Pro
     return Product(rate, names, offset) if len(names) == len(counts) <= 2 else None
 
 
-def gate_of(propensity: Expr, constants: Constants) -> Expr:
-    """A constant that is zero whenever a parameter among the propensity's factors is."""
-    gates = [f for f in factors(propensity) if isinstance(f, Name) and constants.holds(f)]
-    return Call("and", tuple(gates)) if len(gates) > 1 else gates[0] if gates else ONE
+def gate_of(network: Network, propensity: Expr, constants: Constants) -> Expr:
+    """Return a constant that is zero whenever parameters that are zero silence the propensity."""
+
+    def gate_of_part(part: Expr) -> Expr:
+        return part if isinstance(part, Name) and constants.holds(part) else ONE
+
+    return when_silent(network, propensity, gate_of_part, Logic(_zero_with_any, _zero_with_all))
+
+
+def _zero_with_any(gates: Iterable[Expr]) -> Expr:
+    closable = tuple(gate for gate in gates if gate != ONE)
+    return Call("and", closable) if len(closable) > 1 else closable[0] if closable else ONE
+
+
+def _zero_with_all(gates: Iterable[Expr]) -> Expr:
+    closable = []
+    for gate in gates:
+        if gate == ONE:
+            return ONE
+        closable.append(gate)
+    return Call("or", tuple(closable)) if len(closable) > 1 else closable[0] if closable else ZERO
 
 
 def _constants_first(propensity: Expr, constants: Constants) -> list[Expr]:
