@@ -159,6 +159,7 @@ def test_a_row_that_initial_counts_lack_is_refused_until_it_is_zero(load):
         "from,a,b\na,0,0.1\nb,0.3,0\n",
         "to,a,b\na,0,0.3\nb,0.1,0\n",
         "To \\ From,b,a\na,0.3,0\nb,0,0.1\n",
+        "to_from,a,b\na,0,0.3\nb,0.1,0\n",
         "to,from,M\nb,a,0.1\na,b,0.3\n",
         "b,a\n0,0.3\n0.1,0\n",
         "0,0.1\n0.3,0\n",
@@ -169,6 +170,16 @@ def test_a_row_that_initial_counts_lack_is_refused_until_it_is_zero(load):
 def test_a_matrix_in_any_arrangement(load, table):
     found = load(table, ZONES).parameters
     assert (found["M[a,b]"], found["M[b,a]"]) == (0.1, 0.3)
+
+
+@pytest.mark.parametrize("corner", ["Destination", "dest/origin"])
+def test_a_matrix_whose_rows_are_destinations_must_say_which_axis_they_are(load, corner):
+    table = f"{corner},a,b\na,0,0.3\nb,0.1,0\n"
+    with pytest.raises(gd.Error, match="could be either axis"):
+        load(table, ZONES)
+    for end, value in (("to", 0.1), ("from", 0.3)):
+        entry = ZONES.replace("t.csv", f"t.csv, {end}: {corner}")
+        assert load(table, entry).parameters["M[a,b]"] == value
 
 
 def test_a_bare_frame_whose_rows_are_labelled_to():

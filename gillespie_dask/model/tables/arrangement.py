@@ -13,6 +13,7 @@ from gillespie_dask.model.tables.times import dated_rows
 from gillespie_dask.typedefs import Ints
 
 ENDS = ("from", "to")  # these name the columns with the labels of a matrix's two axes
+_NAMES_OF_TARGETS = ("destination", "dest", "target")
 
 
 class Wanted(NamedTuple):
@@ -64,6 +65,7 @@ def arrange(table: Table, wanted: Wanted) -> Arrangement:
     missing = [dim for dim in wanted.labels if dim not in columns]
     rows_follow_header = len(missing) == 2 and _is_square_without_labels(table, wanted)
     if len(missing) == 2 and not rows_follow_header and 0 not in time_columns:
+        _refuse_rows_of_targets(table, wanted)
         columns[_dim_of_rows(table, missing)] = 0
         missing = [dim for dim in missing if dim not in columns]
     for dim, column in columns.items():
@@ -114,6 +116,17 @@ def _label_columns(table: Table, wanted: Wanted, time_columns: list[int]) -> dic
 
 def _have_same_labels(wanted: Wanted) -> bool:
     return len({frozenset(labels) for labels in wanted.labels.values()}) == 1
+
+
+def _refuse_rows_of_targets(table: Table, wanted: Wanted) -> None:
+    """Refuse a matrix whose corner suggests that its rows are the second axis."""
+    corner = table.header[0]
+    first_word = re.split(r"\W", plain_name(corner))[0]
+    if first_word in _NAMES_OF_TARGETS and _have_same_labels(wanted):
+        raise table.fault(
+            f"its rows are labelled {brief(corner)}, so they could be either axis. Give "
+            f"to: {brief(corner)} if they are the second, or from: {brief(corner)} if the first"
+        )
 
 
 def _dim_of_rows(table: Table, dims: list[str]) -> str:

@@ -149,19 +149,11 @@ class _Layout:
         values = self._read_values()
         if not self._is_summed:
             self._refuse_repeats()
-        rows = np.arange(len(values)).repeat(values.shape[1])
-        cells = self._row_places.iloc[rows].reset_index(drop=True)
-        if self._found.across is not None:
-            cells[self._found.across] = np.tile(self._found.header_places, len(values))
         # A dim may have any name, even "value", so from here on they are numbered.
         dims = [f"dim {number}" for number in range(len(self._shape))]
-        cells = cells[["time", *self._wanted.labels]].set_axis(["time", *dims], axis=1)
-        cells["value"] = values.ravel()
+        cells = self._long_form(values, dims)
         if values.dtype.kind != "M":
-            self._refuse_totals(cells, dims, rows)
-        cells["element"] = (
-            np.ravel_multi_index(cells[dims].to_numpy().T, self._shape) if dims else 0
-        )
+            self._refuse_totals(cells, dims, np.arange(len(values)).repeat(values.shape[1]))
         elements = self._elements(cells)
         grid = self._pivoted(cells, elements)
         is_sparse = len(elements) < math.prod(self._shape)
@@ -180,6 +172,23 @@ class _Layout:
                 "values": series["values"].reshape(-1, *shape),
             }
         )
+
+    def _long_form(self, values: NDArray[Any], dims: list[str]) -> pd.DataFrame:
+        """Return a row for each value, with its time, its places along `dims` and its element."""
+        row_count, column_count = values.shape
+
+        def places_along(dim: str) -> Any:
+            if dim == self._found.across:
+                return np.tile(self._found.header_places, row_count)
+            return self._row_places[dim].to_numpy().repeat(column_count)
+
+        index = [places_along(dim) for dim in self._wanted.labels]
+        columns = {
+            "time": places_along("time"),
+            "element": np.ravel_multi_index(index, self._shape) if index else 0,
+            "value": values.ravel(),
+        }
+        return pd.DataFrame(columns | dict(zip(dims, index, strict=True)), copy=False)
 
     def _read_values(self) -> NDArray[Any]:
         """Return the values along (row, column). In a series an empty cell is NaN."""
@@ -264,8 +273,11 @@ class _Layout:
                 )
             check_count(len(counts) * len(elements), ["time", *self._entry.over])
         values = cells["value"].to_numpy()
+        columns = cells["element"].to_numpy()
+        if len(elements) < math.prod(self._shape):
+            columns = elements.searchsorted(columns)
         grid = np.zeros((len(counts), len(elements)), values.dtype)
-        grid[cells["time"], elements.searchsorted(cells["element"])] = values
+        grid[cells["time"], columns] = values
         return grid
 
     def _series(self, cells: pd.DataFrame, grid: pd.DataFrame, times: Times) -> dict[str, Any]:

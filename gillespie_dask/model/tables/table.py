@@ -19,6 +19,7 @@ MELTED_VALUES = "value"  # the name of the column that holds the values of a mel
 
 _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "none")
 _DASHES = ("-", "–", "—", "−")
+_NUMERIC_KINDS = "biuf"
 _FEW_LABELS = 25  # a column with more numbers than this hardly holds labels
 _TOTALS = ("total", "totals", "grand total")
 
@@ -107,7 +108,7 @@ class Table:
 
     def is_numeric(self, column: int) -> bool:
         """Return True if the column is one of a DataFrame that holds numbers, and no text."""
-        return bool(self.cells[column].dtype.kind in "biuf")
+        return bool(self.cells[column].dtype.kind in _NUMERIC_KINDS)
 
     def filled(self, column: int) -> NDArray[np.bool_]:
         """Return for each row whether its cell is neither empty nor a dash."""
@@ -156,7 +157,7 @@ class Table:
         `number_in` gives the part of a cell that must be a number, or None to read it as NaN.
         """
         block = self.cells[list(columns)]
-        if len(self) and all(map(self.is_numeric, columns)):
+        if len(self) and all(dtype.kind in _NUMERIC_KINDS for dtype in block.dtypes):
             is_complete = block.notna().all(axis=None)
             if is_complete and all(dtype.kind in "bi" for dtype in block.dtypes):
                 return np.asarray(block.to_numpy(np.int64))

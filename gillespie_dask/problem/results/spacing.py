@@ -74,17 +74,26 @@ class Spacing(NamedTuple):
         return self.lengths > (1 + TOLERANCE) * self.usual
 
     @property
+    def is_multiple(self) -> NDArray[np.bool_]:
+        """Return for each interval whether it is a whole multiple of the usual length.
+
+        The first always counts as one: a start is chosen freely, and need not keep to the spacing.
+        """
+        if self.usual is None:
+            return np.zeros(len(self.times), bool)
+        ratios = self.lengths / self.usual
+        return np.append(True, np.abs(ratios - np.rint(ratios))[1:] <= TOLERANCE)
+
+    @property
     def absent_counts(self) -> Floats:
         """Return how many times each interval lacks. It is a *gap* if it lacks any.
 
-        That takes a whole multiple of the usual length, or many times that length. The first
-        interval need only be longer: a start is chosen freely, and need not keep to the spacing.
+        That takes a whole multiple of the usual length, or many times that length.
         """
         if self.usual is None:
             return np.zeros(len(self.times))
         ratios = self.lengths / self.usual
-        is_multiple = np.abs(ratios - np.rint(ratios)) <= TOLERANCE
-        counts = np.where(is_multiple | (ratios > _LONG_GAP), np.rint(ratios) - 1, 0)
+        counts = np.where(self.is_multiple | (ratios > _LONG_GAP), np.rint(ratios) - 1, 0)
         counts[0] = np.ceil(ratios[0] - TOLERANCE) - 1
         return np.where(self.is_long, counts, 0)
 
