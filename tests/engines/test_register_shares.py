@@ -158,3 +158,13 @@ def test_any_table_gives_sound_rows_or_a_clean_error(tmp_path_factory, changes):
     assert len(register["times"]) == len(changes)
     for count, share in zip(register["count"], register.get("share", ()), strict=False):
         assert share == 0 or (count == 0 and 0 < share <= 1)
+
+
+def test_a_row_with_neither_a_count_nor_a_share_is_refused():
+    table = pd.DataFrame({"time": [1, 2], "from": "a", "to": "b", "share": [0.5, None]})
+    with pytest.raises(gd.Error, match="row 2: this row has no share, and no column gives it a"):
+        gd.Model(
+            axes={"herd": ["a", "b"]},
+            species={"S[herd]": 100},
+            events={"trade": {"table": table, "move": ["S"]}},
+        )

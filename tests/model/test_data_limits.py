@@ -29,6 +29,12 @@ def test_rows_that_each_have_a_time_and_a_label_of_their_own_are_refused():
         read_data(data, network_of(3200), 0)
 
 
+def test_zeros_for_many_labels_over_a_long_time_are_refused():
+    data = pd.DataFrame({"time": [1, 2, 3, 4, 900_000], "place": "p0", "cases": 1})
+    with pytest.raises(gd.Error, match="900,000 times for each of 500 elements"):
+        read_data(data, network_of(500), 0, "zero")
+
+
 def test_unobserved_gaps_show_fewer_times_where_all_would_pass_the_limit(monkeypatch):
     monkeypatch.setattr(cells, "MOST_ENTRIES", 100)
     times = [1, 2, 3, 4, 500, 501, 502, 1000]

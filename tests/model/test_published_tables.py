@@ -182,6 +182,13 @@ def test_a_matrix_whose_rows_are_destinations_must_say_which_axis_they_are(load,
         assert load(table, entry).parameters["M[a,b]"] == value
 
 
+def test_a_day_with_no_row_is_zero_only_if_rows_are_periods(levels):
+    doses = "date,p\n2023-01-02,5\n2023-01-03,6\n2023-01-06,7\n2023-01-07,1\n"
+    with pytest.raises(gd.Error, match="rows are absent after time 2023-01-03.* give the 'period'"):
+        levels(doses, "time: date, gaps: zero", range(5))
+    assert levels(doses, "time: date, gaps: zero, period: day", range(5)) == [5, 6, 0, 0, 7]
+
+
 def test_a_bare_frame_whose_rows_are_labelled_to():
     frame = pd.DataFrame([[0, 0.3], [0.1, 0]], pd.Index(["a", "b"], name="to"), ["a", "b"])
     model = gd.Model(axes={"zone": ["a", "b"]}, parameters={"M[zone, zone]": frame})

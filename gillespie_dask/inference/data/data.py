@@ -107,7 +107,8 @@ def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network) -> None:
 def _with_absent_times(spacing: Spacing, most_times: int) -> Floats:
     """Return the times with those that their gaps lack, so that results show the gaps too."""
     counts = np.where(spacing.is_multiple, spacing.absent_counts, 0)  # else their times are unknown
-    room_per_gap = (most_times - len(spacing.times)) // max(1, np.count_nonzero(counts))
+    gap_count = int(np.count_nonzero(counts))
+    room_per_gap = (most_times - len(spacing.times)) // max(1, gap_count)
     shown = counts.clip(0, min(_MOST_SHOWN, room_per_gap))
     return np.union1d(spacing.times, spacing.absent_times(shown))
 

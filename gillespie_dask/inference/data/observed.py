@@ -289,6 +289,7 @@ class Interpretation:
                 f"{self._sheet.source}: gaps='zero' would put in {counts.sum():,.0f} rows for "
                 f"{self._name}, which is more than the limit of {MOST_ZEROS:,}"
             )
+        self._sheet.check_size(len(self._times) + int(counts.sum()), len(self._elements))
         return spacing.absent_times(counts)
 
     def _refuse_counts_at_start(self) -> None:

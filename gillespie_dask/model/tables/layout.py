@@ -291,6 +291,8 @@ class _Layout:
         if (is_never_given := grid.isna().all()).any():
             cell = (empty["element"] == is_never_given.idxmax()).idxmax()
             raise ModelError(f"{table.name}, {fault_place(cell)}: it is empty, as at every time")
+        if self._absent_is_zero and times.ends is None:
+            self._refuse_absent_times(times.starts)
         first_empty = empty.index.to_series().groupby(empty["time"]).min()
         file_name = os.path.basename(table.name)  # a model is the same in any folder
 
@@ -299,6 +301,20 @@ class _Layout:
 
         is_zero = self._absent_is_zero
         return series_from(grid, times, self._options, cell_text, absent_is_zero=is_zero)
+
+    def _refuse_absent_times(self, times: NDArray[Any]) -> None:
+        """Refuse an even series that lacks whole times, as the last value would hold there."""
+        steps = np.diff(times)
+        if len(steps) < 3:
+            return
+        in_shortest_steps = steps / steps.min()
+        is_gap = in_shortest_steps > 1.5
+        if is_gap.any() and 2 * is_gap.sum() <= len(steps):
+            last = self._describe({"time": int(is_gap.argmax())})
+            raise self._table.fault(
+                f"rows are absent after {last}, and 'gaps: zero' cannot tell when its value ends; "
+                f"give the 'period' that each row covers, or add a row for the next time"
+            )
 
     def _describe(self, places: Mapping[str, Any]) -> str:
         """Put places along time and along some dims into words."""

@@ -141,6 +141,11 @@ def _counts(table: Table, given: str | int | None, taken: Collection[int], has_s
         counts = np.full(len(table), given)
     else:
         _refuse_unnamed_counts(table, taken)
+        if np.any(has_share) and not np.all(has_share):
+            raise table.fault(
+                "this row has no share, and no column gives it a count; write 0 if nobody moves",
+                int(np.argmin(has_share)),
+            )
         counts = np.where(has_share, 0, np.ones(len(table)))
     if (wrong := (counts < 0) | (counts % 1 != 0) | (counts >= EXACT_FLOAT_LIMIT)).any():
         count = counts[wrong][0]

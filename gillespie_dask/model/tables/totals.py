@@ -37,7 +37,7 @@ def _sum_of_some(
     """Lay whole numbers out with a row for each group, and search those rows for a subtotal."""
     values = cells["value"].to_numpy(np.float64)
     is_known = ~np.isnan(values)
-    if (values[is_known] % 1).any() or not np.abs(values[is_known]).sum() < 2**53:
+    if (np.floor(values) < values).any() or not np.abs(values[is_known]).sum() < 2**53:
         return None
     groups = cells.groupby(list(others)).ngroup().to_numpy()
     group_count = int(groups.max(initial=0)) + 1
@@ -55,8 +55,11 @@ def _sum_of_all(
     cells: pd.DataFrame, along: str, others: Sequence[str], labels: Sequence[str]
 ) -> int | None:
     values = cells["value"].astype(np.float64)
+    by_place = np.bincount(cells[along], values.fillna(0))
+    if not 4 * by_place.max(initial=0) > by_place.sum():
+        return None
     sums = values.groupby(cells[along]).sum()
-    if len(sums) < 2 or values.min() < 0 or not 4 * sums.max() > sums.sum():
+    if len(sums) < 2 or values.min() < 0:
         return None
     # With one part the two labels are equal, and a rounded total may even be the smaller.
     named = [place for place in sums.nlargest(2).index if _is_named_for_all(labels[place])]
