@@ -64,6 +64,7 @@ _shared_options = in_order(
         "that the output times give.  [default: recompute]",
     ),
     click.option("--confidence", type=float, help="Of an interval.  [default: 0.95]"),
+    click.option("--part", type=int, help="Of a fit to several filters: the one to show, from 0."),
     click.option("--partial", is_flag=True, help="Use what an unfinished store has so far."),
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to use."),
 )

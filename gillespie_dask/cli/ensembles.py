@@ -54,6 +54,7 @@ ensemble_options = in_order(
     click.option(
         "--start", metavar="STORE", help="Go on from the states of an ensemble, filter or fit."
     ),
+    click.option("--part", type=int, help="Of a --start that was fitted to several filters."),
     input_options,
     click.option("--peak", "peaks", multiple=True, metavar="NAME", help="Keep its maximum."),
     click.option("--stop-when", metavar="CONDITION", help="End a replicate once this holds."),
@@ -106,10 +107,15 @@ def ensemble_keywords(
     """Those of `Ensemble`. It takes its own out of `options`."""
     keywords, start, step = input_keywords(model, options, storage_options), None, None
     t_start, calendar = keywords["t_start"] or 0.0, model.network.calendar
+    part = options.pop("part")
     if (parent := options.pop("start")) is not None:
         results = open_store(parent, storage_options=storage_options)
-        start, step = results.gillespie.states(), _data_step(results)
+        is_fit = "fit" in results.attrs
+        start = results.gillespie.states(part=part) if is_fit else results.gillespie.states()
+        step = _data_step(results, part)
         t_start = float(start["time"].min())
+    if part is not None and (parent is None or not is_fit):
+        raise click.UsageError("--part goes only with the store of a fit as --start")
     asked = Accuracy(keywords["dt"], keywords["tolerance"])
     fits = fits_behind(keywords["parameters"])
     _, accuracy = inherited_method(start, keywords["method"], asked, fits)
@@ -131,16 +137,17 @@ def _fitted_values(store: str, storage_options: dict[str, Any]) -> dict[str, Any
     return by_fitted_name(posterior)
 
 
-def _data_step(results: "xr.Dataset") -> float | None:
+def _data_step(results: "xr.Dataset", part: int | None) -> float | None:
     """That of a filter or a fit."""
     from gillespie_dask.analysis.lookup.firings import data_step
     from gillespie_dask.inference.results.particle_states import accepted_filters
 
     if "ensemble" in results.attrs:
         return None
-    is_fit = "fit" in results.attrs
-    times = accepted_filters(results, None, 1)[0].paths.times if is_fit else results["time"]
-    return data_step(times, results.attrs["t_start"])
+    if "fit" in results.attrs:
+        paths = accepted_filters(results, part, None, most=1)[0].paths
+        return data_step(paths.times, paths.t_start)
+    return data_step(results["time"], results.attrs["t_start"])
 
 
 def _is_species(model: Model, name: str) -> bool:

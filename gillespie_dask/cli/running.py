@@ -15,7 +15,8 @@ from gillespie_dask.cli.options import (
 from gillespie_dask.cli.reporting import reporting
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.model.model import Model
-from gillespie_dask.runs.ensemble.ensemble import KEEPS, Ensemble, fill_store
+from gillespie_dask.runs.ensemble.ensemble import KEEPS, Ensemble
+from gillespie_dask.runs.runnable import fill_store
 from gillespie_dask.storage.locations import files_at
 from gillespie_dask.stores.resume import finish
 

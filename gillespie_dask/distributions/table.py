@@ -18,6 +18,9 @@ class Distribution(NamedTuple):
     sample: Callable[..., float]  # of a stream and the arguments; NaN if they are invalid
     log_density: Callable[..., float]  # of a value and the arguments; likewise
     mean: Callable[..., Any]  # of valid arguments, as NumPy floats or arrays
+    # Of valid arguments: a name in `scipy.stats` and its arguments there. A prior takes its
+    # quantiles from that, and rounds them if it is `whole`.
+    in_scipy: Callable[..., tuple[Any, ...]]
     whole: bool  # it gives counts
     needs: str  # the valid arguments, to follow "needs" in an error
 
@@ -59,6 +62,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=counts.poisson,
         log_density=count_densities.poisson,
         mean=lambda mean: mean,
+        in_scipy=lambda mean: ("poisson", mean),
         whole=True,
         needs="a finite mean of at least 0",
     ),
@@ -68,6 +72,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=counts.binomial,
         log_density=count_densities.binomial,
         mean=lambda n, p: n * p,
+        in_scipy=lambda n, p: ("binom", n, p),
         whole=True,
         needs="a whole number n from 0 to 2^53, and p from 0 to 1",
     ),
@@ -77,6 +82,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=urn.hypergeometric,
         log_density=count_densities.hypergeometric,
         mean=lambda good, bad, draws: draws * good / np.maximum(good + bad, 1.0),
+        in_scipy=lambda good, bad, draws: ("hypergeom", good + bad, good, draws),
         whole=True,
         needs="whole numbers of at least 0, with draws <= good + bad <= 2^53",
     ),
@@ -86,6 +92,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=counts.geometric,
         log_density=count_densities.geometric,
         mean=lambda mean: mean,
+        in_scipy=lambda mean: ("nbinom", 1, 1 / (1 + mean)),
         whole=True,
         needs="a finite mean of at least 0",
     ),
@@ -95,6 +102,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=counts.negative_binomial,
         log_density=count_densities.negative_binomial,
         mean=lambda mean, size: mean * np.ones_like(size),
+        in_scipy=lambda mean, size: ("nbinom", size, size / (size + mean)),
         whole=True,
         needs="a finite mean of at least 0, and a finite size above 0",
     ),
@@ -104,6 +112,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=counts.beta_binomial,
         log_density=count_densities.beta_binomial,
         mean=lambda n, a, b: n / (1 + b / a),
+        in_scipy=lambda n, a, b: ("betabinom", n, a, b),
         whole=True,
         needs="a whole number n from 0 to 2^53, and finite a and b above 0",
     ),
@@ -113,6 +122,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=continuous.uniform,
         log_density=real_densities.uniform,
         mean=lambda low, high: low / 2 + high / 2,
+        in_scipy=lambda low, high: ("uniform", low, high - low),
         whole=False,
         needs="finite limits, with low <= high",
     ),
@@ -122,6 +132,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=continuous.normal,
         log_density=real_densities.normal,
         mean=lambda mean, sd: mean * np.ones_like(sd),
+        in_scipy=lambda mean, sd: ("norm", mean, sd),
         whole=False,
         needs="a finite mean, and a finite sd of at least 0",
     ),
@@ -131,6 +142,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=continuous.lognormal,
         log_density=real_densities.lognormal,
         mean=lambda meanlog, sdlog: np.exp(meanlog + sdlog * sdlog / 2),
+        in_scipy=lambda meanlog, sdlog: ("lognorm", sdlog, 0, np.exp(meanlog)),
         whole=False,
         needs="a finite meanlog, and a finite sdlog of at least 0",
     ),
@@ -140,6 +152,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=continuous.exponential,
         log_density=real_densities.exponential,
         mean=lambda mean: mean,
+        in_scipy=lambda mean: ("expon", 0, mean),
         whole=False,
         needs="a finite mean of at least 0",
     ),
@@ -149,6 +162,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=continuous.gamma,
         log_density=real_densities.gamma,
         mean=lambda shape, mean: mean * np.ones_like(shape),
+        in_scipy=lambda shape, mean: ("gamma", shape, 0, mean / shape),
         whole=False,
         needs="a finite shape above 0, and a finite mean of at least 0",
     ),
@@ -158,6 +172,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=continuous.weibull,
         log_density=real_densities.weibull,
         mean=np.vectorize(_weibull_mean, otypes=[float]),
+        in_scipy=lambda shape, scale: ("weibull_min", shape, 0, scale),
         whole=False,
         needs="a finite shape above 0, and a finite scale of at least 0",
     ),
@@ -167,6 +182,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=continuous.beta,
         log_density=real_densities.beta,
         mean=lambda a, b: 1 / (1 + b / a),
+        in_scipy=lambda a, b: ("beta", a, b),
         whole=False,
         needs="finite a and b above 0",
     ),
@@ -176,6 +192,7 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         sample=counts.rounded_normal,
         log_density=count_densities.rounded_normal,
         mean=np.vectorize(_rounded_normal_mean, otypes=[float]),
+        in_scipy=lambda mean, sd: ("norm", mean, sd),
         whole=True,
         needs="a finite mean, and a finite sd of at least 0",
     ),

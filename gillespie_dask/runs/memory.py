@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gillespie_dask.scheduling.job import Arrays, Job, bytes_per_row
+from gillespie_dask.scheduling.job import Arrays, Computation, bytes_per_row
 from gillespie_dask.scheduling.placement import runner_for
 from gillespie_dask.scheduling.planning import (
     check_growth,
@@ -19,7 +19,11 @@ from gillespie_dask.storage.grid import Grid, Shard
 
 
 def compute_in_memory(
-    job: Job, client: Any, workers: int | None, shard_size: int | None, progress: bool | None
+    job: Computation,
+    client: Any,
+    workers: int | None,
+    shard_size: int | None,
+    progress: bool | None,
 ) -> Arrays:
     """All of the job's arrays, the private ones too, with their rows in row-major order."""
     rows = math.prod(job.sizes)
@@ -32,7 +36,9 @@ def compute_in_memory(
             return compute_on(runner, job, grid, count)
 
 
-def compute_on(runner: Runner, job: Job, grid: Grid, count: Callable[[int], None]) -> Arrays:
+def compute_on(
+    runner: Runner, job: Computation, grid: Grid, count: Callable[[int], None]
+) -> Arrays:
     """`count` is told of the rows as they are done."""
     results = job.empty(math.prod(job.sizes))
     received = 0

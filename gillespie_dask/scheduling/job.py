@@ -54,17 +54,12 @@ class OtherJob(Exception):
     """A store holds another job of the same kind. Each argument describes one difference."""
 
 
-class Job(Protocol):
+class Computation(Protocol):
     """Rows of results, one for each replicate at each sweep point.
 
     A row depends only on the job and on its own position, so it can be computed anywhere, in any
     company, any number of times. A job is pickled to each worker, and called from many threads.
     """
-
-    kind: ClassVar[str]  # its key in `runs.kinds.KINDS`
-    store_type: ClassVar[type[Any]]  # `runs.store.Store`, or the subclass that keeps it
-
-    # Computing
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -84,7 +79,12 @@ class Job(Protocol):
     def probe(self) -> Checkpoint:
         """Something small to send ahead, which raises in a process that cannot compute the job."""
 
-    # Storing
+
+class Job(Computation, Protocol):
+    """A computation that a store can hold."""
+
+    kind: ClassVar[str]  # its key in `stores.kinds.KINDS`
+    store_type: ClassVar[type[Any]]  # `runs.store.Store`, or the subclass that keeps it
 
     @property
     def has_callables(self) -> bool:
@@ -128,5 +128,5 @@ class Staged(Job, Protocol):
         """The same for the last stage that is kept of it, if there is one."""
 
 
-def bytes_per_row(job: Job) -> int:
+def bytes_per_row(job: Computation) -> int:
     return sum(math.prod(array.shape[1:]) * array.itemsize for array in job.empty(0).values())

@@ -10,7 +10,7 @@ import numpy as np
 
 from gillespie_dask import dask_internals
 from gillespie_dask.errors import TooLargeError
-from gillespie_dask.scheduling.job import Job, bytes_per_row
+from gillespie_dask.scheduling.job import Computation, bytes_per_row
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.typedefs import Ints
 
@@ -29,14 +29,14 @@ class _PilotOverran(Exception):
     pass
 
 
-def plan_in_place(job: Job, threads: int) -> Grid:
+def plan_in_place(job: Computation, threads: int) -> Grid:
     """For results that go straight into memory, where a shard costs next to nothing."""
     share = -(-math.prod(job.sizes) // threads)
     rows = min(share, max(job.batching.efficient, -(-share // _SHARDS_PER_THREAD)))
     return Grid.with_rows(job.sizes, rows)
 
 
-def plan_shards(job: Job, threads: int) -> Grid:
+def plan_shards(job: Computation, threads: int) -> Grid:
     """For results that are stored or sent: by bytes, and by the time that a short pilot takes.
 
     A shard may be far larger than a small job, since a store keeps its shape when it is extended.
@@ -59,7 +59,7 @@ def plan_shards(job: Job, threads: int) -> Grid:
     return Grid.with_rows(job.sizes, rows - rows % width if rows > width else rows)
 
 
-def _seconds_per_row(job: Job, most: int) -> float:
+def _seconds_per_row(job: Computation, most: int) -> float:
     """Times ever larger samples, of up to `most` rows. It also finds early faults."""
     job.pilot(_spread(job.sizes, 0), lambda: None)  # so that compiling is not timed
     rows = 1

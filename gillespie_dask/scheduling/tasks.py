@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from gillespie_dask.scheduling.job import Arrays, Job
+from gillespie_dask.scheduling.job import Arrays, Computation, Job
 from gillespie_dask.storage.commit import ShardFiles
 from gillespie_dask.storage.grid import Grid, Shard
 from gillespie_dask.typedefs import Checkpoint
@@ -15,7 +15,7 @@ class ComputeShard:
     """Returns a shard's results. Given the arrays of the whole job, it computes them in place."""
 
     verb: ClassVar[str] = "simulate"
-    job: Job
+    job: Computation
     grid: Grid
     into: Arrays | None = None
 
@@ -39,7 +39,7 @@ class WriteShard:
     shards: ShardFiles
 
     def probe(self) -> Checkpoint:
-        return partial(_check_all, self.job.probe(), self.shards.check_identity)
+        return partial(check_all, self.job.probe(), self.shards.check_identity)
 
     def __call__(self, shard: Shard, checkpoint: Checkpoint) -> None:
         grid = self.shards.grid
@@ -48,6 +48,7 @@ class WriteShard:
         self.shards.write(shard, out)
 
 
-def _check_all(*checks: Checkpoint) -> None:
+def check_all(*checks: Checkpoint) -> None:
+    """Run each check. With `partial`, this makes one check that can be pickled of several."""
     for check in checks:
         check()

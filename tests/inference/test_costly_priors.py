@@ -8,8 +8,9 @@ from scipy import special, stats
 
 import gillespie_dask as gd
 from gillespie_dask.errors import SimulationError
-from gillespie_dask.inference.estimators.fits import scouts, stages
-from gillespie_dask.inference.estimators.fits.stages import Round
+from gillespie_dask.inference.estimators.fits import scouts
+from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 COUNTS = pd.DataFrame({"time": [7, 14, 21], "y": [20, 80, 330]})
@@ -82,14 +83,14 @@ def test_every_method_gets_past_an_explosive_corner(prior, model, options):
 def test_the_draws_are_the_same_on_any_workers_and_after_a_stop(tmp_path, monkeypatch):
     fit = growth_fit("uniform(0, 2)", draws=40)
     clean = fit.run(workers=1)
-    save = stages.ChainFiles.save
+    save = SavedStates.save
 
     def save_and_stop(files, chain):
         save(files, chain)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(stages.ChainFiles, "save", save_and_stop)
+        patch.setattr(SavedStates, "save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
             fit.run(tmp_path)
     assert gd.verify(tmp_path).faults == ()
@@ -133,7 +134,7 @@ def test_a_posterior_that_the_limit_cuts_off_is_not_trusted(rate):
 
 
 def test_priors_that_only_run_away_are_named():
-    with pytest.raises(SimulationError, match="In 100% of them the paths ran away"):
+    with pytest.raises(SimulationError, match="In 100% of them the model ran away"):
         busy_fit("1e9", "normal(a, 1)", max_interval_events=100).run(workers=1)
 
 
@@ -151,10 +152,14 @@ def test_priors_that_only_run_away_are_named():
 )
 def test_both_engines_drop_the_same_particles(model, limit, options):
     spec = growth_fit("uniform(0, 2)", model, **options)._spec
-    filters = spec.filters_at([np.array([[0.05], [0.15], [0.4]])], np.arange(3), limit)
+    filters = spec.likelihood.filters_at(
+        spec.rows([np.array([[0.05], [0.15], [0.4]])], np.arange(3), limit)
+    )
     results = []
     for engine in ("compiled", "numpy"):
-        job = Round(filters._replace(evidence=filters.evidence._replace(particles=12)), engine)
+        job = LikelihoodFilters(
+            filters._replace(evidence=filters.evidence._replace(particles=12)), engine
+        )
         job.compute([np.arange(3)], out := job.empty(3), lambda: None)
         results.append(out)
     assert results[0]["dropped"].any()

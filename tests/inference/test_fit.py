@@ -10,11 +10,12 @@ from scipy import stats
 import gillespie_dask as gd
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, SimulationError, StoreError
-from gillespie_dask.inference.estimators.fits import stages
 from gillespie_dask.inference.estimators.fits.edges import held_back
 from gillespie_dask.inference.estimators.fits.priors import read_priors
 from gillespie_dask.inference.estimators.fits.probabilities import probabilities_in
 from gillespie_dask.inference.estimators.fits.trust import doubts
+from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 PRIORS = {"beta": "uniform(0.5, 6)", "gamma": "gamma(shape=2, mean=0.6)"}
@@ -100,7 +101,7 @@ def test_counts_arrays_and_elements_are_fitted_and_carried_on():
      "gamma(shape=2, mean=3)", "weibull(shape=2, scale=3)", "beta(2, 5)"],
 )  # fmt: skip
 def test_every_distribution_is_a_prior(text):
-    (prior,) = read_priors(MODEL.network, {"beta": text})
+    (prior,) = read_priors([MODEL], {"beta": text})
     values = prior.values(stats.norm.ppf((np.arange(1000) + 0.5) / 1000))
     assert (np.diff(values) >= 0).all()
     mean = DISTRIBUTIONS[prior.distribution].mean(*map(np.float64, prior.arguments))
@@ -127,7 +128,7 @@ def test_bad_priors_are_refused(priors, message):
 
 
 def interrupt_in_round_3(fit, store):
-    save = stages.ChainFiles.save
+    save = SavedStates.save
 
     def save_and_stop(files, chain):
         save(files, chain)
@@ -135,7 +136,7 @@ def interrupt_in_round_3(fit, store):
             raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stages.ChainFiles, "save", save_and_stop)
+        patch.setattr(SavedStates, "save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
             fit.run(store)
 
@@ -184,13 +185,13 @@ def test_an_unfinished_fit_refuses_a_changed_callable(tmp_path):
 
 
 def test_a_chain_with_wrong_likelihoods_is_mended_from_its_start(tmp_path, monkeypatch):
-    compute = stages.Round.compute
+    compute = LikelihoodFilters.compute
 
     def faulty(job, positions, out, checkpoint):
         compute(job, positions, out, checkpoint)
         out["log_likelihood"] *= 2
 
-    monkeypatch.setattr(stages.Round, "compute", faulty)
+    monkeypatch.setattr(LikelihoodFilters, "compute", faulty)
     level_fit().run(tmp_path)
     monkeypatch.undo()
     assert gd.verify(tmp_path, repair=True).damaged_shards == ((0,), (1,))

@@ -66,7 +66,7 @@ def test_an_edge_that_is_a_date_is_named_as_one():
     ],
 )
 def test_dates_in_a_prior_are_days(text, arguments, is_date):
-    (prior,) = read_priors(DATED.network, {"onset": text})
+    (prior,) = read_priors([DATED], {"onset": text})
     assert prior.arguments == arguments
     assert bool(prior.calendar) == is_date
 
@@ -81,7 +81,7 @@ def test_dates_in_a_prior_are_days(text, arguments, is_date):
 )
 def test_a_date_that_cannot_be_read_is_refused(model, name, text):
     with pytest.raises(InputError, match="looks like a date"):
-        read_priors(model.network, {name: text})
+        read_priors([model], {name: text})
 
 
 @pytest.mark.parametrize(

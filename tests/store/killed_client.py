@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 import gillespie_dask as gd
-from gillespie_dask.runs.ensemble.ensemble import fill_store
+from gillespie_dask.runs.runnable import fill_store
 from gillespie_dask.storage.locations import files_at
 
 

@@ -7,16 +7,19 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.lookup.approximation import caveats
+from gillespie_dask.analysis.lookup.approximation import caveats, method_note
 from gillespie_dask.analysis.lookup.selection import Names, Total
 from gillespie_dask.analysis.statistics.summary import QUANTILES
 from gillespie_dask.dates import date_text
 from gillespie_dask.errors import InputError
+from gillespie_dask.inference.estimators.fits.variables import FIT
 from gillespie_dask.inference.likelihoods.filters.trust import judged
+from gillespie_dask.inference.likelihoods.lookup import kind_in
+from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.inference.results import bands, draws, likelihoods, particle_states
+from gillespie_dask.inference.results.particle_states import Models
 from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.options import method_text
 from gillespie_dask.problem.rules import MOST_IN_STEPS
 from gillespie_dask.runs.verdict import verdict_in
 
@@ -54,7 +57,7 @@ class _Accessor(ShownAsCard):
 
     def _method_row(self) -> list[str]:
         attrs = self._dataset.attrs
-        return [f"{method_text(attrs)}, {counted(attrs['particles'], 'particle')}"]
+        return [kind_in(attrs).wording(attrs).method]
 
 
 class Filters(_Accessor):
@@ -155,18 +158,20 @@ class Posterior(_Accessor):
         *,
         total: Total = False,
         draws: int = _BAND_DRAWS,
-        model: Model | None = None,
+        part: int | None = None,
+        model: Models = None,
     ) -> xr.Dataset:
         """As for a filter, of the pooled particles of so many `draws`; by default of the data.
 
         Each draw's filter is run again, so the bands hold the parameters' uncertainty too, and
-        end where a forecast from `states` begins.
+        end where a forecast from `states` begins. A fit of a list of filters needs the `part`,
+        which is a place in that list, here and in `states` and `plot`.
         """
-        return bands.of_posterior(self._dataset, names, total, draws, model)
+        return bands.of_posterior(self._dataset, names, total, draws, part, model)
 
-    def states(self, *, model: Model | None = None) -> xr.Dataset:
+    def states(self, *, part: int | None = None, model: Models = None) -> xr.Dataset:
         """A last particle for each draw, with its parameters, to give to `Ensemble(start=)`."""
-        return particle_states.fit_states(self._dataset, model)
+        return particle_states.fit_states(self._dataset, part, model)
 
     def plot(
         self,
@@ -175,21 +180,29 @@ class Posterior(_Accessor):
         total: Total = False,
         forecast: xr.Dataset | None = None,
         draws: int = _BAND_DRAWS,
-        model: Model | None = None,
+        part: int | None = None,
+        model: Models = None,
         **layout: Any,
     ) -> "Figure":
         """The data over the bands of `filtered`, and those of a `forecast`."""
         from gillespie_dask.inference.results.band_plots import plot_bands
 
-        filtered = self.filtered(names, total=total, draws=draws, model=model)
-        return plot_bands(filtered, names, total, forecast, layout, caveats(self._dataset))
+        filtered = self.filtered(names, total=total, draws=draws, part=part, model=model)
+        return plot_bands(filtered, names, total, forecast, layout, self._caveats())
 
     def plot_pairs(self, names: Names = None) -> "Figure":
         """Each fitted number and each pair of them, against the priors."""
         from gillespie_dask.inference.results.pair_plots import plot_pairs
 
         chains = np.atleast_1d(self._dataset.get("chain", 0)).tolist()
-        return plot_pairs(draws.flat_draws(self._dataset, names), chains, caveats(self._dataset))
+        return plot_pairs(draws.flat_draws(self._dataset, names), chains, self._caveats())
+
+    def _caveats(self) -> str:
+        """Return what a figure must say of any part's approximate method, and of any doubts."""
+        attrs = self._dataset.attrs
+        notes = [method_note(xr.Dataset(attrs=part)) for part in attributes_by_part(attrs)]
+        notes.append(caveats(xr.Dataset(attrs={FIT: attrs[FIT]} | verdict_in(attrs))))
+        return ". ".join(filter(None, dict.fromkeys(notes)))
 
     def _card(self) -> Card:
         posterior = self._dataset

@@ -23,8 +23,11 @@ from gillespie_dask.inference.likelihoods.filters.spec import (
     OBSERVED_OVER,
     FilterSpec,
 )
+from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.inference.results.particle_states import (
+    Models,
     accepted_filters,
+    place_of_part,
     require_same,
     selected_filters,
 )
@@ -77,10 +80,11 @@ def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | N
 
 
 def of_posterior(
-    posterior: xr.Dataset, names: Names, total: Total, draws: int, model: Model | None
+    posterior: xr.Dataset, names: Names, total: Total, draws: int, part: int | None, model: Models
 ) -> xr.Dataset:
-    filters, _, log_likelihoods = accepted_filters(posterior, model, whole(draws, "draws", 1))
-    filters, axes = _summarising(filters, names, total, _PERCENTILES, posterior.attrs["axes"])
+    filters, _, log_likelihoods = accepted_filters(posterior, part, model, whole(draws, "draws", 1))
+    attrs = attributes_by_part(posterior.attrs)[place_of_part(posterior, part)]
+    filters, axes = _summarising(filters, names, total, _PERCENTILES, attrs["axes"])
     results = compute_in_memory(FilterJob(filters, "auto"), None, None, None, None)
     require_same(log_likelihoods, results["log_likelihood"])
     paths = filters.paths

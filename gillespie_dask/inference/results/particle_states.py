@@ -1,27 +1,35 @@
 """`states()` of filters and of fits: their last particles, which are computed again."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
 from gillespie_dask.analysis.states import as_dataset, origin_of, places_along, refuse_joined
+from gillespie_dask.arguments import whole
 from gillespie_dask.distributions.streams import mixed
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.fits.job import FitJob
 from gillespie_dask.inference.estimators.fits.variables import FIT, variable_names
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikelihood
 from gillespie_dask.inference.likelihoods.filters.particles import last_particles
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER, RESERVED
+from gillespie_dask.inference.likelihoods.sums import Sum, attributes_by_part, of_part
 from gillespie_dask.model.model import Model
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
+from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.store import reopened
 from gillespie_dask.scheduling.job import InStore
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints, Words
+
+# What supplies the callables of a fit's store. For a sum it may be a model for each part.
+Models: TypeAlias = Model | Sequence[Model] | None
 
 
 def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
@@ -61,12 +69,12 @@ def _untrusted_points(dataset: xr.Dataset, seen: xr.DataArray) -> NDArray[np.boo
     return untrusted
 
 
-def fit_states(posterior: xr.Dataset, model: Model | None) -> xr.Dataset:
+def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dataset:
     """For each draw, a particle of the very filter that it was accepted with.
 
     They come in a shuffled order, so that any first few are a fair sample.
     """
-    filters, keys, log_likelihoods = accepted_filters(posterior, model)
+    filters, keys, log_likelihoods = accepted_filters(posterior, part, model)
     picks = (mixed(keys) % np.uint64(filters.evidence.particles)).astype(np.int64)
     snapshot, computed = last_particles(filters, [np.arange(len(keys))], picks)
     require_same(log_likelihoods, computed)
@@ -89,12 +97,14 @@ def selected_filters(
 
 
 def accepted_filters(
-    posterior: xr.Dataset, model: Model | None, most: int | None = None
+    posterior: xr.Dataset, part: int | None, model: Models, most: int | None = None
 ) -> tuple[FilterSpec, Words, Floats]:
     """The filters that the draws were accepted with, in a shuffled order, and at `most` so many.
 
-    With them come a random integer for each draw, and the log-likelihoods.
+    With them come a random integer for each draw, and the log-likelihoods. Of a sum of
+    likelihoods, the filters and the log-likelihoods are those of one `part`.
     """
+    place = place_of_part(posterior, part)
     spec = _spec_behind(posterior, FIT, FitJob, model)
     seen = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
     keys = mixed(((seen["chain"] << 32) + seen["draw"] + 1).to_numpy().astype(np.uint64).ravel())
@@ -112,11 +122,32 @@ def accepted_filters(
     if spec.limits_work:
         by_chain = _dims_first(posterior, "event_limit", ["chain"])
         limits = by_chain.broadcast_like(seen).transpose(*seen.dims).to_numpy().ravel()[order]
-    filters = spec.filters_at(values, by_draw("filter_id")[:, 0], limits)
-    return filters, keys[order], by_draw("log_likelihood")[:, 0]
+    likelihood = spec.likelihood
+    rows = spec.rows(values, by_draw("filter_id")[:, 0], limits)
+    log_likelihoods = by_draw("log_likelihood")[:, 0]
+    if isinstance(likelihood, Sum):  # a posterior holds only the total of the parts
+        results = compute_in_memory(likelihood.job(rows, "auto"), None, None, None, None)
+        require_same(log_likelihoods, results["log_likelihood"])
+        log_likelihoods = of_part(results, place)["log_likelihood"]
+        rows = likelihood.rows_of_part(place, rows)
+        likelihood = likelihood.parts[place]
+    if not isinstance(likelihood, FilterLikelihood):
+        raise InputError(f"bands and states come from a filter, and this is a {likelihood.kind}")
+    return likelihood.filters_at(rows), keys[order], log_likelihoods
 
 
-def _spec_behind(dataset: xr.Dataset, attribute: str, kind: Any, model: Model | None) -> Any:
+def place_of_part(posterior: xr.Dataset, part: int | None) -> int:
+    """Check a user's choice among the parts of a fit's likelihood. With one, none is needed."""
+    count = len(attributes_by_part(posterior.attrs))
+    if part is None and count > 1:
+        raise InputError(
+            f"this fit has {count} parts, each with its own data and states; choose one by its "
+            f"place in the list, from part=0 to part={count - 1} (--part on the command line)"
+        )
+    return whole(0 if part is None else part, "part", 0, count - 1)
+
+
+def _spec_behind(dataset: xr.Dataset, attribute: str, kind: Any, model: Any) -> Any:
     origin = origin_of(dataset, attribute)
     return reopened(origin, kind, model).job.spec if isinstance(origin, InStore) else origin
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.dates import DATE, date_text
+from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.problem.inputs.given_states import INPUT, SHARED, STEPS_ALONG
 from gillespie_dask.problem.inputs.inputs import RESULT_DIMS, Input
@@ -31,13 +32,14 @@ class Labelled(NamedTuple):
 class Names:
     """Gives inputs names that can be folders and that no result has, by adding underscores."""
 
-    def __init__(self, spec: Spec, reserved: Iterable[str] = ()) -> None:
+    def __init__(self, source: Spec | Model, reserved: Iterable[str] = ()) -> None:
+        network = (source if isinstance(source, Model) else source.model).network
         self._taken = {*RESULT_DIMS, *KEPT, *STEP_OUTPUTS, PRIVATE, "zarr.json", *reserved}
-        if spec.model.network.observations:
+        if network.observations:
             self._taken.add("observation")
         else:  # a store from before there were any may have an input of this name
             self._taken.remove("reports")
-        if spec.model.network.calendar:
+        if network.calendar:
             self._taken.add(DATE)
 
     def claim(self, name: str) -> str:

@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gillespie_dask.arguments import Ids, whole
+from gillespie_dask.arguments import Ids
 from gillespie_dask.dates import When
 from gillespie_dask.errors import InputError, brief, suggest
-from gillespie_dask.model.display import Card, ShownAsCard
+from gillespie_dask.model.display import Card
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.reducers.summaries import replicates_in
-from gillespie_dask.runs.create import create_or_extend
-from gillespie_dask.runs.dataset import dataset_of
 from gillespie_dask.runs.ensemble.checking import make_spec
 from gillespie_dask.runs.ensemble.display import ensemble_card
 from gillespie_dask.runs.ensemble.fates import ENDS
@@ -23,14 +21,9 @@ from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
 from gillespie_dask.runs.ensemble.simulation import banks_for
 from gillespie_dask.runs.ensemble.summary_job import SummaryJob, check_cells
 from gillespie_dask.runs.memory import compute_in_memory
-from gillespie_dask.runs.store import resumable
-from gillespie_dask.runs.verdict import warned_of
-from gillespie_dask.scheduling.placement import runner_for
+from gillespie_dask.runs.runnable import Runnable
 from gillespie_dask.scheduling.progress import tell
 from gillespie_dask.scheduling.reducing import reduce_in_memory
-from gillespie_dask.storage.files import Files
-from gillespie_dask.storage.locations import Location, Options, files_at
-from gillespie_dask.storage.manifest import Manifest
 from gillespie_dask.typedefs import Floats
 
 if TYPE_CHECKING:
@@ -40,7 +33,7 @@ SeedLike: TypeAlias = int | np.random.SeedSequence | Sequence[np.random.SeedSequ
 KEEPS = ("replicates", "summary")
 
 
-class Ensemble(ShownAsCard):
+class Ensemble(Runnable[EnsembleJob]):
     """Replicates of a model: a pure function of these arguments.
 
     If the model has a calendar, a date can stand for any time, and a Series along dates is steps.
@@ -148,70 +141,36 @@ class Ensemble(ShownAsCard):
     def _card(self) -> Card:
         return ensemble_card(self._spec, self._is_summary)
 
-    def run(
-        self,
-        store: Location | None = None,
-        *,
-        client: Any = None,
-        workers: int | None = None,
-        engine: str = "auto",
-        shard_size: int | None = None,
-        storage_options: Options = None,
-        progress: bool | None = None,
-    ) -> "xr.Dataset":
-        """Compute the ensemble. Nothing given here changes a number.
-
-        Args:
-            store: a folder or URL for a Zarr store; None keeps the results in memory. If the store
-                holds this ensemble, only what it lacks is computed.
-            client: a Dask `Client` or a scheduler's address; by default the active client, or
-                else this machine's cores.
-            workers: how many cores to use when there is no client; by default all.
-            engine: "compiled", "numpy", or "auto": compiled unless the model has callables.
-            shard_size: replicates in a shard; by default from a pilot. A store keeps its first.
-            storage_options: passed to fsspec for a URL. They are never stored.
-            progress: whether to show a bar; by default in a terminal or a notebook.
-        """
-        shard_size = None if shard_size is None else whole(shard_size, "shard_size", 1)
-        replicates = len(self._spec.ids)
-        if store is not None:
-            files = files_at(store, storage_options)
-            manifest = fill_store(self, files, client, workers, engine, shard_size, progress)
-            dataset = dataset_of(files, manifest, self._kind, replicates, self.model)
-            held = replicates_in(dataset[ENDS].to_numpy()) if self._is_summary else replicates
-            if held == replicates:
-                return dataset
-            tell(
-                f"The store holds a summary of {held:,} replicates, which cannot be taken apart, "
-                f"so the first {replicates:,} are computed in memory."
-            )
-        job = self._job(engine)
-        if isinstance(job, SummaryJob):
-            results = reduce_in_memory(job, client, workers, shard_size, progress)
-        else:
-            results = compute_in_memory(job, client, workers, shard_size, progress)
-        return warned_of(job.dataset(results), stacklevel=2)
-
     def _job(self, engine: str) -> EnsembleJob:
         return self._kind(self._spec, engine, self._banks, self._defaults)
 
+    def _in_memory(
+        self,
+        job: EnsembleJob,
+        client: Any,
+        workers: int | None,
+        shard_size: int | None,
+        progress: bool | None,
+    ) -> "xr.Dataset":
+        if isinstance(job, SummaryJob):
+            return job.dataset(reduce_in_memory(job, client, workers, shard_size, progress))
+        return job.dataset(compute_in_memory(job, client, workers, shard_size, progress))
 
-def fill_store(
-    ensemble: Ensemble,
-    files: Files,
-    client: Any,
-    workers: int | None,
-    engine: str,
-    shard_size: int | None,
-    progress: bool | None,
-) -> Manifest:
-    """`Ensemble.run` up to opening the results, which takes the slow import of xarray."""
-    asked = ensemble._spec
-    with runner_for(client, workers) as runner, resumable(files):
-        store = create_or_extend(files, ensemble._job(engine), runner, shard_size)
-        # The ensemble keeps the seed and the method that it took from the store, for later runs.
-        settled = ensemble._defaults.taken_from(store.job.spec, asked)
-        if settled is not asked:
-            ensemble._spec, ensemble._banks = settled, None
-        store.fill(runner, len(asked.ids), progress)
-    return store.manifest
+    def _keep_defaults_of(self, held: EnsembleJob) -> None:
+        settled = self._defaults.taken_from(held.spec, self._spec)
+        if settled is not self._spec:
+            self._spec = settled
+            self._banks = None
+
+    def _known_model(self) -> Model:
+        return self.model
+
+    def _is_answered_by(self, stored: "xr.Dataset") -> bool:
+        asked = len(self._spec.ids)
+        held = replicates_in(stored[ENDS].to_numpy()) if self._is_summary else asked
+        if held != asked:
+            tell(
+                f"The store holds a summary of {held:,} replicates, which cannot be taken apart, "
+                f"so the first {asked:,} are computed in memory."
+            )
+        return held == asked

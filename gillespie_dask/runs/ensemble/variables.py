@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.arguments import id_array
+from gillespie_dask.arguments import Ids, id_array
 from gillespie_dask.dates import DATE, Calendar
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
@@ -230,9 +230,14 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
     return attrs | ({"model": model} if 0 < len(model) < _MODEL_ATTRIBUTE_BYTES else {})
 
 
+def replicate_coordinate(ids: Ids) -> Coordinate:
+    """Return the coordinate that has the IDs of a job's rows."""
+    array = Array(REPLICATE, (REPLICATE,), (len(ids),), (_COORDINATE_CHUNK,), np.dtype("u8"), {})
+    return Coordinate(array, lambda part: id_array(ids[part]))
+
+
 def _coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> Iterator[Coordinate]:
-    ids = Array(REPLICATE, (REPLICATE,), (len(spec.ids),), (_COORDINATE_CHUNK,), np.dtype("u8"), {})
-    yield Coordinate(ids, lambda part: id_array(spec.ids[part]))
+    yield replicate_coordinate(spec.ids)
     yield make_coordinate("time", ("time",), spec.times)
     if calendar := spec.model.network.calendar:
         yield from _stored_dates(calendar.dates(spec.times))

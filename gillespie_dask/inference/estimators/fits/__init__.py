@@ -1,1 +1,1 @@
-"""A fit as a job, whose rows are chains and whose stages are ensembles of filters."""
+"""A fit as a job, whose rows are chains and whose stages are jobs of its likelihood."""

@@ -7,14 +7,15 @@ import numpy as np
 
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits import variables
-from gillespie_dask.inference.estimators.fits.chain import FROM_PRIOR, Chain
-from gillespie_dask.inference.estimators.fits.long_steps import step_findings
+from gillespie_dask.inference.estimators.fits.population import FROM_PRIOR, Population
+from gillespie_dask.inference.estimators.fits.priors import fitted_values
+from gillespie_dask.inference.estimators.fits.sampler import Sampler
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
-from gillespie_dask.inference.estimators.fits.stages import ChainFiles, Round, finish_chains
-from gillespie_dask.inference.estimators.fits.store import FitStore
-from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.estimators.rounds import SavedStates, finish_searches
+from gillespie_dask.inference.estimators.store import SearchStore
+from gillespie_dask.inference.likelihoods.lookup import kind_in
+from gillespie_dask.inference.likelihoods.protocol import Rows
 from gillespie_dask.model.model import Model
-from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.variables import in_memory, versions
 from gillespie_dask.runs.store import first_difference, reopened
 from gillespie_dask.runs.verdict import warned_of
@@ -29,14 +30,23 @@ from gillespie_dask.typedefs import Checkpoint, Ints
 if TYPE_CHECKING:
     import xarray as xr
 
+_EXAMINED_DRAWS = 20  # of each chain, for the likelihood's findings
+
+
+class FitStore(SearchStore):
+    @staticmethod
+    def describe_saved(number: int, saved: bytes | None) -> str:
+        return f"chain {number}: {Population.from_bytes(saved).progress if saved else 'not begun'}"
+
 
 class FitJob:
     kind: ClassVar[str] = "fit"
     store_type: ClassVar[type[Any]] = FitStore
 
-    def __init__(self, spec: FitSpec, engine: str, defaults: Defaults | None = None) -> None:
-        self.spec, self._engine, self._defaults = spec, engine, defaults or Defaults()
-        self._filters, self._chains = FilterJob(spec.filters, engine), dict[int, Chain]()
+    def __init__(self, spec: FitSpec, engine: str) -> None:
+        self.spec = spec
+        self._engine = engine
+        self._populations: dict[int, Population] = {}
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -52,26 +62,28 @@ class FitJob:
     def run_stages(
         self, rows: Sequence[int], store: ShardFiles | None, runner: Runner, progress: bool | None
     ) -> None:
-        files = ChainFiles(store.files, store.uuid) if store else None
-        chains = finish_chains(self.spec, rows, self._engine, files, runner, progress)
-        self._chains |= zip(rows, chains, strict=True)
+        saved = SavedStates(store.files, store.uuid) if store else None
+        done = finish_searches(Sampler(self.spec), rows, self._engine, saved, runner, progress)
+        self._populations |= zip(rows, done, strict=True)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
-        for row, number in enumerate(positions[0].tolist()):
-            chain = self._chains[number]
-            results = variables.results_of(self.spec, chain)
-            results |= step_findings(self.spec, chain, self._engine, checkpoint)
-            for name, values in results.items():
-                out[name][row] = np.reshape(values, out[name].shape[1:])
+        draws = self._spread_draws(_EXAMINED_DRAWS)
+        for row, chain in enumerate(positions[0].tolist()):
+            population = self._populations[chain]
+            values = fitted_values(self.spec.priors, population.normals[draws])
+            examined = self.spec.rows(values, population.ids[draws], population.work_limit)
+            results = variables.results_of(self.spec, population)
+            results |= self.spec.likelihood.examine(examined, self._engine, checkpoint)
+            for name, result in results.items():
+                out[name][row] = np.reshape(result, out[name].shape[1:])
 
     def recheck(self, held: Arrays, row: int, samples: int | None) -> str | None:
-        """It runs the filters of some draws again."""
-        spread = np.linspace(0, self.spec.draws - 1, samples or self.spec.draws)
-        draws = np.unique(spread.round().astype(np.int64))
+        """Compute the likelihoods of some draws again, and describe the first that differs."""
+        draws = self._spread_draws(samples or self.spec.draws)
         names = variables.variable_names(self.spec)[0]
         values = [held[name][0, draws].reshape(len(draws), -1) for name in names]
-        filters = self.spec.filters_at(values, held["filter_id"][0, draws], held.get("event_limit"))
-        job = Round(filters, self._engine)
+        rows = self.spec.rows(values, held["filter_id"][0, draws], held.get("event_limit"))
+        job = self.spec.likelihood.job(rows, self._engine)
         job.compute([np.arange(len(draws))], out := job.empty(len(draws)), lambda: None)
         found = first_difference({"log_likelihood": held["log_likelihood"][0, draws]}, out)
         return found and (
@@ -80,21 +92,27 @@ class FitJob:
         )
 
     def recheck_saved(self, store: ShardFiles, row: int, samples: int | None) -> str | None:
-        chain = ChainFiles(store.files, store.uuid).load(row)
-        if chain is None or chain.phase == FROM_PRIOR:  # it has no draws yet
+        saved = SavedStates(store.files, store.uuid).load(row)
+        population = Population.from_bytes(saved) if saved else None
+        if population is None or population.phase == FROM_PRIOR:  # it has no draws yet
             return None
-        results = variables.results_of(self.spec, chain)
-        return self.recheck({n: np.asarray(own)[None] for n, own in results.items()}, row, samples)
+        results = variables.results_of(self.spec, population)
+        held = {name: np.asarray(result)[None] for name, result in results.items()}
+        return self.recheck(held, row, samples)
+
+    def _spread_draws(self, most: int) -> Ints:
+        """Return the places of at most so many draws, evenly spread over a chain's."""
+        return np.unique(np.linspace(0, self.spec.draws - 1, most).round().astype(np.int64))
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
         """A shard is always one chain, so there is nothing to time."""
 
     def probe(self) -> Checkpoint:
-        return self._filters.probe()
+        return self.spec.likelihood.job(Rows({}, np.zeros(1, np.int64)), self._engine).probe()
 
     @property
     def has_callables(self) -> bool:
-        return self._filters.has_callables
+        return any(model.network.callbacks for model in self.spec.likelihood.models)
 
     def describe(self, position: tuple[int, ...]) -> str:
         return f"chain {position[0]}"
@@ -106,23 +124,26 @@ class FitJob:
         return variables.fit_schema(self.spec, grid, provenance["versions"])
 
     def match(self, held: Definition) -> Self:
-        theirs = FitSpec.stored(held, self.spec.filters.paths.model)
-        ours = self.spec._replace(
-            filters=self.spec.filters.settled_by(theirs.filters, self._defaults),
-            revision=theirs.revision,
-        )
-        if found := list(theirs.differences(ours)):
+        likelihood = self.spec.likelihood
+        if (held_kind := kind_in(held.options).kind) != likelihood.kind:
+            raise OtherJob(f"the likelihood: a {held_kind} in the store, a {likelihood.kind} here")
+        theirs = FitSpec.stored(held, likelihood.models)
+        if found := list(self.spec.with_defaults_from(theirs).differences(theirs)):
             raise OtherJob(*found)
-        return type(self)(max(theirs, ours, key=lambda own: own.chains), self._engine)
+        chains = max(theirs.chains, self.spec.chains)
+        return type(self)(theirs._replace(chains=chains), self._engine)
 
     @classmethod
-    def load(cls, held: Definition, model: Model | None, engine: str) -> Self:
-        return cls(FitSpec.stored(held, model), engine)
+    def load(cls, held: Definition, model: Model | Sequence[Model] | None, engine: str) -> Self:
+        """Return the store's job. For a sum of likelihoods, `model` may have one for each part."""
+        models = [model] if isinstance(model, Model) else model or []
+        return cls(FitSpec.stored(held, models), engine)
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
-        filters = FilterJob.outline(options)
-        return filters._replace(method=f"{filters.method}, {options['draws']:,} draws", row="chain")
+        outline = kind_in(options).outline(options)
+        method = f"{outline.method}, {options['draws']:,} draws"
+        return outline._replace(method=method, first_id=0, row="chain", is_judged=True)
 
     @staticmethod
     def present(dataset: "xr.Dataset", origin: InStore) -> "xr.Dataset":

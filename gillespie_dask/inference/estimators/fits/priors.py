@@ -3,7 +3,7 @@
 The sampler works on those normals, so it meets no bound, and a count is like any other number.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +11,13 @@ import numpy as np
 from gillespie_dask.dates import Calendar
 from gillespie_dask.dates.recognition import refuse_written_date
 from gillespie_dask.distributions.table import DISTRIBUTIONS
-from gillespie_dask.errors import InputError, InputTypeError, brief
+from gillespie_dask.errors import InputError, InputTypeError, brief, suggest
 from gillespie_dask.expressions.trees import Call, has_draws, names_in, show
-from gillespie_dask.inference.likelihoods.filters.settable import Settable
+from gillespie_dask.inference.likelihoods.settable import Settable, models_with
 from gillespie_dask.model.expansion.binder import Binder
+from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import Axes
-from gillespie_dask.model.network.network import READABLE, Network
+from gillespie_dask.model.network.network import READABLE
 from gillespie_dask.model.network.start import value_at_start
 from gillespie_dask.problem.failures.faults import unmet_needs
 from gillespie_dask.problem.inputs.given_states import Taken
@@ -24,24 +25,7 @@ from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.typedefs import Floats
 
 MOST_FITTED = 1000
-
-# The name of each in SciPy, and its arguments there.
-_IN_SCIPY: dict[str, Callable[..., tuple[Any, ...]]] = {
-    "poisson": lambda mean: ("poisson", mean),
-    "binomial": lambda n, p: ("binom", n, p),
-    "hypergeometric": lambda good, bad, draws: ("hypergeom", good + bad, good, draws),
-    "geometric": lambda mean: ("nbinom", 1, 1 / (1 + mean)),
-    "negative_binomial": lambda mean, size: ("nbinom", size, size / (size + mean)),
-    "beta_binomial": lambda n, a, b: ("betabinom", n, a, b),
-    "uniform": lambda low, high: ("uniform", low, high - low),
-    "normal": lambda mean, sd: ("norm", mean, sd),
-    "rounded_normal": lambda mean, sd: ("norm", mean, sd),
-    "lognormal": lambda meanlog, sdlog: ("lognorm", sdlog, 0, np.exp(meanlog)),
-    "exponential": lambda mean: ("expon", 0, mean),
-    "gamma": lambda shape, mean: ("gamma", shape, 0, mean / shape),
-    "weibull": lambda shape, scale: ("weibull_min", shape, 0, scale),
-    "beta": lambda a, b: ("beta", a, b),
-}
+_ONE_CALENDAR = "give the models the same calendar"
 
 
 class Prior(NamedTuple):
@@ -57,28 +41,70 @@ class Prior(NamedTuple):
         """An initial count is rounded to the nearest."""
         from scipy import special, stats
 
-        name, *arguments = _IN_SCIPY[self.distribution](*self.arguments)
-        law, is_whole = getattr(stats, name), DISTRIBUTIONS[self.distribution].whole
+        distribution = DISTRIBUTIONS[self.distribution]
+        name, *arguments = distribution.in_scipy(*self.arguments)
+        law = getattr(stats, name)
+        is_whole = distribution.whole
         tail = special.ndtr(-np.abs(normals)).clip(1e-15 if is_whole else 1e-300)
         values: Floats = np.where(normals < 0, law.ppf(tail, *arguments), law.isf(tail, *arguments))
         return np.rint(values).clip(0) + 0.0 if is_whole or self.target.is_count else values
 
 
-def read_priors(network: Network, priors: Any) -> tuple[Prior, ...]:
+def read_priors(models: Sequence[Model], priors: Any) -> tuple[Prior, ...]:
+    """Read a user's priors for the models of a likelihood, which share what has the same name."""
     if not isinstance(priors, Mapping) or not priors:
         example = "{'beta': 'uniform(1, 4)'}"
         raise InputTypeError(
             f"priors must map names to distributions, as {example}: {brief(priors)}"
         )
-    binder = Binder(network.axes, [n for own in READABLE for n in network.families.declared(own)])
-    found, taken = [], Taken(network.axes)
+    readers = {id(model): _Reader(model) for model in models}
+    found = []
     for name, text in priors.items():
         with blamed_on(f"priors[{name!r}]"):
-            found.append(_prior(Settable.named(network, name), text, binder, network.calendar))
-            taken.take(found[-1].target.name)
+            # A lone model is asked in any case, since it can tell what is wrong with the name.
+            having = models if len(readers) == 1 else models_with(models, name)
+            if not having:
+                known = [known for reader in readers.values() for known in reader.names]
+                raise InputError(f"no part's model has this name{suggest(name, known)}")
+            distinct = dict.fromkeys(map(id, having))
+            found.append(_shared([readers[key].read(name, text) for key in distinct]))
+    if len({str(prior.calendar) for prior in found if prior.calendar}) > 1:
+        raise InputError(f"priors: the fitted dates are in different calendars; {_ONE_CALENDAR}")
     if (count := sum(prior.target.size for prior in found)) > MOST_FITTED:
         raise InputError(f"priors: {count:,} numbers are more than the limit of {MOST_FITTED:,}")
     return tuple(found)
+
+
+class _Reader:
+    """Reads priors as one model understands them, and refuses any number that has two."""
+
+    def __init__(self, model: Model) -> None:
+        network = self._network = model.network
+        self.names = [name for section in READABLE for name in network.families.declared(section)]
+        self._binder = Binder(network.axes, self.names)
+        self._taken = Taken(network.axes)
+
+    def read(self, name: str, text: Any) -> Prior:
+        target = Settable.named(self._network, name)
+        prior = _prior(target, text, self._binder, self._network.calendar)
+        self._taken.take(target.name)
+        return prior
+
+
+def _shared(readings: Sequence[Prior]) -> Prior:
+    """Return the prior that several models have read, if it means the same to them all."""
+    first = readings[0]
+    for other in readings[1:]:
+        if other.target.is_count != first.target.is_count:
+            raise InputError("it is an initial count in only some of the parts; rename one of them")
+        if other.target != first.target:
+            raise InputError(
+                "its axes or their labels differ between the parts; give it the same ones, in the "
+                "same order, or fit its elements one by one, or rename one of them"
+            )
+        if other.arguments != first.arguments:
+            raise InputError(f"it is another day in the calendar of each part; {_ONE_CALENDAR}")
+    return first
 
 
 def stored_prior(text: str, is_count: bool, calendar: Calendar | None) -> Prior:

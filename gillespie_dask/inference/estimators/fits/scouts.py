@@ -1,56 +1,60 @@
 """Chooses a fit's first limit on work (see work.py), by sending scouts through the priors.
 
-A *scout* is a filter of one particle. For the cost of a round, scouts can go far beyond any limit
-that whole filters could afford, and so find a costly region that explains the data.
+A *scout* is a row of the likelihood at its cheapest. For the cost of a round, scouts can go far
+beyond any limit that whole rows could afford, and so find a costly region that explains the data.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
+from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.work import HEADROOM, LEAST_NEED, Estimates
-from gillespie_dask.typedefs import Floats, Ints
+from gillespie_dask.inference.estimators.protocol import Evaluate
 
 _SCOUTING_CHAIN = 2**20  # whose random numbers are those of no real one
 _RISE = 8  # from one limit that is tried to the next
 _FEWEST_AT_FIRST, _FEWEST_AT_LAST = 200, 4
-# Each limit that is tried may cost this many rounds of filters, or this much work if that is more.
+# Each limit that is tried may cost this many rounds, or this much work if that is more.
 _ROUNDS_FOR_A_TRY, _LEAST_WORK_FOR_A_TRY = 2, 2**22
-_MOST_PENDING_IN_VAIN = 2**22  # with delays, work takes memory as well as time
+_MOST_HELD_IN_VAIN = 2**22  # where work takes memory as well as time
 
 
-def first_limit(spec: FitSpec, run: Callable[[Floats, Ints, int], Estimates]) -> int:
+def first_limit(spec: FitSpec, evaluate: Evaluate) -> int:
     """Return the limit that every chain begins with.
 
-    `run` takes the normals of some scouts, their IDs and a limit. Those that are dropped try again
-    with a higher limit, and fewer of them each time, for as long as that is affordable.
+    Scouts that are dropped try again with a higher limit, and fewer of them each time, for as long
+    as that is affordable.
     """
+    highest_limit = spec.likelihood.work.highest_limit
+    if not spec.likelihood.work.needs_limit:
+        return highest_limit
+    cheapest = spec.likelihood.for_scouting()
     count = max(spec.draws, _FEWEST_AT_FIRST)
-    scouts = spec._replace(draws=count).new_chain(_SCOUTING_CHAIN)
+    scouts = spec._replace(draws=count).new_population(_SCOUTING_CHAIN)
     normals, ids = scouts.wanted()
     found = Estimates(np.full(count, -np.inf), np.zeros(count, np.int64), np.ones(count, np.int64))
     waiting = np.arange(count)
     limit = 0
-    while len(waiting) and limit < spec.highest_limit:
+    while len(waiting) and limit < highest_limit:
         too_low = limit
-        limit = min(max(_RISE * limit, HEADROOM * LEAST_NEED), spec.highest_limit)
+        limit = min(max(_RISE * limit, HEADROOM * LEAST_NEED), highest_limit)
         waiting = waiting[: _affordable(spec, found, limit) if too_low else count]
         if len(waiting):
-            tried = run(normals[waiting], ids[waiting], limit)
+            rows = spec.rows(fitted_values(spec.priors, normals[waiting]), ids[waiting], limit)
+            tried = Estimates.among(evaluate(cheapest, rows, f"scouts; work up to {limit:,}"))
             found.log_likelihood[waiting] = tried.log_likelihood
             found.work[waiting] = np.maximum(tried.work, too_low)
             found.dropped[waiting] = tried.dropped
             waiting = waiting[tried.dropped > 0]
-    return min(HEADROOM * _work_to_allow(found), spec.highest_limit)
+    return min(HEADROOM * _work_to_allow(found), highest_limit)
 
 
 def _affordable(spec: FitSpec, found: Estimates, limit: int) -> int:
     """Return how many scouts may try this limit."""
-    a_round = spec.draws * spec.filters.evidence.particles * found.needed_work
+    a_round = spec.draws * spec.likelihood.work.repeats * found.needed_work
     count = max(_ROUNDS_FOR_A_TRY * a_round, _LEAST_WORK_FOR_A_TRY) // limit
-    is_far_beyond_need = limit > max(_MOST_PENDING_IN_VAIN, _RISE**2 * found.needed_work)
-    takes_memory = spec.filters.paths.model.network.has_delays and is_far_beyond_need
+    is_far_beyond_need = limit > max(_MOST_HELD_IN_VAIN, _RISE**2 * found.needed_work)
+    takes_memory = spec.likelihood.work.takes_memory and is_far_beyond_need
     if count >= _FEWEST_AT_LAST and not takes_memory:
         return count
     # Until one has explained the data, nothing shows that the rest is not needed.

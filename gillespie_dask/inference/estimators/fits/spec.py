@@ -1,19 +1,18 @@
 """All that defines a fit."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gillespie_dask.distributions.streams import first_streams
 from gillespie_dask.errors import StoreError
-from gillespie_dask.inference.estimators.fits.chain import Chain
+from gillespie_dask.inference.estimators.fits.population import Population
 from gillespie_dask.inference.estimators.fits.priors import Prior, read_priors
-from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.kinds import kind_mark
+from gillespie_dask.inference.likelihoods.lookup import kind_in
+from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.rules import MOST_IN_STEPS
-from gillespie_dask.problem.spec import Spec
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -22,73 +21,72 @@ REVISIONS = (1, 2)
 
 
 class FitSpec(NamedTuple):
-    filters: FilterSpec  # whose replicates count the chains, and whose seed is the fit's
+    likelihood: Likelihood  # whose seed is the fit's
     priors: tuple[Prior, ...]
     draws: int
+    chains: int
     revision: int = REVISIONS[-1]
+    has_given_seed: bool = True  # if not, a store's takes its place
 
     @property
     def limits_work(self) -> bool:
         return self.revision > 1
 
     @property
-    def highest_limit(self) -> int:
-        """That on the work of a particle. A binomial step holds as many firings as a float can."""
-        options = self.filters.paths.options
-        return MOST_IN_STEPS if options.in_steps else options.limits.max_interval_events
-
-    @property
-    def chains(self) -> int:
-        return len(self.filters.paths.ids)
+    def seed(self) -> np.random.SeedSequence:
+        seed = self.likelihood.seed
+        assert seed is not None  # `Fit` has given it one
+        return seed
 
     @property
     def prior_texts(self) -> dict[str, str]:
         return {prior.target.name: prior.text for prior in self.priors}
 
-    @property
-    def fixed_paths(self) -> Spec:
-        """The filter's, with only the inputs that no prior takes the place of."""
-        values = [np.zeros((1, prior.target.size)) for prior in self.priors]
-        paths = self.filters_at(values, np.zeros(1, np.int64)).paths
-        fixed = tuple(item for item in paths.inputs.items if not item.dims)
-        return replace(paths, inputs=paths.inputs._replace(items=fixed))
-
-    def new_chain(self, number: int) -> Chain:
-        ids = np.array([number], np.uint64)
-        key = first_streams(self.filters.paths.seed, ids, 1, for_draws=True)[0, 2]
+    def new_population(self, chain: int) -> Population:
+        """Return the population of a chain before its first round."""
+        key = first_streams(self.seed, np.array([chain], np.uint64), 1, for_draws=True)[0, 2]
         size = sum(prior.target.size for prior in self.priors)
-        return Chain(number, int(key) >> 1, np.zeros((self.draws, size)))
+        return Population(chain, int(key) >> 1, np.zeros((self.draws, size)))
 
-    def filters_at(self, values: list[Floats], ids: Ints, limits: Any = None) -> FilterSpec:
-        """`values` has a row for each ID, for each prior. `limits` are those on their work."""
-        inputs = [prior.target.input(own) for prior, own in zip(self.priors, values, strict=True)]
-        filters = self.filters.with_inputs(ids.astype(np.uint64), inputs)
-        if limits is None or not self.limits_work:
-            return filters
-        evidence = filters.evidence._replace(work_limits=np.full(len(ids), limits, np.int64))
-        return filters._replace(evidence=evidence)
+    def rows(self, values: list[Floats], ids: Ints, limits: Any) -> Rows:
+        """Return rows for the likelihood, given each prior's values and any limits on work."""
+        by_name = dict(zip(self.prior_texts, values, strict=True))
+        return Rows(by_name, ids, np.full(len(ids), limits, np.int64) if self.limits_work else None)
 
     def definition(self, engine: str) -> Definition:
-        own = self.filters.definition(engine)
-        more = {"priors": [*map(list, self.prior_texts.items())], "draws": self.draws}
-        return own._replace(options=own.options | more | {"sampler_revision": self.revision})
+        held = self.likelihood.definition(engine)
+        options = {
+            "priors": [list(pair) for pair in self.prior_texts.items()],
+            "draws": self.draws,
+            "sampler_revision": self.revision,
+        }
+        options = held.options | kind_mark(self.likelihood) | options
+        return held._replace(replicates=self.chains, options=options)
 
     @classmethod
-    def stored(cls, held: Definition, model: Model | None) -> Self:
+    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+        """Return a store's fit. Any `models` supply the callables."""
         if (revision := held.options["sampler_revision"]) not in REVISIONS:
             raise StoreError(
                 f"the store was fitted with revision {revision} of the sampler, which this "
                 f"gillespie_dask does not have; gd.open still reads it"
             )
-        filters = FilterSpec.stored(held, model).for_likelihood()
-        priors = read_priors(filters.paths.model.network, dict(held.options["priors"]))
-        return cls(filters, priors, held.options["draws"], revision)
+        likelihood = kind_in(held.options).stored(held, models)
+        priors = read_priors(likelihood.models, dict(held.options["priors"]))
+        return cls(likelihood, priors, held.options["draws"], held.replicates, revision)
 
-    def differences(self, asked: Self) -> Iterator[str]:
-        """As for ensembles, this being the stored one."""
-        was, now = ([*map(" ~ ".join, own.prior_texts.items())] for own in (self, asked))
+    def with_defaults_from(self, held: Self) -> Self:
+        """Return the same fit, with the seed and all else that was left open as in a store."""
+        likelihood = self.likelihood
+        if not self.has_given_seed:
+            likelihood = likelihood.with_seed(held.seed)
+        return self._replace(likelihood=likelihood.with_defaults_from(held.likelihood))
+
+    def differences(self, held: Self) -> Iterator[str]:
+        """Yield each way in which it is not the fit that a store holds. Chains can be added."""
+        was, now = ([*map(" ~ ".join, spec.prior_texts.items())] for spec in (held, self))
         if was != now:
             yield f"priors: {', '.join(was)} in the store, {', '.join(now)} here"
-        if self.draws != asked.draws:
-            yield f"draws: {self.draws} in the store, {asked.draws} here"
-        yield from self.filters.differences(asked.filters)
+        if held.draws != self.draws:
+            yield f"draws: {held.draws} in the store, {self.draws} here"
+        yield from self.likelihood.differences(held.likelihood)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gillespie_dask.inference.estimators.fits.edges import held_back
-from gillespie_dask.runs.long_steps import long_step_doubts
+from gillespie_dask.inference.likelihoods.lookup import kind_in
+from gillespie_dask.inference.likelihoods.protocol import Wording
 from gillespie_dask.typedefs import Floats
 
 if TYPE_CHECKING:
@@ -26,45 +27,48 @@ def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> It
 
     `is_probability` tells whether the model uses a variable of the posterior as one.
     """
-    sampling = list(_of_sampling(posterior))
+    likelihood = kind_in(posterior.attrs)
+    wording = likelihood.wording(posterior.attrs)
+    sampling = list(_of_sampling(posterior, wording))
     yield from held_back(posterior, is_probability, is_doubted=bool(sampling))
     yield from sampling
     if "near_limit" in posterior.coords:  # revision 1 of the sampler has no limit on work
-        yield from _of_limit(posterior)
-    yield from long_step_doubts(posterior, "chain")
+        yield from _of_limit(posterior, wording)
+    yield from likelihood.doubts(posterior, "chain")
 
 
-def _of_limit(posterior: "xr.Dataset") -> Iterator[str]:
+def _of_limit(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
     if (share := float(posterior["near_limit"].max())) > _MOST_NEAR_LIMIT:
+        beyond = wording.beyond_limit(int(posterior["event_limit"].min()))
         yield (
-            f"The posterior may be cut off: in {share:.0%} of the last proposals, paths overflowed "
-            f"or passed {int(posterior['event_limit'].min()):,} events between two times, and were "
-            f"left out. If they are sound, raise max_interval_events or fit with priors for that "
-            f"region alone; if not, narrow the priors to leave it out"
+            f"The posterior may be cut off: in {share:.0%} of the last proposals, {beyond}, and "
+            f"were left out. If they are sound, raise {wording.limit_option} or fit with priors "
+            f"for that region alone; if not, narrow the priors to leave it out"
         )
 
 
-def _of_sampling(posterior: "xr.Dataset") -> Iterator[str]:
-    draws, particles = posterior.sizes["draw"], posterior.attrs["particles"]
+def _of_sampling(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
+    draws = posterior.sizes["draw"]
     if (noise := float(posterior["log_likelihood_noise"].max())) > _MOST_NOISE:
-        times = math.ceil(min(noise / _GOOD_NOISE, 10) ** 2)  # the variance falls as 1 / particles
+        times = math.ceil(min(noise / _GOOD_NOISE, 10) ** 2)  # the variance falls as 1 / effort
         found = (
             f"has a deviation of {noise:.1f}" if noise < math.inf else "is at times minus infinity"
         )
         yield (
             f"The likelihood is noisy: near the posterior's centre its logarithm {found}. "
-            f"Use about {times * particles:,} particles, or let the observations spread more"
+            f"Use about {wording.times_the_effort(times)}, or let the observations spread more"
         )
     explaining = int(posterior["explaining_draws"].min())
     if explaining < min(_FEWEST_EXPLAINING, draws / 2):
+        more = f"draws or {wording.effort}" if wording.effort else "draws"
         yield (
             f"The weights collapsed: only {explaining} of {draws:,} draws from the priors could "
-            f"explain the data at all. Use more draws or particles, or narrower priors"
+            f"explain the data at all. Use more {more}, or narrower priors"
         )
     if (distinct := int(posterior["distinct_draws"].min())) < draws / 2:
         yield (
             f"The weights collapsed: only {distinct} of a chain's {draws:,} draws differ, since "
-            f"few moves were accepted. Use more particles"
+            f"few moves were accepted. Use more {wording.effort or 'draws'}"
         )
     elif float(posterior["move_correlation"].max()) > _MOST_CORRELATION:
         yield (
@@ -72,11 +76,13 @@ def _of_sampling(posterior: "xr.Dataset") -> Iterator[str]:
             "more draws and chains, or fit fewer or other parameters"
         )
     if posterior.sizes["chain"] > 1:
-        yield from _disagreements(posterior)
+        yield from _disagreements(posterior, wording)
 
 
-def _disagreements(posterior: "xr.Dataset") -> Iterator[str]:
-    remedy = "Use more draws, and more particles if the likelihood is noisy"
+def _disagreements(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
+    remedy = "Use more draws"
+    if wording.effort:
+        remedy += f", and more {wording.effort} if the likelihood is noisy"
     r_hats = {str(name): _r_hat(own.to_numpy()) for name, own in posterior.data_vars.items()}
     worst = max(r_hats, key=r_hats.__getitem__)
     # With few draws, chains that agree differ by this much.

@@ -3,25 +3,23 @@
 import json
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gillespie_dask.inference.estimators.fits.chain import Chain
+from gillespie_dask.inference.estimators.fits.population import Population
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.probabilities import probabilities_in
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.trust import doubts
-from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
-from gillespie_dask.model.network.axes import dim_names
+from gillespie_dask.inference.likelihoods.kinds import kind_mark
+from gillespie_dask.inference.likelihoods.settable import models_with
 from gillespie_dask.problem.inputs.posteriors import FILTER_ID, INHERITED
-from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS, empty_step_outputs
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels
-from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
-from gillespie_dask.runs.long_steps import step_attributes
+from gillespie_dask.runs.ensemble.variables import make_coordinate, replicate_coordinate
 from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import with_origin
-from gillespie_dask.runs.verdict import inherited_doubts, verdict_of, with_verdict
+from gillespie_dask.runs.verdict import verdict_of, with_verdict
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
@@ -30,6 +28,8 @@ from gillespie_dask.typedefs import REPLICATE
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_Axis: TypeAlias = tuple[str, tuple[Any, ...]]  # its dim and its labels
 
 FIT = "fit"  # the attribute that marks a posterior, and leads back to its job
 # These are coordinates, so that ArviZ takes the fitted names alone for the posterior.
@@ -57,85 +57,88 @@ def _of_chains(spec: FitSpec) -> dict[str, tuple[Any, str]]:
     return _OF_CHAINS | _OF_LIMITS if spec.limits_work else _OF_CHAINS
 
 
-def variable_names(spec: FitSpec) -> tuple[list[str], dict[str, str]]:
-    """That of each prior's draws, and that of each dim of their axes."""
-    names = Names(spec.filters.paths, ["chain", "draw", *_of_chains(spec), *_OF_DRAWS])
-    own, axes = [names.claim(prior.target.name) for prior in spec.priors], _axes(spec)
-    return own, {dim: names.claim(dim) for dim in dict.fromkeys(d for o in axes for d in o)}
-
-
-def _axes(spec: FitSpec) -> list[dict[str, Any]]:
-    """For each prior, the labels along each of its dims."""
-    axes = spec.filters.paths.model.network.axes
-    overs = (axes.arrays.get(prior.target.name, ()) for prior in spec.priors)
-    return [{d: axes.labels[a] for d, a in zip(dim_names(o), o, strict=True)} for o in overs]
+def variable_names(spec: FitSpec) -> tuple[list[str], dict[_Axis, str]]:
+    """Return the name of each prior's draws, and the name of the dim of each of their axes."""
+    models = spec.likelihood.models
+    dated = next((model for model in models if model.network.calendar), models[0])
+    taken = ["chain", "draw", *_of_chains(spec), *_OF_DRAWS, *spec.likelihood.findings]
+    names = Names(dated, taken)
+    variables = [names.claim(prior.target.name) for prior in spec.priors]
+    axes = dict.fromkeys(axis for prior in spec.priors for axis in prior.target.axes)
+    return variables, {(dim, labels): names.claim(dim) for dim, labels in axes}
 
 
 def empty_chains(spec: FitSpec, rows: int) -> Arrays:
     arrays = {
-        name: np.empty((rows, spec.draws, *map(len, axes.values())))
-        for name, axes in zip(variable_names(spec)[0], _axes(spec), strict=True)
+        name: np.empty((rows, spec.draws, *(len(labels) for _, labels in prior.target.axes)))
+        for name, prior in zip(variable_names(spec)[0], spec.priors, strict=True)
     }
     arrays |= {name: np.empty(rows, kind) for name, (kind, _) in _of_chains(spec).items()}
-    arrays |= empty_step_outputs(spec.filters.paths, rows)
+    arrays |= {
+        name: np.empty(rows, found.dtype) for name, found in spec.likelihood.findings.items()
+    }
     return arrays | {n: np.empty((rows, spec.draws), kind) for n, (kind, _) in _OF_DRAWS.items()}
 
 
-def results_of(spec: FitSpec, chain: Chain) -> dict[str, Any]:
-    values = fitted_values(spec.priors, chain.normals)
+def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
+    """Return the variables of one chain, but for the likelihood's findings."""
+    values = fitted_values(spec.priors, population.normals)
     results: dict[str, Any] = dict(zip(variable_names(spec)[0], values, strict=True))
     if spec.limits_work:
-        results["event_limit"] = chain.work_limit
-        results["abandoned"] = chain.abandoned
-        results["near_limit"] = chain.near_limit
+        results["event_limit"] = population.work_limit
+        results["abandoned"] = population.abandoned
+        results["near_limit"] = population.near_limit
     return results | {
-        "log_evidence": chain.log_evidence,
-        "log_likelihood_noise": chain.noise,
-        "move_correlation": chain.correlation,
-        "explaining_draws": chain.explaining,
-        "distinct_draws": len(np.unique(chain.ids)),
-        "stages": chain.stages,
-        "rounds": chain.round,
-        "log_likelihood": chain.log_likelihoods,
-        "filter_id": chain.ids,
+        "log_evidence": population.log_evidence,
+        "log_likelihood_noise": population.noise,
+        "move_correlation": population.correlation,
+        "explaining_draws": population.explaining,
+        "distinct_draws": len(np.unique(population.ids)),
+        "stages": population.stages,
+        "rounds": population.round,
+        "log_likelihood": population.log_likelihoods,
+        "filter_id": population.ids,
     }
 
 
 def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
-    ensemble, (names, dims) = make_schema(spec.filters.paths, grid, made_with), variable_names(spec)
+    names, dims = variable_names(spec)
     layouts: dict[str, Any] = {
         n: ((), {"long_name": text}) for n, (_, text) in _of_chains(spec).items()
     }
     layouts |= {name: (("draw",), {"long_name": text}) for name, (_, text) in _OF_DRAWS.items()}
-    layouts |= {name: ((), step_attributes(name, spec.filters.paths)) for name in STEP_OUTPUTS}
+    layouts |= {name: ((), found.attrs) for name, found in spec.likelihood.findings.items()}
     labels = {"draw": np.arange(spec.draws)}
-    for name, prior, axes in zip(names, spec.priors, _axes(spec), strict=True):
-        layouts[name] = ("draw", *map(dims.get, axes)), {"prior": prior.text}
-        labels |= {dims[dim]: as_labels(own) for dim, own in axes.items()}
+    labels |= {dim: as_labels(along) for (_, along), dim in dims.items()}
+    for name, prior in zip(names, spec.priors, strict=True):
+        layouts[name] = ("draw", *map(dims.get, prior.target.axes)), {"prior": prior.text}
     results = []
     for name, empty in empty_chains(spec, 0).items():
         own, (inner, attrs) = empty.shape[1:], layouts[name]
         shapes = (*grid.sizes, *own), (*grid.shard, *own)
         results.append(Array(name, (REPLICATE, *inner), *shapes, empty.dtype, attrs))
-    coordinates = [own for own in ensemble.coordinates if own.array.name == REPLICATE]
+    coordinates = [replicate_coordinate(range(spec.chains))]
     coordinates += [make_coordinate(dim, (dim,), own) for dim, own in labels.items()]
-    attrs = renamed_record(ensemble.attrs, FIT) | {"particles": spec.filters.evidence.particles}
-    attrs.pop("coordinates", None)
-    return Schema(
-        tuple(results), tuple(coordinates), attrs | {"priors": json.dumps(spec.prior_texts)}
-    )
+    attrs = spec.likelihood.attributes(FIT, made_with) | kind_mark(spec.likelihood)
+    attrs["priors"] = json.dumps(spec.prior_texts)
+    for prior in spec.priors:
+        if prior.calendar:  # of the models of a sum, it is this one's that the draws are days in
+            attrs["calendar"] = str(prior.calendar)
+    return Schema(tuple(results), tuple(coordinates), attrs)
 
 
 def _probabilities(spec: FitSpec | None) -> set[str]:
-    """Return the variables of the posterior that the model uses as probabilities."""
+    """Return the variables of the posterior that some model uses as probabilities."""
     if spec is None:
         return set()
-    network = spec.filters.paths.model.network
-    found = probabilities_in(network)
-    targets = (prior.target.name for prior in spec.priors)
-    declared = [(network.axes.find(target) or (target,))[0] for target in targets]
-    pairs = zip(variable_names(spec)[0], declared, strict=True)
-    return {variable for variable, name in pairs if name in found}
+    found = set()
+    for model in spec.likelihood.models:
+        declared = probabilities_in(model.network)
+        for variable, name in zip(variable_names(spec)[0], spec.prior_texts, strict=True):
+            array = (model.network.axes.find(name) or (name,))[0]
+            if array in declared and models_with([model], name):
+                found.add(variable)
+    return found
 
 
 def for_users(
@@ -151,7 +154,9 @@ def for_users(
         [name for name, held in posterior.data_vars.items() if "prior" not in held.attrs]
     )
     posterior["chain"] = posterior["chain"].astype(np.int64)
-    found = inherited_doubts(json.loads(dataset.attrs[FIT]))
+    found = []
+    if about_inputs := dataset.attrs.get("doubts"):  # the likelihood has inherited these
+        found.append(about_inputs.removesuffix("."))
     if posterior.sizes["chain"]:
         found += doubts(posterior, is_probability)
     else:

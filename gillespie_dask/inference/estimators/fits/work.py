@@ -1,9 +1,8 @@
-"""The limit on the work of a fit's particles, which keeps a costly corner of a prior cheap.
+"""The limit on the work of a fit's likelihood, which keeps a costly corner of a prior cheap.
 
-A particle's *work* is what `max_interval_events` counts. One that passes the limit between two
-times of the data, or that overflows, is *dropped*: it gets no weight. So the sampler is exact for
-the paths that keep within the limit, and the limit is kept far above the work of those that explain
-the data. It is a count, so it is the same on any machine.
+A likelihood *drops* whatever would pass the limit (see `Work` in likelihoods/protocol.py). So the
+sampler is exact for what keeps within the limit, and the limit is kept far above the work of the
+draws that explain the data.
 """
 
 from typing import NamedTuple, Self
@@ -22,19 +21,23 @@ _BEST_SHARE, _NEAR_THE_HIGHEST = 0.05, 6.0
 
 
 class Estimates(NamedTuple):
-    """What some filters gave, with an entry for each."""
+    """What a likelihood gave, with an entry for each row."""
 
     log_likelihood: Floats
-    work: Ints  # the most of any particle that was resampled
-    dropped: Ints  # particles
+    work: Ints
+    dropped: Ints
 
     @classmethod
-    def among(cls, results: Arrays, rows: slice = slice(None)) -> Self:
-        return cls._make(results[name][rows] for name in cls._fields)
+    def among(cls, results: Arrays) -> Self:
+        """Pick them from a job's arrays. A likelihood that takes no limit reports no work."""
+        zeros = np.zeros(len(results["log_likelihood"]), np.int64)
+        return cls(
+            results["log_likelihood"], results.get("work", zeros), results.get("dropped", zeros)
+        )
 
     @property
     def is_abandoned(self) -> NDArray[np.bool_]:
-        """Whether a filter may have failed only because it dropped particles."""
+        """Whether a row may have no likelihood only because something was dropped."""
         is_abandoned: NDArray[np.bool_] = (self.dropped > 0) & (self.log_likelihood == -np.inf)
         return is_abandoned
 

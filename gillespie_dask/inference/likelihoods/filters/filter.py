@@ -9,30 +9,25 @@ from gillespie_dask import dask_internals
 from gillespie_dask.arguments import MAX_ID, whole
 from gillespie_dask.dates import When
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
-from gillespie_dask.inference.likelihoods.filters.settable import Settable
+from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikelihood, filter_card
 from gillespie_dask.inference.likelihoods.filters.spec import make_filter_spec
-from gillespie_dask.model.display import Card, ShownAsCard
+from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.model.display import Card
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
-from gillespie_dask.runs.create import create_or_extend
-from gillespie_dask.runs.dataset import dataset_of
-from gillespie_dask.runs.ensemble.display import ensemble_card
 from gillespie_dask.runs.ensemble.ensemble import SeedLike
 from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.simulation import banks_for
 from gillespie_dask.runs.memory import compute_in_memory
-from gillespie_dask.runs.store import resumable
-from gillespie_dask.runs.verdict import warned_of
-from gillespie_dask.scheduling.placement import runner_for
+from gillespie_dask.runs.runnable import Runnable
 from gillespie_dask.scheduling.threads import spare_threads
-from gillespie_dask.storage.locations import Location, Options, files_at
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
-class Filter(ShownAsCard):
+class Filter(Runnable[FilterJob]):
     """Bootstrap particle filters of a model with `observations`: a pure function of these.
 
     Args:
@@ -114,37 +109,29 @@ class Filter(ShownAsCard):
             spare_threads.reset(token)
         return float(out["log_likelihood"][0])
 
-    def run(
+    def _likelihood(self) -> FilterLikelihood:
+        self._spec.require_single("a fit")
+        return FilterLikelihood.of(self._spec, self._defaults)
+
+    def _job(self, engine: str) -> FilterJob:
+        return FilterJob(self._spec, engine, self._defaults)
+
+    def _in_memory(
         self,
-        store: Location | None = None,
-        *,
-        client: Any = None,
-        workers: int | None = None,
-        engine: str = "auto",
-        shard_size: int | None = None,
-        storage_options: Options = None,
-        progress: bool | None = None,
+        job: FilterJob,
+        client: Any,
+        workers: int | None,
+        shard_size: int | None,
+        progress: bool | None,
     ) -> "xr.Dataset":
-        """Compute the filters. The arguments are those of `Ensemble.run`, and change no number."""
-        shard_size = None if shard_size is None else whole(shard_size, "shard_size", 1)
-        job, asked = FilterJob(self._spec, engine, self._defaults), self._spec.paths
-        if store is None:
-            results = compute_in_memory(job, client, workers, shard_size, progress)
-            return warned_of(job.dataset(results), stacklevel=2)
-        files = files_at(store, storage_options)
-        with runner_for(client, workers) as runner, resumable(files):
-            held = create_or_extend(files, job, runner, shard_size)
-            settled = self._defaults.taken_from(held.job.spec.paths, asked)
-            self._spec = self._spec._replace(paths=settled)
-            held.fill(runner, len(asked.ids), progress)
-        return dataset_of(files, held.manifest, FilterJob, len(asked.ids), self.model)
+        return job.dataset(compute_in_memory(job, client, workers, shard_size, progress))
+
+    def _keep_defaults_of(self, held: FilterJob) -> None:
+        paths = self._defaults.taken_from(held.spec.paths, self._spec.paths)
+        self._spec = self._spec._replace(paths=paths)
+
+    def _known_model(self) -> Model:
+        return self.model
 
     def _card(self) -> Card:
-        title, rows = ensemble_card(self._spec.paths)
-        evidence = self._spec.evidence
-        own = {
-            "particles": [f"{evidence.particles:,}"],
-            "data": self._spec.data_lines(),
-        }
-        shared = {label: lines for label, lines in rows.items() if label != "results"}
-        return Card(title.replace("Ensemble", "Filter"), own | shared)
+        return filter_card(self._spec)

@@ -1,11 +1,11 @@
-"""One chain of a tempered sequential Monte Carlo sampler (Duan and Fulop, JBES 33:192, 2015).
+"""The population of a tempered sequential Monte Carlo sampler (Duan and Fulop, JBES 33:192, 2015).
 
 A *stage* raises the *temperature*, the power of the likelihood, as far as leaves half the draws'
 weight effective. It then resamples them, and moves them until they have forgotten where they were.
-A *round* is one filter for each draw. A draw keeps the estimate that it was accepted with, so the
-noise of the filters leaves the posterior exact.
+A *round* asks the likelihood once for each draw. A draw keeps the estimate that it was accepted
+with, so the likelihood's noise leaves the posterior exact.
 
-Its filters have a limit on their work (see work.py). If that turns out to be too low, the chain
+The likelihood has a limit on its work (see work.py). If that turns out to be too low, the chain
 starts again with a higher one, since no weight can bring back what was left out.
 """
 
@@ -26,8 +26,8 @@ from gillespie_dask.inference.estimators.fits.work import HEADROOM, LEAST_HEADRO
 from gillespie_dask.typedefs import Floats, Ints
 
 FROM_PRIOR, MOVING, MEASURING_NOISE, DONE = range(4)
-ROUND_BITS = DRAW_BITS = 20  # a filter's ID is its chain, its round and its draw
-NOISE_FILTERS = 30
+ROUND_BITS = DRAW_BITS = 20  # a row's ID is its chain, its round and its draw
+NOISE_ROWS = 30
 # A stage moves its draws until their correlation with its start is this low, or this many times.
 _EARLY_STAGE_GOAL, _LAST_STAGE_GOAL = (0.35, 20), (0.1, 50)
 _PROPOSING, _ACCEPTING, _RESAMPLING = range(3)
@@ -40,8 +40,10 @@ class Unexplained(Exception):
 
 
 @dataclass
-class Chain:
-    number: int
+class Population:
+    """The draws of one chain, with all else that the sampler needs to go on from them."""
+
+    number: int  # of the chain
     key: int  # of its own random numbers
     normals: Floats  # (draw, fitted number); see priors.py
     phase: int = FROM_PRIOR
@@ -54,7 +56,7 @@ class Chain:
     correlation: float = 1.0
     noise: float = np.nan
     log_likelihoods: Floats = field(default_factory=lambda: np.zeros(0))
-    ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of the filters behind those
+    ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of the rows behind those
     at_stage_start: Floats = field(default_factory=lambda: np.zeros(0))
     chances: Floats = field(default_factory=lambda: LENGTHS.copy())
     work_limit: int = 0  # or 0 for none, as in revision 1 of the sampler
@@ -72,22 +74,31 @@ class Chain:
         with np.load(io.BytesIO(content), allow_pickle=False) as held:
             return cls(**{name: a if a.ndim else a.item() for name, a in held.items()})
 
+    @property
+    def progress(self) -> str:
+        """How far it has got, in a few words."""
+        if self.phase >= MEASURING_NOISE:
+            return "done" if self.phase == DONE else "measuring the noise"
+        return (
+            f"stage {self.stages}, move {self.moves + 1}, temperature {self.temperature:.2g} of 1"
+        )
+
     def wanted(self) -> tuple[Floats, Ints]:
-        """The normals at which this round's filters are to be run, and their IDs."""
+        """Return the normals at which this round asks for the likelihood, and the rows' IDs."""
         from scipy.special import ndtri
 
         if self.phase == FROM_PRIOR:
             normals = ndtri(self._uniforms(_PROPOSING, self.normals.shape[1]))
         elif self.phase == MOVING:
             normals = self._proposals().normals
-        else:  # many filters at the most central draw, whose scatter is the noise
+        else:  # many estimates at the most central draw, whose scatter is the noise
             spread = np.maximum(self.normals.std(axis=0), 1e-300)
             gaps = ((self.normals - self.normals.mean(axis=0)) / spread) ** 2
-            normals = self.normals[[gaps.sum(axis=1).argmin()] * NOISE_FILTERS]
-        return normals, self._filter_ids(len(normals))
+            normals = self.normals[[gaps.sum(axis=1).argmin()] * NOISE_ROWS]
+        return normals, self._row_ids(len(normals))
 
     def take(self, estimates: Estimates, highest_limit: int) -> None:
-        """Update the chain with the estimates of the filters that it `wanted`."""
+        """Update the population with one estimate for each row that it `wanted`."""
         log_likelihoods = estimates.log_likelihood
         self.has_dropped |= bool(estimates.dropped.any())
         is_near = LEAST_HEADROOM * estimates.needed_work > self.work_limit
@@ -100,7 +111,7 @@ class Chain:
             self._gather(estimates)
         elif self.phase == MOVING:
             self.near_limit = self._share_near_limit(estimates)
-            self._move(log_likelihoods, self._filter_ids(len(log_likelihoods)))
+            self._move(log_likelihoods, self._row_ids(len(log_likelihoods)))
         else:
             is_finite = np.isfinite(log_likelihoods).all()
             self.noise, self.phase = log_likelihoods.std(ddof=1) if is_finite else np.inf, DONE
@@ -108,7 +119,7 @@ class Chain:
 
     def _start_again(self) -> None:
         """The rounds go on being counted, so that the random numbers are new."""
-        new = Chain(self.number, self.key, self.normals, round=self.round)
+        new = Population(self.number, self.key, self.normals, round=self.round)
         vars(self).update(vars(new), work_limit=self.work_limit)
 
     def _share_near_limit(self, estimates: Estimates) -> float:
@@ -134,7 +145,7 @@ class Chain:
         self._begin_stage(self.from_prior)
         self.from_prior = np.zeros(0)
 
-    def _filter_ids(self, count: int) -> Ints:
+    def _row_ids(self, count: int) -> Ints:
         return ((self.number << ROUND_BITS | self.round) << DRAW_BITS) + np.arange(count)
 
     def _move(self, log_likelihoods: Floats, ids: Ints) -> None:

@@ -1,13 +1,16 @@
 """`Settable`: a name that a fit, or `Filter.log_likelihood`, tries values for."""
 
 from collections import ChainMap
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gillespie_dask.arguments import as_numbers
 from gillespie_dask.dates.in_values import with_days
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import InputError, ModelError
+from gillespie_dask.model.model import Model
+from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.start import checked_counts, checked_parameter
 from gillespie_dask.problem.inputs.inputs import Input, input_name
@@ -20,6 +23,7 @@ class Settable(NamedTuple):
     name: str
     size: int
     is_count: bool
+    axes: tuple[tuple[str, tuple[Any, ...]], ...] = ()  # each dim of a whole array, with its labels
 
     @classmethod
     def named(cls, network: Network, given: str) -> Self:
@@ -27,7 +31,10 @@ class Settable(NamedTuple):
         if name in network.axes.kept:
             raise InputError("this array has entries only in some places; name those one by one")
         size = network.axes.count(name) if name in network.axes.arrays else 1
-        return cls(name, size, network.families.section_of(name) == "species")
+        over = network.axes.arrays.get(name, ())
+        labels = [tuple(network.axes.labels[axis]) for axis in over]
+        axes = tuple(zip(dim_names(over), labels, strict=True))
+        return cls(name, size, network.families.section_of(name) == "species", axes)
 
     def given(self, network: Network, value: Any) -> Input:
         """Return the input for one replicate, from a value as a user gives it."""
@@ -49,3 +56,15 @@ class Settable(NamedTuple):
         else:
             checked = checked_parameter(self.name, values, lambda _: "")
         return Input(self.name, (REPLICATE,), None, np.ascontiguousarray(checked[:, None]))
+
+
+def models_with(models: Iterable[Model], name: str) -> list[Model]:
+    """Return those of the models in which this is a name that values can be given for."""
+    found = []
+    for model in models:
+        try:
+            input_name(model.network, "sweep", name)
+        except (InputError, ModelError):
+            continue
+        found.append(model)
+    return found

@@ -1,0 +1,203 @@
+"""`FilterLikelihood`: a particle filter as a `Likelihood`, which runs one filter for each row."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from gillespie_dask.dates import time_text
+from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
+from gillespie_dask.inference.likelihoods.protocol import Finding, Rows, Wording, Work
+from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.model.display import Card, counted, one_line
+from gillespie_dask.model.model import Model
+from gillespie_dask.problem.options import method_text
+from gillespie_dask.problem.results.filtering import WORK_OUTPUTS
+from gillespie_dask.problem.results.long_steps import EXPOSURE, SPECIES, empty_step_outputs
+from gillespie_dask.problem.rules import MOST_IN_STEPS
+from gillespie_dask.runs.ensemble.display import ensemble_card
+from gillespie_dask.runs.ensemble.job import Defaults
+from gillespie_dask.runs.ensemble.simulation import banks_for
+from gillespie_dask.runs.ensemble.variables import make_schema
+from gillespie_dask.runs.long_steps import DOUBTED_SHARE, long_step_doubts, step_attributes
+from gillespie_dask.scheduling.job import Arrays, OtherJob, Outline
+from gillespie_dask.storage.grid import Grid
+from gillespie_dask.storage.manifest import Definition
+from gillespie_dask.typedefs import Checkpoint, Floats
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class FilterLikelihood:
+    """A row's ID is its filter's replicate, and a particle's work is its events between two times.
+
+    A particle that passes the limit on work, or that overflows, is dropped: it gets no weight.
+    """
+
+    kind: ClassVar[str] = "filter"
+    spec: FilterSpec  # of one filter, which records nothing but what weighs its particles
+    defaults: Defaults
+
+    @classmethod
+    def of(cls, filters: FilterSpec, defaults: Defaults) -> Self:
+        """Return the likelihood of filters that have one value for each input."""
+        return cls(filters.for_likelihood().with_inputs(range(1), []), defaults)
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return (self.spec.paths.model,)
+
+    @property
+    def seed(self) -> np.random.SeedSequence | None:
+        seed = self.spec.paths.seed
+        return None if isinstance(seed, np.ndarray) else seed
+
+    @property
+    def has_given_seed(self) -> bool:
+        return not self.defaults.seed
+
+    def with_seed(self, seed: np.random.SeedSequence) -> Self:
+        spec = self.spec._replace(paths=replace(self.spec.paths, seed=seed))
+        return type(self)(spec, self.defaults._replace(seed=False))
+
+    def filters_at(self, rows: Rows) -> FilterSpec:
+        """Return the filters of these rows."""
+        network = self.spec.paths.model.network
+        inputs = [Settable.named(network, name).input(tried) for name, tried in rows.values.items()]
+        filters = self.spec.with_inputs(rows.ids.astype(np.uint64), inputs)
+        return filters._replace(evidence=filters.evidence._replace(work_limits=rows.work_limits))
+
+    def job(self, rows: Rows, engine: str) -> "LikelihoodFilters":
+        return LikelihoodFilters(self.filters_at(rows), engine)
+
+    @cached_property
+    def work(self) -> Work:
+        paths = self.spec.paths
+        options = paths.options
+        needs_limit = True
+        if options.in_steps:  # a plain step costs the same however many fire in it
+            problem = banks_for(paths, "auto").problem
+            needs_limit = bool(problem.has_queue or problem.values)
+        return Work(
+            highest_limit=MOST_IN_STEPS if options.in_steps else options.limits.max_interval_events,
+            needs_limit=needs_limit,
+            repeats=self.spec.evidence.particles,
+            takes_memory=paths.model.network.has_delays,
+        )
+
+    def for_scouting(self) -> Self:
+        lone = self.spec.evidence._replace(particles=1)
+        return replace(self, spec=self.spec._replace(evidence=lone))
+
+    @property
+    def findings(self) -> dict[str, Finding]:
+        paths = self.spec.paths
+        return {
+            name: Finding(empty.dtype, step_attributes(name, paths))
+            for name, empty in empty_step_outputs(paths, 0).items()
+        }
+
+    def examine(self, rows: Rows, engine: str, checkpoint: Checkpoint) -> dict[str, Any]:
+        """Find the median row of those whose binomial step is too long, if there are enough."""
+        count = len(rows.ids)
+        out = empty_step_outputs(self.spec.paths, count)
+        if not out:
+            return {}
+        FilterJob(self.filters_at(rows), engine).compute([np.arange(count)], out, checkpoint)
+
+        found = np.flatnonzero(out[SPECIES] >= 0)
+        if len(found) < DOUBTED_SHARE * count:
+            return {EXPOSURE: 0.0, SPECIES: -1}
+        median = found[out[EXPOSURE][found].argsort()[len(found) // 2]]
+        return {name: array[median] for name, array in out.items()}
+
+    def why_impossible(self, results: Arrays) -> tuple[str, str]:
+        when = time_text(results["failed_at"].max(), self.spec.paths.model.network.calendar)
+        remedy = (
+            "Look at the data there, let the observation give any count, as poisson(rho * I + 0.1) "
+            "does, use more particles"
+        )
+        return f"no filter got past {when}", remedy
+
+    @staticmethod
+    def doubts(results: "xr.Dataset", dim: str) -> Iterator[str]:
+        return long_step_doubts(results, dim)
+
+    @staticmethod
+    def wording(attrs: Mapping[Any, Any]) -> Wording:
+        particles = attrs["particles"]
+        return Wording(
+            method=f"{method_text(attrs)}, {counted(particles, 'particle')}",
+            effort="particles",
+            times_the_effort=lambda times: f"{times * particles:,} particles",
+            beyond_limit="paths overflowed or passed {:,} events between two times".format,
+            limit_option="max_interval_events",
+        )
+
+    def card_rows(self, tried: Sequence[str]) -> dict[str, list[str]]:
+        # Only the inputs that stay fixed are the same for every row.
+        network = self.spec.paths.model.network
+        values = {name: np.zeros((1, Settable.named(network, name).size)) for name in tried}
+        filters = self.filters_at(Rows(values, np.zeros(1, np.int64)))
+        inputs = filters.paths.inputs
+        fixed = inputs._replace(items=tuple(item for item in inputs.items if not item.dims))
+        card = filter_card(filters._replace(paths=replace(filters.paths, inputs=fixed)))
+        return card.rows | {"record": []}
+
+    def attributes(self, record_name: str, made_with: Mapping[str, str]) -> dict[str, Any]:
+        paths = self.spec.paths
+        schema = make_schema(paths, Grid(paths.sizes, paths.sizes), made_with)
+        attrs = renamed_record(schema.attrs, record_name)
+        attrs.pop("coordinates", None)
+        return attrs | {"particles": self.spec.evidence.particles}
+
+    def definition(self, engine: str) -> Definition:
+        return self.spec.definition(engine)
+
+    @classmethod
+    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+        if len(models) > 1:
+            raise OtherJob(f"parts: 1 in the store, {len(models)} here")
+        return cls.of(FilterSpec.stored(held, models[0] if models else None), Defaults())
+
+    @staticmethod
+    def outline(options: Mapping[str, Any]) -> Outline:
+        return FilterJob.outline(options)
+
+    def with_defaults_from(self, held: Self) -> Self:
+        paths = self.defaults.taken_from(held.spec.paths, self.spec.paths)
+        return replace(self, spec=self.spec._replace(paths=paths))
+
+    def differences(self, held: Self) -> Iterator[str]:
+        return held.spec.differences(self.spec.settled_by(held.spec, self.defaults))
+
+
+class LikelihoodFilters(FilterJob):
+    """Filters that give only likelihoods, and whose errors name the values that were tried."""
+
+    def empty(self, rows: int) -> Arrays:
+        arrays = {name: np.empty(rows) for name in ("log_likelihood", "failed_at")}
+        return arrays | {name: np.zeros(rows, np.int64) for name in WORK_OUTPUTS}
+
+    def describe(self, position: tuple[int, ...]) -> str:
+        tried = [item for item in self.spec.paths.inputs.items if item.dims]
+        shown = one_line(tried, lambda i: f"{i.name} = {_numbers(i.values[position[-1]])}")
+        return f"the filter with {shown[0]}" if shown else "the filter"
+
+
+def _numbers(values: Floats) -> str:
+    return one_line(values.ravel(), "{:.6g}".format)[0]
+
+
+def filter_card(spec: FilterSpec) -> Card:
+    """Return what some filters show of themselves."""
+    title, rows = ensemble_card(spec.paths)
+    first = {"particles": [f"{spec.evidence.particles:,}"], "data": spec.data_lines()}
+    shared = {label: lines for label, lines in rows.items() if label != "results"}
+    return Card(title.replace("Ensemble", "Filter"), first | shared)

@@ -1,0 +1,148 @@
+"""`Likelihood`: all that an estimator knows of what it scores values with."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+
+from gillespie_dask.model.model import Model
+from gillespie_dask.scheduling.job import Arrays, Computation, Outline
+from gillespie_dask.storage.manifest import Definition
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Rows(NamedTuple):
+    """The points at which a likelihood is asked for. A row's result depends on no other row."""
+
+    values: Mapping[str, Floats]  # (row, element), for each name that is tried
+    ids: Ints  # a row's ID and the likelihood's seed choose its random numbers
+    work_limits: Ints | None = None  # see `Work`; with None, too much work is an error
+
+    @classmethod
+    def joined(cls, groups: Sequence[Self]) -> Self:
+        """Return the rows of these groups, one after another. All must try the same names."""
+        values = {
+            name: np.concatenate([group.values[name] for group in groups])
+            for name in groups[0].values
+        }
+        ids = np.concatenate([group.ids for group in groups])
+        limits = [group.work_limits for group in groups if group.work_limits is not None]
+        return cls(values, ids, np.concatenate(limits) if limits else None)
+
+
+class Work(NamedTuple):
+    """How a likelihood's cost can grow with its values. The defaults are for one whose cannot.
+
+    Under a limit, a likelihood leaves out whatever would take more work. Its job then also gives,
+    for each row, the most `work` of what was used and how many things were `dropped`. Work is a
+    count, so it is the same on any machine.
+    """
+
+    highest_limit: int = 0
+    needs_limit: bool = False  # whether a lower limit saves any time
+    repeats: int = 1  # how many times a row may do as much work as the limit allows
+    takes_memory: bool = False  # whether work takes memory as well as time
+
+
+class Finding(NamedTuple):
+    """Describes a number that a likelihood reports about some rows, for its `doubts` to go by."""
+
+    dtype: np.dtype[Any]
+    attrs: dict[str, str]
+
+
+class Wording(NamedTuple):
+    """The words with which messages speak of a likelihood. Only `method` is always needed."""
+
+    method: str
+    effort: str = ""  # what there can be more of to lower its noise, such as "particles"
+    times_the_effort: Callable[[int], str] = "{} times the effort".format
+    beyond_limit: Callable[[int], str] = "the work passed its limit of {:,}".format
+    limit_option: str = "the limit on work"
+
+
+class Likelihood(Protocol):
+    """Turns rows of values and IDs into a job that gives their log-likelihoods.
+
+    If it is noisy, the exponential of what it gives must be an unbiased estimate. It is a value,
+    and no method changes it.
+    """
+
+    kind: ClassVar[str]  # its key in `kinds.KINDS`
+
+    # Computing
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        """The models whose parameters, definitions and initial counts can be tried."""
+
+    @property
+    def seed(self) -> np.random.SeedSequence | None:
+        """The root of its random numbers, or None if it has no single one."""
+
+    @property
+    def has_given_seed(self) -> bool:
+        """Whether the user chose that seed. If not, a store's takes its place."""
+
+    def with_seed(self, seed: np.random.SeedSequence) -> Self:
+        """Return the same likelihood with other random numbers."""
+
+    def job(self, rows: Rows, engine: str) -> Computation:
+        """Return a job whose arrays have a `log_likelihood` for each row, and may have more."""
+
+    @property
+    def work(self) -> Work:
+        """How its cost can grow with the values."""
+
+    def for_scouting(self) -> Self:
+        """Return the cheapest likelihood that meets the same work, however noisy it is."""
+
+    # Judging
+
+    @property
+    def findings(self) -> Mapping[str, Finding]:
+        """The numbers that `examine` gives, by name."""
+
+    def examine(self, rows: Rows, engine: str, checkpoint: Checkpoint) -> dict[str, Any]:
+        """Return its findings about a few rows that are typical of an estimator's answer."""
+
+    def why_impossible(self, results: Arrays) -> tuple[str, str]:
+        """Return how far some rows got, none of which explained the data, and a remedy."""
+
+    # These two go by the results alone, so they work without a model's callables.
+
+    @staticmethod
+    def doubts(results: "xr.Dataset", dim: str) -> Iterator[str]:
+        """Yield each doubt about results that have its `attributes`, and findings along `dim`."""
+
+    @staticmethod
+    def wording(attrs: Mapping[Any, Any]) -> Wording:
+        """Return the words for the likelihood that has these `attributes`."""
+
+    # Showing and storing
+
+    def card_rows(self, tried: Sequence[str]) -> dict[str, list[str]]:
+        """Return the lines that show it, less the values of the names that are `tried`."""
+
+    def attributes(self, record_name: str, made_with: Mapping[str, str]) -> dict[str, Any]:
+        """Return attributes for results. Its options are among them, as JSON under that name."""
+
+    def definition(self, engine: str) -> Definition:
+        """Return all that a store needs to make it again, but for callables."""
+
+    @classmethod
+    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+        """Return a store's likelihood. Any `models` supply its callables."""
+
+    @staticmethod
+    def outline(options: Mapping[str, Any]) -> Outline:
+        """Return what the options of its definition say of it."""
+
+    def with_defaults_from(self, held: Self) -> Self:
+        """Return the same likelihood, with what the user left open as a store's has it."""
+
+    def differences(self, held: Self) -> Iterator[str]:
+        """Yield each way in which it is not the likelihood that a store holds."""

@@ -1,0 +1,319 @@
+"""`Sum`: the likelihood of several independent sets of data, with parameters shared by name."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from gillespie_dask.errors import ModelError, SimulationError, StoreError
+from gillespie_dask.inference.likelihoods.kinds import kind_mark, marked_kind
+from gillespie_dask.inference.likelihoods.protocol import Finding, Likelihood, Rows, Wording, Work
+from gillespie_dask.inference.likelihoods.settable import models_with
+from gillespie_dask.model.model import Model
+from gillespie_dask.runs.ensemble.records import root_seed, seed_record, seed_text
+from gillespie_dask.runs.verdict import verdict_in
+from gillespie_dask.scheduling.job import Arrays, Batching, Computation, OtherJob, Outline
+from gillespie_dask.scheduling.tasks import check_all
+from gillespie_dask.storage.manifest import Definition
+from gillespie_dask.typedefs import Checkpoint, Ints
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+T = TypeVar("T")
+
+PARTS = "parts"  # the option and the attribute that have those of each part
+_PART_TAG = 0x50415254  # in a part's spawn key, so that its seed is none that users would spawn
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Adds the log-likelihoods of its parts. Each is given the names that its model has.
+
+    The product of the parts' estimates is unbiased only if they are independent. So each part's
+    seed follows from the sum's and from its place, whatever seed it came with.
+    """
+
+    kind: ClassVar[str] = "sum"
+    parts: tuple[Likelihood, ...]
+    seed: np.random.SeedSequence | None
+    has_given_seed: bool = True
+
+    @classmethod
+    def of(cls, parts: Sequence[Likelihood]) -> Self:
+        """Return the sum, with the seed of the first part that was given one."""
+        first = next((part for part in parts if part.has_given_seed), parts[0])
+        total = cls(tuple(parts), None, first.has_given_seed)
+        return total if first.seed is None else total.with_seed(first.seed)
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return tuple(model for part in self.parts for model in part.models)
+
+    def with_seed(self, seed: np.random.SeedSequence) -> Self:
+        parts = []
+        for place, part in enumerate(self.parts):
+            key = (*seed.spawn_key, _PART_TAG, place)
+            branch = np.random.SeedSequence(seed.entropy, spawn_key=key, pool_size=seed.pool_size)
+            parts.append(part.with_seed(branch))
+        return replace(self, parts=tuple(parts), seed=seed)
+
+    def rows_of_part(self, place: int, rows: Rows) -> Rows:
+        """Return the same rows, with the names and the limits that one part takes."""
+        part = self.parts[place]
+        values = {
+            name: tried for name, tried in rows.values.items() if models_with(part.models, name)
+        }
+        if rows.work_limits is None:
+            return Rows(values, rows.ids)
+        limits = np.full(len(rows.ids), part.work.highest_limit, np.int64)
+        if part.work.needs_limit:
+            limits = np.minimum(limits, rows.work_limits)
+        return Rows(values, rows.ids, limits)
+
+    def job(self, rows: Rows, engine: str) -> Computation:
+        jobs = []
+        work_scales = np.ones((len(self.parts), len(rows.ids)))
+        for place, part in enumerate(self.parts):
+            part_rows = self.rows_of_part(place, rows)
+            jobs.append(part.job(part_rows, engine))
+            if rows.work_limits is not None and part_rows.work_limits is not None:
+                work_scales[place] = rows.work_limits / np.maximum(part_rows.work_limits, 1)
+        return _SumJob(jobs, work_scales)
+
+    @property
+    def work(self) -> Work:
+        """That of the parts which need a limit, since the others always have their highest."""
+        works = [part.work for part in self.parts]
+        limited = [work for work in works if work.needs_limit] or works
+        return Work(
+            highest_limit=max(work.highest_limit for work in limited),
+            needs_limit=limited[0].needs_limit,
+            repeats=sum(work.repeats for work in limited),
+            takes_memory=any(work.takes_memory for work in limited),
+        )
+
+    def for_scouting(self) -> Self:
+        return replace(self, parts=tuple(part.for_scouting() for part in self.parts))
+
+    @property
+    def findings(self) -> dict[str, Finding]:
+        return _merged([part.findings for part in self.parts])
+
+    def examine(self, rows: Rows, engine: str, checkpoint: Checkpoint) -> dict[str, Any]:
+        found = [
+            part.examine(self.rows_of_part(place, rows), engine, checkpoint)
+            for place, part in enumerate(self.parts)
+        ]
+        return _merged(found)
+
+    def why_impossible(self, results: Arrays) -> tuple[str, str]:
+        """Return the account of the part that failed most often."""
+        by_part = [of_part(results, place) for place in range(len(self.parts))]
+        failures = [np.isneginf(arrays["log_likelihood"]).sum() for arrays in by_part]
+        worst = int(np.argmax(failures))
+        has_failed = np.isneginf(by_part[worst]["log_likelihood"])
+        failed = {name: array[has_failed] for name, array in by_part[worst].items()}
+        how_far, remedy = self.parts[worst].why_impossible(failed)
+        return f"of the {failures[worst]:,} that part {worst} ruled out, {how_far}", remedy
+
+    @staticmethod
+    def doubts(results: "xr.Dataset", dim: str) -> Iterator[str]:
+        import xarray as xr
+
+        variables = {str(name): variable for name, variable in results.variables.items()}
+        for place, attrs in enumerate(attributes_by_part(results.attrs)):
+            findings = xr.Dataset(of_part(variables, place), attrs=attrs)
+            for doubt in marked_kind(attrs).doubts(findings, dim):
+                yield f"In part {place}, {doubt[0].lower()}{doubt[1:]}"
+
+    @staticmethod
+    def wording(attrs: Mapping[Any, Any]) -> Wording:
+        wordings = [marked_kind(part).wording(part) for part in attributes_by_part(attrs)]
+        noisy = {place: wording for place, wording in enumerate(wordings) if wording.effort}
+
+        def times_the_effort(times: int) -> str:
+            return " and ".join(
+                f"{wording.times_the_effort(times)} in part {place}"
+                for place, wording in noisy.items()
+            )
+
+        first = next(iter(noisy.values()), wordings[0])
+        method = " + ".join(wording.method for wording in wordings)
+        return first._replace(method=method, times_the_effort=times_the_effort)
+
+    def card_rows(self, tried: Sequence[str]) -> dict[str, list[str]]:
+        rows = {}
+        for place, part in enumerate(self.parts):
+            names = [name for name in tried if models_with(part.models, name)]
+            lines = part.card_rows(names) | {"seed": [], "fitted": [", ".join(names)]}
+            rows[f"part {place}"] = [
+                f"{label}: {line}" for label, texts in lines.items() for line in texts if line
+            ]
+        return rows | {"seed": [seed_text(self._seed_record)]}
+
+    def attributes(self, record_name: str, made_with: Mapping[str, str]) -> dict[str, Any]:
+        """Return those that all parts agree on, any part's doubts, and each part's under PARTS."""
+        by_part = [part.attributes(record_name, made_with) | kind_mark(part) for part in self.parts]
+        shared = {
+            name: value
+            for name, value in by_part[0].items()
+            if all(attrs.get(name) == value for attrs in by_part)
+        }
+        records = [json.loads(attrs.pop(record_name)) for attrs in by_part]
+        for attrs in by_part:
+            shared |= verdict_in(attrs)
+            if "calendar" in attrs:
+                shared.setdefault("calendar", attrs["calendar"])
+        return shared | {
+            "seed": seed_text(self._seed_record),
+            record_name: json.dumps({"seed": self._seed_record, PARTS: records}),
+            PARTS: json.dumps(by_part),
+        }
+
+    def definition(self, engine: str) -> Definition:
+        by_part = [part.definition(engine) for part in self.parts]
+        options = [
+            held.options | kind_mark(part) for held, part in zip(by_part, self.parts, strict=True)
+        ]
+        return by_part[0]._replace(
+            options={"seed": self._seed_record, PARTS: options},
+            model={PARTS: [held.model for held in by_part]},
+            arrays=_merged([held.arrays for held in by_part]),
+        )
+
+    @classmethod
+    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+        """Return a store's sum. There is a model for each part, or one for all that need any."""
+        count = len(held.options[PARTS])
+        if len(models) not in (0, 1, count):
+            raise OtherJob(f"parts: {count} in the store, {len(models)} here")
+        parts = []
+        for place, options in enumerate(held.options[PARTS]):
+            kind = marked_kind(options)
+            definition = held._replace(
+                options=options, model=held.model[PARTS][place], arrays=of_part(held.arrays, place)
+            )
+            try:
+                if len(models) == count:
+                    parts.append(kind.stored(definition, [models[place]]))
+                else:
+                    parts.append(_with_model_if_needed(kind, definition, models))
+            except OtherJob as other:
+                raise OtherJob(*(f"part {place}, {text}" for text in other.args)) from None
+            except StoreError as error:
+                raise StoreError(f"part {place}: {error}") from None
+        return cls(tuple(parts), root_seed(**held.options["seed"]))
+
+    @staticmethod
+    def outline(options: Mapping[str, Any]) -> Outline:
+        outlines = [marked_kind(part).outline(part) for part in options[PARTS]]
+        return outlines[0]._replace(
+            method=" + ".join(outline.method for outline in outlines),
+            seed=seed_text(options["seed"]),
+            doubts=next((outline.doubts for outline in outlines if outline.doubts), ""),
+        )
+
+    def with_defaults_from(self, held: Self) -> Self:
+        pairs = zip(self.parts, held.parts, strict=True)
+        return replace(self, parts=tuple(part.with_defaults_from(other) for part, other in pairs))
+
+    def differences(self, held: Self) -> Iterator[str]:
+        if held._seed_record != self._seed_record:
+            was = seed_text(held._seed_record)
+            yield f"seed: {was} in the store, {seed_text(self._seed_record)} here"
+            return
+        for place, (part, other) in enumerate(zip(self.parts, held.parts, strict=True)):
+            if part.kind != other.kind:
+                yield f"part {place}: a {other.kind} in the store, a {part.kind} here"
+            else:
+                yield from (f"part {place}, {text}" for text in part.differences(other))
+
+    @property
+    def _seed_record(self) -> dict[str, Any] | None:
+        return None if self.seed is None else seed_record(self.seed)
+
+
+class _SumJob:
+    """Computes each part's job for the same rows, and keeps the parts' arrays beside the totals.
+
+    A part may have another limit than the sum. Its work is then scaled, by (part, row), so that it
+    is as near to the sum's limit as it came to its own.
+    """
+
+    batching = Batching(largest_pilot=0)
+
+    def __init__(self, jobs: Sequence[Computation], work_scales: Any) -> None:
+        self._jobs = jobs
+        self._work_scales = work_scales
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return self._jobs[0].sizes
+
+    def empty(self, rows: int) -> Arrays:
+        totals: Arrays = {name: np.empty(rows, np.int64) for name in ("work", "dropped")}
+        totals["log_likelihood"] = np.empty(rows)
+        return totals | _merged([job.empty(rows) for job in self._jobs])
+
+    def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
+        for name in ("log_likelihood", "work", "dropped"):
+            out[name][:] = 0
+        for place, job in enumerate(self._jobs):
+            arrays = of_part(out, place)
+            try:
+                job.compute(positions, arrays, checkpoint)
+            except (ModelError, SimulationError) as error:
+                raise type(error)(f"part {place}: {error}") from None
+            work = arrays.get("work", 0) * self._work_scales[place, positions[0]]
+            out["log_likelihood"] += arrays["log_likelihood"]
+            out["work"][:] = np.maximum(out["work"], work)
+            out["dropped"] += arrays.get("dropped", 0)
+
+    def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
+        for job in self._jobs:
+            job.pilot(positions, checkpoint)
+
+    def probe(self) -> Checkpoint:
+        return partial(check_all, *(job.probe() for job in self._jobs))
+
+
+def attributes_by_part(attrs: Mapping[Any, Any]) -> list[dict[str, Any]]:
+    """Return each part's attributes, given those of results. A likelihood that is no sum has one."""
+    by_part: list[dict[str, Any]] = json.loads(attrs[PARTS]) if PARTS in attrs else [dict(attrs)]
+    return by_part
+
+
+def of_part(merged: Mapping[str, T], place: int) -> dict[str, T]:
+    """Return the entries that belong to one part of a sum, under the part's own names."""
+    prefix = _prefix(place)
+    return {
+        name.removeprefix(prefix): value
+        for name, value in merged.items()
+        if name.startswith(prefix)
+    }
+
+
+def _merged(by_part: Sequence[Mapping[str, T]]) -> dict[str, T]:
+    """Return the entries of all the parts, each under a name that begins with its place."""
+    return {
+        _prefix(place) + name: value
+        for place, entries in enumerate(by_part)
+        for name, value in entries.items()
+    }
+
+
+def _prefix(place: int) -> str:
+    return f"part_{place}_"
+
+
+def _with_model_if_needed(
+    kind: type[Likelihood], held: Definition, models: Sequence[Model]
+) -> Likelihood:
+    try:
+        return kind.stored(held, [])
+    except StoreError:  # its model has callables
+        return kind.stored(held, models)

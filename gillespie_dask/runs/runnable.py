@@ -1,0 +1,106 @@
+"""`Runnable`: the one `run` of ensembles, filters and fits, into memory or into a store."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, Generic
+
+from gillespie_dask.arguments import whole
+from gillespie_dask.model.display import ShownAsCard
+from gillespie_dask.runs.create import create_or_extend
+from gillespie_dask.runs.dataset import dataset_of
+from gillespie_dask.runs.store import J, resumable
+from gillespie_dask.runs.verdict import warned_of
+from gillespie_dask.scheduling.placement import runner_for
+from gillespie_dask.storage.files import Files
+from gillespie_dask.storage.locations import Location, Options, files_at
+from gillespie_dask.storage.manifest import Manifest
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Runnable(ShownAsCard, Generic[J]):
+    """A public object that says what to compute. Its `run` says only where and how."""
+
+    def run(
+        self,
+        store: Location | None = None,
+        *,
+        client: Any = None,
+        workers: int | None = None,
+        engine: str = "auto",
+        shard_size: int | None = None,
+        storage_options: Options = None,
+        progress: bool | None = None,
+    ) -> "xr.Dataset":
+        """Compute the results. Nothing given here changes a number.
+
+        Args:
+            store: a folder or URL for a Zarr store; None keeps the results in memory. If the store
+                holds this very job, only what it lacks is computed.
+            client: a Dask `Client` or a scheduler's address; by default the active client, or
+                else this machine's cores.
+            workers: how many cores to use when there is no client; by default all.
+            engine: "compiled", "numpy", or "auto": compiled unless the model has callables.
+            shard_size: replicates in a shard; by default from a pilot. A store keeps its first.
+                A fit takes none, since each of its chains is a shard.
+            storage_options: passed to fsspec for a URL. They are never stored.
+            progress: whether to show a bar; by default in a terminal or a notebook.
+        """
+        shard_size = self._checked_shard_size(shard_size)
+        if store is not None:
+            files = files_at(store, storage_options)
+            manifest = fill_store(self, files, client, workers, engine, shard_size, progress)
+            job = self._job(engine)
+            dataset = dataset_of(files, manifest, type(job), job.sizes[-1], self._known_model())
+            if self._is_answered_by(dataset):
+                return dataset
+        dataset = self._in_memory(self._job(engine), client, workers, shard_size, progress)
+        return warned_of(dataset, stacklevel=2)
+
+    @abstractmethod
+    def _job(self, engine: str) -> J:
+        """Return the job that is asked for."""
+
+    @abstractmethod
+    def _in_memory(
+        self,
+        job: J,
+        client: Any,
+        workers: int | None,
+        shard_size: int | None,
+        progress: bool | None,
+    ) -> "xr.Dataset":
+        """Compute the job with no store, and return what users get."""
+
+    @abstractmethod
+    def _keep_defaults_of(self, held: J) -> None:
+        """Keep the seed and the method that were taken from a store's job, for later runs."""
+
+    @abstractmethod
+    def _known_model(self) -> Any:
+        """Return what `model=` would be for its store, which lacks any callables."""
+
+    def _checked_shard_size(self, shard_size: int | None) -> int | None:
+        return None if shard_size is None else whole(shard_size, "shard_size", 1)
+
+    def _is_answered_by(self, stored: "xr.Dataset") -> bool:
+        """Tell whether a store's results are those asked for. If not, they are made in memory."""
+        return True
+
+
+def fill_store(
+    asked: Runnable[J],
+    files: Files,
+    client: Any,
+    workers: int | None,
+    engine: str,
+    shard_size: int | None,
+    progress: bool | None,
+) -> Manifest:
+    """Do what `run` does, short of opening the results, which takes the slow import of xarray."""
+    job = asked._job(engine)
+    with runner_for(client, workers) as runner, resumable(files):
+        store = create_or_extend(files, job, runner, shard_size)
+        asked._keep_defaults_of(store.job)
+        store.fill(runner, job.sizes[-1], progress)
+    return store.manifest
