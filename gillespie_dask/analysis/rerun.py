@@ -22,7 +22,8 @@ from gillespie_dask.model.expansion.watching import watching
 from gillespie_dask.model.model import Model, with_network
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.runs.ensemble.chosen import ChosenPaths, recording
+from gillespie_dask.runs.chosen import ChosenRows
+from gillespie_dask.runs.ensemble.recording import recording
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
@@ -151,7 +152,8 @@ class Rerun:
                 )
             ]
             positions.append(self._places_of_replicates(first + replicates))
-            results = compute_in_memory(ChosenPaths(spec, positions), _client(), None, None, None)
+            job = ChosenRows(EnsembleJob(spec, "auto"), positions)
+            results = compute_in_memory(job, _client(), None, None, None)
             for name in FINGERPRINT:
                 if self._is_summary:
                     totals[name] += np.bincount(points, results[name], self.points.size)

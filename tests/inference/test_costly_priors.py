@@ -152,9 +152,8 @@ def test_priors_that_only_run_away_are_named():
 )
 def test_both_engines_drop_the_same_particles(model, limit, options):
     spec = growth_fit("uniform(0, 2)", model, **options)._spec
-    filters = spec.likelihood.filters_at(
-        spec.rows([np.array([[0.05], [0.15], [0.4]])], np.arange(3), limit)
-    )
+    rows = spec.rows([np.array([[0.05], [0.15], [0.4]])], np.arange(3), limit)
+    filters = spec.likelihood.filters_at(rows)
     results = []
     for engine in ("compiled", "numpy"):
         job = LikelihoodFilters(

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from click.testing import CliRunner
+from distributed import Client
 from master_equation import DATA, MODEL, exact_filter
 from scipy import stats
 from test_fit import errors, interrupt_in_round_3, still
@@ -101,8 +102,11 @@ def test_a_store_resumes_extends_and_verifies(tmp_path, posterior):
             other.run(tmp_path)
 
 
-def test_a_cluster_gives_the_same_draws(client, posterior):
-    xr.testing.assert_equal(joint_fit(chains=1).run(client=client), posterior.isel(chain=[0]))
+def test_a_cluster_gives_the_same_draws(tmp_path, posterior):
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, local_directory=str(tmp_path), **local) as client:
+        found = joint_fit(chains=1).run(client=client)
+    xr.testing.assert_equal(found, posterior.isel(chain=[0]))
 
 
 def test_each_part_has_its_bands_states_and_figure(posterior):
@@ -170,7 +174,7 @@ def test_a_part_must_be_a_likelihood():
 
 
 def test_a_date_must_be_the_same_day_in_every_part():
-    parts = [level(calendar={"start": start}) for start in ("2024-01-01", "2024-01-05")]
+    parts = [level(calendar=start) for start in ("2024-01-01", "2024-01-05")]
     with pytest.raises(InputError, match="another day in the calendar of each part"):
         gd.Fit(parts, {"a": "normal(2024-01-09, 1)"})
 

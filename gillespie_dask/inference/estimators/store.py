@@ -1,4 +1,4 @@
-"""`SearchStore`: the client takes searches through their rounds, and then writes each as a shard."""
+"""`SearchStore`: the client takes searches through their rounds, and writes each as a shard."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator

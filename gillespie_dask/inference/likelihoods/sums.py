@@ -282,7 +282,7 @@ class _SumJob:
 
 
 def attributes_by_part(attrs: Mapping[Any, Any]) -> list[dict[str, Any]]:
-    """Return each part's attributes, given those of results. A likelihood that is no sum has one."""
+    """Return each part's attributes, given those of results. What is no sum has one part."""
     by_part: list[dict[str, Any]] = json.loads(attrs[PARTS]) if PARTS in attrs else [dict(attrs)]
     return by_part
 

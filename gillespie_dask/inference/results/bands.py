@@ -15,7 +15,7 @@ from gillespie_dask.arguments import whole
 from gillespie_dask.dates.in_results import with_dates
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
-from gillespie_dask.inference.likelihoods.filters.particles import ChosenFilters
+from gillespie_dask.runs.chosen import ChosenRows
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
 from gillespie_dask.inference.likelihoods.filters.spec import (
     DATA_TABLES,
@@ -112,7 +112,8 @@ def _with_totals(
     """The same filters, run again for the bands of totals, since quantiles do not add up."""
     filters, places, seen = selected_filters(dataset, model)
     filters, axes = _summarising(filters, names, total, QUANTILES, dataset.attrs["axes"])
-    results = compute_in_memory(ChosenFilters(filters, places), None, None, None, None)
+    job = ChosenRows.crossing(FilterJob(filters, "auto"), places)
+    results = compute_in_memory(job, None, None, None, None)
     require_same(seen, results["log_likelihood"].reshape(seen.shape))
     wanted, observed = _wanted_and_observed(filters)
     labels = {"time": filters.paths.times, NAME: observed["observation"].to_numpy()}

@@ -12,7 +12,8 @@ from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.continuation import Snapshot
-from gillespie_dask.runs.ensemble.chosen import ChosenPaths, outputs_cut_steps, recording
+from gillespie_dask.runs.chosen import ChosenRows
+from gillespie_dask.runs.ensemble.recording import outputs_cut_steps, recording
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, end_snapshot
@@ -55,8 +56,8 @@ class EndStates:
         if END_STATE[-1] in self._kept:
             rows = np.ravel_multi_index(np.ix_(*places), self.spec.sizes)
             return {name: self._kept[name][rows] for name in names}
-        positions = [along.ravel() for along in np.meshgrid(*places, indexing="ij")]
-        arrays = compute_in_memory(_ChosenStates(ending, positions), None, None, None, None)
+        job = ChosenRows.crossing(_WithStates(ending, "auto"), places)
+        arrays = compute_in_memory(job, None, None, None, None)
         return {name: array.reshape(*shape, *array.shape[1:]) for name, array in arrays.items()}
 
 
@@ -88,8 +89,8 @@ def _without_outputs(spec: Spec) -> Spec:
     return replace(bare, options=bare.options._replace(limits=limits), times=times)
 
 
-class _ChosenStates(ChosenPaths):
-    """Some paths of an ensemble, with the states in which they end."""
+class _WithStates(EnsembleJob):
+    """An ensemble's paths, with the states in which they end."""
 
     def empty(self, rows: int) -> Arrays:
         pending = empty_pending((rows,), len(self.spec.state_labels.delayed))

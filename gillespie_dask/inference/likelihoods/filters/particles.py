@@ -17,6 +17,7 @@ from gillespie_dask.runs.ensemble.pending_memory import (
     gather_pending,
     take_pending,
 )
+from gillespie_dask.runs.chosen import ChosenRows
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
@@ -27,53 +28,34 @@ def last_particles(
 ) -> tuple[Snapshot, Floats]:
     """Along the `places` of each dim and then the particles; and the filters' log-likelihoods.
 
-    `picks` has the one particle that is wanted at each place along the replicates.
+    `picks` has the one particle that is wanted of each replicate.
     """
-    job = _Particles(spec.for_likelihood(), places, picks)
+    shape = tuple(map(len, places))
+    job = ChosenRows.crossing(_Particles(spec.for_likelihood(), picks), places)
     arrays = compute_in_memory(job, None, None, None, None)
     if len(failed := np.flatnonzero(~np.isnan(arrays["failed_at"]))):
-        offsets = np.unravel_index(failed[0], job.sizes)
-        position = tuple(int(own[n]) for own, n in zip(places, offsets, strict=True))
+        position = tuple(int(along[failed[0]]) for along in job.chosen)
         when = time_text(arrays["failed_at"][failed[0]], spec.paths.model.network.calendar)
         raise InputError(
-            f"{job.describe(position)} has no last particles, since none could explain the data "
+            f"{spec.paths.describe(position)} has no last particles, since none could explain the data "
             f"at {when}; select the filters whose log_likelihood is finite"
         )
     counts, values = arrays["end_counts"], arrays["end_values"]
     snapshot = Snapshot(counts, values, take_pending(arrays, values.shape[:2]))
-    snapshot = snapshot.rearranged(lambda array: array.reshape(*job.sizes, *array.shape[1:]))
-    return snapshot, arrays["log_likelihood"].reshape(job.sizes)
+    snapshot = snapshot.rearranged(lambda array: array.reshape(*shape, *array.shape[1:]))
+    return snapshot, arrays["log_likelihood"].reshape(shape)
 
 
-class ChosenFilters(FilterJob):
-    """Those at some `places` along each dim."""
+class _Particles(FilterJob):
+    """Filters that also give their last particles: all of them, or the one that each picks."""
 
-    def __init__(self, spec: FilterSpec, places: Sequence[Ints]) -> None:
+    def __init__(self, spec: FilterSpec, picks: Ints | None) -> None:
         super().__init__(spec, "auto")
-        self._places = places
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ChosenFilters, (self.spec, self._places)
-
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        return tuple(map(len, self._places))
-
-    def run_banks(
-        self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
-    ) -> Iterator[tuple[slice, Bank]]:
-        chosen = [places[along] for places, along in zip(self._places, positions, strict=True)]
-        return super().run_banks(chosen, out, checkpoint)
-
-
-class _Particles(ChosenFilters):
-    def __init__(self, spec: FilterSpec, places: Sequence[Ints], picks: Ints | None) -> None:
-        super().__init__(spec, places)
         self._picks = picks
         self._kept = spec.evidence.particles if picks is None else 1
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Particles, (self.spec, self._places, self._picks)
+        return _Particles, (self.spec, self._picks)
 
     @property
     def filters_in_a_bank(self) -> int:

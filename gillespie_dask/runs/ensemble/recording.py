@@ -1,0 +1,27 @@
+"""Changes what an ensemble records without changing its paths."""
+
+from dataclasses import replace
+
+from gillespie_dask.problem.options import Recorded
+from gillespie_dask.problem.results.report_intervals import report_intervals
+from gillespie_dask.problem.spec import Spec
+from gillespie_dask.problem.start.banks import Positions
+from gillespie_dask.runs.ensemble.job import EnsembleJob
+from gillespie_dask.runs.ensemble.simulation import empty_arrays
+from gillespie_dask.scheduling.job import Arrays
+from gillespie_dask.typedefs import Checkpoint, Ints
+
+
+def outputs_cut_steps(spec: Spec) -> bool:
+    """Return True if an output time, or the beginning of a report, lies within a binomial step."""
+    if spec.grid is None:
+        return False
+    stops = report_intervals(spec).stops if spec.options.recorded.observation else spec.times
+    return bool((spec.grid.position(stops) % 1).any())
+
+
+def recording(spec: Spec, recorded: Recorded) -> Spec:
+    """Return the same paths with other outputs. Reports stay if the paths depend on them."""
+    if outputs_cut_steps(spec):
+        recorded = recorded._replace(observation=spec.options.recorded.observation)
+    return replace(spec, options=spec.options._replace(recorded=recorded))
