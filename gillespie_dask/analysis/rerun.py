@@ -23,10 +23,10 @@ from gillespie_dask.model.model import Model, with_network
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.chosen import ChosenRows
-from gillespie_dask.runs.ensemble.recording import recording
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
+from gillespie_dask.runs.ensemble.recording import recording
 from gillespie_dask.runs.ensemble.simulation import banks_for
 from gillespie_dask.runs.ensemble.summary_job import SummaryJob
 from gillespie_dask.runs.ensemble.variables import SEED_CHECKSUM, bytes_per_path

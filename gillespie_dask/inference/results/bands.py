@@ -15,7 +15,6 @@ from gillespie_dask.arguments import whole
 from gillespie_dask.dates.in_results import with_dates
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
-from gillespie_dask.runs.chosen import ChosenRows
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
 from gillespie_dask.inference.likelihoods.filters.spec import (
     DATA_TABLES,
@@ -36,6 +35,7 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import element_name
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, QUANTILES
+from gillespie_dask.runs.chosen import ChosenRows
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE, Floats

@@ -13,9 +13,9 @@ from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.continuation import Snapshot
 from gillespie_dask.runs.chosen import ChosenRows
-from gillespie_dask.runs.ensemble.recording import outputs_cut_steps, recording
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending
+from gillespie_dask.runs.ensemble.recording import outputs_cut_steps, recording
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, end_snapshot
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.store import Store, reopened

@@ -5,11 +5,6 @@ from dataclasses import replace
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.results.report_intervals import report_intervals
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.start.banks import Positions
-from gillespie_dask.runs.ensemble.job import EnsembleJob
-from gillespie_dask.runs.ensemble.simulation import empty_arrays
-from gillespie_dask.scheduling.job import Arrays
-from gillespie_dask.typedefs import Checkpoint, Ints
 
 
 def outputs_cut_steps(spec: Spec) -> bool:

@@ -1,6 +1,6 @@
 """The last particles of some filters, which are computed again when they are asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,14 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.problem.state.continuation import Snapshot, empty_snapshot, take_snapshot
-from gillespie_dask.problem.state.states import Bank, States
+from gillespie_dask.problem.state.states import States
+from gillespie_dask.runs.chosen import ChosenRows
 from gillespie_dask.runs.ensemble.pending_memory import (
     STATES,
     empty_pending,
     gather_pending,
     take_pending,
 )
-from gillespie_dask.runs.chosen import ChosenRows
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
