@@ -179,7 +179,7 @@ def test_a_runaway_takes_no_other_particle_with_it(engine):
     data = pd.DataFrame({"time": [1], "y": [200]})
     filters = gd.Filter(model, data, particles=640, method="binomial", dt=1, seed=1)
     spec = gd.Fit(filters, {"r": "uniform(0, 2)"})._spec
-    job = Round(spec.filters_at([np.ones((1, 1))], np.arange(1), 115), engine)
+    job = spec.likelihood.job(spec.rows([np.ones((1, 1))], np.arange(1), 115), engine)
     job.compute([np.arange(1)], out := job.empty(1), lambda: None)
     dropped = stats.binom(640, stats.poisson.sf(115, 100))
     assert abs(out["dropped"].item() - dropped.mean()) < 4 * dropped.std()

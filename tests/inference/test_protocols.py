@@ -21,7 +21,7 @@ from gillespie_dask.runs.verdict import UntrustedFitWarning
 from gillespie_dask.scheduling.job import Batching, Outline
 from gillespie_dask.scheduling.threads import Threads
 from gillespie_dask.storage.locations import files_at
-from gillespie_dask.storage.manifest import Definition
+from gillespie_dask.storage.manifest import Definition, read_manifest
 
 NAMES = gd.Model(species={"X": 0}, parameters={"a": 0}, reactions={"never": "X -> 0 @ X"})
 PRIOR = {"a": "normal(0, 1)"}
@@ -214,7 +214,9 @@ def test_a_new_estimator_takes_any_likelihood(given):
 
 
 def test_a_new_estimator_goes_on_from_its_saved_states(tmp_path):
-    store = SavedStates(files_at(tmp_path), "some store")
+    gd.Ensemble(NAMES, times=[1], replicates=1).run(tmp_path, engine="numpy")  # any store will do
+    files = files_at(tmp_path)
+    store = SavedStates(files, read_manifest(files).uuid)
     with pytest.raises(KeyboardInterrupt):
         zoom(Zoom(Reading(1.3), most_rounds=4), store)
     resumed = Zoom(Reading(1.3))

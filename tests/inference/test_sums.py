@@ -13,6 +13,7 @@ from test_fit import errors, interrupt_in_round_3, still
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
 from gillespie_dask.errors import InputError, InputTypeError, SimulationError, StoreError
+from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.inference.likelihoods.lookup import as_likelihood
 from gillespie_dask.inference.likelihoods.protocol import Rows
 from gillespie_dask.runs.verdict import UntrustedFitWarning
@@ -28,7 +29,7 @@ PRIORS = {"beta": "uniform(0.5, 6)", "gamma": "uniform(0.1, 2)", "seen": "beta(8
 
 
 def cohort(particles=30, **options):
-    data = pd.DataFrame({"time": [1.5], "counted": [4]})
+    data = pd.DataFrame({"time": [1.5], "counted": [1]})
     return gd.Filter(COHORT, data, particles=particles, **options)
 
 
@@ -47,7 +48,7 @@ def test_the_posterior_and_the_evidence_of_two_models_match_a_grid():
     axes = 0.5 + 5.5 * shares, 0.1 + 1.9 * shares, stats.beta(8, 2).ppf(shares)
     beta, gamma, seen = np.meshgrid(*axes, indexing="ij")
     outbreak = np.exp([[[exact_filter(b, g)[0]] for g in axes[1]] for b in axes[0]])
-    weights = outbreak * stats.binom.pmf(4, 12, seen * np.exp(-1.5 * gamma))
+    weights = outbreak * stats.binom.pmf(1, 12, seen * np.exp(-1.5 * gamma))
     found = joint_fit(draws=200, chains=12).run(workers=1)
     assert found.trusted == "yes"
     assert errors(np.exp(found.log_evidence), weights.mean()) < 4.5
@@ -112,9 +113,9 @@ def test_a_cluster_gives_the_same_draws(tmp_path, posterior):
 def test_each_part_has_its_bands_states_and_figure(posterior):
     results = posterior.gillespie
     assert results.filtered(part=0, draws=10).observed.sel(name="ill", time=2) == 5
-    assert results.filtered(part=1, draws=10).observed.sel(name="counted", time=1.5) == 4
+    assert results.filtered(part=1, draws=10).observed.sel(name="counted", time=1.5) == 1
     states = results.states(part=1)
-    assert (states.counts >= 4).all()
+    assert (states.counts >= 1).all()
     assert set(states.gamma.values) == set(posterior.gamma.values.ravel())
     ahead = gd.Ensemble(COHORT, start=states, times=[3], record=["counted"], seed=1).run(workers=1)
     assert results.plot(part=1, draws=10, forecast=ahead).axes[0].get_ylabel() == "counted"
@@ -207,7 +208,11 @@ def test_a_wide_prior_stays_cheap_beside_binomial_steps_whose_length_is_doubted(
         found = fit.run(workers=1)
     assert found.event_limit.max() < 10**5
     assert found.abandoned.min() > 0.5
-    assert "particles in part 0 and " in found.doubts  # the outbreak's data is far from that model
+
+
+def test_the_remedy_for_noise_names_every_part(posterior):
+    noisy = posterior.assign_coords(log_likelihood_noise=3.0)
+    assert "270 particles in part 0 and 270 particles in part 1" in next(doubts(noisy, bool))
 
 
 def test_callables_come_from_one_model_or_from_one_for_each_part(tmp_path):

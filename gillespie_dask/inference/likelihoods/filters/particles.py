@@ -37,8 +37,8 @@ def last_particles(
         position = tuple(int(along[failed[0]]) for along in job.chosen)
         when = time_text(arrays["failed_at"][failed[0]], spec.paths.model.network.calendar)
         raise InputError(
-            f"{spec.paths.describe(position)} has no last particles, since none could explain the data "
-            f"at {when}; select the filters whose log_likelihood is finite"
+            f"{spec.paths.describe(position)} has no last particles, since none could explain "
+            f"the data at {when}; select the filters whose log_likelihood is finite"
         )
     counts, values = arrays["end_counts"], arrays["end_values"]
     snapshot = Snapshot(counts, values, take_pending(arrays, values.shape[:2]))
