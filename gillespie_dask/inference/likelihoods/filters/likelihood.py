@@ -148,7 +148,7 @@ class FilterLikelihood:
         inputs = filters.paths.inputs
         fixed = inputs._replace(items=tuple(item for item in inputs.items if not item.dims))
         card = filter_card(filters._replace(paths=replace(filters.paths, inputs=fixed)))
-        return card.rows | {"record": []}
+        return {**card.rows, "record": []}
 
     def attributes(self, record_name: str, made_with: Mapping[str, str]) -> dict[str, Any]:
         paths = self.spec.paths
