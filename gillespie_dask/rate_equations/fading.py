@@ -11,6 +11,7 @@ from gillespie_dask.typedefs import Floats, Ints
 
 FINE_ATOL = 1e-100  # the solvers square its inverse
 _RESOLVED = 1e6  # times atol
+_E_FOLDS = 200  # that take a count from what FINE_ATOL resolves to a ten-millionth of one
 _MOST_GENERATIONS = 100  # counts that have not all shrunk by then are taken to grow
 
 
@@ -22,6 +23,19 @@ def regrowing(equations: Equations, state: State, peaks: Floats, atol: Floats, s
     if (atol[faded] <= FINE_ATOL).all():
         return faded[:0]
     return faded if _can_grow(equations, state, faded, atol.max(), span) else faded[:0]
+
+
+def out_of_reach(
+    equations: Equations, state: State, peaks: Floats, atol: Floats, left: float
+) -> Ints:
+    """Return the places of counts that no `atol` resolves, if they can return in time."""
+    counts = state.values[: len(peaks)]
+    level = _RESOLVED * atol[: len(peaks)]
+    is_finest = atol[: len(peaks)] <= FINE_ATOL
+    lost = np.flatnonzero(is_finest & (counts != 0) & (counts < level) & (peaks > level))
+    if not len(lost) or left <= 0:
+        return lost[:0]
+    return lost if _can_grow(equations, state, lost, atol.max(), left / _E_FOLDS) else lost[:0]
 
 
 def _can_grow(equations: Equations, state: State, faded: Ints, trace: float, span: float) -> bool:

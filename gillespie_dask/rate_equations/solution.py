@@ -15,7 +15,7 @@ from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.rules import MAX_TINY_STEPS
 from gillespie_dask.rate_equations.equations import Equations
 from gillespie_dask.rate_equations.events import Events
-from gillespie_dask.rate_equations.fading import FINE_ATOL, regrowing
+from gillespie_dask.rate_equations.fading import FINE_ATOL, out_of_reach, regrowing
 from gillespie_dask.rate_equations.limit import Limit
 from gillespie_dask.rate_equations.pulses import Pulses, Suspects
 from gillespie_dask.rate_equations.solvers import Accuracy, Step, StuckError, held, steps
@@ -176,6 +176,15 @@ class _Solution:
         species = regrowing(self._equations, self._state, self._peaks, self._atol, self._span)
         if len(species):
             raise _TooCoarseError(species)
+        left = self._system.times[-1] - self._state.time
+        lost = out_of_reach(self._equations, self._state, self._peaks, self._atol, left)
+        if len(lost):
+            raise UnsolvableError(
+                f"the count of {self._species(int(lost[0]))} has faded too far for the solver to "
+                f"follow, and can now grow back, so the time of its return is unknown. In an "
+                f"ensemble it would have died out: let an event set it to 0 when it is below 1, "
+                f"or add a small inflow that brings it back"
+            )
 
     def _require_finite_rates(self) -> None:
         flows = self._equations.flows
@@ -204,7 +213,7 @@ class _Solution:
         )
 
     def _refuse_negative(self, species: int) -> None:
-        name = self._problem.network.families.spell_one(*self._problem.species.find(species))
+        name = self._species(species)
         changes = self._equations.changes[[species]].toarray()[0] * self._equations.flows
         raise UnsolvableError(
             f"reaction {self._reaction(int(changes.argmin()))} would make the count of {name} "
@@ -216,6 +225,9 @@ class _Solution:
         flow = int(np.nan_to_num(self._equations.flows).argmax())
         rate = self._equations.flows[flow]
         return f"the fastest reaction is {self._reaction(flow)}, at the rate {rate:.3g}"
+
+    def _species(self, place: int) -> str:
+        return self._problem.network.families.spell_one(*self._problem.species.find(place))
 
     def _reaction(self, flow: int) -> str:
         return Culprits(self._problem).reaction(self._equations.causes[flow]).name

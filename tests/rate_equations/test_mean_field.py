@@ -10,6 +10,7 @@ from scipy.linalg import expm
 from scipy.sparse.linalg import expm_multiply
 
 import gillespie_dask as gd
+from gillespie_dask.errors import SimulationError
 from gillespie_dask.rate_equations.solution import System
 from gillespie_dask.rate_equations.solvers import Accuracy
 from gillespie_dask.rate_equations.state import Starts
@@ -125,6 +126,23 @@ def test_many_identical_patches_have_the_second_wave_of_one(force):
     alone = locked_down(1)
     assert alone.max() == pytest.approx(117_272, rel=1e-4)
     assert_allclose(locked_down(250, force), alone.repeat(250, 1), rtol=1e-4)
+
+
+def test_a_wave_from_below_the_finest_atol_is_refused_if_it_could_come_in_time():
+    def infectious(until, inflow=0, **sections):
+        reactions = {
+            "infection": "S -> I @ (0.1 if time >= 10 and time < 730 else 0.9) * S * I / 1e6",
+            "recovery": "I -> 0 @ 0.5 * I",
+            "arrival": f"0 -> I @ {inflow}",
+        }
+        species = {"S": 999_990, "I": 10}
+        return solve("I", range(until), species=species, reactions=reactions, **sections)
+
+    with pytest.raises(SimulationError, match="the count of I has faded too far"):
+        infectious(2000)
+    assert infectious(900)[-1] < 1e-20
+    assert infectious(2000, inflow=1e-6).max() > 100_000
+    assert infectious(2000, events={"gone": {"when": "I < 1", "set": {"I": 0}}})[-1] == 0
 
 
 def test_patches_that_reopen_in_turn_each_have_their_own_wave():
