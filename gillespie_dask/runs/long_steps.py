@@ -4,11 +4,13 @@ It goes by counts of paths, which add up, so neither shards nor a summary can ch
 """
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gillespie_dask.expressions.trees import TIME
 from gillespie_dask.problem.results.long_steps import (
     EXPOSURE,
     SPECIES,
@@ -94,10 +96,19 @@ def doubts_of_one_path(spec: Spec, out: Results) -> Iterator[str]:
 
 def _doubt(species: str, exposure: float, attrs: Mapping[Any, Any], where: str) -> str:
     shorter = attrs["dt"] * _GOOD_EXPOSURE / max(exposure, HASTY_EXPOSURE)
+    if species == TIME.name:
+        cause = (
+            f"a rate has a cycle of about {attrs['dt'] * math.tau / exposure:.2g} in time. Rates "
+            f"are taken at a step's start, so most of that cycle is missed"
+        )
+    else:
+        cause = (
+            f"most who leave {species} do so at a hazard * dt of about {exposure:.2g}. Nobody "
+            f"moves twice in a step, so they stay too long"
+        )
     return (
-        f"The step is too long{where}: most who leave {species} do so at a hazard * dt of about "
-        f"{exposure:.2g}. Nobody moves twice in a step, so they stay too long, and results can be "
-        f"several times off. Use a dt of {shorter:.2g} or less, or method='tau' or an exact method"
+        f"The step is too long{where}: {cause}, and results can be several times off. "
+        f"Use a dt of {shorter:.2g} or less, or method='tau' or an exact method"
     )
 
 

@@ -52,6 +52,40 @@ def test_the_remedy_is_trusted():
         assert chain(dt=0.05).run(workers=1).attrs["trusted"] == "yes"
 
 
+def cycling(rate):
+    return gd.Model(
+        axes={"age": 2},
+        species={"A[age]": 0},
+        parameters={"period": 1, "shift[age]": [0, 0.1]},
+        definitions={"phase[age]": "2 * pi * (time - shift[age]) / period"},
+        reactions={"arrive[age]": f"0 -> A[age] @ 100 * {rate}"},
+        observations={"seen": "poisson(sum(arrive) + 5)"},
+    )
+
+
+@pytest.mark.parametrize(
+    "rate", ["(1 + cos(phase[age]))", "max(0, sin(phase[age]))", "(time % period)"]
+)
+def test_a_cycle_that_the_steps_miss_is_doubted(rate):
+    model = cycling(rate)
+    options = {"times": [9], "replicates": 2, "sweep": {"period": [1, 2, 7]}} | STEPS
+    for keep in ({}, {"keep": "summary"}):
+        doubts = gd.Ensemble(model, **options, **keep).run(workers=1).attrs["doubts"]
+        assert "at 2 of 3 sweep points: a rate has a cycle of about 1." in doubts
+    filters = gd.Filter(model, DATA, particles=4, **STEPS).run(workers=1)
+    assert "a cycle of about 1 in time" in filters.attrs["doubts"]
+    assert "a dt of 0.04 " in filters.attrs["doubts"]
+
+
+@pytest.mark.parametrize(
+    "rate",
+    ["(time % 1 > 0.6)", "(sin(phase[age]) > 0)", "(1 + cos(2 * pi * ((time + 364) % 365) / 365))"],
+)
+def test_conditions_and_slow_cycles_are_trusted(rate):
+    ds = gd.Ensemble(cycling(rate), times=[9], replicates=2, **STEPS).run(workers=1)
+    assert ds.attrs["trusted"] == "yes"
+
+
 def test_stores_summaries_shards_and_engines_give_one_verdict(tmp_path):
     sweep = {"fast": [0.5, 1, 5]}
     expected = chain(sweep=sweep).run(workers=1)

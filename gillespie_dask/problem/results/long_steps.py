@@ -1,15 +1,18 @@
 """Finds the paths for which binomial steps are too long.
 
 Nobody moves twice in a step, so a stage that is much shorter than a step lasts several times too
-long. The engines tally who leaves each species, and this module judges those tallies.
+long. The engines tally who leaves each species, and this module judges those tallies. It also
+reports the cycles that `fast_cycles.py` finds, under the name `time` in place of a species.
 """
 
 import functools
 
 import numpy as np
 
+from gillespie_dask.expressions.trees import TIME
 from gillespie_dask.problem.prepare.flows import declared_name, drives_a_rate
 from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.results.fast_cycles import angles_per_step
 from gillespie_dask.problem.results.outputs import Output, Results
 from gillespie_dask.problem.rules import DEPARTURE_TALLIES, LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES
 from gillespie_dask.problem.spec import Spec
@@ -49,12 +52,25 @@ def with_tallies(bank: Bank) -> Bank:
     return bank._replace(departures=np.zeros((*bank.states.counts.shape, DEPARTURE_TALLIES)))
 
 
-def judge_steps(spec: Spec, problem: Problem, departures: Floats, out: Results) -> None:
-    """Write the findings for each row of `out`. A filter's row has the mean of its particles."""
+def judge_steps(spec: Spec, problem: Problem, bank: Bank, out: Results) -> None:
+    """Write the findings for each row of `out`, which has one path of the bank or one filter."""
     out[EXPOSURE][:] = 0.0
     out[SPECIES][:] = -1
-    if not departures[..., LEFT_IN_HASTE].any():
+    if not len(out[EXPOSURE]):
         return
+    if bank.departures is not None and bank.departures[..., LEFT_IN_HASTE].any():
+        _judge_departures(spec, problem, bank.departures, out)
+
+    dt = spec.options.accuracy.given["dt"]
+    one_path_each = slice(None, None, len(bank.states.clock) // len(out[EXPOSURE]))
+    angles = angles_per_step(problem, bank, one_path_each, dt, spec.t_start)
+    if (is_missed := angles > 0).any():
+        out[EXPOSURE][is_missed] = np.minimum(angles[is_missed], _MOST_EXPOSURE)
+        out[SPECIES][is_missed] = declared_species(spec).index(TIME.name)
+
+
+def _judge_departures(spec: Spec, problem: Problem, departures: Floats, out: Results) -> None:
+    """A filter's row has the mean of its particles."""
     tallies = departures.reshape(len(out[EXPOSURE]), -1, *departures.shape[1:]).mean(axis=1)
     left, hasty = tallies[..., LEFT], tallies[..., LEFT_IN_HASTE]
     steps = (spec.times[-1] - spec.t_start) / (spec.options.accuracy.dt or 1.0)
@@ -74,8 +90,8 @@ def judge_steps(spec: Spec, problem: Problem, departures: Floats, out: Results) 
 
 
 def declared_species(spec: Spec) -> list[str]:
-    """Return the names that the output SPECIES counts through."""
-    return spec.model.network.families.declared("species")
+    """Return the names that the output SPECIES counts through. The last stands for a cycle."""
+    return [*spec.model.network.families.declared("species"), TIME.name]
 
 
 def _drives_a_rate(spec: Spec, place: int) -> bool:

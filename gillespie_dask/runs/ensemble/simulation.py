@@ -165,7 +165,7 @@ class Simulation:
         except Fault as fault:
             raise fault.explain(problem, describe(fault.row), spec.model.hints) from None
         if bank.departures is not None:
-            judge_steps(spec, problem, bank.departures, out)
+            judge_steps(spec, problem, bank, out)
         if arguments.size:
             self._reports.draw(arguments, streams, starts, out["reports"])
             self._reports.check(arguments, out["reports"], (starts, bank.states.clock), describe)

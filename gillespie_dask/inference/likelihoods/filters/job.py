@@ -97,7 +97,7 @@ class FilterJob:
                 raise fault.explain(banks.problem, where, self.spec.paths.model.hints) from None
             if bank.departures is not None:
                 part |= empty_step_outputs(self.spec.paths, len(own[0]))
-                judge_steps(self.spec.paths, banks.problem, bank.departures, part)
+                judge_steps(self.spec.paths, banks.problem, bank, part)
             for name in out.keys() & part.keys():
                 out[name][rows] = part[name]
             yield rows, bank
