@@ -34,5 +34,9 @@ MOST_IN_STEPS = 2**53  # every count stays below it, so that a float holds it
 # The draws of a step are keyed by four times the written number of a reaction or a species, plus:
 FIRING_KEY, COMPLETION_KEY, LEAVING_KEY, ENTERING_KEY = range(4)
 # The draws of steady flows have the same keys with their bits inverted. The first two go by the
-# species and the last by the reaction:
-STEADY_KEY, EARLY_KEY, SHARING_KEY = range(3)
+# species and the others by the reaction:
+STEADY_KEY, EARLY_KEY, SHARING_KEY, ARRIVAL_KEY = range(4)
+# To find when a shared limit is reached, a step is halved until it has so many parts for each
+# firing, and at most so many in all.
+PARTS_PER_FIRING = 256
+MOST_PARTS = 2**52

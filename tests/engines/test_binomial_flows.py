@@ -41,6 +41,12 @@ def ends(species, reactions, *, until, dt=1, replicates=400):
         ("2 S -> S @ mass_action(k)", Care.CHECKED),
         ("S -> 0 @ S * (S - 1)", Care.CHECKED),
         ("S -> V @ S * (S > 10)", Care.CHECKED),
+        ("S -> V @ S * (V < 10)", Care.CHECKED),
+        ("S -> V @ S * (1 - V / 10)", Care.CHECKED),
+        ("S -> 2 S @ S * (1 - N / 100)", Care.CHECKED),
+        ("S -> 2 S @ k * S - S * S / 100", Care.CHECKED),
+        ("0 -> S @ k * N", None),
+        ("0 -> S @ k / (1 + S^2)", None),
         ("S -> V @ k * (S > 0)", FLOW),
         ("S -> V @ k if S >= 1 else 0", FLOW),
         ("S -> V @ min(S, 10)", FLOW),
@@ -125,6 +131,47 @@ def test_a_reaction_stops_where_its_rate_is_zero(reactions, least):
     assert (ends({"A": 10, "B": 0}, reactions, until=20, dt=0.25)["A"] == least).all()
 
 
+@pytest.mark.parametrize(
+    "reaction",
+    [
+        "A -> B @ 0.1 * A * (B < 100)",
+        "A -> B @ 0.1 * A * (1 - B / 100)",
+        "B -> 2 B @ 3 * B * (1 - B / 100)",
+        "0 -> B @ 500 if B < 100 else 0",
+    ],
+)
+def test_a_capacity_is_filled_and_never_passed(reaction):
+    assert (ends({"A": 5000, "B": 5}, [reaction], until=20, dt=0.25)["B"] == 100).all()
+
+
+@pytest.mark.parametrize("beds", [1, 40])
+def test_reactions_share_a_capacity_by_their_rates(beds):
+    gate = f"(X + Y < {beds})"
+    reactions = [f"A -> X @ A * {gate}", f"0 -> Y @ 3e4 * {gate}", "0 -> Z @ 1e3 * (Z < 77)"]
+    species = {"A": 10_000, "X": 0, "Y": 0, "Z": 0}
+    found = ends(species, reactions, until=0.01, dt=0.01, replicates=4000)
+    assert (found["X"] + found["Y"] == beds).all()
+    assert mean_agrees(found["X"], beds / 4)
+    assert mean_agrees(found["Z"], 10)
+
+
+def test_the_engines_agree_on_shared_and_separate_capacities():
+    model = gd.Model(
+        axes={"age": 3},
+        species={"I[age]": "200 * (1 + age)", "H[age]": 0, "A[age]": 5},
+        reactions={
+            "admit[age]": "I[age] -> H[age] @ 0.2 * I[age] * (sum(H) < 30)",
+            "leave[age]": "H[age] -> 0 @ 0.3 * H[age]",
+            "grow[age]": "A[age] -> 2 A[age] @ 4 * A[age] * (1 - A[age] / 40)",
+        },
+    )
+    ensemble = gd.Ensemble(model, times=range(5), method="binomial", dt=0.5, replicates=4, seed=1)
+    compiled = ensemble.run(engine="compiled")
+    xr.testing.assert_identical(ensemble.run(engine="numpy"), compiled)
+    assert (compiled.gillespie["H"].sum("age") <= 30).all()
+    assert (compiled.gillespie["A"].isel(time=-1) == 40).all()
+
+
 def test_two_sides_cannot_wipe_each_other_out():
     reactions = ["A + B -> A @ mass_action(1)", "A + B -> B @ mass_action(1)"]
     found = ends({"A": 3, "B": 3}, reactions, until=30, dt=0.5)
@@ -154,6 +201,7 @@ def test_the_engines_agree():
     [
         ("30 * (S > 0)", lambda state: 30 * (state[0] > 0)),
         ("S * V / 500", lambda state: state[0] * state[1] / 500),
+        ("S * (V < 90)", lambda state: state[0] * (state[1] < 90)),
     ],
 )
 def test_a_callable_is_stepped_as_its_formula_is(formula, function):

@@ -93,11 +93,14 @@ class _Steps(Sweeper):
         self._step_keys = self._step_words(columns, here) + stream[3]
         self._changes = np.zeros((len(self.names), len(columns)), np.int64)
         rates, length = self.propensities.values(columns), (there - here) * self.grid.dt
-        if self.flows.departures:
+        if self.flows.births or self.flows.departures:
             flowed, exposures = self.flows.draw(columns, rates, length, self._uniforms)
         for cause in np.flatnonzero(self.sources == NOTHING).tolist():
-            means = np.minimum(rates[cause] * length, 2.0 * rules.MOST_IN_STEPS)
-            self._fire(cause, _poisson(means, self._firing_uniforms(cause)), rules.FIRING_KEY)
+            if cause in self.flows.births:
+                self._fire(cause, flowed[cause], rules.FIRING_KEY)
+            else:
+                means = np.minimum(rates[cause] * length, 2.0 * rules.MOST_IN_STEPS)
+                self._fire(cause, _poisson(means, self._firing_uniforms(cause)), rules.FIRING_KEY)
         for species in np.unique(self.sources[self.sources != NOTHING]):
             causes = np.flatnonzero(self.sources == species)
             if species in self.flows.departures:

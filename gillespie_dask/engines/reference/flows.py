@@ -14,15 +14,18 @@ from gillespie_dask.distributions.samplers.departures import (
     draw_departures,
     steady_part,
 )
+from gillespie_dask.distributions.samplers.quantiles import binomial_quantile, poisson_quantile
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.problem import rules
 from gillespie_dask.problem.prepare.flows import Care
-from gillespie_dask.problem.prepare.steps import cares, draw_keys, sources
+from gillespie_dask.problem.prepare.steps import NOTHING, cares, draw_keys, sources
 from gillespie_dask.typedefs import Floats, Ints
 
 Mask = NDArray[np.bool_]
 _steady_part = np.vectorize(steady_part, [float])
+_binomial = np.vectorize(binomial_quantile, [float])
+_poisson = np.vectorize(poisson_quantile, [float])
 
 
 class Flows:
@@ -34,19 +37,22 @@ class Flows:
         self._cares = cares(problem)
         self._sources = sources(problem)
         self._keys = draw_keys(problem)
+        # The irregular channels that use up nothing.
+        self.births: list[int] = np.flatnonzero(self._cares * (self._sources == NOTHING)).tolist()
         # The channels that use up each species which has an irregular one.
         self.departures = {
             species: np.flatnonzero(self._sources == species)
             for species in np.unique(self._sources[self._cares != 0]).tolist()
+            if species != NOTHING
         }
         in_order = (cause for group in self.departures.values() for cause in group.tolist())
-        self._irregular = [cause for cause in in_order if self._cares[cause]]
+        self._irregular = self.births + [cause for cause in in_order if self._cares[cause]]
         self._rules = {n: Rules(problem, [problem.channels[n].propensity]) for n in self._irregular}
 
     def draw(
         self, columns: Ints, rates: Floats, length: Floats, uniforms: Callable[[int], Floats]
     ) -> tuple[Floats, Floats]:
-        """Return the firings of the channels in `departures`, and the exposure of each species.
+        """Return the firings of `births` and `departures`, and the exposure of each species.
 
         `uniforms` gives those of a key.
         """
@@ -54,6 +60,9 @@ class Flows:
         is_probed = self._find_flows(columns, counts, rates)
         steady = self._steady_parts(columns, counts, rates, length, is_probed)
         fired, exposures = np.zeros(rates.shape), np.zeros(counts.shape)
+        for cause in self.births:
+            means = np.minimum(rates[cause] * length, 2.0 * rules.MOST_IN_STEPS)
+            fired[cause] = _poisson(means, uniforms(int(self._keys[cause]) + rules.FIRING_KEY))
         for species, group in self.departures.items():
             keys = [
                 *(self._keys[group] + rules.FIRING_KEY),
@@ -70,7 +79,7 @@ class Flows:
                 )
                 fired[group, place] = firings
         is_checked = is_probed | (self._cares & Care.CHECKED != 0)[:, None]
-        self._take_back(columns, counts, fired, is_checked)
+        self._take_back(columns, counts, fired, is_checked, uniforms)
         return fired, exposures
 
     def _find_flows(self, columns: Ints, counts: Floats, rates: Floats) -> Mask:
@@ -78,7 +87,7 @@ class Flows:
         is_probed = np.zeros(rates.shape, bool)
         for cause in self._irregular:
             is_probed[cause] = self._cares[cause] & Care.PROBED
-            if not isinstance(self._rules[cause].rules[0], Expr):
+            if is_probed[cause].any() and not isinstance(self._rules[cause].rules[0], Expr):
                 halved = counts.copy()
                 halved[self._sources[cause]] /= 2
                 doubled = 2 * self._rate_at(cause, columns, halved)
@@ -104,19 +113,63 @@ class Flows:
                 steady[cause] = _steady_part(flows[cause], counts[species], probed, probe[species])
         return steady
 
-    def _take_back(self, columns: Ints, counts: Floats, fired: Floats, is_checked: Mask) -> None:
+    def _take_back(
+        self,
+        columns: Ints,
+        counts: Floats,
+        fired: Floats,
+        is_checked: Mask,
+        uniforms: Callable[[int], Floats],
+    ) -> None:
         """Where a rate ends at zero, its reaction fires only for as long as it is above that."""
         ended = counts.copy()
         for cause in self._irregular:
             self._shift(ended, cause, fired[cause] * is_checked[cause])
+        overshoots = is_checked & (fired > 0)
+        for cause in self._irregular:
+            overshoots[cause] &= ~(self._rate_at(cause, columns, ended) > 0)
+            if len(places := np.flatnonzero(overshoots[cause])):
+                before_last = ended[:, places]
+                self._shift(before_last, cause, -1.0)
+                is_open = self._rate_at(cause, columns[places], before_last) > 0
+                overshoots[cause, places] = ~is_open
+
+        for place in np.flatnonzero(overshoots.sum(axis=0) > 1):
+            causes = [cause for cause in self._irregular if overshoots[cause, place]]
+            keys = ~(self._keys[causes] + rules.ARRIVAL_KEY)
+            arrivals = np.array([uniforms(int(key))[place] for key in keys])
+            fired[causes, place] = self._share_limits(
+                causes, columns[[place]], counts[:, [place]], fired[causes, place], arrivals
+            )
+
         reached = counts.copy()
         for cause in self._irregular:
-            has_fired = is_checked[cause] & (fired[cause] > 0)
-            for place in np.flatnonzero(has_fired & ~(self._rate_at(cause, columns, ended) > 0)):
+            for place in np.flatnonzero(overshoots[cause] & (fired[cause] > 0)):
                 fired[cause, place] = self._most_possible(
                     cause, columns[[place]], reached[:, [place]], fired[cause, place]
                 )
-            self._shift(reached, cause, fired[cause] * is_checked[cause])
+            self._shift(reached, cause, fired[cause] * overshoots[cause])
+
+    def _share_limits(
+        self, causes: list[int], column: Ints, counts: Floats, drawn: Floats, uniforms: Floats
+    ) -> Floats:
+        """Return the firings of each cause that come before its limit is reached.
+
+        The firings lie at random times in the step, and each cause bisects for the time at which
+        its rate is zero. Those with the same limit find the same time, so none is favoured.
+        """
+        parts = 1
+        progress = np.zeros(len(causes))  # the parts of the step through which each stays open
+        while parts < min(rules.PARTS_PER_FIRING * drawn.sum(), rules.MOST_PARTS):
+            parts *= 2
+            progress *= 2
+            arrived = _binomial(drawn, (progress + 1) / parts, uniforms)
+            tried = counts.copy()
+            for cause, firings in zip(causes, arrived, strict=True):
+                self._shift(tried, cause, firings)
+            progress += [self._rate_at(cause, column, tried)[0] > 0 for cause in causes]
+        shares: Floats = _binomial(drawn, (progress + 1) / parts, uniforms)
+        return shares
 
     def _most_possible(self, cause: int, column: Ints, counts: Floats, drawn: float) -> float:
         """Bisect for the last firing that starts from a rate above zero, trying the last first."""

@@ -87,8 +87,9 @@ def _classify(network: Network) -> dict[str, Care]:
     formulas = _Formulas(network)
     found: dict[str, Care] = defaultdict(lambda: Care(0))
     for name, reaction in network.reactions.items():
-        if not reaction.is_stay and _used_up(reaction):
-            found[declared_name(network, name)] |= _care_for(formulas, reaction)
+        if not reaction.is_stay:
+            care_for = _care_for if _used_up(reaction) else _care_for_birth
+            found[declared_name(network, name)] |= care_for(formulas, reaction)
     for name in _needing_their_own_kind(network):
         found[declared_name(network, name)] |= Care.CHECKED
     return {name: care for name, care in found.items() if care}
@@ -100,13 +101,22 @@ def _used_up(reaction: Reaction) -> list[Name]:
 
 def _care_for(formulas: "_Formulas", reaction: Reaction) -> Care:
     if not isinstance(reaction.propensity, Expr):
-        return Care.PROBED  # the NumPy engine tries out whether a callable is a hazard
+        return Care.PROBED | Care.CHECKED  # the NumPy engine tries out whether it is a hazard
     network, used = formulas.network, _used_up(reaction)[0]
     moved = {declared_name(network, name.name): _Drift.GAINS for name in reaction.changes}
     moved[declared_name(network, used.name)] = _Drift.FALLS
     drift = _Firing(formulas, reaction.propensity, moved).per_individual(reaction.propensity, used)
     if drift is None or _Drift.RISES in drift:
         return Care.PROBED | Care.CHECKED
+    return Care.CHECKED if _Drift.CLOSES in drift else Care(0)
+
+
+def _care_for_birth(formulas: "_Formulas", reaction: Reaction) -> Care:
+    """A reaction that uses up nothing needs care only if its products can switch it off."""
+    if not isinstance(reaction.propensity, Expr):
+        return Care.CHECKED
+    moved = {declared_name(formulas.network, name.name): _Drift.GAINS for name in reaction.changes}
+    drift = _Firing(formulas, reaction.propensity, moved).drift(reaction.propensity)
     return Care.CHECKED if _Drift.CLOSES in drift else Care(0)
 
 
@@ -178,7 +188,7 @@ class _Firing:
         self._drifts: dict[str, _Drift] = {}
         self._hazards: dict[str, _Drift | None] = {}
         for name in formulas.definitions_behind(rate):
-            self._drifts[name] = self._drift(formulas.network.definitions[name])
+            self._drifts[name] = self.drift(formulas.network.definitions[name])
             self._hazards[name] = self.per_individual(formulas.network.definitions[name], None)
 
     def per_individual(self, expr: Expr, used: Name | None) -> _Drift | None:
@@ -190,7 +200,7 @@ class _Firing:
         if isinstance(expr, Name):
             if expr.name in self._hazards:
                 return self._hazards[expr.name]
-            is_used = expr == used if used else self._drift(expr) == _Drift.FALLS
+            is_used = expr == used if used else self.drift(expr) == _Drift.FALLS
             return _Drift.STEADY if is_used else None
         if not isinstance(expr, Call):
             return _Drift.STEADY if expr == ZERO else None
@@ -206,7 +216,7 @@ class _Firing:
                     return drift | self._of_product(args[:place] + args[place + 1 :])
         if op in ("/", "^") and (drift := self.per_individual(args[0], used)) is not None:
             if op == "/":
-                return drift | _mapped(self._drift(args[1]), _INVERTED)
+                return drift | _mapped(self.drift(args[1]), _INVERTED)
             return drift | _Drift.FALLS if _is_at_least(args[1], 1) else None
         return None
 
@@ -218,7 +228,7 @@ class _Firing:
             found |= drift
         return found
 
-    def _drift(self, expr: Expr) -> _Drift:
+    def drift(self, expr: Expr) -> _Drift:
         if isinstance(expr, Name):
             array = declared_name(self._formulas.network, expr.name)
             return self._drifts.get(expr.name, self._moved.get(array, _Drift.STEADY))
@@ -232,10 +242,10 @@ class _Firing:
         if op in CONDITIONS:
             return self._gate(args)
         if op == "if":
-            return self._gate(args[:1]) | _union(map(self._drift, args[1:]))
+            return self._gate(args[:1]) | _union(map(self.drift, args[1:]))
         if op == "/":
-            return self._drift(args[0]) | _mapped(self._drift(args[1]), _INVERTED)
-        drift = _union(map(self._drift, args))
+            return self.drift(args[0]) | _mapped(self.drift(args[1]), _INVERTED)
+        drift = _union(map(self.drift, args))
         if op == "neg":
             return _mapped(drift, _NEGATED)
         if op == "^":
@@ -247,24 +257,29 @@ class _Firing:
     def _of_sum(self, total: Call) -> _Drift:
         species, others = self._formulas.terms(total)
         drift = _union(way for name, way in self._moved.items() if name in species)
-        drift |= _union(map(self._drift, others))
+        drift |= _union(map(self.drift, others))
         # A total of both the used species and the product, such as a population, stays as it is.
         for balanced in (_Drift.FALLS | _Drift.GAINS, _Drift.RISES | _Drift.LOSES):
             if balanced in drift:
                 drift &= ~balanced
         if _Drift.FALLS in drift and any(map(_may_subtract, others)):
             drift |= _Drift.CLOSES
+        if _Drift.LOSES in drift:  # as in `beds - H`
+            drift |= _Drift.CLOSES
         return drift
 
     def _of_product(self, factors: tuple[Expr, ...]) -> _Drift:
-        drift = _union(map(self._drift, factors))
-        is_flipped = sum(map(_has_a_minus, factors)) % 2
-        return drift | _mapped(drift, _NEGATED) if is_flipped else drift
+        drift = _union(map(self.drift, factors))
+        negative = list(filter(_has_a_minus, factors))
+        if len(negative) % 2 == 0:
+            return drift
+        # A constant such as `-k` turns the drift round. An array may have both signs.
+        is_certain = all(not self.drift(f) and np.ndim(plain_numbers(f)) == 0 for f in negative)
+        return _mapped(drift, _NEGATED) if is_certain else drift | _mapped(drift, _NEGATED)
 
     def _gate(self, operands: Iterable[Expr]) -> _Drift:
-        """A condition that reads the used count may switch a rate off."""
-        reads_used = _union(map(self._drift, operands)) & ~(_Drift.GAINS | _Drift.LOSES)
-        return _Drift.CLOSES if reads_used else _Drift.STEADY
+        """A condition that reads what the reaction changes may switch its rate off."""
+        return _Drift.CLOSES if _union(map(self.drift, operands)) else _Drift.STEADY
 
 
 def _union(drifts: Iterable[_Drift]) -> _Drift:

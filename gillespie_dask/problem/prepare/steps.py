@@ -8,7 +8,7 @@ from gillespie_dask.distributions.samplers.cohorts import ANY_OTHER, FIXED, KIND
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.trees import ONE, Call, Expr, Name, names_in
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.problem.prepare.flows import declared_name
+from gillespie_dask.problem.prepare.flows import Care, declared_name
 from gillespie_dask.problem.prepare.problem import Problem, Value
 from gillespie_dask.problem.rules import MOST_IN_STEPS
 from gillespie_dask.typedefs import Ints
@@ -46,9 +46,8 @@ def cares(problem: Problem) -> Ints:
     """Return the `Care` that each channel needs, which is 0 for a plain hazard."""
     found = np.zeros(problem.channel_count, np.int64)
     for channel in problem.channels:
-        if _used_up(channel.changes):
-            declared = declared_name(problem.network, channel.name)
-            found[channel.cause] = problem.irregular.get(declared, 0)
+        care = problem.irregular.get(declared_name(problem.network, channel.name), Care(0))
+        found[channel.cause] = care if _used_up(channel.changes) else care & Care.CHECKED
     return found
 
 

@@ -49,6 +49,11 @@ def take_step(job: Job, steps: StepTables, crowd: Crowd) -> None:
         draw_flows(job, steps, crowd)
     for place in range(steps.free_count):
         index = steps.order[place]
+        if steps.cares[index]:
+            for n in range(count):
+                cells[FIRED + n] = lanes[n].walk.fired[index]
+            _fire(job, steps, crowd, index)
+            continue
         for n in range(count):
             mean = lanes[n].rates[index] * cells[columns.LENGTH + n]
             cells[columns.MEAN + n] = min(mean, 2.0 * MOST_IN_STEPS)

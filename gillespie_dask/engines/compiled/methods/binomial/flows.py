@@ -8,6 +8,7 @@ from gillespie_dask.distributions.samplers.departures import (
     draw_departures,
     steady_part,
 )
+from gillespie_dask.distributions.samplers.quantiles import binomial_quantile, poisson_quantile
 from gillespie_dask.engines.compiled.methods.binomial.columns import LENGTH
 from gillespie_dask.engines.compiled.methods.binomial.structures import (
     Crowd,
@@ -18,10 +19,19 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
 from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform
 from gillespie_dask.engines.compiled.stepping.interpreter import propensity
 from gillespie_dask.engines.compiled.structures import Job, Path
-from gillespie_dask.engines.compiled.table_rows import VARIES, Tables
+from gillespie_dask.engines.compiled.table_rows import NONE, VARIES, Tables
 from gillespie_dask.jit.units import export, jit
 from gillespie_dask.problem.prepare.flows import Care
-from gillespie_dask.problem.rules import EARLY_KEY, FIRING_KEY, SHARING_KEY, STEADY_KEY
+from gillespie_dask.problem.rules import (
+    ARRIVAL_KEY,
+    EARLY_KEY,
+    FIRING_KEY,
+    MOST_IN_STEPS,
+    MOST_PARTS,
+    PARTS_PER_FIRING,
+    SHARING_KEY,
+    STEADY_KEY,
+)
 
 _PROBED = Care.PROBED.value
 
@@ -32,12 +42,24 @@ def draw_flows(job: Job, steps: StepTables, crowd: Crowd) -> None:
     for n in range(crowd.count):
         lane = crowd.lanes[n]
         length = crowd.cells[LENGTH + n]
+        _draw_births(steps, lane, length)
         _move_to_probe(job.tables, steps, lane, length)
         for place in range(steps.departure_count):
             if steps.departures[place].is_irregular:
                 _draw(job.tables, steps, lane, crowd.flows, place, length)
         _set_back(job.tables, steps, lane.path)
         _take_back(job.tables, steps, lane, crowd.flows)
+
+
+@jit
+def _draw_births(steps: StepTables, lane: Lane, length: float) -> None:
+    """Draw the firings of the irregular channels that use up nothing."""
+    for place in range(steps.free_count):
+        index = steps.order[place]
+        if steps.cares[index]:
+            mean = min(lane.rates[index] * length, 2.0 * MOST_IN_STEPS)
+            uniform = keyed_uniform(lane.base, steps.keys[index] + FIRING_KEY)
+            lane.walk.fired[index] = poisson_quantile(mean, uniform)
 
 
 @jit
@@ -102,20 +124,69 @@ def _take_back(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch)
     fired = lane.walk.fired
     for n in range(steps.irregular_count):
         _shift(tables, path, steps.irregular[n], fired[steps.irregular[n]])
-    is_any_closed = False
+    overshooting = 0
     for n in range(steps.irregular_count):
         index = steps.irregular[n]
-        is_closed = fired[index] > 0 and not propensity(tables, path, index) > 0
-        room.is_closed[index] = is_closed
-        is_any_closed |= is_closed
+        room.is_closed[index] = NONE
+        if fired[index] > 0 and _has_overshot(tables, path, index):
+            room.is_closed[index] = 0
+            overshooting += 1
     _set_back(tables, steps, path)
-    if is_any_closed:
+    if overshooting > 1:
+        _share_limits(tables, steps, lane, room)
+    if overshooting:
         for n in range(steps.irregular_count):
             index = steps.irregular[n]
-            if room.is_closed[index]:
+            if room.is_closed[index] != NONE:
                 fired[index] = _most_possible(tables, path, index, fired[index])
-            _shift(tables, path, index, fired[index])
+                _shift(tables, path, index, fired[index])
         _set_back(tables, steps, path)
+
+
+@jit
+def _has_overshot(tables: Tables, path: Path, index: int) -> bool:
+    """Return True if a channel's rate is zero, and was so before its last firing too."""
+    if propensity(tables, path, index) > 0:
+        return False
+    _shift(tables, path, index, -1.0)
+    was_open = propensity(tables, path, index) > 0
+    _shift(tables, path, index, 1.0)
+    return not was_open
+
+
+@jit
+def _share_limits(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch) -> None:
+    """Keep the firings of each overshooting channel that come before its limit is reached."""
+    progress = room.is_closed
+    drawn = 0.0
+    for n in range(steps.irregular_count):
+        if progress[steps.irregular[n]] != NONE:
+            drawn += lane.walk.fired[steps.irregular[n]]
+    parts = 1
+    while parts < min(PARTS_PER_FIRING * drawn, MOST_PARTS):
+        parts *= 2
+        for n in range(steps.irregular_count):
+            index = steps.irregular[n]
+            if progress[index] != NONE:
+                progress[index] *= 2
+                arrived = _arrived(steps, lane, index, (progress[index] + 1) / parts)
+                _shift(tables, lane.path, index, arrived)
+        for n in range(steps.irregular_count):
+            index = steps.irregular[n]
+            if progress[index] != NONE and propensity(tables, lane.path, index) > 0:
+                progress[index] += 1
+        _set_back(tables, steps, lane.path)
+    for n in range(steps.irregular_count):
+        index = steps.irregular[n]
+        if progress[index] != NONE:
+            lane.walk.fired[index] = _arrived(steps, lane, index, (progress[index] + 1) / parts)
+
+
+@jit
+def _arrived(steps: StepTables, lane: Lane, index: int, share: float) -> float:
+    """Return how many of a channel's firings lie within the first `share` of the step."""
+    uniform = keyed_uniform(lane.base, ~(steps.keys[index] + ARRIVAL_KEY))
+    return binomial_quantile(lane.walk.fired[index], share, uniform)
 
 
 @jit
