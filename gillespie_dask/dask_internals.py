@@ -11,14 +11,14 @@ from typing import Any
 
 
 def cpu_count() -> int:
-    """It heeds CPU affinity and a container's limit."""
+    """Return the number of usable cores, heeding CPU affinity and a container's limit."""
     from dask.system import CPU_COUNT
 
     return int(CPU_COUNT)
 
 
 def memory_limit() -> int:
-    """In bytes. It heeds a container's or a batch job's limit."""
+    """Return the usable memory in bytes, heeding a container's or a batch job's limit."""
     from distributed.system import MEMORY_LIMIT
 
     return int(MEMORY_LIMIT)
@@ -34,24 +34,25 @@ def run_graph(graph: Mapping[str, Any], pool: Executor, on_result: Callable[[Any
 
 
 def empty_block(array: Any) -> Any:
-    """An array with no elements, of the type of a Dask array's blocks."""
+    """Return an array with no elements, of the type of a Dask array's blocks."""
     return array._meta
 
 
 def block_slices(chunks: Any) -> list[tuple[slice, ...]]:
-    """The part of an array that each of its blocks covers."""
+    """Return the part of an array that each of its blocks covers."""
     from dask.array.core import slices_from_chunks
 
     return list(slices_from_chunks(chunks))
 
 
 def layer_names(collection: Any) -> list[str]:
+    """Return the names of the layers in a collection's task graph."""
     graph = collection.__dask_graph__()  # None for an xarray object that is in memory
     return [] if graph is None else [str(name) for name in graph.layers]
 
 
 def uses_a_client(collection: Any, scheduler: str | None) -> bool:
-    """Whether computing it with this `scheduler` argument would go to a cluster."""
+    """Return True if computing a collection with this `scheduler` would go to a cluster."""
     from dask.base import get_scheduler
 
     get = get_scheduler(scheduler=scheduler, collections=[collection])
@@ -62,46 +63,48 @@ def uses_a_client(collection: Any, scheduler: str | None) -> bool:
 
 
 def nested_call(function: Callable[..., Any], *args: Any) -> Any:
-    """An argument for `Client.submit`, which the worker replaces by the result of this call."""
+    """Return an argument for `Client.submit` that the worker replaces by this call's result."""
     from dask.task_spec import Task
 
     return Task(None, function, *args)
 
 
 def is_deployment(value: object) -> bool:
-    """Whether it is a `LocalCluster`, a `SLURMCluster` or the like."""
+    """Return True if a value is a `LocalCluster`, a `SLURMCluster` or the like."""
     from distributed.deploy.cluster import Cluster
 
     return isinstance(value, Cluster)
 
 
 def start_client(client: Any, seconds: float | None, **options: Any) -> None:
-    """`Client.start`, which raises `TimeoutError` after so many seconds, whatever it waits for."""
+    """Start a client, and raise `TimeoutError` after so many seconds, whatever it waits for."""
     from distributed import Client
 
     Client.start(client, callback_timeout=seconds, **options)
 
 
 def closed_client_error() -> type[Exception]:
+    """Return the type of error that a closed client raises."""
     from distributed.client import ClosedClientError
 
     return ClosedClientError
 
 
 def event_loop(client: Any) -> asyncio.AbstractEventLoop:
+    """Return the event loop on which a client talks to its scheduler."""
     loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop
     return loop
 
 
 async def running_threads(client: Any) -> int:
-    """Those of the workers that are not paused. To be awaited on the client's event loop."""
+    """Count the threads of the workers that are not paused. Await it on the client's loop."""
     if client.scheduler is None:
         raise ConnectionError("the client has no scheduler")
     return sum((await client.scheduler.ncores_running()).values())
 
 
 def cancellation_test() -> Callable[[], bool]:
-    """In a task on a worker: a function that tells whether its result is no longer wanted."""
+    """Return a function that tells whether the calling task, on a worker, has been cancelled."""
     from distributed import get_worker
 
     worker = get_worker()

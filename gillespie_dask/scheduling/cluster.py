@@ -24,15 +24,15 @@ _ABOUT_TLS = re.compile("TLS|SSL", re.IGNORECASE)
 _WEB_PAGE = re.compile(r"^\s*https?://|/status/?$", re.IGNORECASE)
 _WHICH_PORT = "a scheduler usually has port 8786, and its dashboard 8787"
 _SILENT_SECONDS = 1.0  # a scheduler that is well answers sooner
-_introduced: WeakSet[Client] = WeakSet()  # those whose dashboard link has been shown
+_introduced: WeakSet[Client] = WeakSet()  # the clients whose dashboard link has been shown
 
 
-class _OwnClient(Client):
+class _TemporaryClient(Client):
     """A client that this package opens for one call, and closes."""
 
     def __init__(self, scheduler: Any) -> None:
         # Dask's own timeout does not cover a port that accepts a connection and then says nothing.
-        # This one is later, so that Dask's errors come first. A deployment may be slow to start.
+        # Ours is longer, so that Dask's errors come first. A deployment, slow to start, has none.
         timeout = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
         self._patience = 1.1 * timeout + 0.5 if isinstance(scheduler, str) and timeout else None
         super().__init__(scheduler, set_as_default=False)  # type: ignore[no-untyped-call]
@@ -45,11 +45,13 @@ class _OwnClient(Client):
             raise
 
     def hang_up(self) -> None:
+        """Close the client, waiting at most a second for the scheduler."""
         with suppress(OSError):
             Client.close(self, timeout=1)
 
 
 def active_client() -> Client | None:
+    """Return Dask's default client, or None if there is none."""
     with suppress(ValueError):
         client: Client = default_client()
         return client
@@ -58,6 +60,10 @@ def active_client() -> Client | None:
 
 @contextmanager
 def connect(client: Any) -> Iterator["Cluster"]:
+    """Yield a runner for a `Client`, a scheduler's address or a deployment such as `LocalCluster`.
+
+    A client that is opened here is closed afterwards.
+    """
     if isinstance(client, Client):
         if client.asynchronous:
             raise InputTypeError("the Client is asynchronous; pass its scheduler's address instead")
@@ -67,14 +73,15 @@ def connect(client: Any) -> Iterator["Cluster"]:
         return
     if not isinstance(client, str) and not dask_internals.is_deployment(client):
         raise InputTypeError(f"client must be a Client or a scheduler's address: {brief(client)}")
-    own = _open(client)
+    temporary = _open(client)
     try:
-        yield Cluster(own)
+        yield Cluster(temporary)
     finally:
-        own.hang_up()
+        temporary.hang_up()
 
 
-def _open(client: Any) -> _OwnClient:
+def _open(client: Any) -> _TemporaryClient:
+    """Connect to an address or a deployment, or raise a `ClusterError` that says what to check."""
     if isinstance(client, str) and _WEB_PAGE.search(client):
         raise ClusterError(
             f"{client} is the URL of a web page, such as Dask's dashboard. Give the address that "
@@ -84,7 +91,7 @@ def _open(client: Any) -> _OwnClient:
     notice = threading.Timer(_SILENT_SECONDS, tell, [waiting])
     notice.start()
     try:
-        return _OwnClient(client)
+        return _TemporaryClient(client)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         cause = (
             "it did not answer" if type(error) is TimeoutError else str(error.__cause__ or error)
@@ -102,6 +109,8 @@ def _open(client: Any) -> _OwnClient:
 
 
 class Cluster:
+    """The `Runner` that sends tasks to the workers of a Dask cluster."""
+
     in_process: ClassVar[bool] = False
 
     def __init__(self, client: Client) -> None:
@@ -127,6 +136,7 @@ class Cluster:
 
 @contextmanager
 def _reporting(kind: type[Exception]) -> Iterator[None]:
+    """Report an error of this kind, or a cancellation, as a lost connection to the scheduler."""
     try:
         yield
     except Error:

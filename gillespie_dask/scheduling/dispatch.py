@@ -46,35 +46,51 @@ _LOSSES_ALLOWED = 3  # of one shard; Dask reports a loss once several workers ha
 
 
 class LostScheduler(Exception):
-    pass
+    """The connection to the scheduler broke, or the scheduler cancelled the work."""
 
 
 class _Batch(NamedTuple):
+    """The shards of one Dask task, and how often they have been lost with their workers."""
+
     shards: tuple[Shard, ...]
     losses: int = 0
 
 
 class Dispatch:
+    """One run of a task over some shards, on a cluster.
+
+    Shards are submitted in batches. A batch is in flight until its answer is collected: first it
+    ends on a worker, and then its answer is fetched. Meanwhile a regular survey checks new workers.
+    """
+
     def __init__(self, client: Client, task: Task, waiting: Iterator[Shard]) -> None:
-        self.client, self.verb, self.token = client, task.verb, uuid.uuid4().hex
+        self.client = client
+        self.verb = task.verb
+        self.token = uuid.uuid4().hex
         try:
-            self.packed, probe = pack(task), pack(task.probe())
+            self.packed = pack(task)
+            probe = pack(task.probe())
         except (TypeError, pickle.PicklingError) as error:
             raise InputTypeError(f"a callable cannot be sent to the workers: {error}") from None
         self.check = portable_check(environment(), probe)
-        self.waiting, self.ahead = waiting, deque[Shard]()
-        self.shards_per_batch, self.seconds_per_shard = 1, _BATCH_SECONDS
-        self.threads, self.checked = -1, set[str]()
+        self.waiting = waiting
+        self.ahead = deque[Shard]()  # taken from `waiting`, and not yet submitted
+        self.shards_per_batch = 1
+        self.seconds_per_shard = _BATCH_SECONDS
+        self.threads = -1  # unknown until the first survey
+        self.checked = set[str]()  # the workers' addresses
         self.paused_surveys = 0
         self.order = itertools.count()
-        self.payload: Future[bytes] | None = None
+        self.payload: Future[bytes] | None = None  # the packed task, on the cluster
         self.in_flight: dict[Pending, tuple[Future[Answer], _Batch]] = {}
         self.settled: queue.SimpleQueue[Pending] = queue.SimpleQueue()
         # Of those in flight: the ones that have ended, and the ones whose answers were sent for.
-        self.ended, self.fetched = deque[Pending](), set[Pending]()
-        self.largest_answer = 0
+        self.ended = deque[Pending]()
+        self.fetched = set[Pending]()
+        self.largest_answer = 0  # in bytes
 
     def run(self, on_done: OnDone) -> None:
+        """Run every shard, and call `on_done` in this thread with each result."""
         watch = self._start(self._first_survey())
         try:
             self._next_settled().result()
@@ -99,6 +115,7 @@ class Dispatch:
                 self.payload.release()
 
     def _start(self, coroutine: Coroutine[Any, Any, Any]) -> Pending:
+        """Start a coroutine on the client's event loop. It joins `settled` when it ends."""
         pending = asyncio.run_coroutine_threadsafe(
             coroutine, dask_internals.event_loop(self.client)
         )
@@ -114,7 +131,7 @@ class Dispatch:
         raise LostScheduler
 
     def _top_up(self) -> bool:
-        """Keep a bounded number of batches in flight. False once there are none."""
+        """Keep a bounded number of batches in flight. Return False once there are none."""
         threads = max(1, self.threads)
         while len(self.in_flight) < max(_LEAST_IN_FLIGHT, _BATCHES_PER_THREAD * threads):
             # Batches shrink towards the end, so that the workers finish together.
@@ -128,6 +145,7 @@ class Dispatch:
         return bool(self.in_flight)
 
     def _fetch(self) -> None:
+        """Send for the answers of batches that have ended, as far as there is room for them."""
         room = _MOST_FETCHED_BYTES // self.largest_answer if self.largest_answer else 0
         while self.ended and len(self.fetched) < max(_LEAST_FETCHED, room):
             future, batch = self.in_flight.pop(self.ended.popleft())
@@ -151,6 +169,7 @@ class Dispatch:
         self.in_flight[self._start(_end_of(future))] = future, batch
 
     def _collect(self, settled: Pending) -> Iterator[tuple[Shard, Any]]:
+        """Yield each shard of a fetched batch with its result, or submit a lost batch again."""
         future, batch = self.in_flight.pop(settled)
         future.release()
         try:
@@ -200,14 +219,18 @@ class Dispatch:
                 "All workers are paused, which Dask does when they near their memory limit; "
                 "waiting for one to go on. If none does, start them with a larger --memory-limit."
             )
-        new, self.checked = [name for name in threads if name not in self.checked], set(threads)
+        new = [name for name in threads if name not in self.checked]
+        self.checked = set(threads)
         for address, version in (await self._ask_workers(new, platform.python_version)).items():
             _require_same_python(version, f"the worker {address}")
         for address, answer in (await self._ask_workers(new, self.check)).items():
             _unwrap(answer, f"the worker {address}")
 
     async def _ask_workers(self, workers: list[str], function: Callable[[], Any]) -> Any:
-        """A worker that is leaving gives no answer; its first task repeats the checks anyway."""
+        """Call a function on some workers, and return the answers by address.
+
+        A worker that is leaving gives no answer; its first task repeats the checks anyway.
+        """
         if not workers:
             return {}
         question = _ask(self.client.run, function, workers=workers, on_error="ignore")
@@ -225,7 +248,7 @@ async def _ask(method: Callable[..., Any], *args: Any, **options: Any) -> Any:
 
 
 async def _end_of(future: "Future[Answer]") -> None:
-    """It fetches nothing. Whatever went wrong is met again when the result is asked for."""
+    """Wait for a future to end, fetching nothing. A failure is met when its result is asked for."""
     with suppress(Exception):
         await future.exception()
 
@@ -249,6 +272,7 @@ def _require_same_python(version: str, who: str) -> None:
 
 
 def _unwrap(answer: Answer, who: str) -> Any:
+    """Return the value in a worker's answer, or raise the failure that it reports."""
     kind, value = answer
     if kind == "lacking":
         raise ClusterError(

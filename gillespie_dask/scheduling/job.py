@@ -55,20 +55,23 @@ class OtherJob(Exception):
 
 
 class Computation(Protocol):
-    """Rows of results, one for each replicate at each sweep point.
+    """Work that gives rows of results, one for each replicate at each sweep point.
 
-    A row depends only on the job and on its own position, so it can be computed anywhere, in any
-    company, any number of times. A job is pickled to each worker, and called from many threads.
+    A row depends only on the job and on its position, so it can be computed anywhere, with any
+    other rows, any number of times. A job is pickled to each worker, and called from many threads.
+    A `checkpoint` is a function that long work calls now and then, and that raises to cancel it.
     """
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """Along each swept dim, and last the replicates."""
+        """The length of each swept dim, and last the number of replicates."""
 
     @property
-    def batching(self) -> Batching: ...
+    def batching(self) -> Batching:
+        """The numbers of rows that the job computes efficiently in one call."""
 
-    def empty(self, rows: int) -> Arrays: ...
+    def empty(self, rows: int) -> Arrays:
+        """Allocate the results of so many rows."""
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         """Overwrite `out`. `positions` has an array for each dim, with an entry for each row."""
@@ -77,7 +80,7 @@ class Computation(Protocol):
         """Do the work of these rows, to be timed. With no rows, do what is only done once."""
 
     def probe(self) -> Checkpoint:
-        """Something small to send ahead, which raises in a process that cannot compute the job."""
+        """Return a small check to send ahead, which raises where the job cannot be computed."""
 
 
 class Job(Computation, Protocol):
@@ -88,29 +91,37 @@ class Job(Computation, Protocol):
 
     @property
     def has_callables(self) -> bool:
-        """Whether the rows depend on code, which a store cannot hold."""
+        """True if the rows depend on code, which a store cannot hold."""
 
     def describe(self, position: tuple[int, ...]) -> str:
-        """Names a row in a message."""
+        """Return the words that name a row in a message."""
 
-    def definition(self) -> Definition: ...
+    def definition(self) -> Definition:
+        """Return the job as the data that a store keeps."""
 
     def schema(self, grid: Grid, provenance: Mapping[str, Any]) -> Schema:
-        """The arrays of a new store. One that exists keeps its own arrays and chunk shapes."""
+        """Return the arrays of a new store. An existing store keeps its arrays and chunks."""
 
     def match(self, held: Definition) -> Self:
-        """The store's job, or this one if it has more replicates. Raises `OtherJob` otherwise."""
+        """Return the store's job, or this one if it has more replicates.
+
+        Raise `OtherJob` if the two differ in anything else.
+        """
 
     @classmethod
     def load(cls, held: Definition, model: Model | None, engine: str) -> Self:
-        """The store's job. `model` supplies the callables; if it differs, raises `OtherJob`."""
+        """Rebuild the job that a store defines.
+
+        `model` supplies the callables. Raise `OtherJob` if it differs from the store's model.
+        """
 
     @staticmethod
-    def outline(options: Mapping[str, Any]) -> Outline: ...
+    def outline(options: Mapping[str, Any]) -> Outline:
+        """Describe the job from a store's options alone."""
 
     @staticmethod
     def present(dataset: "xr.Dataset", origin: InStore) -> "xr.Dataset":
-        """What users get, given the store's public arrays."""
+        """Turn the store's public arrays into the dataset that users get."""
 
 
 class Staged(Job, Protocol):
@@ -125,8 +136,9 @@ class Staged(Job, Protocol):
         """Recompute some parts of a row, or with None all, and describe the first that differs."""
 
     def recheck_saved(self, store: ShardFiles, row: int, samples: int | None) -> str | None:
-        """The same for the last stage that is kept of it, if there is one."""
+        """Recheck a row's last saved stage, if any, and describe the first part that differs."""
 
 
 def bytes_per_row(job: Computation) -> int:
+    """Return the size of one row's results."""
     return sum(math.prod(array.shape[1:]) * array.itemsize for array in job.empty(0).values())

@@ -13,7 +13,7 @@ from gillespie_dask.scheduling.threads import Threads
 
 @contextmanager
 def runner_for(client: Any, workers: int | None) -> Iterator[Runner]:
-    """The given client or address, else the active client, else this machine's cores."""
+    """Yield a runner for the given client or address, else the active client, else local cores."""
     workers = None if workers is None else whole(workers, "workers", 1, 2**16)
     # `distributed` is slow to import, and no client can be active before it is imported.
     if client is None and "distributed" in sys.modules:

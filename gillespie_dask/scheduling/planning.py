@@ -1,4 +1,8 @@
-"""Chooses the size of a shard. It changes no number, only the speed and the memory used."""
+"""Chooses the size of a shard, and refuses work that would not fit in memory.
+
+A shard's size changes no number, only the speed and the memory used. A pilot is a few rows that
+are computed only to be timed.
+"""
 
 import math
 import sys
@@ -26,45 +30,48 @@ _LEAST_MARGIN = 64 * 2**20
 
 
 class _PilotOverran(Exception):
-    pass
+    """A pilot has taken too long, and is cancelled."""
 
 
 def plan_in_place(job: Computation, threads: int) -> Grid:
-    """For results that go straight into memory, where a shard costs next to nothing."""
-    share = -(-math.prod(job.sizes) // threads)
-    rows = min(share, max(job.batching.efficient, -(-share // _SHARDS_PER_THREAD)))
+    """Plan shards for results that go straight into memory, where a shard costs very little."""
+    rows_per_thread = -(-math.prod(job.sizes) // threads)
+    rows = min(
+        rows_per_thread, max(job.batching.efficient, -(-rows_per_thread // _SHARDS_PER_THREAD))
+    )
     return Grid.with_rows(job.sizes, rows)
 
 
 def plan_shards(job: Computation, threads: int) -> Grid:
-    """For results that are stored or sent: by bytes, and by the time that a short pilot takes.
+    """Plan shards for results that are stored or sent, by their bytes and a pilot's time.
 
     A shard may be far larger than a small job, since a store keeps its shape when it is extended.
     """
     total = math.prod(job.sizes)
-    share = -(-total // threads)
+    rows_per_thread = -(-total // threads)
     width, efficient, largest_pilot, reduces = job.batching
     rows = sys.maxsize if reduces else max(1, _SHARD_BYTES // bytes_per_row(job))
     if not largest_pilot:
         worth_sharing = total > width
-        rows = min(rows, efficient, max(width, share) if worth_sharing else rows)
+        rows = min(rows, efficient, max(width, rows_per_thread) if worth_sharing else rows)
         return Grid.with_rows(job.sizes, rows)
-    seconds = _seconds_per_row(job, min(rows, largest_pilot))
-    duration = seconds * share / _SHARDS_PER_THREAD
-    duration = min(max(duration, _LEAST_SHARD_SECONDS), _MOST_SHARD_SECONDS)
+    row_seconds = _seconds_per_row(job, min(rows, largest_pilot))
+    shard_seconds = row_seconds * rows_per_thread / _SHARDS_PER_THREAD
+    shard_seconds = min(max(shard_seconds, _LEAST_SHARD_SECONDS), _MOST_SHARD_SECONDS)
     # A shard has the job's full width, unless that makes a few long ones and leaves threads idle.
-    quick = seconds * width < _MOST_SHARD_SECONDS
-    least = width if quick else min(width, share // _SHARDS_PER_THREAD)
-    rows = min(rows, max(1, least, int(duration / seconds)))
+    is_quick = row_seconds * width < _MOST_SHARD_SECONDS
+    least = width if is_quick else min(width, rows_per_thread // _SHARDS_PER_THREAD)
+    rows = min(rows, max(1, least, int(shard_seconds / row_seconds)))
     return Grid.with_rows(job.sizes, rows - rows % width if rows > width else rows)
 
 
 def _seconds_per_row(job: Computation, most: int) -> float:
-    """Times ever larger samples, of up to `most` rows. It also finds early faults."""
+    """Time ever larger pilots, of up to `most` rows. This also finds faults early."""
     job.pilot(_spread(job.sizes, 0), lambda: None)  # so that compiling is not timed
     rows = 1
     while True:
-        start, cpu_start = time.perf_counter(), time.process_time()
+        start = time.perf_counter()
+        cpu_start = time.process_time()
 
         def check_deadline(start: float = start) -> None:
             if time.perf_counter() - start > _MOST_PILOT_SECONDS:
@@ -84,23 +91,24 @@ def _seconds_per_row(job: Computation, most: int) -> float:
 
 
 def _spread(sizes: tuple[int, ...], rows: int) -> list[Ints]:
-    """Positions from the first to the last along every dim."""
+    """Return positions that are spread evenly from the first to the last along every dim."""
     return [np.linspace(0, size - 1, rows).astype(np.int64).clip(0, size - 1) for size in sizes]
 
 
 def check_memory(needed: int, what: str, remedy: str) -> None:
+    """Raise `TooLargeError` if `needed` bytes are not free. Small amounts are not checked."""
     if needed >= _SHARD_BYTES * 16:
         _require_free(needed, 0, what, remedy)
 
 
-def check_growth(more: int, held: int, what: str, remedy: str) -> None:
-    """Refuse to let something that takes `held` bytes grow until it fills the memory.
+def check_growth(more: int, in_use: int, what: str, remedy: str) -> None:
+    """Refuse to let something that takes `in_use` bytes grow until it fills the memory.
 
     A margin stays free, since the system ends a process that takes the last of it.
     """
     if more >= _LEAST_CHECKED_GROWTH:
-        margin = _LEAST_MARGIN + (held + more) // 8
-        _require_free(more + margin, held, what, remedy)
+        margin = _LEAST_MARGIN + (in_use + more) // 8
+        _require_free(more + margin, in_use, what, remedy)
 
 
 @contextmanager
@@ -115,13 +123,13 @@ def explaining_shortage(what: str, remedy: str) -> Iterator[None]:
         raise TooLargeError(message) from None
 
 
-def _require_free(more: int, held: int, what: str, remedy: str) -> None:
+def _require_free(more: int, in_use: int, what: str, remedy: str) -> None:
     import psutil
 
     allowed = dask_internals.memory_limit() - psutil.Process().memory_info().rss
     free = min(psutil.virtual_memory().available, allowed)
     if more > free:
         raise TooLargeError(
-            f"{what} would take {(held + more) / 2**30:,.1f} GiB of memory, "
-            f"and {(held + free) / 2**30:,.1f} GiB is free; {remedy}"
+            f"{what} would take {(in_use + more) / 2**30:,.1f} GiB of memory, "
+            f"and {(in_use + free) / 2**30:,.1f} GiB is free; {remedy}"
         )

@@ -1,4 +1,4 @@
-"""What a run shows while it works. All of it transient to standard error."""
+"""What a run shows while it works. All of it goes to standard error."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,6 +8,7 @@ from gillespie_dask.terminal import someone_is_watching
 
 
 def tell(message: str) -> None:
+    """Print a message for the user on standard error."""
     print(message, file=sys.stderr, flush=True)
 
 
@@ -15,10 +16,10 @@ def tell(message: str) -> None:
 def progress_bar(
     show: bool | None, total: int, done: int = 0, label: str | None = None
 ) -> Iterator[Callable[[int], None]]:
-    """Yields a function that counts finished paths. By default, terminals and notebooks show.
+    """Show a bar, and yield a function that adds a number of finished paths to it.
 
-    A bar with a `label` of what it counts is one of many, and is removed when it is full. A log
-    gets one line in its place.
+    If `show` is None, the bar appears only in terminals and notebooks. A bar with a `label` of what
+    it counts is one of many, and is removed when it is full. A log gets one line in its place.
     """
     if show is None:
         show = someone_is_watching()
@@ -34,7 +35,8 @@ def progress_bar(
         progress.TimeElapsedColumn(),
         progress.TimeRemainingColumn(),
     )
-    console, transient = Console(stderr=True), label is not None
+    console = Console(stderr=True)
+    transient = label is not None
     if transient and not (console.is_terminal or console.is_jupyter):
         tell(f"{total:,} {label}")
         yield lambda _: None

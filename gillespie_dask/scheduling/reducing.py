@@ -1,4 +1,7 @@
-"""Runs a job whose tasks reduce their rows, and merges what they give back, each exactly once."""
+"""Runs a job whose tasks reduce their rows to summaries, and merges each of those exactly once.
+
+Here a shard is a `Span`: a range of replicates at a range of sweep points.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -21,10 +24,11 @@ _MOST_PARTS = 16
 class ReducedJob(Job, Protocol):
     """A job of which only a summary is kept. Its schema has the arrays of that summary."""
 
-    def reduce(self, span: Span, checkpoint: Checkpoint) -> Summary: ...
+    def reduce(self, span: Span, checkpoint: Checkpoint) -> Summary:
+        """Compute the rows of a span, and return their summary."""
 
     def nothing(self) -> Summary:
-        """The summary of no replicates, at every sweep point."""
+        """Return the summary of no replicates, at every sweep point."""
 
     def contradiction(
         self, summary: Summary, rows: Sequence[Row], first_point: int = 0
@@ -37,6 +41,8 @@ class ReducedJob(Job, Protocol):
 
 @dataclass(repr=False)
 class _ReduceShard:
+    """The task that returns the summary of one span."""
+
     verb: ClassVar[str] = "simulate"
     job: ReducedJob
 
@@ -50,7 +56,7 @@ class _ReduceShard:
 class Progress(NamedTuple):
     """What is finished from the first replicate on. It is all that a run needs to go on."""
 
-    prefix: Summary
+    prefix: Summary  # of the replicates that are finished at every sweep point
     ahead: dict[Span, Summary]  # shards of the next replicates, which other sweep points still lack
 
     @property
@@ -66,19 +72,22 @@ class _Stretch(NamedTuple):
 
 
 class Gathering:
-    """Shards may end in any order. Memory grows with the gaps between them, not their number.
+    """Merges the summaries of shards, which may end in any order.
 
-    Each change is one assignment, so Ctrl-C at any moment leaves a true `progress`.
+    Memory grows with the gaps between the finished shards, not with their number. Each change is
+    one assignment, so Ctrl-C at any moment leaves a true `progress`.
     """
 
     def __init__(self, grid: Grid, known: Progress) -> None:
-        self.grid, self._points = grid, math.prod(grid.sizes[:-1])
+        self.grid = grid
+        self._points = math.prod(grid.sizes[:-1])
         self._stretches = {0: _Stretch(known.prefix.replicates, (known.prefix,))}  # by their starts
         self._pieces: dict[int, dict[Span, Summary]] = {}  # by their first replicate
         if known.ahead and min(known.ahead).stop <= grid.sizes[-1]:
             self._pieces[known.prefix.replicates] = dict(known.ahead)
 
     def progress(self) -> Progress:
+        """Merge and return what is finished from the first replicate on."""
         stop, parts = self._stretches[0]
         prefix = merge_summaries(parts)
         self._stretches[0] = _Stretch(stop, (prefix,))
@@ -104,38 +113,48 @@ class Gathering:
             runner.run(_ReduceShard(job), self._missing(known), on_done)
 
     def add(self, span: Span, part: Summary) -> None:
-        """A shard that has been added before changes nothing."""
-        if any(start <= span.start < own.stop for start, own in self._stretches.items()):
+        """Take in the summary of a shard. One that has been added before changes nothing."""
+        if any(start <= span.start < stretch.stop for start, stretch in self._stretches.items()):
             return
         pieces = self._pieces.get(span.start, {}) | {span: part}
-        if sum(own.end_point - own.first_point for own in pieces) < self._points:
+        if sum(piece.end_point - piece.first_point for piece in pieces) < self._points:
             # Only an incomplete set is kept. A complete one, saved after a Ctrl-C below, would
             # leave no shard to compute, and so would never be merged.
             self._pieces[span.start] = pieces
             return
-        stretches, start, stop = dict(self._stretches), span.start, span.stop
-        parts: tuple[Summary, ...] = (join_summaries([pieces[own] for own in sorted(pieces)]),)
-        if later := stretches.pop(stop, None):
-            stop, parts = later.stop, parts + later.parts
-        for earlier in [first for first, own in stretches.items() if own.stop == span.start]:
-            start, parts = earlier, stretches[earlier].parts + parts
-        new_bins = sum(own.bins for own in parts[1:])
+        stretches = dict(self._stretches)
+        start = span.start
+        stop = span.stop
+        joined = join_summaries([pieces[piece] for piece in sorted(pieces)])
+        parts: tuple[Summary, ...] = (joined,)
+        # Join the stretches on either side, if they touch this one.
+        later = stretches.pop(stop, None)
+        if later:
+            stop = later.stop
+            parts = parts + later.parts
+        for earlier_start, earlier in stretches.items():
+            if earlier.stop == span.start:
+                start = earlier_start
+                parts = earlier.parts + parts
+        new_bins = sum(summary.bins for summary in parts[1:])
         if new_bins > max(parts[0].bins, _LEAST_BINS_MERGED) or len(parts) > _MOST_PARTS:
             parts = (merge_summaries(parts),)
         self._stretches = stretches | {start: _Stretch(stop, parts)}
         self._pieces.pop(span.start, None)
 
     def _missing(self, known: Progress) -> Iterator[Shard]:
-        """The spans of the grid's shards; the first is cut to start where the known ones end."""
+        """Yield the spans still to do. The first is cut to start where the known ones end."""
         *points, replicates = self.grid.sizes
-        across, width = Grid((*points, 1), self.grid.shard), self.grid.shard[-1]
+        point_grid = Grid((*points, 1), self.grid.shard)
+        width = self.grid.shard[-1]
         start = known.prefix.replicates
         while start < replicates:
             stop = min((start // width + 1) * width, replicates)
             if known.ahead and min(known.ahead).start == start:
                 stop = min(known.ahead).stop  # which differs if the job has been extended since
-            for shard in across.shards():
-                if (span := Span(*across.span(shard), start, stop)) not in known.ahead:
+            for shard in point_grid.shards():
+                span = Span(*point_grid.span(shard), start, stop)
+                if span not in known.ahead:
                     yield tuple(span)
             start = stop
 
@@ -143,7 +162,7 @@ class Gathering:
 def reduce_in_memory(
     job: ReducedJob, client: Any, workers: int | None, shard_size: int | None, progress: bool | None
 ) -> Arrays:
-    """The arrays of the job's summary."""
+    """Run a job with no store, and return the arrays of its summary."""
     with runner_for(client, workers) as runner:
         threads = runner.threads
         grid = Grid.with_rows(job.sizes, shard_size) if shard_size else plan_shards(job, threads)

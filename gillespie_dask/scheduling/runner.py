@@ -15,17 +15,20 @@ class Task(Protocol):
     verb: ClassVar[str]  # names it on the dashboard
 
     def probe(self) -> Checkpoint:
-        """Something small to send ahead, which raises in a process that cannot do the task."""
+        """Return a small check to send ahead, which raises where the task cannot be done."""
 
-    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> Any: ...
+    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> Any:
+        """Do the work of a shard. Call `checkpoint` now and then: it raises to cancel."""
 
 
 class Runner(Protocol):
+    """A place where tasks run: the threads of this process, or a cluster."""
+
     in_process: ClassVar[bool]  # whether tasks share the caller's memory
 
     @property
     def threads(self) -> int:
-        """How many shards can be computed at once."""
+        """The number of shards that can be computed at once."""
 
     def run(self, task: Task, shards: Iterable[Shard], on_done: OnDone) -> None:
         """Call `on_done` in this thread for each shard. The first failure cancels the rest."""

@@ -12,7 +12,7 @@ from gillespie_dask.typedefs import Checkpoint
 
 @dataclass(repr=False)
 class ComputeShard:
-    """Returns a shard's results. Given the arrays of the whole job, it computes them in place."""
+    """The task that returns a shard's results. Given the whole job's arrays, it fills those."""
 
     verb: ClassVar[str] = "simulate"
     job: Computation
@@ -34,6 +34,8 @@ class ComputeShard:
 
 @dataclass(repr=False)
 class WriteShard:
+    """The task that computes a shard and writes it to a store."""
+
     verb: ClassVar[str] = "simulate"
     job: Job
     shards: ShardFiles

@@ -23,7 +23,10 @@ spare_threads = ContextVar("spare_threads", default=1)
 
 
 class Threads:
-    """Kernels and codecs release the GIL, so threads fill the cores with no process or port."""
+    """The `Runner` that uses threads of this process.
+
+    Kernels and codecs release the GIL, so threads fill the cores with no process or port.
+    """
 
     in_process: ClassVar[bool] = True
 
@@ -31,7 +34,8 @@ class Threads:
         self.threads = threads
 
     def run(self, task: Task, shards: Iterable[Shard], on_done: OnDone) -> None:
-        cancelled, busy = threading.Event(), set[Shard]()
+        cancelled = threading.Event()
+        busy = set[Shard]()
         results = deque[tuple[Shard, Any]]()  # a graph would hold them all until it ends
 
         def checkpoint() -> None:
@@ -49,10 +53,13 @@ class Threads:
             finally:
                 busy.discard(shard)
 
-        pool, waiting = ThreadPoolExecutor(self.threads, task.verb), iter(shards)
+        pool = ThreadPoolExecutor(self.threads, task.verb)
+        waiting = iter(shards)
         try:
             while batch := deque(itertools.islice(waiting, _SHARDS_PER_THREAD * self.threads)):
-                graph = {f"{task.verb}-{n}": (partial(call, batch),) for n in range(len(batch))}
+                graph = {
+                    f"{task.verb}-{number}": (partial(call, batch),) for number in range(len(batch))
+                }
                 dask_internals.run_graph(graph, pool, lambda _: on_done(*results.popleft()))
         finally:
             cancelled.set()

@@ -32,16 +32,20 @@ _unpacking = threading.Lock()
 
 
 def pack(value: Any) -> bytes:
+    """Pickle and compress a value, to be sent to the workers."""
     return zlib.compress(cloudpickle.dumps(value), 1)
 
 
 def environment() -> str:
-    """What a worker must have in common with its client."""
+    """Describe the build and the Python, which a worker must have in common with its client."""
     return f"gillespie_dask {build()} on Python {sys.version_info[0]}.{sys.version_info[1]}"
 
 
 def portable_check(expected: str, probe: bytes) -> Callable[[], Awaitable[Answer]]:
-    """The check is pickled by value, and so can report that this package is missing."""
+    """Return a function that checks a worker's environment, and runs the packed probe there.
+
+    The function is pickled by value, and so can report that this package is missing.
+    """
 
     async def check() -> Any:
         import asyncio
@@ -68,7 +72,8 @@ def serve(expected: str, token: str, payload: bytes, shards: bytes | None) -> An
         if shards is None:
             _unpack(payload)()
             return "done", pickle.dumps(None)
-        task, checkpoint = _task(token, payload), _cancellation_check()
+        task = _task(token, payload)
+        checkpoint = _cancellation_check()
         start = time.perf_counter()
         results = [task(shard, checkpoint) for shard in pickle.loads(shards)]
         return "done", pickle.dumps((results, time.perf_counter() - start), protocol=5)
@@ -83,6 +88,7 @@ def serve(expected: str, token: str, payload: bytes, shards: bytes | None) -> An
 
 
 def _task(token: str, payload: bytes) -> Task:
+    """Return the task of a run, which is unpacked and probed only once on each worker."""
     with _unpacking:
         if token not in _tasks:
             task = _unpack(payload)
@@ -101,7 +107,7 @@ def _unpack(payload: bytes) -> Any:
 
 
 def _cancellation_check() -> Callable[[], None]:
-    """Dask lets a cancelled task run on, so the task must ask whether it was cancelled."""
+    """Return a checkpoint that raises once the task is cancelled, since Dask lets it run on."""
     is_cancelled = dask_internals.cancellation_test()
 
     def checkpoint() -> None:

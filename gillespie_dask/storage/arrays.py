@@ -23,6 +23,8 @@ _BLOSC = {"cname": "zstd", "clevel": 1, "blocksize": 2**18}
 
 
 class Array(NamedTuple):
+    """The description of one array of a store, which can write and read its chunks."""
+
     name: str
     dims: tuple[str, ...]
     shape: tuple[int, ...]
@@ -34,31 +36,33 @@ class Array(NamedTuple):
 
     @property
     def path(self) -> str:
+        """The array's folder, relative to the store."""
         return f"{PRIVATE}/arrays/{self.name}" if self.private else self.folder or self.name
 
     @property
     def fill(self) -> Any:
-        """What a lost chunk reads as in plain Zarr: nothing that could pass for a count."""
+        """The value that plain Zarr reads from a lost chunk. It cannot pass for a count."""
         if self.dtype.kind in "iu":
             limits = np.iinfo(self.dtype)
             return int(limits.min or limits.max)
         return {"f": math.nan, "b": False, "O": ""}[self.dtype.kind]
 
     def metadata(self, replicates: int) -> dict[str, Any]:
-        text = self.dtype.kind == "O"
+        """Return the content of the array's `zarr.json`, showing so many replicates."""
+        is_text = self.dtype.kind == "O"
         sizes = zip(self.dims, self.shape, strict=True)
         raw = {"name": "bytes", "configuration": {"endian": "little"}}
-        blosc = _BLOSC | {"shuffle": "shuffle", "typesize": 1 if text else self.dtype.itemsize}
+        blosc = _BLOSC | {"shuffle": "shuffle", "typesize": 1 if is_text else self.dtype.itemsize}
         return {
             "zarr_format": 3,
             "node_type": "array",
             "shape": [replicates if dim == REPLICATE else size for dim, size in sizes],
-            "data_type": "string" if text else self.dtype.name,
+            "data_type": "string" if is_text else self.dtype.name,
             "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": self.chunks}},
             "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
             "fill_value": "NaN" if self.dtype.kind == "f" else self.fill,
             "codecs": [
-                {"name": "vlen-utf8", "configuration": {}} if text else raw,
+                {"name": "vlen-utf8", "configuration": {}} if is_text else raw,
                 {"name": "blosc", "configuration": blosc},
                 {"name": "crc32c"},
             ],
@@ -69,21 +73,28 @@ class Array(NamedTuple):
     def pieces(
         self, origin: tuple[int, ...], shape: tuple[int, ...]
     ) -> Iterator[tuple[str, tuple[slice, ...]]]:
-        """The key of each chunk of a block that starts on a chunk's corner, and its part of it."""
+        """Yield the key of each chunk that a block covers, and the chunk's part of the block.
+
+        The block has this `shape`, and its `origin` must be the corner of a chunk.
+        """
         starts = (range(0, size, step) for size, step in zip(shape, self.chunks, strict=True))
-        for start in itertools.product(*starts):
-            index = (np.add(origin, start) // self.chunks).tolist()
-            parts = tuple(slice(a, a + step) for a, step in zip(start, self.chunks, strict=True))
-            yield f"{self.path}/{'.'.join(map(str, ['c', *index]))}", parts
+        for corner in itertools.product(*starts):
+            index = (np.add(origin, corner) // self.chunks).tolist()
+            parts = tuple(
+                slice(start, start + step) for start, step in zip(corner, self.chunks, strict=True)
+            )
+            chunk_name = ".".join(map(str, ["c", *index]))
+            yield f"{self.path}/{chunk_name}", parts
 
     def write(self, files: Files, origin: tuple[int, ...], block: NDArray[Any]) -> None:
+        """Write a block of values, whose `origin` is the corner of a chunk."""
         for key, parts in self.pieces(origin, block.shape):
             self._write_chunk(files, key, block[parts])
 
     def replace(
         self, files: Files, values: NDArray[Any], keeps: Callable[[NDArray[Any]], bool]
     ) -> None:
-        """Write an array that is one chunk, unless the present one is sound and `keeps` it."""
+        """Write an array of one chunk, unless the stored one is sound and `keeps` accepts it."""
         ((key, _),) = self.pieces((0,) * values.ndim, values.shape)
         content = self._encode(values)
 
@@ -96,6 +107,7 @@ class Array(NamedTuple):
         files.update(key, revise)
 
     def read(self, files: Files, origin: tuple[int, ...], shape: tuple[int, ...]) -> NDArray[Any]:
+        """Read a block that starts at a chunk's corner. Raise `StoreError` if it is damaged."""
         block = np.empty(shape, self.dtype)
         for key, parts in self.pieces(origin, shape):
             chunk = self._decode(files.read(key), key, files.name)
@@ -135,15 +147,16 @@ class Array(NamedTuple):
 
     def _decode(self, content: bytes | None, key: str, store: str) -> NDArray[Any]:
         raw = Blosc().decode(checked_chunk(content, key, store)[:-4])
-        text = self.dtype.kind == "O"
-        values = VLenUTF8().decode(raw) if text else np.frombuffer(raw, np.uint8)
-        if len(values) != math.prod(self.chunks) * (1 if text else self.dtype.itemsize):
+        is_text = self.dtype.kind == "O"
+        values = VLenUTF8().decode(raw) if is_text else np.frombuffer(raw, np.uint8)
+        if len(values) != math.prod(self.chunks) * (1 if is_text else self.dtype.itemsize):
             raise StoreError(_damaged(key, "has the wrong size", store))
-        chunk: NDArray[Any] = values if text else values.view(self.dtype.newbyteorder("<"))
+        chunk: NDArray[Any] = values if is_text else values.view(self.dtype.newbyteorder("<"))
         return chunk.reshape(self.chunks)
 
 
 def checked_chunk(content: bytes | None, key: str, store: str) -> bytes:
+    """Return a chunk's bytes, or raise `StoreError` if they are absent or fail their checksum."""
     if content is None:
         raise StoreError(_damaged(key, "is missing", store))
     if len(content) <= 4 or _checksum(content[:-4]) != content[-4:]:

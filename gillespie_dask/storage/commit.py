@@ -1,6 +1,8 @@
 """The commit protocol: write a shard, mark it done, and publish the finished replicates.
 
-Every step can be repeated, by any number of writers at once, and none undoes an earlier one.
+A shard is the block of results that one task computes. To publish is to enlarge the shapes in the
+metadata, so that readers see more. Every step can be repeated, by any number of writers at once,
+and none undoes an earlier one.
 """
 
 import json
@@ -20,6 +22,7 @@ from gillespie_dask.typedefs import REPLICATE
 
 ROOT_KEY = "zarr.json"
 _DONE = f"{PRIVATE}/done"
+# A marker's name is the shard's position and its number of replicates, such as `0.3-1024`.
 _MARKER = re.compile(r"([0-9]+(?:\.[0-9]+)*)-([0-9]{1,18})")
 
 
@@ -32,9 +35,11 @@ class ShardFiles(NamedTuple):
     arrays: tuple[Array, ...]
 
     def check_identity(self) -> None:
+        """Raise if the store is gone, or another has taken its place."""
         require_uuid(self.files, self.uuid)
 
     def write(self, shard: Shard, results: Mapping[str, NDArray[Any]]) -> None:
+        """Write a shard's results, and then the marker that says it is done."""
         self.check_identity()
         shape = self.grid.shape(shard)
         for array in self.arrays:
@@ -43,7 +48,7 @@ class ShardFiles(NamedTuple):
         self.files.touch(f"{_DONE}/{'.'.join(map(str, shard))}-{shape[-1]}")
 
     def read(self, shard: Shard, length: int) -> dict[str, NDArray[Any]]:
-        """The first `length` replicates of a finished shard, whether published or not."""
+        """Return the first `length` replicates of a finished shard, published or not."""
         shape = (*self.grid.shape(shard)[:-1], length)
         return {
             array.name: array.read(
@@ -68,29 +73,32 @@ class Ledger:
             # A marker beyond the grid is from a client that has since extended the store.
             if len(shard) == len(grid.sizes) and all(map(int.__lt__, shard, grid.counts)):
                 self.lengths[shard] = max(self.lengths[shard], int(match[2]))
-        self._wanted = grid.widths(-1)
-        np.minimum(self.lengths, self._wanted, out=self.lengths)
+        self._full_lengths = grid.widths(-1)
+        np.minimum(self.lengths, self._full_lengths, out=self.lengths)
 
     def mark(self, shard: Shard) -> None:
-        self.lengths[shard] = self._wanted[shard[-1]]
+        """Note that a shard is done. This writes no file."""
+        self.lengths[shard] = self._full_lengths[shard[-1]]
 
     @property
     def finished_shards(self) -> int:
-        return int((self.lengths == self._wanted).sum())
+        return int((self.lengths == self._full_lengths).sum())
 
     @property
     def prefix(self) -> int:
-        """How many replicates, from the first on, are done at every sweep point."""
-        least = self.lengths.reshape(-1, len(self._wanted)).min(axis=0)
-        short = np.flatnonzero(least < self._wanted)
-        return int(least[: short[0] + 1].sum() if len(short) else least.sum())
+        """The number of replicates, from the first on, that are done at every sweep point."""
+        done_everywhere = self.lengths.reshape(-1, len(self._full_lengths)).min(axis=0)
+        unfinished = np.flatnonzero(done_everywhere < self._full_lengths)
+        if len(unfinished):
+            return int(done_everywhere[: unfinished[0] + 1].sum())
+        return int(done_everywhere.sum())
 
     @property
     def finished_paths(self) -> int:
         return self.finished_within(self.grid)
 
     def finished_within(self, part: Grid) -> int:
-        """How many paths are done, of a grid that may have fewer replicates."""
+        """Count the finished paths of `part`, a grid that may have fewer replicates."""
         paths = np.minimum(self.lengths[..., : part.counts[-1]], part.widths(-1))
         for dim in range(len(self.grid.sizes) - 1):
             paths = np.tensordot(self.grid.widths(dim), paths, 1)
@@ -98,11 +106,12 @@ class Ledger:
 
 
 def published(files: Files) -> int | None:
-    """How many replicates a reader sees, or None if there is nothing to open."""
+    """Return how many replicates a reader sees, or None if there is nothing to open."""
     return _length_in(files.read(ROOT_KEY))
 
 
 def _length_in(content: bytes | None) -> int | None:
+    """Return the number of replicates in a `zarr.json`, or None if it cannot be read."""
     try:
         node = json.loads(content or b"")
         if node["node_type"] == "group":
@@ -116,13 +125,16 @@ class Publisher:
     """Shows readers the finished replicates: coordinates, then array metadata, then the root."""
 
     def __init__(self, shards: ShardFiles, schema: Schema, *, mend: bool = False) -> None:
-        self.shards, self.files, self.schema = shards, shards.files, schema
+        self.shards = shards
+        self.files = shards.files
+        self.schema = schema
         self.length = None if mend else published(self.files)
         if (self.length or 0) > read_manifest(self.files).grid.sizes[-1]:
             self.length = None  # the root is damaged, so all is written anew
         self._written: dict[str, int] = {}  # how far each coordinate is written
 
     def publish(self, length: int) -> None:
+        """Show readers the first `length` replicates, unless they already see as many."""
         if self.length is not None and length <= self.length:
             return
         self.shards.check_identity()
@@ -144,9 +156,11 @@ class Publisher:
         axis = array.dims.index(REPLICATE)
         step = array.chunks[axis]
         start = self._written.get(array.name, (self.length or 0) // step * step)
-        for origin[axis] in range(start, length, step):
-            end = self._written[array.name] = origin[axis] + step
-            array.write(self.files, tuple(origin), coordinate.values(slice(origin[axis], end)))
+        for first in range(start, length, step):
+            origin[axis] = first
+            end = first + step
+            self._written[array.name] = end
+            array.write(self.files, tuple(origin), coordinate.values(slice(first, end)))
 
     def _grow(self, key: str, metadata: dict[str, Any], length: int) -> None:
         content = json.dumps(metadata, indent=1).encode()
@@ -161,6 +175,7 @@ class Publisher:
 
 
 def root_metadata(schema: Schema, length: int) -> dict[str, Any]:
+    """Return the root's `zarr.json`, which repeats the metadata of every public array."""
     members = {array.path: array.metadata(length) for array in schema.arrays if not array.private}
     return {
         "zarr_format": 3,

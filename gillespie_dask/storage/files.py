@@ -5,6 +5,7 @@ from typing import Protocol, TypeAlias
 
 from gillespie_dask.errors import InputError, brief
 
+# Given a file's content (None if it is missing), returns the new content (None to leave it).
 Revise: TypeAlias = Callable[[bytes | None], bytes | None]
 
 PRIVATE = "gillespie"  # the subgroup that holds all that readers do not see
@@ -12,13 +13,17 @@ PATIENCE_SETTING = "gillespie.storage-patience"
 
 
 class Files(Protocol):
-    """Keys are relative to the store. A reader sees a whole file or none."""
+    """The files of one store, each named by a key: its path relative to the store.
+
+    A reader sees a whole file or none.
+    """
 
     @property
     def name(self) -> str:
         """The absolute location, without credentials."""
 
-    def read(self, key: str) -> bytes | None: ...
+    def read(self, key: str) -> bytes | None:
+        """Return a file's content, or None if it does not exist."""
 
     def write(self, key: str, content: bytes) -> None:
         """Replace a file. It outlasts a power cut once this returns."""
@@ -29,14 +34,15 @@ class Files(Protocol):
     def touch(self, key: str) -> None:
         """Make an empty file."""
 
-    def names(self, folder: str) -> Iterator[str]: ...
+    def names(self, folder: str) -> Iterator[str]:
+        """Yield the names in a folder. A folder that does not exist has none."""
 
     def tidy(self) -> None:
         """Remove what killed writers left behind."""
 
 
 def patience() -> float:
-    """Seconds for which to wait on a storage that fails, or on a lock."""
+    """Return how many seconds to wait for a storage that fails, or for a lock."""
     import dask.config
     from dask.utils import parse_timedelta
 

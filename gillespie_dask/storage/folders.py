@@ -33,8 +33,11 @@ def in_portable_folders(schema: Schema, existing: Collection[str] | None = None)
         names = attrs["coordinates"].split()
         attrs["coordinates"] = " ".join(folders.get(name, name) for name in names)
     return Schema(
-        tuple(_moved(array, folders) for array in schema.results),
-        tuple(Coordinate(_moved(array, folders), values) for array, values in schema.coordinates),
+        tuple(_in_its_folder(array, folders) for array in schema.results),
+        tuple(
+            Coordinate(_in_its_folder(array, folders), values)
+            for array, values in schema.coordinates
+        ),
         attrs,
     )
 
@@ -52,7 +55,7 @@ def require_distinct_folders(files: Files, paths: Collection[str]) -> None:
 
 
 def _substitutes(names: list[str]) -> dict[str, str]:
-    """Return a folder for each name that cannot be its own. Stores depend on these rules."""
+    """Return a folder for each name that is unfit to be one. Stores depend on these rules."""
     kept = {PRIVATE, "zarr.json"}
     taken = kept | {_folded(name) for name in names}
     folders = {}
@@ -74,7 +77,7 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFD", name.upper().casefold())
 
 
-def _moved(array: Array, folders: Mapping[str, str]) -> Array:
+def _in_its_folder(array: Array, folders: Mapping[str, str]) -> Array:
     array = array._replace(dims=tuple(folders.get(dim, dim) for dim in array.dims))
     if array.private or array.name not in folders:
         return array

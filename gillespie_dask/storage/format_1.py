@@ -1,4 +1,4 @@
-"""What format 1 left unsaid. Its stores depend on every rule here, so none may ever change."""
+"""The rules that format 1 did not record. Its stores depend on them, so none may ever change."""
 
 import math
 from typing import Any
@@ -12,32 +12,35 @@ _KIND = "ensemble"  # the only one, and also the key of its options
 
 
 def from_disk(fields: dict[str, Any]) -> dict[str, Any]:
-    """A manifest's fields, as the present format names them."""
+    """Convert the fields of a manifest of format 1 to those of the present format."""
     return fields | {"kind": _KIND, "options": fields[_KIND], "chunks": {}}
 
 
 def to_disk(fields: dict[str, Any]) -> dict[str, Any]:
+    """Convert the fields of a manifest back to those of format 1."""
     kept = {key: value for key, value in fields.items() if key not in ("kind", "options", "chunks")}
     return kept | {_KIND: fields["options"]}
 
 
 def chunks(schema: Schema, grid: Grid) -> Chunks:
-    """The arrays that a store of format 1 has, which are the public ones, and their chunks."""
-    results = {a.path: _result_chunks(a, grid) for a in schema.results if not a.private}
+    """Return the chunk shape of each array of a store of format 1, which has no private ones."""
+    results = {
+        array.path: _result_chunks(array, grid) for array in schema.results if not array.private
+    }
     return results | {array.path: _coordinate_chunks(array) for array, _ in schema.coordinates}
 
 
 def _result_chunks(array: Array, grid: Grid) -> tuple[int, ...]:
-    """A shard has one chunk, which is cut along time if it would pass 64 MiB."""
+    """Give a shard one chunk, and cut that along time if it would pass 64 MiB."""
     shape = [*grid.shard, *array.shape[len(grid.shard) :]]
     if "time" in array.dims:
-        room = 64 * 2**20 // (math.prod(grid.shard) * shape[-1] * array.dtype.itemsize)
-        shape[-2] = max(1, min(shape[-2], room))
+        most_times = 64 * 2**20 // (math.prod(grid.shard) * shape[-1] * array.dtype.itemsize)
+        shape[-2] = max(1, min(shape[-2], most_times))
     return tuple(shape)
 
 
 def _coordinate_chunks(array: Array) -> tuple[int, ...]:
-    """A coordinate is cut only along the replicates, into chunks of about 2^18 values."""
+    """Cut a coordinate only along the replicates, into chunks of about 2^18 values."""
     shape = list(array.shape)
     if REPLICATE in array.dims:
         axis = array.dims.index(REPLICATE)

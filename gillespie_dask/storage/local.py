@@ -26,6 +26,8 @@ _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP)
 
 
 class LocalFiles:
+    """The `Files` of a folder. A file is written in a scratch folder, then renamed into place."""
+
     def __init__(self, path: str) -> None:
         # Absolute, because a worker may have another working directory.
         self.root = Path(path).expanduser().absolute()
@@ -75,7 +77,7 @@ class LocalFiles:
         # A soft lock is a file that a killed holder would leave behind, to block every resume.
         lock = FileLock(path, fallback_to_soft=False)
         try:
-            held = lock.acquire(self._patience, poll_interval=0.002)
+            acquired = lock.acquire(self._patience, poll_interval=0.002)
         except Timeout:
             raise StorageError(
                 f"cannot write to the store {self.name}: {path.relative_to(self.root)} has been "
@@ -89,12 +91,14 @@ class LocalFiles:
                 f"cannot write to the store {self.name}: its file system has no locks "
                 f"(on Lustre, mount it with -o flock)"
             ) from None
-        with held:
+        with acquired:
             yield
 
     @contextmanager
     def _staged(self, key: str, content: bytes) -> Iterator[Path]:
-        folder, staged = (self.root / key).parent, self.scratch / f"{uuid.uuid4().hex}.partial"
+        """Yield a scratch file with this content, for the caller to rename to `key`."""
+        folder = (self.root / key).parent
+        staged = self.scratch / f"{uuid.uuid4().hex}.partial"
         _make_folder(self.scratch)
         _make_folder(folder)
         try:
@@ -109,6 +113,7 @@ class LocalFiles:
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
+        """Turn an `OSError` into a `StorageError` that names the store and the action."""
         try:
             yield
         except StorageError:
@@ -119,7 +124,10 @@ class LocalFiles:
 
 
 def _once_free(action: Callable[[], T]) -> T:
-    """Windows denies replacing a file that is being read, and reading one being replaced."""
+    """Do an action, and on Windows try again while its file is in use.
+
+    Windows denies replacing a file that is being read, and reading one that is being replaced.
+    """
     if sys.platform == "win32":
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(PermissionError),
@@ -148,7 +156,7 @@ def _make_folder(folder: Path) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """A new name is only on disk once its folder is. Windows cannot open a folder."""
+    """Flush a folder, which puts its new names on disk. Windows cannot open a folder to do so."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -12,6 +12,7 @@ Options: TypeAlias = Mapping[str, Any] | None
 
 
 def files_at(location: Location, options: Options = None) -> Files:
+    """Return the files of the store at a path or a URL. `options` go to fsspec."""
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
         raise InputTypeError(f"a store is a path or a URL, got {brief(location)}")
     if not isinstance(options, Mapping | None):  # its value may be a secret, so it is not shown

@@ -33,17 +33,20 @@ class Definition(NamedTuple):
 
 
 class Manifest(NamedTuple):
+    """A store's identity, its layout and its job, with the large inputs named by their files."""
+
     uuid: str
     kind: str
     grid: Grid
     chunks: Chunks  # empty in format 1
     options: dict[str, Any]
     model: str  # the name of the model's file, which is a digest of its content
-    arrays: dict[str, str]  # the same for each array of the definition
+    arrays: dict[str, str]  # the file of each array of the definition, named likewise
     provenance: dict[str, Any]
     format_version: int = FORMAT_VERSION
 
     def encode(self) -> bytes:
+        """Return the manifest as the `zarr.json` of the private group, with a checksum."""
         fields = self._asdict() | {"grid": self.grid._asdict()}
         if self.format_version == 1:
             fields = format_1.to_disk(fields)
@@ -53,7 +56,7 @@ class Manifest(NamedTuple):
 
 
 def find_manifest(files: Files) -> Manifest | None:
-    """None for a place that is empty, or holds only the first files of a store being created."""
+    """Return the manifest, or None if the place is empty or its store is still being created."""
     content = files.read(_KEY)
     if content is None and not _is_vacant(files):
         content = files.read(_KEY)  # another client may have just created it
@@ -66,6 +69,7 @@ def find_manifest(files: Files) -> Manifest | None:
 
 
 def read_manifest(files: Files) -> Manifest:
+    """Return the manifest, or raise `MissingFileError` if there is no store."""
     manifest = find_manifest(files)
     if manifest is None:
         raise MissingFileError(f"there is no store at {files.name}")
@@ -73,11 +77,13 @@ def read_manifest(files: Files) -> Manifest:
 
 
 def has_uuid(files: Files, uuid: str) -> bool:
+    """Return True if the store with this UUID is still in its place."""
     content = files.read(_KEY)
     return content is not None and _decode(content, files.name).uuid == uuid
 
 
 def require_uuid(files: Files, uuid: str) -> None:
+    """Raise `MissingFileError` unless the store with this UUID is still in its place."""
     if not has_uuid(files, uuid):
         raise MissingFileError(f"the store that this run began with is not at {files.name}")
 
@@ -86,32 +92,37 @@ def swap_manifest(files: Files, old: Manifest | None, new: Manifest) -> None:
     """Write `new`, unless another client has changed the manifest since `old` was read."""
 
     def revise(present: bytes | None) -> bytes | None:
-        found = None if present is None else _decode(present, files.name)
-        return new.encode() if found == old else None
+        current = None if present is None else _decode(present, files.name)
+        return new.encode() if current == old else None
 
     files.update(_KEY, revise)
 
 
 def load_definition(files: Files, manifest: Manifest) -> Definition:
+    """Read the model and the arrays that a manifest names, and return the job's definition."""
     model = _load_input(files, manifest.model)
     arrays = {name: _load_input(files, file) for name, file in manifest.arrays.items()}
     return Definition(manifest.grid.sizes[-1], manifest.options, model, arrays, manifest.provenance)
 
 
 def save_arrays(files: Files, arrays: Mapping[str, NDArray[Any]]) -> dict[str, str]:
+    """Store each array as an input, and return the name of its file."""
     return {name: save_input(files, array) for name, array in arrays.items()}
 
 
 def save_input(files: Files, value: Mapping[str, Any] | NDArray[Any]) -> str:
-    """Store JSON data or an array under a name that follows from its content."""
+    """Store JSON data or an array under a digest of its content, and return that name."""
     if isinstance(value, np.ndarray):
         buffer = io.BytesIO()
         np.save(buffer, value, allow_pickle=False)
-        content, suffix = buffer.getvalue(), "npy"
+        content = buffer.getvalue()
+        suffix = "npy"
     else:
-        content, suffix = json.dumps(value, indent=1).encode(), "json"
+        content = json.dumps(value, indent=1).encode()
+        suffix = "json"
         if len(content) > 2**20:
-            content, suffix = gzip.compress(content, 1, mtime=0), "json.gz"
+            content = gzip.compress(content, 1, mtime=0)
+            suffix = "json.gz"
     name = f"{hashlib.sha256(content).hexdigest()}.{suffix}"
     files.write(f"{_INPUTS}/{name}", content)
     return name
@@ -119,7 +130,8 @@ def save_input(files: Files, value: Mapping[str, Any] | NDArray[Any]) -> str:
 
 def _load_input(files: Files, name: str) -> Any:
     digest, _, suffix = name.partition(".")
-    content = files.read(f"{_INPUTS}/{name}") if digest.isalnum() and "/" not in name else None
+    is_plain_name = digest.isalnum() and "/" not in name  # so it cannot lead out of the store
+    content = files.read(f"{_INPUTS}/{name}") if is_plain_name else None
     if content is None or hashlib.sha256(content).hexdigest() != digest:
         raise StoreError(f"the store {files.name} is damaged: {_INPUTS}/{name} is lost or changed")
     if suffix == "npy":
@@ -128,6 +140,7 @@ def _load_input(files: Files, name: str) -> Any:
 
 
 def _is_vacant(files: Files) -> bool:
+    """Return True if the place holds no more than what is written before a manifest."""
     if set(files.names("")) - {PRIVATE, ".DS_Store"}:
         return False
     return set(files.names(PRIVATE)) <= {"inputs", "scratch"}

@@ -21,7 +21,7 @@ from gillespie_dask.storage.manifest import has_uuid
 
 
 def open_dataset(files: Files, uuid: str, **options: Any) -> xr.Dataset:
-    """The published replicates, lazily, for as long as the store has this UUID."""
+    """Open the published replicates lazily. They can be read while the store has this UUID."""
     store: Any = CheckedReader(files, uuid)
     try:
         dataset: xr.Dataset = xr.open_zarr(store, consolidated=True, zarr_format=3, **options)
@@ -63,24 +63,29 @@ def _with_true_names(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _require_filled(fill: int, what: str, block: NDArray[Any]) -> NDArray[Any]:
-    """A chunk from before an extension has a sound checksum, but lacks the later replicates."""
+    """Return a block, or raise if it holds the fill value.
+
+    A chunk from before an extension has a sound checksum, but lacks the later replicates.
+    """
     if np.fmin.reduce(block, axis=None, initial=0) == fill:
         raise StoreError(f"{what} lacks replicates; 'gillespie-dask verify --repair' mends it")
     return block
 
 
 class CheckedReader(Store):
-    """A store as Zarr reads it. This is the only module that imports Zarr."""
+    """A read-only Zarr store that checks each chunk, and the store's UUID, as it reads."""
 
     supports_writes = supports_deletes = False
     supports_listing = True
 
     def __init__(self, files: Files, uuid: str) -> None:
         super().__init__(read_only=True)
-        self.files, self.uuid, self._token = files, uuid, uuid4().hex
+        self.files = files
+        self.uuid = uuid
+        self._token = uuid4().hex
 
     def __dask_tokenize__(self) -> str:
-        """New at each opening: the store may have been extended, repaired or replaced since."""
+        """Return a token that is new at each opening, since the store may have changed."""
         return self._token
 
     def __eq__(self, other: object) -> bool:
@@ -95,7 +100,8 @@ class CheckedReader(Store):
         if byte_range is not None:
             raise StoreError(f"the store {self} has arrays that gillespie_dask did not write")
         content = await asyncio.to_thread(self._read, key)
-        if key.rpartition("/")[2].partition(".")[0] == "c":
+        file_name = key.rpartition("/")[2]
+        if file_name.partition(".")[0] == "c":  # a chunk, as opposed to metadata
             content = checked_chunk(content, key, self.files.name)
         return None if content is None else prototype.buffer.from_bytes(content)
 

@@ -1,4 +1,4 @@
-"""A store at an fsspec URL, such as one on S3."""
+"""A store at an fsspec URL, such as one on S3, and which of its failures are worth another try."""
 
 import functools
 import logging
@@ -14,7 +14,6 @@ from packaging.version import Version
 
 from gillespie_dask.errors import Error, InputError, MissingLibraryError, StorageError
 from gillespie_dask.storage.files import Revise, patience
-from gillespie_dask.storage.retries import may_pass
 
 T = TypeVar("T")
 
@@ -31,8 +30,11 @@ _log = logging.getLogger("gillespie_dask")
 
 
 class RemoteFiles:
+    """The `Files` at a URL. Transient failures are retried, and no message shows a secret."""
+
     def __init__(self, url: str, options: dict[str, Any]) -> None:
-        self._url, self._options = url, options
+        self._url = url
+        self._options = options
         self._patience = patience()
         self._is_s3 = url.startswith(("s3://", "s3a://"))
         if "::" in url.partition("://")[0]:
@@ -83,18 +85,18 @@ class RemoteFiles:
     def names(self, folder: str) -> Iterator[str]:
         def attempt(system: Any, path: str) -> list[str]:
             try:
-                found = system.ls(path, detail=False)
+                entries = system.ls(path, detail=False)
             except FileNotFoundError:
                 return []
-            return [entry.rstrip("/") for entry in found if entry.strip("/") != path.strip("/")]
+            return [entry.rstrip("/") for entry in entries if entry.strip("/") != path.strip("/")]
 
         return (entry.rpartition("/")[2] for entry in self._retry("list", folder, attempt))
 
     def tidy(self) -> None:
-        """Objects appear whole, so nothing is ever left over."""
+        """Do nothing: objects appear whole, so nothing is ever left over."""
 
     def _locate(self, key: str) -> tuple[Any, str]:
-        """The file system and the path. Making the first can fetch credentials, and so fail."""
+        """Return the file system and the path. This may fetch credentials, and so may fail."""
         # A listing cache would hide what other writers have done.
         options = self._options | {"use_listings_cache": False}
         if self._is_s3:
@@ -103,6 +105,8 @@ class RemoteFiles:
         return system, f"{root.rstrip('/')}/{key}".rstrip("/")
 
     def _retry(self, action: str, key: str, attempt: Callable[[Any, str], T]) -> T:
+        """Call `attempt(file system, path)` until it works, fails for good or runs out of time."""
+
         def describe(error: BaseException | None) -> str:
             cause = self._redact(f"{type(error).__name__}: {error}")
             return f"cannot {action} the store {self.name}: {cause}"
@@ -112,12 +116,13 @@ class RemoteFiles:
         def warn(state: tenacity.RetryCallState) -> None:
             nonlocal warned
             if state.outcome and not warned and (state.seconds_since_start or 0) > _QUIET_SECONDS:
-                warned, trouble = True, describe(state.outcome.exception())
+                warned = True
+                trouble = describe(state.outcome.exception())
                 _log.warning("%s; trying again for up to %g s", trouble, self._patience)
 
         retrying = tenacity.Retrying(
             before_sleep=warn,
-            retry=tenacity.retry_if_exception(may_pass),
+            retry=tenacity.retry_if_exception(_is_transient),
             wait=tenacity.wait_random_exponential(multiplier=0.1, max=10),
             stop=tenacity.stop_after_delay(self._patience),
             reraise=True,
@@ -135,6 +140,7 @@ class RemoteFiles:
         raise kind(message)
 
     def _redact(self, message: str) -> str:
+        """Replace every credential in a message by asterisks."""
         secrets = [*_secrets_in(self._options), *_secrets_in_url(self._url)]
         secrets += [os.environ.get(name, "") for name in _SECRET_VARIABLES]
         for secret in sorted(map(str.strip, secrets), key=len, reverse=True):
@@ -145,12 +151,12 @@ class RemoteFiles:
 
 @functools.cache
 def _require_conditional_writes() -> None:
-    """s3fs drops, without a word, the arguments that its botocore does not know."""
-    found = version("botocore")
-    if Version(found) < Version(_LEAST_BOTOCORE):
+    """Refuse an old botocore, since s3fs silently drops the arguments that it does not know."""
+    installed = version("botocore")
+    if Version(installed) < Version(_LEAST_BOTOCORE):
         raise MissingLibraryError(
             f"writing a store on S3 safely needs botocore {_LEAST_BOTOCORE} or later, and this is "
-            f"{found}; run: pip install --upgrade 'gillespie-dask[s3]'"
+            f"{installed}; run: pip install --upgrade 'gillespie-dask[s3]'"
         )
 
 
@@ -177,3 +183,49 @@ def _write(system: Any, path: str, content: bytes, **condition: Any) -> None:
     if "s3" not in system.protocol:  # there, making a folder could make a bucket
         system.makedirs(path.rpartition("/")[0], exist_ok=True)
     system.pipe_file(path, content, **condition)
+
+
+_PERMANENT_TYPES = (
+    *(Error, FileNotFoundError, PermissionError, NotImplementedError),
+    *(ImportError, AttributeError, LookupError, TypeError, ValueError),
+)
+# The cloud libraries are optional, so their errors are known by name. Absent or refused credentials
+# are permanent. botocore's CredentialRetrievalError, a provider that did not answer, is transient.
+_PERMANENT_NAMES = re.compile(
+    "Credentials|UnknownCredential|CredentialUnavailable|ClientAuthentication|Token.*Error"
+    "|ParamValidation|ProfileNotFound"
+)
+# Timed out; lost a race with another writer (two codes); throttled; cancelled.
+_TRANSIENT_STATUSES = (408, 409, 412, 429, 499)
+_NOT_IMPLEMENTED = 501
+# S3 answers with 400 to an upload that was slow or was damaged on the way, and to some throttling.
+_TRANSIENT_S3_CODES = re.compile("RequestTimeout|IncompleteBody|BadDigest|SHA256Mismatch|Throttl")
+
+
+def _is_transient(error: BaseException) -> bool:
+    """Return True if a failure may pass, and so is worth another try."""
+    if not isinstance(error, Exception) or isinstance(error, _PERMANENT_TYPES):
+        return False
+    if _PERMANENT_NAMES.search(type(error).__name__):
+        return False
+    # fsspec's file systems raise the library's own error, or an OSError that it caused.
+    return not any(map(_is_refusal, filter(None, (error, error.__cause__))))
+
+
+def _is_refusal(error: BaseException) -> bool:
+    """Return True if the server answered, and would answer the same again."""
+    status = _http_status(error)
+    if status is None or status in _TRANSIENT_STATUSES or _TRANSIENT_S3_CODES.search(str(error)):
+        return False
+    return 400 <= status < 500 or status == _NOT_IMPLEMENTED
+
+
+def _http_status(error: BaseException) -> int | None:
+    response = getattr(error, "response", None)
+    candidates = (
+        isinstance(response, dict) and response.get("ResponseMetadata", {}).get("HTTPStatusCode"),
+        getattr(error, "status_code", None),  # Azure
+        getattr(error, "status", None) or getattr(error, "code", None),  # aiohttp, gcsfs
+        str(error).startswith("Forbidden: ") and 403,  # gcsfs keeps only this word
+    )
+    return next((status for status in candidates if status and isinstance(status, int)), None)

@@ -11,12 +11,17 @@ Chunks = dict[str, tuple[int, ...]]  # each array's chunk shape, by its path in 
 
 
 class Coordinate(NamedTuple):
+    """An array of labels, and the function that gives its values."""
+
     array: Array
     values: Callable[[slice], NDArray[Any]]  # for a slice of the replicates, if it runs along them
 
 
 class Schema(NamedTuple):
-    """Shards write the results, whose first dims and chunks are the grid's. Some may be private."""
+    """The arrays and the attributes of a store.
+
+    Shards write the `results`, whose first dims and chunks are the grid's. Some may be private.
+    """
 
     results: tuple[Array, ...]
     coordinates: tuple[Coordinate, ...]
@@ -31,13 +36,17 @@ class Schema(NamedTuple):
         return {array.path: array.chunks for array in self.arrays}
 
     def with_chunks(self, chunks: Mapping[str, tuple[int, ...]]) -> "Schema":
-        """Only the arrays that `chunks` names, with those chunk shapes."""
+        """Return a schema of only the arrays that `chunks` names, with those chunk shapes."""
 
-        def cut(array: Array) -> Array:
+        def rechunked(array: Array) -> Array:
             return array._replace(chunks=chunks[array.path])
 
         return Schema(
-            tuple(cut(array) for array in self.results if array.path in chunks),
-            tuple(Coordinate(cut(a), values) for a, values in self.coordinates if a.path in chunks),
+            tuple(rechunked(array) for array in self.results if array.path in chunks),
+            tuple(
+                Coordinate(rechunked(array), values)
+                for array, values in self.coordinates
+                if array.path in chunks
+            ),
             self.attrs,
         )

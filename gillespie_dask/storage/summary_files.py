@@ -26,27 +26,31 @@ class Position(NamedTuple):
     """How far a state is. A greater one is further on."""
 
     replicates: int = 0  # finished at every sweep point
-    paths_ahead: int = 0
-    shards_ahead: int = 0
+    paths_ahead: int = 0  # finished beyond those, at only some sweep points
+    shards_ahead: int = 0  # the shards that hold those paths
 
 
 class SummaryFiles(NamedTuple):
+    """Commits, publishes and reads the state of a summary's store."""
+
     files: Files
     uuid: str
 
     def load(self) -> Any:
-        """The state's JSON data, which is None before the first commit."""
+        """Return the state's JSON data, or None before the first commit."""
         packed = self._read()[1]
         return None if packed is None else json.loads(Zstd().decode(packed))
 
     def position(self) -> Position:
+        """Return how far the committed state is."""
         return self._read()[0]
 
     def shown(self) -> int | None:
-        """Each public array describes at least so many replicates. None until they all exist."""
+        """Return how many replicates every public array has reached, or None until all exist."""
         return _number_in(self.files.read(SHOWN_KEY))
 
     def commit(self, position: Position, data: Any, *, mend: bool = False) -> None:
+        """Save JSON data as the state. One that is as far on is kept, unless `mend` is set."""
         packed = Zstd(1).encode(json.dumps(data, separators=(",", ":")).encode())
         self._state.write(Saved(position, packed), mend=mend)
 
@@ -60,10 +64,13 @@ class SummaryFiles(NamedTuple):
     ) -> None:
         """Publish a committed state. An array is one chunk, so a reader sees all of one state."""
         require_uuid(self.files, self.uuid)
-        files, replicates = self.files, replicates_in(next(iter(arrays.values())))
+        files = self.files
+        replicates = replicates_in(next(iter(arrays.values())))
         for array in schema.results:
             values = arrays[array.name].reshape(array.shape)
-            array.replace(files, values, lambda held: not mend and replicates_in(held) > replicates)
+            array.replace(
+                files, values, lambda stored: not mend and replicates_in(stored) > replicates
+            )
         if mend or self.shown() is None:
             for array, labels in schema.coordinates:
                 array.write(files, (0,) * len(array.dims), labels(slice(None)))
