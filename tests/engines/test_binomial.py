@@ -11,7 +11,7 @@ from scipy import stats
 from ways import mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.codegen import step_code
+from gillespie_dask.engines.compiled.codegen import binomial_steps
 from gillespie_dask.errors import CountOverflowError, InputError, SimulationError
 
 STEPS = ("compiled", "binomial")
@@ -40,7 +40,7 @@ any_model = plain.models(
 def _from_tables():
     """Which spares compiling each model."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(step_code, "_MOST_LINES", 0)
+        patch.setattr(binomial_steps, "_MOST_LINES", 0)
         yield
 
 

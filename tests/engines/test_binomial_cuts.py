@@ -9,7 +9,7 @@ from test_frozen_paths import keep_to_revision
 from ways import mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.codegen import step_code
+from gillespie_dask.engines.compiled.codegen import binomial_steps
 from gillespie_dask.errors import SimulationError
 
 STEPS = ("compiled", "binomial")
@@ -19,7 +19,7 @@ both_engines = pytest.mark.parametrize("way", [STEPS, ("numpy", "binomial")], id
 @pytest.fixture(autouse=True)
 def _from_tables(monkeypatch):
     """Spare compiling each model."""
-    monkeypatch.setattr(step_code, "_MOST_LINES", 0)
+    monkeypatch.setattr(binomial_steps, "_MOST_LINES", 0)
 
 
 def births(rate, **more):

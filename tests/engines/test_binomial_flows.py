@@ -7,7 +7,7 @@ from scipy import integrate
 from ways import mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.codegen import step_code
+from gillespie_dask.engines.compiled.codegen import binomial_steps
 from gillespie_dask.problem.prepare.flows import Care, irregular_reactions
 
 STEPS = ("compiled", "binomial")
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:this run cannot be trusted")
 @pytest.fixture(autouse=True)
 def _from_tables(monkeypatch):
     """Spare compiling each model."""
-    monkeypatch.setattr(step_code, "_MOST_LINES", 0)
+    monkeypatch.setattr(binomial_steps, "_MOST_LINES", 0)
 
 
 def ends(species, reactions, *, until, dt=1, replicates=400):

@@ -15,7 +15,7 @@ from ways import WAYS, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
 from gillespie_dask.engines.compiled import nodes_engine
-from gillespie_dask.engines.compiled.codegen import rates
+from gillespie_dask.engines.compiled.codegen import node_rates
 from gillespie_dask.jit.units import load_generated
 
 every_way = pytest.mark.parametrize("way", [*WAYS, ("compiled", "nodes")], ids="-".join)
@@ -169,7 +169,7 @@ def test_generated_rates_give_the_paths_of_the_interpreter(monkeypatch):
 
     with mock.patch.object(nodes_engine, "load_generated", wraps=load_generated) as loading:
         generated = path()
-        monkeypatch.setattr(rates, "SMALLEST_FAMILY", 1000)
+        monkeypatch.setattr(node_rates, "SMALLEST_FAMILY", 1000)
         np.testing.assert_array_equal(path(), generated)
     assert loading.call_count == 1
 

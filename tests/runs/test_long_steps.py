@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
-from gillespie_dask.engines.compiled.codegen import step_code
+from gillespie_dask.engines.compiled.codegen import binomial_steps
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore:this .* cannot be trusted")
@@ -29,7 +29,7 @@ DATA = pd.DataFrame({"time": [2, 4], "seen": [33, 54]})
 @pytest.fixture(autouse=True)
 def _from_tables(monkeypatch):
     """Spare compiling each model."""
-    monkeypatch.setattr(step_code, "_MOST_LINES", 0)
+    monkeypatch.setattr(binomial_steps, "_MOST_LINES", 0)
 
 
 def chain(**options):

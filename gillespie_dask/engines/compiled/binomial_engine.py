@@ -4,8 +4,9 @@ from types import ModuleType
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.codegen.step_code import StepCode, generate_step
+from gillespie_dask.engines.compiled.codegen.binomial_steps import StepCode, generate_step
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
+from gillespie_dask.engines.compiled.lowering.events import timed_events
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.binomial import cuts as step_cuts
 from gillespie_dask.engines.compiled.methods.binomial import flows
@@ -22,7 +23,6 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
     Walk,
 )
 from gillespie_dask.engines.compiled.structures import Path
-from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.jit.units import Call, load_generated
 from gillespie_dask.problem.prepare.problem import Problem
@@ -38,7 +38,7 @@ class BinomialEngine(CompiledEngine):
     def __init__(self, problem: Problem) -> None:
         lowered = Lowered(problem, in_written_order=True, keeps_totals=False)
         super().__init__(lowered)
-        self._source, event_of_slot = generate_step(lowered)
+        self._code = generate_step(lowered)
         fitting = _MOST_REGISTERS // self.tables.register_count
         self.lanes = 1 if problem.has_queue else max(1, min(MOST_LANES, fitting))
         used = sources(problem)
@@ -66,8 +66,7 @@ class BinomialEngine(CompiledEngine):
             irregular_count=np.count_nonzero(care),
             keys=draw_keys(problem),
             most_firings=most_firings(problem),
-            event_of_slot=event_of_slot,
-            has_quick_events=(event_of_slot != NONE).any(),
+            has_timed_events=bool(timed_events(problem)),
             are_plain=problem.options.in_plain_steps,
             observes_time=_observes_time(lowered),
             crossing_inputs=inputs,
@@ -112,9 +111,10 @@ class BinomialEngine(CompiledEngine):
         return _Stepper(self, bank)
 
     def steps(self, checkpoint: Checkpoint) -> StepTables:
-        if source := self._source:
+        if source := self._code.source:
             kernel = self.kernel(StepCode, lambda: load_generated(source), checkpoint)
             self._steps.generated = kernel.address
+            rows_of(self.tables.events).generated[self._code.events] = kernel.address
         return self._steps
 
 

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from gillespie_dask.engines.choice import MOST_IN_LANES
-from gillespie_dask.engines.compiled.codegen.generator import LaneCode, generate
+from gillespie_dask.engines.compiled.codegen.direct_steps import LaneCode, generate_lanes
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.direct import kernel as direct
@@ -75,7 +75,7 @@ class DirectEngine(CompiledEngine):
         work = [(channel.propensity, channel.changes) for channel in problem.channels]
         most = MOST_IN_LANES - len(problem.species)
         size = step_size([*work, *((rule, {}) for rule in observed)], problem.definitions.get, most)
-        return generate(self._lowered) if size <= most else None
+        return generate_lanes(self._lowered) if size <= most else None
 
     def stepper(self, bank: Bank) -> "_Stepper":
         return _Stepper(self, bank)

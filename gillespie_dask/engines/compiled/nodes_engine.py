@@ -4,7 +4,7 @@ from types import ModuleType
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.codegen.rates import Rates, generate_rates
+from gillespie_dask.engines.compiled.codegen.node_rates import Rates, generate_rates
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.nodes import Node, Nodes, nodes_kernel

@@ -55,6 +55,10 @@ class EventRow(Struct):
     firing_column: int
     first_fired_column: int
     register: int  # its table of movements in `Tables.registers`, or NONE
+    # For one of the `timed_events`, the registers of its two hidden parameters. Else both are 0.
+    due: int
+    last_fired: int
+    generated: int  # the address of code that works out its draws and values, or 0 if there is none
 
 
 class DrawRow(Struct):
@@ -138,6 +142,7 @@ class Tables(Struct):
     changes: ChangeRow
     events: EventRow
     event_count: int
+    event_of_slot: Ints  # by parameter: the timed event that it makes due, or NONE
     assignments: AssignmentRow
     assignment_count: int
     dependents: DependentRow  # by role; the numbers after theirs stand for the pending events

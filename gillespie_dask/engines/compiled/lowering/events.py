@@ -14,10 +14,13 @@ from gillespie_dask.engines.compiled.table_rows import (
     Tables,
 )
 from gillespie_dask.expressions.vectors import edges_of
-from gillespie_dask.jit.structs import table
+from gillespie_dask.jit.structs import rows_of, table
 from gillespie_dask.model.network.register import NOWHERE, Register
-from gillespie_dask.problem.prepare.problem import Problem
+from gillespie_dask.problem.prepare.clock import DUE, LAST_FIRED
+from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.typedefs import Ints
+
+_HIDDEN_SETTINGS = 2  # a timed event's last settings are those of DUE and LAST_FIRED
 
 
 def lower_events(
@@ -50,8 +53,33 @@ def lower_events(
     ])  # fmt: skip
     tables.event_count, tables.assignment_count = count, len(owners)
     tables.assignments = table(AssignmentRow, assignments)
+    _lower_timed_events(problem, tables)
     _lower_registers(problem, assembler, registers, tables)
     return held  # type: ignore[no-any-return]
+
+
+def timed_events(problem: Problem) -> dict[str, int]:
+    """Return the number of each single event that sets something at given times, with no delay."""
+    return {
+        name: event.number
+        for name, event in problem.events.items()
+        if isinstance(problem.parameters.get(hidden_name(DUE, name)), int)
+        and len(event.settings) > _HIDDEN_SETTINGS
+        and not event.taken_at_trigger
+    }
+
+
+def _lower_timed_events(problem: Problem, tables: Tables) -> None:
+    """These may fire at every step, so kernels handle their hidden parameters with no programs."""
+    tables.event_of_slot = np.full(problem.parameters.count, NONE)
+    events = rows_of(tables.events)
+    for name, number in timed_events(problem).items():
+        due = problem.parameters[hidden_name(DUE, name)]
+        last_fired = problem.parameters[hidden_name(LAST_FIRED, name)]
+        tables.event_of_slot[due] = number
+        events.due[number] = tables.parameters + due
+        events.last_fired[number] = tables.parameters + last_fired
+        events.assignments_stop[number] -= _HIDDEN_SETTINGS
 
 
 def _lower_registers(

@@ -22,17 +22,25 @@ from gillespie_dask.problem.failures.faults import Kind
 def make_draws(job: Job, path: Path, first: int, end: int) -> None:
     tables = job.tables
     for index in range(first, end):
-        draw, value = tables.draws[index], 0.0
+        draw = tables.draws[index]
+        value = a = b = c = 0.0
         if draw.guard == NONE or execute(tables, path, draw.guard) != 0:
             a = execute(tables, path, draw.a)
             b = 0.0 if draw.b == NONE else execute(tables, path, draw.b)
             c = 0.0 if draw.c == NONE else execute(tables, path, draw.c)
             value = call_for_float(draw.sampler, (path.draw_stream, a, b, c))
-            if math.isnan(value) and not job.fault_kind:
-                job.fault_arguments[0], job.fault_arguments[1], job.fault_arguments[2] = a, b, c
-                fail(job, path, Kind.DRAW, draw.number, 0.0)
-        path.values[draw.target] = value
-        path.epoch += 1
+        keep_draw(job, path, index, value, a, b, c)
+
+
+@inline
+def keep_draw(job: Job, path: Path, index: int, value: float, a: float, b: float, c: float) -> None:
+    """Put a draw in its register. A NaN means that the arguments a, b and c were invalid."""
+    draw = job.tables.draws[index]
+    if math.isnan(value) and not job.fault_kind:
+        job.fault_arguments[0], job.fault_arguments[1], job.fault_arguments[2] = a, b, c
+        fail(job, path, Kind.DRAW, draw.number, 0.0)
+    path.values[draw.target] = value
+    path.epoch += 1
 
 
 @inline

@@ -102,7 +102,13 @@ def disturb(path: Path) -> None:
 
 @export
 def set_value(tables: Tables, path: Path, register: int, value: float) -> None:
-    """For any register but a count's."""
+    """Change any register but a count's, and mark what reads it."""
+    set_value_inline(tables, path, register, value)
+
+
+@inline
+def set_value_inline(tables: Tables, path: Path, register: int, value: float) -> None:
+    """Do the same with no call to this unit, for what may happen at every step."""
     if bits_of(value) != bits_of(path.values[register]):
         path.values[register] = value
         path.epoch += 1
@@ -176,6 +182,6 @@ def update(tables: Tables, path: Path, dependent: DependentRow) -> None:
     value = execute(tables, path, dependent.program)
     path.values[dependent.index] = before  # a constant's program has set it
     if dependent.role != SWITCH or value != before:
-        set_value(tables, path, dependent.index, value)
+        set_value_inline(tables, path, dependent.index, value)
     if dependent.role == SWITCH and value != before:
         disturb(path)

@@ -11,6 +11,7 @@ from gillespie_dask.engines.compiled.stepping.changes import (
     mark,
     mark_readers,
     set_value,
+    set_value_inline,
     take_mark,
     update,
     update_switches,
@@ -35,6 +36,7 @@ from gillespie_dask.engines.compiled.table_rows import (
     EventRow,
     Tables,
 )
+from gillespie_dask.jit.intrinsics import call_kernel
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.outputs import RUNNING, STOPPED
@@ -135,7 +137,10 @@ def _fire_event(job: Job, path: Path, index: int) -> None:
     tables = job.tables
     event, cause = tables.events[index], tables.first_event + index
     path.is_triggered[index] = 0
-    _capture(job, path, event, event.from_trigger_stop, event.assignments_stop)
+    if event.generated:
+        call_kernel(event.generated, (index, job, path))
+    else:
+        _capture(job, path, event, event.from_trigger_stop, event.assignments_stop)
     for n in range(event.assignments_start, event.assignments_stop):
         value = path.captured[n]
         if tables.assignments[n].register < tables.species_count:
@@ -146,22 +151,29 @@ def _fire_event(job: Job, path: Path, index: int) -> None:
         if not good:
             fail(job, path, Kind.ASSIGNMENT, n, value)
             return
+    is_logged = job.log_capacity != NONE
     if event.register != NONE:
         apply_register(job, path, index)
     elif event.delay == NONE:
-        note(job, path, cause, NONE, 0)
+        if is_logged:
+            note(job, path, cause, NONE, 0)
         if event.firing_column != NONE:
             count_event(job, path, event)
     for n in range(event.assignments_start, event.assignments_stop):
         register = tables.assignments[n].register
         if register >= tables.species_count:
-            set_value(tables, path, register, path.captured[n])
+            set_value_inline(tables, path, register, path.captured[n])
             continue
         change = int(path.captured[n]) - path.counts[register]
         if change:
             add_to_count(tables, path, register, change)
             path.last_active = path.clock
-        note(job, path, cause, register, change)
+        if is_logged:
+            note(job, path, cause, register, change)
+    if event.due:
+        path.values[event.last_fired] = path.clock
+        if path.values[event.due]:  # which it only is at the start
+            set_value(tables, path, event.due, 0.0)
     disturb(path)
     if event.pools_stop > event.pools_start:
         update_switches(tables, path)

@@ -16,7 +16,7 @@ from gillespie_dask.engines.compiled.stepping.completing import fire_with_extras
 from gillespie_dask.engines.compiled.stepping.crossings import count_crossing
 from gillespie_dask.engines.compiled.stepping.delays import load_pending
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair, load_stream
-from gillespie_dask.engines.compiled.stepping.instant import settle
+from gillespie_dask.engines.compiled.stepping.instant import make_pending, settle
 from gillespie_dask.engines.compiled.stepping.interpreter import propensity, repaired_propensity
 from gillespie_dask.engines.compiled.stepping.recording import (
     after,
@@ -60,15 +60,26 @@ def begin(job: Job, path: Path) -> None:
 
 @jit
 def pass_breakpoint(job: Job, path: Path, cause: int) -> None:
-    tables = job.tables
-    while job.change_times[path.next_change] <= path.clock:
-        register = tables.parameters + job.change_slots[path.next_change]
-        set_value(tables, path, register, job.change_values[path.next_change])
-        path.next_change += 1
-        disturb(path)
-    mark_readers(tables, path, tables.time)
+    """Do all that is due at the clock, and look again at whatever reads the time."""
+    mark_readers(job.tables, path, job.tables.time)
     if path.crossing <= path.clock:
         path.crossing = math.nan
+    follow_timetable(job, path, cause)
+
+
+@inline
+def follow_timetable(job: Job, path: Path, cause: int) -> None:
+    """Make the changes that are due at the clock, with all that follows, such as timed events."""
+    tables = job.tables
+    while job.change_times[path.next_change] <= path.clock:
+        slot = job.change_slots[path.next_change]
+        event = tables.event_of_slot[slot]
+        if event != NONE and cause != THE_START:  # at the start, its trigger is looked at anyway
+            make_pending(tables, path, event)
+        else:
+            set_value(tables, path, tables.parameters + slot, job.change_values[path.next_change])
+        path.next_change += 1
+        disturb(path)
     settle(job, path, cause)
 
 

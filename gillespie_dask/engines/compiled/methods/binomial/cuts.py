@@ -7,37 +7,61 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
     KNOWN_CROSSINGS,
     Crowd,
     StepTables,
+    Walk,
 )
 from gillespie_dask.engines.compiled.stepping.bulk import mixed
 from gillespie_dask.engines.compiled.stepping.crossings import first_crossing
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.jit.intrinsics import bits_of
-from gillespie_dask.jit.units import export
+from gillespie_dask.jit.structs import Word
+from gillespie_dask.jit.units import export, inline
 from gillespie_dask.problem.results.outputs import RUNNING
 
 
-@export
-def find_crossing(job: Job, path: Path, steps: StepTables, crowd: Crowd, end: float) -> None:
+@inline
+def find_crossing(
+    job: Job, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float
+) -> None:
     """Set `path.crossing`, looking as far as `end` if the counts can move it, and else further.
 
-    A search costs as much as dozens of steps. Most paths ask the same, so answers are remembered.
+    A search costs as much as dozens of steps. So a path keeps its answer past events that change
+    none of the conditions' inputs.
     """
+    inputs = _hash_of_inputs(path, steps)
+    if path.clock < walk.searched_until and inputs == walk.searched_inputs:
+        path.crossing = walk.crossing
+    else:
+        walk.searched_inputs = inputs
+        _search(job, path, walk, steps, crowd, end)
+
+
+@export
+def _search(job: Job, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float) -> None:
+    """Find the next crossing. Most paths ask the same, so the crowd remembers the answers."""
     if job.tables.watched_reads_state:
         until = end
-    elif steps.has_quick_events:  # which pass without asking for a new search
+    elif steps.has_timed_events:  # which may come at every step
         until = job.horizon
     else:
         until = min(job.change_times[path.next_change], job.horizon)
-    question = mixed(uint64(bits_of(path.clock)) + SPLIT_STEP)
+    question = mixed(walk.searched_inputs ^ uint64(bits_of(path.clock)))
     question = mixed(question ^ uint64(bits_of(until)))
-    for n in range(steps.crossing_input_count):
-        value = path.values[steps.crossing_inputs[n]]
-        question = mixed((question + SPLIT_STEP) ^ uint64(bits_of(value)))
     known = crowd.crossings[int(int64(question & uint64(KNOWN_CROSSINGS - 1)))]
-    if known.question == question:
-        path.crossing = known.time
-        return
-    path.crossing = first_crossing(job, path, until)
-    if path.status == RUNNING:
+    if known.question != question:
+        path.crossing = first_crossing(job, path, until)
+        if path.status != RUNNING:
+            return
         known.question = question
         known.time = path.crossing
+    path.crossing = walk.crossing = known.time
+    walk.searched_until = min(known.time, until)
+
+
+@inline
+def _hash_of_inputs(path: Path, steps: StepTables) -> Word:
+    """Return a hash of the registers, other than time, that decide when a condition changes."""
+    word = SPLIT_STEP
+    for n in range(steps.crossing_input_count):
+        value = path.values[steps.crossing_inputs[n]]
+        word = mixed(word ^ uint64(bits_of(value))) + SPLIT_STEP
+    return word

@@ -17,6 +17,7 @@ from gillespie_dask.engines.compiled.stepping.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.grid import position_of, time_at
 from gillespie_dask.engines.compiled.stepping.moves import (
     begin,
+    follow_timetable,
     interrupt,
     pass_breakpoint,
     work_out_rates,
@@ -29,7 +30,6 @@ from gillespie_dask.engines.compiled.stepping.recording import (
 )
 from gillespie_dask.engines.compiled.stepping.states import finish, load_state
 from gillespie_dask.engines.compiled.structures import FAILED, Job, Path
-from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.intrinsics import bits_of, call_kernel, likely
 from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
@@ -64,7 +64,7 @@ def binomial_kernel(job: Job, steps: StepTables, crowd: Crowd) -> int:
         for n in range(ready):
             path, found[n] = lanes[n].path, -1
             if steps.generated:
-                found[n] = call_kernel(steps.generated, (RATES, path, path.sums))
+                found[n] = call_kernel(steps.generated, (RATES, job, path))
         for n in range(ready):
             path = lanes[n].path
             can_fire = found[n] > 0 if likely(found[n] >= 0) else work_out_rates(job, path) > 0
@@ -90,6 +90,7 @@ def _replace(job: Job, steps: StepTables, crowd: Crowd, place: int) -> bool:
         load_state(job, path, job.next_row)
         job.next_row += 1
         walk.anchor = math.nan
+        walk.searched_until = -math.inf
         walk.is_unreported = crowd.keeps_departures
         check_counts(job, path)
         if path.status == RUNNING:
@@ -132,7 +133,7 @@ def _plan_step(
     is_stepping = is_active or job.tables.thinned != 0
     if job.tables.watched_count:
         if job.tables.watched_reads_state or math.isnan(path.crossing):
-            find_crossing(job, path, steps, crowd, min(end, on_grid) if is_stepping else end)
+            find_crossing(job, path, walk, steps, crowd, min(end, on_grid) if is_stepping else end)
             if path.status != RUNNING:
                 return
         end = min(end, path.crossing)
@@ -188,32 +189,14 @@ def _end(job: Job, path: Path, is_active: bool) -> None:
 @inline
 def _arrive(job: Job, path: Path, steps: StepTables, is_tiny: bool) -> None:
     """Do all that happens at the end of a step. A tiny one has hardly moved the clock."""
-    tables, line = job.tables, path.next_change
-    is_quiet = not (is_marked(tables, path) | path.stops | (path.status != RUNNING))
-    is_quiet &= steps.observes_time == 0
-    if path.crossing <= path.clock:
-        is_quiet = False
+    tables = job.tables
+    is_crossing = path.crossing <= path.clock
+    if is_crossing:
         count_crossing(job, path, is_tiny)
-    is_due = job.change_times[line] <= path.clock
-    if not is_quiet or (is_due and not _pass_quickly(job, path, steps)):
+    is_due = job.change_times[path.next_change] <= path.clock
+    if is_crossing | steps.observes_time:
         pass_breakpoint(job, path, A_BREAKPOINT)
+    elif is_due | is_marked(tables, path) | path.stops:
+        follow_timetable(job, path, A_BREAKPOINT)  # no condition on time has changed
     if path.event_count >= tables.max_events and path.status == RUNNING:
         cut_short(job, path, TRUNCATED)
-
-
-@inline
-def _pass_quickly(job: Job, path: Path, steps: StepTables) -> bool:
-    """A shortcut for a timed event that nothing notices, such as noise at every step.
-
-    Tell whether that was all there was to do.
-    """
-    line, stream = path.next_change, path.draw_stream
-    event = steps.event_of_slot[job.change_slots[line]]
-    if event == NONE or job.change_times[line + 1] <= path.clock or job.log_capacity != NONE:
-        return False
-    before = stream[0], stream[1]
-    if not call_kernel(steps.generated, (event, path, path.sums)):
-        stream[0], stream[1] = before  # `pass_breakpoint` redraws, and names the fault
-        return False
-    path.next_change += 1
-    return True

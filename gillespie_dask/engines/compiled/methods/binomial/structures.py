@@ -29,8 +29,7 @@ class StepTables(Struct):
     keys: Ints  # for each channel and completion, the first key of its draws
     most_firings: int
     generated: int  # the address of the model's own code, if it has some
-    event_of_slot: Ints  # the generated event that a parameter makes due, or NONE
-    has_quick_events: int  # whether there are any of those
+    has_timed_events: int
     are_plain: int  # see `Options.in_plain_steps`
     observes_time: int  # whether anything but a switch has to be looked at as time passes
     crossing_inputs: Ints  # the registers, other than time, that decide when a condition changes
@@ -42,6 +41,10 @@ class Walk(Struct):
 
     anchor: float  # the position from which the pieces of the latest cut step are counted
     pieces: int
+    # The latest search for a change of a condition on time.
+    crossing: float  # its answer
+    searched_until: float  # the time before which that answer holds
+    searched_inputs: Word  # a hash of the registers that it depended on
     tallies: Floats  # (departure, tally), since the path was loaded
     is_unreported: int  # whether those have yet to be added to the bank's
     fired: Floats  # in this step, for each channel of an irregular departure
