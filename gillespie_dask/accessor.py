@@ -1,4 +1,4 @@
-"""Registers `ds.gillespie`. This is imported along with xarray, so the work is imported late."""
+"""Registers `ds.gillespie`. This module loads with xarray, so it imports the analyses late."""
 
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def gillespie(dataset: xr.Dataset) -> "EnsembleResults | Filters | Posterior":
-    """The analyses and plots of an ensemble, of filters or of a fit: see `help(ds.gillespie)`."""
+    """Return the analyses and plots that suit this dataset: see `help(ds.gillespie)`."""
     if {"time", "counts"} <= {*dataset.data_vars} and "termination" not in dataset:
         from gillespie_dask.analysis.states_accessor import StatesAccessor
 

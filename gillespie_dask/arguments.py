@@ -20,7 +20,7 @@ Seed: TypeAlias = np.random.SeedSequence | Words  # a root, or four words for ea
 
 
 def whole(value: Any, name: str, least: int, most: int = MAX_COUNT) -> int:
-    """An integer. A float such as 1e6 will do while it is exact."""
+    """Return an integer from `least` to `most`. A float such as 1e6 will do if it is exact."""
     refuse_dates(value, name)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputTypeError(f"{name} must be a whole number, got {brief(value)}")
@@ -35,9 +35,10 @@ def whole(value: Any, name: str, least: int, most: int = MAX_COUNT) -> int:
 
 
 def finite(value: Any, name: str) -> float:
+    """Return the argument called `name` as a float, or refuse it if it is no finite number."""
     refuse_dates(value, name)
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise InputTypeError(f"{name} must be a number, got {brief(value)}{_if_dated([value])}")
+        raise InputTypeError(f"{name} must be a number, got {brief(value)}{_date_hint([value])}")
     if not math.isfinite(_as_float(value)):
         raise InputError(f"{name} must be finite, got {brief(value)}")
     return float(value)
@@ -51,6 +52,7 @@ def _as_float(value: Any) -> float:
 
 
 def check_times(times: Any, t_start: float) -> Floats:
+    """Return the output times, which must be finite, increase, and not precede `t_start`."""
     # A range is cut short first, since it can be too long even to count.
     given = times[: MAX_TIMES + 1] if isinstance(times, range) else times
     if getattr(given, "ndim", 1) and isinstance(given, Sized) and len(given) > MAX_TIMES:
@@ -60,7 +62,8 @@ def check_times(times: Any, t_start: float) -> Floats:
         raise InputError(f"times must be a sequence such as range(101), got {brief(times)}")
     if not np.isfinite(values).all():
         raise InputError(f"times must be finite, got {values[~np.isfinite(values)][0]}")
-    if (out_of_order := values[1:] <= values[:-1]).any():
+    out_of_order = values[1:] <= values[:-1]
+    if out_of_order.any():
         place = out_of_order.argmax()
         raise InputError(
             f"times must be strictly increasing, but times[{place + 1}] = {values[place + 1]} "
@@ -72,24 +75,26 @@ def check_times(times: Any, t_start: float) -> Floats:
 
 
 def as_numbers(value: Any, name: str) -> Any:
+    """Return the argument called `name` as an array, or refuse it if it is not all numbers."""
     try:
         array = np.array(value)
     except ValueError:
         raise InputError(f"{name} must be numbers in rows of equal length") from None
     refuse_dates(array, name)
     if array.dtype.kind not in "biuf":
-        got = brief(value) + _if_dated(array.ravel()[:1])
+        got = brief(value) + _date_hint(array.ravel()[:1])
         raise InputTypeError(f"{name} must be numbers that fit in 64 bits, got {got}")
     return array
 
 
-def _if_dated(values: Any) -> str:
-    return (
-        f"; {REMEDY}" if isinstance(next(iter(values), None), str) and is_dated(values, ()) else ""
-    )
+def _date_hint(values: Any) -> str:
+    """Return a clause for a message if the values are dates in text, and otherwise nothing."""
+    is_text = isinstance(next(iter(values), None), str)
+    return f"; {REMEDY}" if is_text and is_dated(values, ()) else ""
 
 
 def check_replicates(replicates: Any) -> Ids:
+    """Return the IDs of replicates, given a count or distinct IDs. Consecutive IDs give a range."""
     if not isinstance(replicates, Iterable) or isinstance(replicates, str):
         return range(whole(replicates, "replicates", 1))
     if isinstance(replicates, range) and replicates.step == 1 and replicates:
@@ -107,21 +112,23 @@ def check_replicates(replicates: Any) -> Ids:
     if not len(ids):
         raise InputError("replicates is empty")
     ordered = np.sort(ids)
-    if len(duplicates := ordered[1:][ordered[1:] == ordered[:-1]]):
+    duplicates = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(duplicates):
         raise InputError(f"replicate IDs must be distinct, but {duplicates[0]} is a duplicate")
     first, last = int(ids[0]), int(ids[-1])
-    return (
-        range(first, last + 1) if last - first + 1 == len(ids) and (ids == ordered).all() else ids
-    )
+    are_consecutive = last - first + 1 == len(ids) and (ids == ordered).all()
+    return range(first, last + 1) if are_consecutive else ids
 
 
 def id_array(ids: Ids) -> Words:
+    """Return the IDs of replicates as an array, even if they are a range."""
     if isinstance(ids, range):
         return np.arange(len(ids), dtype=np.uint64) + np.uint64(ids.start if ids else 0)
     return ids
 
 
 def check_seed(seed: Any, replicates: int) -> Seed:
+    """Return one SeedSequence for all replicates, or four words for each if each has its own."""
     seed = seed.tolist() if isinstance(seed, np.ndarray) else seed
     if seed is None:
         return np.random.SeedSequence()
@@ -131,8 +138,8 @@ def check_seed(seed: Any, replicates: int) -> Seed:
         if int(seed) < 0:
             raise InputError(f"seed must not be negative, got {brief(seed)}")
         return np.random.SeedSequence(int(seed))
-    listed = isinstance(seed, Sequence) and not isinstance(seed, str)
-    if not listed or not all(isinstance(item, np.random.SeedSequence) for item in seed):
+    is_sequence = isinstance(seed, Sequence) and not isinstance(seed, str)
+    if not is_sequence or not all(isinstance(item, np.random.SeedSequence) for item in seed):
         raise InputTypeError(
             f"seed must be an integer, a SeedSequence or one SeedSequence for each replicate "
             f"(only gd.simulate takes a Generator), got {brief(seed)}"

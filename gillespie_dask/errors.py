@@ -7,7 +7,17 @@ from decimal import Decimal
 
 
 class Error(Exception):
-    """Base of every error that gillespie_dask raises on purpose."""
+    """The base of every error that gillespie_dask raises on purpose.
+
+    Each is also the built-in exception that fits, such as `ValueError` or `FileNotFoundError`.
+
+    Example:
+        >>> try:
+        ...     gd.load("missing.yaml")
+        ... except gd.Error as error:
+        ...     print(isinstance(error, FileNotFoundError))
+        True
+    """
 
 
 class InputError(Error, ValueError):
@@ -76,7 +86,7 @@ class BadCell(Exception):
 
 
 def suggest(name: object, choices: Iterable[object]) -> str:
-    """A clause to end a message with: the nearest choice, or else the first few."""
+    """Return a clause to end a message with, which offers the nearest choice or the first few."""
     known = [str(choice) for choice in choices]
     nearest = [choice for choice in known if choice.casefold() == str(name).casefold()]
     nearest = nearest or difflib.get_close_matches(str(name)[:200], known[:20_000], n=1)
@@ -89,12 +99,12 @@ def suggest(name: object, choices: Iterable[object]) -> str:
 
 class _Shortener(reprlib.Repr):
     def repr_int(self, x: int, level: int) -> str:
-        """Python refuses to write out a very long integer."""
+        """Write a very long integer with an exponent, since Python refuses to write it out."""
         return f"{Decimal(x):.3e}" if x.bit_length() > 256 else super().repr_int(x, level)
 
 
 def brief(value: object) -> str:
-    """A repr short enough for a message, whatever the size of the value."""
+    """Return a repr that is short enough for a message, whatever the size of the value."""
     shortener = _Shortener()
     shortener.maxstring = shortener.maxother = 80
     return shortener.repr(value)

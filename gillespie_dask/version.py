@@ -1,4 +1,4 @@
-"""Which gillespie_dask this is."""
+"""The version of gillespie_dask, and a digest of its source."""
 
 import functools
 import hashlib
@@ -9,7 +9,7 @@ __version__ = "0.2.0"
 
 @functools.cache
 def build() -> str:
-    """The version and a digest of the source, since two commits can share a version."""
+    """Return the version with a digest of the source, since two commits can share a version."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix):
         digest.update(path.read_text(encoding="utf-8").encode())

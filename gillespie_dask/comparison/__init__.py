@@ -1,1 +1,1 @@
-"""How far an approximate method is from the exact one, or from itself at half the step."""
+"""An approximate method's distance from the exact one, or from itself at half the step."""

@@ -1,4 +1,8 @@
-"""`compare`: runs an ensemble by two methods, and lays their differences out as a table."""
+"""`compare` runs an ensemble by two methods, and lays their differences out as a table.
+
+The *tested* side uses the approximate method, and the *reference* side is what it is held against.
+A *cell* is one recorded name at one time and sweep point.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -24,7 +28,7 @@ if TYPE_CHECKING:
 
 AGAINST = ("exact", "half")
 REPLICATES = 400
-_BLOCK_VALUES = 2**20
+_BLOCK_VALUES = 2**20  # values are compared in blocks of about this many, to bound memory
 
 
 def compare(
@@ -42,11 +46,30 @@ def compare(
     progress: bool | None = None,
     **ensemble: Any,
 ) -> Comparison:
-    """How far an approximate method moves the mean and the deviation of all that is recorded.
+    """Measure how far an approximate method moves the mean and standard deviation of the results.
 
-    `against` is "exact", or "half" for the same method with half the `dt` or `tolerance`. The
-    other arguments, such as `times`, are those of `Ensemble` and its `run`. The `method` may be
-    left to a `start` or a posterior that an approximate one led to.
+    Args:
+        model: The model to simulate.
+        method: The approximate method, "tau" or "binomial". It may be left out if `start`, or a
+            posterior among the inputs, came from an approximate method.
+        dt: The length of a step of "binomial".
+        tolerance: The accuracy of "tau".
+        against: "exact", or "half" for the same method with half the `dt` or `tolerance`.
+        replicates: The number of replicates of each method, at least 20, or their IDs.
+        seed: The seed that both methods use.
+        client, workers, engine, progress: As for `Ensemble.run`.
+        **ensemble: Other arguments of `Ensemble`, such as `times` and `parameters`.
+
+    Returns:
+        A `Comparison`, which prints the largest differences and whether they are more than noise.
+
+    Example:
+        >>> model = gd.Model(species={"I": 1000}, reactions={"recover": "I -> 0 @ 0.5 * I"})
+        >>> comparison = gd.compare(
+        ...     model, method="binomial", dt=0.5, times=[1, 2], replicates=20, seed=1
+        ... )
+        >>> comparison.mean.name, comparison.replicates
+        ('I', 20)
     """
     start = ensemble.pop("start", None)
     inputs = {name: ensemble.get(name) for name in ("sweep", "parameters", "initial")}
@@ -59,54 +82,65 @@ def compare(
         raise InputError(f"against must be 'exact' or 'half', got {brief(against)}")
     if ensemble.get("keep") == "summary":
         raise InputError("compare needs each replicate, to pair it; leave out keep='summary'")
-    given = choose_accuracy(method, accuracy).given
-    # With their marks, the exact side would take the approximate method too.
+    step_options = choose_accuracy(method, accuracy).given
+    # States and posteriors name the method that made them, which the exact side would inherit.
     ensemble["start"] = without_method(start)
     ensemble |= {name: without_fit_method(values) for name, values in inputs.items()}
-    own: dict[str, Any] = {"method": method, **given}
-    first = Ensemble(model, replicates=replicates, seed=seed, **own, **ensemble)
-    if (count := len(first.replicates)) < FEWEST_KNOWN:
+    tested_method: dict[str, Any] = {"method": method, **step_options}
+    tested_ensemble = Ensemble(model, replicates=replicates, seed=seed, **tested_method, **ensemble)
+    count = len(tested_ensemble.replicates)
+    if count < FEWEST_KNOWN:
         raise InputError(f"compare needs at least {FEWEST_KNOWN} replicates, got {count}")
-    other: dict[str, Any] = (
-        own | {name: value / 2 for name, value in given.items()} if against == "half" else {}
-    )
+    reference_method: dict[str, Any] = {}
+    if against == "half":
+        halved = {name: value / 2 for name, value in step_options.items()}
+        reference_method = tested_method | halved
     # One seed pairs what is drawn at the start and by events, which both methods draw alike.
-    seed = first.seed if seed is None else seed
-    second = Ensemble(model, replicates=first.replicates, seed=seed, **other, **ensemble)
-    ours, theirs = (
+    seed = tested_ensemble.seed if seed is None else seed
+    reference_ensemble = Ensemble(
+        model, replicates=tested_ensemble.replicates, seed=seed, **reference_method, **ensemble
+    )
+    tested, reference = (
         side.run(client=client, workers=workers, engine=engine, progress=progress)
-        for side in (first, second)
+        for side in (tested_ensemble, reference_ensemble)
     )
     return Comparison(
-        method=method_text(ours.attrs),
-        against=method_text(theirs.attrs) + " (exact)" * (against == "exact"),
+        method=method_text(tested.attrs),
+        against=method_text(reference.attrs) + (" (exact)" if against == "exact" else ""),
         is_against_exact=against == "exact",
         replicates=count,
-        seed=ours.attrs["seed"],
-        table=_table(ours, theirs, stops=ensemble.get("stop_when") is not None),
+        seed=tested.attrs["seed"],
+        table=_table(tested, reference, has_stop=ensemble.get("stop_when") is not None),
         calendar=model.network.calendar,
     )
 
 
-def _table(ours: "xr.Dataset", theirs: "xr.Dataset", *, stops: bool) -> "pd.DataFrame":
+def _table(tested: "xr.Dataset", reference: "xr.Dataset", *, has_stop: bool) -> "pd.DataFrame":
+    """Return the rows of `Comparison.table` for the results of the two methods."""
     import pandas as pd
 
-    noise, swept = Noise(ours.sizes[REPLICATE]), ours["termination"].dims[:-1]
-    variables = [name for name, output in KEPT.items() if output.dims and name in ours.data_vars]
+    noise = Noise(tested.sizes[REPLICATE])
+    sweep_dims = tested["termination"].dims[:-1]
+    variables = [name for name, output in KEPT.items() if output.dims and name in tested.data_vars]
+    if has_stop:
+        variables.append("end_time")
     parts: dict[str, list[pd.DataFrame]] = {}
-    for variable in [*variables, *["end_time"] * stops]:
-        for cells, a, b in _blocks(ours[variable], theirs[variable], len(swept)):
-            for figure, found in differences(a, b, noise).items():
-                parts.setdefault(figure, []).append(pd.DataFrame(found._asdict(), cells))
+    for variable in variables:
+        for cells, tested_values, reference_values in _blocks(
+            tested[variable], reference[variable], len(sweep_dims)
+        ):
+            for statistic, columns in differences(tested_values, reference_values, noise).items():
+                parts.setdefault(statistic, []).append(pd.DataFrame(columns._asdict(), cells))
     if not parts:
         raise InputError(
             f"nothing that is recorded is known in {FEWEST_KNOWN} replicates of each method; "
             f"record more, or raise replicates"
         )
-    table = pd.concat({figure: pd.concat(own) for figure, own in parts.items()})
-    table.index.names = ["figure", *swept, "name", "time"]
+    table = pd.concat({statistic: pd.concat(frames) for statistic, frames in parts.items()})
+    table.index.names = ["figure", *sweep_dims, "name", "time"]
+    # A difference is judged against the largest value that its name has at any time.
     sizes = table[["value", "reference"]].abs().max(axis=1)
-    scale = sizes.groupby(level=[*range(len(swept) + 2)]).transform("max").to_numpy()
+    scale = sizes.groupby(level=[*range(len(sweep_dims) + 2)]).transform("max").to_numpy()
     scale = np.where(scale > 0, scale, np.inf)
     table["share"] = table["difference"] / scale
     table["is_clear"] = table.pop("score") > noise.level
@@ -115,22 +149,27 @@ def _table(ours: "xr.Dataset", theirs: "xr.Dataset", *, stops: bool) -> "pd.Data
 
 
 def _blocks(
-    ours: "xr.DataArray", theirs: "xr.DataArray", swept: int
+    tested: "xr.DataArray", reference: "xr.DataArray", sweep_dim_count: int
 ) -> "Iterator[tuple[pd.MultiIndex, Any, Any]]":
-    """Some comparable cells at a time, with their values on each side."""
+    """Yield blocks of comparable cells: their labels, and each side's (replicate, cell) values."""
     import pandas as pd
 
-    variable, has_time = str(ours.name), "time" in ours.dims
-    names = ours[ours.dims[-1]].values.tolist() if KEPT[variable].dims else [variable]
+    variable = str(tested.name)
+    has_time = "time" in tested.dims
+    names = tested[tested.dims[-1]].values.tolist() if KEPT[variable].dims else [variable]
     if KEPT[variable].dims and not has_time:
         names = [f"{variable}({name})" for name in names]
-    points = [ours[dim].to_numpy() for dim in ours.dims[:swept]]
-    times = ours["time"].to_numpy() if has_time else [np.nan]
+    points = [tested[dim].to_numpy() for dim in tested.dims[:sweep_dim_count]]
+    times = tested["time"].to_numpy() if has_time else [np.nan]
     cells = pd.MultiIndex.from_product([*points, names, times])
     order = (REPLICATE, ..., "time") if has_time else (REPLICATE, ...)
-    a, b = (side.transpose(*order).to_numpy().reshape(-1, len(cells)) for side in (ours, theirs))
-    width = max(1, _BLOCK_VALUES // max(len(a), 1000))
+    tested_values, reference_values = (
+        side.transpose(*order).to_numpy().reshape(-1, len(cells)) for side in (tested, reference)
+    )
+    width = max(1, _BLOCK_VALUES // max(len(tested_values), 1000))
     for start in range(0, len(cells), width):
         block = slice(start, start + width)
-        if len(kept := start + np.flatnonzero(are_comparable(a[:, block], b[:, block]))):
-            yield cells[kept], a[:, kept], b[:, kept]
+        is_comparable = are_comparable(tested_values[:, block], reference_values[:, block])
+        kept = start + np.flatnonzero(is_comparable)
+        if len(kept):
+            yield cells[kept], tested_values[:, kept], reference_values[:, kept]

@@ -1,4 +1,4 @@
-"""`Comparison`: what `compare` found, as a table and in words."""
+"""`Comparison` holds what `compare` found, as a table and in words."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,13 +14,13 @@ if TYPE_CHECKING:
 
 
 class Difference(NamedTuple):
-    """The largest of those that can be told from noise, or else of all."""
+    """The largest difference that can be told from noise, or the largest of all if none can."""
 
     name: str
     time: float | None  # None for a peak or the like
     at: dict[str, Any]  # the sweep point
-    value: float
-    reference: float
+    value: float  # by the approximate method
+    reference: float  # by the method that it is compared against
     difference: float
     error: float  # its standard error
     share: float  # of the largest mean, or deviation, that the name has at this sweep point
@@ -30,7 +30,27 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(ShownAsCard):
-    """`table` has a row for each figure ("mean" or "std"), sweep point, name and time."""
+    """The differences between two methods, as `compare` returns them. Print it for a summary.
+
+    Attributes:
+        method: The approximate method and its step, in words.
+        against: The method that it was compared against, in words.
+        is_against_exact: False if it was compared against itself at half the step.
+        replicates: The number of replicates of each method.
+        seed: The seed of both methods, as text.
+        table: A DataFrame with a row for each figure ("mean" or "std"), sweep point, name and time.
+        calendar: The model's calendar, if it has one.
+
+    Example:
+        >>> model = gd.Model(species={"I": 1000}, reactions={"recover": "I -> 0 @ 0.5 * I"})
+        >>> comparison = gd.compare(
+        ...     model, method="binomial", dt=0.5, times=[1, 2], replicates=20, seed=1
+        ... )
+        >>> list(comparison.table.index.names)
+        ['figure', 'name', 'time']
+        >>> comparison.std.name
+        'I'
+    """
 
     method: str
     against: str
@@ -42,27 +62,30 @@ class Comparison(ShownAsCard):
 
     @property
     def mean(self) -> Difference:
+        """The largest difference between the two methods' means."""
         return self._largest("mean")
 
     @property
     def std(self) -> Difference:
+        """The largest difference between the two methods' standard deviations."""
         return self._largest("std")
 
     def _largest(self, figure: str) -> Difference:
-        own = self.table[self.table.index.get_level_values(0) == figure]
-        among = own[own["is_clear"]] if own["is_clear"].any() else own
-        row = among.iloc[np.abs(among["share"].to_numpy()).argmax()]
+        rows = self.table[self.table.index.get_level_values(0) == figure]
+        candidates = rows[rows["is_clear"]] if rows["is_clear"].any() else rows
+        row = candidates.iloc[np.abs(candidates["share"].to_numpy()).argmax()]
         _, *point, name, time = (np.asarray(label).item() for label in row.name)
         return Difference(
             name,
             None if np.isnan(time) else time,
-            dict(zip(own.index.names[1:-2], point, strict=True)),
-            **{
-                key: float(row[key])
-                for key in ("value", "reference", "difference", "error", "share")
-            },
+            dict(zip(rows.index.names[1:-2], point, strict=True)),
+            value=float(row["value"]),
+            reference=float(row["reference"]),
+            difference=float(row["difference"]),
+            error=float(row["error"]),
+            share=float(row["share"]),
             is_clear=bool(row["is_clear"]),
-            bound=float(own["bound"].max()),
+            bound=float(rows["bound"].max()),
         )
 
     def _card(self) -> Card:
@@ -75,20 +98,21 @@ class Comparison(ShownAsCard):
             rows["note"] = ["an error in proportion to the step is twice these differences"]
         return Card(f"{self.method} against {self.against}", rows)
 
-    def _lines(self, found: Difference, figure: str) -> list[str]:
-        if not found.bound:
+    def _lines(self, largest: Difference, figure: str) -> list[str]:
+        if not largest.bound:
             return ["no difference at all"]
-        when = [] if found.time is None else [time_text(found.time, self.calendar)]
-        where = ", ".join([*when, *(f"{dim} = {label}" for dim, label in found.at.items())])
+        when = [] if largest.time is None else [time_text(largest.time, self.calendar)]
+        where = ", ".join([*when, *(f"{dim} = {label}" for dim, label in largest.at.items())])
+        subject = f"{largest.name} at {where}" if where else largest.name
+        verdict = "this is more than noise"
+        if not largest.is_clear:
+            verdict = f"this cannot be told from noise, as the largest of {len(self.table) // 2:,}"
         return [
-            f"{found.name}{f' at {where}' if where else ''}: "
-            f"{found.value:,.6g} against {found.reference:,.6g}",
-            f"differs by {found.difference:+,.4g} (standard error {found.error:,.3g}), "
-            f"{_percent(found.share)} of its largest {figure}",
-            "this is more than noise"
-            if found.is_clear
-            else f"this cannot be told from noise, as the largest of {len(self.table) // 2:,}",
-            f"with {CONFIDENCE:.0%} confidence, no difference is above {_percent(found.bound)}",
+            f"{subject}: {largest.value:,.6g} against {largest.reference:,.6g}",
+            f"differs by {largest.difference:+,.4g} (standard error {largest.error:,.3g}), "
+            f"{_percent(largest.share)} of its largest {figure}",
+            verdict,
+            f"with {CONFIDENCE:.0%} confidence, no difference is above {_percent(largest.bound)}",
         ]
 
 

@@ -1,12 +1,13 @@
-"""All that is known about dates.
+"""Everything that the package knows about dates.
 
 | module | job |
 |---|---|
 | `days` | `Calendar`, which turns dates into a model's times and back |
-| `recognition` | tells a date from arithmetic, and refuses one that no calendar reads |
-| `spellings`, `periods` | read the dates, weeks, months and years of files |
-| `in_values` | dates in what is given for a parameter: days, and series along dates |
-| `in_results` | the calendar of a Dataset; only this module needs xarray |
+| `recognition` | tells a date from arithmetic, and refuses a date where there is no calendar |
+| `spellings` | reads the dates in files |
+| `periods` | reads the weeks, months and years in files |
+| `in_values` | converts the dates in what is given for a parameter |
+| `in_results` | finds the calendar of a Dataset; only this module needs xarray |
 """
 
 from gillespie_dask.dates.days import (

@@ -1,4 +1,7 @@
-"""`Calendar`: dates to times and back, for a model whose time is in days."""
+"""`Calendar` turns dates into times and back, for a model whose time is in days.
+
+A *moment* is a date with its time of day, held to the microsecond.
+"""
 
 import datetime
 import re
@@ -19,17 +22,20 @@ MOMENT = np.dtype("datetime64[us]")
 
 _DAY = np.timedelta64(1, "D")
 _MILLISECONDS_A_DAY = 86_400_000
-_WRITTEN = rf"(?:\d{{4}}-\d\d-\d\d|{YEAR_FIRST})(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d{{1,6}})?)?)?"
+_WRITTEN_DATE = rf"(?:\d{{4}}-\d\d-\d\d|{YEAR_FIRST})(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d{{1,6}})?)?)?"
 # Quoted labels and names come first, so that a date inside one is passed over.
-_IN_AN_EXPRESSION = re.compile(rf"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])({_WRITTEN})(?![\w.])""")
+_IN_AN_EXPRESSION = re.compile(rf"""`[^`]*`|"[^"]*"|'[^']*'|(?<![\w.])({_WRITTEN_DATE})(?![\w.])""")
 
 
 @dataclass(frozen=True)
 class Calendar:
+    """The link between a model's times, in days, and dates."""
+
     origin: np.datetime64  # the date of time 0
 
     @staticmethod
     def starting(date: Any) -> "Calendar | None":
+        """Return the calendar whose time 0 is `date`, or None if `date` is None."""
         if date is None:
             return None
         origin = as_moment(date)
@@ -42,11 +48,11 @@ class Calendar:
 
     @property
     def year(self) -> int:
-        """Return the year of time 0."""
+        """The year of time 0."""
         return int(str(self)[:4])
 
     def days(self, value: Any) -> Any:
-        """A date or a duration, or a sequence with some, in days. All else is left as it is."""
+        """Convert a date, a duration or a sequence of them to days. Return all else unchanged."""
         kind = getattr(getattr(value, "dtype", None), "kind", "O")
         if isinstance(value, list | tuple):
             return [self.days(item) for item in value]
@@ -61,38 +67,52 @@ class Calendar:
         return value if moment is None else float(self.days(moment))
 
     def dates(self, times: Any) -> Any:
-        """To the millisecond, which hides the rounding of times. NaT beyond 100,000 years."""
+        """Convert times to dates, or to NaT beyond 100,000 years.
+
+        Dates are rounded to the millisecond, which hides the rounding errors of times.
+        """
         with np.errstate(invalid="ignore", over="ignore"):
-            ticks = np.where(np.abs(times) < 4e7, np.rint(times * _MILLISECONDS_A_DAY), np.nan)
-            return self.origin + ticks.astype("timedelta64[ms]")
+            milliseconds = np.where(
+                np.abs(times) < 4e7, np.rint(times * _MILLISECONDS_A_DAY), np.nan
+            )
+            return self.origin + milliseconds.astype("timedelta64[ms]")
 
     def in_expression(self, text: str) -> str:
-        """The same text with a number for each date that has its year first."""
-        return _IN_AN_EXPRESSION.sub(lambda m: f"({self.days(m[1])!r})" if m[1] else m[0], text)
+        """Return an expression's text with each date that has its year first replaced by days."""
+
+        def replacement(match: re.Match[str]) -> str:
+            date = match[1]
+            return f"({self.days(date)!r})" if date else match[0]
+
+        return _IN_AN_EXPRESSION.sub(replacement, text)
 
 
 def in_days(value: Any, calendar: Calendar | None) -> Any:
-    """Without a calendar a date stays one, for the checks of numbers to refuse."""
+    """Convert dates to days. With no calendar, leave them for the checks of numbers to refuse."""
     return value if calendar is None else calendar.days(value)
 
 
 def time_text(time: float, calendar: Calendar | None) -> str:
+    """Write a time for a message: as its date if there is a calendar, or else as a number."""
     return f"time {time:.10g}" if calendar is None else date_text(calendar.dates(time))
 
 
 def with_date(time: float, calendar: Calendar | None) -> str:
-    """A time for a message, followed by its date, to the second, if it has one."""
+    """Write a time for a message, followed by its date, to the second, if it has one."""
     date = calendar.dates(time) if calendar else np.datetime64("NaT", "s")
     return f"{time}" if np.isnat(date) else f"{time} ({date_text(date.astype('datetime64[s]'))})"
 
 
 def as_moment(value: Any) -> np.datetime64 | np.timedelta64 | None:
-    """One date or duration of any library, or a date in text. A time zone is set aside."""
+    """Convert one date or duration to NumPy's type, or return None if it is neither.
+
+    It may come from any library, and a date may be text. A time zone is ignored.
+    """
     if isinstance(value, str):
-        return _parsed(value.strip()) if re.fullmatch(_WRITTEN, value.strip()) else None
+        return _parse_moment(value.strip()) if re.fullmatch(_WRITTEN_DATE, value.strip()) else None
     if getattr(value, "ndim", 0) or not holds_dates(value):
         return None
-    if value != value:
+    if value != value:  # NaT
         raise ModelError("a date is missing")
     if hasattr(value, "dtype"):
         value = np.asarray(value)[()]
@@ -106,11 +126,11 @@ def as_moment(value: Any) -> np.datetime64 | np.timedelta64 | None:
         return np.datetime64(value, "us")
     if is_pandas_period(value):
         return period_start(value)
-    return _parsed(value.strftime("%Y-%m-%d %H:%M:%S"))
+    return _parse_moment(value.strftime("%Y-%m-%d %H:%M:%S"))
 
 
 def as_numpy_dates(values: NDArray[Any]) -> NDArray[Any]:
-    """Convert the objects as which xarray loads dates outside 1678 to 2262, and leave all else."""
+    """Convert an array of date objects, as xarray loads outside 1678 to 2262. Leave any other."""
     if values.dtype.kind == "O" and holds_dates(values):
         return values.astype(str).astype(MOMENT)
     return values
@@ -127,9 +147,10 @@ def period_start(period: Any) -> np.datetime64:
 
 
 def date_text(dates: Any) -> Any:
-    """A date, or a list for several, with the time of day only if one has any."""
-    unit: Any = next(u for u in ("D", "m", "s", "us") if u == "us" or _are_whole(dates, u))
-    return np.asarray(np.datetime_as_string(dates, unit)).tolist()
+    """Write a date, or a list of several, with the time of day only if one of them has any."""
+    exact_units = (unit for unit in ("D", "m", "s") if _are_whole(dates, unit))
+    coarsest: Any = next(exact_units, "us")
+    return np.asarray(np.datetime_as_string(dates, coarsest)).tolist()
 
 
 def _durations(values: Any) -> Any:
@@ -142,7 +163,7 @@ def _are_whole(dates: Any, unit: str) -> bool:
     return bool(np.all(dates == dates.astype(f"datetime64[{unit}]")))
 
 
-def _parsed(text: str) -> np.datetime64:
+def _parse_moment(text: str) -> np.datetime64:
     whole, _, fraction = text.partition(".")
     fields: list[Any] = [int(field) for field in re.findall(r"\d+", whole)]
     try:

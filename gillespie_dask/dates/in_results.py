@@ -7,7 +7,7 @@ from gillespie_dask.dates.days import DATE, MOMENT, Calendar, as_numpy_dates
 
 
 def calendar_in(data: xr.Dataset | xr.DataArray) -> Calendar | None:
-    """None if it has no dates, or joins results whose calendars differ."""
+    """Return a result's calendar, or None if it has no dates or joins different calendars."""
     if not {DATE, "time"} <= set(data.coords):
         return None
     dates, times = (array.to_numpy() for array in xr.broadcast(data[DATE], data["time"]))
@@ -21,6 +21,7 @@ def calendar_in(data: xr.Dataset | xr.DataArray) -> Calendar | None:
 
 
 def with_dates(result: xr.Dataset, calendar: Calendar | None) -> xr.Dataset:
+    """Give a result a coordinate of dates along its times, if there is a calendar."""
     if calendar is None:
         return result
     return result.assign_coords({DATE: ("time", calendar.dates(result["time"].to_numpy()))})

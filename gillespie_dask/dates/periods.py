@@ -10,7 +10,7 @@ from epiweeks import Week
 from numpy.typing import NDArray
 
 from gillespie_dask.dates.days import MOMENT, Dates, date_text, period_start
-from gillespie_dask.dates.spellings import full_year, parsed, words_of
+from gillespie_dask.dates.spellings import full_year, parse_date, words_of
 from gillespie_dask.errors import BadCell, ModelError, brief
 
 PERIODS = ("iso_week", "mmwr_week", "month", "year", "day", "week")
@@ -40,10 +40,10 @@ Span = tuple[Any, Any]  # the first instant of a period, and the first after it
 
 
 class Times(NamedTuple):
-    """The dates or numbers of some rows."""
+    """The times of some rows of a table, as dates or numbers. A period has an end too."""
 
     starts: NDArray[Any]
-    ends: NDArray[Any] | None = None  # None if the rows are instants, and no periods
+    ends: NDArray[Any] | None = None  # None if the rows are instants
 
     def take(self, places: Any) -> "Times":
         """Return the times at these places."""
@@ -65,7 +65,9 @@ def is_label(text: str, period: str | None) -> bool:
         is_numbered = _ONLY_A_YEAR.fullmatch(text) or _year_and_number(text)
         return period is not None and period not in DAYS_IN and bool(is_numbered)
     patterns = (*_YEAR_AND_NUMBER, _YEAR_AND_LETTER, _RANGE)
-    return any(pattern.fullmatch(text) for pattern in patterns) or bool(_month(text, period, 2000))
+    if any(pattern.fullmatch(text) for pattern in patterns):
+        return True
+    return bool(_named_month(text, period, near=2000))
 
 
 def range_text(period: Any) -> str:
@@ -82,7 +84,7 @@ def read_labels(texts: Sequence[str], period: str | None, near: int) -> Times:
     spans = []
     for place, text in enumerate(texts):
         try:
-            spans.append(_span(text[:_LONGEST_LABEL], period, near))
+            spans.append(_span_of_label(text[:_LONGEST_LABEL], period, near))
         except ModelError as error:
             raise BadCell(place, str(error)) from None
         except (ValueError, OverflowError):
@@ -109,11 +111,12 @@ def _times_of(spans: Sequence[Span]) -> Times:
 def _span_around(day: datetime.date, period: str) -> Span:
     if period in _WEEK_SYSTEMS:
         week = Week.fromdate(day, _WEEK_SYSTEMS[period])
-        return _numbered(period, week.year, week.week)
-    return _numbered(period, day.year, day.month if period == "month" else 1)
+        return _numbered_span(period, week.year, week.week)
+    return _numbered_span(period, day.year, day.month if period == "month" else 1)
 
 
-def _span(text: str, period: str | None, near: int) -> Span:
+def _span_of_label(text: str, period: str | None, near: int) -> Span:
+    """Return the span of a label such as 2021-W05, Jan 2021 or 2021-01-04/2021-01-10."""
     if match := _RANGE.fullmatch(text):
         start, end = (np.datetime64(moment, "us") for moment in match.groups())
         if "T" not in match[2]:
@@ -125,38 +128,40 @@ def _span(text: str, period: str | None, near: int) -> Span:
         kind = _LETTERS[match["letter"].lower()]
         if kind == "iso_week" and period == "mmwr_week":
             kind = period
-        _require(kind, period)
-        return _numbered(kind, int(match["year"]), int(match["number"]))
-    if month := _month(text, period, near):
-        _require("month", period)
-        return _numbered("month", month.year, month.month)
+        _require_period(kind, period)
+        return _numbered_span(kind, int(match["year"]), int(match["number"]))
+    if month := _named_month(text, period, near):
+        _require_period("month", period)
+        return _numbered_span("month", month.year, month.month)
     if period == "year" and (match := _ONLY_A_YEAR.fullmatch(text)):
-        return _numbered("year", int(match["year"]), 1)
+        return _numbered_span("year", int(match["year"]), 1)
     if period != "year" and (match := _year_and_number(text)):
         if period is None or period in DAYS_IN:
             raise ModelError(f"could be a week or a month; give the period as {NUMBERED}")
-        return _numbered(period, int(match["year"]), int(match["number"]))
+        return _numbered_span(period, int(match["year"]), int(match["number"]))
     raise ModelError(f"is no {period}" if period else "is spelled unlike the other periods")
 
 
-def _require(kind: str, period: str | None) -> None:
+def _require_period(kind: str, period: str | None) -> None:
+    """Refuse a label that names another kind of period than the one that the user gave."""
     if period is not None and not kind.endswith(period):  # an iso_week is a week too
         raise ModelError(f"names its own period, {kind}, but the period is given as {period}")
 
 
 def _year_and_number(text: str) -> re.Match[str] | None:
+    """Match a label such as 2021-05, whose number could be that of a week or a month."""
     return next(filter(None, (pattern.fullmatch(text) for pattern in _YEAR_AND_NUMBER)), None)
 
 
-def _month(text: str, period: str | None, near: int) -> datetime.date | None:
+def _named_month(text: str, period: str | None, near: int) -> datetime.date | None:
     """Return the first day of a month that is written by name, or None for any other text."""
     if period == "month" and (short := _MONTH_AND_SHORT_YEAR.fullmatch(text)):
         text = f"{short[1]} {full_year(int(short[2]), near)}"
     words = re.sub(r"(?i)\bsept\b", "sep", words_of(text))
-    return next(filter(None, (parsed(words, form) for form in _MONTH_FORMATS)), None)
+    return next(filter(None, (parse_date(words, form) for form in _MONTH_FORMATS)), None)
 
 
-def _numbered(kind: str, year: int, number: int) -> Span:
+def _numbered_span(kind: str, year: int, number: int) -> Span:
     """Return the span of a week, a month or a quarter by its number within the year."""
     if kind in _WEEK_SYSTEMS:
         first_day = Week(year, number, _WEEK_SYSTEMS[kind]).startdate()

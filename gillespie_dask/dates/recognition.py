@@ -1,4 +1,7 @@
-"""Recognises dates, and refuses those that no calendar reads: as a sum, 2021-11-20 is 1990."""
+"""Recognises dates, and refuses them where there is no calendar.
+
+Otherwise a date would be read as arithmetic, and 2021-11-20 would be 1990.
+"""
 
 import datetime
 import re
@@ -11,7 +14,9 @@ from gillespie_dask.errors import InputTypeError, ModelError, brief
 
 REMEDY = "a date needs a model with a calendar, and is written YYYY-MM-DD"
 
-_YEAR, _MONTH, _DAY = r"(?:1[6-9]|2[01])\d\d", r"(?:0?[1-9]|1[0-2])", r"(?:0?[1-9]|[12]\d|3[01])"
+_YEAR = r"(?:1[6-9]|2[01])\d\d"
+_MONTH = r"(?:0?[1-9]|1[0-2])"
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
 _DAY_AND_MONTH = rf"(?:{_DAY}[-/]{_MONTH}|{_MONTH}[-/]{_DAY})"
 YEAR_FIRST = rf"{_YEAR}-{_MONTH}-{_DAY}|{_YEAR}/{_MONTH}/{_DAY}"
 _DATE = (
@@ -26,16 +31,19 @@ _DATE_TYPES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def refuse_written_date(text: object, *, is_time: bool = False) -> None:
+    """Refuse an expression that holds a date. For a time, refuse 1/7/24 and 2021-11 as well."""
     if not isinstance(text, str) or ("-" not in text and "/" not in text):
         return
-    matches = [*_IN_AN_EXPRESSION.finditer(text), _AS_A_TIME.fullmatch(text) if is_time else None]
-    if date := next((match[1] for match in matches if match and match[1]), None):
-        spaced = re.sub("([-/])", r" \1 ", date)
-        raise ModelError(f"{date} looks like a date; {REMEDY}. For arithmetic, write {spaced}")
+    dates = [match[1] for match in _IN_AN_EXPRESSION.finditer(text) if match[1]]
+    if is_time and (short_date := _AS_A_TIME.fullmatch(text)):
+        dates.append(short_date[1])
+    if dates:
+        spaced = re.sub("([-/])", r" \1 ", dates[0])
+        raise ModelError(f"{dates[0]} looks like a date; {REMEDY}. For arithmetic, write {spaced}")
 
 
 def holds_dates(value: Any) -> bool:
-    """Whether a scalar, an array or an index is of dates or durations."""
+    """Return True if a scalar, an array or an index holds dates or durations."""
     dtype = getattr(value, "dtype", None)
     if getattr(dtype, "kind", "O") != "O":
         return dtype.kind in "mM"  # type: ignore[union-attr]
@@ -45,19 +53,25 @@ def holds_dates(value: Any) -> bool:
 
 
 def is_dated(index: Any, labels: Collection[str], *, written: bool = True) -> bool:
-    """Whether an index holds dates, which are not an axis' `labels`. `written` counts text too."""
+    """Return True if an index holds dates that are not among the `labels` of a model's axes.
+
+    Dates in text count too, unless `written` is False.
+    """
     if not len(index) or str(index[0]) in labels:
         return False
-    texts = (isinstance(x, str) and re.match(rf"\s*(?:{_DATE})(?!\d)", x) for x in index)
-    return holds_dates(index) or (written and all(texts))
+    are_written_dates = (
+        isinstance(label, str) and re.match(rf"\s*(?:{_DATE})(?!\d)", label) for label in index
+    )
+    return holds_dates(index) or (written and all(are_written_dates))
 
 
 def dated_indexes(index: Any, labels: Collection[str]) -> list[Any]:
-    """The levels of a pandas index that have dates."""
+    """Return the levels of a pandas index that hold dates."""
     levels = map(index.get_level_values, range(index.nlevels))
     return [level for level in levels if is_dated(level, labels)]
 
 
 def refuse_dates(value: Any, what: str, error: type[Exception] = InputTypeError) -> None:
+    """Raise `error` if a value holds dates or durations. The message calls the value `what`."""
     if holds_dates(value):
         raise error(f"{what} cannot be a date or a duration, as in {brief(value)}; {REMEDY}")

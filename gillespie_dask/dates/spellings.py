@@ -42,7 +42,7 @@ def is_date(text: str, *, or_digits: bool) -> bool:
 def is_only_a_date(text: str) -> bool:
     """Return True if a text is meant as a date, and is no phrase such as "as of 1/2/23"."""
     words = re.findall(r"[^\W\d]+", _DECORATION.sub("", _day_and_seconds(text[:100])[0]))
-    are_months = all(parsed(word[:3], "%b") for word in words)
+    are_months = all(parse_date(word[:3], "%b") for word in words)
     return are_months and is_date(text, or_digits=True)
 
 
@@ -52,20 +52,27 @@ def read_dates(texts: Sequence[str], near: int, others: Iterable[str] = ()) -> D
     A year of two digits is the one nearest to the year `near`. The `others` are all cells of the
     column, also in rows that were left out, which may show whether days or months come first.
     """
-    split = [_day_and_seconds(text[:100]) for text in texts]
+    days_and_seconds = [_day_and_seconds(text[:100]) for text in texts]
     distinct: dict[str, int] = {}
-    codes = np.array([distinct.setdefault(day, len(distinct)) for day, _ in split])
+    # Each distinct day is parsed once, and `codes` says which day each text has.
+    codes = np.array([distinct.setdefault(day, len(distinct)) for day, _ in days_and_seconds])
     days = [_plain_day(day, near) for day in distinct]
     # Only the formats that suit the first cell are tried on all.
-    forms = [form for form in _DATE_FORMATS if parsed(days[0], form)]
+    forms = [form for form in _DATE_FORMATS if parse_date(days[0], form)]
     if len(forms) > 1:
         all_days = {_plain_day(_day_and_seconds(text[:100])[0], near) for text in others}
-        suited = [{day for day in all_days if parsed(day, form)} for form in forms]
-        forms = [form for form, fits in zip(forms, suited, strict=True) if not fits < max(suited)]
-    readings = [np.array([parsed(day, form) for day in days], MOMENT)[codes] for form in forms]
+        days_by_form = [{day for day in all_days if parse_date(day, form)} for form in forms]
+        # Drop a format if another reads all the same days, and more.
+        most_days = max(days_by_form)
+        forms = [
+            form
+            for form, readable in zip(forms, days_by_form, strict=True)
+            if not readable < most_days
+        ]
+    readings = [np.array([parse_date(day, form) for day in days], MOMENT)[codes] for form in forms]
     if not readings:
         raise BadCell(0, "is no date; write dates as YYYY-MM-DD")
-    best, *rivals = sorted(readings, key=lambda read: int(np.isnat(read).sum()))
+    best, *rivals = sorted(readings, key=lambda reading: int(np.isnat(reading).sum()))
     if np.isnat(best).any():
         cause = "is no date, or is spelled unlike the others; write dates as YYYY-MM-DD"
         raise BadCell(int(np.isnat(best).argmax()), cause)
@@ -73,12 +80,12 @@ def read_dates(texts: Sequence[str], near: int, others: Iterable[str] = ()) -> D
         if not np.isnat(rival).any() and (rival != best).any():
             cause = "could have its day or its month first; write dates as YYYY-MM-DD"
             raise BadCell(int((rival != best).argmax()), cause)
-    microseconds = np.rint(np.array([seconds for _, seconds in split]) * 1e6)
+    microseconds = np.rint(np.array([seconds for _, seconds in days_and_seconds]) * 1e6)
     moments: Dates = best + microseconds.astype("timedelta64[us]")
     return moments
 
 
-def parsed(text: str, form: str) -> datetime.date | None:
+def parse_date(text: str, form: str) -> datetime.date | None:
     """Return the date in a text of this form, or None. Unlike pandas 2, it takes every year."""
     try:
         return datetime.datetime.strptime(text, form).date()
@@ -97,19 +104,23 @@ def words_of(text: str) -> str:
 
 
 def _day_and_seconds(text: str) -> tuple[str, float]:
+    """Split off the time of day, in seconds. The day is "" if the time is impossible."""
     clock = _TIME_OF_DAY.search(text) if ":" in text else None
     if clock is None:
         return text, 0.0
-    hour, minute, second = int(clock[1]), int(clock[2]), float(clock[3] or 0)
-    if hour > (12 if clock[4] else 24) or max(minute, second) >= 60:
+    am_or_pm = clock[4]
+    hour = int(clock[1])
+    minute = int(clock[2])
+    second = float(clock[3] or 0)
+    if hour > (12 if am_or_pm else 24) or max(minute, second) >= 60:
         return "", 0.0
-    if clock[4]:
-        hour = hour % 12 + 12 * (clock[4].lower() == "pm")
+    if am_or_pm:
+        hour = hour % 12 + 12 * (am_or_pm.lower() == "pm")
     return text[: clock.start()], 3600 * hour + 60 * minute + second
 
 
 def _plain_day(text: str, near: int) -> str:
-    """Return its day, month and year in their written order, with a space between them."""
+    """Return a date's day, month and year in their written order, with spaces between them."""
     text = _DECORATION.sub("", text).strip(" ,.")
     if short := _SHORT_YEAR.fullmatch(text):
         text = f"{short[1]}{full_year(int(short[2]), near)}"

@@ -1,4 +1,4 @@
-"""Events on real counts: when a trigger changes within a step, and what then fires."""
+"""Events on real counts: finds when a trigger changes within a step, and fires what is due."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -13,28 +13,33 @@ from gillespie_dask.problem.failures.culprits import Culprits
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.prepare.problem import Action, Problem
 from gillespie_dask.problem.rules import MAX_CASCADE
-from gillespie_dask.rate_equations.limit import Limit, minus, needed
-from gillespie_dask.rate_equations.registers import Movements
+from gillespie_dask.rate_equations.limit import Limit, definitions_read_by, minus
+from gillespie_dask.rate_equations.movements import Movements
 from gillespie_dask.rate_equations.solvers import Accuracy, Step
 from gillespie_dask.rate_equations.state import State, UnsolvableError
 from gillespie_dask.rate_equations.switches import Switches
 from gillespie_dask.rate_equations.tape import Tape, input_slots
 from gillespie_dask.typedefs import Floats, Ints
 
-_LOOKS = 4  # at the triggers in each step of the solver, beside those where a curve turns
+_TESTS_PER_STEP = 4  # of the triggers, beside the tests made where a curve turns
 
 
 class Events:
+    """The events of a problem, with the conditions on time that go with them."""
+
     def __init__(self, problem: Problem, limit: Limit, accuracy: Accuracy) -> None:
-        self._problem, self._accuracy, self._counts = problem, accuracy, problem.species.count
+        self._problem = problem
+        self._accuracy = accuracy
+        self._species_count = problem.species.count
         self.switches = Switches(problem, limit)
         actions = list(problem.events.values())
         sizes = [problem.sizes.get(name) for name in problem.events]
         triggers, definitions = limit.sharp(Call("not", (action.when,)) for action in actions)
         self._unmet = Tape(problem, triggers, definitions, sizes)
-        self._numbers = joined([np.atleast_1d(action.number) for action in actions])
+        self._event_numbers = joined([np.atleast_1d(action.number) for action in actions])
         self._families = [
-            _Family(problem, limit, name, self._unmet, self._numbers) for name in problem.events
+            _Family(problem, limit, name, self._unmet, self._event_numbers)
+            for name in problem.events
         ]
         self._family_of = np.zeros(problem.event_count, np.int64)
         self._persistent = np.zeros(problem.event_count, bool)
@@ -45,10 +50,11 @@ class Events:
         parts = [*triggers, *_comparisons([*triggers, *definitions.values()])]
         watched = list(filter(limit.moves, parts))
         self._watched = Tape(problem, watched, definitions, [*map(length, watched)])
+        # A gap is the difference between the two sides of a comparison.
         gaps = [minus(*part.args) for part in _comparisons(watched) if limit.moves(part)]
         gaps = list(dict.fromkeys(gaps))
         self._gaps = Tape(problem, gaps, definitions, [*map(length, gaps)])
-        read = [*watched, *needed(watched, definitions).values()]
+        read = [*watched, *definitions_read_by(watched, definitions).values()]
         self.reads_time = any(TIME.name in names_in(expr) for expr in read)
 
     def settle(self, state: State) -> None:
@@ -57,107 +63,132 @@ class Events:
         for _ in range(MAX_CASCADE + len(pending)):
             self.switches.update(state.time, state.parameters)
             if len(pending):
-                self._scan(state, pending)
+                self._update_pending(state, pending)
             if not pending.any():
                 self._watched.load(state.parameters)
                 self._gaps.load(state.parameters)
-                self._before = self._watched(state.time, state.values)
+                self._watched_before = self._watched(state.time, state.values)
                 return
             due = np.flatnonzero(pending)
             family = self._families[self._family_of[due[0]]]
+            # Consecutive events of one family fire together, if they cannot affect each other.
             in_a_row = np.append(self._family_of[due] != self._family_of[due[0]], True).argmax()
             due = due[: in_a_row if in_a_row > 1 and family.is_elementwise else 1]
             pending[due] = False
-            self._count(state, due, family.fire(state, due, self._accuracy))
-        raise state.fault(Kind.CASCADE, self._counts, due[0])
+            firings = family.fire(state, due, self._accuracy)
+            self._count_firings(state, due, firings)
+        raise state.fault(Kind.CASCADE, self._species_count, due[0])
 
     def first_crossing(self, start: float, step: Step) -> float | None:
-        """The first time in the step at which a trigger, or a part of one, has changed."""
+        """Return the first time in a step at which a trigger or a part of one changes, or None."""
 
         def has_changed(time: float) -> bool:
-            return bool((self._watched(time, step.at(time)) != self._before).any())
+            return bool((self._watched(time, step.at(time)) != self._watched_before).any())
 
-        if not len(self._before):
+        if not len(self._watched_before):
             return None
-        looks = np.linspace(start, step.end, _LOOKS + 1)
-        gaps = np.array([self._gaps(time, step.at(time)) for time in looks.tolist()])
-        for end in np.sort(np.append(looks[1:], _near_misses(looks, gaps))).tolist():
+        test_times = np.linspace(start, step.end, _TESTS_PER_STEP + 1)
+        gaps = np.array([self._gaps(time, step.at(time)) for time in test_times.tolist()])
+        for end in np.sort(np.append(test_times[1:], _near_misses(test_times, gaps))).tolist():
             if has_changed(end):
                 return _bisect(has_changed, start, end)
             start = end
         return None
 
-    def _scan(self, state: State, pending: Any) -> None:
+    def _update_pending(self, state: State, pending: Any) -> None:
+        """Test the triggers, and mark as pending the events whose trigger has turned true."""
         self._unmet.load(state.parameters)
         holds = np.empty(len(pending), bool)
-        holds[self._numbers] = self._unmet(state.time, state.values) == 0
-        risen, state.triggers = np.flatnonzero(holds & ~state.triggers), holds
+        holds[self._event_numbers] = self._unmet(state.time, state.values) == 0
+        risen = np.flatnonzero(holds & ~state.triggers)
+        state.triggers = holds
         pending &= holds | self._persistent
-        if len(again := risen[pending[risen]]):
-            raise state.fault(Kind.RETRIGGERED, self._counts, again[0])
+        retriggered = risen[pending[risen]]
+        if len(retriggered):
+            raise state.fault(Kind.RETRIGGERED, self._species_count, retriggered[0])
         pending[risen] = True
         for place in np.unique(self._family_of[risen]):
             self._families[place].trigger(state, risen)
 
-    def _count(self, state: State, events: Ints, firings: int) -> None:
+    def _count_firings(self, state: State, events: Ints, firings: int) -> None:
         causes = self._problem.first_event + events
-        columns, firsts = (own[causes] for own in self._problem.firing_columns)
-        state.values[self._counts + columns[columns >= 0]] += firings
+        columns, first_fired_columns = (
+            by_cause[causes] for by_cause in self._problem.firing_columns
+        )
+        state.values[self._species_count + columns[columns >= 0]] += firings
         if firings:
-            firsts = firsts[firsts >= 0]
-            state.first_fired[firsts] = np.fmin(state.first_fired[firsts], state.time)
+            first_fired_columns = first_fired_columns[first_fired_columns >= 0]
+            state.first_fired[first_fired_columns] = np.fmin(
+                state.first_fired[first_fired_columns], state.time
+            )
 
 
 class _Family:
-    """The assignments of one family of events, with an entry for each element of each."""
+    """The assignments of one family of events.
+
+    An *entry* is one element of one assignment, and has a target, a value and an event.
+    """
 
     def __init__(
-        self, problem: Problem, limit: Limit, name: str, triggers: Tape, trigger_owners: Ints
+        self, problem: Problem, limit: Limit, name: str, triggers: Tape, trigger_events: Ints
     ) -> None:
         action: Action = problem.events[name]
-        self._problem, self._triggers, self._trigger_owners = problem, triggers, trigger_owners
-        settings, numbers = action.settings, np.atleast_1d(action.number)
+        self._problem = problem
+        self._triggers = triggers
+        self._trigger_events = trigger_events
+        settings = action.settings
+        numbers = np.atleast_1d(action.number)
         sizes = [None if setting.rows is None else len(setting.rows) for setting in settings]
-        self._values = Tape(problem, *limit.sharp(setting.value for setting in settings), sizes)
-        pairs = zip(settings, sizes, strict=True)
-        self._targets = joined([spread(input_slots(problem, s.target), n) for s, n in pairs])
-        self._owners = joined([numbers[[0] if s.rows is None else s.rows] for s in settings])
+        self._formulas = Tape(problem, *limit.sharp(setting.value for setting in settings), sizes)
+        targets = []
+        entry_events = []
+        for setting, size in zip(settings, sizes, strict=True):
+            targets.append(spread(input_slots(problem, setting.target), size))
+            entry_events.append(numbers[[0] if setting.rows is None else setting.rows])
+        self._targets = joined(targets)
+        self._entry_events = joined(entry_events)
         self._settings = joined([*map(np.atleast_1d, problem.setting_numbers[name])])
-        early = sum(size or 1 for size in sizes[: action.taken_at_trigger])
-        self._is_early = np.arange(len(self._targets)) < early
-        self._taken = np.zeros(len(self._targets))
+        entries_from_trigger = sum(size or 1 for size in sizes[: action.taken_at_trigger])
+        self._is_from_trigger = np.arange(len(self._targets)) < entries_from_trigger
+        self._new_values = np.zeros(len(self._targets))
         register = action.register
         self._movements = register and Movements(problem, limit, register, action.number)
 
     @cached_property
     def is_elementwise(self) -> bool:
-        """Whether nothing but an element itself sees what it sets, so all can fire at once."""
-        targets, owners = self._targets, self._owners
-        if np.unique([targets, owners], axis=1).shape[1] > len(np.unique(targets)):
+        """True if each event's targets are read and set by it alone, so all can fire at once."""
+        targets = self._targets
+        setters = self._entry_events
+        if np.unique([targets, setters], axis=1).shape[1] > len(np.unique(targets)):
             return False
-        readers = (self._values, owners), (self._triggers, self._trigger_owners)
+        # An output must read no target of an event with a higher number, nor with a lower one.
+        readers = (self._formulas, setters), (self._triggers, self._trigger_events)
         return all(
-            (tape.greatest(targets, sign * owners) <= sign * own).all()
-            for tape, own in readers
+            (tape.greatest_label(targets, sign * setters) <= sign * reading_events).all()
+            for tape, reading_events in readers
             for sign in (1.0, -1.0)
         )
 
     def trigger(self, state: State, events: Ints) -> None:
-        if self._is_early.any():
-            self._take(state, np.isin(self._owners, events) & self._is_early)
+        """Evaluate the assignments that take their values when these events are triggered."""
+        if self._is_from_trigger.any():
+            self._evaluate(state, np.isin(self._entry_events, events) & self._is_from_trigger)
 
     def fire(self, state: State, events: Ints, accuracy: Accuracy) -> int:
-        """The result is how many firings each of them counts as."""
-        own, counts = np.isin(self._owners, events), self._problem.species.count
-        self._take(state, own & ~self._is_early)
+        """Carry out these events, and return how many firings each of them counts as."""
+        is_firing = np.isin(self._entry_events, events)
+        species_count = self._problem.species.count
+        self._evaluate(state, is_firing & ~self._is_from_trigger)
         firings = self._movements.apply(state, accuracy) if self._movements else 1
-        entries = np.flatnonzero(own)
+        entries = np.flatnonzero(is_firing)
         entries = entries[self._settings[entries].argsort()]
-        targets, values = self._targets[entries], self._taken[entries]
-        is_count = targets < counts
+        targets = self._targets[entries]
+        values = self._new_values[entries]
+        is_count = targets < species_count
         least = np.full(len(targets), -np.inf)
         least[is_count] = -accuracy.error(np.abs(state.values[targets[is_count]]) + 1)
-        if not (is_valid := np.isfinite(values) & (values >= least)).all():
+        is_valid = np.isfinite(values) & (values >= least)
+        if not is_valid.all():
             wrong = int(is_valid.argmin())
             event, target = Culprits(self._problem).setting(self._settings[entries[wrong]])
             need = "finite and not negative" if is_count[wrong] else "finite"
@@ -165,37 +196,46 @@ class _Family:
                 f"event {event} would set {target} to {values[wrong]:.6g}; it must be {need}"
             )
         state.values[targets[is_count]] = values[is_count].clip(0)
-        state.parameters[targets[~is_count] - counts] = values[~is_count]
+        state.parameters[targets[~is_count] - species_count] = values[~is_count]
         return firings
 
-    def _take(self, state: State, entries: Any) -> None:
-        self._values.load(state.parameters)
-        values: Floats = self._values(state.time, state.values)
-        self._taken[entries] = values[entries]
+    def _evaluate(self, state: State, entries: Any) -> None:
+        self._formulas.load(state.parameters)
+        values: Floats = self._formulas(state.time, state.values)
+        self._new_values[entries] = values[entries]
 
 
 def _comparisons(exprs: list[Expr]) -> Iterator[Call]:
-    for node in (node for expr in exprs for node in nodes(expr)):
-        if isinstance(node, Call) and node.op in ("==", "!="):
-            yield from (Call(op, node.args) for op in "<>")
-        elif isinstance(node, Call) and node.op in COMPARISONS:
-            yield node
+    """Yield the comparisons in expressions. A test for equality gives both `<` and `>`."""
+    for expr in exprs:
+        for node in nodes(expr):
+            if isinstance(node, Call) and node.op in ("==", "!="):
+                yield Call("<", node.args)
+                yield Call(">", node.args)
+            elif isinstance(node, Call) and node.op in COMPARISONS:
+                yield node
 
 
 def _near_misses(times: Floats, gaps: Floats) -> Floats:
-    """Where a parabola through three of a comparison's gaps turns, if that is close to zero.
+    """Return the times at which a parabola through three successive gaps turns close to zero.
 
-    `gaps` has a row for each of the evenly spaced `times`.
+    `gaps` has a row for each of the evenly spaced `times`, and a column for each comparison.
     """
-    slope, bend = (gaps[2:] - gaps[:-2]) / 2, np.diff(gaps, 2, axis=0)
+    slope = (gaps[2:] - gaps[:-2]) / 2
+    bend = np.diff(gaps, 2, axis=0)
     turn = -slope / bend  # in spacings from the middle one of the three
     rows, columns = np.nonzero((np.abs(turn) < 1) & (np.abs(gaps[1:-1]) < np.abs(bend)))
     return np.unique(times[1 + rows] + turn[rows, columns] * (times[1] - times[0]))
 
 
 def _bisect(holds: Callable[[float], bool], before: float, after: float) -> float:
+    """Return the time at which a condition turns true between `before` and `after`."""
     for _ in range(64):
-        if not before < (middle := before / 2 + after / 2) < after:
+        middle = before / 2 + after / 2
+        if not before < middle < after:
             break
-        before, after = (before, middle) if holds(middle) else (middle, after)
+        if holds(middle):
+            after = middle
+        else:
+            before = middle
     return after

@@ -25,16 +25,16 @@ from gillespie_dask.expressions.trees import (
     nodes,
 )
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.rate_equations.bounds import bounds_of
-from gillespie_dask.rate_equations.limit import Limit, needed
+from gillespie_dask.rate_equations.limit import Limit, bounds_of, definitions_read_by
 from gillespie_dask.rate_equations.solvers import Step
 from gillespie_dask.rate_equations.state import State
 from gillespie_dask.typedefs import Floats
 
 _HEIGHT = 0.1  # of a pulse, as a share of the largest value that its formula has had
 _ROUNDING = 1e-9  # a lesser height may be noise, as where two terms cancel
-_PIECES, _DEPTH = 16, 12  # a search cuts a step into so many pieces, so many times
-_FOLDING = ("+", "*", "and", "or")
+_PIECES = 16  # that a search cuts a stretch of time into
+_DEPTH = 12  # how often it does so within one step
+_ASSOCIATIVE = ("+", "*", "and", "or")
 
 
 class _Course(IntEnum):
@@ -53,19 +53,22 @@ class Suspects:
         self._courses = dict.fromkeys(problem.species, _Course.GENTLE)
         self._courses[TIME.name] = _Course.ONE_WAY
         exprs = list(exprs)
-        definitions = needed(exprs, limit.definitions)
+        definitions = definitions_read_by(exprs, limit.definitions)
         for name, formula in definitions.items():
             self._courses[name] = self._course(formula)
-        found = (part for expr in (*exprs, *definitions.values()) for part in self._parts(expr))
-        self.parts = list(dict.fromkeys(found))
-        self.definitions = needed(self.parts, definitions)
+        parts = (part for expr in (*exprs, *definitions.values()) for part in self._parts(expr))
+        self.parts = list(dict.fromkeys(parts))
+        self.definitions = definitions_read_by(self.parts, definitions)
 
     def _course(self, expr: Expr) -> _Course:
+        """Classify what an expression can do within one step."""
         if isinstance(expr, Name):
             return self._courses.get(expr.name, _Course.STEADY)
         if not isinstance(expr, Call):
             return _Course.STEADY
-        moving = [own for own in map(self._course, expr.args) if own > _Course.STEADY]
+        moving = [
+            arg_course for arg_course in map(self._course, expr.args) if arg_course > _Course.STEADY
+        ]
         course = max(moving, default=_Course.STEADY)
         if course == _Course.GENTLE and _is_sharp(expr):
             return _Course.PULSING if _turns(expr) else _Course.ONE_WAY
@@ -74,24 +77,27 @@ class Suspects:
         return course
 
     def _parts(self, expr: Expr) -> Iterator[Expr]:
-        """Gentle and steady terms and factors are left out, which makes the bounds cheap."""
+        """Yield the parts of an expression that can pulse.
+
+        Gentle and steady terms and factors are left out, which makes the bounds cheap.
+        """
         if not isinstance(expr, Call) or self._course(expr) < _Course.PULSING:
             return
         sharp = tuple(arg for arg in expr.args if self._course(arg) > _Course.GENTLE)
-        only_scales = expr.op in (*_FOLDING, "neg", "not", "if", SUM, *DISTRIBUTIONS) or (
+        only_scales = expr.op in (*_ASSOCIATIVE, "neg", "not", "if", SUM, *DISTRIBUTIONS) or (
             expr.op == "/" and self._course(expr.args[1]) < _Course.PULSING
         )
         if not only_scales:
             yield expr
             return
         if len(sharp) > 1 and expr.op != SUM:
-            yield Call(expr.op, sharp) if expr.op in _FOLDING else expr
+            yield Call(expr.op, sharp) if expr.op in _ASSOCIATIVE else expr
         for arg in sharp:
             yield from self._parts(arg)
 
 
 def _is_sharp(call: Call) -> bool:
-    """Whether it can change much while the counts change little."""
+    """Return True if a call can change much while the counts change little."""
     if call.op in COMPARISONS:  # a guard such as `A > 0` changes only where A runs out or arrives
         return not (isinstance(call.args[0], Name) and call.args[1] == ZERO)
     if call.op == "^" and _turns(call):  # of a difference, as in a bell curve
@@ -100,7 +106,7 @@ def _is_sharp(call: Call) -> bool:
 
 
 def _turns(call: Call) -> bool:
-    """Whether it can rise and then fall, or the reverse, while its argument goes one way."""
+    """Return True if a call can rise and fall, or the reverse, while its argument goes one way."""
     match call:
         case Call("^", (_, Number(power) | Call("neg", (Number(power),)))):
             return power % 2 == 0
@@ -110,14 +116,15 @@ def _turns(call: Call) -> bool:
 
 
 class Pulses:
-    """Looks into the steps of one solution. Within a step, counts are taken to move evenly."""
+    """Searches the steps of one solution for pulses. Counts are taken as linear within a step."""
 
     def __init__(self, problem: Problem, suspects: Suspects) -> None:
-        self._problem, self._suspects = problem, suspects
+        self._problem = problem
+        self._suspects = suspects
         self._largest: Any = 0.0  # of each element of each suspect, so far
 
     def within(self, state: State, step: Step) -> float | None:
-        """A time at which a suspect is well outside its values at the step's two ends."""
+        """Find a time when a suspect is well outside its values at the step's ends, or None."""
         if not self._suspects.parts:
             return None
         edges = np.array([state.time, step.end])
@@ -129,9 +136,11 @@ class Pulses:
         for _ in range(_DEPTH):
             beyond = np.maximum(least - low, high - most) / margin
             beyond[np.isnan(low) & np.isfinite(most)] = np.inf  # it could not be bounded
-            if not (worst := np.fmax.reduce(beyond, initial=0)).any():
+            excess = np.fmax.reduce(beyond, initial=0)  # for each piece of time
+            if not excess.any():
                 break
-            edges = np.linspace(edges[worst.argmax()], edges[worst.argmax() + 1], _PIECES + 1)
+            worst = excess.argmax()
+            edges = np.linspace(edges[worst], edges[worst + 1], _PIECES + 1)
             values, low, high = self._survey(state, step, edges)
             is_outside = ((values < least) | (values > most)).any(axis=0)
             if is_outside.any():
@@ -139,18 +148,24 @@ class Pulses:
         return None
 
     def _survey(self, state: State, step: Step, edges: Floats) -> tuple[Floats, Floats, Floats]:
-        """A row for each element: its values at the edges, and its bounds between them."""
+        """Return the suspects' values at the edges, and their two bounds between the edges.
+
+        Each has a row for each element of each suspect.
+        """
+        # Each edge is an interval of no length, and then come the pieces between the edges.
         times = np.append(edges, edges[:-1]), np.append(edges, edges[1:])
 
         def fetch(name: str) -> Any:
             if name not in self._problem.species:
                 value = state.parameters[self._problem.parameters[name]]
                 return (value[:, None] if np.ndim(value) else value,) * 2
-            own = self._problem.species[name]
-            first, last = (np.maximum(v[own], 0)[..., None] for v in (state.values, step.state))
+            places = self._problem.species[name]
+            first, last = (
+                np.maximum(values[places], 0)[..., None] for values in (state.values, step.state)
+            )
             shares = ((time - state.time) / (step.end - state.time) for time in times)
-            a, b = (first * (1 - share) + last * share for share in shares)
-            return np.minimum(a, b), np.maximum(a, b)
+            at_start, at_end = (first * (1 - share) + last * share for share in shares)
+            return np.minimum(at_start, at_end), np.maximum(at_start, at_end)
 
         box = Lookup(fetch)
         box[TIME.name] = times

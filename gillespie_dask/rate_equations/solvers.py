@@ -20,23 +20,27 @@ _RESOLUTION = 1e-14  # of the clock; nothing happens in less than this
 
 
 class Accuracy(NamedTuple):
+    """The solver's tolerances, and its limit on the steps between two output times."""
+
     rtol: float
     atol: float
     max_interval_steps: int
 
     def error(self, counts: Floats) -> Floats:
-        """Generously, how far counts of this size may be off."""
+        """Return a generous bound on the solver's error in counts of this size."""
         return 1000 * (self.atol + self.rtol * counts)
 
 
 class Step(NamedTuple):
+    """One step of a solver, with the time and the state at its end."""
+
     end: float
     state: Floats
     at: Callable[[float], Floats]  # the state within it, until the next step is taken
 
 
 def held(end: float, state: Floats) -> Step:
-    """A step in which nothing changes."""
+    """Return a step in which nothing changes."""
     return Step(end, state, lambda _: state)
 
 
@@ -47,49 +51,64 @@ class StuckError(Exception):
 def steps(
     equations: Equations, start: float, state: Floats, end: float, **settings: Any
 ) -> Iterator[Step]:
-    """LSODA, or for a large system RK45, hands over to BDF if it fails or is held back.
+    """Yield a solver's steps from `start` to `end`. The `settings` are SciPy's.
 
-    Each counts time from its own start, so that it can resolve a sharp turn late in a run.
-    The `settings` are SciPy's.
+    LSODA, or for a large system RK45, hands over to BDF if it fails or stiffness holds it back.
+    Each solver counts time from its own start, so that it can resolve a sharp turn late in a run.
     """
-    is_stiff, last = False, np.nextafter(end, -np.inf)
+    is_stiff = False
+    just_before_end = np.nextafter(end, -np.inf)
     while end - start > _RESOLUTION * max(abs(start), abs(end), _RESOLUTION):
-        timed = partial(_from_start, start, last)
-        kind, options = _method(equations, timed, is_stiff)
-        solver = kind(timed(equations), 0.0, state.copy(), end - start, **options, **settings)
-        reached, taken, checked = 0.0, 0, (0, 0.0)
+        in_elapsed_time = partial(_in_elapsed_time, start, just_before_end)
+        solver_type, options = _choose_solver(equations, in_elapsed_time, is_stiff)
+        solver = solver_type(
+            in_elapsed_time(equations), 0.0, state.copy(), end - start, **options, **settings
+        )
+        reached = 0.0
+        steps_taken = 0
+        at_last_check = (0, 0.0)
         while _advance(solver):
             if solver.t == reached:
                 break
-            reached, state, taken = solver.t, solver.y.copy(), taken + 1
+            reached = solver.t
+            state = solver.y.copy()
+            steps_taken += 1
             is_over = solver.status == "finished"
             now = end if is_over else min(start + reached, end)
             yield Step(now, state, _interpolant(solver, start))
             if is_over:
                 return
-            if not (is_stiff or taken % _CHECK_EVERY):
-                if _is_held_back(equations, solver, now, *checked):
+            if not is_stiff and steps_taken % _CHECK_EVERY == 0:
+                if _is_held_back(equations, solver, now, *at_last_check):
                     break
-                checked = int(solver.njev), solver.step_size
+                at_last_check = int(solver.njev), solver.step_size
         if is_stiff and reached <= _RESOLUTION * abs(start):
             raise StuckError
-        start, is_stiff = start + reached, True
+        start = start + reached
+        is_stiff = True
     yield held(end, state)
 
 
-def _from_start(start: float, last: float, function: Any) -> Any:
-    """`last` is just before the end, at which a callable may already have jumped."""
+def _in_elapsed_time(start: float, last: float, function: Any) -> Any:
+    """Wrap a function of time and state so that it takes the time since `start`.
+
+    Time stops at `last`, just before the end, where a callable may already have jumped.
+    """
     return lambda elapsed, state: function(min(start + elapsed, last), state)
 
 
-def _method(equations: Equations, timed: Any, is_stiff: bool) -> tuple[Any, dict[str, Any]]:
+def _choose_solver(
+    equations: Equations, in_elapsed_time: Any, is_stiff: bool
+) -> tuple[Any, dict[str, Any]]:
+    """Return the class of SciPy's solver that suits the equations, and its options."""
     if equations.is_large:
-        return (BDF, {"jac": timed(equations.cheap_jacobian)}) if is_stiff else (RK45, {})
-    dense = timed(lambda time, state: equations.jacobian(time, state).toarray())
+        return (BDF, {"jac": in_elapsed_time(equations.cheap_jacobian)}) if is_stiff else (RK45, {})
+    dense = in_elapsed_time(lambda time, state: equations.jacobian(time, state).toarray())
     return BDF if is_stiff else LSODA, {"jac": None if equations.callbacks else dense}
 
 
 def _advance(solver: Any) -> bool:
+    """Take one step, and return True if it succeeded."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a failure is dealt with here
         solver.step()
@@ -97,12 +116,14 @@ def _advance(solver: Any) -> bool:
 
 
 def _interpolant(solver: Any, start: float) -> Callable[[float], Floats]:
-    made: list[Any] = []
+    """Return the state as a function of time within the solver's last step."""
+    dense_output = None  # made only when it is needed
 
     def at(time: float) -> Floats:
-        if not made:
-            made.append(solver.dense_output())
-        state: Floats = made[0](min(max(time - start, solver.t_old), solver.t))
+        nonlocal dense_output
+        if dense_output is None:
+            dense_output = solver.dense_output()
+        state: Floats = dense_output(min(max(time - start, solver.t_old), solver.t))
         return state
 
     return at
@@ -111,7 +132,10 @@ def _interpolant(solver: Any, start: float) -> Callable[[float], Floats]:
 def _is_held_back(
     equations: Equations, solver: Any, time: float, jacobians: int, step: float
 ) -> bool:
-    """`jacobians` and `step` are the solver's count and its step at the previous check."""
+    """Return True if stiffness keeps the steps so short that BDF should take over.
+
+    `jacobians` and `step` are the solver's count of Jacobians and its step at the previous check.
+    """
     if solver.t_bound - solver.t < _WORTH_SWITCHING * solver.step_size:
         return False
     if isinstance(solver, LSODA):  # it detects stiffness itself, but can stick at one small step

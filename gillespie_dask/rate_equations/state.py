@@ -17,11 +17,13 @@ from gillespie_dask.typedefs import Floats, Words
 
 
 class UnsolvableError(Exception):
-    """Why a solution cannot go on, where no path could fail in that way."""
+    """A solution cannot go on, for a reason that no stochastic path could have."""
 
 
 @dataclass
 class State:
+    """The state of the solution at one sweep point."""
+
     time: float
     values: Floats  # the counts, and then the firings so far of what is recorded
     parameters: Floats
@@ -30,17 +32,19 @@ class State:
     first_fired: Floats
 
     def apply_changes(self) -> bool:
-        """Set the parameters whose time has come, if there are any."""
+        """Set the parameters whose time has come, and return True if there were any."""
         times, slots, values = self.timetable
         due = int(times.searchsorted(self.time, side="right"))
+        # Of several changes to one parameter, the last one counts.
         changed, last = np.unique(slots[:due][::-1], return_index=True)
         self.parameters[changed] = values[:due][::-1][last]
         self.timetable = Timetable(times[due:], slots[due:], values[due:])
         return due > 0
 
-    def fault(self, kind: Kind, counts: int, index: Any = 0, value: Any = 0.0) -> Fault:
-        shown: Any = self.values[:counts].clip(0).round(6)
-        return Fault(kind, 0, self.time, shown, index, value)
+    def fault(self, kind: Kind, species_count: int, index: Any = 0, value: Any = 0.0) -> Fault:
+        """Return a fault in this state, which is then explained as an engine's would be."""
+        counts: Any = self.values[:species_count].clip(0).round(6)
+        return Fault(kind, 0, self.time, counts, index, value)
 
 
 class Starts(Banks):
@@ -50,8 +54,10 @@ class Starts(Banks):
         super().__init__(spec, starts=_MeanValues)
 
     def state(self, point: tuple[int, ...]) -> State:
+        """Return the first state of the sweep point with these indices."""
         bank = self.bank([np.array([place]) for place in (*point, 0)], draw_many=_means)
-        states, recorded = bank.states, self.spec.options.recorded
+        states = bank.states
+        recorded = self.spec.options.recorded
         parameters = bank.shared.copy()
         parameters[bank.slots] = states.parameters[0]
         return State(
@@ -65,6 +71,8 @@ class Starts(Banks):
 
 
 class _MeanValues(StartValues):
+    """Start values in which a count that is drawn need not be whole."""
+
     count_type = np.float64
 
     def checked_count(self, name: str, value: Any, where: Where) -> Any:
@@ -76,5 +84,6 @@ class _MeanValues(StartValues):
 
 
 def _means(distribution: str, arguments: Sequence[Floats], streams: Words) -> Floats:
+    """Stand in for a sampler, and return the distribution's mean."""
     with np.errstate(all="ignore"):
         return np.asarray(DISTRIBUTIONS[distribution].mean(*arguments))

@@ -23,19 +23,26 @@ _NUDGE = 1e-7  # of an argument, for the slope of one operation
 
 
 class _Node(NamedTuple):
-    moves: bool  # with the counts or the time
-    height: int
+    """Where the values of one node of an expression lie."""
+
+    moves: bool  # whether it depends on the counts or the time
+    height: int  # in the tree, above the inputs
     slots: Ints  # one for each element, or one for all
 
 
-class _Step(NamedTuple):
+class _Operation(NamedTuple):
+    """One NumPy call, with the slots of its results and of its arguments."""
+
     op: str
     out: Ints
     args: Sequence[Ints]  # of a sum: its terms, and the place in `out` that each is added to
 
 
 class Tape:
-    """The first slots are the inputs: the counts, the parameters and the time."""
+    """Evaluates a list of expressions. Its *outputs* are all their elements, in order.
+
+    The first slots are the inputs: the counts, the parameters and the time.
+    """
 
     def __init__(
         self,
@@ -45,85 +52,100 @@ class Tape:
         sizes: Sequence[int | None],
         given: Sequence[str] = (),
     ) -> None:
-        """`sizes` are those of the expressions. `given` names further inputs that move."""
-        self._problem, self._counts = problem, problem.species.count
-        self._time = self._counts + problem.parameters.count
-        self._length = self._time
-        self._named = {name: _Node(True, 0, self._claim(1)) for name in (TIME.name, *given)}
+        """Lay out the slots and the operations.
+
+        `sizes` has the number of elements of each expression, or None for a scalar. `given` names
+        further inputs, whose values are passed to each call.
+        """
+        self._problem = problem
+        self._species_count = problem.species.count
+        self._time_slot = self._species_count + problem.parameters.count
+        self._length = self._time_slot
+        self._named = {name: _Node(True, 0, self._new_slots(1)) for name in (TIME.name, *given)}
         self._numbers: list[tuple[Ints, Any]] = []
         self._seen: dict[int, _Node] = {}  # by identity, since a branch may be shared
-        self._groups: dict[tuple[bool, int, str], list[_Step]] = defaultdict(list)
+        self._groups: dict[tuple[bool, int, str], list[_Operation]] = defaultdict(list)
         for name, formula in definitions.items():
             self._named[name] = self._node(formula)
         pairs = zip(exprs, sizes, strict=True)
-        self.outputs = joined([_spread(self._node(e).slots, size or 1) for e, size in pairs])
+        self.outputs = joined([_spread(self._node(expr).slots, size or 1) for expr, size in pairs])
         self.values = np.zeros(self._length)
         for slots, numbers in self._numbers:
             self.values[slots] = numbers
-        steps = [(key[0], _merged(self._groups[key])) for key in sorted(self._groups)]
-        self._steady = [step for moves, step in steps if not moves]
-        self._moving = [step for moves, step in steps if moves]
+        operations = [(key[0], _merged(self._groups[key])) for key in sorted(self._groups)]
+        self._steady = [operation for moves, operation in operations if not moves]
+        self._moving = [operation for moves, operation in operations if moves]
         del self._seen, self._groups, self._numbers
 
     def load(self, parameters: Floats) -> None:
-        """Work out all that depends on them alone."""
-        self.values[self._counts : self._time] = parameters
+        """Take new parameters, and evaluate all that depends on them alone."""
+        self.values[self._species_count : self._time_slot] = parameters
         self._run(self._steady)
 
     def __call__(self, time: float, state: Floats, given: Sequence[float] = ()) -> Floats:
-        """The elements of all the expressions. A count that a solver left below 0 reads as 0."""
-        np.maximum(state[: self._counts], 0.0, out=self.values[: self._counts])
-        self.values[self._time : self._time + 1 + len(given)] = time, *given
+        """Return the outputs. A count that a solver left below 0 reads as 0."""
+        np.maximum(state[: self._species_count], 0.0, out=self.values[: self._species_count])
+        self.values[self._time_slot : self._time_slot + 1 + len(given)] = time, *given
         self._run(self._moving)
         return self.values[self.outputs]
 
     def slopes(self, weights: Any, *, long_sums: bool) -> Any:
-        """The derivative of `weights @ outputs` by the counts, at the last call.
+        """Return the derivative of `weights @ outputs` by the counts, as of the last call.
 
-        A total that every node reads would make it dense, so `long_sums` can count as constant.
+        A total that every node reads would make it dense, so a long sum counts as constant unless
+        `long_sums` is set.
         """
-        links = [link for step in self._moving for link in self._links(step, long_sums)]
-        local = sparse.csr_array((self._length,) * 2)
-        if links:
-            rows, columns, slopes = map(np.concatenate, zip(*links, strict=True))
+        partials = [
+            partial
+            for operation in self._moving
+            for partial in self._partials(operation, long_sums)
+        ]
+        partials_matrix = sparse.csr_array((self._length,) * 2)
+        if partials:
+            rows, columns, slopes = map(np.concatenate, zip(*partials, strict=True))
             kept = np.isfinite(slopes) & (slopes != 0)
-            local = sparse.csr_array((slopes[kept], (rows[kept], columns[kept])), local.shape)
+            partials_matrix = sparse.csr_array(
+                (slopes[kept], (rows[kept], columns[kept])), partials_matrix.shape
+            )
         count = len(self.outputs)
         picks = np.ones(count), self.outputs, np.arange(count + 1)
-        front = sparse.csr_array(weights @ sparse.csr_array(picks, (count, self._length)))
-        total = front
-        while front.nnz:  # the chain rule, a layer of the trees at a time
-            front = front @ local
-            total = total + front
-        return total[:, : self._counts]
+        layer = sparse.csr_array(weights @ sparse.csr_array(picks, (count, self._length)))
+        total = layer
+        while layer.nnz:  # the chain rule, a layer of the trees at a time
+            layer = layer @ partials_matrix
+            total = total + layer
+        return total[:, : self._species_count]
 
-    def greatest(self, inputs: Ints, labels: Any) -> Floats:
-        """For each output, the greatest label among these inputs that it reads; else -inf."""
-        found = np.full(self._length, -np.inf)
-        np.maximum.at(found, inputs, labels)
+    def greatest_label(self, inputs: Ints, labels: Any) -> Floats:
+        """Return for each output the greatest label among the `inputs` that it reads, or -inf."""
+        greatest = np.full(self._length, -np.inf)
+        np.maximum.at(greatest, inputs, labels)
         for op, out, args in (*self._steady, *self._moving):
             if op == SUM:
-                np.maximum.at(found, out[args[1]], found[args[0]])
+                np.maximum.at(greatest, out[args[1]], greatest[args[0]])
             else:
-                found[out] = np.max([found[arg] for arg in args], axis=0)
-        return found[self.outputs]
+                greatest[out] = np.max([greatest[arg] for arg in args], axis=0)
+        return greatest[self.outputs]
 
-    def _run(self, steps: Sequence[_Step]) -> None:
+    def _run(self, operations: Sequence[_Operation]) -> None:
         values = self.values
-        for op, out, args in steps:
+        for op, out, args in operations:
             if op == SUM:
                 values[out] = np.bincount(args[1], values[args[0]], len(out))
             else:
                 values[out] = OPERATIONS[op](*[values[arg] for arg in args])
 
-    def _links(self, step: _Step, long_sums: bool) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """The slope of each result by each of its arguments."""
-        op, out, args = step
+    def _partials(
+        self, operation: _Operation, long_sums: bool
+    ) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Yield the slots of results, those of an argument, and the derivatives between them."""
+        op, out, args = operation
         if op == SUM:
             is_kept = long_sums | (np.bincount(args[1])[args[1]] < LONG_SUM)
             yield out[args[1]], args[0], is_kept.astype(np.float64)
         elif op not in JUMPING:
-            values, result = [self.values[arg] for arg in args], self.values[out]
+            values = [self.values[arg] for arg in args]
+            result = self.values[out]
             for place, value in enumerate(values):
                 nudge = _NUDGE * np.abs(value) + 1e-100
                 if len(values) == 1:  # rounding would hide so small a nudge to exp(1e-12)
@@ -133,21 +155,24 @@ class Tape:
                 slope = (OPERATIONS[op](*nudged) - result) / (nudged[place] - value)
                 yield out, args[place], slope
 
-    def _claim(self, count: int) -> Ints:
+    def _new_slots(self, count: int) -> Ints:
         self._length += count
         return np.arange(self._length - count, self._length)
 
     def _node(self, expr: Expr) -> _Node:
+        """Return the node of an expression, and schedule its operations if it is new."""
         if isinstance(expr, Name):
             node = self._named.get(expr.name) or self._input(expr.name)
             return node if expr.places is None else _picked(node, thawed(expr.places))
         if id(expr) not in self._seen:
-            if (numbers := plain_numbers(expr)) is None:
+            numbers = plain_numbers(expr)
+            if numbers is None:
                 assert isinstance(expr, Call)
                 self._seen[id(expr)] = self._call(expr, [*map(self._node, expr.args)])
             else:
-                self._numbers.append((self._claim(np.size(numbers)), numbers))
-                self._seen[id(expr)] = _Node(False, 0, self._numbers[-1][0])
+                slots = self._new_slots(np.size(numbers))
+                self._numbers.append((slots, numbers))
+                self._seen[id(expr)] = _Node(False, 0, slots)
         return self._seen[id(expr)]
 
     def _input(self, name: str) -> _Node:
@@ -156,7 +181,8 @@ class Tape:
         return self._named[name]
 
     def _call(self, call: Call, args: list[_Node]) -> _Node:
-        if isinstance(terms := call.data, Terms):
+        terms = call.data
+        if isinstance(terms, Terms):
             count = len(terms.counts)
             sums = np.repeat(np.arange(count), terms.counts)
             parts = [sums[positions.array] for positions in terms.positions]
@@ -167,27 +193,29 @@ class Tape:
         if call.op not in ("*", "and", "or", "min", "max"):
             return self._apply(call.op, args)
         while len(args) > 1:  # steady ones first, so that their product is worked out once
-            args.sort(key=lambda arg: arg[:2])
+            args.sort(key=lambda arg: (arg.moves, arg.height))
             args = [*args[2:], self._apply(call.op, args[:2])]
         return args[0]
 
     def _sum(self, args: Sequence[_Node], sums: Sequence[Ints], count: int) -> _Node:
-        terms = [_spread(arg.slots, len(own)) for arg, own in zip(args, sums, strict=True)]
-        return self._add(_Step(SUM, self._claim(count), [joined(terms), joined([*sums])]), args)
+        """Schedule `count` sums. `sums` says which of them each element of each argument joins."""
+        terms = [_spread(arg.slots, len(places)) for arg, places in zip(args, sums, strict=True)]
+        operation = _Operation(SUM, self._new_slots(count), [joined(terms), joined([*sums])])
+        return self._schedule(operation, args)
 
     def _apply(self, op: str, args: Sequence[_Node]) -> _Node:
         count = max(len(arg.slots) for arg in args)
-        return self._add(
-            _Step(op, self._claim(count), [_spread(a.slots, count) for a in args]), args
-        )
+        arg_slots = [_spread(arg.slots, count) for arg in args]
+        return self._schedule(_Operation(op, self._new_slots(count), arg_slots), args)
 
-    def _add(self, step: _Step, args: Sequence[_Node]) -> _Node:
-        moves, height = max(arg[:2] for arg in args)
-        self._groups[moves, height + 1, step.op].append(step)
-        return _Node(moves, height + 1, step.out)
+    def _schedule(self, operation: _Operation, args: Sequence[_Node]) -> _Node:
+        moves, height = max((arg.moves, arg.height) for arg in args)
+        self._groups[moves, height + 1, operation.op].append(operation)
+        return _Node(moves, height + 1, operation.out)
 
 
 def input_slots(problem: Problem, name: Name) -> Any:
+    """Return the slots that a species or a parameter has in every tape."""
     if name.name in problem.species:
         return problem.species.of(name)
     return problem.species.count + problem.parameters.of(name)
@@ -201,9 +229,13 @@ def _spread(slots: Ints, count: int) -> Ints:
     return slots if len(slots) == count else slots.repeat(count)
 
 
-def _merged(steps: Sequence[_Step]) -> _Step:
-    args = [joined([*own]) for own in zip(*(step.args for step in steps), strict=True)]
-    if steps[0].op == SUM:
-        firsts = np.cumsum([0, *(len(step.out) for step in steps[:-1])])
-        args[1] += np.repeat(firsts, [len(step.args[1]) for step in steps])
-    return _Step(steps[0].op, joined([step.out for step in steps]), args)
+def _merged(operations: Sequence[_Operation]) -> _Operation:
+    """Join operations of one kind into a single NumPy call."""
+    args = [
+        joined([*slots])
+        for slots in zip(*(operation.args for operation in operations), strict=True)
+    ]
+    if operations[0].op == SUM:
+        firsts = np.cumsum([0, *(len(operation.out) for operation in operations[:-1])])
+        args[1] += np.repeat(firsts, [len(operation.args[1]) for operation in operations])
+    return _Operation(operations[0].op, joined([operation.out for operation in operations]), args)

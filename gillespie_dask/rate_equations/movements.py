@@ -1,4 +1,4 @@
-"""A register at its mean: those who move are a share of each species at their source."""
+"""A table of movements in the mean field: the same share of each species leaves the source."""
 
 import numpy as np
 
@@ -14,8 +14,12 @@ from gillespie_dask.rate_equations.tape import Tape
 
 
 class Movements:
+    """Carries out the rows of a register, which is a model's table of movements between nodes."""
+
     def __init__(self, problem: Problem, limit: Limit, register: Register, event: int) -> None:
-        self._register, self._event, self._counts = register, event, problem.species.count
+        self._register = register
+        self._event = event
+        self._species_count = problem.species.count
         self._unless = None
         if register.unless:
             families = problem.network.families
@@ -23,12 +27,15 @@ class Movements:
             sizes = [families.sizes.get(name) for name in names]
             self._unless = Tape(problem, *limit.sharp(map(Name, names)), sizes)
             places = [np.atleast_1d(thawed(families.members[name].places)) for name in names]
-            self._output_of = joined(places).argsort()  # each node
+            self._output_of = joined(places).argsort()  # for each node, its output of `_unless`
 
     def apply(self, state: State, accuracy: Accuracy) -> int:
-        """Carry out the rows that are due, and tell how many were not skipped."""
-        register, values, done = self._register, state.values, 0
-        times, species = register.times.array, register.species.array
+        """Carry out the rows that are due, and return how many were not skipped."""
+        register = self._register
+        values = state.values
+        carried_out = 0
+        times = register.times.array
+        species = register.species.array
         due = slice(times.searchsorted(state.time), times.searchsorted(state.time, side="right"))
         columns = (register.sources, register.targets, register.counts, register.shares)
         rows = zip(*(column.array[due].tolist() for column in columns), strict=True)
@@ -37,22 +44,24 @@ class Movements:
         for row, (source, target, count, share) in enumerate(rows, int(due.start)):
             if self._unless:
                 barred = self._unless(state.time, values)
-                if any(barred[self._output_of[n]] for n in (source, target) if n != NOWHERE):
+                if any(
+                    barred[self._output_of[node]] for node in (source, target) if node != NOWHERE
+                ):
                     continue
-            done += 1
+            carried_out += 1
             if source == NOWHERE:
                 newborn = species[target, -1]
                 values[newborn] += count + share * values[newborn]
             elif count or share:
                 leaving = species[source, :-1]
-                there = values[leaving]
+                at_source = values[leaving]
                 if count:
-                    present = there.sum()
+                    present = at_source.sum()
                     if count > present + accuracy.error(present) or present <= 0:
-                        raise state.fault(Kind.MOVEMENT, self._counts, self._event, row)
+                        raise state.fault(Kind.MOVEMENT, self._species_count, self._event, row)
                     share = min(count / present, 1.0)
-                moved = there * share
-                values[leaving] = there - moved
+                moved = at_source * share
+                values[leaving] = at_source - moved
                 if target != NOWHERE:
                     values[species[target, :-1]] += moved
-        return done
+        return carried_out
