@@ -93,15 +93,27 @@ def test_counts_arrays_and_elements_are_fitted_and_carried_on():
     assert errors(later.gillespie["y"].sel(age="old") - states.k.sel(age="old"), 0) < 4.5
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["poisson(3)", "binomial(9, 0.3)", "hypergeometric(5, 9, 6)", "geometric(mean=2)",
-     "negative_binomial(mean=3, size=2)", "beta_binomial(9, 2, 3)", "uniform(1, 4)", "normal(1, 2)",
-     "rounded_normal(1, 2)", "lognormal(meanlog=1, sdlog=0.3)", "exponential(mean=3)",
-     "gamma(shape=2, mean=3)", "weibull(shape=2, scale=3)", "beta(2, 5)"],
-)  # fmt: skip
-def test_every_distribution_is_a_prior(text):
-    (prior,) = read_priors([MODEL], {"beta": text})
+PRIOR_ARGUMENTS = {
+    "poisson": "3",
+    "binomial": "9, 0.3",
+    "hypergeometric": "5, 9, 6",
+    "geometric": "mean=2",
+    "negative_binomial": "mean=3, size=2",
+    "beta_binomial": "9, 2, 3",
+    "uniform": "1, 4",
+    "normal": "1, 2",
+    "rounded_normal": "1, 2",
+    "lognormal": "meanlog=1, sdlog=0.3",
+    "exponential": "mean=3",
+    "gamma": "shape=2, mean=3",
+    "weibull": "shape=2, scale=3",
+    "beta": "2, 5",
+}
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_every_distribution_is_a_prior(name):
+    (prior,) = read_priors([MODEL], {"beta": f"{name}({PRIOR_ARGUMENTS[name]})"})
     values = prior.values(stats.norm.ppf((np.arange(1000) + 0.5) / 1000))
     assert (np.diff(values) >= 0).all()
     mean = DISTRIBUTIONS[prior.distribution].mean(*map(np.float64, prior.arguments))
