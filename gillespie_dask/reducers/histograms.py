@@ -10,11 +10,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.reducers.kernels import compiled_moments, fill_bins
-from gillespie_dask.reducers.moments import Moments, merge_moments
+from gillespie_dask.reducers.moments import Moments, merge_moments, moments_of
 from gillespie_dask.typedefs import Floats, Ints
 
 BINS = 2**19  # shared by the cells of one pass, unless they are many
@@ -22,6 +22,7 @@ _BINS_PER_CELL = 32
 _MOST_IN_A_WINDOW = 2**14
 _BIN_BYTES = 24
 _SIGN = np.uint64(2**63)
+_ROWS = 256  # taken together, so that both they and a window's bins stay in the cache
 
 
 class Windows(NamedTuple):
@@ -139,8 +140,40 @@ def _bin(windows: Windows, block: NDArray[Any]) -> Histogram:
     size = windows.starts[-1]
     extremes = np.tile(_range_of(block.dtype)[::-1], (size, 1))
     histogram = Histogram(np.zeros(size, np.int64), extremes)
-    fill_bins(block, *windows, *histogram)
+    _compiled_fill_bins(block, *windows, *histogram)
     return histogram
+
+
+def _fill_bins(
+    block: NDArray[Any],
+    cells: Ints,
+    limits: NDArray[Any],
+    origins: NDArray[Any],
+    scales: Floats,
+    starts: Ints,
+    counts: Ints,
+    extremes: NDArray[Any],
+) -> None:
+    """Window w sorts the values of its cell that lie within its limits into its own bins."""
+    for top in range(0, block.shape[0], _ROWS):
+        bottom = min(top + _ROWS, block.shape[0])
+        for window in range(len(cells)):
+            cell, origin, scale = cells[window], origins[window], scales[window]
+            least, most = limits[window, 0], limits[window, 1]
+            start, last = starts[window], float(starts[window + 1] - starts[window] - 1)
+            for row in range(top, bottom):
+                value = block[row, cell]
+                if least <= value <= most:
+                    offset = (value - origin) * scale if value > origin else 0.0
+                    place = np.uint64(start + np.int64(offset if offset < last else last))
+                    counts[place] += 1
+                    if value < extremes[place, 0]:
+                        extremes[place, 0] = value
+                    if value > extremes[place, 1]:
+                        extremes[place, 1] = value
+
+
+_compiled_fill_bins: Any = numba.njit(nogil=True, error_model="numpy")(_fill_bins)
 
 
 def bin_keys(windows: Windows, block: NDArray[Any]) -> Histogram:
@@ -148,7 +181,7 @@ def bin_keys(windows: Windows, block: NDArray[Any]) -> Histogram:
 
 
 def survey_block(windows: Windows, block: NDArray[Any]) -> Survey:
-    return Survey(compiled_moments(block), _bin(windows, block))
+    return Survey(moments_of(block), _bin(windows, block))
 
 
 def merge_histograms(*parts: Histogram) -> Histogram:

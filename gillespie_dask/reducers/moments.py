@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from gillespie_dask.typedefs import Floats, Ints
 
+_FEWEST_IN_A_ROW = 32  # NumPy takes a row at a time, which is slow if rows are shorter
+
 
 class Moments(NamedTuple):
     """Of the known values in each cell. Without any, `low` and `high` are NaN."""
@@ -35,7 +37,7 @@ class Moments(NamedTuple):
         return np.where(self.known > 1, self.spread * factor, np.nan)
 
 
-def unit_of(low: NDArray[Any], high: NDArray[Any]) -> Floats:
+def _unit_of(low: NDArray[Any], high: NDArray[Any]) -> Floats:
     """A power of two near the range, so that dividing by it rounds nothing."""
     with np.errstate(invalid="ignore", over="ignore"):
         exponent = np.frexp((high - low).astype(np.float64))[1]
@@ -44,16 +46,28 @@ def unit_of(low: NDArray[Any], high: NDArray[Any]) -> Floats:
 
 
 def moments_of(block: NDArray[Any]) -> Moments:
-    """Over the first axis."""
-    known = ~np.isnan(block)
-    count, low, high = known.sum(0), np.fmin.reduce(block), np.fmax.reduce(block)
-    unit, divisor = unit_of(low, high), np.maximum(count, 1)
+    """Return the moments of each column of a (replicate, cell) block, leaving out any NaN."""
+    if block.shape[1] < _FEWEST_IN_A_ROW:
+        block = np.asfortranarray(block)
+    low = np.fmin.reduce(block)
+    high = np.fmax.reduce(block)
+    unit = _unit_of(low, high)
+    missing = np.isnan(block) if block.dtype.kind == "f" else None
+    known = np.full(len(low), len(block)) if missing is None else len(block) - missing.sum(0)
+
+    def average(terms: Floats, power: int) -> Floats:
+        if missing is not None:
+            np.copyto(terms, 0.0, where=missing)
+        total: Floats = terms.sum(0) if power == 1 else np.einsum("ij,ij->j", terms, terms)
+        return total / np.maximum(known, 1)
+
     with np.errstate(invalid="ignore", over="ignore"):
-        scaled = (block - low) / unit
-        excess = scaled.sum(0, where=known) / divisor
+        scaled = np.subtract(block, low, out=np.empty_like(block, np.float64))
+        scaled *= 1 / unit
+        excess = average(scaled, 1)
         scaled -= excess
-        spread = np.sqrt(np.square(scaled, out=scaled).sum(0, where=known) / divisor)
-    return Moments(count, low, high, excess * unit, spread * unit)
+        spread = np.sqrt(average(scaled, 2))
+    return Moments(known, low, high, excess * unit, spread * unit)
 
 
 def merge_moments(parts: list[Moments]) -> Moments:

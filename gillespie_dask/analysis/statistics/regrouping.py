@@ -39,15 +39,14 @@ def reduce_cells(
     values: da.Array, reduce: Reduce, most_cells: int, dtype: np.dtype[Any]
 ) -> NDArray[Any]:
     """Apply `reduce` to blocks that have all replicates of at most so many cells."""
-    if math.prod(values.chunksize[1:]) <= most_cells:
-        whole = values.rechunk({0: -1})
-    elif is_on_cluster(values):
-        whole = values.rechunk((-1, *tile_sizes(values, most_cells)), method="p2p")
-    else:
+    cuts_chunks = math.prod(values.chunksize[1:]) > most_cells
+    if cuts_chunks and not is_on_cluster(values):
         result = np.empty(values.shape[1:], dtype)
         for cells in dask_internals.block_slices(values.chunks[1:]):
             result[cells] = _through_a_file(values[:, *cells], reduce, most_cells)
         return result
+    tiles = tile_sizes(values, most_cells)
+    whole = values.rechunk((-1, *tiles), method="p2p" if cuts_chunks else None)
     meta = np.empty((0,) * (values.ndim - 1), dtype)
     return np.asarray(compute(whole.map_blocks(reduce, drop_axis=0, meta=meta))[0])
 

@@ -1,4 +1,8 @@
-"""The mean, deviation and exact quantiles over the replicates."""
+"""The mean, deviation and exact quantiles over the replicates.
+
+Each cell's replicates are sorted if they fit in memory together, and else they go through
+histograms, a block at a time. A summary has kept no replicates, so it answers from its sketches.
+"""
 
 import math
 from collections.abc import Sequence
@@ -141,9 +145,8 @@ def _table(values: da.Array, levels: Floats) -> NDArray[np.void]:
         with suppress(NoRoom):
             return reduce_cells(values, partial(_by_sorting, levels=levels), sortable, record)
     table = np.empty(values.shape[1:], record)
-    for tile in dask_internals.block_slices(tile_sizes(values, max(_MOST_CELLS, sortable))):
-        part = values[:, *tile]
-        table[tile] = (_table if part.nbytes <= SORT_BYTES else _by_histograms)(part, levels)
+    for tile in dask_internals.block_slices(tile_sizes(values, _MOST_CELLS)):
+        table[tile] = _by_histograms(values[:, *tile], levels)
     return table
 
 
