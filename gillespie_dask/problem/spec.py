@@ -12,6 +12,7 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Options
+from gillespie_dask.problem.results.outputs import STOP_OUTPUTS, Output
 from gillespie_dask.problem.state.continuation import Labels, Start
 from gillespie_dask.problem.state.grid import StepGrid
 from gillespie_dask.problem.state.pending import pending_names
@@ -32,6 +33,11 @@ class Spec:
     lineage: Lineage
     # If not, as in stores of 0.2.0, every report counts the firings since the previous time.
     has_own_intervals: bool = True
+    keeps_absorption: bool = True  # of its stopped paths; stores of 0.2.0 do not
+
+    @property
+    def stop_outputs(self) -> dict[str, Output]:
+        return STOP_OUTPUTS if self.stop_when is not None and self.keeps_absorption else {}
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -42,19 +42,57 @@ def test_a_stop_at_extinction_is_absorption(whole, condition):
     xr.testing.assert_equal(results.extinction(times=times), expected)
 
 
+def saved_without_the_record(ds, tmp_path):
+    """Return a copy such as 0.2.0 saved, which does not lead back to its run."""
+    ds.drop_vars("absorbed_at").to_netcdf(tmp_path / "copy.nc")
+    return xr.load_dataset(tmp_path / "copy.nc")
+
+
+CAPPED = {"reactions": SEIR["reactions"] | {"recovery": "I -> R @ min(I, 2)"}}
+
+
+@pytest.mark.parametrize("keep", ["replicates", "summary"])
 @pytest.mark.parametrize(
-    ("condition", "changes", "message"),
+    ("condition", "changes"),
     [
-        ("E + I == 0", WANING, r"first_passage\(\) gives"),
-        ("E + I == 0", IMPORTS, r"first_passage\(\) gives"),
-        ("I == 0", None, r"first_passage\(\) gives"),
-        ("E + I == 0 and time > 5", None, r"first_passage\(\) gives"),
-        ("E + I == 0 or I >= 4", None, "which part"),
+        ("E + I == 0", CAPPED),
+        ("E + I == 0", WANING),
+        ("E + I == 0", IMPORTS),
+        ("I == 0", None),
+        ("E + I == 0 and time > 5", None),
+        ("E + I == 0 or I >= 4", None),
     ],
 )
-def test_absorption_that_cannot_be_known_is_refused(condition, changes, message):
-    with pytest.raises(gd.Error, match=message):
-        run(condition, changes).gillespie.extinction()
+def test_each_stopped_path_is_absorbed_or_censored(condition, changes, keep):
+    whole = run(None, changes)
+    stopped = run(condition, changes)
+    is_absorbed = (whole.termination == 1) & (whole.end_time <= stopped.end_time)
+    passed = is_absorbed & (whole.end_time <= whole.time)
+    censored = ~is_absorbed & (stopped.termination == 3) & (stopped.end_time < whole.time)
+    assert (passed | censored).any()
+
+    ds = run(condition, changes, keep=keep)
+    result = ds.gillespie.extinction(recompute=False)
+    np.testing.assert_array_equal(result["passed"], passed.sum("replicate"))
+    np.testing.assert_array_equal(result["censored"], censored.sum("replicate"))
+    without_record = ds.drop_vars(["absorbed_at", "absorption_fates"], errors="ignore")
+    xr.testing.assert_equal(without_record.gillespie.extinction(), result)
+
+
+@pytest.mark.parametrize("condition", ["E + I == 0", "E == 0 and I < 1", "I >= 4"])
+def test_a_copy_without_the_record_goes_by_the_form_of_the_rates(condition, tmp_path):
+    ds = run(condition, CAPPED)
+    result = saved_without_the_record(ds, tmp_path).gillespie.extinction()
+    xr.testing.assert_equal(result, ds.gillespie.extinction())
+
+
+@pytest.mark.parametrize(
+    ("condition", "changes"),
+    [("E + I == 0", WANING), ("E + I == 0 and time > 5", None), ("E + I == 0 or I >= 4", None)],
+)
+def test_absorption_that_such_a_copy_cannot_show_is_refused(condition, changes, tmp_path):
+    with pytest.raises(gd.Error, match=r"first_passage\(\) gives"):
+        saved_without_the_record(run(condition, changes), tmp_path).gillespie.extinction()
 
 
 def test_a_stop_counts_for_what_it_implies(whole):
@@ -108,8 +146,10 @@ def test_a_shared_stop_survives_a_concat_a_mask_and_a_save(tmp_path):
 
 def test_absorption_in_one_model_is_not_assumed_of_another():
     ds = xr.concat([run("E + I == 0"), run("E + I == 0", WANING)], "run", data_vars="all")
+    passed = ds.gillespie.extinction()["passed"].sel(time=12)
+    assert passed.values.tolist() == [(ds.termination[0] == 3).sum(), 0]
     with pytest.raises(gd.Error, match="does not show"):
-        ds.gillespie.extinction()
+        ds.drop_vars("absorbed_at").gillespie.extinction()
     xr.testing.assert_equal(ds.gillespie.extinction(["E", "I"]), ds.gillespie.first_passage())
 
 

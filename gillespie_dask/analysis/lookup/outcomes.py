@@ -22,9 +22,9 @@ from gillespie_dask.analysis.lookup.validation import (
     ready_to_reduce,
 )
 from gillespie_dask.errors import InputError
-from gillespie_dask.problem.results.outputs import STOPPED
+from gillespie_dask.problem.results.outputs import ABSORBED, ABSORBED_AT, STOPPED
 from gillespie_dask.reducers.summaries import STATISTIC
-from gillespie_dask.runs.ensemble.variables import checksums
+from gillespie_dask.runs.ensemble.variables import MODEL_CHECKSUM, checksums
 from gillespie_dask.typedefs import REPLICATE
 
 WITHIN_A_PATH = ("time", *dict.fromkeys(DIMS.values()))
@@ -71,6 +71,30 @@ class Outcomes:
         if "termination" not in self.dataset:
             return False
         return bool(compute((self.ends.termination == STOPPED).any())[0])
+
+    @cached_property
+    def is_one_model(self) -> bool:
+        if MODEL_CHECKSUM in self.dataset:
+            return self.attributes_hold(MODEL_CHECKSUM)
+        # Replicates are pooled as those of one model, but another dim may compare models.
+        return not joined_dims(self.dataset)
+
+    def with_absorption_at_stops(self) -> "Outcomes | None":
+        """Return the same paths, with those that nothing could change at their stop as absorbed.
+
+        That is None if a stopped path lacks the record, as those of 0.1.0 and 0.2.0 do.
+        """
+        if ABSORBED_AT not in self.dataset:
+            return None
+        time, termination = self.ends
+        absorbed_at = self.by_path(ABSORBED_AT)
+        is_stopped = termination == STOPPED
+        if compute((is_stopped & absorbed_at.isnull()).any())[0]:
+            return None
+        goes_on = ~(is_stopped & (absorbed_at < np.inf))
+        outcomes = Outcomes(self.dataset)
+        outcomes.ends = Ends(time.where(goes_on, absorbed_at), termination.where(goes_on, ABSORBED))
+        return outcomes
 
     def attributes_hold(self, checksum: str, *, stopped_only: bool = False) -> bool:
         """Whether the attributes are right for every path in what this checksum covers."""

@@ -13,10 +13,10 @@ from gillespie_dask.analysis.lookup.selection import make_room, values_of
 from gillespie_dask.analysis.lookup.sketched import count_missing, unanswerable
 from gillespie_dask.analysis.lookup.validation import LOST_COUNT, lost_chunk
 from gillespie_dask.analysis.passage.life_tables import FIGURES, HALF_AN_INTERVAL, LifeTable
-from gillespie_dask.analysis.passage.stops import Threshold
+from gillespie_dask.analysis.passage.returns import Threshold
 from gillespie_dask.errors import InputError
 from gillespie_dask.problem.results.outputs import ABSORBED, STOPPED
-from gillespie_dask.runs.ensemble.fates import ENDS, FATE, ZEROS
+from gillespie_dask.runs.ensemble.fates import ABSORPTIONS, ENDS, FATE, ZEROS
 from gillespie_dask.runs.ensemble.variables import checksums
 from gillespie_dask.typedefs import REPLICATE, Floats
 
@@ -34,6 +34,14 @@ class KeptFates(Outcomes):
             return False
         concerned = self._fate("stopped" if stopped_only else "paths") > 0
         return not (concerned & (self.dataset[checksum] != expected)).any()
+
+    def with_absorption_at_stops(self) -> "KeptFates | None":
+        if ABSORPTIONS not in self.dataset:
+            return None
+        fates = self.dataset[ABSORPTIONS]
+        if (fates.isnull() & (self._fate("stopped") > 0)).any():
+            return None
+        return KeptFates(self.dataset.assign({ENDS: fates.fillna(self.dataset[ENDS])}))
 
     def of_endings(self, endings: list[int], grid: Floats) -> tuple[LifeTable, xr.DataArray]:
         fates = self._kept(ENDS).drop_vars(DIMS.values(), errors="ignore")

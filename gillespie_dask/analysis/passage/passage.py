@@ -8,6 +8,8 @@ lower bound.
 import json
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
 from typing import Any, NamedTuple
@@ -37,7 +39,8 @@ from gillespie_dask.analysis.passage.life_tables import (
     LifeTable,
     estimate,
 )
-from gillespie_dask.analysis.passage.stops import Stop, Threshold
+from gillespie_dask.analysis.passage.returns import Threshold
+from gillespie_dask.analysis.passage.stops import Stop
 from gillespie_dask.analysis.rerun import Batch, NotRecomputableError, Rerun
 from gillespie_dask.arguments import check_times, finite
 from gillespie_dask.dates import in_days
@@ -46,6 +49,7 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.results.outputs import (
     ABSORBED,
+    ABSORBED_AT,
     HORIZON,
     STOPPED,
     TRUNCATED,
@@ -75,8 +79,8 @@ class Settings(NamedTuple):
 def extinction(catalogue: Catalogue, names: Names, total: Total, settings: Settings) -> xr.Dataset:
     stop = _stop_of(catalogue)
     if names is None:
-        endings = [ABSORBED, STOPPED] if stop.is_absorption() else [ABSORBED]
-        event, result = "absorption", _by_end_time(stop.outcomes, endings, settings)
+        event = "absorption"
+        result = _of_absorption(stop, settings)
     else:
         quantities = find(catalogue, names, total)
         if firings := _firings(quantities):
@@ -165,6 +169,45 @@ def _by_end_time(outcomes: Outcomes, endings: list[int], settings: Settings) -> 
     return with_dates(result, calendar_in(dataset))
 
 
+def _of_absorption(stop: Stop, settings: Settings) -> xr.Dataset:
+    """Return the probability that no count can change any more."""
+    outcomes = stop.outcomes
+    recorded = outcomes.with_absorption_at_stops() if outcomes.any_stopped else outcomes
+    if recorded is not None:
+        return _by_end_time(recorded, [ABSORBED], settings)
+
+    # The stopped paths lack their record. The model's form may make up for it, or else a new run.
+    emptied = stop.emptied()
+    forms = stop.forms
+    if forms and all(species and forms.is_silent(species) for species in emptied):
+        return _by_end_time(outcomes, [ABSORBED, STOPPED], settings)
+    with suppress(NotRecomputableError):
+        if settings.recompute:
+            return _absorption_from_paths(Rerun(outcomes, settings.model), outcomes, settings)
+    if not any(emptied):
+        return _by_end_time(outcomes, [ABSORBED], settings)
+    raise InputError(
+        f"the replicates were stopped at {stop.text!r}, and without {ABSORBED_AT!r} the dataset "
+        f"does not show whether a reaction could fire after that. Ask what run or gd.open gave, "
+        f"whose paths can be computed again; first_passage() gives the probability of that stop"
+    )
+
+
+def _absorption_from_paths(rerun: Rerun, outcomes: Outcomes, settings: Settings) -> xr.Dataset:
+    grid = _times_asked(outcomes.dataset, settings.times)
+    counts = np.zeros((rerun.points.size, len(_FATES) * len(grid)), np.int64)
+    rerun.spec = replace(rerun.spec, keeps_absorption=True)
+    for points, _, results in rerun.paths():
+        ends = np.minimum(results[ABSORBED_AT], results["end_time"])
+        terminations = np.where(results[ABSORBED_AT] < np.inf, ABSORBED, results["termination"])
+        np.add.at(counts, (points, _end_codes(ends, terminations, grid, [ABSORBED])), 1)
+    dims = (*rerun.points.dims, "time")
+    tallied = xr.DataArray(counts.reshape(*rerun.points.shape, -1), rerun.points.coords, dims)
+    tallied = make_room(tallied, FIGURES)
+    result = estimate(_life_table(tallied, HALF_AN_INTERVAL), settings.z, tallied, grid)
+    return with_dates(result, calendar_in(outcomes.dataset))
+
+
 def _of_level(
     stop: Stop, quantities: Sequence[Quantity], threshold: Threshold, settings: Settings
 ) -> xr.Dataset:
@@ -180,7 +223,10 @@ def _of_level(
     if not sums.dims and stop.is_passage_of(sums.item(), threshold):
         return _by_end_time(stop.outcomes, [STOPPED], settings)
 
-    is_final = all(stop.stays_beyond(terms, threshold) for terms in sums.to_numpy().flat)
+    forms = stop.forms if stop.outcomes.is_one_model else None
+    is_final = forms is not None and all(
+        forms.stays_beyond(terms, threshold) for terms in sums.to_numpy().flat
+    )
     why = "the paths were not computed again"
     if settings.recompute and not (
         is_final and _samples_tell_all(stop, joined, threshold, settings)

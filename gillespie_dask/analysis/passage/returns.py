@@ -1,12 +1,45 @@
 """Tells from the form of a model's reactions what can still happen once a state is reached."""
 
+import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
+from typing import NamedTuple
 
+import xarray as xr
+
+from gillespie_dask.errors import StoreError
 from gillespie_dask.expressions import facts
-from gillespie_dask.expressions.trees import Expr, Name
-from gillespie_dask.model.network.network import Network, Reaction
+from gillespie_dask.expressions.trees import Call, Expr, Name, names_in
+from gillespie_dask.model.network.flat import fits_written_out, written_out
+from gillespie_dask.model.network.network import Network, Reaction, in_dependency_order
+from gillespie_dask.runs.ensemble.records import stored_model
+
+
+class Threshold(NamedTuple):
+    level: float
+    rising: bool  # passed at or above the level; else at or below it
+
+
+def forms_behind(dataset: xr.Dataset) -> "Forms | None":
+    """Return those of the model in a dataset's attributes, unless it is large or has callables."""
+    if "model" not in dataset.attrs:
+        return None
+    record = json.loads(dataset.attrs.get("ensemble", "{}"))
+    try:
+        network = stored_model(json.loads(dataset.attrs["model"]), {}, None, record).network
+    except StoreError:
+        return None
+    if not fits_written_out(network):
+        return None
+    return Forms(written_out(network), record.get("inputs", ()))
+
+
+def operands(expr: Expr, op: str) -> list[Expr]:
+    """Return all that an operator joins, however it is bracketed."""
+    if isinstance(expr, Call) and expr.op == op:
+        return [part for arg in expr.args for part in operands(arg, op)]
+    return [expr]
 
 
 class Forms:
@@ -14,16 +47,31 @@ class Forms:
 
     def __init__(self, network: Network, overridden: Collection[str]) -> None:
         """`overridden` are the inputs of the run, which may take the place of a definition."""
-        self._network = network
-        self._overridden = overridden
+        self.network = network
+        self._formulas = {
+            name: formula
+            for name, formula in network.definitions.items()
+            if name not in overridden and name.partition("[")[0] not in overridden
+        }
+        self._sums: dict[str, Counter[str]] = {}  # the terms of each formula that is a plain sum
+        for name, formula in in_dependency_order(self._formulas).items():
+            if all(isinstance(term, Name) for term in operands(formula, "+")):
+                self._sums[name] = self.terms_of(names_in(formula))
         self._touching: dict[str, set[str]] = defaultdict(set)
         for name, reaction in network.reactions.items():
             for species in (*reaction.reactants, *reaction.products, *dict(reaction.varying)):
                 self._touching[species.name].add(name)
 
+    def terms_of(self, names: Iterable[str]) -> Counter[str]:
+        """Return how often each name stands in their sum, with plain sums written out."""
+        terms: Counter[str] = Counter()
+        for name in names:
+            terms.update(self._sums.get(name, [name]))
+        return terms
+
     def is_silent(self, empty: set[str]) -> bool:
         """Return True if nothing can happen once these species are zero."""
-        network = self._network
+        network = self.network
         if network.has_registers or not network.assigned.isdisjoint(network.species):
             return False
         if any(event.after is not None for event in network.events.values()):
@@ -31,37 +79,37 @@ class Forms:
         is_zero = self._zero_with(empty)
         return all(_is_idle(reaction, is_zero) for reaction in network.reactions.values())
 
-    def stays_beyond(self, terms: Counter[str], level: float, *, rising: bool) -> bool:
+    def stays_beyond(self, names: Iterable[str], threshold: Threshold) -> bool:
         """Return True if a sum of species that has reached the level can never come back.
 
         It may move only one way, or have fallen to a zero that no reaction can leave.
         """
-        network = self._network
+        network = self.network
+        terms = self.terms_of(names)
         is_of_species = all(name in network.species for name in terms)
         if network.has_registers or not is_of_species or not network.assigned.isdisjoint(terms):
             return False
         touching = {name for species in terms for name in self._touching[species]}
         reactions = [network.reactions[name] for name in touching]
-        if rising:
+        if threshold.rising:
             return not any(min(_steps(reaction, terms)) < 0 for reaction in reactions)
         raising = [reaction for reaction in reactions if max(_steps(reaction, terms)) > 0]
         is_zero = self._zero_with(terms)
-        return all(level < 1 and _is_idle(reaction, is_zero) for reaction in raising)
+        return all(threshold.level < 1 and _is_idle(reaction, is_zero) for reaction in raising)
 
     def _zero_with(self, empty: Collection[str]) -> Callable[[Expr], bool]:
         """Return a test of whether an expression is zero whenever these species are."""
 
         @cache
         def name_is_zero(name: str) -> bool:
-            is_given = name in self._overridden or name.partition("[")[0] in self._overridden
-            formula = None if is_given else self._network.definitions.get(name)
+            formula = self._formulas.get(name)
             return name in empty or (formula is not None and is_zero(formula))
 
         def is_zero(expr: Expr) -> bool:
             return facts.is_zero(
                 expr,
                 lambda part: isinstance(part, Name) and name_is_zero(part.name),
-                lambda name: name.name not in self._network.species,
+                lambda name: name.name not in self.network.species,
             )
 
         return is_zero

@@ -19,6 +19,7 @@ from gillespie_dask.engines.compiled.stepping import (
     crossings,
     delays,
     registers,
+    stopping,
     tallies,
     waking,
 )
@@ -96,6 +97,7 @@ class CompiledEngine(ABC):
     def unreachable_units(self, changes_ahead: bool) -> set[ModuleType]:
         """`changes_ahead` tells whether the timetable may go on past the horizon."""
         problem = self.problem
+        has_stop = problem.stop is not None
         needed = {
             chance: problem.draws or problem.values,
             cohorts: problem.has_queue and problem.options.in_steps,
@@ -104,7 +106,8 @@ class CompiledEngine(ABC):
             registers: problem.network.has_registers,
             thinning: problem.thinned,
             crossings: problem.watched,
-            waking: problem.thinned or problem.switches or changes_ahead,
+            stopping: has_stop,
+            waking: problem.thinned or problem.switches or changes_ahead or has_stop,
         }
         return {unit for unit, is_needed in needed.items() if not is_needed}
 

@@ -41,6 +41,9 @@ class Cohorts(Queues):
     def are_waiting(self) -> Ints:
         return np.array([any(self._cohorts[row].values()) for row in self._state.row.tolist()])
 
+    def is_waiting(self, column: int) -> bool:
+        return super().is_waiting(column) or any(self._of(column).values())
+
     def take_due(self, column: int, cause: int, position: float) -> int:
         own = self._of(column)[cause]
         return sum(own.pop(step) for step in list(own) if step <= position)

@@ -19,9 +19,18 @@ from gillespie_dask.engines.reference.paths import ALL, Columns, LivePaths
 from gillespie_dask.engines.reference.propensities import Propensities
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.engines.reference.recorder import Recorder
+from gillespie_dask.engines.reference.waking import Waking
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, THE_START, Kind
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.results.outputs import ABSORBED, HORIZON, RUNNING, Log, Results, reset
+from gillespie_dask.problem.results.outputs import (
+    ABSORBED,
+    ABSORBED_AT,
+    HORIZON,
+    RUNNING,
+    Log,
+    Results,
+    reset,
+)
 from gillespie_dask.problem.rules import LAST_CHECK, TINY_STEP
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
@@ -67,7 +76,15 @@ class _Stepper(NamedTuple):
             while sweeper.drop_finished():
                 checkpoint()
                 sweeper.sweep()
+            self._note_absorption(np.flatnonzero(sweeper.recorder.idle_at_stop), paths, out)
         self.bank.pending.new_stays[:] = 0
+
+    def _note_absorption(self, rows: Ints, ended: LivePaths, out: Results) -> None:
+        """Of these stopped paths, write since when no count can change, where none can."""
+        if len(rows):
+            at_stops = LivePaths(self.problem, self.bank, ended.times, ended.checkpoint)
+            absorbed = rows[~Waking(at_stops).may_change(rows)]
+            out[ABSORBED_AT][absorbed] = self.bank.states.last_active[absorbed]
 
 
 class Sweeper:
@@ -83,6 +100,7 @@ class Sweeper:
         self.recorder = Recorder(paths, self.queues, out, log)
         self.instant = Instant(paths, self.recorder, queues.chance, queues)
         self.firing = Firing(self.instant)
+        self.waking = Waking(paths)
         self.ahead = Lookahead(paths, self.propensities, self.instant)
 
     def start(self) -> None:
@@ -213,7 +231,7 @@ class Sweeper:
             self.state.clock[columns] = np.maximum(self.state.clock[columns], last_check)
             self._running_sums(columns)
         if absorbed.any() and (self.problem.changing or self.problem.thinned):
-            absorbed[absorbed] = ~self.ahead.may_wake(columns[absorbed])
+            absorbed[absorbed] = ~self.waking.may_wake(columns[absorbed])
         termination = np.where(absorbed, ABSORBED, HORIZON)
         self.recorder.finish(columns, termination, self.state.last_active[columns], self.horizon)
 

@@ -1,4 +1,4 @@
-"""What the passing of time alone will do: breakpoints, bounds on rates, and lasting silence."""
+"""What the passing of time alone will do: breakpoints, and bounds on rates."""
 
 from typing import Any
 
@@ -6,10 +6,8 @@ import numpy as np
 
 from gillespie_dask.engines.methods import method_options
 from gillespie_dask.engines.reference.instant import Instant
-from gillespie_dask.engines.reference.intervals import truth
 from gillespie_dask.engines.reference.paths import ALL, Columns, LivePaths, Rules
 from gillespie_dask.engines.reference.propensities import Propensities
-from gillespie_dask.model.network.network import Timed
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.rules import COARSE_CLOCK, MAX_SEARCH_STEPS, MAX_TINY_STEPS, MAX_WINDOW
 from gillespie_dask.typedefs import Floats, Ints
@@ -22,7 +20,7 @@ class Lookahead:
         self.keeps_bounds = method_options(problem).keeps_bounds
         self.timetable = paths.bank.timetable
         self.watched = Rules(problem, problem.watched)
-        self.switches, self.triggers = instant.switches, instant.triggers
+        self.switches = instant.switches
 
     def _line(self, columns: Columns) -> tuple[Any, Ints]:
         """Where each replicate stands in the timetable."""
@@ -154,30 +152,3 @@ class Lookahead:
         box = self.paths.box(np.array([column]), clock, np.nextafter(clock, np.inf))
         widths = [np.sum(high - low) for low, high in self.propensities.enclose(box)]
         self.paths.fail(Kind.UNBOUNDED, column, np.argmax(widths))
-
-    def may_wake(self, columns: Ints) -> Any:
-        """Whether replicates could ever change again, from the horizon on."""
-        clock = np.full(len(columns), self.paths.times[-1])
-        rows, places = self._line(columns)
-        box = self.paths.box(columns, clock, np.full(len(columns), np.inf))
-        low, high = self.state.parameters[:, columns], self.state.parameters[:, columns]
-        for place in range(places.min(), self.timetable.times.shape[1] - 1):
-            ahead = np.flatnonzero((place >= places) & (self.timetable.times[rows, place] < np.inf))
-            line = (rows[ahead] if np.ndim(rows) else rows), place
-            own = self.paths.bank.slots.searchsorted(self.timetable.slots[line]), ahead
-            low[own] = np.minimum(low[own], self.timetable.values[line])
-            high[own] = np.maximum(high[own], self.timetable.values[line])
-        box.update({name: (low[place], high[place]) for name, place in self.paths.own.items()})
-        for name, rule in self.switches.items():
-            box[name] = rule.enclose(box, zero_wins=True)[0]
-        wakes = np.zeros(len(columns), bool)
-        for _, upper in self.propensities.enclose(box, zero_wins=True):
-            wakes |= ~(upper <= 0)
-        for bounds, holds in zip(
-            self.triggers.enclose(box, zero_wins=True), self.state.triggers[:, columns], strict=True
-        ):
-            surely, maybe = truth(bounds)
-            wakes |= np.where(holds, surely == 0, maybe == 1)
-        if any(isinstance(rule, Timed) for rule in self.propensities.rules):
-            wakes |= self.next_change(columns) < np.inf
-        return wakes

@@ -135,6 +135,10 @@ class Queues:
             return np.zeros(len(self._state.row), np.int64)
         return np.array([self._queues[row].size for row in self._state.row.tolist()], np.int64)
 
+    def is_waiting(self, column: int) -> bool:
+        """Return True if anything is pending in a path."""
+        return bool(self._state.next_due[column] < np.inf)
+
     def save(self, columns: Ints) -> None:
         pending = self._paths.bank.pending
         rows = self._state.row[columns]

@@ -8,7 +8,14 @@ from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.expressions.trees import ZERO, Expr, Name
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.results.outputs import HORIZON, MOST_ARGUMENTS, OUTPUTS, Log, Results
+from gillespie_dask.problem.results.outputs import (
+    HORIZON,
+    MOST_ARGUMENTS,
+    OUTPUTS,
+    STOPPED,
+    Log,
+    Results,
+)
 from gillespie_dask.problem.state.tallies import NO_REPORT, Tallies
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -26,6 +33,7 @@ class Recorder:
         self.derived = Rules(problem, map(Name, recorded.definition))
         self.tracked = Rules(problem, map(Name, recorded.tracked))
         self._tallies = np.zeros((len(self.state.row), problem.tallies.count))
+        self.idle_at_stop = np.zeros(len(self.state.row), bool)  # by row: nothing was pending
         calls = {column: call for call, column in problem.observed}
         self._arguments = Rules(problem, (a for n in sorted(calls) for a in _padded(calls[n].args)))
         self._blank(self.state.row, self.times < self.state.clock[:, None])
@@ -135,6 +143,11 @@ class Recorder:
         clock = self.state.clock[columns]
         self._sample(columns, self.times.searchsorted(clock, side="right"))
         self._blank(self.state.row[columns], self.times > clock[:, None])
+        if termination == STOPPED:
+            idle = columns
+            if self.paths.problem.has_queue:
+                idle = columns[[not self._queues.is_waiting(column) for column in columns]]
+            self.idle_at_stop[self.state.row[idle]] = True
         self.finish(columns, termination, clock, clock)
 
     def _blank(self, rows: Ints, uncovered: Any) -> None:

@@ -23,6 +23,7 @@ class Termination(StrEnum):
 HORIZON, ABSORBED, TRUNCATED, STOPPED = range(4)
 RUNNING = -1
 MISSING = -1  # a count or a number of firings at a time that the path does not cover
+ABSORBED_AT = "absorbed_at"
 MOST_ARGUMENTS = 3  # of a distribution; those that it lacks are 0
 
 
@@ -57,13 +58,18 @@ OUTPUTS = {
     "event_count": Output(np.int64, (), "number of reactions fired"),
     "termination": Output(np.int8, (), "why the path ended", RUNNING, tuple(Termination)),
     "end_time": _moment((), "time of absorption, stop or limit; else the horizon", None),
+    ABSORBED_AT: _moment(
+        (), "time of absorption; infinite if a count could still change", math.inf
+    ),
     "first_fired": _moment(("recorded_event",), "when it first fired"),
     "peak": _moment(("tracked",), "maximum along the path"),
     "peak_time": _moment(("tracked",), "first time at the maximum"),
 }
 # What an ensemble keeps: in place of the arguments, reports that are drawn with them.
-KEPT = {name: output for name, output in OUTPUTS.items() if name != "arguments"}
+KEPT = {name: output for name, output in OUTPUTS.items() if name not in ("arguments", ABSORBED_AT)}
 KEPT["reports"] = Output(np.float64, ("time", "observation"), "simulated report")
+# What one with `stop_when` keeps too, since the termination of a stopped path does not tell it.
+STOP_OUTPUTS = {ABSORBED_AT: OUTPUTS[ABSORBED_AT]}
 
 # C-contiguous arrays by name, with a row for each path. An engine overwrites all the outputs.
 Results: TypeAlias = dict[str, NDArray[Any]]

@@ -35,6 +35,8 @@ class Names:
     def __init__(self, source: Spec | Model, reserved: Iterable[str] = ()) -> None:
         network = (source if isinstance(source, Model) else source.model).network
         self._taken = {*RESULT_DIMS, *KEPT, *STEP_OUTPUTS, PRIVATE, "zarr.json", *reserved}
+        if isinstance(source, Spec):
+            self._taken.update(source.stop_outputs)
         if network.observations:
             self._taken.add("observation")
         else:  # a store from before there were any may have an input of this name

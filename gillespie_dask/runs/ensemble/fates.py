@@ -5,13 +5,21 @@ The counts are cumulative, so they stay true under any selection of times.
 
 import numpy as np
 
-from gillespie_dask.problem.results.outputs import ABSORBED, STOPPED, TRUNCATED, Results
+from gillespie_dask.problem.results.outputs import (
+    ABSORBED,
+    ABSORBED_AT,
+    STOPPED,
+    TRUNCATED,
+    Results,
+)
 from gillespie_dask.typedefs import Floats, Ints
 
 FATE, ENDS = "fate", "fates"
 # A stopped path is counted in two ways: from the time of its stop, for when the stop is the event
 # that is asked about; and from its first missing sample, for when the stop only hides that event.
 FATES = ("paths", "reached", "stopped", "stopped_before", "truncated_before")
+# Like `ENDS`, but a path that nothing could change at its stop counts as absorbed.
+ABSORPTIONS = "absorption_fates"
 # In the array `ENDS`, "reached" means absorbed. In these, it means a sample of zero or less.
 ZEROS = {"counts": "counts_fates", "derived": "derived_fates"}
 
@@ -24,6 +32,8 @@ def count_fates(out: Results, times: Floats, points: int) -> dict[str, Ints]:
     absorbed = np.full(len(is_absorbed), len(times))
     absorbed[is_absorbed] = times.searchsorted(out["end_time"][is_absorbed])
     places = {ENDS: absorbed[:, None]}
+    if ABSORBED_AT in out:
+        places[ABSORPTIONS] = times.searchsorted(out[ABSORBED_AT])[:, None]
     for output, name in ZEROS.items():
         if (block := out[output]).size and block.dtype.kind == "i":
             places[name] = first_zeros(block)

@@ -66,6 +66,8 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     }
     if not spec.model.network.has_old_zeros:
         record[ZEROS_REVISION] = 2
+    if spec.stop_outputs:
+        record["keeps_absorption"] = True
     if options.recorded.observation and spec.has_own_intervals:
         over = dict(spec.model.network.over)
         record["intervals"] = {"over": over, "cut_report_time": cut_report_time(spec)}
@@ -152,7 +154,9 @@ def from_record(
     lineage = Lineage.from_record(record)
     stop_when = record["stop_when"]
     spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
-    return replace(spec, has_own_intervals="intervals" in record)
+    return replace(
+        spec, has_own_intervals="intervals" in record, keeps_absorption="keeps_absorption" in record
+    )
 
 
 def seed_record(seed: Seed) -> dict[str, Any] | None:
@@ -209,9 +213,9 @@ def stored_model(
     data: dict[str, Any],
     arrays: Mapping[str, NDArray[Any]],
     given: Model | None,
-    record: Collection[str] = (),
+    record: Collection[str],
 ) -> Model:
-    """The model of a store. Callables are not stored, so they come from the `given` one."""
+    """Return the model of a store with this record. Its callables come from the `given` one."""
     has_old_zeros = ZEROS_REVISION not in record
     if given is not None:
         given = with_zeros(given, are_old=has_old_zeros)

@@ -15,7 +15,15 @@ from gillespie_dask.problem.results.long_steps import (
     tally_bytes,
     with_tallies,
 )
-from gillespie_dask.problem.results.outputs import KEPT, OUTPUTS, Log, Results, empty_results
+from gillespie_dask.problem.results.outputs import (
+    ABSORBED,
+    ABSORBED_AT,
+    KEPT,
+    OUTPUTS,
+    Log,
+    Results,
+    empty_results,
+)
 from gillespie_dask.problem.results.report_intervals import ReportIntervals, report_intervals
 from gillespie_dask.problem.results.reports import Reports
 from gillespie_dask.problem.spec import Spec
@@ -51,7 +59,7 @@ def banks_for(spec: Spec, engine: str, known: Banks | None = None) -> Banks:
 
 
 def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
-    arrays = empty_results(spec.options.recorded, len(spec.times), rows, KEPT)
+    arrays = empty_results(spec.options.recorded, len(spec.times), rows, KEPT | spec.stop_outputs)
     arrays |= empty_step_outputs(spec, rows)
     if with_states:
         snapshot = empty_snapshot(spec.state_labels, rows)
@@ -160,10 +168,13 @@ class Simulation:
 
         starts, streams = bank.states.clock.copy(), bank.states.streams.copy()
         arguments = self._empty_arguments(len(starts))
+        outputs = {"arguments": arguments, ABSORBED_AT: np.empty(len(starts))} | out
         try:
-            self._take_to_horizon(bank, out | {"arguments": arguments}, checkpoint, log)
+            self._take_to_horizon(bank, outputs, checkpoint, log)
         except Fault as fault:
             raise fault.explain(problem, describe(fault.row), spec.model.hints) from None
+        if ABSORBED_AT in out:  # engines write it only for the paths that they stop
+            np.copyto(out[ABSORBED_AT], out["end_time"], where=out["termination"] == ABSORBED)
         if bank.departures is not None:
             judge_steps(spec, problem, bank, out)
         if arguments.size:

@@ -13,7 +13,7 @@ from gillespie_dask.problem.results.outputs import KEPT, Results
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.sketches import Sketch
 from gillespie_dask.reducers.summaries import Row, Span, Summary
-from gillespie_dask.runs.ensemble.fates import ENDS, FATES, ZEROS, count_fates
+from gillespie_dask.runs.ensemble.fates import ABSORPTIONS, ENDS, FATES, ZEROS, count_fates
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.simulation import empty_arrays
 from gillespie_dask.runs.ensemble.summary_variables import cells_of, summary_schema
@@ -71,6 +71,8 @@ class SummaryJob(EnsembleJob):
         empty = {name: _as_values(array).dtype for name, array in self.empty(0).items()}
         sketches = {name: Sketch.empty(size, empty[name]) for name, size in cells.items()}
         tallied = {ENDS: self._points * len(self.spec.times)}
+        if self.spec.stop_outputs:
+            tallied[ABSORPTIONS] = tallied[ENDS]
         tallied |= {name: cells[output] for output, name in ZEROS.items() if output in cells}
         tallies = {name: np.zeros(size * len(FATES), np.int64) for name, size in tallied.items()}
         if self.spec.options.has_refined_steps:

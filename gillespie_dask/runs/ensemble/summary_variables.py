@@ -10,7 +10,7 @@ from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.summaries import SKETCH, STATISTIC, STATISTICS
-from gillespie_dask.runs.ensemble.fates import ENDS, FATE, FATES, ZEROS
+from gillespie_dask.runs.ensemble.fates import ABSORPTIONS, ENDS, FATE, FATES, ZEROS
 from gillespie_dask.runs.ensemble.variables import make_schema
 from gillespie_dask.runs.long_steps import TALLY, TALLY_DIM, step_attributes, tally_width
 from gillespie_dask.storage.arrays import Array
@@ -19,7 +19,8 @@ from gillespie_dask.storage.schema import Coordinate, Schema
 from gillespie_dask.typedefs import REPLICATE
 
 _LABELS = {STATISTIC: STATISTICS, FATE: FATES}
-_OWN_NAMES = (*_LABELS, TALLY, TALLY_DIM, ENDS, *ZEROS.values(), *(name + SKETCH for name in KEPT))
+_TALLIES = (TALLY, ENDS, ABSORPTIONS, *ZEROS.values())
+_OWN_NAMES = (*_LABELS, TALLY_DIM, *_TALLIES, *(name + SKETCH for name in KEPT))
 
 
 def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
@@ -27,7 +28,7 @@ def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
     full = make_schema(spec, Grid(spec.sizes, spec.sizes), made_with, _OWN_NAMES)
     results = []
     for array in full.results:
-        if array.private or array.name in STEP_OUTPUTS:
+        if array.private or array.name in STEP_OUTPUTS | spec.stop_outputs:
             continue
         sizes = dict(zip(array.dims, array.shape, strict=True))
         del sizes[REPLICATE]
@@ -42,6 +43,9 @@ def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
         if name == "termination":
             along = {"time": len(spec.times), FATE: len(FATES)}
             made.append((ENDS, sizes | along, np.int64, "paths that were absorbed or cut short"))
+            if spec.stop_outputs:
+                meaning = "paths that were absorbed, even at their stop, or else cut short"
+                made.append((ABSORPTIONS, sizes | along, np.int64, meaning))
         if name == "termination" and spec.options.has_refined_steps:
             attrs = step_attributes(TALLY, spec) | {DRAWN_WITH: mark}
             results.append(_whole(TALLY, sizes | {TALLY_DIM: tally_width(spec)}, np.int64, attrs))

@@ -75,7 +75,7 @@ def make_schema(
     results = []
     for name, empty in empty_arrays(spec, 0, with_states=keeps_states(spec)).items():
         private = name in END_STATE
-        output = KEPT.get(name) or STEP_OUTPUTS.get(name)
+        output = (KEPT | STEP_OUTPUTS | spec.stop_outputs).get(name)
         own_dims = (f"{name}_column",) if output is None else output.dims
         attrs = {} if output is None else _describe(output, spec)
         if name in STEP_OUTPUTS:

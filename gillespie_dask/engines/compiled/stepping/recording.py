@@ -4,11 +4,13 @@ import math
 
 from gillespie_dask.engines.compiled.stepping.interpreter import execute
 from gillespie_dask.engines.compiled.stepping.states import clear_tallies, finish, mark_missing
+from gillespie_dask.engines.compiled.stepping.stopping import note_absorption
 from gillespie_dask.engines.compiled.stepping.tallies import observe_by_plan
 from gillespie_dask.engines.compiled.structures import FAILED, Job, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, EventRow, Tables
 from gillespie_dask.jit.units import export, inline
 from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import STOPPED
 
 
 @inline
@@ -83,6 +85,8 @@ def cut_short(job: Job, path: Path, termination: int) -> None:
     sample_before(job, path, after(path.clock))
     mark_missing(job, path.row, path.next_sample, job.time_count)
     finish(job, path, termination, path.clock, path.clock)
+    if termination == STOPPED:
+        note_absorption(job, path)
 
 
 @export

@@ -17,32 +17,60 @@ from gillespie_dask.jit.units import export, jit
 
 @export
 def may_wake(job: Job, path: Path) -> bool:
-    """Whether a path could ever change again, from the horizon on."""
-    tables, box, line = job.tables, path.box, path.next_change
+    """Return True if a reaction or an event may fire, from the horizon on."""
+    tables = job.tables
+    enclose_future(job, path, job.horizon)
+    wakes = reaction_may_fire(tables, path)
+    for index in range(tables.event_count):
+        wakes |= event_may_fire(tables, path, index)
+    path.box.zero_wins = 0
+    return wakes
+
+
+@export
+def enclose_future(job: Job, path: Path, start: float) -> None:
+    """Make the path's box hold all that the timetable brings. The caller clears `zero_wins`."""
+    tables = job.tables
+    box = path.box
     load_box(tables, path, box)
-    span_time(tables, box, job.horizon, math.inf)
+    span_time(tables, box, start, math.inf)
     box.zero_wins = 1
+    line = path.next_change
     while job.change_times[line] < math.inf:
-        register, value = tables.parameters + job.change_slots[line], job.change_values[line]
-        box.low[register] = min(box.low[register], value)
-        box.high[register] = max(box.high[register], value)
+        register = tables.parameters + job.change_slots[line]
+        box.low[register] = min(box.low[register], job.change_values[line])
+        box.high[register] = max(box.high[register], job.change_values[line])
         mark_readers(tables, path, register)
         line += 1
+    enclose_dependents(tables, path)
+
+
+@export
+def enclose_dependents(tables: Tables, path: Path) -> None:
+    """Bound the marked constants and all the switches again, after parameters have widened."""
+    box = path.box
     _enclose_constants(tables, path)
     for n in range(tables.switch_count):
         switch = tables.dependents[tables.first_switch + n]
         box.low[switch.index], box.high[switch.index] = enclose(tables, box, switch.program)
         mark_readers(tables, path, switch.index)
         _enclose_constants(tables, path)
-    wakes = False
+
+
+@export
+def reaction_may_fire(tables: Tables, path: Path) -> bool:
+    may_fire = False
     for index in range(tables.channel_count):
-        wakes |= not enclose_propensity(tables, box, index)[1] <= 0
-    for index in range(tables.event_count):
-        low, high = enclose(tables, box, tables.events[index].trigger)
-        surely, maybe = truth(low, high)
-        wakes |= not surely if path.values[tables.events[index].held] else maybe
-    box.zero_wins = 0
-    return wakes
+        may_fire |= not enclose_propensity(tables, path.box, index)[1] <= 0
+    return may_fire
+
+
+@export
+def event_may_fire(tables: Tables, path: Path, index: int) -> bool:
+    """Return True if its trigger may turn true. One that holds must first be able to turn false."""
+    low, high = enclose(tables, path.box, tables.events[index].trigger)
+    surely, maybe = truth(low, high)
+    return not surely if path.values[tables.events[index].held] else maybe
 
 
 @jit
