@@ -6,6 +6,7 @@ import shutil
 import format_2
 import numpy as np
 import pytest
+import xarray as xr
 
 import gillespie_dask as gd
 
@@ -56,4 +57,9 @@ def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
     larger = format_2.JOBS[name](status.replicates + 1)
     # The sampler has since gained a limit on work, which changes no draw of so cheap a model.
     fresh = larger.run().drop_vars(["event_limit", "abandoned", "near_limit"], errors="ignore")
-    assert_values(larger.run(store), format_2.values_of(fresh))
+    at_stops = [name for name in ("absorbed_at", "absorption_fates") if name in fresh]
+    extended = larger.run(store)
+    assert_values(extended, format_2.values_of(fresh.drop_vars(at_stops)))
+    if at_stops:  # the store has no such record, so its paths are computed again
+        assert at_stops[0] not in extended
+        xr.testing.assert_equal(extended.gillespie.extinction(), fresh.gillespie.extinction())
