@@ -96,7 +96,7 @@ class BinomialEngine(CompiledEngine):
             cells=np.zeros(CELLS),
             scratch=np.zeros(size + 1, np.int64),
             flows=FlowScratch(
-                is_closed=np.zeros(channels, np.int64),
+                progress=np.zeros(channels, np.int64),
                 group_rates=np.zeros(group),
                 group_steady=np.zeros(group),
                 group_uniforms=np.zeros(2 * group + 2),

@@ -127,9 +127,9 @@ def _take_back(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch)
     overshooting = 0
     for n in range(steps.irregular_count):
         index = steps.irregular[n]
-        room.is_closed[index] = NONE
+        room.progress[index] = NONE
         if fired[index] > 0 and _has_overshot(tables, path, index):
-            room.is_closed[index] = 0
+            room.progress[index] = 0
             overshooting += 1
     _set_back(tables, steps, path)
     if overshooting > 1:
@@ -137,7 +137,7 @@ def _take_back(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch)
     if overshooting:
         for n in range(steps.irregular_count):
             index = steps.irregular[n]
-            if room.is_closed[index] != NONE:
+            if room.progress[index] != NONE:
                 fired[index] = _most_possible(tables, path, index, fired[index])
                 _shift(tables, path, index, fired[index])
         _set_back(tables, steps, path)
@@ -157,7 +157,7 @@ def _has_overshot(tables: Tables, path: Path, index: int) -> bool:
 @jit
 def _share_limits(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch) -> None:
     """Keep the firings of each overshooting channel that come before its limit is reached."""
-    progress = room.is_closed
+    progress = room.progress
     drawn = 0.0
     for n in range(steps.irregular_count):
         if progress[steps.irregular[n]] != NONE:

@@ -76,7 +76,8 @@ class Crossing(Struct):
 class FlowScratch(Struct):
     """Room for the work on one path's flows."""
 
-    is_closed: Ints  # by channel: whether its rate is zero after the firings that were drawn
+    # By channel: the parts of the step before it reaches a limit, or NONE if it overshoots none.
+    progress: Ints
     # The arguments of `draw_departures`, for the channels of one departure.
     group_rates: Floats
     group_steady: Floats
