@@ -15,56 +15,70 @@ UNDEFINED = Call("/", (ZERO, ZERO))
 
 
 def call(op: str, *args: Expr) -> Expr:
+    """Return the tree that applies an operator or a function to some arguments."""
     return Call(op, args)
 
 
 def number(value: float) -> Expr:
-    """A literal. The native language has none for infinity and NaN, so those are quotients."""
+    """Return a literal. Infinity and NaN, which the native language lacks, become quotients."""
     if math.isfinite(value):
         return Number(float(value))
     return UNDEFINED if math.isnan(value) else call("/", Number(math.copysign(1, value)), ZERO)
 
 
 def fold(op: str, operands: Iterable[Expr], empty: Expr) -> Expr:
-    """`(a + b) + c` becomes one flat sum: the same arithmetic, at no depth."""
+    """Join operands by one operator, or return `empty` if there are none.
+
+    `(a + b) + c` becomes one flat sum, which has the same arithmetic and is no deeper than `a + b`.
+    """
     args = tuple(operands)
     if len(args) < 2:
         return args[0] if args else empty
     first = args[0]
-    return Call(op, first.args + args[1:] if isinstance(first, Call) and first.op == op else args)
+    if isinstance(first, Call) and first.op == op:
+        return Call(op, first.args + args[1:])
+    return Call(op, args)
 
 
 def add(*terms: Expr) -> Expr:
+    """Return the sum of some terms, leaving out zeros."""
     return fold("+", (term for term in terms if term != ZERO), ZERO)
 
 
 def multiply(*factors: Expr) -> Expr:
+    """Return the product of some factors, leaving out ones."""
     return fold("*", (factor for factor in factors if factor != ONE), ONE)
 
 
 def negate(value: Expr) -> Expr:
+    """Return `-value`, cancelling a minus sign that it already has."""
     return value.args[0] if isinstance(value, Call) and value.op == "neg" else call("neg", value)
 
 
 def subtract(left: Expr, right: Expr) -> Expr:
+    """Return `left - right`."""
     return add(left, call("neg", right))
 
 
 def divide(numerator: Expr, denominator: Expr) -> Expr:
+    """Return a quotient, or just the numerator if the denominator is 1."""
     return numerator if denominator == ONE else call("/", numerator, denominator)
 
 
 def nearest_whole(value: Expr) -> Expr:
+    """Return the formula that rounds a value, with halves going up."""
     return call("floor", add(value, HALF))
 
 
 def is_constant(formula: Expr) -> bool:
+    """Return True if a formula reads no name and draws no random number."""
     return not (names_in(formula) or has_draws(formula))
 
 
 def checked_size(expr: Expr) -> int:
-    """The number of nodes once shared branches are written out. Past the limits it raises."""
-    size, layer = 0, [expr]
+    """Count the nodes, with shared branches written out. Raise if too many or too deep."""
+    size = 0
+    layer = [expr]
     for _ in range(MAX_DEPTH):
         size += len(layer)
         branches = [node.args for node in layer if isinstance(node, Call)]
@@ -79,7 +93,7 @@ def checked_size(expr: Expr) -> int:
 
 
 def apply_function(name: str, args: Sequence[Expr]) -> Expr:
-    """A call of a native function, or the formula of one in `DERIVED`."""
+    """Return a call of a native function, or the formula of a function in `DERIVED`."""
     if name in ("min", "max") and args:
         return fold(name, args, UNDEFINED)
     wanted = DERIVED[name].__code__.co_argcount if name in DERIVED else 1
@@ -105,6 +119,7 @@ def _asinh(x: Expr) -> Expr:
 
 
 def _quotient(a: Expr, b: Expr) -> Expr:
+    """Return `a / b`, rounded towards zero."""
     ratio = divide(a, b)
     return call("if", call("<", ratio, ZERO), call("ceil", ratio), call("floor", ratio))
 
@@ -117,6 +132,7 @@ def _of_reciprocal(name: str) -> Callable[[Expr], Expr]:
     return lambda x: apply_function(name, [divide(ONE, x)])
 
 
+# The functions that the native language lacks, or calls by another name.
 DERIVED: dict[str, Callable[..., Expr]] = {
     "if": lambda condition, then, otherwise: call("if", condition, then, otherwise),
     "pow": lambda base, exponent: call("^", base, exponent),

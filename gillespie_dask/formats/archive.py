@@ -1,18 +1,23 @@
-"""The model in a COMBINE archive, which is a zip file with a manifest. Nothing is extracted."""
+"""The model in a COMBINE archive, which is a zip file with a manifest. Nothing is extracted.
+
+An archive may also hold experiments in SED-ML. These are not run, so an archive whose experiment
+changes the model is refused, with a list of the changes.
+"""
 
 import os
 import posixpath
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import unquote
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from gillespie_dask.errors import InputError, MissingFileError, StorageError, brief, suggest
-from gillespie_dask.formats.sedml import changes_to_model
 from gillespie_dask.model.display import printable
 
 _Files: TypeAlias = dict[str, zipfile.ZipInfo]  # by location
@@ -25,23 +30,37 @@ _MODEL_FILE = re.compile(r"(?!\.|manifest\.).+\.(xml|sbml|ant|antimony|net|ya?ml
 # What zipfile raises for damaged or encrypted content.
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
+_ID_IN_XPATH = re.compile(r"""\[\s*@(?:id|name)\s*=\s*["']([^"']*)["']\s*\]""")
+_LONGEST_TEXT = 60
+_EFFECTS = {
+    "computeChange": "is computed",
+    "addXML": "gets new XML",
+    "changeXML": "is replaced",
+    "removeXML": "is removed",
+    "setValue": "is set in a repeated task",
+}
+
 
 def archive_of(path: Path) -> Path | None:
-    """The archive that `path` is, or leads into, as `study.omex/models/a.xml` does."""
-    places = (path, *path.parents)
-    return next((p for p in places if p.suffix.lower() == ".omex" and os.path.isfile(p)), None)
+    """Return the archive that `path` is, or leads into as `study.omex/models/a.xml` does."""
+    for place in (path, *path.parents):
+        if place.suffix.lower() == ".omex" and os.path.isfile(place):
+            return place
+    return None
 
 
 def read_archive(archive: Path, path: Path, max_bytes: int) -> tuple[Path, bytes]:
-    """The path and the content of the model: the file that `path` names, or else the main one."""
+    """Return the model's path and content: the file that `path` names, or else the main one."""
     try:
         with zipfile.ZipFile(archive) as zipped:
-            files = {_normal(f.filename): f for f in zipped.infolist() if f.file_size}
+            files = {
+                _normalized(file.filename): file for file in zipped.infolist() if file.file_size
+            }
             if path != archive:
-                found = _file_at(path.relative_to(archive).as_posix(), files)
+                model = _file_at(path.relative_to(archive).as_posix(), files)
             else:
-                found = _main_file(zipped, files, archive.name)
-            return archive / _normal(found.filename), _content(zipped, found, max_bytes)
+                model = _main_file(zipped, files, archive.name)
+            return archive / _normalized(model.filename), _content(zipped, model, max_bytes)
     except (InputError, MissingFileError) as error:
         raise type(error)(f"{archive}: {error}") from None
     except _UNREADABLE as error:
@@ -52,7 +71,7 @@ def read_archive(archive: Path, path: Path, max_bytes: int) -> tuple[Path, bytes
         ) from None
 
 
-def _normal(location: str) -> str:
+def _normalized(location: str) -> str:
     return posixpath.normpath(location.replace("\\", "/")).lstrip("/")
 
 
@@ -68,14 +87,14 @@ def _content(zipped: zipfile.ZipFile, file: zipfile.ZipInfo, max_bytes: int) -> 
 
 
 def _find(location: str, files: _Files) -> zipfile.ZipInfo | None:
-    return files.get(_normal(location)) or files.get(_normal(unquote(location)))
+    return files.get(_normalized(location)) or files.get(_normalized(unquote(location)))
 
 
 def _file_at(location: str, files: _Files) -> zipfile.ZipInfo:
-    found = _find(location, files)
-    if found is None:
+    file = _find(location, files)
+    if file is None:
         raise MissingFileError(f"it has no file {brief(location)}{suggest(location, files)}")
-    return found
+    return file
 
 
 def _main_file(zipped: zipfile.ZipFile, files: _Files, archive: str) -> zipfile.ZipInfo:
@@ -84,23 +103,24 @@ def _main_file(zipped: zipfile.ZipFile, files: _Files, archive: str) -> zipfile.
     if "manifest.xml" in files:
         entries = _xml(zipped, files["manifest.xml"]).findall("{*}content")
         model = _file_at(_main_model(entries, archive), files)
-    elif len(names := _possible_models(files)) == 1:
-        model = files[names[0]]
     else:
-        raise InputError(f"it has no manifest.xml. {_how_to_choose(archive, names)}")
+        names = _possible_models(files)
+        if len(names) != 1:
+            raise InputError(f"it has no manifest.xml. {_how_to_choose(archive, names)}")
+        model = files[names[0]]
     for experiment in _main_experiments(entries, files):
         try:
             _refuse_changes(zipped, files, experiment, model)
         except InputError as error:
             raise InputError(
                 f"{error}. To load the model without its experiment, name it in the path, as in "
-                f"{archive}/{_normal(model.filename)}; a run takes other values as parameters= "
+                f"{archive}/{_normalized(model.filename)}; a run takes other values as parameters= "
                 f"and initial="
             ) from None
     return model
 
 
-def _main_experiments(entries: list[ElementTree.Element], files: _Files) -> list[zipfile.ZipInfo]:
+def _main_experiments(entries: list[Element], files: _Files) -> list[zipfile.ZipInfo]:
     """Return the SED-ML files that are master, or all of them if no model or experiment is."""
     listed = [entry for entry in entries if _has_format(entry, _SEDML)]
     models = [entry for entry in entries if _has_format(entry, _SBML)]
@@ -108,8 +128,8 @@ def _main_experiments(entries: list[ElementTree.Element], files: _Files) -> list
         names = _locations(list(filter(_is_master, listed)))
     else:
         names = _locations(listed) + [name for name in files if _is_named_as_sedml(name)]
-    found = (_find(name, files) for name in names)
-    return list(dict.fromkeys(file for file in found if file is not None))
+    experiments = (_find(name, files) for name in names)
+    return list(dict.fromkeys(file for file in experiments if file is not None))
 
 
 def _is_named_as_sedml(name: str) -> bool:
@@ -119,14 +139,15 @@ def _is_named_as_sedml(name: str) -> bool:
 def _refuse_changes(
     zipped: zipfile.ZipFile, files: _Files, experiment: zipfile.ZipInfo, model: zipfile.ZipInfo
 ) -> None:
-    name = _normal(experiment.filename)
+    """Raise if an experiment changes the model, naming the first few changes."""
+    name = _normalized(experiment.filename)
 
     def is_other_file(source: str) -> bool:
-        """A source that is no file of the archive, such as a URN, may well be this model."""
+        """Return False for a source outside the archive, such as a URN: it may be this model."""
         beside = posixpath.join(posixpath.dirname(name), source)
         return (_find(beside, files) or _find(source, files) or model) is not model
 
-    if changes := changes_to_model(_xml(zipped, experiment), is_other_file):
+    if changes := _changes_to_model(_xml(zipped, experiment), is_other_file):
         unnamed = len(changes) - _MOST_CHANGES_NAMED
         named = "; ".join(changes[:_MOST_CHANGES_NAMED])
         more = f"; and {unnamed:,} more" if unnamed > 0 else ""
@@ -135,8 +156,9 @@ def _refuse_changes(
         )
 
 
-def _xml(zipped: zipfile.ZipFile, file: zipfile.ZipInfo) -> ElementTree.Element:
-    name, content = _normal(file.filename), _content(zipped, file, MAX_XML_BYTES)
+def _xml(zipped: zipfile.ZipFile, file: zipfile.ZipInfo) -> Element:
+    name = _normalized(file.filename)
+    content = _content(zipped, file, MAX_XML_BYTES)
     if b"<!DOCTYPE" in content.replace(b"\0", b""):  # in UTF-16 too
         raise InputError(f"{name} has a DOCTYPE, which could declare XML entities; delete it")
     try:
@@ -145,16 +167,16 @@ def _xml(zipped: zipfile.ZipFile, file: zipfile.ZipInfo) -> ElementTree.Element:
         raise InputError(f"{name} is not well-formed XML: {error}") from None
 
 
-def _has_format(entry: ElementTree.Element, format: re.Pattern[str]) -> bool:
+def _has_format(entry: Element, format: re.Pattern[str]) -> bool:
     return bool(format.search(entry.get("format", "").strip()))
 
 
-def _is_master(entry: ElementTree.Element) -> bool:
+def _is_master(entry: Element) -> bool:
     return entry.get("master", "").lower() in ("true", "1")
 
 
-def _main_model(entries: list[ElementTree.Element], archive: str) -> str:
-    """The location of the only SBML file, or of the only one that is marked as master."""
+def _main_model(entries: list[Element], archive: str) -> str:
+    """Return the location of the only SBML file, or of the only one that is marked as master."""
     models = [entry for entry in entries if _has_format(entry, _SBML)]
     masters = list(filter(_is_master, models))
     names = _locations(masters or models)
@@ -165,8 +187,8 @@ def _main_model(entries: list[ElementTree.Element], archive: str) -> str:
     raise InputError(f"its manifest lists {cause}. {_how_to_choose(archive, choices)}")
 
 
-def _locations(entries: list[ElementTree.Element]) -> list[str]:
-    return list(dict.fromkeys(_normal(entry.get("location", "")) for entry in entries))
+def _locations(entries: list[Element]) -> list[str]:
+    return list(dict.fromkeys(_normalized(entry.get("location", "")) for entry in entries))
 
 
 def _possible_models(names: Iterable[str]) -> list[str]:
@@ -177,3 +199,53 @@ def _how_to_choose(archive: str, names: list[str]) -> str:
     if not names:
         return "No file in it has the extension of a format that can be read"
     return f"Name the model in the path, as in {archive}/FILE{suggest('', names)}"
+
+
+def _changes_to_model(experiment: Element, is_other_file: Callable[[str], bool]) -> list[str]:
+    """Describe each change to a model, or to any model that the experiment derives from it.
+
+    `is_other_file` tells whether a `source` is some other model than the one in question.
+    """
+    models = experiment.findall("{*}listOfModels/{*}model")
+    unrelated = _unrelated_ids(models, is_other_file)
+    changes = [
+        change
+        for model in models
+        if model.get("id") not in unrelated
+        for change in model.iterfind("{*}listOfChanges/*")
+        if _kind(change) not in ("notes", "annotation")
+    ]
+    changes += [
+        change
+        for change in experiment.iterfind("{*}listOfTasks//{*}setValue")
+        if change.get("modelReference") not in unrelated
+    ]
+    return list(dict.fromkeys(map(_described, changes)))
+
+
+def _unrelated_ids(models: list[Element], is_other_file: Callable[[str], bool]) -> set[str]:
+    """Return the IDs of the models that come from another file, directly or through others."""
+    derived_from = defaultdict(list)
+    for model in models:
+        derived_from[model.get("source", "").strip()].append(model.get("id", ""))
+    unvisited = [id for source, ids in derived_from.items() if is_other_file(source) for id in ids]
+    unrelated = set()
+    while unvisited:
+        model_id = unvisited.pop()
+        unrelated.add(model_id)
+        unvisited += derived_from.pop(model_id, []) + derived_from.pop(f"#{model_id}", [])
+    return unrelated
+
+
+def _described(change: Element) -> str:
+    """Name what is changed by the last ID in its XPath, if it has one."""
+    xpath = (change.get("target") or change.get("symbol") or "the model")[-1000:]
+    ids = _ID_IN_XPATH.findall(xpath)
+    target = (ids[-1] if ids else xpath)[-_LONGEST_TEXT:]
+    if _kind(change) == "changeAttribute":
+        return f"{target} = {change.get('newValue', '')[:_LONGEST_TEXT]}"
+    return f"{target} {_EFFECTS.get(_kind(change), 'is changed')}"
+
+
+def _kind(element: Element) -> str:
+    return element.tag.rpartition("}")[2]

@@ -29,12 +29,14 @@ SCALE = "molecules_per_unit"
 
 
 def equation(reactants: Mapping[str, int], products: Mapping[str, int]) -> str:
-    """The text of a reaction, up to its `@`."""
+    """Return the text of a reaction, up to its `@`."""
     return f"{_side(reactants)} -> {_side(products)}"
 
 
 def _side(counts: Mapping[str, int]) -> str:
-    terms = [quote(name) if n == 1 else f"{n} {quote(name)}" for name, n in counts.items()]
+    terms = [
+        quote(name) if count == 1 else f"{count} {quote(name)}" for name, count in counts.items()
+    ]
     return " + ".join(terms) or "0"
 
 
@@ -54,11 +56,14 @@ class Draft:
         self.invariants: list[Expr] = []
         self.recorded_definitions: list[str] = []
         self.unit_factors: set[str] = set()  # names that only convert: the scale, and sizes
-        self.hints: dict[str, str] = {}
+        self.hints: dict[str, str] = {}  # advice that a run adds to its errors
 
     @cached_property
     def scale(self) -> Expr:
-        """A parameter, if a scale is given. Readers claim the file's own names before this one."""
+        """The molecules in one unit of amount: a parameter if the user gave a number, else 1.
+
+        Readers must claim the file's names before they first use this, since it claims one too.
+        """
         if self.options.molecules_per_unit is None:
             return ONE
         name = self.names.claim(SCALE)
@@ -69,32 +74,37 @@ class Draft:
         return Name(name)
 
     def is_changing(self, name: str) -> bool:
-        """Whether `name` is a species that reactions can change."""
+        """Return True if `name` is a species that reactions can change."""
         return name in self.species and name not in self.fixed
 
     def in_molecules(self, amount: Expr) -> Expr:
+        """Convert a formula from the file's units of amount to molecules."""
         return ZERO if amount == ZERO else multiply(amount, self.scale)
 
     def in_units(self, count: Expr) -> Expr:
+        """Convert a formula from molecules to the file's units of amount."""
         return divide(count, self.scale)
 
     def start_formulas(self) -> dict[str, Expr]:
-        """What every name is at the start, each after those that it reads."""
+        """Return the formula of every name at the start, each after those that it reads."""
         sources = {**self.species, **self.parameters, **self.definitions}
-        return in_dependency_order({name: formulas_of(own)[0] for name, own in sources.items()})
+        return in_dependency_order(
+            {name: formulas_of(source)[0] for name, source in sources.items()}
+        )
 
     def start_values(self) -> dict[str, Any]:
-        """The value at time 0 of every name, with each draw at its mean."""
+        """Return the value at time 0 of every name, with each draw at its mean."""
         values: dict[str, Any] = {TIME.name: np.float64(0)}
         for name, formula in self.start_formulas().items():
             values[name] = value_at_start(formula, values, WITH_MEANS)
         return values
 
     def readers(self, names: Iterable[str]) -> set[str]:
-        """`names`, and the definitions that read any of them."""
+        """Return `names`, and the definitions that read any of them."""
         return readers(names, in_dependency_order(self.definitions))
 
     def model(self) -> Model:
+        """Build the finished model."""
         return Model(
             species={name: as_data(count) for name, count in self.species.items()},
             parameters={name: as_data(value) for name, value in self.parameters.items()},
@@ -109,11 +119,10 @@ class Draft:
 
 
 def as_data(value: Expr | Initial) -> Any:
-    """A value as a model file would hold it."""
+    """Return a value as a model file would hold it."""
     if isinstance(value, Initial):
         return {"initial": as_data(value.formula)}
     if not isinstance(value, Number):
         return show(value)
-    return (
-        int(value.value) if value.value.is_integer() and abs(value.value) < 2**63 else value.value
-    )
+    literal = value.value
+    return int(literal) if literal.is_integer() and abs(literal) < 2**63 else literal

@@ -14,7 +14,7 @@ from gillespie_dask.errors import (
     brief,
     suggest,
 )
-from gillespie_dask.formats.antimony import read_antimony
+from gillespie_dask.formats.antimony.reader import read_antimony
 from gillespie_dask.formats.archive import archive_of, read_archive
 from gillespie_dask.formats.bionetgen.reader import read_net
 from gillespie_dask.formats.native import read_json, read_yaml
@@ -65,6 +65,15 @@ def load(
         ignore_sizes: True gives every compartment the size 1 and sets the declared units aside, for
             a file that writes counts as concentrations. By default only bioscrape's and
             BioCRNpyler's files are read so. False reads those, and GillesPy2's, by the standard.
+
+    Returns:
+        The `Model`.
+
+    Example:
+        >>> model = gd.Model(species={"A": 10}, reactions={"decay": "A -> 0 @ 0.5 * A"})
+        >>> model.save("decay.yaml")
+        >>> gd.load("decay.yaml").to_dict()["reactions"]
+        {'decay': 'A -> 0 @ 0.5 * A'}
     """
     options = ImportOptions(
         molecules_per_unit=molecules_per_unit,
@@ -110,9 +119,26 @@ def loads(
     split: Mapping[str, bool] | None = None,
     ignore_sizes: bool | None = None,
 ) -> Model:
-    """Read a model from its text, with the keywords of `load`.
+    """Read a model from its text. Nothing in the text is ever executed.
 
-    `format` is "antimony", "sbml", "net", "yaml" or "json".
+    Args:
+        text: what a model file would hold.
+        format: "antimony", "sbml", "net", "yaml" or "json".
+        molecules_per_unit, round_to_zero, split, ignore_sizes: how to import a model that is not
+            native. `load` describes them.
+
+    Returns:
+        The `Model`.
+
+    Example:
+        >>> text = '''
+        ... species: {A: 10}
+        ... parameters: {k: 0.5}
+        ... reactions:
+        ...   decay: A -> 0 @ k * A
+        ... '''
+        >>> gd.loads(text, "yaml").to_dict()["reactions"]
+        {'decay': 'A -> 0 @ k * A'}
     """
     options = ImportOptions(
         molecules_per_unit=molecules_per_unit,
@@ -132,7 +158,7 @@ def loads(
 def _read(
     content: bytes, format: str, options: ImportOptions, *, source: str, folder: Folder = NO_FOLDER
 ) -> Model:
-    """`source` says in a message where the content came from."""
+    """Read a model from its bytes. `source` says in a message where they came from."""
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
     saved = original_in(content) if format == "sbml" else None
@@ -143,7 +169,8 @@ def _read(
         )
     if saved:
         return saved
-    if format == "net" and (unused := {"split", "ignore_sizes"}.intersection(options.given())):
+    unused = {"split", "ignore_sizes"}.intersection(options.given())
+    if format == "net" and unused:
         raise InputError(f"{source}: {min(unused)} is for SBML and Antimony, not for a network")
     try:
         if format in _NATIVE:

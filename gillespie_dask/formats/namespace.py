@@ -11,7 +11,7 @@ class Namespace:
         self._copies: dict[str, int] = {}
 
     def claim(self, wanted: str) -> str:
-        """`wanted` if it is free, else `wanted_2`, `wanted_3` and so on."""
+        """Take and return `wanted` if it is free, else `wanted_2`, `wanted_3` and so on."""
         name = wanted
         while name in self._taken:
             self._copies[wanted] = self._copies.get(wanted, 1) + 1

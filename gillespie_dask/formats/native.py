@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -10,7 +11,6 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gillespie_dask.errors import ModelError, brief
-from gillespie_dask.formats.yaml_commas import rejoin_calls
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.tables.entries import with_tables_read
 from gillespie_dask.model.tables.folder import NO_FOLDER, Folder
@@ -26,6 +26,7 @@ _QUOTE_INDICES = (
 
 
 def read_yaml(content: bytes, folder: Folder = NO_FOLDER) -> Model:
+    """Read a model from YAML. `folder` is where the tables that it names are looked for."""
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_NESTING
     try:
@@ -36,8 +37,10 @@ def read_yaml(content: bytes, folder: Folder = NO_FOLDER) -> Model:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = " ".join(filter(None, [error.context, error.problem]))
-        cause += "; indent with spaces, not tabs" * ("'\\t'" in cause)
-        cause += _QUOTE_INDICES * ("flow" in cause and "but got '['" in cause)
+        if "'\\t'" in cause:
+            cause += "; indent with spaces, not tabs"
+        if "flow" in cause and "but got '['" in cause:
+            cause += _QUOTE_INDICES
         raise ModelError(f"line {mark.line + 1}, column {mark.column + 1}: {cause}") from None
     except (YAMLError, ValueError, AssertionError) as error:
         raise ModelError(f"not YAML text in UTF-8: {' '.join(str(error).split())}") from None
@@ -51,6 +54,7 @@ def read_yaml(content: bytes, folder: Folder = NO_FOLDER) -> Model:
 
 
 def read_json(content: bytes, folder: Folder = NO_FOLDER) -> Model:
+    """Read a model from JSON. `folder` is where the tables that it names are looked for."""
     try:
         data = json.loads(content, object_pairs_hook=_without_duplicates)
     except RecursionError:
@@ -63,8 +67,10 @@ def read_json(content: bytes, folder: Folder = NO_FOLDER) -> Model:
 
 
 def write_yaml(model: Model) -> bytes:
+    """Return a model as the bytes of a YAML file."""
     data = model.to_dict()
-    if (count := _count_values(data)) > MAX_WRITTEN_VALUES:
+    count = _count_values(data)
+    if count > MAX_WRITTEN_VALUES:
         raise ModelError(
             f"the model holds {count:,} values, and YAML is too slow for more than "
             f"{MAX_WRITTEN_VALUES:,}; save it as .json"
@@ -79,6 +85,7 @@ def write_yaml(model: Model) -> bytes:
 
 
 def write_json(model: Model) -> bytes:
+    """Return a model as the bytes of a JSON file."""
     text = json.dumps(model.to_dict(), indent=2, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")
 
@@ -89,7 +96,7 @@ def _count_values(value: Any) -> int:
 
 
 def _node(value: Any, yaml: YAML) -> Node:
-    """Mappings are written an entry to a line, and lists of plain values on one line."""
+    """Return a value's YAML node. A mapping has an entry to a line, and a flat list one line."""
     if isinstance(value, dict):
         pairs = [(_node(key, yaml), _node(item, yaml)) for key, item in value.items()]
         return MappingNode(f"{_TAG}map", pairs, flow_style=False)
@@ -103,8 +110,10 @@ def _node(value: Any, yaml: YAML) -> Node:
 
 def _model(data: Any, folder: Folder) -> Model:
     if not isinstance(data, dict):
-        found = "is empty" if data is None else f"holds {brief(data)}"
-        raise ModelError(f"expected sections such as 'species:' and 'reactions:'; the file {found}")
+        content = "is empty" if data is None else f"holds {brief(data)}"
+        raise ModelError(
+            f"expected sections such as 'species:' and 'reactions:'; the file {content}"
+        )
     return Model(**with_tables_read(data, folder))
 
 
@@ -122,15 +131,18 @@ def _without_indices(path: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class _NodeReader:
-    """YAML nodes to numbers, text, lists and dicts. Names such as `null` and `true` stay text."""
+    """Turns YAML nodes into numbers, text, lists and dicts. `null` and `true` stay text."""
 
     def __init__(self) -> None:
         self._lines: dict[tuple[str, ...], int] = {}
         self._seen: set[int] = set()
-        self._aliased = 0
+        self._aliased = 0  # how many values have been read again, through aliases
 
     def line_of(self, place: tuple[str, ...]) -> int | None:
-        """Of a section or an entry. An element, such as `S[child]`, has the line of its array."""
+        """Return the line of a section or an entry.
+
+        An element, such as `S[child]`, has the line of its array.
+        """
         by_name = {_without_indices(path): line for path, line in self._lines.items()}
         return self._lines.get(place) or by_name.get(_without_indices(place))
 
@@ -148,7 +160,7 @@ class _NodeReader:
         if kind not in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp", "value"):
             raise ModelError(f"line {line}: the YAML tag {brief(kind)} has no meaning in a model")
         if isinstance(node, MappingNode | SequenceNode) and node.flow_style:
-            rejoin_calls(node)
+            _rejoin_calls(node)
         if isinstance(node, MappingNode):
             return self._mapping(node, path)
         if not isinstance(node, ScalarNode):
@@ -167,7 +179,8 @@ class _NodeReader:
         data: dict[str, Any] = {}
         written = set()
         for key_node, value_node in node.value:
-            key, line = key_node.value, key_node.start_mark.line + 1
+            key = key_node.value
+            line = key_node.start_mark.line + 1
             if not isinstance(key, str):
                 raise ModelError(f"line {line}: a key must be a name; put it in quotes")
             if key in written:
@@ -181,3 +194,41 @@ class _NodeReader:
             else:
                 data[key] = value
         return data
+
+
+def _rejoin_calls(node: Node) -> None:
+    """Mend calls such as `binomial(P, 0.5)`, which YAML cuts at the comma inside `{}` and `[]`.
+
+    The entries from an open parenthesis to the one that closes it are joined into one.
+    """
+    is_mapping = isinstance(node, MappingNode)
+    entries: list[Any] = []
+    pieces: list[str] = []  # of the call that is open, one for each of the last entries
+    depth = 0
+    for entry in node.value:
+        value = entry[1] if is_mapping else entry
+        piece = _continuation(entry) if is_mapping else _unquoted(entry)
+        if not pieces or piece is None:
+            pieces = []
+            depth = 0
+            piece = _unquoted(value)
+        entries.append(entry)
+        if piece is None or not (pieces or "(" in piece):
+            continue
+        pieces.append(piece)
+        depth += piece.count("(") - piece.count(")")
+        if depth <= 0:
+            del entries[len(entries) - len(pieces) + 1 :]
+            call_node = entries[-1][1] if is_mapping else entries[-1]
+            call_node.value = ", ".join(pieces)
+            pieces = []
+    node.value = entries
+
+
+def _unquoted(node: Node) -> str | None:
+    return node.value if isinstance(node, ScalarNode) and not node.style else None
+
+
+def _continuation(pair: Sequence[Node]) -> str | None:
+    """Return the text of a key with no value, which is what YAML makes of a call's remainder."""
+    return _unquoted(pair[0]) if _unquoted(pair[1]) == "" else None

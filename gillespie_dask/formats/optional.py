@@ -7,6 +7,7 @@ from gillespie_dask.errors import MissingLibraryError
 
 
 def require(module: str, *, install: str, purpose: str) -> Any:
+    """Import a module, or raise an error that says what needs it and how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

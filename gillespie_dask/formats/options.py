@@ -31,7 +31,7 @@ class ImportOptions:
             _check_flag(choice, f"split[{brief(reaction)}]")
 
     def given(self) -> list[str]:
-        """The keywords that are not at their defaults."""
+        """Return the names of the keywords that are not at their defaults."""
         defaults = vars(ImportOptions())
         return [name for name, value in vars(self).items() if value != defaults[name]]
 

@@ -22,6 +22,7 @@ _WRITERS = {
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Write a model to a file, in the format that the path's extension names."""
     if not isinstance(path, str | os.PathLike):
         raise InputTypeError(f"a model is saved to a path, got {brief(path)}")
     path = Path(path).expanduser()
@@ -49,7 +50,11 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 def _refuse_callables(model: Model) -> None:
     network = model.network
     if network.callbacks:
-        reactions = [n for n, r in network.reactions.items() if not isinstance(r.propensity, Expr)]
+        reactions = [
+            name
+            for name, reaction in network.reactions.items()
+            if not isinstance(reaction.propensity, Expr)
+        ]
         what = f"the propensity of {reactions[0]}" if reactions else "an invariant"
         raise ModelError(
             f"{what} is a Python callable, which no file can hold; write it as an expression"
@@ -57,7 +62,7 @@ def _refuse_callables(model: Model) -> None:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """Whatever fails, the path holds either all of its old content or all of the new."""
+    """Replace a file. Whatever fails, it holds either all of its old content or all of the new."""
     staged = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with staged.open("xb") as file:

@@ -28,6 +28,22 @@ _LEAST_BOTOCORE = "1.35.69"  # the first that sends If-Match with a write
 _LARGEST_PUT = 5 * 2**30
 _log = logging.getLogger("gillespie_dask")
 
+_PERMANENT_TYPES = (
+    *(Error, FileNotFoundError, PermissionError, NotImplementedError),
+    *(ImportError, AttributeError, LookupError, TypeError, ValueError),
+)
+# The cloud libraries are optional, so their errors are known by name. Absent or refused credentials
+# are permanent. botocore's CredentialRetrievalError, a provider that did not answer, is transient.
+_PERMANENT_NAMES = re.compile(
+    "Credentials|UnknownCredential|CredentialUnavailable|ClientAuthentication|Token.*Error"
+    "|ParamValidation|ProfileNotFound"
+)
+# Timed out; lost a race with another writer (two codes); throttled; cancelled.
+_TRANSIENT_STATUSES = (408, 409, 412, 429, 499)
+_NOT_IMPLEMENTED = 501
+# S3 answers with 400 to an upload that was slow or was damaged on the way, and to some throttling.
+_TRANSIENT_S3_CODES = re.compile("RequestTimeout|IncompleteBody|BadDigest|SHA256Mismatch|Throttl")
+
 
 class RemoteFiles:
     """The `Files` at a URL. Transient failures are retried, and no message shows a secret."""
@@ -183,23 +199,6 @@ def _write(system: Any, path: str, content: bytes, **condition: Any) -> None:
     if "s3" not in system.protocol:  # there, making a folder could make a bucket
         system.makedirs(path.rpartition("/")[0], exist_ok=True)
     system.pipe_file(path, content, **condition)
-
-
-_PERMANENT_TYPES = (
-    *(Error, FileNotFoundError, PermissionError, NotImplementedError),
-    *(ImportError, AttributeError, LookupError, TypeError, ValueError),
-)
-# The cloud libraries are optional, so their errors are known by name. Absent or refused credentials
-# are permanent. botocore's CredentialRetrievalError, a provider that did not answer, is transient.
-_PERMANENT_NAMES = re.compile(
-    "Credentials|UnknownCredential|CredentialUnavailable|ClientAuthentication|Token.*Error"
-    "|ParamValidation|ProfileNotFound"
-)
-# Timed out; lost a race with another writer (two codes); throttled; cancelled.
-_TRANSIENT_STATUSES = (408, 409, 412, 429, 499)
-_NOT_IMPLEMENTED = 501
-# S3 answers with 400 to an upload that was slow or was damaged on the way, and to some throttling.
-_TRANSIENT_S3_CODES = re.compile("RequestTimeout|IncompleteBody|BadDigest|SHA256Mismatch|Throttl")
 
 
 def _is_transient(error: BaseException) -> bool:

@@ -218,6 +218,6 @@ def test_a_submodel_may_stand_beside_its_name_with_an_underscore():
 
 
 def test_a_library_that_does_not_finish_is_a_clean_error(monkeypatch):
-    monkeypatch.setattr("gillespie_dask.formats.antimony.MAX_SECONDS", 0.001)
+    monkeypatch.setattr("gillespie_dask.formats.antimony.reader.MAX_SECONDS", 0.001)
     with pytest.raises(gd.Error, match="did not finish"):
         gd.loads("species A = 1", "antimony")

@@ -5,7 +5,7 @@ from importing import rates
 from sbml_text import document, reaction, rule, species
 
 import gillespie_dask as gd
-from gillespie_dask.formats.sbml import splitting
+from gillespie_dask.formats.sbml.laws import splitting
 
 
 def load(law, rules, reactants="A", products="B", others=0, **options):

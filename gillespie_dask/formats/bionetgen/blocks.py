@@ -15,16 +15,20 @@ _ENTRY = re.compile(r"([0-9]{1,9})\s+(.*)")
 
 
 class Entry(NamedTuple):
+    """One entry of a block: its line in the file, its index in the block, and what follows that."""
+
     line: int
     number: int
     text: str
 
 
 def read_blocks(text: str) -> dict[str, list[Entry]]:
+    """Return the entries of each block in `READ`. A block that the file lacks has none."""
     blocks: dict[str, list[Entry]] = {}
     block = ""
     for line, statement in _statements(text):
-        if block in READ and (entry := _ENTRY.fullmatch(statement)):
+        entry = _ENTRY.fullmatch(statement)
+        if entry and block in READ:
             blocks[block].append(Entry(line, int(entry[1]), entry[2]))
             continue
         word, *rest = statement.split()
@@ -47,7 +51,8 @@ def read_blocks(text: str) -> dict[str, list[Entry]]:
         elif name in READ and name in blocks:
             raise ModelError(f"line {line}: the block {name!r} is given twice")
         else:
-            block, blocks[name] = name, []
+            block = name
+            blocks[name] = []
     if block:
         raise ModelError(f"the file ends before 'end {block}'")
     for name in ("species", "reactions"):
@@ -57,12 +62,13 @@ def read_blocks(text: str) -> dict[str, list[Entry]]:
 
 
 def _statements(text: str) -> Iterator[tuple[int, str]]:
-    """Lines without their comments, joined where one ends in a backslash."""
+    """Yield numbered lines without their comments, joined where one ends in a backslash."""
     pending: list[str] = []
     for line, raw in enumerate([*re.split(r"\r\n?|\n", text), ""], start=1):
         code = raw.partition("#")[0].strip()
         pending.append(code.removesuffix("\\"))
         if not code.endswith("\\"):
-            if statement := " ".join(pending).strip():
+            statement = " ".join(pending).strip()
+            if statement:
                 yield line, statement
             pending.clear()

@@ -15,15 +15,15 @@ NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 
 _TOKEN = re.compile(rf"({NUMBER})|({NAME})|(\*\*|[<>=!~]=|&&|\|\||\S)")
 _SPELLINGS = {"**": "^", "~=": "!=", "&&": "and", "||": "or"}
-_LEVELS = {"or": 1, "and": 2, "+": 4, "-": 4, "*": 5, "/": 5, "^": 6}
-_LEVELS |= dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 3)
+_PRECEDENCE = {"or": 1, "and": 2, "+": 4, "-": 4, "*": 5, "/": 5, "^": 6}
+_PRECEDENCE |= dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 3)
 _CONSTANTS: dict[str, Expr] = {"_pi": Number(math.pi), "_e": Number(math.e), "time": TIME}
 
 Lookup = Callable[[str], Expr | None]
 
 
 def parse_formula(text: str, lookup: Lookup) -> Expr:
-    """`lookup` gives what a name of the file stands for, and None for any other."""
+    """Parse a formula. `lookup` gives what a name of the file stands for, or else None."""
     parser = _Parser(text, lookup)
     formula = parser.expression(1, 0)
     if parser.token:
@@ -33,17 +33,23 @@ def parse_formula(text: str, lookup: Lookup) -> Expr:
 
 
 class _Parser:
+    """Parses by precedence climbing. `token` is the next token, and is empty at the end."""
+
     def __init__(self, text: str, lookup: Lookup) -> None:
         self.text = text
         self.lookup = lookup
         self.tokens = _TOKEN.finditer(text)
-        self.token, self.is_number, self.is_name = "", False, False
+        self.token = ""
+        self.is_number = False
+        self.is_name = False
         self.advance()
 
     def advance(self) -> str:
-        passed, match = self.token, next(self.tokens, None)
+        passed = self.token
+        match = next(self.tokens, None)
         self.token = _SPELLINGS.get(match[0], match[0]) if match else ""
-        self.is_number, self.is_name = bool(match and match[1]), bool(match and match[2])
+        self.is_number = bool(match and match[1])
+        self.is_name = bool(match and match[2])
         return passed
 
     def accept(self, token: str) -> bool:
@@ -54,18 +60,20 @@ class _Parser:
             self.unexpected(repr(token))
 
     def unexpected(self, wanted: str) -> NoReturn:
-        found = brief(self.token) if self.token else "the end"
-        raise ModelError(f"expected {wanted} but found {found} in {brief(self.text)}")
+        shown = brief(self.token) if self.token else "the end"
+        raise ModelError(f"expected {wanted} but found {shown} in {brief(self.text)}")
 
     def expression(self, level: int, depth: int) -> Expr:
+        """Parse an expression whose operators bind at least as tightly as `level`."""
         if depth > MAX_DEPTH:
             raise ModelError(TOO_DEEP)
         left = self.operand(depth + 1)
-        while (binding := _LEVELS.get(self.token, 0)) >= level:
+        while (binding := _PRECEDENCE.get(self.token, 0)) >= level:
             if self.token in ("+", "-"):
                 terms = [left]
                 while self.token in ("+", "-"):
-                    sign, term = self.advance(), self.expression(binding + 1, depth + 1)
+                    sign = self.advance()
+                    term = self.expression(binding + 1, depth + 1)
                     terms.append(term if sign == "+" else algebra.call("neg", term))
                 left = algebra.add(*terms)
                 continue
@@ -85,7 +93,8 @@ class _Parser:
         if self.is_number:
             return algebra.number(float(self.advance()))
         if self.token in ("-", "+", "!", "~"):
-            sign, value = self.advance(), self.expression(_LEVELS["^"], depth)
+            sign = self.advance()
+            value = self.expression(_PRECEDENCE["^"], depth)
             return value if sign == "+" else algebra.call("neg" if sign == "-" else "not", value)
         if self.accept("("):
             inner = self.expression(1, depth)
@@ -93,7 +102,8 @@ class _Parser:
             return inner
         if not self.is_name:
             self.unexpected("a number, a name or '('")
-        name, args = self.advance(), []
+        name = self.advance()
+        args = []
         if self.accept("(") and not self.accept(")"):
             if name.lower() in ("tfun", "mratio"):
                 raise ModelError(f"the function {name} is not supported")

@@ -8,13 +8,14 @@ from gillespie_dask.formats.algebra import TWO, add, call, divide, multiply, sub
 
 
 class Reactant(NamedTuple):
-    """Both are in the file's units."""
+    """One reactant of a reaction, as two formulas in the file's units."""
 
     amount: Expr
-    left: Expr  # one molecule fewer for each time that the species was named before
+    left: Expr  # the amount, less a molecule for each time that the species was named before
 
 
 def named_law(law: str, constants: list[Expr], reactants: list[Reactant]) -> Expr:
+    """Return the rate of an elementary, saturating, Hill or Michaelis-Menten reaction."""
     left = [reactant.left for reactant in reactants]
     match law, constants, reactants:
         case "Ele", [rate], _:
@@ -39,7 +40,7 @@ def named_law(law: str, constants: list[Expr], reactants: list[Reactant]) -> Exp
 
 
 def _complex(substrate: Expr, enzyme: Expr, michaelis: Expr) -> Expr:
-    """The root C of (S - C)(E - C) = Km C, in a form that does not cancel when Km is small."""
+    """Return the root C of (S - C)(E - C) = Km C, in a form that does not cancel for a small Km."""
     total = add(substrate, enzyme)
     discriminant = add(
         call("^", subtract(substrate, enzyme), TWO),

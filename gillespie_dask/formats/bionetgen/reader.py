@@ -7,7 +7,7 @@ from collections.abc import Callable
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, less, show
 from gillespie_dask.formats.algebra import add, call, multiply, number
-from gillespie_dask.formats.amount_rounding import AmountRounding
+from gillespie_dask.formats.amounts import AmountRounding
 from gillespie_dask.formats.bionetgen.blocks import Entry, read_blocks
 from gillespie_dask.formats.bionetgen.formulas import NAME, NUMBER, parse_formula
 from gillespie_dask.formats.bionetgen.laws import Reactant, named_law
@@ -23,10 +23,12 @@ _NAMED_LAW = re.compile(rf"(?:(\S+)\*)?(Ele|Sat|MM|Hill)\s+({NAME}.*|{NUMBER}.*)
 
 
 def read_net(text: str, options: ImportOptions) -> Model:
+    """Read a model from the text of a `.net` file."""
     return _Reader(Draft(options)).read(read_blocks(text))
 
 
-def _each(entries: list[Entry], read: Callable[[Entry], None]) -> None:
+def _read_entries(entries: list[Entry], read: Callable[[Entry], None]) -> None:
+    """Call `read` for each entry, and add the entry's line to any error."""
     for entry in entries:
         try:
             read(entry)
@@ -35,6 +37,8 @@ def _each(entries: list[Entry], read: Callable[[Entry], None]) -> None:
 
 
 class _Reader:
+    """Fills a draft from the blocks of a file. A group is a weighted sum of species."""
+
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self.rounding = AmountRounding(draft, always=True)
@@ -42,24 +46,24 @@ class _Reader:
         self.fixed: set[str] = set()
         self.names: dict[str, str] = {}  # parameters and functions
         self.groups: dict[str, str] = {}
-        self.meanings: dict[str, Expr] = {}
+        self.meanings: dict[str, Expr] = {}  # what each name stands for in a formula
         self.constants: dict[str, Expr] = {}
         self.mass_action: dict[str, str] = {}  # by the text of the rate: most reactions share one
 
     def read(self, blocks: dict[str, list[Entry]]) -> Model:
         # Names come first, because a formula may read one that is declared further down.
-        _each(blocks["species"], self._name_species)
-        _each(blocks["parameters"] + blocks["functions"], self._name_symbol)
-        _each(blocks["groups"], self._name_group)
-        _each(blocks["groups"], self._group)
-        _each(blocks["parameters"], self._parameter)
-        _each(blocks["functions"], self._function)
-        _each(blocks["species"], self._amount)
+        _read_entries(blocks["species"], self._name_species)
+        _read_entries(blocks["parameters"] + blocks["functions"], self._name_symbol)
+        _read_entries(blocks["groups"], self._name_group)
+        _read_entries(blocks["groups"], self._group)
+        _read_entries(blocks["parameters"], self._parameter)
+        _read_entries(blocks["functions"], self._function)
+        _read_entries(blocks["species"], self._amount)
         self._place_parameters()
         if self.draft.is_scaled:  # else a fixed species is rounded too, as run_network does
             self.draft.fixed |= self.fixed
         self.rounding.settle_species()
-        _each(blocks["reactions"], self._reaction)
+        _read_entries(blocks["reactions"], self._reaction)
         return self.draft.model()
 
     def _formula(self, text: str) -> Expr:
@@ -99,7 +103,7 @@ class _Reader:
         self.draft.definitions[self.names[symbol]] = self._formula(text)
 
     def _place_parameters(self) -> None:
-        """A parameter that reads a group, a function or the time is a definition."""
+        """Add the parameters, as definitions if they read a group, a function or the time."""
         varying = readers([TIME.name, *self.draft.definitions], in_dependency_order(self.constants))
         for name, formula in self.constants.items():
             if name in varying:
@@ -149,14 +153,14 @@ class _Reader:
 
     def _propensity(self, rate: str, reactants: list[str]) -> str:
         draft = self.draft
-        plain = not draft.is_scaled and self.fixed.isdisjoint(reactants)
-        if plain and rate in self.mass_action:
+        is_plain = not draft.is_scaled and self.fixed.isdisjoint(reactants)
+        if is_plain and rate in self.mass_action:
             return self.mass_action[rate]
         if law := _NAMED_LAW.fullmatch(rate):
             constants = [self._formula(text) for text in law[3].split()]
             formula = named_law(law[2], constants, self._reactants(reactants))
             return show(draft.in_molecules(multiply(self._formula(law[1] or "1"), formula)))
-        if not plain:
+        if not is_plain:
             for name in self.fixed.intersection(reactants):
                 self.rounding.check_enough(name, reactants.count(name))
             formula = named_law("Ele", [self._formula(rate)], self._reactants(reactants))

@@ -17,7 +17,7 @@ from gillespie_dask.formats.opsystem.tracing import Traced
 def channels(
     reaction: Any, dims: Dimensions, states: Mapping[str, Traced], parameters: Mapping[str, Traced]
 ) -> Iterator[tuple[str, str]]:
-    """The name and text of each channel that can fire, in op-system's row-major order."""
+    """Yield the name and text of each channel that can fire, in op-system's row-major order."""
     _check_stays_in_replicate(reaction, dims)
     axes = (*reaction.from_axes, *reaction.routed_axes)
     try:
@@ -59,10 +59,11 @@ def _equation(reaction: Any, dims: Dimensions, cell: tuple[int, ...]) -> str:
 
 
 def _side(state: str | None, places: Mapping[str, int], dims: Dimensions) -> dict[str, int]:
-    """Empty for a source with no state, and for a shift off the end of an axis."""
+    """Return one side of a channel. It is empty with no state, or off the end of an axis."""
     if state is None:
         return {}
-    axes, labels = dims.states[state], dims.axes.labels
+    axes = dims.states[state]
+    labels = dims.axes.labels
     if not all(0 <= places[axis] < len(labels[axis]) for axis in axes):
         return {}
     return {dims.flat_name(state, axes, [labels[axis][places[axis]] for axis in axes]): 1}

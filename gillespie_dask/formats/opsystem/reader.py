@@ -46,6 +46,20 @@ def from_op_system(
         parameters: parameter -> values, in the same forms.
         replicate_axis: an axis whose coordinates become independent replicates.
         replicate_ids: one ID for each of those coordinates; 0, 1, 2 and so on if left out.
+
+    Returns:
+        Keywords for `Ensemble`: the `model`, and with a `replicate_axis` also `parameters`,
+        `initial` and `replicates`.
+
+    Example:
+        >>> import op_system
+        >>> recovery = {"name": "recovery", "from": "I", "to": "R", "rate": "gamma"}
+        >>> spec = {"kind": "transitions", "state": ["I", "R"], "transitions": [recovery]}
+        >>> inputs = gd.from_op_system(
+        ...     op_system.compile_spec(spec), initial={"I": 10, "R": 0}, parameters={"gamma": 0.5}
+        ... )
+        >>> inputs["model"].to_dict()["reactions"]
+        {'recovery': 'I -> R @ gamma * I'}
     """
     _refuse_unsupported(compiled)
     dims = Dimensions(compiled, replicate_axis)
@@ -63,7 +77,8 @@ def from_op_system(
     names = Namespace()
     for name in (*dims.states, *shapes | tables, *dims.axes.labels):
         names.claim(name)
-    counts, constants = _Section(dims, names), _Section(dims, names)
+    counts = _Section(dims, names)
+    constants = _Section(dims, names)
     for name, axes in dims.states.items():
         with at("initial", name):
             counts.add(name, axes, counts.array(initial[name], axes))
@@ -132,12 +147,16 @@ def _check_names(what: str, given: Mapping[str, Any], wanted: Collection[str]) -
     for name in given:
         if name not in wanted:
             raise ModelError(f"{what}: unknown name {brief(name)}{suggest(name, wanted)}")
-    if missing := [name for name in wanted if name not in given]:
+    missing = [name for name in wanted if name not in given]
+    if missing:
         raise ModelError(f"{what}: no value for {', '.join(missing[:12])}")
 
 
 class _Section:
-    """Species or parameters: the model holds the first replicate's values, `varied` everyone's."""
+    """The species or the parameters of the model.
+
+    `entries` has the first replicate's values, for the model. `varied` has every replicate's.
+    """
 
     def __init__(self, dims: Dimensions, names: Namespace) -> None:
         self.dims = dims
@@ -146,12 +165,14 @@ class _Section:
         self.varied: dict[str, xr.DataArray] = {}
 
     def array(self, value: Any, axes: Sequence[str]) -> Any:
+        """Return a value that the user gave as an array of numbers along these axes."""
         values = np.array(self.dims.axes.flatten(value, axes))
         if values.dtype.kind not in "biuf":
             raise ModelError(f"expected numbers, got {brief(value)}")
         return values.reshape(self.dims.shape(axes))
 
     def add(self, name: str, axes: Sequence[str], values: Any) -> None:
+        """Add an array of species or parameters."""
         kept = self.dims.kept(axes)
         if len(axes) - len(kept) > 1:
             raise self.dims.coupling(f"{name} has that axis twice")
@@ -164,15 +185,15 @@ class _Section:
         self.entries[_indexed(name, kept)] = values.tolist()
 
     def add_table(self, name: str, axes: Sequence[str], values: Any, time_axis: str) -> None:
-        """Each row is a parameter of its own, `name_0` and on, so that replicates can differ."""
+        """Add a table over time. Each row is a parameter, so that replicates can differ in it."""
         others = [axis for axis in axes if axis != time_axis]
         kept = self.dims.kept(others)
         variables = [f"{axis}_index" for axis in dim_names(kept)]
         steps = {}
         for row, time in enumerate(self.dims.axes.labels[time_axis]):
-            level = self.names.claim(f"{name}_{row}")
-            self.add(level, others, values.take(row, axis=axes.index(time_axis)))
-            steps[time if row else _EARLIEST] = _indexed(level, variables)
+            row_name = self.names.claim(f"{name}_{row}")
+            self.add(row_name, others, values.take(row, axis=axes.index(time_axis)))
+            steps[time if row else _EARLIEST] = _indexed(row_name, variables)
         loops = [f"{variable} in {axis}" for variable, axis in zip(variables, kept, strict=True)]
         self.entries[_indexed(name, loops)] = {"steps": steps}
 

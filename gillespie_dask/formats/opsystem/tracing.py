@@ -49,7 +49,7 @@ def _reflected(method: Callable[..., "Traced"]) -> Callable[..., "Traced"]:
 
 
 class Traced:
-    """`cells` is an object array of expression trees."""
+    """An array whose operations build formulas. Its `cells` are an array of expression trees."""
 
     def __init__(self, cells: Any) -> None:
         self.cells = cells
@@ -57,6 +57,7 @@ class Traced:
 
     @classmethod
     def of(cls, formulas: Iterable[Expr], shape: Sequence[int]) -> "Traced":
+        """Return an array of this shape, filled with formulas in row-major order."""
         return cls(np.fromiter(formulas, dtype=object).reshape(shape))
 
     def __array_namespace__(self, api_version: str | None = None) -> ModuleType:
@@ -74,17 +75,20 @@ class Traced:
     __truediv__ = _elementwise(lambda a, b: ZERO if a == ZERO else algebra.divide(a, b))
     __mod__ = _elementwise(_modulo)
     __pow__ = _operator("^")
-    __radd__, __rsub__, __rmul__ = _reflected(__add__), _reflected(__sub__), _reflected(__mul__)
-    __rtruediv__, __rmod__ = _reflected(__truediv__), _reflected(__mod__)
+    __radd__ = _reflected(__add__)
+    __rsub__ = _reflected(__sub__)
+    __rmul__ = _reflected(__mul__)
+    __rtruediv__ = _reflected(__truediv__)
+    __rmod__ = _reflected(__mod__)
     __rpow__ = _reflected(__pow__)
-    __neg__, __pos__ = _operator("neg"), _elementwise(lambda value: value)
-    __lt__, __le__, __gt__, __ge__ = (
-        _operator("<"),
-        _operator("<="),
-        _operator(">"),
-        _operator(">="),
-    )
-    __eq__, __ne__ = _operator("=="), _operator("!=")  # type: ignore[assignment]
+    __neg__ = _operator("neg")
+    __pos__ = _elementwise(lambda value: value)
+    __lt__ = _operator("<")
+    __le__ = _operator("<=")
+    __gt__ = _operator(">")
+    __ge__ = _operator(">=")
+    __eq__ = _operator("==")  # type: ignore[assignment]
+    __ne__ = _operator("!=")  # type: ignore[assignment]
 
 
 def _cells(value: Any) -> Any:
@@ -114,9 +118,11 @@ def _take(array: Any, indices: Any, axis: int) -> Traced:
 
 def _sum(array: Any, axis: Any = None, keepdims: bool = False) -> Traced:
     cells = _cells(array)
-    axes = range(cells.ndim) if axis is None else [n % cells.ndim for n in np.atleast_1d(axis)]
+    axes = range(cells.ndim) if axis is None else [dim % cells.ndim for dim in np.atleast_1d(axis)]
     shape = [
-        1 if n in axes else size for n, size in enumerate(cells.shape) if keepdims or n not in axes
+        1 if dim in axes else size
+        for dim, size in enumerate(cells.shape)
+        if keepdims or dim not in axes
     ]
     rows = np.moveaxis(cells, axes, range(-len(axes), 0)).reshape(math.prod(shape), -1)
     return Traced.of((algebra.add(*row) for row in rows), shape)

@@ -7,8 +7,8 @@ from typing import Any
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.expressions.trees import ZERO, Expr
 from gillespie_dask.formats.algebra import call, multiply
-from gillespie_dask.formats.sbml.delays import Delayed
 from gillespie_dask.formats.sbml.document import import_libsbml
+from gillespie_dask.formats.sbml.laws.delays import Delayed
 from gillespie_dask.formats.sbml.symbols import Symbols
 
 DEFAULT_SIZE = 1e-6  # of the compartment that both tools write, and then never read
@@ -39,15 +39,23 @@ def apply_annotations(model: Any) -> None:
 
 
 def ignores_sizes(model: Any) -> bool:
-    """Whether the file's concentrations are counts. It raises if that is likely but not sure."""
-    laws = [r.getKineticLaw() for r in model.getListOfReactions() if r.isSetKineticLaw()]
+    """Return True if the file's concentrations are counts. Raise if that is likely but not sure."""
+    laws = [
+        reaction.getKineticLaw()
+        for reaction in model.getListOfReactions()
+        if reaction.isSetKineticLaw()
+    ]
     is_marked = model.getId().startswith(_MODEL_IDS) or any(
         _settings(reaction, "PropensityType") for reaction in model.getListOfReactions()
     )
     compartments = model.getListOfCompartments()
-    if not laws or not (is_marked or all(c.getSize() == DEFAULT_SIZE for c in compartments)):
+    if not laws or not (
+        is_marked or all(compartment.getSize() == DEFAULT_SIZE for compartment in compartments)
+    ):
         return False
-    dissolved = [s for s in model.getListOfSpecies() if s.isSetInitialConcentration()]
+    dissolved = [
+        species for species in model.getListOfSpecies() if species.isSetInitialConcentration()
+    ]
     read = {name for law in laws for name in re.findall(r"\w+", law.getFormula())}
     if not dissolved or any(compartment.getId() in read for compartment in compartments):
         return False
@@ -62,12 +70,14 @@ def ignores_sizes(model: Any) -> bool:
 
 
 def delayed_part(symbols: Symbols, reaction: Any) -> Delayed | None:
-    """What a reaction's annotation adds later. The SBML itself holds only what happens at once."""
+    """Return what a reaction's annotation adds later. SBML holds only what happens at once."""
     settings = _settings(reaction, "DelayType")
     if settings.get("type", "none").lower() == "none":
         return None
-    used, made = (_listed(symbols, settings.get(side, "")) for side in ("reactants", "products"))
-    if taken := used - made:
+    used = _listed(symbols, settings.get("reactants", ""))
+    made = _listed(symbols, settings.get("products", ""))
+    taken = used - made
+    if taken:
         raise ModelError(
             f"bioscrape's delay reactant {next(iter(taken))} is not supported, since none may be "
             f"left when the delay is over; make it a reactant of the reaction itself"
@@ -76,22 +86,23 @@ def delayed_part(symbols: Symbols, reaction: Any) -> Delayed | None:
 
 
 def _listed(symbols: Symbols, text: str) -> Counter[str]:
-    """The species in a list, but for those that no reaction changes."""
-    is_empty = text == "None" and text not in symbols.species
-    found = Counter[str]()
-    for symbol in () if is_empty else filter(None, text.split(",")):
+    """Count the species in a list with commas, leaving out those that no reaction changes."""
+    counts = Counter[str]()
+    if text == "None" and text not in symbols.species:
+        return counts
+    for symbol in filter(None, text.split(",")):
         if symbol not in symbols.species or symbol in symbols.rules:
             raise ModelError(f"its bioscrape delay names {brief(symbol)}, which cannot react")
         symbols.require_amount(symbol)
         if symbols.draft.is_changing(symbols.names[symbol]):
-            found[symbols.names[symbol]] += 1
-    return found
+            counts[symbols.names[symbol]] += 1
+    return counts
 
 
 def _duration(symbols: Symbols, settings: dict[str, str]) -> Expr:
     def value(key: str) -> Expr:
         text = settings.get(key, "")
-        if text not in symbols.names:  # bioscrape drops it from a parameter's id, but not here
+        if text not in symbols.names:  # bioscrape drops a leading _ from an id, but not here
             text = text.removeprefix("_")
         tree = _parsed(text, symbols.model) if _VALUE.fullmatch(text) else None
         if tree is None:
@@ -109,14 +120,14 @@ def _duration(symbols: Symbols, settings: dict[str, str]) -> Expr:
 
 
 def _parsed(formula: str, model: Any) -> Any:
-    """With the model, an id such as `pi` or `time` is read as the model's own."""
+    """Parse a formula. An id of the model, such as `pi` or `time`, hides the built-in one."""
     return import_libsbml().parseL3FormulaWithModel(formula, model)
 
 
 def _settings(element: Any, tag: str) -> dict[str, str]:
-    """The pairs `key=value` in one element of an annotation."""
-    found = re.search(rf"<{tag}\b[^>]*>([^<]*)", element.getAnnotationString())
-    return dict(re.findall(r"(\w+)=(\S*)", found[1])) if found else {}
+    """Return the pairs `key=value` in one element of an annotation."""
+    match = re.search(rf"<{tag}\b[^>]*>([^<]*)", element.getAnnotationString())
+    return dict(re.findall(r"(\w+)=(\S*)", match[1])) if match else {}
 
 
 def _set_hill_law(reaction: Any, settings: dict[str, str]) -> None:

@@ -29,11 +29,13 @@ _NUMBERED = "#draw"  # its arguments are the serial number and the draw
 
 
 class Draws:
+    """Makes the draws of one model, each with a new serial number."""
+
     def __init__(self) -> None:
         self._serials = (Number(float(serial)) for serial in itertools.count())
 
     def draw(self, name: str, args: Sequence[Expr]) -> Expr:
-        """One of distrib's functions, in terms of the native distributions."""
+        """Return a call of one of distrib's functions, in terms of the native distributions."""
         match name, args:
             case ("normal" | "uniform" | "lognormal" | "binomial", [_, _]) | ("poisson", [_]):
                 return self._new(name, *args)
@@ -63,7 +65,7 @@ class Draws:
         return call(_NUMBERED, next(self._serials), call(distribution, *args))
 
     def renewed(self, body: Expr) -> Expr:
-        """A function's formula with draws of its own, for one more call."""
+        """Return a function's formula with new serial numbers, so that each call draws anew."""
         fresh: dict[Expr, Expr] = defaultdict(lambda: next(self._serials))
 
         def renumber(node: Expr) -> Expr:
@@ -75,8 +77,14 @@ class Draws:
 
 
 def made_once(formula: Expr, keep: Keep | None) -> Expr:
-    """`formula` without serial numbers. If `keep` is None, a draw in it is refused."""
-    copies = Counter(n.args[0] for n in nodes(formula) if isinstance(n, Call) and n.op == _NUMBERED)
+    """Return `formula` without serial numbers, and with each draw in it made only once.
+
+    A draw that stands more than once is replaced by what `keep` returns for it. If `keep` is None,
+    any draw is refused.
+    """
+    copies = Counter(
+        node.args[0] for node in nodes(formula) if isinstance(node, Call) and node.op == _NUMBERED
+    )
     if not copies:
         return formula
     if keep is None:

@@ -15,6 +15,8 @@ NO_PRIORITY = -math.inf
 
 
 class ImportedEvent(NamedTuple):
+    """An SBML event whose formulas have been read, before it is added to the draft."""
+
     name: str
     priority: float
     trigger: Expr
@@ -22,7 +24,7 @@ class ImportedEvent(NamedTuple):
     draws: dict[str, Expr]  # those whose values the assignments read more than once
     assignments: dict[str, Expr]  # species in molecules, not yet rounded
     sizes: list[Expr]  # of the compartments in which it sets concentrations
-    flags: dict[str, bool]
+    flags: dict[str, bool]  # by their native keys, such as "persistent"
 
 
 class _Footprint(NamedTuple):
@@ -37,7 +39,7 @@ class _Footprint(NamedTuple):
 
 
 def in_firing_order(draft: Draft, events: Iterable[ImportedEvent]) -> list[ImportedEvent]:
-    """By priority, and where that needs it with a delay of 0 in place of none.
+    """Sort events by priority. Where that order needs it, give each at least a delay of 0.
 
     The engines fire delayed events after the others, and let only those be pending twice.
     """
@@ -53,11 +55,14 @@ def in_firing_order(draft: Draft, events: Iterable[ImportedEvent]) -> list[Impor
 
 
 def reads(draft: Draft, formulas: Iterable[Expr]) -> set[str]:
-    return reachable((name for f in formulas for name in names_in(f)), draft.definitions)
+    """Return every name that some formulas read, directly or through rules."""
+    return reachable(
+        (name for formula in formulas for name in names_in(formula)), draft.definitions
+    )
 
 
 def _may_trigger_twice(draft: Draft, events: Sequence[ImportedEvent]) -> bool:
-    """Whether two firings that go first could turn a pending event's trigger off and on again."""
+    """Return True if two earlier firings could turn a pending event's trigger off and on again."""
     assigned = {name for event in events for name in event.assignments}
     changes = Counter[str]()  # how often each name could be set in one instant, up to twice
     for event in events:
@@ -80,12 +85,16 @@ class _Interference:
         self._constraints = [reads(draft, [rule]) for rule in draft.invariants]
 
     def check(self, tied: list[ImportedEvent]) -> None:
-        """SBML fires events of equal priority in random order; the engines have one fixed order."""
+        """Refuse events of equal priority if their order matters.
+
+        SBML fires such events in random order, and the engines have one fixed order.
+        """
         if len(tied) < 2:
             return
         footprints = {event.name: self._footprint(event) for event in tied}
         for first, second in itertools.permutations(tied, 2):
-            written, seen = footprints[first.name].written, footprints[second.name].seen
+            written = footprints[first.name].written
+            seen = footprints[second.name].seen
             if _are_apart(first, second) or written.isdisjoint(seen):
                 continue
             witness = seen[min(written & seen.keys())]
@@ -100,7 +109,8 @@ class _Interference:
     def _footprint(self, start: ImportedEvent) -> _Footprint:
         """Follow an event through those that it sets off and that fire before its equals."""
         footprint = _Footprint(set(), {})
-        firing, reached = [start], {start.name}
+        firing = [start]
+        reached = {start.name}
         for event in firing:  # the list grows
             footprint.written.update(event.assignments)
             footprint.add_seen(self._inputs(event, at_firing=True), f"event {event.name}")
@@ -133,7 +143,9 @@ def _surely_waits(event: ImportedEvent) -> bool:
 
 
 def _are_apart(first: ImportedEvent, second: ImportedEvent) -> bool:
-    one, other = _fixed_time(first), _fixed_time(second)
+    """Return True if two events fire at fixed times that differ."""
+    one = _fixed_time(first)
+    other = _fixed_time(second)
     return one is not None and other is not None and not math.isclose(one, other, rel_tol=1e-15)
 
 

@@ -7,8 +7,7 @@ from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.evaluate import WITH_MEANS
 from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, names_in, rewrite
 from gillespie_dask.formats.algebra import call, is_constant
-from gillespie_dask.formats.amount_rounding import AmountRounding
-from gillespie_dask.formats.amounts import Dose
+from gillespie_dask.formats.amounts import AmountRounding, Dose
 from gillespie_dask.formats.draft import Draft, as_data
 from gillespie_dask.formats.sbml.event_order import (
     NO_PRIORITY,
@@ -16,7 +15,7 @@ from gillespie_dask.formats.sbml.event_order import (
     in_firing_order,
     reads,
 )
-from gillespie_dask.formats.sbml.forms import has_factor
+from gillespie_dask.formats.sbml.laws.forms import has_factor
 from gillespie_dask.formats.sbml.symbols import Symbols
 from gillespie_dask.model.network.start import is_whole, value_at_start
 from gillespie_dask.model.schema import at
@@ -29,6 +28,7 @@ _VANISHES = (
 
 
 def read_events(symbols: Symbols) -> list[ImportedEvent]:
+    """Read the model's events, leaving out those that never fire or set nothing."""
     events = []
     for place, event in enumerate(symbols.model.getListOfEvents(), start=1):
         name = symbols.names.get(event.getId()) or symbols.draft.names.claim(f"event_{place}")
@@ -43,7 +43,8 @@ def read_events(symbols: Symbols) -> list[ImportedEvent]:
 
 
 def _read_event(symbols: Symbols, event: Any, name: str) -> ImportedEvent:
-    ranking, trigger = event.getPriority(), event.getTrigger()
+    ranking = event.getPriority()
+    trigger = event.getTrigger()
     priority = symbols.constant(ranking.getMath()) if _is_given(ranking) else NO_PRIORITY
     if priority is None or math.isnan(priority):
         raise ModelError("an event priority that is not a plain number is not supported")
@@ -52,8 +53,10 @@ def _read_event(symbols: Symbols, event: Any, name: str) -> ImportedEvent:
         "persistent": trigger.getPersistent(),
         "values_from_trigger": event.getUseValuesFromTriggerTime(),
     }
-    condition, delay = symbols.read(trigger.getMath()), _delay(symbols, event)
-    return ImportedEvent(name, priority, condition, delay, *_assignments(symbols, event), flags)
+    condition = symbols.read(trigger.getMath())
+    delay = _delay(symbols, event)
+    draws, assignments, sizes = _assignments(symbols, event)
+    return ImportedEvent(name, priority, condition, delay, draws, assignments, sizes, flags)
 
 
 def _is_given(element: Any) -> bool:
@@ -78,17 +81,18 @@ def _delay(symbols: Symbols, event: Any) -> Expr | None:
 
 
 def _changing(draft: Draft, events: list[ImportedEvent]) -> set[str]:
-    """The names whose values can change along a path."""
+    """Return the names whose values can change along a path."""
     assigned = {name for event in events for name in (*event.assignments, *event.draws)}
     return draft.readers({*filter(draft.is_changing, draft.species), *assigned, TIME.name})
 
 
 def doses(draft: Draft, events: list[ImportedEvent]) -> list[Dose]:
-    """What events set, add or take, as far as that is known before a run."""
+    """Return the amounts that events set, add or take, as far as they are known before a run."""
     if not events:
         return []
-    changing, start = _changing(draft, events), draft.start_values()
-    found = []
+    changing = _changing(draft, events)
+    start = draft.start_values()
+    known_doses = []
     for event in events:
         for target, value in event.assignments.items():
             dose = _dose(target, value)
@@ -98,12 +102,12 @@ def doses(draft: Draft, events: list[ImportedEvent]) -> list[Dose]:
                 # other. It would not refuse 1e-12 moles, which is within rounding error of 0.
                 is_certain = not names_in(value) or bool(is_whole(amount))
                 if amount > 0:
-                    found.append(Dose(target, event.name, dose, amount, is_certain))
-    return found
+                    known_doses.append(Dose(target, event.name, dose, amount, is_certain))
+    return known_doses
 
 
 def _dose(target: str, value: Expr) -> Expr:
-    """The amount that `value` gives to, or would take from, an empty species."""
+    """Return the amount that `value` gives to, or would take from, an empty species."""
     if target not in names_in(value):
         return value
     if has_factor(value, target):
@@ -112,6 +116,7 @@ def _dose(target: str, value: Expr) -> Expr:
 
 
 def add_events(draft: Draft, rounding: AmountRounding, events: list[ImportedEvent]) -> None:
+    """Add the events to the draft in their order of firing, and round the amounts they set."""
     if not events:
         return
     drawn = [name for event in events for name in event.draws]
@@ -132,16 +137,19 @@ def add_events(draft: Draft, rounding: AmountRounding, events: list[ImportedEven
                 is_known = varying.isdisjoint(names_in(dose))
                 value = rounding.as_count(value, dose if is_known else ZERO)
             assignments[target] = as_data(value)
-        written = draft.events[event.name] = {"when": as_data(event.trigger)}
+        written = {"when": as_data(event.trigger)}
         if event.delay is not None:
             written["after"] = as_data(event.delay)
         if event.draws:
             written["draw"] = {name: as_data(draw) for name, draw in event.draws.items()}
-        written |= {"set": assignments, **event.flags}
+        draft.events[event.name] = written | {"set": assignments, **event.flags}
 
 
 def _check_sizes_stay(event: ImportedEvent, changing: set[str]) -> None:
-    """SBML would take the concentration at the trigger, and the size only at the firing."""
+    """Refuse a delayed event that sets a concentration in a compartment whose size can change.
+
+    SBML would take the concentration at the trigger, and the size only at the firing.
+    """
     waits = event.delay is not None and event.flags["values_from_trigger"]
     if waits and any(name in changing for size in event.sizes for name in names_in(size)):
         raise ModelError(
@@ -154,14 +162,15 @@ def _check_sizes_stay(event: ImportedEvent, changing: set[str]) -> None:
 def _assignments(
     symbols: Symbols, event: Any
 ) -> tuple[dict[str, Expr], dict[str, Expr], list[Expr]]:
-    """The named draws, the assignments, and the sizes that turn concentrations into amounts."""
+    """Return the named draws, the assignments, and the sizes that make concentrations amounts."""
     draft = symbols.draft
     draws: dict[str, Expr] = {}
     assignments: dict[str, Expr] = {}
     sizes: list[Expr] = []
 
     def keep(draw: Expr) -> Expr:
-        draws[name := draft.names.claim("drawn")] = draw
+        name = draft.names.claim("drawn")
+        draws[name] = draw
         return Name(name)
 
     for item in event.getListOfEventAssignments():

@@ -4,8 +4,11 @@ from typing import Any
 
 
 def is_from_gillespy2(model: Any) -> bool:
-    """Its files carry no mark, so every habit of its exporter has to be there."""
-    compartments = [(c.getId(), c.getName(), c.getUnits()) for c in model.getListOfCompartments()]
+    """Return True if a file shows every habit of GillesPy2's exporter, which leaves no mark."""
+    compartments = [
+        (compartment.getId(), compartment.getName(), compartment.getUnits())
+        for compartment in model.getListOfCompartments()
+    ]
     return bool(
         (model.getLevel(), model.getVersion()) == (3, 2)
         and compartments == [("vol", "", "")]

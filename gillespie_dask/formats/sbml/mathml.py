@@ -54,6 +54,8 @@ def _kinds() -> dict[int, str]:
 
 
 class MathReader:
+    """Reads the formulas of one model, and limits how far they may expand in all."""
+
     def __init__(self, model: Any) -> None:
         self._definitions = {item.getId(): item for item in model.getListOfFunctionDefinitions()}
         self._bodies: dict[str, Expr | None] = {}  # None while a body is being read
@@ -61,10 +63,14 @@ class MathReader:
         self._draws = Draws()
 
     def read(self, node: Any, resolve: Resolver, keep: Keep | None = None) -> Expr:
-        """`resolve` gives what an SBML id stands for. Only with `keep` may the formula draw."""
+        """Turn a MathML tree into an expression.
+
+        `resolve` gives what an SBML id stands for. The formula may draw only if `keep` is given.
+        """
         return made_once(self._counted(self._read(node, resolve, 0)), keep)
 
     def _counted(self, expr: Expr) -> Expr:
+        """Return `expr`, having counted its terms towards the model's limit."""
         self._terms += checked_size(expr)
         if self._terms > MAX_MODEL_TERMS:
             raise ModelError(
@@ -94,7 +100,7 @@ class MathReader:
         return _operation(kind.removeprefix("function_"), args)
 
     def _terms_of(self, node: Any, resolve: Resolver, depth: int) -> list[Expr]:
-        """libsbml nests `a + b - c + ...` to the left, as deep as it is long."""
+        """Return the terms of `a + b - c + ...`, which libsbml nests as deep as it is long."""
         terms = []
         while _is_sum(node):
             for child in reversed(_children(node)[1:]):
@@ -124,7 +130,7 @@ class MathReader:
         )
 
     def _body(self, name: str, definition: Any, depth: int) -> Expr:
-        """A function's formula, in which the arguments are `#0`, `#1` and so on."""
+        """Return a function's formula, in which the arguments are `#0`, `#1` and so on."""
         if name not in self._bodies:
             formal = [arg.getName() for arg in _children(definition.getMath())[:-1]]
 
@@ -154,12 +160,13 @@ def _children(node: Any) -> list[Any]:
 
 
 def _is_sum(node: Any) -> bool:
-    kind, operands = _kinds()[node.getType()], node.getNumChildren()
+    kind = _kinds()[node.getType()]
+    operands = node.getNumChildren()
     return bool((kind == "plus" and operands > 1) or (kind == "minus" and operands == 2))
 
 
 def _operands(node: Any, kind: str) -> list[Any]:
-    """The children, with a product or a conjunction that is nested to the left made flat."""
+    """Return the children, with a product or a conjunction that is nested to the left made flat."""
     later: list[Any] = []
     if kind in ("times", "logical_and", "logical_or"):
         while node.getNumChildren() and node.getChild(0).getType() == node.getType():
@@ -212,7 +219,7 @@ def _operation(kind: str, args: list[Expr]) -> Expr:
 
 
 def _piecewise(args: list[Expr]) -> Expr:
-    """Values alternate with their conditions. With no `otherwise`, the rest is undefined."""
+    """Turn alternating values and conditions into `if`s. With no `otherwise`, the rest is NaN."""
     result = args[-1] if len(args) % 2 else UNDEFINED
     for value, condition in reversed(list(zip(args[::2], args[1::2], strict=False))):
         result = call("if", condition, value, result)

@@ -6,20 +6,22 @@ from typing import Any
 from gillespie_dask.errors import ModelError, brief, suggest
 from gillespie_dask.expressions.trees import Expr, Name
 from gillespie_dask.formats.sbml.bioscrape import delayed_part
-from gillespie_dask.formats.sbml.channels import Reaction
+from gillespie_dask.formats.sbml.laws.channels import Reaction
 from gillespie_dask.formats.sbml.symbols import Symbols, value_of
 from gillespie_dask.model.schema import at
 
 
 def read_reactions(symbols: Symbols, *, are_propensities: bool) -> list[Reaction]:
-    """A local `k` of `R` becomes the parameter `R_k`."""
+    """Read the model's reactions. A local parameter `k` of `R` becomes the parameter `R_k`."""
     reactions = []
     for item in symbols.model.getListOfReactions():
         symbol = item.getId()
         with at(f"reaction {symbol}"):
-            law, sides = _law(symbols, item), _sides(symbols, item)
+            law = _law(symbols, item)
+            sides = _sides(symbols, item)
             later = delayed_part(symbols, item)
-        name, is_reversible = symbols.names[symbol], item.getReversible()
+        name = symbols.names[symbol]
+        is_reversible = item.getReversible()
         reactions.append(
             Reaction(symbol, name, *sides, law, is_reversible, are_propensities, later)
         )
@@ -43,7 +45,8 @@ def _law(symbols: Symbols, reaction: Any) -> Expr:
         if parameter.getId() in local:
             raise ModelError(f"the local parameter {parameter.getId()} is given twice")
         local[parameter.getId()] = None
-        if (value := value_of(parameter)) is not None:
+        value = value_of(parameter)
+        if value is not None:
             name = symbols.draft.names.claim(f"{reaction.getId()}_{parameter.getId()}")
             symbols.draft.parameters[name] = value
             local[parameter.getId()] = Name(name)
@@ -51,11 +54,10 @@ def _law(symbols: Symbols, reaction: Any) -> Expr:
 
 
 def _sides(symbols: Symbols, reaction: Any) -> tuple[Counter[str], Counter[str]]:
-    """Reactants and products. They include fixed species, which tell the form of a law."""
+    """Return the reactants and the products, with fixed species, which tell the form of a law."""
     sides: tuple[Counter[str], Counter[str]] = Counter(), Counter()
-    for side, references in enumerate(
-        (reaction.getListOfReactants(), reaction.getListOfProducts())
-    ):
+    listed = reaction.getListOfReactants(), reaction.getListOfProducts()
+    for side, references in enumerate(listed):
         for reference in references:
             symbol = reference.getSpecies()
             if symbol not in symbols.species:
@@ -73,5 +75,6 @@ def _sides(symbols: Symbols, reaction: Any) -> tuple[Counter[str], Counter[str]]
             if not count.is_integer():
                 raise ModelError(f"fractional stoichiometry is not supported: {count:g} {symbol}")
             if count:
-                sides[side if count > 0 else 1 - side][symbols.names[symbol]] += abs(int(count))
+                true_side = side if count > 0 else 1 - side  # a negative reactant is a product
+                sides[true_side][symbols.names[symbol]] += abs(int(count))
     return sides

@@ -5,14 +5,14 @@ from typing import Any
 
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.trees import Name
-from gillespie_dask.formats.amount_rounding import AmountRounding
+from gillespie_dask.formats.amounts import AmountRounding
 from gillespie_dask.formats.draft import Draft
 from gillespie_dask.formats.options import ImportOptions
 from gillespie_dask.formats.sbml.bioscrape import apply_annotations, ignores_sizes
-from gillespie_dask.formats.sbml.channels import Reaction, add_channels
 from gillespie_dask.formats.sbml.document import read_document
 from gillespie_dask.formats.sbml.events import add_events, doses, read_events
 from gillespie_dask.formats.sbml.gillespy2 import declare_counts, is_from_gillespy2
+from gillespie_dask.formats.sbml.laws.channels import Reaction, add_channels
 from gillespie_dask.formats.sbml.reactions import read_reactions
 from gillespie_dask.formats.sbml.symbols import Symbols
 from gillespie_dask.formats.sbml.units import declared_units
@@ -23,7 +23,7 @@ from gillespie_dask.model.schema import at
 def read_sbml(
     text: str, options: ImportOptions, *, adjust: Callable[[Any], None] | None = None
 ) -> Model:
-    """`adjust` may change libsbml's model before it is read."""
+    """Read a model from SBML text. `adjust` may change libsbml's model before it is read."""
     document = read_document(text)
     source = document.getModel()
     _refuse_unsupported(source)
@@ -45,7 +45,8 @@ def read_sbml(
         constraints = [item for item in source.getListOfConstraints() if item.isSetMath()]
         draft.invariants += [symbols.read(item.getMath()) for item in constraints]
     _define_rates(symbols, reactions)
-    repeated = {s for r in reactions for side in r.sides for s, count in side.items() if count > 1}
+    sides = [side for reaction in reactions for side in reaction.sides]
+    repeated = {name for side in sides for name, copies in side.items() if copies > 1}
     units = None if unit_sizes else declared_units(source)
     rounding = AmountRounding(draft)
     rounding.settle_species(units, doses(draft, events), repeated)

@@ -15,7 +15,10 @@ from gillespie_dask.model.schema import at
 
 
 class Symbols:
-    """In a formula a species is in the file's units; in the draft it is a count of molecules."""
+    """The ids of an SBML model, and what each one becomes in the draft.
+
+    In a formula a species is in the file's units; in the draft it is a count of molecules.
+    """
 
     def __init__(self, model: Any, draft: Draft) -> None:
         self.model = model
@@ -36,7 +39,7 @@ class Symbols:
         self._initial = _formulas(
             (item.getSymbol(), item) for item in model.getListOfInitialAssignments()
         )
-        self.names = self._claim_names()
+        self.names = self._claim_names()  # each id's name in the draft
         draft.unit_factors |= {self.names[symbol] for symbol in self._compartments}
         self.rates: dict[str, str] = {}  # reactions that a formula reads -> their definitions
 
@@ -53,19 +56,20 @@ class Symbols:
                 self._declare_species(symbol, species)
 
     def read(self, node: Any, local: Mapping[str, Expr | None] | None = None) -> Expr:
-        """A formula. `local` holds the parameters of a kinetic law, which hide other ids."""
+        """Read a formula. `local` holds the parameters of a kinetic law, which hide other ids."""
 
         def resolve(symbol: str) -> Expr:
             if local is None or symbol not in local:
                 return self._meaning(symbol)
-            if (value := local[symbol]) is None:
+            value = local[symbol]
+            if value is None:
                 raise ModelError(f"the local parameter {symbol} has no finite value")
             return value
 
         return self._math.read(node, resolve)
 
     def read_drawing(self, node: Any, keep: Keep) -> Expr:
-        """A formula that is evaluated once for each use, and so may draw."""
+        """Read a formula that is evaluated once for each use, and so may draw."""
         return self._math.read(node, self._meaning, keep)
 
     def _initial_value(self, symbol: str) -> Expr:
@@ -77,28 +81,30 @@ class Symbols:
         return self.read_drawing(self._initial[symbol], keep)
 
     def constant(self, node: Any) -> float | None:
-        """The value of a formula of numbers alone, and None for one that reads anything."""
+        """Return the value of a formula of numbers alone, or None if it reads anything."""
         formula = self.read(node)
         return None if names_in(formula) else float(value_at_start(formula, {}))
 
     def size_of(self, symbol: str) -> Expr:
-        """What a species' amount is divided by in a formula: 1, or its compartment's size."""
+        """Return what divides a species' amount in a formula: 1, or its compartment's size."""
         species = self.species[symbol]
         if species.getHasOnlySubstanceUnits() or self._is_point(species.getCompartment()):
             return ONE
         return self._meaning(species.getCompartment())
 
     def count(self, symbol: str, value: Expr) -> Expr:
-        """The molecules of a species whose id has `value`."""
+        """Return the molecules of a species whose id has `value` in a formula."""
         return self.draft.in_molecules(multiply(value, self.size_of(symbol)))
 
     def require_amount(self, symbol: str) -> None:
+        """Raise unless something gives a species its initial amount."""
         species = self.species[symbol]
         is_given = species.isSetInitialAmount() or species.isSetInitialConcentration()
         if not (is_given or symbol in self.rules or symbol in self._initial):
             raise ModelError(f"{symbol} is needed, but has no initial amount or concentration")
 
     def stoichiometry(self, reference: Any) -> float:
+        """Return the stoichiometry of a reactant or a product. Raise if it can vary."""
         symbol = reference.getId()
         node = self.rules.get(symbol) or self._initial.get(symbol)
         if reference.isSetStoichiometryMath():
@@ -113,7 +119,9 @@ class Symbols:
             )
 
         formula = self._math.read(node, refuse)
-        return float(value_at_start(refuse("time") if names_in(formula) else formula, {}))
+        if names_in(formula):  # every other name has been refused already
+            refuse("time")
+        return float(value_at_start(formula, {}))
 
     def _claim_names(self) -> dict[str, str]:
         model = self.model
@@ -126,14 +134,15 @@ class Symbols:
         )
         ids = [item.getId() for items in lists for item in items if item.isSetId()]
         names: dict[str, str] = {}
-        for symbol in sorted(ids, key=lambda symbol: symbol == "time"):  # only it is renamed
+        for symbol in sorted(ids, key=lambda symbol: symbol == "time"):  # so only it is renamed
             if symbol in names or symbol in self._references:
                 raise ModelError(f"the id {symbol} is given twice")
             names[symbol] = self.draft.names.claim(symbol)
         return names
 
     def _declare_parameter(self, symbol: str) -> None:
-        name, value = self.names[symbol], self._values[symbol]
+        name = self.names[symbol]
+        value = self._values[symbol]
         if symbol in self.rules:
             self.draft.definitions[name] = self.read(self.rules[symbol])
         elif symbol in self._initial:
@@ -143,7 +152,8 @@ class Symbols:
             self.draft.parameters[name] = value
 
     def _declare_species(self, symbol: str, species: Any) -> None:
-        draft, name = self.draft, self.names[symbol]
+        draft = self.draft
+        name = self.names[symbol]
         if symbol in self.rules:
             draft.definitions[name] = self.count(symbol, self.read(self.rules[symbol]))
             draft.recorded_definitions.append(name)
@@ -153,16 +163,21 @@ class Symbols:
         elif species.isSetInitialAmount():
             draft.species[name] = draft.in_molecules(number(species.getInitialAmount()))
         elif species.isSetInitialConcentration():
-            level, place = number(species.getInitialConcentration()), species.getCompartment()
-            size = ONE if level == Number(0) or self._is_point(place) else self._meaning(place)
-            draft.species[name] = draft.in_molecules(multiply(level, size))
+            concentration = number(species.getInitialConcentration())
+            compartment = species.getCompartment()
+            size = (
+                ONE
+                if concentration == Number(0) or self._is_point(compartment)
+                else self._meaning(compartment)
+            )
+            draft.species[name] = draft.in_molecules(multiply(concentration, size))
         else:
             return  # it is refused only where it is used
         if species.getBoundaryCondition() or species.getConstant():
             draft.fixed.add(name)
 
     def _is_point(self, symbol: str) -> bool:
-        """Whether a compartment has no dimensions and no size, and so no concentrations."""
+        """Return True if a compartment has no dimensions and no size, and so no concentrations."""
         if symbol not in self._compartments:
             raise ModelError(f"unknown compartment {symbol!r}")
         is_flat = self._compartments[symbol].getSpatialDimensionsAsDouble() == 0
@@ -173,6 +188,7 @@ class Symbols:
         return self._values[symbol] is not None or symbol in self.rules or symbol in self._initial
 
     def _meaning(self, symbol: str) -> Expr:
+        """Return the expression that an id stands for in a formula."""
         if symbol in self.species:
             self.require_amount(symbol)
             return divide(self.draft.in_units(Name(self.names[symbol])), self.size_of(symbol))
@@ -192,6 +208,7 @@ class Symbols:
 
 
 def value_of(parameter: Any) -> Expr | None:
+    """Return a parameter's value, or None if it has no finite one."""
     known = parameter.isSetValue() and math.isfinite(parameter.getValue())
     return number(parameter.getValue()) if known else None
 
@@ -202,7 +219,7 @@ def _size(compartment: Any) -> Expr | None:
 
 
 def _formulas(assignments: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """The MathML by the id that it sets. In Level 3 an assignment without any does nothing."""
+    """Return the MathML by the id that it sets. In Level 3 an assignment may have none."""
     formulas = {}
     for symbol, assignment in assignments:
         if symbol in formulas:

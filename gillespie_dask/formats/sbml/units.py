@@ -1,4 +1,4 @@
-"""Whether a model's amounts are counts, by the units that it declares."""
+"""Finds whether a model's amounts are counts, from the units that it declares."""
 
 import math
 import re
@@ -13,7 +13,7 @@ _LITRES = {("litre", 1): 1.0, ("metre", 3): 1000.0}  # by a unit's kind and expo
 
 
 def declared_units(model: Any) -> Units:
-    """What the file says of its amounts. Units that no one scale could fit are refused."""
+    """Return what the file says of its amounts. Refuse units that no one scale could fit."""
     # Level 2 defaults to moles, but a file that says nothing has declared nothing.
     redefined = "substance" if model.getUnitDefinition("substance") else ""
     default = model.getSubstanceUnits() or redefined
@@ -44,19 +44,22 @@ def declared_units(model: Any) -> Units:
     volume = _first_volume(model)
     if uses:
         return Units("", 1.0, volume)
-    has_concentrations = not all(s.getHasOnlySubstanceUnits() for s in model.getListOfSpecies())
+    has_concentrations = not all(
+        species.getHasOnlySubstanceUnits() for species in model.getListOfSpecies()
+    )
     doubt = "the species are concentrations in a cell-sized volume, so amounts are hardly counts"
     return Units("", None, volume, doubt if has_concentrations and is_cell_sized(volume) else "")
 
 
 def _first_volume(model: Any) -> tuple[str, float] | None:
-    """The id and the litres of the first compartment, if it is a volume of known size."""
+    """Return the id and the litres of the first compartment, if it is a volume of known size."""
     compartment = model.getCompartment(0)
     if compartment is None or compartment.getSpatialDimensionsAsDouble() in (0, 1, 2):
         return None
     unit = compartment.getUnits() or model.getVolumeUnits() or "volume"
     litres = compartment.getSize()
-    if (definition := model.getUnitDefinition(unit)) is not None:
+    definition = model.getUnitDefinition(unit)
+    if definition is not None:
         part = definition.getUnit(0)
         power = part.getExponentAsDouble() if definition.getNumUnits() == 1 else 0
         if not power or (_kind(part), power) not in _LITRES:
@@ -69,7 +72,7 @@ def _first_volume(model: Any) -> tuple[str, float] | None:
 
 
 def _describe(model: Any, unit: str) -> str:
-    """Text that is equal for equal units."""
+    """Describe a unit in words that are equal for equal units."""
     molecules = _molecules_in(model, unit)
     return f"units of {molecules:.6g} molecules" if molecules else _spell(model, unit)
 
@@ -83,7 +86,7 @@ def _spell(model: Any, unit: str) -> str:
 
 
 def _molecules_in(model: Any, unit: str) -> float | None:
-    """None for a unit, such as grams, that is no number of molecules."""
+    """Return the molecules in a unit, or None for a unit, such as grams, that counts none."""
     definition = model.getUnitDefinition(unit)
     if definition is None:
         return _MOLECULES.get(unit)

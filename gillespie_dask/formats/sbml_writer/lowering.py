@@ -36,6 +36,8 @@ _TURNS_AT = {"<": ">=", ">=": ">=", "<=": ">", ">": ">"}
 
 
 class Event(NamedTuple):
+    """An event as SBML has it, which always has a trigger."""
+
     when: Expr
     assignments: dict[str, Expr]
     fires_at_start: bool = True
@@ -45,7 +47,10 @@ class Event(NamedTuple):
 
 
 class Lowered:
-    """`values` are set at the start and by events, and `rules` hold at all times."""
+    """A network's parameters, definitions and events, rewritten in the terms that SBML has.
+
+    `values` are set at the start and by events, and `rules` hold at all times.
+    """
 
     def __init__(self, network: Network) -> None:
         self.values: dict[str, Expr] = {}
@@ -68,7 +73,7 @@ class Lowered:
                 self._signed.add(name)
 
     def law(self, reaction: Reaction) -> Expr:
-        """The propensity, in a form that no reader takes for a deterministic rate law.
+        """Return the propensity, in a form that no reader takes for a deterministic rate law.
 
         Readers correct `k * A^2` for `2 A` to a falling factorial, and split a difference into
         two directions. They leave `max(p, p)` alone, which hides no negative rate as `max(p, 0)`
@@ -98,7 +103,7 @@ class Lowered:
     def _add_parameters(self, network: Network) -> None:
         parameters = network.parameters
         stepped = [name for name, source in parameters.items() if isinstance(source, Steps)]
-        formulas = {name: f for name, f in parameters.items() if isinstance(f, Expr)}
+        formulas = {name: source for name, source in parameters.items() if isinstance(source, Expr)}
         changing = readers([*stepped, *network.assigned], in_dependency_order(formulas))
         for name, source in parameters.items():
             assert not isinstance(source, TimeSeries)  # check_supported refuses it
@@ -107,7 +112,7 @@ class Lowered:
             elif isinstance(source, Steps):
                 self.rules[name] = _stepped(source.times, source.values)
                 if name in network.assigned:
-                    numbers = [Number(n + 1.0) for n in range(len(source.times))]
+                    numbers = [Number(index + 1.0) for index in range(len(source.times))]
                     self._allow_override(name, _stepped(source.times, numbers))
             elif changing.isdisjoint(names_in(source)):
                 self.values[name] = source
@@ -117,18 +122,20 @@ class Lowered:
                     self._allow_override(name, ONE)
 
     def _allow_override(self, name: str, step: Expr) -> None:
-        """An SBML event cannot set a rule's target, so it sets a value that the rule prefers.
+        """Let events set a rule's target, which SBML forbids, through a value that it prefers.
 
         That value holds for as long as `step` is what it was when the event fired.
         """
-        value, set_in = (self._names.claim(f"{name}_{end}") for end in ("set_to", "set_in_step"))
+        value = self._names.claim(f"{name}_set_to")
+        set_in = self._names.claim(f"{name}_set_in_step")
         self.values |= {value: ZERO, set_in: ZERO}
         is_set = call("==", Name(set_in), step)
         self.rules[name] = call("if", is_set, Name(value), self.rules[name])
         self._overrides[name] = value, {set_in: step}
 
     def _add_event(self, network: Network, name: str) -> None:
-        event, assignments = network.events[name], dict[str, Expr]()
+        event = network.events[name]
+        assignments = dict[str, Expr]()
         for _, _, named, new in network.assignments_of[name].values():
             assert named is not None  # check_supported refuses draws
             target = named.name
@@ -141,14 +148,14 @@ class Lowered:
                     f"to a value from its trigger"
                 )
             assignments |= {variable: new} | bookkeeping
-        rules = event.persistent, event.values_from_trigger, event.after
+        options = event.persistent, event.values_from_trigger, event.after
         if event.when is not None:
-            self.events[name] = Event(event.when, assignments, event.fires_at_start, *rules)
+            self.events[name] = Event(event.when, assignments, event.fires_at_start, *options)
         for number, time in enumerate(event.at, start=1):
             # A time before the start has lapsed.
             when = call("and", call(">=", TIME, time), call(">=", time, self._start_time))
-            each = name if len(event.at) == 1 else self._names.claim(f"{name}_{number}")
-            self.events[each] = Event(when, assignments, True, *rules)
+            event_name = name if len(event.at) == 1 else self._names.claim(f"{name}_{number}")
+            self.events[event_name] = Event(when, assignments, True, *options)
 
     @cached_property
     def _start_time(self) -> Expr:
@@ -161,8 +168,10 @@ class Lowered:
 
         COPASI's stochastic methods see a jump in a rate only where an event stops them.
         """
-        constants = self.values.keys() - {n for e in self.events.values() for n in e.assignments}
-        laws = [r.propensity for r in network.reactions.values() if isinstance(r.propensity, Expr)]
+        assigned = {name for event in self.events.values() for name in event.assignments}
+        constants = self.values.keys() - assigned
+        propensities = [reaction.propensity for reaction in network.reactions.values()]
+        laws = [propensity for propensity in propensities if isinstance(propensity, Expr)]
         triggers = dict.fromkeys(
             call(_TURNS_AT[node.op], *node.args)
             for formula in (*self.rules.values(), *laws)
@@ -178,9 +187,10 @@ class Lowered:
 
 
 def _stepped(times: Sequence[Expr], values: Sequence[Expr]) -> Expr:
-    """The value in force, by bisection, so that a long table makes no deep formula."""
+    """Return the formula of the value in force. It bisects, so a long table is not deep."""
     if len(values) == 1:
         return values[0]
     half = len(values) // 2
-    earlier, later = _stepped(times[:half], values[:half]), _stepped(times[half:], values[half:])
+    earlier = _stepped(times[:half], values[:half])
+    later = _stepped(times[half:], values[half:])
     return call("if", call("<", TIME, times[half]), earlier, later)

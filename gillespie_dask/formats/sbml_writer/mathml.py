@@ -41,6 +41,7 @@ def _mod(a: Expr, b: Expr) -> Expr:
 
 
 def _round(x: Expr) -> Expr:
+    """Return the formula that rounds `x`, with halves going to the even number."""
     fraction = call("+", x, call("neg", call("floor", x)))
     even = call("*", TWO, call("floor", call("+", call("/", x, TWO), HALF)))
     upper = call("if", call(">", fraction, HALF), call("ceil", x), even)
@@ -59,6 +60,7 @@ def _nesting(expr: Expr) -> int:
 
 
 def element(tag: str, *children: Element, text: str | None = None, **attributes: str) -> Element:
+    """Return an XML element with these children, text and attributes."""
     node = Element(tag, attributes)
     node.text = text
     node.extend(children)
@@ -66,13 +68,17 @@ def element(tag: str, *children: Element, text: str | None = None, **attributes:
 
 
 class MathWriter:
+    """Writes expressions as MathML, given the SBML id of each name."""
+
     def __init__(self, ids: Mapping[str, str]) -> None:
         self._ids = ids
 
     def number(self, expr: Expr) -> Element:
+        """Return a `math` element whose value is a number."""
         return element("math", self._number(expr), xmlns=_NAMESPACE)
 
     def condition(self, expr: Expr) -> Element:
+        """Return a `math` element whose value is true or false."""
         return element("math", self._condition(expr), xmlns=_NAMESPACE)
 
     def _number(self, expr: Expr) -> Element:

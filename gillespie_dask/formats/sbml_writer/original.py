@@ -19,18 +19,19 @@ _ESCAPES = {ord(letter): f"\\u{ord(letter):04x}" for letter in "<>&"}
 
 
 def write_sbml(model: Model) -> bytes:
+    """Return a model as the bytes of an SBML file, with the native model in an annotation."""
     native = json.dumps(model.to_dict()).translate(_ESCAPES)
     annotation = f"    <annotation>{_OPENING}{native}</original></annotation>\n"
     return plain_sbml(model).replace("    <listOf", f"{annotation}    <listOf", 1).encode()
 
 
 def original_in(content: bytes) -> Model | None:
-    """The model, if `content` is an SBML file just as it was saved."""
-    found = _ANNOTATION.search(content)
-    if not found:
+    """Return the native model if `content` is an SBML file just as it was saved, else None."""
+    annotation = _ANNOTATION.search(content)
+    if not annotation:
         return None
     try:
-        model = read_json(found[1])
+        model = read_json(annotation[1])
         saved = write_sbml(model)
     except ModelError:
         return None

@@ -37,12 +37,14 @@ _MEANINGS = {
 
 
 def cannot_hold(what: str) -> ModelError:
+    """Return the error for a feature that SBML lacks."""
     return ModelError(f"SBML cannot hold {what}; save the model as YAML or JSON")
 
 
 def check_supported(model: Model) -> None:
     """Refuse what SBML cannot hold, but for operators in formulas, which `MathWriter` checks."""
-    sections, network = model.written, written_out(model.network)
+    sections = model.written
+    network = written_out(model.network)
     _check_keys(sections, _SECTIONS)
     for name, written in sections.get("events", {}).items():
         with at("events", name):
@@ -68,7 +70,7 @@ def _check_keys(keys: Iterable[str], known: Collection[str]) -> None:
 
 
 def _check_fields(item: Any) -> None:
-    """A field that the writer does not know must be unused: at its default, or else empty."""
+    """Refuse a field that the writer does not know, unless it is at its default or empty."""
     if isinstance(item, TimeSeries):
         raise cannot_hold("a table over time")
     if type(item) not in _FIELDS:

@@ -24,7 +24,7 @@ _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 
 
 def plain_sbml(model: Model) -> str:
-    """The document as other tools see it."""
+    """Return a model's SBML as other tools see it, without the annotation of the native model."""
     check_supported(model)
     root = element("sbml", _Writer(model).model(), xmlns=_NAMESPACE, level="3", version="2")
     indent(root)
@@ -32,9 +32,13 @@ def plain_sbml(model: Model) -> str:
 
 
 class _Writer:
+    """Builds the XML elements of one model."""
+
     def __init__(self, model: Model) -> None:
-        network = self.network = written_out(model.network)
-        lowered = self.lowered = Lowered(network)
+        network = written_out(model.network)
+        lowered = Lowered(network)
+        self.network = network
+        self.lowered = lowered
         self.start: dict[str, float] = {**model.species, **model.parameters}
         names = [*network.species, *lowered.values, *lowered.rules]
         names += [*network.reactions, *lowered.events]
@@ -62,7 +66,9 @@ class _Writer:
             *_list("InitialAssignments", self._initial_assignments()),
             *_list("Rules", self._rules()),
             *_list("Constraints", self._constraints()),
-            *_list("Reactions", (self._reaction(*r) for r in self.network.reactions.items())),
+            *_list(
+                "Reactions", (self._reaction(*entry) for entry in self.network.reactions.items())
+            ),
             *_list("Events", self._events()),
             substanceUnits="substance",
             extentUnits="substance",
@@ -87,7 +93,8 @@ class _Writer:
     def _parameters(self) -> Iterator[Element]:
         assigned = {name for event in self.lowered.events.values() for name in event.assignments}
         for name in self.lowered.values:
-            value, constant = repr(self.start.get(name, 0.0)), _flag(name not in assigned)
+            value = repr(self.start.get(name, 0.0))
+            constant = _flag(name not in assigned)
             yield self._named("parameter", name, value=value, constant=constant)
         for name in self.lowered.rules:
             yield self._named("parameter", name, constant="false")
@@ -145,7 +152,7 @@ class _Writer:
             )
 
     def _events(self) -> Iterator[Element]:
-        """Falling priorities keep the order of firing: as written, but delayed events last."""
+        """Yield the events with falling priorities, in the order written but delayed ones last."""
         events = sorted(self.lowered.events.items(), key=lambda item: item[1].after is not None)
         for place, (name, event) in enumerate(events):
             with at("events", name):
@@ -176,9 +183,9 @@ class _Writer:
 
 
 def _list(kind: str, items: Iterable[Element]) -> list[Element]:
-    """The list's element, or none if it would be empty."""
-    found = element(f"listOf{kind}", *items)
-    return [found] if len(found) else []
+    """Return a list that holds the `listOf` element, or nothing if that would be empty."""
+    container = element(f"listOf{kind}", *items)
+    return [container] if len(container) else []
 
 
 def _flag(value: bool) -> str:
@@ -186,7 +193,7 @@ def _flag(value: bool) -> str:
 
 
 def _as_id(name: str) -> str:
-    """An id has only ASCII letters, digits and underscores: `β[old]` becomes `beta_old`."""
+    """Spell a name in ASCII letters, digits and underscores: `β[old]` becomes `beta_old`."""
     spelled = "".join(map(_spelled, unicodedata.normalize("NFKD", name)))
     joined = "_".join(re.findall(r"[A-Za-z0-9_]+", spelled))
     return joined if re.match(r"[A-Za-z_]", joined) else f"_{joined}"

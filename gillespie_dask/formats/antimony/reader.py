@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.formats import antimony_process
-from gillespie_dask.formats.antimony_screening import DEFINITION, PROSE, screened
+from gillespie_dask.formats.antimony import process as antimony_process
+from gillespie_dask.formats.antimony.screening import DEFINITION, PROSE, screened
 from gillespie_dask.formats.optional import require
 from gillespie_dask.formats.options import ImportOptions
 from gillespie_dask.formats.sbml.reader import read_sbml
@@ -32,19 +32,23 @@ _OPERAND = re.compile(
 
 
 def read_antimony(source: str, options: ImportOptions) -> Model:
+    """Translate Antimony text to SBML, and read that."""
     written = "\n".join(source.splitlines()) + "\n"
     text = screened(written)
-    (sbml, error), (probe, _) = _translated([_with_submodel_suffixes(text), _PLAIN_AMOUNT])
+    (sbml, error), (probe_sbml, _) = _translated([_with_submodel_suffixes(text), _PLAIN_AMOUNT])
     if not sbml:
         raise _explained(error, text)
     # Version 2 of the library takes a plain number for a concentration even in a substanceOnly
     # species, where any formula is an amount. Only the files that it wrote itself mean that.
-    misread = "initialConcentration" in probe and not _WRITTEN_BY_VERSION_2.match(written)
+    misread = "initialConcentration" in probe_sbml and not _WRITTEN_BY_VERSION_2.match(written)
     return read_sbml(sbml, options, adjust=partial(_as_meant, amounts_misread=misread))
 
 
 def _as_meant(model: Any, *, amounts_misread: bool) -> None:
-    """Antimony is commonly written with no value for empty species or for sizes of 1."""
+    """Mend libsbml's model where it differs from what the author of the text meant.
+
+    Antimony is commonly written with no value for empty species or for sizes of 1.
+    """
     for species in model.getListOfSpecies():
         if not species.isSetInitialConcentration():
             if not species.isSetInitialAmount():
@@ -57,7 +61,7 @@ def _as_meant(model: Any, *, amounts_misread: bool) -> None:
 
 
 def _translated(texts: list[str]) -> list[list[str]]:
-    """For each text, its SBML and the library's error, of which one is empty."""
+    """Return each text's SBML and the library's error, of which one is empty."""
     library = require("antimony", install="antimony python-libsbml", purpose="Reading Antimony")
     folder = Path(library.__file__).parents[1]
     command = [sys.executable, "-I", antimony_process.__file__, str(folder)]
@@ -80,7 +84,7 @@ def _translated(texts: list[str]) -> list[list[str]]:
 
 
 def _explained(error: str, text: str) -> ModelError:
-    """The library's error, or the reserved word that caused it.
+    """Return the library's error, or a better one that names the reserved word that caused it.
 
     The library names only the token that follows such a word, so each word on the line is tried.
     """
@@ -92,7 +96,8 @@ def _explained(error: str, text: str) -> ModelError:
     words = list(dict.fromkeys([*declared, *read]))[:MAX_WORDS_TRIED]
     # `time` and `pi` are reserved too, but may be read.
     trials = [f"{word} = 1\n" if word in declared else f"x_ = 2 * {word}\n" for word in words]
-    for word, (sbml, _) in zip(words, _translated(trials) if words else [], strict=True):
+    answers = _translated(trials) if trials else []
+    for word, (sbml, _) in zip(words, answers, strict=True):
         if not sbml:
             where = f"line {place[1]}: " if place and re.search(rf"\b{word}\b", line) else ""
             return ModelError(
@@ -103,13 +108,13 @@ def _explained(error: str, text: str) -> ModelError:
 
 
 def _with_submodel_suffixes(text: str) -> str:
-    """The text with `_` after each submodel's name, so that `A.k` becomes `A__k` as in SBML.
+    """Put `_` after each submodel's name, so that `A.k` becomes `A__k` as in SBML.
 
-    The library would make it `A_k`, which a name of the model's own may well be.
+    The library would make it `A_k`, which may well be another name in the model.
     """
     modules = {name for kind, name, _ in DEFINITION.findall(text) if kind.lower() != "function"}
-    parts: dict[str, dict[str, str]] = {}  # by module: its submodels, and what each is a copy of
-
+    # For each module: its submodels, and the module that each is a copy of.
+    submodels: dict[str, dict[str, str]] = {}
     words = set(re.findall(r"\w+", text))
 
     def suffixed(name: str) -> str:
@@ -118,20 +123,24 @@ def _with_submodel_suffixes(text: str) -> str:
         return name
 
     def renamed(module: str, body: str) -> str:
-        parts[module] = {name: kind for name, kind in _SUBMODEL.findall(body) if kind in modules}
+        submodels[module] = {
+            name: kind for name, kind in _SUBMODEL.findall(body) if kind in modules
+        }
 
-        def path(match: re.Match[str]) -> str:
-            names, scope = match[0].split("."), parts[module]
+        def renamed_path(match: re.Match[str]) -> str:
+            names = match[0].split(".")
+            scope = submodels[module]
             for place, name in enumerate(names):
                 names[place] = suffixed(name) if name in scope else name
-                scope = parts.get(scope.get(name, "?"), {})
+                scope = submodels.get(scope.get(name, "?"), {})
             return ".".join(names)
 
-        return _PATH.sub(path, body) if parts[module] else body
+        return _PATH.sub(renamed_path, body) if submodels[module] else body
 
-    definitions = [
-        text[found.start() : found.start(3)] + renamed(found[2], text[found.start(3) : found.end()])
-        for found in DEFINITION.finditer(text)
-    ]
+    definitions = []
+    for definition in DEFINITION.finditer(text):
+        heading = text[definition.start() : definition.start(3)]
+        body = text[definition.start(3) : definition.end()]
+        definitions.append(heading + renamed(definition[2], body))
     between = renamed("", DEFINITION.sub("\0", text)).split("\0")
     return "".join(map(str.__add__, between, [*definitions, ""]))

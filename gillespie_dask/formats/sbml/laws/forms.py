@@ -21,19 +21,24 @@ MAX_ORDER = 50  # of a reactant, in a law that is taken for mass action
 
 
 def flattened(expr: Expr) -> Expr:
-    """`expr` with no brackets around a sum in a sum, or a product in a product."""
+    """Return `expr` with no brackets around a sum in a sum, or a product in a product."""
 
     def flat(node: Expr) -> Expr:
         if not (isinstance(node, Call) and node.op in ("+", "*")):
             return node
-        groups = (a.args if isinstance(a, Call) and a.op == node.op else (a,) for a in node.args)
-        return Call(node.op, tuple(arg for group in groups for arg in group))
+        args: list[Expr] = []
+        for arg in node.args:
+            if isinstance(arg, Call) and arg.op == node.op:
+                args += arg.args
+            else:
+                args.append(arg)
+        return Call(node.op, tuple(args))
 
     return rewrite(expr, flat)
 
 
 def signed(expr: Expr) -> tuple[bool, Expr]:
-    """Whether `expr` is written with a minus sign over the whole, and what follows the sign."""
+    """Return whether `expr` is written with a minus sign over the whole, and what follows that."""
     match expr:
         case Number(value) if value < 0:
             return True, Number(-value)
@@ -49,7 +54,7 @@ def signed(expr: Expr) -> tuple[bool, Expr]:
 
 
 def without_names(expr: Expr, names: Collection[str]) -> Expr:
-    """`expr` as if each of `names` were 1."""
+    """Return `expr` as if each of `names` were 1."""
 
     def simplified(node: Expr) -> Expr:
         match node:
@@ -67,18 +72,24 @@ def without_names(expr: Expr, names: Collection[str]) -> Expr:
 def replace_factor(
     expr: Expr, factor: Expr, new: Expr = ONE, *, below: bool = False
 ) -> Expr | None:
-    """`expr` with `new` for one `factor` of its numerator, or its denominator. None if absent."""
+    """Put `new` in place of one `factor` of the numerator, or with `below` of the denominator.
+
+    Return None if there is no such factor. In a sum, every term must have it.
+    """
     if expr == factor:
         return None if below else new
     match expr:
         case Call("*", args):
             for place in reversed(range(len(args))):
-                if (part := replace_factor(args[place], factor, new, below=below)) is not None:
+                part = replace_factor(args[place], factor, new, below=below)
+                if part is not None:
                     return multiply(*args[:place], part, *args[place + 1 :])
         case Call("/", (above, under)):
-            if (part := replace_factor(above, factor, new, below=below)) is not None:
+            part = replace_factor(above, factor, new, below=below)
+            if part is not None:
                 return divide(part, under)
-            if (part := replace_factor(under, factor, new, below=not below)) is not None:
+            part = replace_factor(under, factor, new, below=not below)
+            if part is not None:
                 return divide(above, part)
         case Call("+" | "neg" as op, args):
             parts = [replace_factor(arg, factor, new, below=below) for arg in args]
@@ -86,13 +97,16 @@ def replace_factor(
                 return Call(op, tuple(part for part in parts if part is not None))
         case Call("if", (condition, *branches)) if not set(branches) <= {ZERO, UNDEFINED}:
             parts = [
-                b if b in (ZERO, UNDEFINED) else replace_factor(b, factor, new, below=below)
-                for b in branches
+                branch
+                if branch in (ZERO, UNDEFINED)
+                else replace_factor(branch, factor, new, below=below)
+                for branch in branches
             ]
             if None not in parts:
                 return call("if", condition, *(part for part in parts if part is not None))
         case Call("^", (base, exponent)) if not isinstance(exponent, Number) or exponent.value >= 1:
-            if (part := replace_factor(base, factor, new, below=below)) is not None:
+            part = replace_factor(base, factor, new, below=below)
+            if part is not None:
                 return multiply(_one_power_less(base, exponent), part)
     return None
 
@@ -101,15 +115,18 @@ def _one_power_less(base: Expr, exponent: Expr) -> Expr:
     if not isinstance(exponent, Number):
         return call("^", base, subtract(exponent, ONE))
     lower = exponent.value - 1
-    return ONE if lower == 0 else base if lower == 1 else call("^", base, Number(lower))
+    if lower == 0:
+        return ONE
+    return base if lower == 1 else call("^", base, Number(lower))
 
 
 def has_factor(expr: Expr, name: str) -> bool:
+    """Return True if `name` is a factor of the numerator of `expr`."""
     return replace_factor(expr, Name(name)) is not None
 
 
 def cancelled(expr: Expr, species: Collection[str]) -> Expr:
-    """`A * (B / A)` as `B`, which has a value where A is 0."""
+    """Cancel species from a quotient: `A * (B / A)` becomes `B`, which has a value where A is 0."""
     read = [name for name in dict.fromkeys(names_in(expr)) if name in species]
     powers: list[Expr] = [
         node
@@ -127,7 +144,7 @@ def cancelled(expr: Expr, species: Collection[str]) -> Expr:
 
 
 def rate_constant(law: Expr, reactants: Mapping[str, int]) -> Expr | None:
-    """What multiplies the product of `reactants` in `law`. None if they are not all factors."""
+    """Return what multiplies the product of `reactants` in `law`, or None if one is no factor."""
     if max(reactants.values()) > MAX_ORDER:
         return None
     for name, order in reactants.items():
@@ -140,7 +157,7 @@ def rate_constant(law: Expr, reactants: Mapping[str, int]) -> Expr | None:
 
 
 def with_falling_factorial(law: Expr, name: str, order: int, *, is_level: bool) -> Expr:
-    """`A^3` as `A * (A - 1) * (A - 2)`, in a law that has the factor `name` `order` times.
+    """Turn `A^3` into `A * (A - 1) * (A - 2)`, in a law with the factor `name` `order` times.
 
     A level, the amount of a fixed species, need not be whole, so its factors are kept from
     turning negative.

@@ -1,4 +1,8 @@
-"""A reaction's law to its channels: one, or two if the law is forward - backward."""
+"""Turns a reaction's law into channels: one, or two if the law is forward - backward.
+
+A channel is a native reaction, which runs in one direction. To inline a rule is to write its
+formula in place of its name, which a law needs if the rule hides a difference or a reactant.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,27 +11,27 @@ from typing import NamedTuple
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.trees import ONE, ZERO, Expr, Name, factors, less, names_in, show
 from gillespie_dask.formats.algebra import call, fold, multiply, number
-from gillespie_dask.formats.amount_rounding import AmountRounding
+from gillespie_dask.formats.amounts import AmountRounding
 from gillespie_dask.formats.draft import Draft, equation
-from gillespie_dask.formats.sbml.delays import Delayed, add_delayed
-from gillespie_dask.formats.sbml.differences import Likeness
-from gillespie_dask.formats.sbml.forms import (
+from gillespie_dask.formats.sbml.laws.delays import Delayed, add_delayed
+from gillespie_dask.formats.sbml.laws.differences import Likeness
+from gillespie_dask.formats.sbml.laws.forms import (
     flattened,
     has_factor,
     rate_constant,
     with_falling_factorial,
     without_names,
 )
-from gillespie_dask.formats.sbml.pair_counts import PairCounts
-from gillespie_dask.formats.sbml.rules import Rules, inlined
-from gillespie_dask.formats.sbml.splitting import Directions, Splitter, never_negative
+from gillespie_dask.formats.sbml.laws.pair_counts import PairCounts
+from gillespie_dask.formats.sbml.laws.rules import Rules, inlined
+from gillespie_dask.formats.sbml.laws.splitting import Directions, Splitter, never_negative
 from gillespie_dask.model.schema import at
 
 MAX_RULES_TRIED = 50  # of one law, to see which can stay by name; past this all are inlined
 
 
 class Reaction(NamedTuple):
-    """As the file has it: the sides include fixed species, and the law is in the file's units."""
+    """A reaction as the file has it: in the file's units, with fixed species on its sides."""
 
     id: str
     name: str
@@ -44,6 +48,8 @@ class Reaction(NamedTuple):
 
 
 class _Reading(NamedTuple):
+    """A law as it has been understood: whole, or split into its two directions."""
+
     parts: Sequence[Expr]  # the law, or its two directions, in the file's units
     inlined_rules: Sequence[str] = ()  # the rules that the parts no longer read by name
     outlined: Sequence[Expr] = ()  # the parts with all the rules that bear on their form
@@ -71,29 +77,36 @@ def add_channels(draft: Draft, rounding: AmountRounding, reactions: Sequence[Rea
 
 
 class _Channels:
+    """Adds each reaction's channels to a draft, and collects the laws that are ambiguous."""
+
     def __init__(
         self, draft: Draft, rounding: AmountRounding, reactions: Sequence[Reaction]
     ) -> None:
-        self._draft, self._rounding, self._rules = draft, rounding, Rules(draft)
+        self._draft = draft
+        self._rounding = rounding
+        self._rules = Rules(draft)
         self.ambiguous: dict[str, str] = {}  # the two readings, by the id of the reaction
         # A run cannot override an inlined rule, so each has definitions to override in its place.
         self.stand_ins: dict[str, list[str]] = defaultdict(list)
-        changed = {
-            n for r in reactions for n in (r.reactants - r.products) + (r.products - r.reactants)
-        }
-        changed |= {n for r in reactions if r.later for n in r.later.products}
+        changed: set[str] = set()
+        for reaction in reactions:
+            changed.update(reaction.reactants - reaction.products)
+            changed.update(reaction.products - reaction.reactants)
+            if reaction.later:
+                changed.update(reaction.later.products)
         self._reacting = self._rules.readers(filter(draft.is_changing, changed))
 
     def add(self, reaction: Reaction) -> None:
+        """Add a reaction's channels, with hints for the case that a rate turns negative."""
         draft = self._draft
         is_whole = reaction.is_propensity or reaction.later is not None
-        choice = draft.options.split.get(reaction.id, False if is_whole else None)
-        if choice and reaction.later:
+        split = draft.options.split.get(reaction.id, False if is_whole else None)
+        if split and reaction.later:
             raise ModelError("a reaction with a delay cannot be split")
         try:
-            reading = self._read(reaction, choice)
+            reading = self._read(reaction, split)
         except ModelError as error:
-            if choice is not False:
+            if split is not False:
                 raise ModelError(
                     f"the form of its law cannot be judged, since with its rules written out "
                     f"{error}. To run it as written, pass split={{{reaction.id!r}: False}}"
@@ -105,31 +118,32 @@ class _Channels:
                 for name, copies in side.items():
                     self._rounding.check_enough(name, copies)
         rates = list(map(self._zero_if_absent, rates, reaction.sides))
+        # The `A - 1` in a count of pairs does not make a rate negative, so it is set aside.
         forms = reading.outlined or reading.parts
         pairs = [PairCounts(draft, side) for side in reaction.sides]
-        counted = list(map(PairCounts.counted, pairs, forms))
-        plain = map(PairCounts.without_offsets, pairs, forms)
-        signs = [
-            self._rules.may_be_negative(form if own else part)
-            for part, form, own in zip(reading.parts, plain, counted, strict=True)
+        paired_species = list(map(PairCounts.counted, pairs, forms))
+        plain_forms = map(PairCounts.without_offsets, pairs, forms)
+        may_be_negative = [
+            self._rules.may_be_negative(form if paired else part)
+            for part, form, paired in zip(reading.parts, plain_forms, paired_species, strict=True)
         ]
-        if choice:
+        if split:
             has_difference = reading.parts[1] != ZERO
-            if counted[0] and not (has_difference or signs[0]):
+            if paired_species[0] and not (has_difference or may_be_negative[0]):
                 raise ModelError(
-                    f"its law counts distinct molecules of {min(counted[0])}, and has no reverse "
-                    f"direction to split off; leave it out of split"
+                    f"its law counts distinct molecules of {min(paired_species[0])}, and has no "
+                    f"reverse direction to split off; leave it out of split"
                 )
-            signs[0] |= not has_difference  # it is then split by its sign
-            rates = never_negative(Directions(*rates), signs)
+            may_be_negative[0] |= not has_difference  # it is then split by its sign
+            rates = never_negative(Directions(*rates), may_be_negative)
         names = [reaction.name]
         if len(rates) == 2:
             names = [draft.names.claim(f"{reaction.name}_{way}") for way in Directions._fields]
         ways = reaction.sides, reaction.sides[::-1]
-        channels = zip(names, rates, signs, counted, ways, strict=False)
+        channels = zip(names, rates, may_be_negative, paired_species, ways, strict=False)
         for name, rate, is_signed, paired, sides in channels:
             self._add_channel(name, rate, sides, reading.inlined_rules, reaction.later)
-            if is_signed and not (choice or reaction.later):
+            if is_signed and not (split or reaction.later):
                 draft.hints[f"negative {name}"] = (
                     f"To let a negative rate run the other way, import the original file with "
                     f"split={{{reaction.id!r}: True}}"
@@ -152,7 +166,8 @@ class _Channels:
         used, made = map(self._changed, sides)
         if inlined_rules:
             stand_in = draft.names.claim(f"{name}_rate")
-            draft.definitions[stand_in], rate = rate, Name(stand_in)
+            draft.definitions[stand_in] = rate
+            rate = Name(stand_in)
             for rule in inlined_rules:
                 self.stand_ins[rule].append(stand_in)
         propensity = _with_enough(draft.in_molecules(rate), used - made)
@@ -161,25 +176,25 @@ class _Channels:
         else:
             draft.reactions[name] = f"{equation(used, made)} @ {show(propensity)}"
 
-    def _read(self, reaction: Reaction, choice: bool | None) -> _Reading:
-        """`choice` says whether to split the law. If it is None, the form of the law decides."""
-        may_split = choice or (choice is None and self._rules.may_be_negative(reaction.law))
+    def _read(self, reaction: Reaction, split: bool | None) -> _Reading:
+        """Read a law whole or as two directions. If `split` is None, its form decides."""
+        may_split = split or (split is None and self._rules.may_be_negative(reaction.law))
         if not (may_split or self._repeated(reaction.reactants)):
             return _Reading([reaction.law])
         outlines = self._rules.outlines(reaction.law, {*reaction.reactants, *reaction.products})
         law = inlined(reaction.law, outlines)
-        found = Splitter(self._rules, *reaction.sides).best(law) if may_split else None
-        if choice or (found and found[0] == Likeness.PLAIN):
-            return self._least_inlined(reaction, outlines, found[1] if found else [law, ZERO])
-        if found and found[0] == Likeness.AMBIGUOUS and reaction.is_reversible:
-            parts = self._least_inlined(reaction, outlines, found[1]).parts
+        best = Splitter(self._rules, *reaction.sides).best(law) if may_split else None
+        if split or (best and best.likeness == Likeness.PLAIN):
+            return self._least_inlined(reaction, outlines, best.directions if best else [law, ZERO])
+        if best and best.likeness == Likeness.AMBIGUOUS and reaction.is_reversible:
+            parts = self._least_inlined(reaction, outlines, best.directions).parts
             self.ambiguous[reaction.id] = self._both_readings(reaction, parts)
         return self._least_inlined(reaction, outlines, [law])
 
     def _least_inlined(
         self, reaction: Reaction, outlines: Mapping[str, Expr], parts: Sequence[Expr]
     ) -> _Reading:
-        """`parts` again, inlining only the rules without which the rates would differ."""
+        """Derive `parts` again, inlining only the rules without which the rates would differ."""
         if not outlines:
             return _Reading(parts)
         wanted = list(map(flattened, self._rates(reaction, parts)))
@@ -188,25 +203,30 @@ class _Channels:
             law = inlined(reaction.law, formulas)
             if len(parts) == 1:
                 return [law]
-            found = Splitter(self._rules, *reaction.sides).best(law)
-            return found[1] if found else [law, ZERO]
+            best = Splitter(self._rules, *reaction.sides).best(law)
+            return best.directions if best else [law, ZERO]
 
         def is_enough(names: Sequence[str]) -> bool:
             rates = self._rates(reaction, parts_with({name: outlines[name] for name in names}))
             return [flattened(inlined(rate, outlines)) for rate in rates] == wanted
 
         needed = [] if is_enough([]) else list(outlines)
-        for name in needed[::-1] if len(needed) <= MAX_RULES_TRIED else ():
-            if is_enough(fewer := [other for other in needed if other != name]):
-                needed = fewer
-        return _Reading(parts_with({n: self._draft.definitions[n] for n in needed}), needed, parts)
+        if len(needed) <= MAX_RULES_TRIED:
+            for name in needed[::-1]:
+                fewer = [other for other in needed if other != name]
+                if is_enough(fewer):
+                    needed = fewer
+        formulas = {name: self._draft.definitions[name] for name in needed}
+        return _Reading(parts_with(formulas), needed, parts)
 
     def _both_readings(self, reaction: Reaction, parts: Sequence[Expr]) -> str:
+        """Return the advice that shows an ambiguous law as one channel and as two."""
         whole, forward, backward = (
             show(without_names(expr, self._draft.unit_factors), spell=str)[:300]
             for expr in (reaction.law, *parts)
         )
-        ahead, back = equation(*reaction.sides), equation(*reaction.sides[::-1])
+        ahead = equation(*reaction.sides)
+        back = equation(*reaction.sides[::-1])
         return (
             f"Pass split={{{reaction.id!r}: False}} for one channel, {ahead} at {whole}; "
             f"or split={{{reaction.id!r}: True}} for two, {ahead} at {forward} "
@@ -214,6 +234,7 @@ class _Channels:
         )
 
     def _rates(self, reaction: Reaction, parts: Sequence[Expr]) -> Sequence[Expr]:
+        """Return the stochastic rate of each direction, still in the file's units."""
         if not reaction.is_propensity:
             parts = list(map(self._stochastic, parts, reaction.sides))
         if not self._draft.is_scaled:
@@ -222,7 +243,7 @@ class _Channels:
         return list(map(PairCounts.in_molecules, pairs, parts))
 
     def _stochastic(self, law: Expr, reactants: Counter[str]) -> Expr:
-        """Deterministic mass action, `k * A^2` for `2 A`, counts pairs: `k * A * (A - 1)`."""
+        """Make mass action count pairs: for `2 A`, turn `k * A^2` into `k * A * (A - 1)`."""
         repeated = self._repeated(reactants)
         constant = rate_constant(law, reactants) if repeated else None
         if constant is None or not self._reacting.isdisjoint(names_in(constant)):
@@ -235,11 +256,19 @@ class _Channels:
         return law
 
     def _repeated(self, side: Counter[str]) -> list[str]:
+        """Return the species of which a side has several."""
         draft = self._draft
-        return [s for s, n in side.items() if n > 1 and (s in draft.species or s in draft.fixed)]
+        return [
+            name
+            for name, copies in side.items()
+            if copies > 1 and (name in draft.species or name in draft.fixed)
+        ]
 
     def _zero_if_absent(self, rate: Expr, reactants: Counter[str]) -> Expr:
-        """Counts reach 0 where concentrations only get small, and `A / (A + B)` is then 0 / 0."""
+        """Make a rate that may divide by zero be 0 while a reactant that multiplies it is absent.
+
+        Counts reach 0 where concentrations only get small, and `A / (A + B)` is then 0 / 0.
+        """
         if not self._rules.may_divide_by_zero(rate):
             return rate
         through_rules = self._rules.species_factors(rate)
@@ -251,15 +280,17 @@ class _Channels:
         return call("if", fold("and", present, ONE), rate, ZERO) if present else rate
 
     def _changed(self, side: Counter[str]) -> Counter[str]:
-        return Counter({name: n for name, n in side.items() if self._draft.is_changing(name)})
+        return Counter(
+            {name: copies for name, copies in side.items() if self._draft.is_changing(name)}
+        )
 
 
 def _with_enough(propensity: Expr, used_up: Counter[str]) -> Expr:
-    """`propensity`, but 0 while too few are left: `k * A` for `2 A -> B` is not, at A = 1."""
+    """Make a propensity 0 while too few are left, as `k * A` for `2 A -> B` is not at A = 1."""
     present = factors(propensity)
     guards = [
         call(">=", Name(name), number(count))
         for name, count in used_up.items()
-        if not all(less(Name(name), n) in present for n in range(1, count))
+        if not all(less(Name(name), taken) in present for taken in range(1, count))
     ]
     return multiply(propensity, *guards)

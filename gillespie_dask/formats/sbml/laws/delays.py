@@ -10,6 +10,8 @@ from gillespie_dask.model.network.network import reachable
 
 
 class Delayed(NamedTuple):
+    """The products that a reaction adds later, and how much later."""
+
     products: Counter[str]
     duration: Expr
 
@@ -17,9 +19,10 @@ class Delayed(NamedTuple):
 def add_delayed(
     draft: Draft, name: str, used: Counter[str], made: Counter[str], rate: Expr, later: Delayed
 ) -> None:
-    """A native delayed reaction makes nothing at once, and gives back nothing that it used up.
+    """Add a reaction that turns `used` into `made` at once, and adds more products later.
 
-    Any other makes a marker at once, whose stay ends in the later products.
+    If it makes nothing at once, and gives back nothing that it used up, it is one native delayed
+    reaction. Otherwise it makes a marker species at once, whose stay ends in the later products.
     """
     duration = show(later.duration)
     if not (made - used or (used - made) & later.products):

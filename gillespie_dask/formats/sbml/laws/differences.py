@@ -1,4 +1,4 @@
-"""Whether a minus sign in a law separates the two directions of its reaction.
+"""Judges whether a minus sign in a law separates the two directions of its reaction.
 
 It does in `kf * A - kr * B`, and does not in `k * A * (A - 1)` or `k * S * (total - C)`. Either
 reading has the same differential equation, but they differ in their noise.
@@ -23,14 +23,14 @@ from gillespie_dask.expressions.trees import (
     nodes,
 )
 from gillespie_dask.formats.algebra import add, multiply
-from gillespie_dask.formats.sbml.forms import (
+from gillespie_dask.formats.sbml.laws.forms import (
     cancelled,
     has_factor,
     replace_factor,
     signed,
     without_names,
 )
-from gillespie_dask.formats.sbml.rules import Rules
+from gillespie_dask.formats.sbml.laws.rules import Rules
 from gillespie_dask.model.network.network import reachable
 
 
@@ -48,8 +48,10 @@ class Judge:
     """Judges the differences in the law of one reaction. Its sides include fixed species."""
 
     def __init__(self, rules: Rules, reactants: Counter[str], products: Counter[str]) -> None:
-        self._draft, self._rules = rules.draft, rules
-        self._used, self._made = set(reactants - products), set(products - reactants)
+        self._draft = rules.draft
+        self._rules = rules
+        self._used = set(reactants - products)
+        self._made = set(products - reactants)
         # The reverse reaction does not use these, so its rate cannot be proportional to them.
         self._only_reactants = reactants.keys() - products.keys()
         self._species = {*reactants, *products}
@@ -57,9 +59,11 @@ class Judge:
     def likeness(
         self, added: Sequence[Expr], subtracted: Sequence[Expr], outer: Sequence[Expr]
     ) -> Likeness:
-        """For `outer * (added - subtracted)`, of which `outer` is the factors."""
-        added, subtracted = self._terms(added), self._terms(subtracted)
-        plus, minus = add(*added), add(*subtracted)
+        """Judge the difference in `outer * (added - subtracted)`, given as factors and terms."""
+        added = self._terms(added)
+        subtracted = self._terms(subtracted)
+        plus = add(*added)
+        minus = add(*subtracted)
         common = without_names(multiply(*outer), self._draft.unit_factors)
         if _is_falling_factorial(plus, minus, common) or (plus == ONE and self._saturates(minus)):
             return Likeness.FACTOR
@@ -75,14 +79,16 @@ class Judge:
             return Likeness.FACTOR if is_constant else Likeness.ONE_WAY
         if is_constant:
             # `(birth - death) * X` is a net rate, where `(1 - p) * k * X` is a share of one.
-            is_share = reads([TIME.name]) or any(isinstance(t, Number) for t in (*added, minus))
+            is_share = reads([TIME.name]) or any(
+                isinstance(term, Number) for term in (*added, minus)
+            )
             return Likeness.FACTOR if is_share else Likeness.AMBIGUOUS
         if reads(self._used) and self._grows_with_product(minus):
             return Likeness.EXCHANGE
         return Likeness.AMBIGUOUS if is_remainder else Likeness.PLAIN
 
     def _terms(self, parts: Sequence[Expr]) -> list[Expr]:
-        """The terms of a sum as the file has them, in its own units and with no inner brackets."""
+        """Return the terms of a sum as the file has them: in its units, with no inner brackets."""
         terms: list[Expr] = []
         for part in parts:
             match without_names(part, self._draft.unit_factors):
@@ -93,7 +99,7 @@ class Judge:
         return terms
 
     def _is_exchange(self, plus: Expr, minus: Expr) -> bool:
-        """Whether it is reactants less products, whatever multiplies it."""
+        """Return True if `plus - minus` is reactants less products, whatever multiplies it."""
         return (
             any(has_factor(plus, name) for name in self._used)
             and any(has_factor(minus, name) for name in self._made)
@@ -101,6 +107,7 @@ class Judge:
         )
 
     def _could_be_reverse(self, plus: Expr, minus: Expr, common: Expr) -> bool:
+        """Return True if `common * minus` could be the rate of the reverse reaction."""
         backward = cancelled(multiply(common, minus), self._species)
         needs_reactant = any(
             # `1 - B / (A * Keq)` is a distance from equilibrium, whatever power of A is outside.
@@ -115,7 +122,7 @@ class Judge:
         return not (needs_reactant and any(map(self._varies, factors(common))))
 
     def _grows_with_product(self, expr: Expr) -> bool:
-        """Whether a product, or a rule that reads one, is a factor of some term of `expr`."""
+        """Return True if a product, or a rule that reads one, is a factor of a term of `expr`."""
         match expr:
             case Call("*" | "+", args):
                 return any(map(self._grows_with_product, args))
@@ -128,7 +135,7 @@ class Judge:
         return isinstance(expr, Name) and self._rules.reads(expr, self._made)
 
     def _saturates(self, expr: Expr) -> bool:
-        """Whether `expr` is a constant times a function that stays below 1, as `X / (K + X)`."""
+        """Return True if `expr` is a constant times a function below 1, such as `X / (K + X)`."""
         match expr:
             case Call("/", (above, Call("+", terms))) if any(
                 set(factors(term)) <= set(factors(above)) for term in terms
@@ -142,15 +149,17 @@ class Judge:
         return isinstance(expr, Call) and expr.op in ("exp", *COMPARISONS)
 
     def _is_guarded(self, difference: Expr, common: Expr) -> bool:
-        """Whether a condition keeps the sign, as in `(A - B) * (A > B)`."""
-        conditions = [n for n in nodes(common) if isinstance(n, Call) and n.op in COMPARISONS]
+        """Return True if a condition keeps the sign, as in `(A - B) * (A > B)`."""
+        conditions = [
+            node for node in nodes(common) if isinstance(node, Call) and node.op in COMPARISONS
+        ]
         counts = self._changing(self._reads(difference)) if conditions else set()
         return bool(counts) and any(counts <= self._reads(node) for node in conditions)
 
     def _is_remainder(
         self, added: Sequence[Expr], subtracted: Sequence[Expr], common: Expr
     ) -> bool:
-        """Whether the terms are amounts, as in `N - I` or `1 - X / K`, and not rates."""
+        """Return True if the terms are amounts, as in `N - I` or `1 - X / K`, and not rates."""
         if all(map(self._is_amount, (*added, *subtracted))):
             return True
         total = add(*added)
@@ -158,25 +167,36 @@ class Judge:
             return True
         # In `k * (total - n * C)` the rate constant is k, so n only counts what each C holds.
         return (
-            any(isinstance(f, Name) and self._is_constant(f) for f in factors(common))
+            any(
+                isinstance(factor, Name) and self._is_constant(factor) for factor in factors(common)
+            )
             and self._is_constant(total)
-            and all(sum(not self._is_constant(f) for f in factors(t)) <= 1 for t in subtracted)
+            and all(
+                sum(not self._is_constant(factor) for factor in factors(term)) <= 1
+                for term in subtracted
+            )
         )
 
     def _is_constant(self, expr: Expr) -> bool:
+        """Return True if `expr` reads no species, not even a fixed one."""
         return self._rules.reading_species.isdisjoint(names_in(expr))
 
     def _is_amount(self, term: Expr) -> bool:
-        """Whether a term is constant, or a whole multiple of one species over a constant."""
+        """Return True if a term is constant, or a whole multiple of one species over a constant."""
         if not self._varies(term):
             return True
-        named = [f for f in factors(term) if not (isinstance(f, Number) and f.value.is_integer())]
+        named = [
+            factor
+            for factor in factors(term)
+            if not (isinstance(factor, Number) and factor.value.is_integer())
+        ]
         if len(named) != 1 or not isinstance(named[0], Name):
             return False
         rest = replace_factor(term, named[0])
         return rest is not None and not self._varies(rest)
 
     def _varies(self, expr: Expr) -> bool:
+        """Return True if `expr` reads a species that reactions can change."""
         return not self._rules.varying.isdisjoint(names_in(expr))
 
     def _reads(self, expr: Expr) -> set[str]:
@@ -187,7 +207,7 @@ class Judge:
 
 
 def _is_falling_factorial(plus: Expr, minus: Expr, common: Expr) -> bool:
-    """`A * (A - 1)`, or `k * A^2 - k * A`."""
+    """Return True for a count of pairs: `A * (A - 1)`, or `k * A^2 - k * A`."""
     if isinstance(plus, Name) and isinstance(minus, Number):
         return has_factor(common, plus.name)
     for factor in factors(minus):
@@ -198,10 +218,10 @@ def _is_falling_factorial(plus: Expr, minus: Expr, common: Expr) -> bool:
 
 
 def _has_no_sign(term: Expr) -> bool:
-    """Whether a term's form leaves its sign open, as that of `X * log(X / K)`."""
+    """Return True if a term's form leaves its sign open, as in `X * log(X / K)`."""
     curves = [name for name, function in FUNCTIONS.items() if not function.exact]
-    signed = [name for name in curves if FUNCTIONS[name].sign != Sign.NEVER_NEGATIVE]
+    signed_curves = [name for name in curves if FUNCTIONS[name].sign != Sign.NEVER_NEGATIVE]
     return any(
-        isinstance(factor, Call) and factor.op in signed and names_in(factor)
+        isinstance(factor, Call) and factor.op in signed_curves and names_in(factor)
         for factor in factors(term)
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 
 def translate(antimony: Any, text: str) -> tuple[str, str]:
+    """Return a text's SBML and the library's error, of which one is empty."""
     antimony.clearPreviousLoads()
     if antimony.loadAntimonyString(text) < 0:
         return "", antimony.getLastError()

@@ -1,6 +1,7 @@
 """What the assignment rules hide from a rate law that reads them by name.
 
-Each rule is examined once, so a total that every law reads does not cost its length each time.
+SBML's assignment rules are the draft's definitions. Each is examined once, so a total that every
+law reads does not cost its length each time.
 """
 
 from collections import defaultdict
@@ -45,7 +46,7 @@ class Rules:
         self._readers: dict[str, set[str]] = {}
         self._long_sums: dict[int, tuple[set[int], dict[str, list[int]]]] = {}
         changing = set(filter(draft.is_changing, draft.species))
-        self.varying = self.readers(changing)
+        self.varying = self.readers(changing)  # the names whose values reactions change
         self.reading_species = self.readers({*draft.species, *draft.fixed})
         # A rule for a species is an amount, which is never negative, whatever its formula.
         self._rates = self.varying - changing - set(draft.recorded_definitions)
@@ -67,17 +68,17 @@ class Rules:
                 self._vanishing.add(name)
 
     def readers(self, names: Iterable[str]) -> set[str]:
-        """`names`, and the rules that read any of them."""
-        found = set(names)
-        pending = list(found)
+        """Return `names`, and the rules that read any of them."""
+        reached = set(names)
+        pending = list(reached)
         while pending:
-            new = set(self._read_by.get(pending.pop(), ())) - found
-            found |= new
+            new = set(self._read_by.get(pending.pop(), ())) - reached
+            reached |= new
             pending += new
-        return found
+        return reached
 
     def reads(self, expr: Expr, names: Iterable[str]) -> bool:
-        """Whether `expr` reads any of a few names, itself or through rules."""
+        """Return True if `expr` reads any of a few names, itself or through rules."""
         read = names_in(expr)
         return any(not self._readers_of(name).isdisjoint(read) for name in names)
 
@@ -87,13 +88,14 @@ class Rules:
         return self._readers[name]
 
     def may_be_negative(self, expr: Expr) -> bool:
+        """Return True if the form of `expr`, or of a rule that it reads, lets it be negative."""
         return can_be_negative(expr, self._is_signed)
 
     def _is_signed(self, name: Name) -> bool:
         return name.name in self._signed
 
     def may_divide_by_zero(self, expr: Expr) -> bool:
-        """Whether `expr` divides by something that is 0 once the species that it reads are."""
+        """Return True if `expr` divides by something that is 0 once its species are."""
         return not self._dividing.isdisjoint(names_in(expr)) or any(
             isinstance(node, Call) and node.op == "/" and self._can_vanish(node.args[1])
             for node in nodes(expr)
@@ -115,32 +117,36 @@ class Rules:
         return when_zero(expr, of_part, logic, self._is_signed, has_positive_powers=True) or set()
 
     def outlines(self, law: Expr, species: Collection[str]) -> dict[str, Expr]:
-        """The rules that bear on the form of `law`, each after those that it reads.
+        """Return the outlines of the rules that bear on the form of `law`, in dependency order.
 
         An outline is a rule's formula with its long sums cut down to the terms that read `species`,
         and two terms of every other kind.
         """
-        found: dict[str, Expr] = {}
+        outlines: dict[str, Expr] = {}
         pending = _forming_names(law)
         while pending:
             name = pending.pop()
-            if name in self._rates and name not in found:
+            if name in self._rates and name not in outlines:
                 formula = self.draft.definitions[name]
-                found[name] = _replaced(formula, lambda part: self._shortened(part, species))
-                pending += _forming_names(found[name])
-        return {name: found[name] for name in sorted(found, key=self._places.__getitem__)}
+                outlines[name] = _replaced(formula, lambda part: self._shortened(part, species))
+                pending += _forming_names(outlines[name])
+        return {name: outlines[name] for name in sorted(outlines, key=self._places.__getitem__)}
 
     def _shortened(self, expr: Expr, species: Collection[str]) -> Expr | None:
+        """Cut a long sum down as `outlines` describes. Return None for anything else."""
         if not (isinstance(expr, Call) and expr.op == "+" and len(expr.args) > MAX_WHOLE_SUM):
             return None
         if id(expr) not in self._long_sums:  # hashing the sum itself would read all of it
             self._long_sums[id(expr)] = self._indexed(expr.args)
         samples, places = self._long_sums[id(expr)]
-        own = {p for s in species for n in places.keys() & self._readers_of(s) for p in places[n]}
-        return Call("+", tuple(expr.args[place] for place in sorted(samples | own)))
+        kept = set(samples)
+        for name in species:
+            for reader in places.keys() & self._readers_of(name):
+                kept.update(places[reader])
+        return Call("+", tuple(expr.args[place] for place in sorted(kept)))
 
     def _indexed(self, terms: Iterable[Expr]) -> tuple[set[int], dict[str, list[int]]]:
-        """The places of two terms of each kind, and of the terms that read each name."""
+        """Return the places of two terms of each kind, and of the terms that read each name."""
         kinds: dict[Expr, list[int]] = defaultdict(list)
         places: dict[str, list[int]] = defaultdict(list)
         for place, term in enumerate(terms):
@@ -150,7 +156,7 @@ class Rules:
         return {place for alike in kinds.values() for place in alike[:2]}, places
 
     def _kind(self, node: Expr) -> Expr:
-        """All that the form of a law can tell of a name or a number."""
+        """Replace a name or a number by all that the form of a law can tell of it."""
         match node:
             case Name(name):
                 groups = self.varying, self.reading_species, self._signed, self.draft.unit_factors
@@ -175,7 +181,7 @@ def _in_all(groups: Iterable[_Species]) -> _Species:
 
 
 def inlined(law: Expr, formulas: Mapping[str, Expr]) -> Expr:
-    """`law` with `formulas`, which are in dependency order, in place of their names."""
+    """Return `law` with `formulas`, which are in dependency order, in place of their names."""
     if not formulas:
         return law
     whole: dict[str, Expr] = {}
@@ -194,8 +200,9 @@ def inlined(law: Expr, formulas: Mapping[str, Expr]) -> Expr:
 
 
 def _replaced(expr: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
-    """`expr` with the outermost parts that have a `replacement` replaced, within `_FORMING`."""
-    if (new := replacement(expr)) is not None:
+    """Replace the outermost parts that have a `replacement`, looking only within `_FORMING`."""
+    new = replacement(expr)
+    if new is not None:
         return new
     if isinstance(expr, Call) and expr.op in _FORMING:
         return Call(expr.op, tuple(_replaced(arg, replacement) for arg in expr.args))
@@ -204,6 +211,7 @@ def _replaced(expr: Expr, replacement: Callable[[Expr], Expr | None]) -> Expr:
 
 def _forming_names(expr: Expr) -> list[str]:
     if isinstance(expr, Call):
-        args = expr.args if expr.op in _FORMING else ()
-        return [name for arg in args for name in _forming_names(arg)]
+        if expr.op not in _FORMING:
+            return []
+        return [name for arg in expr.args for name in _forming_names(arg)]
     return names_in(expr)

@@ -6,8 +6,7 @@ from collections import Counter
 
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.parser import MAX_DEPTH
-from gillespie_dask.formats.sbml.document import MAX_SUBMODELS
-from gillespie_dask.formats.sbml.markup import MAX_OPERANDS
+from gillespie_dask.formats.sbml.document import MAX_OPERANDS, MAX_SUBMODELS
 from gillespie_dask.model.network.network import dependency_order
 
 MAX_CHARACTERS = 2_000_000
@@ -15,10 +14,12 @@ MAX_CHARACTERS = 2_000_000
 MAX_MODULE_NESTING = 20
 MAX_EXPANDED_NAMES = 200_000
 
+# Strings, notes and comments.
 PROSE = re.compile(r'"[^"\n]*"|```.*?(?:```|\Z)|/\*.*?(?:\*/|\Z)|(?://|#)[^\n]*', re.DOTALL)
 _CARRIED = re.compile(r"\0(?:\\\n|[^\n])*")  # from a break in a comment to the statement's end
 _IMPORT = re.compile(r"\bimport\b")
 _KEYWORD = re.compile(r"\b(?:import|model|module|function|end)\b", re.IGNORECASE)
+# A module or a function. The groups are its kind, its name and its body.
 DEFINITION = re.compile(
     r'\b(model|module|function)\s+\*?\s*(\w+)\b(?! *")(.*?)(?:\bend\b|\Z)',
     re.DOTALL | re.IGNORECASE,
@@ -28,24 +29,24 @@ _ASSIGNMENT = re.compile(r" *(?:\w+ +)?(\w+) *:?=(.*)")
 
 
 def screened(text: str) -> str:
-    """The text without comments, if it would not make the library read files, hang or crash."""
+    """Return the text without comments. Raise if the library would read files, hang or crash."""
     if "\0" in text:
         raise ModelError("not Antimony text: the file holds a NUL character")
     if len(text) > MAX_CHARACTERS:
         raise ModelError(f"Antimony text is limited to {MAX_CHARACTERS:,} characters")
     text = _CARRIED.sub(_breaks_last, PROSE.sub(_without_prose, text))
-    if found := _IMPORT.search(text):
-        line = text.count("\n", 0, found.start()) + 1
+    if match := _IMPORT.search(text):
+        line = text.count("\n", 0, match.start()) + 1
         raise ModelError(
             f"line {line}: import is not supported, because a model never reads other files; "
             f"paste the imported text in"
         )
     text = re.sub(r"[^\S\n]", " ", text)  # pasted text often has no-break spaces
     code = PROSE.sub("", text)
-    if found := re.search(r"[^\n -~]", code):
-        line = code.count("\n", 0, found.start()) + 1
+    if match := re.search(r"[^\n -~]", code):
+        line = code.count("\n", 0, match.start()) + 1
         raise ModelError(
-            f"line {line}: the character {found[0]!r} can only stand in a comment or a string; "
+            f"line {line}: the character {match[0]!r} can only stand in a comment or a string; "
             f"Antimony's names and operators are plain ASCII"
         )
     _check_formulas(code)
@@ -56,14 +57,17 @@ def screened(text: str) -> str:
 
 
 def _without_prose(match: re.Match[str]) -> str:
-    """Strings stay, but for their keywords, since units need them. A NUL marks each line break."""
+    """Return what replaces a comment, a note or a string. A NUL marks each line break.
+
+    Strings stay, less their keywords, since units need them.
+    """
     if match[0].startswith('"'):
         return _KEYWORD.sub("", match[0])
     return ('""' if match[0].startswith("`") else " ") + "\0" * match[0].count("\n")
 
 
 def _breaks_last(line: re.Match[str]) -> str:
-    """A comment over several lines does not end a statement, so its breaks move to the end."""
+    """Move a comment's line breaks to the end of its statement, which they must not cut short."""
     return line[0].replace("\0", "") + "\n" * line[0].count("\0")
 
 
@@ -80,7 +84,10 @@ def _check_formulas(code: str) -> None:
 
 
 def _check_submodels(code: str) -> None:
-    """Modules that each use the one before twice grow exponentially as the library reads them."""
+    """Refuse too many submodels, or too deep a nest of them.
+
+    Modules that each use the one before twice grow exponentially as the library reads them.
+    """
     copies: Counter[str] = Counter()
     depths: Counter[str] = Counter()
 
@@ -100,10 +107,13 @@ def _check_submodels(code: str) -> None:
 
 
 def _check_assignments(code: str) -> None:
-    """To look for cycles, the library follows every path through the names that formulas read."""
+    """Refuse assignments that expand to too many names.
+
+    To look for cycles, the library follows every path through the names that formulas read.
+    """
     statements = (part for text in re.split(r"[;\n]", code) for part in _listed(text))
     assignments = filter(None, map(_ASSIGNMENT.match, statements))
-    reads = {found[1]: re.findall(r"[\w.]+", found[2]) for found in assignments}
+    reads = {match[1]: re.findall(r"[\w.]+", match[2]) for match in assignments}
     sizes: Counter[str] = Counter()
     for name in dependency_order(reads):
         sizes[name] = 1 + sum(sizes[read] for read in reads[name])
@@ -114,12 +124,16 @@ def _check_assignments(code: str) -> None:
 
 
 def _listed(statement: str) -> list[str]:
-    """The items of a declaration such as `species A = 1, B = 2 * A`. An event has none."""
+    """Return the items of a declaration such as `species A = 1, B = 2 * A`. An event has none."""
     if re.search(r"\bat\b", statement):
         return []
-    cuts, depth = [-1], 0
+    cuts = [-1]
+    depth = 0
     for mark in re.finditer(r"[(),]", statement):
         depth += (mark[0] == "(") - (mark[0] == ")")
         if mark[0] == "," and not depth:
             cuts.append(mark.start())
-    return [statement[a + 1 : b] for a, b in itertools.pairwise([*cuts, len(statement)])]
+    return [
+        statement[cut + 1 : next_cut]
+        for cut, next_cut in itertools.pairwise([*cuts, len(statement)])
+    ]

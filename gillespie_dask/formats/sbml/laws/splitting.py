@@ -1,4 +1,4 @@
-"""A law as two propensities, forward and backward, by its form alone."""
+"""Splits a law into two propensities, forward and backward, by its form alone."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,15 +7,17 @@ from typing import NamedTuple
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, nodes
 from gillespie_dask.formats.algebra import add, call, divide, multiply, negate
-from gillespie_dask.formats.sbml.differences import Judge, Likeness
-from gillespie_dask.formats.sbml.forms import cancelled, signed
-from gillespie_dask.formats.sbml.pair_counts import PairCounts
-from gillespie_dask.formats.sbml.rules import Rules
+from gillespie_dask.formats.sbml.laws.differences import Judge, Likeness
+from gillespie_dask.formats.sbml.laws.forms import cancelled, signed
+from gillespie_dask.formats.sbml.laws.pair_counts import PairCounts
+from gillespie_dask.formats.sbml.laws.rules import Rules
 
 MAX_JUDGED_TERMS = 500_000  # in one law: each difference is judged with all that multiplies it
 
 
 class Directions(NamedTuple):
+    """The two rates whose difference, forward - backward, is a law."""
+
     forward: Expr
     backward: Expr
 
@@ -23,11 +25,20 @@ class Directions(NamedTuple):
         return Directions(self.backward, self.forward)
 
 
+class Split(NamedTuple):
+    """A way to split a law, and how much it looks like what the law's author meant."""
+
+    likeness: Likeness
+    directions: Directions
+
+
 def never_negative(parts: Directions, may_be_negative: Sequence[bool]) -> Directions:
-    """The same net rate, with a direction that turns negative counted as the other one."""
+    """Return the same net rate, with a direction that turns negative counted as the other one."""
     pairs = list(zip(parts, may_be_negative, strict=True))
-    kept = (call("max", part, ZERO) if may else part for part, may in pairs)
-    turned = (call("max", negate(part), ZERO) if may else ZERO for part, may in pairs[::-1])
+    kept = (call("max", part, ZERO) if is_signed else part for part, is_signed in pairs)
+    turned = (
+        call("max", negate(part), ZERO) if is_signed else ZERO for part, is_signed in pairs[::-1]
+    )
     return Directions(*map(add, kept, turned))
 
 
@@ -53,21 +64,21 @@ class Splitter:
         self._pairs = PairCounts(rules.draft, reactants | products)
         self._judged = 0
 
-    def best(self, law: Expr) -> tuple[Likeness, Directions] | None:
-        """The split that looks most like forward - backward. None if `law` has no difference."""
+    def best(self, law: Expr) -> Split | None:
+        """Return the split most like forward - backward, or None if `law` has no difference."""
         for least in (Likeness.PLAIN, Likeness.AMBIGUOUS, Likeness.ONE_WAY, Likeness.FACTOR):
             self._judged = 0
             parts = self._split(law, _Place(), least)
             if parts is None and signed(law)[0]:
                 parts = self._split_sum([law], _Place(), least)
             if parts is not None:
-                return least, parts
+                return Split(least, parts)
             if not self._judged:
                 break
         return None
 
     def _split(self, expr: Expr, place: _Place, least: Likeness) -> Directions | None:
-        """None if no difference in `expr` has a likeness of `least` or more."""
+        """Split `expr`, or return None if no difference in it reaches the likeness `least`."""
         if not isinstance(expr, Call):
             return None
         negative, expr = signed(expr)
@@ -81,11 +92,12 @@ class Splitter:
                 return self._split_product(args, place, least)
             case Call("/", (above, below)):
                 parts = self._split(above, place.times(divide(ONE, below)), least)
-                return parts and self._each(parts, lambda part: divide(part, below))
+                return parts and self._wrapped(parts, lambda part: divide(part, below))
             case Call("if", (condition, *branches)):
-                found = [self._split(b, place.times(condition), least) for b in branches]
-                if any(found):
-                    one, other = (f or _whole(b) for f, b in zip(found, branches, strict=True))
+                splits = [self._split(branch, place.times(condition), least) for branch in branches]
+                if any(splits):
+                    one = splits[0] or _whole(branches[0])
+                    other = splits[1] or _whole(branches[1])
                     return Directions(
                         call("if", condition, one.forward, other.forward),
                         call("if", condition, one.backward, other.backward),
@@ -111,31 +123,37 @@ class Splitter:
             if self._judge.likeness(*sides, place.outer) < least:
                 return None
             least = Likeness.EXCHANGE  # the first term of `kf * (total - B) - kr * B` stays whole
-        found = [self._split(term, place, least) for term in terms]
-        if not subtracted and not any(found):
+        splits = [self._split(term, place, least) for term in terms]
+        if not subtracted and not any(splits):
             return None
-        parts = [part or _whole(term) for part, term in zip(found, terms, strict=True)]
-        return Directions(add(*(p.forward for p in parts)), add(*(p.backward for p in parts)))
+        parts = [part or _whole(term) for part, term in zip(splits, terms, strict=True)]
+        return Directions(
+            add(*(part.forward for part in parts)), add(*(part.backward for part in parts))
+        )
 
     def _split_product(
         self, args: Sequence[Expr], place: _Place, least: Likeness
     ) -> Directions | None:
         repeats = Counter(args)
-        for at, arg in enumerate(args):
+        for index, arg in enumerate(args):
             if isinstance(arg, Call) and repeats[arg] % 2:  # a square has no sign
-                before, after = args[:at], args[at + 1 :]
-                if parts := self._split(arg, place.times(*before, *after), least):
+                before = args[:index]
+                after = args[index + 1 :]
+                parts = self._split(arg, place.times(*before, *after), least)
+                if parts:
                     break
         else:
             return None
-        return self._each(parts, lambda part: multiply(*before, part, *after))
+        return self._wrapped(parts, lambda part: multiply(*before, part, *after))
 
-    def _each(self, parts: Directions, wrap: Callable[[Expr], Expr]) -> Directions:
+    def _wrapped(self, parts: Directions, wrap: Callable[[Expr], Expr]) -> Directions:
+        """Put each direction back into the product or the quotient that it was found in."""
         return Directions(
             *(ZERO if part == ZERO else cancelled(wrap(part), self._species) for part in parts)
         )
 
 
 def _whole(term: Expr) -> Directions:
+    """Give an unsplit term to the direction that its sign indicates."""
     negative, size = signed(term)
     return Directions(ZERO, size) if negative else Directions(size, ZERO)

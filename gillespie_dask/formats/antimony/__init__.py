@@ -1,0 +1,1 @@
+"""Models written in Antimony, which are read by way of SBML."""
