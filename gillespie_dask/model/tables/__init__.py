@@ -1,1 +1,1 @@
-"""Tables from files and DataFrames. Only `entries` and `folder` load without pandas."""
+"""Reads tables from files and DataFrames. Only `entries` and `folder` load without pandas."""

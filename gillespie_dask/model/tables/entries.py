@@ -1,7 +1,7 @@
-"""Puts the content of each `{table: ...}` in its place, so that a model needs no file again."""
+"""Replaces each `{table: ...}` of a model by its content, so that no file is needed again."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from gillespie_dask.expressions.keys import parse_key
@@ -15,6 +15,7 @@ _SECTIONS = ("axes", "species", "parameters", "events")
 
 
 def is_table(value: Any) -> bool:
+    """Return True if a model's entry is written as `{table: ...}`."""
     return isinstance(value, Mapping) and "table" in value
 
 
@@ -38,52 +39,60 @@ def read_by_counts(sections: Mapping[str, Any]) -> set[str]:
         entries = sections.get(section)
         for key, value in entries.items() if isinstance(entries, Mapping) else ():
             names = set() if is_table(value) else _names_in(value)
-            reads[str(key).partition("[")[0].strip()] = names
+            defined = str(key).partition("[")[0].strip()
+            reads[defined] = names
             if section == "species":
                 pending |= names
-    found: set[str] = set()
+    reached: set[str] = set()
     while pending:
-        found.add(name := pending.pop())
-        pending |= reads.get(name, set()) - found
-    return found
+        name = pending.pop()
+        reached.add(name)
+        pending |= reads.get(name, set()) - reached
+    return reached
 
 
 def _names_in(value: Any) -> set[str]:
+    """Return the identifiers in a text, or in all the texts of nested lists and mappings."""
     if isinstance(value, str):
         return set(re.findall(IDENTIFIER, value))
-    items = value.values() if isinstance(value, Mapping) else value
-    return set().union(*map(_names_in, items)) if isinstance(value, Mapping | list) else set()
+    if isinstance(value, Mapping):
+        return _names_in(list(value.values()))
+    if isinstance(value, list):
+        return set().union(*map(_names_in, value))
+    return set()
 
 
-def _written(section: str, key: str, value: Any) -> Any:
-    if section not in ("species", "parameters") or not hasattr(value, "columns"):
-        return value
-    with at(section, key):
-        name, loops = parse_key(key)
-    return as_table(value, name, [loop.axis for loop in loops])
+def _table_entries(keywords: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    """Yield the section, the key and the `{table: ...}` of each entry that is a table."""
+    for section in _SECTIONS:
+        if not isinstance(keywords.get(section), Mapping):
+            continue
+        for key, value in keywords[section].items():
+            if section in ("species", "parameters") and hasattr(value, "columns"):
+                with at(section, str(key)):
+                    name, loops = parse_key(str(key))
+                value = as_table(value, name, [loop.axis for loop in loops])
+            if is_table(value):
+                yield section, str(key), value
 
 
 def with_tables_read(keywords: Mapping[str, Any], folder: Folder) -> Mapping[str, Any]:
-    tabled = [
-        (section, str(key), written)
-        for section in _SECTIONS
-        if isinstance(keywords.get(section), Mapping)
-        for key, value in keywords[section].items()
-        if is_table(written := _written(section, str(key), value))
-    ]
-    if not tabled:
+    """Return a model's keywords with the content of each table in place of its name."""
+    entries = list(_table_entries(keywords))
+    if not entries:
         return keywords
     from gillespie_dask.model.tables import layout, movements, reading  # pandas is slow to import
 
-    reader, calendar = reading.TableReader(folder), calendar_of(keywords)
-    filled = dict(keywords) | {section: dict(keywords[section]) for section, _, _ in tabled}
-    for section, axis, written in tabled:
+    reader = reading.TableReader(folder)
+    calendar = calendar_of(keywords)
+    filled = dict(keywords) | {section: dict(keywords[section]) for section, _, _ in entries}
+    for section, axis, written in entries:
         if section == "axes":
             with at(section, axis):
                 filled[section][axis] = layout.axis_labels(reader, axis, written)
     axes = axes_of(filled)
     in_counts = read_by_counts(keywords)
-    for section, key, written in tabled:
+    for section, key, written in entries:
         if section == "axes":
             continue
         with at(section, key):

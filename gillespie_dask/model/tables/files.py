@@ -16,12 +16,12 @@ from gillespie_dask.errors import ModelError
 MAX_TABLE_BYTES = 128 * 2**20
 _MAX_UNPACKED_BYTES = 8 * MAX_TABLE_BYTES  # a workbook spends some 40 bytes of XML on a cell
 _MAX_SHEET_ROWS = 2**20  # as in Excel
-_WORKBOOKS = (".xlsx", ".xlsm")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm")
 
 
 def is_workbook(path: Path) -> bool:
     """Return True if the name of a file says that it is an Excel workbook."""
-    return path.suffix.lower() in _WORKBOOKS
+    return path.suffix.lower() in _WORKBOOK_SUFFIXES
 
 
 def texts_of(path: Path) -> dict[str, str]:
@@ -32,7 +32,7 @@ def texts_of(path: Path) -> dict[str, str]:
     except (OSError, EOFError, zlib.error) as error:
         raise ModelError(f"it cannot be read: {error}") from None
     _check_size(len(content))
-    texts = _sheets(content) if is_workbook(path) else {"": _decoded(content)}
+    texts = _workbook_texts(content) if is_workbook(path) else {"": _decoded(content)}
     return {name: text.replace("\r\n", "\n").replace("\r", "\n") for name, text in texts.items()}
 
 
@@ -61,7 +61,7 @@ def _decoded(content: bytes) -> str:
     return text
 
 
-def _sheets(content: bytes) -> dict[str, str]:
+def _workbook_texts(content: bytes) -> dict[str, str]:
     import openpyxl
 
     try:

@@ -1,4 +1,4 @@
-"""Which files a model may name as tables."""
+"""Decides which files a model may name as tables."""
 
 import os
 import re
@@ -15,6 +15,7 @@ class Folder(NamedTuple):
     confined: bool = True
 
     def locate(self, name: str | os.PathLike[str]) -> Path:
+        """Return the real path of a table's file. Refuse one that is absent or out of bounds."""
         if re.match(r"\w[\w+.-]+://", str(name)):
             raise ModelError("a table cannot be at a URL; download it to the model's folder")
         if self.path is None:

@@ -1,4 +1,7 @@
-"""Reads the table of a register."""
+"""Reads the table of a register: movements of individuals between nodes, one in each row.
+
+A node is a label of the register's axis, such as a farm. A row moves a count, or else a share.
+"""
 
 import os
 from collections.abc import Collection, Mapping
@@ -20,7 +23,7 @@ from gillespie_dask.model.tables.table import Table
 from gillespie_dask.model.tables.times import find_time_columns, read_times, time_names
 from gillespie_dask.typedefs import Floats, Ints
 
-_NAMED = ("time", "from", "to", "count")
+_COLUMN_KEYS = ("time", "from", "to", "count")
 _SHARE_RANGE = "it must be from 0 to 1, as 0.1 is for 10%"
 
 # SimInf's tables of events have names of their own, and say what kind of movement each row is.
@@ -38,7 +41,7 @@ def read(
     calendar: Calendar | None,
 ) -> dict[str, Any]:
     """Return the register with its columns in place of its table."""
-    check_keys(written, ("table", *_NAMED, "share", "where", "period", *RULES))
+    check_keys(written, ("table", *_COLUMN_KEYS, "share", "where", "period", *RULES))
     times_named = time_names(written.get("time"))
     period = checked_period(written.get("period"))
     where = Where.of(written.get("where"))
@@ -49,7 +52,9 @@ def read(
     if kinds is not None:
         usual = {key: name for key, name in _SIMINF_COLUMNS.items() if table.find(name) is not None}
         written = {**usual, **written}
-    source, target = (table.column(column_name(written, key) or key) for key in ("from", "to"))
+    source_column, target_column = (
+        table.column(column_name(written, key) or key) for key in ("from", "to")
+    )
     entry = {key: written[key] for key in RULES if key in written} | {"axis": axis}
     if not len(table):  # a selection of a DataFrame may have no rows, but such a file is a slip
         if isinstance(written["table"], str | os.PathLike):
@@ -63,16 +68,17 @@ def read(
     if calendar and times.dtype.kind == "M":
         times = np.asarray(calendar.days(times))
     labels = list(axes.positions[axis])
-    sources = _nodes(table, source, axis, labels)
+    sources = _nodes(table, source_column, axis, labels)
     if kinds is None:
-        targets = _nodes(table, target, axis, labels)
+        targets = _nodes(table, target_column, axis, labels)
     else:
-        sources, targets = _siminf_ends(table, kinds, sources, target, axis, labels)
-    if (wrong := (sources == NOWHERE) & (targets == NOWHERE)).any():
-        cause = f"{table.header[source]} and {table.header[target]} are both empty"
+        sources, targets = _siminf_ends(table, kinds, sources, target_column, axis, labels)
+    wrong = (sources == NOWHERE) & (targets == NOWHERE)
+    if wrong.any():
+        cause = f"{table.header[source_column]} and {table.header[target_column]} are both empty"
         raise table.fault(cause, int(wrong.argmax()))
-    taken = [*time_columns, source, target, *map(table.column, where.choices)]
-    counts, shares = _counts_and_shares(table, written, taken)
+    used_columns = [*time_columns, source_column, target_column, *map(table.column, where.choices)]
+    counts, shares = _counts_and_shares(table, written, used_columns)
     return entry | {
         "times": times,
         "from": sources,
@@ -98,35 +104,39 @@ def _nodes(table: Table, column: int, axis: str, labels: list[str]) -> Ints:
 
 
 def _counts_and_shares(
-    table: Table, written: Mapping[str, Any], taken: Collection[int]
+    table: Table, written: Mapping[str, Any], used_columns: Collection[int]
 ) -> tuple[Any, Floats]:
     """Return each row's count, and its share, which is 0 unless the count is 0 or empty."""
     share = written.get("share")
     if share is None:
-        share = next((n for n in ("share", "proportion") if table.find(n) is not None), None)
+        present = (name for name in ("share", "proportion") if table.find(name) is not None)
+        share = next(present, None)
     shares = np.zeros(len(table))
     if share is None:
-        return _counts(table, written.get("count"), taken, has_share=False), shares
+        return _counts(table, written.get("count"), used_columns, has_share=False), shares
 
     if isinstance(share, str):
         column = table.column(share)
         has_share = table.filled(column)
-        counts = _counts(table, written.get("count"), [*taken, column], has_share)
+        counts = _counts(table, written.get("count"), [*used_columns, column], has_share)
         rows = np.flatnonzero(has_share & (counts == 0))
         shares[rows] = _numbers_in(table, column, rows, whole=False)
-        if (wrong := (shares < 0) | (shares > 1)).any():
+        wrong = (shares < 0) | (shares > 1)
+        if wrong.any():
             cause = f"{shares[wrong][0]:g} is no share; {_SHARE_RANGE}"
             raise table.fault(cause, int(wrong.argmax()))
         return counts, shares
 
     if not (isinstance(share, int | float) and 0 <= share <= 1):
         raise ModelError(f"share names a column or is a number: {_SHARE_RANGE}, got {brief(share)}")
-    counts = _counts(table, written.get("count"), taken, has_share=True)
+    counts = _counts(table, written.get("count"), used_columns, has_share=True)
     shares[counts == 0] = share
     return counts, shares
 
 
-def _counts(table: Table, given: str | int | None, taken: Collection[int], has_share: Any) -> Any:
+def _counts(
+    table: Table, given: str | int | None, used_columns: Collection[int], has_share: Any
+) -> Any:
     """Return each row's count. `given` names their column, or is the count of every row.
 
     `has_share` says, for all rows or for each, whether a share can stand in for its count.
@@ -140,14 +150,15 @@ def _counts(table: Table, given: str | int | None, taken: Collection[int], has_s
     elif given is not None:
         counts = np.full(len(table), given)
     else:
-        _refuse_unnamed_counts(table, taken)
+        _refuse_unnamed_counts(table, used_columns)
         if np.any(has_share) and not np.all(has_share):
             raise table.fault(
                 "this row has no share, and no column gives it a count; write 0 if nobody moves",
                 int(np.argmin(has_share)),
             )
         counts = np.where(has_share, 0, np.ones(len(table)))
-    if (wrong := (counts < 0) | (counts % 1 != 0) | (counts >= EXACT_FLOAT_LIMIT)).any():
+    wrong = (counts < 0) | (counts % 1 != 0) | (counts >= EXACT_FLOAT_LIMIT)
+    if wrong.any():
         count = counts[wrong][0]
         remedy = "; name a column of shares with 'share'" if 0 < count < 1 else ""
         cause = f"{count:.16g} is no count; it must be a whole number, 0 or more{remedy}"
@@ -155,9 +166,10 @@ def _counts(table: Table, given: str | int | None, taken: Collection[int], has_s
     return counts
 
 
-def _refuse_unnamed_counts(table: Table, taken: Collection[int]) -> None:
+def _refuse_unnamed_counts(table: Table, used_columns: Collection[int]) -> None:
+    """Refuse a table with no column of counts if an unused column could be meant as one."""
     for column, name in enumerate(table.header):
-        if name and column not in taken and table.has_numbers(column):
+        if name and column not in used_columns and table.has_numbers(column):
             raise table.fault(
                 f"there is no column 'count', but {brief(name)} holds numbers; name the column "
                 f"of counts with 'count', or write count: 1 if each row is one individual, "
@@ -213,7 +225,8 @@ def _refuse_other_compartments(table: Table, kinds: Ints) -> None:
     if (select := table.find("select")) is None:
         return
     for key, rows in (("enter", kinds == _ENTER), ("move", kinds != _ENTER)):
-        if len(values := np.unique(table.numbers([select])[rows])) > 1:
+        values = np.unique(table.numbers([select])[rows])
+        if len(values) > 1:
             raise table.fault(
                 f"'select' is {values[0]:g} in some rows and {values[1]:g} in others, which one "
                 f"{key!r} cannot stand for; make a register of the rows with each value"

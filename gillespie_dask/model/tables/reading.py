@@ -55,7 +55,10 @@ class TableReader:
         self._tables: dict[tuple[Path, _Header], Table] = {}
 
     def read(self, source: Any, expected: Collection[str], labels: Collection[str] = ()) -> Table:
-        """The header is the first row with the most `expected` names, then the most `labels`."""
+        """Return the table in a file, a DataFrame or a Series.
+
+        A file's header is the first row with the most `expected` names, then the most `labels`.
+        """
         if isinstance(source, pd.Series | pd.DataFrame):
             return _from_pandas(source)
         with self._opened(source) as (path, texts):
@@ -65,28 +68,29 @@ class TableReader:
                 self._tables[path, header] = _from_text(str(source), texts[header.sheet], header)
             return self._tables[path, header]
 
-    def read_bare(self, source: Any, rows: int, columns: int) -> Table | None:
+    def read_bare(self, source: Any, row_count: int, column_count: int) -> Table | None:
         """Return the table if it is just so many rows and columns of numbers, with no header."""
         if isinstance(source, pd.Series | pd.DataFrame):
             return None
         with self._opened(source) as (_, texts):
-            filled = [text for text in texts.values() if text.strip()]
+            sheets = [text for text in texts.values() if text.strip()]
             # In a lone column a comma could as well part a label from its value.
-            if len(filled) != 1 or (columns == 1 and "," in filled[0]):
+            if len(sheets) != 1 or (column_count == 1 and "," in sheets[0]):
                 return None
             for separator in _SEPARATORS + " ":
-                first = next((row for row, _ in _rows(filled[0], separator) if any(row)), [])
-                numbers = [cell.strip() for cell in first[: _width(first)]]
-                if len(numbers) == columns and all(map(is_number, numbers)):
-                    cells = _cells(filled[0], separator, rows_above=0, width=columns)
-                    if len(cells) == rows:
-                        header = [str(place + 1) for place in range(columns)]
+                filled_rows = (row for row, _ in _rows(sheets[0], separator) if any(row))
+                first_row = next(filled_rows, [])
+                numbers = [cell.strip() for cell in first_row[: _width(first_row)]]
+                if len(numbers) == column_count and all(map(is_number, numbers)):
+                    cells = _cells(sheets[0], separator, rows_above=0, width=column_count)
+                    if len(cells) == row_count:
+                        header = [str(place + 1) for place in range(column_count)]
                         return Table(str(source), header, cells, separator)
         return None
 
     @contextmanager
     def _opened(self, source: Any) -> Iterator[tuple[Path, dict[str, str]]]:
-        """Give a file's path and texts, and put its name before any error in the block."""
+        """Yield a file's path and texts, and put its name before any error in the block."""
         if not isinstance(source, str | os.PathLike):
             raise ModelError(
                 f"a table is a CSV file, a workbook or a DataFrame, got {brief(source)}"
@@ -116,6 +120,7 @@ def _width(row: list[str]) -> int:
 def _find_header(
     texts: dict[str, str], separators: str, expected: Collection[str], labels: Collection[str]
 ) -> _Header:
+    """Return where the table begins: at the row, of any sheet, that is most like a header."""
     expected_names = set(map(plain_name, expected))
     label_names = set(map(plain_name, labels))
     likeness: dict[_Header, _Likeness] = {}
@@ -135,21 +140,22 @@ def _find_header(
     if not likeness:
         raise ModelError(f"it has no header in its first {_ROWS_SEARCHED} rows")
     best = max(likeness.values())
-    found = [header for header in likeness if likeness[header] == best]
-    sheets = list(dict.fromkeys(header.sheet for header in found))
+    candidates = [header for header in likeness if likeness[header] == best]
+    sheets = list(dict.fromkeys(header.sheet for header in candidates))
     if len(sheets) > 1:
         raise ModelError(
             f"the table could be on sheet {brief(sheets[0])} or on sheet {brief(sheets[1])}; save "
             f"the one that is meant as a file of its own, or hide the others"
         )
-    return min(found, key=lambda header: header.rows_above)
+    return min(candidates, key=lambda header: header.rows_above)
 
 
 def _from_text(name: str, text: str, header: _Header) -> Table:
-    *_, (row, lines) = itertools.islice(_rows(text, header.separator), header.rows_above + 1)
-    names = [cell.strip() for cell in row[: _width(row)]]
-    body = "".join(text.split("\n", lines)[lines:])
-    cells = _cells(body, header.separator, header.rows_above + 1, len(names), len(row))
+    top_rows = list(itertools.islice(_rows(text, header.separator), header.rows_above + 1))
+    header_row, line_count = top_rows[-1]
+    names = [cell.strip() for cell in header_row[: _width(header_row)]]
+    body = "".join(text.split("\n", line_count)[line_count:])
+    cells = _cells(body, header.separator, header.rows_above + 1, len(names), len(header_row))
     return Table(name, names, _without_footnotes(cells), header.separator)
 
 
@@ -181,7 +187,8 @@ def _cells(
         cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) - 1), cause)  # for row 0
         raise ModelError(f"a row has too many cells or an open quote ({cause})") from None
     filled = (cells != "").to_numpy()
-    if (too_long := filled[:, width:].any(axis=1)).any():
+    too_long = filled[:, width:].any(axis=1)
+    if too_long.any():
         raise ModelError(
             f"row {too_long.argmax()} has more cells than the header has names; "
             f"name every column, and put a cell that holds {separator!r} in quotes"
@@ -195,14 +202,15 @@ def _without_footnotes(cells: pd.DataFrame) -> pd.DataFrame:
         return cells
     is_wide = (cells.iloc[:, 1:] != "").any(axis=1).to_numpy()
     last_wide = int(is_wide.nonzero()[0].max(initial=0))
-    for before in last_wide + np.flatnonzero(np.diff(cells.index[last_wide:]) > 1):
+    rows_before_blanks = last_wide + np.flatnonzero(np.diff(cells.index[last_wide:]) > 1)
+    for before in rows_before_blanks:
         if _NOTE.fullmatch(cells.iloc[before + 1, 0].strip()[:200]):
             return cells.iloc[: before + 1]
     return cells
 
 
 def _from_pandas(data: "pd.Series[Any] | pd.DataFrame") -> Table:
-    """The index becomes the first columns, unless a column already has its name."""
+    """Return the data as a table. The index comes first, unless a column already has its name."""
     frame = data.to_frame(data.name or "") if isinstance(data, pd.Series) else data
     names = [
         range_text(name) if isinstance(name, pd.Period) else cell_text(name)

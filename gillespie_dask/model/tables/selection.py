@@ -1,4 +1,4 @@
-"""`Where`: the rows of a table that a user keeps."""
+"""Applies a table's `where`, with which a user chooses the rows to keep."""
 
 import re
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class Listed(NamedTuple):
         return f"{'not ' if self.is_negated else ''}{one_line(self.values)[0]}"
 
     def keeps(self, texts: list[str]) -> NDArray[np.bool_]:
-        """Return which texts are kept. A value that is none of them is most likely a slip."""
+        """Return which texts are kept. Refuse a value that is not among them, as a likely slip."""
         present = set(texts)
         for value in self.values:
             if value not in present:
@@ -72,7 +72,9 @@ def _comparable(texts: list[str], end: str) -> tuple[Any, Any]:
         if isinstance(date := as_moment(end), np.datetime64):
             dates = read_dates(texts, near=Calendar(date).year)
             is_whole_day = ":" not in end
-            return dates.astype("datetime64[D]") if is_whole_day else dates, date
+            if is_whole_day:
+                dates = dates.astype("datetime64[D]")
+            return dates, date
         if is_number(end):
             return numbers(texts, None, whole=False), numbers([end], None, whole=False)
     except BadCell as error:
@@ -90,10 +92,14 @@ def _comparable(texts: list[str], end: str) -> tuple[Any, Any]:
 
 
 def _choice(name: str, given: Any) -> Choice:
+    """Read what `where` gives for one column."""
     keys = set(given) if isinstance(given, Mapping) else set()
     if keys and keys <= {"from", "to"}:
-        ends = (given.get(key) for key in ("from", "to"))
-        return Between(*(None if end is None else cell_text(end) for end in ends))
+        low, high = given.get("from"), given.get("to")
+        return Between(
+            low=None if low is None else cell_text(low),
+            high=None if high is None else cell_text(high),
+        )
     is_negated = keys == {"not"}
     values = listed(given["not"] if is_negated else given)
     if not values or any(isinstance(value, Mapping | list | slice) for value in values):
@@ -106,6 +112,8 @@ def _choice(name: str, given: Any) -> Choice:
 
 @dataclass(frozen=True)
 class Where:
+    """The choices of a table's `where`. A row is kept if every choice keeps it."""
+
     choices: dict[str, Choice]  # by the name of a column
 
     @staticmethod
@@ -150,7 +158,7 @@ class Where:
         return kept
 
     def singles_out(self, table: Table, rows: Any) -> bool:
-        """Return True if these rows of an applied table were asked for by a value of their own."""
+        """Return True if `where` lists a value that only these rows of the kept ones have."""
         for name in self.choices:
             if self.lists(name) and (column := table.find(name)) is not None:
                 codes, _ = table.distinct([column])

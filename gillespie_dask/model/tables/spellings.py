@@ -1,4 +1,4 @@
-"""The usual spellings of labels and numbers. All of a column must be spelled one way.
+"""Reads labels and numbers in their usual spellings. A column must keep to one spelling.
 
 Where a column can be read in two ways that differ, it is refused and never guessed.
 """
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from gillespie_dask.errors import BadCell, suggest
 from gillespie_dask.typedefs import Floats, Ints
 
-# By the decimal mark. The other mark, a space or an apostrophe may group the thousands.
+# The pattern of a number, by its decimal mark.
+# The other mark, a space or an apostrophe may group the thousands.
 _NUMBER = {
     mark: re.compile(
         rf"[-+−]?(?:(?:[1-9]\d{{0,2}}(?:[{other}\s'’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -23,7 +24,9 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
-_AS_PYTHON = {mark: str.maketrans(f"{mark}−", ".-", f"{other}'’") for mark, other in (".,", ",.")}
+_TO_PYTHON_SPELLING = {
+    mark: str.maketrans(f"{mark}−", ".-", f"{other}'’") for mark, other in (".,", ",.")
+}
 
 
 def find_places(texts: Sequence[str], labels: Sequence[str]) -> Ints:
@@ -35,21 +38,25 @@ def find_places(texts: Sequence[str], labels: Sequence[str]) -> Ints:
     loose: dict[object, int] = {}
     if not exact.keys() >= set(texts):
         for label, place in exact.items():
-            loose[_loosely(label)] = -1 if _loosely(label) in loose else place
-    return np.array([exact[t] if t in exact else loose.get(_loosely(t), -1) for t in texts], int)
+            key = _loose_key(label)
+            loose[key] = -1 if key in loose else place
+    return np.array(
+        [exact[text] if text in exact else loose.get(_loose_key(text), -1) for text in texts], int
+    )
 
 
 def places(texts: Sequence[str], axis: str, labels: Sequence[str]) -> Ints:
     """Return each text's place on an axis, and refuse one that is none of its labels."""
-    found = find_places(texts, labels)
-    if (found < 0).any():
-        wrong = int(found.argmin())
+    text_places = find_places(texts, labels)
+    if (text_places < 0).any():
+        wrong = int(text_places.argmin())
         hint = suggest(texts[wrong], labels)
         raise BadCell(wrong, f"is no label of axis {axis!r}, and no 'where' leaves it out{hint}")
-    return found
+    return text_places
 
 
-def _loosely(label: str) -> object:
+def _loose_key(label: str) -> object:
+    """Return what is left of a label without its case, spacing, Unicode form and padding zeros."""
     whole = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", label)
     return whole[1] if whole else " ".join(unicodedata.normalize("NFC", label).split()).casefold()
 
@@ -61,45 +68,55 @@ def numbers(
     *,
     whole: bool,
 ) -> NDArray[Any]:
-    """Read numbers. Where they leave the decimal mark in doubt, the table's other cells decide.
+    """Return the numbers that texts spell, with a point or a comma as their decimal mark.
 
-    If those do not, and the numbers must be `whole`, that may: a count of 1,511 is not 1.511.
+    The usual mark is the point, but the comma in a file whose `separator` is a semicolon. Where
+    both marks give a reading, `marks_of_table` decides: it returns those of the table's other
+    cells. Failing that, `whole` may decide: a count of 1,511 is not 1.511.
     """
     joined = "".join(texts)
     if re.fullmatch("[0-9]*", joined) and max(map(len, texts), default=0) < 20:
         with suppress(OverflowError):
             return np.array([int(text) for text in texts], np.int64)
-    usual, unusual = ",." if separator == ";" else ".,"
+    usual, unusual = (",", ".") if separator == ";" else (".", ",")
     values = _read_numbers(texts, usual)
     could_be_grouped = usual in joined and all(map(_NUMBER[unusual].fullmatch, texts))
     if unusual in joined or could_be_grouped:
-        rival = _read_numbers(texts, unusual)
-        if np.isfinite(values).all() and np.isfinite(rival).all():
+        other_reading = _read_numbers(texts, unusual)
+        if np.isfinite(values).all() and np.isfinite(other_reading).all():
             marks = marks_of_table()
             if unusual not in joined:  # the usual reading stands, unless other cells contradict it
                 if marks != {unusual}:
                     return values
-                marks = marks if whole else set()
+                if not whole:
+                    marks = set()
             elif whole and not marks:
-                readings = {usual: values, unusual: rival}
-                marks = {mark for mark, read in readings.items() if not (read % 1).any()}
+                readings = {usual: values, unusual: other_reading}
+                marks = {mark for mark, reading in readings.items() if not (reading % 1).any()}
             if len(marks) != 1:
-                place = int((values != rival).argmax())
-                both = f"{rival[place]:g} or {values[place]:g}"
+                place = int((values != other_reading).argmax())
+                both = f"{other_reading[place]:g} or {values[place]:g}"
                 raise BadCell(place, f"could be {both}; save it with no thousands separator")
-            return values if usual in marks else rival
-        values = max(values, rival, key=lambda read: np.isfinite(read).sum())
+            return values if usual in marks else other_reading
+        values = max(values, other_reading, key=lambda reading: np.isfinite(reading).sum())
     if not np.isfinite(values).all():
         place = int(np.isfinite(values).argmin())
-        mixed = _decimal_mark(texts[place]) and np.isnan(values[place])
-        raise BadCell(place, "has another decimal mark than others" if mixed else "is no number")
+        has_other_mark = _decimal_mark(texts[place]) and np.isnan(values[place])
+        raise BadCell(
+            place, "has another decimal mark than others" if has_other_mark else "is no number"
+        )
     return values
 
 
 def _read_numbers(texts: Sequence[str], mark: str) -> Floats:
-    matches, table = _NUMBER[mark].fullmatch, _AS_PYTHON[mark]
+    """Return the numbers as read with this decimal mark, and NaN for a text that is none."""
+    matches = _NUMBER[mark].fullmatch
+    to_python = _TO_PYTHON_SPELLING[mark]
     return np.array(
-        [float("".join(t.translate(table).split())) if matches(t) else np.nan for t in texts]
+        [
+            float("".join(text.translate(to_python).split())) if matches(text) else np.nan
+            for text in texts
+        ]
     )
 
 
@@ -109,9 +126,11 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
 
 
 def _decimal_mark(text: str) -> str | None:
+    """Return the only decimal mark with which a text is a number, if there is just one."""
     marks = [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
     return marks[0] if len(marks) == 1 else None
 
 
 def is_number(text: str) -> bool:
+    """Return True if a text is a number with either decimal mark."""
     return any(pattern.fullmatch(text) for pattern in _NUMBER.values())

@@ -1,4 +1,4 @@
-"""`Table`: columns by name, read as labels or numbers. A fault names the file, row and column."""
+"""Reads a table's columns by name, as labels or numbers. Errors name the file, row and column."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -51,21 +51,26 @@ def is_total(text: str) -> bool:
 
 def names_like(header: str, names: Collection[str]) -> list[str]:
     """Return the names that a header spells: exactly, or else in any case, or else loosely."""
-    for spelled in (str, folded, plain_name):
-        wanted = spelled(header)
-        if found := [name for name in names if spelled(name) == wanted]:
-            return found
+    for normalise in (str, folded, plain_name):
+        normalised = normalise(header)
+        if matches := [name for name in names if normalise(name) == normalised]:
+            return matches
     return []
 
 
 def elements_like(header: str, names: Collection[str]) -> list[str]:
-    """Return what `names_like` does, with the labels in brackets that the header may end in."""
+    """Return the names that a header such as `i[north]` spells, each followed by its brackets."""
     array, bracket, labels = header.partition("[")
     return [name + bracket + labels for name in names_like(array, names)]
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """The header and the cells of a table.
+
+    A melted table is one whose columns of dates were turned into rows, one for each cell.
+    """
+
     name: str
     header: list[str]
     cells: pd.DataFrame  # with numbered columns, and indexed by the rows' numbers in the file
@@ -76,12 +81,12 @@ class Table:
         return len(self.cells)
 
     def fault(self, cause: str, row: int | None = None) -> ModelError:
-        """`row` counts the rows of data from 0."""
+        """Return an error that names the table and any `row`, which counts the data from 0."""
         where = "" if row is None else f", row {self.cells.index[row]}"
         return ModelError(f"{self.name}{where}: {cause}")
 
     def column_text(self, column: int, row: int) -> str:
-        """Say in which column of the file a cell stands."""
+        """Return words that say in which column of the file a cell stands."""
         name = self.header[column]
         if self.is_melted and column == len(self.header) - 1:
             name = self.cells.iloc[row, column - 1]
@@ -89,18 +94,18 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """Return the column that spells this name most closely, if any does."""
-        found = names_like(name, [*filter(None, self.header)])
-        if len(found) > 1:
-            raise self.fault(f"there are {len(found)} columns named {brief(name)}")
-        return self.header.index(found[0]) if found else None
+        matches = names_like(name, [*filter(None, self.header)])
+        if len(matches) > 1:
+            raise self.fault(f"there are {len(matches)} columns named {brief(name)}")
+        return self.header.index(matches[0]) if matches else None
 
     def column(self, name: str) -> int:
         """Return the column of this name, which must be there."""
-        found = self.find(name)
-        if found is None:
+        column = self.find(name)
+        if column is None:
             hint = suggest(name, filter(None, self.header))
             raise self.fault(f"there is no column {brief(name)}{hint}")
-        return found
+        return column
 
     def has_numbers(self, column: int) -> bool:
         """Return True if any cell of the column is a number."""
@@ -136,13 +141,20 @@ class Table:
     def places(
         self, column: int, axis: str, labels: Sequence[str], if_empty: int | None = None
     ) -> Ints:
-        """Where each row's label stands on an axis. Only with `if_empty` may a cell have none."""
+        """Return the place of each row's label on an axis.
+
+        An empty cell gets the place `if_empty`, and is refused if that is None.
+        """
         with self.texts([column], may_be_empty=if_empty is not None) as (codes, texts):
             if if_empty is None:
                 return spellings.places(texts, axis, labels).take(codes)
             empty = [(is_empty(text) or is_dash(text)) and text not in labels for text in texts]
-            filled = [labels[0] if none else t for t, none in zip(texts, empty, strict=True)]
-            return np.where(empty, if_empty, spellings.places(filled, axis, labels)).take(codes)
+            # The first label stands in for an empty cell, so that only the others can be refused.
+            filled = [
+                labels[0] if has_none else text for text, has_none in zip(texts, empty, strict=True)
+            ]
+            places = spellings.places(filled, axis, labels)
+            return np.where(empty, if_empty, places).take(codes)
 
     def numbers(
         self,
@@ -183,7 +195,10 @@ class Table:
     def distinct(
         self, columns: Sequence[int], spell: Callable[[Any], str] = str
     ) -> tuple[Ints, list[str]]:
-        """Return each cell's place among the distinct texts, and those, to read each only once."""
+        """Return each cell's code and the distinct texts, so that each text is read only once.
+
+        A cell's code is the place of its text among the distinct ones.
+        """
         if not len(self):
             raise self.fault("there are no rows below the header")
         block = self.cells[list(columns)]
@@ -205,7 +220,10 @@ class Table:
         may_be_empty: bool = False,
         spell: Callable[[Any], str] = str,
     ) -> Iterator[tuple[Ints, list[str]]]:
-        """Give what `distinct` does. A `BadCell` in the block becomes an error with its row."""
+        """Yield the cells' codes and the distinct texts.
+
+        A `BadCell` that is raised in the block becomes an error that names its row and column.
+        """
         codes, texts = self.distinct(columns, spell)
         try:
             if "" in texts and not may_be_empty:
@@ -232,7 +250,7 @@ class Table:
     ) -> None:
         """Refuse two rows with the same `keys`, and name a column that tells them apart.
 
-        That is none of the `used` ones. `describe` puts the keys of a row into words.
+        The `used` columns are never named. `describe` puts the keys of a row into words.
         """
         is_repeat = keys.duplicated().to_numpy()
         if not is_repeat.any():
@@ -255,6 +273,7 @@ class Table:
 
     def all_texts(self, columns: Iterable[int]) -> Iterator[str]:
         """Yield the cells of some columns, and for a file also those of rows that were left out."""
-        for cells in (self.cells[column] for column in columns):
+        for column in columns:
+            cells = self.cells[column]
             is_categorical = isinstance(cells.dtype, pd.CategoricalDtype)
             yield from map(str, cells.cat.categories.tolist() if is_categorical else cells)

@@ -18,20 +18,20 @@ from gillespie_dask.model.tables.spellings import is_number
 from gillespie_dask.model.tables.table import Table, folded, is_empty, plain_name
 
 _ROWS_SAMPLED = 20
-_MOST_ROWS = 0.75  # so that a week 00 or 54 among the others decides nothing
+_SHARE_OF_WEEKS = 0.75  # of rows that must look like a week, so that a 00 or 54 decides nothing
 _NAMES_OF_DAYS = ("day", "days")  # such a column holds a model's own times, whatever they resemble
 _NEAR_YEARS = 100  # numbers that are this near to the calendar's year could be years
-_NUMBERED = re.compile(r"(1[5-9]|2[01])[0-9]{2}([0-5][0-9])?")  # a year, and perhaps a week
+_YEAR_OR_WEEK = re.compile(r"(1[5-9]|2[01])[0-9]{2}([0-5][0-9])?")  # a year, and perhaps a week
 _NAME_OF_PERIODS = re.compile(r"(epi|iso|mmwr)? ?(week|month|year)s?( (no|num|number))?")
 _NAME_OF_ENDS = re.compile(r"week ?end|\bend(ing)?\b")
-_WITH_YEAR = "name the columns of year and week, or of year and month, as a pair with 'time'"
+_ADVICE_ON_YEAR = "name the columns of year and week, or of year and month, as a pair with 'time'"
 
 
 def time_names(written: Any) -> list[str]:
     """Return the names that `time` gives: none, that of a column, or those of year and week."""
-    names = list(written) if isinstance(written, list | tuple) else [written]
     if written is None:
         return []
+    names = list(written) if isinstance(written, list | tuple) else [written]
     if len(names) not in (1, 2) or not all(isinstance(name, str | int) for name in names):
         raise ModelError(
             f"time must be the name of a column, or a pair for year and week, got {brief(written)}"
@@ -44,8 +44,8 @@ def find_time_columns(table: Table, names: Sequence[str]) -> list[int]:
     if len(names) == 2:
         return [table.column(name) for name in names]
     for name in names or ["time", DATE]:
-        if (found := table.find(name)) is not None:
-            return [found]
+        if (column := table.find(name)) is not None:
+            return [column]
     # An index with no name is the time only if it holds dates: numbers may just count the rows.
     if not table.header[0] and (has_dates(table, 0) or _are_durations(table, 0)):
         return [0]
@@ -66,9 +66,10 @@ def dated_rows(
     period: str | None,
     labels: Collection[str] = (),
 ) -> Table:
-    """Return the rows that `where` keeps, with dates along the header melted into a column.
+    """Return the rows that `where` keeps, with a column of times.
 
-    That happens if no column has the name of the `time`. A header among `labels` is no date.
+    If no column has the name in `time`, the dates along the header are melted into such a column.
+    A header that is one of the `labels` is no date.
     """
     is_absent = len(time) == 1 and table.find(time[0]) is None
     columns = dated_headers(table, period, labels) if is_absent else []
@@ -79,20 +80,22 @@ def dated_rows(
 
 
 def dated_headers(table: Table, period: str | None, labels: Collection[str] = ()) -> list[int]:
-    """Return the columns whose headers are dates or periods, and none of an axis' `labels`."""
+    """Return the columns whose headers are dates or periods, unless they are among `labels`."""
     return [
         column
         for column, name in enumerate(table.header)
         if name not in labels
-        and (is_only_a_date(name) or periods.is_label(name, period) or _NUMBERED.fullmatch(name))
+        and (
+            is_only_a_date(name) or periods.is_label(name, period) or _YEAR_OR_WEEK.fullmatch(name)
+        )
     ]
 
 
 def has_dates(table: Table, column: int) -> bool:
-    """Judge a column by most of its first cells, so that a single bad one decides nothing."""
+    """Return True if a column's first cells are mostly dates. One bad cell decides nothing."""
     _, texts = table.select(slice(_ROWS_SAMPLED)).distinct([column], _time_text)
-    dates = sum(_is_dated(text, None, or_digits=False) for text in texts)
-    return dates > 0 and dates >= sum(map(is_number, texts))
+    date_count = sum(_is_dated(text, None, or_digits=False) for text in texts)
+    return date_count > 0 and date_count >= sum(map(is_number, texts))
 
 
 def numbers_or_dates(
@@ -107,9 +110,10 @@ def numbers_or_dates(
 def read_times(
     table: Table, columns: Sequence[int], calendar: Calendar | None, period: str | None = None
 ) -> Times:
-    """Return when each row is, by one column or by two. Only a calendar allows dates."""
+    """Return the time of each row, from one column or two. Only a calendar allows dates."""
     column = columns[0]
-    first = table.select(slice(1)).distinct([column], _time_text)[1][0]
+    _, first_texts = table.select(slice(1)).distinct([column], _time_text)
+    first = first_texts[0]
     is_named_date = folded(table.header[column]) == DATE
     is_dated = _is_dated(first, period, or_digits=is_named_date or calendar is not None)
     if calendar is None:
@@ -133,7 +137,7 @@ def read_times(
         dates = _dates(table, column, calendar)
         return Times(dates) if period is None else periods.periods_around(dates, period)
     if period is not None and period not in periods.DAYS_IN:
-        remedy = "" if period == "year" else f"; if another column has its year, {_WITH_YEAR}"
+        remedy = "" if period == "year" else f"; if another column has its year, {_ADVICE_ON_YEAR}"
         raise table.cell_fault(0, column, first, f"is no {period}{remedy}")
     days = _plain_numbers(table, column, calendar)
     return Times(days, None if period is None else days + periods.DAYS_IN[period])
@@ -147,8 +151,12 @@ def distinct_times(table: Table, times: Times) -> tuple[Times, NDArray[np.intp]]
         has_other_end = times.ends != distinct.ends[places]
         overlaps = distinct.starts[1:] < distinct.ends[:-1]
         if has_other_end.any() or overlaps.any():
-            row = has_other_end.argmax() if has_other_end.any() else rows[1:][overlaps.argmax()]
-            earlier = rows[places[row] if has_other_end.any() else places[row] - 1]
+            if has_other_end.any():
+                row = has_other_end.argmax()
+                earlier = rows[places[row]]
+            else:
+                row = rows[1:][overlaps.argmax()]
+                earlier = rows[places[row] - 1]
             cause = f"its period overlaps that of row {table.cells.index[earlier]}"
             raise table.fault(f"{cause}; check the period, and the dates", int(row))
     return distinct, places
@@ -182,6 +190,7 @@ def _dates(table: Table, column: int, calendar: Calendar) -> Dates:
 def _years_and_numbers(
     table: Table, columns: Sequence[int], period: str | None, calendar: Calendar
 ) -> Times:
+    """Read periods from a column of years and a column of weeks or months."""
     names = " and ".join(brief(table.header[column]) for column in columns)
     if period is None or period == "year" or period in periods.DAYS_IN:
         raise table.fault(
@@ -221,14 +230,14 @@ def _plain_numbers(table: Table, column: int, calendar: Calendar | None) -> NDAr
         return times
     years, numbers = np.divmod(times, 100)
     remedy = "If these are the model's own times, name the column 'day'"
-    if _are_years(years).all() and np.isin(numbers, range(1, 54)).mean() >= _MOST_ROWS:
+    if _are_years(years).all() and np.isin(numbers, range(1, 54)).mean() >= _SHARE_OF_WEEKS:
         cause = f"could be a week or a month; give the period as {periods.NUMBERED}. {remedy}"
     elif calendar and _are_years(times).all() and abs(times - calendar.year).min() <= _NEAR_YEARS:
         cause = f"could be a year or a number of days; give the period as 'year'. {remedy}"
     elif calendar and name == DATE:  # they would be a spreadsheet's days since 1900
         cause = f"is a number and no date; format the column as dates. {remedy}"
     elif calendar and _counts_periods(table.header[column], times):
-        cause = f"would be read as a number of days; {_WITH_YEAR}, or write dates. {remedy}"
+        cause = f"would be read as a number of days; {_ADVICE_ON_YEAR}, or write dates. {remedy}"
     else:
         return times
     raise table.cell_fault(0, column, f"{times[0]:.15g}", cause)
