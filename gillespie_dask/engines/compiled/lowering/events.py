@@ -20,7 +20,7 @@ from gillespie_dask.problem.prepare.clock import DUE, LAST_FIRED
 from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.typedefs import Ints
 
-_HIDDEN_SETTINGS = 2  # a timed event's last settings are those of DUE and LAST_FIRED
+_HIDDEN_SETTINGS = 2  # a timed event sets the parameters DUE and LAST_FIRED
 
 
 def lower_events(
@@ -79,6 +79,11 @@ def _lower_timed_events(problem: Problem, tables: Tables) -> None:
         tables.event_of_slot[due] = number
         events.due[number] = tables.parameters + due
         events.last_fired[number] = tables.parameters + last_fired
+        # Their two assignments go to the end of the event's rows, and are then left off.
+        event = events[number]
+        rows = rows_of(tables.assignments)[event.assignments_start : event.assignments_stop]
+        is_hidden = np.isin(rows.register, [event.due, event.last_fired])
+        rows[:] = rows[is_hidden.argsort(kind="stable")]
         events.assignments_stop[number] -= _HIDDEN_SETTINGS
 
 
