@@ -1,7 +1,8 @@
 """Paths that users have stored must replay in every later version."""
 
+import pandas as pd
 import pytest
-from ways import every_way, run
+from ways import WAYS, every_way, run
 
 import gillespie_dask as gd
 from gillespie_dask.engines.methods import METHODS
@@ -25,12 +26,36 @@ def test_the_paths_of_the_rejection_method(examples):
     assert found == [[2857, 2734, 3074], [2010, 5474, 4245]]
 
 
+@pytest.mark.parametrize(
+    ("farms", "options", "events", "infected"),
+    [
+        (3, {}, [88, 138, 198], [13, 24, 28]),
+        (3, {"stop_when": "I[0] > 14"}, [88, 138, 73], [13, 24, 28]),  # in order of time
+        (70, {}, [4487, 3769, 4675], [603, 496, 605]),  # with generated rates
+    ],
+)
+def test_the_paths_of_nodes(farms, options, events, infected):
+    trade = pd.DataFrame({"time": [1, 2, 2, 3.5], "from": [0, 1, 2, 0], "to": [1, 2, 0, 2]})
+    model = {
+        "axes": {"farm": farms},
+        "species": {"S[farm]": "30 + farm", "I[farm]": 4},
+        "reactions": {
+            "infect[farm]": "S[farm] -> I[farm] @ S[farm] * I[farm] / (S[farm] + I[farm])",
+            "recover[farm]": "I[farm] -> S[farm] @ I[farm] * (0.5 + (time > 3) / 4)",
+        },
+        "events": {"trade": {"table": trade.assign(count=6), "move": ["S", "I"]}},
+    }
+    ds = run(model, ("compiled", "nodes"), times=[2, 5], replicates=3, **options)
+    assert ds.event_count.values.tolist() == events
+    assert ds.gillespie["I"].isel(time=0).sum("farm").values.tolist() == infected
+
+
 def keep_to_revision(patch, method, revision):
     known = {revision: METHODS[method].revisions[revision]}
     patch.setitem(METHODS, method, METHODS[method]._replace(revisions=known))
 
 
-@every_way
+@pytest.mark.parametrize("way", [way for way in WAYS if way[1] != "nodes"], ids="-".join)
 @pytest.mark.parametrize("revision", [1, 2])
 def test_thinned_paths(way, revision, monkeypatch):
     keep_to_revision(monkeypatch, way[1], revision)
@@ -97,7 +122,11 @@ def test_paths_with_draws_and_delays(way):
         "events": {"cull": {"every": 2, "after": 0.5, "set": {"I": "binomial(I, 0.5)"}}},
     }
     ds = run(model, way, times=[6], replicates=3)
-    expected = {"direct": [[35, 16], [28, 20], [20, 5]], "rejection": [[7, 33], [17, 17], [11, 14]]}
+    expected = {
+        "direct": [[35, 16], [28, 20], [20, 5]],
+        "rejection": [[7, 33], [17, 17], [11, 14]],
+        "nodes": [[48, 19], [13, 16], [16, 23]],
+    }
     assert ds.counts.values[:, 0].tolist() == expected[way[1]]
 
 

@@ -24,7 +24,6 @@ CASES = {"cases": "negative_binomial(mean=rho * infection, size=4)", "ill": "poi
 OBSERVED = gd.Model(**SIR, observations=CASES)
 TIMES = [1, 2, 3, 5, 30, 31, 32]
 OTHER_WAYS = [
-    ("compiled", "nodes"),
     ("compiled", "tau"),
     ("compiled", "binomial"),
     ("numpy", "binomial"),

@@ -10,7 +10,7 @@ from ways import WAYS, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
 
-METHODS = [(way, {}) for way in (*WAYS, ("compiled", "nodes"), ("compiled", "tau"))]
+METHODS = [(way, {}) for way in (*WAYS, ("compiled", "tau"))]
 METHODS += [((engine, "binomial"), {"dt": 0.5}) for engine in ("numpy", "compiled")]
 COLUMNS = ["time", "from", "to", "count", "share"]
 ROWS = [(1, "a", "b", 0, 0.25), (2, None, "c", None, 0.5), (3, "a", None, 0, 1)]

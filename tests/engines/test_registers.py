@@ -11,14 +11,12 @@ import xarray as xr
 from hypothesis import given, settings
 from indexed_models import EQUATIONS, EVENTS, FACTORS, STAYS, indexed_models
 from scipy import sparse, stats
-from ways import WAYS, mean_agrees, run, variance_agrees
+from ways import every_way, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
 from gillespie_dask.engines.compiled import nodes_engine
 from gillespie_dask.engines.compiled.codegen import node_rates
 from gillespie_dask.jit.units import load_generated
-
-every_way = pytest.mark.parametrize("way", [*WAYS, ("compiled", "nodes")], ids="-".join)
 
 
 def farms(rows, *, register=None, **sections):

@@ -4,13 +4,27 @@ import numpy as np
 import pytest
 
 import gillespie_dask as gd
+from gillespie_dask.engines.independence import has_smooth_rates
+from gillespie_dask.engines.methods import METHODS
 
-WAYS = [("numpy", "direct"), ("compiled", "direct"), ("compiled", "rejection")]
+WAYS = [
+    ("numpy", "direct"),
+    ("compiled", "direct"),
+    ("compiled", "rejection"),
+    ("compiled", "nodes"),
+]
 every_way = pytest.mark.parametrize("way", WAYS, ids="-".join)
+
+
+def skip_unless_it_runs(model, way):
+    """Skip the test if a rate moves smoothly with time, and the method refuses that."""
+    if not METHODS[way[1]].runs_smooth_rates and has_smooth_rates(model.network):
+        pytest.skip(f"{way[1]} runs no rate that moves smoothly with time")
 
 
 def run(model, way, *, replicates=4000, seed=1, **options):
     model = gd.Model(**model) if isinstance(model, dict) else model
+    skip_unless_it_runs(model, way)
     ensemble = gd.Ensemble(model, replicates=replicates, seed=seed, method=way[1], **options)
     return ensemble.run(engine=way[0], workers=1)
 
