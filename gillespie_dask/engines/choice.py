@@ -90,12 +90,19 @@ def _best_method(model: Model, compared: bool) -> str:
 
 
 def _pairing_pays(model: Model) -> bool:
-    network, definitions = model.network, definitions_of(model.network)
-    if (
-        sum(1 if r is None else len(r) for r in live_at_start(model).values())
-        > _MOST_PAIRED_REACTIONS
-    ):
+    reactions = sum(1 if rows is None else len(rows) for rows in live_at_start(model).values())
+    return reactions <= _MOST_PAIRED_REACTIONS and _is_well_mixed(model)
+
+
+def is_loosely_coupled(model: Model) -> bool:
+    """Return True for a large model in which two paths with one stream of events soon part."""
+    if model.network.callbacks or direct_operations(model, _MOST_FOR_DIRECT) <= _MOST_FOR_DIRECT:
         return False
+    return not _is_well_mixed(model)
+
+
+def _is_well_mixed(model: Model) -> bool:
+    network, definitions = model.network, definitions_of(model.network)
     least = _LEAST_SHARE_READ * network.numbering("species").count
     for reaction in flat_reactions(model):
         read = names_reached(reaction.propensity, definitions, set())
@@ -124,7 +131,7 @@ def describe_choice(model: Model) -> str:
     if swept == "rejection":
         return (
             "rejection, which does not pair the points of a sweep. In a model this large or this "
-            "loosely coupled, pairing may not repay its cost; method='direct' pairs them"
+            "loosely coupled, method='binomial' pairs them, and method='direct' may not"
         )
     return alone if alone == swept else f"{alone}, or direct to pair the points of a sweep"
 

@@ -98,6 +98,23 @@ def test_paired_points_give_a_spread_below_that_of_separate_runs(case):
     assert found["std"] < 2**0.5 * results.summary("X", total=True)["std"].isel(time=-1, k=-1)
 
 
+def test_only_binomial_steps_pair_a_chain_of_patches(tmp_path):
+    spread = "S[p] -> I[p] @ k * S[p] * (I[p] + (I[p - 1] / 10 if p > 0 else 0)) / 100"
+    chain = gd.Model(
+        axes={"patch": 60},
+        species={"S[patch]": 100, "I[patch]": "5 * (patch == 0)"},
+        parameters={"k": 0.3},
+        reactions={"spread[p in patch]": spread, "recover[patch]": "I[patch] -> 0 @ I[patch] / 10"},
+    )
+    options = {"times": [2], "replicates": 3, "sweep": {"k": [0.3, 0.297]}, "seed": 1}
+    exact = gd.Ensemble(chain, method="direct", **options).run(tmp_path, engine="numpy")
+    with pytest.warns(UserWarning, match="loosely coupled. .*method='binomial'"):
+        assert exact.gillespie.contrast("S", total="patch")["quantiles"].isnull().all()
+    assert "paired_by" not in exact.gillespie.states()
+    stepped = gd.Ensemble(chain, method="binomial", dt=1, **options).run(engine="numpy")
+    assert stepped.gillespie.contrast("S", total="patch")["quantiles"].notnull().all()
+
+
 def test_the_elements_of_one_path_are_paired_under_any_method():
     results = run(method="rejection").gillespie
     assert results.contrast(results["X"], along="site")["quantiles"].notnull().all()

@@ -11,17 +11,24 @@ import xarray as xr
 from gillespie_dask.analysis.blocks import compute
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.outcomes import WITHIN_A_PATH, Outcomes, joined_dims
+from gillespie_dask.engines.choice import is_loosely_coupled
+from gillespie_dask.errors import StoreError
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.problem.inputs.given_states import INPUT
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import method_text
 from gillespie_dask.runs.ensemble.inheriting import PAIRED_BY
+from gillespie_dask.runs.ensemble.records import stored_model
 from gillespie_dask.runs.ensemble.variables import METHOD_CHECKSUM, SEED_CHECKSUM, checksum_of
 
 # Its candidates come from bounds that differ between the points, so their paths part at once.
 _UNPAIRING_METHOD = "rejection"
-_PAIRING_METHODS = "method='direct', or with the approximate method='binomial' and a dt"
+# These have one stream for all reactions, so an event in one patch shifts those of all the others.
+_ONE_STREAM_METHODS = ("direct", "tau")
+_PAIRING_METHODS = (
+    "the approximate method='binomial' and a dt, or if the model is well mixed with method='direct'"
+)
 
 
 class UnpairedWarning(UserWarning):
@@ -50,6 +57,12 @@ def why_unpaired(catalogue: Catalogue, along: str) -> str:
             f"the rejection method does not pair the points of a sweep. "
             f"To pair them, run the ensemble with {_PAIRING_METHODS}"
         )
+    if _paths_part(dataset):
+        return (
+            f"the paths of two points soon part under method={dataset.attrs['method']!r} in a "
+            f"model this loosely coupled. To pair them, run the ensemble with the approximate "
+            f"method='binomial' and a dt"
+        )
     record = json.loads(dataset.attrs["ensemble"])
     if Lineage.from_record(record).unpaired_states and along in record["start"]["dims"]:
         return (
@@ -65,13 +78,25 @@ def with_pairing_mark(states: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
     is_unpaired = (
         record["method"] == _UNPAIRING_METHOD or Lineage.from_record(record).unpaired_states
     )
-    if is_unpaired or not record["swept"]:
+    if is_unpaired or not record["swept"] or _paths_part(dataset):
         return states
     time = states["time"]
     mark = checksum_of(f"{time.attrs.get(DRAWN_WITH)} {method_text(record)}")
     marks = xr.full_like(time, mark).where(time.notnull())
     marks.attrs = {"long_name": "the same for states whose paths were paired", INPUT: ""}
     return states.assign({PAIRED_BY: marks.variable})
+
+
+def _paths_part(dataset: xr.Dataset) -> bool:
+    """A model that has callables, or is too large for the attributes, cannot be judged."""
+    if dataset.attrs.get("method") not in _ONE_STREAM_METHODS or "model" not in dataset.attrs:
+        return False
+    record = json.loads(dataset.attrs["ensemble"])
+    try:
+        model = stored_model(json.loads(dataset.attrs["model"]), {}, None, record)
+    except StoreError:
+        return False
+    return is_loosely_coupled(model)
 
 
 def _marks(dataset: xr.Dataset, checksum: str) -> xr.DataArray:
