@@ -1,1 +1,1 @@
-"""Readers and writers of model files. A reader gives a `Model` and nothing else."""
+"""Readers of model files, which give a `Model` and nothing else. `model/saving` writes them."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import HALF, call, is_constant, nearest_whole, number
 from gillespie_dask.expressions.trees import (
     ZERO,
     Call,
@@ -23,7 +24,6 @@ from gillespie_dask.expressions.trees import (
     names_in,
     nodes,
 )
-from gillespie_dask.formats.algebra import HALF, call, is_constant, nearest_whole, number
 from gillespie_dask.formats.draft import SCALE, Draft
 from gillespie_dask.model.network.network import readers
 from gillespie_dask.model.network.start import is_whole, value_at_start

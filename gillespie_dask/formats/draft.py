@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.expressions.algebra import divide, multiply, number
 from gillespie_dask.expressions.evaluate import WITH_MEANS
+from gillespie_dask.expressions.namespace import Namespace
 from gillespie_dask.expressions.trees import (
     ONE,
     TIME,
@@ -18,8 +20,6 @@ from gillespie_dask.expressions.trees import (
     quote,
     show,
 )
-from gillespie_dask.formats.algebra import divide, multiply, number
-from gillespie_dask.formats.namespace import Namespace
 from gillespie_dask.formats.options import ImportOptions
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.network import in_dependency_order, readers

@@ -19,12 +19,12 @@ from gillespie_dask.formats.archive import archive_of, read_archive
 from gillespie_dask.formats.bionetgen.reader import read_net
 from gillespie_dask.formats.native import read_json, read_yaml
 from gillespie_dask.formats.options import ImportOptions
+from gillespie_dask.formats.sbml.original import original_in
 from gillespie_dask.formats.sbml.reader import read_sbml
-from gillespie_dask.formats.sbml_writer.original import original_in
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.saving.save import MAX_FILE_BYTES
 from gillespie_dask.model.tables.folder import NO_FOLDER, Folder
 
-MAX_FILE_BYTES = 128 * 2**20
 _NATIVE = {"yaml": read_yaml, "json": read_json}
 _IMPORTERS: dict[str, Callable[[str, ImportOptions], Model]] = {
     "sbml": read_sbml,

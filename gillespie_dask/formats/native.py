@@ -1,6 +1,5 @@
-"""The native format: the keywords of `Model`, as YAML 1.2 or JSON."""
+"""Reads the native format: the keywords of `Model`, as YAML 1.2 or JSON."""
 
-import io
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -12,13 +11,12 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.saving.native import YAML_TAG
 from gillespie_dask.model.tables.entries import with_tables_read
 from gillespie_dask.model.tables.folder import NO_FOLDER, Folder
 
 MAX_NESTING = 32
 MAX_ALIAS_VALUES = 1_000_000
-MAX_WRITTEN_VALUES = 100_000  # YAML takes seconds to write so many, 100 times as long as JSON
-_TAG = "tag:yaml.org,2002:"
 _TOO_DEEP = f"the file is nested deeper than the limit of {MAX_NESTING} levels"
 _QUOTE_INDICES = (
     '; within {} or [], put what has an index in quotes, as in {"P[a]": "binomial(P[a], 0.5)"}'
@@ -64,48 +62,6 @@ def read_json(content: bytes, folder: Folder = NO_FOLDER) -> Model:
     except ValueError as error:
         raise ModelError(str(error)) from None
     return _model(data, folder)
-
-
-def write_yaml(model: Model) -> bytes:
-    """Return a model as the bytes of a YAML file."""
-    data = model.to_dict()
-    count = _count_values(data)
-    if count > MAX_WRITTEN_VALUES:
-        raise ModelError(
-            f"the model holds {count:,} values, and YAML is too slow for more than "
-            f"{MAX_WRITTEN_VALUES:,}; save it as .json"
-        )
-    yaml = YAML(typ="safe", pure=True)
-    yaml.width = 2**30  # a reaction stays on its line
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    text = io.StringIO()
-    yaml.serialize(_node(data, yaml), text)
-    # A no-break space is only ever within double quotes, where it has an escape.
-    return text.getvalue().replace("\N{NO-BREAK SPACE}", "\\_").encode()
-
-
-def write_json(model: Model) -> bytes:
-    """Return a model as the bytes of a JSON file."""
-    text = json.dumps(model.to_dict(), indent=2, ensure_ascii=False)
-    return f"{text}\n".encode(errors="backslashreplace")
-
-
-def _count_values(value: Any) -> int:
-    items = value.values() if isinstance(value, dict) else value
-    return sum(_count_values(item) if isinstance(item, list | dict) else 1 for item in items)
-
-
-def _node(value: Any, yaml: YAML) -> Node:
-    """Return a value's YAML node. A mapping has an entry to a line, and a flat list one line."""
-    if isinstance(value, dict):
-        pairs = [(_node(key, yaml), _node(item, yaml)) for key, item in value.items()]
-        return MappingNode(f"{_TAG}map", pairs, flow_style=False)
-    if isinstance(value, list):
-        is_flat = not any(isinstance(item, list | dict) for item in value)
-        return SequenceNode(f"{_TAG}seq", [_node(item, yaml) for item in value], flow_style=is_flat)
-    if isinstance(value, str):
-        return ScalarNode(f"{_TAG}str", value, style=None if value.isprintable() else '"')
-    return ScalarNode(f"{_TAG}{type(value).__name__}", json.dumps(value))
 
 
 def _model(data: Any, folder: Folder) -> Model:
@@ -156,7 +112,7 @@ class _NodeReader:
             )
         if len(path) > MAX_NESTING:
             raise ModelError(f"line {line}: {_TOO_DEEP}")
-        kind = str(node.tag).removeprefix(_TAG)
+        kind = str(node.tag).removeprefix(YAML_TAG)
         if kind not in ("map", "seq", "str", "int", "float", "bool", "null", "timestamp", "value"):
             raise ModelError(f"line {line}: the YAML tag {brief(kind)} has no meaning in a model")
         if isinstance(node, MappingNode | SequenceNode) and node.flow_style:
@@ -189,7 +145,7 @@ class _NodeReader:
             if len(path) < 2:
                 self._lines[(*path, key)] = line
             value = self.read(value_node, (*path, key))
-            if key_node.tag == f"{_TAG}merge" and isinstance(value, dict):
+            if key_node.tag == f"{YAML_TAG}merge" and isinstance(value, dict):
                 data |= {name: item for name, item in value.items() if name not in data}
             else:
                 data[key] = value

@@ -159,7 +159,7 @@ class Model(ShownAsCard):
         `gd.load` gives the same model back. What the format cannot hold is refused, and a save
         that fails leaves an existing file as it was.
         """
-        from gillespie_dask.formats.save import save  # the formats build on this module
+        from gillespie_dask.model.saving.save import save  # the formats build on this module
 
         save(self, path)
 

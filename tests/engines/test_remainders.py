@@ -7,7 +7,7 @@ import pytest
 from ways import every_way, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.formats.sbml_writer.writer import plain_sbml
+from gillespie_dask.model.saving.sbml.writer import plain_sbml
 
 NUMBERS = [-7, -2.5, -0.5, 0.49999999999999994, 0.5, 1.5, 2, 2.5, 7]
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gillespie_dask as gd
-from gillespie_dask.formats.sbml_writer.writer import plain_sbml
+from gillespie_dask.model.saving.sbml.writer import plain_sbml
 
 SPECIFICATIONS = "http://identifiers.org/combine.specifications"
 SBML = f"{SPECIFICATIONS}/sbml"

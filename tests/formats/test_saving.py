@@ -11,9 +11,9 @@ from random_models import random_model
 
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
-from gillespie_dask.formats.sbml_writer import support
 from gillespie_dask.model.network.flat import written_out
 from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.saving.sbml import support
 
 EXTENSIONS = [".yaml", ".json", ".xml"]
 DECAY = {"species": {"A[i]": 5}, "axes": {"i": 1}, "reactions": {"r": "A[0] -> 0 @ 0.5 * A[0]"}}

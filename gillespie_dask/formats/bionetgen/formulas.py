@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions import algebra
 from gillespie_dask.expressions.parser import MAX_DEPTH, TOO_DEEP
 from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Number
-from gillespie_dask.formats import algebra
 
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 NAME = r"[A-Za-z_][A-Za-z0-9_]*"

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import TWO, add, call, divide, multiply, subtract
 from gillespie_dask.expressions.trees import Expr
-from gillespie_dask.formats.algebra import TWO, add, call, divide, multiply, subtract
 
 
 class Reactant(NamedTuple):

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions.algebra import add, call, multiply, number
 from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, less, show
-from gillespie_dask.formats.algebra import add, call, multiply, number
 from gillespie_dask.formats.amounts import AmountRounding
 from gillespie_dask.formats.bionetgen.blocks import Entry, read_blocks
 from gillespie_dask.formats.bionetgen.formulas import NAME, NUMBER, parse_formula

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import checked_size
 from gillespie_dask.expressions.trees import TIME, ZERO, Expr, show
-from gillespie_dask.formats.algebra import checked_size
 from gillespie_dask.formats.draft import equation
 from gillespie_dask.formats.opsystem.dimensions import Dimensions
 from gillespie_dask.formats.opsystem.tracing import Traced

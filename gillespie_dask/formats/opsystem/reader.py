@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, ModelError, brief, suggest
-from gillespie_dask.formats.namespace import Namespace
+from gillespie_dask.expressions.namespace import Namespace
 from gillespie_dask.formats.opsystem.channels import channels
 from gillespie_dask.formats.opsystem.dimensions import Dimensions
 from gillespie_dask.formats.optional import require

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from gillespie_dask.expressions import algebra
+from gillespie_dask.expressions.algebra import call
 from gillespie_dask.expressions.trees import ZERO, Expr, Number
-from gillespie_dask.formats import algebra
-from gillespie_dask.formats.algebra import call
 
 
 def _product(left: Expr, right: Expr) -> Expr:

@@ -5,8 +5,8 @@ from collections import Counter
 from typing import Any
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions.algebra import call, multiply
 from gillespie_dask.expressions.trees import ZERO, Expr
-from gillespie_dask.formats.algebra import call, multiply
 from gillespie_dask.formats.sbml.document import import_libsbml
 from gillespie_dask.formats.sbml.laws.delays import Delayed
 from gillespie_dask.formats.sbml.symbols import Symbols

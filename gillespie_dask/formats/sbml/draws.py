@@ -11,8 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, Number, nodes, rewrite
-from gillespie_dask.formats.algebra import (
+from gillespie_dask.expressions.algebra import (
     TWO,
     add,
     apply_function,
@@ -21,6 +20,7 @@ from gillespie_dask.formats.algebra import (
     multiply,
     subtract,
 )
+from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, Number, nodes, rewrite
 
 # Takes a draw whose value is read more than once, and gives what stands for that value.
 Keep: TypeAlias = Callable[[Expr], Expr]

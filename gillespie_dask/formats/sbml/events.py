@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import call, is_constant
 from gillespie_dask.expressions.evaluate import WITH_MEANS
 from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, names_in, rewrite
-from gillespie_dask.formats.algebra import call, is_constant
 from gillespie_dask.formats.amounts import AmountRounding, Dose
 from gillespie_dask.formats.draft import Draft, as_data
 from gillespie_dask.formats.sbml.event_order import (

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.expressions.parser import MAX_DEPTH, TOO_DEEP
-from gillespie_dask.expressions.trees import ONE, TIME, ZERO, Expr, Name, Number, rewrite
-from gillespie_dask.formats.algebra import (
+from gillespie_dask.expressions.algebra import (
     FUNCTIONS,
     TWO,
     UNDEFINED,
@@ -23,6 +21,8 @@ from gillespie_dask.formats.algebra import (
     negate,
     number,
 )
+from gillespie_dask.expressions.parser import MAX_DEPTH, TOO_DEEP
+from gillespie_dask.expressions.trees import ONE, TIME, ZERO, Expr, Name, Number, rewrite
 from gillespie_dask.formats.amounts import AVOGADRO
 from gillespie_dask.formats.sbml.document import import_libsbml
 from gillespie_dask.formats.sbml.draws import Draws, Keep, made_once

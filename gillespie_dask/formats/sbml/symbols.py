@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import divide, is_constant, multiply, number
 from gillespie_dask.expressions.trees import ONE, Expr, Initial, Name, Number, names_in
-from gillespie_dask.formats.algebra import divide, is_constant, multiply, number
 from gillespie_dask.formats.draft import Draft
 from gillespie_dask.formats.sbml.draws import Keep
 from gillespie_dask.formats.sbml.mathml import MathReader

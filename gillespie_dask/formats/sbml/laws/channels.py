@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import call, fold, multiply, number
 from gillespie_dask.expressions.trees import ONE, ZERO, Expr, Name, factors, less, names_in, show
-from gillespie_dask.formats.algebra import call, fold, multiply, number
 from gillespie_dask.formats.amounts import AmountRounding
 from gillespie_dask.formats.draft import Draft, equation
 from gillespie_dask.formats.sbml.laws.delays import Delayed, add_delayed

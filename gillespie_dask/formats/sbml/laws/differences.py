@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from functools import partial
 
+from gillespie_dask.expressions.algebra import add, multiply
 from gillespie_dask.expressions.functions import FUNCTIONS, Sign
 from gillespie_dask.expressions.trees import (
     COMPARISONS,
@@ -22,7 +23,6 @@ from gillespie_dask.expressions.trees import (
     names_in,
     nodes,
 )
-from gillespie_dask.formats.algebra import add, multiply
 from gillespie_dask.formats.sbml.laws.forms import (
     cancelled,
     has_factor,

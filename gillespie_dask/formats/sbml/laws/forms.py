@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
+from gillespie_dask.expressions.algebra import UNDEFINED, call, divide, multiply, subtract
 from gillespie_dask.expressions.trees import (
     ONE,
     ZERO,
@@ -14,7 +15,6 @@ from gillespie_dask.expressions.trees import (
     nodes,
     rewrite,
 )
-from gillespie_dask.formats.algebra import UNDEFINED, call, divide, multiply, subtract
 
 MAX_CANCELLED = 12  # the most times that one species is cancelled from a law
 MAX_ORDER = 50  # of a reactant, in a law that is taken for mass action

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from gillespie_dask.expressions.algebra import call, multiply, number
 from gillespie_dask.expressions.pairs import Offset, guard_of, offset_of
 from gillespie_dask.expressions.trees import ZERO, Call, Expr, less, names_in, nodes, rewrite
-from gillespie_dask.formats.algebra import call, multiply, number
 from gillespie_dask.formats.draft import Draft
 from gillespie_dask.formats.sbml.laws.forms import has_factor, replace_factor
 

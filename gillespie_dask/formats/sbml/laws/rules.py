@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import TypeAlias
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import checked_size
 from gillespie_dask.expressions.facts import Logic, can_be_negative, is_zero, when_zero
 from gillespie_dask.expressions.trees import (
     Call,
@@ -19,7 +20,6 @@ from gillespie_dask.expressions.trees import (
     nodes,
     rewrite,
 )
-from gillespie_dask.formats.algebra import checked_size
 from gillespie_dask.formats.draft import Draft
 from gillespie_dask.model.network.network import dependency_order
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError
+from gillespie_dask.expressions.algebra import add, call, divide, multiply, negate
 from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, nodes
-from gillespie_dask.formats.algebra import add, call, divide, multiply, negate
 from gillespie_dask.formats.sbml.laws.differences import Judge, Likeness
 from gillespie_dask.formats.sbml.laws.forms import cancelled, signed
 from gillespie_dask.formats.sbml.laws.pair_counts import PairCounts

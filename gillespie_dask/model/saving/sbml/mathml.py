@@ -6,9 +6,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.expressions.algebra import HALF, TWO, call
 from gillespie_dask.expressions.trees import ONE, TIME, ZERO, Call, Expr, Name, Number
-from gillespie_dask.formats.algebra import HALF, TWO, call
-from gillespie_dask.formats.sbml_writer.support import cannot_hold
+from gillespie_dask.model.saving.sbml.support import cannot_hold
 
 _NAMESPACE = "http://www.w3.org/1998/Math/MathML"
 _CLOCK = "http://www.sbml.org/sbml/symbols/time"

@@ -1,4 +1,4 @@
-"""`save`: a model to a file of the format that its extension names."""
+"""Writes a model to a file of the format that its extension names."""
 
 import os
 import shutil
@@ -7,11 +7,11 @@ from pathlib import Path
 
 from gillespie_dask.errors import InputError, InputTypeError, ModelError, StorageError, brief
 from gillespie_dask.expressions.trees import Expr
-from gillespie_dask.formats.load import MAX_FILE_BYTES
-from gillespie_dask.formats.native import write_json, write_yaml
-from gillespie_dask.formats.sbml_writer.original import write_sbml
-from gillespie_dask.model.model import Model
+from gillespie_dask.model.saving.native import write_json, write_yaml
+from gillespie_dask.model.saving.savable import Savable
+from gillespie_dask.model.saving.sbml.writer import write_sbml
 
+MAX_FILE_BYTES = 128 * 2**20  # of a model file, to save or to load
 _WRITERS = {
     ".yaml": write_yaml,
     ".yml": write_yaml,
@@ -21,7 +21,7 @@ _WRITERS = {
 }
 
 
-def save(model: Model, path: str | os.PathLike[str]) -> None:
+def save(model: Savable, path: str | os.PathLike[str]) -> None:
     """Write a model to a file, in the format that the path's extension names."""
     if not isinstance(path, str | os.PathLike):
         raise InputTypeError(f"a model is saved to a path, got {brief(path)}")
@@ -47,7 +47,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         raise StorageError(f"cannot write {path}: {error.strerror}") from None
 
 
-def _refuse_callables(model: Model) -> None:
+def _refuse_callables(model: Savable) -> None:
     network = model.network
     if network.callbacks:
         reactions = [

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from gillespie_dask.expressions.algebra import call
+from gillespie_dask.expressions.namespace import Namespace
 from gillespie_dask.expressions.trees import (
     ONE,
     TIME,
@@ -18,9 +20,6 @@ from gillespie_dask.expressions.trees import (
     names_in,
     nodes,
 )
-from gillespie_dask.formats.algebra import call
-from gillespie_dask.formats.namespace import Namespace
-from gillespie_dask.formats.sbml_writer.support import cannot_hold
 from gillespie_dask.model.network.network import (
     READABLE,
     Network,
@@ -30,6 +29,7 @@ from gillespie_dask.model.network.network import (
     readers,
 )
 from gillespie_dask.model.network.series import TimeSeries
+from gillespie_dask.model.saving.sbml.support import cannot_hold
 
 # For a comparison of the clock with a time, the one that turns true when its value changes.
 _TURNS_AT = {"<": ">=", ">=": ">=", "<=": ">", ">": ">"}

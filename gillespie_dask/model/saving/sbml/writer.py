@@ -1,29 +1,41 @@
-"""A `Model` to an SBML Level 3 Version 2 document whose amounts are counts.
+"""Writes a model as an SBML Level 3 Version 2 document whose amounts are counts.
 
 The XML is written here because libsbml would round every number to 15 digits.
 """
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from xml.etree.ElementTree import Element, indent, tostring
 
+from gillespie_dask.expressions.namespace import Namespace
 from gillespie_dask.expressions.trees import Expr, Name, Number, names_in
-from gillespie_dask.formats.namespace import Namespace
-from gillespie_dask.formats.sbml_writer.lowering import Event, Lowered
-from gillespie_dask.formats.sbml_writer.mathml import MathWriter, element
-from gillespie_dask.formats.sbml_writer.support import check_supported
-from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.flat import written_out
 from gillespie_dask.model.network.network import Reaction
+from gillespie_dask.model.saving.savable import Savable
+from gillespie_dask.model.saving.sbml.lowering import Event, Lowered
+from gillespie_dask.model.saving.sbml.mathml import MathWriter, element
+from gillespie_dask.model.saving.sbml.support import check_supported
 from gillespie_dask.model.schema import at
 
 _NAMESPACE = "http://www.sbml.org/sbml/level3/version2/core"
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
+# The native model stands in an annotation, which `formats/sbml/original.py` reads back.
+ORIGINAL_OPENING = '<original xmlns="urn:gillespie-dask:original">'
+# With these escaped in the JSON, it is XML text as it stands.
+_ESCAPES = {ord(letter): f"\\u{ord(letter):04x}" for letter in "<>&"}
 
 
-def plain_sbml(model: Model) -> str:
+def write_sbml(model: Savable) -> bytes:
+    """Return a model as the bytes of an SBML file, with the native model in an annotation."""
+    native = json.dumps(model.to_dict()).translate(_ESCAPES)
+    annotation = f"    <annotation>{ORIGINAL_OPENING}{native}</original></annotation>\n"
+    return plain_sbml(model).replace("    <listOf", f"{annotation}    <listOf", 1).encode()
+
+
+def plain_sbml(model: Savable) -> str:
     """Return a model's SBML as other tools see it, without the annotation of the native model."""
     check_supported(model)
     root = element("sbml", _Writer(model).model(), xmlns=_NAMESPACE, level="3", version="2")
@@ -34,7 +46,7 @@ def plain_sbml(model: Model) -> str:
 class _Writer:
     """Builds the XML elements of one model."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Savable) -> None:
         network = written_out(model.network)
         lowered = Lowered(network)
         self.network = network

@@ -6,11 +6,11 @@ from typing import Any
 
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.trees import Expr, Initial
-from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.flat import written_out
 from gillespie_dask.model.network.network import Event, Network, Reaction, Steps
 from gillespie_dask.model.network.register import is_register
 from gillespie_dask.model.network.series import TimeSeries
+from gillespie_dask.model.saving.savable import Savable
 from gillespie_dask.model.schema import at
 
 # These lists are spelled out, and not taken from the schema, so that they do not grow with it.
@@ -41,7 +41,7 @@ def cannot_hold(what: str) -> ModelError:
     return ModelError(f"SBML cannot hold {what}; save the model as YAML or JSON")
 
 
-def check_supported(model: Model) -> None:
+def check_supported(model: Savable) -> None:
     """Refuse what SBML cannot hold, but for operators in formulas, which `MathWriter` checks."""
     sections = model.written
     network = written_out(model.network)
