@@ -1,1 +1,1 @@
-"""The commands: parsing and printing only."""
+"""The command line. Its modules only parse options, call the library and print."""

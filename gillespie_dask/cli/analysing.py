@@ -83,13 +83,13 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     Of a filter it gives the likelihood, and of a fit the posterior; or for either, the "filtered"
     means and quantiles.
     """
-    from gillespie_dask.analysis.lookup.approximation import is_between_outputs, method_note
-    from gillespie_dask.analysis.passage.passage import BOUND
     from gillespie_dask.analysis.statistics.contrasts import SPREAD, UNPAIRED
     from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
     from gillespie_dask.analysis.tables import as_table
 
-    dataset, names, notes = _open(options), options.pop("names"), []
+    dataset = _open_selected(options)
+    names = options.pop("names")
+    notes = []
     is_long = kind in KINDS and KINDS[kind].is_long
     has_row_for_each_time = is_long and "time" not in (*KINDS[kind].options, *options["total"])
     if "ensemble" in dataset.attrs and has_row_for_each_time and not (output or options["time"]):
@@ -104,25 +104,15 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
         result = analyse(dataset, kind, method, names, options, {})
         is_unpaired = UNPAIRED in result.attrs
         table = as_table(result.drop_vars([*SPREAD, "quantile"]) if is_unpaired else result)
-    shown = (name.partition("(")[0] for name in names)
-    is_timed = kind in ("extinction", "first-passage") or any(map(is_between_outputs, shown))
-    if note := method_note(dataset, between_outputs=is_timed):
-        click.echo(note, err=output is not None)
-    if kind in ("contrast", "sensitivity"):
-        error, spread = (result[name].attrs["long_name"] for name in ("lower", "quantiles"))
-        click.echo(f"lower, upper: {error.removeprefix('lower end of ')}", err=output is not None)
-        if not is_unpaired:
-            click.echo(f"q...: the {spread}", err=output is not None)
-    if remark := result.attrs.get(UNPAIRED) or result.attrs.get(BOUND):
-        commands = getattr(click.get_current_context().find_root().command, "commands", {})
-        click.echo(f"{with_options(remark, commands.values())}.", err=output is not None)
+    for remark in _remarks(dataset, kind, names, result):
+        click.echo(remark, err=output is not None)
     if output is not None:
         write_csv(table, output)
         return
     if len(table) > _ROWS_SHOWN and is_long:
         notes.append(f"the first {_ROWS_SHOWN} of {len(table):,} rows")
         table = table.head(_ROWS_SHOWN)
-    click.echo(_text(table))
+    click.echo(_table_text(table))
     if notes and ("time" in table or len(table) == _ROWS_SHOWN):
         click.echo(f"Showing {' and '.join(notes)}; --output FILE writes all as CSV.")
 
@@ -164,9 +154,11 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     layout = {role: dim for role, dim in roles.items() if dim is not None}
     if layout and kind == "pairs":
         raise click.UsageError(f"--{min(layout)} does not go with --kind pairs")
-    if (forecast := options["forecast"]) is not None:
+    forecast = options["forecast"]
+    if forecast is not None:
         options["forecast"] = open_store(forecast, storage_options=options["storage_options"])
-    dataset, names = _open(options), options.pop("names")
+    dataset = _open_selected(options)
+    names = options.pop("names")
     method = "plot" if kind == "fan" else f"plot_{kind.replace('-', '_')}"
     with _computing_on(scheduler):
         figure = analyse(dataset, kind, method, names, options, layout)
@@ -178,8 +170,31 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
         pyplot.close(figure)
 
 
+def _remarks(
+    dataset: "xr.Dataset", kind: str, names: tuple[str, ...], result: Any
+) -> Iterator[str]:
+    """Yield the lines that go above a summary's table, to say how it should be read."""
+    from gillespie_dask.analysis.lookup.approximation import is_between_outputs, method_note
+    from gillespie_dask.analysis.passage.passage import BOUND
+    from gillespie_dask.analysis.statistics.contrasts import UNPAIRED
+
+    outputs = (name.partition("(")[0] for name in names)  # `peak` of `peak(I)`
+    is_timed = kind in ("extinction", "first-passage") or any(map(is_between_outputs, outputs))
+    if note := method_note(dataset, between_outputs=is_timed):
+        yield note
+    if kind in ("contrast", "sensitivity"):
+        interval = result["lower"].attrs["long_name"].removeprefix("lower end of ")
+        yield f"lower, upper: {interval}"
+        if UNPAIRED not in result.attrs:
+            yield f"q...: the {result['quantiles'].attrs['long_name']}"
+    if caveat := result.attrs.get(UNPAIRED) or result.attrs.get(BOUND):
+        commands = getattr(click.get_current_context().find_root().command, "commands", {})
+        yield f"{with_options(caveat, commands.values())}."
+
+
 @contextmanager
 def _computing_on(scheduler: str | None) -> Iterator[None]:
+    """Let Dask compute on the scheduler at this address, if there is one."""
     if scheduler is None:
         yield
         return
@@ -191,8 +206,8 @@ def _computing_on(scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def _open(options: dict[str, Any]) -> "xr.Dataset":
-    """The store at the sweep point of any `--at`. It takes its own out of `options`."""
+def _open_selected(options: dict[str, Any]) -> "xr.Dataset":
+    """Open the store at the sweep point of any --at, and remove the options that this uses."""
     from gillespie_dask.analysis.lookup.selection import label_place
 
     dataset = open_store(
@@ -209,11 +224,11 @@ def _open(options: dict[str, Any]) -> "xr.Dataset":
     return dataset
 
 
-def _text(table: "pd.DataFrame") -> str:
+def _table_text(table: "pd.DataFrame") -> str:
     labels = table.select_dtypes(exclude="number").columns
     table = table.assign(**{column: table[column].map(printable) for column in labels})
-    return str(table.rename(columns=printable).to_string(index=False, float_format=_figure))
+    return str(table.rename(columns=printable).to_string(index=False, float_format=_number_text))
 
 
-def _figure(value: float) -> str:
+def _number_text(value: float) -> str:
     return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.5g}"

@@ -40,9 +40,11 @@ def _columns(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dic
 
 
 def _where(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, Any]:
+    """Parse the options --where into the `where` of `Data`."""
     by_column: dict[str, dict[str, Any]] = {}
     for text in given:
-        if not (match := re.fullmatch(r"(.+?)([!<>]?=)(.*)", text)):
+        match = re.fullmatch(r"(.+?)([!<>]?=)(.*)", text)
+        if not match:
             raise click.BadParameter("expected COLUMN=VALUES, or the same with !=, >= or <=")
         column, sign, values = (part.strip() for part in match.groups())
         choice = by_column.setdefault(column, {})
@@ -57,7 +59,10 @@ def _where(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[
 
 def _gaps(_: click.Context, __: click.Parameter, given: Sequence[str]) -> Any:
     """Return one choice for all observations, or a mapping by observation, or None."""
-    choices = {name.strip(): choice for name, _, choice in (text.rpartition("=") for text in given)}
+    choices = {}
+    for text in given:
+        name, _sign, choice = text.rpartition("=")
+        choices[name.strip()] = choice
     if len(choices) < len(given) or ("" in choices and len(choices) > 1):
         raise click.BadParameter("give one CHOICE, or one NAME=CHOICE for each observation")
     return choices.get("", choices or None)

@@ -17,7 +17,10 @@ from gillespie_dask.typedefs import REPLICATE
 
 
 def read_draws(path: str, network: Network) -> tuple[Any, dict[str, xr.DataArray]]:
-    """The replicates' IDs, which count the rows from 0 unless a column has them, and the inputs."""
+    """Return the replicates' IDs, and the values of each input.
+
+    The IDs count the rows from 0, unless a column has them.
+    """
     families = network.families
     known = [name for section in READABLE for name in families.declared(section)]
     table = TableReader(ANYWHERE).read(path, [*known, REPLICATE])
@@ -44,6 +47,7 @@ def read_draws(path: str, network: Network) -> tuple[Any, dict[str, xr.DataArray
 
 
 def _flat_name(written: str, network: Network, table: Table) -> str:
+    """Return the model's own spelling of the array or the element that a column names."""
     try:
         name, places = resolve_name(written, network.axes, network.families.sections)
     except ModelError as error:

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 
 class Kind(NamedTuple):
-    """What an analysis of an ensemble takes."""
+    """The options and names that one analysis of an ensemble takes."""
 
     options: set[str]  # beside --total, and beside --time if it has no argument for that
     names: int | None = None  # how many it needs, if not any number
-    keeps_axes: bool = False  # of a single name, which is then not given as a list
+    keeps_axes: bool = False  # a single name is passed bare, so that it keeps its axes
     is_long: bool = False  # so that only a part of its table is printed
 
 
@@ -46,25 +46,29 @@ def analyse(
     options: Mapping[str, Any],
     layout: Mapping[str, Any],
 ) -> Any:
-    """Calls a method of the accessor with the options that were given, if they suit it."""
+    """Call a method of `dataset.gillespie` with the options that were given, if they suit it.
+
+    `kind` is the value of --kind, and `layout` has the options that arrange a plot's panels.
+    """
     job = next(job for job in ("ensemble", "fit", "filter") if job in dataset.attrs)
     if not hasattr(dataset.gillespie, method):
         raise click.UsageError(f"--kind {kind} does not go with this store's {job}")
     given = {option: value for option, value in options.items() if _is_given(value)}
     if "total" in given:
-        given["total"] = [True if own == "all" else own for own in given["total"]]
+        given["total"] = [True if axis == "all" else axis for axis in given["total"]]
     if job == "ensemble":
         dataset, given = _with_times(dataset, KINDS[kind], given)
         _refuse(given.keys() - {"total", *KINDS[kind].options}, f"--kind {kind}")
         return getattr(dataset.gillespie, method)(*_name_arguments(kind, names), **given, **layout)
-    given |= {"names": [*names]} if names else {}
+    if names:
+        given["names"] = [*names]
     function = getattr(dataset.gillespie, method)
     _refuse(given.keys() - inspect.signature(function).parameters, f"--kind {kind} of a {job}")
     return function(**given, **layout)
 
 
 def _is_given(value: Any) -> bool:
-    """click gives an empty tuple for a repeatable option that is absent."""
+    """Return True if an option was given. For an absent repeatable one, click passes ()."""
     return bool(value) if isinstance(value, tuple) else value is not None
 
 
@@ -76,6 +80,7 @@ def _refuse(unsuited: set[str], what: str) -> None:
 
 
 def _name_arguments(kind: str, names: tuple[str, ...]) -> tuple[Any, ...]:
+    """Return the positional arguments with which the method of a kind takes the names."""
     needed = KINDS[kind].names
     if needed is not None and len(names) != needed:
         wanted = "one name" if needed == 1 else "two names"
@@ -87,12 +92,13 @@ def _name_arguments(kind: str, names: tuple[str, ...]) -> tuple[Any, ...]:
 def _with_times(
     dataset: "xr.Dataset", kind: Kind, given: dict[str, Any]
 ) -> "tuple[xr.Dataset, dict[str, Any]]":
-    """`--time` becomes the method's `time` or `times`, or else a selection from the dataset."""
+    """Turn --time into the method's `time` or `times`, or else a selection from the dataset."""
     from gillespie_dask.analysis.lookup.selection import select_times, span_places
 
     if "time" not in given:
         return dataset, given
-    times, rest = _times_in(given["time"], dataset), {k: given[k] for k in given.keys() - {"time"}}
+    times = _times_in(given["time"], dataset)
+    rest = {option: value for option, value in given.items() if option != "time"}
     if "time" in kind.options:
         is_single = isinstance(times, list) and len(times) == 1
         return dataset, rest | {"time": times[0] if is_single else times}  # type: ignore[index]
@@ -104,7 +110,10 @@ def _with_times(
 
 
 def _times_in(text: str, dataset: "xr.Dataset") -> list[Any] | slice:
-    """`10,20` is a list. `10..20`, `10..` and `..` are spans; a colon may belong to a date."""
+    """Parse --time: `10,20` is a list, and `10..20`, `10..` and `..` are spans.
+
+    A span is not written with a colon, since that may belong to a date.
+    """
     from gillespie_dask.dates.in_results import calendar_in
 
     def time(word: str) -> Any:

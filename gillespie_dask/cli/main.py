@@ -9,12 +9,11 @@ from typing import Any
 import click
 
 from gillespie_dask.cli.analysing import plot, summary
-from gillespie_dask.cli.comparing import compare
 from gillespie_dask.cli.converting import convert
 from gillespie_dask.cli.fitting import filter_, fit
 from gillespie_dask.cli.inspecting import check, replay, status, verify
 from gillespie_dask.cli.reporting import doubts_in_plain_words
-from gillespie_dask.cli.running import resume, run
+from gillespie_dask.cli.running import compare, resume, run
 from gillespie_dask.cli.spelling import with_options
 from gillespie_dask.errors import Error
 from gillespie_dask.version import __version__
@@ -29,6 +28,8 @@ def _make_output_safe() -> None:
 
 
 class _Program(click.Group):
+    """The group of commands, which turns errors and Ctrl-C into short messages."""
+
     def main(self, *arguments: Any, **options: Any) -> Any:
         _make_output_safe()
         return super().main(*arguments, **options)

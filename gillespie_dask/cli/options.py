@@ -21,23 +21,27 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
+    """Parse a repeated option of the form NAME=VALUE, as a callback for click."""
+    values: dict[str, str] = {}
     for item in given:
         name, _sign, value = (part.strip() for part in item.partition("="))
         if not name or not value:
             raise click.BadParameter("expected NAME=VALUE")
-        if name in found:
+        if name in values:
             raise click.BadParameter(f"{name} is given twice")
-        found[name] = value
-    return found
+        values[name] = value
+    return values
 
 
 def _storage_options(context: click.Context, option: click.Parameter, given: Any) -> dict[str, Any]:
-    found: dict[str, Any] = dict(pairs(context, option, given))
-    return {key: json.loads(v) if v in ("true", "false") else v for key, v in found.items()}
+    return {
+        key: json.loads(text) if text in ("true", "false") else text
+        for key, text in pairs(context, option, given).items()
+    }
 
 
 def number(text: str, what: str) -> int | float:
+    """Parse a number, and keep plain digits an integer. An error calls the text `what`."""
     try:
         return int(text) if text.strip().isdecimal() else float(text)
     except ValueError:
@@ -45,16 +49,23 @@ def number(text: str, what: str) -> int | float:
 
 
 def count(_: click.Context, option: click.Parameter, text: str | None) -> int | float | None:
+    """Parse a count, as a callback for click. Unlike click's integers, it may be 1e6."""
     return None if text is None else number(text, option.opts[0])
 
 
 def in_order(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    """One decorator for several options, which --help lists in this order."""
-    return lambda command: functools.reduce(lambda own, add: add(own), reversed(options), command)
+    """Return one decorator for several options, which --help lists in this order."""
+
+    def decorate(command: F) -> F:
+        for add_option in reversed(options):
+            command = add_option(command)
+        return command
+
+    return decorate
 
 
 def number_or_date(text: str, what: str, calendar: Calendar | None) -> int | float | str:
-    """A date stays text."""
+    """Parse a number, or return the text of a date if there is a calendar to read it."""
     if calendar and as_moment(text) is not None:
         return text.strip()
     if is_dated([text], ()):
@@ -63,17 +74,18 @@ def number_or_date(text: str, what: str, calendar: Calendar | None) -> int | flo
 
 
 def fraction(_: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    """A number, or a ratio of two such as 1/12."""
+    """Parse a number or a ratio such as 1/12, as a callback for click."""
     if text is None:
         return None
-    above, is_ratio, below = text.partition("/")
+    numerator, is_ratio, denominator = text.partition("/")
     try:
-        return float(above) / float(below) if is_ratio else float(above)
+        return float(numerator) / float(denominator) if is_ratio else float(numerator)
     except (ValueError, ZeroDivisionError):
         raise click.BadParameter(f"{text!r} is not a number or a fraction such as 1/12") from None
 
 
 def method_options(methods: Iterable[str], **settings: Any) -> Callable[[F], F]:
+    """Return a decorator for --method, --dt and --tolerance. `settings` go to --method."""
     return in_order(
         click.option("--method", type=click.Choice([*methods]), **settings),
         click.option(
@@ -128,7 +140,7 @@ _IMPORT_OPTIONS = {
 
 
 def model_argument(command: Callable[..., None]) -> Callable[..., None]:
-    """The argument MODEL and the options for reading it. The command gets the loaded model."""
+    """Add the argument MODEL and the options for reading it. The command gets the loaded model."""
 
     @functools.wraps(command)
     def with_model(model: str, **options: Any) -> None:
@@ -158,18 +170,19 @@ def offer_resume(store: str, storage_options: dict[str, Any]) -> None:
 
 
 def write_csv(table: "pd.DataFrame", path: str) -> None:
-    """Write to a file, or to standard output for "-". No label is left to act as a formula."""
+    """Write a table as CSV to a file, or to standard output for "-"."""
     labels = table.select_dtypes(exclude=["number", "bool"]).columns
-    table = table.assign(**{column: table[column].map(_inert) for column in labels})
+    table = table.assign(**{column: table[column].map(_spreadsheet_safe) for column in labels})
     try:
         with click.open_file(path, "w", encoding="utf-8", atomic=path != "-") as file:
-            table.rename(columns=_inert).to_csv(file, index=False, lineterminator="\n")
+            table.rename(columns=_spreadsheet_safe).to_csv(file, index=False, lineterminator="\n")
     except BrokenPipeError:
         raise
     except OSError as error:
         raise click.FileError(path, error.strerror) from None
 
 
-def _inert(label: object) -> str:
+def _spreadsheet_safe(label: object) -> str:
+    """Put a quote before a label that a spreadsheet would take for a formula."""
     text = str(label)
     return f"'{text}" if text.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else text

@@ -1,4 +1,4 @@
-"""What the commands that compute say at their end, and how doubts are told."""
+"""What the commands that compute print at their end, and how they print warnings."""
 
 import warnings
 from collections.abc import Iterator
@@ -17,21 +17,23 @@ from gillespie_dask.stores.status import status as status_of
 
 
 class _Untrusted(click.ClickException):
+    """The work is finished, but there are doubts about its results."""
+
     exit_code = 3  # 1 is a fault, and 2 a wrong command line
 
 
 @contextmanager
 def reporting(store: str, storage_options: dict[str, Any]) -> Iterator[None]:
-    """Wraps the work on a store, and then prints its status and any likelihood or posterior."""
+    """Wrap the work on a store, and then print its status and any likelihood or posterior."""
     offer_resume(store, storage_options)
     try:
-        before = status_of(store, storage_options=storage_options).finished_paths
+        finished_before = status_of(store, storage_options=storage_options).finished_paths
     except MissingFileError:
-        before = 0
+        finished_before = 0
     with warnings.catch_warnings(action="ignore", category=UntrustedFitWarning):
         yield
         status = status_of(store, storage_options=storage_options)
-        computed = status.finished_paths - before
+        computed = status.finished_paths - finished_before
         done = counted(computed, status.row)
         click.echo(f"Computed {done}." if computed else "Nothing left to compute.")
         if status.row == "replicate":
@@ -49,14 +51,15 @@ def reporting(store: str, storage_options: dict[str, Any]) -> Iterator[None]:
 
 @contextmanager
 def doubts_in_plain_words() -> Iterator[None]:
-    """Python's own form of a warning would point to a line of this package."""
+    """Print doubts as plain warnings, since Python's form would point to a line of our code."""
 
     def show(message: Warning | str, category: type[Warning], *rest: Any, **more: Any) -> None:
         if category is UntrustedFitWarning:
             click.echo(f"Warning: {printable(message)}", err=True)
         else:
-            usual(message, category, *rest, **more)
+            show_as_usual(message, category, *rest, **more)
 
     with warnings.catch_warnings(action="always", category=UntrustedFitWarning):
-        usual, warnings.showwarning = warnings.showwarning, show
+        show_as_usual = warnings.showwarning
+        warnings.showwarning = show
         yield

@@ -1,4 +1,4 @@
-"""The commands that compute: `run` and `resume`."""
+"""The commands that compute ensembles: `run`, `resume` and `compare`."""
 
 from typing import Any
 
@@ -10,10 +10,14 @@ from gillespie_dask.cli.options import (
     execution_options,
     method_options,
     model_argument,
+    storage_option,
     store_argument,
+    write_csv,
 )
 from gillespie_dask.cli.reporting import reporting
-from gillespie_dask.engines.methods import METHODS
+from gillespie_dask.comparison.compare import AGAINST, REPLICATES
+from gillespie_dask.comparison.compare import compare as compare_methods
+from gillespie_dask.engines.methods import APPROXIMATE, METHODS
 from gillespie_dask.model.model import Model
 from gillespie_dask.runs.ensemble.ensemble import KEEPS, Ensemble
 from gillespie_dask.runs.runnable import fill_store
@@ -60,3 +64,34 @@ def resume(store: str, storage_options: dict[str, Any], **options: Any) -> None:
     """Compute what STORE lacks."""
     with reporting(store, storage_options):
         finish(files_at(store, storage_options), model=None, **options)
+
+
+@click.command()
+@model_argument
+@method_options(APPROXIMATE, required=True)
+@click.option(
+    "--against",
+    type=click.Choice(AGAINST),
+    default=AGAINST[0],
+    show_default=True,
+    help="The exact method, or the same with half the --dt or --tolerance.",
+)
+@click.option(
+    "--replicates",
+    metavar="N",
+    callback=count,
+    help=f"[default: {REPLICATES}; with --draws, one for each row]",
+)
+@ensemble_options
+@storage_option
+@click.option("--output", "-o", metavar="FILE", help="Write every difference as CSV.")
+@execution_options
+def compare(model: Model, output: str | None, **options: Any) -> None:
+    """Show how far an approximate method moves the means and deviations of MODEL."""
+    keywords = ensemble_keywords(model, options, options.pop("storage_options"))
+    if keywords["replicates"] is None:
+        del keywords["replicates"]
+    comparison = compare_methods(model, **keywords, **options)
+    click.echo(comparison, err=output == "-")
+    if output is not None:
+        write_csv(comparison.table.reset_index(allow_duplicates=True), output)

@@ -1,4 +1,4 @@
-"""Errors advise Python's keywords. This spells those as the options that stand for them."""
+"""Rewrites the Python keywords that an error message advises as options of the command line."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ import click
 
 # `along=` or `col='name'`, but not `beta=0.3`, which tells of a value and is no advice.
 _KEYWORD = re.compile(r"""(?<![\w'"(-])(\w+)=(?:'(\w+)'|(?=[\s,;:)]|$))""")
-# Those of `load` and `Data`, whose values are spelled in ways of their own.
+# Keywords of `load` and `Data` whose values are spelled differently on the command line.
 _AS_OPTIONS = {
     r"\b([Pp]ass|[Tt]ry|is|with) molecules_per_unit=": r"\1 --molecules-per-unit ",
     r"\b([Pp]ass|with) molecules_per_unit\b": r"\1 --molecules-per-unit",
@@ -23,6 +23,7 @@ _AS_OPTIONS = {
 
 
 def with_options(message: str, commands: Iterable[click.Command]) -> str:
+    """Return a message with each keyword replaced by the option that stands for it."""
     options = {
         option.opts[0][2:].replace("-", "_"): option
         for command in commands
@@ -31,7 +32,8 @@ def with_options(message: str, commands: Iterable[click.Command]) -> str:
     }
 
     def spelled(match: re.Match[str]) -> str:
-        if (option := options.get(match[1])) is None:
+        option = options.get(match[1])
+        if option is None:
             return match[0]
         pair = option.metavar if "=" in (option.metavar or "") else None
         return " ".join(filter(None, [option.opts[0], match[2] or pair]))

@@ -32,6 +32,7 @@ time_options = in_order(
 
 
 def time_of(text: str, option: str, calendar: Calendar | None) -> float:
+    """Parse the time or the date that was given to an option."""
     value = number_or_date(text, option, calendar)
     return finite(calendar.days(value) if calendar else value, option[2:].replace("-", "_"))
 
@@ -45,8 +46,15 @@ def output_times(
     continues: bool,
     data_step: float | None,
 ) -> Any:
-    """Takes its own out of `options`. Those that it chooses lie on the steps of any `--dt`."""
-    times, t_end, step, points = (options.pop(key) for key in ("times", "t_end", "step", "points"))
+    """Return the output times, and remove the options that give them from `options`.
+
+    Times that the user does not list lie on the steps of any `dt`. `continues` says that the run
+    starts from saved states, and `data_step` is the spacing of the data that those came from.
+    """
+    times = options.pop("times")
+    t_end = options.pop("t_end")
+    step = options.pop("step")
+    points = options.pop("points")
     if times is not None:
         if (t_end, step, points) != (None, None, None):
             raise click.UsageError("--times does not go with --t-end, --step or --points")
@@ -59,14 +67,15 @@ def output_times(
     if t_end < t_start or (t_end == t_start and points != 1):
         start = time_text(t_start, calendar)
         raise click.UsageError(f"--t-end must be later than the start, {start}")
-    usual = data_step or (1 if calendar else None)
+    usual_step = data_step or (1 if calendar else None)
     if dt is not None and dt > 0 and 0 < (t_end - t_start) / dt < 2**53:
         steps = int((t_end - t_start) / dt + 1e-6)
         if continues:  # a state may lie between two steps, so the horizon places them
             t_start = max(t_start, t_end - steps * dt)
         if step is None and points is None:
-            step = dt * _steps_between_outputs(steps, dt, usual)
-    step = usual if step is None and points is None else step
+            step = dt * _steps_between_outputs(steps, dt, usual_step)
+    if step is None and points is None:
+        step = usual_step
     if step is not None:
         return _stepped(t_start, t_end, finite(step, "--step"))
     gaps = (points or _POINTS) - 1
@@ -74,22 +83,28 @@ def output_times(
     return [*t_start + (t_end - t_start) * np.arange(gaps) / max(1, gaps), t_end]
 
 
-def _steps_between_outputs(steps: int, dt: float, usual: float | None) -> int:
-    """As near to any `usual` time between outputs as whole steps come."""
-    return max(1, round(usual / dt) if usual else -(-steps // (_POINTS - 1)))
+def _steps_between_outputs(steps: int, dt: float, usual_step: float | None) -> int:
+    """Return how many steps come nearest to `usual_step`, or else give the default points."""
+    if usual_step:
+        return max(1, round(usual_step / dt))
+    return max(1, -(-steps // (_POINTS - 1)))
 
 
 def _stepped(t_start: float, t_end: float, step: float) -> list[float]:
-    """The last interval is shorter if the horizon is off the grid."""
+    """Return times `step` apart. The last interval is shorter if the horizon is off the grid."""
     if step <= 0 or (t_end - t_start) / step >= MAX_TIMES:
         raise click.UsageError(f"--step must be above 0, and give at most {MAX_TIMES:,} times")
     # Whole numbers over one denominator make three steps of 0.1 the 0.3 that a user types.
-    (a, b), (c, d) = (_as_typed(value).as_integer_ratio() for value in (t_start, step))
+    start_numerator, start_denominator = _as_typed(t_start).as_integer_ratio()
+    step_numerator, step_denominator = _as_typed(step).as_integer_ratio()
+    denominator = start_denominator * step_denominator
+    first = start_numerator * step_denominator
+    stride = step_numerator * start_denominator
     count = max(1, int(np.ceil((t_end - t_start) / step - 1e-6)))
-    return [*((a * d + k * c * b) / (b * d) for k in range(count)), t_end]
+    return [*((first + place * stride) / denominator for place in range(count)), t_end]
 
 
 def _as_typed(value: float) -> Fraction:
-    """1/12 or 3/10 for a float that only rounding keeps from it."""
+    """Return the fraction that a user meant by a float, such as 1/12 or 3/10."""
     simple = Fraction(value).limit_denominator(10**6)
     return simple if abs(simple - value) <= 2**-51 * abs(value) else Fraction(repr(value))

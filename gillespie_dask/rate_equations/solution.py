@@ -18,7 +18,7 @@ from gillespie_dask.rate_equations.events import Events
 from gillespie_dask.rate_equations.fading import FINE_ATOL, out_of_reach, regrowing
 from gillespie_dask.rate_equations.limit import Limit
 from gillespie_dask.rate_equations.pulses import Pulses, Suspects
-from gillespie_dask.rate_equations.solvers import Accuracy, Step, StuckError, held, steps
+from gillespie_dask.rate_equations.solvers import Accuracy, Step, StuckError, constant_step, steps
 from gillespie_dask.rate_equations.state import State, UnsolvableError
 from gillespie_dask.rate_equations.tape import Tape
 from gillespie_dask.typedefs import Floats
@@ -32,28 +32,35 @@ _NOTICEABLE = 1e-3  # firings that a negative rate may undo before it is examine
 
 
 class System:
-    """What all the points of a sweep share."""
+    """The equations, events and recorded names, which all the points of a sweep share."""
 
     def __init__(self, problem: Problem, times: Floats, accuracy: Accuracy) -> None:
-        self.problem, self.times, self.accuracy = problem, times, accuracy
-        limit, families = Limit(problem), problem.network.families
-        self.equations, self.events = Equations(problem, limit), Events(problem, limit, accuracy)
+        self.problem = problem
+        self.times = times
+        self.accuracy = accuracy
+        limit = Limit(problem)
+        families = problem.network.families
+        self.equations = Equations(problem, limit)
+        self.events = Events(problem, limit, accuracy)
         triggers = [action.when for action in problem.events.values()]
         self.suspects = Suspects(problem, limit, [*self.equations.formulas, *triggers])
         recorded = problem.options.recorded
         self.species = families.numbers(recorded.species, problem.species)
         located = families.locate(recorded.definition)
         names: list[Expr] = [name for name, _ in located]
-        self.derived = Tape(problem, *limit.sharp(names), [np.size(own) for _, own in located])
-        self.derived_columns = joined([np.atleast_1d(own) for _, own in located])
+        self.derived = Tape(
+            problem, *limit.sharp(names), [np.size(columns) for _, columns in located]
+        )
+        self.derived_columns = joined([np.atleast_1d(columns) for _, columns in located])
 
 
 def solve(system: System, state: State, out: dict[str, Floats]) -> None:
-    """Fill `out`, and leave `state` where the solution ended or failed.
+    """Fill the arrays of `out`, and leave `state` where the solution ended or failed.
 
-    It starts again if some counts turn out to need a finer `atol`.
+    The solution starts again if some counts turn out to need a finer `atol`.
     """
-    first, atol = deepcopy(vars(state)), np.full(system.equations.size, system.accuracy.atol)
+    first_state = deepcopy(vars(state))
+    atol = np.full(system.equations.size, system.accuracy.atol)
     for restart in itertools.count():
         try:
             return _Solution(system, state, atol, out).run()
@@ -62,50 +69,65 @@ def solve(system: System, state: State, out: dict[str, Floats]) -> None:
             all_counts = slice(system.problem.species.count)
             finer = error.args[0] if restart < _MOST_PARTIAL_RESTARTS else all_counts
             atol[finer] = np.minimum(atol[finer], FINE_ATOL)
-            vars(state).update(deepcopy(first))
+            vars(state).update(deepcopy(first_state))
 
 
 class _TooCoarseError(Exception):
-    """Its argument has the places of the counts whose `atol` is too coarse."""
+    """Some counts need a finer `atol`. The argument has their places."""
 
 
 class _Solution:
+    """One attempt to solve the equations at one sweep point."""
+
     def __init__(self, system: System, state: State, atol: Floats, out: dict[str, Floats]) -> None:
-        self._system, self._state, self._atol, self._out = system, state, atol, out
+        self._system = system
+        self._state = state
+        self._atol = atol
+        self._out = out
         self._pulses = Pulses(system.problem, system.suspects)
-        self._equations, self._events = system.equations, system.events
-        self._problem, self._counts = system.problem, system.problem.species.count
+        self._equations = system.equations
+        self._events = system.events
+        self._problem = system.problem
+        self._species_count = system.problem.species.count
         self._span = system.times[-1] - state.time
-        self._next_sample = self._all_steps = self._tiny_stretches = 0
-        self._steps = 0  # since the last sample or change of parameter
-        self._peaks = np.zeros(self._counts)
-        self._backwards = np.zeros(len(self._equations.flows))
-        self._fired = np.zeros(len(state.values) - self._counts)  # by the last sample
+        self._next_sample = 0
+        self._total_steps = 0
+        self._tiny_stretches = 0  # in a row
+        self._interval_steps = 0  # since the last sample or change of parameter
+        self._peaks = np.zeros(self._species_count)
+        self._undone_firings = np.zeros(len(self._equations.flows))  # by each negative flow
+        self._fired = np.zeros(len(state.values) - self._species_count)  # by the last sample
 
     def run(self) -> None:
-        state, system = self._state, self._system
+        """Alternate between what happens at an instant and the smooth stretch that follows."""
+        state = self._state
+        system = self._system
         while True:
             if state.apply_changes():
-                self._steps = 0
+                self._interval_steps = 0
             self._events.settle(state)
             system.derived.load(state.parameters)
-            self._sample_before(np.nextafter(state.time, np.inf), held(state.time, state.values))
+            self._sample_before(
+                np.nextafter(state.time, np.inf), constant_step(state.time, state.values)
+            )
             if state.time >= system.times[-1]:
                 break
             until = min(state.timetable.times[0], system.times[-1])
             end = self._events.switches.next_change(state.time, until, state.parameters)
             if end is None:
-                raise state.fault(Kind.UNRESOLVED, self._counts)
+                raise state.fault(Kind.UNRESOLVED, self._species_count)
             self._advance(float(end), is_planned=end == until)
         self._out["first_fired"][:] = state.first_fired
 
     def _advance(self, end: float, *, is_planned: bool) -> None:
-        """Go on to `end`, or only to a pulse or to where a trigger changes."""
-        state, equations, start = self._state, self._equations, self._state.time
+        """Solve up to `end`, or to an earlier pulse or change of a trigger."""
+        state = self._state
+        equations = self._equations
+        start = self._state.time
         equations.tape.load(state.parameters)
         equations(state.time, state.values)
         self._require_finite_rates()
-        np.maximum(self._peaks, state.values[: self._counts], out=self._peaks)
+        np.maximum(self._peaks, state.values[: self._species_count], out=self._peaks)
         self._require_resolved()  # a lockdown may just have been lifted
         try:
             for step in self._steps_to(end):
@@ -113,13 +135,15 @@ class _Solution:
                 if crossing is not None:
                     step = Step(crossing, step.at(crossing), step.at)
                 self._sample_before(step.end, step)
-                length, state.time, state.values = step.end - state.time, step.end, step.state
-                self._check(length)
+                length = step.end - state.time
+                state.time = step.end
+                state.values = step.state
+                self._check_step(length)
                 if crossing is not None:
                     break
         except StuckError:
             self._require_finite_rates()
-            raise UnsolvableError(f"the solver cannot go on; {self._fastest()}") from None
+            raise UnsolvableError(f"the solver cannot go on; {self._describe_fastest()}") from None
         self._require_resolved()
         is_tiny = state.time - start < _TINY_SHARE * self._span
         is_tiny &= not (is_planned and state.time == end)
@@ -131,44 +155,53 @@ class _Solution:
             )
 
     def _steps_to(self, end: float | None) -> Iterator[Step]:
-        """A step over a pulse is dropped, and the steps then end on that pulse instead."""
-        state, equations = self._state, self._equations
+        """Yield the solver's steps. One that passes over a pulse is dropped, and they end there."""
+        state = self._state
+        equations = self._equations
         reads_time = equations.reads_time or self._events.reads_time
         settings = {"rtol": self._system.accuracy.rtol, "atol": self._atol}
         settings["max_step"] = self._span / _LEAST_STEPS if reads_time else np.inf
         while end is not None:
             for step in steps(equations, state.time, state.values, end, **settings):
-                if (end := self._pulses.within(state, step)) is not None:
+                end = self._pulses.within(state, step)
+                if end is not None:
                     break
                 yield step
 
     def _sample_before(self, time: float, step: Step) -> None:
-        system, out = self._system, self._out
+        """Record the outputs at each output time before `time`, from within this step."""
+        system = self._system
+        out = self._out
         while self._next_sample < len(system.times) and system.times[self._next_sample] < time:
-            row, now = self._next_sample, system.times[self._next_sample]
+            row = self._next_sample
+            now = system.times[self._next_sample]
             values = step.at(now)
             out["counts"][row] = values[system.species].clip(0)
-            out["firings"][row] = (values[self._counts :] - self._fired).clip(0)
+            out["firings"][row] = (values[self._species_count :] - self._fired).clip(0)
             out["derived"][row, system.derived_columns] = system.derived(now, values)
-            self._fired = values[self._counts :].copy()
-            self._next_sample, self._steps = row + 1, 0
+            self._fired = values[self._species_count :].copy()
+            self._next_sample = row + 1
+            self._interval_steps = 0
 
-    def _check(self, length: float) -> None:
-        counts, accuracy = self._state.values[: self._counts], self._system.accuracy
+    def _check_step(self, length: float) -> None:
+        """Refuse negative rates or counts, and too many steps, after a step of this length."""
+        counts = self._state.values[: self._species_count]
+        accuracy = self._system.accuracy
         np.maximum(self._peaks, counts, out=self._peaks)
         if self._equations.flows.min(initial=0) < 0:
-            self._backwards -= length * np.fmin(self._equations.flows, 0)
-            if self._backwards.max() > _NOTICEABLE:
+            self._undone_firings -= length * np.fmin(self._equations.flows, 0)
+            if self._undone_firings.max() > _NOTICEABLE:
                 self._require_forward_rates()
         if counts.min(initial=0) < 0 and (counts < -accuracy.error(self._peaks + 1)).any():
             self._refuse_negative(int((counts / (self._peaks + 1)).argmin()))
-        self._steps, self._all_steps = self._steps + 1, self._all_steps + 1
-        if not self._all_steps % _FADING_EVERY:
+        self._interval_steps += 1
+        self._total_steps += 1
+        if self._total_steps % _FADING_EVERY == 0:
             self._require_resolved()
-        if self._steps > accuracy.max_interval_steps:
+        if self._interval_steps > accuracy.max_interval_steps:
             raise UnsolvableError(
                 f"the solver passed max_interval_steps={accuracy.max_interval_steps:,} between two "
-                f"output times; {self._fastest()}. If the model is not running away, raise "
+                f"output times; {self._describe_fastest()}. If the model is not running away, raise "
                 f"that, or atol if its counts are very large"
             )
 
@@ -188,27 +221,38 @@ class _Solution:
 
     def _require_finite_rates(self) -> None:
         flows = self._equations.flows
-        if not (is_finite := np.isfinite(flows)).all():
+        is_finite = np.isfinite(flows)
+        if not is_finite.all():
             self._refuse_flow(int(is_finite.argmin()))
 
     def _require_forward_rates(self) -> None:
-        """A rate that tends to 0, as a logistic one does, is negative by the solver's error."""
-        state, equations = self._state, self._equations
+        """Refuse a rate that is more negative than the solver's error can explain.
+
+        A rate that tends to 0, as a logistic one does, may be slightly negative.
+        """
+        state = self._state
+        equations = self._equations
         equations(state.time, state.values)
-        suspects = np.flatnonzero(self._backwards > _NOTICEABLE)
-        self._backwards[suspects] = 0
+        suspects = np.flatnonzero(self._undone_firings > _NOTICEABLE)
+        self._undone_firings[suspects] = 0
         picks = sparse.eye_array(len(equations.flows), format="csr")[suspects]
         slopes = abs(equations.tape.slopes(picks, long_sums=len(suspects) < 100))
-        slack = slopes @ self._system.accuracy.error(np.abs(state.values[: self._counts]) + 1)
-        if len(negative := suspects[equations.flows[suspects] < -slack]):
+        slack = slopes @ self._system.accuracy.error(
+            np.abs(state.values[: self._species_count]) + 1
+        )
+        negative = suspects[equations.flows[suspects] < -slack]
+        if len(negative):
             self._refuse_flow(int(negative[0]))
 
     def _refuse_flow(self, flow: int) -> None:
-        equations, value = self._equations, self._equations.flows[flow]
+        equations = self._equations
+        value = self._equations.flows[flow]
         if flow < self._problem.channel_count:
-            raise self._state.fault(Kind.PROPENSITY, self._counts, equations.causes[flow], value)
+            raise self._state.fault(
+                Kind.PROPENSITY, self._species_count, equations.causes[flow], value
+            )
         raise UnsolvableError(
-            f"reaction {self._reaction(flow)} makes a product at the rate {value:.6g}; "
+            f"reaction {self._reaction_name(flow)} makes a product at the rate {value:.6g}; "
             f"its number must be finite and not negative"
         )
 
@@ -216,18 +260,18 @@ class _Solution:
         name = self._species(species)
         changes = self._equations.changes[[species]].toarray()[0] * self._equations.flows
         raise UnsolvableError(
-            f"reaction {self._reaction(int(changes.argmin()))} would make the count of {name} "
+            f"reaction {self._reaction_name(int(changes.argmin()))} would make the count of {name} "
             f"negative; its propensity must be 0 when none is left, as mass_action's is"
         )
 
-    def _fastest(self) -> str:
+    def _describe_fastest(self) -> str:
         self._equations(self._state.time, self._state.values)
         flow = int(np.nan_to_num(self._equations.flows).argmax())
         rate = self._equations.flows[flow]
-        return f"the fastest reaction is {self._reaction(flow)}, at the rate {rate:.3g}"
+        return f"the fastest reaction is {self._reaction_name(flow)}, at the rate {rate:.3g}"
 
     def _species(self, place: int) -> str:
         return self._problem.network.families.spell_one(*self._problem.species.find(place))
 
-    def _reaction(self, flow: int) -> str:
+    def _reaction_name(self, flow: int) -> str:
         return Culprits(self._problem).reaction(self._equations.causes[flow]).name

@@ -39,7 +39,7 @@ class Step(NamedTuple):
     at: Callable[[float], Floats]  # the state within it, until the next step is taken
 
 
-def held(end: float, state: Floats) -> Step:
+def constant_step(end: float, state: Floats) -> Step:
     """Return a step in which nothing changes."""
     return Step(end, state, lambda _: state)
 
@@ -86,7 +86,7 @@ def steps(
             raise StuckError
         start = start + reached
         is_stiff = True
-    yield held(end, state)
+    yield constant_step(end, state)
 
 
 def _in_elapsed_time(start: float, last: float, function: Any) -> Any:
