@@ -15,7 +15,8 @@ from gillespie_dask.distributions.streams import (
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.typedefs import Floats, Words
 
-_MULTIPLIER, _WORD = int(MULTIPLIER), 2**64
+_MULTIPLIER = int(MULTIPLIER)
+_WORD = 2**64
 _LIMITS: list[int] = LAYER_LIMITS.tolist()
 _SCALES: list[float] = LAYER_SCALES.tolist()
 _HEIGHTS: list[float] = LAYER_HEIGHTS.tolist()
@@ -25,11 +26,12 @@ class ScalarStream:
     """A PCG64DXSM in Python's integers, which for a single stream are far faster than arrays."""
 
     def __init__(self, high: int, low: int, step_high: int, step_low: int) -> None:
-        self.state, self._step = high * _WORD + low, step_high * _WORD + step_low
+        self.state = high * _WORD + low
+        self._step = step_high * _WORD + step_low
 
     @property
     def words(self) -> tuple[int, int]:
-        """The two that change."""
+        """The high and low words of the state, which are all that a draw changes."""
         return divmod(self.state, _WORD)
 
     def _next_word(self) -> int:
@@ -39,12 +41,15 @@ class ScalarStream:
         return (word ^ word >> 48) * (low | 1) % _WORD
 
     def uniform(self) -> float:
+        """Draw a number that is at least 0 and less than 1."""
         return (self._next_word() >> 11) * 2.0**-53
 
     def exponential(self) -> float:
+        """Draw an exponential with a mean of 1, by NumPy's ziggurat."""
         while True:
             word = self._next_word()
-            layer, position = word >> 3 & 0xFF, word >> 11
+            layer = word >> 3 & 0xFF
+            position = word >> 11
             value = position * _SCALES[layer]
             if position < _LIMITS[layer]:
                 return value
@@ -57,11 +62,18 @@ class ScalarStream:
 
 
 def draw_many(name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
-    """One draw from each row of `streams`, which is advanced. NaN where an argument is invalid."""
-    sample, values = DISTRIBUTIONS[name].sample, np.empty(len(streams))
-    columns = [np.broadcast_to(np.asarray(a, float), len(streams)).tolist() for a in arguments]
-    for row, given in enumerate(zip(*columns, strict=True)):
+    """Draw one value from each row of `streams`, and advance that row.
+
+    The value is NaN where an argument is invalid.
+    """
+    sample = DISTRIBUTIONS[name].sample
+    values = np.empty(len(streams))
+    columns = [
+        np.broadcast_to(np.asarray(argument, float), len(streams)).tolist()
+        for argument in arguments
+    ]
+    for row, row_arguments in enumerate(zip(*columns, strict=True)):
         stream = ScalarStream(*streams[row].tolist())
-        values[row] = sample(stream, *given)
+        values[row] = sample(stream, *row_arguments)
         streams[row, 0], streams[row, 1] = stream.words
     return values

@@ -1,7 +1,8 @@
 """Stream scheme OPB1: how streams are seeded, and the constants that reproduce NumPy's draws.
 
 A replicate's stream is a PCG64DXSM, seeded through a SeedSequence whose spawn key is the root's
-followed by `TAG` and the two halves of the replicate's ID.
+followed by `TAG` and the two halves of the replicate's ID. A stream is held as four 64-bit words:
+the high and low halves of its state, and then those of its increment.
 """
 
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from gillespie_dask.typedefs import Floats, Words
 
 SCHEME = "OPB1"
 TAG = 0x4F504231
+# These words join the spawn key. They spell CONT, TIME and DRAW in ASCII.
 _CONTINUED = 0x434F4E54
 _RESTARTED = 0x54494D45
 _DRAWS = 0x44524157
@@ -21,16 +23,21 @@ _HALF = 0xFFFFFFFF
 _BLOCK = 8192  # replicates that are seeded together, and stay in the cache
 
 # SeedSequence's hash, after O'Neill's seed_seq_fe.
-MIX_START, MIX_STEP = 0x43B0D7E5, 0x931E8875
-OUTPUT_START, OUTPUT_STEP = 0x8B51F9DD, 0x58F38DED
-MIX_LEFT, MIX_RIGHT = 0xCA01F9DD, 0x4973F715
+MIX_START = 0x43B0D7E5
+MIX_STEP = 0x931E8875
+OUTPUT_START = 0x8B51F9DD
+OUTPUT_STEP = 0x58F38DED
+MIX_LEFT = 0xCA01F9DD
+MIX_RIGHT = 0x4973F715
 
 # PCG's 128-bit multiplier seeds the state; the cheap 64-bit one steps it and mixes its output.
-SEEDING_HIGH, SEEDING_LOW = np.uint64(0x2360ED051FC65DA4), np.uint64(0x4385DF649FCCF645)
+SEEDING_HIGH = np.uint64(0x2360ED051FC65DA4)
+SEEDING_LOW = np.uint64(0x4385DF649FCCF645)
 MULTIPLIER = np.uint64(0xDA942042E4DD58B5)
 
 SPLIT_STEP = np.uint64(0x9E3779B97F4A7C15)
-SPLIT_FIRST, SPLIT_SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+SPLIT_FIRST = np.uint64(0xBF58476D1CE4E5B9)
+SPLIT_SECOND = np.uint64(0x94D049BB133111EB)
 
 _TAIL = Decimal("7.6971174701310497140446280481")
 TAIL_START = float(_TAIL)
@@ -44,7 +51,7 @@ def first_streams(
     *,
     for_draws: bool = False,
 ) -> Words:
-    """A row for each replicate, from a root or from four seed words for each.
+    """Return each replicate's stream, from a root seed or from four seed words for each.
 
     A run that goes on from `generation` earlier ones gets other streams than any of them had.
     So does one that was restarted by hand, whose `stream_start` is the time of that restart.
@@ -66,26 +73,27 @@ def first_streams(
         seed = np.random.SeedSequence(seed.entropy, spawn_key=spawn_key, pool_size=seed.pool_size)
     streams = np.empty((len(ids), 4), np.uint64)
     for first in range(0, len(ids), _BLOCK):
-        streams[first : first + _BLOCK] = _seeded(_seed_words(seed, ids[first : first + _BLOCK])).T
+        block = slice(first, first + _BLOCK)
+        streams[block] = _seeded(_seed_words(seed, ids[block])).T
     return streams
 
 
 def mixed(words: Any) -> Any:
-    """SplitMix64's hash."""
+    """Return SplitMix64's hash of each word."""
     words = (words ^ words >> 30) * SPLIT_FIRST
     words = (words ^ words >> 27) * SPLIT_SECOND
     return words ^ words >> 31
 
 
 def branched(streams: Words, keys: Words) -> Words:
-    """For each key in turn, an unrelated stream for each of `streams`."""
-    found: Words = mixed(streams ^ mixed(keys)[:, None, None]).reshape(-1, 4)
-    found[:, 3] |= 1  # a PCG's increment is odd
-    return found
+    """Derive an unrelated stream from each of `streams`, for each key in turn."""
+    branches: Words = mixed(streams ^ mixed(keys)[:, None, None]).reshape(-1, 4)
+    branches[:, 3] |= 1  # a PCG's increment is odd
+    return branches
 
 
 def fanned_out(streams: Words, count: int) -> Words:
-    """So many unrelated streams in place of each."""
+    """Replace each stream with `count` unrelated ones, which lie next to each other."""
     if not streams.size:
         return np.zeros((len(streams) * count, streams.shape[1]), np.uint64)
     by_key = branched(streams, np.arange(1, count + 1, dtype=np.uint64))
@@ -93,11 +101,11 @@ def fanned_out(streams: Words, count: int) -> Words:
 
 
 def _seed_words(root: np.random.SeedSequence, ids: Words) -> Words:
-    """What `generate_state(4, uint64)` gives for each replicate's SeedSequence."""
+    """Return what `generate_state(4, uint64)` gives for each replicate's SeedSequence."""
     if len(ids) == 1:  # as in a sampler's loop, where NumPy's own is several times faster
         key = (*root.spawn_key, TAG, int(ids[0]) & _HALF, int(ids[0]) >> 32)
-        own = np.random.SeedSequence(root.entropy, spawn_key=key, pool_size=root.pool_size)
-        return np.array([own.generate_state(4, np.uint64)], np.uint64)
+        sequence = np.random.SeedSequence(root.entropy, spawn_key=key, pool_size=root.pool_size)
+        return np.array([sequence.generate_state(4, np.uint64)], np.uint64)
     words, multiplier = _absorb_root(root)
     pool = [np.full(len(ids), word, np.uint32) for word in words]
 
@@ -119,9 +127,10 @@ def _seed_words(root: np.random.SeedSequence, ids: Words) -> Words:
 
 
 def _seeded(words: Words) -> Words:
-    """PCG states as four rows, seeded as NumPy seeds them."""
+    """Return PCG states as four rows, seeded as NumPy seeds them."""
     seed_high, seed_low, sequence_high, sequence_low = words.T
-    step_high, step_low = sequence_high << 1 | sequence_low >> 63, sequence_low << 1 | 1
+    step_high = sequence_high << 1 | sequence_low >> 63
+    step_low = sequence_low << 1 | 1
     low = seed_low + step_low
     high = seed_high + step_high + (low < step_low)
     state = np.array([high, low, step_high, step_low])
@@ -131,9 +140,11 @@ def _seeded(words: Words) -> Words:
 
 
 def advance(state: Words, multiplier: np.uint64) -> None:
-    """One step, in place, of PCGs given as four rows."""
+    """Take one step, in place, of PCGs that are given as four rows."""
     high, low, step_high, step_low = state
-    top, bottom = low >> 32, low & _HALF
+    top = low >> 32
+    bottom = low & _HALF
+    # NumPy has no 128-bit product, so its high half is built from products of 32-bit halves.
     middle = top * (multiplier & _HALF) + (bottom * (multiplier & _HALF) >> 32)
     other = bottom * (multiplier >> 32) + (middle & _HALF)
     high *= multiplier
@@ -144,7 +155,7 @@ def advance(state: Words, multiplier: np.uint64) -> None:
 
 
 def _absorb_root(root: np.random.SeedSequence) -> tuple[Words, int]:
-    """The pool and the hash multiplier once all but the replicate's ID has been mixed in."""
+    """Return the pool and the hash multiplier once all but the replicate's ID is mixed in."""
     key = (*root.spawn_key, TAG)
     tagged = np.random.SeedSequence(root.entropy, spawn_key=key, pool_size=root.pool_size)
     words = max(_word_count(root.entropy), root.pool_size) + _word_count(key)
@@ -153,21 +164,24 @@ def _absorb_root(root: np.random.SeedSequence) -> tuple[Words, int]:
 
 
 def _word_count(entropy: Any) -> int:
+    """Return the number of 32-bit words that a SeedSequence makes of some entropy."""
     if isinstance(entropy, Iterable):
         return sum(map(_word_count, entropy))
     return max(1, -(-int(entropy).bit_length() // 32))
 
 
 def _ziggurat() -> tuple[Words, Floats, Floats]:
-    """Marsaglia and Tsang's 256 layers for the exponential, rounded as NumPy rounds them."""
+    """Return Marsaglia and Tsang's 256 layers for the exponential, rounded as in NumPy."""
     with localcontext(prec=30):
         height = (-_TAIL).exp()
         area = (_TAIL + 1) * height
-        edges, heights = [_TAIL], [height]
+        edges = [_TAIL]
+        heights = [height]
         for _ in range(254):
             heights.append(heights[-1] + area / edges[-1])
             edges.append(-heights[-1].ln())
-        edges, heights = [_TAIL + 1, *edges[::-1]], [Decimal(1), *heights[::-1]]
+        edges = [_TAIL + 1, *edges[::-1]]
+        heights = [Decimal(1), *heights[::-1]]
         inner = [_TAIL, Decimal(0), *edges[1:-1]]
         limits = [int(a / b * 2**53) & ~1 for a, b in zip(inner, edges, strict=True)]
     return np.array(limits, np.uint64), np.array(edges, float) / 2**53, np.array(heights, float)

@@ -13,12 +13,14 @@ from gillespie_dask.distributions.samplers.arithmetic import floor, nearest
 
 
 class Distribution(NamedTuple):
+    """All that the parser, the engines and the priors need to know of one distribution."""
+
     arguments: tuple[str, ...]
     named: bool  # conventions differ, so the arguments must be given by name
-    sample: Callable[..., float]  # of a stream and the arguments; NaN if they are invalid
-    log_density: Callable[..., float]  # of a value and the arguments; likewise
-    mean: Callable[..., Any]  # of valid arguments, as NumPy floats or arrays
-    # Of valid arguments: a name in `scipy.stats` and its arguments there. A prior takes its
+    sample: Callable[..., float]  # takes a stream and the arguments; NaN if they are invalid
+    log_density: Callable[..., float]  # takes a value and the arguments; NaN if they are invalid
+    mean: Callable[..., Any]  # takes valid arguments, as NumPy floats or arrays
+    # Turns valid arguments into a name in `scipy.stats` and its arguments there. A prior takes its
     # quantiles from that, and rounds them if it is `whole`.
     in_scipy: Callable[..., tuple[Any, ...]]
     whole: bool  # it gives counts
@@ -35,7 +37,7 @@ def _weibull_mean(shape: float, scale: float) -> float:
 
 
 def _rounded_normal_mean(mean: float, sd: float) -> float:
-    """The sum, over every count from 1, of the chance of reaching it."""
+    """Return the mean as the sum, over every count from 1, of the chance of reaching it."""
     if not (math.isfinite(mean) and 0 <= sd < math.inf):
         return math.nan
     if sd == 0:
@@ -43,15 +45,15 @@ def _rounded_normal_mean(mean: float, sd: float) -> float:
     if sd < 8:
         certain = max(floor(mean - 9 * sd) - 1, 0.0)
         gaps = (mean - certain - 0.5 - more for more in range(int(18 * sd) + 4))
-        return certain + sum(_normal_below(gap / sd) for gap in gaps)
+        return certain + sum(_normal_cdf(gap / sd) for gap in gaps)
     # The Euler-Maclaurin formula, which is then right to about 1e-9.
     z = min(max(mean / sd, -40.0), 40.0)
     density = math.exp(-z * z / 2) / math.sqrt(math.tau)
     correction = (7 * (z * z - 1) / (5760 * sd * sd) - 1 / 24) / sd
-    return max(mean * _normal_below(z) + density * (sd + correction), 0.0)
+    return max(mean * _normal_cdf(z) + density * (sd + correction), 0.0)
 
 
-def _normal_below(z: float) -> float:
+def _normal_cdf(z: float) -> float:
     return math.erfc(-z / math.sqrt(2)) / 2
 
 

@@ -30,6 +30,8 @@ _DIGEST_BYTES = 32
 
 
 class Entry:
+    """One unit's file in the cache. Its `content` is None if it is missing or damaged."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
         self.content: Any = None
@@ -39,6 +41,7 @@ class Entry:
                 self.content = marshal.loads(stored[_DIGEST_BYTES:])
 
     def save(self, content: Any) -> None:
+        """Write the content after its checksum, if the disk allows that."""
         stored = marshal.dumps(content)
         with suppress(OSError):  # a full or read-only disk costs only the time to compile
             self._path.write_bytes(hashlib.sha256(stored).digest() + stored)
@@ -46,6 +49,7 @@ class Entry:
 
 @contextmanager
 def entry(unit: str) -> Iterator[Entry]:
+    """Yield a unit's entry, locked against other processes if that is possible."""
     root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("gillespie_dask"))
     path = root / _toolchain() / unit
     with ExitStack() as stack:
@@ -56,7 +60,7 @@ def entry(unit: str) -> Iterator[Entry]:
 
 
 def source_digest(package: Path) -> str:
-    """Of the kernels, and of the packages that they take constants and functions from."""
+    """Return a digest of the kernels, and of the packages that they take anything from."""
     digest = hashlib.sha256()
     for folder in _KERNEL_SOURCES:
         for path in sorted((package / folder).rglob("*.py")):
@@ -66,6 +70,6 @@ def source_digest(package: Path) -> str:
 
 @functools.cache
 def _toolchain() -> str:
-    """Changes with all that machine code depends on."""
+    """Return a digest of all that machine code depends on, which names a folder of the cache."""
     parts = sys.version, numba.__version__, np.__version__, processor(), CHECKED
     return hashlib.sha256(f"{parts} {source_digest(_PACKAGE)}".encode()).hexdigest()[:16]

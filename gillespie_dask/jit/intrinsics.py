@@ -1,4 +1,8 @@
-"""The few operations that Numba has no spelling for."""
+"""The few operations that Numba has no spelling for. The end of the file lists them.
+
+Each is defined as Numba's `intrinsic` wants: a function of the arguments' types, which returns a
+signature and a function that emits the LLVM code.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -55,7 +59,8 @@ def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 def _prefetch(_: Any, base: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address, word = address_of_item(context, builder, signature, args), ir.IntType(32)
+        address = address_of_item(context, builder, signature, args)
+        word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
         builder.call(hint, [address, word(0), word(3), word(1)])  # to read, to keep, and as data
@@ -72,6 +77,8 @@ def _floats_at(_: Any, address: Any, length: Any) -> Any:
 
 
 def _reinterpreter(source: Any, target: Any) -> Any:
+    """Return an intrinsic that reads the bits of a `source` as a `target`."""
+
     def reinterpret(_: Any, value: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             return builder.bitcast(args[0], context.get_value_type(target))
@@ -82,6 +89,8 @@ def _reinterpreter(source: Any, target: Any) -> Any:
 
 
 def _caller(result: Any) -> Any:
+    """Return an intrinsic that calls a C function which gives a `result`, by its address."""
+
     def call(_: Any, address: Any, arguments: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             values = [builder.extract_value(args[1], n) for n in range(len(arguments))]
@@ -94,13 +103,18 @@ def _caller(result: Any) -> Any:
 
 
 def switch_over(functions: Sequence[tuple[Callable[..., Any], int]]) -> Any:
-    """`call(n, a, b)` gives the nth function of as many arguments as it takes, or else NaN."""
+    """Return an intrinsic `call(n, a, b)` that calls the nth function, or else gives NaN.
+
+    Each function comes with the number of arguments that it takes, which is one or two.
+    """
     real = types.float64
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        typing, entry = context.typing_context, builder.block
+        typing = context.typing_context
+        entry = builder.block
         done = builder.append_basic_block()
-        cases, results = builder.switch(args[0], done), [(ir.DoubleType()(math.nan), entry)]
+        cases = builder.switch(args[0], done)
+        results = [(ir.DoubleType()(math.nan), entry)]
         for number, (function, arity) in enumerate(functions):
             builder.position_at_end(builder.append_basic_block())
             cases.add_case(number, builder.block)

@@ -37,7 +37,7 @@ class Lowered(NamedTuple):
 
 
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
-    """Kernels have no closures, arrays or exceptions, so most of Numba's passes have no work."""
+    """The few of Numba's passes that code needs if it has no closures, arrays or exceptions."""
 
     def define_pipelines(self) -> list[Any]:
         passes = PassManager("kernel")
@@ -67,23 +67,28 @@ def teach_call(function: Any, signature: Callable[[], Any], emit: Callable[..., 
 
 
 def teach_attributes(kind: type, type_of: Callable[[Any, str], Any]) -> None:
+    """Let kernels read attributes of a Numba type. `type_of` gives the type of each."""
     members = {"key": kind, "generic_resolve": lambda _, value, name: type_of(value, name)}
     infer_getattr(type("Attributes", (AttributeTemplate,), members))
 
 
 def c_type(signature: Any) -> Any:
+    """Return the LLVM type of a C function with this Numba signature."""
     value_type = cpu_target.target_context.get_value_type
     return ir.FunctionType(value_type(signature.return_type), map(value_type, signature.args))
 
 
 def lower(function: Callable[..., Any], signature: Any, symbol: str, *, inline: bool) -> Lowered:
     """Define `symbol` as the function, with the C calling convention."""
-    context, flags = cpu_target.target_context, compiler.Flags()
+    context = cpu_target.target_context
+    flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
     # No fast-math: LLVM then neither reorders arithmetic nor fuses a multiply with an add.
-    flags.error_model, flags.nrt = "numpy", False
+    flags.error_model = "numpy"
+    flags.nrt = False
     library = context.codegen().create_library(symbol)
-    result_type, argument_types = signature.return_type, signature.args
+    result_type = signature.return_type
+    argument_types = signature.args
     compiled = compiler.compile_extra(
         cpu_target.typing_context,
         context,
@@ -110,7 +115,7 @@ def lower(function: Callable[..., Any], signature: Any, symbol: str, *, inline: 
 def link(
     name: str, functions: Iterable[Lowered], exported: Collection[str]
 ) -> tuple[Any, bytes, bytes]:
-    """Optimise functions together. Gives the loaded library, and what `load` needs."""
+    """Optimise functions together. Return the loaded library, and the code that `load` takes."""
     library = cpu_target.target_context.codegen().create_library(name)
     library.enable_object_caching()
     module = library._final_module
@@ -126,14 +131,16 @@ def link(
 
 
 def load(name: str, code: Sequence[bytes]) -> Any:
+    """Return the library whose code `link` gave in an earlier process."""
     codegen = cpu_target.target_context.codegen()
     return codegen.unserialize_library((name, "object", tuple(code)))
 
 
 def address_in(library: Any, symbol: str) -> int:
+    """Return the address of a function in a loaded library."""
     return int(library.get_pointer_to_function(symbol))
 
 
 def processor() -> str:
-    """All that machine code depends on in this machine."""
+    """Describe all that machine code depends on in this machine's processor."""
     return str(cpu_target.target_context.codegen().magic_tuple())

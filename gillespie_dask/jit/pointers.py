@@ -19,7 +19,8 @@ from numba.extending import (
 from gillespie_dask.jit.numba_internals import teach_attributes
 from gillespie_dask.jit.structs import CHECKED, STRUCTS, Short, Word, element_of, is_array
 
-_ADDRESS, _INTEGER = ir.IntType(8).as_pointer(), ir.IntType(64)
+_ADDRESS = ir.IntType(8).as_pointer()
+_INTEGER = ir.IntType(64)
 NUMBA_TYPES: dict[Any, Any] = {
     int: types.int64,
     Short: types.int64,
@@ -29,33 +30,39 @@ NUMBA_TYPES: dict[Any, Any] = {
 NUMBA_TYPES |= {bool: types.boolean, type(None): types.none}
 
 # An access out of bounds leaves the name of its function here, and goes to the spare word instead.
-_violation, _spare = ctypes.c_char_p(), ctypes.c_int64()
+_violation = ctypes.c_char_p()
+_spare = ctypes.c_int64()
 binding.add_symbol("gillespie.violation", ctypes.addressof(_violation))
 binding.add_symbol("gillespie.spare", ctypes.addressof(_spare))
 
 
 def take_violation() -> str | None:
-    found, _violation.value = _violation.value, None
-    return None if found is None else found.decode()
+    """Return a description of the last access out of bounds, or None, and forget it."""
+    violation = _violation.value
+    _violation.value = None
+    return None if violation is None else violation.decode()
 
 
 def check_bounds() -> None:
-    """Raise if a kernel has gone out of bounds since the last look."""
+    """Raise an IndexError if a kernel has gone out of bounds since the last check."""
     if violation := take_violation():
         raise IndexError(f"a kernel went out of bounds: {violation}")
 
 
 class StructPointer(types.Type):  # type: ignore[misc]
-    """Points to the struct of the same name."""
+    """Numba's type for a pointer to the struct of the same name."""
 
 
 class ArrayPointer(types.Type):  # type: ignore[misc]
+    """Numba's type for a pointer to the first element of an array."""
+
     def __init__(self, element: Any) -> None:
         self.element = element
         super().__init__(f"{element}s")
 
 
 def numba_type(hint: Any) -> Any:
+    """Return the Numba type that an annotation stands for."""
     if hint in NUMBA_TYPES:
         return NUMBA_TYPES[hint]
     if typing.get_origin(hint) is tuple:
@@ -66,7 +73,7 @@ def numba_type(hint: Any) -> Any:
 
 
 def pointer_model(manager: Any, kind: Any) -> Any:
-    """With checks, the address is followed by the start and the end of its array."""
+    """Return a pointer's layout: an address, and with checks the start and end of its array."""
     value = ir.LiteralStructType([_ADDRESS] * 3) if CHECKED else _ADDRESS
     return models.PrimitiveModel(manager, kind, value)
 
@@ -86,11 +93,15 @@ def _address(builder: Any, pointer: Any) -> Any:
     return builder.extract_value(pointer, 0) if CHECKED else pointer
 
 
-def _accessible(context: Any, builder: Any, pointer: Any, target: Any, what: str) -> Any:
-    """`target`, an address that was worked out from `pointer`."""
+def _checked_address(context: Any, builder: Any, pointer: Any, target: Any, what: str) -> Any:
+    """Return `target`, an address that was worked out from `pointer`.
+
+    With checks, an address outside the pointer's array is noted and replaced with the spare word.
+    """
     if not CHECKED:
         return target
-    module, address = builder.module, builder.bitcast(target, _ADDRESS)
+    module = builder.module
+    address = builder.bitcast(target, _ADDRESS)
     start, end = (builder.extract_value(pointer, part) for part in (1, 2))
     inside = builder.and_(
         builder.icmp_unsigned(">=", address, start), builder.icmp_unsigned("<", address, end)
@@ -110,40 +121,43 @@ def _field_type(struct: StructPointer, name: str) -> Any:
 
 
 def _field(context: Any, builder: Any, struct: StructPointer, base: Any, name: str) -> Any:
-    """The address of a field, and the type that it has in memory."""
+    """Return the address of a field, and the type that it has in memory."""
     definition = STRUCTS[struct.name]
     offsets: Any = definition.memory_layout.fields
-    kind = types.int32 if definition.field_types[name] == Short else _field_type(struct, name)
+    stored_type = (
+        types.int32 if definition.field_types[name] == Short else _field_type(struct, name)
+    )
     address = builder.gep(_address(builder, base), [_INTEGER(offsets[name][1])])
-    address = builder.bitcast(address, context.get_value_type(kind).as_pointer())
-    return _accessible(context, builder, base, address, f"{struct.name}.{name}"), kind
+    address = builder.bitcast(address, context.get_value_type(stored_type).as_pointer())
+    return _checked_address(context, builder, base, address, f"{struct.name}.{name}"), stored_type
 
 
 def _load_field(context: Any, builder: Any, struct: StructPointer, base: Any, name: str) -> Any:
-    address, kind = _field(context, builder, struct, base, name)
-    return context.cast(builder, builder.load(address), kind, _field_type(struct, name))
+    address, stored_type = _field(context, builder, struct, base, name)
+    return context.cast(builder, builder.load(address), stored_type, _field_type(struct, name))
 
 
 def _store_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    struct, given = signature.args
-    address, kind = _field(context, builder, struct, args[0], name)
-    builder.store(context.cast(builder, args[1], given, kind), address)
+    struct, value_type = signature.args
+    address, stored_type = _field(context, builder, struct, args[0], name)
+    builder.store(context.cast(builder, args[1], value_type, stored_type), address)
 
 
 def _nth_struct(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    struct, kind = signature.args
-    index = context.cast(builder, args[1], kind, types.int64)
+    struct, index_type = signature.args
+    index = context.cast(builder, args[1], index_type, types.int64)
     size = _INTEGER(STRUCTS[struct.name].memory_layout.itemsize)
     address = builder.gep(_address(builder, args[0]), [builder.mul(index, size)])
     return builder.insert_value(args[0], address, 0) if CHECKED else address
 
 
 def element_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array, kind = signature.args[:2]
+    """Return the address of `array[index]`, which are the first two of `args`."""
+    array, index_type = signature.args[:2]
     element = context.get_value_type(array.element)
     first = builder.bitcast(_address(builder, args[0]), element.as_pointer())
-    address = builder.gep(first, [context.cast(builder, args[1], kind, types.int64)])
-    return _accessible(context, builder, args[0], address, f"an array of {array.element}")
+    address = builder.gep(first, [context.cast(builder, args[1], index_type, types.int64)])
+    return _checked_address(context, builder, args[0], address, f"an array of {array.element}")
 
 
 def _load_element(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -157,11 +171,11 @@ def _store_element(context: Any, builder: Any, signature: Any, args: Any) -> Any
 
 
 def address_of_item(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """Of an element or a struct. It is not checked, so it must not be read."""
-    base, kind = signature.args
+    """Return the address of an element or a struct. It is not checked, so it must not be read."""
+    base, index_type = signature.args
     is_plain = isinstance(base, ArrayPointer)
     size = base.element.bitwidth // 8 if is_plain else STRUCTS[base.name].memory_layout.itemsize
-    offset = builder.mul(context.cast(builder, args[1], kind, types.int64), _INTEGER(size))
+    offset = builder.mul(context.cast(builder, args[1], index_type, types.int64), _INTEGER(size))
     return builder.gep(_address(builder, args[0]), [offset])
 
 

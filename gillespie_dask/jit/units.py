@@ -31,14 +31,20 @@ missing_calls: list[str] = []  # of functions whose unit was left out; a fault o
 
 
 class _Function:
+    """A Python function that kernels can call, with its LLVM code once that has been made."""
+
     def __init__(
         self, python: Any, *, inline: bool, exported: bool, aliases: Mapping[Any, Any] | None = None
     ) -> None:
-        self.python, self.inline, self.exported = python, inline, exported
+        self.python = python
+        self.inline = inline
+        self.exported = exported
         self._aliases = aliases or {}
-        self.unit, self.symbol = python.__module__, f"{python.__module__}.{python.__name__}"
+        self.unit = python.__module__
+        self.symbol = f"{python.__module__}.{python.__name__}"
         self.callees: dict[_Function, None] = {}
         if exported:
+            # Until the unit is loaded, the slot leads to a stand-in that reports the call.
             self._stand_in = ctypes.CFUNCTYPE(None)(lambda: missing_calls.append(self.symbol))
             self.slot = ctypes.cast(self._stand_in, ctypes.c_void_p)
             binding.add_symbol(f"slot.{self.symbol}", ctypes.addressof(self.slot))
@@ -48,12 +54,14 @@ class _Function:
 
     @functools.cached_property
     def signature(self) -> Any:
+        """Numba's signature for the function, from its annotations."""
         hints = typing.get_type_hints(self.python, include_extras=True)
         hints = {name: self._aliases.get(hint, hint) for name, hint in hints.items()}
         return numba_type(hints.pop("return"))(*map(numba_type, hints.values()))
 
     @functools.cached_property
     def lowered(self) -> numba_internals.Lowered:
+        """The function as LLVM code. Making it also fills `callees`."""
         _being_lowered.append(self)
         try:
             return numba_internals.lower(
@@ -63,13 +71,19 @@ class _Function:
             _being_lowered.pop()
 
     def _emit_call(self, _: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        """Emit a call to this function: through its slot if it is exported, or else directly."""
         _being_lowered[-1].callees[self] = None
-        module, kind = builder.module, numba_internals.c_type(self.signature)
+        module = builder.module
+        function_type = numba_internals.c_type(self.signature)
         if not self.exported:
-            callee = module.globals.get(self.symbol) or ir.Function(module, kind, self.symbol)
+            callee = module.globals.get(self.symbol) or ir.Function(
+                module, function_type, self.symbol
+            )
             return builder.call(callee, arguments)
         name = f"slot.{self.symbol}"
-        slot = module.globals.get(name) or ir.GlobalVariable(module, kind.as_pointer(), name)
+        slot = module.globals.get(name) or ir.GlobalVariable(
+            module, function_type.as_pointer(), name
+        )
         return builder.call(builder.load(slot), arguments)
 
 
@@ -80,7 +94,7 @@ def jit(function: F) -> F:
 
 
 def inline(function: F) -> F:
-    """The same, for a function on the path of every event."""
+    """Make a function callable from kernels, and inline it. This is for the hottest code."""
     _Function(function, inline=True, exported=False)
     return function
 
@@ -92,7 +106,10 @@ def export(function: F) -> F:
 
 
 def adopt(function: Callable[..., Any], aliases: Mapping[Any, Any], *, inline: bool) -> None:
-    """`jit` for a function of a package that knows no kernels. `aliases` replaces its types."""
+    """Make a function from a package that knows no kernels callable from them.
+
+    `aliases` maps the types in its annotations to those that kernels use.
+    """
     _Function(function, inline=inline, exported=False, aliases=aliases)
 
 
@@ -109,6 +126,7 @@ class Kernel:
         self.address: int = _functions[function].slot.value or 0
 
     def bind(self, *structs: Struct) -> "Call":
+        """Return a call of this kernel with these arguments."""
         return Call(self.address, structs)
 
 
@@ -116,9 +134,13 @@ class Call:
     """A kernel with its arguments, whose memory it keeps alive."""
 
     def __init__(self, address: int, structs: tuple[Struct, ...]) -> None:
-        self._structs, self.words = structs, [word for s in structs for word in words_of(s)]
+        self._structs, self.words = (
+            structs,
+            [word for struct in structs for word in words_of(struct)],
+        )
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(self.words))
-        self.address, self._function = address, prototype(address)
+        self.address = address
+        self._function = prototype(address)
 
     def __call__(self) -> int:
         return int(self._function(*self.words))
@@ -126,7 +148,8 @@ class Call:
 
 def load(function: Callable[..., int], without: Collection[types.ModuleType] = ()) -> Kernel:
     """Load a function's unit and all that it calls, less the units that this run cannot reach."""
-    seen, waiting = {module.__name__ for module in without}, [function.__module__]
+    seen = {module.__name__ for module in without}
+    waiting = [function.__module__]
     with numba_internals.compiler_lock:
         while waiting:
             unit = waiting.pop()
@@ -137,7 +160,7 @@ def load(function: Callable[..., int], without: Collection[types.ModuleType] = (
 
 
 def load_generated(source: str) -> Kernel:
-    """The exported function `advance` of a generated module."""
+    """Compile or load a generated module, and return its exported function `advance`."""
     name = f"steps_{hashlib.sha256(source.encode()).hexdigest()[:32]}"
     with numba_internals.compiler_lock:
         if name not in sys.modules:
@@ -147,6 +170,7 @@ def load_generated(source: str) -> Kernel:
 
 
 def _load_unit(unit: str) -> list[str]:
+    """Load a unit from the cache, or compile it. Return the units that it calls."""
     if unit not in _loaded:
         with cache.entry(unit) as entry:
             if entry.content is None:
@@ -162,7 +186,10 @@ def _load_unit(unit: str) -> list[str]:
 
 
 def _compile(unit: str) -> tuple[Any, ...]:
-    members, lowered, called = list(_exports[unit]), [], set()
+    """Return a unit's library, the two parts of its code, and the units that it calls."""
+    members = list(_exports[unit])
+    lowered = []
+    called = set()
     for function in members:  # which grows as their callees become known
         lowered.append(function.lowered)
         for callee in function.callees:

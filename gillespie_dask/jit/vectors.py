@@ -27,40 +27,46 @@ WIDTH = 4  # one AVX register; two of NEON or SSE, whose chains of work then ove
 Columns: TypeAlias = Annotated[Any, "columns"]
 
 
-class _Wide(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):  # type: ignore[misc]
+    """Numba's type for a vector of floats, or of booleans, which is a *mask*."""
+
     def __init__(self, element: Any) -> None:
         self.element = element
         super().__init__(f"vector of {element}")
 
 
 class _ColumnPointer(types.Type):  # type: ignore[misc]
-    pass
+    """Numba's type for `Columns`."""
 
 
-_VECTOR, _MASK, _COLUMNS = _Wide(types.float64), _Wide(types.boolean), _ColumnPointer("columns")
-_FLOATS, _INDEX = pointers.ArrayPointer(types.float64), ir.IntType(32)
+_VECTOR = _VectorType(types.float64)
+_MASK = _VectorType(types.boolean)
+_COLUMNS = _ColumnPointer("columns")
+_FLOATS = pointers.ArrayPointer(types.float64)
+_INDEX = ir.IntType(32)
 
 
-def _model(manager: Any, kind: _Wide) -> Any:
+def _model(manager: Any, kind: _VectorType) -> Any:
     element = manager.lookup(kind.element).get_value_type()
     return models.PrimitiveModel(manager, kind, ir.VectorType(element, WIDTH))
 
 
-def _built(context: Any, builder: Any, kind: _Wide, elements: list[Any]) -> Any:
+def _vector_of(context: Any, builder: Any, kind: _VectorType, elements: list[Any]) -> Any:
     vector = ir.Constant(context.get_value_type(kind), ir.Undefined)
     for place, element in enumerate(elements):
         vector = builder.insert_element(vector, element, _INDEX(place))
     return vector
 
 
-def _spread(context: Any, builder: Any, given: Any, kind: _Wide, value: Any) -> Any:
-    return _built(
-        context, builder, kind, [context.cast(builder, value, given, kind.element)] * WIDTH
-    )
+def _broadcast(context: Any, builder: Any, scalar_type: Any, kind: _VectorType, value: Any) -> Any:
+    element = context.cast(builder, value, scalar_type, kind.element)
+    return _vector_of(context, builder, kind, [element] * WIDTH)
 
 
-def _teach(function: Any, result: _Wide, operand: _Wide, emit: Callable[..., Any]) -> None:
-    """For any call with a vector among its arguments. They are all cast to `operand`."""
+def _teach(
+    function: Any, result: _VectorType, operand: _VectorType, emit: Callable[..., Any]
+) -> None:
+    """Define an operator for any call with a vector in it. All arguments are cast to `operand`."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = zip(args, signature.args, strict=True)
@@ -68,17 +74,22 @@ def _teach(function: Any, result: _Wide, operand: _Wide, emit: Callable[..., Any
 
     if function in (abs, operator.neg):
         type_callable(function)(lambda _: lambda a: result if a == operand else None)
-        lower_builtin(function, _Wide)(lower)
+        lower_builtin(function, _VectorType)(lower)
         return
     type_callable(function)(lambda _: lambda a, b: result if operand in (a, b) else None)
     for other in (types.Number, types.Boolean):
-        lower_builtin(function, _Wide, other)(lower_builtin(function, other, _Wide)(lower))
-    lower_builtin(function, _Wide, _Wide)(lower)
+        lower_builtin(function, _VectorType, other)(
+            lower_builtin(function, other, _VectorType)(lower)
+        )
+    lower_builtin(function, _VectorType, _VectorType)(lower)
 
 
 def _by_intrinsic(name: str) -> Callable[..., Any]:
+    """Return an emitter of calls to LLVM's vector function of this name, such as fabs."""
+
     def emit(builder: Any, vector: Any) -> Any:
-        symbol, kind = f"llvm.{name}.v{WIDTH}f64", ir.FunctionType(vector.type, [vector.type])
+        symbol = f"llvm.{name}.v{WIDTH}f64"
+        kind = ir.FunctionType(vector.type, [vector.type])
         function = builder.module.globals.get(symbol) or ir.Function(builder.module, kind, symbol)
         return builder.call(function, [vector])
 
@@ -92,9 +103,9 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     as_floats = types.none(_FLOATS, signature.args[1])
-    pointers.element_address(  # only so that the last element's bounds are checked too
-        context, builder, as_floats, (args[0], builder.add(args[1], args[1].type(WIDTH - 1)))
-    )
+    array, index = args[:2]
+    last_index = builder.add(index, index.type(WIDTH - 1))
+    pointers.element_address(context, builder, as_floats, (array, last_index))  # checks its bounds
     first = pointers.element_address(context, builder, as_floats, args)
     return builder.bitcast(first, context.get_value_type(_VECTOR).as_pointer())
 
@@ -113,55 +124,67 @@ def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(*args)
 
-    kind = _VECTOR if any(isinstance(own, _Wide) for own in (condition, a, b)) else types.float64
+    kind = (
+        _VECTOR
+        if any(isinstance(given, _VectorType) for given in (condition, a, b))
+        else types.float64
+    )
     return kind(_MASK if condition == _MASK else types.boolean, kind, kind), emit
 
 
 def lanewise(function: Callable[..., Any], llvm_name: str | None = None) -> Any:
-    """A scalar kernel function that gives a float, as one that takes vectors too."""
+    """Extend a scalar kernel function that gives a float, so that it takes vectors too.
+
+    It is called once for each lane, unless `llvm_name` names an LLVM function that does the same.
+    """
 
     def typer(_: Any, *given: Any) -> Any:
         kinds = [types.unliteral(kind) for kind in given]
-        scalars = [
-            _FLOATS if k == _COLUMNS else types.float64 if k == _VECTOR else k for k in kinds
+        scalar_types = [
+            _FLOATS if kind == _COLUMNS else types.float64 if kind == _VECTOR else kind
+            for kind in kinds
         ]
 
         def emit(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
-            args = [builder.extract_value(packed[0], n) for n in range(len(kinds))]
+            args = [builder.extract_value(packed[0], position) for position in range(len(kinds))]
             if llvm_name and _VECTOR in kinds:
                 return _by_intrinsic(llvm_name)(builder, *args)
             callee = context.typing_context.resolve_value_type(function)
-            own = context.typing_context.resolve_function_type(callee, scalars, {})
+            scalar_signature = context.typing_context.resolve_function_type(
+                callee, scalar_types, {}
+            )
 
-            def call(place: int) -> Any:
-                taken = (
-                    builder.extract_element(arg, _INDEX(place)) if kind == _VECTOR else arg
+            def call(lane: int) -> Any:
+                lane_args = (
+                    builder.extract_element(arg, _INDEX(lane)) if kind == _VECTOR else arg
                     for arg, kind in zip(args, kinds, strict=True)
                 )
                 cast = [
-                    context.cast(builder, *x) for x in zip(taken, scalars, own.args, strict=True)
+                    context.cast(builder, arg, source, target)
+                    for arg, source, target in zip(
+                        lane_args, scalar_types, scalar_signature.args, strict=True
+                    )
                 ]
-                return context.get_function(callee, own)(builder, cast)
+                return context.get_function(callee, scalar_signature)(builder, cast)
 
             if _VECTOR not in kinds:
                 return call(0)
-            return _built(context, builder, _VECTOR, [call(place) for place in range(WIDTH)])
+            return _vector_of(context, builder, _VECTOR, [call(lane) for lane in range(WIDTH)])
 
-        return (_VECTOR if _VECTOR in kinds else types.float64)(
-            types.StarArgTuple.from_types(kinds)
-        ), emit
+        result_type = _VECTOR if _VECTOR in kinds else types.float64
+        return result_type(types.StarArgTuple.from_types(kinds)), emit
 
     return intrinsic(typer)
 
 
 select = intrinsic(_select)  # `a if condition else b` in each lane
 
-register_model(_Wide)(_model)
+register_model(_VectorType)(_model)
 register_model(_ColumnPointer)(pointers.pointer_model)
 pointers.NUMBA_TYPES[Columns] = _COLUMNS
 lower_cast(pointers.ArrayPointer, _ColumnPointer)(lambda *given: given[-1])
 for _scalar in (types.Number, types.Boolean):
-    lower_cast(_scalar, _Wide)(_spread)
+    lower_cast(_scalar, _VectorType)(_broadcast)
 type_callable(operator.getitem)(lambda _: lambda base, index: _VECTOR if base == _COLUMNS else None)
 type_callable(operator.setitem)(
     lambda _: lambda base, index, value: types.none if base == _COLUMNS else None
@@ -175,12 +198,6 @@ _teach(operator.neg, _VECTOR, _VECTOR, ir.IRBuilder.fneg)
 _teach(abs, _VECTOR, _VECTOR, _by_intrinsic("fabs"))
 _teach(operator.and_, _MASK, _MASK, ir.IRBuilder.and_)
 _teach(operator.or_, _MASK, _MASK, ir.IRBuilder.or_)
-for _name, _symbol in {
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "eq": "==",
-    "ne": "!=",
-}.items():
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+for _name, _symbol in _COMPARISONS.items():
     _teach(getattr(operator, _name), _MASK, _VECTOR, _comparison(_symbol))

@@ -26,6 +26,8 @@ _SECONDS_BEFORE_NOTICE = 3.0
 
 
 class _Pauser:
+    """A background thread that sets `paused` on every running job, many times a second."""
+
     def __init__(self) -> None:
         self.jobs: set[Any] = set()
         self._needed = threading.Event()
@@ -78,6 +80,8 @@ class _Callback:
 
 
 class _ForEachThread(threading.local):
+    """Gives each thread a callback of its own."""
+
     def __init__(self) -> None:
         self.callback = _Callback()
 
@@ -111,6 +115,7 @@ def run_to_the_end(kernel: Callable[[], int], job: Any, checkpoint: Checkpoint) 
 
 
 def compile_in_background(work: Callable[[], T], checkpoint: Checkpoint) -> T:
+    """Return the result of `work`, which runs in another thread while this one stays alert."""
     future: Future[T] = Future()
 
     def target() -> None:

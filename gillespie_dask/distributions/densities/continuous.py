@@ -16,6 +16,7 @@ from gillespie_dask.distributions.samplers.arithmetic import exp_or_infinity
 
 
 def uniform(x: float, low: float, high: float) -> float:
+    """Return the log density of the uniform distribution from `low` to `high`."""
     if not -math.inf < low <= high < math.inf:
         return math.nan
     if low == high or not low <= x <= high:
@@ -26,6 +27,7 @@ def uniform(x: float, low: float, high: float) -> float:
 
 
 def normal(x: float, mean: float, sd: float) -> float:
+    """Return the log density of the normal distribution."""
     if not (abs(mean) < math.inf and 0.0 <= sd < math.inf):
         return math.nan
     if sd == 0.0:
@@ -35,6 +37,7 @@ def normal(x: float, mean: float, sd: float) -> float:
 
 
 def lognormal(x: float, meanlog: float, sdlog: float) -> float:
+    """Return the log density of a value whose logarithm is normal."""
     if not (abs(meanlog) < math.inf and 0.0 <= sdlog < math.inf):
         return math.nan
     if not 0.0 < x < math.inf:
@@ -46,6 +49,7 @@ def lognormal(x: float, meanlog: float, sdlog: float) -> float:
 
 
 def exponential(x: float, mean: float) -> float:
+    """Return the log density of the exponential distribution with this mean."""
     if not 0.0 <= mean < math.inf:
         return math.nan
     if mean == 0.0 or not x >= 0.0:
@@ -54,6 +58,7 @@ def exponential(x: float, mean: float) -> float:
 
 
 def gamma(x: float, shape: float, mean: float) -> float:
+    """Return the log density of the gamma distribution with this shape and mean."""
     if not (0.0 < shape < math.inf and 0.0 <= mean < math.inf):
         return math.nan
     if mean == 0.0 or not 0.0 <= x < math.inf:
@@ -65,6 +70,7 @@ def gamma(x: float, shape: float, mean: float) -> float:
 
 
 def weibull(x: float, shape: float, scale: float) -> float:
+    """Return the log density of the Weibull distribution."""
     if not (0.0 < shape < math.inf and 0.0 <= scale < math.inf):
         return math.nan
     if scale == 0.0 or not 0.0 <= x < math.inf:
@@ -77,6 +83,7 @@ def weibull(x: float, shape: float, scale: float) -> float:
 
 
 def beta(x: float, a: float, b: float) -> float:
+    """Return the log density of the beta distribution."""
     if not (0.0 < a < math.inf and 0.0 < b < math.inf):
         return math.nan
     if not 0.0 <= x <= 1.0:
@@ -91,5 +98,5 @@ def beta(x: float, a: float, b: float) -> float:
 
 
 def _at_the_edge(shape: float, if_flat: float) -> float:
-    """Of a density that goes as the distance from there to the power of shape - 1."""
+    """Return the log density at an edge, near which it goes as distance ** (shape - 1)."""
     return if_flat if shape == 1.0 else math.copysign(math.inf, 1.0 - shape)

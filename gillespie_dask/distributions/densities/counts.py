@@ -24,6 +24,7 @@ _FAR_TAIL = 30.0  # deviations; erfc underflows from about 37
 
 
 def poisson(x: float, mean: float) -> float:
+    """Return the log probability of `x` under the Poisson distribution."""
     if not 0.0 <= mean < math.inf:
         return math.nan
     if not is_count(x):
@@ -34,6 +35,7 @@ def poisson(x: float, mean: float) -> float:
 
 
 def binomial(x: float, n: float, p: float) -> float:
+    """Return the log probability of `x` successes in `n` trials."""
     trials = as_count(n)
     if not (trials >= 0.0 and 0.0 <= p <= 1.0):
         return math.nan
@@ -41,22 +43,30 @@ def binomial(x: float, n: float, p: float) -> float:
         return outside(x)
     if trials == 0.0:
         return 0.0
-    y, q = trials - x, 1.0 - p
+    y = trials - x
+    q = 1.0 - p
     return binomial_term(x, y, p, q, x * q - y * p)
 
 
 def hypergeometric(x: float, good: float, bad: float, draws: float) -> float:
-    """Two binomials given their sum, which is the same at any p."""
-    goods, bads, taken = as_count(good), as_count(bad), as_count(draws)
+    """Return the log probability of `x` good ones among `draws` taken without replacement.
+
+    It is that of two binomials given their sum, which is the same at any p.
+    """
+    goods = as_count(good)
+    bads = as_count(bad)
+    taken = as_count(draws)
     total = goods + bads
     if not (goods <= EXACT_FLOAT_LIMIT - bads and taken <= total):
         return math.nan
-    least, most = max(taken - bads, 0.0), min(goods, taken)
+    least = max(taken - bads, 0.0)
+    most = min(goods, taken)
     if not (is_count(x) and least <= x <= most):
         return outside(x)
     if least == most:
         return 0.0
-    p, q = taken / total, (total - taken) / total
+    p = taken / total
+    q = (total - taken) / total
     excess = x * q - (goods - x) * p
     return (
         binomial_term(x, goods - x, p, q, excess)
@@ -66,6 +76,7 @@ def hypergeometric(x: float, good: float, bad: float, draws: float) -> float:
 
 
 def geometric(x: float, mean: float) -> float:
+    """Return the log probability of `x` under the geometric distribution on 0, 1, 2, ..."""
     if not 0.0 <= mean < math.inf:
         return math.nan
     if mean == 0.0 or not is_count(x):
@@ -74,18 +85,23 @@ def geometric(x: float, mean: float) -> float:
 
 
 def negative_binomial(x: float, mean: float, size: float) -> float:
+    """Return the log probability of `x` under the negative binomial distribution."""
     if not (0.0 <= mean < math.inf and 0.0 < size < math.inf):
         return math.nan
     if mean == 0.0 or not is_count(x):
         return point_mass(x, 0.0)
     if x == 0.0:
         return -size * log1p_ratio(mean, size)
-    p, q = mean / (mean + size), size / (mean + size)
+    p = mean / (mean + size)
+    q = size / (mean + size)
     return binomial_term(x, size, p, q, (x - mean) * q) - log1p_ratio(x, size)
 
 
 def beta_binomial(x: float, n: float, a: float, b: float) -> float:
-    """By Bayes' rule: likelihood times prior over posterior, here at the posterior's mean."""
+    """Return the log probability of `x` under the beta-binomial distribution.
+
+    By Bayes' rule it is likelihood times prior over posterior, here at the posterior's mean.
+    """
     trials = as_count(n)
     if not (trials >= 0.0 and 0.0 < a < math.inf and 0.0 < b < math.inf):
         return math.nan
@@ -93,8 +109,10 @@ def beta_binomial(x: float, n: float, a: float, b: float) -> float:
         return outside(x)
     if trials == 0.0:
         return 0.0
-    y, total = trials - x, a + b + trials
-    p, q = (a + x) / total, (b + y) / total
+    y = trials - x
+    total = a + b + trials
+    p = (a + x) / total
+    q = (b + y) / total
     excess = x * (b / total) - y * (a / total)
     prior = binomial_term(a, b, p, q, -excess) + log_product_over_sum(a, b)
     posterior = binomial_term(a + x, b + y, p, q, 0.0) + log_product_over_sum(a + x, b + y)
@@ -102,6 +120,7 @@ def beta_binomial(x: float, n: float, a: float, b: float) -> float:
 
 
 def rounded_normal(x: float, mean: float, sd: float) -> float:
+    """Return the log probability that a normal rounds to `x`, with all below 0 counted as 0."""
     if not (abs(mean) < math.inf and 0.0 <= sd < math.inf):
         return math.nan
     if not is_count(x):
@@ -111,19 +130,25 @@ def rounded_normal(x: float, mean: float, sd: float) -> float:
     if x == 0.0:
         return _log_normal_between((mean - 0.5) / sd, math.inf, math.inf)
     gap = abs(x - mean)
-    z, half = gap / sd, 0.5 / sd
+    z = gap / sd
+    half = 0.5 / sd
     if half * (z + 3.0) >= 0.1:
         return _log_normal_between((gap - 0.5) / sd, (gap + 0.5) / sd, z / sd)
     # The two tails would cancel, so the density is integrated as a series about the middle.
-    s, h = (z * half) * (z * half), half * half
-    second, fourth = s - h, s * (s - 6.0 * h) + 3.0 * h * h
+    s = (z * half) * (z * half)
+    h = half * half
+    second = s - h
+    fourth = s * (s - 6.0 * h) + 3.0 * h * h
     sixth = s * (s * (s - 15.0 * h) + 45.0 * h * h) - 15.0 * h * h * h
     curvature = second * (1 / 6) + fourth * (1 / 120) + sixth * (1 / 5040)
     return math.log((1.0 + curvature) / sd) - 0.5 * z * z - LOG_ROOT_TAU
 
 
 def _log_normal_between(near: float, far: float, fall: float) -> float:
-    """Of a standard normal, whose log density is less by `fall` at `far` than at `near`."""
+    """Return the log probability that a standard normal lies between `near` and `far`.
+
+    Its log density is less by `fall` at `far` than at `near`.
+    """
     if near < 0.0:
         return math.log1p(-0.5 * (math.erfc(-near * _ROOT_HALF) + math.erfc(far * _ROOT_HALF)))
     if near < _FAR_TAIL:
@@ -135,6 +160,6 @@ def _log_normal_between(near: float, far: float, fall: float) -> float:
 
 
 def _mills_ratio(z: float) -> float:
-    """A far tail of the standard normal, over the density where it begins."""
+    """Return a far tail of the standard normal, divided by the density where it begins."""
     w = 1.0 / (z * z)
     return (1.0 - w * (1.0 - 3.0 * w * (1.0 - 5.0 * w * (1.0 - 7.0 * w * (1.0 - 9.0 * w))))) / z

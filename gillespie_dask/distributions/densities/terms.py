@@ -11,19 +11,22 @@ LOG_ROOT_TAU = 0.5 * math.log(math.tau)
 
 
 def outside(x: float) -> float:
+    """Return the log density of a value outside the support, or NaN if the value is NaN."""
     return math.nan if math.isnan(x) else -math.inf
 
 
 def point_mass(x: float, point: float) -> float:
+    """Return the log probability of `x` under a distribution that always gives `point`."""
     return 0.0 if x == point else outside(x)
 
 
 def is_count(x: float) -> bool:
+    """Return True for a finite whole number that is not negative."""
     return 0.0 <= x < math.inf and floor(x) == x
 
 
 def log_ratio(a: float, b: float) -> float:
-    """log(a / b) for a above 0, even if the ratio is beyond the range of floats."""
+    """Return log(a / b) for a above 0, even if the ratio is beyond the range of floats."""
     if b == 0.0:
         return math.inf
     ratio = a / b
@@ -31,16 +34,17 @@ def log_ratio(a: float, b: float) -> float:
 
 
 def log1p_ratio(a: float, b: float) -> float:
-    """log(1 + a / b) for b above 0."""
+    """Return log(1 + a / b) for b above 0."""
     ratio = a / b
     return math.log1p(ratio) if ratio < 1e300 else log_ratio(a, b)
 
 
 def real_stirling_error(x: float) -> float:
-    """`stirling_error` for any x above 0."""
+    """Return log Γ(x) less Stirling's approximation to it, for any x above 0."""
     if x >= SERIES_FROM or floor(x) == x:
         return stirling_error(x)
-    shifted, product = x + 1.0, 1.0
+    shifted = x + 1.0
+    product = 1.0
     while shifted < SERIES_FROM:
         product *= shifted
         shifted += 1.0
@@ -49,7 +53,10 @@ def real_stirling_error(x: float) -> float:
 
 
 def deviance(x: float, mean: float, excess: float) -> float:
-    """x log(x / mean) - excess, for x above 0. The caller knows `excess`, x - mean, best."""
+    """Return x log(x / mean) - excess, for x above 0.
+
+    `excess` is x - mean, which the caller can often work out with less rounding.
+    """
     v = excess / (x + mean)
     if abs(v) >= 0.1 or x + mean == math.inf:
         return x * log_ratio(x, mean) - excess
@@ -59,7 +66,10 @@ def deviance(x: float, mean: float, excess: float) -> float:
 
 
 def binomial_term(x: float, y: float, p: float, q: float, excess: float) -> float:
-    """log((x + y)! / (x! y!) p^x q^y) for real x and y, with q = 1 - p and excess = xq - yp."""
+    """Return log((x + y)! / (x! y!) p^x q^y) for real x and y.
+
+    The caller passes q = 1 - p and excess = xq - yp, to keep their precision.
+    """
     if x == 0.0:
         return y * _log_share(q, p)
     if y == 0.0:
@@ -71,9 +81,12 @@ def binomial_term(x: float, y: float, p: float, q: float, excess: float) -> floa
 
 
 def log_product_over_sum(a: float, b: float) -> float:
-    least, most = min(a, b), max(a, b)
+    """Return log(ab / (a + b)), without overflow."""
+    least = min(a, b)
+    most = max(a, b)
     return log_ratio(least, 1.0 + least / most)
 
 
 def _log_share(share: float, rest: float) -> float:
+    """Return log(share), using rest = 1 - share where that is more precise."""
     return math.log1p(-rest) if rest < 0.5 else -log_ratio(1.0, share)

@@ -8,7 +8,7 @@ WHOLE_TOLERANCE = 1e-9
 WHOLE_ULPS = 2.0**-49
 
 _LARGEST_EXPONENT = 709.782712893384
-SERIES_FROM = 16
+SERIES_FROM = 16  # below this, Stirling's errors come from a table
 _SMALL_STIRLING_ERRORS = tuple(
     math.log(math.factorial(x - 1) / (x**x * math.sqrt(math.tau / x))) + x
     for x in range(1, SERIES_FROM)
@@ -16,18 +16,18 @@ _SMALL_STIRLING_ERRORS = tuple(
 
 
 def floor(x: float) -> float:
-    """As a float, since a compiled integer would overflow."""
+    """Round down to a float, since a compiled integer would overflow."""
     return float(math.floor(x)) if abs(x) < EXACT_FLOAT_LIMIT else x
 
 
 def nearest(x: float) -> float:
-    """Halves go up."""
+    """Round to the nearest whole number, and a half upward."""
     below = floor(x)
     return below + 1.0 if x - below >= 0.5 else below
 
 
 def as_count(x: float) -> float:
-    """The whole number from 0 to 2^53 that `x` stands for, or else NaN."""
+    """Return the whole number from 0 to 2^53 that `x` stands for, or else NaN."""
     count = nearest(x)
     if 0.0 <= count <= EXACT_FLOAT_LIMIT and abs(x - count) <= WHOLE_TOLERANCE + WHOLE_ULPS * count:
         return count
@@ -35,11 +35,12 @@ def as_count(x: float) -> float:
 
 
 def exp_or_infinity(x: float) -> float:
+    """Return exp(x), or infinity where Python would raise an error."""
     return math.inf if x > _LARGEST_EXPONENT else math.exp(x)
 
 
 def log_factorial_excess(count: float, step: float) -> float:
-    """log((count + step)! / count!) - step * log(count + 1).
+    """Return log((count + step)! / count!) - step * log(count + 1).
 
     Ratios of probabilities are built from this, because the logarithms of the factorials
     themselves are so large that their difference would be all rounding error.
@@ -57,7 +58,7 @@ def log_factorial_excess(count: float, step: float) -> float:
 
 
 def stirling_error(x: float) -> float:
-    """log Γ(x) less Stirling's approximation to it, for a whole x of at least 1."""
+    """Return log Γ(x) less Stirling's approximation to it, for a whole x of at least 1."""
     if x < SERIES_FROM:
         return _SMALL_STIRLING_ERRORS[int(x) - 1]
     inverse = 1.0 / x

@@ -18,18 +18,24 @@ _NEVER = 2.0**52  # a step that no run reaches
 
 
 def due_step(start: float, wait: float, dt: float) -> float:
-    """The step nearest to the end of a wait, but one after its start at the soonest."""
+    """Return the step nearest to the end of a wait, but at the soonest the one after its start."""
     return min(max(floor(start + wait / dt + 0.5), floor(start) + 1.0), _NEVER)
 
 
 def next_cohort(
     stream: Stream, laws: Floats, count: int, start: float, dt: float, step: float, left: float
 ) -> tuple[float, float]:
-    """Of those `left` after `step`: the next step at which any are due, and how many are."""
+    """Draw the next step at which any waits end, and how many do.
+
+    `left` individuals began to wait at `start`, under the first `count` laws, and are still waiting
+    after `step`. The earliest of their waits is found by doubling a stride and then bisecting.
+    """
     level = _hazard(laws, 0, count, _age(start, dt, step)) + next_exponential(stream) / left
-    stride, reached = 1.0, _hazard(laws, 0, count, _age(start, dt, step + 1.0))
+    stride = 1.0
+    reached = _hazard(laws, 0, count, _age(start, dt, step + 1.0))
     while reached < level and step + stride < _NEVER:
-        step, stride = step + stride, 2.0 * stride
+        step = step + stride
+        stride = 2.0 * stride
         reached = _hazard(laws, 0, count, _age(start, dt, step + stride))
     if reached < level:
         return _NEVER, left
@@ -44,30 +50,37 @@ def next_cohort(
 
 
 def share_of_law(laws: Floats, law: int, count: int, start: float, dt: float, step: float) -> float:
-    """The chance that this law ended a wait that is due at `step`, if no earlier law did."""
+    """Return the chance that this law ended a wait due at `step`, if no earlier law did."""
     low, high = _age(start, dt, step - 1.0), _age(start, dt, step)
-    own = _hazard(laws, law, law + 1, high) - _hazard(laws, law, law + 1, low)
-    others = _hazard(laws, law + 1, count, high) - _hazard(laws, law + 1, count, low)
-    for _ in range(60 if own == math.inf else 0):  # both may run out in this step
-        if others < math.inf:
-            break
-        middle = 0.5 * (low + high)
-        if _hazard(laws, law, law + 1, middle) < math.inf:
-            low = middle
-        else:
-            high, others = middle, _hazard(laws, law + 1, count, middle)
-        if _hazard(laws, law + 1, count, low) == math.inf:
-            return 0.0
-    return 1.0 if own == math.inf or others <= 0.0 else max(own, 0.0) / (max(own, 0.0) + others)
+    this_law = _hazard(laws, law, law + 1, high) - _hazard(laws, law, law + 1, low)
+    later_laws = _hazard(laws, law + 1, count, high) - _hazard(laws, law + 1, count, low)
+    if this_law == math.inf:  # the later laws may run out in this step too, so see which is first
+        for _ in range(60):
+            if later_laws < math.inf:
+                break
+            middle = 0.5 * (low + high)
+            if _hazard(laws, law, law + 1, middle) < math.inf:
+                low = middle
+            else:
+                high = middle
+                later_laws = _hazard(laws, law + 1, count, middle)
+            if _hazard(laws, law + 1, count, low) == math.inf:
+                return 0.0
+    if this_law == math.inf or later_laws <= 0.0:
+        return 1.0
+    return max(this_law, 0.0) / (max(this_law, 0.0) + later_laws)
 
 
 def _age(start: float, dt: float, step: float) -> float:
-    """The longest wait that is due by that step. None is, at the step of the start."""
+    """Return the longest wait that is due by `step`, or -1 if the step is not after the start."""
     return (step + 0.5 - start) * dt if step > start else -1.0
 
 
 def _hazard(laws: Floats, first: int, end: int, age: float) -> float:
-    """Minus the logarithm of the chance that none of these laws ends a wait before `age`."""
+    """Return the cumulative hazard at `age` of the laws from `first` up to `end`.
+
+    That is minus the logarithm of the chance that none of them has ended a wait by then.
+    """
     total = 0.0
     for at in range(LAW_SIZE * first, LAW_SIZE * end, LAW_SIZE):
         if age > laws[at + 3]:
@@ -77,6 +90,7 @@ def _hazard(laws: Floats, first: int, end: int, age: float) -> float:
 
 
 def _hazard_of_draw(kind: int, a: float, b: float, x: float) -> float:
+    """Return the cumulative hazard at `x` of one kind of distribution, with arguments a and b."""
     if kind == EXPONENTIAL and a > 0.0:
         return x / a
     if kind == GAMMA and b > 0.0:
@@ -88,27 +102,39 @@ def _hazard_of_draw(kind: int, a: float, b: float, x: float) -> float:
         return -math.log(above) if above > 0.0 else math.inf
     if kind == UNIFORM and a < x < b:
         return -math.log((b - x) / (b - a))
+    # What is left is a draw with only one value, or a uniform outside its limits.
     certain = exp_or_infinity(a) if kind == LOGNORMAL else a if kind == UNIFORM else 0.0
     return math.inf if x > certain else 0.0
 
 
 def _gamma_hazard(shape: float, x: float) -> float:
-    """By the incomplete gamma function's series below the mean, and its fraction above."""
+    """Return the cumulative hazard at `x` of a gamma distribution with a scale of 1.
+
+    It uses the incomplete gamma function's series below the mean, and its continued fraction above.
+    """
     if x == 0.0 or x == math.inf:
         return x
-    log_front, n = shape * math.log(x) - x - math.lgamma(shape), 1.0
+    log_front = shape * math.log(x) - x - math.lgamma(shape)
+    n = 1.0
     if x < shape + 1.0:
         term = total = 1.0 / shape
         while term > 1e-16 * total:
             term *= x / (shape + n)
-            total, n = total + term, n + 1.0
+            total = total + term
+            n = n + 1.0
         below = total * math.exp(log_front)
         return -math.log1p(-below) if below < 1.0 else math.inf
     b = x + 1.0 - shape
-    c, d, fraction, change = math.inf, 1.0 / b, 1.0 / b, 0.0
+    c = math.inf
+    d = 1.0 / b
+    fraction = 1.0 / b
+    change = 0.0
     while abs(change - 1.0) > 1e-15:
-        a, b, n = n * (shape - n), b + 2.0, n + 1.0
-        c, d = b + a / c, 1.0 / (b + a * d)
+        a = n * (shape - n)
+        b = b + 2.0
+        n = n + 1.0
+        c = b + a / c
+        d = 1.0 / (b + a * d)
         change = c * d
         fraction *= change
     return -log_front - math.log(fraction)

@@ -7,31 +7,37 @@ from gillespie_dask.distributions.samplers.stream import Stream, next_exponentia
 
 
 def uniform(stream: Stream, low: float, high: float) -> float:
+    """Draw a number between `low` and `high`, uniformly."""
     if not -math.inf < low <= high < math.inf:
         return math.nan
-    share, width = next_uniform(stream), high - low
+    share = next_uniform(stream)
+    width = high - low
     if width == math.inf:
         return low * (1.0 - share) + high * share
     return low + width * share
 
 
 def normal(stream: Stream, mean: float, sd: float) -> float:
+    """Draw from the normal distribution."""
     if not (abs(mean) < math.inf and 0.0 <= sd < math.inf):
         return math.nan
     return mean + sd * _standard_normal(stream)
 
 
 def lognormal(stream: Stream, meanlog: float, sdlog: float) -> float:
+    """Draw a number whose logarithm is normal."""
     return exp_or_infinity(normal(stream, meanlog, sdlog))
 
 
 def exponential(stream: Stream, mean: float) -> float:
+    """Draw from the exponential distribution with this mean."""
     if not 0.0 <= mean < math.inf:
         return math.nan
     return mean * next_exponential(stream)
 
 
 def weibull(stream: Stream, shape: float, scale: float) -> float:
+    """Draw from the Weibull distribution, as a power of an exponential."""
     if not (0.0 < shape < math.inf and 0.0 <= scale < math.inf):
         return math.nan
     wait = next_exponential(stream)
@@ -41,7 +47,10 @@ def weibull(stream: Stream, shape: float, scale: float) -> float:
 
 
 def gamma(stream: Stream, shape: float, mean: float) -> float:
-    """A shape below 1 is drawn as shape + 1, and shrunk by a uniform to the power of 1 / shape."""
+    """Draw from the gamma distribution with this shape and mean.
+
+    A shape below 1 is drawn as shape + 1, and shrunk by a uniform to the power of 1 / shape.
+    """
     if not (0.0 < shape < math.inf and 0.0 <= mean < math.inf):
         return math.nan
     if mean == 0.0:
@@ -53,12 +62,16 @@ def gamma(stream: Stream, shape: float, mean: float) -> float:
 
 
 def beta(stream: Stream, a: float, b: float) -> float:
+    """Draw from the beta distribution."""
     share, _ = beta_shares(stream, a, b)
     return share
 
 
 def beta_shares(stream: Stream, a: float, b: float) -> tuple[float, float]:
-    """A beta and 1 less it, each to full precision, as the shares of two gammas in their sum."""
+    """Draw a beta x, and return x and 1 - x, each to full precision.
+
+    They are the shares of two gammas in their sum.
+    """
     if not (0.0 < a < math.inf and 0.0 < b < math.inf):
         return math.nan, math.nan
     # Halved, so that their sum is finite.
@@ -78,7 +91,7 @@ def beta_shares(stream: Stream, a: float, b: float) -> tuple[float, float]:
 
 
 def _standard_normal(stream: Stream) -> float:
-    """Von Neumann's rejection from an exponential, with a random sign."""
+    """Draw a normal by von Neumann's rejection from an exponential, with a random sign."""
     while True:
         size = next_exponential(stream)
         if 2.0 * next_exponential(stream) >= (size - 1.0) * (size - 1.0):
@@ -86,7 +99,7 @@ def _standard_normal(stream: Stream) -> float:
 
 
 def _standard_gamma(stream: Stream, shape: float) -> float:
-    """Marsaglia and Tsang (2000), for a shape of at least 1.
+    """Draw a gamma with a shape of at least 1, by the method of Marsaglia and Tsang (2000).
 
     Their test is rewritten as the remainder of the series of log(1 + t). The bound on that
     remainder settles nearly every draw, and more of them the larger the shape.
@@ -98,7 +111,8 @@ def _standard_gamma(stream: Stream, shape: float) -> float:
         root = 1.0 + t
         if root <= 0.0:
             continue
-        allowance, square = next_exponential(stream), t * t
+        allowance = next_exponential(stream)
+        square = t * t
         if allowance * min(root, 1.0) >= 0.75 * d * square * square or (
             allowance >= 3.0 * d * (t - square / 2.0 + square * t / 3.0 - math.log1p(t))
         ):

@@ -16,6 +16,7 @@ _LONGEST_PRODUCT = 20.0  # of ratios of neighbouring probabilities; beyond it, l
 
 
 def poisson(stream: Stream, mean: float) -> float:
+    """Draw from the Poisson distribution."""
     if not 0.0 <= mean < math.inf:
         return math.nan
     if mean < _REJECTION_FROM:
@@ -24,6 +25,7 @@ def poisson(stream: Stream, mean: float) -> float:
 
 
 def binomial(stream: Stream, n: float, p: float) -> float:
+    """Draw the number of successes in `n` trials, each with the chance `p`."""
     trials = as_count(n)
     if not (trials >= 0.0 and 0.0 <= p <= 1.0):
         return math.nan
@@ -37,6 +39,7 @@ def binomial(stream: Stream, n: float, p: float) -> float:
 
 
 def geometric(stream: Stream, mean: float) -> float:
+    """Draw from the geometric distribution on 0, 1, 2, ... with this mean."""
     if not 0.0 <= mean < math.inf:
         return math.nan
     if mean == 0.0:
@@ -45,11 +48,13 @@ def geometric(stream: Stream, mean: float) -> float:
 
 
 def negative_binomial(stream: Stream, mean: float, size: float) -> float:
+    """Draw a Poisson count whose mean is a gamma with the shape `size`."""
     rate = gamma(stream, size, mean)
     return rate if rate == math.inf else poisson(stream, rate)
 
 
 def beta_binomial(stream: Stream, n: float, a: float, b: float) -> float:
+    """Draw a binomial count whose chance is a beta."""
     trials = as_count(n)
     if math.isnan(trials):
         return math.nan
@@ -59,13 +64,14 @@ def beta_binomial(stream: Stream, n: float, a: float, b: float) -> float:
 
 
 def rounded_normal(stream: Stream, mean: float, sd: float) -> float:
+    """Draw a normal, round it to a whole number, and raise it to 0 if it is negative."""
     whole = floor(mean)  # added last, since a huge sum would be rounded twice
     count = whole + nearest(normal(stream, mean - whole, sd))
     return 0.0 if count < 0.0 else count
 
 
 def _by_inversion(stream: Stream, n: float, p: float, mean: float) -> float:
-    """A search upward from 0, for p of at most 1/2."""
+    """Draw a binomial by searching upward from 0, for p of at most 1/2."""
     if mean == 0.0:
         return 0.0
     while True:
@@ -78,23 +84,24 @@ def _by_inversion(stream: Stream, n: float, p: float, mean: float) -> float:
             if left < mass:
                 return count
             left -= mass
-            mass *= next_over_this(count, p, mean)
+            mass *= next_mass_ratio(count, p, mean)
             count += 1.0
 
 
 def log_chance_of_zero(n: float, p: float, mean: float) -> float:
+    """Return log P(0) for a binomial, or for a Poisson if n is infinite and p is 0."""
     if p < 1e-3:  # the series is as accurate, faster, and holds for an infinite n
         return -mean * (1.0 + p * (1 / 2 + p * (1 / 3 + p * (1 / 4 + p * (1 / 5 + p * (1 / 6))))))
     return n * math.log1p(-p)
 
 
-def next_over_this(count: float, p: float, mean: float) -> float:
-    """P(count + 1) / P(count)."""
+def next_mass_ratio(count: float, p: float, mean: float) -> float:
+    """Return P(count + 1) / P(count) for a binomial, or for a Poisson if p is 0."""
     return (mean - count * p) / ((count + 1.0) * (1.0 - p))
 
 
 def _by_rejection(stream: Stream, n: float, p: float, mean: float) -> float:
-    """Hörmann's (1993) transformed rejection, BTRS, for p of at most 1/2 and a mean from 10.
+    """Draw a binomial by Hörmann's (1993) BTRS, for p of at most 1/2 and a mean from 10.
 
     It draws the step from the mode, whose fraction would be lost if it were added to a huge mean.
     """
@@ -119,14 +126,17 @@ def _by_rejection(stream: Stream, n: float, p: float, mean: float) -> float:
 
 
 def _is_under(height: float, mode: float, step: float, n: float, p: float, mean: float) -> bool:
-    """Whether `height` is at most P(mode + step) / P(mode)."""
-    distance, q = abs(step), 1.0 - p
+    """Return True if `height` is at most P(mode + step) / P(mode)."""
+    distance = abs(step)
+    q = 1.0 - p
     if distance <= _LONGEST_PRODUCT:
-        lower, ratio = mode + min(step, 0.0), 1.0
+        lower = mode + min(step, 0.0)
+        ratio = 1.0
         for offset in range(int(distance)):
-            ratio *= next_over_this(lower + offset, p, mean)
+            ratio *= next_mass_ratio(lower + offset, p, mean)
         return height <= ratio if step > 0.0 else height * ratio <= 1.0
-    level, variance = math.log(height), mean * q
+    level = math.log(height)
+    variance = mean * q
     if distance < 0.5 * variance - 1.0:
         # Kachitvichyanukul and Schmeiser's (1988) bound on the error of the normal approximation.
         share = distance / variance

@@ -43,9 +43,9 @@ def draw_departures(
     firings, and then two for the species. With no steady part this is the plain multinomial draw.
     """
     hazard_total = steady_total = 0.0
-    for n in range(reactions):
-        hazard_total += rates[n] - steady[n]
-        steady_total += steady[n]
+    for reaction in range(reactions):
+        hazard_total += rates[reaction] - steady[reaction]
+        steady_total += steady[reaction]
     exposure = scale = 0.0
     if hazard_total > 0.0 and present > 0.0:
         exposure = hazard_total * length / present
@@ -55,20 +55,22 @@ def draw_departures(
     early = _taken_early(present, offered, exposure, uniforms[2 * reactions + 1])
     left = present - early
     unclaimed = 1.0
-    for n in range(reactions):
-        chance = (rates[n] - steady[n]) * scale
-        fired[n] = binomial_quantile(left, _share(chance, unclaimed), uniforms[n])
-        left -= fired[n]
+    for reaction in range(reactions):
+        chance = (rates[reaction] - steady[reaction]) * scale
+        fired[reaction] = binomial_quantile(left, _share(chance, unclaimed), uniforms[reaction])
+        left -= fired[reaction]
         unclaimed -= chance
 
     unshared = min(offered, early + left)
-    for n in range(reactions):
-        if unshared > 0.0 and steady[n] > 0.0:
+    for reaction in range(reactions):
+        if unshared > 0.0 and steady[reaction] > 0.0:
             rest = 0.0  # added afresh, so that the last share is exactly 1
-            for later in range(n, reactions):
+            for later in range(reaction, reactions):
                 rest += steady[later]
-            taken = binomial_quantile(unshared, _share(steady[n], rest), uniforms[reactions + n])
-            fired[n] += taken
+            taken = binomial_quantile(
+                unshared, _share(steady[reaction], rest), uniforms[reactions + reaction]
+            )
+            fired[reaction] += taken
             unshared -= taken
     return exposure
 
@@ -88,6 +90,7 @@ def _taken_early(present: float, offered: float, exposure: float, uniform: float
 
 
 def _share(chance: float, unclaimed: float) -> float:
+    """Return `chance` as a share of what is still `unclaimed`, and at most 1."""
     if chance < unclaimed:
         return chance / unclaimed
     return 1.0 if chance > 0.0 else 0.0

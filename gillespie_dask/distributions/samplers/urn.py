@@ -11,17 +11,24 @@ from gillespie_dask.distributions.samplers.arithmetic import (
 from gillespie_dask.distributions.samplers.stream import Stream, next_uniform
 
 _MOST_ONE_BY_ONE = 64.0
-_WIDTH_PER_SD, _LEAST_WIDTH = 1.7155277699214135, 0.8989161620588988  # √(8/e), 3 - √(12/e)
+# √(8/e), 3 - √(12/e)
+_WIDTH_PER_SD = 1.7155277699214135
+_LEAST_WIDTH = 0.8989161620588988
 
 
 def hypergeometric(stream: Stream, good: float, bad: float, draws: float) -> float:
-    goods, bads, taken = as_count(good), as_count(bad), as_count(draws)
+    """Draw the number of good ones among `draws` taken from an urn of `good` and `bad`."""
+    goods = as_count(good)
+    bads = as_count(bad)
+    taken = as_count(draws)
     total = goods + bads
     if not (goods <= EXACT_FLOAT_LIMIT - bads and taken <= total):
         return math.nan
     # Count the rarer kind in the smaller part of the urn. Those two numbers are interchangeable.
-    rarer, part = min(goods, bads), min(taken, total - taken)
-    few, many = min(rarer, part), max(rarer, part)
+    rarer = min(goods, bads)
+    part = min(taken, total - taken)
+    few = min(rarer, part)
+    many = max(rarer, part)
     if few <= _MOST_ONE_BY_ONE:
         count = _one_by_one(stream, few, many, total)
     else:
@@ -32,6 +39,7 @@ def hypergeometric(stream: Stream, good: float, bad: float, draws: float) -> flo
 
 
 def _one_by_one(stream: Stream, draws: float, good: float, total: float) -> float:
+    """Draw a hypergeometric count with one uniform for each ball that is taken."""
     left = good
     for drawn in range(int(draws)):
         left -= 1.0 if next_uniform(stream) * (total - drawn) < left else 0.0
@@ -39,13 +47,14 @@ def _one_by_one(stream: Stream, draws: float, good: float, total: float) -> floa
 
 
 def _by_ratio_of_uniforms(stream: Stream, draws: float, good: float, total: float) -> float:
-    """Stadlober's (1989) HRUA, for draws <= good <= total / 2."""
+    """Draw a hypergeometric count by Stadlober's (1989) HRUA, for draws <= good <= total / 2."""
     mean = draws * good / total
     variance = mean * (1.0 - good / total) * (total - draws) / (total - 1.0)
     width = _WIDTH_PER_SD * math.sqrt(variance + 0.5) + _LEAST_WIDTH
     mode = floor((draws + 1.0) * (good + 1.0) / (total + 2.0))
     centre = mean - mode + 0.5
-    good_left, bad_drawn = good - mode, draws - mode
+    good_left = good - mode
+    bad_drawn = draws - mode
     bad_left = total - good - bad_drawn
     slope = math.log((good_left + 1.0) * (bad_drawn + 1.0) / ((mode + 1.0) * (bad_left + 1.0)))
     while True:
