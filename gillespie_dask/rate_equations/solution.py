@@ -201,8 +201,8 @@ class _Solution:
         if self._interval_steps > accuracy.max_interval_steps:
             raise UnsolvableError(
                 f"the solver passed max_interval_steps={accuracy.max_interval_steps:,} between two "
-                f"output times; {self._describe_fastest()}. If the model is not running away, raise "
-                f"that, or atol if its counts are very large"
+                f"output times; {self._describe_fastest()}. If the model is not running away, "
+                f"raise that, or atol if its counts are very large"
             )
 
     def _require_resolved(self) -> None:
