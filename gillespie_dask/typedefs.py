@@ -1,4 +1,4 @@
-"""The types and the name of a dim that every layer shares."""
+"""The types and the names of dims that every layer shares."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -14,3 +14,5 @@ Checkpoint: TypeAlias = Callable[[], None]  # called now and then; it raises to 
 
 
 REPLICATE = "replicate"
+# The dim of an input that has a value for each of the states that a filter's particles begin in.
+START_STATE = "start state"

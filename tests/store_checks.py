@@ -13,9 +13,21 @@ def outbreaks(model, replicates=10, **options):
     return gd.Ensemble(model, **{"times": TIMES, "seed": 1, "replicates": replicates} | options)
 
 
+def without_origin(dataset):
+    dataset = dataset.copy()
+    dataset.attrs.pop("origin", None)
+    return dataset
+
+
+def assert_identical(one, other):
+    """The same in all but the attribute that says where each is kept."""
+    xr.testing.assert_identical(without_origin(one), without_origin(other))
+
+
 def as_stored(dataset):
-    """Without the variables that `run` and `gd.open` add to those of a store."""
-    return dataset.drop_vars([name for name in dataset.data_vars if name.endswith("_checksum")])
+    """Without the attribute and the variables that `run` and `gd.open` add to those of a store."""
+    added = [name for name in dataset.data_vars if name.endswith("_checksum")]
+    return without_origin(dataset).drop_vars(added)
 
 
 def assert_equal(dataset, clean):

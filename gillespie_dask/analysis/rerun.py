@@ -58,16 +58,17 @@ class Batch(NamedTuple):
 
 def spec_behind(dataset: xr.Dataset, model: Model | None) -> Spec:
     """Return the definition of the run that a dataset came from."""
-    origin = origin_in(dataset.attrs, "ensemble")
-    if origin is None:
-        raise NotRecomputableError(
-            "the dataset does not lead back to its run, as a saved copy cannot",
-            "ask what run or gd.open gave",
-        )
-    if isinstance(origin, InMemory):
-        return origin.spec
-    kind = SummaryJob if origin.manifest.kind == SummaryJob.kind else EnsembleJob
     try:
+        origin = origin_in(dataset, "ensemble")
+        if origin is None:
+            raise NotRecomputableError(
+                "the dataset does not lead back to its run, as a saved copy of a run that had no "
+                "store cannot",
+                "ask what run or gd.open gave",
+            )
+        if isinstance(origin, InMemory):
+            return origin.spec
+        kind = SummaryJob if origin.manifest.kind == SummaryJob.kind else EnsembleJob
         return reopened(origin, kind, model).job.spec
     except StoreError as error:
         if model is not None:

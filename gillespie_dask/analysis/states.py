@@ -23,9 +23,10 @@ from gillespie_dask.problem.inputs.given_states import (
 )
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.state.continuation import Snapshot
+from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Snapshot
 from gillespie_dask.problem.state.pending_tables import as_lines
 from gillespie_dask.problem.state.ragged import Ragged
+from gillespie_dask.problem.state.states import STATE_VARIABLES
 from gillespie_dask.runs.ensemble.coordinates import Names, carried_coordinates, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
@@ -41,10 +42,10 @@ _TEXT_BYTES = 12  # for each value of a table of what is pending
 
 
 def origin_of(dataset: xr.Dataset, name: str) -> Any:
-    if (origin := origin_in(dataset.attrs, name)) is None:
+    if (origin := origin_in(dataset, name)) is None:
         raise InputError(
-            "this dataset does not lead back to its run, as a copy that was saved or computed "
-            "from it cannot. Call states() on what run or gd.open gave, and save the states"
+            "this dataset does not lead back to its run, as a saved copy of a run that had no "
+            "store cannot. Call states() on what run or gd.open gave, and save the states"
         )
     return origin
 
@@ -133,30 +134,31 @@ def packed(pending: Ragged) -> tuple[dict[str, Any], tuple[Any, ...]]:
 
 
 def as_dataset(
-    spec: Spec, snapshot: Snapshot, places: list[Ints], *, untrusted: ArrayLike = False
+    spec: Spec,
+    snapshot: Snapshot,
+    places: list[Ints],
+    *,
+    untrusted: ArrayLike = False,
+    filtered: bool = False,
 ) -> xr.Dataset:
     """The states of the paths at these places along each swept dim, and last the replicate.
 
-    `untrusted` tells which of them come from results that cannot be trusted.
+    `untrusted` tells which of them come from results that cannot be trusted, and `filtered`
+    whether they are particles.
     """
-    labels = spec.state_labels
+    labels = snapshot.labels
     names = Names(spec, [*VARIABLES, *OWN_DIMS, *STATE_MARKS])
     dims = swept_dims(spec, names)
     chosen = dict(zip(dims.values(), places, strict=True))
-    values = {
-        "time": snapshot.time,
-        "counts": snapshot.counts,
-        "changed": snapshot.parameters(labels),
-        "changed_at": snapshot.set_at(labels),
-        "triggered": snapshot.triggers(labels),
-        "last_active": snapshot.last_active,
-        "generation": np.full(snapshot.time.shape, spec.generation + 1),
-    }
+    values = {variable.name: snapshot[variable.name] for variable in STATE_VARIABLES}
+    values["generation"] = np.full(snapshot.time.shape, spec.generation + 1)
+    if filtered:
+        values["filtered"] = np.ones(snapshot.time.shape)
     inherits_doubts = bool(spec.start and spec.start.untrusted) or spec.lineage.untrusted_draws
     marks = np.logical_or(untrusted, inherits_doubts)
     if marks.any():
         values["untrusted"] = np.broadcast_to(marks, snapshot.time.shape).astype(float)
-    columns = dict(zip(("species", "parameter", "event", "delayed"), labels, strict=True))
+    columns = dict(zip(LABELLED_DIMS, labels, strict=True))
     variables: dict[str, Any] = {}
     coords: dict[str, Any] = {REPLICATE: spec.ids_at(places[-1])}
     if labels.delayed:

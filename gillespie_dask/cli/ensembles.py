@@ -45,16 +45,19 @@ input_options = in_order(
         "--record",
         multiple=True,
         metavar="NAME",
-        help="A species, reaction, event, definition or observation.",
+        help="A species, reaction, event, definition, parameter or observation.",
     ),
 )
-# All but `--replicates` and the method's, which each command words for itself.
-ensemble_options = in_order(
-    time_options,
+start_options = in_order(
     click.option(
         "--start", metavar="STORE", help="Go on from the states of an ensemble, filter or fit."
     ),
     click.option("--part", type=int, help="Of a --start that was fitted to several filters."),
+)
+# All but `--replicates` and the method's, which each command words for itself.
+ensemble_options = in_order(
+    time_options,
+    start_options,
     input_options,
     click.option("--peak", "peaks", multiple=True, metavar="NAME", help="Keep its maximum."),
     click.option("--stop-when", metavar="CONDITION", help="End a replicate once this holds."),
@@ -101,21 +104,28 @@ def input_keywords(
     }
 
 
+def filter_keywords(
+    model: Model, options: dict[str, Any], storage_options: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the keywords of `Filter`, less `replicates`, and take them out of `options`."""
+    parent = options.pop("start")  # first, since it has no say in the number of filters
+    keywords = input_keywords(model, options, storage_options)
+    _, keywords["start"] = _results_and_states(parent, options.pop("part"), storage_options)
+    return keywords | {key: options.pop(key) for key in ("gaps", "particles")}
+
+
 def ensemble_keywords(
     model: Model, options: dict[str, Any], storage_options: dict[str, Any]
 ) -> dict[str, Any]:
     """Those of `Ensemble`. It takes its own out of `options`."""
-    keywords, start, step = input_keywords(model, options, storage_options), None, None
+    keywords = input_keywords(model, options, storage_options)
     t_start, calendar = keywords["t_start"] or 0.0, model.network.calendar
     part = options.pop("part")
-    if (parent := options.pop("start")) is not None:
-        results = open_store(parent, storage_options=storage_options)
-        is_fit = "fit" in results.attrs
-        start = results.gillespie.states(part=part) if is_fit else results.gillespie.states()
+    results, start = _results_and_states(options.pop("start"), part, storage_options)
+    step = None
+    if start is not None:
         step = _data_step(results, part)
         t_start = float(start["time"].min())
-    if part is not None and (parent is None or not is_fit):
-        raise click.UsageError("--part goes only with the store of a fit as --start")
     asked = Accuracy(keywords["dt"], keywords["tolerance"])
     fits = fits_behind(keywords["parameters"])
     _, accuracy = inherited_method(start, keywords["method"], asked, fits)
@@ -123,11 +133,23 @@ def ensemble_keywords(
     return keywords | {
         "start": start,
         "times": output_times(
-            options, t_start, calendar, keywords["dt"], continues=bool(parent), data_step=step
+            options, t_start, calendar, keywords["dt"], continues=start is not None, data_step=step
         ),
         "peaks": _names(model, options.pop("peaks")),
         **{key: options.pop(key) for key in ("replicates", "stop_when", "max_events")},
     }
+
+
+def _results_and_states(
+    store: str | None, part: int | None, storage_options: dict[str, Any]
+) -> tuple[Any, Any]:
+    """Return the results in the store of `--start` and their states, or None for both."""
+    results = None if store is None else open_store(store, storage_options=storage_options)
+    if results is not None and "fit" in results.attrs:
+        return results, results.gillespie.states(part=part)
+    if part is not None:
+        raise click.UsageError("--part goes only with the store of a fit as --start")
+    return results, None if results is None else results.gillespie.states()
 
 
 def _fitted_values(store: str, storage_options: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,12 @@ from typing import Any
 import click
 
 from gillespie_dask.cli.data_options import data_argument, gaps_option
-from gillespie_dask.cli.ensembles import fixed_input_options, input_keywords, input_options
+from gillespie_dask.cli.ensembles import (
+    filter_keywords,
+    fixed_input_options,
+    input_options,
+    start_options,
+)
 from gillespie_dask.cli.options import (
     count,
     execution_options,
@@ -31,6 +36,7 @@ _filter_options = in_order(
     click.option(
         "--t-start", metavar="T", help="When the model's initial counts hold.  [default: 0]"
     ),
+    start_options,
     gaps_option,
     method_options(["auto", *METHODS], default="auto"),
 )
@@ -55,10 +61,9 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
 
     Exits with 3 if the filter cannot be trusted.
     """
-    keywords = input_keywords(model, options, options["storage_options"])
+    keywords = filter_keywords(model, options, options["storage_options"])
     keywords["replicates"] = options.pop("replicates")
-    keywords["gaps"] = options.pop("gaps")
-    filters = Filter(model, data, particles=options.pop("particles"), **keywords)
+    filters = Filter(model, data, **keywords)
     with reporting(store, options["storage_options"]):
         filters.run(store, **options)
 
@@ -90,9 +95,8 @@ def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options:
     """Fit MODEL to the table DATA into STORE. Exits with 3 if the fit cannot be trusted."""
     if twice := priors.keys() & options["settings"].keys():
         raise click.UsageError(f"{min(twice)} is given by both --set and --prior")
-    keywords = input_keywords(model, options, options["storage_options"])
-    keywords["gaps"] = options.pop("gaps")
-    filters = Filter(model, data, particles=options.pop("particles"), **keywords)
+    keywords = filter_keywords(model, options, options["storage_options"])
+    filters = Filter(model, data, **keywords)
     asked = Fit(filters, priors, draws=options.pop("size"), chains=options.pop("chains"))
     with reporting(store, options["storage_options"]):
         asked.run(store, **options)

@@ -80,7 +80,12 @@ def verify(store: str, **options: Any) -> None:
 @store_argument
 @click.option("--replicate", type=int, required=True, metavar="ID")
 @click.option("--at", multiple=True, metavar="DIM=LABEL", callback=pairs, help="The sweep point.")
-@click.option("--record", multiple=True, metavar="SPECIES", help="By default, all.")
+@click.option(
+    "--record",
+    multiple=True,
+    metavar="NAME",
+    help="A species, parameter or definition.  [default: all species]",
+)
 @click.option("--model-events", is_flag=True, help="List the model's events, not its reactions.")
 @click.option("--max-bytes", default=MAX_BYTES, show_default=True, help="Limits the log's memory.")
 @click.option("--output", "-o", default="-", metavar="FILE", help="By default, standard output.")

@@ -33,7 +33,8 @@ class Struct:
     _elements: ClassVar[dict[str, np.dtype[Any]]]
 
     def __init_subclass__(cls) -> None:
-        cls.field_types = dict(cls.__annotations__)
+        inherited = getattr(cls, "field_types", {})
+        cls.field_types = inherited | cls.__annotations__
         fields = [(name, _NUMBERS.get(hint, _POINTER)) for name, hint in cls.field_types.items()]
         cls.memory_layout = np.dtype(fields, align=True)
         arrays = {name: hint for name, hint in cls.field_types.items() if is_array(hint)}

@@ -39,6 +39,8 @@ class Spec:
     def stop_outputs(self) -> dict[str, Output]:
         return STOP_OUTPUTS if self.stop_when is not None and self.keeps_absorption else {}
 
+    given_grid: StepGrid | None = None  # that of the same paths with other output times
+
     @property
     def sizes(self) -> tuple[int, ...]:
         return (*map(len, self.inputs.points.values()), len(self.ids))
@@ -53,8 +55,14 @@ class Spec:
 
     @cached_property
     def grid(self) -> StepGrid | None:
-        """That of binomial steps. States may differ in time, so then the first output places it."""
-        dt, origin = self.options.accuracy.dt, self.times[0] if self.start else self.t_start
+        """Return that of binomial steps.
+
+        An ensemble's states may differ in time, so after them the first output places it.
+        """
+        if self.given_grid is not None:
+            return self.given_grid
+        dt = self.options.accuracy.dt
+        origin = self.times[0] if self.start and not self.start.for_particles else self.t_start
         return None if dt is None else StepGrid.through(float(origin), dt)
 
     @property

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 METHOD = "mean_field"  # in the results' attributes
-INPUTS = "inputs"  # the attribute that lists what was given, and leads back to the spec
+INPUTS = "inputs"  # the attribute that lists what was given
 
 _RTOL = 1e-8
 _ATOL = 1e-10
@@ -182,4 +182,4 @@ def _dataset(spec: Spec, results: Mapping[str, Floats], attrs: dict[str, Any]) -
         coords[DATE] = ("time",), calendar.dates(spec.times)
     attrs |= {key: schema.attrs[key] for key in _ATTRIBUTES if key in schema.attrs}
     attrs[INPUTS] = json.dumps(json.loads(schema.attrs["ensemble"])["inputs"])
-    return xr.Dataset(variables, coords, with_origin(attrs, INPUTS, spec))
+    return with_origin(xr.Dataset(variables, coords, attrs), INPUTS, spec)

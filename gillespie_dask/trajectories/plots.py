@@ -38,7 +38,7 @@ def along_time(ax: Axes, times: Any, calendar: Calendar | None) -> Any:
 
 def plot_steps(
     times: Floats,
-    states: Ints,
+    states: Ints | Floats,
     species: tuple[str, ...],
     end_time: float,
     chosen: Any,
@@ -58,9 +58,12 @@ def plot_steps(
     if end_time > times[-1]:  # stopped between two changes
         times, states = np.append(times, end_time), np.vstack([states, states[-1]])
     lines = ax.plot(along_time(ax, times, calendar), states, drawstyle="steps-post")
-    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    are_counts = states.dtype.kind == "i"
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=are_counts, steps=[1, 2, 5, 10]))
     x = (DATE if calendar else "time") + (f"\nMethod: {method}" if method else "")
-    _label(ax, x, "count", lines, [species[column] for column in columns])
+    _label(
+        ax, x, "count" if are_counts else "value", lines, [species[column] for column in columns]
+    )
     return ax
 
 

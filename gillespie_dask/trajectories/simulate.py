@@ -55,8 +55,9 @@ def simulate(
     """The path that `replicate` takes in an ensemble with the same seed, with every event.
 
     A `Generator` as the seed is drawn from directly, and advances. `record` picks the species
-    that are kept, all by default. A path that would take more than `max_bytes` is an error.
-    The other arguments are those of `Ensemble` and its `run`.
+    that are kept, all by default, and any parameters or definitions for `derived`. A path
+    that would take more than `max_bytes` is an error. The other arguments are those of `Ensemble`
+    and its `run`.
     """
     calendar = model.network.calendar if isinstance(model, Model) else None
     t_start = in_days(t_start, calendar)

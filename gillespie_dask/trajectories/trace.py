@@ -1,6 +1,7 @@
 """Runs one path with a log, and rebuilds its states from that."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 from gillespie_dask.arguments import whole
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.vectors import groups, joined, spread
+from gillespie_dask.model.network.network import READABLE
 from gillespie_dask.problem.prepare.problem import NOT_COUNTED, Problem
 from gillespie_dask.problem.results.outputs import ABSORBED, LOG_ENTRY, Log, Results, Termination
 from gillespie_dask.runs.ensemble.checking import recorded_names
 from gillespie_dask.runs.ensemble.simulation import Simulation, empty_arrays
 from gillespie_dask.scheduling.planning import check_memory
+from gillespie_dask.trajectories.path_values import PathValues
 from gillespie_dask.trajectories.trajectory import NO_CAUSE, Trajectory
 from gillespie_dask.typedefs import Ints
 
@@ -30,10 +33,17 @@ def trace(
     spec, problem = simulation.spec, simulation.banks.problem
     network = spec.model.network
     flat_names = network.families.flat_names
-    species = flat_names("species") if record is None else recorded_names(network, record, "record")
-    for name in species:
-        if network.families.section_of(name) != "species":
-            raise InputError(f"record: a trajectory keeps species, and {name} is not one")
+    names = flat_names("species") if record is None else recorded_names(network, record, "record")
+    section_of = network.families.section_of
+    for name in names:
+        if section_of(name) not in READABLE:
+            raise InputError(
+                f"record: a trajectory keeps species, parameters and definitions, and {name} is "
+                f"none of these"
+            )
+    species = tuple(name for name in names if section_of(name) == "species")
+    derived = tuple(name for name in names if section_of(name) != "species")
+    unused_generator = deepcopy(generator) if derived else None
     if whole(max_bytes, "max_bytes", 0) > MAX_BYTES:
         check_memory(max_bytes, "a log of max_bytes", "lower max_bytes")
     log = Log(int(max_bytes) // (8 * len(species) + 16 + LOG_ENTRY.itemsize))
@@ -41,6 +51,9 @@ def trace(
     out = empty_arrays(spec, 1, with_states=True)
     simulation.compute(positions, out, log=log, generator=generator)
 
+    path_values = None
+    if derived:
+        path_values = PathValues(simulation, position, derived, log.first_time, unused_generator)
     entries = log.entries[: log.length]
     closing = int(out["termination"][0] <= ABSORBED)  # a last row, if it is known at the horizon
     # A delayed reaction is counted when it completes. Its start has a row if it uses anything up.
@@ -67,6 +80,7 @@ def trace(
         calendar=network.calendar,
         method=options.method,
         accuracy=options.accuracy,
+        path_values=path_values,
     )
     return trajectory, out
 

@@ -10,11 +10,13 @@ from numpy.typing import ArrayLike
 from gillespie_dask.arguments import as_numbers
 from gillespie_dask.dates import DATE, Calendar, in_days
 from gillespie_dask.errors import InputError
+from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage, with_earlier
 from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, Accuracy, method_text
 from gillespie_dask.problem.results.outputs import Termination
 from gillespie_dask.runs.netcdf import savable
+from gillespie_dask.trajectories.path_values import PathValues
 from gillespie_dask.typedefs import Floats, Ints
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NO_CAUSE = -1
+_PLOTTED_TIMES = 1000  # beside those of the rows, since a parameter changes between them too
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +35,7 @@ class Trajectory:
     A path that was stopped or truncated has no closing row, and is unknown after `end_time`.
     A delayed reaction fires when it completes. The row in which it uses things up has no cause.
     Nor has a step or a leap of an approximate method, in which many reactions fire.
+    In its tables, a recorded parameter or definition has its value after all changes at that time.
     """
 
     times: Floats  # (row,)
@@ -50,6 +54,7 @@ class Trajectory:
     method: str = "direct"
     accuracy: Accuracy = EXACT
     lineage: Lineage = NO_LINEAGE
+    path_values: PathValues | None = None  # of the parameters and definitions that are recorded
 
     @cached_property
     def reaction_indices(self) -> Ints:
@@ -88,17 +93,7 @@ class Trajectory:
         """The state after the last change at or before each time."""
         import xarray as xr
 
-        days = as_numbers(in_days(times, self.calendar), "times")
-        wanted = np.atleast_1d(days).astype(np.float64)
-        if wanted.ndim != 1:
-            raise InputError(f"times must be a flat sequence, got shape {wanted.shape}")
-        start, end = self.times[0], max(self.times[-1], self.end_time)
-        outside = wanted[~((wanted >= start) & (wanted <= end))]
-        if len(outside):
-            raise InputError(
-                f"the path covers the times from {start} to {end} ({self.termination}), "
-                f"not {outside[0]}"
-            )
+        wanted = self._covered(times)
         values = self.states[self.times.searchsorted(wanted, side="right") - 1]
         coords: dict[str, Any] = {name: ("time", own) for name, own in self._when(wanted).items()}
         coords["species"] = np.array(self.species, object)
@@ -111,14 +106,34 @@ class Trajectory:
             attrs[DRAWN_WITH] = seed_mark(self.seed, self.generation, self.lineage.stream_start)
         return savable(xr.DataArray(values, coords, ("time", "species"), "counts", attrs))
 
+    def derived(self, times: ArrayLike | None = None) -> "xr.DataArray":
+        """Return the recorded parameters and definitions, as an ensemble would sample them.
+
+        By default the times are those of the rows. This computes the path again.
+        """
+        import xarray as xr
+
+        if self.path_values is None:
+            raise InputError("no parameter or definition is recorded; name them with record=")
+        wanted = np.unique(self.times) if times is None else self._covered(times)
+        coords: dict[str, Any] = {name: ("time", when) for name, when in self._when(wanted).items()}
+        coords["definition"] = np.array(self.path_values.names, object)
+        return xr.DataArray(self.path_values.at(wanted), coords, ("time", "definition"), "derived")
+
     def plot(self, species: Any = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the counts of some or all species as steps."""
+        """Draw the counts of some or all species as steps, or else any of the recorded names."""
         from gillespie_dask.trajectories.plots import plot_steps
 
+        times, states, names = self.times, self.states, self.species
+        asks_for_values = not self.species or not all(map(self._is_species, listed(species)))
+        if self.path_values is not None and asks_for_values:
+            times = np.union1d(times, np.linspace(times[0], self._last_time, _PLOTTED_TIMES))
+            states = np.hstack([self.sample(times).to_numpy(), self.path_values.at(times)])
+            names += self.path_values.names
         return plot_steps(
-            self.times,
-            self.states,
-            self.species,
+            times,
+            states,
+            names,
             self.end_time,
             species,
             ax,
@@ -156,18 +171,48 @@ class Trajectory:
             )
         return np.flatnonzero((self.causes != NO_CAUSE) & (self.causes < len(self.reactions)))
 
+    @property
+    def _last_time(self) -> float:
+        return float(max(self.times[-1], self.end_time))
+
+    def _is_species(self, name: str) -> bool:
+        return any(name in (element, element.partition("[")[0]) for element in self.species)
+
+    def _covered(self, times: ArrayLike) -> Floats:
+        """Return times or dates as a flat array of times, all of which the path must cover."""
+        days = as_numbers(in_days(times, self.calendar), "times")
+        wanted: Floats = np.atleast_1d(days).astype(np.float64)
+        if wanted.ndim != 1:
+            raise InputError(f"times must be a flat sequence, got shape {wanted.shape}")
+        start, end = self.times[0], self._last_time
+        outside = wanted[~((wanted >= start) & (wanted <= end))]
+        if len(outside):
+            raise InputError(
+                f"the path covers the times from {start} to {end} ({self.termination}), "
+                f"not {outside[0]}"
+            )
+        return wanted
+
     def _when(self, times: Floats) -> dict[str, Any]:
         return {"time": times} | ({DATE: self.calendar.dates(times)} if self.calendar else {})
 
     def _table(self, rows: Ints, **columns: Any) -> "pd.DataFrame":
         import pandas as pd
 
-        # A species that is named like a column gets underscores until its name is free.
-        taken = {*columns, *self.species}
+        derived = self.path_values.names if self.path_values else ()
+        recorded = (*self.species, *derived)
+        # A name that is also that of a column gets underscores until it is free.
+        taken = {*columns, *recorded}
         names: list[str] = []
-        for name in self.species:
-            while name in columns or (name != self.species[len(names)] and name in taken):
+        for name in recorded:
+            while name in columns or (name != recorded[len(names)] and name in taken):
                 name += "_"
             names.append(name)
-        states = pd.DataFrame(self.states[rows], columns=names, copy=False)
-        return pd.concat([pd.DataFrame(columns), states], axis=1)
+        count = len(self.species)
+        parts = [
+            pd.DataFrame(columns),
+            pd.DataFrame(self.states[rows], columns=names[:count], copy=False),
+        ]
+        if self.path_values:
+            parts.append(pd.DataFrame(self.path_values.at(self.times[rows]), columns=names[count:]))
+        return pd.concat(parts, axis=1)

@@ -4,8 +4,8 @@ import io
 import click
 import numpy as np
 import pytest
-import xarray as xr
 from click.testing import CliRunner
+from store_checks import assert_identical
 
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
@@ -41,7 +41,7 @@ def test_run_gives_what_python_gives_and_then_finds_the_store_complete(command, 
         max_events=90,
         stop_when="R > 20",
     )
-    xr.testing.assert_identical(gd.open("out.zarr"), expected.run())
+    assert_identical(gd.open("out.zarr"), expected.run())
     for again in (command(line, "--stop-when", "R>20"), command("resume out.zarr")):
         assert "Nothing left to compute" in again.stdout
     assert "out.zarr: complete" in command("status out.zarr").stdout

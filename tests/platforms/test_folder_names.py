@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import xarray as xr
+from store_checks import assert_identical
 
 import gillespie_dask as gd
 from gillespie_dask.storage import local
@@ -62,7 +63,7 @@ def test_no_two_files_differ_only_by_case(kind, tmp_path):
     paths = [path.relative_to(tmp_path) for path in tmp_path.rglob("*")]
     assert len({str(path).casefold() for path in paths}) == len(paths)
     assert "aux" not in {path.name for path in paths}
-    xr.testing.assert_identical(stored, run(JOBS[kind]()))
+    assert_identical(stored, run(JOBS[kind]()))
     assert gd.verify(tmp_path, engine="numpy").faults == ()
 
 

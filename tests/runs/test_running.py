@@ -82,7 +82,7 @@ def test_a_drawn_seed_is_recorded_and_kept(seir):
         ({"seed": [np.random.SeedSequence(1)]}, ValueError, "1 SeedSequences for 2"),
         ({"record": ["infections"]}, ValueError, "did you mean 'infection'"),
         ({"record": ["I", "I"]}, ValueError, "twice"),
-        ({"record": ["beta"]}, ValueError, "is a parameter"),
+        ({"peaks": ["beta"]}, ValueError, "neither a species nor a definition"),
         ({"peaks": ["infection"]}, ValueError, "neither"),
         ({"stop_when": "i > 3"}, ValueError, "stop_when: unknown name 'i'; did you mean 'I'"),
         ({"max_events": -1}, ValueError, "max_events"),

@@ -1,6 +1,5 @@
 """`states()` and `start=` as users handle them: selected, saved, swept, stored and refused."""
 
-import pickle
 import shutil
 from pathlib import Path
 
@@ -63,7 +62,7 @@ def test_the_states_of_a_selection_are_that_selection_of_the_states(seir, past, 
         past.sel(time=10).gillespie.states()
 
 
-def test_a_joined_or_saved_result_gives_no_states_of_another_run(seir, past):
+def test_a_joined_result_gives_no_states_of_another_run(seir, past):
     other = run(seir, times=[10, 20], replicates=24, sweep={"beta": [0.2, 0.4]}, seed=2)
     for joined in (
         xr.concat([past, other.isel(replicate=slice(12, None))], "replicate"),
@@ -72,8 +71,6 @@ def test_a_joined_or_saved_result_gives_no_states_of_another_run(seir, past):
     ):
         with pytest.raises(gd.Error, match="joined from several runs"):
             joined.gillespie.states()
-    with pytest.raises(gd.Error, match="save the states"):
-        pickle.loads(pickle.dumps(past)).gillespie.states()
 
 
 def test_states_too_large_to_keep_are_computed_again(tmp_path):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from store_checks import as_stored
+from store_checks import as_stored, assert_identical
 
 import gillespie_dask as gd
 
@@ -27,7 +27,7 @@ def test_a_sweep_is_a_labelled_grid_with_common_random_numbers(seir, engine, tmp
     assert ds.counts.dims == ("gamma", "I", "replicate", "time", "species")
     expected = alone(seir, 5, parameters={"gamma": 0.1}, initial={"I": 3})
     np.testing.assert_array_equal(ds.counts.sel(gamma=0.1, I=3), expected)
-    xr.testing.assert_identical(ensemble.run(tmp_path, shard_size=11, engine=engine), ds)
+    assert_identical(ensemble.run(tmp_path, shard_size=11, engine=engine), ds)
 
 
 def test_scenarios_and_per_replicate_values_align_by_label(seir, engine, tmp_path):
@@ -53,7 +53,7 @@ def test_scenarios_and_per_replicate_values_align_by_label(seir, engine, tmp_pat
     )
     np.testing.assert_array_equal(ds.counts.sel(scenario="open")[2], expected[0])
     ensemble.run(tmp_path, shard_size=2, engine=engine)
-    xr.testing.assert_identical(xr.open_zarr(tmp_path), as_stored(ds))
+    assert_identical(xr.open_zarr(tmp_path), as_stored(ds))
     path = gd.replay(tmp_path, replicate=4, at={"scenario": "open"}, engine=engine)
     np.testing.assert_array_equal(path.sample(OPTIONS["times"]), expected[0])
 
@@ -89,7 +89,7 @@ def test_forcing_can_differ_by_scenario(seir, engine, tmp_path):
         alone(seir, 9, parameters={"beta": {"steps": {0: 0.3, 15: 0.6}}}),
     )
     assert ds["beta"].sel(scenario="down", beta_time=15) == 0.1
-    xr.testing.assert_identical(gd.resume(tmp_path), ds)
+    assert_identical(gd.resume(tmp_path), ds)
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_inputs_named_like_results_keep_both(tmp_path):
     ds = ensemble.run(tmp_path)
     assert (ds["species_"].values.tolist(), ds["peak_"].values.tolist()) == ([5, 6], [7, 8, 9])
     assert (ds["peak"] == 1).all()
-    xr.testing.assert_identical(ds, ensemble.run())
+    assert_identical(ds, ensemble.run())
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pandas as pd
 import xarray as xr
 from distributed import Client
+from store_checks import assert_identical
 
 import gillespie_dask as gd
 
@@ -18,7 +19,7 @@ def test_a_surface_and_a_fit_equal_those_of_one_thread(cluster, examples, tmp_pa
     filters = gd.Filter(*arguments, particles=30, seed=1)
     fit = gd.Fit(filters, {"beta": "uniform(1.5, 2.5)"}, draws=30)
     stored = fit.run(tmp_path / "fit.zarr", client=cluster.address)
-    xr.testing.assert_identical(stored, fit.run(workers=1))
+    assert_identical(stored, fit.run(workers=1))
 
 
 def test_what_is_pending_comes_back_from_workers_and_goes_out_to_them(cluster):
@@ -35,5 +36,5 @@ def test_what_is_pending_comes_back_from_workers_and_goes_out_to_them(cluster):
         future = gd.Ensemble(model, start=states, times=[3], seed=1)
         expected = future.run(workers=1)
         with Client(cluster.address):
-            xr.testing.assert_identical(results.gillespie.states(), states)
+            assert_identical(results.gillespie.states(), states)
             xr.testing.assert_equal(future.run(), expected)

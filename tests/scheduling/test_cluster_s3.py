@@ -12,7 +12,7 @@ import fsspec
 import pytest
 import xarray as xr
 from loopback import Loopback, wait_until
-from store_checks import assert_equal, outbreaks
+from store_checks import assert_equal, assert_identical, outbreaks
 
 import gillespie_dask as gd
 from gillespie_dask.scheduling import dispatch
@@ -209,8 +209,8 @@ def test_a_cluster_fills_a_summary_although_a_worker_is_killed(seir, s3, url, cl
     # The kill comes with the first of 20 shards, and the last ones cannot have been sent by then.
     monkeypatch.setattr(dispatch, "_LEAST_IN_FLIGHT", 8)
     monkeypatch.setattr(Gathering, "add", kill_and_add)
-    xr.testing.assert_identical(summary(200).run(url, **where), clean)
+    assert_identical(summary(200).run(url, **where), clean)
     assert worker.poll() is not None
     assert_equal(xr.open_zarr(url, storage_options=s3.options).load(), clean)
     assert gd.verify(url, sample=400, **where).faults == ()  # which recomputes it on the cluster
-    xr.testing.assert_identical(summary(200).run(client=cluster.address), clean)
+    assert_identical(summary(200).run(client=cluster.address), clean)

@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 import killed_fit
-import xarray as xr
 from loopback import DEADLINE_SECONDS
+from store_checks import assert_identical
 
 import gillespie_dask as gd
 
@@ -21,6 +21,6 @@ def test_a_fit_that_is_killed_at_any_moment_resumes_to_the_same_draws(examples, 
             resumed = gd.resume(store, workers=1)
         else:
             resumed = killed_fit.school_fit(examples).run(store, workers=1)
-        xr.testing.assert_identical(resumed, clean)
+        assert_identical(resumed, clean)
     assert ("chain 0: done", "chain 1: done") in stages
     assert any("temperature" in first for first, _ in stages)

@@ -11,6 +11,7 @@ from store_checks import (
     as_stored,
     assert_equal,
     assert_finished,
+    assert_identical,
     finished_chunks,
     markers,
     outbreaks,
@@ -41,9 +42,9 @@ def test_plain_xarray_reads_what_a_run_in_memory_gives(seir, store, options, con
     returned, clean = ensemble.run(store, shard_size=4), ensemble.run()
     with warnings.catch_warnings(action="error"):
         plain = xr.open_zarr(store, consolidated=consolidated).load()
-    xr.testing.assert_identical(plain, as_stored(clean))
+    assert_identical(plain, as_stored(clean))
     for dataset in (returned.compute(), gd.open(store).compute()):
-        xr.testing.assert_identical(dataset, clean)
+        assert_identical(dataset, clean)
 
 
 def test_the_same_call_on_a_finished_store_writes_nothing(seir, store):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import xarray as xr
 from loopback import Loopback
-from store_checks import as_stored, assert_true_summaries, outbreaks
+from store_checks import as_stored, assert_identical, assert_true_summaries, outbreaks
 
 import gillespie_dask as gd
 from gillespie_dask.reducers.summaries import Span
@@ -48,7 +48,7 @@ def test_no_shard_size_worker_count_or_extension_changes_a_byte(swept, clean, tm
     for size, workers, first in (7, 2, 40), (1000, 1, 3), (50, 3, 22):
         stores.append(tmp_path / f"{size}.zarr")
         swept(first).run(stores[-1], shard_size=size, workers=workers)
-        xr.testing.assert_identical(swept(40).run(stores[-1], workers=workers), clean(40))
+        assert_identical(swept(40).run(stores[-1], workers=workers), clean(40))
         xr.testing.assert_equal(xr.open_zarr(stores[-1]).load(), as_stored(clean(40)))
     chunks = [{k: v for k, v in contents(own).items() if "gillespie" not in k} for own in stores]
     assert chunks[0] == chunks[1] == chunks[2]
@@ -62,7 +62,7 @@ def test_shards_may_come_in_any_order_and_twice(swept, clean):
     gathering = Gathering(Grid(job.sizes, (1, 2)), Progress(job.nothing(), {}))
     for span, part in parts:
         gathering.add(span, part)
-    xr.testing.assert_identical(job.dataset(gathering.progress().prefix.arrays()), clean(40))
+    assert_identical(job.dataset(gathering.progress().prefix.arrays()), clean(40))
 
 
 def test_the_store_does_not_grow(store):
@@ -99,7 +99,7 @@ def test_an_interrupted_run_loses_no_shard(swept, clean, store, monkeypatch, sha
     assert gd.verify(store, sample=4).faults == ()
     found = gd.resume(store) if replicates == 10 else swept(replicates).run(store)
     assert not set(spans[:shards]) & set(spans[shards + 1 :])
-    xr.testing.assert_identical(found, clean(replicates))
+    assert_identical(found, clean(replicates))
 
 
 def test_ctrl_c_while_shards_are_being_merged_does_no_harm(swept, clean, store, monkeypatch):
@@ -110,13 +110,13 @@ def test_ctrl_c_while_shards_are_being_merged_does_no_harm(swept, clean, store, 
     with pytest.raises(KeyboardInterrupt):
         swept(10).run(store, shard_size=6, workers=1)
     monkeypatch.undo()
-    xr.testing.assert_identical(gd.resume(store), clean(10))
+    assert_identical(gd.resume(store), clean(10))
 
 
 def test_fewer_replicates_leave_the_store_alone(swept, clean, store, capsys):
     swept(10).run(store)
     before = contents(store)
-    xr.testing.assert_identical(swept(6).run(store), clean(6))
+    assert_identical(swept(6).run(store), clean(6))
     assert "computed in memory" in capsys.readouterr().err
     with pytest.raises(gd.Error, match="left as it is; give keep='summary'"):
         swept(10, keep="replicates").run(store)
@@ -132,7 +132,7 @@ def test_clients_at_once_do_no_harm(swept, clean, store, monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         found = pool.map(lambda n: swept(n).run(store, shard_size=3, workers=1), sizes)
         for size, own in zip(sizes, found, strict=True):
-            xr.testing.assert_identical(own, clean(size))
+            assert_identical(own, clean(size))
     assert assert_true_summaries(store, clean) == {12}
     assert gd.verify(store).faults == ()
 
@@ -150,7 +150,7 @@ def test_sigkill_at_steps_of_creating_and_extending(seir, examples, tmp_path):
         seen.add(frozenset(assert_true_summaries(store, clean)))
         if (store / "gillespie/zarr.json").exists():
             assert gd.verify(store, workers=1).faults == (), store.name
-        xr.testing.assert_identical(ensemble(5).run(store, workers=1), clean(5))
+        assert_identical(ensemble(5).run(store, workers=1), clean(5))
         assert gd.status(store).complete
     assert any(len(prefixes) > 1 for prefixes in seen)  # a kill fell between two arrays
 
@@ -186,7 +186,7 @@ def test_a_state_is_restored_without_shown(swept, clean, store, monkeypatch, als
     if not also:
         monkeypatch.setattr(SummaryJob, "reduce", None)  # the arrays have it all
     assert "state is missing" in gd.verify(store, sample=4, repair=True).faults[-1]
-    xr.testing.assert_identical(gd.open(store), clean(10))
+    assert_identical(gd.open(store), clean(10))
 
 
 def test_commits_come_within_seconds_unless_they_are_slow():
@@ -207,7 +207,7 @@ def test_wrong_numbers_are_found_by_recomputing(swept, clean, store, monkeypatch
     with pytest.raises(gd.Error, match="event_count"):
         gd.replay(store, replicate=3, at={"beta": 0.2})
     assert "event_count" in gd.verify(store, sample=sample, repair=True).faults[0]
-    xr.testing.assert_identical(gd.open(store), clean(40))
+    assert_identical(gd.open(store), clean(40))
 
 
 def test_a_changed_callable_is_refused(store):
@@ -219,4 +219,4 @@ def test_a_changed_callable_is_refused(store):
     with pytest.raises(gd.Error, match="callable of the model"):
         decay(0.1001, 60).run(store)
     assert gd.status(store).complete
-    xr.testing.assert_identical(decay(0.1, 60).run(store), decay(0.1, 60).run())
+    assert_identical(decay(0.1, 60).run(store), decay(0.1, 60).run())

@@ -13,6 +13,7 @@ from gillespie_dask.errors import InputError, StoreError
 from gillespie_dask.problem.results.outputs import STOPPED, TRUNCATED, Termination
 from gillespie_dask.reducers.summaries import SKETCH, STATISTIC
 from gillespie_dask.runs.ensemble.variables import AXES_CHECKSUM, checksums
+from gillespie_dask.runs.origin import ORIGIN
 from gillespie_dask.typedefs import REPLICATE, Floats
 
 LOST_COUNT = np.iinfo(np.int64).min
@@ -113,12 +114,13 @@ def guarded(dataset: xr.Dataset, array: xr.DataArray) -> xr.DataArray:
 
 
 def _read_unchecked(dataset: xr.Dataset) -> bool:
-    """Whether plain xarray read this from one of our stores, whose arrays all have a checksum.
+    """Return True if the dataset was read from Zarr, but by another reader than `gd.open`.
 
-    Coordinates keep their encoding through xarray's operations, and `gd.open` drops it.
+    All that we hand out has the attribute `origin`, which no store holds. The chunks of a Zarr
+    array are in its encoding, and a coordinate keeps that through xarray's operations.
     """
-    encodings = (variable.encoding for variable in dataset.variables.values())
-    return any("crc32c" in str(encoding.get("compressors")).lower() for encoding in encodings)
+    is_from_zarr = any("chunks" in variable.encoding for variable in dataset.variables.values())
+    return is_from_zarr and ORIGIN not in dataset.attrs
 
 
 def _without(fill: int, name: str, block: NDArray[Any]) -> NDArray[Any]:

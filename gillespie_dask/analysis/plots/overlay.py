@@ -113,7 +113,7 @@ def _check_inputs(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
         ensemble_spec = spec_behind(ensemble, None) if names else None
     except NotRecomputableError:
         ensemble_spec = None
-    mean_spec = origin_in(mean.attrs, INPUTS)
+    mean_spec = origin_in(mean, INPUTS)
     for name in names:
         wanted = _value_given(ensemble, ensemble_inputs, ensemble_spec, name)
         used = _value_given(mean, mean_inputs, mean_spec, name)

@@ -34,17 +34,19 @@ from gillespie_dask.engines.compiled.structures import (
     Queue,
     SavedEntries,
     StateArrays,
+    StateWidths,
     TallyArrays,
 )
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.engines.methods import BANK_BYTES
+from gillespie_dask.jit.structs import element_of
 from gillespie_dask.jit.units import Call, Kernel, load
 from gillespie_dask.jit.waiting import compile_in_background, run_to_the_end
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.results.outputs import OUTPUTS, Log, Results, reset
 from gillespie_dask.problem.rules import MOST_MOVED_SINGLY
-from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.states import ARRAY_TYPES, FIELDS, ON_PATH, Bank, column_counts
 from gillespie_dask.problem.state.tallies import Tallies
 from gillespie_dask.typedefs import Checkpoint, Floats
 
@@ -122,9 +124,15 @@ class CompiledEngine(ABC):
         size = tables.register_count
         if tables.watched_count:  # the search for a crossing loads only what can change
             box.low[:] = box.high[:] = tables.template
+        widths = column_counts(self.problem)
+        state = {
+            attribute: np.zeros((count, widths[name]), element_of(ARRAY_TYPES[name]))
+            for name, attribute in ON_PATH.items()
+            if FIELDS[name].columns
+        }
         return Path(
             count,
-            counts=np.zeros((count, tables.species_count), np.int64),
+            **state,
             values=np.zeros((count, size)),
             stamps=np.zeros((count, size), np.int64),
             stack=np.zeros((count, size), np.int64),
@@ -132,13 +140,11 @@ class CompiledEngine(ABC):
             changed=np.zeros((count, size + 1), np.int64),
             is_changed=np.zeros((count, size), np.int64),
             totals=np.zeros((count, 2 * tables.total_count), np.int64),
-            stream=np.zeros((count, 4), np.uint64),
             sums=np.zeros((count, tables.channel_count)),
             watched=np.zeros((count, tables.watched_count)),
             is_triggered=np.zeros((count, tables.event_count), np.int64),
             captured=np.zeros((count, tables.assignment_count)),
             box=box,
-            draw_stream=np.zeros((count, 4), np.uint64),
             numbers=np.zeros((count, len(self.tables.numbers)), np.int64),
             queue=queue,
             powers=Power(2**POWER_BITS),
@@ -154,10 +160,12 @@ class CompiledStepper(ABC):
         self._calls: dict[tuple[str, bool], Call] = {}
         self.horizon, timetable = -np.inf, bank.timetable
         shared_timetable = len(timetable.times) == 1
+        widths = {name: getattr(bank.states, name).shape[1] for name in StateWidths.field_types}
         self.job = Job(
             tables=engine.tables,
             size=len(bank.states.clock),
             states=StateArrays(**bank.states._asdict()),
+            widths=StateWidths(**widths),
             shared_parameters=bank.shared,
             own_slots=bank.slots,
             own_count=len(bank.slots),

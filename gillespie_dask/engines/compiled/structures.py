@@ -1,15 +1,15 @@
 """The structs that hold a run: its job, the path at hand and that path's queue."""
 
-from typing import get_type_hints
+from typing import Any, get_type_hints
 
 from numpy.typing import NDArray
 
 from gillespie_dask.engines.compiled.table_rows import StayRow, Tables
-from gillespie_dask.jit.structs import Short, Struct
+from gillespie_dask.jit.structs import Short, Struct, element_of
 from gillespie_dask.problem.results.outputs import OUTPUTS
 from gillespie_dask.problem.state.grid import StepGrid
-from gillespie_dask.problem.state.states import States
-from gillespie_dask.typedefs import Floats, Ints, Words
+from gillespie_dask.problem.state.states import ARRAY_TYPES, FIELDS, ON_PATH
+from gillespie_dask.typedefs import Floats, Ints
 
 POWER_BITS = 12  # a path remembers 2**POWER_BITS results of `^`
 FAILED = 4  # a path's status, beside RUNNING and the terminations
@@ -18,7 +18,26 @@ FAILED = 4  # a path's status, beside RUNNING and the terminations
 class StateArrays(Struct):
     """The arrays of a bank's `States`."""
 
-    __annotations__ = get_type_hints(States)
+    __annotations__ = ARRAY_TYPES
+
+
+class StateWidths(Struct):
+    """The number of columns in each of those arrays, where it differs between banks."""
+
+    __annotations__ = {name: int for name, f in FIELDS.items() if isinstance(f.columns, str)}
+
+
+def _type_on_path(name: str) -> Any:
+    """Return the type of one path's part of a field: an array if it has columns, else a number."""
+    if FIELDS[name].columns:
+        return ARRAY_TYPES[name]
+    return float if element_of(ARRAY_TYPES[name]).kind == "f" else int
+
+
+class PathState(Struct):
+    """The fields of `States` that a path holds unchanged, such as `clock` and `counts`."""
+
+    __annotations__ = {attribute: _type_on_path(name) for name, attribute in ON_PATH.items()}
 
 
 class Outputs(Struct):
@@ -66,6 +85,7 @@ class Job(Struct):
     paused: int  # set by another thread or by a fault; the kernel then returns at once
     checkpoint: int  # the address of a function that tells a kernel which cannot return to stop
     states: StateArrays
+    widths: StateWidths
     draw_exponential: int  # the addresses of a generator's methods, if one is given
     draw_uniform: int
     shared_parameters: Floats
@@ -165,14 +185,12 @@ class Queue(Struct):
     waits: StayRow
 
 
-class Path(Struct):
-    """The path that is being computed."""
+class Path(PathState):
+    """The path that is being computed: its state, and all that the kernels work with."""
 
     row: int
     status: int
-    clock: float
     lead: float  # how far rounding has put the clock ahead of the true time
-    counts: Ints
     values: Floats
     stamps: Ints  # a definition's register is current while its stamp equals `epoch`
     epoch: int
@@ -184,12 +202,9 @@ class Path(Struct):
     is_changed: Ints
     totals: Ints
     stops: int  # whether the condition for stopping holds
-    stream: Words
     event_count: int
     interval_start: int  # the event count at the last output time
     next_sample: int
-    next_change: int  # in the timetable
-    last_active: float  # nothing could fire after this, if nothing can now
     disturbed: int  # set when anything but a reaction changes a register
     crossing: float  # when a watched value next changes; NaN while unknown
     window_end: float
@@ -203,7 +218,6 @@ class Path(Struct):
     captured: Floats
     box: Box  # scratch
     powers: Power
-    draw_stream: Words
     numbers: Ints  # scratch, for the products of one reaction
     next_due: float  # the time of the queue's first entry, or infinity
     queue: Queue

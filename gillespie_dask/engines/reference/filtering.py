@@ -18,7 +18,7 @@ from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.filtering import Evidence, filter_keys, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
-from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.states import INHERITED, Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 _exp = as_in_c(np.exp, math.exp)
@@ -141,8 +141,8 @@ def _values(problem: Problem, out: Results, key: np.uint64) -> list[Floats]:
 def _resample(bank: Bank, offspring: Ints) -> None:
     """Copies take the places of those with no offspring, and go on with those places' streams."""
     sources = np.arange(len(offspring)).repeat(np.maximum(offspring - 1, 0))
-    targets, states = np.flatnonzero(offspring == 0), bank.states._asdict()
-    arrays = [array for name, array in states.items() if not name.endswith("streams")]
+    targets = np.flatnonzero(offspring == 0)
+    arrays = [getattr(bank.states, name) for name in INHERITED]
     arrays += [bank.pending.places, *(bank.timetable if len(bank.timetable.times) > 1 else ())]
     if bank.tallies:
         arrays.append(bank.tallies.totals)

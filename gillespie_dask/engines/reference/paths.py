@@ -16,11 +16,14 @@ from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import RUNNING
 from gillespie_dask.problem.rules import FIRST_WINDOW
-from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.states import ON_PATH, Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 
 Columns: TypeAlias = Ints | slice
 ALL = slice(None)
+
+# The fields of a state that `Working` holds unchanged. This engine needs no registers.
+_HELD = ON_PATH | {"parameters": "parameters"}
 
 
 @dataclass
@@ -97,21 +100,15 @@ class LivePaths:
         self.state = Working(
             row=np.arange(size),
             status=np.full(size, RUNNING, np.int8),
-            stream=states.streams.T.copy(),
-            draw_stream=states.draw_streams.T.copy(),
+            **{attribute: getattr(states, name).T.copy() for name, attribute in _HELD.items()},
             temporaries=np.zeros((len(problem.draws), size)),
             next_due=np.full(size, np.inf),
             last_arrival=np.full(size, -np.inf),
             arrivals_at_once=np.zeros(size, np.int64),
-            clock=states.clock.copy(),
             lead=np.zeros(size),
-            counts=states.counts.T.copy(),
-            parameters=states.parameters.T.copy(),
             event_count=np.zeros(size, np.int64),
             interval_start=np.zeros(size, np.int64),
             next_sample=times.searchsorted(states.clock),
-            next_change=states.next_change.copy(),
-            last_active=states.last_active.copy(),
             triggers=states.triggers.T != 0,
             window_start=states.clock.copy(),
             window_end=states.clock.copy() if problem.thinned else np.full(size, np.inf),
@@ -124,13 +121,11 @@ class LivePaths:
     def save(self, columns: Ints, clock: Floats) -> None:
         """Write the states of paths that end at these times back to the bank."""
         state, states, rows = self.state, self.bank.states, self.state.row[columns]
-        states.clock[rows], states.next_change[rows] = clock, state.next_change[columns]
-        states.last_active[rows] = np.minimum(state.last_active[columns], clock)
-        states.counts[rows] = state.counts[:, columns].T
-        states.parameters[rows] = state.parameters[:, columns].T
+        for name, attribute in _HELD.items():
+            getattr(states, name)[rows] = getattr(state, attribute)[..., columns].T
         states.triggers[rows] = state.triggers[:, columns].T
-        states.streams[rows] = state.stream[:, columns].T
-        states.draw_streams[rows] = state.draw_stream[:, columns].T
+        states.clock[rows] = clock
+        states.last_active[rows] = np.minimum(states.last_active[rows], clock)
 
     def draw(self, columns: Columns) -> tuple[Any, Any]:
         """An exponential and then a uniform from each replicate's own stream."""

@@ -22,11 +22,12 @@ from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER, RESERVED
 from gillespie_dask.inference.likelihoods.sums import Sum, attributes_by_part, of_part
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.store import reopened
 from gillespie_dask.scheduling.job import InStore
-from gillespie_dask.typedefs import REPLICATE, Floats, Ints, Words
+from gillespie_dask.typedefs import REPLICATE, START_STATE, Floats, Ints, Words
 
 # What supplies the callables of a fit's store. For a sum it may be a model for each part.
 Models: TypeAlias = Model | Sequence[Model] | None
@@ -41,7 +42,7 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
             f"states() gives the particles at the last time, {paths.times[-1]:g}, which this "
             f"selection leaves out. For those at an earlier time, filter the data up to it"
         )
-    snapshot, log_likelihoods = last_particles(spec, places)
+    snapshot, ancestors, log_likelihoods = last_particles(spec, places)
     require_same(seen, log_likelihoods)
     filters = np.tile(places[-1], particles)
     items = tuple(
@@ -50,14 +51,37 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     )
     pooled = replace(paths, ids=range(len(filters)), inputs=paths.inputs._replace(items=items))
     shape = (*seen.shape[:-1], len(filters))
+    pooled = _with_ancestors_inputs(pooled, ancestors.swapaxes(-1, -2).reshape(shape), places[:-1])
     snapshot = snapshot.rearranged(lambda a: a.swapaxes(-2, -3).reshape(*shape, a.shape[-1]))
     untrusted = _untrusted_points(dataset, seen)
     if dataset.sizes.get("time") != len(paths.times):  # a collapse may be among those left out
         untrusted |= "doubts" in dataset.attrs
     pooled_places = [*places[:-1], np.arange(len(filters))]
-    states = as_dataset(pooled, snapshot, pooled_places, untrusted=untrusted[..., None])
+    states = as_dataset(
+        pooled, snapshot, pooled_places, untrusted=untrusted[..., None], filtered=True
+    )
     own = zip(states["time"].dims[:-1], dims[:-1], strict=True)
     return states.squeeze([mine for mine, dim in own if dim not in dataset.dims])
+
+
+def _with_ancestors_inputs(paths: Spec, ancestors: Ints, places: list[Ints]) -> Spec:
+    """Give each particle, as a replicate, the inputs that its state at the start carried.
+
+    `ancestors` lie along the chosen `places` of each swept dim, and then the particles.
+    """
+    points = paths.inputs.points
+    chosen = np.ix_(*places)
+    along = {dim: at[..., None] for dim, at in zip(points, chosen, strict=True)}
+    along[START_STATE] = ancestors
+    items = []
+    for item in paths.inputs.items:
+        if START_STATE not in item.dims:
+            items.append(item)
+            continue
+        values = np.zeros((*paths.sizes, *item.values.shape[-2:]))
+        values[chosen] = item.values[tuple(along[dim] for dim in item.dims)]
+        items.append(item._replace(dims=(*points, REPLICATE), values=values))
+    return replace(paths, inputs=paths.inputs._replace(items=tuple(items)))
 
 
 def _untrusted_points(dataset: xr.Dataset, seen: xr.DataArray) -> NDArray[np.bool_]:
@@ -76,11 +100,14 @@ def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dat
     """
     filters, keys, log_likelihoods = accepted_filters(posterior, part, model)
     picks = (mixed(keys) % np.uint64(filters.evidence.particles)).astype(np.int64)
-    snapshot, computed = last_particles(filters, [np.arange(len(keys))], picks)
+    snapshot, ancestors, computed = last_particles(filters, [np.arange(len(keys))], picks)
     require_same(log_likelihoods, computed)
     paths = replace(filters.paths, ids=range(len(keys)))
+    paths = _with_ancestors_inputs(paths, ancestors[:, 0], [])
     picked = snapshot.rearranged(lambda array: array[:, 0])
-    return as_dataset(paths, picked, [np.arange(len(keys))], untrusted="doubts" in posterior.attrs)
+    return as_dataset(
+        paths, picked, [np.arange(len(keys))], untrusted="doubts" in posterior.attrs, filtered=True
+    )
 
 
 def selected_filters(

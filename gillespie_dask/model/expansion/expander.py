@@ -96,8 +96,7 @@ class _Expander:
         with at("definitions"):
             dependency_order({name: names_in(f) for name, f in network.definitions.items()})
         with at("record"):
-            recordable = [n for n, section in self.sections.items() if section != "parameters"]
-            check_names(network.record, self.axes, recordable)
+            check_names(network.record, self.axes, self.sections)
         reactants = ReactantCheck(network)
 
         def check(section: str, key: str) -> None:

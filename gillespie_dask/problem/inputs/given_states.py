@@ -13,30 +13,27 @@ from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.start import checked_counts
 from gillespie_dask.problem.inputs.reuse import marked_generation
-from gillespie_dask.problem.state.continuation import Labels, Snapshot, Start
+from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Labels, Snapshot, Start
 from gillespie_dask.problem.state.pending import holds_times
 from gillespie_dask.problem.state.pending_tables import from_lines
 from gillespie_dask.problem.state.ragged import Ragged
-from gillespie_dask.typedefs import REPLICATE, Floats
+from gillespie_dask.problem.state.states import STATE_VARIABLES
+from gillespie_dask.typedefs import REPLICATE, START_STATE, Floats
 
 if TYPE_CHECKING:
     import xarray as xr
 
 # The variables of a Dataset of states: the dim that each has beside the paths', and its meaning.
 VARIABLES = {
-    "time": (None, "when the path ended"),
-    "counts": ("species", "count"),
-    "changed": ("parameter", "value from an event or from the start; NaN if it has neither"),
-    "changed_at": ("parameter", "when it got that value"),
-    "triggered": ("event", "whether its condition holds, or it has just fired"),
+    **{variable.name: (variable.dim, variable.meaning) for variable in STATE_VARIABLES},
     "pending_length": ("delayed", "how many times or values it has pending"),
     "pending_first": ("delayed", "the place of the first of those in its table"),
     "pending_table": (None, "the checksum of that table, which pending_line holds"),
     "pending": ("delayed", "when each is due, or the value that an event will then set"),
-    "last_active": (None, "if nothing can fire, nothing could after this time"),
     "generation": (None, "how many runs have led to the state"),
     "calendar": (None, "the date of time 0, if its model has one"),
     "untrusted": (None, "1 if it goes back to a fit that cannot be trusted"),
+    "filtered": (None, "1 if it is a particle, which the data up to its time has weighed"),
 }
 SLOT = "slot"  # a further dim of `pending`, which may stand in for the three before it
 PENDING_LINE = "pending_line"  # see pending_tables.py
@@ -44,7 +41,6 @@ OWN_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE)
 # Attributes of a variable that carries an input: the parameter, the dim of its steps, and whether
 # the replicates shared it. A large one is held once, and each state has only its checksum.
 INPUT, STEPS_ALONG, SHARED, CHECKS = "input", "steps_along", "shared", "checks"
-_SECTIONS = {"counts": "species", "changed": "parameters", "triggered": "events"}
 
 
 class Taken:
@@ -156,9 +152,13 @@ class StateVariables:
 
 
 class GivenStates(StateVariables):
-    def __init__(self, states: Any, network: Network, replicates: Any) -> None:
+    def __init__(
+        self, states: Any, network: Network, replicates: Any, *, for_particles: bool = False
+    ) -> None:
+        """With `for_particles` the replicates are filters, each of which takes all the states."""
         super().__init__(states)
         self._network = network
+        self._for_particles = for_particles
         count = self.states.sizes[REPLICATE]
         self.ids = self._own_ids() if replicates is None else check_replicates(replicates)
         from_zero = isinstance(self.ids, range) and self.ids == range(count)
@@ -206,36 +206,48 @@ class GivenStates(StateVariables):
                     f"the states have the species {name}, which the model lacks"
                     f"{suggest(name, families.flat_names('species'))}"
                 )
-        kept = {
-            variable: tuple(
-                name
-                for name in self._labels(variable)
-                if families.section_of(name) == section and name not in families.axes.arrays
-                if not overridden.covers(name)
-            )
-            for variable, section in _SECTIONS.items()
-        }
-        time = self._values("time", dims).astype(np.float64)
-        counts, changed, triggered = (self._values(name, dims, kept[name]) for name in kept)
-        counts = checked_counts("a species", counts, lambda n: _of(kept["counts"], n))
-        last_active = self._values("last_active", dims) if "last_active" in self.states else time
-        if "species" in map(families.section_of, overridden.names):  # the state changes at once
-            last_active = time
-        changed_at = time[..., None] + 0 * changed
-        if "changed_at" in self.states:
-            changed_at = np.fmin(changed_at, self._values("changed_at", dims, kept["changed"]))
-        silent_since = np.fmin(last_active, time)
-        columns = time[..., None], silent_since[..., None], changed, changed_at, triggered
-        delayed, pending = self.pending(dims)
-        snapshot = Snapshot(
-            np.ascontiguousarray(counts), np.concatenate(columns, -1, dtype=float), pending
-        )
+        snapshot = self._snapshot(dims, overridden)
         generations = self._values("generation", dims) if "generation" in self.states else [1]
         least = 1 + max(map(marked_generation, self.states.data_vars.values()))
         generation = int(np.fmax.reduce(generations, axis=None, initial=least))
-        labels = Labels._make((*kept.values(), delayed))
         untrusted = "untrusted" in self.states and bool((self._values("untrusted", dims) > 0).any())
-        return Start(labels, dims, snapshot, self._cyclic, generation, untrusted)
+        return Start(dims, snapshot, self._cyclic, generation, untrusted, self._for_particles)
+
+    def _snapshot(self, dims: tuple[str, ...], overridden: Taken) -> Snapshot:
+        time = self._values("time", dims)
+        delayed, pending = self.pending(dims)
+        labels = self._kept_labels(overridden)._replace(delayed=delayed)
+        snapshot = Snapshot.empty(labels, time.shape).with_pending(pending)
+        for variable in STATE_VARIABLES:
+            columns = labels.along(variable.dim) if variable.dim else None
+            values: Any = np.nan  # for a variable that states which were built by hand lack
+            if variable.name in self.states or columns == ():
+                values = self._values(variable.name, dims, columns)
+            if variable.name == "counts":
+                values = checked_counts("a species", values, lambda n: _of(labels.species, n))
+            snapshot[variable.name][...] = values
+
+        # These two times are the state's own, unless it has earlier ones.
+        last_active, changed_at = snapshot["last_active"], snapshot["changed_at"]
+        np.fmin(last_active, time, out=last_active)
+        np.fmin(changed_at, time[..., None] + 0 * snapshot["changed"], out=changed_at)
+        if "species" in map(self._network.families.section_of, overridden.names):
+            last_active[...] = time  # the state changes at once
+        return snapshot
+
+    def _kept_labels(self, overridden: Taken) -> Labels:
+        """Return the names that the states have values for, and that the model takes from them."""
+        families = self._network.families
+        kept = {}
+        for dim, section in zip(LABELLED_DIMS, Labels._fields, strict=True):
+            variables = [variable.name for variable in STATE_VARIABLES if variable.dim == dim]
+            kept[section] = tuple(
+                name
+                for name in (self._labels(variables[0]) if variables else ())
+                if families.section_of(name) == section and name not in families.axes.arrays
+                if not overridden.covers(name)
+            )
+        return Labels(**kept)
 
     def _input_keys(self) -> dict[str, str]:
         """Return the variable that holds each input, by the name that the model has for it."""
@@ -333,8 +345,15 @@ class GivenStates(StateVariables):
         first = array.isel({REPLICATE: 0})
         if SHARED in array.attrs and (array == first).all():
             return first
+        if self._for_particles:
+            return array.rename({REPLICATE: START_STATE})
         count = np.uint64(array.sizes[REPLICATE])
         return array.isel({REPLICATE: id_array(self.ids) % count}) if self._cyclic else array
+
+
+def varies_by_state(carried: "xr.DataArray") -> bool:
+    """Return True if an input that the states carry differs between them."""
+    return REPLICATE in carried.dims or START_STATE in carried.dims
 
 
 def checksum(array: "xr.DataArray", path_dims: Collection[str]) -> "xr.DataArray":

@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,7 @@ from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.network.start import checked_counts, checked_parameter
-from gillespie_dask.problem.inputs.given_states import GivenStates, Taken
+from gillespie_dask.problem.inputs.given_states import GivenStates, Taken, varies_by_state
 from gillespie_dask.problem.inputs.input_values import ValueReader, is_species
 from gillespie_dask.problem.inputs.nested import same_values
 from gillespie_dask.problem.inputs.posteriors import Given
@@ -25,13 +25,12 @@ from gillespie_dask.problem.inputs.sparse_inputs import entry_dim, with_own_entr
 from gillespie_dask.problem.inputs.table_inputs import TABLE_RULES, series_with
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.state.continuation import Start
-from gillespie_dask.typedefs import REPLICATE, Floats, Ints
+from gillespie_dask.typedefs import REPLICATE, START_STATE, Floats, Ints
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# Only a model with observations takes their dim's name, so that older programs can still use it.
-RESULT_DIMS = (REPLICATE, "time", *(dim for dim in Recorded._fields if dim != "observation"))
+RESULT_DIMS = (REPLICATE, "time", *Recorded._fields)
 _SECTIONS = {"parameters": ("parameters", "definitions"), "initial": ("species",)}
 
 
@@ -83,7 +82,7 @@ def gather_inputs(
         arrays = dict(states.inputs(overridden))
         start = states.start(tuple(states.swept), overridden)
     carried = {
-        name: Carried("the states", states.removal(name), REPLICATE in array.dims)
+        name: Carried("the states", states.removal(name), varies_by_state(array))
         for name, array in arrays.items()
     }
     fixed = {
@@ -100,6 +99,8 @@ def gather_inputs(
         if name not in released:
             with blamed_on(f"start carries over {name}, unless all of it is under parameters"):
                 gatherer.add_values("parameters", name, array)
+    if start.for_particles:
+        start = start._replace(carried=tuple(sorted(arrays.keys() - released)))
     with blamed_on("start"):
         return gatherer.inputs(), start, gatherer.widened
 
@@ -126,6 +127,36 @@ def _add_fitted(
         if name not in released:
             with blamed_on(f"parameters[{name!r}]"):
                 gatherer.add_values("parameters", name, value)
+
+
+def with_given(
+    network: Network, inputs: Inputs, start: Start | None, given: Sequence[Input]
+) -> tuple[Inputs, Start | None]:
+    """Return a filter's inputs and start once some more inputs are given, as by a fit.
+
+    As in `gather_inputs`, these take the place of all other values for their names and elements,
+    and a carried input that would hide one of them follows its formula again.
+    """
+    taken = Taken.of(network.axes, [item.name for item in given])
+    kept = [item for item in inputs.items if not taken.covers(item.name)]
+    if start is not None:
+        held = (*start.labels.species, *start.labels.parameters)
+        if overridden := {name for name in held if taken.covers(name)}:
+            start = start._replace(snapshot=start.snapshot.without(overridden))
+        carried = {
+            item.name: Carried(
+                "the states", f"states.drop_vars([{item.name!r}])", START_STATE in item.dims
+            )
+            for item in kept
+            if item.name in start.carried
+        }
+        scenario = {item.name for item in given if not is_species(network, item.name)}
+        fixed = {item.name for item in (*kept, *given)} - scenario - carried.keys()
+        released = released_inputs(network, Roles(scenario, fixed, carried), start, None)
+        kept = [item for item in kept if item.name not in released]
+        start = start._replace(carried=tuple(sorted(carried.keys() - released)))
+    items = sorted([*kept, *given], key=lambda item: item.name)
+    return inputs._replace(items=tuple(items)), start
 
 
 @contextmanager
@@ -209,7 +240,7 @@ class _Gatherer:
         for dim in array.dims[: array.ndim - len(axes)]:
             if dim == REPLICATE:
                 array = self._by_replicate(array)
-            elif dim != "time":
+            elif dim not in ("time", START_STATE):
                 array = self.add_points(array, str(dim), swept=argument == "sweep" and dim == name)
         if rules is not None and times is not None:
             if array.ndim > len(axes) + 1:
@@ -229,7 +260,7 @@ class _Gatherer:
     def inputs(self) -> Inputs:
         items = []
         for name, (array, times) in sorted(self.arrays.items()):
-            dims = tuple(dim for dim in (*self.points, REPLICATE) if dim in array.dims)
+            dims = tuple(dim for dim in (*self.points, REPLICATE, START_STATE) if dim in array.dims)
             array = array.transpose(*dims, *(["time"] if times is not None else []), ...)
             steps = 1 if times is None else len(times)
             values = as_numbers(array.to_numpy(), name).reshape(
@@ -239,7 +270,10 @@ class _Gatherer:
             def where(flat: int, shape: Any = values.shape, dims: Any = dims) -> str:
                 places = zip(dims, np.unravel_index(flat, shape), strict=False)
                 labels = self.points | {REPLICATE: self.ids}
-                return "".join(f" at {dim} {labels[dim][place]}" for dim, place in places)
+                return "".join(
+                    f" at {dim} {labels[dim][place] if dim in labels else place}"
+                    for dim, place in places
+                )
 
             if is_species(self.network, name):
                 checked = checked_counts(name, values, where, advice="")

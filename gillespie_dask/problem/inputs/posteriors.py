@@ -14,7 +14,7 @@ import numpy as np
 from gillespie_dask.arguments import Ids, id_array
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.problem.inputs.given_states import GivenStates
+from gillespie_dask.problem.inputs.given_states import GivenStates, varies_by_state
 from gillespie_dask.problem.inputs.nested import arrays_in, same_values, with_arrays
 from gillespie_dask.problem.options import Accuracy
 from gillespie_dask.typedefs import REPLICATE
@@ -204,7 +204,7 @@ def _refuse_unpaired(
     held = {
         name: carried
         for name in names
-        if (carried := states.input(name)) is not None and REPLICATE in carried.dims
+        if (carried := states.input(name)) is not None and varies_by_state(carried)
     }
     matches = [
         same_values(values, held[str(values.name)]) for values in dealt if values.name in held

@@ -228,14 +228,14 @@ class _Conflicts:
 
     def _has_just_fired(self, event: str, start: Start) -> bool:
         elements = self._network.families.spell(event)
-        triggers = start.snapshot.triggers(start.labels)
+        triggers = start.snapshot["triggered"]
         columns = np.isin(start.labels.events, elements)
         return bool(columns.sum() == len(elements) and (triggers[..., columns] == 1).all())
 
 
 def _held_by(start: Start) -> list[str]:
     """Return the species and the parameters for which every state has a value of its own."""
-    values = start.snapshot.parameters(start.labels)
+    values = start.snapshot["changed"]
     is_held = np.ravel(~np.isnan(values).any(axis=tuple(range(values.ndim - 1))))
     parameters = zip(start.labels.parameters, is_held, strict=True)
     return [*start.labels.species, *(name for name, held in parameters if held)]

@@ -31,8 +31,8 @@ from gillespie_dask.problem.start.timetables import Timetables
 from gillespie_dask.problem.state.continuation import Snapshot
 from gillespie_dask.problem.state.pending import PendingReader, nothing_pending
 from gillespie_dask.problem.state.pending_entries import CheckGrowth, Pending, allow_any
-from gillespie_dask.problem.state.states import Bank, States
-from gillespie_dask.typedefs import REPLICATE, Ints, Words
+from gillespie_dask.problem.state.states import Bank, States, column_counts
+from gillespie_dask.typedefs import REPLICATE, START_STATE, Ints, Words
 
 Positions: TypeAlias = Sequence[Ints]  # of some paths, along each swept dim and the replicate
 
@@ -79,7 +79,7 @@ class Banks:
 
     @property
     def bytes_per_path(self) -> int:
-        state = len(self._shared_counts) + len(self._slots) + len(self._held) + 13
+        state = sum(column_counts(self.problem, len(self._slots)).values())
         state += self._pending.cells_per_path if self._pending else 0
         return 8 * (state + 2 * self._start.varied_count) + self._timetables.bytes_per_path
 
@@ -105,10 +105,14 @@ class Banks:
         draw_streams = self._draw_streams(positions, ids, generator)
         if generator and spec.options.accuracy.given:  # whose draws are keyed by the stream
             streams = first_streams(_seed_from(generator), ids, 0)
+        ancestors = None
         if particles is not None:
             positions = [along.repeat(particles) for along in positions]
             streams, draw_streams = (fanned_out(s, particles) for s in (streams, draw_streams))
-        (ids, along, past), where = self._identify(positions), self._where(positions)
+            if spec.start:
+                ancestors = spec.start.places_of_particles(streams, particles)
+        ids, along, past = self._identify(positions, ancestors)
+        where = self._where(positions)
         values, counts = self._start.of(along, past, where, draw_streams, draw_many)
         pending = self._pending_in(past, len(ids), check_growth)
         timetable, next_change = self._timetables.of(values, len(ids), where)
@@ -122,10 +126,11 @@ class Banks:
             parameters=_filled(self._shared[self._slots], self._columns, own, len(ids)),
             triggers=_filled(self._held, {}, {}, len(ids)),
             next_change=next_change,
-            last_active=clock.copy() if past is None else past.last_active.copy(),
+            last_active=clock.copy() if past is None else past["last_active"].copy(),
             streams=streams,
             draw_streams=draw_streams,
             pending_count=pending.counts,
+            ancestor=np.zeros(len(ids), np.int64) if past is None else along[START_STATE].copy(),
         )
         if past is not None:
             self._carry_over_events(past, states)
@@ -156,12 +161,20 @@ class Banks:
     def _where(self, positions: Positions) -> Where:
         return lambda row: f" for {self.spec.describe(tuple(int(p[row]) for p in positions))}"
 
-    def _identify(self, positions: Positions) -> tuple[Words, dict[str, Ints], Snapshot | None]:
-        """The paths' IDs, their places by dim, and the states that they continue from."""
+    def _identify(
+        self, positions: Positions, ancestors: Ints | None = None
+    ) -> tuple[Words, dict[str, Ints], Snapshot | None]:
+        """Return the paths' IDs, their places by dim, and the states that they continue from.
+
+        `ancestors` are the places of those states, where these do not follow from the IDs.
+        """
         spec, places = self.spec, positions[-1]
         ids = spec.ids_at(places)
         along = dict(zip([*spec.inputs.points, REPLICATE], positions, strict=True))
-        return ids, along, spec.start.of(along, places, ids) if spec.start else None
+        if spec.start is None:
+            return ids, along, None
+        along[START_STATE] = spec.start.places(places, ids) if ancestors is None else ancestors
+        return ids, along, spec.start.at(along, along[START_STATE])
 
     def _make_room_for_repeats(self) -> None:
         """The path with the most repeats decides how many fit in a bank, so all are looked at."""
@@ -179,7 +192,7 @@ class Banks:
     def _carry_over_events(self, past: Snapshot, states: States) -> None:
         parameters, triggers = states.parameters.T, states.triggers.T
         for name, columns in self._carried_events:
-            known = past.triggers(self._start.labels).T[columns]
+            known = past["triggered"].T[columns]
             if hidden_name(DUE, name.name) in self._columns:
                 for role, value in ((DUE, 0), (LAST_FIRED, past.time)):
                     own = self._columns.of(name._replace(name=hidden_name(role, name.name)))

@@ -99,8 +99,8 @@ class StartValues:
         changed: dict[str, Any] = {}
         if past is not None:
             values = values | {TIME.name: past.time}
-            counts = {name: past.counts.T[own] for name, own in self._carried_counts.items()}
-            tables = past.parameters(self.labels).T, past.set_at(self.labels).T
+            counts = {name: past["counts"].T[own] for name, own in self._carried_counts.items()}
+            tables = past["changed"].T, past["changed_at"].T
             changed = {n: [t[own] for t in tables] for n, own in self.carried_parameters.items()}
         for name in self.varied:
             if name in counts:

@@ -3,11 +3,14 @@
 The next run may have another model and another problem, so `States` themselves cannot be reused.
 """
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gillespie_dask.distributions.streams import mixed
 from gillespie_dask.expressions.trees import Name
 from gillespie_dask.problem.prepare.clock import LAST_FIRED
 from gillespie_dask.problem.prepare.events import SET_AT, SET_TO
@@ -15,8 +18,12 @@ from gillespie_dask.problem.prepare.prepare import NEVER
 from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.problem.prepare.rounding import SIZE, TOLERANCE
 from gillespie_dask.problem.state.ragged import Ragged
-from gillespie_dask.problem.state.states import Bank
-from gillespie_dask.typedefs import Floats, Ints
+from gillespie_dask.problem.state.states import FIELDS, STATE_VARIABLES, Bank
+from gillespie_dask.typedefs import Floats, Ints, Words
+
+LABELLED_DIMS = ("species", "parameter", "event", "delayed")  # one for each field of `Labels`
+# The variables of one type lie side by side in one block, which a store keeps under this name.
+BLOCKS: dict[type[np.generic], str] = {np.int64: "counts", np.float64: "values"}
 
 
 class Labels(NamedTuple):
@@ -27,74 +34,136 @@ class Labels(NamedTuple):
     events: tuple[str, ...]
     delayed: tuple[str, ...]  # see pending.py
 
+    def along(self, dim: str) -> tuple[str, ...]:
+        """Return the labels along one dim of a Dataset of states."""
+        return self[LABELLED_DIMS.index(dim)]
 
-class Snapshot(NamedTuple):
-    """The states of some paths. The arrays share their leading dims."""
 
-    counts: Ints  # (..., species)
-    values: Floats  # (..., column): time, `last_active`, parameters, when those were set, events
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The states of some paths. `snapshot[name]` is a view of one of the `STATE_VARIABLES`.
+
+    All the arrays share their leading dims, and have one more for their columns.
+    """
+
+    labels: Labels
+    blocks: Mapping[str, NDArray[Any]]
     pending: Ragged  # (..., delayed)
+
+    @classmethod
+    def of_blocks(cls, labels: Labels, blocks: Mapping[str, NDArray[Any]]) -> Self:
+        """Return a snapshot of these very arrays, in which nothing is pending."""
+        shape = next(iter(blocks.values())).shape[:-1]
+        return cls(labels, blocks, Ragged.empty((*shape, 0)))
+
+    @classmethod
+    def empty(cls, labels: Labels, shape: tuple[int, ...]) -> Self:
+        """Return room for states in this shape, with none for what is pending."""
+        _, widths = _layout(labels)
+        blocks = {name: np.empty((*shape, widths[name]), dtype) for dtype, name in BLOCKS.items()}
+        return cls.of_blocks(labels, blocks)
+
+    def __getitem__(self, variable: str) -> NDArray[Any]:
+        places, _ = _layout(self.labels)
+        block, columns = places[variable]
+        return self.blocks[block][..., columns]
 
     @property
     def time(self) -> Floats:
-        return self.values[..., 0]
+        return self["time"]
 
-    @property
-    def last_active(self) -> Floats:
-        return self.values[..., 1]
+    def with_pending(self, pending: Ragged) -> Self:
+        return replace(self, pending=pending)
 
-    def parameters(self, labels: Labels) -> Floats:
-        """NaN where the parameter still has the value that the model and the inputs give it."""
-        return self.values[..., 2 : 2 + len(labels.parameters)]
-
-    def set_at(self, labels: Labels) -> Floats:
-        """When each of those got its value."""
-        return self.values[..., 2 + len(labels.parameters) : 2 + 2 * len(labels.parameters)]
-
-    def triggers(self, labels: Labels) -> Floats:
-        """1 where a condition holds or a timed event has just fired; NaN for an unknown event."""
-        return self.values[..., 2 + 2 * len(labels.parameters) :]
-
-    def rearranged(self, rearrange: Callable[[Any], Any]) -> "Snapshot":
+    def rearranged(self, rearrange: Callable[[Any], Any]) -> Self:
         """Select or reshape the states, given a function that does so with one of the arrays."""
-        counts, values = rearrange(self.counts), rearrange(self.values)
-        return Snapshot(counts, values, self.pending.rearranged(rearrange))
+        blocks = {name: rearrange(block) for name, block in self.blocks.items()}
+        return replace(self, blocks=blocks, pending=self.pending.rearranged(rearrange))
+
+    def without(self, names: Collection[str]) -> "Snapshot":
+        """Return the same states, less their values of these species and parameters."""
+        labels = Labels._make(tuple(n for n in along if n not in names) for along in self.labels)
+        smaller = Snapshot.empty(labels, self.time.shape).with_pending(self.pending)
+        for variable in STATE_VARIABLES:
+            values = self[variable.name]
+            if variable.dim:
+                is_kept = [label not in names for label in self.labels.along(variable.dim)]
+                values = values[..., np.array(is_kept, bool)]
+            smaller[variable.name][...] = values
+        if labels.species != self.labels.species:  # other counts will change the state at once
+            smaller["last_active"][...] = self.time
+        return smaller
+
+    def equals(self, other: "Snapshot") -> bool:
+        """Return True if both hold the same states under the same labels."""
+        pairs = ((block, other.blocks[name]) for name, block in self.blocks.items())
+        return (
+            self.labels == other.labels
+            and all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+            and self.pending.equals(other.pending)
+        )
 
 
-def empty_snapshot(labels: Labels, rows: int) -> Snapshot:
-    """With no room for what is pending."""
-    width = 2 + 2 * len(labels.parameters) + len(labels.events)
-    return Snapshot(
-        np.empty((rows, len(labels.species)), np.int64),
-        np.empty((rows, width)),
-        Ragged.empty((rows, 0)),
-    )
+def _layout(labels: Labels) -> tuple[dict[str, tuple[str, int | slice]], dict[str, int]]:
+    """Return each variable's block and its columns there, and the width of each block."""
+    places: dict[str, tuple[str, int | slice]] = {}
+    widths = dict.fromkeys(BLOCKS.values(), 0)
+    for variable in STATE_VARIABLES:
+        block = BLOCKS[variable.dtype]
+        first = widths[block]
+        widths[block] += len(labels.along(variable.dim)) if variable.dim else 1
+        places[variable.name] = block, slice(first, widths[block]) if variable.dim else first
+    return places, widths
 
 
 class Start(NamedTuple):
-    """The states that an ensemble goes on from."""
+    """The states that an ensemble or a filter goes on from."""
 
-    labels: Labels
     dims: tuple[str, ...]  # the swept dims that they vary along, in the ensemble's order
     snapshot: Snapshot  # along those dims and then the states
     cyclic: bool  # a replicate takes the state at its ID modulo their number; else at its place
     generation: int  # how many runs have led to them, which picks new streams
     untrusted: bool = False  # whether some go back to a fit that cannot be trusted
+    for_particles: bool = False  # whether each replicate is a filter, which begins in them all
+    carried: tuple[str, ...] = ()  # the inputs that a filter has from them
 
-    def of(self, along: Mapping[str, Ints], places: Ints, ids: Any) -> Snapshot:
-        """Those of the replicates with these places and IDs, at these positions along the dims."""
-        index = (*(along[dim] for dim in self.dims), self.places(places, ids))
+    @property
+    def labels(self) -> Labels:
+        return self.snapshot.labels
+
+    @property
+    def size(self) -> int:
+        """Return the number of states at each sweep point."""
+        return int(self.snapshot.time.shape[-1])
+
+    def at(self, along: Mapping[str, Ints], places: Ints) -> Snapshot:
+        """Return the states at these places, and at these positions along the swept dims."""
+        index = (*(along[dim] for dim in self.dims), places)
         return self.snapshot.rearranged(lambda array: array[index])
 
-    def places(self, places: Ints, ids: Any) -> Any:
-        return ids % np.uint64(self.snapshot.time.shape[-1]) if self.cyclic else places
+    def places(self, places: Ints, ids: Any) -> Ints:
+        """Return the place of the state of each replicate with these places and IDs."""
+        return (ids % np.uint64(self.size)).astype(np.int64) if self.cyclic else places
+
+    def places_of_particles(self, streams: Words, particles: int) -> Ints:
+        """Return the place of the state of each particle, given the streams of whole filters.
+
+        The states are cut into one stratum for each particle, which takes a random one of it.
+        So all states are equally likely, and as many particles as states take one each.
+        """
+        offsets = mixed(mixed(streams[:, 0]) ^ streams[:, 1]) % np.uint64(self.size)
+        strata = np.arange(len(streams)) % particles
+        places: Ints = (strata * self.size + offsets.astype(np.int64)) // particles
+        return places
 
 
-def take_snapshot(problem: Problem, bank: Bank, labels: Labels, into: Snapshot) -> None:
+def take_snapshot(problem: Problem, bank: Bank, into: Snapshot) -> None:
     """Fill `into` with all of the bank's states but what is pending."""
-    states = bank.states
-    into.counts[:] = states.counts
-    into.time[:], into.last_active[:] = states.clock, states.last_active
+    states, labels = bank.states, into.labels
+    for field_name, field in FIELDS.items():
+        for variable in field.variables:
+            if variable.is_copy:
+                into[variable.name][...] = getattr(states, field_name)
     if not (labels.parameters or labels.events):
         return
     families, columns = problem.network.families, np.full(len(bank.shared), -1)
@@ -113,10 +182,10 @@ def take_snapshot(problem: Problem, bank: Bank, labels: Labels, into: Snapshot) 
         # The next run cannot tell what is left of a value that events have taken down to zero.
         value = np.where(abs(value) < TOLERANCE * read(name, SIZE, 0), 0, value)
         time = read(name, SET_AT, states.clock)
-        into.parameters(labels).T[own] = np.where(time > NEVER, value, np.nan)
-        into.set_at(labels).T[own] = np.where(time > NEVER, time, np.nan)
+        into["changed"].T[own] = np.where(time > NEVER, value, np.nan)
+        into["changed_at"].T[own] = np.where(time > NEVER, time, np.nan)
     for name, own in families.locate(labels.events):
         fired, held = read(name, LAST_FIRED), problem.network.numbering("events").of(name)
-        into.triggers(labels).T[own] = (
+        into["triggered"].T[own] = (
             states.triggers.T[held] if fired is None else fired == states.clock
         )

@@ -50,6 +50,7 @@ def make_spec(
     default_replicates: int | None = None,
     sweeps_draws: bool = False,
     cuts_steps: bool = False,
+    for_particles: bool = False,
     **limits: Any,
 ) -> Spec:
     """Check the arguments of `Ensemble`, and some that only the package itself passes.
@@ -57,19 +58,20 @@ def make_spec(
     `default_replicates` serves where neither states nor a posterior give a number. With
     `sweeps_draws`, which suits a result that has no noise, a posterior's draws keep their dims.
     With `cuts_steps`, as for the times of data, a time between two binomial steps cuts one.
+    With `for_particles` the replicates are filters, whose particles begin in all of the states.
     """
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
     network, states = model.network, None
     given = sort_given(network, sweep, parameters, initial)
     draws = Draws(network, given)
+    if replicates is None and (start is None or for_particles):
+        replicates = draws.count or default_replicates
     if start is None:
-        if replicates is None:
-            replicates = draws.count or default_replicates
         ids = arguments.check_replicates(replicates)
     elif t_start is None:
         with blamed_on("start"):
-            states = GivenStates(start, network, replicates)
+            states = GivenStates(start, network, replicates, for_particles=for_particles)
         ids = states.ids
     else:
         raise InputError("each state starts at its own time, so give start or t_start, not both")
@@ -172,9 +174,8 @@ def make_recorded(network: Network, record: Any, peaks: Any) -> Recorded:
     found = defaultdict(list)
     for name in chosen:
         section = section_of(name)
-        if section == "parameters":
-            raise InputError(f"record: {name} is a parameter; record a definition that reads it")
-        found[section].append(name)
+        # A parameter's value at each time is sampled just as a definition's is.
+        found["definitions" if section == "parameters" else section].append(name)
         if section == "events":  # whose firings are counted with those of the reactions
             found["reactions"].append(name)
     for name in tracked:

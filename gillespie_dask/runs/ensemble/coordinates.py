@@ -18,7 +18,7 @@ from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.storage.files import PRIVATE
-from gillespie_dask.typedefs import REPLICATE
+from gillespie_dask.typedefs import REPLICATE, START_STATE
 
 _UNSAFE_IN_A_PATH = re.compile(r'[/\\:*?"<>|\0-\x1f]|^\.|^_(?=_)')
 
@@ -37,10 +37,8 @@ class Names:
         self._taken = {*RESULT_DIMS, *KEPT, *STEP_OUTPUTS, PRIVATE, "zarr.json", *reserved}
         if isinstance(source, Spec):
             self._taken.update(source.stop_outputs)
-        if network.observations:
-            self._taken.add("observation")
-        else:  # a store from before there were any may have an input of this name
-            self._taken.remove("reports")
+        if not network.observations:  # the stores of such a model may have inputs of these names
+            self._taken -= {"observation", "reports"}
         if network.calendar:
             self._taken.add(DATE)
 
@@ -65,6 +63,7 @@ def swept_dims(spec: Spec, names: Names) -> dict[str, str]:
 
 def varied_coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> dict[str, Labelled]:
     items = [item for item in spec.inputs.items if item.dims and not _is_its_own_dim(item, spec)]
+    items = [item for item in items if START_STATE not in item.dims]  # results have no such dim
     return _coordinates(spec, items, dims, names)
 
 

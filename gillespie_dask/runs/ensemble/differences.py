@@ -66,17 +66,14 @@ def _same_start(stored: Spec, asked: Spec, shared: int) -> bool:
     was, now = stored.start, asked.start
     if was is None or now is None:
         return was is now
-    if (was.labels, was.dims, was.generation) != (now.labels, now.dims, now.generation):
+    if (was.dims, was.generation) != (now.dims, now.generation):
         return False
+    if was.for_particles:
+        return was.snapshot.equals(now.snapshot)
     # Two cycles that agree for the sum of their lengths agree for ever.
-    count = min(shared, was.snapshot.time.shape[-1] + now.snapshot.time.shape[-1])
+    count = min(shared, was.size + now.size)
     ids = id_array(asked.ids[: count if isinstance(asked.ids, range) else shared])
-    old, new = (_states_of(start, ids) for start in (was, now))
-    return (
-        np.array_equal(old.counts, new.counts)
-        and np.array_equal(old.values, new.values, equal_nan=True)
-        and old.pending.equals(new.pending)
-    )
+    return _states_of(was, ids).equals(_states_of(now, ids))
 
 
 def _states_of(start: Start, ids: Words) -> Snapshot:

@@ -41,7 +41,7 @@ class EndStates:
         """Return the states and the fingerprint of each combination of the places along dims."""
         arrays = self._arrays_at(places)
         pending = take_pending(arrays, tuple(map(len, places)))
-        return end_snapshot(arrays)._replace(pending=pending), arrays
+        return end_snapshot(self.spec.state_labels, arrays).with_pending(pending), arrays
 
     def _arrays_at(self, places: Sequence[Ints]) -> Arrays:
         shape, ending = tuple(map(len, places)), _without_outputs(self.spec)

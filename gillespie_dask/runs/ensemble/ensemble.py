@@ -51,8 +51,8 @@ class Ensemble(Runnable[EnsembleJob]):
             variables, replicate i takes draw i modulo their number; by default each has one.
         initial: the same for initial counts.
         sweep: name -> values; each parameter or species makes a new dim.
-        record: species, reactions (their firings), definitions and observations (simulated
-            reports); by default the model's choice.
+        record: species, reactions (their firings), definitions, parameters and observations
+            (simulated reports); by default the model's choice.
         peaks: species or definitions whose maximum, and its first time, are kept. They are
             exact, or under an approximate method at the steps' resolution.
         stop_when: a condition that ends a replicate; its later samples are NaN.

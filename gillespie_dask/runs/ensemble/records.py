@@ -18,7 +18,7 @@ from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
 from gillespie_dask.problem.results.report_intervals import cut_report_time
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.state.continuation import Labels, Snapshot, Start
+from gillespie_dask.problem.state.continuation import BLOCKS, Labels, Snapshot, Start
 from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.runs.ensemble.checking import parse_stop
 
@@ -72,16 +72,40 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         over = dict(spec.model.network.over)
         record["intervals"] = {"over": over, "cut_report_time": cut_report_time(spec)}
     if start := spec.start:
-        counts = [len(names) for names in start.labels]
-        record["start"] = start._asdict() | {"labels": counts, "dims": list(start.dims)}
-        del record["start"]["snapshot"]
+        record["start"] = _start_record(start)
         arrays["start labels"] = _joined(start.labels)
         arrays |= _snapshot_arrays(start.snapshot)
     return record, arrays
 
 
+def _start_record(start: Start) -> dict[str, Any]:
+    record = {
+        "labels": [len(names) for names in start.labels],
+        "dims": list(start.dims),
+        "cyclic": start.cyclic,
+        "generation": start.generation,
+        "untrusted": start.untrusted,
+    }
+    if start.for_particles:
+        record |= {"for_particles": True, "carried": list(start.carried)}
+    return record
+
+
+def _stored_start(record: Mapping[str, Any], array: Callable[[str], Any]) -> Start:
+    labels = Labels(*_split(array("start labels"), record["labels"]))
+    return Start(
+        dims=tuple(record["dims"]),
+        snapshot=_stored_snapshot(array, labels),
+        cyclic=record["cyclic"],
+        generation=record["generation"],
+        untrusted=record.get("untrusted", False),
+        for_particles=record.get("for_particles", False),
+        carried=tuple(record.get("carried", ())),
+    )
+
+
 def _snapshot_arrays(snapshot: Snapshot) -> dict[str, NDArray[Any]]:
-    arrays = {"start counts": snapshot.counts, "start values": snapshot.values}
+    arrays = {f"start {name}": block for name, block in snapshot.blocks.items()}
     return arrays | {f"start pending {name}": a for name, a in snapshot.pending._asdict().items()}
 
 
@@ -92,7 +116,7 @@ def _stored_snapshot(array: Callable[[str], Any], labels: Labels) -> Snapshot:
         names = len(labels.delayed)
         by_slot = padded.reshape(*padded.shape[:-1], padded.shape[-1] // max(names, 1), names)
         pending = Ragged.from_padded(by_slot.swapaxes(-1, -2))
-    return Snapshot(array("start counts"), array("start values"), pending)
+    return Snapshot(labels, {name: array(f"start {name}") for name in BLOCKS.values()}, pending)
 
 
 def _joined(lists: Iterable[Iterable[str]]) -> NDArray[np.str_]:
@@ -144,12 +168,7 @@ def from_record(
             for name, item in record["inputs"].items()
         ),
     )
-    start = None
-    if held := record.get("start"):
-        labels = Labels(*_split(array("start labels"), held["labels"]))
-        snapshot = _stored_snapshot(array, labels)
-        plain = held["cyclic"], held["generation"], held.get("untrusted", False)
-        start = Start(labels, tuple(held["dims"]), snapshot, *plain)
+    start = _stored_start(record["start"], array) if "start" in record else None
     times, t_start = array("times"), record["t_start"]
     lineage = Lineage.from_record(record)
     stop_when = record["stop_when"]

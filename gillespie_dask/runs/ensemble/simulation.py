@@ -28,15 +28,14 @@ from gillespie_dask.problem.results.report_intervals import ReportIntervals, rep
 from gillespie_dask.problem.results.reports import Reports
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start.banks import Banks, Positions
-from gillespie_dask.problem.state.continuation import Snapshot, empty_snapshot, take_snapshot
-from gillespie_dask.problem.state.ragged import Ragged
+from gillespie_dask.problem.state.continuation import BLOCKS, Labels, Snapshot, take_snapshot
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.problem.state.tallies import TallyPlan
 from gillespie_dask.runs.ensemble.pending_memory import END_PENDING, PATHS, STATES, gather_pending
 from gillespie_dask.typedefs import Checkpoint, Floats, Words
 
 # The arrays of a `Snapshot` of each path's last state, where results include it.
-END_STATE = ("end_counts", "end_values")
+END_STATE = tuple(f"end_{block}" for block in BLOCKS.values())
 _SMALL_STATE_BYTES = 4096
 
 
@@ -47,8 +46,7 @@ def keeps_states(spec: Spec) -> bool:
     room = sum(array.nbytes for array in outputs) + _SMALL_STATE_BYTES
     if network.has_delays or 8 * network.numbering("species").count > room:
         return False
-    snapshot = empty_snapshot(spec.state_labels, 1)
-    return snapshot.counts.nbytes + snapshot.values.nbytes <= room
+    return sum(array.nbytes for array in empty_end_states(spec.state_labels, (1,)).values()) <= room
 
 
 def banks_for(spec: Spec, engine: str, known: Banks | None = None) -> Banks:
@@ -62,15 +60,19 @@ def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
     arrays = empty_results(spec.options.recorded, len(spec.times), rows, KEPT | spec.stop_outputs)
     arrays |= empty_step_outputs(spec, rows)
     if with_states:
-        snapshot = empty_snapshot(spec.state_labels, rows)
-        arrays |= zip(END_STATE, (snapshot.counts, snapshot.values), strict=True)
+        arrays |= empty_end_states(spec.state_labels, (rows,))
     return arrays
 
 
-def end_snapshot(arrays: Results) -> Snapshot:
-    """Its counts and values are the arrays themselves."""
-    counts, values = (arrays[name] for name in END_STATE)
-    return Snapshot(counts, values, Ragged.empty((*values.shape[:-1], 0)))
+def empty_end_states(labels: Labels, shape: tuple[int, ...]) -> Results:
+    """Return room among a job's results for states in this shape, less what they have pending."""
+    return dict(zip(END_STATE, Snapshot.empty(labels, shape).blocks.values(), strict=True))
+
+
+def end_snapshot(labels: Labels, results: Results) -> Snapshot:
+    """Return the last states among some results, as a view of those arrays."""
+    blocks = [results[name] for name in END_STATE]
+    return Snapshot.of_blocks(labels, dict(zip(BLOCKS.values(), blocks, strict=True)))
 
 
 class Simulation:
@@ -181,6 +183,6 @@ class Simulation:
             self._reports.draw(arguments, streams, starts, out["reports"])
             self._reports.check(arguments, out["reports"], (starts, bank.states.clock), describe)
         if END_STATE[0] in out:
-            take_snapshot(problem, bank, spec.state_labels, end_snapshot(out))
+            take_snapshot(problem, bank, end_snapshot(spec.state_labels, out))
         if END_PENDING in out:
             gather_pending(problem, bank.pending, np.arange(len(starts)), out)

@@ -127,8 +127,7 @@ def in_memory(schema: Schema, results: Mapping[str, NDArray[Any]]) -> "xr.Datase
 
 def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr.Dataset":
     """A store's encoding is dropped, since it would save NaN as an integer."""
-    dataset = dataset.drop_encoding()
-    dataset.attrs = with_origin(dataset.attrs, attribute, origin)
+    dataset = with_origin(dataset.drop_encoding(), attribute, origin)
     if calendar := Calendar.starting(dataset.attrs.get("calendar")):
         dataset.coords[DATE] = "time", calendar.dates(dataset["time"].to_numpy())
     return savable(dataset)

@@ -60,6 +60,7 @@ def run_filters(
     for first, end in pairwise(size * n // count for n in range(count + 1)):
         stepper = engine.stepper(bank)
         method = stepper.for_many_times(evidence.stops, out, checkpoint)
+        stepper.job.new_stays = bank.pending.new_stays.copy()  # which each part sets for itself
         if evidence.work_limits is not None:
             stepper.job.tables = copy_of(engine.tables)  # in which each filter sets its limit
             stepper.job.drops_runaways = 1
@@ -168,5 +169,7 @@ def _filters(
             () if evidence.work_limits is None else evidence.work_limits, np.int64
         ),
         is_dropped=np.zeros(size, np.int64),
+        new_stays=bank.pending.new_stays,
+        new_stay_count=len(bank.pending.new_stays),
         out=FilterOutputs(**results),
     )

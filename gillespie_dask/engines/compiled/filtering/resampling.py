@@ -7,6 +7,7 @@ from numpy import int64, uint64
 from gillespie_dask.engines.compiled.filtering.bands import summarise
 from gillespie_dask.engines.compiled.filtering.dropping import count_work
 from gillespie_dask.engines.compiled.filtering.structures import Filters
+from gillespie_dask.engines.compiled.stepping.state_copies import inherit_fields
 from gillespie_dask.engines.compiled.structures import Job
 from gillespie_dask.jit.units import export, inline, jit
 
@@ -64,23 +65,14 @@ def _copy_particles(filters: Filters, job: Job) -> None:
 
 @inline
 def _copy(job: Job, source: int, target: int) -> None:
-    """All of a state but its streams."""
-    tables, states = job.tables, job.states
-    states.clock[target] = states.clock[source]  # a particle that was dropped is still behind
-    states.last_active[target] = states.last_active[source]
+    """Give one particle the state, the tallies and the pending entries of another."""
+    tables = job.tables
+    inherit_fields(job, source, target)
     # Where each has a timetable of its own, the copy reads on in its source's.
-    states.next_change[target] = states.next_change[source] + (source - target) * job.change_stride
-    species, own, events = tables.species_count, job.own_count, tables.event_count
-    for n in range(species):
-        states.counts[target * species + n] = states.counts[source * species + n]
-    for n in range(own):
-        states.parameters[target * own + n] = states.parameters[source * own + n]
-    for n in range(events):
-        states.triggers[target * events + n] = states.triggers[source * events + n]
+    job.states.next_change[target] += (source - target) * job.change_stride
     totals = job.slot_count * tables.tally_count
     for n in range(totals):
         job.tallies.totals[target * totals + n] = job.tallies.totals[source * totals + n]
     if tables.has_queue:  # the copy shares its source's entries, which nothing changes
-        states.pending_count[target] = states.pending_count[source]
         for n in range(2):
             job.saved.places[2 * target + n] = job.saved.places[2 * source + n]

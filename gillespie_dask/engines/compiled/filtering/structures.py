@@ -42,6 +42,8 @@ class Filters(Struct):
     bin_count: int
     work_limits: Ints  # for each filter, if its job `drops_runaways`
     is_dropped: Ints  # for each particle, on the way to this time
+    new_stays: Ints  # see `Pending`; they hold until each filter's first stop
+    new_stay_count: int
     out: FilterOutputs
 
 

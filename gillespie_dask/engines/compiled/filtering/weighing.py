@@ -65,6 +65,8 @@ def _lay_out(filters: Filters, part: Part, first: int) -> None:
     job.times[0] = job.horizon = filters.stops[stop]
     if job.slot_count:
         job.tallies.first_stop = stop
+    for n in range(filters.new_stay_count):
+        job.new_stays[n] = filters.new_stays[n] if stop == 0 else 0
     if job.drops_runaways and not part.stops_passed:
         set_limit(filters, part)
     job.next_row = first + part.first

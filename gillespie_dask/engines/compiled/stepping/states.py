@@ -3,6 +3,7 @@
 import math
 
 from gillespie_dask.engines.compiled.stepping.changes import set_value
+from gillespie_dask.engines.compiled.stepping.state_copies import load_fields, save_fields
 from gillespie_dask.engines.compiled.structures import Job, Path
 from gillespie_dask.engines.compiled.table_rows import Tables
 from gillespie_dask.jit.intrinsics import bits_of
@@ -14,9 +15,10 @@ from gillespie_dask.problem.results.outputs import HORIZON, MISSING, RUNNING
 def load_state(job: Job, path: Path, row: int) -> None:
     tables, states, values = job.tables, job.states, path.values
     path.row, path.status = row, RUNNING
-    path.clock, path.lead, path.last_active = states.clock[row], 0.0, states.last_active[row]
+    load_fields(job, path, row)
+    path.lead = 0.0
     path.event_count = path.interval_start = path.next_sample = 0
-    path.next_change = row * job.change_stride + states.next_change[row]
+    path.next_change += row * job.change_stride  # the bank counts within the path's timetable
     if not path.has_constants:  # else only what differs from the last path is worked out again
         for register in range(tables.register_count):
             values[register] = tables.template[register]
@@ -32,11 +34,7 @@ def load_state(job: Job, path: Path, row: int) -> None:
         values[tables.events[n].held] = states.triggers[row * tables.event_count + n]
         path.is_triggered[n] = 0  # the last path may have been given up in the middle of an instant
     for n in range(tables.species_count):
-        values[n] = path.counts[n] = states.counts[row * tables.species_count + n]
-    for n in range(4):
-        path.stream[n] = states.streams[4 * row + n]
-    for n in range(4 * tables.has_draw_stream):
-        path.draw_stream[n] = states.draw_streams[4 * row + n]
+        values[n] = path.counts[n]
     clear_tallies(tables, path)
     path.next_due = path.window_end = math.inf
     while job.times[path.next_sample] < path.clock:
@@ -57,17 +55,13 @@ def finish(job: Job, path: Path, termination: int, end_time: float, clock: float
     path.status = job.out.termination[row] = termination
     job.out.event_count[row] = path.event_count
     job.out.end_time[row] = job.horizon if termination == HORIZON else end_time
-    states.clock[row], states.last_active[row] = clock, path.last_active
-    states.next_change[row] = path.next_change - row * job.change_stride
+    save_fields(job, path, row)
+    states.clock[row] = clock
+    states.next_change[row] -= row * job.change_stride
     for n in range(job.own_count):
         states.parameters[row * job.own_count + n] = values[tables.parameters + job.own_slots[n]]
     for n in range(tables.event_count):
         states.triggers[row * tables.event_count + n] = values[tables.events[n].held]
-    for n in range(tables.species_count):
-        states.counts[row * tables.species_count + n] = path.counts[n]
-    states.streams[4 * row], states.streams[4 * row + 1] = path.stream[0], path.stream[1]
-    for n in range(2 * tables.has_draw_stream):
-        states.draw_streams[4 * row + n] = path.draw_stream[n]
 
 
 @jit

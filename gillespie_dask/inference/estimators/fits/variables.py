@@ -161,8 +161,7 @@ def for_users(
         found += doubts(posterior, is_probability)
     else:
         found.append("No chain has finished")
-    posterior.attrs = with_origin(dataset.attrs, FIT, origin)
-    posterior = with_verdict(posterior, verdict_of(found))
+    posterior = with_origin(with_verdict(posterior, verdict_of(found)), FIT, origin)
     inherited = {name: posterior.attrs[name] for name in INHERITED if name in posterior.attrs}
     posterior[FILTER_ID].attrs.update(inherited)
     return savable(posterior)

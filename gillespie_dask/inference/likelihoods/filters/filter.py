@@ -36,6 +36,8 @@ class Filter(Runnable[FilterJob]):
         particles: how many paths each filter follows. With more, its likelihood is less noisy.
         replicates: how many independent filters, or their IDs. By default there is one, or one
             for each draw of a posterior under `parameters`.
+        start: the `states()` of a filter, a fit or an ensemble, all of one time. Each particle
+            begins in one of them, with its inputs, so the likelihood is that of the later data.
         gaps: where counts of firings lack rows or have dashes, whether those times are
             "unobserved", "counted" in the next value, or "zero"; or a mapping from observations
             to these. By default such data is refused.
@@ -53,6 +55,7 @@ class Filter(Runnable[FilterJob]):
         replicates: int | Iterable[int] | None = None,
         seed: SeedLike = None,
         t_start: When | None = None,
+        start: "xr.Dataset | None" = None,
         gaps: str | Mapping[str, str] | None = None,
         parameters: Mapping[str, Any] | None = None,
         initial: Mapping[str, Any] | None = None,
@@ -66,6 +69,7 @@ class Filter(Runnable[FilterJob]):
         options: dict[str, Any] = {"replicates": replicates, "seed": seed, "parameters": parameters}
         options |= {"initial": initial, "sweep": sweep, "max_interval_events": max_interval_events}
         options |= {"method": method, "dt": dt, "tolerance": tolerance, "default_replicates": 1}
+        options["start"] = start
         self._spec = make_filter_spec(model, data, particles, t_start, gaps, record, options)
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
         banks_for(self._spec.paths, "auto")  # which finds the faults of the start now

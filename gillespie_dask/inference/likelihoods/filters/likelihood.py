@@ -27,7 +27,7 @@ from gillespie_dask.runs.long_steps import DOUBTED_SHARE, long_step_doubts, step
 from gillespie_dask.scheduling.job import Arrays, OtherJob, Outline
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import Definition
-from gillespie_dask.typedefs import Checkpoint, Floats
+from gillespie_dask.typedefs import REPLICATE, Checkpoint, Floats
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -146,7 +146,9 @@ class FilterLikelihood:
         values = {name: np.zeros((1, Settable.named(network, name).size)) for name in tried}
         filters = self.filters_at(Rows(values, np.zeros(1, np.int64)))
         inputs = filters.paths.inputs
-        fixed = inputs._replace(items=tuple(item for item in inputs.items if not item.dims))
+        fixed = inputs._replace(
+            items=tuple(item for item in inputs.items if REPLICATE not in item.dims)
+        )
         card = filter_card(filters._replace(paths=replace(filters.paths, inputs=fixed)))
         return {**card.rows, "record": []}
 
@@ -186,7 +188,7 @@ class LikelihoodFilters(FilterJob):
         return arrays | {name: np.zeros(rows, np.int64) for name in WORK_OUTPUTS}
 
     def describe(self, position: tuple[int, ...]) -> str:
-        tried = [item for item in self.spec.paths.inputs.items if item.dims]
+        tried = [item for item in self.spec.paths.inputs.items if REPLICATE in item.dims]
         shown = one_line(tried, lambda i: f"{i.name} = {_numbers(i.values[position[-1]])}")
         return f"the filter with {shown[0]}" if shown else "the filter"
 

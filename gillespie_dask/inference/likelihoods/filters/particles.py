@@ -1,15 +1,16 @@
 """The last particles of some filters, which are computed again when they are asked for."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.dates import time_text
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
-from gillespie_dask.problem.state.continuation import Snapshot, empty_snapshot, take_snapshot
+from gillespie_dask.problem.state.continuation import Snapshot, take_snapshot
 from gillespie_dask.problem.state.states import States
 from gillespie_dask.runs.chosen import ChosenRows
 from gillespie_dask.runs.ensemble.pending_memory import (
@@ -18,15 +19,24 @@ from gillespie_dask.runs.ensemble.pending_memory import (
     gather_pending,
     take_pending,
 )
+from gillespie_dask.runs.ensemble.simulation import empty_end_states, end_snapshot
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 
+class LastParticles(NamedTuple):
+    """The particles of some filters, along the places of each dim and then the particles."""
+
+    snapshot: Snapshot
+    ancestors: Ints  # the place of the start state that each descends from
+    log_likelihoods: Floats  # of the filters
+
+
 def last_particles(
     spec: FilterSpec, places: Sequence[Ints], picks: Ints | None = None
-) -> tuple[Snapshot, Floats]:
-    """Along the `places` of each dim and then the particles; and the filters' log-likelihoods.
+) -> LastParticles:
+    """Compute the particles of the filters at these places along each dim.
 
     `picks` has the one particle that is wanted of each replicate.
     """
@@ -40,10 +50,17 @@ def last_particles(
             f"{spec.paths.describe(position)} has no last particles, since none could explain "
             f"the data at {when}; select the filters whose log_likelihood is finite"
         )
-    counts, values = arrays["end_counts"], arrays["end_values"]
-    snapshot = Snapshot(counts, values, take_pending(arrays, values.shape[:2]))
+    pending = take_pending(arrays, arrays["ancestors"].shape)
+    snapshot = end_snapshot(spec.paths.state_labels, arrays).with_pending(pending)
     snapshot = snapshot.rearranged(lambda array: array.reshape(*shape, *array.shape[1:]))
-    return snapshot, arrays["log_likelihood"].reshape(shape)
+    ancestors = arrays["ancestors"].reshape(*shape, -1)
+    return LastParticles(snapshot, ancestors, arrays["log_likelihood"].reshape(shape))
+
+
+def _in_a_row(array: NDArray[Any]) -> NDArray[Any]:
+    """Return a view of an array along filters and particles, with a row for each particle."""
+    filters, particles, columns = array.shape
+    return array.reshape(filters * particles, columns)
 
 
 class _Particles(FilterJob):
@@ -65,10 +82,9 @@ class _Particles(FilterJob):
 
     def empty(self, rows: int) -> Arrays:
         labels = self.spec.paths.state_labels
-        counts, values, _ = empty_snapshot(labels, rows * self._kept)
         return super().empty(rows) | {
-            "end_counts": counts.reshape(rows, self._kept, counts.shape[1]),
-            "end_values": values.reshape(rows, self._kept, values.shape[1]),
+            "ancestors": np.empty((rows, self._kept), np.int64),
+            **empty_end_states(labels, (rows, self._kept)),
             **empty_pending((rows, self._kept), len(labels.delayed)),
         }
 
@@ -78,15 +94,12 @@ class _Particles(FilterJob):
             kept = np.arange(len(bank.states.clock))
             if self._picks is not None:
                 kept = kept[:: self.spec.evidence.particles] + self._picks[positions[-1][rows]]
-            states, snapshot = (
-                States._make(a[kept] for a in bank.states),
-                empty_snapshot(labels, len(kept)),
-            )
-            take_snapshot(problem, bank._replace(states=states), labels, snapshot)
-            for name, array in (("end_counts", snapshot.counts), ("end_values", snapshot.values)):
-                out[name][rows] = array.reshape(out[name][rows].shape)
+            states = States._make(array[kept] for array in bank.states)
+            part = {name: array[rows] for name, array in out.items()}
+            part["ancestors"][:] = states.ancestor.reshape(-1, self._kept)
+            in_a_row = end_snapshot(labels, part).rearranged(_in_a_row)
+            take_snapshot(problem, bank._replace(states=states), in_a_row)
             if labels.delayed:
                 with STATES.guarding(problem) as check_growth:
                     bank.pending.check_growth = check_growth
-                    part = {name: array[rows] for name, array in out.items()}
                     gather_pending(problem, bank.pending, kept, part)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gillespie_dask.arguments import Ids, finite, whole
-from gillespie_dask.dates import in_days
+from gillespie_dask.dates import in_days, time_text
 from gillespie_dask.engines.choice import choose_method
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import InputError, InputTypeError, brief
@@ -15,7 +15,8 @@ from gillespie_dask.inference.data.coverage import describe_evidence
 from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.model.expansion.names import recorded_by_default
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.inputs.inputs import Input, Inputs, blamed_on
+from gillespie_dask.problem.inputs.given_states import checked_states
+from gillespie_dask.problem.inputs.inputs import Input, blamed_on, with_given
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.results.filtering import Evidence
 from gillespie_dask.problem.results.report_intervals import report_begins, since_previous
@@ -26,7 +27,7 @@ from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec, reco
 from gillespie_dask.runs.ensemble.differences import differences
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob, stored_spec
 from gillespie_dask.storage.manifest import Definition
-from gillespie_dask.typedefs import Floats
+from gillespie_dask.typedefs import START_STATE, Floats
 
 MAX_PARTICLES = 10**8
 OBSERVED = "observed"
@@ -84,18 +85,19 @@ class FilterSpec(NamedTuple):
 
     def with_inputs(self, ids: Ids, given: list[Input]) -> Self:
         """These take the place of the inputs for the same names, and for their elements."""
-        names, axes = {item.name for item in given}, self.paths.model.network.axes
-        kept = [
-            item
-            for item in self.paths.inputs.items
-            if names.isdisjoint([item.name, *(axes.find(item.name) or ())[:1]])
-        ]
-        items = tuple(sorted([*kept, *given], key=lambda item: item.name))
-        return self._replace(paths=replace(self.paths, ids=ids, inputs=Inputs({}, items)))
+        paths = self.paths
+        inputs, start = with_given(paths.model.network, paths.inputs, paths.start, given)
+        paths = replace(paths, ids=ids, inputs=inputs._replace(points={}), start=start)
+        return self._replace(paths=paths)
 
     def require_single(self, user: str) -> None:
         """For a caller that varies the filter itself."""
-        varied = [item for item in self.paths.inputs.items if item.dims]
+        if (start := self.paths.start) and start.dims:
+            raise InputError(
+                f"{user} needs the states of one sweep point, but these vary along "
+                f"{start.dims[0]!r}; select one"
+            )
+        varied = [item for item in self.paths.inputs.items if set(item.dims) - {START_STATE}]
         if varied or isinstance(self.paths.seed, np.ndarray):
             what = f"{varied[0].name} along {varied[0].dims[0]!r}" if varied else "its seed"
             raise InputError(
@@ -179,9 +181,15 @@ def make_filter_spec(
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
     network, particles = model.network, whole(particles, "particles", 1, MAX_PARTICLES)
-    t_start = 0.0 if t_start is None else finite(in_days(t_start, network.calendar), "t_start")
+    with blamed_on("start"):
+        states = None if options.get("start") is None else checked_states(options["start"])
+        first_time = 0.0 if states is None else _time_of(states)
+    if t_start is not None:
+        first_time = finite(in_days(t_start, network.calendar), "t_start")
     with blamed_on("data"):
-        series = read_data(data, network, t_start, gaps)
+        series = read_data(data, network, first_time, gaps)
+        if states is not None and "filtered" in states:
+            _refuse_weighing_twice(series.values[series.times == first_time], first_time, model)
     names = (
         recorded_by_default(network)
         if record is None
@@ -189,7 +197,13 @@ def make_filter_spec(
     )
     record = dict.fromkeys([*series.observation, *names])
     paths = make_spec(
-        model, times=series.times, t_start=t_start, record=list(record), cuts_steps=True, **options
+        model,
+        times=series.times,
+        t_start=t_start,
+        record=list(record),
+        cuts_steps=True,
+        for_particles=True,
+        **options,
     )
     is_inherited = bool(paths.options.accuracy.given)  # `auto` has taken a posterior's method
     if options["method"] == "auto" and not is_inherited:
@@ -212,14 +226,36 @@ def make_filter_spec(
     return FilterSpec(paths, _for_recorded(evidence, series.observation, paths))
 
 
+def _time_of(states: Any) -> float:
+    """Return the time of the states, at which the filter starts."""
+    earliest, latest = float(states["time"].min()), float(states["time"].max())
+    if earliest < latest:
+        raise InputError(
+            f"a filter's particles set out together, but the states have times from {earliest:g} "
+            f"to {latest:g}; select those of one time, or first run them all up to one"
+        )
+    return earliest
+
+
+def _refuse_weighing_twice(values: Floats, time: float, model: Model) -> None:
+    """Refuse values at the very time of particles, whose own filter has had that row."""
+    if not np.isnan(values).all():
+        raise InputError(
+            f"the states come from a filter or a fit that has used the data up to "
+            f"{time_text(time, model.network.calendar)}, so that row would count twice; give only "
+            f"the later rows"
+        )
+
+
 def _with_columns(paths: Spec, columns: Sequence[Input]) -> Spec:
-    """Add the parameters that are columns of the data to the inputs."""
-    given = {array_of(item.name) for item in paths.inputs.items}
+    """Add the parameters that are columns of the data, in place of any that the states carry."""
+    carried = paths.start.carried if paths.start else ()
+    given = {array_of(item.name) for item in paths.inputs.items if item.name not in carried}
     for column in columns:
         if (name := array_of(column.name)) in given:
             raise InputError(f"{name} is a column of the data, so it cannot be set or swept too")
-    items = tuple(sorted([*paths.inputs.items, *columns], key=lambda item: item.name))
-    return replace(paths, inputs=paths.inputs._replace(items=items))
+    inputs, start = with_given(paths.model.network, paths.inputs, paths.start, columns)
+    return replace(paths, inputs=inputs, start=start)
 
 
 def _for_recorded(evidence: Evidence, observed: Sequence[str], paths: Spec) -> Evidence:
