@@ -70,37 +70,40 @@ ensemble_options = in_order(
 def input_keywords(
     model: Model, options: dict[str, Any], storage_options: dict[str, Any]
 ) -> dict[str, Any]:
-    """Those that `Ensemble` and `Filter` share. It takes its own out of `options`."""
-    calendar, t_start = model.network.calendar, options.pop("t_start")
+    """Return the keywords that `Ensemble` and `Filter` share, and take them out of `options`."""
+    calendar = model.network.calendar
+    t_start = options.pop("t_start")
     values: dict[str, Any] = {
         name: number_or_date(text, f"--set {name}", calendar)
         for name, text in options.pop("settings").items()
     }
-    if (path := options.pop("draws", None)) is not None:
+    path = options.pop("draws", None)
+    if path is not None:
         from gillespie_dask.cli.draws import read_draws  # imports pandas
 
         ids, draws = read_draws(path, model.network)
-        if twice := values.keys() & draws.keys():
-            raise click.UsageError(f"{min(twice)} is given by both --set and --draws")
+        if given_twice := values.keys() & draws.keys():
+            raise click.UsageError(f"{min(given_twice)} is given by both --set and --draws")
         values |= draws
         if options["replicates"] is None and options.get("start") is None:
             options["replicates"] = ids
     counts = {name: value for name, value in values.items() if _is_species(model, name)}
     parameters = {name: value for name, value in values.items() if name not in counts}
-    if (fit := options.pop("posterior", None)) is not None:
-        parameters = _fitted_values(fit, storage_options) | parameters
+    fit_store = options.pop("posterior", None)
+    if fit_store is not None:
+        parameters = _fitted_values(fit_store, storage_options) | parameters
     sweep = {
         name: [number_or_date(item, f"--sweep {name}", calendar) for item in text.split(",")]
         for name, text in options.pop("sweep", {}).items()
     }
-    plain = ("seed", "method", *Accuracy._fields, "max_interval_events")
+    passed_on = ("seed", "method", *Accuracy._fields, "max_interval_events")
     return {
         "t_start": None if t_start is None else time_of(t_start, "--t-start", calendar),
         "parameters": parameters,
         "initial": counts,
         "sweep": sweep,
         "record": _names(model, options.pop("record", ())),
-        **{key: options.pop(key) for key in plain},
+        **{key: options.pop(key) for key in passed_on},
     }
 
 
@@ -117,9 +120,10 @@ def filter_keywords(
 def ensemble_keywords(
     model: Model, options: dict[str, Any], storage_options: dict[str, Any]
 ) -> dict[str, Any]:
-    """Those of `Ensemble`. It takes its own out of `options`."""
+    """Return the keywords of `Ensemble`, and take them out of `options`."""
     keywords = input_keywords(model, options, storage_options)
-    t_start, calendar = keywords["t_start"] or 0.0, model.network.calendar
+    t_start = keywords["t_start"] or 0.0
+    calendar = model.network.calendar
     part = options.pop("part")
     results, start = _results_and_states(options.pop("start"), part, storage_options)
     step = None
@@ -153,6 +157,7 @@ def _results_and_states(
 
 
 def _fitted_values(store: str, storage_options: dict[str, Any]) -> dict[str, Any]:
+    """Return the posterior draws in the store of a fit, by the name that was fitted."""
     posterior = open_store(store, storage_options=storage_options)
     if "fit" not in posterior.attrs:
         raise click.UsageError(f"--posterior needs the store of a fit, and {store} holds none")
@@ -160,7 +165,7 @@ def _fitted_values(store: str, storage_options: dict[str, Any]) -> dict[str, Any
 
 
 def _data_step(results: "xr.Dataset", part: int | None) -> float | None:
-    """That of a filter or a fit."""
+    """Return the spacing of the data of a filter or a fit, or None for an ensemble."""
     from gillespie_dask.analysis.lookup.firings import data_step
     from gillespie_dask.inference.results.particle_states import accepted_filters
 
@@ -179,7 +184,9 @@ def _is_species(model: Model, name: str) -> bool:
 
 
 def _names(model: Model, given: tuple[str, ...]) -> list[str] | None:
-    """`S,I` is two names, but commas can also belong to one, as in `S[child,north]`."""
-    whole = [text in model.network.species or "[" in text for text in given]
-    parts = ([text] if keep else text.split(",") for text, keep in zip(given, whole, strict=True))
-    return [name.strip() for part in parts for name in part] or None
+    """Split `S,I` into two names, but leave commas that belong to one, as in `S[child,north]`."""
+    names: list[str] = []
+    for text in given:
+        is_one_name = text in model.network.species or "[" in text
+        names += [text] if is_one_name else text.split(",")
+    return [name.strip() for name in names] or None

@@ -93,10 +93,10 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
 @execution_options
 def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options: Any) -> None:
     """Fit MODEL to the table DATA into STORE. Exits with 3 if the fit cannot be trusted."""
-    if twice := priors.keys() & options["settings"].keys():
-        raise click.UsageError(f"{min(twice)} is given by both --set and --prior")
+    if given_twice := priors.keys() & options["settings"].keys():
+        raise click.UsageError(f"{min(given_twice)} is given by both --set and --prior")
     keywords = filter_keywords(model, options, options["storage_options"])
     filters = Filter(model, data, **keywords)
-    asked = Fit(filters, priors, draws=options.pop("size"), chains=options.pop("chains"))
+    estimator = Fit(filters, priors, draws=options.pop("size"), chains=options.pop("chains"))
     with reporting(store, options["storage_options"]):
-        asked.run(store, **options)
+        estimator.run(store, **options)

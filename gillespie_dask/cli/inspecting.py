@@ -1,5 +1,6 @@
-"""The commands that look at a model or a store: `check`, `status`, `verify` and `replay`."""
+"""The commands that read a model or a store: check, convert, status, verify and replay."""
 
+import os
 from typing import Any
 
 import click
@@ -32,7 +33,8 @@ from gillespie_dask.trajectories.trace import MAX_BYTES
 @method_options(["auto", *METHODS], default="auto", help="Check that it can run MODEL.")
 def check(model: Model, expand: bool, method: str, **accuracy: float | None) -> None:
     """Show what MODEL is read as, with a line for each array, and the method that suits it."""
-    network, lines = model.network, list[str]()
+    network = model.network
+    lines: list[str] = []
     given = choose_accuracy(method, Accuracy(**accuracy)).given
     if method == "auto":
         method = describe_choice(model)
@@ -96,6 +98,22 @@ def replay(store: str, record: tuple[str], model_events: bool, output: str, **op
     An approximate method has no single events, so the state after each step is written.
     """
     path = simulate.replay(store, record=record or None, **options)
-    table = "model_events" if model_events else "changes" if path.accuracy.given else "events"
+    if model_events:
+        table = "model_events"
+    elif path.accuracy.given:
+        table = "changes"
+    else:
+        table = "events"
     write_csv(getattr(path, table), output)
     click.echo(path, err=True)
+
+
+@click.command()
+@model_argument
+@click.argument("output", type=click.Path(dir_okay=False))
+@click.option("--overwrite", is_flag=True, help="Replace OUTPUT if it exists.")
+def convert(model: Model, output: str, overwrite: bool) -> None:
+    """Write MODEL to OUTPUT as YAML, JSON or SBML, by its extension."""
+    if os.path.exists(os.path.expanduser(output)) and not overwrite:
+        raise click.ClickException(f"{output} exists; --overwrite replaces it")
+    model.save(output)

@@ -9,9 +9,8 @@ from typing import Any
 import click
 
 from gillespie_dask.cli.analysing import plot, summary
-from gillespie_dask.cli.converting import convert
 from gillespie_dask.cli.fitting import filter_, fit
-from gillespie_dask.cli.inspecting import check, replay, status, verify
+from gillespie_dask.cli.inspecting import check, convert, replay, status, verify
 from gillespie_dask.cli.reporting import doubts_in_plain_words
 from gillespie_dask.cli.running import compare, resume, run
 from gillespie_dask.cli.spelling import with_options

@@ -69,7 +69,7 @@ S = TypeVar("S", bound=Struct)
 
 
 def table(kind: type[S], columns: Any) -> S:
-    """The columns go with the first fields."""
+    """Return an array of structs, with the columns as their first fields."""
     return kind(len(columns[0]), **dict(zip(kind.__annotations__, columns, strict=False)))
 
 
@@ -82,32 +82,37 @@ def copy_of(structs: S) -> S:
 
 
 def rows_of(structs: Struct) -> Any:
-    """For reading a table in Python, by row or by field."""
+    """Return a view of structs that Python can read by row or by field."""
     return structs._memory.view(np.recarray)
 
 
 def words_of(struct: Struct) -> tuple[int, ...]:
-    """A pointer to a struct, as the arguments of a C function."""
+    """Return a pointer to a struct, as the arguments of a C function."""
     words = _words(struct._memory)
     return words if isinstance(words, tuple) else (words,)
 
 
 def _words(array: Any) -> int | tuple[int, int, int]:
+    """Return a pointer to an array: its address, and with checks its start and its end."""
     address: int = array.ctypes.data
     return (address, address, address + array.nbytes) if CHECKED else address
 
 
 def _words_of_rows(array: Any) -> Any:
-    first, size = array.ctypes.data, array.nbytes // len(array)
+    """Return a pointer to each row of an array."""
+    first = array.ctypes.data
+    size = array.nbytes // len(array)
     starts = np.arange(first, first + array.nbytes, size) if size else np.full(len(array), first)
     return np.column_stack([starts, starts, starts + size]) if CHECKED else starts
 
 
 def is_array(hint: Any) -> bool:
+    """Return True if a field's annotation is that of an array, and not a number or a struct."""
     return hint not in _NUMBERS and not (isinstance(hint, type) and issubclass(hint, Struct))
 
 
 def element_of(hint: Any) -> np.dtype[Any]:
+    """Return the dtype of the elements of an array's annotation."""
     scalar = typing.get_args(hint)[-1]
     dtype: np.dtype[Any] = np.dtype((typing.get_args(scalar) or [scalar])[0])
     return dtype

@@ -106,7 +106,7 @@ def export(function: F) -> F:
 
 
 def adopt(function: Callable[..., Any], aliases: Mapping[Any, Any], *, inline: bool) -> None:
-    """Make a function from a package that knows no kernels callable from them.
+    """Let kernels call a function from a package that knows nothing of them.
 
     `aliases` maps the types in its annotations to those that kernels use.
     """
@@ -114,7 +114,7 @@ def adopt(function: Callable[..., Any], aliases: Mapping[Any, Any], *, inline: b
 
 
 def substitute(function: Callable[..., Any], replacement: Callable[..., Any]) -> None:
-    """Where kernel code calls `function`, call the kernel function `replacement` instead."""
+    """Make kernel code call the kernel function `replacement` wherever it calls `function`."""
     target = _functions[replacement]
     numba_internals.teach_call(function, lambda: target.signature, target._emit_call)
 
@@ -134,10 +134,8 @@ class Call:
     """A kernel with its arguments, whose memory it keeps alive."""
 
     def __init__(self, address: int, structs: tuple[Struct, ...]) -> None:
-        self._structs, self.words = (
-            structs,
-            [word for struct in structs for word in words_of(struct)],
-        )
+        self._structs = structs
+        self.words = [word for struct in structs for word in words_of(struct)]
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * len(self.words))
         self.address = address
         self._function = prototype(address)

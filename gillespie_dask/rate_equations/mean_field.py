@@ -1,4 +1,4 @@
-"""`mean_field`: checks its arguments, solves each sweep point and labels the results."""
+"""`mean_field` checks its arguments, solves each sweep point and labels the results."""
 
 import json
 import math
@@ -53,13 +53,29 @@ def mean_field(
 ) -> "xr.Dataset":
     """Solve the rate equations: the limit of large counts, which has no noise and no extinction.
 
-    The result is laid out as an ensemble's, with floats and no replicates. A draw counts as its
-    mean, and `2 A -> B @ mass_action(k)` has the rate k A^2. Delays and stays are refused.
+    A draw counts as its mean, and `2 A -> B @ mass_action(k)` has the rate k A^2. Delays and stays
+    are refused.
 
     Args:
-        times, t_start, parameters, initial, sweep, record: as for `Ensemble`, less observations.
-        rtol, atol: the error allowed in a step, as a share of each count and in individuals.
-        max_interval_steps: more steps than this between two output times is an error.
+        model: The model to solve.
+        times: The output times, or dates if the model has a calendar.
+        t_start: The time at which the initial counts hold, by default 0.
+        parameters: Values for the model's parameters, by name.
+        initial: Initial counts, by name.
+        sweep: Several values to try for each of some names, as for `Ensemble`.
+        record: The names to record, as for `Ensemble`. Observations are left out.
+        rtol: The error allowed in one step of the solver, as a share of each count.
+        atol: The error allowed in one step of the solver, in individuals.
+        max_interval_steps: More steps than this between two output times is an error.
+
+    Returns:
+        A Dataset that is laid out as an ensemble's, but with floats and no replicates.
+
+    Example:
+        >>> model = gd.Model(species={"I": 1000}, reactions={"recover": "I -> 0 @ 0.5 * I"})
+        >>> solution = gd.mean_field(model, times=[0, 1, 2])
+        >>> solution["counts"].sel(species="I").round(1).values.tolist()
+        [1000.0, 606.5, 367.9]
     """
     spec = make_spec(
         model,
@@ -95,6 +111,7 @@ def mean_field_beside(ensemble: Spec) -> "xr.Dataset":
 
 
 def _solved(spec: Spec, rtol: float, atol: float, max_interval_steps: int) -> "xr.Dataset":
+    """Solve each sweep point of a spec, and return the results as a Dataset."""
     # SciPy's solvers are slow to import.
     from gillespie_dask.rate_equations.solution import System, solve
     from gillespie_dask.rate_equations.solvers import Accuracy
@@ -111,18 +128,21 @@ def _solved(spec: Spec, rtol: float, atol: float, max_interval_steps: int) -> "x
     for item in spec.inputs.items:
         if REPLICATE in item.dims:
             raise InputError(f"the mean field has no replicates for {item.name} to vary by")
-    rtol, atol = finite(rtol, "rtol"), finite(atol, "atol")
+    rtol = finite(rtol, "rtol")
+    atol = finite(atol, "atol")
     if not (1e-13 <= rtol <= 1e-3 and atol > 0):
         raise InputError(f"rtol must be from 1e-13 to 1e-3 and atol above 0, got {rtol} and {atol}")
     accuracy = Accuracy(rtol, atol, whole(max_interval_steps, "max_interval_steps", 1))
 
-    results, starts = _empty_results(spec), Starts(spec)
+    results = _empty_results(spec)
+    starts = Starts(spec)
     system = System(starts.problem, spec.times, accuracy)
     for point in np.ndindex(spec.sizes[:-1]):
-        state, where = starts.state(point), _describe(spec, point)
+        state = starts.state(point)
+        where = _describe(spec, point)
         try:
             with np.errstate(all="ignore"):
-                solve(system, state, {name: own[point] for name, own in results.items()})
+                solve(system, state, {name: array[point] for name, array in results.items()})
         except Fault as fault:
             raise fault.explain(starts.problem, where, spec.model.hints) from None
         except UnsolvableError as error:
@@ -137,7 +157,11 @@ def _refuse_delays(network: Network) -> None:
         for name, reaction in network.reactions.items()
         if reaction.after is not None
     ]
-    delayed += [f"event {n} has a delay" for n, e in network.events.items() if e.after is not None]
+    delayed += [
+        f"event {name} has a delay"
+        for name, event in network.events.items()
+        if event.after is not None
+    ]
     if delayed:
         raise InputError(
             f"{delayed[0]}, which rate equations cannot hold; write the wait as a chain of "
@@ -146,15 +170,20 @@ def _refuse_delays(network: Network) -> None:
 
 
 def _describe(spec: Spec, point: tuple[int, ...]) -> str:
+    """Name the solution at one sweep point, for a message."""
     points = zip(spec.inputs.points.items(), point, strict=True)
     at = ", ".join(f"{dim}={labels[place]}" for (dim, labels), place in points)
     return f"the mean field ({at})" if at else "the mean field"
 
 
 def _empty_results(spec: Spec) -> dict[str, Floats]:
-    own = spec.options.recorded, len(spec.times)
-    shapes = {name: (*spec.sizes[:-1], *OUTPUTS[name].shape(*own)) for name in _OUTPUTS}
-    if (size := 8 * sum(map(math.prod, shapes.values()))) > psutil.virtual_memory().available:
+    recorded = spec.options.recorded
+    shapes = {
+        name: (*spec.sizes[:-1], *OUTPUTS[name].shape(recorded, len(spec.times)))
+        for name in _OUTPUTS
+    }
+    size = 8 * sum(map(math.prod, shapes.values()))
+    if size > psutil.virtual_memory().available:
         raise TooLargeError(
             f"the mean field would take {size / 2**30:,.1f} GiB, more than is free; "
             f"record less, or ask for fewer times or sweep points"
@@ -163,7 +192,7 @@ def _empty_results(spec: Spec) -> dict[str, Floats]:
 
 
 def _dataset(spec: Spec, results: Mapping[str, Floats], attrs: dict[str, Any]) -> "xr.Dataset":
-    """The schema of an ensemble of one, less its replicate."""
+    """Label the results as those of an ensemble of one, but without the dim of replicates."""
     import xarray as xr
 
     schema = make_schema(spec, Grid(spec.sizes, spec.sizes), versions())
@@ -176,7 +205,10 @@ def _dataset(spec: Spec, results: Mapping[str, Floats], attrs: dict[str, Any]) -
         for array in schema.results
         if array.name in results
     }
-    coords = {c.array.name: (c.array.dims, c.values(slice(None))) for c in schema.coordinates}
+    coords = {
+        coord.array.name: (coord.array.dims, coord.values(slice(None)))
+        for coord in schema.coordinates
+    }
     del coords[REPLICATE]
     if calendar := spec.model.network.calendar:
         coords[DATE] = ("time",), calendar.dates(spec.times)
