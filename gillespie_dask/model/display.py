@@ -15,7 +15,7 @@ T = TypeVar("T")
 _MOST_ITEMS = 8
 _LONGEST_LINE = 160
 _LONGEST_LIST = 80
-_CELL = "text-align:left;vertical-align:top"
+_CELL_STYLE = "text-align:left;vertical-align:top"
 
 
 class Card(NamedTuple):
@@ -25,6 +25,7 @@ class Card(NamedTuple):
     rows: Mapping[str, list[str]]
 
     def text(self) -> str:
+        """Return the card for a terminal."""
         width = max((len(label) for label, lines in self.rows.items() if lines), default=0)
         body = [
             f"  {'' if place else label:{width}}  {_clipped(line)}"
@@ -34,19 +35,20 @@ class Card(NamedTuple):
         return "\n".join([printable(self.title), *body])
 
     def html(self) -> str:
+        """Return the card as a table for a notebook."""
         body = "".join(
-            f'<tr><th style="{_CELL}">{html.escape(label)}</th><td style="{_CELL}">'
+            f'<tr><th style="{_CELL_STYLE}">{html.escape(label)}</th><td style="{_CELL_STYLE}">'
             + "<br>".join(_code(_clipped(line)) for line in lines)
             + "</td></tr>"
             for label, lines in self.rows.items()
             if lines
         )
         title = _code(printable(self.title))
-        return f'<table><tr><th colspan="2" style="{_CELL}">{title}</th></tr>{body}</table>'
+        return f'<table><tr><th colspan="2" style="{_CELL_STYLE}">{title}</th></tr>{body}</table>'
 
 
 class ShownAsCard(ABC):
-    """In a terminal and in a notebook alike."""
+    """A base for objects that show a `Card` of themselves in a terminal and in a notebook."""
 
     @abstractmethod
     def _card(self) -> Card: ...
@@ -59,40 +61,51 @@ class ShownAsCard(ABC):
 
 
 def printable(text: object) -> str:
-    """Spells out control characters, which a terminal would obey."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+    """Return a text with its control characters spelled out, since a terminal would obey them."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
 def first_lines(items: Collection[T], show: Callable[[T], str] = str) -> list[str]:
-    """A line for each of the first few items, and one that counts the rest."""
+    """Return a line for each of the first few items, and one that counts the rest."""
     lines = [show(item) for item in itertools.islice(items, _MOST_ITEMS)]
     rest = len(items) - len(lines)
     return [*lines, f"... and {rest:,} more"] if rest else lines
 
 
 def one_line(items: Collection[T], show: Callable[[T], str] = str) -> list[str]:
-    """The same on a single line, or none if there are no items."""
+    """Return a list of one line that shows the first few items and counts the rest.
+
+    The list is empty if there are no items.
+    """
     parts = [show(item) for item in itertools.islice(items, _MOST_ITEMS)]
     while len(parts) > 1 and len(", ".join(parts)) > _LONGEST_LIST:
         parts.pop()
     rest = len(items) - len(parts)
-    return [", ".join(parts) + (f" and {rest:,} more" if rest else "")] if parts else []
+    if not parts:
+        return []
+    line = ", ".join(parts)
+    return [f"{line} and {rest:,} more" if rest else line]
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, in the plural unless the count is 1."""
     return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"
 
 
 def model_size(network: Network) -> str:
-    species, reactions = (network.numbering(own).count for own in ("species", "reactions"))
-    return f"{counted(species, 'species')}, {counted(reactions, 'reaction')}"
+    """Return the numbers of species and reactions in words."""
+    species = counted(network.numbering("species").count, "species")
+    reactions = counted(network.numbering("reactions").count, "reaction")
+    return f"{species}, {reactions}"
 
 
 def axis_lines(network: Network) -> list[str]:
+    """Return a line for each axis, with its first few labels."""
     return [f"{axis}: {one_line(labels)[0]}" for axis, labels in network.axes.labels.items()]
 
 
 def model_card(network: Network, spec: Mapping[str, Any], start: Mapping[str, Any]) -> Card:
+    """Return the card of a model, from its network, normalised keywords and values at time 0."""
     listing = Listing(network, spec, start)
     rows = {
         "calendar": [str(network.calendar)] if network.calendar else [],

@@ -1,4 +1,7 @@
-"""A model as text: a line for each single entry as it is read, and one for each whole array."""
+"""Writes a model as text, with a line for each entry.
+
+A single entry is shown as it was understood, and a whole array as it was written.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -38,18 +41,24 @@ LISTED = (*READABLE, "reactions", "invariants", "events", "observations")
 
 
 class Listing:
+    """The lines of a model, from its network, its normalised keywords and its values at time 0."""
+
     def __init__(self, network: Network, spec: Mapping[str, Any], start: Mapping[str, Any]) -> None:
-        """`start` has the counts and values at time 0."""
-        self._network, self._spec, self._start = network, spec, start
+        self._network = network
+        self._spec = spec
+        self._start = start
         self._random = random_at_start(network)
 
     def entries(self, section: str) -> list[Any]:
-        """The keys that `line` takes for a section."""
-        is_flat = self._network.is_written_out
-        return [*(getattr(self._network, section) if is_flat else self._spec.get(section, ()))]
+        """Return the keys of a section's entries, as `line` takes them."""
+        if self._network.is_written_out:
+            return list(getattr(self._network, section))
+        return list(self._spec.get(section, ()))
 
     def line(self, section: str, key: Any) -> str:
-        network, sign = self._network, " = " if section in READABLE else ": "
+        """Return the line for one entry of a section."""
+        network = self._network
+        sign = " = " if section in READABLE else ": "
         if section == "invariants":
             rule = network.invariants[key] if network.is_written_out else key
             return str(rule) if isinstance(rule, str | int | float) else rule_text(rule)
@@ -62,14 +71,19 @@ class Listing:
         return f"{key}{count}{sign}{_as_written(self._spec[section][key])}"
 
     def lines(self) -> Iterator[str]:
+        """Yield a heading for each section that has entries, and a line for each entry."""
         for section in LISTED:
             if entries := self.entries(section):
                 yield f"{section} ({self._network.numbering(section).count:,})"
                 yield from (f"  {self.line(section, key)}" for key in entries)
 
     def _with_dates(self, key: str) -> str | None:
-        """A single parameter as it is written, if that is with dates. The network has only days."""
-        calendar, value = self._network.calendar, self._spec.get("parameters", {}).get(key)
+        """Return a single parameter as it is written, if it holds dates, and else None.
+
+        The network cannot show those, since it has only days.
+        """
+        calendar = self._network.calendar
+        value = self._spec.get("parameters", {}).get(key)
         if calendar is None or value is None or parse_key(key)[1] or is_series(value):
             return None
         text = _as_written(value)
@@ -79,38 +93,45 @@ class Listing:
         return f"{text} = {float(self._start[key]):g}" if is_fixed else text
 
     def _has_elements(self, section: str, key: str) -> bool:
+        """Return True if an entry is an array or a register, or reads the elements of an array."""
         if key not in getattr(self._network, section) or is_register(self._spec[section][key]):
             return True
-        item = (
-            getattr(self._network, section)[key],
-            *self._network.assignments_of.get(key, {}).values(),
-        )
-        return any(
-            node.op == SUM if isinstance(node, Call) else getattr(node, "places", None) is not None
-            for part in parts_of(item)
-            for node in nodes(part)
-        )
+        entry = getattr(self._network, section)[key]
+        assignments = self._network.assignments_of.get(key, {}).values()
+        parts = parts_of((entry, *assignments))
+        return any(_reads_elements(node) for part in parts for node in nodes(part))
 
     def _text(self, section: str, name: str) -> str:
-        item, is_random = getattr(self._network, section)[name], name in self._random
+        item = getattr(self._network, section)[name]
+        is_random = name in self._random
         if section == "species":
             return rule_text(item) if is_random else str(int(self._start[name]))
         if section == "parameters":
             return parameter_text(item, float(self._start[name]), is_random=is_random)
         if section == "events":
             return event_text(self._network, name)
-        if section == "observations" and isinstance(written := self._spec[section].get(name), dict):
-            return f"{rule_text(item)} over {written['over']}"
+        if section == "observations":
+            written = self._spec[section].get(name)
+            if isinstance(written, dict):
+                return f"{rule_text(item)} over {written['over']}"
         return reaction_text(item) if section == "reactions" else rule_text(item)
 
 
+def _reads_elements(node: Any) -> bool:
+    if isinstance(node, Call):
+        return node.op == SUM
+    return isinstance(node, Name) and node.places is not None
+
+
 def _size(axes: Axes, name: str) -> str:
-    """For a sparse array, as in "4 of 9", so that a user can see that a row was forgotten."""
-    count, places = axes.count(name), math.prod(axes.shape(axes.arrays[name]))
+    """Return an array's number of elements. A sparse one's "4 of 9" can reveal a forgotten row."""
+    count = axes.count(name)
+    places = math.prod(axes.shape(axes.arrays[name]))
     return f"{count:,}" if count == places else f"{count:,} of {places:,}"
 
 
 def _as_written(value: Any) -> str:
+    """Return an entry as short text. A long array is shown by the range of its values."""
     if is_register(value):
         unless = f", unless {value['unless']}" if "unless" in value else ""
         return f"{len(value['times']):,} movements of {', '.join(value['move'])}{unless}"
@@ -129,20 +150,23 @@ def _as_written(value: Any) -> str:
     array = np.asarray(value)
     if array.size <= 6 or array.dtype.kind not in "if":
         return brief(array.tolist() if isinstance(value, np.ndarray) else value)
-    least, most = array.min(), array.max()
+    least = array.min()
+    most = array.max()
     return f"from {least:g} to {most:g}" if least < most else f"{least:g}"
 
 
 def rule_text(rule: Expr | Callback) -> str:
+    """Return an expression as text, or a note that stands for a Python callable."""
     return show(rule, spell=_spelled) if isinstance(rule, Expr) else "<Python callable>"
 
 
 def _spelled(name: str) -> str:
-    """A named draw's hidden name is a serial number, a space, and the name that the user gave."""
+    """Return a name as the user wrote it. The hidden name of a draw has a number before that."""
     return name.partition(" ")[2] if is_hidden(name) else name
 
 
 def parameter_text(source: Parameter, value: float, *, is_random: bool) -> str:
+    """Return a parameter as text, with its `value` at time 0 where that says more."""
     shown = "" if is_random or isinstance(source, Number) else f" = {value:g}"
     if isinstance(source, Steps):
         steps = zip(source.times, source.values, strict=True)
@@ -158,6 +182,7 @@ def parameter_text(source: Parameter, value: float, *, is_random: bool) -> str:
 
 
 def reaction_text(reaction: Reaction) -> str:
+    """Return a reaction as a model would write it."""
     products = [f"({rule_text(number)}) {species.name}" for species, number in reaction.varying]
     if reaction.products or not products:
         products.insert(0, _side(reaction.products))
@@ -166,6 +191,7 @@ def reaction_text(reaction: Reaction) -> str:
 
 
 def event_text(network: Network, name: str) -> str:
+    """Return the trigger of an event and what it sets, as text."""
     event = network.events[name]
     if event.register:
         return f"{len(event.register.times):,} movements"
@@ -174,18 +200,20 @@ def event_text(network: Network, name: str) -> str:
     if event.repeat:
         every, first, last = event.repeat
         trigger = f"every {rule_text(every)} from {_time_text(first, network.calendar)}"
-        trigger += "" if last is None else f" to {_time_text(last, network.calendar)}"
-    draws, changes = "", []
-    for own, (_, _, target, value) in network.assignments_of[name].items():
+        if last is not None:
+            trigger += f" to {_time_text(last, network.calendar)}"
+    draws = ""
+    changes = []
+    for draw_name, (_, _, target, value) in network.assignments_of[name].items():
         if target is None:
-            draws += f", draw {_spelled(own)} = {rule_text(value)}"
+            draws += f", draw {_spelled(draw_name)} = {rule_text(value)}"
         else:
             changes.append(f"{target.name} = {rule_text(value)}")
     return f"{trigger}{_delay(event.after)}{draws}, set {', '.join(changes)}"
 
 
 def _time_text(time: Expr, calendar: Calendar | None) -> str:
-    """A plain number is shown as its date."""
+    """Return a time as text. With a calendar, a plain number is shown as its date."""
     match time:
         case Number(days) if calendar:
             date = calendar.dates(days)
@@ -201,4 +229,8 @@ def _delay(after: Expr | None) -> str:
 
 
 def _side(counts: Mapping[Name, int]) -> str:
-    return " + ".join(s.name if n == 1 else f"{n} {s.name}" for s, n in counts.items()) or "0"
+    terms = [
+        species.name if count == 1 else f"{count} {species.name}"
+        for species, count in counts.items()
+    ]
+    return " + ".join(terms) or "0"

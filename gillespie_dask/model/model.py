@@ -1,4 +1,4 @@
-"""`Model`: a reaction network as immutable data."""
+"""Defines `Model`, a reaction network as immutable data."""
 
 import copy
 import datetime
@@ -39,36 +39,52 @@ from gillespie_dask.typedefs import Ints
 class Model(ShownAsCard):
     """A reaction network. The keywords are the sections of a model file.
 
-    >>> Model(species={"A": 10, "B": 0}, reactions={"pair": "2 A -> B @ mass_action(0.5)"})
-
     After `@` stands the whole propensity. `mass_action(k)` is k times the falling factorials of
-    the reactants, here `0.5 * A * (A - 1)`: it is not halved, and it is not `0.5 * A * A`.
-
-    Args:
-        species: name -> initial count, a number or an expression.
-        parameters: name -> number, expression, `{"steps": {time: value}}` or `{"initial": text}`.
-        definitions: name -> expression of the current state.
-        reactions: name -> `"A -> B @ propensity"`, or `("A -> B", callable)`. With
-            `after delay` at its end the products come later; `"A -> B after duration"` is a stay.
-        invariants: conditions that hold at the start and after every event.
-        events: name -> `{"at": times, "set": {...}}`, or with `every` or `when` for `at`.
-            `after` delays it, and `draw` names draws that `set` uses more than once.
-        observations: name -> the distribution of what is reported, as in `"poisson(rho * I)"`.
-            The name of a reaction or an event there is its firings since the previous time,
-            or with `{"law": ..., "over": 7}` over the last 7 units of time.
-        record: what an ensemble keeps by default; all species if left out.
-        axes: name -> labels, for declarations such as `"S[age]"`.
-        calendar: the date of time 0. Time is then in days, and a date can stand for any time.
-        check_reactants: False allows a propensity that ignores a species which it uses up.
-        hints: advice that ends a run-time error, which importers use to name a keyword of `load`.
-            A key is "negative", "undefined", "fractional" or "runaway", alone or followed by a
-            space and the name of a reaction or an event. With "set" and the name of a definition,
-            a run may not override that, and is told why. Hints never change a path.
+    the reactants. So `2 A -> B @ mass_action(0.5)` has the propensity `0.5 * A * (A - 1)`: it is
+    not halved, and it is not `0.5 * A * A`.
 
     An axis, a species or a parameter may also be `{"table": path or DataFrame}`, with `value` to
     name its column. `time`, `between` and `beyond` make a parameter follow the table over time.
     A matrix that is a table of entries or a SciPy sparse array is zero elsewhere. An event with
     a `table` is a register of movements; see docs/networks.md.
+
+    Args:
+        **sections: Any of the keywords below.
+        species: Each species' initial count, as a number or an expression.
+        parameters: Each parameter's value: a number, an expression, `{"steps": {time: value}}`,
+            or `{"initial": expression}` to keep the value that the expression has at the start.
+        definitions: Named expressions of the current state.
+        reactions: Each reaction as `"A -> B @ propensity"`, or as `("A -> B", callable)`. With
+            `after delay` at its end, the products come later. `"A -> B after duration"` is a
+            stay, which each individual ends after a duration of its own.
+        invariants: Conditions that must hold at the start and after every event.
+        events: Each event as `{"at": times, "set": {...}}`, or with `every` or `when` in place
+            of `at`. `after` delays it, and `draw` names draws that `set` uses more than once.
+        observations: The distribution of each thing that is reported, as in `"poisson(rho * I)"`.
+            The name of a reaction or an event there stands for its firings since the previous
+            time, or with `{"law": ..., "over": 7}` for those of the last 7 units of time.
+        record: The names that an ensemble keeps by default. If left out, it keeps all species.
+        axes: The labels of each axis, for declarations such as `"S[age]"`.
+        calendar: The date of time 0. Time is then in days, and a date can stand for any time.
+        check_reactants: False allows a propensity that ignores a species which it uses up.
+        hints: Advice that ends a run-time error, which importers use to name a keyword of `load`.
+            A key is "negative", "undefined", "fractional" or "runaway", alone or followed by a
+            space and the name of a reaction or an event. With "set" and the name of a definition,
+            a run may not override that, and is told why. Hints never change a path.
+
+    Example:
+        >>> model = gd.Model(
+        ...     species={"S": 99, "I": 1},
+        ...     parameters={"gamma": 0.25, "beta": "2 * gamma"},
+        ...     reactions={
+        ...         "infection": "S + I -> 2 I @ beta * S * I / 100",
+        ...         "recovery": "I -> 0 @ gamma * I",
+        ...     },
+        ... )
+        >>> model.reactions
+        ('infection', 'recovery')
+        >>> model.parameters["beta"]
+        0.5
     """
 
     def __init__(self, /, **sections: Any) -> None:
@@ -86,7 +102,7 @@ class Model(ShownAsCard):
 
     @property
     def network(self) -> Network:
-        """What the model expands to."""
+        """The network that the model expands to."""
         return self._network
 
     @property
@@ -96,17 +112,17 @@ class Model(ShownAsCard):
 
     @property
     def written(self) -> Mapping[str, Any]:
-        """What `to_dict` gives, but not as a copy, and with arrays of numbers left as they are."""
+        """The model's sections as `to_dict` gives them, but not copied, and with NumPy arrays."""
         return self._spec
 
     @property
     def species(self) -> Mapping[str, int]:
-        """Initial counts by flat name. A draw stands as its mean."""
+        """The initial counts, by flat names such as `S[child]`. A draw stands as its mean."""
         return self._by_flat_name("species", np.int64)
 
     @property
     def parameters(self) -> Mapping[str, float]:
-        """Values at time 0 by flat name. A draw stands as its mean."""
+        """The parameters' values at time 0, by flat name. A draw stands as its mean."""
         return self._by_flat_name("parameters", np.float64)
 
     def _by_flat_name(self, section: str, dtype: type) -> Mapping[str, Any]:
@@ -119,22 +135,27 @@ class Model(ShownAsCard):
 
     @property
     def definitions(self) -> tuple[str, ...]:
+        """The flat names of the definitions, in written order."""
         return self._network.families.flat_names("definitions")
 
     @property
     def reactions(self) -> tuple[str, ...]:
+        """The flat names of the reactions, in written order."""
         return self._network.families.flat_names("reactions")
 
     @property
     def events(self) -> tuple[str, ...]:
+        """The flat names of the events, in written order."""
         return self._network.families.flat_names("events")
 
     @property
     def observations(self) -> tuple[str, ...]:
+        """The flat names of the observations, in written order."""
         return self._network.families.flat_names("observations")
 
     @property
     def axes(self) -> Mapping[str, tuple[Label, ...]]:
+        """The labels of each axis."""
         return MappingProxyType(self._network.axes.labels)
 
     @property
@@ -146,18 +167,39 @@ class Model(ShownAsCard):
 
     @property
     def hints(self) -> Mapping[str, str]:
+        """The advice that ends run-time errors, by the kind of failure."""
         return MappingProxyType(self._spec.get("hints", {}))
 
     def to_dict(self) -> dict[str, Any]:
-        """The keywords as JSON data. A callable leaves only a note of where it stood."""
+        """Return the model's keywords as JSON data, from which `gd.Model(**data)` builds it again.
+
+        A Python callable leaves only a note of where it stood, so such a model cannot be rebuilt.
+
+        Example:
+            >>> data = model.to_dict()
+            >>> data["species"]
+            {'S': 99, 'I': 1}
+            >>> data["parameters"]["gamma"] = 0.5
+            >>> gd.Model(**data).parameters["beta"]
+            1.0
+        """
         data: dict[str, Any] = as_json(self._spec)
         return data
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as YAML (`.yaml`, `.yml`), JSON (`.json`) or SBML (`.xml`, `.sbml`).
+        """Write the model to a file, from which `gd.load` gives the same model back.
 
-        `gd.load` gives the same model back. What the format cannot hold is refused, and a save
-        that fails leaves an existing file as it was.
+        What the format cannot hold is refused, and a save that fails leaves an existing file as
+        it was.
+
+        Args:
+            path: The file. Its suffix chooses the format: YAML (`.yaml`, `.yml`), JSON (`.json`)
+                or SBML (`.xml`, `.sbml`).
+
+        Example:
+            >>> model.save("outbreak.yaml")
+            >>> gd.load("outbreak.yaml") == model
+            True
         """
         from gillespie_dask.model.saving.save import save  # the formats build on this module
 
@@ -188,7 +230,10 @@ def with_network(model: Model, network: Network) -> Model:
 
 
 def model_from_store(data: Mapping[str, Any], *, has_old_zeros: bool = False) -> Model:
-    """Like `Model(**data)`, but arithmetic that looks like a date is not refused: it has run."""
+    """Return the model that a store holds.
+
+    Unlike `Model(**data)`, this accepts arithmetic that looks like a date, since it has run before.
+    """
     model = Model.__new__(Model)
     spec = normalise(data)
     model._build(spec, with_dates_as_days(spec), has_old_zeros=has_old_zeros)
@@ -196,7 +241,10 @@ def model_from_store(data: Mapping[str, Any], *, has_old_zeros: bool = False) ->
 
 
 def with_zeros(model: Model, *, are_old: bool) -> Model:
-    """Return the model with the zeros that a store has; see `Network.has_old_zeros`."""
+    """Return the model expanded by the old or the new rules for what is zero.
+
+    A store must keep the rules of its release; see `Network.has_old_zeros`.
+    """
     if model.network.has_old_zeros == are_old:
         return model
     if not model.network.axes.kept:  # with nothing sparse, it expands to the same
@@ -205,21 +253,26 @@ def with_zeros(model: Model, *, are_old: bool) -> Model:
 
 
 def with_entries(model: Model, places: Mapping[str, Ints]) -> Model:
-    """The same model, in which these sparse parameters have an entry of zero at further places."""
-    parameters, axes = dict(model.written["parameters"]), model.network.axes
+    """Return the model with more entries, all zero, in some of its sparse parameters.
+
+    `places` has all the row-major places that each of those parameters is to have.
+    """
+    parameters = dict(model.written["parameters"])
+    axes = model.network.axes
     for key in parameters:
-        if (name := parse_key(key)[0]) in places and is_sparse(parameters[key]):
+        name, _ = parse_key(key)
+        if name in places and is_sparse(parameters[key]):
             parameters[key] = widened(parameters[key], places[name], axes.shape(axes.arrays[name]))
     sections = {**model.written, "parameters": parameters}
     wider = model_from_store(sections, has_old_zeros=model.network.has_old_zeros)
-    for name, own in places.items():
-        if not np.array_equal(wider.network.axes.kept[name].array, own):
+    for name, wanted_places in places.items():
+        if not np.array_equal(wider.network.axes.kept[name].array, wanted_places):
             raise other_entries(name)
     return wider
 
 
 def as_json(data: Any, array: Callable[[Any], Any] = np.ndarray.tolist) -> Any:
-    """A copy, with what `array` gives in place of each array."""
+    """Return a copy of the data in JSON's types, with what `array` makes of each array."""
 
     def plain(value: object) -> Any:
         return array(value) if isinstance(value, np.ndarray) else _describe_callable(value)
@@ -234,6 +287,7 @@ def _describe_callable(callback: object) -> dict[str, Any]:
 
 
 def _default_start(network: Network) -> dict[str, Any]:
+    """Return the counts and values at time 0, with its mean in place of each draw."""
     sources = {**network.species, **network.parameters}
     floats: dict[str, Any] = {TIME.name: np.float64(0)}
     exact: dict[str, Any] = {}
@@ -241,7 +295,7 @@ def _default_start(network: Network) -> dict[str, Any]:
     for name in start_order(sources, network.definitions):
         source = sources.get(name, network.definitions.get(name, 0))
         value = value_at_start(source, floats, WITH_MEANS)
-        if name in drawn and name in network.species:  # each replicate's own is checked later
+        if name in drawn and name in network.species:  # each replicate's draw is checked later
             value = np.rint(np.maximum(value, 0))
         exact[name] = checked_value(network, name, network.families.sizes.get(name), value)
         floats[name] = np.float64(exact[name])

@@ -1,4 +1,7 @@
-"""The dates in a model: kept as text, and turned into days to expand it, or else refused."""
+"""Handles the dates in a model, which keeps them as text, and expands with days in their place.
+
+Without a calendar they are refused.
+"""
 
 import re
 from collections import ChainMap
@@ -15,14 +18,21 @@ from gillespie_dask.model.network.network import Timed
 from gillespie_dask.model.network.series import is_series
 from gillespie_dask.model.schema import NAMED_SECTIONS, at, axes_of, calendar_of, listed, placed
 
+# Among species, 2000-10-5 is a population less its cases, and no date.
+_SECTIONS_WITH_DATES = tuple(section for section in NAMED_SECTIONS if section != "species")
+
 
 def with_dates_as_text(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Python's, NumPy's and pandas' dates as text, and a parameter indexed by dates as steps."""
+    """Return the keywords with Python's, NumPy's and pandas' dates as text.
+
+    A parameter that is indexed by dates becomes `steps`.
+    """
     calendar = calendar_of(keywords)
     if calendar is None:
         return keywords
-    written, axes = dict(keywords), axes_of(keywords)
-    for section in NAMED_SECTIONS[1:]:
+    written = dict(keywords)
+    axes = axes_of(keywords)
+    for section in _SECTIONS_WITH_DATES:
         entries = keywords.get(section)
         if not isinstance(entries, Mapping):
             continue
@@ -31,7 +41,8 @@ def with_dates_as_text(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
             with at(section, str(key)):
                 if section == "parameters":
                     over = [loop.axis for loop in parse_key(str(key))[1]]
-                    value = _as_steps(value, ChainMap(*(axes.positions.get(a, {}) for a in over)))
+                    labels = ChainMap(*(axes.positions.get(axis, {}) for axis in over))
+                    value = _as_steps(value, labels)
                 written[section][key] = value if is_series(value) else _as_text(value, calendar)
     with at("invariants"):
         written["invariants"] = _as_text(listed(keywords.get("invariants")), calendar)
@@ -39,6 +50,7 @@ def with_dates_as_text(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _as_steps(value: Any, labels: Collection[str]) -> Any:
+    """Return a pandas object whose index is dates, and no `labels`, as `steps`."""
     is_steps = isinstance(value, Mapping) and list(value) == ["steps"]
     series = value["steps"] if is_steps else value
     if not hasattr(series, "iloc") or not dated_indexes(series.index, labels):
@@ -70,21 +82,21 @@ def _as_text(value: Any, calendar: Calendar) -> Any:
 
 
 def with_dates_as_days(spec: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A normalised model with a number wherever it has a date."""
+    """Return a normalised model with a number of days wherever it has a date."""
     calendar = calendar_of(spec)
     if calendar is None:
         return spec
-    numbered = dict(spec)
+    in_days = dict(spec)
     for section in NAMED_SECTIONS:
-        numbered[section] = {}
+        in_days[section] = {}
         for key, value in spec.get(section, {}).items():
             # Unless a count reads the time, its 2000-10-10 is a population less its cases.
-            is_sum = section == "species" and not re.search(r"\btime\b", str(value))
+            is_arithmetic = section == "species" and not re.search(r"\btime\b", str(value))
             with at(section, key):
-                numbered[section][key] = value if is_sum else _as_days(value, calendar)
+                in_days[section][key] = value if is_arithmetic else _as_days(value, calendar)
     with at("invariants"):
-        numbered["invariants"] = _as_days(spec.get("invariants", []), calendar)
-    return numbered
+        in_days["invariants"] = _as_days(spec.get("invariants", []), calendar)
+    return in_days
 
 
 def _as_days(value: Any, calendar: Calendar) -> Any:
@@ -103,9 +115,13 @@ def _as_days(value: Any, calendar: Calendar) -> Any:
 
 def refuse_written_dates(spec: Mapping[str, Any]) -> None:
     """Refuse any date that `with_dates_as_days` has left, which would be taken for arithmetic."""
-    sections = NAMED_SECTIONS[1:]  # among species, 2000-10-5 is a population less its cases
-    entries = [((s, key), value) for s in sections for key, value in spec.get(s, {}).items()]
-    for place, value in (*entries, (("invariants",), spec.get("invariants"))):
+    entries: list[tuple[tuple[str, ...], Any]] = [
+        ((section, key), value)
+        for section in _SECTIONS_WITH_DATES
+        for key, value in spec.get(section, {}).items()
+    ]
+    entries.append((("invariants",), spec.get("invariants")))
+    for place, value in entries:
         try:
             for text, is_time in _expressions_in(value):
                 refuse_written_date(text, is_time=is_time)
@@ -114,7 +130,7 @@ def refuse_written_dates(spec: Mapping[str, Any]) -> None:
 
 
 def _expressions_in(value: Any) -> Iterator[tuple[object, bool]]:
-    """Each expression in an entry of a normalised model, and whether it is a time."""
+    """Yield each expression in an entry of a normalised model, and whether it is a time."""
     if isinstance(value, Mapping) and "values" not in value:  # a time series has none
         yield from ((time, True) for time in (*value.get("at", ()), *value.get("steps", ())))
         yield from ((value[key], True) for key in ("first", "last") if key in value)

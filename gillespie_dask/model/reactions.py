@@ -1,4 +1,4 @@
-"""The text of a reaction to its parts: `A + B -> C + n D @ rate after delay`."""
+"""Splits the text of a reaction into its parts: `A + B -> C + n D @ rate after delay`."""
 
 import functools
 import itertools
@@ -15,12 +15,15 @@ Side: TypeAlias = tuple[tuple[Reference, int], ...]
 
 _INDICES = rf"""\[(?:{LABEL}|[^]"'])*\]"""
 _TERM = re.compile(rf"\s*(?:([0-9]{{1,18}})\s*(?:\*\s*)?)?({NAME})\s*({_INDICES})?\s*")
-_PIECE = re.compile(rf"{NAME}|{_INDICES}|[0-9.]+(?:[eE][-+]?[0-9]+)?|\S")
+_TOKEN = re.compile(rf"{NAME}|{_INDICES}|[0-9.]+(?:[eE][-+]?[0-9]+)?|\S")
 _ENCLOSING = re.compile(r"[(\[`]")
-_MARK = re.compile(rf"`[^`]*`|{LABEL}|(<->|<=>|->|→|@)")
+# Quoted names and labels match too, with no group, so that a mark within them is passed over.
+_ARROW_OR_AT = re.compile(rf"`[^`]*`|{LABEL}|(<->|<=>|->|→|@)")
 
 
 class Equation(NamedTuple):
+    """The parts of a reaction, with its expressions still as text."""
+
     reactants: Side
     products: Side
     varying: tuple[tuple[Reference, str], ...]  # products whose number is an expression
@@ -29,33 +32,37 @@ class Equation(NamedTuple):
 
 
 def written_equation(value: Any) -> Equation:
-    """Of an entry under `reactions`: text, or an equation and its propensity."""
+    """Return the parts of an entry under `reactions`: text, or an equation and a propensity."""
     text, rate = (value, None) if isinstance(value, str) else value
     if rate is None or isinstance(rate, str):
         return parse_reaction(text, rate)
-    if (equation := parse_reaction(text)).rate is not None:
+    equation = parse_reaction(text)
+    if equation.rate is not None:
         raise ModelError(ONE_PROPENSITY)
     return equation._replace(rate=rate)
 
 
 def parse_reaction(text: str, rate: str | None = None) -> Equation:
-    """`rate` is the propensity, if it is given apart from the equation and as text."""
-    marks = [match for match in _MARK.finditer(text) if match[1]]
+    """Return the parts of a reaction. `rate` is its propensity, if that is a separate text."""
+    marks = [match for match in _ARROW_OR_AT.finditer(text) if match[1]]
     symbols = [match[1].replace("→", "->") for match in marks]
     if "<->" in symbols or "<=>" in symbols:
         raise ModelError("write a reversible reaction as two reactions, one for each direction")
     if symbols not in (["->"], ["->", "@"]):
         raise ModelError(f"expected 'reactants -> products @ propensity', got {brief(text)}")
-    end = marks[1].start() if len(marks) == 2 else len(text)
-    if len(marks) == 2 and rate is not None:
-        raise ModelError(ONE_PROPENSITY)
-    rate = text[end + 1 :].strip() if len(marks) == 2 else rate
-    right, delay = _without_delay(text[marks[0].end() : end])
+    arrow = marks[0]
+    end = len(text)  # of the products
+    if len(marks) == 2:
+        if rate is not None:
+            raise ModelError(ONE_PROPENSITY)
+        end = marks[1].start()
+        rate = text[end + 1 :].strip()
+    right, delay = _without_delay(text[arrow.end() : end])
     if rate is not None and delay is not None:
         raise ModelError("the delay comes last: write 'A -> B @ rate after delay'")
     if rate is not None and "after" in rate:
         rate, delay = split_at_word(rate, "after")
-    reactants, varying = _side(text[: marks[0].start()])
+    reactants, varying = _side(text[: arrow.start()])
     if varying:
         raise ModelError(
             f"expected a species, with a whole number before it if any, but {varying[0][0].name} "
@@ -65,29 +72,39 @@ def parse_reaction(text: str, rate: str | None = None) -> Equation:
 
 
 def _without_delay(right: str) -> tuple[str, str | None]:
-    """`after` is also a fine name for a species, which nothing but a `+` can follow."""
+    """Split the right side of a reaction at `after`, into the products and the delay, if any.
+
+    A species may be named `after` too. Then it is followed by `+`, by its indices or by the word.
+    """
     if "after" in right:
-        pieces, depth = list(_PIECE.finditer(right)), 0
-        for piece, following in itertools.pairwise(pieces):
-            depth += (piece[0] == "(") - (piece[0] == ")")
+        tokens = list(_TOKEN.finditer(right))
+        depth = 0
+        for token, following in itertools.pairwise(tokens):
+            depth += (token[0] == "(") - (token[0] == ")")
             starts_delay = following[0][0] not in "+[" and following[0] != "after"
-            if piece[0] == "after" and not depth and starts_delay:
-                return right[: piece.start()], right[piece.end() :].strip()
+            if token[0] == "after" and not depth and starts_delay:
+                return right[: token.start()], right[token.end() :].strip()
     return right, None
 
 
 def _side(text: str) -> tuple[Side, tuple[tuple[Reference, str], ...]]:
+    """Return the terms of one side: those with a whole number, and those with an expression."""
     if text.strip() in ("", "0", "∅"):
         return (), ()
-    fixed, varying = [], []
+    fixed = []
+    varying = []
     for term in _terms(text):
-        if found := _fixed_term(term):
-            fixed.append(found)
+        if fixed_term := _fixed_term(term):
+            fixed.append(fixed_term)
             continue
-        pieces = list(_PIECE.finditer(term))
-        start = pieces[-2 if term.rstrip().endswith("]") else -1].start() if pieces[1:] else 0
-        number, match = term[:start].strip().removesuffix("*"), _TERM.fullmatch(term, start)
-        if not (match and re.search(NAME, re.sub(r"[0-9.]+[eE][-+]?[0-9]+", "", number))):
+        # The species is the last token, or the last two if it has indices.
+        tokens = list(_TOKEN.finditer(term))
+        species_tokens = 2 if term.rstrip().endswith("]") else 1
+        start = tokens[-species_tokens].start() if len(tokens) > 1 else 0
+        number = term[:start].strip().removesuffix("*")
+        match = _TERM.fullmatch(term, start)
+        without_exponents = re.sub(r"[0-9.]+[eE][-+]?[0-9]+", "", number)  # their e is no name
+        if not (match and re.search(NAME, without_exponents)):
             raise ModelError(
                 f"expected a species, with a whole number before it if any, "
                 f"at {brief(term.strip())} in {brief(text.strip())}"
@@ -98,6 +115,7 @@ def _side(text: str) -> tuple[Side, tuple[tuple[Reference, str], ...]]:
 
 @functools.lru_cache(maxsize=2**14)  # a large network has far fewer species than terms
 def _fixed_term(term: str) -> tuple[Reference, int] | None:
+    """Return the species and the number of a term such as `2 A`, or None for any other term."""
     match = _TERM.fullmatch(term)
     if match and match[1] and not int(match[1]):
         raise ModelError(f"a stoichiometry must be at least 1, but {match[2]} has 0")
@@ -105,16 +123,18 @@ def _fixed_term(term: str) -> tuple[Reference, int] | None:
 
 
 def _terms(side: str) -> list[str]:
-    """The parts between those plus signs that stand outside any brackets or quotes."""
+    """Split a side at those plus signs that stand outside any brackets or quotes."""
     parts = side.split("+")
     if not _ENCLOSING.search(side) or all(map(_fixed_term, parts)):
         return parts
-    edges, depth = [-1], 0
-    for piece in _PIECE.finditer(side):
-        depth += (piece[0] == "(") - (piece[0] == ")")
-        if piece[0] == "+" and not depth:
-            edges.append(piece.start())
-    return [side[a + 1 : b] for a, b in zip(edges, [*edges[1:], len(side)], strict=True)]
+    edges = [-1]
+    depth = 0
+    for token in _TOKEN.finditer(side):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if token[0] == "+" and not depth:
+            edges.append(token.start())
+    edges.append(len(side))
+    return [side[before + 1 : end] for before, end in itertools.pairwise(edges)]
 
 
 def _reference(term: re.Match[str]) -> Reference:

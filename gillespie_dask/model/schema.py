@@ -1,4 +1,4 @@
-"""A model's keywords, checked for shape and turned into JSON data and arrays of numbers."""
+"""Normalises a model's keywords: checks their shape, and makes them JSON data and arrays."""
 
 import re
 import sys
@@ -38,28 +38,34 @@ def at(*place: str) -> Iterator[None]:
 
 
 def placed(error: ModelError, *place: str) -> ModelError:
+    """Return the error with the place in the model that it is about, such as `species.S`."""
     return ModelError(f"{'.'.join(place)[:200]}: {error}", place)
 
 
 def check_keys(given: Mapping[Any, Any], allowed: Sequence[str]) -> None:
+    """Refuse any key that is not allowed, and suggest the nearest one."""
     for key in given:
         if key not in allowed:
             raise ModelError(f"unknown key {brief(key)}{suggest(key, allowed)}", (str(key),))
 
 
 def normalise(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy that shares nothing with the caller's objects, bar callables."""
+    """Return the keywords, checked and in the one form in which a model keeps them.
+
+    The result shares nothing with the caller's objects but callables.
+    """
     check_keys(keywords, KEYWORDS)
-    calendar, axes = calendar_of(keywords), axes_of(keywords)
+    calendar = calendar_of(keywords)
+    axes = axes_of(keywords)
     if calendar and DATE in axes.labels:
         raise ModelError("axes.date: with a calendar, results use this name", ("axes", DATE))
     spec: dict[str, Any] = {"calendar": str(calendar)} if calendar else {}
     spec["axes"] = axes.labels
     for section in NAMED_SECTIONS:
-        entries = spec[section] = {}
+        spec[section] = {}
         for key, value in _mapping(keywords.get(section), section).items():
             try:
-                entries[key] = _entry(section, key, value, axes, spec["species"])
+                spec[section][key] = _entry(section, key, value, axes, spec["species"])
             except ModelError as error:
                 raise placed(error, section, key) from None
     with at("invariants"):
@@ -76,20 +82,22 @@ def normalise(keywords: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def calendar_of(keywords: Mapping[str, Any]) -> Calendar | None:
+    """Return the calendar of a model's keywords, if they have one."""
     with at("calendar"):
         return Calendar.starting(keywords.get("calendar"))
 
 
 def axes_of(keywords: Mapping[str, Any]) -> Axes:
-    found = {}
+    """Return the axes of a model's keywords, with their labels checked."""
+    labels_by_axis = {}
     for axis, labels in _mapping(keywords.get("axes"), "axes").items():
         with at("axes", axis):
-            found[axis] = _labels(axis, labels)
-    return Axes(found)
+            labels_by_axis[axis] = _labels(axis, labels)
+    return Axes(labels_by_axis)
 
 
 def listed(value: Any) -> list[Any]:
-    """A sequence as a list, and a single item as a list of one."""
+    """Return a collection as a list, a single item as a list of one, and None as an empty list."""
     if isinstance(value, np.ndarray) and not holds_dates(value):
         return list(np.atleast_1d(value).tolist())
     if isinstance(value, str | Mapping) or not hasattr(value, "__iter__"):
@@ -98,7 +106,7 @@ def listed(value: Any) -> list[Any]:
 
 
 def is_by_label(value: Mapping[Any, Any], over: Sequence[str], axes: Axes) -> bool:
-    """Whether all keys are labels of the first axis. Then `steps` or `table` is only a label."""
+    """Return True if all keys are labels of the first axis, even `steps` or `table`."""
     return bool(over) and all(str(label) in axes.positions[over[0]] for label in value)
 
 
@@ -120,18 +128,19 @@ def _labels(axis: str, labels: Any) -> tuple[Label, ...]:
         labels = range(min(int(labels), MAX_LABELS + 1))
     elif isinstance(labels, str):
         raise ModelError(f"expected a list of labels or their number, got {brief(labels)}")
-    found = tuple(_scalar(label) for label in listed(labels))
-    if not 0 < len(found) <= MAX_LABELS:
+    checked = tuple(_scalar(label) for label in listed(labels))
+    if not 0 < len(checked) <= MAX_LABELS:
         raise ModelError(f"an axis needs from 1 to {MAX_LABELS:,} labels")
     seen = set()
-    for label in map(str, found):
+    for label in map(str, checked):
         if label in seen:
             raise ModelError(f"the label {brief(label)} is given twice")
         seen.add(label)
-    return found
+    return checked
 
 
 def _entry(section: str, key: str, value: Any, axes: Axes, species: Mapping[str, Any]) -> Any:
+    """Return one entry of a section, normalised."""
     if section == "reactions":
         return _reaction(value)
     if section == "observations":
@@ -147,8 +156,8 @@ def _entry(section: str, key: str, value: Any, axes: Axes, species: Mapping[str,
         return register.normalise_register({**value, **rules}, axis, axes)
     if section == "events":
         return _event(value)
-    if section == "parameters" and over and (found := _sparse(value, over, axes)):
-        return found
+    if section == "parameters" and over and (by_entries := _sparse(value, over, axes)):
+        return by_entries
     is_mapping = section == "parameters" and isinstance(value, Mapping)
     if is_mapping and not is_by_label(value, over, axes):
         if list(value) == ["steps"]:
@@ -164,7 +173,7 @@ def _entry(section: str, key: str, value: Any, axes: Axes, species: Mapping[str,
 
 
 def _sparse(value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any] | None:
-    """A parameter that is given by its entries, normalised. None for any other."""
+    """Return a parameter that is given by its entries, normalised, and None for any other."""
     shape = axes.shape(over)
     if sparse.is_scipy_sparse(value):
         places, values = sparse.entries_of(value, shape)
@@ -176,17 +185,20 @@ def _sparse(value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any] | Non
         if is_series(value):
             return sparse.written(places, shape) | normalise_series(value, places.shape)
         levels = steps if isinstance(steps, Mapping) and steps else {0: value.get("values")}
-        found = {t: sparse.Entries(places, finite_numbers(v, "values")) for t, v in levels.items()}
-        if any(entries.values.shape != places.shape for entries in found.values()):
+        entries_by_time = {
+            time: sparse.Entries(places, finite_numbers(level, "values"))
+            for time, level in levels.items()
+        }
+        if any(entries.values.shape != places.shape for entries in entries_by_time.values()):
             raise ModelError(f"there must be one value for each of the {len(places):,} places")
     elif isinstance(steps, Mapping) and any(map(sparse.is_scipy_sparse, steps.values())):
         if not all(map(sparse.is_scipy_sparse, steps.values())):
             raise ModelError("if one of the steps is a sparse array, all must be")
-        found = {time: sparse.entries_of(level, shape) for time, level in steps.items()}
-        places = np.unique(np.concatenate([entries.places for entries in found.values()]))
+        entries_by_time = {time: sparse.entries_of(level, shape) for time, level in steps.items()}
+        places = np.unique(np.concatenate([entries.places for entries in entries_by_time.values()]))
     else:
         return None
-    filled = {str(_scalar(time)): entries.at(places) for time, entries in found.items()}
+    filled = {str(_scalar(time)): entries.at(places) for time, entries in entries_by_time.items()}
     return sparse.written(places, shape) | ({"steps": filled} if steps else {"values": filled["0"]})
 
 
@@ -197,13 +209,14 @@ def _steps(steps: Any, over: Sequence[str], axes: Axes) -> dict[str, Any]:
 
 
 def _array(value: Any, over: Sequence[str], axes: Axes) -> Any:
-    """A scalar as it is, and anything else in the order of the labels."""
+    """Return a scalar as it is, and anything else as an array or nested lists in label order."""
     if value is None or isinstance(value, str | int | float):
         return _scalar(value)
     if sparse.is_scipy_sparse(value):
         axes.check_dense(over)
         value = value.toarray()
-    if (array := axes.as_array(value, over)) is not None and np.isfinite(array).all():
+    array = axes.as_array(value, over)
+    if array is not None and np.isfinite(array).all():
         return array
     items: list[Any] = [_scalar(item) for item in axes.flatten(value, over)]
     for axis in reversed(over):
@@ -213,10 +226,13 @@ def _array(value: Any, over: Sequence[str], axes: Axes) -> Any:
 
 
 def _scalar(value: Any) -> Any:
+    """Return a value as a plain, finite number or as text."""
     if type(value) not in (str, int, float):
         refuse_dates(value, "a value", ModelError)
-    if isinstance(value, np.generic) or as_data_array(value, ()) is not None:
-        value = value.tolist() if isinstance(value, np.generic) else value.to_numpy().tolist()
+    if isinstance(value, np.generic):
+        value = value.tolist()
+    elif as_data_array(value, ()) is not None:
+        value = value.to_numpy().tolist()
     if value is None:
         raise ModelError("a value is missing")
     if not isinstance(value, str | int | float):
@@ -240,6 +256,7 @@ def as_flag(value: Any) -> bool:
 
 
 def _rule(rule: Any) -> Any:
+    """Return a propensity or an invariant, normalised. It may be a callable."""
     if not isinstance(rule, Timed):
         return rule if callable(rule) else _scalar(rule)
     times = [_scalar(time) for time in listed(rule.breakpoints)]
@@ -280,11 +297,11 @@ def _event(value: Any) -> dict[str, Any]:
         raise ModelError("an event needs 'set', and either 'at' or 'when' or 'every'")
     if "every" not in value and ("first" in value or "last" in value):
         raise ModelError("'first' and 'last' go with 'every'")
-    event: dict[str, Any] = (
-        {"at": [_scalar(time) for time in listed(value["at"])]}
-        if "at" in value
-        else {key: _scalar(value[key]) for key in (*Repeat._fields, "when") if key in value}
-    )
+    event: dict[str, Any]
+    if "at" in value:
+        event = {"at": [_scalar(time) for time in listed(value["at"])]}
+    else:
+        event = {key: _scalar(value[key]) for key in (*Repeat._fields, "when") if key in value}
     if "after" in value:
         event["after"] = _scalar(value["after"])
     if draws := _mapping(value.get("draw"), "draw"):

@@ -1,4 +1,8 @@
-"""The elements of a family's trees: some of them as a smaller family, or each as its own tree."""
+"""Selects some elements of a family's expressions, or unrolls them into a tree for each element.
+
+A family is those elements of an array that share one expression tree. The tree's leaves say which
+place each element reads, and a `SUM` says which terms each element adds up.
+"""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -40,32 +44,35 @@ LONG_SUM = 128
 
 
 def length(expr: Expr) -> int | None:
-    """The number of elements, or None if the expression is the same for all."""
+    """Return the number of elements of an expression, or None if it is the same for all."""
     if not isinstance(expr, Call):
         places = expr.places if isinstance(expr, Name) else None
     elif expr.data is None:
-        return next((found for found in map(length, expr.args) if found is not None), None)
+        return next((size for size in map(length, expr.args) if size is not None), None)
     else:
         places = expr.data.places if isinstance(expr.data, Terms) else expr.data
     return len(places) if isinstance(places, Vector) else None
 
 
 def is_long(terms: Terms) -> bool:
-    """Whether the average element's sum is long. A shared sum counts once for each reader."""
+    """Return True if the average element's sum is long. A shared sum counts for each reader."""
     return bool(terms.counts[thawed(terms.places)].mean() >= LONG_SUM)
 
 
 def summed(parts: Sequence[tuple[Ints, Expr]], counts: Ints, places: Each) -> Expr:
-    """Sums of `counts` terms each. A part has the terms at some positions among all of them."""
+    """Return a `SUM` whose distinct sums have `counts` terms, and whose elements read `places`.
+
+    Each part is some positions among all the terms, and the family of terms that stand there.
+    """
     if not parts:
         return ZERO
-    positions = tuple(Vector(own.astype(np.int32)) for own, _ in parts)
+    positions = tuple(Vector(part_positions.astype(np.int32)) for part_positions, _ in parts)
     terms = Terms(positions, Vector(edges_of(counts)), 0 if len(counts) == 1 else frozen(places))
     return Call(SUM, tuple(expr for _, expr in parts), terms)
 
 
 def distinct_sums(call: Call) -> tuple[Call, Each]:
-    """The same sum with each distinct element once, and the place of each old element in it."""
+    """Return a `SUM` with one element for each distinct sum, and each old element's place in it."""
     assert isinstance(call.data, Terms)
     count = len(call.data.counts)
     terms = replace(call.data, places=0 if count == 1 else frozen(np.arange(count)))
@@ -73,7 +80,7 @@ def distinct_sums(call: Call) -> tuple[Call, Each]:
 
 
 def mapped(item: T, change: Callable[[Any], Any]) -> T:
-    """An entry of a network, with each part that has elements passed through `change`."""
+    """Return an entry of a network, with `change` applied to each part that can have elements."""
     result: Any = item
     if isinstance(item, Expr | Vector | TimeSeries):
         result = change(item)
@@ -82,24 +89,25 @@ def mapped(item: T, change: Callable[[Any], Any]) -> T:
     elif isinstance(item, dict):
         result = {mapped(key, change): value for key, value in item.items()}
     elif isinstance(item, tuple):
-        result = getattr(item, "_make", tuple)([mapped(part, change) for part in item])
+        rebuild = getattr(item, "_make", tuple)  # a named tuple keeps its class
+        result = rebuild([mapped(part, change) for part in item])
     return result  # type: ignore[no-any-return]
 
 
 def parts_of(item: Any) -> list[Any]:
-    """The parts of an entry that `mapped` would change, in its order."""
-    found: list[Any] = []
+    """Return the expressions, vectors and series in an entry, as `mapped` visits them."""
+    parts: list[Any] = []
 
     def note(part: Any) -> Any:
-        found.append(part)
+        parts.append(part)
         return part
 
     mapped(item, note)
-    return found
+    return parts
 
 
 def leaves(expr: Any) -> Iterator[Name]:
-    """The names that are read outside any sum."""
+    """Yield the names that an expression reads outside any sum."""
     if isinstance(expr, Name):
         yield expr
     elif isinstance(expr, Call) and expr.data is None:
@@ -108,7 +116,7 @@ def leaves(expr: Any) -> Iterator[Name]:
 
 
 def select(item: T, rows: Each) -> T:
-    """These elements of an entry or an expression. An integer gives one that is no family."""
+    """Return only these rows of an entry or an expression. An integer gives a single element."""
     return mapped(item, lambda part: _select(part, rows))
 
 
@@ -133,13 +141,16 @@ def _select_sums(call: Call, terms: Terms, rows: Each) -> Expr:
         return call
     used, places = np.unique(terms.places.array[rows], return_inverse=True)
     counts = terms.counts[used]
-    part, row = terms.origins[:, ranges(terms.edges.array[used], counts)]
-    parts = [(own, _select(call.args[part[own[0]]], row[own])) for own in groups(part)]
+    arg_of_term, row_of_term = terms.origins[:, ranges(terms.edges.array[used], counts)]
+    parts = []
+    for positions in groups(arg_of_term):
+        arg = call.args[arg_of_term[positions[0]]]
+        parts.append((positions, _select(arg, row_of_term[positions])))
     return summed(parts, counts, places)
 
 
 def unroll(item: T, size: int | None, spell: Spelling) -> list[T]:
-    """An entry or an expression for each element, in flat names and with its sums written out."""
+    """Return an entry or an expression for each element, in flat names and with no `SUM`."""
     count = 1 if size is None else size
     if isinstance(item, Expr):
         return _unroll(item, count, spell)
@@ -166,9 +177,9 @@ def _unroll(part: Any, count: int, spell: Spelling) -> list[Any]:
         return [*map(Number, part.data.array.tolist())]
     if isinstance(part.data, Terms):
         return _picked(_unroll_sums(part, part.data, spell), thawed(part.data.places), count)
-    own = count if length(part) else 1
-    columns = [_unroll(arg, own, spell) for arg in part.args]
-    return [Call(part.op, args) for args in zip(*columns, strict=True)] * (count // own)
+    distinct_count = count if length(part) else 1  # a call that is the same for all is built once
+    columns = [_unroll(arg, distinct_count, spell) for arg in part.args]
+    return [Call(part.op, args) for args in zip(*columns, strict=True)] * (count // distinct_count)
 
 
 def _picked(items: list[Any], places: Each, count: int) -> list[Any]:
@@ -179,12 +190,15 @@ def _unroll_sums(call: Call, terms: Terms, spell: Spelling) -> list[Expr]:
     pairs = zip(call.args, terms.positions, strict=True)
     parts = [_unroll(arg, len(positions), spell) for arg, positions in pairs]
     written = [parts[part][row] for part, row in zip(*terms.origins.tolist(), strict=True)]
-    sums = (written[a:b] or [ZERO] for a, b in itertools.pairwise(terms.edges.array.tolist()))
-    return [Call("+", tuple(own)) if len(own) > 1 else own[0] for own in sums]
+    sums: list[Expr] = []
+    for start, end in itertools.pairwise(terms.edges.array.tolist()):
+        addends = written[start:end] or [ZERO]
+        sums.append(Call("+", tuple(addends)) if len(addends) > 1 else addends[0])
+    return sums
 
 
 def unrolled_size(expr: Any) -> Each:
-    """The number of nodes that each element has once it is written out."""
+    """Return the number of nodes that each element's tree has once it is written out."""
     if not isinstance(expr, Call):
         return 1
     if not isinstance(expr.data, Terms):
@@ -192,4 +206,5 @@ def unrolled_size(expr: Any) -> Each:
     sizes = np.zeros(expr.data.counts.sum(), np.int64)
     for arg, positions in zip(expr.args, expr.data.positions, strict=True):
         sizes[positions.array] = unrolled_size(arg)
-    return 1 + np.diff(edges_of(sizes)[expr.data.edges.array])[thawed(expr.data.places)]
+    sum_sizes = np.diff(edges_of(sizes)[expr.data.edges.array])
+    return 1 + sum_sizes[thawed(expr.data.places)]

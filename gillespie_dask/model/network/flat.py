@@ -1,4 +1,4 @@
-"""A network with every element written out under its flat name, and every sum term by term."""
+"""Writes a network out: each element under its flat name, as `S[child]`, and sums term by term."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,21 +16,23 @@ MAX_FLAT_TERMS = 20_000_000
 
 
 def fits_written_out(network: Network) -> bool:
+    """Return True if the network stays within the limits on names and terms when written out."""
     sizes = network.families.sizes
     if network.is_written_out:
         return True
     if sum(sizes.values()) > MAX_FLAT_NAMES:
         return False
-    terms = (
-        spread(unrolled_size(part), sizes.get(name)).sum()
-        for section in SECTIONS
-        for name, item in getattr(network, section).items()
-        for part in parts_of(getattr(item, "propensity", getattr(item, "value", item)))
-    )
-    return bool(sum(terms) <= MAX_FLAT_TERMS)
+    term_count = 0
+    for section in SECTIONS:
+        for name, item in getattr(network, section).items():
+            formula = getattr(item, "propensity", getattr(item, "value", item))
+            for part in parts_of(formula):
+                term_count += spread(unrolled_size(part), sizes.get(name)).sum()
+    return bool(term_count <= MAX_FLAT_TERMS)
 
 
 def written_out(network: Network) -> Network:
+    """Return the same network with an entry for each element. The result is cached."""
     if network.is_written_out:
         return network
     return network.remembered("written out", None, lambda: _written_out(network))
@@ -42,7 +44,9 @@ def _written_out(network: Network) -> Network:
             f"written out element by element, the model has more than the limit of "
             f"{MAX_FLAT_NAMES:,} names or {MAX_FLAT_TERMS:,} terms"
         )
-    families, members, sections = network.families, dict[str, Family](), dict[str, Any]()
+    families = network.families
+    members: dict[str, Family] = {}
+    sections: dict[str, Any] = {}
     for section in SECTIONS:
         numbering = network.numbering(section)
         entries: list[Any] = [None] * numbering.count
@@ -53,8 +57,8 @@ def _written_out(network: Network) -> Network:
                 entries[number] = pair
             if name in families.members:
                 array, places = families.members[name]
-                own = (Family(array, place) for place in np.atleast_1d(thawed(places)).tolist())
-                members.update(zip(names, own, strict=True))
+                singles = (Family(array, place) for place in np.atleast_1d(thawed(places)).tolist())
+                members.update(zip(names, singles, strict=True))
         sections[section] = dict(entries)
-    flat = Families(families.axes, families.sections, members)
-    return replace(network, families=flat, blocks=(), **sections)
+    flat_families = Families(families.axes, families.sections, members)
+    return replace(network, families=flat_families, blocks=(), **sections)

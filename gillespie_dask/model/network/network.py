@@ -1,4 +1,8 @@
-"""The network that every model expands to. Each of its entries is a family of elements."""
+"""The network that every model expands to, and the order in which its formulas read each other.
+
+Each entry of a network is a *family*: those elements of one array that share an expression tree.
+An element's *flat name* is its array's name with its labels, such as `S[child]`.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -28,9 +32,22 @@ SECTIONS = (*READABLE, "reactions", "invariants", "events", "assignments", "obse
 
 @dataclass(frozen=True)
 class Timed:
-    """A callable propensity that is called as `function(state, time)`.
+    """A callable propensity that also reads the time.
 
-    Its value may depend on each replicate's `time`, but may only change at the `breakpoints`.
+    Args:
+        function: It is called as `function(state, time)`, with the counts along (species,
+            replicate) and each replicate's time, and returns each replicate's propensity.
+        breakpoints: The only times at which its value may change while the counts do not.
+
+    Example:
+        Feed for two units of time, and then no more:
+
+        >>> import numpy as np
+        >>> feeding = gd.Timed(lambda state, time: np.where(time < 2, 5.0, 0.0), breakpoints=[2])
+        >>> model = gd.Model(species={"A": 0}, reactions={"feed": ("0 -> A", feeding)})
+        >>> ds = gd.Ensemble(model, times=[2, 4], replicates=5, seed=1).run()
+        >>> ds["counts"].sel(time=2, drop=True).equals(ds["counts"].sel(time=4, drop=True))
+        True
     """
 
     function: Callable[[Any, Any], Any]
@@ -52,6 +69,8 @@ Source: TypeAlias = int | Vector | Parameter  # of a value at the start; the fir
 
 
 class Reaction(NamedTuple):
+    """A reaction, or a family of them. Each side maps its species to their stoichiometry."""
+
     reactants: dict[Name, int]
     products: dict[Name, int]
     propensity: Expr | Callback
@@ -77,7 +96,10 @@ class Repeat(NamedTuple):
 
 
 class Event(NamedTuple):
-    """It fires at the times `at`, of `repeat` or of a register, or whenever `when` turns true."""
+    """An event's trigger. What it changes is in the network's `assignments`.
+
+    It fires at the times of `at`, `repeat` or `register`, or whenever `when` turns true.
+    """
 
     at: tuple[Expr, ...]
     when: Expr | None
@@ -90,6 +112,8 @@ class Event(NamedTuple):
 
 
 class Assignment(NamedTuple):
+    """One item under an event's `set` or `draw`."""
+
     event: Name
     rank: Expr  # plain numbers, which put those of one event in written order
     target: Name | None  # None for a named draw, which later ones read by this entry's name
@@ -97,7 +121,10 @@ class Assignment(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some elements of an array, or a single value, with trees that still read whole arrays."""
+    """Some elements of an array, or a single value, before they are divided into families.
+
+    The trees of its `item` still read whole arrays, by their declared names.
+    """
 
     section: str
     name: str
@@ -107,7 +134,7 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Network:
-    """The sections hold families by name, in written order."""
+    """A model after expansion. Each section holds its families by name, in written order."""
 
     families: Families
     species: dict[str, int | Vector | Expr]
@@ -134,10 +161,12 @@ class Network:
 
     @property
     def axes(self) -> Axes:
+        """The labels of each axis, and the axes of each array."""
         return self.families.axes
 
     @property
     def is_written_out(self) -> bool:
+        """True if each entry is a single element, under its flat name."""
         return not self.blocks
 
     @cached_property
@@ -146,101 +175,119 @@ class Network:
         return {}
 
     def remembered(self, kind: str, key: Any, work: Callable[[], T], most: int = 4) -> T:
-        """What `work` gives, cached for the `most` latest keys of a kind. They need no hash."""
+        """Return the result of `work`, cached for the `most` latest keys of a kind.
+
+        Keys are compared for equality, so they need no hash.
+        """
         known: list[tuple[Any, T]] = self._cache.get(kind, [])
-        for own, result in known:
-            if own == key:
+        for known_key, result in known:
+            if known_key == key:
                 return result
         result = work()
         self._cache[kind] = [(key, result), *known][:most]
         return result
 
     def numbering(self, section: str) -> Numbering:
-        """The position of each element of a section, in written order."""
+        """Return the position of each element of a section, in written order."""
         names = getattr(self, section)
         return self.remembered(section, None, lambda: self.families.numbering(section, names))
 
     def written(self, name: str, rows: Ints | None = None) -> list[Any]:
-        """A family's elements, or those in these rows, each written out in flat names."""
-        array = self.families.members.get(name, (name,))[0]
-        item = getattr(self, self.families.sections[array])[name]
+        """Return a family's elements, or those in these rows, each written out in flat names."""
+        section = self.families.sections[self._array_of(name)]
+        item = getattr(self, section)[name]
         size = self.families.sizes.get(name)
         if rows is not None and size is not None:
-            item, size = select(item, rows), len(rows)
+            item = select(item, rows)
+            size = len(rows)
         return [item] if self.is_written_out else unroll(item, size, self.families.spell)
 
     def element(self, flat_name: str) -> Any:
-        ((name, _),) = self.families.locate([flat_name])
-        return self.written(name.name, getattr(name.places, "array", None))[0]
+        """Return the entry of one element, written out in flat names."""
+        [(name, _)] = self.families.locate([flat_name])
+        rows = name.places.array if isinstance(name.places, Vector) else None
+        return self.written(name.name, rows)[0]
+
+    def _array_of(self, name: str) -> str:
+        """Return the array that a family is part of. Any other name stands for itself."""
+        family = self.families.members.get(name)
+        return name if family is None else family.array
 
     @cached_property
     def callbacks(self) -> list[Callback]:
+        """The propensities and invariants that are Python callables."""
         rates = (reaction.propensity for reaction in self.reactions.values())
         return [rule for rule in (*rates, *self.invariants.values()) if not isinstance(rule, Expr)]
 
     @cached_property
     def has_delays(self) -> bool:
+        """True if any reaction or event has an `after`."""
         parts: list[Reaction | Event] = [*self.reactions.values(), *self.events.values()]
         return any(part.after is not None for part in parts)
 
     @cached_property
     def has_registers(self) -> bool:
+        """True if any event is a table of movements."""
         return any(event.register for event in self.events.values())
 
     @cached_property
     def assigned(self) -> frozenset[str]:
         """The species and parameters that events set."""
-        return frozenset(a.target.name for a in self.assignments.values() if a.target)
+        return frozenset(
+            assignment.target.name for assignment in self.assignments.values() if assignment.target
+        )
 
     def counts_firings(self, elements: Sequence[str]) -> NDArray[np.bool_]:
         """Return for each element of an observation whether it reads a reaction or an event."""
-        found = np.zeros(len(elements), bool)
+        reads_firings = np.zeros(len(elements), bool)
         for family, places in self.families.locate(elements):
             read = names_in(self.observations[family.name])
-            found[places] = any(name in self.reactions or name in self.events for name in read)
-        return found
+            reads_firings[places] = any(
+                name in self.reactions or name in self.events for name in read
+            )
+        return reads_firings
 
     def lengths_over(self, elements: Sequence[str]) -> Floats:
         """Return the `over` of each element of an observation, or NaN if it has none."""
-        found = np.full(len(elements), np.nan)
+        lengths = np.full(len(elements), np.nan)
         for name, (_, places) in self.families.gather(elements).items():
-            found[places] = self.over.get(name, np.nan)
-        return found
+            lengths[places] = self.over.get(name, np.nan)
+        return lengths
 
     @cached_property
     def counts_events_over(self) -> bool:
-        """Return True if an observation with `over` reads an event, which can fire at the start."""
+        """True if an observation with `over` reads an event, which can fire at the start."""
         laws = (self.observations[name] for array in self.over for name in self.families.of(array))
         return any(name in self.events for law in laws for name in names_in(law))
 
     @cached_property
     def read_only_by_observations(self) -> tuple[str, ...]:
-        """Return the declared parameters that shape reports and no path, so data may give them."""
+        """The declared parameters that shape reports and no path, so that data may give them."""
 
         def arrays_read_by(*sections: str) -> set[str]:
             entries = (entry for section in sections for entry in getattr(self, section).values())
             parts = (part for entry in entries for part in parts_of(entry))
             direct = (name for part in parts if isinstance(part, Expr) for name in names_in(part))
             names = reachable(direct, self.definitions)
-            return {self.families.members.get(name, (name,))[0] for name in names}
+            return {self._array_of(name) for name in names}
 
         if self.callbacks:  # which may read anything
             return ()
         others = [name for name in SECTIONS if name not in ("definitions", "observations")]
-        found = arrays_read_by("observations") - arrays_read_by(*others)
-        return tuple(name for name in self.families.declared("parameters") if name in found)
+        arrays = arrays_read_by("observations") - arrays_read_by(*others)
+        return tuple(name for name in self.families.declared("parameters") if name in arrays)
 
     @cached_property
     def assignments_of(self) -> dict[str, dict[str, Assignment]]:
-        """By event, in written order."""
-        found: dict[str, dict[str, Assignment]] = {name: {} for name in self.events}
+        """The assignments of each event, by their names and in written order."""
+        by_event: dict[str, dict[str, Assignment]] = {name: {} for name in self.events}
         for name, assignment in self.assignments.items():
-            found[assignment.event.name][name] = assignment
-        return found
+            by_event[assignment.event.name][name] = assignment
+        return by_event
 
 
 def dependency_order(reads: Mapping[str, Iterable[str]]) -> list[str]:
-    """The keys of `reads`, each after all the keys that it reads."""
+    """Return the keys of `reads`, each after all the keys that it reads. Refuse a cycle."""
     graph = {name: [read for read in names if read in reads] for name, names in reads.items()}
     try:
         return list(TopologicalSorter(graph).static_order())
@@ -249,32 +296,36 @@ def dependency_order(reads: Mapping[str, Iterable[str]]) -> list[str]:
 
 
 def in_dependency_order(formulas: Mapping[str, Expr]) -> dict[str, Expr]:
-    """The same formulas, each after those that it reads."""
+    """Return the same formulas, each after those that it reads."""
     order = dependency_order({name: names_in(formula) for name, formula in formulas.items()})
     return {name: formulas[name] for name in order}
 
 
 def circular(cycle: Sequence[str]) -> str:
+    """Return the message for names that read each other in a cycle."""
     return f"{cycle[0]} is defined in terms of itself: {' -> '.join(cycle[:12])}"
 
 
 def reachable(roots: Iterable[str], formulas: Mapping[str, Expr]) -> set[str]:
-    """The names in `roots` and all that they read through `formulas`."""
-    found = set(roots)
-    stack = [name for name in found if name in formulas]
+    """Return the names in `roots`, and all that they read through `formulas`."""
+    reached = set(roots)
+    stack = [name for name in reached if name in formulas]
     while stack:
         for name in names_in(formulas[stack.pop()]):
-            if name not in found:
-                found.add(name)
+            if name not in reached:
+                reached.add(name)
                 if name in formulas:
                     stack.append(name)
-    return found
+    return reached
 
 
 def readers(sources: Iterable[str], formulas: Mapping[str, Expr]) -> set[str]:
-    """The names in `sources` and all that read them. `formulas` is in dependency order."""
-    found = set(sources)
+    """Return the names in `sources`, and all that read them through `formulas`.
+
+    The formulas must be in dependency order.
+    """
+    affected = set(sources)
     for name, formula in formulas.items():
-        if not found.isdisjoint(names_in(formula)):
-            found.add(name)
-    return found
+        if not affected.isdisjoint(names_in(formula)):
+            affected.add(name)
+    return affected

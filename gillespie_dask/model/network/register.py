@@ -1,4 +1,7 @@
-"""A register: an event with a row for each movement of individuals between nodes."""
+"""Checks and holds a register: an event that is a table of movements between nodes.
+
+A node is a label of the register's axis, such as a farm. Each row moves some individuals.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -22,6 +25,8 @@ RULES = ("axis", "move", "enter", "unless")
 
 @dataclass(frozen=True)
 class Register:
+    """The movements of a register. Each vector but `species` has an item for each row."""
+
     axis: str
     times: Vector  # in order
     sources: Vector  # positions on the axis
@@ -34,21 +39,27 @@ class Register:
 
 
 def is_register(value: Any) -> bool:
+    """Return True if an entry under `events` is written as a register."""
     return isinstance(value, Mapping) and ("move" in value or "table" in value)
 
 
 def moved(written: Mapping[str, Any]) -> list[str]:
+    """Return the species that a register's `move` lists."""
     move = written.get("move")
     names = [move] if isinstance(move, str) else move
-    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
-        raise ModelError(f"'move' must list the species that a register moves, got {brief(move)}")
-    return list(names)
+    if isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names):
+        return list(names)
+    raise ModelError(f"'move' must list the species that a register moves, got {brief(move)}")
 
 
 def node_axis(written: Mapping[str, Any], species_keys: Iterable[str], axes: Axes) -> str:
-    """The one that is given, or else the only one that `move` and `enter` all leave open."""
+    """Return the axis whose labels are a register's nodes.
+
+    That is the `axis` that is given, or else the only one that `move` and `enter` all leave open.
+    """
     if "axis" in written:
-        if not isinstance(axis := written["axis"], str) or axis not in axes.labels:
+        axis = written["axis"]
+        if not isinstance(axis, str) or axis not in axes.labels:
             raise ModelError(f"unknown axis {brief(axis)}{suggest(axis, axes.labels)}")
         return axis
     declared = {name: loops for name, loops in map(parse_key, species_keys) if loops}
@@ -69,14 +80,20 @@ def node_axis(written: Mapping[str, Any], species_keys: Iterable[str], axes: Axe
 
 
 def normalise_register(written: Mapping[str, Any], axis: str, axes: Axes) -> dict[str, Any]:
-    """A register as it is saved: a list for each column, with positions in place of labels."""
-    if missing := [key for key in _REQUIRED_COLUMNS if key not in written]:
+    """Return a register as it is saved: an array for each column, with positions for labels."""
+    missing = [key for key in _REQUIRED_COLUMNS if key not in written]
+    if missing:
         raise ModelError(f"a register needs a 'table'; without one it lacks {missing[0]!r}")
     times = finite_numbers(written["times"], "times")
     given = {"rows": np.arange(1, times.size + 1)} | dict(written)
     entry: dict[str, Any] = {"times": times}
-    nodes = NOWHERE, len(axes.labels[axis])
-    limits = {"from": nodes, "to": nodes, "count": (0, EXACT_FLOAT_LIMIT), "rows": (0, 2**53)}
+    node_limits = NOWHERE, len(axes.labels[axis])
+    limits = {
+        "from": node_limits,
+        "to": node_limits,
+        "count": (0, EXACT_FLOAT_LIMIT),
+        "rows": (0, 2**53),
+    }
     for key, (least, end) in limits.items():
         column = finite_numbers(given[key], key)
         if column.shape != (times.size,) or times.ndim != 1:

@@ -1,4 +1,7 @@
-"""A parameter that follows a table over time. Its rows are arrays, however many there are."""
+"""Checks and evaluates a time series: a parameter that follows a table over time.
+
+The times of its rows cut time into *pieces*. On each piece the value is constant, or else linear.
+"""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,7 +16,8 @@ from gillespie_dask.dates.recognition import REMEDY
 from gillespie_dask.errors import ModelError, brief
 from gillespie_dask.typedefs import Floats
 
-HOLD, LINEAR = "hold", "linear"
+HOLD = "hold"
+LINEAR = "linear"
 SERIES_KEYS = ("times", "values", "between", "beyond", "empty")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:T[\d:.]+)?")  # NumPy would also take "today"
 
@@ -37,6 +41,8 @@ class EmptyRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TimeSeries:
+    """The rows of a time series. They are arrays, so a long series costs no more expressions."""
+
     times: Floats  # increasing
     values: Floats  # for a family, with a column for each element
     linear: bool = False
@@ -57,8 +63,12 @@ class TimeSeries:
 
     @cached_property
     def begins(self) -> Floats:
-        """When each piece begins: one before the rows, one for each, and any for `beyond`."""
-        after = [np.nextafter(self.times[-1], np.inf)] * isinstance(self.beyond, float)
+        """The time at which each piece begins.
+
+        There is a piece before the rows and one for each row. If `beyond` is a number, a last
+        piece begins just after the last row.
+        """
+        after = [np.nextafter(self.times[-1], np.inf)] if isinstance(self.beyond, float) else []
         return np.concatenate([[-np.inf], self.times, after])
 
     @cached_property
@@ -71,8 +81,10 @@ class TimeSeries:
 
     @cached_property
     def lines(self) -> Lines:
+        """The line on each piece of a linear series. Outside the rows it is flat."""
         between_rows = slice(1, len(self.times))
-        end, slope = self.levels.copy(), np.zeros_like(self.levels)
+        end = self.levels.copy()
+        slope = np.zeros_like(self.levels)
         end[between_rows] = self.values[1:]
         with np.errstate(over="ignore", invalid="ignore"):
             slope[between_rows] = (np.diff(self.values.T) / np.diff(self.times)).T
@@ -90,9 +102,11 @@ class TimeSeries:
         return bool(horizon >= self.times[rows.first])
 
     def piece(self, time: Any) -> Any:
+        """Return the number of the piece that each time lies in."""
         return self.begins.searchsorted(time, side="right") - 1
 
     def at(self, time: Any) -> Any:
+        """Return the value at each time. For a family, the elements are along the first axis."""
         piece = self.piece(np.atleast_1d(time) if self.values.ndim > 1 else time)
         if not self.linear:
             return self.levels[piece].T
@@ -102,16 +116,22 @@ class TimeSeries:
 
 
 def is_series(value: Any) -> bool:
+    """Return True if a parameter is written with `times` and `values`."""
     return isinstance(value, Mapping) and "times" in value and "values" in value
 
 
 def normalise_series(written: Mapping[str, Any], shape: Sequence[int]) -> dict[str, Any]:
-    """`values` has a row for each of the `times`, of the parameter's `shape`."""
-    times, values = _checked_times(written["times"]), finite_numbers(written["values"], "values")
+    """Return a series as it is saved, after checking it.
+
+    Its `values` must have a row of the parameter's `shape` for each of its `times`.
+    """
+    times = _checked_times(written["times"])
+    values = finite_numbers(written["values"], "values")
     if values.shape != (len(times), *shape):
         raise ModelError(f"values must have the shape {(len(times), *shape)}, not {values.shape}")
     series: dict[str, Any] = {"times": times, "values": values}
-    between, beyond = written.get("between", HOLD), written.get("beyond")
+    between = written.get("between", HOLD)
+    beyond = written.get("beyond")
     if not isinstance(between, str) or between not in (HOLD, LINEAR):
         raise ModelError(f"between must be {HOLD} or {LINEAR}, got {brief(between)}")
     if between == LINEAR:
@@ -127,21 +147,26 @@ def normalise_series(written: Mapping[str, Any], shape: Sequence[int]) -> dict[s
     return series
 
 
-def _checked_empty(empty: Any, count: int) -> list[list[Any]]:
-    for rows in empty if isinstance(empty, list) else [None]:
+def _checked_empty(empty: Any, row_count: int) -> list[list[Any]]:
+    def is_range(rows: Any) -> bool:
         match rows:
-            case [int(first), int(last), str()] if 0 <= first <= last < count:
-                continue
+            case [int(first), int(last), str()]:
+                return 0 <= first <= last < row_count
+        return False
+
+    if not isinstance(empty, list) or not all(map(is_range, empty)):
         raise ModelError(f"empty must list [first row, last row, text], got {brief(empty)}")
     return [list(rows) for rows in empty]
 
 
 def series_of(entry: Mapping[str, Any]) -> TimeSeries:
-    """The series in a normalised entry, whose dates have become days."""
+    """Return the series of a normalised entry, whose dates must have become days."""
     if isinstance(entry["times"][0], str):
         raise ModelError(f"its times are dates, such as {entry['times'][0]}; {REMEDY}")
-    times, values = np.array(entry["times"], float), entry["values"]
-    values = values.reshape(len(times), -1) if values.ndim > 1 else values
+    times = np.array(entry["times"], float)
+    values = entry["values"]
+    if values.ndim > 1:
+        values = values.reshape(len(times), -1)
     empty = tuple(EmptyRows(*rows) for rows in entry.get("empty", ()))
     series = TimeSeries(times, values, entry.get("between") == LINEAR, entry.get("beyond"), empty)
     if series.linear and not np.isfinite(series.lines.slope).all():
@@ -150,19 +175,20 @@ def series_of(entry: Mapping[str, Any]) -> TimeSeries:
 
 
 def _checked_times(times: Any) -> list[Any]:
-    dated = isinstance(times, list) and all(_DATE.fullmatch(str(time)) for time in times)
+    are_dates = isinstance(times, list) and all(_DATE.fullmatch(str(time)) for time in times)
     try:
-        order: Any = np.array(times, MOMENT) if dated else finite_numbers(times, "times")
+        array: Any = np.array(times, MOMENT) if are_dates else finite_numbers(times, "times")
     except ValueError:  # a ModelError is one too
         raise ModelError(f"times must be all numbers or all dates, got {brief(times)}") from None
-    if order.ndim != 1 or not len(order):
+    if array.ndim != 1 or not len(array):
         raise ModelError(f"times must be a list of numbers or dates, got {brief(times)}")
-    if not (order[1:] > order[:-1]).all():
+    if not (array[1:] > array[:-1]).all():
         raise ModelError("times must be increasing")
-    return list(times if dated else order.tolist())
+    return list(times if are_dates else array.tolist())
 
 
 def finite_numbers(value: Any, what: str) -> Floats:
+    """Return a value as an array of float64. `what` names it in the error for anything else."""
     try:
         array = np.array(value)
     except ValueError:

@@ -1,4 +1,7 @@
-"""A parameter that is zero but for some entries: `places`, beside its values for those alone."""
+"""Handles sparse parameters, which are zero but for some entries.
+
+A model writes one with the key `places`, and with values for those places alone.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,41 +17,46 @@ PLACES = "places"  # for each axis, the position of each entry along it
 
 
 class Entries(NamedTuple):
+    """The entries of a sparse array: where they are, and their values."""
+
     places: Ints  # row-major and increasing
     values: NDArray[Any]  # (..., entry)
 
     def at(self, places: Ints) -> NDArray[Any]:
-        """The values for more places, which are zero at the new ones."""
+        """Return the values at `places`, which include the entries'. They are 0 at the others."""
         values = np.zeros((*self.values.shape[:-1], len(places)))
         values[..., places.searchsorted(self.places)] = self.values
         return values
 
 
 def is_sparse(value: Any) -> bool:
+    """Return True if a parameter is written with `places`."""
     return isinstance(value, Mapping) and PLACES in value
 
 
 def is_scipy_sparse(value: Any) -> bool:
+    """Return True if a value is one of SciPy's sparse arrays, without importing SciPy."""
     return hasattr(value, "tocoo") and hasattr(value, "nnz")
 
 
 def entries_of(matrix: Any, shape: Sequence[int]) -> Entries:
-    """Of a SciPy array, whose rows and columns are in the order of the axes' labels."""
+    """Return the entries of a SciPy array whose rows and columns are in the labels' order."""
     if matrix.shape != tuple(shape):
         raise ModelError(f"the sparse array has the shape {matrix.shape}, not {tuple(shape)}")
-    listed = matrix.tocoo(copy=True)
-    listed.sum_duplicates()
-    places = np.ravel_multi_index(listed.coords, shape)
+    coordinates = matrix.tocoo(copy=True)
+    coordinates.sum_duplicates()
+    places = np.ravel_multi_index(coordinates.coords, shape)
     order = places.argsort()
-    return Entries(places[order], finite_numbers(listed.data[order] + 0, "its values"))
+    return Entries(places[order], finite_numbers(coordinates.data[order] + 0, "its values"))
 
 
 def written(places: Ints, shape: Sequence[int]) -> dict[str, Any]:
+    """Return the `places` key of a sparse parameter, from the row-major places of its entries."""
     return {PLACES: np.array(np.unravel_index(places, shape))}
 
 
 def checked_places(positions: Any, shape: Sequence[int]) -> Ints:
-    """The row-major places that `positions` stand for."""
+    """Return the row-major places of the entries, from their `positions` along each axis."""
     given = finite_numbers(positions, PLACES)
     if given.ndim != 2 or len(given) != len(shape):
         raise ModelError(f"{PLACES} must have a list of positions for each of its axes")
@@ -61,6 +69,7 @@ def checked_places(positions: Any, shape: Sequence[int]) -> Ints:
 
 
 def other_entries(name: str) -> InputError:
+    """Return the error for an input that would change which entries a formula's result has."""
     return InputError(
         f"{name} has its entries from the sparse arrays in its formula, so an input for it "
         f"must have no others and leave out none that those gain; give it to those arrays instead"
@@ -68,14 +77,14 @@ def other_entries(name: str) -> InputError:
 
 
 def widened(entry: Mapping[str, Any], places: Ints, shape: Sequence[int]) -> dict[str, Any]:
-    """A normalised sparse parameter with these places, which include its own."""
-    own = np.ravel_multi_index(entry[PLACES], shape)
+    """Return a normalised sparse parameter with entries at `places`. The new ones are zero."""
+    old_places = np.ravel_multi_index(entry[PLACES], shape)
 
-    def at(values: Any) -> Any:
-        return Entries(own, values).at(places)
+    def padded(values: Any) -> Any:
+        return Entries(old_places, values).at(places)
 
     if "steps" in entry:
-        new = {"steps": {time: at(level) for time, level in entry["steps"].items()}}
+        new = {"steps": {time: padded(level) for time, level in entry["steps"].items()}}
     else:
-        new = {"values": at(entry["values"])}
+        new = {"values": padded(entry["values"])}
     return {**entry, **written(places, shape), **new}

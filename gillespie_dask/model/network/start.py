@@ -1,4 +1,8 @@
-"""Parameter values and counts at the start of a path, where each may follow from the others."""
+"""Works out and checks the counts and parameter values at the start of a path.
+
+A source is what a model gives for one: a count, an expression, steps or a time series. Each may
+read the others.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -32,6 +36,7 @@ DRAW_WHOLE = (
 
 
 def formulas_of(source: Source) -> tuple[Expr, ...]:
+    """Return the expressions that a source holds."""
     if isinstance(source, Steps):
         return source.times + source.values
     if isinstance(source, Initial):
@@ -42,7 +47,10 @@ def formulas_of(source: Source) -> tuple[Expr, ...]:
 def start_order(
     sources: Mapping[str, Source], definitions: Mapping[str, Expr]
 ) -> dict[str, list[str]]:
-    """What each source reads, in dependency order, with the definitions that they need."""
+    """Return the names that each source reads, with the definitions that the sources need.
+
+    Each key comes after the keys that it reads.
+    """
     reads = {
         name: [read for formula in formulas_of(source) for read in names_in(formula)]
         for name, source in sources.items()
@@ -57,19 +65,23 @@ def start_order(
 
 
 def random_at_start(network: Network) -> set[str]:
-    """The names whose initial values are drawn, or follow from a draw."""
+    """Return the names whose initial values are drawn, or follow from a draw."""
     sources = {**network.species, **network.parameters}
-    found = {name for name, s in sources.items() if any(map(has_draws, formulas_of(s)))}
-    for name, reads in start_order(sources, network.definitions).items() if found else ():
-        if not found.isdisjoint(reads):
-            found.add(name)
-    return found
+    random = {name for name, source in sources.items() if any(map(has_draws, formulas_of(source)))}
+    if random:
+        for name, reads in start_order(sources, network.definitions).items():
+            if not random.isdisjoint(reads):
+                random.add(name)
+    return random
 
 
 def value_at_start(
     source: Source, values: Mapping[str, Any], operations: Operations = VECTORISED
 ) -> Any:
-    """`values` holds the start time under `time`, and all else that `source` reads."""
+    """Return the value of a source at the start.
+
+    `values` holds the start time under `time`, and all else that the source reads.
+    """
     if isinstance(source, int):
         return np.int64(source)
     if isinstance(source, Vector):
@@ -77,10 +89,10 @@ def value_at_start(
     if isinstance(source, TimeSeries):
         return source.at(values[TIME.name])
     with np.errstate(all="ignore"):
+        if isinstance(source, Initial):
+            return evaluate(source.formula, values, operations)
         if not isinstance(source, Steps):
-            return evaluate(
-                source.formula if isinstance(source, Initial) else source, values, operations
-            )
+            return evaluate(source, values, operations)
         value = evaluate(source.values[0], values)
         for time, later in zip(source.times[1:], source.values[1:], strict=True):
             begun = evaluate(time, values) <= values[TIME.name]
@@ -90,31 +102,32 @@ def value_at_start(
 
 
 def is_whole(value: Any) -> Any:
-    """Where a float stands for a count."""
+    """Return True where a float is a whole number from 0 up, but for rounding."""
     nearest = np.rint(value)
     with np.errstate(invalid="ignore"):
         return (nearest >= 0) & (np.abs(value - nearest) <= WHOLE_TOLERANCE + WHOLE_ULPS * nearest)
 
 
 def is_count(value: Any) -> Any:
-    """Where a float that was worked out along a path stands for exactly one count."""
+    """Return True where a float is whole, and small enough to stand for exactly one count."""
     return is_whole(value) & (value < EXACT_FLOAT_LIMIT)
 
 
 def checked_counts(
     name: Named, value: Any, where: Callable[[int], str], *, advice: str = SCALE_AMOUNTS
 ) -> Any:
-    """`value` as int64. `where` describes the place of a wrong element for the message.
+    """Return `value` as int64, and refuse any item that is no count.
 
-    `advice` ends the message for a fraction. By default it is for one that a run's inputs lead to.
+    `where` describes the flat place of a wrong item for the message. `advice` ends the message
+    for a fraction; the default suits a fraction that a run's inputs lead to.
     """
     value = np.asarray(value)
     if value.dtype.kind == "f":
-        good = is_whole(value) & (value < 2.0**63)
+        is_valid = is_whole(value) & (value < 2.0**63)
     else:
-        good = (value >= 0) & (value <= MAX_COUNT)
-    if not good.all():
-        wrong = int(np.argmin(good))
+        is_valid = (value >= 0) & (value <= MAX_COUNT)
+    if not is_valid.all():
+        wrong = int(np.argmin(is_valid))
         is_fraction = 0 < value.flat[wrong] < EXACT_FLOAT_LIMIT
         name = name if isinstance(name, str) else name(wrong)
         raise ModelError(
@@ -126,10 +139,14 @@ def checked_counts(
 
 
 def checked_parameter(name: Named, value: Any, where: Callable[[int], str]) -> Any:
+    """Return `value` as float64, and refuse any item that is not finite.
+
+    `where` describes the flat place of a wrong item for the message.
+    """
     value = np.asarray(value, dtype=np.float64)
-    good = np.isfinite(value)
-    if not good.all():
-        wrong = int(np.argmin(good))
+    is_valid = np.isfinite(value)
+    if not is_valid.all():
+        wrong = int(np.argmin(is_valid))
         name = name if isinstance(name, str) else name(wrong)
         raise ModelError(
             f"parameter {name} is {value.flat[wrong]}{where(wrong)}; it must be finite",
@@ -146,21 +163,25 @@ def checked_value(
     where: Callable[[int], str] = lambda _: "",
     advice: str = "",
 ) -> Any:
-    """A value at the start in its proper shape, and checked if it is a species or a parameter.
+    """Return a value at the start in its proper shape, checked if it is a count or a parameter.
 
-    `where` describes a path, by its position, for a message.
+    A name with `size` elements has the shape (element, path). `where` describes a path, by its
+    position, for a message.
     """
-    paths = np.shape(value)[-1] if np.ndim(value) else 1
-    if size is None:
-        value = value if paths != 1 or not np.ndim(value) else np.reshape(value, ())
-    else:
-        value = np.broadcast_to(value, (size, paths))
+    path_count = np.shape(value)[-1] if np.ndim(value) else 1
+    if size is not None:
+        value = np.broadcast_to(value, (size, path_count))
+    elif path_count == 1 and np.ndim(value):
+        value = np.reshape(value, ())
 
-    def element(flat: int) -> str:
-        return network.families.spell_one(name, size and flat // paths)
+    def element_name(flat: int) -> str:
+        row = None if size is None else flat // path_count
+        return network.families.spell_one(name, row)
 
     if name in network.species:
-        return checked_counts(element, value, lambda flat: where(flat % paths), advice=advice)
+        return checked_counts(
+            element_name, value, lambda flat: where(flat % path_count), advice=advice
+        )
     if name in network.parameters:
-        return checked_parameter(element, value, lambda flat: where(flat % paths))
+        return checked_parameter(element_name, value, lambda flat: where(flat % path_count))
     return value
