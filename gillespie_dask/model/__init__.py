@@ -1,1 +1,1 @@
-"""Models as plain data. Nothing here simulates, and only `tables` reads files."""
+"""Models as plain data. Nothing here simulates, and only `tables` and `saving` touch files."""

@@ -30,6 +30,7 @@ from gillespie_dask.model.network.start import (
     start_order,
     value_at_start,
 )
+from gillespie_dask.model.saving.save import save
 from gillespie_dask.model.schema import normalise
 from gillespie_dask.model.tables.entries import with_tables_read
 from gillespie_dask.model.tables.folder import ANYWHERE
@@ -201,8 +202,6 @@ class Model(ShownAsCard):
             >>> gd.load("outbreak.yaml") == model
             True
         """
-        from gillespie_dask.model.saving.save import save  # the formats build on this module
-
         save(self, path)
 
     def _card(self) -> Card:
