@@ -12,7 +12,6 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Options
-from gillespie_dask.problem.results.outputs import STOP_OUTPUTS, Output
 from gillespie_dask.problem.state.continuation import Labels, Start
 from gillespie_dask.problem.state.grid import StepGrid
 from gillespie_dask.problem.state.pending import pending_names
@@ -36,10 +35,8 @@ class Spec:
     keeps_absorption: bool = True  # of its stopped paths; stores of 0.2.0 do not
 
     @property
-    def stop_outputs(self) -> dict[str, Output]:
-        return STOP_OUTPUTS if self.stop_when is not None and self.keeps_absorption else {}
-
-    given_grid: StepGrid | None = None  # that of the same paths with other output times
+    def has_absorbed_at(self) -> bool:
+        return self.stop_when is not None and self.keeps_absorption
 
     @property
     def sizes(self) -> tuple[int, ...]:

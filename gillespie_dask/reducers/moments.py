@@ -58,8 +58,9 @@ def moments_of(block: NDArray[Any]) -> Moments:
     def average(terms: Floats, power: int) -> Floats:
         if missing is not None:
             np.copyto(terms, 0.0, where=missing)
-        total: Floats = terms.sum(0) if power == 1 else np.einsum("ij,ij->j", terms, terms)
-        return total / np.maximum(known, 1)
+        total = terms.sum(0) if power == 1 else np.einsum("ij,ij->j", terms, terms)
+        mean: Floats = total / np.maximum(known, 1)
+        return mean
 
     with np.errstate(invalid="ignore", over="ignore"):
         scaled = np.subtract(block, low, out=np.empty_like(block, np.float64))

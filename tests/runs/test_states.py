@@ -239,9 +239,12 @@ def test_nothing_is_claimed_of_a_stop_before_the_start():
     decay = gd.Model(species={"X": 3}, reactions={"die": "X -> 0 @ X"})
     states = run(decay, times=[2], replicates=200).gillespie.states()
     ds = run(decay, start=states, times=[1, 2, 5], stop_when="X == 0")
-    for result in (ds.gillespie.extinction(), ds.gillespie.first_passage()):
-        np.testing.assert_array_equal(result.probability[:2], [np.nan, (states.counts == 0).mean()])
-        assert (result.lower[0], result.upper[0]) == (0, 1)
+    result = ds.gillespie.first_passage()
+    np.testing.assert_array_equal(result.probability[:2], [np.nan, (states.counts == 0).mean()])
+    assert (result.lower[0], result.upper[0]) == (0, 1)
+    # Absorption is another matter, since a state knows when it fell silent.
+    whole = run(decay, start=states, times=[1, 2, 5])
+    xr.testing.assert_equal(ds.gillespie.extinction(), whole.gillespie.extinction())
 
 
 def test_a_new_step_at_the_start_replaces_what_an_event_set_earlier():

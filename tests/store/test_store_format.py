@@ -54,7 +54,9 @@ def test_it_resumes(store, recorded, engine):
 
 def test_the_call_that_made_it_extends_it(store, recorded):
     extended = format_1.ensemble(8).run(store)
-    assert_equal(extended, format_1.ensemble(8).run())
+    fresh = format_1.ensemble(8).run()
+    assert_equal(extended, fresh.drop_vars("absorbed_at"))
+    assert extended.gillespie.extinction().equals(fresh.gillespie.extinction())
     assert_equal(extended.isel(replicate=slice(5)), recorded)
 
 

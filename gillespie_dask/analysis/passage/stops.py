@@ -86,7 +86,7 @@ class Stop:
     def emptied(self) -> list[set[str]]:
         """Return the species that are zero, for each way in which a path may have stopped.
 
-        A way that also needs something else to hold has a second entry, with no species.
+        Any part of the condition that is no such zero gives an empty set.
         """
         return [
             set(known.terms) if known and known.is_extinction else set()

@@ -15,7 +15,7 @@ from gillespie_dask.problem.inputs.inputs import RESULT_DIMS, Input
 from gillespie_dask.problem.inputs.sparse_inputs import ON_AXES, entry_dim, labels_checksum
 from gillespie_dask.problem.inputs.table_inputs import TABLE_RULES
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
-from gillespie_dask.problem.results.outputs import KEPT
+from gillespie_dask.problem.results.outputs import KEPT, STOP_OUTPUTS
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.storage.files import PRIVATE
 from gillespie_dask.typedefs import REPLICATE, START_STATE
@@ -35,8 +35,8 @@ class Names:
     def __init__(self, source: Spec | Model, reserved: Iterable[str] = ()) -> None:
         network = (source if isinstance(source, Model) else source.model).network
         self._taken = {*RESULT_DIMS, *KEPT, *STEP_OUTPUTS, PRIVATE, "zarr.json", *reserved}
-        if isinstance(source, Spec):
-            self._taken.update(source.stop_outputs)
+        if isinstance(source, Spec) and source.has_absorbed_at:
+            self._taken.update(STOP_OUTPUTS)
         if not network.observations:  # the stores of such a model may have inputs of these names
             self._taken -= {"observation", "reports"}
         if network.calendar:

@@ -57,7 +57,7 @@ class Defaults(NamedTuple):
             spec = replace(spec, lineage=spec.lineage._replace(stream_start=stream_start))
         if spec.options.recorded.observation and not held.has_own_intervals:
             spec = replace(spec, has_own_intervals=False)
-        if spec.stop_outputs and not held.keeps_absorption:
+        if spec.has_absorbed_at and not held.keeps_absorption:
             spec = replace(spec, keeps_absorption=False)
         is_exact = not (held.options.accuracy.given or asked.options.accuracy.given)
         if self.method and is_exact and spec.options.method != held.options.method:

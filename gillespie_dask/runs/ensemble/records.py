@@ -66,7 +66,7 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     }
     if not spec.model.network.has_old_zeros:
         record[ZEROS_REVISION] = 2
-    if spec.stop_outputs:
+    if spec.has_absorbed_at:
         record["keeps_absorption"] = True
     if options.recorded.observation and spec.has_own_intervals:
         over = dict(spec.model.network.over)

@@ -20,6 +20,7 @@ from gillespie_dask.problem.results.outputs import (
     ABSORBED_AT,
     KEPT,
     OUTPUTS,
+    STOP_OUTPUTS,
     Log,
     Results,
     empty_results,
@@ -57,7 +58,8 @@ def banks_for(spec: Spec, engine: str, known: Banks | None = None) -> Banks:
 
 
 def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
-    arrays = empty_results(spec.options.recorded, len(spec.times), rows, KEPT | spec.stop_outputs)
+    outputs = KEPT | STOP_OUTPUTS if spec.has_absorbed_at else KEPT
+    arrays = empty_results(spec.options.recorded, len(spec.times), rows, outputs)
     arrays |= empty_step_outputs(spec, rows)
     if with_states:
         arrays |= empty_end_states(spec.state_labels, (rows,))

@@ -71,7 +71,7 @@ class SummaryJob(EnsembleJob):
         empty = {name: _as_values(array).dtype for name, array in self.empty(0).items()}
         sketches = {name: Sketch.empty(size, empty[name]) for name, size in cells.items()}
         tallied = {ENDS: self._points * len(self.spec.times)}
-        if self.spec.stop_outputs:
+        if self.spec.has_absorbed_at:
             tallied[ABSORPTIONS] = tallied[ENDS]
         tallied |= {name: cells[output] for output, name in ZEROS.items() if output in cells}
         tallies = {name: np.zeros(size * len(FATES), np.int64) for name, size in tallied.items()}

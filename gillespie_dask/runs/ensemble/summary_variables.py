@@ -7,7 +7,7 @@ import numpy as np
 
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
-from gillespie_dask.problem.results.outputs import KEPT
+from gillespie_dask.problem.results.outputs import KEPT, STOP_OUTPUTS
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.summaries import SKETCH, STATISTIC, STATISTICS
 from gillespie_dask.runs.ensemble.fates import ABSORPTIONS, ENDS, FATE, FATES, ZEROS
@@ -28,7 +28,7 @@ def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
     full = make_schema(spec, Grid(spec.sizes, spec.sizes), made_with, _OWN_NAMES)
     results = []
     for array in full.results:
-        if array.private or array.name in STEP_OUTPUTS | spec.stop_outputs:
+        if array.private or array.name in STEP_OUTPUTS | STOP_OUTPUTS:
             continue
         sizes = dict(zip(array.dims, array.shape, strict=True))
         del sizes[REPLICATE]
@@ -43,7 +43,7 @@ def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
         if name == "termination":
             along = {"time": len(spec.times), FATE: len(FATES)}
             made.append((ENDS, sizes | along, np.int64, "paths that were absorbed or cut short"))
-            if spec.stop_outputs:
+            if spec.has_absorbed_at:
                 meaning = "paths that were absorbed, even at their stop, or else cut short"
                 made.append((ABSORPTIONS, sizes | along, np.int64, meaning))
         if name == "termination" and spec.options.has_refined_steps:

@@ -17,7 +17,7 @@ from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
 from gillespie_dask.problem.options import AT_RESOLUTION, method_text
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
-from gillespie_dask.problem.results.outputs import KEPT, MISSING, Output
+from gillespie_dask.problem.results.outputs import KEPT, MISSING, STOP_OUTPUTS, Output
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims, varied_coordinates
 from gillespie_dask.runs.ensemble.inheriting import method_marks
@@ -75,7 +75,7 @@ def make_schema(
     results = []
     for name, empty in empty_arrays(spec, 0, with_states=keeps_states(spec)).items():
         private = name in END_STATE
-        output = (KEPT | STEP_OUTPUTS | spec.stop_outputs).get(name)
+        output = (KEPT | STEP_OUTPUTS | STOP_OUTPUTS).get(name)
         own_dims = (f"{name}_column",) if output is None else output.dims
         attrs = {} if output is None else _describe(output, spec)
         if name in STEP_OUTPUTS:
