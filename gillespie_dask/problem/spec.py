@@ -33,6 +33,7 @@ class Spec:
     # If not, as in stores of 0.2.0, every report counts the firings since the previous time.
     has_own_intervals: bool = True
     keeps_absorption: bool = True  # of its stopped paths; stores of 0.2.0 do not
+    given_grid: StepGrid | None = None  # that of the same paths with other output times
 
     @property
     def has_absorbed_at(self) -> bool:
