@@ -1,4 +1,4 @@
-"""What each operator means, in float64, on NumPy scalars and arrays."""
+"""Evaluates expression trees in float64, on NumPy's scalars and arrays."""
 
 import functools
 import math
@@ -16,7 +16,10 @@ Operations: TypeAlias = dict[str, Callable[..., Any]]
 
 
 def as_in_c(vectorised: Callable[..., Any], scalar: Callable[..., float]) -> Callable[..., Any]:
-    """A function with the C library's last bit, which NumPy's vectorised ones may not have."""
+    """Return a function of arrays that rounds as the C library's `scalar` does.
+
+    NumPy's `vectorised` function may differ from that in the last bit.
+    """
 
     def function(*args: Any) -> Any:
         result = np.array(vectorised(*args))
@@ -33,7 +36,7 @@ def _as_number(test: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _power(general: Callable[..., Any], base: Any, exponent: Any) -> Any:
-    """A square is a product, so that it is the same with every maths library."""
+    """Return a power. A square is a product, so that it is the same with every maths library."""
     if np.all(exponent == 2) and not np.ndim(exponent):
         return base * base
     return np.where(exponent == 2, base * base, general(base, exponent))
@@ -60,22 +63,30 @@ VECTORISED: Operations = {
 AS_IN_C: Operations = {
     **VECTORISED,
     "^": functools.partial(_power, as_in_c(np.power, math.pow)),
-    **{name: as_in_c(f.vectorised, f.scalar) for name, f in FUNCTIONS.items() if not f.exact},
+    **{
+        name: as_in_c(function.vectorised, function.scalar)
+        for name, function in FUNCTIONS.items()
+        if not function.exact
+    },
 }
 
 
 def _typical(distribution: Distribution, *args: Any) -> Any:
+    """Return the mean of a distribution, rounded if it draws whole numbers."""
     return np.rint(distribution.mean(*args)) if distribution.whole else distribution.mean(*args)
 
 
 # For the values that a model shows of itself. No path is computed with these.
-WITH_MEANS = VECTORISED | {n: functools.partial(_typical, d) for n, d in DISTRIBUTIONS.items()}
+WITH_MEANS = VECTORISED | {
+    name: functools.partial(_typical, distribution) for name, distribution in DISTRIBUTIONS.items()
+}
 
 
 def evaluate(expr: Expr, values: Mapping[str, Any], operations: Operations = VECTORISED) -> Any:
-    """The value of `expr`. Call it under `np.errstate(all="ignore")` and check the result.
+    """Return the value of `expr`. Call this under `np.errstate(all="ignore")`, and check it.
 
-    Values may have a last dim for paths. Those of a family have two dims: elements, and paths or 1.
+    Values may have a last dim for paths. Those of a name with several elements have two dims:
+    elements, and paths or 1.
     """
     if isinstance(expr, Number):
         return np.float64(expr.value)
@@ -94,12 +105,15 @@ def evaluate(expr: Expr, values: Mapping[str, Any], operations: Operations = VEC
 
 
 def _add_up(parts: list[Any], terms: Terms) -> Any:
-    """Unlike NumPy's sums, `bincount` adds strictly from the left."""
-    ends = [part[0] if np.ndim(part) > 1 else part for part in parts]
-    paths, sums = np.broadcast_shapes(1, *map(np.shape, ends))[0], len(terms.counts)
-    values = np.empty((terms.counts.sum(), paths))
+    """Return the value of a `SUM`. Unlike NumPy's sums, `bincount` adds strictly from the left."""
+    along_paths = [part[0] if np.ndim(part) > 1 else part for part in parts]
+    path_count = np.broadcast_shapes(1, *map(np.shape, along_paths))[0]
+    sum_count = len(terms.counts)
+    values = np.empty((terms.counts.sum(), path_count))
     for part, positions in zip(parts, terms.positions, strict=True):
         values[positions.array] = part
-    cells = np.repeat(np.arange(sums) * paths, terms.counts)[:, None] + np.arange(paths)
-    totals = np.bincount(cells.ravel(), values.ravel(), sums * paths)
-    return totals.reshape(sums, paths)[thawed(terms.places)]
+    cells = np.repeat(np.arange(sum_count) * path_count, terms.counts)[:, None] + np.arange(
+        path_count
+    )
+    totals = np.bincount(cells.ravel(), values.ravel(), sum_count * path_count)
+    return totals.reshape(sum_count, path_count)[thawed(terms.places)]

@@ -99,8 +99,12 @@ def is_zero(
 
 
 def can_be_negative(expr: Tree, is_signed: Test) -> bool:
-    """Return True unless its form rules that out. `is_signed` tells whether a name can be."""
-    if (values := plain_numbers(expr)) is not None:
+    """Return False if an expression's form shows that it is never negative, and else True.
+
+    `is_signed` tells whether a name can be negative.
+    """
+    values = plain_numbers(expr)
+    if values is not None:
         return bool(np.any(values < 0))
     if not isinstance(expr, Call | Operation):
         return is_signed(expr)
@@ -108,7 +112,7 @@ def can_be_negative(expr: Tree, is_signed: Test) -> bool:
 
 
 def result_can_be_negative(call: Call | Operation, signed: Sequence[bool]) -> bool:
-    """Return the same for one operation, given which of its arguments can be negative."""
+    """Return True if one operation's result can be negative, given which arguments can be."""
     if call.op == "if":
         return any(signed[1:])
     if call.op == "^":
@@ -156,13 +160,15 @@ def _zeroing_groups(
 
 def _value_of_numbers(expr: Tree) -> Any:
     """Return the value of an expression that has only numbers, such as `1 / 3`, or else None."""
-    if (values := plain_numbers(expr)) is not None:
+    values = plain_numbers(expr)
+    if values is not None:
         return np.asarray(values)
     if not isinstance(expr, Call | Operation):
         return None
     operands = []
     for arg in expr.args:
-        if (operand := _value_of_numbers(arg)) is None:
+        operand = _value_of_numbers(arg)
+        if operand is None:
             return None
         operands.append(operand)
     return _applied(expr.op, operands)

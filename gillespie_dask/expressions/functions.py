@@ -38,6 +38,8 @@ class Zero(IntEnum):
 
 
 class Function(NamedTuple):
+    """What is known about one of the functions that an expression may call."""
+
     scalar: Callable[..., Any]  # on floats; it defines the value, and Numba must be able to call it
     vectorised: Callable[..., Any]
     shape: Shape
@@ -51,16 +53,20 @@ class Function(NamedTuple):
 
 
 def lesser(a: float, b: float) -> float:
-    """Unlike `min`, it passes on a NaN from either side."""
+    """Return the lesser of two floats. Unlike `min`, this passes on a NaN from either side."""
     return a if (a < b) | (a != a) else b
 
 
 def greater(a: float, b: float) -> float:
+    """Return the greater of two floats. Unlike `max`, this passes on a NaN from either side."""
     return a if (a > b) | (a != a) else b
 
 
 def modulo(a: float, b: float) -> float:
-    """It has the sign of `b`, as in Python, but is NaN for a `b` of zero and is never -0."""
+    """Return the remainder with the sign of `b`, as Python does, but never -0.
+
+    It is NaN if `b` is zero.
+    """
     rest: float = np.fmod(a, b)
     return rest + (b if (rest != 0) & ((rest < 0) != (b < 0)) else 0.0)
 

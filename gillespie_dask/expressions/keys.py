@@ -1,4 +1,4 @@
-"""The key of a declaration: its name, its loops over axes and its filter."""
+"""Parses the key of a declaration into its name, its loops over axes and its filter."""
 
 import re
 
@@ -12,7 +12,7 @@ _LOOP = re.compile(rf"\s*({IDENTIFIER})(?:\s+in\s+({IDENTIFIER}))?\s*")
 
 
 def parse_key(key: str) -> tuple[str, tuple[Loop, ...]]:
-    """The name and loops of a declaration such as `move[p in patch, q in patch]`."""
+    """Return the name and the loops of a key such as `move[p in patch, q in patch]`."""
     match = _KEY.fullmatch(key)
     if not match:
         return key, ()
@@ -26,7 +26,7 @@ def parse_key(key: str) -> tuple[str, tuple[Loop, ...]]:
 
 
 def parse_filter(key: str) -> str | None:
-    """The condition in a declaration such as `step[k in stage if k < 2]`."""
+    """Return the condition in a key such as `step[k in stage if k < 2]`, if it has one."""
     match = _KEY.fullmatch(key)
     parts = _FILTER.split(match[2], maxsplit=1) if match else []
     return parts[1].strip() if len(parts) == 2 else None

@@ -11,7 +11,10 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 class Offset(NamedTuple):
-    """`whole - taken`, which is a multiple of `name / sizes - molecules`."""
+    """A difference `whole - taken` that is a multiple of `name / sizes - molecules`.
+
+    In `A / cell - 1`, the name is `A`, the only size is `cell`, and there is 1 molecule.
+    """
 
     whole: Expr
     taken: Expr
@@ -21,7 +24,7 @@ class Offset(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """Whether there are at least `least` of something, or with `is_met` false, fewer."""
+    """A test that there are at least `least` of something, or with `is_met` false, fewer."""
 
     offset: Offset  # of the amount, with the bound as what is taken
     least: int
@@ -29,7 +32,10 @@ class Guard(NamedTuple):
 
 
 def offset_of(node: Expr) -> Offset | None:
-    """For `A - 2`, `A / cell - 1` or `k * A^2 - k * A`, with the terms in either order."""
+    """Return the `Offset` that a node is, or None if it is none.
+
+    Examples are `A - 2`, `A / cell - 1` and `k * A^2 - k * A`, with the terms in either order.
+    """
     if not (isinstance(node, Call) and node.op == "+" and len(node.args) == 2):
         return None
     for whole, other in (node.args, node.args[::-1]):
@@ -42,42 +48,55 @@ def offset_of(node: Expr) -> Offset | None:
 
 
 def guard_of(node: Expr) -> Guard | None:
-    """For `A > 1`, `A / cell < 2` or `2 <= A`."""
+    """Return the `Guard` that a node such as `A > 1`, `A / cell < 2` or `2 <= A` is, or None."""
     if not (isinstance(node, Call) and node.op in _MIRRORED):
         return None
-    for op, (amount, bound) in ((node.op, node.args), (_MIRRORED[node.op], node.args[::-1])):
-        offset = _offset(amount, ONE) if isinstance(bound, Number) else None
-        if (
-            offset
-            and offset.molecules == 1
-            and isinstance(bound, Number)
-            and 1 <= bound.value < 2**53
-        ):
+    left, right = node.args
+    for op, amount, bound in ((node.op, left, right), (_MIRRORED[node.op], right, left)):
+        if not (isinstance(bound, Number) and 1 <= bound.value < 2**53):
+            continue
+        offset = _offset(amount, ONE)
+        if offset and offset.molecules == 1:
             least = math.floor(bound.value) + 1 if op in (">", "<=") else math.ceil(bound.value)
-            return Guard(offset._replace(taken=bound), least, op in (">", ">="))
+            return Guard(offset._replace(taken=bound), least, is_met=op in (">", ">="))
     return None
 
 
 def _offset(whole: Expr, taken: Expr) -> Offset | None:
-    own = list(_powers(whole, 1))
-    ratio = Counter[Expr]()
-    for factor, power in (*own, *_powers(taken, -1)):
+    """Return the `Offset` if `whole / taken` is one name over a whole number and some sizes."""
+    factors_of_whole = list(_powers(whole, 1))
+    ratio = Counter[Expr]()  # the power of each factor in `whole / taken`
+    for factor, power in (*factors_of_whole, *_powers(taken, -1)):
         ratio[factor] += power
-    numbers = [(f.value, p) for f, p in ratio.items() if isinstance(f, Number) and p]
-    above = [f for f, p in ratio.items() if p > 0 and not isinstance(f, Number)]
-    sizes = tuple(f for f in (-ratio).elements() if not isinstance(f, Number))
-    if len(above) != 1 or not isinstance(name := above[0], Name) or ratio[name] != 1:
+    numbers = []
+    above = []
+    sizes = []
+    for factor, power in ratio.items():
+        if isinstance(factor, Number):
+            if power:
+                numbers.append((factor.value, power))
+        elif power > 0:
+            above.append(factor)
+        else:
+            sizes += [factor] * -power
+    if len(above) != 1:
         return None
-    if not {factor for factor, power in own if power < 0}.issuperset(sizes):
+    name = above[0]
+    if not isinstance(name, Name) or ratio[name] != 1:
+        return None
+    divisors = {factor for factor, power in factors_of_whole if power < 0}
+    if not divisors.issuperset(sizes):
         return None
     if any(value <= 0 or abs(power) > 1 for value, power in numbers):
         return None
-    count = math.prod(value if power < 0 else 1 / value for value, power in numbers)
-    return Offset(whole, taken, name, int(count), sizes) if count >= 1 and count % 1 == 0 else None
+    molecules = math.prod(value if power < 0 else 1 / value for value, power in numbers)
+    if molecules >= 1 and molecules % 1 == 0:
+        return Offset(whole, taken, name, int(molecules), tuple(sizes))
+    return None
 
 
 def _powers(expr: Expr, power: int) -> Iterator[tuple[Expr, int]]:
-    """The factors of a product, each with its exponent."""
+    """Yield the factors of `expr` raised to a power, each with its exponent."""
     match expr:
         case Call("*", args):
             for arg in args:

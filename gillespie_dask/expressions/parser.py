@@ -1,4 +1,7 @@
-"""Text to syntax trees, by precedence climbing. Nothing here is ever run as Python."""
+"""Parses text into syntax trees, by precedence climbing. Nothing here is ever run as Python.
+
+A syntax tree still has names and indices as they are written. Binding turns it into an expression.
+"""
 
 import math
 import re
@@ -23,21 +26,29 @@ class Index(NamedTuple):
 
 
 class Reference(NamedTuple):
+    """A name as it is written, with its indices if it has any."""
+
     name: str
     indices: tuple[Index, ...] = ()
 
 
 class Operation(NamedTuple):
+    """An operator, a function or a draw, with its arguments."""
+
     op: str
     args: tuple["Syntax", ...]
 
 
 class Loop(NamedTuple):
+    """The `p in patch` of a key or a sum. A bare axis is a variable of the same name."""
+
     variable: str
     axis: str
 
 
 class Summation(NamedTuple):
+    """A `sum(body for p in patch)`. It has no loops if it is written `sum(X)`."""
+
     body: "Syntax"
     loops: tuple[Loop, ...]
 
@@ -66,6 +77,7 @@ _HINTS = {
 
 
 def parse_expression(text: str) -> Syntax:
+    """Return the syntax tree of an expression. Refuse one that is nested too deeply."""
     parser = _Parser(text)
     tree = parser.expression()
     if parser.kind != "end":
@@ -81,6 +93,7 @@ def parse_expression(text: str) -> Syntax:
 
 
 def children(node: Syntax) -> tuple[Syntax, ...]:
+    """Return the trees directly below a node, including the formulas among its indices."""
     if isinstance(node, Summation):
         return (node.body,)
     if isinstance(node, Reference):
@@ -89,8 +102,9 @@ def children(node: Syntax) -> tuple[Syntax, ...]:
 
 
 def first_draw(tree: Syntax) -> str | None:
-    """The distribution of a draw in the tree, if there is one."""
-    stack, seen = [tree], set()
+    """Return the name of a distribution that the tree draws from, or None if it has no draw."""
+    stack = [tree]
+    seen = set()
     while stack:
         node = stack.pop()
         if isinstance(node, Operation) and node.op in DISTRIBUTIONS:
@@ -102,7 +116,10 @@ def first_draw(tree: Syntax) -> str | None:
 
 
 def split_at_word(text: str, word: str) -> tuple[str, str | None]:
-    """The expression that `text` begins with, and what stands after `word` if that follows it."""
+    """Return the expression that `text` begins with, and the text after a following `word`.
+
+    If that word does not follow the expression, return the whole text and None.
+    """
     parser = _Parser(text)
     parser.expression()
     if parser.text != word:
@@ -111,30 +128,45 @@ def split_at_word(text: str, word: str) -> tuple[str, str | None]:
 
 
 def parse_indices(text: str) -> tuple[Index, ...]:
+    """Return the indices in a text such as `[age, p + 1]`."""
     return _Parser(text).indices()
 
 
 class _Parser:
-    """Words such as `if` and `min` are names wherever a name can stand, so none is reserved."""
+    """Reads one token ahead: `kind`, `text` and `column` describe the token that comes next.
+
+    Words such as `if` and `min` are names wherever a name can stand, so none is reserved.
+    """
 
     def __init__(self, source: str) -> None:
         self.source = source
         self.tokens = _TOKEN.finditer(source)
         self.depth = 0
-        self.kind, self.text, self.column = "", "", 0
+        self.kind = ""
+        self.text = ""
+        self.column = 0
         self.advance()
 
     def advance(self) -> str:
+        """Move on by one token, and return the text of the one that was passed."""
         passed = self.text
         token = next(self.tokens, None)
         if token:
-            self.kind, self.text, self.column = str(token.lastgroup), token[0], token.start()
+            self.kind = str(token.lastgroup)
+            self.text = token[0]
+            self.column = token.start()
         else:
-            self.kind, self.text, self.column = "end", "", len(self.source)
+            self.kind = "end"
+            self.text = ""
+            self.column = len(self.source)
         return passed
 
     def accept(self, text: str) -> bool:
-        return self.text == text and bool(self.advance())
+        """Pass the next token if it has this text, and return whether it had."""
+        if self.text != text:
+            return False
+        self.advance()
+        return True
 
     def expect(self, text: str) -> None:
         if not self.accept(text):
@@ -176,9 +208,13 @@ class _Parser:
         return left
 
     def infix(self) -> str | None:
-        return {"-": "+", "**": "^"}.get(self.text, self.text) if self.text in _INFIX else None
+        """Return the operator that comes next, if any. A `-` counts as `+`, and `**` as `^`."""
+        if self.text not in _INFIX:
+            return None
+        return {"-": "+", "**": "^"}.get(self.text, self.text)
 
     def fold(self, op: str, first: Syntax) -> Syntax:
+        """Parse a run of one operator, such as `a + b - c`, into a single operation."""
         args = [first]
         while self.infix() == op:
             subtract = self.advance() == "-"
@@ -187,6 +223,7 @@ class _Parser:
         return Operation(op, tuple(args))
 
     def comparison(self, left: Syntax) -> Syntax:
+        """Parse a comparison. A chain `a < b < c` becomes `a < b and b < c`."""
         links: list[Syntax] = []
         while self.text in COMPARISONS:
             if links and first_draw(left):
@@ -237,20 +274,26 @@ class _Parser:
         least = FUNCTIONS[name].arguments if name in FUNCTIONS else 1
         folds = name in FUNCTIONS and FUNCTIONS[name].folds
         if len(args) < least or (len(args) > least and not folds):
-            wanted = "one argument" if least == 1 else f"two {'or more ' * folds}arguments"
+            several = "two or more arguments" if folds else "two arguments"
+            wanted = "one argument" if least == 1 else several
             raise ModelError(f"{name} takes {wanted}, got {len(args)}")
         return Operation(name, tuple(args))
 
     def draw(self, name: str) -> Syntax:
-        names, named = DISTRIBUTIONS[name].arguments, DISTRIBUTIONS[name].named
-        usage = f"write {name}({', '.join(f'{n}=...' if named else n for n in names)})"
+        """Parse the arguments of a distribution, given by position or by name."""
+        names = DISTRIBUTIONS[name].arguments
+        needs_names = DISTRIBUTIONS[name].named
+        spelled = [f"{argument}=..." if needs_names else argument for argument in names]
+        usage = f"write {name}({', '.join(spelled)})"
         given: dict[str, Syntax] = {}
         while not given or self.accept(","):
-            if keyword := _KEYWORD.match(self.source, self.column):
-                argument, named = self.advance(), self.accept("=")
-            elif named or len(given) == len(names):
+            keyword = _KEYWORD.match(self.source, self.column)
+            if keyword:
+                argument = self.advance()
+                needs_names = self.accept("=")  # from here on, all arguments must be named
+            elif needs_names or len(given) == len(names):
                 raise ModelError(
-                    f"{name} has {'an unnamed' if named else 'an extra'} argument; {usage}"
+                    f"{name} has {'an unnamed' if needs_names else 'an extra'} argument; {usage}"
                 )
             else:
                 argument = names[len(given)]
@@ -276,11 +319,11 @@ class _Parser:
 
     def indices(self) -> tuple[Index, ...]:
         self.expect("[")
-        found: list[Index] = []
-        while not found or self.accept(","):
-            found.append(self.index())
+        indices: list[Index] = []
+        while not indices or self.accept(","):
+            indices.append(self.index())
         self.expect("]")
-        return tuple(found)
+        return tuple(indices)
 
     def index(self) -> Index:
         start = self.column

@@ -1,6 +1,7 @@
-"""The expression tree, and ways to walk and print it.
+"""Defines the expression tree, and ways to walk and print it.
 
-One tree serves all the elements of a family: its leaves then say which place each one reads.
+A *family* is those elements of an array that share one tree. Its leaves then say which place each
+element reads.
 """
 
 import re
@@ -17,17 +18,25 @@ from gillespie_dask.typedefs import Ints
 
 
 class Number(NamedTuple):
+    """A literal, which is the same for all elements."""
+
     value: float
 
 
 class Name(NamedTuple):
+    """A read of a species, a parameter, a definition or the time."""
+
     name: str
     places: Vector | int | None = None  # for a name with several elements: the one that each reads
 
 
 @dataclass(frozen=True)
 class Terms:
-    """How the terms of a `SUM` lie. Its arguments are families of terms that are alike."""
+    """Says which terms each element of a `SUM` adds up.
+
+    The terms of all the distinct sums stand in one row, sum after sum. Each argument of the `SUM`
+    is a family of terms that are alike, which may stand anywhere in that row.
+    """
 
     positions: tuple[Vector, ...]  # for each argument, of its elements among all the terms
     edges: Vector  # where the terms of each distinct sum begin; they are added from the left
@@ -35,15 +44,17 @@ class Terms:
 
     @cached_property
     def counts(self) -> Ints:
+        """The number of terms in each distinct sum."""
         return np.diff(self.edges.array)
 
     @cached_property
     def origins(self) -> Ints:
-        """Two rows: the argument that each term is in, and its element there."""
-        found = np.empty((2, self.edges.array[-1]), np.int64)
-        for part, own in enumerate(self.positions):
-            found[0, own.array], found[1, own.array] = part, np.arange(len(own))
-        return found
+        """An array of two rows: the argument that each term is in, and its element there."""
+        origins = np.empty((2, self.edges.array[-1]), np.int64)
+        for argument, positions in enumerate(self.positions):
+            origins[0, positions.array] = argument
+            origins[1, positions.array] = np.arange(len(positions))
+        return origins
 
 
 class Call(NamedTuple):
@@ -69,7 +80,8 @@ class Initial:
     formula: Expr
 
 
-SUM, NUMBERS = "sum", "numbers"
+SUM = "sum"
+NUMBERS = "numbers"
 TIME = Name("time")
 ZERO = Number(0.0)
 ONE = Number(1.0)
@@ -82,7 +94,7 @@ _PLAIN_NAME = re.compile(IDENTIFIER)
 
 
 def numbers(values: Any) -> Expr:
-    """A number, or one for each element."""
+    """Return the tree for one number, or for an array with a number for each element."""
     array = np.asarray(values, np.float64)
     if array.ndim and (array != array[0]).any():
         return Call(NUMBERS, (), Vector(array))
@@ -90,19 +102,19 @@ def numbers(values: Any) -> Expr:
 
 
 def plain_numbers(expr: object) -> Any:
-    """What `numbers` was given, or None for any other expression."""
+    """Return the number or the array of a tree that is only numbers, and None for any other."""
     if isinstance(expr, Call) and isinstance(expr.data, Vector):
         return expr.data.array
     return expr.value if isinstance(expr, Number) else None
 
 
 def precedence(op: str) -> int:
-    """How tightly an operator binds; a function binds tightest."""
+    """Return how tightly an operator binds. A function binds tightest."""
     return _PRECEDENCE.get(op, 10)
 
 
 def nodes(expr: Expr) -> Iterator[Expr]:
-    """Every node of a tree, parents first, in written order."""
+    """Yield every node of a tree, parents first, in written order."""
     stack = [expr]
     while stack:
         node = stack.pop()
@@ -112,13 +124,14 @@ def nodes(expr: Expr) -> Iterator[Expr]:
 
 
 def names_in(expr: Expr) -> list[str]:
-    """The names that an expression reads directly, with repeats."""
+    """Return the names that an expression reads directly, with repeats."""
     if isinstance(expr, Call):
         return [name for arg in expr.args for name in names_in(arg)]
     return [expr.name] if isinstance(expr, Name) else []
 
 
 def has_draws(expr: Expr) -> bool:
+    """Return True if an expression draws from a distribution anywhere."""
     return isinstance(expr, Call) and (expr.op in DISTRIBUTIONS or any(map(has_draws, expr.args)))
 
 
@@ -130,7 +143,7 @@ def rewrite(expr: Expr, replace: Callable[[Expr], Expr]) -> Expr:
 
 
 def factors(expr: Expr) -> list[Expr]:
-    """The factors of the numerator: where one of them is zero, so is the expression."""
+    """Return the factors of the numerator. Where one of them is zero, so is the expression."""
     if isinstance(expr, Call) and expr.op in ("*", "/"):
         numerator = expr.args if expr.op == "*" else expr.args[:1]
         return [factor for arg in numerator for factor in factors(arg)]
@@ -138,28 +151,28 @@ def factors(expr: Expr) -> list[Expr]:
 
 
 def less(expr: Expr, amount: int) -> Expr:
-    """`expr - amount`, as in a falling factorial."""
+    """Return the tree for `expr - amount`, as in a falling factorial."""
     return Call("+", (expr, Call("neg", (Number(float(amount)),)))) if amount else expr
 
 
 def is_hidden(name: str) -> bool:
-    """Whether a name is one that we have added. It begins with a backtick, as no user's can."""
+    """Return True for a name that we have added. It begins with a backtick, as no user's can."""
     return name.startswith("`")
 
 
 def quote(name: str) -> str:
-    """A name as an expression spells it: in backticks unless it is an identifier."""
+    """Return a name as an expression spells it: in backticks unless it is an identifier."""
     return name if _PLAIN_NAME.fullmatch(name) and name != "not" else f"`{name}`"
 
 
 def show(expr: Expr, spell: Callable[[str], str] = quote) -> str:
-    """Text that parses back to the same arithmetic, in the same order."""
+    """Return text that parses back to the same arithmetic, in the same order."""
 
     def operand(node: Expr, level: int) -> str:
         text = show(node, spell)
-        loose = isinstance(node, Call) and precedence(node.op) < level
-        negative = isinstance(node, Number) and node.value < 0 and level > precedence("neg")
-        return f"({text})" if loose or negative else text
+        binds_loosely = isinstance(node, Call) and precedence(node.op) < level
+        is_negative = isinstance(node, Number) and node.value < 0 and level > precedence("neg")
+        return f"({text})" if binds_loosely or is_negative else text
 
     if isinstance(expr, Number):
         return repr(expr.value).removesuffix(".0")
@@ -181,7 +194,8 @@ def show(expr: Expr, spell: Callable[[str], str] = quote) -> str:
         return f"{op}({', '.join(f'{name}={show(arg, spell)}' for name, arg in pairs)})"
     if op not in _PRECEDENCE:
         return f"{op}({', '.join(show(arg, spell) for arg in args)})"
-    parts = [operand(args[0], level + (op in COMPARISONS))]
+    first_level = level + 1 if op in COMPARISONS else level  # `(a < b) < c` is no chain
+    parts = [operand(args[0], first_level)]
     for arg in args[1:]:
         if op == "+" and isinstance(arg, Call) and arg.op == "neg":
             parts += ["-", operand(arg.args[0], level + 1)]

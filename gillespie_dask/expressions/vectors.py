@@ -1,4 +1,8 @@
-"""Arrays with an item for each element of a family, and the ragged ones of its sums."""
+"""Helps with arrays that have an item for each element, and with ragged arrays.
+
+A family is those elements of a model's array that share one expression tree. A ragged array is
+several runs of items, one after the other, such as the terms of each element's sum.
+"""
 
 import zlib
 from typing import Any, TypeAlias
@@ -18,7 +22,8 @@ class Vector:
     __slots__ = ("_hash", "array")
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self.array, self._hash = np.ascontiguousarray(array), -1
+        self.array = np.ascontiguousarray(array)
+        self._hash = -1
 
     def __len__(self) -> int:
         return len(self.array)
@@ -31,47 +36,50 @@ class Vector:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Vector):
             return False
-        mine, theirs = self.array, other.array
+        mine = self.array
+        theirs = other.array
         return mine is theirs or (mine.dtype == theirs.dtype and np.array_equal(mine, theirs))
 
     def __repr__(self) -> str:
         return f"Vector({self.array})"
 
 
-def frozen(each: Each) -> Vector | int:
-    """Places in the form that a tree holds. The limit on elements keeps them within 32 bits."""
-    is_array = isinstance(each, np.ndarray) and each.ndim
-    return Vector(each.astype(np.int32, copy=False)) if is_array else int(each)
+def frozen(places: Each) -> Vector | int:
+    """Return places in the form that a tree holds. The limit on elements fits them in 32 bits."""
+    is_array = isinstance(places, np.ndarray) and places.ndim
+    return Vector(places.astype(np.int32, copy=False)) if is_array else int(places)
 
 
 def thawed(places: Vector | int) -> Each:
-    """The reverse of `frozen`: places in a form that can index an array."""
+    """Return places from a tree in a form that can index an array. This reverses `frozen`."""
     return places.array if isinstance(places, Vector) else places
 
 
-def spread(each: Each, size: int | None) -> NDArray[Any]:
-    """An array with an item for each element. A `size` of None stands for a single one."""
-    return np.broadcast_to(each, 1 if size is None else size)
+def spread(values: Each, size: int | None) -> NDArray[Any]:
+    """Return an array with an item for each element. A `size` of None stands for a single one."""
+    return np.broadcast_to(values, 1 if size is None else size)
 
 
 def edges_of(counts: Ints) -> Ints:
-    """Where each of some runs of these lengths begins, and where the last ends."""
+    """Return where each of some runs of these lengths begins, and where the last ends."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
 
 
 def ranges(starts: Ints, counts: Ints) -> Ints:
-    """`range(start, start + count)` for each pair, one after the other."""
+    """Return `range(start, start + count)` for each pair, one after the other."""
     edges = edges_of(counts)
     return np.repeat(starts - edges[:-1], counts) + np.arange(edges[-1])
 
 
 def groups(labels: NDArray[Any]) -> list[Ints]:
-    """The increasing places of each distinct label, from the least label on."""
+    """Return the increasing places of each distinct label, from the least label on."""
     order = np.argsort(labels, kind="stable")
     ordered = labels[order]
-    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1) if len(order) else []
+    if not len(order):
+        return []
+    return np.split(order, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
 
 
 def joined(arrays: list[Any]) -> Ints:
-    """`np.concatenate`, but it also takes no arrays at all."""
+    """Concatenate arrays of integers. Unlike `np.concatenate`, this accepts an empty list."""
     return np.concatenate([np.zeros(0, np.int64), *arrays])

@@ -1,1 +1,5 @@
-"""A model as it is written to its network: a tree for each family of elements that are alike."""
+"""Expands a model as it is written into its network.
+
+A *family* is those elements of one array that share an expression tree. Expansion *binds* each
+entry's text to such trees (`binder`), and then divides the arrays into families (`dividing`).
+"""

@@ -1,7 +1,8 @@
-"""Syntax trees to expression trees, with names checked and indices turned into places.
+"""Binds syntax trees: checks their names, and turns their indices into places in arrays.
 
-A tree serves all the elements in scope at once. Where they need different trees, as on the two
-sides of `if p != q`, binding raises `Uneven`, and is done again for each group.
+The result is an expression tree that serves all the elements in scope at once. Where they need
+different trees, as on the two sides of `if p != q`, binding raises `Uneven`, and is done again for
+each group.
 """
 
 import functools
@@ -63,9 +64,15 @@ MAX_TERMS = 200_000_000
 MAX_CHOICE_TERMS = 20_000  # in an index that is an expression, times the labels of its axis
 _COST_ALONE = 10  # a term outside a family has a node to itself, and counts as so many
 
-_FOLDED = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt}
-_FOLDED |= {"<=": operator.le, ">=": operator.ge}
-_ALONE = Scope()
+_COMPARISONS = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    ">": operator.gt,
+    "<=": operator.le,
+    ">=": operator.ge,
+}
+_SINGLE_ELEMENT = Scope()
 
 
 class Binder:
@@ -79,25 +86,36 @@ class Binder:
         *,
         has_old_zeros: bool = False,
     ) -> None:
-        """`species` are names that are never negative. For `has_old_zeros`, see `Network`."""
+        """Take the names that can be read, of which the `species` are never negative.
+
+        For `has_old_zeros`, see `Network`.
+        """
         self.axes = axes
         self._species = species
         self._has_old_zeros = has_old_zeros
         self.names: Mapping[str, Name] = {name: Name(name) for name in (*names, TIME.name)}
-        self.parse = parse = functools.cache(parse_expression)
+        parse = functools.cache(parse_expression)
+        self.parse = parse
         self._first_draw = functools.cache(lambda text: first_draw(parse(text)))
         self._terms = 0
 
     def expression(
-        self, value: Any, scope: Scope = _ALONE, reactants: Reactants = None, *, once: bool = False
+        self,
+        value: Any,
+        scope: Scope = _SINGLE_ELEMENT,
+        reactants: Reactants = None,
+        *,
+        once: bool = False,
     ) -> Expr:
-        """A number, the text of an expression, or `Cells` of those.
+        """Return the tree of a number, of the text of an expression, or of `Cells` of those.
 
-        `mass_action` needs `reactants`. Only what is evaluated `once` for each use may draw.
+        `mass_action` needs the `reactants`. An expression may hold a random draw only if it is
+        evaluated just `once` for each use, as an initial count is and a propensity is not.
         """
         if isinstance(value, Cells):
             places = scope.indices[ELEMENT][1]
-            if (kind := common(value.kinds[places])) == NUMBER:
+            kind = common(value.kinds[places])
+            if kind == NUMBER:
                 return numbers(value.numbers[places])
             value = value.texts[kind]
         if isinstance(value, str):
@@ -113,7 +131,10 @@ class Binder:
         return Number(float(value))
 
     def element(self, reference: Reference, scope: Scope) -> Name | None:
-        """What a reference names, declared or not. None where a sparse array has no entry."""
+        """Return the `Name` for a reference, or None where a sparse array has no entry.
+
+        The caller must check that the name is declared.
+        """
         name, indices = reference
         if name in self.axes.arrays:
             places = self.axes.ranks(name, grid_places(self.axes, scope, reference))
@@ -122,38 +143,47 @@ class Binder:
             raise ModelError(f"{name} has no axes, so it takes no index")
         if name in self.names:
             return self.names[name]
-        return Name(*self.axes.find(name) or [name])
+        element = self.axes.find(name)  # a name in backticks may spell one
+        return Name(*element) if element else Name(name)
 
     def nest(
         self, scope: Scope, loops: Sequence[Loop], body: Syntax | None = None
     ) -> tuple[Scope, Ints, Ints]:
-        """`scope` with further loops, and for each new element its owner and its place along those.
+        """Return `scope` with further loops, and each new element's owner and place.
 
-        What would make `body` zero, for lack of an entry in a sparse array, is left out.
+        The owner is its row in `scope`, and the place is row-major along the loops. An element is
+        left out if `body` would be zero there, for lack of an entry in a sparse array.
         """
-        axes, over, owners = self.axes, [loop.axis for loop in loops], scope.size or 1
+        axes = self.axes
+        over = [loop.axis for loop in loops]
+        owner_count = scope.size or 1
         count = math.prod(axes.shape(over))
-        if body is not None and (support := self.support(body, loops, 1)):
+        support = None if body is None else self.support(body, loops, 1)
+        if support:
             locate = functools.partial(position, axes, scope)
-            rows, places = sparsity.entries(axes, loops, support, owners, locate)
+            rows, places = sparsity.entries(axes, loops, support, owner_count, locate)
         else:
-            check_count(owners * count, [*(a for a, _ in scope.indices.values()), *over])
-            rows, places = np.divmod(np.arange(owners * count), count)
+            check_count(owner_count * count, [*(axis for axis, _ in scope.indices.values()), *over])
+            rows, places = np.divmod(np.arange(owner_count * count), count)
         return scope.nested(axes, loops, rows, places), rows, places
 
     def support(self, body: Syntax, loops: Sequence[Loop], least: int) -> list[Reference] | None:
-        """`sparsity.support`, of the arrays that have at `least` so many loops as indices."""
+        """Return references to sparse arrays such that `body` is zero where none has an entry.
+
+        Only references with at `least` so many of the loops as indices count. Return None if
+        there are no such references.
+        """
         sparse = [name for name in self.axes.kept if name in self.names]
         if not sparse:
             return None
         return self.support_among(
-            body, lambda found: sparsity.runs_over(self.axes, found, loops, least, sparse)
+            body, lambda reference: sparsity.runs_over(self.axes, reference, loops, least, sparse)
         )
 
     def support_among(
         self, body: Syntax, is_sparse: Callable[[Reference], bool]
     ) -> list[Reference] | None:
-        """Return `sparsity.support`, of the arrays that pass a test."""
+        """Return the `sparsity.support` of `body`, among the references that pass `is_sparse`."""
 
         def is_signed(part: Syntax) -> bool:
             return not (isinstance(part, Reference) and part.name in self._species)
@@ -163,9 +193,11 @@ class Binder:
         return sparsity.support(body, is_sparse, is_signed)
 
     def unknown(self, name: str) -> ModelError:
+        """Return the error for a name that cannot be read, with the nearest one that can."""
         return ModelError(f"unknown name {brief(name)}{suggest(name, self.names)}")
 
     def spend(self, terms: int) -> None:
+        """Count terms towards the limit on the size of a model, and refuse one that is past it."""
         self._terms += terms
         if self._terms > MAX_TERMS:
             raise ModelError(f"the model expands to more than the limit of {MAX_TERMS:,} terms")
@@ -184,14 +216,18 @@ class Binder:
         if node.op == "mass_action":
             return self._mass_action(args[0], scope, reactants)
         # Conditions on indices, such as `p != q`, are settled here and cost nothing later.
-        if node.op in _FOLDED:
+        if node.op in _COMPARISONS:
             left, right = map(plain_numbers, args)
             if left is not None and right is not None:
-                return numbers(_FOLDED[node.op](left, right))
+                return numbers(_COMPARISONS[node.op](left, right))
         return Call(node.op, tuple(args))
 
     def _condition(self, node: Operation, scope: Scope, reactants: Reactants) -> Expr:
-        """An operand may leave an axis if the indices alone show that it does not matter."""
+        """Bind an `if`, an `and` or an `or`.
+
+        An operand's shifted index may leave its axis, if the indices alone show that the operand
+        does not matter there.
+        """
         args: dict[int, Expr] = {}
         off_axis = None
         for place, arg in enumerate(node.args):
@@ -201,15 +237,19 @@ class Binder:
                 off_axis = off_axis or error
         if node.op == "if" and 0 in args and (off_axis or plain_numbers(args[0]) is not None):
             holds = _settled(args[0])
-            if holds is not None and (branch := 1 if holds else 2) in args:
+            branch = 1 if holds else 2
+            if holds is not None and branch in args:
                 return args[branch]
         if off_axis is None:
             return Call(node.op, tuple(args.values()))
-        if node.op != "if" and (node.op == "or") in map(_settled, args.values()):
-            return ONE if node.op == "or" else ZERO
+        if node.op == "or" and True in map(_settled, args.values()):
+            return ONE
+        if node.op == "and" and False in map(_settled, args.values()):
+            return ZERO
         raise off_axis
 
     def _reference(self, reference: Reference, scope: Scope) -> Expr:
+        """Bind a name: an index variable, a named draw, something declared, or `pi`."""
         axis, positions = scope.indices.get(reference.name, (AMBIGUOUS, None))
         if not reference.indices and axis != AMBIGUOUS:
             return numbers(positions)
@@ -256,10 +296,11 @@ class Binder:
         return formula
 
     def _with_loops(self, node: Summation, scope: Scope) -> Summation:
-        """`sum(X)` as a sum over the axes of X."""
-        body, over = node.body, None
+        """Return `sum(X)` as a sum over the axes of X, and any other sum as it is."""
         if node.loops:
             return node
+        body = node.body
+        over = None
         if isinstance(body, Reference) and not body.indices:
             draw = scope.draws.get(body.name)
             over = [loop.axis for loop in draw.loops] if draw else self.axes.arrays.get(body.name)
@@ -274,11 +315,11 @@ class Binder:
             return self._written_out(node, scope, reactants)
         distinct, places = self._distinct(node, scope)
         inner, owners, _ = self.nest(distinct, node.loops, node.body)
-        parts = in_families(inner, lambda own: self._bind(node.body, own, None))
+        parts = in_families(inner, lambda group: self._bind(node.body, group, None))
         return summed(parts, np.bincount(owners, minlength=distinct.size or 1), places)
 
     def _distinct(self, node: Summation, scope: Scope) -> tuple[Scope, Ints]:
-        """One element for each distinct sum, and which of them each of those in scope shares."""
+        """Return a scope with one element for each distinct sum, and each element's sum in it."""
         keys = np.zeros(scope.size or 1, np.int64)
         used = {word: scope.indices[word] for word in free_words(node) if word in scope.indices}
         reads_draws = _reads_any(node, scope.draws)
@@ -288,16 +329,19 @@ class Binder:
             if axis != AMBIGUOUS:
                 keys = keys * len(self.axes.labels[axis]) + positions
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        return (scope if reads_draws else Scope(scope.size, used)).select(firsts), places
+        needed = scope if reads_draws else Scope(scope.size, used)
+        return needed.select(firsts), places
 
     def _written_out(self, node: Summation, scope: Scope, reactants: Reactants) -> Expr:
-        """A sum term by term. Draws and `mass_action` belong to one element alone."""
+        """Bind a sum term by term, since draws and `mass_action` belong to one element alone."""
         shape = self.axes.shape([loop.axis for loop in node.loops])
         self.spend(math.prod(shape) * _COST_ALONE**2)
         terms = []
         for place in itertools.product(*map(range, shape)):
-            own = {v: (axis, n) for (v, axis), n in zip(node.loops, place, strict=True)}
-            inner = scope._replace(indices={**scope.indices, **own})
+            indices = dict(scope.indices)
+            for loop, along in zip(node.loops, place, strict=True):
+                indices[loop.variable] = (loop.axis, along)
+            inner = scope._replace(indices=indices)
             terms.append(self._bind(node.body, inner, reactants))
         return Call("+", tuple(terms)) if len(terms) > 1 else terms[0]
 
@@ -305,10 +349,10 @@ class Binder:
         if reactants is None:
             raise ModelError("mass_action can only stand in the propensity of a reaction")
         self.spend(max(scope.size or 0, _COST_ALONE) * sum(reactants.values()))
-        terms = [rate]
+        factors = [rate]
         for name, count in reactants.items():
-            terms += (less(name, n) for n in range(count))
-        return Call("*", tuple(terms)) if len(terms) > 1 else rate
+            factors += (less(name, taken) for taken in range(count))
+        return Call("*", tuple(factors)) if len(factors) > 1 else rate
 
 
 def _reads_any(node: Syntax, names: Collection[str]) -> bool:
@@ -324,7 +368,7 @@ def _uses_reactants(node: Syntax) -> bool:
 
 
 def _settled(condition: Expr) -> bool | None:
-    """Whether a condition holds, if it reads no name."""
+    """Return whether a condition holds, or None if that depends on a name or a draw."""
     if names_in(condition) or has_draws(condition):
         return None
     with np.errstate(all="ignore"):

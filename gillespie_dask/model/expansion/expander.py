@@ -1,4 +1,4 @@
-"""A normalised model to its network, with every name and rule checked."""
+"""Expands a normalised model into its network, and checks every name and rule on the way."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -14,15 +14,13 @@ from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.model.expansion import sparsity
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.cells import COUNT, Cells, is_exact_count, with_digits_read
-from gillespie_dask.model.expansion.dividing import divide
-from gillespie_dask.model.expansion.events import EventBinder
+from gillespie_dask.model.expansion.dividing import divide, in_order
+from gillespie_dask.model.expansion.events import EventBinder, register_blocks
 from gillespie_dask.model.expansion.filters import kept_places
 from gillespie_dask.model.expansion.indexing import free_loops, position
 from gillespie_dask.model.expansion.names import check_names
 from gillespie_dask.model.expansion.observations import ObservationBinder
-from gillespie_dask.model.expansion.ordering import in_order
 from gillespie_dask.model.expansion.reactions import ReactantCheck, ReactionBinder
-from gillespie_dask.model.expansion.registers import register_blocks
 from gillespie_dask.model.expansion.scopes import ELEMENT, Scope, common, in_families
 from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.elementwise import select
@@ -43,10 +41,19 @@ from gillespie_dask.model.schema import NAMED_SECTIONS, at, calendar_of, placed
 
 
 def expand(spec: Mapping[str, Any], *, has_old_zeros: bool) -> Network:
+    """Return the network of a normalised model whose dates have become days.
+
+    For `has_old_zeros`, see `Network`.
+    """
     return _Expander(spec, has_old_zeros).network()
 
 
 class _Expander:
+    """Declares every name, binds each entry to blocks, and divides those into families.
+
+    A block is some elements of an array that share one expression tree.
+    """
+
     def __init__(self, spec: Mapping[str, Any], has_old_zeros: bool) -> None:
         self.spec = spec
         self._has_old_zeros = has_old_zeros
@@ -55,7 +62,7 @@ class _Expander:
         self.keys: dict[str, tuple[str, tuple[Loop, ...]]] = {}  # by name
         for section in NAMED_SECTIONS:
             for key in spec.get(section, ()):
-                self._placed(section, key, self._declare)
+                self._at_entry(section, key, self._declare)
         readable = [name for name, section in self.sections.items() if section in READABLE]
         species = {name for name, section in self.sections.items() if section == "species"}
         self.binder = Binder(self.axes, readable, species, has_old_zeros=has_old_zeros)
@@ -74,12 +81,13 @@ class _Expander:
             block
             for section in NAMED_SECTIONS
             for key in self.spec.get(section, ())
-            for block in self._placed(section, key, self._blocks)
+            for block in self._at_entry(section, key, self._blocks)
         ]
         with at("invariants"):
             blocks += self._invariants()
         sections = self.sections | {block.name: block.section for block in blocks}
-        blocks = in_order(self.axes, blocks) if self.axes.arrays else blocks
+        if self.axes.arrays:
+            blocks = in_order(self.axes, blocks)
         network = Network(
             **divide(self.axes, sections, blocks, {}),
             record=tuple(self.spec.get("record", ())),
@@ -94,7 +102,9 @@ class _Expander:
 
     def _check(self, network: Network) -> None:
         with at("definitions"):
-            dependency_order({name: names_in(f) for name, f in network.definitions.items()})
+            dependency_order(
+                {name: names_in(formula) for name, formula in network.definitions.items()}
+            )
         with at("record"):
             check_names(network.record, self.axes, self.sections)
         reactants = ReactantCheck(network)
@@ -105,9 +115,10 @@ class _Expander:
 
         if self.spec.get("check_reactants", True):
             for key in self.spec.get("reactions", ()):
-                self._placed("reactions", key, check)
+                self._at_entry("reactions", key, check)
 
-    def _placed(self, section: str, key: str, work: Callable[[str, str], Any]) -> Any:
+    def _at_entry(self, section: str, key: str, work: Callable[[str, str], Any]) -> Any:
+        """Return `work(section, key)`, and put that place before any error that has none."""
         try:
             return work(section, key)
         except ModelError as error:
@@ -125,21 +136,29 @@ class _Expander:
             raise ModelError(
                 "only the indices of reactions, events and observations can be filtered"
             )
-        self.sections[name], self.keys[name] = section, (key, loops)
+        self.sections[name] = section
+        self.keys[name] = (key, loops)
         if loops:
             self.axes.declare(name, tuple(loop.axis for loop in loops))
 
     def _find_elements(self, name: str) -> None:
         """Note in `axes.kept` which elements an array has, if it is sparse or filtered."""
-        if name in self.axes.arrays and name not in self._examined:
-            self._examined.add(name)
-            key = self.keys[name][0]
-            if (kept := self._placed(self.sections[name], key, self._kept)) is not None:
-                self.axes.kept[name] = Vector(kept)
+        if name not in self.axes.arrays or name in self._examined:
+            return
+        self._examined.add(name)
+        key, _ = self.keys[name]
+        kept = self._at_entry(self.sections[name], key, self._kept_places)
+        if kept is not None:
+            self.axes.kept[name] = Vector(kept)
 
-    def _kept(self, section: str, key: str) -> Any:
-        """The row-major places of the elements that exist, or None if all do."""
-        (name, loops), value, kept = parse_key(key), self.spec[section][key], None
+    def _kept_places(self, section: str, key: str) -> Any:
+        """Return the row-major places of the elements that exist, or None if all do.
+
+        An array over several axes lacks the elements that a sparse array in its formula makes zero.
+        """
+        name, loops = parse_key(key)
+        value = self.spec[section][key]
+        kept = None
         if section == "parameters" and is_sparse(value):
             return np.ravel_multi_index(value[PLACES], self.axes.shape(self.axes.arrays[name]))
         text = written_equation(value).rate if section == "reactions" else value
@@ -150,21 +169,23 @@ class _Expander:
                     self._find_elements(reference.name)
                 return self.binder.support(reference, loops, 2) is not None
 
-            if support := self.binder.support_among(self.binder.parse(text), is_sparse_here):
-                _, kept = sparsity.entries(
-                    self.axes, loops, support, 1, partial(position, self.axes, Scope())
-                )
+            support = self.binder.support_among(self.binder.parse(text), is_sparse_here)
+            if support:
+                locate = partial(position, self.axes, Scope())
+                _, kept = sparsity.entries(self.axes, loops, support, 1, locate)
         condition = parse_filter(key)
         return kept if condition is None else kept_places(self.axes, loops, condition, kept)
 
     def _blocks(self, section: str, key: str) -> list[Block]:
-        (name, loops), value = parse_key(key), self.spec[section][key]
+        """Return the blocks of one entry of the model."""
+        name, loops = parse_key(key)
+        value = self.spec[section][key]
         if section == "events" and is_register(value):
             return register_blocks(name, value, self.binder, self._first_species())
         scope = Scope.of_array(self.axes, name, loops) if loops else Scope()
         self.binder.spend(scope.size or 0)
-        found = in_families(scope, self._builder(section, value))
-        blocks = [Block(section, name, rows, item) for rows, item in found]
+        families = in_families(scope, self._builder(section, value))
+        blocks = [Block(section, name, rows, item) for rows, item in families]
         if section == "events":
             blocks += self._events.assignments(name, value, scope)
         if section == "observations" and isinstance(value, dict):
@@ -173,6 +194,7 @@ class _Expander:
         return blocks
 
     def _builder(self, section: str, value: Any) -> Callable[[Scope], Any]:
+        """Return the function that binds an entry for the elements in a scope."""
         expression = self.binder.expression
         if section == "reactions":
             return lambda scope: self._reactions.reaction(value, scope)
@@ -191,16 +213,21 @@ class _Expander:
             first = _cells(value["initial"])
             return lambda scope: Initial(expression(first, scope, once=True))
         if isinstance(value, dict) and "steps" in value:
-            steps = value["steps"], [*map(_cells, value["steps"].values())]
-            return lambda scope: self._constant(
-                Steps(*(tuple(expression(part, scope) for part in parts) for parts in steps))
-            )
+            levels = [_cells(level) for level in value["steps"].values()]
+
+            def bind_steps(scope: Scope) -> Expr | Steps:
+                times = tuple(expression(time, scope) for time in value["steps"])
+                values = tuple(expression(level, scope) for level in levels)
+                return self._constant(Steps(times, values))
+
+            return bind_steps
         cells = _cells(value["values"] if isinstance(value, dict) else value)
         if section == "definitions":
             return lambda scope: expression(cells, scope)
         return lambda scope: self._constant(expression(cells, scope))
 
     def _count(self, value: Any, scope: Scope) -> int | Vector | Expr:
+        """Bind an initial count. Whole numbers stay integers, since float64 might round them."""
         if isinstance(value, Cells) and common(value.kinds[_rows(scope)]) == COUNT:
             return Vector(value.counts[_rows(scope)])
         return value if is_exact_count(value) else self.binder.expression(value, scope, once=True)
@@ -220,20 +247,23 @@ class _Expander:
                     )
 
     def _first_species(self) -> dict[str, int]:
+        """Return the position, among all species, of the first element of each one declared."""
         names = [name for name, section in self.sections.items() if section == "species"]
         firsts = np.cumsum([0, *map(self.axes.count, names)]).tolist()
         return dict(zip(names, firsts, strict=False))
 
     def _invariants(self) -> Iterator[Block]:
         for number, rule in enumerate(self.spec.get("invariants", ())):
-            name, scope = f"`invariant {number}", Scope()
+            name = f"`invariant {number}"
+            scope = Scope()
             if callable(rule) or isinstance(rule, Timed):
                 yield Block("invariants", name, None, rule)
                 continue
-            if loops := free_loops(self.axes, self.binder.parse(str(rule)), scope):
-                scope = self.binder.nest(scope, loops)[0]
-            for found in in_families(scope, partial(self.binder.expression, rule)):
-                yield Block("invariants", name, *found)
+            loops = free_loops(self.axes, self.binder.parse(str(rule)), scope)
+            if loops:
+                scope, _, _ = self.binder.nest(scope, loops)
+            for rows, condition in in_families(scope, partial(self.binder.expression, rule)):
+                yield Block("invariants", name, rows, condition)
 
 
 def _cells(value: Any, *, are_counts: bool = False) -> Any:
@@ -241,4 +271,5 @@ def _cells(value: Any, *, are_counts: bool = False) -> Any:
 
 
 def _rows(scope: Scope) -> Any:
+    """Return the places, in the entry's array, of the elements in scope."""
     return scope.indices[ELEMENT][1]

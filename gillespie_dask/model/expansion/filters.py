@@ -1,4 +1,4 @@
-"""The elements that a key such as `step[k in stage if k < 2]` keeps."""
+"""Finds the elements that a key's filter keeps, as in `step[k in stage if k < 2]`."""
 
 import math
 from collections.abc import Sequence
@@ -15,12 +15,16 @@ from gillespie_dask.model.network.axes import Axes, check_count
 from gillespie_dask.typedefs import Ints
 
 MAX_FILTER_TERMS = 200_000_000
-_BLOCK = 2**14  # elements that are tested at once
+_BATCH = 2**14  # elements that are tested at once
 
 
 def kept_places(axes: Axes, loops: Sequence[Loop], condition: str, among: Ints | None) -> Ints:
-    """The row-major places at which the condition holds. Each variable is its position."""
-    over, variables = [loop.axis for loop in loops], [loop.variable for loop in loops]
+    """Return the row-major places at which the condition holds, of all or `among` some.
+
+    In the condition, each variable stands for its position on its axis.
+    """
+    over = [loop.axis for loop in loops]
+    variables = [loop.variable for loop in loops]
     readable = [variable for variable in variables if variables.count(variable) == 1]
     try:
         test = Binder(Axes(), readable).expression(condition)
@@ -34,9 +38,10 @@ def kept_places(axes: Axes, loops: Sequence[Loop], condition: str, among: Ints |
     if size * sum(1 for _ in nodes(test)) > MAX_FILTER_TERMS:
         raise ModelError(f"the filter expands to more than the limit of {MAX_FILTER_TERMS:,} terms")
     kept = []
-    for first in range(0, size, _BLOCK):
-        places = np.arange(first, min(first + _BLOCK, size))
-        places = places if among is None else among[places]
+    for first in range(0, size, _BATCH):
+        places = np.arange(first, min(first + _BATCH, size))
+        if among is not None:
+            places = among[places]
         positions = np.array(np.unravel_index(places, shape), float)
         with np.errstate(all="ignore"):
             holds = evaluate(test, dict(zip(variables, positions, strict=True)))

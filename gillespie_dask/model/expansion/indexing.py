@@ -1,4 +1,4 @@
-"""The indices of a reference to the places of the elements that it names."""
+"""Turns the indices of a reference, as in `S[age, p + 1]`, into the places that it names."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -26,6 +26,7 @@ class OffAxisError(ModelError):
 
 
 def position(axes: Axes, scope: Scope, axis: str, index: Index) -> Each:
+    """Return the position along an axis that an index gives, for each element in scope."""
     if index.formula is not None:
         raise ModelError(
             f"the index {brief(index.text)} is an expression, which can pick a value to read but "
@@ -52,13 +53,17 @@ def position(axes: Axes, scope: Scope, axis: str, index: Index) -> Each:
 
 
 def _shifted(axes: Axes, axis: str, positions: Each, index: Index) -> Each:
-    labels, shifted = len(axes.labels[axis]), positions + index.shift
-    if common((shifted >= 0) & (shifted < labels)):
+    label_count = len(axes.labels[axis])
+    shifted = positions + index.shift
+    if common((shifted >= 0) & (shifted < label_count)):
         return shifted
-    variable, size, first = index.text, abs(index.shift), np.ravel(positions)[0]
-    sign, guard = ("+", f"< {labels - size}") if index.shift > 0 else ("-", f">= {size}")
+    variable = index.text
+    distance = abs(index.shift)
+    first = np.ravel(positions)[0]
+    sign = "+" if index.shift > 0 else "-"
+    guard = f"< {label_count - distance}" if index.shift > 0 else f">= {distance}"
     raise OffAxisError(
-        f"the index {variable} {sign} {size} leaves axis {axis!r} at {variable} = {first}; "
+        f"the index {variable} {sign} {distance} leaves axis {axis!r} at {variable} = {first}; "
         f"rule that out with 'if {variable} {guard}', in the key or in the expression"
     )
 
@@ -68,7 +73,7 @@ def as_choice(axes: Axes, reference: Reference, place: int, formula: Syntax) -> 
 
     They halve the axis, so that they nest only a little. Off the axis the value is NaN.
     """
-    _check_rank(reference, axes.arrays[reference.name])
+    _check_index_count(reference, axes.arrays[reference.name])
     labels = axes.labels[axes.arrays[reference.name][place]]
 
     def among(first: int, end: int) -> Syntax:
@@ -90,30 +95,32 @@ def as_choice(axes: Axes, reference: Reference, place: int, formula: Syntax) -> 
 
 
 def grid_places(axes: Axes, scope: Scope, reference: Reference) -> Each:
-    """The row-major places that a reference to an array names."""
-    over, places = axes.arrays[reference.name], None
-    _check_rank(reference, over)
+    """Return the row-major places that a reference to an array names."""
+    over = axes.arrays[reference.name]
+    places = None
+    _check_index_count(reference, over)
     for axis, index in zip(over, reference.indices, strict=True):
-        own = position(axes, scope, axis, index)
-        places = own if places is None else places * len(axes.labels[axis]) + own
+        along = position(axes, scope, axis, index)
+        places = along if places is None else places * len(axes.labels[axis]) + along
     return places
 
 
 def draw_places(axes: Axes, scope: Scope, reference: Reference, draw: NamedDraw) -> Each | None:
-    """The places that a reference reads in a named draw's array. None if it is a single draw."""
-    _check_rank(reference, [loop.axis for loop in draw.loops])
+    """Return the places that a reference reads in a named draw, or None for a single draw."""
+    _check_index_count(reference, [loop.axis for loop in draw.loops])
     places: Any = scope.indices.get(ELEMENT, (None, None))[1]
     for loop, index in zip(draw.loops, reference.indices, strict=True):
-        own = position(axes, scope, loop.axis, index)
-        if loop in draw.own:
-            places = own if places is None else places * len(axes.labels[loop.axis]) + own
-        elif np.any(own != scope.indices[loop.variable][1]):
+        along = position(axes, scope, loop.axis, index)
+        if loop in draw.extra_loops:
+            places = along if places is None else places * len(axes.labels[loop.axis]) + along
+        elif np.any(along != scope.indices[loop.variable][1]):
             raise ModelError(f"an event reads only its own draw {reference.name}[{loop.variable}]")
     return places
 
 
-def _check_rank(reference: Reference, over: Iterable[str]) -> None:
-    name, over = reference.name, [*over]
+def _check_index_count(reference: Reference, over: Iterable[str]) -> None:
+    name = reference.name
+    over = [*over]
     if over and len(reference.indices) != len(over):
         raise ModelError(f"{name} needs one index for each axis: {name}[{', '.join(over)}]")
     if reference.indices and not over:
@@ -121,16 +128,19 @@ def _check_rank(reference: Reference, over: Iterable[str]) -> None:
 
 
 def free_words(node: Syntax, *, indices_only: bool = False) -> Iterator[str]:
-    """The words in `node` that could be index variables, and that no sum within it binds."""
+    """Yield the words in `node` that could be index variables, and that no sum in it binds."""
     if isinstance(node, Reference):
         yield from (index.text for index in node.indices if not index.quoted)
-        yield from () if node.indices or indices_only else [node.name]
+        if not (node.indices or indices_only):
+            yield node.name
     bound = {loop.variable for loop in node.loops} if isinstance(node, Summation) else ()
     for child in children(node):
-        yield from (w for w in free_words(child, indices_only=indices_only) if w not in bound)
+        for word in free_words(child, indices_only=indices_only):
+            if word not in bound:
+                yield word
 
 
 def free_loops(axes: Axes, node: Syntax, scope: Scope) -> list[Loop]:
-    """The axes that stand as indices, and that nothing binds."""
+    """Return a loop for each axis that stands as an index in `node`, and that nothing binds."""
     words = dict.fromkeys(free_words(node, indices_only=True))
     return [Loop(word, word) for word in words if word in axes.labels and word not in scope.indices]

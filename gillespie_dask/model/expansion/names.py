@@ -1,4 +1,4 @@
-"""The names that users list, such as `I`, `I["child"]` or `I["child", patch]`, to elements."""
+"""Resolves the names that users list, such as `I`, `I["child"]` or `I["child", patch]`."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -15,42 +15,60 @@ from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.typedefs import Ints
 
-Listed = tuple[str, Ints | None]  # a declared name, and the places of its elements unless all
+Listed = tuple[str, Ints | None]  # a declared name, and its elements' places or None for all
 
 
 def resolve_names(network: Network, names: Sequence[str]) -> tuple[str, ...]:
-    """The flat names that a list stands for."""
-    found = check_names(names, network.axes, network.families.sections)
-    return tuple(e for name, places in found for e in network.axes.elements(name, places))
+    """Return the flat names, such as `I[child,north]`, of all that a list of names stands for."""
+    resolved = check_names(names, network.axes, network.families.sections)
+    return tuple(
+        element for name, places in resolved for element in network.axes.elements(name, places)
+    )
 
 
 def recorded_by_default(network: Network) -> tuple[str, ...]:
+    """Return the flat names under the model's `record`, or else those of all species."""
     return resolve_names(network, network.record) or network.families.flat_names("species")
 
 
 def check_names(names: Sequence[str], axes: Axes, known: Collection[str]) -> list[Listed]:
-    known = known if isinstance(known, dict) else dict.fromkeys(known)
-    found, by_name = [resolve_name(name, axes, known) for name in names], defaultdict(list)
-    for name, places in found:
+    """Resolve each name among the `known` ones, and refuse an element that is listed twice."""
+    if not isinstance(known, dict):
+        known = dict.fromkeys(known)  # for quick look-ups
+    resolved = [resolve_name(name, axes, known) for name in names]
+    by_name = defaultdict(list)
+    for name, places in resolved:
         by_name[name].append(places)
     for name, lists in by_name.items():
         if len(lists) > 1:
-            every = np.arange(axes.count(name))
-            counts = np.bincount(np.concatenate([every if p is None else p for p in lists]))
+            all_places = np.arange(axes.count(name))
+            counts = np.bincount(
+                np.concatenate(
+                    [all_places if some_places is None else some_places for some_places in lists]
+                )
+            )
             if counts.max(initial=0) > 1:
                 twice = axes.elements(name, np.argmax(counts > 1, keepdims=True))[0]
                 raise ModelError(f"{twice} is listed twice")
-    return found
+    return resolved
 
 
 def resolve_name(name: str, axes: Axes, known: Collection[str]) -> Listed:
+    """Return the `known` name that a listed name refers to, and the places of its elements.
+
+    The places are None if it is the whole of that name.
+    """
     if name in known and not is_hidden(name):
         return name, None
-    if (element := axes.find(name)) and element[0] in known:
-        return element[0], np.array(element[1:])
+    element = axes.find(name)
+    if element is not None:
+        array, place = element
+        if array in known:
+            return array, np.array([place])
     reference = parse_expression(name) if name.endswith("]") else None
     if isinstance(reference, Reference) and reference.name in axes.arrays:
-        loops, scope = free_loops(axes, reference, Scope()), Scope()
+        loops = free_loops(axes, reference, Scope())
+        scope = Scope()
         if loops:
             scope = Binder(axes, [reference.name]).nest(scope, loops, reference)[0]
         places = np.atleast_1d(axes.ranks(reference.name, grid_places(axes, scope, reference)))

@@ -1,4 +1,4 @@
-"""An entry under `observations` to a call of its distribution."""
+"""Binds an entry under `observations` to a call of its distribution, which is its law."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -16,30 +16,34 @@ from gillespie_dask.model.network.axes import Axes
 
 
 class ObservationBinder(Binder):
-    """Here the name of a reaction or an event can be read too, as its firings."""
+    """A binder that can also read the name of a reaction or an event, as its firings."""
 
     def __init__(self, axes: Axes, sections: Mapping[str, str]) -> None:
-        super().__init__(axes, [name for name, own in sections.items() if own != "observations"])
+        super().__init__(
+            axes, [name for name, section in sections.items() if section != "observations"]
+        )
         self._sections = sections
 
     def observation(self, text: str, scope: Scope) -> Expr:
+        """Return the law of an observation, which must be one distribution with no draw inside."""
         call = self.parse(text)
         if not (isinstance(call, Operation) and call.op in DISTRIBUTIONS):
             raise ModelError(
                 f"an observation is one distribution, with any arithmetic inside its arguments, "
                 f"as in poisson(rho * I); got {brief(text)}"
             )
-        if inner := next(filter(None, map(first_draw, call.args)), None):
+        inner_draw = next(filter(None, map(first_draw, call.args)), None)
+        if inner_draw:
             raise ModelError(
-                f"the arguments of an observation cannot draw, as {inner}(...) does; "
+                f"the arguments of an observation cannot draw, as {inner_draw}(...) does; "
                 f"let an event or {{initial: ...}} draw a parameter, and read that"
             )
         return self.expression(text, scope, once=True)
 
     def length(self, over: str | float, laws: Iterable[Expr]) -> float:
         """Return the number that `over` stands for, given the laws of the elements."""
-        read = {self._sections.get(name) for law in laws for name in names_in(law)}
-        if read.isdisjoint({"reactions", "events"}):
+        sections_read = {self._sections.get(name) for law in laws for name in names_in(law)}
+        if sections_read.isdisjoint({"reactions", "events"}):
             raise ModelError(
                 "'over' says how long firings are counted for, but this law reads no reaction and "
                 "no event; a species is read at one moment"
@@ -52,6 +56,7 @@ class ObservationBinder(Binder):
         return float(length)
 
     def unknown(self, name: str) -> ModelError:
+        """Return the error for a name that an observation cannot read."""
         if self._sections.get(name) == "observations":
             return ModelError(f"{name} is an observation, which no expression can read")
         return super().unknown(name)

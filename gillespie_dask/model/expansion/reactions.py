@@ -1,4 +1,4 @@
-"""An entry under `reactions` to its trees, and the check that a rate reads what it uses up."""
+"""Binds the entries under `reactions`, and checks that each rate reads what it uses up."""
 
 import functools
 from collections.abc import Mapping
@@ -20,11 +20,15 @@ _MOST_FOLLOWED = 16  # elements of one family are followed through the definitio
 
 
 class ReactionBinder:
+    """Binds reactions. `sections` tells where each of the model's names is declared."""
+
     def __init__(self, binder: Binder, sections: Mapping[str, str]) -> None:
-        self.binder, self.sections = binder, sections
+        self.binder = binder
+        self.sections = sections
 
     def reaction(self, value: Any, scope: Scope) -> Reaction:
-        left, right, numbers, rate, delay = written_equation(value)
+        """Return the reaction that an entry stands for, for all the elements in scope."""
+        left, right, varying_terms, rate, delay = written_equation(value)
         if rate is None and delay is None:
             raise ModelError(ONE_PROPENSITY)
         if rate is None and [count for _, count in left] != [1]:
@@ -35,19 +39,21 @@ class ReactionBinder:
         is_callback = callable(rate) or isinstance(rate, Timed)
         if is_callback and scope.size is not None:
             raise ModelError("a callable propensity serves one reaction, so it takes no axes")
-        known: list[Name] = []
-        reactants, products = self._side(left, scope, known), self._side(right, scope, known)
+        earlier: list[Name] = []
+        reactants = self._side(left, scope, earlier)
+        products = self._side(right, scope, earlier)
         propensity = rate if is_callback else ZERO
         if rate is not None and not is_callback:
             propensity = self.binder.expression(rate, scope, reactants)
-        varying = tuple([self._varying(*product, scope, known) for product in numbers])
+        varying = tuple([self._varying(*product, scope, earlier) for product in varying_terms])
         after = None if delay is None else self.binder.expression(delay, scope, once=True)
         return Reaction(reactants, products, propensity, varying, after, rate is None)
 
     def _varying(
-        self, product: Reference, text: str, scope: Scope, known: list[Name]
+        self, product: Reference, text: str, scope: Scope, earlier: list[Name]
     ) -> tuple[Name, Expr]:
-        name = self._species(product, scope, known)
+        """Return a product whose number is an expression, and that expression."""
+        name = self._species(product, scope, earlier)
         number = self.binder.expression(text, scope, once=True)
         is_count = isinstance(number, Name) and self.sections.get(number.name) == "species"
         if is_count and not text.startswith("("):
@@ -57,27 +63,29 @@ class ReactionBinder:
             )
         return name, number
 
-    def _species(self, reference: Reference, scope: Scope, known: list[Name]) -> Name:
-        """The species that a term names. `known` holds those of the reaction's earlier terms.
+    def _species(self, reference: Reference, scope: Scope, earlier: list[Name]) -> Name:
+        """Return the species that a term names, and add it to those of the `earlier` terms.
 
         In a family, two terms name the same species for all of its elements or for none.
         """
         name = self.binder.element(reference, scope)
         if name is None or self.sections.get(name.name) != "species":
-            species = sorted(n for n, section in self.sections.items() if section == "species")
+            species = sorted(
+                declared for declared, section in self.sections.items() if section == "species"
+            )
             wrong = reference.name
             raise ModelError(f"{brief(wrong)} is not a species{suggest(wrong, species)}")
         if scope.size is not None and name.places is not None:
-            for other in known:
+            for other in earlier:
                 if other.name == name.name and common(_same_place(other, name)):
                     return other
-            known.append(name)
+            earlier.append(name)
         return name
 
-    def _side(self, side: Side, scope: Scope, known: list[Name]) -> dict[Name, int]:
+    def _side(self, side: Side, scope: Scope, earlier: list[Name]) -> dict[Name, int]:
         counts: dict[Name, int] = {}
         for reference, count in side:
-            name = self._species(reference, scope, known)
+            name = self._species(reference, scope, earlier)
             counts[name] = counts.get(name, 0) + count
             if counts[name] > MAX_STOICHIOMETRY:
                 raise ModelError(f"a stoichiometry must be at most {MAX_STOICHIOMETRY:,}")
@@ -89,24 +97,31 @@ def _same_place(a: Name, b: Name) -> Any:
 
 
 class ReactantCheck:
+    """Refuses a propensity that ignores a species which its reaction uses up.
+
+    Such a propensity is most often a rate constant that was written without `mass_action`.
+    """
+
     def __init__(self, network: Network) -> None:
         self._network = network
         self._inputs = functools.cache(self._read_by)
 
     def check(self, name: str, written: Any) -> None:
-        """`written` is the entry that this family comes from."""
-        reaction, size = self._network.reactions[name], self._network.families.sizes.get(name)
+        """Check the family of reactions with this name, which comes from the entry `written`."""
+        reaction = self._network.reactions[name]
+        size = self._network.families.sizes.get(name)
         if not isinstance(reaction.propensity, Expr) or reaction.propensity == ZERO:
             return
-        doubtful: Any = False
+        doubtful: Any = False  # for each element, whether it does not read a reactant directly
         for species, count in reaction.reactants.items():
             if reaction.products.get(species, 0) < count:
                 same = (leaf for leaf in leaves(reaction.propensity) if leaf.name == species.name)
                 doubtful |= sum(_same_place(leaf, species) for leaf in same) == 0
         if doubtful is not False and np.any(doubtful):
             rows = np.flatnonzero(np.broadcast_to(doubtful, size or 1))
-            for flat in self._network.written(name, rows[:: 1 + len(rows) // _MOST_FOLLOWED]):
-                self._check_element(flat, written)
+            sample = rows[:: 1 + len(rows) // _MOST_FOLLOWED]
+            for element in self._network.written(name, sample):
+                self._check_element(element, written)
 
     def _check_element(self, reaction: Reaction, written: Any) -> None:
         assert isinstance(reaction.propensity, Expr)
@@ -132,7 +147,10 @@ class ReactantCheck:
         return frozenset(names_in(self._network.element(name)))
 
     def _reads_through_definitions(self, reads: list[str], species: str) -> bool:
-        """Breadth first, since the species is seldom far, and other branches may be wide."""
+        """Return True if any of the names in `reads` leads to the species through definitions.
+
+        The search is breadth first, since the species is seldom far, and a branch may be wide.
+        """
         queue = list(dict.fromkeys(reads))
         seen = set(queue)
         for name in queue:

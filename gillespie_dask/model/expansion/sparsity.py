@@ -27,12 +27,13 @@ def support(node: Syntax, is_sparse: Callable[[Reference], bool], is_signed: Tes
 
 
 def _first(supports: Iterable[Support]) -> Support:
-    """Any factor's support will do for a product. One that names an array is preferred."""
+    """Return a support for a product: any factor's will do, but best one that names an array."""
     known = [arrays for arrays in supports if arrays is not None]
     return next(filter(None, known), []) if known else None
 
 
 def _joined(supports: Iterable[Support]) -> Support:
+    """Return the support of a sum, which is that of all its terms."""
     joined: list[Reference] = []
     for arrays in supports:
         if arrays is None:
@@ -63,33 +64,42 @@ def old_support(node: Syntax, is_sparse: Callable[[Reference], bool]) -> Support
 def runs_over(
     axes: Axes, reference: Reference, loops: Collection[Loop], least: int, sparse: Collection[str]
 ) -> bool:
-    """Whether it names a sparse array, with so many of the loops among its indices."""
-    over, indices = axes.arrays.get(reference.name, ()), reference.indices
-    if reference.name not in sparse or len(over) != len(indices) or any(i.shift for i in indices):
+    """Return True if a reference is to a `sparse` array, at `least` so many loops indexing it."""
+    over = axes.arrays.get(reference.name, ())
+    indices = reference.indices
+    if reference.name not in sparse or len(over) != len(indices):
         return False
-    if any(index.formula is not None for index in indices):
+    if any(index.shift or index.formula is not None for index in indices):
         return False
     variables = [loop.variable for loop in loops]
-    pairs = zip(indices, over, strict=True)
-    own = {Loop(i.text, axis) for i, axis in pairs if not i.quoted and i.text in variables}
-    return len(own) >= least and own <= set(loops) and len(set(variables)) == len(variables)
+    if len(set(variables)) < len(variables):
+        return False
+    used_loops = {
+        Loop(index.text, axis)
+        for index, axis in zip(indices, over, strict=True)
+        if not index.quoted and index.text in variables
+    }
+    return len(used_loops) >= least and used_loops <= set(loops)
 
 
 def entries(
     axes: Axes,
     loops: Sequence[Loop],
     references: Sequence[Reference],
-    owners: int,
+    owner_count: int,
     position: Callable[[str, Index], Each],
 ) -> tuple[Ints, Ints]:
-    """The pairs of an owner and a row-major place along the loops at which there is an entry.
+    """Return the owners and the places at which any of the referenced arrays has an entry.
 
-    `position` gives each owner's position for an index that is none of the loops.
+    An owner is one of the elements outside the loops, and a place is row-major along the loops.
+    The pairs are distinct and in order. `position` gives each owner's position for an index that
+    is none of the loops.
     """
-    found = [_join(axes, loops, reference, owners, position) for reference in references]
-    rows, places = (np.concatenate(column) for column in zip(*found, strict=True))
+    matches = [_join(axes, loops, reference, owner_count, position) for reference in references]
+    rows, places = (np.concatenate(column) for column in zip(*matches, strict=True))
     order = np.lexsort((places, rows))
-    rows, places = rows[order], places[order]
+    rows = rows[order]
+    places = places[order]
     is_new = (np.diff(rows, prepend=-1) != 0) | (np.diff(places, prepend=-1) != 0)
     return rows[is_new], places[is_new]
 
@@ -98,30 +108,41 @@ def _join(
     axes: Axes,
     loops: Sequence[Loop],
     reference: Reference,
-    owners: int,
+    owner_count: int,
     position: Callable[[str, Index], Each],
 ) -> tuple[Ints, Ints]:
-    over, kept = axes.arrays[reference.name], axes.kept[reference.name].array
-    own: dict[str, Ints] = {}
-    fits, keys, wanted = np.ones(len(kept), bool), np.zeros(len(kept), np.int64), 0
+    """Return the owner and the place along the loops for each entry that one reference reads."""
+    over = axes.arrays[reference.name]
+    kept = axes.kept[reference.name].array
+    looped: dict[str, Ints] = {}  # each entry's position, by the loop variable that indexes it
+    can_match = np.ones(len(kept), bool)  # False off the diagonal, if a variable stands twice
+    # The other indices make a key, by which the entries are matched with the owners.
+    entry_keys = np.zeros(len(kept), np.int64)
+    owner_keys = 0
     coordinates = np.unravel_index(kept, axes.shape(over))
     for axis, index, coordinate in zip(over, reference.indices, coordinates, strict=True):
         if not index.quoted and Loop(index.text, axis) in loops:
-            fits &= own.setdefault(index.text, coordinate) == coordinate
+            can_match &= looped.setdefault(index.text, coordinate) == coordinate
         else:
             size = len(axes.labels[axis])
-            keys, wanted = keys * size + coordinate, wanted * size + position(axis, index)
-    order = np.flatnonzero(fits)[np.argsort(keys[fits], kind="stable")]
-    starts, ends = (keys[order].searchsorted(spread(wanted, owners), s) for s in ("left", "right"))
-    others = math.prod(len(axes.labels[axis]) for variable, axis in loops if variable not in own)
-    check_count(int((ends - starts).sum()) * others, [loop.axis for loop in loops])
-    rows, chosen = np.repeat(np.arange(owners), ends - starts), order[ranges(starts, ends - starts)]
+            entry_keys = entry_keys * size + coordinate
+            owner_keys = owner_keys * size + position(axis, index)
+    order = np.flatnonzero(can_match)[np.argsort(entry_keys[can_match], kind="stable")]
+    sorted_keys = entry_keys[order]
+    starts = sorted_keys.searchsorted(spread(owner_keys, owner_count), "left")
+    ends = sorted_keys.searchsorted(spread(owner_keys, owner_count), "right")
+    # An entry stands for every position along the loops that do not index the array.
+    copies = math.prod(len(axes.labels[axis]) for variable, axis in loops if variable not in looped)
+    check_count(int((ends - starts).sum()) * copies, [loop.axis for loop in loops])
+    rows = np.repeat(np.arange(owner_count), ends - starts)
+    chosen = order[ranges(starts, ends - starts)]
     places = np.zeros(len(rows), np.int64)
     for variable, axis in loops:
         size = len(axes.labels[axis])
-        if variable in own:
-            places = places * size + own[variable][chosen]
+        if variable in looped:
+            places = places * size + looped[variable][chosen]
         else:
             places = (places[:, None] * size + np.arange(size)).ravel()
-            rows, chosen = rows.repeat(size), chosen.repeat(size)
+            rows = rows.repeat(size)
+            chosen = chosen.repeat(size)
     return rows, places

@@ -34,7 +34,10 @@ class Watched(NamedTuple):
 def watching(
     network: Network, sums: Sequence[Sequence[str]], comparison: str, level: float
 ) -> Watched:
-    """Define each sum of flat names, and whether it is `>=` or `<=` the level."""
+    """Return the network with a definition for each sum of flat names, and one for its test.
+
+    The test compares the sum with the `level`, by the `comparison` `>=` or `<=`.
+    """
     sections = network.families.sections | dict.fromkeys((_SUM, _TEST), "definitions")
     if network.is_written_out:
         (terms,) = sums  # a model without axes has no array of them

@@ -37,7 +37,9 @@ def read_by_counts(sections: Mapping[str, Any]) -> set[str]:
     pending: set[str] = set()
     for section in ("species", "parameters", "definitions"):
         entries = sections.get(section)
-        for key, value in entries.items() if isinstance(entries, Mapping) else ():
+        if not isinstance(entries, Mapping):
+            continue
+        for key, value in entries.items():
             names = set() if is_table(value) else _names_in(value)
             defined = str(key).partition("[")[0].strip()
             reads[defined] = names
