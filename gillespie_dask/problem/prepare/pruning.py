@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from gillespie_dask.expressions.facts import Logic, when_zero
-from gillespie_dask.expressions.trees import Call, Expr, Name, factors, plain_numbers
+from gillespie_dask.expressions.trees import Call, Expr, Name, factors, nodes, plain_numbers
 from gillespie_dask.expressions.vectors import Vector, thawed
 from gillespie_dask.model.network.network import Callback, Network
 from gillespie_dask.typedefs import Ints
@@ -72,6 +72,8 @@ def _is_silent(network: Network, propensity: Expr | Callback, zeros: Zeros) -> A
         return mask is None or mask.array[thawed(part.places or 0)]
 
     if not isinstance(propensity, Expr):
+        return False
+    if all(is_zero(part) is False for part in nodes(propensity)):  # as in most, and quick to see
         return False
     return when_silent(network, propensity, is_zero, Logic(_in_any, _in_all))
 
