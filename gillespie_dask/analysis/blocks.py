@@ -1,4 +1,7 @@
-"""Reduces arrays over their replicates, block by block, wherever Dask runs."""
+"""Reduces arrays over their replicates, block by block, wherever Dask runs.
+
+A cell is one place along all the dims but the replicate, such as one species at one time.
+"""
 
 import itertools
 import math
@@ -26,15 +29,16 @@ _LOCAL = "local-values"
 
 
 def in_blocks(array: xr.DataArray) -> xr.DataArray:
-    """The array under Dask. Unlike `.chunk()`, this neither copies nor hashes its values."""
+    """Return the array under Dask. Unlike `.chunk()`, this neither copies nor hashes its values."""
     if array.chunks is not None:
         return array
     outer = array.dims[: array.dims.index(REPLICATE) + 1] if REPLICATE in array.dims else ()
     chunks: Any = [array.sizes[dim] for dim in array.dims]
     for place in range(len(outer)):
-        rest = math.prod(chunks) // chunks[place] * array.dtype.itemsize
-        chunks[place] = min(chunks[place], max(1, BLOCK_BYTES // rest))
-    chunks, name = normalize_chunks(tuple(chunks), array.shape), f"{_LOCAL}-{uuid.uuid4().hex}"
+        slice_bytes = math.prod(chunks) // chunks[place] * array.dtype.itemsize
+        chunks[place] = min(chunks[place], max(1, BLOCK_BYTES // slice_bytes))
+    chunks = normalize_chunks(tuple(chunks), array.shape)
+    name = f"{_LOCAL}-{uuid.uuid4().hex}"
     keys = itertools.product([name], *(range(len(sizes)) for sizes in chunks))
     tasks = (
         (partial(_read, array.variable, part),) for part in dask_internals.block_slices(chunks)
@@ -44,12 +48,13 @@ def in_blocks(array: xr.DataArray) -> xr.DataArray:
 
 
 def compute(*collections: Any) -> tuple[Any, ...]:
-    """On the active client, unless the values are in this process and would have to be sent."""
+    """Compute on the active client, unless the values are local and would have to be sent."""
     results: tuple[Any, ...] = dask_compute(*collections, scheduler=_scheduler(*collections))
     return results
 
 
 def is_on_cluster(values: da.Array) -> bool:
+    """Return True if `compute` would give these values to a distributed client."""
     return dask_internals.uses_a_client(values, _scheduler(values))
 
 
@@ -60,24 +65,27 @@ def fold(
     result_bytes: int,
 ) -> T:
     """Reduce each (replicate, cell) block, and merge the results in a tree."""
-    rows = _merged(values.chunks[0], rows_in_a_block(values))
+    rows = _joined_chunks(values.chunks[0], rows_in_a_block(values))
     blocks = values.rechunk((rows, *values.shape[1:])).to_delayed().ravel()
     # As one node of the graph, the function and its tables are sent to a cluster only once.
     function = delayed(partial(_apply, reduce), traverse=False)
     parts = [delayed(_call)(function, block) for block in blocks]
     width = _merge_width(result_bytes)
     while len(parts) > 1:
-        parts = [delayed(merge)(*parts[n : n + width]) for n in range(0, len(parts), width)]
+        parts = [
+            delayed(merge)(*parts[first : first + width]) for first in range(0, len(parts), width)
+        ]
     result: T = parts[0].compute(scheduler=_scheduler(values))
     return result
 
 
 def rows_in_a_block(values: da.Array) -> int:
+    """Return how many replicates fit in `BLOCK_BYTES`, but at least one."""
     return max(1, BLOCK_BYTES * len(values) // int(values.nbytes))
 
 
 def tile_sizes(values: da.Array, most_cells: int) -> list[tuple[int, ...]]:
-    """Cuts all dims but the first along their chunks, and further to at most so many cells."""
+    """Return chunks for all dims but the first, cut further to at most `most_cells` in a tile."""
     longest = [max(sizes) for sizes in values.chunks[1:]]
     for place in range(len(longest)):
         longest[place] = min(
@@ -90,10 +98,10 @@ def tile_sizes(values: da.Array, most_cells: int) -> list[tuple[int, ...]]:
 
 
 def tally(codes: xr.DataArray, kinds: int, dim: str) -> xr.DataArray:
-    """How many replicates have each code from 0 to `kinds` - 1, along a new last dim, lazily."""
+    """Count, lazily, the replicates with each code from 0 to `kinds` - 1, along a new last dim."""
     codes = codes.transpose(REPLICATE, ...)
     # A block's tally is as large as `kinds` rows of it, so shorter blocks are joined first.
-    values = codes.data.rechunk({0: _merged(codes.data.chunks[0], kinds)})
+    values = codes.data.rechunk({0: _joined_chunks(codes.data.chunks[0], kinds)})
     narrow = np.min_scalar_type(len(values))  # many tallies wait to be merged
     counts = values.map_blocks(
         partial(_count_codes, kinds=kinds, dtype=narrow),
@@ -109,14 +117,15 @@ def tally(codes: xr.DataArray, kinds: int, dim: str) -> xr.DataArray:
 def sum_over_paths(
     array: xr.DataArray, reduce: Callable[[NDArray[Any]], Floats], shape: tuple[int, ...]
 ) -> Floats:
-    """Adds up `reduce` of each (replicate, cell, time) block, which is (cell, *shape).
+    """Apply `reduce` to each (replicate, cell, time) block, and add up the results.
 
-    The result has the array's other dims, and then that shape.
+    `reduce` returns an array of (cell, *shape). The sum has the array's dims other than the
+    replicate and the time, and then `shape`.
     """
     values = array.transpose(REPLICATE, ..., "time").data
     if values.numblocks[-1] > 1:
         values = values.rechunk({0: "auto", -1: -1}, block_size_limit=BLOCK_BYTES)
-    rows = _merged(values.chunks[0], rows_in_a_block(values))
+    rows = _joined_chunks(values.chunks[0], rows_in_a_block(values))
     values = values.rechunk({0: rows})
     ndim = values.ndim - 1 + len(shape)
     sums = values.map_blocks(
@@ -136,11 +145,12 @@ def _reduce_paths(reduce: Callable[[NDArray[Any]], Floats], block: NDArray[Any])
 
 
 def _merge_width(result_bytes: int) -> int:
+    """Return how many partial results of this size one task merges."""
     return min(16, max(2, _MERGE_BYTES // result_bytes))
 
 
 def _scheduler(*collections: Any) -> str | None:
-    """Threads if any of the values come from `in_blocks`, and else Dask's own choice."""
+    """Return "threads" if any values come from `in_blocks`, or None to let Dask choose."""
     layers = (layer for item in collections for layer in dask_internals.layer_names(item))
     return "threads" if any(layer.startswith(_LOCAL) for layer in layers) else None
 
@@ -157,8 +167,8 @@ def _apply(reduce: Callable[[NDArray[Any]], T], block: NDArray[Any]) -> T:
     return reduce(np.ascontiguousarray(block).reshape(len(block), -1))
 
 
-def _merged(sizes: tuple[int, ...], most: int) -> tuple[int, ...]:
-    """Joins neighbouring chunks, and splits none."""
+def _joined_chunks(sizes: tuple[int, ...], most: int) -> tuple[int, ...]:
+    """Join neighbouring chunks up to a size of `most`, and split none."""
     merged = [sizes[0]]
     for size in sizes[1:]:
         if merged[-1] + size <= most:

@@ -1,24 +1,45 @@
-"""An ensemble's `ds.gillespie`: its analyses, and plots that import matplotlib when called."""
+"""The `ds.gillespie` of an ensemble. Its plots import matplotlib only when they are called."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.ensemble_analyses import EnsembleAnalyses
 from gillespie_dask.analysis.lookup.approximation import caveats, is_between_outputs
-from gillespie_dask.analysis.lookup.selection import Name, Names, Times, Total, find_flat
+from gillespie_dask.analysis.lookup.names import Catalogue
+from gillespie_dask.analysis.lookup.quantities import Quantity
+from gillespie_dask.analysis.lookup.repeats import refuse_repeats
+from gillespie_dask.analysis.lookup.selection import (
+    Name,
+    Names,
+    Times,
+    Total,
+    find,
+    find_flat,
+    select_times,
+    values_of,
+)
+from gillespie_dask.analysis.lookup.sketched import is_summary, unanswerable
+from gillespie_dask.analysis.passage.passage import Settings, extinction, first_passage
 from gillespie_dask.analysis.plots.overlay import is_mean_field, mean_field_of
-from gillespie_dask.analysis.statistics.distribution import distribution
-from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
+from gillespie_dask.analysis.states import states_of
+from gillespie_dask.analysis.statistics.autocorrelation import autocorrelation
+from gillespie_dask.analysis.statistics.contrasts import UNPAIRED, Paired
+from gillespie_dask.analysis.statistics.distribution import distribution, joint_distribution
+from gillespie_dask.analysis.statistics.pairing import UnpairedWarning, with_pairing_mark
+from gillespie_dask.analysis.statistics.summary import QUANTILES, summarise, summarise_flat
+from gillespie_dask.model.display import Card, one_line
+from gillespie_dask.model.model import Model
+from gillespie_dask.model.schema import listed
+from gillespie_dask.runs.netcdf import savable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class EnsembleResults(EnsembleAnalyses):
+class EnsembleResults:
     """Names, summaries and plots of an ensemble's results, in bounded memory.
 
     A name is a recorded species, reaction, event or definition, an element such as `I[child]`,
@@ -28,9 +49,355 @@ class EnsembleResults(EnsembleAnalyses):
 
     If the results have dates, a date can stand for any time, and plots lie along the dates.
 
-    The plots take `hue`, `col` and `row`, each a swept dim, an axis or "name"; `sharey`; and
-    `ax` for a single panel. They return the Figure.
+    The plots take these layout options: `hue`, `col` and `row`, each a swept dim, an axis or
+    "name"; `sharey`; and `ax` for a single panel.
+
+    Example:
+        >>> model = gd.Model(
+        ...     species={"I": 10, "R": 0},
+        ...     parameters={"gamma": 1},
+        ...     reactions={"recovery": "I -> R @ gamma * I"},
+        ... )
+        >>> ds = gd.Ensemble(
+        ...     model,
+        ...     times=[0, 1, 2, 30],
+        ...     replicates=20,
+        ...     seed=1,
+        ...     sweep={"gamma": [1, 2]},
+        ...     record=["I", "R", "recovery"],
+        ... ).run()
+        >>> ds.gillespie["I"].dims
+        ('gamma', 'replicate', 'time')
     """
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self._dataset = dataset
+
+    def __getitem__(self, name: str) -> xr.DataArray:
+        """Return a name's values, with its axes as dims. Nothing is read from a store yet."""
+        return self.total(name, False)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._catalogue.everything())
+
+    def __contains__(self, name: str) -> bool:
+        try:
+            find_flat(self._catalogue, [name], False)
+        except KeyError:
+            return False
+        return True
+
+    def __repr__(self) -> str:
+        return Card("Results", {"names": one_line([*self])}).text()
+
+    def total(self, name: str, over: Total = True) -> xr.DataArray:
+        """Return each replicate's values of a name, summed over some axes.
+
+        Args:
+            name: A recorded name.
+            over: An axis, several, or True for all. "time" sums firings over the output times.
+
+        Returns:
+            A DataArray, which is NaN where any term is unknown.
+
+        Example:
+            >>> recovered = ds.gillespie.total("recovery", "time")
+            >>> int(recovered.min()), int(recovered.max())
+            (10, 10)
+        """
+        self._require_replicates("the values of single replicates", f"take summary({name!r})")
+        quantity = find(self._catalogue, [name], over)[0]
+        return savable(values_of(quantity, quantity.source))
+
+    def summary(
+        self,
+        names: Names = None,
+        *,
+        time: Times = None,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+    ) -> xr.Dataset:
+        """Return statistics over the replicates, with exact quantiles.
+
+        Args:
+            names: A name, or several; by default all that are recorded over time.
+            time: One output time, or a slice or a list of them; by default all.
+            total: The axes to sum each replicate over first, or True for all.
+            quantiles: The levels of the quantiles, from 0 to 1.
+
+        Returns:
+            A Dataset of `mean`, `std`, `sem`, `min`, `max`, `quantiles`, and the number of
+            `replicates` behind them. One name keeps its axes as dims, and several lie along the dim
+            `name`. For `first_fired(event)`, `unfired` counts the replicates in which it never
+            fired.
+
+        Example:
+            >>> summary = ds.gillespie.summary("I", time=[0, 30])
+            >>> summary["mean"].sel(gamma=1).values.tolist()
+            [10.0, 0.0]
+        """
+        names = self._checked(names)
+        catalogue = self._catalogue_at(time)
+        if isinstance(names, str | xr.DataArray):
+            return summarise(find(catalogue, names, total), quantiles)[0]
+        return summarise_flat(find_flat(catalogue, names, total), quantiles)
+
+    def distribution(
+        self,
+        name: Name,
+        *,
+        time: Times = None,
+        total: Total = False,
+        bins: ArrayLike | None = None,
+    ) -> xr.Dataset:
+        """Return the distribution of a name's values over the replicates.
+
+        Args:
+            name: A name, or a DataArray along "replicate".
+            time: One output time, by default the last, or a slice or a list of times to pool.
+            total: The axes to sum each replicate over first, or True for all.
+            bins: The number of bins, or their edges. By default whole numbers get one each, if they
+                span at most 1,000; anything else gets 50.
+
+        Returns:
+            A Dataset of the `probability` and `frequency` of each `value`, which is the lower edge
+            of a bin. Pooled times add a `sem`, from the scatter between replicates.
+
+        Example:
+            >>> final = ds.gillespie.distribution("R", time=30)
+            >>> float(final["probability"].sel(gamma=1, value=10))
+            1.0
+        """
+        return savable(distribution(self._catalogue, self._find([name], total)[0], time, bins))
+
+    def joint_distribution(
+        self,
+        x: Name,
+        y: Name,
+        *,
+        time: Times = None,
+        total: Total = False,
+        bins: Any = None,
+    ) -> xr.Dataset:
+        """Return the distribution of the pairs of values that two names have in one replicate.
+
+        Args:
+            x: The first name, or a DataArray along "replicate".
+            y: The second name or DataArray.
+            time: One output time, by default the last, or a slice or a list of times to pool.
+            total: The axes to sum each replicate over first, or True for all.
+            bins: The number of bins or their edges, or a tuple that has those of each name. By
+                default each name gets at most 100.
+
+        Returns:
+            A Dataset like that of `distribution`, along the dims `x` and `y`.
+
+        Example:
+            >>> joint = ds.gillespie.joint_distribution("I", "R", time=30)
+            >>> float(joint["probability"].sel(gamma=1, x=0, y=10))
+            1.0
+        """
+        first, second = self._find([x, y], total)
+        return savable(joint_distribution(first, second, time, bins))
+
+    def autocorrelation(
+        self,
+        name: Name,
+        *,
+        time: Times = None,
+        max_lag: float | None = None,
+        total: Total = False,
+        confidence: float = 0.95,
+    ) -> xr.Dataset:
+        """Return the autocorrelation of a stationary process.
+
+        Args:
+            name: A name, or a DataArray along "replicate".
+            time: A slice of evenly spaced output times that leaves out the transient.
+            max_lag: The longest lag, in units of time; by default half of the span.
+            total: The axes to sum each replicate over first, or True for all.
+            confidence: The level of the interval from `lower` to `upper`.
+
+        Returns:
+            A Dataset of the `autocorrelation` at each `lag`, with its `sem`, `lower` and `upper`.
+
+        Example:
+            >>> queue = gd.Model(
+            ...     species={"N": 5}, reactions={"arrival": "0 -> N @ 5", "departure": "N -> 0 @ N"}
+            ... )
+            >>> steady = gd.Ensemble(queue, times=range(21), replicates=20, seed=1).run()
+            >>> result = steady.gillespie.autocorrelation("N", time=slice(5, None), max_lag=2)
+            >>> result["lag"].values.tolist()
+            [0.0, 1.0, 2.0]
+        """
+        return autocorrelation(self._find([name], total)[0], time, max_lag, confidence)
+
+    def contrast(
+        self,
+        name: Names = None,
+        *,
+        along: str | None = None,
+        baseline: Any = None,
+        time: Times = None,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        confidence: float = 0.95,
+    ) -> xr.Dataset:
+        """Summarise each replicate's value less its value at the baseline of a swept dim.
+
+        If the points are not paired, as under the rejection method, the differences are mostly
+        noise. The `quantiles`, `std`, `min` and `max` are then NaN, and a warning says how to pair.
+
+        Args:
+            name: A name, or several; by default all that are recorded over time.
+            along: The swept dim to compare along. It is needed only if there are several.
+            baseline: The label to compare with; by default the first.
+            time: One output time, or a slice or a list of them; by default all.
+            total: The axes to sum each replicate over first, or True for all.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            confidence: The level of the interval from `lower` to `upper`.
+
+        Returns:
+            A `summary` of the differences, with `lower` and `upper`. Those are only the Monte Carlo
+            error of the mean, which more replicates shrink to nothing. The `quantiles` are the
+            spread of the differences, and so a forecast's interval.
+
+        Example:
+            >>> effect = ds.gillespie.contrast("I", baseline=1, time=1).sel(gamma=2)
+            >>> bool(effect["upper"] < 0)  # faster recovery leaves fewer infectious
+            True
+        """
+        paired = Paired(self._catalogue_at(time), self._checked(name), along, total)
+        return _warned_if_unpaired(paired.contrast(baseline, quantiles, confidence))
+
+    def sensitivity(
+        self,
+        name: Names = None,
+        *,
+        along: str | None = None,
+        time: Times = None,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        confidence: float = 0.95,
+    ) -> xr.Dataset:
+        """Summarise each replicate's slope between the two neighbours of each sweep point.
+
+        A sweep of only two points gives the one slope between them.
+
+        Args:
+            name: A name, or several; by default all that are recorded over time.
+            along: The swept dim to compare along. It is needed only if there are several.
+            time: One output time, or a slice or a list of them; by default all.
+            total: The axes to sum each replicate over first, or True for all.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            confidence: The level of the interval from `lower` to `upper`.
+
+        Returns:
+            A Dataset like that of `contrast`, at the middle between each pair of points.
+
+        Example:
+            >>> slope = ds.gillespie.sensitivity("I", time=1)
+            >>> bool(slope["mean"].sel(gamma=1.5) < 0)
+            True
+        """
+        paired = Paired(self._catalogue_at(time), self._checked(name), along, total)
+        return _warned_if_unpaired(paired.sensitivity(quantiles, confidence))
+
+    def extinction(
+        self,
+        names: Names = None,
+        *,
+        total: Total = True,
+        times: ArrayLike | None = None,
+        confidence: float = 0.95,
+        recompute: bool = True,
+        model: Model | None = None,
+    ) -> xr.Dataset:
+        """Return the probability that the names' sum has reached zero by each time.
+
+        With names it is a `first_passage` to zero. A replicate that is stopped or truncated first
+        is censored.
+
+        Args:
+            names: The names to add up. With none, it is the probability of absorption.
+            total: The axes to sum each replicate over first; by default all.
+            times: The times at which to give the probability; by default the output times.
+            confidence: The level of the interval from `lower` to `upper`.
+            recompute: False takes only what the outputs tell, and computes no path again.
+            model: The model, which is needed only for a store whose model has Python callables.
+
+        Returns:
+            A Dataset like that of `first_passage`.
+
+        Example:
+            >>> extinct = ds.gillespie.extinction("I", times=[0, 30])
+            >>> extinct["probability"].sel(gamma=1).values.tolist()
+            [0.0, 1.0]
+        """
+        settings = Settings(times, confidence, recompute, model)
+        return extinction(self._catalogue, self._checked(names), total, settings)
+
+    def first_passage(
+        self,
+        names: Names = None,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        total: Total = False,
+        times: ArrayLike | None = None,
+        confidence: float = 0.95,
+        recompute: bool = True,
+        model: Model | None = None,
+    ) -> xr.Dataset:
+        """Return the probability that the names' sum has been at or beyond a level by each time.
+
+        Unless the outputs tell that exactly, the paths are computed again, which takes as long as
+        their run. With `recompute=False`, or if the dataset does not lead back to its run, the
+        result is the lower bound that the output times give, and has the coordinate `bound`.
+
+        Args:
+            names: The names to add up. With no names and no level, it is the probability that
+                `stop_when` has been met.
+            at_least: The level, if the sum must rise to it.
+            at_most: The level, if the sum must fall to it.
+            total: The axes to sum each replicate over first, or True for all.
+            times: The times at which to give the probability; by default the output times.
+            confidence: The level of the interval from `lower` to `upper`.
+            recompute: False takes only what the outputs tell, and computes no path again.
+            model: The model, which is needed only for a store whose model has Python callables.
+
+        Returns:
+            A Dataset of the `probability`, from `lower` to `upper`, with the numbers that have
+            `passed`, that are `censored`, and of the `replicates` that are not censored.
+
+        Example:
+            >>> half = ds.gillespie.first_passage("R", at_least=5, times=[0, 30])
+            >>> half["passed"].sel(gamma=1).values.tolist()
+            [0, 20]
+        """
+        settings = Settings(times, confidence, recompute, model)
+        names = self._checked(names)
+        return first_passage(self._catalogue, names, total, at_least, at_most, settings)
+
+    def states(self, *, model: Model | None = None) -> xr.Dataset:
+        """Return where each path ended, at the horizon or at its stop.
+
+        States that were not kept are computed again.
+
+        Args:
+            model: The model, which is needed only for a store whose model has Python callables.
+
+        Returns:
+            A Dataset to give to `Ensemble(start=)`. It has the `time`, the `counts` of every
+            species, and all else that the future depends on.
+
+        Example:
+            >>> states = ds.gillespie.states()
+            >>> states["counts"].sel(gamma=1, replicate=0).values.tolist()
+            [0, 10]
+        """
+        self._require_replicates("the states in which its paths ended")
+        return with_pairing_mark(states_of(self._dataset, model), self._dataset)
 
     def plot(
         self,
@@ -42,21 +409,30 @@ class EnsembleResults(EnsembleAnalyses):
         mean_field: xr.Dataset | bool | None = None,
         **layout: Any,
     ) -> "Figure":
-        """A fan chart: the median, central `bands` of the replicates, and the first few `paths`.
+        """Draw a fan chart, and return its Figure. A mean field's plot has only its curves.
 
-        `mean_field=True` draws the mean field over it as a dashed line, solved with the ensemble's
-        own inputs. A result of `gd.mean_field` can be given instead, if it has the same inputs.
-        The plot of such a result itself has only its curves.
+        Args:
+            names: A name, or several; by default the recorded species.
+            total: The axes to sum each replicate over first, or True for all.
+            bands: The share of the replicates within each band around the median.
+            paths: How many of the first replicates to draw.
+            mean_field: True draws the mean field as a dashed line, solved with the ensemble's own
+                inputs. A result of `gd.mean_field` with the same inputs can be given instead.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as the class describes them.
+
+        Example:
+            >>> figure = ds.gillespie.plot(["I", "R"], col="gamma")
+            >>> [ax.get_title() for ax in figure.axes]
+            ['gamma = 1', 'gamma = 2']
         """
         from gillespie_dask.analysis.plots.plots import plot_curves, plot_fan
 
-        names = (self._catalogue.recorded("counts") or None) if names is None else names
+        if names is None:
+            names = self._catalogue.recorded("counts") or None
         quantities = self._find(names, total)
-        overlay = (
-            []
-            if mean_field is None or mean_field is False
-            else mean_field_of(mean_field, self._dataset, quantities, total)
-        )
+        overlay = []
+        if mean_field is not None and mean_field is not False:
+            overlay = mean_field_of(mean_field, self._dataset, quantities, total)
         if is_mean_field(self._dataset):
             return plot_curves(quantities, layout)
         return plot_fan(quantities, bands, paths, layout, caveats(self._dataset), overlay)
@@ -70,7 +446,19 @@ class EnsembleResults(EnsembleAnalyses):
         bins: ArrayLike | None = None,
         **layout: Any,
     ) -> "Figure":
-        """Draw `distribution`."""
+        """Draw `distribution` as a histogram, and return its Figure.
+
+        Args:
+            name: A name, or a DataArray along "replicate".
+            time: One output time, by default the last, or a slice or a list of times to pool.
+            total: The axes to sum each replicate over first, or True for all.
+            bins: The number of bins, or their edges. By default whole numbers get one each, if they
+                span at most 1,000; anything else gets 50.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as the class describes them.
+
+        Example:
+            >>> figure = ds.gillespie.plot_distribution("I", time=1, hue="gamma")
+        """
         from gillespie_dask.analysis.plots.plots import plot_distribution
 
         quantity = self._find([name], total)[0]
@@ -78,42 +466,125 @@ class EnsembleResults(EnsembleAnalyses):
         return plot_distribution(result, quantity.name, layout, self._caveats(name))
 
     def plot_extinction(self, names: Names = None, **options: Any) -> "Figure":
-        """Draw `extinction`, whose arguments it takes."""
+        """Draw `extinction` over time, and return its Figure.
+
+        Args:
+            names: The names to add up, or none for absorption.
+            **options: The other arguments of `extinction`, and the layout options of the plots.
+
+        Example:
+            >>> figure = ds.gillespie.plot_extinction("I")
+        """
         from gillespie_dask.analysis.plots.plots import plot_passage
 
         return self._draw(plot_passage, self.extinction, [names], options, is_passage=True)
 
     def plot_first_passage(self, names: Names = None, **options: Any) -> "Figure":
-        """Draw `first_passage`, whose arguments it takes."""
+        """Draw `first_passage` over time, and return its Figure.
+
+        Args:
+            names: The names to add up, or none for `stop_when`.
+            **options: The other arguments of `first_passage`, and the layout options of the plots.
+
+        Example:
+            >>> figure = ds.gillespie.plot_first_passage("R", at_least=5)
+        """
         from gillespie_dask.analysis.plots.plots import plot_passage
 
         return self._draw(plot_passage, self.first_passage, [names], options, is_passage=True)
 
     def plot_joint_distribution(self, x: Name, y: Name, **options: Any) -> "Figure":
-        """Draw `joint_distribution`, whose arguments it takes."""
+        """Draw `joint_distribution` as a heat map, and return its Figure.
+
+        Args:
+            x: The name along the horizontal axis.
+            y: The name along the vertical axis.
+            **options: The other arguments of `joint_distribution`, and the layout options of the
+                plots.
+
+        Example:
+            >>> figure = ds.gillespie.plot_joint_distribution("I", "R", time=1)
+        """
         from gillespie_dask.analysis.plots.estimate_plots import plot_joint
 
         return self._draw(plot_joint, self.joint_distribution, [x, y], options)
 
     def plot_autocorrelation(self, name: Name, **options: Any) -> "Figure":
-        """Draw `autocorrelation`, whose arguments it takes."""
+        """Draw `autocorrelation` along its lags, and return its Figure.
+
+        Args:
+            name: A name, or a DataArray along "replicate".
+            **options: The other arguments of `autocorrelation`, and the layout options of the
+                plots.
+
+        Example:
+            >>> queue = gd.Model(
+            ...     species={"N": 5}, reactions={"arrival": "0 -> N @ 5", "departure": "N -> 0 @ N"}
+            ... )
+            >>> steady = gd.Ensemble(queue, times=range(21), replicates=20, seed=1).run()
+            >>> figure = steady.gillespie.plot_autocorrelation("N", time=slice(5, None))
+        """
         from gillespie_dask.analysis.plots.estimate_plots import plot_autocorrelation
 
         return self._draw(plot_autocorrelation, self.autocorrelation, [name], options)
 
     def plot_contrast(self, name: Names = None, **options: Any) -> "Figure":
-        """Draw `contrast`, whose arguments it takes: the mean with its Monte Carlo interval, and
-        the spread of the differences between their outermost `quantiles`.
+        """Draw `contrast`, and return its Figure.
+
+        It shows the mean with its Monte Carlo interval, and the spread of the differences between
+        their outermost `quantiles`.
+
+        Args:
+            name: A name, or several; by default all that are recorded over time.
+            **options: The other arguments of `contrast`, and the layout options of the plots.
+
+        Example:
+            >>> figure = ds.gillespie.plot_contrast("I", baseline=1)
         """
         from gillespie_dask.analysis.plots.estimate_plots import plot_paired
 
         return self._draw(plot_paired, self.contrast, [name], options)
 
     def plot_sensitivity(self, name: Names = None, **options: Any) -> "Figure":
-        """The same for `sensitivity`, with a spread only if `quantiles` are given."""
+        """Draw `sensitivity`, and return its Figure.
+
+        It shows the mean slope with its Monte Carlo interval, and a spread only if `quantiles` are
+        given.
+
+        Args:
+            name: A name, or several; by default all that are recorded over time.
+            **options: The other arguments of `sensitivity`, and the layout options of the plots.
+
+        Example:
+            >>> figure = ds.gillespie.plot_sensitivity("I")
+        """
         from gillespie_dask.analysis.plots.estimate_plots import plot_paired
 
         return self._draw(plot_paired, self.sensitivity, [name], {"quantiles": ()} | options)
+
+    @property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self._dataset)
+
+    def _catalogue_at(self, time: Times) -> Catalogue:
+        return Catalogue(select_times(self._dataset, time))
+
+    def _require_replicates(self, what: str, remedy: str = "") -> None:
+        """Refuse a summary, which does not keep `what`."""
+        if is_summary(self._dataset):
+            raise unanswerable(what, remedy)
+
+    def _find(self, names: Names, total: Total) -> list[Quantity]:
+        return find(self._catalogue, self._checked(names), total)
+
+    def _checked(self, names: Names) -> Names:
+        """Return the names, once it is known that no replicate stands twice in their values."""
+        if names is None or isinstance(names, str | xr.DataArray):
+            refuse_repeats(self._dataset, [names])
+            return names
+        several = listed(names)
+        refuse_repeats(self._dataset, several)
+        return several
 
     def _draw(
         self,
@@ -124,7 +595,7 @@ class EnsembleResults(EnsembleAnalyses):
         *,
         is_passage: bool = False,
     ) -> "Figure":
-        """Gives the layout among the options to `plot`, and the rest to `analyse`."""
+        """Give the layout among the options to `plot`, and the rest to `analyse`."""
         from gillespie_dask.analysis.plots.facets import LAYOUT
 
         layout = {option: options.pop(option) for option in LAYOUT if option in options}
@@ -134,10 +605,17 @@ class EnsembleResults(EnsembleAnalyses):
         return plot(result, layout, self._caveats(*names, is_passage=is_passage))
 
     def _caveats(self, *names: Names, is_passage: bool = False) -> str:
-        """For under a plot of these names."""
+        """Return the caveats that go under a plot of these names."""
         between_outputs = is_passage or any(
             is_between_outputs(quantity.source.name)
             for name in names
             for quantity in find_flat(self._catalogue, name, False)
         )
         return caveats(self._dataset, between_outputs=between_outputs)
+
+
+def _warned_if_unpaired(result: xr.Dataset) -> xr.Dataset:
+    """Return the result, after a warning if it lacks quantiles that were asked for."""
+    if UNPAIRED in result.attrs and result.sizes["quantile"]:
+        warnings.warn(result.attrs[UNPAIRED], UnpairedWarning, stacklevel=3)
+    return result

@@ -41,7 +41,7 @@ _BOOKKEEPING_BYTES = 64  # for each path: its positions, its start and its finge
 
 
 class NotRecomputableError(Exception):
-    """The paths cannot be computed again. Its text gives the cause and the remedy."""
+    """An error for paths that cannot be computed again, with the cause and the remedy."""
 
     def __init__(self, cause: str, remedy: str) -> None:
         super().__init__(f"{cause}; {remedy}")
@@ -49,7 +49,7 @@ class NotRecomputableError(Exception):
 
 
 class Batch(NamedTuple):
-    """Some paths, each of which is a row."""
+    """Some paths that were computed again, with a row for each."""
 
     points: Ints  # each one's place among the dataset's sweep points, row-major
     starts: Floats  # the time at which each one starts
@@ -78,10 +78,14 @@ def spec_behind(dataset: xr.Dataset, model: Model | None) -> Spec:
 
 
 class Rerun:
-    """The paths of a dataset, as it has been selected and masked, or those behind a summary."""
+    """Computes again the paths that a dataset has after any selection, or those behind a summary.
+
+    A path's fingerprint is the few outputs, listed in `FINGERPRINT`, by which it is recognised.
+    """
 
     def __init__(self, outcomes: Outcomes, model: Model | None) -> None:
-        self._dataset = dataset = outcomes.dataset
+        dataset = outcomes.dataset
+        self._dataset = dataset
         self.spec = spec_behind(dataset, model)
         self._dims = list(swept_dims(self.spec, Names(self.spec)).values())
         lost = [name for name in FINGERPRINT if name not in dataset]
@@ -93,18 +97,18 @@ class Rerun:
             )
         self._is_summary = holds_sketches(dataset[FINGERPRINT[0]])
         if self._is_summary:
-            self._seen = xr.Dataset({name: _means_of(dataset[name]) for name in FINGERPRINT})
-            counts = _per_point(dataset[FINGERPRINT[0]], sketch_of(dataset[FINGERPRINT[0]]).paths)
-            self._replicates = int(counts.max())
+            self._expected = xr.Dataset({name: _means_of(dataset[name]) for name in FINGERPRINT})
+            sketches = dataset[FINGERPRINT[0]]
+            self._replicates = int(_per_point(sketches, sketch_of(sketches).paths).max())
         else:
-            self._seen = xr.Dataset({name: outcomes.by_path(name) for name in FINGERPRINT})
-            self._replicates = self._seen.sizes[REPLICATE]
-        # Its dims and coordinates are those of the sweep points.
-        self.points = self._seen[FINGERPRINT[0]].isel({REPLICATE: 0}, missing_dims="ignore")
+            self._expected = xr.Dataset({name: outcomes.by_path(name) for name in FINGERPRINT})
+            self._replicates = self._expected.sizes[REPLICATE]
+        # Only the dims and coordinates of this array matter: they are those of the sweep points.
+        self.points = self._expected[FINGERPRINT[0]].isel({REPLICATE: 0}, missing_dims="ignore")
         if SEED_CHECKSUM in dataset:
             least, most = compute(dataset[SEED_CHECKSUM].min(), dataset[SEED_CHECKSUM].max())
             if least < most:
-                raise _joined("its paths have several seeds")
+                raise _changed_dataset_error("its paths have several seeds")
 
     def paths(self) -> Iterator[Batch]:
         """Yield all the paths, with what their run recorded."""
@@ -142,16 +146,14 @@ class Rerun:
         totals = {name: np.zeros(self.points.size) for name in FINGERPRINT}
         for first in range(0, self._replicates, step):
             part = slice(first, min(first + step, self._replicates))
-            seen = self._fingerprints(part)
-            points, replicates = np.nonzero(~np.isnan(seen["end_time"]))
+            expected = self._fingerprints(part)
+            points, replicates = np.nonzero(~np.isnan(expected["end_time"]))
             if not len(points):
                 continue
-            positions = [
-                _places(dim, along[points], known)
-                for dim, along, known in zip(
-                    self._dims[:-1], labels, spec.inputs.points.values(), strict=True
-                )
-            ]
+            positions = []
+            swept = zip(self._dims[:-1], labels, spec.inputs.points.values(), strict=True)
+            for dim, point_labels, run_labels in swept:
+                positions.append(_places(dim, point_labels[points], run_labels))
             positions.append(self._places_of_replicates(first + replicates))
             job = ChosenRows(EnsembleJob(spec, "auto"), positions)
             results = compute_in_memory(job, _client(), None, None, None)
@@ -159,7 +161,7 @@ class Rerun:
                 if self._is_summary:
                     totals[name] += np.bincount(points, results[name], self.points.size)
                 else:
-                    _require_same(name, seen[name][points, replicates], results[name])
+                    _require_same(name, expected[name][points, replicates], results[name])
             if samples is not None:
                 self._check_samples(samples, part, (points, replicates), results["derived"])
             yield Batch(points, _start_times(spec, positions), results)
@@ -172,11 +174,15 @@ class Rerun:
 
         A summary has only the mean of each point, which stands for each of its replicates.
         """
-        seen = self._seen if self._is_summary else compute(self._seen.isel({REPLICATE: part}))[0]
+        expected = (
+            self._expected
+            if self._is_summary
+            else compute(self._expected.isel({REPLICATE: part}))[0]
+        )
         shape = (self.points.size, part.stop - part.start)
         tables = {}
         for name in FINGERPRINT:
-            values = seen[name].transpose(*self.points.dims, ...).to_numpy()
+            values = expected[name].transpose(*self.points.dims, ...).to_numpy()
             tables[name] = np.broadcast_to(values.reshape(self.points.size, -1), shape)
         return tables
 
@@ -184,10 +190,12 @@ class Rerun:
         """Return each point's label along one of the run's dims, which may now be stacked."""
         labels = self._dataset[dim].variable
         if not set(labels.dims) <= set(self.points.dims):
-            raise _joined(f"its {dim} varies within a sweep point")
+            raise _changed_dataset_error(f"its {dim} varies within a sweep point")
         bare = xr.DataArray(labels.to_numpy(), dims=labels.dims)
-        others = {name: n for name, n in self.points.sizes.items() if name not in bare.dims}
-        return bare.expand_dims(others).transpose(*self.points.dims).to_numpy().ravel()
+        other_sizes = {
+            name: size for name, size in self.points.sizes.items() if name not in bare.dims
+        }
+        return bare.expand_dims(other_sizes).transpose(*self.points.dims).to_numpy().ravel()
 
     def _places_of_replicates(self, places: Ints) -> Ints:
         """Return where the replicates at these places in the dataset stand in their run."""
@@ -195,21 +203,22 @@ class Rerun:
             return places
         ids = np.atleast_1d(self._dataset[REPLICATE].to_numpy())[places]
         if ids.dtype.kind not in "iuf":
-            raise _joined("its replicates have labels in place of IDs")
+            raise _changed_dataset_error("its replicates have labels in place of IDs")
         return _places(REPLICATE, ids, self.spec.ids)
 
     def _check_samples(
         self, samples: xr.DataArray, part: slice, rows: tuple[Ints, Ints], computed: Floats
     ) -> None:
+        """Refuse the dataset if its samples of these (point, replicate) rows differ."""
         times = samples["time"].to_numpy()
         ordered = samples.isel({REPLICATE: part}).transpose(
             *self.points.dims, REPLICATE, "time", ...
         )
         shape = (self.points.size, ordered.sizes[REPLICATE], len(times), computed.shape[-1])
         if ordered.size != math.prod(shape):
-            raise _joined("its samples have dims that its paths lack")
-        seen = compute(ordered)[0].to_numpy().reshape(shape)[rows]
-        _require_same("samples", seen, computed[:, _places("time", times, self.spec.times)])
+            raise _changed_dataset_error("its samples have dims that its paths lack")
+        expected = compute(ordered)[0].to_numpy().reshape(shape)[rows]
+        _require_same("samples", expected, computed[:, _places("time", times, self.spec.times)])
 
 
 def _client() -> Any:
@@ -219,7 +228,10 @@ def _client() -> Any:
 
 
 def _per_point(sketches: xr.DataArray, figures: Any) -> xr.DataArray:
-    """Lay out a figure for each sketch. A mask may have repeated them along a path's own dims."""
+    """Lay out one figure for each sweep point, given one for each sketch.
+
+    A mask may have repeated the sketches along the time or the names.
+    """
     array = sketches.copy(deep=False, data=figures.reshape(sketches.shape))
     repeated = [dim for dim in WITHIN_A_PATH if dim in array.dims]
     single = array.max(repeated) if repeated else array
@@ -227,17 +239,20 @@ def _per_point(sketches: xr.DataArray, figures: Any) -> xr.DataArray:
 
 
 def _means_of(sketches: xr.DataArray) -> xr.DataArray:
+    """Return the mean that the sketches give for each sweep point."""
     return _per_point(sketches, sketch_of(sketches).figures(np.zeros(1))["mean"])
 
 
 def _places(dim: str, wanted: Any, known: Any) -> Ints:
+    """Return where the `wanted` labels of a dim stand among those `known` to the run."""
     try:
         return places_along(xr.Dataset({dim: wanted}), dim, known)
     except InputError:
-        raise _joined(f"it has a {dim} that its run lacks") from None
+        raise _changed_dataset_error(f"it has a {dim} that its run lacks") from None
 
 
 def _start_times(spec: Spec, positions: Sequence[Ints]) -> Floats:
+    """Return the start time of each path, given its places along the swept dims and replicates."""
     if spec.start is None:
         return np.full(len(positions[-1]), spec.t_start)
     along = dict(zip(spec.inputs.points, positions[:-1], strict=True))
@@ -246,13 +261,13 @@ def _start_times(spec: Spec, positions: Sequence[Ints]) -> Floats:
     return starts
 
 
-def _require_same(name: str, seen: Floats, computed: Floats) -> None:
-    """What the dataset has masked is left out. Maths libraries may differ in the last bits."""
-    if not (np.isnan(seen) | np.isclose(seen, computed, rtol=1e-9, atol=1e-12)).all():
-        raise _joined(f"its run gives other values of {name}")
+def _require_same(name: str, expected: Floats, computed: Floats) -> None:
+    """Refuse values that differ by more than rounding, leaving out those that are masked."""
+    if not (np.isnan(expected) | np.isclose(expected, computed, rtol=1e-9, atol=1e-12)).all():
+        raise _changed_dataset_error(f"its run gives other values of {name}")
 
 
-def _joined(evidence: str) -> NotRecomputableError:
+def _changed_dataset_error(evidence: str) -> NotRecomputableError:
     return NotRecomputableError(
         f"the dataset seems to be changed, or joined from several runs, since {evidence}",
         "ask each run's own dataset, and add up their counts of passed",

@@ -42,7 +42,9 @@ _TEXT_BYTES = 12  # for each value of a table of what is pending
 
 
 def origin_of(dataset: xr.Dataset, name: str) -> Any:
-    if (origin := origin_in(dataset, name)) is None:
+    """Return what leads back from a dataset to its run, or raise an error if nothing does."""
+    origin = origin_in(dataset, name)
+    if origin is None:
         raise InputError(
             "this dataset does not lead back to its run, as a saved copy of a run that had no "
             "store cannot. Call states() on what run or gd.open gave, and save the states"
@@ -51,6 +53,7 @@ def origin_of(dataset: xr.Dataset, name: str) -> Any:
 
 
 def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
+    """Return the end state of each path that the dataset has after any selection or mask."""
     source = EndStates(origin_of(dataset, "ensemble"), model)
     spec = source.spec
     if "time" in dataset.coords and not (dataset["time"] >= spec.times[-1]).any():
@@ -59,48 +62,58 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
             f"leaves out. For the states at an earlier time, run the ensemble up to that time"
         )
     dims = swept_dims(spec, Names(spec))
-    seen = _paths_in(dataset, list(dims.values()))
+    fingerprints = _paths_in(dataset, list(dims.values()))
     labels: list[Any] = [*spec.inputs.points.values(), spec.ids]
     places = [
-        places_along(seen, dim, known) for dim, known in zip(dims.values(), labels, strict=True)
+        places_along(fingerprints, dim, known)
+        for dim, known in zip(dims.values(), labels, strict=True)
     ]
     snapshot, arrays = source.at(places)
-    present = seen["end_time"].notnull().to_numpy()
+    present = fingerprints["end_time"].notnull().to_numpy()
     for name in FINGERPRINT:
-        if not np.allclose(seen[name].to_numpy()[present], arrays[name][present], 1e-9, 1e-12):
+        if not np.allclose(
+            fingerprints[name].to_numpy()[present], arrays[name][present], 1e-9, 1e-12
+        ):
             refuse_joined(f"its {name} is not that of its first run")
     untrusted = "doubts" in dataset.attrs
     if has_step_findings(dataset):  # a selection may have left out the points that are in doubt
         untrusted = any(long_step_doubts(dataset))
     states = as_dataset(spec, snapshot, places, untrusted=untrusted)
-    own = states["time"].dims
+    state_dims = states["time"].dims
     if not present.all():
-        states = states.where(xr.DataArray(present, dims=own))
-    picked = [mine for mine, dim in zip(own, dims.values(), strict=True) if dim not in dataset.dims]
-    return states.squeeze(picked)
+        states = states.where(xr.DataArray(present, dims=state_dims))
+    selected_away = [
+        state_dim
+        for state_dim, dim in zip(state_dims, dims.values(), strict=True)
+        if dim not in dataset.dims
+    ]
+    return states.squeeze(selected_away)
 
 
 def _paths_in(dataset: xr.Dataset, dims: list[str]) -> xr.Dataset:
-    """The fingerprint of the dataset's paths along these dims, less any that are wholly masked."""
+    """Return the outputs that identify each path along these dims, less wholly masked labels."""
     if all(name in dataset and set(dataset[name].dims) <= set(dims) for name in FINGERPRINT):
-        seen = xr.Dataset({name: dataset[name].variable for name in FINGERPRINT}).compute()
-    else:  # masked along other dims, or worse
-        seen = xr.Dataset({name: Outcomes(dataset).by_path(name) for name in FINGERPRINT}).compute()
-    if extra := [dim for dim in seen.dims if dim not in dims]:
+        fingerprints = xr.Dataset({name: dataset[name].variable for name in FINGERPRINT}).compute()
+    else:  # a mask has added dims, or a variable is lost
+        fingerprints = xr.Dataset(
+            {name: Outcomes(dataset).by_path(name) for name in FINGERPRINT}
+        ).compute()
+    if extra := [dim for dim in fingerprints.dims if dim not in dims]:
         refuse_joined(f"its run has no dim {extra[0]!r}")
     for dim in dims:
         if dim not in dataset.coords:
             raise InputError(f"states() needs the coordinate {dim!r}, which the dataset has lost")
-        seen = seen if dim in seen.dims else seen.expand_dims(dim)
-        seen = seen.assign_coords({dim: np.atleast_1d(dataset[dim].to_numpy())})
-    if np.isnan(seen["end_time"].data).any():
+        if dim not in fingerprints.dims:
+            fingerprints = fingerprints.expand_dims(dim)
+        fingerprints = fingerprints.assign_coords({dim: np.atleast_1d(dataset[dim].to_numpy())})
+    if np.isnan(fingerprints["end_time"].data).any():
         for dim in dims:
-            seen = seen.dropna(dim, how="all", subset=["end_time"])
-    return seen.transpose(*dims)
+            fingerprints = fingerprints.dropna(dim, how="all", subset=["end_time"])
+    return fingerprints.transpose(*dims)
 
 
 def places_along(seen: xr.Dataset | xr.DataArray, dim: str, known: Ids | Any) -> Ints:
-    """Where the labels that are `seen` along a dim stand among those that the run has."""
+    """Return where the labels that are `seen` along a dim stand among those `known` to the run."""
     wanted = seen[dim].to_numpy()
     if isinstance(known, range):
         places = (wanted.astype(np.uint64) - np.uint64(known.start)).astype(np.int64)
@@ -113,6 +126,7 @@ def places_along(seen: xr.Dataset | xr.DataArray, dim: str, known: Ids | Any) ->
 
 
 def refuse_joined(cause: str) -> NoReturn:
+    """Raise the error for a dataset whose paths are not those of one run."""
     raise InputError(
         f"the dataset seems to be relabelled or joined from several runs: {cause}. "
         f"Take each run's states() first, and then join those"
@@ -120,7 +134,7 @@ def refuse_joined(cause: str) -> NoReturn:
 
 
 def packed(pending: Ragged) -> tuple[dict[str, Any], tuple[Any, ...]]:
-    """Return the values of the variables that hold these lists, and their coordinate of lines."""
+    """Return the values of the variables that hold what is pending, and their coordinate."""
     check_growth(_TEXT_BYTES * len(pending.values), pending.values.nbytes, *STATES)
     with explaining_shortage(*STATES):
         checksum, lines = as_lines(pending.values)
@@ -141,10 +155,11 @@ def as_dataset(
     untrusted: ArrayLike = False,
     filtered: bool = False,
 ) -> xr.Dataset:
-    """The states of the paths at these places along each swept dim, and last the replicate.
+    """Return a snapshot of paths as a Dataset of states.
 
-    `untrusted` tells which of them come from results that cannot be trusted, and `filtered`
-    whether they are particles.
+    `places` has the paths' places along each swept dim, and last along the replicates. `untrusted`
+    tells which of them come from results that cannot be trusted, and `filtered` whether they are
+    particles.
     """
     labels = snapshot.labels
     names = Names(spec, [*VARIABLES, *OWN_DIMS, *STATE_MARKS])
@@ -171,19 +186,24 @@ def as_dataset(
     for name, (dim, meaning) in VARIABLES.items():
         if name in values and (dim is None or columns[dim]):
             attrs = {"long_name": meaning, DRAWN_WITH: drawn_with}
-            variables[name] = (*dims.values(), dim)[: values[name].ndim], values[name], attrs
+            variable_dims = (*dims.values(), dim)[: values[name].ndim]
+            variables[name] = variable_dims, values[name], attrs
         if dim and columns[dim]:
             coords[dim] = np.array(columns[dim], object)
     for name, (value, meaning) in state_marks(spec).items():
         attrs = {"long_name": meaning, INPUT: ""}
         variables[name] = tuple(dims.values()), np.full(snapshot.time.shape, value, float), attrs
-    for name, (own, held, attrs) in carried_coordinates(spec, dims, names).items():
-        array = xr.DataArray(held, dims=own, attrs=attrs).isel(chosen, missing_dims="ignore")
-        size = math.prod(n for dim, n in array.sizes.items() if dim not in chosen)
-        if not attrs[INPUT] or size > _MOST_VALUES_PER_STATE:
+    for name, (carried_dims, carried_values, attrs) in carried_coordinates(
+        spec, dims, names
+    ).items():
+        array = xr.DataArray(carried_values, dims=carried_dims, attrs=attrs)
+        array = array.isel(chosen, missing_dims="ignore")
+        if not attrs[INPUT]:
             coords[name] = array.variable
-            if not attrs[INPUT]:
-                continue
+            continue
+        values_per_state = math.prod(size for dim, size in array.sizes.items() if dim not in chosen)
+        if values_per_state > _MOST_VALUES_PER_STATE:
+            coords[name] = array.variable
             array = checksum(array, chosen).drop_attrs().assign_attrs({CHECKS: name})
             name = names.claim(f"{name}_checksum")
         # As data along the replicates, it is neither dropped by `sel` nor passed over by `concat`.

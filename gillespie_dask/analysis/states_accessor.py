@@ -15,12 +15,30 @@ _SERIES_BYTES = 80  # for each value of a Series, while its index is made
 
 
 class StatesAccessor(EnsembleResults):
-    """The analyses of an ensemble at one time, and what its states have pending."""
+    """The `ds.gillespie` of a Dataset of states, which also tells what those have pending.
+
+    It has all the analyses of an ensemble's results, at the one time of the states.
+
+    Example:
+        >>> model = gd.Model(
+        ...     species={"I": 2, "R": 0}, reactions={"recovery": "I -> R after 5"}
+        ... )
+        >>> ds = gd.Ensemble(model, times=[0, 1], replicates=3, seed=1).run()
+        >>> states = ds.gillespie.states()
+        >>> float(states.gillespie.summary("I")["mean"])
+        2.0
+    """
 
     def pending(self) -> "pd.Series[float]":
         """Return when each delay or stay is due, or the value that an event will then set.
 
-        The index has any swept dims, `replicate`, `delayed` and `slot`, which counts within each.
+        Returns:
+            A Series. Its index has any swept dims, `replicate`, `delayed`, and `slot`, which
+            numbers the entries of one replicate and one delayed reaction or event.
+
+        Example:
+            >>> states.gillespie.pending().loc[0].tolist()
+            [5.0, 5.0]
         """
         given = StateVariables(self._dataset)
         dims = (*given.swept, REPLICATE)
@@ -28,7 +46,10 @@ class StatesAccessor(EnsembleResults):
         check_growth(_SERIES_BYTES * int(pending.length.sum()), 0, *STATES)
         lists, slots, values = pending.listed()
         labels = [*(given.states.get_index(dim) for dim in dims), pd.Index(names, dtype=object)]
-        places = np.unravel_index(lists, pending.length.shape) if names else [lists] * len(labels)
+        if names:
+            places = list(np.unravel_index(lists, pending.length.shape))
+        else:  # nothing is delayed, so every level is empty
+            places = [lists] * len(labels)
         levels = [index.take(place) for index, place in zip(labels, places, strict=True)]
         index = pd.MultiIndex.from_arrays([*levels, slots], names=[*dims, "delayed", SLOT])
         return pd.Series(values, index, name="pending").dropna()
@@ -37,6 +58,11 @@ class StatesAccessor(EnsembleResults):
         """Return the same states, without what was pending only in others that are not selected.
 
         A selection keeps the whole table of the states that it came from, so trim it before saving.
+
+        Example:
+            >>> first = states.isel(replicate=[0]).gillespie.trimmed()
+            >>> len(first.gillespie.pending())
+            2
         """
         given = StateVariables(self._dataset)
         dims = (*given.swept, REPLICATE)
@@ -47,5 +73,6 @@ class StatesAccessor(EnsembleResults):
         states = given.states.drop_vars(["pending", SLOT, PENDING_LINE, *values], errors="ignore")
         for name, array in values.items():
             attrs = {"long_name": VARIABLES[name][1]}
-            states[name] = (*dims, "delayed")[: array.ndim], array, attrs
+            array_dims = (*dims, "delayed")[: array.ndim]
+            states[name] = array_dims, array, attrs
         return states.assign_coords({PENDING_LINE: lines})

@@ -23,6 +23,8 @@ class CountTable(Struct):
 
 
 class ZeroSearch(Struct):
+    """A block of counts, and the place of the first zero along the times of each of its series."""
+
     rows: int
     times: int
     columns: int
@@ -31,41 +33,57 @@ class ZeroSearch(Struct):
 
 
 @export
-def _count(job: CountTable) -> int:
-    cells, width, origins, table, block = job.cells, job.width, job.origins, job.table, job.block
-    for row in range(job.rows):
+def _count(tally: CountTable) -> int:
+    """Tally each value in the table, or list it among the others if the table has no place."""
+    cells = tally.cells
+    width = tally.width
+    origins = tally.origins
+    table = tally.table
+    block = tally.block
+    for row in range(tally.rows):
         for cell in range(cells):
             value = block[row * cells + cell]
             offset = value - origins[cell]
             if np.uint64(offset) < np.uint64(width):
                 table[cell * width + offset] += 1
             elif value >= 0:
-                job.others[cell * job.room + job.lengths[cell]] = value
-                job.lengths[cell] += 1
+                tally.others[cell * tally.room + tally.lengths[cell]] = value
+                tally.lengths[cell] += 1
     return 0
 
 
 @export
-def _search(job: ZeroSearch) -> int:
-    times, columns, block = job.times, job.columns, job.block
-    for row in range(job.rows):
+def _search(search: ZeroSearch) -> int:
+    """Find the first time at which each row and column is zero."""
+    times = search.times
+    columns = search.columns
+    block = search.block
+    for row in range(search.rows):
         for column in range(columns):
-            first, time = row * times * columns + column, 0
+            first = row * times * columns + column
+            time = 0
             while time < times and block[first + time * columns] != 0:
                 time += 1
-            job.places[row * columns + column] = time
+            search.places[row * columns + column] = time
     return 0
 
 
 def count_block(table: CountTable, block: Ints) -> None:
-    """A negative value is a missing one. Each cell must have room for a whole block of others."""
-    table.rows, table.block = len(block), block
+    """Add a (row, cell) block to the table, leaving out negative values, which are missing.
+
+    Each cell must have room for a whole block among its `others`.
+    """
+    table.rows = len(block)
+    table.block = block
     load(_count).bind(table)()
     check_bounds()
 
 
 def first_zeros(block: Ints) -> Ints:
-    """Along the times of a (row, time, column) block; their number where there is none."""
+    """Return the place of the first zero along the times of a (row, time, column) block.
+
+    Where there is no zero, the place is the number of times.
+    """
     rows, times, columns = block.shape
     places = np.empty((rows, columns), np.int64)
     job = ZeroSearch(rows=rows, times=times, columns=columns, block=block, places=places)

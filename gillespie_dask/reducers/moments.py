@@ -15,7 +15,7 @@ _FEWEST_IN_A_ROW = 32  # NumPy takes a row at a time, which is slow if rows are 
 
 
 class Moments(NamedTuple):
-    """Of the known values in each cell. Without any, `low` and `high` are NaN."""
+    """The moments of the known values in each cell. Without any, `low` and `high` are NaN."""
 
     known: Ints
     low: NDArray[Any]
@@ -32,13 +32,13 @@ class Moments(NamedTuple):
 
     @property
     def std(self) -> Floats:
-        """With n - 1 degrees of freedom."""
+        """The standard deviation, with n - 1 degrees of freedom."""
         factor = np.sqrt(self.known / np.maximum(self.known - 1, 1))
         return np.where(self.known > 1, self.spread * factor, np.nan)
 
 
 def _unit_of(low: NDArray[Any], high: NDArray[Any]) -> Floats:
-    """A power of two near the range, so that dividing by it rounds nothing."""
+    """Return a power of two near the range, so that dividing by it rounds nothing."""
     with np.errstate(invalid="ignore", over="ignore"):
         exponent = np.frexp((high - low).astype(np.float64))[1]
     unit: Floats = np.ldexp(1.0, exponent.clip(-1000, 1000))
@@ -72,8 +72,10 @@ def moments_of(block: NDArray[Any]) -> Moments:
 
 
 def merge_moments(parts: list[Moments]) -> Moments:
+    """Return the moments of the values of all the parts, which have the same cells."""
     known, lows, highs, excesses, spreads = map(np.stack, zip(*parts, strict=True))
-    count, low = known.sum(0), np.fmin.reduce(lows)
+    count = known.sum(0)
+    low = np.fmin.reduce(lows)
     weights = known / np.maximum(count, 1)
     with np.errstate(invalid="ignore", over="ignore"):
         excesses = np.where(known > 0, excesses + (lows - low), 0)

@@ -24,7 +24,7 @@ _NO_PATHS: dict[str, Any] = {"paths": 0, "sum": "0", "squares": "0", "counts": [
 
 
 class Bins(NamedTuple):
-    """In order of cell, and then of value."""
+    """The bins of all cells, in order of cell and then of value."""
 
     cells: Ints
     least: NDArray[Any]
@@ -33,41 +33,49 @@ class Bins(NamedTuple):
 
 
 class Sketch(NamedTuple):
-    paths: Ints  # for each cell, with those that have no value there
+    """The exact sums and the bins of the values of some cells."""
+
+    paths: Ints  # how many each cell has seen, including those that have no value there
     sums: Exact
     squares: Exact
     bins: Bins
 
     @classmethod
     def of(cls, paths: Ints, cells: Ints, values: NDArray[Any], counts: Ints) -> "Sketch":
-        """With a bin for each of these values, until it is merged."""
+        """Return a sketch with one bin for each of these values, however many there are."""
         sums = exact_sums(len(paths), cells, values, counts)
         return cls(paths, *sums, Bins(cells, values, values, counts))
 
     @classmethod
     def empty(cls, cells: int, dtype: np.dtype[Any]) -> "Sketch":
+        """Return the sketch of so many cells that have seen no path."""
         none = np.zeros(0, np.int64)
         return cls.of(np.zeros(cells, np.int64), none, none.astype(dtype), none)
 
     @property
     def edges(self) -> Ints:
-        """Where each cell's bins start, and last where they end."""
+        """The place at which each cell's bins start, and last the number of bins."""
         return self.bins.cells.searchsorted(np.arange(len(self.paths) + 1))
 
     @property
     def known(self) -> Ints:
+        """The number of values in each cell."""
         return np.diff(np.append(0, self.bins.counts.cumsum())[self.edges])
 
     def figures(self, levels: Floats) -> dict[str, NDArray[Any]]:
-        """For each cell. No quantile is further from the true one than its `quantile_error`."""
+        """Return the statistics of each cell, by name.
+
+        No quantile is further from the true one than its `quantile_error`.
+        """
         known = self.known
-        low = self._bins_at(np.zeros((len(known), 1), np.int64))[0][:, 0]
-        high = self._bins_at(np.maximum(known - 1, 0)[:, None])[1][:, 0]
+        low = self._bounds_at(np.zeros((len(known), 1), np.int64))[0][:, 0]
+        high = self._bounds_at(np.maximum(known - 1, 0)[:, None])[1][:, 0]
         mean, std = mean_and_std(known, self.sums, self.squares)
-        least, most = self._bins_at(ranks_around(known, levels))
+        least, most = self._bounds_at(ranks_around(known, levels))
         with np.errstate(invalid="ignore", over="ignore"):
             infinite = np.isinf(low) | np.isinf(high)
-            mean, std = np.where(infinite, low + high, mean), np.where(infinite, np.nan, std)
+            mean = np.where(infinite, low + high, mean)
+            std = np.where(infinite, np.nan, std)
             half = np.where(least < most, (most - least) / 2, 0.0)
             error = np.where(half > 0, half + 4 * np.spacing(abs(least) + half), 0.0)
         picked = least + half if half.any() else least
@@ -83,84 +91,101 @@ class Sketch(NamedTuple):
         }
 
     def histogram(self, edges: NDArray[Any], closed: bool) -> tuple[Ints, Ints]:
-        """Each cell's frequencies between the edges, and how far each may be from the true one.
+        """Return each cell's frequencies between the edges, and a bound on the error of each.
 
         The last edge belongs to the last interval if it is `closed`.
         """
-        below, doubt = np.zeros((2, len(self.paths), len(edges)), np.int64)
+        below, error = np.zeros((2, len(self.paths), len(edges)), np.int64)
         for cell, (start, stop) in enumerate(itertools.pairwise(self.edges)):
             least, most, counts = (column[start:stop] for column in self.bins[1:])
-            passed, begun = most.searchsorted(edges), least.searchsorted(edges)
+            bins_below = most.searchsorted(edges)
+            bins_begun = least.searchsorted(edges)
             if closed:
-                passed[-1], begun[-1] = (
-                    own.searchsorted(edges[-1], "right") for own in (most, least)
-                )
-            below[cell] = np.r_[0, counts.cumsum()][passed]
+                bins_below[-1] = most.searchsorted(edges[-1], "right")
+                bins_begun[-1] = least.searchsorted(edges[-1], "right")
+            below[cell] = np.r_[0, counts.cumsum()][bins_below]
             # Of a bin that an edge splits, the two ends are known, and the rest is shared out.
-            split = np.flatnonzero(begun > passed)
-            at, inner = passed[split], counts[passed[split]] - 2
-            share = np.rint((edges[split] - least[at]) / (most[at] - least[at]) * inner)
-            below[cell, split] += 1 + share.astype(np.int64)
-            doubt[cell, split] = np.maximum(share, inner - share)
-        return np.diff(below), doubt[:, :-1] + doubt[:, 1:]
+            splitting = np.flatnonzero(bins_begun > bins_below)
+            split_bins = bins_below[splitting]
+            inner = counts[split_bins] - 2
+            share = np.rint(
+                (edges[splitting] - least[split_bins])
+                / (most[split_bins] - least[split_bins])
+                * inner
+            )
+            below[cell, splitting] += 1 + share.astype(np.int64)
+            error[cell, splitting] = np.maximum(share, inner - share)
+        return np.diff(below), error[:, :-1] + error[:, 1:]
 
     def admits(self, cells: Ints, values: NDArray[Any]) -> NDArray[np.bool_]:
-        """Whether each value could be one of its cell's. A missing one is NaN, or a negative count.
+        """Return, for each value, whether it could be one of those that its cell has seen.
+
+        A missing value is NaN, or a negative count.
 
         Floats may differ in their last bits between maths libraries.
         """
-        bins, is_float = self.bins, values.dtype.kind == "f"
+        bins = self.bins
+        is_float = values.dtype.kind == "f"
         is_missing = np.isnan(values) if is_float else values < 0
         values = np.where(is_missing, 0, values)
         slack = np.where(np.isfinite(values) & is_float, 1e-9 * abs(values) + 1e-12, 0)
-        at = _order(bins.cells, bins.least).searchsorted(_order(cells, values + slack), "right")
+        places = _order(bins.cells, bins.least).searchsorted(_order(cells, values + slack), "right")
         # The place before the first bin gets a bin of no cell.
-        found = (np.r_[-1, bins.cells][at] == cells) & (values - slack <= np.r_[0, bins.most][at])
-        return np.where(is_missing, (self.known < self.paths)[cells], found)
+        is_of_cell = np.r_[-1, bins.cells][places] == cells
+        is_in_a_bin = is_of_cell & (values - slack <= np.r_[0, bins.most][places])
+        return np.where(is_missing, (self.known < self.paths)[cells], is_in_a_bin)
 
     def texts(self) -> NDArray[np.object_]:
-        """Each cell as JSON. `most` is left out where it equals `least`."""
-        texts, edges = np.empty(len(self.paths), object), self.edges.tolist()
+        """Return each cell as JSON. `most` is left out where it equals `least`."""
+        texts = np.empty(len(self.paths), object)
+        edges = self.edges.tolist()
         for cell, paths in enumerate(self.paths.tolist()):
-            least, most, counts = (a[edges[cell] : edges[cell + 1]].tolist() for a in self.bins[1:])
+            of_cell = slice(edges[cell], edges[cell + 1])
+            least, most, counts = (column[of_cell].tolist() for column in self.bins[1:])
             sums = {"sum": str(self.sums[cell]), "squares": str(self.squares[cell])}
             fields = {"paths": paths, **sums, "counts": counts, "least": least}
-            fields |= {} if most == least else {"most": most}
+            if most != least:
+                fields["most"] = most
             texts[cell] = json.dumps(fields, separators=(",", ":"))
         return texts
 
     @classmethod
     def from_texts(cls, texts: Iterable[Any], dtype: np.dtype[Any] | None = None) -> "Sketch":
-        """What is no text, such as the NaN of a mask, is a cell with no paths."""
-        rows, columns = [], []
+        """Read what `texts` wrote. Anything else, such as a mask's NaN, is a cell with no paths."""
+        rows = []
+        columns = []
         for text in texts:
             cell = json.loads(text) if isinstance(text, str) else _NO_PATHS
             rows.append((cell["paths"], _number(cell["sum"]), _number(cell["squares"])))
             lists = cell["least"], cell.get("most", cell["least"]), cell["counts"]
-            columns.append([np.array(own, None if own else np.int64) for own in lists])
+            columns.append([np.array(numbers, None if numbers else np.int64) for numbers in lists])
         paths, sums, squares = np.array(rows, object).T
         least, most, counts = map(np.concatenate, zip(*columns, strict=True))
-        cells = np.repeat(np.arange(len(rows)), [len(own[0]) for own in columns])
+        cells = np.repeat(np.arange(len(rows)), [len(cell_columns[0]) for cell_columns in columns])
         bins = Bins(cells, np.asarray(least, dtype), np.asarray(most, dtype), counts)
         return cls(paths.astype(np.int64), sums, squares, bins)
 
-    def _bins_at(self, ranks: Ints) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Between which values each (cell, rank) lies; NaN in a cell that has none."""
-        known, (_, least, most, counts) = self.known, self.bins
+    def _bounds_at(self, ranks: Ints) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Return the two bounds of the value at each (cell, rank), or NaN in an empty cell."""
+        known = self.known
+        _, least, most, counts = self.bins
         if not len(counts):
             return np.full(ranks.shape, np.nan), np.full(ranks.shape, np.nan)
-        ends, places = counts.cumsum(), (known.cumsum() - known)[:, None] + ranks
-        at = ends.searchsorted(places, side="right").clip(max=len(ends) - 1)
-        low = np.where(places == ends[at] - 1, most[at], least[at])
-        high = np.where(places == ends[at] - counts[at], least[at], most[at])
+        ends = counts.cumsum()
+        places = (known.cumsum() - known)[:, None] + ranks
+        bins = ends.searchsorted(places, side="right").clip(max=len(ends) - 1)
+        low = np.where(places == ends[bins] - 1, most[bins], least[bins])
+        high = np.where(places == ends[bins] - counts[bins], least[bins], most[bins])
         if known.all():
             return low, high
         return np.where(known[:, None], low, np.nan), np.where(known[:, None], high, np.nan)
 
 
 def merge_sketches(parts: Sequence[Sketch], limit: int) -> Sketch:
-    """The sketch of all their values. They have the same cells."""
-    paths, sums, squares = (np.sum([part[n] for part in parts], axis=0) for n in range(3))
+    """Return the sketch of the values of all the parts, which have the same cells."""
+    paths = np.sum([part.paths for part in parts], axis=0)
+    sums = np.sum([part.sums for part in parts], axis=0)
+    squares = np.sum([part.squares for part in parts], axis=0)
     filled = [part.bins for part in parts if len(part.bins.cells)] or [parts[0].bins]
     bins = _concatenated(filled)
     if len(filled) > 1:
@@ -171,17 +196,21 @@ def merge_sketches(parts: Sequence[Sketch], limit: int) -> Sketch:
 
 
 def join_sketches(parts: Sequence[Sketch]) -> Sketch:
-    """With the cells of one after those of another."""
+    """Return one sketch that has the cells of each part after those of the part before."""
     paths, sums, squares = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
     offsets = np.cumsum([0, *(len(part.paths) for part in parts)])
-    moved = [p.bins._replace(cells=p.bins.cells + n) for p, n in zip(parts, offsets, strict=False)]
+    moved = [
+        part.bins._replace(cells=part.bins.cells + offset)
+        for part, offset in zip(parts, offsets, strict=False)
+    ]
     return Sketch(paths, sums, squares, _concatenated(moved))
 
 
 def _order(cells: Ints, values: NDArray[Any]) -> NDArray[np.complex128]:
-    """One key that sorts by cell, and then by value."""
+    """Return one key that sorts by cell, and then by value."""
     key = np.empty(cells.shape, np.complex128)
-    key.real, key.imag = cells, values
+    key.real = cells
+    key.imag = values
     return key
 
 
@@ -190,11 +219,13 @@ def _concatenated(parts: Sequence[Bins]) -> Bins:
 
 
 def _coarsened(bins: Bins, size: int, limit: int) -> Bins:
-    cells, keys = bins.cells, _bits(bins.least)
-    dropped = np.zeros(size, np.int64)
+    """Join neighbouring bins until none of the `size` cells has more than `limit`."""
+    cells = bins.cells
+    keys = _bits(bins.least)
+    dropped_bits = np.zeros(size, np.int64)
     # A bin that a part has already widened shows that fewer dropped bits were not enough.
     wide = np.flatnonzero(bins.least != bins.most)
-    np.maximum.at(dropped, cells[wide], _bit_length(keys[wide] ^ _bits(bins.most[wide])))
+    np.maximum.at(dropped_bits, cells[wide], _bit_length(keys[wide] ^ _bits(bins.most[wide])))
     starts = run_starts(cells, keys)
     crowded = np.bincount(cells[starts], minlength=size) > limit
     if crowded.any():
@@ -204,10 +235,10 @@ def _coarsened(bins: Bins, size: int, limit: int) -> Bins:
         codes = (crowded.cumsum() - 1)[cells[later]] * (_BITS + 1)
         codes += _bit_length(keys[later] ^ keys[later - 1])
         gaps = np.bincount(codes, minlength=crowded.sum() * (_BITS + 1)).reshape(-1, _BITS + 1)
-        left = 1 + gaps.sum(1, keepdims=True) - gaps.cumsum(1)
-        dropped[crowded] = np.maximum(dropped[crowded], (left <= limit).argmax(1))
-    if dropped.any():
-        starts = run_starts(cells, keys >> dropped.astype(np.uint64)[cells])
+        bins_left = 1 + gaps.sum(1, keepdims=True) - gaps.cumsum(1)
+        dropped_bits[crowded] = np.maximum(dropped_bits[crowded], (bins_left <= limit).argmax(1))
+    if dropped_bits.any():
+        starts = run_starts(cells, keys >> dropped_bits.astype(np.uint64)[cells])
     if len(starts) == len(cells):
         return bins
     return Bins(

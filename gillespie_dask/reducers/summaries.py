@@ -36,7 +36,10 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """Sketches and tallies are flat, with the sweep points as their slowest dim."""
+    """The sketches and the tallies of some replicates, by the name of their variable.
+
+    Both are flat, with the sweep points as their slowest dim.
+    """
 
     replicates: int
     sketches: dict[str, Sketch]
@@ -46,36 +49,40 @@ class Summary:
 
     @property
     def bins(self) -> int:
+        """The number of cells and bins in all the sketches, as a measure of their size."""
         return sum(len(sketch.paths) + len(sketch.bins.cells) for sketch in self.sketches.values())
 
     @cached_property
     def texts(self) -> dict[str, NDArray[np.object_]]:
+        """The cells of each sketch as JSON."""
         return {name: sketch.texts() for name, sketch in self.sketches.items()}
 
     def arrays(self) -> dict[str, NDArray[Any]]:
-        """The variables of its dataset, flat."""
+        """Return the variables of the summary's dataset, as flat arrays."""
         arrays: dict[str, NDArray[Any]] = dict(self.tallies)
         for name, sketch in self.sketches.items():
             figures = sketch.figures(_LEVELS)
-            known, error = figures["replicates"], figures["quantile_error"].max(1)
+            known = figures["replicates"]
+            error = figures["quantile_error"].max(1)
             columns = [known, sketch.paths - known, *(figures[figure] for figure in _FIGURES)]
             arrays[name] = np.column_stack([*columns, figures["quantiles"], error]).ravel()
             arrays[name + SKETCH] = self.texts[name]
         return arrays
 
     def with_arrays(self, arrays: Mapping[str, NDArray[Any]]) -> "Summary":
-        """The summary that has these `arrays`, and is laid out like this one."""
+        """Return the summary that has these `arrays`, and is laid out like this one."""
         sketches = {
-            name: Sketch.from_texts(arrays[name + SKETCH].flat, own.bins.least.dtype)
-            for name, own in self.sketches.items()
+            name: Sketch.from_texts(arrays[name + SKETCH].flat, sketch.bins.least.dtype)
+            for name, sketch in self.sketches.items()
         }
         tallies = {name: arrays[name].ravel() for name in self.tallies}
         return Summary(replicates_in(arrays[min(tallies)]), sketches, self.limits, tallies, {})
 
     def to_json(self) -> dict[str, Any]:
+        """Return the whole summary as data that JSON can hold."""
         sketches = {
-            name: [own.bins.least.dtype.name, self.limits[name], self.texts[name].tolist()]
-            for name, own in self.sketches.items()
+            name: [sketch.bins.least.dtype.name, self.limits[name], self.texts[name].tolist()]
+            for name, sketch in self.sketches.items()
         }
         return {
             "replicates": self.replicates,
@@ -86,34 +93,41 @@ class Summary:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Summary":
-        held = data["sketches"].items()
+        """Return the summary that `to_json` wrote."""
+        sketches = {}
+        limits = {}
+        for name, (dtype, limit, texts) in data["sketches"].items():
+            sketches[name] = Sketch.from_texts(texts, np.dtype(dtype))
+            limits[name] = limit
         return cls(
             data["replicates"],
-            {name: Sketch.from_texts(texts, np.dtype(dtype)) for name, (dtype, _, texts) in held},
-            {name: limit for name, (_, limit, _) in held},
+            sketches,
+            limits,
             {name: np.array(tally, np.int64) for name, tally in data["tallies"].items()},
             {tuple(row): numbers for row, numbers in data["witnesses"]},
         )
 
 
 def replicates_in(array: NDArray[Any]) -> int:
-    """How many replicates one of a summary's arrays describes. Each says so in its first cell."""
+    """Return how many replicates one of a summary's arrays describes, as its first cell tells."""
     if array.dtype.kind == "O":
         return int(Sketch.from_texts(array.flat[:1]).paths[0])
-    return int(array.flat[0] if array.dtype.kind == "i" else array.flat[:2].sum())
+    if array.dtype.kind == "i":  # a tally
+        return int(array.flat[0])
+    return int(array.flat[:2].sum())  # the statistics "replicates" and "missing"
 
 
 def merge_summaries(parts: Sequence[Summary]) -> Summary:
-    """Of different replicates at the same sweep points."""
+    """Return one summary for parts that have different replicates at the same sweep points."""
     first = parts[0]
     if len(parts) == 1:
         return first
+    sketches = {}
+    for name, limit in first.limits.items():
+        sketches[name] = merge_sketches([part.sketches[name] for part in parts], limit)
     return Summary(
         sum(part.replicates for part in parts),
-        {
-            n: merge_sketches([p.sketches[n] for p in parts], most)
-            for n, most in first.limits.items()
-        },
+        sketches,
         first.limits,
         {name: np.sum([part.tallies[name] for part in parts], axis=0) for name in first.tallies},
         _witnesses(parts),
@@ -121,7 +135,7 @@ def merge_summaries(parts: Sequence[Summary]) -> Summary:
 
 
 def join_summaries(parts: Sequence[Summary]) -> Summary:
-    """Of the same replicates at successive sweep points."""
+    """Return one summary for parts that have the same replicates at successive sweep points."""
     first = parts[0]
     return Summary(
         first.replicates,

@@ -18,8 +18,12 @@ _MANTISSA_BITS = 53
 
 
 def exact_sums(size: int, cells: Ints, values: NDArray[Any], counts: Ints) -> tuple[Exact, Exact]:
-    """For each of `size` cells, leaving out infinite values. `cells` is in order."""
-    sums, squares = np.zeros(size, object), np.zeros(size, object)
+    """Return the sum and the sum of squares of each of `size` cells, without infinite values.
+
+    Each value occurs `counts` times in its cell. `cells` must be in order.
+    """
+    sums = np.zeros(size, object)
+    squares = np.zeros(size, object)
     if values.dtype.kind == "i":
         starts = run_starts(cells)
         sums[cells[starts]], squares[cells[starts]] = _integer_sums(values, counts, starts)
@@ -27,19 +31,19 @@ def exact_sums(size: int, cells: Ints, values: NDArray[Any], counts: Ints) -> tu
     mantissas, exponents = np.frexp(np.where(np.isinf(values), 0, values))
     starts = run_starts(cells, exponents)
     whole = np.ldexp(mantissas, _MANTISSA_BITS).astype(np.int64)
-    first, second = _integer_sums(whole, counts, starts)
-    least = int(exponents.min(initial=0))
-    shifts = (exponents[starts] - least).astype(object)
-    unit = Fraction(2) ** (least - _MANTISSA_BITS)
-    owners = cells[starts]
-    starts = run_starts(owners)
-    sums[owners[starts]] = np.add.reduceat(first << shifts, starts) * unit
-    squares[owners[starts]] = np.add.reduceat(second << 2 * shifts, starts) * unit**2
+    run_sums, run_squares = _integer_sums(whole, counts, starts)
+    least_exponent = int(exponents.min(initial=0))
+    shifts = (exponents[starts] - least_exponent).astype(object)
+    unit = Fraction(2) ** (least_exponent - _MANTISSA_BITS)
+    run_cells = cells[starts]
+    starts = run_starts(run_cells)
+    sums[run_cells[starts]] = np.add.reduceat(run_sums << shifts, starts) * unit
+    squares[run_cells[starts]] = np.add.reduceat(run_squares << 2 * shifts, starts) * unit**2
     return sums, squares
 
 
 def run_starts(*columns: NDArray[Any]) -> Ints:
-    """The places at which any of the columns differs from its previous entry."""
+    """Return the first place, and those at which any column differs from its previous entry."""
     is_new = np.zeros(len(columns[0]), bool)
     is_new[:1] = True
     for column in columns:
@@ -48,19 +52,19 @@ def run_starts(*columns: NDArray[Any]) -> Ints:
 
 
 def mean_and_std(known: Ints, sums: Exact, squares: Exact) -> tuple[Floats, Floats]:
-    """Each is rounded once. The deviation has n - 1 degrees of freedom."""
+    """Return each cell's mean and standard deviation (with n - 1), each rounded only once."""
     means, stds = np.full((2, len(known)), np.nan)
-    for cell, (n, total, square) in enumerate(zip(known.tolist(), sums, squares, strict=True)):
-        if n:
-            means[cell] = total / n
-        if n > 1:
-            scatter = n * square - total * total
-            stds[cell] = _root(scatter.numerator, scatter.denominator * n * (n - 1))
+    for cell, (count, total, square) in enumerate(zip(known.tolist(), sums, squares, strict=True)):
+        if count:
+            means[cell] = total / count
+        if count > 1:
+            scatter = count * square - total * total
+            stds[cell] = _root(scatter.numerator, scatter.denominator * count * (count - 1))
     return means, stds
 
 
 def _root(numerator: int, denominator: int) -> float:
-    """The square root of a ratio, which may itself be too large or too small for a float."""
+    """Return the square root of a ratio, which may itself be too large or small for a float."""
     shift = 2 * _MANTISSA_BITS + denominator.bit_length()
     try:
         return math.isqrt((numerator << 2 * shift) // denominator) / (1 << shift)
@@ -69,14 +73,22 @@ def _root(numerator: int, denominator: int) -> float:
 
 
 def _integer_sums(values: Ints, counts: Ints, starts: Ints) -> tuple[Exact, Exact]:
-    """Over each run, by long multiplication: NumPy sums the digits, and Python joins them."""
-    sizes, signed = np.abs(values), np.sign(values) * counts
+    """Return the sum and the sum of squares of each run of values, by long multiplication.
+
+    NumPy sums the digits, and Python joins them.
+    """
+    sizes = np.abs(values)
+    signed = np.sign(values) * counts
     shifts = range(0, int(sizes.max(initial=0)).bit_length(), _DIGIT_BITS)
     digits = [(shift, (sizes >> shift) & (2**_DIGIT_BITS - 1)) for shift in shifts]
-    sums, squares = np.zeros(len(starts), object), np.zeros(len(starts), object)
+    sums = np.zeros(len(starts), object)
+    squares = np.zeros(len(starts), object)
     for shift, digit in digits:
         sums += np.add.reduceat(digit * signed, starts).astype(object) << shift
-    for (a, left), (b, right) in itertools.combinations_with_replacement(digits, 2):
+    for (left_shift, left), (right_shift, right) in itertools.combinations_with_replacement(
+        digits, 2
+    ):
         products = np.add.reduceat(left * right * counts, starts).astype(object)
-        squares += products << (a + b + (a != b))  # a product of two different digits occurs twice
+        doubling = left_shift != right_shift  # a product of two different digits occurs twice
+        squares += products << (left_shift + right_shift + doubling)
     return sums, squares

@@ -16,9 +16,10 @@ _MOST_VALUES = 3
 
 
 def caveats(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
-    """For under a figure: any approximate method, and any doubt about its results."""
+    """Return the text under a figure that names any approximate method and any doubt."""
     doubt = f"The {kind_of(dataset.attrs)} cannot be trusted" if "doubts" in dataset.attrs else ""
-    return ". ".join(filter(None, [method_note(dataset, between_outputs=between_outputs), doubt]))
+    note = method_note(dataset, between_outputs=between_outputs)
+    return ". ".join(text for text in (note, doubt) if text)
 
 
 def method_note(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
@@ -37,31 +38,41 @@ def method_note(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
 
 
 def is_between_outputs(variable: object) -> bool:
-    """Whether it is found along the whole path, and so only as finely as the method steps."""
+    """Return True if the variable is found along the whole path, as a peak is.
+
+    An approximate method then finds it only as finely as it steps.
+    """
     return variable in KEPT and KEPT[str(variable)].between_outputs
 
 
 def _methods(dataset: xr.Dataset) -> list[str]:
+    """Return a text for each method of the paths, or none if they are all exact."""
     if dataset.data_vars.keys().isdisjoint(ACCURACY_MARKS):
         # The user may have dropped the marks, so the attributes have to serve.
         return [method_text(dataset.attrs)] if accuracy_text(dataset.attrs) else []
     methods, unmarked = _marked(dataset, ACCURACY_MARKS)
     if methods and "termination" in dataset and unmarked.any():
-        methods += ["exact"] * bool(compute((unmarked & dataset.termination.notnull()).any())[0])
+        is_exact = unmarked & dataset.termination.notnull()
+        if compute(is_exact.any())[0]:
+            methods.append("exact")
     return methods
 
 
 def _marked(
     dataset: xr.Dataset, marks: Mapping[str, tuple[str, str]]
 ) -> tuple[list[str], xr.DataArray]:
-    """Return the methods that some paths have these marks for, and the paths that have none."""
+    """Return the methods that some paths have these marks for, and the paths that have none.
+
+    A mark is a variable that gives each path the step or the tolerance of one method.
+    """
     names = [name for name in marks if name in dataset.data_vars]
-    found = compute(*(dataset[name] for name in names)) if names else ()
+    mark_values = compute(*(dataset[name] for name in names)) if names else ()
     methods = []
     unmarked = xr.DataArray(True)
-    for name, values in zip(names, found, strict=True):
+    for name, values in zip(names, mark_values, strict=True):
         unmarked = unmarked & values.isnull()
-        if len(distinct := np.unique(values.to_numpy()[values.notnull().to_numpy()])):
+        distinct = np.unique(values.to_numpy()[values.notnull().to_numpy()])
+        if len(distinct):
             text = ", ".join(f"{value:g}" for value in distinct)
             if len(distinct) > _MOST_VALUES:
                 text = f"{distinct[0]:g} to {distinct[-1]:g}"

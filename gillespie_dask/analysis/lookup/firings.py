@@ -22,8 +22,8 @@ _ROUNDING = 1e-9
 
 
 def with_intervals(quantities: Sequence[Quantity], attrs: Mapping[Any, Any]) -> list[Quantity]:
-    """Marks those that count firings, given the attributes of their dataset."""
-    has_reports = any(own.source.name == "reports" for own in quantities)
+    """Mark the quantities that count firings, given the attributes of their dataset."""
+    has_reports = any(quantity.source.name == "reports" for quantity in quantities)
     levels = _observed_levels(attrs) if has_reports else set()
     record = json.loads(attrs.get("ensemble", "{}"))
     continued_at = record["t_start"] if "start" in record else None
@@ -47,26 +47,35 @@ def with_intervals(quantities: Sequence[Quantity], attrs: Mapping[Any, Any]) -> 
 
 
 def summed_over_time(quantities: Sequence[Quantity]) -> list[Quantity]:
-    """A replicate that lacks a sample after its start has no sum."""
+    """Return each quantity summed over the output times.
+
+    A replicate that lacks a sample after its start has no sum.
+    """
     sums: dict[tuple[int, float], xr.DataArray] = {}
-    for own in quantities:
-        if not own.is_by_interval or "time" not in own.dims:
+    for quantity in quantities:
+        if not quantity.is_by_interval or "time" not in quantity.dims:
             raise InputError(
-                f"{own.name} does not count firings between several output times, so it has no "
-                f"total over time; name a reaction, an event or an observation of their firings"
+                f"{quantity.name} does not count firings between several output times, so it has "
+                f"no total over time; name a reaction, an event or an observation of their firings"
             )
-        if holds_sketches(source := own.source):
+        source = quantity.source
+        if holds_sketches(source):
             raise unanswerable("the total of each replicate over time")
-        if (start := own.continued_at) is not None:
+        start = quantity.continued_at
+        if start is not None:
             # An event can fire at the very start, but a report there is of no time at all.
-            is_own = source["time"] >= start if source.name == "firings" else source["time"] > start
-            source = source.isel(time=is_own.to_numpy())
-        source = source.isel(time=(source["time"] >= own.first_report).to_numpy())
-        _require_adjoining(own, source["time"].to_numpy())
-        sums[id(own.source), own.first_report] = source.sum("time", skipna=False, keep_attrs=True)
+            in_run = source["time"] >= start if source.name == "firings" else source["time"] > start
+            source = source.isel(time=in_run.to_numpy())
+        source = source.isel(time=(source["time"] >= quantity.first_report).to_numpy())
+        _require_adjoining(quantity, source["time"].to_numpy())
+        sums[id(quantity.source), quantity.first_report] = source.sum(
+            "time", skipna=False, keep_attrs=True
+        )
     return [
-        own._replace(source=sums[id(own.source), own.first_report], is_by_interval=False)
-        for own in quantities
+        quantity._replace(
+            source=sums[id(quantity.source), quantity.first_report], is_by_interval=False
+        )
+        for quantity in quantities
     ]
 
 
@@ -82,23 +91,28 @@ def _require_adjoining(quantity: Quantity, times: Floats) -> None:
 
 
 def without_empty_intervals(summary: xr.Dataset, quantities: Sequence[Quantity]) -> xr.Dataset:
-    """NaN where a continued run starts, since its parent has that interval's firings.
+    """Blank the figures where a continued run starts, since its parent has those firings.
 
     The quantities share a source, and their elements lie along the dim `name`.
     """
-    starts = [np.nan if own.continued_at is None else own.continued_at for own in quantities]
+    starts = [
+        np.nan if quantity.continued_at is None else quantity.continued_at
+        for quantity in quantities
+    ]
     if "time" not in summary.coords or np.isnan(starts).all():
         return summary
-    by_name = np.repeat(starts, [len(own.labels) for own in quantities])
+    by_name = np.repeat(starts, [len(quantity.labels) for quantity in quantities])
     is_empty = summary["time"] == xr.DataArray(by_name, dims="name")
     if quantities[0].source.name == "firings":  # an event can fire at the very start
         is_empty = is_empty & (summary["min"] == 0) & (summary["max"] == 0)
-    figures = [name for name in summary.data_vars if name != "replicates" and is_empty.any()]
+    if not is_empty.any():
+        return summary
+    figures = [name for name in summary.data_vars if name != "replicates"]
     return summary.assign({name: summary[name].where(~is_empty) for name in figures})
 
 
 def data_step(times: ArrayLike, t_start: float) -> float:
-    """The usual time between the last few rows of some data."""
+    """Return the usual time between the last few rows of some data."""
     ordered = np.sort(times)
     steps = np.diff(ordered) if len(ordered) > 1 else ordered - t_start
     return recent_length(steps)
@@ -110,7 +124,7 @@ def recent_length(lengths: Floats) -> float:
 
 
 def _observed_levels(attrs: Mapping[Any, Any]) -> set[str]:
-    """The observations that read no firings. A model too large for the attributes gives none."""
+    """Return the observations that read no firings, or none if the attributes lack the model."""
     model = json.loads(attrs.get("model", "{}"))
     fired = {parse_key(key)[0] for part in ("reactions", "events") for key in model.get(part, ())}
     return {

@@ -1,8 +1,12 @@
-"""Finds a name among a dataset's variables, with the axes that it has in the model."""
+"""Finds a name among a dataset's variables, with the axes that it has in the model.
+
+A variable such as `counts` lists its elements by their flat names, such as `I[child,north]`, along
+its last dim.
+"""
 
 import json
 import re
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -34,7 +38,7 @@ _LABEL = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]*?))\s*(?:,|]$)""")
 
 
 class _Elements(NamedTuple):
-    """Those of one array that a variable holds."""
+    """The elements of one of the model's arrays that a variable holds."""
 
     members: Ints  # their places along its last dim
     places: Ints  # row-major on the array's axes, and -1 for an element that these lack
@@ -42,11 +46,13 @@ class _Elements(NamedTuple):
 
 @lru_cache(maxsize=4)  # a loop over nodes makes a catalogue for each
 def _axes_in(attribute: str) -> tuple[Axes, Axes]:
-    """The model's axes, and the same as if every array had an element at every place."""
+    """Return the model's axes, and the same as if every array had an element at every place."""
     stored = json.loads(attribute)
-    labels = {axis: tuple(own) for axis, own in stored["labels"].items()}
+    labels = {axis: tuple(axis_labels) for axis, axis_labels in stored["labels"].items()}
     arrays = {name: tuple(axes) for name, axes in stored["arrays"].items()}
-    kept = {name: Vector(np.array(own, np.int64)) for name, own in stored.get("kept", {}).items()}
+    kept = {
+        name: Vector(np.array(places, np.int64)) for name, places in stored.get("kept", {}).items()
+    }
     return Axes(labels, arrays, kept), Axes(labels, arrays)
 
 
@@ -60,7 +66,7 @@ class Catalogue:
         self.axes, self._dense_axes = _axes_in(str(attribute))
 
     def recorded(self, *variables: str) -> list[str]:
-        """The names in these variables, with an array's in place of its elements'."""
+        """Return the names in these variables, with an array's name in place of its elements'."""
         names = (
             _spelled(variable, self._array_of(element))
             for variable in variables
@@ -69,11 +75,15 @@ class Catalogue:
         return list(dict.fromkeys(names))
 
     def everything(self) -> list[str]:
+        """Return every recorded name, and the variables that tell how each path ended."""
         ends = [name for name in ("event_count", "end_time") if name in self.dataset]
         return [*self.recorded(*DIMS), *ends]
 
     def find(self, name: str | xr.DataArray, total: list[str] | None) -> Quantity:
-        """`total` lists the axes to sum over, where the name has them; None is all."""
+        """Return the quantity that a name or a user's DataArray stands for.
+
+        `total` lists the axes to sum over, where the name has them. None stands for all axes.
+        """
         if isinstance(name, xr.DataArray):
             if not set(self.axes.labels if total is None else total).isdisjoint(name.dims):
                 raise InputError(
@@ -83,7 +93,8 @@ class Catalogue:
         if not isinstance(name, str):
             raise InputTypeError(f"expected a name or a DataArray, got {brief(name)}")
         call = _PER_PATH_NAME.fullmatch(name)
-        variables, inner = ([call[1]], call[2]) if call else ([*SERIES], name)
+        variables = [call[1]] if call else [*SERIES]
+        inner = call[2] if call else name
         variables = [variable for variable in variables if variable in self._indexes]
         if inner not in self.axes.arrays:
             for spelling in _spellings(inner):
@@ -104,27 +115,36 @@ class Catalogue:
             whole = _of_array(name, guarded(self.dataset, self.dataset[name]), is_sketch)
             unfired = self._unfired(whole.source) if name == "first_fired" else None
             return whole._replace(unfired=unfired)
+        raise self._unknown_name_error(name, inner)
+
+    def _unknown_name_error(self, name: str, inner: str) -> UnknownNameError:
+        """Return the error for a name. `inner` is the name without any `peak(...)` around it."""
         array, bracket, _ = inner.partition("[")
-        if any(self._dense_axes.find(own) and not self.axes.find(own) for own in _spellings(inner)):
-            raise UnknownNameError(f"unknown name {brief(name)}: {array} has no such element")
-        elements = [e for v in self._indexes if bracket for e in self.labels(v) if "[" in e]
+        for spelling in _spellings(inner):
+            if self._dense_axes.find(spelling) and not self.axes.find(spelling):
+                return UnknownNameError(f"unknown name {brief(name)}: {array} has no such element")
+        elements: list[str] = []
+        if bracket:
+            for variable in self._indexes:
+                elements += [label for label in self.labels(variable) if "[" in label]
         elements.sort(key=lambda element: not element.startswith(array + bracket))
         choices = [*self.everything(), *elements]
-        raise UnknownNameError(f"{brief(name)} is not recorded{suggest(name, choices)}")
+        return UnknownNameError(f"{brief(name)} is not recorded{suggest(name, choices)}")
 
     def labels(self, variable: str) -> list[str]:
-        """The flat names in a variable."""
+        """Return the flat names in a variable."""
         return self._indexes[variable].tolist() if variable in self._indexes else []
 
     def elements(self, quantity: Quantity) -> xr.DataArray | None:
-        """Along a quantity's axes, the list of recorded names that add up to each element.
+        """Return, along a quantity's axes, the list of recorded names that add up to each cell.
 
         A whole variable or a user's DataArray has none.
         """
         variable = str(quantity.source.name)
         if quantity.source is not self._sources.get(variable):
             return None
-        names, lists = self.labels(variable), np.empty(len(quantity.labels), object)
+        names = self.labels(variable)
+        lists = np.empty(len(quantity.labels), object)
         for cell, places in enumerate(np.split(quantity.members, quantity.terms.cumsum()[:-1])):
             lists[cell] = [names[place] for place in places if place >= 0]
         shape = [len(labels) for labels in quantity.axes.values()]
@@ -136,7 +156,8 @@ class Catalogue:
         indexes = {}
         for variable, dim in DIMS.items():
             if variable in self.dataset and dim in self.dataset.coords:
-                labels, index = self.dataset[dim], self.dataset.indexes.get(dim)
+                labels = self.dataset[dim]
+                index = self.dataset.indexes.get(dim)
                 if index is None or index.inferred_type != "string":
                     index = pd.Index([str(label) for label in np.atleast_1d(labels)])
                 indexes[variable] = index
@@ -149,25 +170,29 @@ class Catalogue:
 
     @cached_property
     def _sources(self) -> dict[str, xr.DataArray]:
+        """Each variable, guarded against lost chunks, with its flat names along the last dim."""
         sources = {}
         for variable in self._indexes:
-            array, dim = guarded(self.dataset, self.dataset[variable]), DIMS[variable]
+            array = guarded(self.dataset, self.dataset[variable])
+            dim = DIMS[variable]
             array = array if dim in array.dims else array.expand_dims(dim)
             sources[variable] = array.transpose(..., dim)
         return sources
 
     @cached_property
     def _arrays(self) -> dict[str, dict[str, _Elements]]:
-        """For each variable, by what stands before the bracket of a flat name."""
+        """The elements in each variable, by the name of their array."""
         arrays = {}
         for variable in self._indexes:
-            found: dict[str, list[tuple[int, int]]] = {}
+            by_array: dict[str, list[tuple[int, int]]] = {}
             for member, element in enumerate(self.labels(variable)):
                 array, bracket, _ = element.partition("[")
                 if bracket or array in self.axes.arrays:
                     _, place = self._dense_axes.find(element) or (array, -1)
-                    found.setdefault(array, []).append((member, place))
-            arrays[variable] = {name: _Elements(*np.array(own).T) for name, own in found.items()}
+                    by_array.setdefault(array, []).append((member, place))
+            arrays[variable] = {
+                name: _Elements(*np.array(pairs).T) for name, pairs in by_array.items()
+            }
         return arrays
 
     @cached_property
@@ -181,68 +206,90 @@ class Catalogue:
         }
 
     def _array_of(self, element: str) -> str:
+        """Return the name of an element's array, or its flat name if the axes do not cover it."""
         array = element.partition("[")[0]
         return array if array in self.axes.arrays and array not in self._off_axes else element
 
     def _single(self, variable: str, element: str) -> Quantity:
-        source, name = self._sources[variable], _spelled(variable, element)
+        """Return the quantity for one flat name."""
+        source = self._sources[variable]
+        name = _spelled(variable, element)
         member = np.array([self._indexes[variable].get_loc(element)])
         unfired = self._unfired(source) if variable == "first_fired" else None
         return Quantity(name, source, {}, member, np.zeros(1, np.int64), [name], unfired)
 
     def _array(self, variable: str, name: str, total: list[str] | None) -> Quantity:
-        """It costs the recorded elements, however many places their axes span."""
-        source, axes = self._sources[variable], self.axes.arrays[name]
-        dims, shape = dim_names(axes), self.axes.shape(axes)
-        left = [n for n, dim in enumerate(dims) if total is not None and dim not in total]
+        """Return the quantity for an array, summed over the axes in `total`.
+
+        The work grows with the recorded elements, however many places their axes span.
+        """
+        source = self._sources[variable]
+        axes = self.axes.arrays[name]
+        dims = dim_names(axes)
+        shape = self.axes.shape(axes)
+        kept_axes = [
+            axis for axis, dim in enumerate(dims) if total is not None and dim not in total
+        ]
         members, places = self._arrays[variable][name]
-        cell_map, is_total = CellMap.spanning(shape, left, places), len(left) < len(dims)
+        cell_map = CellMap.spanning(shape, kept_axes, places)
+        is_total = len(kept_axes) < len(dims)
         if is_total:
             self._check_adds_up(variable, name)
             cell_map = self._cells_of_total(name, cell_map, places)
-        kept: dict[str, list[Label]] = {}
-        for n, positions in cell_map.along.items():
-            labels = [self.axes.labels[axes[n]][position] for position in positions.tolist()]
-            kept[unused(dims[n], (*source.dims[:-1], REPLICATE, *kept))] = labels
-        if is_total and len(left) == 1:  # even a flat list has a total for each node
+        kept_labels: dict[str, list[Label]] = {}
+        for axis, positions in cell_map.along.items():
+            labels = [self.axes.labels[axes[axis]][position] for position in positions.tolist()]
+            kept_labels[unused(dims[axis], (*source.dims[:-1], REPLICATE, *kept_labels))] = labels
+        if is_total and len(kept_axes) == 1:  # even a flat list has a total for each node
             empty = cell_map.places_of_empty_cells(places)
-            members, places = np.r_[members, np.full(len(empty), NO_TERMS)], np.r_[places, empty]
+            members = np.r_[members, np.full(len(empty), NO_TERMS)]
+            places = np.r_[places, empty]
         cells = cell_map.cells(places)
         order = np.lexsort((places, cells))
         firsts = order[np.unique(cells[order], return_index=True)[1]]
-        flat = [_spelled(variable, own) for own in self._flat_names(name, left, places[firsts])]
+        flat_names = self._flat_names(name, kept_axes, places[firsts])
+        cell_names = [_spelled(variable, flat_name) for flat_name in flat_names]
         return Quantity(
             _spelled(variable, name),
             source,
-            kept,
+            kept_labels,
             members[order],
             cells[order],
-            flat,
+            cell_names,
             unfired=self._unfired(source) if variable == "first_fired" else None,
             gap=NO_TERMS if is_total else NO_VALUE,
         )
 
-    def _flat_names(self, name: str, left: list[int], places: Ints) -> list[str]:
-        """`I[*,north]` is the total over the first axis, and `I` that over all."""
-        if not left:
+    def _flat_names(self, name: str, kept_axes: list[int], places: Ints) -> list[str]:
+        """Return the flat name of the cell at each place.
+
+        `I[*,north]` is the total over the first axis, and `I` that over all.
+        """
+        if not kept_axes:
             return [name]
         axes = self.axes.arrays[name]
         positions = np.unravel_index(places, self.axes.shape(axes))
-        columns = [
-            [self.axes.labels[axis][at] if n in left else "*" for at in positions[n].tolist()]
-            for n, axis in enumerate(axes)
-        ]
+        columns: list[Sequence[Label]] = []
+        for number, axis in enumerate(axes):
+            if number in kept_axes:
+                axis_labels = self.axes.labels[axis]
+                columns.append([axis_labels[position] for position in positions[number].tolist()])
+            else:
+                columns.append(["*"] * len(places))
         return [element_name(name, labels) for labels in zip(*columns, strict=True)]
 
     def _cells_of_total(self, name: str, cell_map: CellMap, places: Ints) -> CellMap:
-        """If all of the array is recorded, a label that has no elements gets a total too."""
+        """Return the cells of a total, or refuse one whose terms are not all recorded.
+
+        If all of the array is recorded, a label that has no elements gets a total too.
+        """
         if name not in self.axes.kept:
             is_known = len(places) == cell_map.dense_terms
         elif len(lacking := np.setdiff1d(self.axes.kept[name].array, places)):
             is_known = bool((cell_map.cells(lacking) < 0).all())
         else:
             return cell_map._replace(
-                along={n: np.arange(cell_map.shape[n]) for n in cell_map.along}
+                along={axis: np.arange(cell_map.shape[axis]) for axis in cell_map.along}
             )
         if not is_known:
             raise InputError(
@@ -252,6 +299,7 @@ class Catalogue:
         return cell_map
 
     def _check_adds_up(self, variable: str, name: str) -> None:
+        """Refuse a total of peaks or of times, or one over the axes of different models."""
         if variable == "first_fired":
             raise InputError(
                 f"the times at which {name} first fired do not add up; for the earliest, "
@@ -265,23 +313,27 @@ class Catalogue:
         check_same_axes(self.dataset)
 
     def _unfired(self, first_fired: xr.DataArray) -> xr.DataArray:
-        """A masked replicate is NaN too, but has no termination either."""
+        """Return 1 where a path's event never fired, or for a summary the number of such paths."""
         if self.is_summary:
             return count_missing(first_fired)
         unfired = first_fired.isnull()
-        if "termination" in self.dataset:
+        if "termination" in self.dataset:  # a masked replicate is NaN too, but has no termination
             unfired = unfired & self.dataset["termination"].notnull()
         return unfired.astype(np.int64)
 
 
 def unused(name: str, taken: Container[Hashable]) -> str:
+    """Return the name with enough underscores after it that it is not taken."""
     while name in taken:
         name += "_"
     return name
 
 
 def _spellings(name: str) -> list[str]:
-    """An element may be written as in a model, with quotes around its labels and spaces between."""
+    """Return the name as it is given, and as the flat name that it may stand for.
+
+    An element may be written as in a model, with quotes around its labels and spaces between.
+    """
     array, bracket, rest = name.partition("[")
     if not (bracket and rest.endswith("]")):
         return [name]
@@ -289,11 +341,12 @@ def _spellings(name: str) -> list[str]:
 
 
 def _spelled(variable: str, name: str) -> str:
+    """Return a name as users ask for it, such as `peak(I)` for `I` in the variable `peak`."""
     return f"{variable}({name})" if variable in PER_PATH else name
 
 
 def _of_array(name: str, array: xr.DataArray, is_sketch: bool = False) -> Quantity:
-    """A whole variable or a user's DataArray, as a quantity with one element."""
+    """Return a whole variable or a user's DataArray as a quantity with one element."""
     if array.dtype.kind not in "biuf" and not is_sketch:
         raise InputTypeError(f"{name} holds {array.dtype}, not numbers")
     source = array.expand_dims(unused("element", array.coords), -1)

@@ -31,18 +31,21 @@ WITHIN_A_PATH = ("time", *dict.fromkeys(DIMS.values()))
 
 
 class Ends(NamedTuple):
-    """Lazy floats along the swept dims and the replicate, NaN where there is no path."""
+    """When and how each path ended, as lazy floats that are NaN where there is no path."""
 
     time: xr.DataArray
     termination: xr.DataArray
 
 
 class Outcomes:
+    """Tells how the paths of a dataset ended, and whether its attributes are true of them."""
+
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dataset = dataset
 
     @cached_property
     def ends(self) -> Ends:
+        """When and how each path ended, along the swept dims and the replicate."""
         time, termination = xr.broadcast(self.by_path("end_time"), self.by_path("termination"))
         checked = xr.apply_ufunc(
             check_ends, termination, time, dask="parallelized", output_dtypes=[float]
@@ -50,7 +53,7 @@ class Outcomes:
         return Ends(time, checked)
 
     def ends_of(self, array: xr.DataArray) -> Ends:
-        """Those of the paths in an array, which the user may have selected from the dataset."""
+        """Return the ends of the paths in an array, which may be a selection from the dataset."""
         dims = [dim for dim in self.ends.time.dims if dim in self.dataset.dims]
         if all(
             dim in array.dims and array.get_index(dim).equals(self.dataset.get_index(dim))
@@ -68,12 +71,14 @@ class Outcomes:
 
     @cached_property
     def any_stopped(self) -> bool:
+        """True if `stop_when` ended any path."""
         if "termination" not in self.dataset:
             return False
         return bool(compute((self.ends.termination == STOPPED).any())[0])
 
     @cached_property
     def is_one_model(self) -> bool:
+        """True if all paths come from the model in the attributes."""
         if MODEL_CHECKSUM in self.dataset:
             return self.attributes_hold(MODEL_CHECKSUM)
         # Replicates are pooled as those of one model, but another dim may compare models.
@@ -97,7 +102,10 @@ class Outcomes:
         return outcomes
 
     def attributes_hold(self, checksum: str, *, stopped_only: bool = False) -> bool:
-        """Whether the attributes are right for every path in what this checksum covers."""
+        """Return True if the attributes that a checksum covers are right for every path.
+
+        With `stopped_only`, only the paths that `stop_when` ended are looked at.
+        """
         expected = checksums(self.dataset.attrs).get(checksum)
         if expected is None or checksum not in self.dataset:
             return False
@@ -106,6 +114,7 @@ class Outcomes:
         return not compute((concerned & (self.by_path(checksum) != expected)).any())[0]
 
     def by_path(self, name: str) -> xr.DataArray:
+        """Return a variable as lazy floats with one value for each path, and the replicate last."""
         if name not in self.dataset:
             raise InputError(
                 f"this needs {name!r}, which the dataset has lost; keep it when you pick variables"
@@ -141,6 +150,7 @@ def joined_dims(dataset: xr.Dataset) -> list[str]:
 
 
 def _only_value(block: NDArray[Any], name: str, dims: list[str]) -> NDArray[Any]:
+    """Return the one known value along the last `dims`, or refuse values that differ there."""
     axes = tuple(range(-len(dims), 0))
     least: NDArray[Any] = np.fmin.reduce(block, axes)
     if (least < np.fmax.reduce(block, axes)).any():

@@ -18,7 +18,11 @@ MAX_GAPS = 1_000_000
 
 
 class Quantity(NamedTuple):
-    """A cell is one combination of the labels in `axes`, and is the sum of its members."""
+    """The recorded values that a name stands for, before any of them is read.
+
+    `source` is a variable with recorded elements along its last dim. A cell is one combination of
+    the labels in `axes`, and its value is the sum of its members, which are some of those elements.
+    """
 
     name: str
     source: xr.DataArray
@@ -35,16 +39,19 @@ class Quantity(NamedTuple):
 
     @property
     def dims(self) -> tuple[Hashable, ...]:
-        """All but the axes."""
+        """The dims of the values, apart from the axes."""
         return self.source.dims[:-1]
 
     @property
     def terms(self) -> Ints:
-        """How many members each distinct cell has."""
+        """The number of members of each distinct cell."""
         return np.unique(self.cells, return_counts=True)[1]
 
     def with_every_cell(self) -> "Quantity":
-        """Its gaps filled in, as an array along its axes needs. They have no flat names."""
+        """Return the quantity with a cell at every place along its axes, as an array needs.
+
+        The cells that this adds have empty flat names.
+        """
         size = math.prod(map(len, self.axes.values()))
         if size == len(self.labels):
             return self
@@ -55,7 +62,8 @@ class Quantity(NamedTuple):
                 f"axis, name an element such as {self.labels[0]!r}, or list the elements with "
                 f"summary([{self.name!r}])"
             )
-        labels, filled = np.full(size, "", object), np.unique(self.cells)
+        labels = np.full(size, "", object)
+        filled = np.unique(self.cells)
         labels[filled] = self.labels
         gaps = np.delete(np.arange(size), filled)
         padding = self._replace(members=np.full(len(gaps), self.gap), cells=gaps)
@@ -63,7 +71,7 @@ class Quantity(NamedTuple):
 
 
 def added(quantities: Sequence[Quantity]) -> Quantity:
-    """The sum of quantities that share their source and their axes, named as the first."""
+    """Return the sum of quantities that share their source and their axes, named as the first."""
     members = np.concatenate([quantity.members for quantity in quantities])
     cells = np.concatenate([quantity.cells for quantity in quantities])
     order = cells.argsort(kind="stable")
@@ -71,34 +79,40 @@ def added(quantities: Sequence[Quantity]) -> Quantity:
 
 
 class CellMap(NamedTuple):
-    """Where an array's elements go, once some of its axes are summed over."""
+    """Tells which cell each element of an array goes into, once some axes are summed over."""
 
     shape: tuple[int, ...]
     along: dict[int, Ints]  # for each axis that is left, the positions of the labels that it keeps
 
     @classmethod
     def spanning(cls, shape: tuple[int, ...], left: Sequence[int], places: Ints) -> "CellMap":
-        """With the labels that the elements at these row-major places have."""
+        """Return the map that keeps, along the axes `left`, the labels of these elements.
+
+        `places` are the elements' row-major places in an array of this shape.
+        """
         positions = np.unravel_index(places, shape)
         return cls(shape, {axis: np.unique(positions[axis]) for axis in left})
 
     def cells(self, places: Ints) -> Ints:
-        """Of the elements at these places, and -1 for one that has a label which is not kept."""
-        positions, cells = np.unravel_index(places, self.shape), np.zeros(len(places), np.int64)
+        """Return the cell of the element at each place, or -1 if one of its labels is not kept."""
+        positions = np.unravel_index(places, self.shape)
+        cells = np.zeros(len(places), np.int64)
         for axis, kept in self.along.items():
             ranks = np.full(self.shape[axis], -1)
             ranks[kept] = np.arange(len(kept))
-            own = ranks[positions[axis]]
-            cells = np.where((own < 0) | (cells < 0), -1, cells * len(kept) + own)
+            rank = ranks[positions[axis]]
+            cells = np.where((rank < 0) | (cells < 0), -1, cells * len(kept) + rank)
         return cells
 
     def places_of_empty_cells(self, places: Ints) -> Ints:
-        """One place in each cell that none of these lies in. Only one axis may be left."""
+        """Return one place in each cell that none of these lies in. Only one axis may be left."""
         ((axis, kept),) = self.along.items()
         empty: Ints = np.delete(kept, self.cells(places))
         return empty * math.prod(self.shape[axis + 1 :])
 
     @property
     def dense_terms(self) -> int:
-        """How many elements go into its cells, if the array has one at every place."""
-        return math.prod(len(self.along.get(n, range(size))) for n, size in enumerate(self.shape))
+        """The number of elements that go into the cells, if the array has one at every place."""
+        return math.prod(
+            len(self.along.get(axis, range(size))) for axis, size in enumerate(self.shape)
+        )

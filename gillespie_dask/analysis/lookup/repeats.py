@@ -21,7 +21,7 @@ from gillespie_dask.typedefs import REPLICATE, Ints
 
 
 def refuse_repeats(dataset: xr.Dataset, names: Iterable[object]) -> None:
-    """Check what an analysis rests on: each DataArray among `names`, and for others the dataset."""
+    """Refuse repeated replicates in the DataArrays among `names`, or else in the dataset."""
     if REPLICATE in dataset.dims and any(name + SKETCH in dataset for name in KEPT):
         raise InputError(
             "summaries cannot be pooled by a concat along 'replicate'; "
@@ -44,6 +44,7 @@ def refuse_repeats(dataset: xr.Dataset, names: Iterable[object]) -> None:
 
 
 def _refuse_same_seed(dataset: xr.Dataset) -> None:
+    """Refuse two paths at one sweep point that have the same ID and the same seed."""
     ids = dataset.indexes[REPLICATE]
     seeds = compute(Outcomes(dataset).by_path(SEED_CHECKSUM))[0].to_numpy()
     for at_point in seeds.reshape(-1, len(ids)):
@@ -58,19 +59,26 @@ def refuse_same_values(arrays: Iterable[xr.DataArray]) -> None:
     One pair of replicates can be equal by chance. So all the IDs that stand a second time, or a
     third, must equal their first, while replicates with different IDs do not.
     """
-    along = [array for array in arrays if REPLICATE in array.indexes]
-    if not along or (ids := along[0].indexes[REPLICATE]).is_unique:
+    labelled = [array for array in arrays if REPLICATE in array.indexes]
+    if not labelled:
+        return
+    ids = labelled[0].indexes[REPLICATE]
+    if ids.is_unique:
         return
     codes, _ = pd.factorize(ids)
     firsts = np.unique(codes, return_index=True)[1]
-    turns = pd.Series(codes).groupby(codes).cumcount().to_numpy()
-    if len(firsts) > 1 and not _compare(along, firsts[1:], firsts[:-1])["differs"].any():
+    occurrences = pd.Series(codes).groupby(codes).cumcount().to_numpy()
+    if len(firsts) > 1 and not _compare(labelled, firsts[1:], firsts[:-1])["differs"].any():
         return
-    later = np.flatnonzero(turns)
-    by_turn = _compare(along, later, firsts[codes[later]]).groupby(turns[later]).transform("any")
-    is_copy = (by_turn["agrees"] & ~by_turn["differs"]).to_numpy()
+    repeats = np.flatnonzero(occurrences)
+    by_occurrence = (
+        _compare(labelled, repeats, firsts[codes[repeats]])
+        .groupby(occurrences[repeats])
+        .transform("any")
+    )
+    is_copy = (by_occurrence["agrees"] & ~by_occurrence["differs"]).to_numpy()
     if is_copy.any():
-        _refuse(ids[later[is_copy][0]], "the same values")
+        _refuse(ids[repeats[is_copy][0]], "the same values")
 
 
 def _compare(arrays: Iterable[xr.DataArray], these: Ints, those: Ints) -> pd.DataFrame:
@@ -81,9 +89,8 @@ def _compare(arrays: Iterable[xr.DataArray], these: Ints, those: Ints) -> pd.Dat
         within = [dim for dim in array.dims if dim != REPLICATE]
         agrees = agrees | (one == other).any(within)
         differs = differs | ((one < other) | (one > other)).any(within)
-    table: pd.DataFrame = compute(xr.Dataset({"agrees": agrees, "differs": differs}))[
-        0
-    ].to_dataframe()
+    verdicts = compute(xr.Dataset({"agrees": agrees, "differs": differs}))[0]
+    table: pd.DataFrame = verdicts.to_dataframe()
     return table
 
 

@@ -33,12 +33,15 @@ UNFIRED = "unfired"
 
 
 def find(catalogue: Catalogue, names: Names, total: Total) -> list[Quantity]:
-    """`find_flat`, for results that lie along the names' axes."""
+    """Return the quantities for the names, with a cell at every place along their axes."""
     return [quantity.with_every_cell() for quantity in find_flat(catalogue, names, total)]
 
 
 def find_flat(catalogue: Catalogue, names: Names, total: Total) -> list[Quantity]:
-    """With no names, all that is recorded over time, or else all that is recorded."""
+    """Return the quantities for the names, with only the cells that were recorded.
+
+    With no names, take all that is recorded over time, or else all that is recorded.
+    """
     if names is None:
         names = (
             catalogue.recorded("counts", "firings", "derived", "reports") or catalogue.everything()
@@ -46,20 +49,22 @@ def find_flat(catalogue: Catalogue, names: Names, total: Total) -> list[Quantity
     wanted = [names] if isinstance(names, xr.DataArray) else listed(names)
     if not wanted:
         raise InputError("there is nothing to analyse: no name is given or recorded")
-    over = [own for own in listed(total) if own is not False]
-    is_all = any(own is True for own in over)
-    axes = None if is_all else [str(own) for own in over if own != "time"]
+    over = [axis for axis in listed(total) if axis is not False]
+    is_all = any(axis is True for axis in over)
+    axes = None if is_all else [str(axis) for axis in over if axis != "time"]
     if axes:
         known = {dim: None for name in wanted for dim in catalogue.find(name, []).axes}
         for axis in axes:
             if axis not in known and not any(axis in getattr(name, "dims", ()) for name in wanted):
                 raise UnknownNameError(f"total: there is no axis {axis!r}{suggest(axis, known)}")
-    found = with_intervals([catalogue.find(name, axes) for name in wanted], catalogue.dataset.attrs)
-    return summed_over_time(found) if "time" in over else found
+    quantities = with_intervals(
+        [catalogue.find(name, axes) for name in wanted], catalogue.dataset.attrs
+    )
+    return summed_over_time(quantities) if "time" in over else quantities
 
 
 def side_by_side(quantities: Sequence[Quantity], source: xr.DataArray) -> xr.DataArray:
-    """The elements of quantities that share a source, along its last dim."""
+    """Return the cells of quantities that share a source, one after another along its last dim."""
     members = np.concatenate([quantity.members for quantity in quantities])
     terms = np.concatenate([quantity.terms for quantity in quantities])
     if holds_sketches(source) and (len(terms) < len(members) or NO_TERMS in members):
@@ -67,7 +72,7 @@ def side_by_side(quantities: Sequence[Quantity], source: xr.DataArray) -> xr.Dat
             "the total of each replicate", "record a definition that is the total, and name that"
         )
     dim = source.dims[-1]
-    source = source.drop_vars([name for name, c in source.coords.items() if dim in c.dims])
+    source = source.drop_vars([name for name, coord in source.coords.items() if dim in coord.dims])
     if len(terms) == len(members) and members[0] >= 0 and (np.diff(members) == 1).all():
         return source.isel({dim: slice(members[0], members[-1] + 1)})
     combined: xr.DataArray = xr.apply_ufunc(
@@ -87,7 +92,7 @@ def side_by_side(quantities: Sequence[Quantity], source: xr.DataArray) -> xr.Dat
 
 
 def with_axes(flat: xr.DataArray, quantity: Quantity) -> xr.DataArray:
-    """Unfolds the last dim, which holds the elements of the quantity."""
+    """Unfold the last dim, which holds the cells of the quantity, into the quantity's axes."""
     shape = [len(labels) for labels in quantity.axes.values()]
     return xr.DataArray(
         flat.data.reshape(*flat.shape[:-1], *shape) if shape else flat.data[..., 0],
@@ -98,23 +103,25 @@ def with_axes(flat: xr.DataArray, quantity: Quantity) -> xr.DataArray:
 
 
 def values_of(quantity: Quantity, source: xr.DataArray) -> xr.DataArray:
+    """Return the quantity's values along its axes, from its source or an array laid out like it."""
     values = with_axes(side_by_side([quantity], source), quantity).rename(quantity.name)
-    return values.assign_attrs({k: v for k, v in source.attrs.items() if k == DRAWN_WITH})
+    attrs = {key: value for key, value in source.attrs.items() if key == DRAWN_WITH}
+    return values.assign_attrs(attrs)
 
 
 def replicates_of(quantity: Quantity) -> xr.DataArray:
-    """The source, ready to be reduced over its replicates."""
+    """Return the quantity's source, ready to be reduced over its replicates."""
     return ready_to_reduce(quantity.source, quantity.name)
 
 
 def replicates_by_source(quantities: Sequence[Quantity]) -> dict[int, xr.DataArray]:
-    """The same for several quantities, by the `id` of their source."""
+    """Return each distinct source of the quantities, ready to be reduced, by its `id`."""
     distinct = {id(quantity.source): quantity for quantity in quantities}
     return {key: replicates_of(quantity) for key, quantity in distinct.items()}
 
 
 def count_unfired(quantities: Sequence[Quantity]) -> xr.DataArray | None:
-    """For the first firings of events, in how many replicates each element never fired."""
+    """Count the replicates in which each event never fired, or return None for other names."""
     first = quantities[0]
     if first.unfired is None:
         return None
@@ -124,7 +131,7 @@ def count_unfired(quantities: Sequence[Quantity]) -> xr.DataArray | None:
 
 
 def make_room(array: xr.DataArray, names: Iterable[str]) -> xr.DataArray:
-    """Adds an underscore to a user's dim or coordinate whose name a result needs."""
+    """Free these names for a result, by giving a dim or coordinate that has one an underscore."""
     for name in names:
         if name in array.coords or name in array.dims:
             array = array.rename({name: unused(name, (*array.coords, *array.dims))})
@@ -132,8 +139,9 @@ def make_room(array: xr.DataArray, names: Iterable[str]) -> xr.DataArray:
 
 
 def time_places(times: xr.DataArray, wanted: Any) -> list[int]:
-    """Where these times stand among the output times."""
-    known, places = np.atleast_1d(times.to_numpy()), []
+    """Return where the wanted times or dates stand among the output times."""
+    known = np.atleast_1d(times.to_numpy())
+    places = []
     calendar = calendar_in(times)
     for time in listed(in_days(wanted, calendar)):
         if not isinstance(time, int | float | np.number):
@@ -148,13 +156,14 @@ def time_places(times: xr.DataArray, wanted: Any) -> list[int]:
 
 
 def span_places(times: xr.DataArray, span: slice) -> list[int]:
-    """Where the output times from the span's start to its stop stand, with both ends."""
+    """Return the places of the output times from the span's start to its stop, with both ends."""
     if span.step is not None:
         raise InputError("a span of times takes no step; list the times instead")
-    first, last = (
-        default if end is None else finite(in_days(end, calendar_in(times)), "a span's end")
-        for end, default in ((span.start, -np.inf), (span.stop, np.inf))
-    )
+    first, last = -np.inf, np.inf
+    if span.start is not None:
+        first = finite(in_days(span.start, calendar_in(times)), "a span's end")
+    if span.stop is not None:
+        last = finite(in_days(span.stop, calendar_in(times)), "a span's end")
     known = times.to_numpy()
     slack = 1e-9 * abs(known)
     is_inside = (known + slack >= first) & (known - slack <= last)
@@ -166,7 +175,7 @@ def span_places(times: xr.DataArray, span: slice) -> list[int]:
 
 
 def select_times(dataset: xr.Dataset, time: Times) -> xr.Dataset:
-    """At one output time, or along a span or a list of them; by default along all."""
+    """Return the dataset at one output time, or at a span or a list of them; by default at all."""
     if time is None:
         return dataset
     if "time" not in dataset.dims:
@@ -178,7 +187,7 @@ def select_times(dataset: xr.Dataset, time: Times) -> xr.Dataset:
 
 
 def label_place(labels: xr.DataArray, wanted: Any) -> int:
-    """Where a label stands along a swept dim. A number or a date may be given as text."""
+    """Return where a label stands along a swept dim. A number or a date may be given as text."""
     known = labels.to_numpy()
     spellings = {str(wanted)}
     if isinstance(date := as_moment(wanted), np.datetime64):
@@ -194,7 +203,7 @@ def label_place(labels: xr.DataArray, wanted: Any) -> int:
 
 
 def at_times(quantity: Quantity, time: Times, beside: Sequence[Quantity] = ()) -> xr.DataArray:
-    """The source, ready to be reduced: at one time, by default the last, or along several.
+    """Return the source, ready to be reduced, at one time (by default the last) or at several.
 
     It takes the same times as the quantities `beside` it do.
     """
@@ -207,21 +216,23 @@ def at_times(quantity: Quantity, time: Times, beside: Sequence[Quantity] = ()) -
     if time is None or not (isinstance(time, slice) or np.ndim(time)):  # type: ignore[arg-type]
         place = -1 if time is None else time_places(source["time"], [time])[0]
         return source.isel(time=place, missing_dims="ignore")
-    source = source if "time" in source.dims else source.expand_dims("time", -2)
+    if "time" not in source.dims:
+        source = source.expand_dims("time", -2)
     if isinstance(time, slice):
         places = span_places(source["time"], time)
         # The first interval runs from the start: it is empty, or as long as the whole transient.
-        if len(places) > 1 and any(own.is_by_interval for own in (quantity, *beside)):
+        if len(places) > 1 and any(other.is_by_interval for other in (quantity, *beside)):
             places = [place for place in places if place]
     else:
         places = sorted(set(time_places(source["time"], time)))
     if not places:
         raise InputError(f"there is no output time in {brief(time)}")
-    is_run = places[-1] - places[0] == len(places) - 1
-    return source.isel(time=slice(places[0], places[-1] + 1) if is_run else places)
+    is_contiguous = places[-1] - places[0] == len(places) - 1
+    return source.isel(time=slice(places[0], places[-1] + 1) if is_contiguous else places)
 
 
 def _add_up(block: NDArray[Any], members: Ints, terms: Ints) -> NDArray[Any]:
+    """Sum the `members` of the last dim in runs, whose lengths are `terms`."""
     picked = block.take(np.maximum(members, 0), -1)
     if NO_TERMS in members:
         has_no_sample = np.isnan(block).all(-1, keepdims=True)

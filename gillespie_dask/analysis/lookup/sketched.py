@@ -19,23 +19,27 @@ from gillespie_dask.typedefs import REPLICATE
 
 
 def is_summary(dataset: xr.Dataset) -> bool:
+    """Return True if the dataset holds sketches in place of replicates."""
     return REPLICATE not in dataset.dims and any(name + SKETCH in dataset for name in KEPT)
 
 
 def as_one_replicate(summary: xr.Dataset) -> xr.Dataset:
-    """With each output's sketches in place of its statistics."""
-    held = [name for name in KEPT if name + SKETCH in summary]
-    sketches = {name: summary[name + SKETCH].variable.compute().astype(object) for name in held}
-    rest = summary.drop_vars([*KEPT, *(name + SKETCH for name in held), STATISTIC], errors="ignore")
+    """Return a summary with each output's sketches in place of its statistics."""
+    outputs = [name for name in KEPT if name + SKETCH in summary]
+    sketches = {name: summary[name + SKETCH].variable.compute().astype(object) for name in outputs}
+    rest = summary.drop_vars(
+        [*KEPT, *(name + SKETCH for name in outputs), STATISTIC], errors="ignore"
+    )
     return rest.assign(sketches).drop_encoding().assign_coords({REPLICATE: 0})
 
 
 def holds_sketches(array: xr.DataArray) -> bool:
+    """Return True if the array's values are sketches, which are held as JSON text."""
     return array.dtype.kind == "O"
 
 
 def sketch_of(array: xr.DataArray) -> Sketch:
-    """With the array's cells in row-major order."""
+    """Read an array of sketches as one `Sketch`, with its cells in row-major order."""
     texts = compute(array)[0].to_numpy().ravel()
     if (texts == "").any():
         raise lost_chunk(str(array.name or "the values"))
@@ -49,13 +53,14 @@ def sketch_of(array: xr.DataArray) -> Sketch:
 
 
 def count_missing(array: xr.DataArray) -> xr.DataArray:
-    """How many paths have no value in each cell."""
+    """Return how many paths have no value in each cell of an array of sketches."""
     sketch = sketch_of(array)
     missing: NDArray[Any] = (sketch.paths - sketch.known).reshape(array.shape)
     return array.copy(deep=False, data=np.asarray(missing))
 
 
 def unanswerable(what: str, remedy: str = "") -> InputError:
+    """Return the error for a question that a summary has not kept enough to answer."""
     return InputError(
         f"a summary does not keep {what}; {remedy}{', or ' if remedy else ''}"
         f"run the ensemble with keep='replicates'"

@@ -22,6 +22,7 @@ _FLOATS = ("derived", "reports", "peak", "peak_time")
 
 
 def lost_chunk(name: str) -> StoreError:
+    """Return the error for a chunk of this variable that is missing from its store."""
     return StoreError(
         f"a chunk of {name} seems to be missing from the store. Open the store with gd.open, which "
         f"checks each chunk; 'gillespie-dask verify --repair' mends it"
@@ -29,7 +30,7 @@ def lost_chunk(name: str) -> StoreError:
 
 
 def ready_to_reduce(array: xr.DataArray, name: str) -> xr.DataArray:
-    """The array under Dask, with a dim `replicate` that has no labels, and its times in order."""
+    """Return the array under Dask, with an unlabelled dim `replicate` and its times in order."""
     if REPLICATE in array.coords and array[REPLICATE].dims not in ((), (REPLICATE,)):
         dim = array[REPLICATE].dims[0]
         raise InputError(
@@ -50,7 +51,8 @@ def ready_to_reduce(array: xr.DataArray, name: str) -> xr.DataArray:
         array = array.expand_dims(REPLICATE)
     if empty := [dim for dim, size in array.sizes.items() if not size]:
         raise InputError(f"the dim {empty[0]!r} of {name} is empty; select more")
-    array = in_blocks(array.drop_vars([n for n, c in array.coords.items() if REPLICATE in c.dims]))
+    by_replicate = [label for label, coord in array.coords.items() if REPLICATE in coord.dims]
+    array = in_blocks(array.drop_vars(by_replicate))
     times = array.indexes.get("time")
     if times is not None and not times.is_unique:
         raise InputError(f"{name} has a time twice; use .drop_duplicates('time')")
@@ -58,6 +60,7 @@ def ready_to_reduce(array: xr.DataArray, name: str) -> xr.DataArray:
 
 
 def check_time_is_apart(data: xr.Dataset | xr.DataArray) -> None:
+    """Refuse data whose times lie along another dim than `time`."""
     if "time" in data.coords and data["time"].dims not in ((), ("time",)):
         raise InputError(
             f"the times lie along {data['time'].dims[0]!r}, as after a stack or a selection of "
@@ -66,10 +69,11 @@ def check_time_is_apart(data: xr.Dataset | xr.DataArray) -> None:
 
 
 def check_same_axes(dataset: xr.Dataset) -> None:
-    """A total over the first model's axes would leave out what only another model has."""
+    """Refuse a join of models with different axes, whose totals would leave elements out."""
     if AXES_CHECKSUM in dataset:
-        found, expected = dataset[AXES_CHECKSUM], checksums(dataset.attrs).get(AXES_CHECKSUM)
-        if (found.notnull() & (found != expected)).any():
+        path_checksums = dataset[AXES_CHECKSUM]
+        expected = checksums(dataset.attrs).get(AXES_CHECKSUM)
+        if (path_checksums.notnull() & (path_checksums != expected)).any():
             raise InputError(
                 "the dataset joins models with different axes, so a total over them is unknown; "
                 "take each model's total before the concat"
@@ -77,7 +81,7 @@ def check_same_axes(dataset: xr.Dataset) -> None:
 
 
 def check_ends(termination: Floats, end_time: Floats) -> Floats:
-    """Gives back `termination`, if each path has either both values or neither."""
+    """Return `termination`, once it is known to be valid and to be NaN just where `end_time` is."""
     if (termination == _LOST_TERMINATION).any():
         raise lost_chunk("termination")
     known = ~np.isnan(termination)
@@ -96,7 +100,7 @@ def check_ends(termination: Floats, end_time: Floats) -> Floats:
 
 
 def guarded(dataset: xr.Dataset, array: xr.DataArray) -> xr.DataArray:
-    """The array, such that computing it fails if plain xarray has filled in a lost chunk."""
+    """Return the array, such that computing it fails if plain xarray has filled in a lost chunk."""
     if not _read_unchecked(dataset) or not array.size:
         return array
     name = str(array.name or "the values")
@@ -106,7 +110,7 @@ def guarded(dataset: xr.Dataset, array: xr.DataArray) -> xr.DataArray:
     checked = in_blocks(array)
     fill = _LOST_TERMINATION if name == "termination" else LOST_COUNT
     meta = dask_internals.empty_block(checked.data)
-    values = checked.data.map_blocks(partial(_without, fill, name), meta=meta)
+    values = checked.data.map_blocks(partial(_refuse_fill_value, fill, name), meta=meta)
     checked = checked.copy(deep=False, data=values)
     if name not in (*_FLOATS, "end_time") or array.variable is not dataset.variables.get(name):
         return checked
@@ -123,14 +127,18 @@ def _read_unchecked(dataset: xr.Dataset) -> bool:
     return is_from_zarr and ORIGIN not in dataset.attrs
 
 
-def _without(fill: int, name: str, block: NDArray[Any]) -> NDArray[Any]:
+def _refuse_fill_value(fill: int, name: str, block: NDArray[Any]) -> NDArray[Any]:
+    """Return the block, unless it holds the `fill` value that a lost chunk reads as."""
     if (block == fill).any():
         raise lost_chunk(name)
     return block
 
 
 def _without_gaps(dataset: xr.Dataset, array: xr.DataArray) -> xr.DataArray:
-    """A lost chunk of floats is NaN, where the path has neither been masked nor cut short."""
+    """Return an array of floats, such that computing it fails if a chunk of it is lost.
+
+    A lost chunk is NaN where the path has been neither masked nor cut short.
+    """
     due = xr.DataArray(True)
     if "termination" in dataset:
         termination = guarded(dataset, dataset["termination"])
@@ -143,7 +151,7 @@ def _without_gaps(dataset: xr.Dataset, array: xr.DataArray) -> xr.DataArray:
             cut = termination.isin([TRUNCATED, STOPPED])
             due = due & ~(cut & (in_blocks(dataset["end_time"]) <= array["time"]))
     checked = xr.apply_ufunc(
-        partial(_filled, name=str(array.name)),
+        partial(_refuse_gaps, name=str(array.name)),
         array.variable,
         due.variable,
         dask="parallelized",
@@ -152,7 +160,8 @@ def _without_gaps(dataset: xr.Dataset, array: xr.DataArray) -> xr.DataArray:
     return array.copy(deep=False, data=checked.data)
 
 
-def _filled(block: Floats, due: NDArray[np.bool_], name: str) -> Floats:
+def _refuse_gaps(block: Floats, due: NDArray[np.bool_], name: str) -> Floats:
+    """Return the block, unless it is NaN where a value is due."""
     if (np.isnan(block) & due).any():
         raise lost_chunk(name)
     return block

@@ -28,9 +28,14 @@ class LifeTable(NamedTuple):
 
 
 def estimate(table: LifeTable, z: float, tallied: xr.DataArray, times: Floats) -> xr.Dataset:
-    """The result has the dims and coordinates of `tallied`, at these times."""
+    """Return the probability of having passed by each time, with its interval.
+
+    The result has the dims and coordinates of `tallied`, at these `times`. `z` is the interval's
+    half-width in standard errors.
+    """
     replicates, passing, leaving, unseen, time_at_risk = table
-    passed, left = passing.cumsum(-1), leaving.cumsum(-1)
+    passed = passing.cumsum(-1)
+    left = leaving.cumsum(-1)
     followed = replicates - passed - left + passing  # to this time, or to their passage before it
     at_risk = followed + time_at_risk * leaving
     survival = np.cumprod(1 - passing / np.maximum(at_risk, 1), -1)
@@ -47,12 +52,14 @@ def estimate(table: LifeTable, z: float, tallied: xr.DataArray, times: Floats) -
         censored,
         replicates - censored,
     )
-    variables = {name: (tallied.dims, v) for name, v in zip(FIGURES, figures, strict=True)}
+    variables = {
+        name: (tallied.dims, values) for name, values in zip(FIGURES, figures, strict=True)
+    }
     return xr.Dataset(variables, tallied.coords).assign_coords(time=times)
 
 
 def _wilson(successes: Ints, trials: Floats, z: float) -> Floats:
-    """One end of Wilson's score interval: the upper for a positive z."""
+    """Return one end of Wilson's score interval: the upper for a positive z."""
     root = np.sqrt(successes * (1 - successes / trials) + z**2 / 4)
     end = (successes + z**2 / 2 + z * root) / (trials + z**2)
     return np.where(successes == (trials if z > 0 else 0), successes / trials, end)

@@ -32,6 +32,7 @@ from gillespie_dask.analysis.lookup.selection import (
     time_places,
     values_of,
 )
+from gillespie_dask.analysis.passage.forms import Threshold
 from gillespie_dask.analysis.passage.kept_fates import KeptFates
 from gillespie_dask.analysis.passage.life_tables import (
     FIGURES,
@@ -39,7 +40,6 @@ from gillespie_dask.analysis.passage.life_tables import (
     LifeTable,
     estimate,
 )
-from gillespie_dask.analysis.passage.returns import Threshold
 from gillespie_dask.analysis.passage.stops import Stop
 from gillespie_dask.analysis.rerun import Batch, NotRecomputableError, Rerun
 from gillespie_dask.arguments import check_times, finite
@@ -57,7 +57,8 @@ from gillespie_dask.problem.results.outputs import (
 )
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
-# A path's code is its fate times the number of times, plus the place of the time of that fate.
+# A path's fate is what became of it, as far as the times asked for go.
+# Its code is its fate times the number of times, plus the place of the time of that fate.
 _PASSED, _CUT_SHORT, _AT_HORIZON, _NOT_PASSED, _NO_PATH = _FATES = range(5)
 BOUND = "bound"  # a coordinate of a result that is only a lower bound, and an attribute with why
 _AT_THE_LEVEL = len(Termination)  # stands for a termination, where a path passes and goes on
@@ -73,17 +74,19 @@ class Settings(NamedTuple):
 
     @property
     def z(self) -> float:
+        """The half-width of the confidence interval, in standard errors."""
         return normal_quantile(self.confidence)
 
 
 def extinction(catalogue: Catalogue, names: Names, total: Total, settings: Settings) -> xr.Dataset:
+    """Return the probability that the names' sum has reached zero, or else of absorption."""
     stop = _stop_of(catalogue)
     if names is None:
         event = "absorption"
         result = _of_absorption(stop, settings)
     else:
         quantities = find(catalogue, names, total)
-        if firings := _firings(quantities):
+        if firings := _firings_text(quantities):
             raise InputError(
                 f"{firings} is a reaction, and an interval in which it does not fire is no "
                 f"extinction; name the species that it needs, or none for absorption"
@@ -101,6 +104,7 @@ def first_passage(
     at_most: float | None,
     settings: Settings,
 ) -> xr.Dataset:
+    """Return the probability that the names' sum has passed a level, or else of the stop."""
     stop = _stop_of(catalogue)
     levels = [level for level in (at_least, at_most) if level is not None]
     if names is None and not levels and (stop.text is not None or stop.outcomes.any_stopped):
@@ -121,19 +125,21 @@ def first_passage(
 
 
 def _stop_of(catalogue: Catalogue) -> Stop:
-    return Stop(catalogue, (KeptFates if catalogue.is_summary else Outcomes)(catalogue.dataset))
+    outcomes = KeptFates(catalogue.dataset) if catalogue.is_summary else Outcomes(catalogue.dataset)
+    return Stop(catalogue, outcomes)
 
 
 def _sum_text(quantities: Sequence[Quantity]) -> str:
     return " + ".join(quantity.name for quantity in quantities)
 
 
-def _firings(quantities: Sequence[Quantity]) -> str:
+def _firings_text(quantities: Sequence[Quantity]) -> str:
+    """Return the sum of those quantities that are firings as text, which is empty if none is."""
     return _sum_text([quantity for quantity in quantities if quantity.source.name == "firings"])
 
 
 def _times_asked(dataset: xr.Dataset, times: ArrayLike | None) -> Floats:
-    """Return any times up to the dataset's last as numbers; by default its output times."""
+    """Return the times as numbers, by default the output times, and refuse any after the last."""
     if times is None and "time" not in dataset.coords:
         raise InputError("the dataset has lost its coordinate 'time'; give times=")
     times = in_days(times, calendar_in(dataset))
@@ -146,7 +152,7 @@ def _times_asked(dataset: xr.Dataset, times: ArrayLike | None) -> Floats:
 
 
 def _by_end_time(outcomes: Outcomes, endings: list[int], settings: Settings) -> xr.Dataset:
-    """The probability of having ended with one of these terminations."""
+    """Return the probability of having ended with one of these terminations."""
     dataset = outcomes.dataset
     grid = _times_asked(dataset, settings.times)
     if isinstance(outcomes, KeptFates):
@@ -163,9 +169,11 @@ def _by_end_time(outcomes: Outcomes, endings: list[int], settings: Settings) -> 
     result = estimate(table, settings.z, tallied, grid)
     if STOPPED in endings and "start" in json.loads(dataset.attrs.get("ensemble", "{}")):
         # A continued path may have met the condition at any time before it starts.
-        seen = result["time"] >= dataset.attrs["t_start"]
+        has_started = result["time"] >= dataset.attrs["t_start"]
         unknown = {"probability": np.nan, "lower": 0, "upper": 1}
-        result = result.assign({name: result[name].where(seen, v) for name, v in unknown.items()})
+        result = result.assign(
+            {name: result[name].where(has_started, value) for name, value in unknown.items()}
+        )
     return with_dates(result, calendar_in(dataset))
 
 
@@ -194,6 +202,7 @@ def _of_absorption(stop: Stop, settings: Settings) -> xr.Dataset:
 
 
 def _absorption_from_paths(rerun: Rerun, outcomes: Outcomes, settings: Settings) -> xr.Dataset:
+    """Return the probability of absorption, from paths that are computed again to record it."""
     grid = _times_asked(outcomes.dataset, settings.times)
     counts = np.zeros((rerun.points.size, len(_FATES) * len(grid)), np.int64)
     rerun.spec = replace(rerun.spec, keeps_absorption=True)
@@ -212,14 +221,14 @@ def _of_level(
     stop: Stop, quantities: Sequence[Quantity], threshold: Threshold, settings: Settings
 ) -> xr.Dataset:
     """Return the probability that the sum of the quantities has passed a threshold."""
-    joined = _joined(quantities)
-    sums = _terms_of_sums(stop.catalogue, joined)
-    if any(quantity.source.name in ("firings", "reports") for quantity in joined):
+    grouped = _grouped(quantities)
+    sums = _terms_of_sums(stop.catalogue, grouped)
+    if any(quantity.source.name in ("firings", "reports") for quantity in grouped):
         # These have values only at the output times, so there is nothing between them to miss.
-        return _from_samples(stop, joined, sums, threshold, settings)
+        return _from_samples(stop, grouped, sums, threshold, settings)
     if sums is None:
-        seen = _from_samples(stop, joined, sums, threshold, settings)
-        return _as_bound(seen, "a DataArray has values only at those times; give a name instead")
+        sampled = _from_samples(stop, grouped, sums, threshold, settings)
+        return _as_bound(sampled, "a DataArray has values only at those times; give a name instead")
     if not sums.dims and stop.is_passage_of(sums.item(), threshold):
         return _by_end_time(stop.outcomes, [STOPPED], settings)
 
@@ -228,28 +237,29 @@ def _of_level(
         forms.stays_beyond(terms, threshold) for terms in sums.to_numpy().flat
     )
     why = "the paths were not computed again"
-    if settings.recompute and not (
-        is_final and _samples_tell_all(stop, joined, threshold, settings)
-    ):
+    needs_paths = settings.recompute and not (
+        is_final and _samples_tell_all(stop, grouped, threshold, settings)
+    )
+    if needs_paths:
         try:
             return _from_paths(stop, quantities, sums, threshold, settings)
         except NotRecomputableError as error:
             why = str(error)
-    seen = _from_samples(stop, joined, sums, threshold, settings)
+    sampled = _from_samples(stop, grouped, sums, threshold, settings)
     if is_final:
-        return seen
+        return sampled
     # Any path that has not been seen to pass may have done so.
-    upper = seen["upper"].clip(min=1)
-    return _as_bound(seen.assign(upper=upper.variable), why)
+    upper = sampled["upper"].clip(min=1)
+    return _as_bound(sampled.assign(upper=upper.variable), why)
 
 
-def _as_bound(seen: xr.Dataset, why: str) -> xr.Dataset:
+def _as_bound(result: xr.Dataset, why: str) -> xr.Dataset:
     """Name a result as a bound. A coordinate does so in every table that is made of it."""
-    if BOUND in seen.coords:
-        seen = seen.rename({BOUND: unused(BOUND, seen.variables)})
-    seen["probability"].attrs["long_name"] = "lower bound of the probability"
+    if BOUND in result.coords:
+        result = result.rename({BOUND: unused(BOUND, result.variables)})
+    result["probability"].attrs["long_name"] = "lower bound of the probability"
     words = f"This is a lower bound, which misses a crossing between two output times: {why}"
-    return seen.assign_coords({BOUND: "lower"}).assign_attrs({BOUND: words})
+    return result.assign_coords({BOUND: "lower"}).assign_attrs({BOUND: words})
 
 
 def _samples_tell_all(
@@ -284,7 +294,7 @@ def _from_paths(
     grid = _times_asked(catalogue.dataset, settings.times)
     samples = None
     if not catalogue.is_summary:
-        samples = _sum_over_time(_joined(quantities)).transpose(..., *sums.dims)
+        samples = _series_of_sum(_grouped(quantities)).transpose(..., *sums.dims)
     comparison = ">=" if threshold.rising else "<="
     counts = np.zeros((rerun.points.size, sums.size, len(_FATES) * len(grid)), np.int64)
     late = np.zeros((rerun.points.size, len(grid) + 1), np.int64)
@@ -331,16 +341,16 @@ def _from_samples(
     z = settings.z
     by_name = sums is not None
     stop_passes = xr.DataArray(False)
-    if sums is not None and not _firings(quantities):
+    if sums is not None and not _firings_text(quantities):
         stop_passes = _for_each(sums, partial(stop.implies_passage_of, threshold=threshold))
     if isinstance(stop.outcomes, KeptFates):
         table, tallied = stop.outcomes.of_zeros(quantities, threshold, stop_passes)
         result = estimate(table, z, tallied, tallied["time"].to_numpy())
         return result if times is None else result.isel(time=time_places(result["time"], times))
-    series = _sum_over_time(quantities)
+    series = _series_of_sum(quantities)
     grid = check_times(series["time"].to_numpy(), -np.inf)
     places = slice(None) if times is None else time_places(series["time"], times)
-    if not threshold.rising and (firings := _firings(quantities)):
+    if not threshold.rising and (firings := _firings_text(quantities)):
         _refuse_an_empty_first_interval(series, firings)
     # Without NaN no path is masked or cut short, and the dataset need not say how they ended.
     ends = [xr.DataArray(np.inf), xr.DataArray(HORIZON)]
@@ -361,15 +371,16 @@ def _from_samples(
     return with_dates(estimate(table, z, tallied, grid), calendar_in(series)).isel(time=places)
 
 
-def _joined(quantities: Sequence[Quantity]) -> list[Quantity]:
-    """The same sum in few terms: one for all that share their variable and their axes."""
+def _grouped(quantities: Sequence[Quantity]) -> list[Quantity]:
+    """Return the same sum in few terms: one for all that share their variable and their axes."""
     groups: dict[tuple[int, str], list[Quantity]] = {}
     for quantity in quantities:
         groups.setdefault((id(quantity.source), repr(quantity.axes)), []).append(quantity)
     return [added(group)._replace(name=_sum_text(group)) for group in groups.values()]
 
 
-def _sum_over_time(quantities: Sequence[Quantity]) -> xr.DataArray:
+def _series_of_sum(quantities: Sequence[Quantity]) -> xr.DataArray:
+    """Return the sum of the quantities for each replicate at each output time, lazily."""
     lazy = replicates_by_source(quantities)
     for quantity in quantities:
         if "time" not in quantity.dims or "time" not in quantity.source.coords:
@@ -382,8 +393,8 @@ def _sum_over_time(quantities: Sequence[Quantity]) -> xr.DataArray:
 
 def _terms_of_sums(catalogue: Catalogue, quantities: Sequence[Quantity]) -> xr.DataArray | None:
     """Return, along the quantities' axes, the flat names in each sum; None for a DataArray."""
-    found = (catalogue.elements(quantity) for quantity in quantities)
-    elements = [lists for lists in found if lists is not None]
+    element_lists = (catalogue.elements(quantity) for quantity in quantities)
+    elements = [lists for lists in element_lists if lists is not None]
     if len(elements) < len(quantities):
         return None
     aligned = xr.broadcast(*xr.align(*elements, join="inner"))
@@ -405,6 +416,7 @@ def _gaps(quantities: Sequence[Quantity]) -> xr.DataArray:
 
 
 def _for_each(sums: xr.DataArray, test: Callable[[Iterable[str]], bool]) -> xr.DataArray:
+    """Return the verdict of a test on the names in each sum."""
     verdicts = [test(terms) for terms in sums.to_numpy().flat]
     return sums.copy(data=np.reshape(verdicts, sums.shape))
 
@@ -418,6 +430,7 @@ def _refuse_an_empty_first_interval(series: xr.DataArray, firings: str) -> None:
 
 
 def _life_table(tallied: xr.DataArray, time_at_risk: float) -> LifeTable:
+    """Return the life table, given the number of paths with each code along the last dim."""
     by_fate = np.split(tallied.to_numpy(), len(_FATES), -1)
     replicates = np.sum(by_fate[:_NO_PATH], (0, -1))[..., None]
     unseen = by_fate[_AT_HORIZON].cumsum(-1)
@@ -425,6 +438,7 @@ def _life_table(tallied: xr.DataArray, time_at_risk: float) -> LifeTable:
 
 
 def _end_codes(ends: Floats, terminations: Floats, grid: Floats, endings: list[int]) -> Ints:
+    """Return each path's code, where one that ends with a termination in `endings` has passed."""
     passed = np.isin(terminations, endings)
     # One that is cut short exactly at an output time is still known there.
     places = np.where(passed, grid.searchsorted(ends), grid.searchsorted(ends, side="right"))
@@ -452,18 +466,21 @@ def _sample_codes(
     threshold: Threshold,
     by_name: bool,
 ) -> tuple[Ints, NDArray[np.bool_]]:
-    """Each path's code, and the times before its fate at which it has no sample."""
-    ends, terminations = np.asarray(ends)[..., None], np.asarray(terminations)[..., None]
+    """Return each path's code, and the times before its fate at which it has no sample."""
+    ends = np.asarray(ends)[..., None]
+    terminations = np.asarray(terminations)[..., None]
     missing = np.isnan(series)
-    over = np.isin(terminations, [TRUNCATED, STOPPED]) & (ends <= grid)
+    is_cut_short = np.isin(terminations, [TRUNCATED, STOPPED]) & (ends <= grid)
     beyond = series >= threshold.level if threshold.rising else series <= threshold.level
-    beyond = beyond | (over & (terminations == STOPPED) & np.asarray(stop_passes)[..., None])
-    decided = beyond | (over & missing)
+    beyond = beyond | (
+        is_cut_short & (terminations == STOPPED) & np.asarray(stop_passes)[..., None]
+    )
+    decided = beyond | (is_cut_short & missing)
     places = decided.argmax(-1)
     passed = np.take_along_axis(beyond, places[..., None], -1)[..., 0]
     no_path = np.isnan(terminations[..., 0])
     if not by_name:  # the user may have masked this array and not its dataset
-        no_path = no_path | (missing.all(-1) & ~over[..., 0])
+        no_path = no_path | (missing.all(-1) & ~is_cut_short[..., 0])
     fates = np.select(
         [no_path, ~decided.any(-1), passed], [_NO_PATH, _NOT_PASSED, _PASSED], _CUT_SHORT
     )

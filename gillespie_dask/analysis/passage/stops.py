@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.outcomes import Outcomes
-from gillespie_dask.analysis.passage.returns import Forms, Threshold, forms_behind, operands
+from gillespie_dask.analysis.passage.forms import Forms, Threshold, forms_behind, operands
 from gillespie_dask.errors import InputError, ModelError
 from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, Number, names_in
 from gillespie_dask.model.expansion.binder import Binder
@@ -20,7 +20,7 @@ _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
 class _Passage(NamedTuple):
-    """A sum of names passes a threshold."""
+    """The event that a sum of names passes a threshold."""
 
     terms: Counter[str]
     threshold: Threshold
@@ -28,9 +28,11 @@ class _Passage(NamedTuple):
 
     @property
     def is_extinction(self) -> bool:
+        """True if the passage is that of a sum of species to zero."""
         return self.threshold == (0, False) and not self.signed
 
     def implies(self, other: "_Passage") -> bool:
+        """Return True if the other passage must have happened once this one has."""
         level, rising = other.threshold
         if self.is_extinction and not rising and level >= 0:
             return other.terms.keys() <= self.terms.keys()
@@ -53,11 +55,12 @@ class Stop:
 
     @cached_property
     def is_shared(self) -> bool:
+        """True if every path was run with the `stop_when` in the attributes."""
         return self.outcomes.attributes_hold(STOP_CHECKSUM)
 
     @cached_property
     def forms(self) -> Forms | None:
-        """Those of the model in the attributes, unless the stop's paths come from several."""
+        """The forms of the model in the attributes, unless the paths come from other models."""
         is_right = self.text is None or self.outcomes.attributes_hold(
             MODEL_CHECKSUM, stopped_only=not self.is_shared
         )
@@ -88,14 +91,20 @@ class Stop:
 
         Any part of the condition that is no such zero gives an empty set.
         """
+        if not self._applies:
+            return []
         return [
             set(known.terms) if known and known.is_extinction else set()
-            for clause in (self._clauses if self._applies else ())
+            for clause in self._clauses
             for known in clause
         ]
 
     @cached_property
     def _applies(self) -> bool:
+        """True if the stopped paths had the `stop_when` in the attributes.
+
+        It is an error if some path was stopped by a condition that is not known.
+        """
         if self.is_shared or self.outcomes.attributes_hold(STOP_CHECKSUM, stopped_only=True):
             return True
         if not self.outcomes.any_stopped:
@@ -117,7 +126,7 @@ class Stop:
 
     @cached_property
     def _clauses(self) -> list[list[_Passage | None]]:
-        """For each part that `or` joins, all that then holds. None is what is no passage."""
+        """The passages that `and` joins in each part of an `or`, with None for other conditions."""
         clauses = []
         for clause in operands(self._condition(), "or"):
             parts = [self._as_passage(part) for part in operands(clause, "and")]
@@ -156,18 +165,22 @@ class Stop:
         return self._compared(condition, "==" if negated else "!=", 0)
 
     def _compared(self, total: Expr, sign: str, level: float) -> _Passage | None:
+        """Return the passage that `total sign level` stands for, or None if it is none."""
         terms = operands(total, "+")
         names = [term.name for term in terms if isinstance(term, Name)]
         if len(names) < len(terms):
             return None
-        same = {">=": Threshold(level, True), "<=": Threshold(level, False)}
-        if not self._passage_of(names, same[">="]).signed:  # so the sum is a whole number
-            same[">"] = Threshold(math.floor(level) + 1, True)
-            same["<"] = Threshold(math.ceil(level) - 1, False)
-            same |= {"==": same["<="], "!=": same[">"]} if level == 0 else {}
-        return self._passage_of(names, same[sign]) if sign in same else None
+        thresholds = {">=": Threshold(level, True), "<=": Threshold(level, False)}
+        if not self._passage_of(names, thresholds[">="]).signed:  # so the sum is a whole number
+            thresholds[">"] = Threshold(math.floor(level) + 1, True)
+            thresholds["<"] = Threshold(math.ceil(level) - 1, False)
+            if level == 0:
+                thresholds["=="] = thresholds["<="]
+                thresholds["!="] = thresholds[">"]
+        return self._passage_of(names, thresholds[sign]) if sign in thresholds else None
 
     def _passage_of(self, names: Iterable[str], threshold: Threshold) -> _Passage:
+        """Return the passage of the names' sum, with a whole level if they are all species."""
         terms = self.forms.terms_of(names) if self.forms else Counter(names)
         level, rising = threshold
         signed = frozenset(name for name in terms if name not in self._species)

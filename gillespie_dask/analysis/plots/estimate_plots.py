@@ -20,82 +20,92 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.trajectories.plots import along_time
 
 _MOST_CURVES = 6  # that share a panel by default
-_SPREAD_ALPHA, _INTERVAL_ALPHA = 0.15, 0.45
+_SPREAD_ALPHA = 0.15
+_INTERVAL_ALPHA = 0.45
 
 
-def plot_paired(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> Figure:
-    """A contrast or a sensitivity: along time if it has that, and else along its swept dim."""
-    along, calendar = result.attrs["along"], calendar_in(result)
+def plot_paired(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
+    """Draw a contrast or a sensitivity: along time if it has that, or else along its swept dim."""
+    along = result.attrs["along"]
+    calendar = calendar_in(result)
     name = result.attrs["name"]
-    y, title = "slope", f"change in {name} per unit of {along}"
+    y = "slope"
+    title = f"change in {name} per unit of {along}"
     if (baseline := result.attrs.get("baseline")) is not None:
         text = f"{baseline:g}" if isinstance(baseline, float) else baseline
-        y, title = "difference", f"each replicate's {name}, less that at {along} = {text}"
+        y = "difference"
+        title = f"each replicate's {name}, less that at {along} = {text}"
         others = result[along].to_numpy() != baseline
-        result = result.isel({along: others}) if others.any() else result
+        if others.any():
+            result = result.isel({along: others})
     if UNPAIRED in result.attrs:
         result = result.isel(quantile=[])
     x = "time" if result.sizes.get("time", 0) > 1 else along
-    result = result.squeeze("time") if result.sizes.get("time") == 1 else result
+    if result.sizes.get("time") == 1:
+        result = result.squeeze("time")
     when = "" if x == "time" else when_text(result)
     dims = labels_along([result["mean"]], x)
     facets = Facets(dims, layout, along if len(dims.get(along, ())) <= _MOST_CURVES else None)
     for curve in facets.draw():
-        own = result.isel(curve.at)
+        figures = result.isel(curve.at)
         if x == "time":
-            _draw_band(curve, own["time"], own["mean"], own, calendar)
+            _draw_band(curve, figures["time"], figures["mean"], figures, calendar)
         else:
-            _draw_points(curve, own[x].to_numpy(), own)
+            _draw_points(curve, figures[x].to_numpy(), figures)
     pairing = "Unpaired" if UNPAIRED in result.attrs else "Paired"
     note = f"{pairing} {y}s of {how_many(result['replicates'])}{when}"
     note = with_remark(note, result.attrs.get(UNPAIRED))
     key = _key(result, y, is_band=x == "time")
-    return facets.finish(DATE if calendar and x == "time" else x, y, note, method, title, key)
+    return facets.finish(DATE if calendar and x == "time" else x, y, note, caveats, title, key)
 
 
 def _key(result: xr.Dataset, what: str, *, is_band: bool) -> dict[str, Artist]:
-    """Tells the error of the mean from the spread of the replicates."""
+    """Return the legend's entries that tell the error of the mean from the replicates' spread."""
     error = f"mean, with its {100 * result.attrs['confidence']:g}%\nMonte Carlo interval"
-    key: dict[str, Artist] = {
-        error: Patch(color="0.2", alpha=_INTERVAL_ALPHA, lw=0)
-        if is_band
-        else Line2D([], [], color="0.2", marker="o")
-    }
-    if len(levels := 100 * result["quantile"].to_numpy()) > 1:
+    key: dict[str, Artist] = {}
+    if is_band:
+        key[error] = Patch(color="0.2", alpha=_INTERVAL_ALPHA, lw=0)
+    else:
+        key[error] = Line2D([], [], color="0.2", marker="o")
+    levels = 100 * result["quantile"].to_numpy()
+    if len(levels) > 1:
         spread = f"spread of the {what}s,\n{levels.min():g}% to {levels.max():g}%"
         key[spread] = Patch(color="0.2", alpha=_SPREAD_ALPHA, lw=0)
     return key
 
 
 def _spread(result: xr.Dataset) -> list[xr.DataArray]:
-    """The outermost two quantiles, if it has so many."""
+    """Return the lowest and the highest quantile, or nothing if there are fewer than two."""
     if result.sizes.get("quantile", 0) < 2:
         return []
     return [result["quantiles"].sortby("quantile").isel(quantile=end) for end in (0, -1)]
 
 
-def plot_autocorrelation(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> Figure:
+def plot_autocorrelation(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
+    """Draw an autocorrelation along its lags, with its confidence interval as a band."""
     dims = labels_along([result["autocorrelation"]], "lag")
-    facets = Facets(dims, layout, next((d for d in dims if len(dims[d]) <= _MOST_CURVES), None))
+    hue = next((dim for dim in dims if len(dims[dim]) <= _MOST_CURVES), None)
+    facets = Facets(dims, layout, hue)
     for curve in facets.draw():
-        own = result.isel(curve.at)
-        _draw_band(curve, own["lag"], own["autocorrelation"], own, None)
+        figures = result.isel(curve.at)
+        _draw_band(curve, figures["lag"], figures["autocorrelation"], figures, None)
     y = f"autocorrelation of {result.attrs['name']}"
-    return facets.finish("lag", y, _interval(result), method)
+    return facets.finish("lag", y, _interval(result), caveats)
 
 
-def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> Figure:
+def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
+    """Draw a joint distribution as a heat map."""
     facets = Facets(labels_along([result["probability"]], "x", "y"), layout)
     if facets.hue:
         raise InputError(f"colour shows the probability here, so {facets.hue} needs panels")
     edges = [np.append(result[dim], result[f"{dim}_upper"][-1]) for dim in "xy"]
-    centred = [own - 0.5 * (own.dtype.kind == "i") for own in edges]
+    centred = [dim_edges - 0.5 * (dim_edges.dtype.kind == "i") for dim_edges in edges]
     scale = Normalize(0, float(result["probability"].fillna(0).max()) or 1)
     for ax, at, _ in facets.draw():
         shares = result["probability"].isel(at).transpose("y", "x")
         mesh = ax.pcolormesh(*centred, shares.where(shares > 0), norm=scale, cmap="viridis_r")
     note = f"From {how_many(result['replicates'])}{when_text(result)}"
-    figure = facets.finish(result.attrs["x"], result.attrs["y"], note, method)
+    figure = facets.finish(result.attrs["x"], result.attrs["y"], note, caveats)
     figure.colorbar(mesh, ax=facets.panels, label="probability per bin")
     return figure
 
@@ -108,6 +118,7 @@ def _interval(result: xr.Dataset) -> str:
 def _draw_band(
     curve: Curve, x: xr.DataArray, y: xr.DataArray, interval: xr.Dataset, calendar: Calendar | None
 ) -> None:
+    """Draw an estimate as a line, with its interval and any spread as bands."""
     ax, _, colour = curve
     places = along_time(ax, x, calendar)
     ax.axhline(0, color="0.6", lw=0.8, zorder=1)
@@ -120,6 +131,7 @@ def _draw_band(
 
 
 def _draw_points(curve: Curve, labels: np.ndarray, result: xr.Dataset) -> None:
+    """Draw the mean at each label as a point, with its interval and any spread as bars."""
     ax, _, colour = curve
     places = labels if labels.dtype.kind in "iuf" else np.arange(len(labels))
     if places is not labels:

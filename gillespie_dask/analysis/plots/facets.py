@@ -23,6 +23,8 @@ _WRAP = 4
 
 
 class Curve(NamedTuple):
+    """One curve of a figure: its panel, its place in the data, and its colour."""
+
     ax: Axes
     at: dict[str, int]  # its place along each dim
     colour: Any
@@ -36,7 +38,10 @@ class Facets:
     def __init__(
         self, dims: Mapping[str, Sequence[Any]], layout: Mapping[str, Any], hue: str | None = None
     ) -> None:
-        """`hue` is the dim to colour by, unless the layout has other plans for it."""
+        """Take the labels along each dim, and the user's layout options.
+
+        `hue` is the dim to colour by, unless the layout has other plans for it.
+        """
         if unknown := layout.keys() - set(LAYOUT):
             option = min(unknown)
             raise InputTypeError(f"unknown option {option!r}{suggest(option, LAYOUT)}")
@@ -46,7 +51,9 @@ class Facets:
                 raise UnknownNameError(f"{role}: there is no dim {dim!r}{suggest(dim, dims)}")
         if len(set(roles.values())) < len(roles):
             raise InputError("hue, col and row must be different dims")
-        self.dims, self.ax, self.sharey = dims, layout.get("ax"), layout.get("sharey")
+        self.dims = dims
+        self.ax = layout.get("ax")
+        self.sharey = layout.get("sharey")
         if not isinstance(self.ax, Axes | None):
             raise InputTypeError(f"ax must be a matplotlib Axes, got {brief(self.ax)}")
         if self.sharey not in (None, True, False, "row", "col"):
@@ -62,11 +69,11 @@ class Facets:
             roles["col"] = free.pop(0)
         self.hue: str | None = roles.get("hue")
         self.columns = [roles["col"]] if "col" in roles else []
-        self.rows = [*([roles["row"]] if "row" in roles else []), *free]
+        self.rows = [roles["row"], *free] if "row" in roles else free
         self._check_size()
 
     def draw(self) -> Iterator[Curve]:
-        """Makes the figure, and gives each curve's place in it."""
+        """Make the figure, and yield each curve's place in it."""
         across = [*self.rows, *self.columns]
         places = list(itertools.product(*(range(len(self.dims[dim])) for dim in across)))
         self.panels = [self.ax] if self.ax is not None else self._make_panels(len(places))
@@ -74,11 +81,13 @@ class Facets:
             at = dict(zip(across, place, strict=True))
             titles = [self._title(dim, at[dim]) for dim in (*self.columns, *self.rows)]
             if titles:
-                ax.set_title((", " if len(", ".join(titles)) < 36 else "\n").join(titles), size=10)
+                separator = ", " if len(", ".join(titles)) < 36 else "\n"
+                ax.set_title(separator.join(titles), size=10)
             for shade, colour in enumerate(self._colours()):
                 yield Curve(ax, at | ({self.hue: shade} if self.hue else {}), colour)
 
     def ends_a_row(self, ax: Axes) -> bool:
+        """Return True if no panel stands to the right of this one."""
         columns = self._shape(len(self.panels))[1]
         return ax is self.panels[-1] or self.panels.index(ax) % columns == columns - 1
 
@@ -87,25 +96,29 @@ class Facets:
         x: str,
         y: str,
         note: str,
-        method: str,
+        caveats: str,
         title: str = "",
         key: Mapping[str, Artist] | None = None,
     ) -> Figure:
-        """`method` is empty if the results are exact. `key` follows the colours in the legend."""
-        note = f"{note}\n{method}" if method else note
+        """Add the labels of the axes, the legend, the title and the note, and return the figure.
+
+        `caveats` go under the note, and are empty if the results are exact and trusted. `key`
+        follows the colours in the legend.
+        """
+        note = f"{note}\n{caveats}" if caveats else note
         figure = cast(Figure, self.panels[0].figure)
-        legend: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9}
+        legend_style: dict[str, Any] = {"frameon": False, "fontsize": 9, "title_fontsize": 9}
         labels = [label_text(label) for label in self.dims[self.hue]] if self.hue else []
-        handles: list[Artist] = [Line2D([], [], color=own, lw=2.5) for own in self._colours()]
+        handles: list[Artist] = [Line2D([], [], color=colour, lw=2.5) for colour in self._colours()]
         handles = [*handles[: len(labels)], *(key or {}).values()]
         labels += key or ()
-        legend["title"] = None if self.hue in (None, "name") else plain(self.hue)
+        legend_style["title"] = None if self.hue in (None, "name") else plain(self.hue)
         if self.ax is not None:
             self.ax.set(
                 xlabel=f"{plain(x)}\n{note}", ylabel=plain(f"{y} of {title}" if title else y)
             )
             if labels:
-                self.ax.legend(handles, labels, **legend)
+                self.ax.legend(handles, labels, **legend_style)
             return figure
         columns = self._shape(len(self.panels))[1]
         for place, ax in enumerate(self.panels):
@@ -115,13 +128,14 @@ class Facets:
             if place % columns == 0:
                 ax.set_ylabel(plain(y))
         if labels:
-            figure.legend(handles, labels, loc="outside right center", **legend)
+            figure.legend(handles, labels, loc="outside right center", **legend_style)
         if title:
             figure.suptitle(plain(title[0].upper() + title[1:]), size=11)
         figure.supxlabel(note, size=9, color="0.35")
         return figure
 
     def _check_size(self) -> None:
+        """Refuse a layout with too many panels or colours."""
         across = [*self.rows, *self.columns]
         panels = math.prod(len(self.dims[dim]) for dim in across)
         remedy = "name fewer, select a part, or take the total over an axis"
@@ -136,6 +150,7 @@ class Facets:
             )
 
     def _shape(self, panels: int) -> tuple[int, int]:
+        """Return the numbers of rows and of columns for so many panels."""
         columns = math.prod(len(self.dims[dim]) for dim in self.columns)
         if not self.rows and columns > _WRAP:
             columns = max(3, math.ceil(math.sqrt(panels)))
@@ -173,4 +188,5 @@ class Facets:
 
 
 def label_text(label: Any) -> str:
+    """Return a label as text that matplotlib shows as it is."""
     return plain(f"{label:.6g}" if isinstance(label, float) else label)

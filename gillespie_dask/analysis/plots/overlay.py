@@ -27,6 +27,7 @@ _SECTIONS = ("species", "parameters", "definitions", "reactions", "events")
 
 
 def is_mean_field(dataset: object) -> bool:
+    """Return True if this is a result of `gd.mean_field`."""
     return isinstance(dataset, xr.Dataset) and dataset.attrs.get("method") == METHOD
 
 
@@ -46,19 +47,23 @@ def mean_field_of(
             raise InputError("it goes over an ensemble; join two mean fields with xarray.concat")
         solved = mean if isinstance(mean, xr.Dataset) else _solved_for(ensemble)
         _check_model(solved, ensemble)
-        found = find(Catalogue(solved), [quantity.name for quantity in quantities], total)
-        curves = [_matched(own, quantity) for own, quantity in zip(found, quantities, strict=True)]
+        solutions = find(Catalogue(solved), [quantity.name for quantity in quantities], total)
+        curves = [
+            _matched(solution, quantity)
+            for solution, quantity in zip(solutions, quantities, strict=True)
+        ]
         _check_sweep(solved, ensemble)
         _check_inputs(solved, ensemble)
         return curves
 
 
 def curve_at(values: xr.DataArray, labels: Mapping[str, Any]) -> xr.DataArray:
-    """One that lacks a dim is the same all along it."""
+    """Return the values at these labels. Values that lack a dim are the same all along it."""
     return values.sel({dim: label for dim, label in labels.items() if dim in values.dims})
 
 
 def _solved_for(ensemble: xr.Dataset) -> xr.Dataset:
+    """Solve the mean field with the inputs of the ensemble's run."""
     remedy = "call gd.mean_field with its inputs, and give the result"
     if joined := joined_dims(ensemble):
         raise InputError(f"the dataset joins runs along {joined[0]!r}; for each, {remedy}")
@@ -70,10 +75,17 @@ def _solved_for(ensemble: xr.Dataset) -> xr.Dataset:
 
 
 def _check_model(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
-    """A large model is not in the attributes, so two of those cannot be told apart."""
-    own, other = (json.loads(dataset.attrs.get("model", "{}")) for dataset in (mean, ensemble))
-    for section in _SECTIONS if own and other else ():
-        ours, theirs = own.get(section, {}), other.get(section, {})
+    """Refuse a mean field of another model than the ensemble's.
+
+    A large model is not in the attributes, and so cannot be checked.
+    """
+    mean_model = json.loads(mean.attrs.get("model", "{}"))
+    ensemble_model = json.loads(ensemble.attrs.get("model", "{}"))
+    if not mean_model or not ensemble_model:
+        return
+    for section in _SECTIONS:
+        ours = mean_model.get(section, {})
+        theirs = ensemble_model.get(section, {})
         if differing := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
             raise InputError(
                 f"its model differs from the ensemble's in {section}.{differing[0]}; solve the "
@@ -82,11 +94,16 @@ def _check_model(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
 
 
 def _check_sweep(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
-    """Either may have been selected at one point, which leaves a coordinate without a dim."""
+    """Refuse a mean field that lacks a sweep point of the ensemble.
+
+    Either may have been selected at one point, which leaves a coordinate without a dim.
+    """
     for dim in json.loads(ensemble.attrs.get("ensemble", "{}")).get("swept", ()):
         if dim in ensemble.coords:
-            held = np.atleast_1d(mean[dim]).tolist() if dim in mean.coords else []
-            if missing := [own for own in np.atleast_1d(ensemble[dim]).tolist() if own not in held]:
+            solved_at = np.atleast_1d(mean[dim]).tolist() if dim in mean.coords else []
+            if missing := [
+                label for label in np.atleast_1d(ensemble[dim]).tolist() if label not in solved_at
+            ]:
                 raise InputError(
                     f"it was not solved at {dim} {missing[0]!r}; give gd.mean_field the "
                     f"ensemble's sweep"
@@ -163,28 +180,35 @@ def _agree(wanted: Any, used: Any) -> bool:
             str(name): label.item() for name, label in wanted.coords.items() if not label.dims
         }
         wanted, used = xr.broadcast(*xr.align(wanted, curve_at(used, selected), join="inner"))
-    wanted, used = np.ravel(wanted), np.ravel(used)
+    wanted = np.ravel(wanted)
+    used = np.ravel(used)
     is_comparable = len(wanted) == len(used) or 1 in (len(wanted), len(used))
     return is_comparable and np.allclose(wanted, used, rtol=1e-12, atol=0)
 
 
-def _matched(own: Quantity, quantity: Quantity) -> xr.DataArray:
-    values, fan = (make_room(values_of(q, q.source), [NAME]) for q in (own, quantity))
+def _matched(solution: Quantity, quantity: Quantity) -> xr.DataArray:
+    """Return the mean field's `solution` at the labels and within the times of the quantity."""
+    values = make_room(values_of(solution, solution.source), [NAME])
+    fan = make_room(values_of(quantity, quantity.source), [NAME])
     if "time" not in values.dims:
-        raise InputError(f"{own.name} has no dim 'time'")
-    if str(calendar_in(own.source)) != str(calendar_in(quantity.source)):
+        raise InputError(f"{solution.name} has no dim 'time'")
+    if str(calendar_in(solution.source)) != str(calendar_in(quantity.source)):
         raise InputError("its calendar is not the ensemble's")
     for dim in [dim for dim in values.dims if dim != "time"]:
         if dim not in fan.coords:
             raise InputError(f"it has the dim {dim!r}, which the ensemble lacks; select one point")
         wanted = np.atleast_1d(fan[dim]).tolist()
         if missing := [label for label in wanted if label not in values.indexes[dim]]:
-            raise InputError(f"it has no {own.name} at {dim} {missing[0]!r}")
-        values = values if dim in fan.dims else values.sel({dim: wanted[0]})
-    times, span = values["time"].to_numpy(), fan["time"].to_numpy()
+            raise InputError(f"it has no {solution.name} at {dim} {missing[0]!r}")
+        if dim not in fan.dims:
+            values = values.sel({dim: wanted[0]})
+    times = values["time"].to_numpy()
+    span = fan["time"].to_numpy()
     values = values.isel(time=(times >= span.min()) & (times <= span.max()))
-    if own.source.name == "firings" and not np.array_equal(values["time"], np.sort(span)):
-        raise InputError(f"{own.name} is counted by interval, so it needs the ensemble's times")
+    if solution.source.name == "firings" and not np.array_equal(values["time"], np.sort(span)):
+        raise InputError(
+            f"{solution.name} is counted by interval, so it needs the ensemble's times"
+        )
     if values.sizes["time"] < 2:
         raise InputError("it needs two times or more within those of the ensemble")
     return values

@@ -43,16 +43,24 @@ def plot_fan(
     bands: ArrayLike,
     paths: int,
     layout: Mapping[str, Any],
-    method: str,
+    caveats: str,
     mean_field: Sequence[xr.DataArray] = (),
 ) -> Figure:
+    """Draw each quantity's median, central bands and first paths over time.
+
+    `mean_field` has a curve to draw over each quantity, or is empty.
+    """
     widths = np.unique(as_numbers(bands, "bands").astype(np.float64).round(9))
     if not ((widths > 0) & (widths <= 1)).all():
         raise InputError(f"bands must lie above 0 and up to 1, got {brief(bands)}")
     paths = whole(paths, "paths", 0, _MOST_PATHS)
-    several, dims = len(quantities) > 1, _names_over_time(quantities)
+    several = len(quantities) > 1
+    dims = _names_over_time(quantities)
     sources = replicates_by_source(quantities)
-    lazy = [make_room(values_of(q, sources[id(q.source)]), [NAME]) for q in quantities]
+    lazy = [
+        make_room(values_of(quantity, sources[id(quantity.source)]), [NAME])
+        for quantity in quantities
+    ]
     dims |= labels_along(lazy, REPLICATE, "time")
     facets = Facets(dims, layout, NAME if several else None)
     levels = [0.5, *(1 - widths) / 2, *(1 + widths) / 2]
@@ -60,31 +68,34 @@ def plot_fan(
     samples = [_first_paths(array, paths) for array in lazy]
 
     calendar = calendar_in(quantities[0].source)
-    thinning = any((s["replicates"].diff("time") != 0).any() for s in summaries)
+    loses_replicates = any((summary["replicates"].diff("time") != 0).any() for summary in summaries)
     twins: dict[Axes, Axes] = {}
     drawn = 0
     for curve in facets.draw():
-        which = curve.at.get(NAME, 0)
-        sample = samples[which]
-        at = places_of(sample, {dim: dims[dim][n] for dim, n in curve.at.items()})
+        name_place = curve.at.get(NAME, 0)
+        sample = samples[name_place]
+        labels = {dim: dims[dim][place] for dim, place in curve.at.items()}
+        at = places_of(sample, labels)
         if at is None:  # this name is not recorded here
             continue
         # The summary may have renamed a dim, but keeps their order.
-        own = [dim for dim in sample.dims if dim != REPLICATE]
-        index = tuple(at.get(str(dim), slice(None)) for dim in own)
-        summary, is_firings = summaries[which], quantities[which].is_by_interval
-        own_paths = sample.isel(at).dropna(REPLICATE, how="all").head({REPLICATE: paths})
-        drawn = max(drawn, own_paths.sizes[REPLICATE])
-        _draw_fan(curve, summary["quantiles"][index], own_paths, is_firings, calendar)
+        summary_dims = [dim for dim in sample.dims if dim != REPLICATE]
+        index = tuple(at.get(str(dim), slice(None)) for dim in summary_dims)
+        summary = summaries[name_place]
+        is_firings = quantities[name_place].is_by_interval
+        curve_paths = sample.isel(at).dropna(REPLICATE, how="all").head({REPLICATE: paths})
+        drawn = max(drawn, curve_paths.sizes[REPLICATE])
+        _draw_fan(curve, summary["quantiles"][index], curve_paths, is_firings, calendar)
         if mean_field:
-            labels = {dim: dims[dim][n] for dim, n in curve.at.items()}
-            _draw_mean_field(curve, curve_at(mean_field[which], labels), calendar)
-        if thinning:
+            _draw_mean_field(curve, curve_at(mean_field[name_place], labels), calendar)
+        if loses_replicates:
             _draw_replicates(curve, summary["replicates"][index], twins, calendar)
 
     shown = " and ".join(f"{100 * width:g}%" for width in widths)
     replicates = how_many(*(summary["replicates"] for summary in summaries))
-    note = f"Median{f' with the central {shown}' if shown else ''} of {replicates}"
+    note = (
+        f"Median with the central {shown} of {replicates}" if shown else f"Median of {replicates}"
+    )
     if drawn:
         note += f"; {counted(drawn, 'sample path')}"
     if mean_field:
@@ -94,34 +105,37 @@ def plot_fan(
             twin.set_ylabel("replicates left (dotted)", size=8, color="0.35")
         else:
             twin.tick_params(labelright=False)
-    return facets.finish(DATE if calendar else "time", _meaning(quantities), note, method)
+    return facets.finish(DATE if calendar else "time", _meaning(quantities), note, caveats)
 
 
 def plot_curves(quantities: Sequence[Quantity], layout: Mapping[str, Any]) -> Figure:
-    """Those of a mean field."""
-    dims, calendar = _names_over_time(quantities), calendar_in(quantities[0].source)
-    arrays = [make_room(values_of(own, own.source), [NAME]) for own in quantities]
+    """Draw the quantities of a mean field over time."""
+    dims = _names_over_time(quantities)
+    calendar = calendar_in(quantities[0].source)
+    arrays = [make_room(values_of(quantity, quantity.source), [NAME]) for quantity in quantities]
     dims |= labels_along(arrays, "time")
     facets = Facets(dims, layout, NAME if len(quantities) > 1 else None)
     for ax, at, colour in facets.draw():
         array = arrays[at.get(NAME, 0)]
-        own = places_of(array, {dim: dims[dim][n] for dim, n in at.items()})
-        if own is not None:
-            ax.plot(along_time(ax, array["time"], calendar), array.isel(own), color=colour)
+        places = places_of(array, {dim: dims[dim][place] for dim, place in at.items()})
+        if places is not None:
+            ax.plot(along_time(ax, array["time"], calendar), array.isel(places), color=colour)
             ax.margins(x=0)
     return facets.finish(DATE if calendar else "time", _meaning(quantities), "Mean field", "")
 
 
 def plot_distribution(
-    result: xr.Dataset, name: str, layout: Mapping[str, Any], method: str
+    result: xr.Dataset, name: str, layout: Mapping[str, Any], caveats: str
 ) -> Figure:
+    """Draw a distribution as a histogram, with error bars if it pools several times."""
     facets = Facets(labels_along([result["probability"]], "value"), layout)
     edges = np.append(result["value"], result["upper"][-1])
     label = name + when_text(result)
-    single = edges.dtype.kind == "i" and (np.diff(edges) == 1).all()
+    has_bin_per_value = edges.dtype.kind == "i" and (np.diff(edges) == 1).all()
     if edges.dtype.kind == "i" and edges[0] > 2**40:  # a float axis cannot tell these apart
-        label, edges = f"{label}, less {edges[0]}", edges - edges[0]
-    centred = edges - 0.5 * single
+        label = f"{label}, less {edges[0]}"
+        edges = edges - edges[0]
+    centred = edges - 0.5 * has_bin_per_value
     for ax, at, colour in facets.draw():
         heights = result["probability"].isel(at).fillna(0)
         ax.stairs(heights, centred, fill=True, color=colour, alpha=0.3, lw=0)
@@ -130,30 +144,33 @@ def plot_distribution(
             sem = result["sem"].isel(at).fillna(0)
             middles = (centred[:-1] + centred[1:]) / 2
             ax.vlines(middles, (heights - 2 * sem).clip(0), heights + 2 * sem, color=colour, lw=1)
-        if single:
+        if has_bin_per_value:
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
-    y = "probability" if single else "probability per bin"
+    y = "probability" if has_bin_per_value else "probability per bin"
     at_least = "at least " if AT_LEAST in result.data_vars else ""
     note = f"From {at_least}{how_many(result[AT_LEAST if at_least else 'replicates'])}"
     if "sem" in result.data_vars:
         note += "; bars span two standard errors each way"
     if UNFIRED in result.data_vars and result[UNFIRED].max() > 0:
         note += f"; it did not fire in another {how_many(result[UNFIRED])}"
-    return facets.finish(label, y, note, method)
+    return facets.finish(label, y, note, caveats)
 
 
-def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> Figure:
+def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
+    """Draw the probability of a passage over time, with its confidence interval as a band."""
     dims = labels_along([result["probability"]], "time")
     calendar = calendar_in(result)
     censored = int(result["censored"].max())
     # Censoring widens the intervals, which would then hide each other.
-    few = [] if censored else [dim for dim in dims if len(dims[dim]) <= 6]
-    facets = Facets(dims, layout, next(iter(few), None))
+    short_dims = [] if censored else [dim for dim in dims if len(dims[dim]) <= 6]
+    facets = Facets(dims, layout, next(iter(short_dims), None))
     for ax, at, colour in facets.draw():
-        own = result.isel(at)
-        times = along_time(ax, own["time"], calendar)
-        ax.fill_between(times, own["lower"], own["upper"], color=colour, alpha=0.25, lw=0)
-        ax.plot(times, own["probability"], "-" if len(own["time"]) > 1 else "o", color=colour)
+        figures = result.isel(at)
+        times = along_time(ax, figures["time"], calendar)
+        ax.fill_between(times, figures["lower"], figures["upper"], color=colour, alpha=0.25, lw=0)
+        ax.plot(
+            times, figures["probability"], "-" if len(figures["time"]) > 1 else "o", color=colour
+        )
         ax.margins(x=0)
     replicates = how_many(result["replicates"] + result["censored"])
     note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
@@ -161,7 +178,9 @@ def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], method: str) -> 
         note += f", of which up to {censored:,} are censored"
     note = with_remark(note, result.attrs.get(BOUND))
     y = "lower bound of the probability" if BOUND in result.attrs else "probability"
-    return facets.finish(DATE if calendar else "time", y, note, method, title=result.attrs["event"])
+    return facets.finish(
+        DATE if calendar else "time", y, note, caveats, title=result.attrs["event"]
+    )
 
 
 def with_remark(note: str, remark: str | None) -> str:
@@ -170,17 +189,17 @@ def with_remark(note: str, remark: str | None) -> str:
 
 
 def _names_over_time(quantities: Sequence[Quantity]) -> dict[str, Sequence[Any]]:
-    """The dim that tells several names apart."""
+    """Return the labels of the dim `name`, if there are several. Each needs two times or more."""
     for quantity in quantities:
         if quantity.source.sizes.get("time", 0) < 2:
             raise InputError(
                 f"a fan chart needs {quantity.name} at two times or more; plot its distribution"
             )
-    return {NAME: [own.name for own in quantities]} if len(quantities) > 1 else {}
+    return {NAME: [quantity.name for quantity in quantities]} if len(quantities) > 1 else {}
 
 
 def _first_paths(array: xr.DataArray, paths: int) -> xr.DataArray:
-    """Enough replicates for each curve to have its first paths that are not masked."""
+    """Return enough replicates for each curve to have its first paths that are not masked."""
     if holds_sketches(array):  # a summary has none
         none = array.isel({REPLICATE: slice(0)})
         return none.copy(deep=False, data=np.empty(none.shape))
@@ -189,7 +208,7 @@ def _first_paths(array: xr.DataArray, paths: int) -> xr.DataArray:
         return first
     known = array.notnull().any("time")
     wanted = known & (known.cumsum(REPLICATE) <= paths)
-    places = np.flatnonzero(compute(wanted.any([d for d in known.dims if d != REPLICATE]))[0])
+    places = np.flatnonzero(compute(wanted.any([dim for dim in known.dims if dim != REPLICATE]))[0])
     unmasked: xr.DataArray = compute(array.isel({REPLICATE: places}))[0]
     return unmasked
 
@@ -201,10 +220,12 @@ def _draw_fan(
     firings: bool,
     calendar: Calendar | None,
 ) -> None:
+    """Draw one curve. The quantiles are the median, the bands' lower ends and their upper ends."""
     ax, _, colour = curve
     quantiles = quantiles.dropna("time", how="all")  # such as the times of another run in a concat
     paths = paths.sel(time=quantiles["time"])
-    times, (median, *ends) = along_time(ax, quantiles["time"], calendar), quantiles.to_numpy().T
+    times = along_time(ax, quantiles["time"], calendar)
+    median, *ends = quantiles.to_numpy().T
     for lower, upper in zip(ends[: len(ends) // 2], ends[len(ends) // 2 :], strict=True):
         ax.fill_between(times, lower, upper, color=colour, alpha=0.18, lw=0)
     # A count holds from its time on, but firings belong to the interval before theirs.
@@ -216,7 +237,7 @@ def _draw_fan(
 
 
 def _draw_mean_field(curve: Curve, values: xr.DataArray, calendar: Calendar | None) -> None:
-    """Its white gaps show it where it lies on the median, whose colour it has."""
+    """Draw a dashed line, whose white gaps show it where it lies on the median of its colour."""
     times = along_time(curve.ax, values["time"], calendar)
     curve.ax.plot(times, values, "--", color=curve.colour, gapcolor="white", lw=1.5, zorder=3)
 
@@ -224,6 +245,7 @@ def _draw_mean_field(curve: Curve, values: xr.DataArray, calendar: Calendar | No
 def _draw_replicates(
     curve: Curve, replicates: xr.DataArray, twins: dict[Axes, Axes], calendar: Calendar | None
 ) -> None:
+    """Draw how many replicates are left, on a second y axis that is kept in `twins`."""
     if curve.ax not in twins:
         twin = curve.ax.twinx()
         twin.spines["top"].set_visible(False)
@@ -238,36 +260,37 @@ def _draw_replicates(
 
 
 def labels_along(arrays: Iterable[xr.DataArray], *others: str) -> dict[str, Sequence[Any]]:
-    """The labels along each dim but the `others`, in the order in which they first appear."""
+    """Return the labels along each dim but the `others`, in the order in which they appear."""
     labels: dict[str, dict[Any, None]] = {}
     for array in arrays:
         for dim in array.dims:
             if dim not in others:
-                own = dict.fromkeys(array[dim].values.tolist())
-                if len(own) < array.sizes[dim]:
+                distinct = dict.fromkeys(array[dim].values.tolist())
+                if len(distinct) < array.sizes[dim]:
                     raise InputError(
                         f"the dim {dim!r} has a label twice, so a figure cannot tell its curves "
                         f"apart; give it distinct labels with .assign_coords"
                     )
-                labels.setdefault(str(dim), {}).update(own)
-    return {dim: list(own) for dim, own in labels.items()}
+                labels.setdefault(str(dim), {}).update(distinct)
+    return {dim: list(distinct) for dim, distinct in labels.items()}
 
 
 def places_of(array: xr.DataArray, labels: Mapping[str, Any]) -> dict[str, int] | None:
-    """The place of a label along each dim that the array has, or None if it lacks a label."""
+    """Return the place of a label along each dim that the array has, or None if it lacks one."""
     labels = {dim: label for dim, label in labels.items() if dim in array.dims}
-    own = {dim: array[dim].values.tolist() for dim in labels}
-    if any(label not in own[dim] for dim, label in labels.items()):
+    known = {dim: array[dim].values.tolist() for dim in labels}
+    if any(label not in known[dim] for dim, label in labels.items()):
         return None
-    return {dim: own[dim].index(label) for dim, label in labels.items()}
+    return {dim: known[dim].index(label) for dim, label in labels.items()}
 
 
 def when_text(result: xr.Dataset) -> str:
-    """The one time that it is for, or those that it pools, as the end of a sentence."""
+    """Return the one time that a result is for, or those that it pools, to end a sentence."""
     calendar = calendar_in(result) or Calendar.starting(result.attrs.get("calendar"))
     if POOLED in result.attrs:
         first, last, count = result.attrs[POOLED]
-        since, until = time_text(first, calendar), time_text(last, calendar).removeprefix("time ")
+        since = time_text(first, calendar)
+        until = time_text(last, calendar).removeprefix("time ")
         if count > 2:
             return f" pooled over {count:,} times from {since.removeprefix('time ')} to {until}"
         return f" at {since} and {until}, pooled" if count == 2 else f" at {since}"
@@ -276,12 +299,14 @@ def when_text(result: xr.Dataset) -> str:
 
 
 def how_many(*replicates: xr.DataArray) -> str:
+    """Return the number of replicates in words, as a range if it varies."""
     least = min(int(numbers.min()) for numbers in replicates)
     most = max(int(numbers.max()) for numbers in replicates)
     return counted(most, "replicate") if least == most else f"{least:,} to {most:,} replicates"
 
 
 def _meaning(quantities: Sequence[Quantity]) -> str:
+    """Return the label of the y axis for these quantities."""
     kinds = (_MEANINGS.get(str(quantity.source.name), "value") for quantity in quantities)
     kind = " or ".join(dict.fromkeys(kinds))
     if len(quantities) > 1:

@@ -19,18 +19,19 @@ from gillespie_dask.dates.in_results import calendar_in
 from gillespie_dask.errors import InputError
 from gillespie_dask.typedefs import REPLICATE, Floats
 
-_OWN_NAMES = ("lag", "autocorrelation", "sem", "lower", "upper", "replicates")
+_RESULT_NAMES = ("lag", "autocorrelation", "sem", "lower", "upper", "replicates")
 _TERMS = 5  # for each replicate and lag: see `_sum_products`
 
 
 def autocorrelation(
     quantity: Quantity, time: Times, max_lag: float | None, confidence: float
 ) -> xr.Dataset:
+    """Estimate the quantity's autocorrelation at each lag, with its error and its interval."""
     if holds_sketches(quantity.source):
         raise unanswerable("which values belong to the same replicate")
     check_confidence(confidence)
     source = at_times(quantity, slice(None) if time is None else time)
-    array = make_room(values_of(quantity, source), _OWN_NAMES).astype(np.float64)
+    array = make_room(values_of(quantity, source), _RESULT_NAMES).astype(np.float64)
     lags = _lags(np.atleast_1d(array["time"]), in_days(max_lag, calendar_in(array)))
     within = [REPLICATE, "time"]
     mean, varies = compute(
@@ -42,7 +43,8 @@ def autocorrelation(
     lagged, pairs, squares, samples, replicates = np.moveaxis(products[..., -1], -1, 0)
     with np.errstate(invalid="ignore", divide="ignore"):
         pairs = np.where((pairs > 0) & varies.to_numpy()[..., None], pairs, np.nan)
-        covariance, variance = lagged / pairs, squares / samples
+        covariance = lagged / pairs
+        variance = squares / samples
         estimate = covariance / variance
         # The delta method: how far a replicate's terms move the estimate.
         slopes = [1 / pairs, -covariance / pairs, -estimate / samples, covariance / samples]
@@ -56,13 +58,14 @@ def autocorrelation(
         "lower": estimate - margin,
         "upper": estimate + margin,
     }
-    variables = {name: ((*mean.dims, "lag"), own) for name, own in figures.items()}
+    variables = {name: ((*mean.dims, "lag"), values) for name, values in figures.items()}
     result = xr.Dataset(variables, mean.coords).assign_coords(lag=lags)
     result["replicates"] = mean.dims, replicates[..., 0].astype(np.int64)
     return result.assign_attrs(name=quantity.name, confidence=confidence)
 
 
 def _lags(times: Floats, max_lag: float | None) -> Floats:
+    """Return the multiples of the output step from 0 up to `max_lag`."""
     steps = np.diff(times)
     if not len(steps) or not np.allclose(steps, steps[0], rtol=1e-6, atol=0):
         raise InputError("an autocorrelation needs two or more evenly spaced output times")
@@ -78,10 +81,10 @@ def _lags(times: Floats, max_lag: float | None) -> Floats:
 
 
 def _sum_products(deviations: Floats, lags: int) -> Floats:
-    """For each cell and lag, a table of term i times term j, summed over the replicates.
+    """Return, for each cell and lag, a table of term i times term j summed over the replicates.
 
-    A replicate's terms are the sum of its lagged products, their number, the same two at lag 0,
-    and 1 if it has any sample. So the last column holds the plain sums of the terms.
+    A replicate's terms are the sum of its lagged products, their number, the same two at lag 0, and
+    1 if it has any sample. So the last column holds the plain sums of the terms.
     """
     is_known = ~np.isnan(deviations)
     sums = np.zeros((deviations.shape[1], lags, _TERMS, _TERMS))
@@ -95,6 +98,7 @@ def _sum_products(deviations: Floats, lags: int) -> Floats:
 
 
 def _lagged_sums(series: Floats, lags: int) -> Floats:
+    """Return the sum of x[t] * x[t + lag] along the last dim for each lag, by Fourier transform."""
     from scipy import fft
 
     length = fft.next_fast_len(series.shape[-1] + lags, real=True)

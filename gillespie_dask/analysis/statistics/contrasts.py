@@ -32,7 +32,7 @@ SPREAD = ("std", "min", "max", "quantiles")
 
 
 class Paired:
-    """Some names, to be compared along a swept dim."""
+    """Compares some names along a swept dim, replicate by replicate."""
 
     def __init__(self, catalogue: Catalogue, names: Names, along: str | None, total: Total) -> None:
         self._has_axes = isinstance(names, str | xr.DataArray)
@@ -48,6 +48,7 @@ class Paired:
         self._why_unpaired = why_unpaired(catalogue, self._along)
 
     def contrast(self, baseline: Any, quantiles: ArrayLike, confidence: float) -> xr.Dataset:
+        """Summarise each replicate's value less its value at the baseline."""
         with blamed_on("baseline"):
             place = 0 if baseline is None else label_place(self._labels, baseline)
 
@@ -58,23 +59,29 @@ class Paired:
         return result.assign_attrs(baseline=self._labels.values.tolist()[place])
 
     def sensitivity(self, quantiles: ArrayLike, confidence: float) -> xr.Dataset:
-        along, given = self._along, self._labels.to_numpy()
+        """Summarise each replicate's slope between the two neighbours of each sweep point."""
+        along = self._along
+        given = self._labels.to_numpy()
         labels = np.asarray(in_days(given, self._calendar))
         if labels.dtype.kind not in "iuf" or len(np.unique(labels)) < max(2, len(labels)):
             raise InputError(
                 f"a sensitivity needs two or more distinct numbers along {along}, got "
                 f"{brief(given.tolist())}; use contrast for scenarios"
             )
-        order, step = labels.argsort(), min(2, len(labels) - 1)
+        order = labels.argsort()
+        step = min(2, len(labels) - 1)
         points = labels[order].astype(np.float64)
-        widths, middles = points[step:] - points[:-step], (points[step:] + points[:-step]) / 2
+        widths = points[step:] - points[:-step]
+        middles = (points[step:] + points[:-step]) / 2
         if step == 2:  # an even sweep keeps its own labels, whatever the rounding
             middles = np.where(abs(middles - points[1:-1]) < 1e-9 * widths, points[1:-1], middles)
         if self._calendar and given.dtype.kind not in "iuf":
             middles = np.array(date_text(self._calendar.dates(middles)), object)
 
         def slope(values: xr.DataArray) -> xr.DataArray:
-            bare = values.drop_vars([name for name, c in values.coords.items() if along in c.dims])
+            bare = values.drop_vars(
+                [name for name, coord in values.coords.items() if along in coord.dims]
+            )
             rise = bare.isel({along: order[step:]}) - bare.isel({along: order[:-step]})
             return rise / xr.DataArray(widths, {along: middles}, [along])
 
@@ -87,19 +94,21 @@ class Paired:
         quantiles: ArrayLike,
         confidence: float,
     ) -> xr.Dataset:
+        """Summarise what `change` makes of the values, and call it `what` in the attributes."""
         check_confidence(confidence)
-        changed = {
-            key: change(source.astype(np.int64 if np.can_cast(source.dtype, np.int64) else float))
-            for key, source in replicates_by_source(self._quantities).items()
-        }
+        changed = {}
+        for key, source in replicates_by_source(self._quantities).items():
+            dtype = np.int64 if np.can_cast(source.dtype, np.int64) else np.float64
+            changed[key] = change(source.astype(dtype))
         # Totals are taken afterwards, since a sum of differences is the difference of the sums.
         quantities = [
-            q._replace(source=changed[id(q.source)], unfired=None) for q in self._quantities
+            quantity._replace(source=changed[id(quantity.source)], unfired=None)
+            for quantity in self._quantities
         ]
-        flat = not self._has_axes
-        result = (
-            summarise_flat(quantities, quantiles) if flat else summarise(quantities, quantiles)[0]
-        )
+        if self._has_axes:
+            result = summarise(quantities, quantiles)[0]
+        else:
+            result = summarise_flat(quantities, quantiles)
         taken = [name for name in ("lower", "upper") if name in result.variables]
         result = result.rename({name: unused(name, result.variables) for name in taken})
         mean = result["mean"].variable
@@ -133,7 +142,10 @@ def _without_spread(result: xr.Dataset, what: str, why: str) -> xr.Dataset:
 
 
 def _swept_dim(quantities: Sequence[Quantity], along: str | None) -> str:
-    shared = [dim for dim in quantities[0].dims if all(dim in own.dims for own in quantities)]
+    """Return the dim to compare along, which need not be given if there is only one."""
+    shared = [
+        dim for dim in quantities[0].dims if all(dim in quantity.dims for quantity in quantities)
+    ]
     swept = [str(dim) for dim in shared if dim not in (REPLICATE, "time")]
     if not swept:
         raise InputError("there is nothing to compare; give the ensemble a sweep")

@@ -36,7 +36,7 @@ class UnpairedWarning(UserWarning):
 
 
 def why_unpaired(catalogue: Catalogue, along: str) -> str:
-    """Return the cause and the remedy, or nothing if the points along the dim are paired."""
+    """Return why the points along a dim are not paired and how to pair them, or "" if they are."""
     dataset = catalogue.dataset
     axes = {dim for over in catalogue.axes.arrays.values() for dim in dim_names(over)}
     is_axis = along not in dataset.dims and along.rstrip("_") in axes
@@ -88,7 +88,10 @@ def with_pairing_mark(states: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _paths_part(dataset: xr.Dataset) -> bool:
-    """A model that has callables, or is too large for the attributes, cannot be judged."""
+    """Return True if the method has one stream and the model is loosely coupled.
+
+    A model that has callables, or is too large for the attributes, cannot be judged.
+    """
     if dataset.attrs.get("method") not in _ONE_STREAM_METHODS or "model" not in dataset.attrs:
         return False
     record = json.loads(dataset.attrs["ensemble"])
@@ -109,6 +112,7 @@ def _marks(dataset: xr.Dataset, checksum: str) -> xr.DataArray:
 
 
 def _varies(dataset: xr.Dataset, checksum: str, along: str) -> bool:
+    """Return True if some replicate's paths along the dim differ in this checksum."""
     if checksum not in dataset or along not in dataset[checksum].dims:
         return False
     marks = _marks(dataset, checksum)
@@ -117,7 +121,10 @@ def _varies(dataset: xr.Dataset, checksum: str, along: str) -> bool:
 
 
 def _has_unpairing_method(dataset: xr.Dataset) -> bool:
-    """The attributes tell only of the first of some runs that were joined."""
+    """Return True if any path comes from the rejection method.
+
+    The checksums come first, since the attributes tell only of the first of several joined runs.
+    """
     if METHOD_CHECKSUM not in dataset:
         return bool(dataset.attrs.get("method") == _UNPAIRING_METHOD)
     return bool(compute((dataset[METHOD_CHECKSUM] == checksum_of(_UNPAIRING_METHOD)).any())[0])

@@ -52,7 +52,7 @@ def reduce_cells(
 
 
 def _through_a_file(values: da.Array, reduce: Reduce, most_cells: int) -> NDArray[Any]:
-    """`values` is cut along the replicates alone."""
+    """Reduce values that are cut along the replicates alone, by way of a temporary file."""
     cells = math.prod(values.shape[1:])
     with _scratch() as scratch:
         writes = [delayed(scratch.write)(block) for block in values.to_delayed().ravel()]
@@ -77,10 +77,15 @@ class _Piece(NamedTuple):
 
 
 class _Scratch:
+    """A file of at most `room` bytes, which threads write blocks to and read cells from."""
+
     def __init__(self, file: IO[bytes], room: float) -> None:
-        self._file, self._room, self._lock = file, room, threading.Lock()
+        self._file = file
+        self._room = room
+        self._lock = threading.Lock()
 
     def write(self, block: NDArray[Any]) -> _Piece:
+        """Append a block, cell after cell, and return where it lies."""
         by_cell = np.ascontiguousarray(_narrowed(block).reshape(len(block), -1).T)
         with self._lock:
             offset = self._file.seek(0, io.SEEK_END)
@@ -90,6 +95,7 @@ class _Scratch:
         return _Piece(offset, len(block), by_cell.dtype)
 
     def read(self, cells: range, piece: _Piece) -> NDArray[Any]:
+        """Return some cells of a block that was written, as (replicate, cell)."""
         cell_bytes = piece.rows * piece.dtype.itemsize
         with self._lock:
             self._file.seek(piece.offset + cells.start * cell_bytes)
@@ -99,6 +105,7 @@ class _Scratch:
 
 @contextmanager
 def _scratch() -> Iterator[_Scratch]:
+    """Yield a temporary file, and raise `NoRoom` if there is no folder for it or the disk fills."""
     try:
         folder = tempfile.gettempdir()
     except FileNotFoundError:  # no folder can be written to, as in some containers
@@ -113,7 +120,7 @@ def _scratch() -> Iterator[_Scratch]:
 
 
 def _narrowed(block: NDArray[Any]) -> NDArray[Any]:
-    """The same values in fewer bytes, if a type can hold them."""
+    """Return the same values in fewer bytes, if a narrower type can hold them."""
     with np.errstate(invalid="ignore", over="ignore"):
         for dtype in _NARROW_TYPES[block.dtype.kind]:
             narrow = block.astype(dtype)

@@ -16,7 +16,7 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
 from gillespie_dask import dask_internals
-from gillespie_dask.analysis.blocks import tile_sizes
+from gillespie_dask.analysis.blocks import compute, fold, rows_in_a_block, tile_sizes
 from gillespie_dask.analysis.lookup.firings import without_empty_intervals
 from gillespie_dask.analysis.lookup.quantities import Quantity
 from gillespie_dask.analysis.lookup.selection import (
@@ -37,36 +37,42 @@ from gillespie_dask.reducers.quantiles import interpolated, ranks_around
 from gillespie_dask.typedefs import REPLICATE, Floats
 
 QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
-NAME, ERROR = "name", "quantile_error"
+NAME = "name"
+ERROR = "quantile_error"
 SORT_BYTES = 32 * 2**20  # so much is gathered and sorted at a time
 _FEWEST_SORTED = 128  # cells at a time; with too many replicates for that, histograms do better
 _MOST_CELLS = 2**15  # that share the bins of one pass
+_PILOT_ROWS = 1024  # the replicates from which the first bins are chosen
 _FIGURES = ("replicates", "mean", "std", "sem", "min", "max")
 
 
 def summarise(quantities: Sequence[Quantity], quantiles: ArrayLike) -> list[xr.Dataset]:
-    """For each quantity, with its axes."""
+    """Return a summary for each quantity, with its axes as dims."""
     summaries = {}
     for group, flat in _by_source(quantities, quantiles):
         start = 0
         for quantity in group:
-            own = flat.isel({NAME: slice(start, start + len(quantity.labels))})
-            own, start = _without_zero_error(own), start + len(quantity.labels)
+            stop = start + len(quantity.labels)
+            summary = _without_zero_error(flat.isel({NAME: slice(start, stop)}))
+            start = stop
             taken = [*flat.variables, *flat.dims]
-            axes = {f"{d}_" if d in taken else d: labels for d, labels in quantity.axes.items()}
-            summaries[id(quantity)] = own.map(_with_axes, quantity=quantity._replace(axes=axes))
+            axes = {
+                f"{dim}_" if dim in taken else dim: labels for dim, labels in quantity.axes.items()
+            }
+            summaries[id(quantity)] = summary.map(_with_axes, quantity=quantity._replace(axes=axes))
     return [summaries[id(quantity)] for quantity in quantities]
 
 
 def summarise_flat(quantities: Sequence[Quantity], quantiles: ArrayLike) -> xr.Dataset:
-    """For all recorded elements of the quantities, along the dim `name`."""
+    """Return one summary of all recorded elements of the quantities, along the dim `name`."""
     first = quantities[0]
     for other in quantities:
         if set(other.dims) != set(first.dims):
             raise InputError(f"{first.name} and {other.name} differ in dims; summarise them apart")
     labels = [label for quantity in quantities for label in quantity.labels]
     if len(set(labels)) < len(labels):
-        raise InputError(f"a name is given twice in {brief([q.name for q in quantities])}")
+        names = [quantity.name for quantity in quantities]
+        raise InputError(f"a name is given twice in {brief(names)}")
     parts = [flat for _, flat in _by_source(quantities, quantiles)]
     joined = xr.concat(
         parts, NAME, data_vars="all", coords="minimal", compat="override", join="exact"
@@ -76,6 +82,7 @@ def summarise_flat(quantities: Sequence[Quantity], quantiles: ArrayLike) -> xr.D
 
 
 def quantile_levels(quantiles: ArrayLike) -> Floats:
+    """Return the levels as an array, once it is known that they are distinct and from 0 to 1."""
     levels = np.atleast_1d(as_numbers(quantiles, "quantiles")).astype(np.float64)
     if levels.ndim != 1 or not ((levels >= 0) & (levels <= 1)).all():
         raise InputError(f"quantiles must lie from 0 to 1, got {brief(quantiles)}")
@@ -92,7 +99,10 @@ def _with_axes(flat: xr.DataArray, quantity: Quantity) -> xr.DataArray:
 def _by_source(
     quantities: Sequence[Quantity], quantiles: ArrayLike
 ) -> list[tuple[list[Quantity], xr.Dataset]]:
-    """Names in one variable are summarised together, so that it is read once."""
+    """Group the quantities by their variable, and return each group with its flat summary.
+
+    Each variable is then read only once.
+    """
     levels = quantile_levels(quantiles)
     groups: dict[int, list[Quantity]] = {}
     for quantity in quantities:
@@ -112,16 +122,20 @@ def _by_source(
 
 
 def _describe(array: xr.DataArray, levels: Floats) -> xr.Dataset:
+    """Return the figures of an array over its replicates, along its other dims."""
     array = array.transpose(REPLICATE, ...)
-    table = (_of_sketches if holds_sketches(array) else _of_replicates)(array, levels)
+    figures_of = _of_sketches if holds_sketches(array) else _of_replicates
+    table = figures_of(array, levels)
     dims = array.dims[1:]
-    variables = {name: ((*dims, "quantile")[: own.ndim], own) for name, own in table.items()}
+    variables = {
+        name: ((*dims, "quantile")[: values.ndim], values) for name, values in table.items()
+    }
     return xr.Dataset(variables, array.coords).assign_coords(quantile=levels)
 
 
 def _of_replicates(array: xr.DataArray, levels: Floats) -> dict[str, NDArray[Any]]:
-    whole = np.can_cast(array.dtype, np.int64)
-    table = _table(array.data.astype(np.int64 if whole else np.float64), levels)
+    is_whole = np.can_cast(array.dtype, np.int64)
+    table = _table(array.data.astype(np.int64 if is_whole else np.float64), levels)
     if (table["min"] == LOST_COUNT).any():
         raise lost_chunk("the values")
     return {figure: table[figure] for figure in (*_FIGURES, "quantiles")}
@@ -129,16 +143,19 @@ def _of_replicates(array: xr.DataArray, levels: Floats) -> dict[str, NDArray[Any
 
 def _of_sketches(array: xr.DataArray, levels: Floats) -> dict[str, NDArray[Any]]:
     figures = sketch_of(array).figures(levels)
-    return {name: own.reshape(*array.shape[1:], *own.shape[1:]) for name, own in figures.items()}
+    return {
+        name: values.reshape(*array.shape[1:], *values.shape[1:])
+        for name, values in figures.items()
+    }
 
 
 def _without_zero_error(summary: xr.Dataset) -> xr.Dataset:
-    """Exact figures look the same, whether they come from sketches or from replicates."""
+    """Drop a quantile error of zero, so that exact figures look the same from any source."""
     return summary.drop_vars(ERROR) if ERROR in summary and not summary[ERROR].any() else summary
 
 
 def _table(values: da.Array, levels: Floats) -> NDArray[np.void]:
-    """A record of figures for each cell."""
+    """Return a record of figures for each cell, by sorting if there is room for that."""
     record = _record_type(values.dtype, levels)
     sortable = SORT_BYTES // (len(values) * values.itemsize)
     if sortable >= min(_FEWEST_SORTED, math.prod(values.chunksize[1:])):
@@ -151,6 +168,7 @@ def _table(values: da.Array, levels: Floats) -> NDArray[np.void]:
 
 
 def _by_sorting(block: NDArray[Any], levels: Floats) -> NDArray[np.void]:
+    """Return the record of each cell of a block that has all the replicates."""
     flat = block.reshape(len(block), -1)
     moments = moments_of(flat)
     picked = np.take_along_axis(np.sort(flat.T), ranks_around(moments.known, levels), 1)
@@ -158,11 +176,22 @@ def _by_sorting(block: NDArray[Any], levels: Floats) -> NDArray[np.void]:
 
 
 def _by_histograms(values: da.Array, levels: Floats) -> NDArray[np.void]:
-    from gillespie_dask.analysis.statistics.ranks import order_statistics, survey
+    """Return the record of each cell, from passes over blocks of int64 or float64."""
+    from gillespie_dask.reducers import histograms  # imports Numba
 
-    first = survey(values)
-    picked = order_statistics(values, first, ranks_around(first.moments.known, levels))
-    return _records(first.moments, picked, levels).reshape(values.shape[1:])
+    def rebin(binnings: histograms.Binnings) -> histograms.Histogram:
+        reduce = partial(histograms.bin_keys, binnings)
+        size = histograms.histogram_bytes(binnings)
+        return fold(values, reduce, histograms.merge_histograms, size)
+
+    pilot = compute(values[: min(_PILOT_ROWS, rows_in_a_block(values))])[0]
+    binnings = histograms.first_binnings(pilot.reshape(len(pilot), -1))
+    survey_block = partial(histograms.survey_block, binnings)
+    survey = fold(
+        values, survey_block, histograms.merge_surveys, histograms.histogram_bytes(binnings)
+    )
+    picked = histograms.settle_ranks(survey, ranks_around(survey.moments.known, levels), rebin)
+    return _records(survey.moments, picked, levels).reshape(values.shape[1:])
 
 
 def _record_type(dtype: np.dtype[Any], levels: Floats) -> np.dtype[np.void]:
@@ -172,9 +201,13 @@ def _record_type(dtype: np.dtype[Any], levels: Floats) -> np.dtype[np.void]:
 
 
 def _records(moments: Moments, picked: NDArray[Any], levels: Floats) -> NDArray[np.void]:
+    """Return each cell's record, given the values `picked` at the ranks around its quantiles."""
     table = np.empty(len(moments.known), _record_type(picked.dtype, levels))
-    table["replicates"], table["min"], table["max"] = moments.known, moments.low, moments.high
-    table["mean"], table["std"] = moments.mean, moments.std
+    table["replicates"] = moments.known
+    table["min"] = moments.low
+    table["max"] = moments.high
+    table["mean"] = moments.mean
+    table["std"] = moments.std
     table["sem"] = moments.std / np.sqrt(np.maximum(moments.known, 1))
     table["quantiles"] = interpolated(moments.known, levels, picked)
     return table

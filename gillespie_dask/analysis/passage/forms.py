@@ -17,12 +17,14 @@ from gillespie_dask.runs.ensemble.records import stored_model
 
 
 class Threshold(NamedTuple):
+    """A level, and the side of it on which it counts as passed."""
+
     level: float
     rising: bool  # passed at or above the level; else at or below it
 
 
 def forms_behind(dataset: xr.Dataset) -> "Forms | None":
-    """Return those of the model in a dataset's attributes, unless it is large or has callables."""
+    """Return the forms of the model in the attributes, or None if it is large or has callables."""
     if "model" not in dataset.attrs:
         return None
     record = json.loads(dataset.attrs.get("ensemble", "{}"))
@@ -43,10 +45,13 @@ def operands(expr: Expr, op: str) -> list[Expr]:
 
 
 class Forms:
-    """The reactions of a network that is written out, whatever values its parameters have."""
+    """Tells what a model's reactions can do from their form, whatever the parameters' values.
+
+    The network is written out, with each element of an array under its flat name.
+    """
 
     def __init__(self, network: Network, overridden: Collection[str]) -> None:
-        """`overridden` are the inputs of the run, which may take the place of a definition."""
+        """Take the network, and the names of the run's inputs, which may override a definition."""
         self.network = network
         self._formulas = {
             name: formula
