@@ -30,7 +30,13 @@ def as_one_replicate(summary: xr.Dataset) -> xr.Dataset:
     rest = summary.drop_vars(
         [*KEPT, *(name + SKETCH for name in outputs), STATISTIC], errors="ignore"
     )
-    return rest.assign(sketches).drop_encoding().assign_coords({REPLICATE: 0})
+    dataset = rest.assign(sketches).assign_coords({REPLICATE: 0}).copy(deep=False)
+    # Sketches are checked as they are parsed, so `guarded` must not take them for a store's
+    # chunks. The rest of the encoding stays, since it leads back to the run.
+    for variable in dataset.variables.values():
+        variable.encoding = dict(variable.encoding)
+        variable.encoding.pop("chunks", None)
+    return dataset
 
 
 def holds_sketches(array: xr.DataArray) -> bool:
