@@ -33,7 +33,6 @@ from gillespie_dask.analysis.statistics.summary import QUANTILES, summarise, sum
 from gillespie_dask.model.display import Card, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.schema import listed
-from gillespie_dask.runs.netcdf import savable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -107,7 +106,7 @@ class EnsembleResults:
         """
         self._require_replicates("the values of single replicates", f"take summary({name!r})")
         quantity = find(self._catalogue, [name], over)[0]
-        return savable(values_of(quantity, quantity.source))
+        return values_of(quantity, quantity.source)
 
     def summary(
         self,
@@ -168,7 +167,7 @@ class EnsembleResults:
             >>> float(final["probability"].sel(gamma=1, value=10))
             1.0
         """
-        return savable(distribution(self._catalogue, self._find([name], total)[0], time, bins))
+        return distribution(self._catalogue, self._find([name], total)[0], time, bins)
 
     def joint_distribution(
         self,
@@ -198,7 +197,7 @@ class EnsembleResults:
             1.0
         """
         first, second = self._find([x, y], total)
-        return savable(joint_distribution(first, second, time, bins))
+        return joint_distribution(first, second, time, bins)
 
     def autocorrelation(
         self,

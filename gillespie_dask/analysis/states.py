@@ -32,7 +32,6 @@ from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
 from gillespie_dask.runs.ensemble.pending_memory import STATES
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts
-from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import origin_in
 from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
 from gillespie_dask.typedefs import REPLICATE, Ints
@@ -209,4 +208,4 @@ def as_dataset(
         # As data along the replicates, it is neither dropped by `sel` nor passed over by `concat`.
         spread = {} if REPLICATE in array.dims else {REPLICATE: len(places[-1])}
         variables[name] = array.expand_dims(spread).variable
-    return savable(xr.Dataset(variables, coords))
+    return xr.Dataset(variables, coords)

@@ -111,7 +111,7 @@ def replay(
     manifest = read_manifest(files)
     if manifest.kind not in (EnsembleJob.kind, SummaryJob.kind):
         raise StoreError(
-            f"the store {files.name} holds a {manifest.kind}, which has "
+            f"the store {files.name} is of the kind {manifest.kind!r}, not 'ensemble', and so has "
             f"no path to replay; a forecast that starts from its states can be replayed"
         )
     kind = SummaryJob if manifest.kind == SummaryJob.kind else EnsembleJob

@@ -15,7 +15,6 @@ from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage, with_earlier
 from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, Accuracy, method_text
 from gillespie_dask.problem.results.outputs import Termination
-from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.trajectories.path_values import PathValues
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -104,7 +103,7 @@ class Trajectory:
             attrs[EARLIER_METHODS] = earlier
         if self.seed is not None:
             attrs[DRAWN_WITH] = seed_mark(self.seed, self.generation, self.lineage.stream_start)
-        return savable(xr.DataArray(values, coords, ("time", "species"), "counts", attrs))
+        return xr.DataArray(values, coords, ("time", "species"), "counts", attrs)
 
     def derived(self, times: ArrayLike | None = None) -> "xr.DataArray":
         """Return the recorded parameters and definitions, as an ensemble would sample them.

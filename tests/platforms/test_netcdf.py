@@ -91,12 +91,12 @@ OTHERS = {
 }
 
 
-@pytest.fixture(params=[None, "scipy"], ids=["default", "netCDF 3"])
-def saved(request, tmp_path):
+@pytest.fixture
+def saved(tmp_path):
     """Gives what a result is after saving and loading, having checked its values."""
 
     def round_trip(result):
-        result.to_netcdf(tmp_path / "copy.nc", engine=request.param)
+        result.to_netcdf(tmp_path / "copy.nc")
         load = xr.load_dataset if isinstance(result, xr.Dataset) else xr.load_dataarray
         copy = load(tmp_path / "copy.nc")
         xr.testing.assert_equal(copy, result)

@@ -163,9 +163,10 @@ def in_order(axes: Axes, blocks: Sequence[Block]) -> list[Block]:
     readable = [block for block in blocks if block.section in READABLE]
     others = [block for block in blocks if block.section not in READABLE]
     others.sort(key=lambda block: block.section == "assignments")
-    reads: dict[str, set[str]] = {block.name: set() for block in readable}
+    # Lists, since the order of a set differs from one process to the next.
+    reads: dict[str, list[str]] = {block.name: [] for block in readable}
     for block in readable:
-        reads[block.name].update(_names_in(block))
+        reads[block.name] += dict.fromkeys(_names_in(block))
     numbering = _numbering(readable)
     readable = [block for _, block in _cut(readable, _assigned(numbering, readable, others))]
     if any(TIME.name in reads[block.name] and block.places is not None for block in readable):

@@ -24,7 +24,6 @@ from gillespie_dask.runs.ensemble.inheriting import method_marks
 from gillespie_dask.runs.ensemble.records import root_seed, seed_text, split_model, to_record
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, keeps_states
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts, step_attributes
-from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import with_origin
 from gillespie_dask.runs.verdict import (
     inherited_doubts,
@@ -130,7 +129,7 @@ def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr
     dataset = with_origin(dataset.drop_encoding(), attribute, origin)
     if calendar := Calendar.starting(dataset.attrs.get("calendar")):
         dataset.coords[DATE] = "time", calendar.dates(dataset["time"].to_numpy())
-    return savable(dataset)
+    return dataset
 
 
 def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":

@@ -17,7 +17,6 @@ from gillespie_dask.inference.likelihoods.settable import models_with
 from gillespie_dask.problem.inputs.posteriors import FILTER_ID, INHERITED
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels
 from gillespie_dask.runs.ensemble.variables import make_coordinate, replicate_coordinate
-from gillespie_dask.runs.netcdf import savable
 from gillespie_dask.runs.origin import with_origin
 from gillespie_dask.runs.verdict import verdict_of, with_verdict
 from gillespie_dask.scheduling.job import Arrays
@@ -164,4 +163,4 @@ def for_users(
     posterior = with_origin(with_verdict(posterior, verdict_of(found)), FIT, origin)
     inherited = {name: posterior.attrs[name] for name in INHERITED if name in posterior.attrs}
     posterior[FILTER_ID].attrs.update(inherited)
-    return savable(posterior)
+    return posterior
