@@ -1,4 +1,4 @@
-"""Every result saves as netCDF and comes back usable, even in SciPy's netCDF 3."""
+"""Every result saves as netCDF and comes back usable."""
 
 import functools
 
