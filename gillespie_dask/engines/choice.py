@@ -1,4 +1,8 @@
-"""How `auto` chooses the method and the engine, and which choices are refused."""
+"""How `auto` chooses the method and the engine, and which choices are refused.
+
+A method *pairs* the points of a sweep if a replicate has the same random numbers at each of them.
+*Lanes* are the compiled direct method's way of running several paths side by side.
+"""
 
 import math
 
@@ -32,9 +36,10 @@ _MOST_ACCURACY = {"dt": math.inf, "tolerance": 0.5}
 
 
 def choose_method(model: Model, method: str, *, compared: bool, smooth_inputs: bool = False) -> str:
-    """`auto` looks at the model, and at whether there are sweep points to be `compared`.
+    """Return the method to use for `method`, which may be `auto`, or refuse it for this model.
 
-    `smooth_inputs` says that the run gives a parameter which moves smoothly with time.
+    `compared` says that there are points of a sweep to compare. `smooth_inputs` says that the run
+    gives a parameter which moves smoothly with time.
     """
     network = model.network
     if method == "auto":
@@ -57,26 +62,33 @@ def choose_method(model: Model, method: str, *, compared: bool, smooth_inputs: b
 
 
 def choose_accuracy(method: str, asked: Accuracy) -> Accuracy:
-    """`method` may be `auto`, which stays exact."""
-    own = METHODS[method].accuracy if method in METHODS else None
-    if foreign := asked.given.keys() - {own}:
-        name = min(foreign)
-        remedy = f"{own} in its place" if own else f"leave {name} out"
+    """Return the checked `dt` or `tolerance` of a method, with its default filled in.
+
+    `method` may be `auto`, which is exact and takes neither.
+    """
+    option = METHODS[method].accuracy if method in METHODS else None
+    other_options = asked.given.keys() - {option}
+    if other_options:
+        name = min(other_options)
+        remedy = f"{option} in its place" if option else f"leave {name} out"
         owner = next(other for other, row in METHODS.items() if row.accuracy == name)
         raise InputError(
             f"{name} belongs to the approximate method {owner!r}, and the method here is "
             f"{method!r}; give method={owner!r}, or {remedy}"
         )
-    if own is None:
+    if option is None:
         return EXACT
-    value = asked.given.get(own, METHODS[method].default_accuracy)
+    value = asked.given.get(option, METHODS[method].default_accuracy)
     if value is None:
-        raise InputError(f"method {method!r} needs {own}, the length of a step, as in {own}=0.25")
-    value, most = finite(value, own), _MOST_ACCURACY[own]
+        raise InputError(
+            f"method {method!r} needs {option}, the length of a step, as in {option}=0.25"
+        )
+    value = finite(value, option)
+    most = _MOST_ACCURACY[option]
     if not 0 < value <= most:
-        limit = f" and at most {most:g}" * (most < math.inf)
-        raise InputError(f"{own} must be above 0{limit}, got {value:g}")
-    return Accuracy(**{own: value})
+        limit = f" and at most {most:g}" if most < math.inf else ""
+        raise InputError(f"{option} must be above 0{limit}, got {value:g}")
+    return Accuracy(**{option: value})
 
 
 def _best_method(model: Model, compared: bool) -> str:
@@ -90,6 +102,7 @@ def _best_method(model: Model, compared: bool) -> str:
 
 
 def _pairing_pays(model: Model) -> bool:
+    """Return True if pairing the points of a sweep makes up for the direct method's cost."""
     reactions = sum(1 if rows is None else len(rows) for rows in live_at_start(model).values())
     return reactions <= _MOST_PAIRED_REACTIONS and _is_well_mixed(model)
 
@@ -102,7 +115,9 @@ def is_loosely_coupled(model: Model) -> bool:
 
 
 def _is_well_mixed(model: Model) -> bool:
-    network, definitions = model.network, definitions_of(model.network)
+    """Return True if some propensity reads a large share of the species."""
+    network = model.network
+    definitions = definitions_of(model.network)
     least = _LEAST_SHARE_READ * network.numbering("species").count
     for reaction in flat_reactions(model):
         read = names_reached(reaction.propensity, definitions, set())
@@ -112,7 +127,10 @@ def _is_well_mixed(model: Model) -> bool:
 
 
 def needs_writing_out(model: Model, options: Options, engine: str) -> bool:
-    """The NumPy engine and the lanes' generated code take one element at a time."""
+    """Return True if the model's arrays must be written out as single elements for this run.
+
+    The NumPy engine and the lanes' generated code take one element at a time.
+    """
     network = model.network
     if network.is_written_out or engine == "numpy" or network.callbacks:
         return True
@@ -127,7 +145,9 @@ def needs_writing_out(model: Model, options: Options, engine: str) -> bool:
 
 
 def describe_choice(model: Model) -> str:
-    alone, swept = (choose_method(model, "auto", compared=flag) for flag in (False, True))
+    """Return the words with which a model shows the method that `auto` would choose."""
+    alone = choose_method(model, "auto", compared=False)
+    swept = choose_method(model, "auto", compared=True)
     if swept == "rejection":
         return (
             "rejection, which does not pair the points of a sweep. In a model this large or this "
@@ -137,6 +157,7 @@ def describe_choice(model: Model) -> str:
 
 
 def choose_engine(model: Model, method: str, engine: str) -> str:
+    """Return the engine to use for `engine`, which may be `auto`, or refuse it."""
     if engine not in ENGINES:
         raise InputError(f"unknown engine {engine!r}{suggest(engine, ENGINES)}")
     has_callbacks = bool(model.network.callbacks)
@@ -147,4 +168,6 @@ def choose_engine(model: Model, method: str, engine: str) -> str:
             f"this ensemble uses the {method} method, which the NumPy engine does not have. "
             f"Use the compiled engine, or ask for method='direct', which gives other paths"
         )
-    return engine if engine != "auto" else "numpy" if has_callbacks else "compiled"
+    if engine != "auto":
+        return engine
+    return "numpy" if has_callbacks else "compiled"

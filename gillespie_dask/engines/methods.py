@@ -15,11 +15,14 @@ BANK_BYTES = 64 * 2**20
 
 
 class MethodOptions(NamedTuple):
+    """The settings in which the revisions of a method differ."""
+
+    # Once the total rate times the clock passes this, the rounding of each wait is carried over.
     coarse_clock: float
     # After anything but a reaction, the rejection method renews every bound until that has come
     # to so many on a path. From then on it renews only those that the change reaches.
     most_rebuilt: float
-    keeps_families: bool
+    keeps_families: bool  # whether a model's arrays may stay whole, and not be written out
     # Whether the direct method bounds a rate that moves with time over its whole window, and needs
     # the rate itself only for a candidate that falls between the bounds.
     keeps_bounds: bool
@@ -30,6 +33,8 @@ class MethodOptions(NamedTuple):
 
 
 class Method(NamedTuple):
+    """A row of the table of methods."""
+
     # A store records the revision that it began with, and keeps to it. Add one whenever a change
     # alters the paths.
     revisions: Mapping[int, MethodOptions]
@@ -41,6 +46,7 @@ class Method(NamedTuple):
 
     @property
     def revision(self) -> int:
+        """The latest revision, which new runs use."""
         return max(self.revisions)
 
 
@@ -100,18 +106,21 @@ _lowering = threading.Lock()
 
 
 def method_options(problem: Problem) -> MethodOptions:
+    """Return the settings of the problem's method, at the problem's revision."""
     return METHODS[problem.options.method].revisions[problem.options.revision]
 
 
 def filter_for(name: str) -> RunFilters:
+    """Return the function that runs particle filters on the engine with this name."""
     run: RunFilters = pkgutil.resolve_name(_FILTERS[name])
     return run
 
 
 def engine_for(problem: Problem, name: str) -> Engine:
+    """Return the named engine for a problem. It is built once, and kept on the problem."""
     with _lowering:
         if name not in problem.engines:
-            kind = pkgutil.resolve_name(METHODS[problem.options.method].engines[name])
-            problem.engines[name] = kind(problem)
+            engine_class = pkgutil.resolve_name(METHODS[problem.options.method].engines[name])
+            problem.engines[name] = engine_class(problem)
     engine: Engine = problem.engines[name]
     return engine

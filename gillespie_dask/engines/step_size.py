@@ -15,12 +15,19 @@ Definitions = Callable[[str], Expr | None]  # the formula of a flat name, if it 
 
 
 def direct_operations(model: Model, limit: float = math.inf) -> int:
-    """The size of a direct step, with the model's own parameter values."""
+    """Return the operations in a direct step, with the model's own parameter values.
+
+    Counting stops once they are past `limit`.
+    """
     work = ((reaction.propensity, reaction.changes) for reaction in flat_reactions(model))
     return step_size(work, definitions_of(model.network), limit)
 
 
 def live_at_start(model: Model) -> dict[str, Ints | None]:
+    """Return the reactions that no parameter which stays at zero switches off.
+
+    The value for a family of reactions is its live rows, and that for a single one is None.
+    """
     network = model.network
     changing, followers = changing_parameters(network, network.parameters)
     steady = (name for name in network.parameters if name not in changing and name not in followers)
@@ -28,13 +35,17 @@ def live_at_start(model: Model) -> dict[str, Ints | None]:
 
 
 def flat_reactions(model: Model) -> Iterator[Reaction]:
-    """Those that can fire. Each is written out only when it is asked for."""
+    """Yield the single reactions that can fire. Each is written out only when it is asked for."""
     for name, rows in live_at_start(model).items():
-        for row in range(1 if rows is None else len(rows)):
-            yield from model.network.written(name, None if rows is None else rows[row : row + 1])
+        if rows is None:
+            yield from model.network.written(name, None)
+        else:
+            for row in range(len(rows)):
+                yield from model.network.written(name, rows[row : row + 1])
 
 
 def definitions_of(network: Network) -> Definitions:
+    """Return a function that gives the formula of a single definition, and None for other names."""
     if network.is_written_out:
         return network.definitions.get
     section_of = network.families.section_of
@@ -42,11 +53,16 @@ def definitions_of(network: Network) -> Definitions:
 
 
 def names_reached(expr: object, definitions: Definitions, seen: set[str]) -> Iterator[str]:
-    """The names that it reads, directly or not, but for those already `seen`."""
+    """Yield the names that an expression reads, directly or not, and add them to `seen`.
+
+    Those that are already in `seen` are passed over.
+    """
     waiting = [expr]
     while waiting:
         formula = waiting.pop()
-        for name in names_in(formula) if isinstance(formula, Expr) else ():
+        if not isinstance(formula, Expr):
+            continue
+        for name in names_in(formula):
             if name not in seen:
                 seen.add(name)
                 waiting.append(definitions(name))
@@ -58,17 +74,23 @@ def step_size(
     definitions: Definitions,
     limit: float,
 ) -> int:
-    """Roughly, the operations in a direct step. Counting stops once they are past the limit."""
-    operations, seen = 0, set[str]()
+    """Return roughly the operations in a direct step, given each reaction's rate and changes.
+
+    Counting stops once they are past `limit`.
+    """
+    operations = 0
+    seen = set[str]()
     for expr, changes in work:
         if isinstance(expr, Expr):
             operations += _operations(expr) + 3 + 2 * len(changes)
-        for name in names_reached(expr, definitions, seen) if operations <= limit else ():
-            operations += _operations(formula) if (formula := definitions(name)) else 0
-            if operations > limit:
-                break
         if operations > limit:
-            break
+            return operations
+        for name in names_reached(expr, definitions, seen):
+            formula = definitions(name)
+            if formula:
+                operations += _operations(formula)
+            if operations > limit:
+                return operations
     return operations
 
 

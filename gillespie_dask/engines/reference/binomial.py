@@ -2,24 +2,44 @@
 
 This is the Euler-multinomial scheme of Bretó et al. (Ann. Appl. Stat. 3:319, 2009). Every draw is
 keyed by its path, its step and its reaction, so none can shift another.
+
+A *position* is a time counted in steps of the grid. A species' *exposure* is the total hazard of
+one of its individuals times the length of the step. A *cohort* is a number of individuals whose
+delays or stays end at the same step.
 """
 
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 import numpy as np
 
 from gillespie_dask.distributions.samplers import quantiles
+from gillespie_dask.distributions.samplers.cohorts import (
+    ANY_OTHER,
+    FIXED,
+    due_step,
+    next_cohort,
+    share_of_law,
+)
+from gillespie_dask.distributions.samplers.counts import binomial
+from gillespie_dask.distributions.samplers.urn import hypergeometric
+from gillespie_dask.distributions.sampling import ScalarStream
 from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.engines.reference.chance import Chance
-from gillespie_dask.engines.reference.cohorts import Cohorts
-from gillespie_dask.engines.reference.engine import ReferenceEngine, Sweeper
+from gillespie_dask.engines.reference.engine import Loop, ReferenceEngine
 from gillespie_dask.engines.reference.flows import Flows
 from gillespie_dask.engines.reference.paths import ALL, LivePaths
+from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.problem import rules
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
+from gillespie_dask.problem.prepare.problem import Stay
 from gillespie_dask.problem.prepare.steps import NOTHING, draw_keys, most_firings, sources
 from gillespie_dask.problem.results.outputs import A_STEP, HORIZON, Log, Results
 from gillespie_dask.problem.state.grid import StepGrid
+from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 _binomial = np.vectorize(quantiles.binomial_quantile, [float])
@@ -28,87 +48,124 @@ _leaving_chance = np.vectorize(quantiles.leaving_chance, [float])
 
 
 class BinomialEngine(ReferenceEngine):
-    def sweeper(self, paths: LivePaths, out: Results, log: Log | None) -> "_Steps":
+    """The binomial method in NumPy."""
+
+    def new_loop(self, paths: LivePaths, out: Results, log: Log | None) -> "_BinomialLoop":
+        """Return the loop that takes binomial steps, for one advance of these paths."""
         grid = cast(StepGrid, paths.bank.grid)
-        return _Steps(paths, out, log, Cohorts(paths, Chance(paths), grid))
+        return _BinomialLoop(paths, out, log, Cohorts(paths, Chance(paths), grid))
 
 
-class _Steps(Sweeper):
-    queues: Cohorts
+class _BinomialLoop(Loop):
+    """The main loop of the binomial method. A breakpoint or an output time cuts a step short."""
 
-    def __init__(self, paths: LivePaths, out: Results, log: Log | None, queues: Cohorts) -> None:
+    queues: "Cohorts"
+
+    def __init__(self, paths: LivePaths, out: Results, log: Log | None, queues: "Cohorts") -> None:
         super().__init__(paths, out, log, queues)
-        problem, self.grid = self.problem, cast(StepGrid, paths.bank.grid)
-        self.names, self.sources = list(problem.species), sources(problem)
-        self.keys, self.most_firings = draw_keys(problem), most_firings(problem)
+        problem = self.problem
+        self.grid = cast(StepGrid, paths.bank.grid)
+        self.names = list(problem.species)
+        self.sources = sources(problem)
+        self.keys = draw_keys(problem)
+        self.most_firings = most_firings(problem)
         self.flows = Flows(paths)
         # By row of the bank: where the pieces of its latest step are counted from, and how many.
         self._anchors = np.full(len(self.state.row), np.nan)
         self._pieces = np.zeros(len(self.state.row), np.uint64)
 
     def start(self) -> None:
+        """Refuse counts that are too large for steps, and start as the direct method does."""
         self._check_counts(np.arange(len(self.state.clock)))
         super().start()
 
-    def sweep(self) -> None:
+    def iterate(self) -> None:
         """Take every replicate through its next step, or end those that are at the horizon."""
-        state, grid = self.state, self.grid
-        if len(due := np.flatnonzero(state.next_due <= state.clock)):
+        state = self.state
+        grid = self.grid
+        due = np.flatnonzero(state.next_due <= state.clock)
+        if len(due):
             self.firing.complete(due)
             return
         self.recorder.sample_before(np.nextafter(state.clock, np.inf))
         is_active = (self._running_sums(ALL)[-1] > 0) | self.queues.are_waiting()
-        if (over := state.clock >= self.horizon).any():
-            ending = np.flatnonzero(over & (is_active | (state.next_due < np.inf)))
+        is_over = state.clock >= self.horizon
+        if is_over.any():
+            ending = np.flatnonzero(is_over & (is_active | (state.next_due < np.inf)))
             state.last_active[ending] = self.horizon
             self.recorder.finish(ending, HORIZON, self.horizon, self.horizon)
-            self._end(np.setdiff1d(np.flatnonzero(over), ending), np.zeros(len(over)))
+            self._end(np.setdiff1d(np.flatnonzero(is_over), ending), np.zeros(len(is_over)))
             return
-        here, next_output = grid.position(state.clock), self.recorder.upcoming[state.next_sample]
-        cut = np.minimum(np.minimum(self.ahead.next_change(), state.next_due), next_output)
-        on_grid = grid.time_at(np.floor(here) + 1)
-        end = np.where(is_active | self.problem.thinned, np.minimum(cut, on_grid), cut)
-        crossing = self.ahead.first_crossing(end) if self.problem.watched else np.inf
+
+        # Find where the step ends. A path in which nothing can fire may pass over grid points.
+        start_position = grid.position(state.clock)
+        next_output = self.recorder.upcoming[state.next_sample]
+        next_cut = np.minimum(np.minimum(self.lookahead.next_change(), state.next_due), next_output)
+        next_grid_time = grid.time_at(np.floor(start_position) + 1)
+        end = np.where(
+            is_active | self.problem.thinned, np.minimum(next_cut, next_grid_time), next_cut
+        )
+        crossing = self.lookahead.first_crossing(end) if self.problem.watched else np.inf
         end = np.minimum(end, crossing)
-        there = grid.position(end)
+        end_position = grid.position(end)
         if not self.options.in_plain_steps:
-            rounding = rules.SLIVER * (np.abs(end) * grid.per_unit + np.abs(there))
-            there = np.where((end < on_grid) & (there - here <= rounding), here, there)
+            rounding = rules.SLIVER * (np.abs(end) * grid.per_unit + np.abs(end_position))
+            end_position = np.where(
+                (end < next_grid_time) & (end_position - start_position <= rounding),
+                start_position,
+                end_position,
+            )
         moved = np.nextafter(end, -np.inf) - state.clock
         is_tiny = moved <= rules.TINY_STEP * (np.abs(end) + rules.TINY_STEP)
         np.copyto(state.last_active, end, where=is_active | (state.next_due < np.inf))
-        if len(stepping := np.flatnonzero(is_active & (there > here))):
-            self._step(stepping, here[stepping], there[stepping], end[stepping])
-        state.clock, everyone = end, np.arange(len(end))
-        if len(crossed := np.flatnonzero(crossing <= end)):
-            self.ahead.count_crossings(crossed, is_tiny[crossed])
+
+        stepping = np.flatnonzero(is_active & (end_position > start_position))
+        if len(stepping):
+            self._step(stepping, start_position[stepping], end_position[stepping], end[stepping])
+        state.clock = end
+        everyone = np.arange(len(end))
+        crossed = np.flatnonzero(crossing <= end)
+        if len(crossed):
+            self.lookahead.count_crossings(crossed, is_tiny[crossed])
         self._pass_breakpoint(everyone, A_BREAKPOINT)
         self.firing.truncate(everyone)
 
-    def _step(self, columns: Ints, here: Floats, there: Floats, end: Floats) -> None:
-        """All that fires sees the state at the start. New stays see that at the end."""
-        state, problem = self.state, self.problem
-        stream, events_stream = state.stream[:, columns], state.draw_stream[:, columns]
-        self._columns, self._there = columns, there
-        self._step_keys = self._step_words(columns, here) + stream[3]
+    def _step(
+        self, columns: Ints, start_position: Floats, end_position: Floats, end: Floats
+    ) -> None:
+        """Take one step between two positions, which brings the clock to `end`.
+
+        All that fires sees the state at the start. New stays see the state at the end.
+        """
+        state = self.state
+        problem = self.problem
+        stream = state.stream[:, columns]
+        saved_draw_stream = state.draw_stream[:, columns]
+        self._columns = columns
+        self._end_positions = end_position
+        self._step_keys = self._step_words(columns, start_position) + stream[3]
         self._changes = np.zeros((len(self.names), len(columns)), np.int64)
-        rates, length = self.propensities.values(columns), (there - here) * self.grid.dt
+        rates = self.propensities.values(columns)
+        length = (end_position - start_position) * self.grid.dt
         if self.flows.births or self.flows.departures:
-            flowed, exposures = self.flows.draw(columns, rates, length, self._uniforms)
+            flow_firings, exposures = self.flows.draw(columns, rates, length, self._uniforms)
         for cause in np.flatnonzero(self.sources == NOTHING).tolist():
             if cause in self.flows.births:
-                self._fire(cause, flowed[cause], rules.FIRING_KEY)
+                self._fire(cause, flow_firings[cause], rules.FIRING_KEY)
             else:
                 means = np.minimum(rates[cause] * length, 2.0 * rules.MOST_IN_STEPS)
                 self._fire(cause, _poisson(means, self._firing_uniforms(cause)), rules.FIRING_KEY)
         for species in np.unique(self.sources[self.sources != NOTHING]):
             causes = np.flatnonzero(self.sources == species)
             if species in self.flows.departures:
-                self._leave(species, causes, flowed[causes], exposures[species])
+                self._leave(species, causes, flow_firings[causes], exposures[species])
             else:
                 self._leave(species, causes, *self._draw_hazards(species, causes, rates, length))
         for cause in range(problem.channel_count, problem.first_event):
-            due = [self.queues.take_due(c, cause, p) for c, p in zip(columns, there, strict=True)]
+            due = [
+                self.queues.take_due(column, cause, position)
+                for column, position in zip(columns, end_position, strict=True)
+            ]
             self._fire(cause, np.array(due), rules.COMPLETION_KEY)
         state.counts[:, columns] += self._changes
         state.clock[columns] = end
@@ -119,21 +176,21 @@ class _Steps(Sweeper):
         for name in self.queues.stays:
             self._key_draws(4 * problem.species[name] + rules.ENTERING_KEY)
             self.queues.match_stays([name], columns)
-        state.draw_stream[:, columns] = events_stream
+        state.draw_stream[:, columns] = saved_draw_stream
 
-    def _step_words(self, columns: Ints, here: Floats) -> Words:
+    def _step_words(self, columns: Ints, positions: Floats) -> Words:
         """Key a step by its position, and a later piece of a cut step by its number.
 
         The time of a cut would not do, since another machine may round it otherwise. Pieces are
         counted from the last grid point, or from the state's own time if that is later.
         """
         rows = self.state.row[columns]
-        anchors = here
+        anchors = positions
         if not self.options.in_plain_steps:
-            began = self.grid.position(self.paths.bank.states.clock[rows])
-            anchors = np.maximum(np.floor(here), began)
+            first_positions = self.grid.position(self.paths.bank.states.clock[rows])
+            anchors = np.maximum(np.floor(positions), first_positions)
         words = mixed(self.state.stream[0, columns] ^ anchors.view(np.uint64))
-        is_later = here != anchors
+        is_later = positions != anchors
         self._pieces[rows[anchors != self._anchors[rows]]] = 0
         self._pieces[rows[is_later]] += np.uint64(1)
         self._anchors[rows] = anchors
@@ -147,37 +204,47 @@ class _Steps(Sweeper):
 
         They are one multinomial draw, made as a binomial one for each from those who are left.
         """
-        left = present = self.state.counts[species, self._columns].astype(np.float64)
-        total, unclaimed = rates[causes].cumsum(axis=0)[-1], 1.0
-        moves = (total > 0) & (present > 0)
-        exposure = np.where(moves, total * length / present, 0)
-        scale = np.where(moves, _leaving_chance(exposure) / total, 0)
+        present = self.state.counts[species, self._columns].astype(np.float64)
+        remaining = present
+        total = rates[causes].cumsum(axis=0)[-1]
+        unclaimed = 1.0
+        can_leave = (total > 0) & (present > 0)
+        exposure = np.where(can_leave, total * length / present, 0)
+        scale = np.where(can_leave, _leaving_chance(exposure) / total, 0)
         fired = np.empty((len(causes), len(present)))
         for place, cause in enumerate(causes.tolist()):
             chance = rates[cause] * scale
             share = np.where(chance == 0, 0, np.where(chance < unclaimed, chance / unclaimed, 1))
-            fired[place] = _binomial(left, share, self._firing_uniforms(cause))
-            left = left - fired[place]
+            fired[place] = _binomial(remaining, share, self._firing_uniforms(cause))
+            remaining = remaining - fired[place]
             unclaimed = unclaimed - chance
         return fired, exposure
 
     def _leave(self, species: int, causes: Ints, fired: Floats, exposure: Floats) -> None:
+        """Fire the causes that use up a species, and end the stays of those who leave it."""
         for cause, firings in zip(causes.tolist(), fired, strict=True):
             self._fire(cause, firings, rules.FIRING_KEY)
         gone = fired.sum(axis=0)
-        if (departures := self.paths.bank.departures) is not None:
+        departures = self.paths.bank.departures
+        if departures is not None:
             rows = self.state.row[self._columns]
             hasty = np.flatnonzero((exposure > rules.HASTY_EXPOSURE) & (gone > 0))
             departures[rows, species, rules.LEFT] += gone
             departures[rows[hasty], species, rules.LEFT_IN_HASTE] += gone[hasty]
             departures[rows[hasty], species, rules.SUM_OF_EXPOSURES] += (gone * exposure)[hasty]
-        if stays := self.queues.stays.get(self.names[species]):
+        stays = self.queues.stays.get(self.names[species])
+        if stays:
             self._key_draws(4 * species + rules.LEAVING_KEY)
             for column, count in zip(self._columns, gone, strict=True):
                 self.queues.drop_stays(column, stays, int(count))
 
     def _fire(self, cause: int, fired: Any, role: int) -> None:
-        channel, columns, chance = self.problem.reactions[cause], self._columns, self.queues.chance
+        """Add the firings of one cause to the step's changes, and begin any delays.
+
+        `role` is the part of the key that tells the draws of firings from those of completions.
+        """
+        channel = self.problem.reactions[cause]
+        columns = self._columns
         if fired.max() > self.most_firings:
             self.paths.fail(Kind.TOO_MANY, columns[fired.argmax()])
         fired = fired.astype(np.int64)
@@ -186,19 +253,26 @@ class _Steps(Sweeper):
         for name, change in channel.changes.items():
             self._changes[self.problem.species[name.name]] += change * fired
         for name, value in channel.varying:
-            made, is_drawn = np.zeros(len(fired)), bool(self.problem.values[value].draws)
-            for turn in range(fired.max() if is_drawn else min(fired.max(), 1)):
-                alike = 1.0 if is_drawn else fired[fired > turn].astype(np.float64)
-                made[fired > turn] += chance.number(value, columns[fired > turn]) * alike
-            made = np.minimum(made, rules.MOST_IN_STEPS)
-            self._changes[self.problem.species[name.name]] += made.astype(np.int64)
+            self._changes[self.problem.species[name.name]] += self._varying_change(value, fired)
         if channel.delay is None:
             self.state.event_count[columns] += fired
             self.recorder.count_firings(columns, cause, fired)
             return
         for place in np.flatnonzero(fired):
             waits = [(channel.completion, channel.delay)]
-            self.queues.begin_waits(columns[place], waits, self._there[place], fired[place])
+            self.queues.begin_waits(columns[place], waits, self._end_positions[place], fired[place])
+
+    def _varying_change(self, value: int, fired: Ints) -> Ints:
+        """Return the sum, over each path's firings, of a change that a formula gives."""
+        chance = self.queues.chance
+        total = np.zeros(len(fired))
+        if self.problem.values[value].draws:  # each firing draws a number afresh
+            for turn in range(fired.max()):
+                total[fired > turn] += chance.number(value, self._columns[fired > turn])
+        elif fired.max() > 0:
+            firings = fired[fired > 0].astype(np.float64)
+            total[fired > 0] = chance.number(value, self._columns[fired > 0]) * firings
+        return np.minimum(total, rules.MOST_IN_STEPS).astype(np.int64)
 
     def _check_counts(self, columns: Ints) -> None:
         largest = self.state.counts[:, columns].max(axis=0, initial=0)
@@ -206,10 +280,12 @@ class _Steps(Sweeper):
             self.paths.fail(Kind.TOO_MANY, columns[largest.argmax()])
 
     def _words(self, key: int) -> Words:
+        """Return a random word for each stepping path, which its step and `key` determine."""
         words: Words = mixed(self._step_keys + np.int64(key).view(np.uint64) * SPLIT_STEP)
         return words
 
     def _uniforms(self, key: int) -> Floats:
+        """Return the words of a key as uniform numbers, strictly between 0 and 1."""
         return ((self._words(key) >> 12) + 0.5) * 2.0**-52
 
     def _firing_uniforms(self, cause: int) -> Floats:
@@ -220,3 +296,158 @@ class _Steps(Sweeper):
         if self.problem.has_draw_stream:
             high = mixed(self._words(key) + SPLIT_STEP)
             self.state.draw_stream[:2, self._columns] = high, mixed(high + SPLIT_STEP)
+
+
+Wait = tuple[int, int]  # the cause of a completion, and the value that gives the time until it
+Due = tuple[int, float]  # such a cause, and its step
+
+
+class Cohorts(Queues):
+    """What is pending under the binomial method: cohorts, each due at one step of the grid.
+
+    Delayed events stay in the ordinary queue, since they fire at their own times.
+    """
+
+    def __init__(self, paths: LivePaths, chance: Chance, grid: StepGrid) -> None:
+        super().__init__(paths, chance)
+        self._grid = grid
+        self._cohorts: defaultdict[int, defaultdict[int, Counter[float]]]  # by row, cause and step
+        self._cohorts = defaultdict(lambda: defaultdict(Counter))
+
+    def are_waiting(self) -> Ints:
+        """Return for each path whether it has any cohort."""
+        return np.array([any(self._cohorts[row].values()) for row in self._state.row.tolist()])
+
+    def is_waiting(self, column: int) -> bool:
+        """Return True if a path has a delayed event or a cohort pending."""
+        return super().is_waiting(column) or any(self._cohorts_of(column).values())
+
+    def take_due(self, column: int, cause: int, position: float) -> int:
+        """Remove a cause's cohorts that are due by a position, and return their total size."""
+        sizes_by_step = self._cohorts_of(column)[cause]
+        return sum(sizes_by_step.pop(step) for step in list(sizes_by_step) if step <= position)
+
+    def begin_waits(
+        self, column: int, waits: list[Wait], start: float, count: int, earlier: Due | None = None
+    ) -> None:
+        """Put `count` individuals, who begin to wait at the position `start`, into cohorts.
+
+        The soonest of an individual's `waits` wins. A wait that it began `earlier` competes too.
+        """
+        path = np.array([column])
+        dt = self._grid.dt
+        laws: list[list[float]] = []
+        causes = []
+        earlier_delays = []
+        if earlier:
+            earlier_cause, earlier_step = earlier
+            delay = (earlier_step - start) * dt
+            earlier_delays.append(delay)
+            laws.append([FIXED, 0.0, 0.0, delay, 1.0])
+            causes.append(earlier_cause)
+        for cause, value in waits:
+            laws.append(self.chance.law(value, path))
+            causes.append(cause)
+        cohorts = [self._cohorts_of(column)[cause] for cause in causes]
+
+        if any(law[0] == ANY_OTHER for law in laws):  # such a law can only be drawn singly
+            for _ in range(count):
+                delays = earlier_delays + [
+                    self.chance.delay(value, path).item() for _, value in waits
+                ]
+                cohorts[np.argmin(delays)][due_step(start, min(delays), dt)] += 1
+            return
+
+        table = np.ravel(laws)
+        step = float(math.floor(start))
+        remaining = float(count)
+        with self._stream(column) as stream:
+            while remaining:
+                self._paths.checkpoint()
+                step, due = next_cohort(stream, table, len(laws), start, dt, step, remaining)
+                remaining -= due
+                for law, sizes_by_step in enumerate(cohorts):
+                    taken = due
+                    if law + 1 < len(laws) and due:
+                        share = share_of_law(table, law, len(laws), start, dt, step)
+                        taken = binomial(stream, due, share)
+                    sizes_by_step += Counter({step: int(taken)})
+                    due -= taken
+
+    def match_stays(self, names: Iterable[str], columns: Ints) -> None:
+        """Start or drop stays until these species have one for each individual."""
+        for species in names:
+            waits = [(stay.cause, stay.duration) for stay in self.stays[species]]
+            for column in columns:
+                count = int(self._state.counts[self._paths.species[species], column])
+                lacking = count - self._staying(column, self.stays[species])
+                if lacking > 0:
+                    self.begin_waits(column, waits, self._position(column), lacking)
+                self.drop_stays(column, self.stays[species], max(-lacking, 0))
+
+    def move_stays(self, column: int, *ends: str | None, count: int) -> None:
+        """Carry over the stays of individuals who moved between `ends`, as `Queues` does."""
+        leaving, arriving = (self.stays.get(species or "", []) for species in ends)
+        if leaving and len(leaving) == len(arriving):
+            self.drop_stays(column, leaving, count, arriving)
+        self.match_stays([species for species in ends if species in self.stays], np.array([column]))
+
+    def drop_stays(
+        self, column: int, stays: list[Stay], count: int, arriving: list[Stay] | None = None
+    ) -> None:
+        """End the stays of `count` random individuals, or carry them over to `arriving`."""
+        cohorts = self._cohorts_of(column)
+        others = self._staying(column, stays)
+        with self._stream(column) as stream:
+            for kind, stay in enumerate(stays):
+                for step, size in sorted(cohorts[stay.cause].items()):
+                    others -= size
+                    taken = int(hypergeometric(stream, size, others, count)) if count else 0
+                    cohorts[stay.cause] -= Counter({step: taken})
+                    if arriving:
+                        cohorts[arriving[kind].cause] += Counter({step: taken})
+                    count -= taken
+
+    def _load(self, column: int, time: float, cause: int, assignment: int, value: float) -> None:
+        """Take in a saved entry. That of a cohort has the cohort's size less one as its value."""
+        problem = self._problem
+        start = self._position(column)
+        if cause >= problem.first_event:
+            super()._load(column, time, cause, assignment, value)
+            return
+        step = max(float(np.ceil(self._grid.position(time))), math.floor(start) + 1.0)
+        is_new = self._paths.bank.pending.new_stays
+        stays = self.stays.get(self._species_of.get(cause, ""), [])
+        new_waits = [
+            (stay.cause, stay.duration)
+            for stay in stays
+            if is_new[stay.cause - problem.channel_count]
+        ]
+        if new_waits:
+            self.begin_waits(column, new_waits, start, int(value) + 1, (cause, step))
+        else:
+            self._cohorts_of(column)[cause][step] += int(value) + 1
+
+    def _take_all(self, row: int) -> list[tuple[float, int, int, float]]:
+        return super()._take_all(row) + [
+            (self._grid.time_at(step), cause, NO_ASSIGNMENT, size - 1)
+            for cause, sizes_by_step in sorted(self._cohorts.pop(row, {}).items())
+            for step, size in sorted(sizes_by_step.items())
+        ]
+
+    def _cohorts_of(self, column: int) -> defaultdict[int, Counter[float]]:
+        return self._cohorts[int(self._state.row[column])]
+
+    def _staying(self, column: int, stays: list[Stay]) -> int:
+        """Return how many individuals of a path are in these stays."""
+        return sum(self._cohorts_of(column)[stay.cause].total() for stay in stays)
+
+    def _position(self, column: int) -> float:
+        return float(self._grid.position(self._state.clock[column]))
+
+    @contextmanager
+    def _stream(self, column: int) -> Iterator[ScalarStream]:
+        """Lend a path's draw stream to scalar samplers, and then save where it has got to."""
+        stream = ScalarStream(*self._state.draw_stream[:, column].tolist())
+        yield stream
+        self._state.draw_stream[:2, column] = stream.words

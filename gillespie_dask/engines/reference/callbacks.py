@@ -10,7 +10,10 @@ from gillespie_dask.typedefs import Floats, Ints
 
 
 def call(callback: Callback, name: str, counts: Ints, time: Floats, progress: int) -> Any:
-    """`progress` is a count of events, which spaces out the checks for coupling."""
+    """Return a callable's value for each replicate, and refuse one that couples replicates.
+
+    `name` is for messages. `progress` is a count of events, which spaces out the checks.
+    """
     values = _checked_call(callback, name, counts, time)
     size = len(time)
     # Replicates start out equal, which hides coupling, so the check recurs along the path.
@@ -29,8 +32,11 @@ def call(callback: Callback, name: str, counts: Ints, time: Floats, progress: in
 
 
 def _checked_call(callback: Callback, name: str, counts: Ints, time: Floats) -> Any:
-    state, clock = counts.astype(np.float64), time.copy()
-    state.flags.writeable = clock.flags.writeable = False
+    """Call with read-only arrays, and refuse anything but one number for each replicate."""
+    state = counts.astype(np.float64)
+    clock = time.copy()
+    state.flags.writeable = False
+    clock.flags.writeable = False
     try:
         result = callback.function(state, clock) if isinstance(callback, Timed) else callback(state)
     except Exception as error:

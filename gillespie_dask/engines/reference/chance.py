@@ -12,16 +12,28 @@ from gillespie_dask.typedefs import Floats, Ints
 
 
 class Chance:
+    """Evaluates the problem's `values`: formulas, such as delays, that may hold random draws.
+
+    A method's `index` is a place among those values.
+    """
+
     def __init__(self, paths: LivePaths) -> None:
-        self._paths, problem = paths, paths.problem
+        self._paths = paths
+        problem = paths.problem
         self._arguments = [Rules(problem, [draw.guard, *draw.arguments]) for draw in problem.draws]
         self._formulas = [Rules(problem, [value.formula]) for value in problem.values]
 
     def make_draws(self, draws: range, columns: Ints) -> None:
-        paths, state = self._paths, self._paths.state
+        """Make these draws in each path, and keep them in the state's `temporaries`.
+
+        Where a draw's guard is zero, it is not made and its value is zero.
+        """
+        paths = self._paths
+        state = self._paths.state
         for index in draws:
             guard, *arguments = paths.evaluate(self._arguments[index], columns)
-            drawing, arguments = columns[guard != 0], [row[guard != 0] for row in arguments]
+            drawing = columns[guard != 0]
+            arguments = [row[guard != 0] for row in arguments]
             streams = state.draw_stream[:, drawing].T.copy()
             drawn = draw_many(paths.problem.draws[index].distribution, arguments, streams)
             if np.isnan(drawn).any():
@@ -29,39 +41,58 @@ class Chance:
                 given = [row[place] for row in arguments]
                 paths.fail(Kind.DRAW, drawing[place], index, arguments=given)
             state.draw_stream[:, drawing] = streams.T
-            state.temporaries[index, columns], state.temporaries[index, drawing] = 0, drawn
+            state.temporaries[index, columns] = 0
+            state.temporaries[index, drawing] = drawn
 
     def value(self, index: int, columns: Ints) -> Floats:
+        """Return a value in each path, with its draws made afresh."""
         self._paths.checkpoint()
         self.make_draws(self._paths.problem.values[index].draws, columns)
         values: Floats = self._paths.evaluate(self._formulas[index], columns)[0]
         return values
 
     def due_after(self, index: int, columns: Ints) -> Floats:
+        """Return the time at which a delay that begins now ends in each path."""
         return self._paths.state.clock[columns] + self.delay(index, columns)
 
     def delay(self, index: int, columns: Ints) -> Floats:
+        """Return a value as a delay, and fail where it is negative or not finite."""
         delay = self.value(index, columns)
-        if not (valid := (delay >= 0) & (delay < np.inf)).all():
-            self._paths.fail(Kind.DELAY, columns[valid.argmin()], index, delay[valid.argmin()])
+        is_valid = (delay >= 0) & (delay < np.inf)
+        if not is_valid.all():
+            place = is_valid.argmin()
+            self._paths.fail(Kind.DELAY, columns[place], index, delay[place])
         return delay
 
     def number(self, index: int, columns: Ints) -> Ints:
+        """Return a value as a number of individuals, and fail where it is no count."""
         number = self.value(index, columns)
-        if not (good := is_count(number)).all():
-            self._paths.fail(Kind.NUMBER, columns[good.argmin()], index, number[good.argmin()])
+        is_valid = is_count(number)
+        if not is_valid.all():
+            place = is_valid.argmin()
+            self._paths.fail(Kind.NUMBER, columns[place], index, number[place])
         return np.rint(number).astype(np.int64)
 
     def law(self, index: int, path: Ints) -> list[float]:
-        """A wait's distribution, for `samplers.cohorts`. One is drawn to check the arguments."""
-        paths, wait = self._paths, self._paths.problem.values[index]
-        kind, drawn = law_kind(paths.problem, wait), self.delay(index, path).item()
+        """Return a wait's distribution in one path, as `samplers.cohorts` takes it.
+
+        That is its kind, its two arguments, and the shift and the scale that turn a draw into the
+        wait. One wait is drawn, to check the arguments.
+        """
+        paths = self._paths
+        wait = self._paths.problem.values[index]
+        kind = law_kind(paths.problem, wait)
+        drawn = self.delay(index, path).item()
         if kind in (FIXED, ANY_OTHER):
             return [kind, 0.0, 0.0, drawn, 1.0]
-        _, a, b = np.append(paths.evaluate(self._arguments[wait.draws[0]], path), 0.0)[:3]
-        ends = []
-        for draw in (0.0, 1.0):
+        guard_and_arguments = paths.evaluate(self._arguments[wait.draws[0]], path)
+        _, first, second = np.append(guard_and_arguments, 0.0)[:3]
+
+        def wait_for(draw: float) -> float:
             paths.state.temporaries[wait.draws[0], path] = draw
-            ends.append(paths.evaluate(self._formulas[index], path).item())
-        is_usable = 0 <= ends[0] < ends[1] and (kind != UNIFORM or a >= 0)
-        return [kind if is_usable else ANY_OTHER, a, b, ends[0], ends[1] - ends[0]]
+            return float(paths.evaluate(self._formulas[index], path).item())
+
+        at_zero = wait_for(0.0)
+        at_one = wait_for(1.0)
+        is_usable = 0 <= at_zero < at_one and (kind != UNIFORM or first >= 0)
+        return [kind if is_usable else ANY_OTHER, first, second, at_zero, at_one - at_zero]

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from gillespie_dask.distributions.streams import mixed
-from gillespie_dask.engines.reference.engine import ReferenceEngine, Sweeper
+from gillespie_dask.engines.reference.engine import Loop, ReferenceEngine
 from gillespie_dask.engines.reference.paths import LivePaths
 from gillespie_dask.problem.failures import runaways
 from gillespie_dask.problem.failures.faults import Fault, Kind
@@ -30,48 +30,53 @@ def advance_within(
     """Take the particles to the stop, and return their work."""
     work = np.zeros(len(bank.states.clock), np.int64)
     reset(out)
-    # A fault cuts a sweep short for all, so those that it was no fault of set out again.
-    while len(rows := np.flatnonzero((out["termination"] == RUNNING) & (work != _RAN_AWAY))):
+    # A fault in one particle interrupts all, so the others that had not arrived set out again.
+    while True:
+        rows = np.flatnonzero((out["termination"] == RUNNING) & (work != _RAN_AWAY))
+        if not len(rows):
+            break
         reset(out, rows)
         work[rows] = 0
         try:
             with np.errstate(all="ignore"):
                 paths = LivePaths(engine.problem, bank, np.array([stop]), checkpoint)
-                sweeper = engine.sweeper(paths, out, None)
+                loop = engine.new_loop(paths, out, None)
                 paths.state.keep(rows)
-                _sweep_within(sweeper, limit, work, checkpoint)
+                _iterate_within(loop, limit, work, checkpoint)
         except Fault as fault:
             if not _is_runaway(fault):
                 raise
             work[fault.row] = _RAN_AWAY
     bank.pending.new_stays[:] = 0
-    # Their streams were not saved, and the copies that take their places must not repeat them.
+    # A runaway's streams were not saved, and the copy that takes its place must not repeat them.
     unsaved = out["termination"] == RUNNING
     for streams in (bank.states.streams, bank.states.draw_streams):
         streams[unsaved, :2] = mixed(streams[unsaved, :2])
     return work
 
 
-def _sweep_within(sweeper: Sweeper, limit: int, work: Ints, checkpoint: Checkpoint) -> None:
-    state = sweeper.state
-    sweeper.most_firings = min(sweeper.most_firings, limit)
-    sweeper.start()
-    while sweeper.drop_finished():
+def _iterate_within(loop: Loop, limit: int, work: Ints, checkpoint: Checkpoint) -> None:
+    """Run the loop, keep `work` up to date, and end each particle that passes the limit."""
+    state = loop.state
+    loop.most_firings = min(loop.most_firings, limit)
+    loop.start()
+    while loop.drop_finished():
         checkpoint()
-        pending_before = sweeper.queues.sizes()
-        sweeper.sweep()
+        pending_before = loop.queues.sizes()
+        loop.iterate()
         events = np.maximum(state.event_count - state.interval_start, state.crossings)
         is_running = state.status == RUNNING
-        latest = np.where(is_running, events, pending_before)  # the last sweep saves the queue
+        latest = np.where(is_running, events, pending_before)  # ending saves the queue
         work[state.row] = np.maximum(work[state.row], latest)
         # A step may hold any number of firings, and is only judged at the stop.
-        if not sweeper.options.in_steps:
-            has_run_away = is_running & (np.maximum(events, sweeper.queues.sizes()) > limit)
+        if not loop.options.in_steps:
+            has_run_away = is_running & (np.maximum(events, loop.queues.sizes()) > limit)
             state.status[has_run_away] = TRUNCATED
             work[state.row[has_run_away]] = _RAN_AWAY
 
 
 def _is_runaway(fault: Fault) -> bool:
+    """Return True if a fault comes from growth without bound, and not from a bad model."""
     if runaways.KINDS_WITH_A_COUNT >> fault.kind & 1:
         return runaways.HUGE_VALUE <= fault.value < math.inf
     if fault.kind == Kind.COUNT:

@@ -1,6 +1,7 @@
 """The firings, in one binomial step, of reactions that are not plain hazards.
 
-`prepare/flows.py` says which those are. There are three stages: a probe finds the steady part of
+A *hazard* is a rate in proportion to the count that its reaction uses up. `prepare/flows.py` says
+which reactions are *irregular* instead. There are three stages: a probe finds the steady part of
 each flow, the firings are drawn, and those that would start from a rate of zero are taken back.
 """
 
@@ -29,7 +30,10 @@ _poisson = np.vectorize(poisson_quantile, [float])
 
 
 class Flows:
-    """Arrays have a row for each channel or species, and a column for each path that steps."""
+    """Draws the firings of the irregular channels, and of those that share a species with one.
+
+    Arrays have a row for each channel or species, and a column for each path that steps.
+    """
 
     def __init__(self, paths: LivePaths) -> None:
         problem = paths.problem
@@ -45,21 +49,25 @@ class Flows:
             for species in np.unique(self._sources[self._cares != 0]).tolist()
             if species != NOTHING
         }
-        in_order = (cause for group in self.departures.values() for cause in group.tolist())
-        self._irregular = self.births + [cause for cause in in_order if self._cares[cause]]
-        self._rules = {n: Rules(problem, [problem.channels[n].propensity]) for n in self._irregular}
+        self._irregular = list(self.births)
+        for group in self.departures.values():
+            self._irregular += [cause for cause in group.tolist() if self._cares[cause]]
+        self._rules = {
+            cause: Rules(problem, [problem.channels[cause].propensity]) for cause in self._irregular
+        }
 
     def draw(
         self, columns: Ints, rates: Floats, length: Floats, uniforms: Callable[[int], Floats]
     ) -> tuple[Floats, Floats]:
         """Return the firings of `births` and `departures`, and the exposure of each species.
 
-        `uniforms` gives those of a key.
+        `uniforms(key)` gives a uniform number for each path, which the step and the key determine.
         """
         counts = self._paths.state.counts[:, columns].astype(np.float64)
         is_probed = self._find_flows(columns, counts, rates)
         steady = self._steady_parts(columns, counts, rates, length, is_probed)
-        fired, exposures = np.zeros(rates.shape), np.zeros(counts.shape)
+        fired = np.zeros(rates.shape)
+        exposures = np.zeros(counts.shape)
         for cause in self.births:
             means = np.minimum(rates[cause] * length, 2.0 * rules.MOST_IN_STEPS)
             fired[cause] = _poisson(means, uniforms(int(self._keys[cause]) + rules.FIRING_KEY))
@@ -73,9 +81,14 @@ class Flows:
             drawn = np.array([uniforms(int(key)) for key in keys])
             firings = np.zeros(len(group))
             for place in range(len(columns)):
-                given = rates[group, place], steady[group, place], drawn[:, place]
                 exposures[species, place] = draw_departures(
-                    counts[species, place], length[place], len(group), *given, firings
+                    counts[species, place],
+                    length[place],
+                    len(group),
+                    rates[group, place],
+                    steady[group, place],
+                    drawn[:, place],
+                    firings,
                 )
                 fired[group, place] = firings
         is_checked = is_probed | (self._cares & Care.CHECKED != 0)[:, None]
@@ -83,7 +96,10 @@ class Flows:
         return fired, exposures
 
     def _find_flows(self, columns: Ints, counts: Floats, rates: Floats) -> Mask:
-        """A callable cannot be read, so it is a hazard where half the count halves its rate."""
+        """Return for each channel and path whether its rate is a flow that must be probed.
+
+        A callable cannot be read, so it is a hazard where half the count halves its rate.
+        """
         is_probed = np.zeros(rates.shape, bool)
         for cause in self._irregular:
             is_probed[cause] = self._cares[cause] & Care.PROBED
@@ -97,8 +113,13 @@ class Flows:
     def _steady_parts(
         self, columns: Ints, counts: Floats, rates: Floats, length: Floats, is_probed: Mask
     ) -> Floats:
-        """All the flows move to the probe together, so doses that are shared out stay whole."""
-        flows, probe = np.where(is_probed, rates, 0.0), counts.copy()
+        """Return the part of each flow that does not fall with the count that it uses up.
+
+        The *probe* is the state a little way into the step. All the flows move to it together, so
+        doses that are shared out stay whole.
+        """
+        flows = np.where(is_probed, rates, 0.0)
+        probe = counts.copy()
         for species, group in self.departures.items():
             total = flows[group].cumsum(axis=0)[-1]
             reach = np.where(total > 0, np.minimum(length, counts[species] / total), 0.0)
@@ -109,7 +130,8 @@ class Flows:
         steady = np.zeros(rates.shape)
         for cause in self._irregular:
             if is_probed[cause].any():
-                species, probed = self._sources[cause], self._rate_at(cause, columns, probe)
+                species = self._sources[cause]
+                probed = self._rate_at(cause, columns, probe)
                 steady[cause] = _steady_part(flows[cause], counts[species], probed, probe[species])
         return steady
 
@@ -121,15 +143,16 @@ class Flows:
         is_checked: Mask,
         uniforms: Callable[[int], Floats],
     ) -> None:
-        """Where a rate ends at zero, its reaction fires only for as long as it is above that."""
-        ended = counts.copy()
+        """Lessen `fired` in place, so that no reaction fires after its rate has reached zero."""
+        counts_at_end = counts.copy()
         for cause in self._irregular:
-            self._shift(ended, cause, fired[cause] * is_checked[cause])
+            self._shift(counts_at_end, cause, fired[cause] * is_checked[cause])
         overshoots = is_checked & (fired > 0)
         for cause in self._irregular:
-            overshoots[cause] &= ~(self._rate_at(cause, columns, ended) > 0)
-            if len(places := np.flatnonzero(overshoots[cause])):
-                before_last = ended[:, places]
+            overshoots[cause] &= ~(self._rate_at(cause, columns, counts_at_end) > 0)
+            places = np.flatnonzero(overshoots[cause])
+            if len(places):
+                before_last = counts_at_end[:, places]
                 self._shift(before_last, cause, -1.0)
                 is_open = self._rate_at(cause, columns[places], before_last) > 0
                 overshoots[cause, places] = ~is_open
@@ -142,13 +165,13 @@ class Flows:
                 causes, columns[[place]], counts[:, [place]], fired[causes, place], arrivals
             )
 
-        reached = counts.copy()
+        counts_so_far = counts.copy()
         for cause in self._irregular:
             for place in np.flatnonzero(overshoots[cause] & (fired[cause] > 0)):
                 fired[cause, place] = self._most_possible(
-                    cause, columns[[place]], reached[:, [place]], fired[cause, place]
+                    cause, columns[[place]], counts_so_far[:, [place]], fired[cause, place]
                 )
-            self._shift(reached, cause, fired[cause] * overshoots[cause])
+            self._shift(counts_so_far, cause, fired[cause] * overshoots[cause])
 
     def _share_limits(
         self, causes: list[int], column: Ints, counts: Floats, drawn: Floats, uniforms: Floats
@@ -173,7 +196,9 @@ class Flows:
 
     def _most_possible(self, cause: int, column: Ints, counts: Floats, drawn: float) -> float:
         """Bisect for the last firing that starts from a rate above zero, trying the last first."""
-        possible, impossible, tried = 0.0, drawn + 1, drawn
+        possible = 0.0
+        impossible = drawn + 1
+        tried = drawn
         while impossible - possible > 1:
             before = counts.copy()
             self._shift(before, cause, tried - 1)
@@ -185,6 +210,7 @@ class Flows:
         return possible
 
     def _shift(self, counts: Floats, cause: int, firings: Floats | float) -> None:
+        """Apply so many firings of a channel to `counts`, in place."""
         for name, change in self._paths.problem.channels[cause].changes.items():
             counts[self._paths.species[name.name]] += change * firings
 

@@ -18,10 +18,13 @@ Interval: TypeAlias = tuple[Any, Any]
 
 
 def enclose(expr: Expr, box: Mapping[str, Interval], *, zero_wins: bool = False) -> Interval:
-    """With `zero_wins`, zero times or over an undefined value counts as zero."""
+    """Return the least and greatest value of an expression, given an interval for each name.
+
+    With `zero_wins`, zero times or over an undefined value counts as zero.
+    """
 
     def combine(a: Interval, b: Interval) -> Interval:
-        result = _whole(_BINARY[op](a, b))
+        result = _spread_nan(_BINARY[op](a, b))
         if zero_wins and op in ("*", "/"):
             zero = (truth(a)[1] == 0) | (truth(b)[1] == 0) & (op == "*")
             return _where(zero, (0.0, 0.0), result)
@@ -31,20 +34,26 @@ def enclose(expr: Expr, box: Mapping[str, Interval], *, zero_wins: bool = False)
         return np.float64(expr.value), np.float64(expr.value)
     if isinstance(expr, Name):
         return box[expr.name]
-    op, args = expr.op, [enclose(arg, box, zero_wins=zero_wins) for arg in expr.args]
+    op = expr.op
+    args = [enclose(arg, box, zero_wins=zero_wins) for arg in expr.args]
     if op == "if":
         return _choose(*args)
     if op in FUNCTIONS:
         bounds = functools.partial(_of_function, op)
         return functools.reduce(bounds, args) if FUNCTIONS[op].folds else bounds(*args)
-    return _whole(_UNARY[op](args[0])) if op in _UNARY else functools.reduce(combine, args)
+    if op in _UNARY:
+        return _spread_nan(_UNARY[op](args[0]))
+    return functools.reduce(combine, args)
 
 
 def _of_function(name: str, *args: Interval) -> Interval:
-    function, value = FUNCTIONS[name], AS_IN_C[name]
+    """Return the bounds on a function of the language, from the shape of its graph."""
+    function = FUNCTIONS[name]
+    value = AS_IN_C[name]
     match function.shape:
         case Shape.INCREASING:
-            bounds = value(*(arg[0] for arg in args)), value(*(arg[1] for arg in args))
+            lows, highs = zip(*args, strict=True)
+            bounds = value(*lows), value(*highs)
         case Shape.VALLEY:
             nearest, farthest = _absolute(args[0])
             bounds = value(nearest), value(farthest)
@@ -52,19 +61,21 @@ def _of_function(name: str, *args: Interval) -> Interval:
             bounds = _wave(value, function.crest, args[0])
         case Shape.SAWTOOTH:
             bounds = _sawtooth(value, *args)
-    return _whole(bounds)
+    return _spread_nan(bounds)
 
 
 def truth(a: Interval) -> Interval:
-    """Whether the value is surely not zero, and whether it may be."""
-    return _test((a[0] > 0) | (a[1] < 0), (a[0] == 0) & (a[1] == 0))
+    """Return bounds on `a != 0`: the lower is 1 where it must hold, the upper where it may."""
+    return _condition((a[0] > 0) | (a[1] < 0), (a[0] == 0) & (a[1] == 0))
 
 
-def _test(surely: Any, never: Any) -> Interval:
+def _condition(surely: Any, never: Any) -> Interval:
+    """Return bounds on a condition, given where it surely holds and where it never does."""
     return np.where(surely, 1.0, 0.0), np.where(never, 0.0, 1.0)
 
 
-def _whole(a: Interval) -> Interval:
+def _spread_nan(a: Interval) -> Interval:
+    """Return the interval with both bounds NaN wherever either is."""
     return _where(np.isnan(a[0]) | np.isnan(a[1]), (np.nan, np.nan), a)
 
 
@@ -73,10 +84,12 @@ def _where(condition: Any, a: Interval, b: Interval) -> Interval:
 
 
 def _hull(*values: Any) -> Interval:
+    """Return the narrowest interval that holds all the values."""
     return functools.reduce(np.minimum, values), functools.reduce(np.maximum, values)
 
 
 def _choose(condition: Interval, a: Interval, b: Interval) -> Interval:
+    """Return bounds on `a if condition else b`."""
     surely, maybe = truth(condition)
     return _where(surely == 1, a, _where(maybe == 0, b, _hull(*a, *b)))
 
@@ -98,6 +111,8 @@ def _power(a: Interval, b: Interval) -> Interval:
 
 
 def _wave(function: Callable[[Any], Any], crest: float, a: Interval) -> Interval:
+    """Return bounds on a sine or cosine, which has a maximum at `crest`."""
+
     def passes(phase: float) -> Any:
         return np.floor((a[1] - phase) / (2 * np.pi)) > np.floor((a[0] - phase) / (2 * np.pi))
 
@@ -106,7 +121,7 @@ def _wave(function: Callable[[Any], Any], crest: float, a: Interval) -> Interval
 
 
 def _sawtooth(function: Callable[[Any, Any], Any], a: Interval, b: Interval) -> Interval:
-    """If all corners have the same quotient, no jump lies between them."""
+    """Return bounds on a remainder. Corners with one quotient have no jump between them."""
     corners = [(x, y, function(x, y)) for x in a for y in b]
     least, most = _hull(*(np.rint((x - rest) / y) for x, y, rest in corners))
     linear = (least == most) & (np.abs(most) < MAX_EXACT_QUOTIENT)
@@ -124,10 +139,11 @@ def _not(a: Interval) -> Interval:
 
 
 def _equal(a: Interval, b: Interval) -> Interval:
-    return _test((a[0] == b[1]) & (a[1] == b[0]), (a[1] < b[0]) | (b[1] < a[0]))
+    return _condition((a[0] == b[1]) & (a[1] == b[0]), (a[1] < b[0]) | (b[1] < a[0]))
 
 
-def _ends(function: Callable[[Any, Any], Any], a: Interval, b: Interval) -> Interval:
+def _increasing(function: Callable[[Any, Any], Any], a: Interval, b: Interval) -> Interval:
+    """Return bounds on a function that increases with both of its arguments."""
     return function(a[0], b[0]), function(a[1], b[1])
 
 
@@ -136,16 +152,16 @@ _UNARY: dict[str, Callable[[Interval], Interval]] = {
     "not": _not,
 }
 _BINARY: dict[str, Callable[[Interval, Interval], Interval]] = {
-    "+": functools.partial(_ends, np.add),
+    "+": functools.partial(_increasing, np.add),
     "*": _multiply,
     "/": _divide,
     "^": _power,
-    "and": lambda a, b: _ends(np.minimum, truth(a), truth(b)),
-    "or": lambda a, b: _ends(np.maximum, truth(a), truth(b)),
-    "<": lambda a, b: _test(a[1] < b[0], a[0] >= b[1]),
-    "<=": lambda a, b: _test(a[1] <= b[0], a[0] > b[1]),
-    ">": lambda a, b: _test(a[0] > b[1], a[1] <= b[0]),
-    ">=": lambda a, b: _test(a[0] >= b[1], a[1] < b[0]),
+    "and": lambda a, b: _increasing(np.minimum, truth(a), truth(b)),
+    "or": lambda a, b: _increasing(np.maximum, truth(a), truth(b)),
+    "<": lambda a, b: _condition(a[1] < b[0], a[0] >= b[1]),
+    "<=": lambda a, b: _condition(a[1] <= b[0], a[0] > b[1]),
+    ">": lambda a, b: _condition(a[0] > b[1], a[1] <= b[0]),
+    ">=": lambda a, b: _condition(a[0] >= b[1], a[1] < b[0]),
     "==": _equal,
     "!=": lambda a, b: _not(_equal(a, b)),
 }

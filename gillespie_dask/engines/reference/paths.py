@@ -1,4 +1,4 @@
-"""The live replicates of a bank, one to a column, and expressions evaluated on them."""
+"""The paths of a bank that are still running, one to a column, and expressions on them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -22,12 +22,12 @@ from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 Columns: TypeAlias = Ints | slice
 ALL = slice(None)
 
-# The fields of a state that `Working` holds unchanged. This engine needs no registers.
-_HELD = ON_PATH | {"parameters": "parameters"}
+# The fields of a state that `LiveState` copies from the bank, and its names for them.
+_COPIED_FIELDS = ON_PATH | {"parameters": "parameters"}
 
 
 @dataclass
-class Working:
+class LiveState:
     """The states, and all else that differs between paths. The last axis is the path."""
 
     row: Ints  # in the bank and its results
@@ -56,6 +56,7 @@ class Working:
     tiny_crossings: Ints  # those in a row that hardly moved the clock
 
     def keep(self, columns: Ints) -> None:
+        """Keep only these columns of every field."""
         for field in fields(self):
             setattr(self, field.name, getattr(self, field.name).take(columns, axis=-1))
 
@@ -78,10 +79,12 @@ class Rules:
         self.rules = list(rules)
         direct = {name for rule in self.rules if isinstance(rule, Expr) for name in names_in(rule)}
         needed = reachable(direct, problem.definitions)
-        self.definitions = [item for item in problem.definitions.items() if item[0] in needed]
+        self.definitions = [
+            (name, formula) for name, formula in problem.definitions.items() if name in needed
+        ]
 
     def enclose(self, box: Lookup, *, zero_wins: bool = False) -> list[Interval]:
-        """A callable counts as zero."""
+        """Return bounds on each rule, given bounds on the names. A callable counts as zero."""
         for name, formula in self.definitions:
             box[name] = enclose(formula, box, zero_wins=zero_wins)
         exprs = (rule if isinstance(rule, Expr) else ZERO for rule in self.rules)
@@ -89,18 +92,28 @@ class Rules:
 
 
 class LivePaths:
+    """A working copy of a bank's states, for one advance through the output `times`."""
+
     def __init__(self, problem: Problem, bank: Bank, times: Floats, checkpoint: Checkpoint) -> None:
-        self.problem, self.bank, self.times = problem, bank, times
+        self.problem = problem
+        self.bank = bank
+        self.times = times
         self.checkpoint = checkpoint  # for the loops that go by the individual
-        states, size = bank.states, len(bank.states.clock)
-        self.species, names = problem.species, list(problem.parameters)
+        states = bank.states
+        size = len(bank.states.clock)
+        self.species = problem.species
+        names = list(problem.parameters)
+        # A parameter has one value for the whole bank, or else a place in `state.parameters`.
         self.shared = dict(zip(problem.parameters, bank.shared, strict=True))
-        self.own = {names[slot]: place for place, slot in enumerate(bank.slots)}
+        self.parameter_places = {names[slot]: place for place, slot in enumerate(bank.slots)}
         self._temporaries = {draw.target: place for place, draw in enumerate(problem.draws)}
-        self.state = Working(
+        self.state = LiveState(
             row=np.arange(size),
             status=np.full(size, RUNNING, np.int8),
-            **{attribute: getattr(states, name).T.copy() for name, attribute in _HELD.items()},
+            **{
+                attribute: getattr(states, name).T.copy()
+                for name, attribute in _COPIED_FIELDS.items()
+            },
             temporaries=np.zeros((len(problem.draws), size)),
             next_due=np.full(size, np.inf),
             last_arrival=np.full(size, -np.inf),
@@ -120,29 +133,34 @@ class LivePaths:
 
     def save(self, columns: Ints, clock: Floats) -> None:
         """Write the states of paths that end at these times back to the bank."""
-        state, states, rows = self.state, self.bank.states, self.state.row[columns]
-        for name, attribute in _HELD.items():
+        state = self.state
+        states = self.bank.states
+        rows = self.state.row[columns]
+        for name, attribute in _COPIED_FIELDS.items():
             getattr(states, name)[rows] = getattr(state, attribute)[..., columns].T
         states.triggers[rows] = state.triggers[:, columns].T
         states.clock[rows] = clock
         states.last_active[rows] = np.minimum(states.last_active[rows], clock)
 
     def draw(self, columns: Columns) -> tuple[Any, Any]:
-        """An exponential and then a uniform from each replicate's own stream."""
+        """Return an exponential and then a uniform number from each path's own stream."""
         if self.bank.generator is not None:
             return self.bank.generator.standard_exponential(1), self.bank.generator.random(1)
         stream = self.state.stream[:, columns]
-        pair = draws.exponential(stream), draws.uniform(stream)
-        if not isinstance(columns, slice):
+        exponential = draws.exponential(stream)
+        uniform = draws.uniform(stream)
+        if not isinstance(columns, slice):  # then `stream` is a copy
             self.state.stream[:, columns] = stream
-        return pair
+        return exponential, uniform
 
     def values(self, columns: Columns, time: Floats) -> Lookup:
+        """Return the value of every name in these paths, but for the definitions."""
+
         def fetch(name: str) -> Any:
             if name in self.species:
                 return self.state.counts[self.species[name], columns].astype(np.float64)
-            if name in self.own:
-                return self.state.parameters[self.own[name], columns]
+            if name in self.parameter_places:
+                return self.state.parameters[self.parameter_places[name], columns]
             if name in self._temporaries:
                 return self.state.temporaries[self._temporaries[name], columns]
             return time if name == TIME.name else self.shared[name]
@@ -150,7 +168,7 @@ class LivePaths:
         return Lookup(fetch)
 
     def box(self, columns: Columns, start: Floats, end: Floats) -> Lookup:
-        """The present state, over a stretch of time."""
+        """Return an interval for every name: the present state, over a stretch of time."""
         values = self.values(columns, start)
         return Lookup(lambda name: (start, end) if name == TIME.name else (values[name],) * 2)
 
@@ -162,7 +180,11 @@ class LivePaths:
         names: Sequence[str] = (),
         firings: Mapping[str, Floats] | None = None,
     ) -> Floats:
-        """A row for each rule, at each replicate's clock unless a `time` is given."""
+        """Return a row for each rule, at each path's clock unless a `time` is given.
+
+        `names` are what messages call the rules that are callables. `firings` gives the values of
+        the counts of firings that observations read.
+        """
         time = self.state.clock[columns] if time is None else time
         values = self.values(columns, time)
         values.update(firings or {})
@@ -186,6 +208,40 @@ class LivePaths:
         value: Any = 0.0,
         arguments: Sequence[float] = (),
     ) -> NoReturn:
+        """Raise a `Fault` with the row, the clock and the counts of one path."""
         state = self.state
-        where = state.row[column], state.clock[column], state.counts[:, column]
-        raise Fault(kind, *where, index, value, arguments)
+        raise Fault(
+            kind,
+            state.row[column],
+            state.clock[column],
+            state.counts[:, column],
+            index,
+            value,
+            arguments,
+        )
+
+
+class Propensities(Rules):
+    """The rates of the channels, as rules that can be evaluated or bounded."""
+
+    def __init__(self, paths: LivePaths) -> None:
+        channels = paths.problem.channels
+        super().__init__(paths.problem, [channel.propensity for channel in channels])
+        self._paths = paths
+        self._names = [f"the propensity of reaction {channel.name}" for channel in channels]
+        self._repairable = np.flatnonzero([channel.repaired is not None for channel in channels])
+        self._repaired = Rules(
+            paths.problem, [channel.repaired for channel in channels if channel.repaired]
+        )
+
+    def values(self, columns: Columns) -> Floats:
+        """Return a row of rates for each channel.
+
+        Where a rate is negative or NaN, the channel's repaired formula is used, if it has one.
+        """
+        rates = self._paths.evaluate(self, columns, names=self._names)
+        is_valid = rates[self._repairable] >= 0
+        if not is_valid.all():
+            repaired = self._paths.evaluate(self._repaired, columns)
+            rates[self._repairable] = np.where(is_valid, rates[self._repairable], repaired)
+        return rates

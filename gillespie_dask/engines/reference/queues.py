@@ -1,4 +1,8 @@
-"""What is pending on each path: delayed reactions, stays and delayed events."""
+"""What is pending on each path: delayed reactions, stays and delayed events.
+
+A *stay* is the time that one individual spends in a species. Where a species has several kinds of
+stay, each individual draws them all, and only the earliest is queued.
+"""
 
 import heapq
 import itertools
@@ -23,7 +27,10 @@ _ENTRIES_BETWEEN_CHECKS = 2**15
 
 @dataclass(order=True, slots=True)
 class Entry:
-    """Those that are due together go in written order, and then in the order of their arrival."""
+    """One thing that is pending.
+
+    Entries that are due together go in written order, and then in the order of their arrival.
+    """
 
     time: float
     cause: int
@@ -35,6 +42,8 @@ class Entry:
 
 
 class _Queue:
+    """The entries of one path, by time and, for stays, by species."""
+
     def __init__(self) -> None:
         self.heap: list[Entry] = []  # a dropped entry stays until it comes to the top
         self.size = 0
@@ -43,9 +52,14 @@ class _Queue:
 
 
 class Queues:
+    """A queue for each path. The state's `next_due` is kept at the time of its first entry."""
+
     def __init__(self, paths: LivePaths, chance: Chance) -> None:
-        self._paths, self._state, self.chance = paths, paths.state, chance
-        problem = self._problem = paths.problem
+        self._paths = paths
+        self._state = paths.state
+        self.chance = chance
+        problem = paths.problem
+        self._problem = problem
         self._queues: defaultdict[int, _Queue] = defaultdict(_Queue)
         self._sequence = itertools.count()
         self._species_of = {stay.cause: stay.species.name for stay in problem.stays}
@@ -53,11 +67,19 @@ class Queues:
         for stay in problem.stays:
             self.stays.setdefault(stay.species.name, []).append(stay)
 
-    def schedule(self, column: int, time: float, cause: int, *captured: int | float) -> None:
+    def schedule(
+        self,
+        column: int,
+        time: float,
+        cause: int,
+        assignment: int = NO_ASSIGNMENT,
+        value: float = 0.0,
+    ) -> None:
+        """Add an entry to a path's queue."""
         queue = self._queue(column)
         if queue.size == MAX_PENDING:
             self._paths.fail(Kind.QUEUE_FULL, column, queue.size)
-        entry = Entry(time, cause, next(self._sequence), *captured)  # type: ignore[arg-type]
+        entry = Entry(time, cause, next(self._sequence), assignment, value)
         if (entry.sequence + 1) % _ENTRIES_BETWEEN_CHECKS == 0:
             self._paths.checkpoint()
             self._check_room_for(_ENTRIES_BETWEEN_CHECKS)
@@ -71,14 +93,19 @@ class Queues:
         self._state.next_due[column] = queue.heap[0].time
 
     def take_first(self, column: int) -> Entry:
+        """Remove and return the earliest entry of a path."""
         entry = self._queue(column).heap[0]
         self._drop(column, entry)
         return entry
 
     def cancel(self, column: int, cause: int) -> None:
+        """Drop all of a path's entries that have this cause."""
         queue = self._queue(column)
         if queue.by_cause[cause]:
-            for entry in [e for e in queue.heap if e.cause == cause and not e.dropped]:
+            cancelled = [
+                entry for entry in queue.heap if entry.cause == cause and not entry.dropped
+            ]
+            for entry in cancelled:
                 self._drop(column, entry)
 
     def match_stays(self, names: Iterable[str], columns: Ints) -> None:
@@ -89,7 +116,8 @@ class Queues:
             lacking = state.counts[self._paths.species[species], columns] - staying
             if lacking.max(initial=0) > MAX_PENDING:
                 self._paths.fail(Kind.QUEUE_FULL, columns[lacking.argmax()], MAX_PENDING)
-            if (entering := int(lacking.clip(0).sum())) > _ENTRIES_BETWEEN_CHECKS:
+            entering = int(lacking.clip(0).sum())
+            if entering > _ENTRIES_BETWEEN_CHECKS:
                 self._check_room_for(entering)
             for turn in range(lacking.max(initial=0)):
                 self._enter(species, columns[lacking > turn])
@@ -97,22 +125,29 @@ class Queues:
                 self._drop_at_random(species, columns[-lacking > turn])
 
     def move_stays(self, column: int, *ends: str | None, count: int) -> None:
-        """Those who have moved keep their stays, if both species have as many kinds of them."""
+        """Bring the stays up to date after `count` individuals have moved.
+
+        `ends` are the species that they left and the one that they entered, or None for outside.
+        They keep their stays if both species have as many kinds of them.
+        """
         leaving, arriving = (self.stays.get(species or "", []) for species in ends)
         path = np.array([column])
-        for _ in range(count if leaving and len(leaving) == len(arriving) else 0):
-            (entry,) = self._drop_at_random(leaving[0].species.name, path)
-            kind = [stay.cause for stay in leaving].index(entry.cause)
-            self.schedule(column, entry.time, arriving[kind].cause)
+        if leaving and len(leaving) == len(arriving):
+            for _ in range(count):
+                (entry,) = self._drop_at_random(leaving[0].species.name, path)
+                kind = [stay.cause for stay in leaving].index(entry.cause)
+                self.schedule(column, entry.time, arriving[kind].cause)
         self.match_stays([species for species in ends if species in self.stays], path)
 
     def _check_room_for(self, entries: int) -> None:
-        held = sum(len(queue.heap) for queue in self._queues.values())
-        self._paths.bank.pending.check_growth(_ENTRY_BYTES * entries, _ENTRY_BYTES * held)
+        queued = sum(len(queue.heap) for queue in self._queues.values())
+        self._paths.bank.pending.check_growth(_ENTRY_BYTES * entries, _ENTRY_BYTES * queued)
 
     def _drop_at_random(self, species: str, columns: Ints) -> list[Entry]:
+        """Drop the stay of one random individual in each path, and return those entries."""
         self._paths.checkpoint()
-        stream, dropped = self._state.draw_stream[:, columns], []
+        stream = self._state.draw_stream[:, columns]
+        dropped = []
         for column, pick in zip(columns, draws.uniform(stream), strict=True):
             members = self._queue(column).staying[species]
             dropped.append(members[int(pick * len(members))])
@@ -140,6 +175,7 @@ class Queues:
         return bool(self._state.next_due[column] < np.inf)
 
     def save(self, columns: Ints) -> None:
+        """Empty the queues of paths that end, into the bank if it keeps what is pending."""
         pending = self._paths.bank.pending
         rows = self._state.row[columns]
         saved = [np.array(self._take_all(row)).reshape(-1, 4) for row in rows.tolist()]
@@ -155,21 +191,26 @@ class Queues:
             self.schedule(column, time, cause, assignment, value)
 
     def _take_all(self, row: int) -> list[tuple[float, int, int, float]]:
-        entries = sorted(e for e in self._queues.pop(row, _Queue()).heap if not e.dropped)
-        return [(e.time, e.cause, e.assignment, e.value) for e in entries]
+        """Remove a path's queue, and return its entries in order, as the bank stores them."""
+        entries = sorted(
+            entry for entry in self._queues.pop(row, _Queue()).heap if not entry.dropped
+        )
+        return [(entry.time, entry.cause, entry.assignment, entry.value) for entry in entries]
 
     def _queue(self, column: int) -> _Queue:
         return self._queues[int(self._state.row[column])]
 
     def _enter(self, species: str, columns: Ints, time: float = np.inf, cause: int = -1) -> None:
-        """Queue the earliest of each one's stays. One that has a `cause` draws only new ones."""
+        """Queue the earliest stay of one individual in each path.
+
+        An individual from a saved state has the `time` and `cause` of its stay already, and draws
+        only the kinds of stay that are new to the model.
+        """
         earliest: Floats = np.full(len(columns), time)
         causes = np.full(len(columns), cause)
+        is_new = self._paths.bank.pending.new_stays
         for stay in self.stays[species]:
-            if (
-                cause < 0
-                or self._paths.bank.pending.new_stays[stay.cause - self._problem.channel_count]
-            ):
+            if cause < 0 or is_new[stay.cause - self._problem.channel_count]:
                 due = self.chance.due_after(stay.duration, columns)
                 sooner = (due < earliest) | (causes < 0)
                 earliest[sooner] = due[sooner]
@@ -183,7 +224,8 @@ class Queues:
             members = queue.staying[self._species_of[entry.cause]]
             members[entry.member] = members[-1]
             members.pop().member = entry.member
-        entry.dropped, queue.size = True, queue.size - 1
+        entry.dropped = True
+        queue.size -= 1
         queue.by_cause[entry.cause] -= 1
         while queue.heap and queue.heap[0].dropped:
             heapq.heappop(queue.heap)

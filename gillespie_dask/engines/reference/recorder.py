@@ -21,9 +21,17 @@ from gillespie_dask.typedefs import Floats, Ints
 
 
 class Recorder:
+    """Writes samples, firings, peaks and endings to `out`, and each change to any `log`.
+
+    A *tally* counts the firings that an observation reads, since the last output time.
+    """
+
     def __init__(self, paths: LivePaths, queues: Queues, out: Results, log: Log | None) -> None:
         self._queues = queues
-        self.paths, self.state, self.out, self.log = paths, paths.state, out, log
+        self.paths = paths
+        self.state = paths.state
+        self.out = out
+        self.log = log
         problem = paths.problem
         recorded = problem.options.recorded
         self.times = paths.times
@@ -35,15 +43,19 @@ class Recorder:
         self._tallies = np.zeros((len(self.state.row), problem.tallies.count))
         self.idle_at_stop = np.zeros(len(self.state.row), bool)  # by row: nothing was pending
         calls = {column: call for call, column in problem.observed}
-        self._arguments = Rules(problem, (a for n in sorted(calls) for a in _padded(calls[n].args)))
+        arguments: list[Expr] = []
+        for column in sorted(calls):
+            arguments += _padded(calls[column].args)
+        self._arguments = Rules(problem, arguments)
         self._blank(self.state.row, self.times < self.state.clock[:, None])
 
     def sample_before(self, time: Floats) -> None:
-        """The present state holds until `time`: write it at every output time before that."""
+        """Write the present state at every output time that comes before `time`."""
         due = np.flatnonzero(self.upcoming.take(self.state.next_sample) < time)
         self._sample(due, self.times.searchsorted(time[due]))
 
     def _sample(self, due: Ints, until: Ints) -> None:
+        """Write the `due` paths at each output from their next up to the place `until`."""
         if not len(due):
             return
         state = self.state
@@ -55,17 +67,23 @@ class Recorder:
         if self.derived.rules:
             derived = self.paths.evaluate(self.derived, columns, self.times[places])
             self.out["derived"][rows, places] = derived.T
-        if tallies := self.paths.bank.tallies:
+        tallies = self.paths.bank.tallies
+        if tallies:
             for place in np.unique(places).tolist():
                 self._observe_by_plan(tallies, columns[places == place], place)
         elif self._arguments.rules and len(columns):
             self._observe(columns, places)
         state.next_sample[due] = until
-        state.interval_start[due], state.crossings[due] = state.event_count[due], 0
+        state.interval_start[due] = state.event_count[due]
+        state.crossings[due] = 0
 
     def _observe(self, columns: Ints, places: Ints) -> None:
-        """Of several times that a path passes at once, the first has all the firings."""
-        rows, is_first = self.state.row[columns], places == self.state.next_sample[columns]
+        """Write the arguments of the observations' distributions, and clear the tallies.
+
+        Of several times that a path passes at once, the first has all the firings.
+        """
+        rows = self.state.row[columns]
+        is_first = places == self.state.next_sample[columns]
         fired = self._tallies[rows] * is_first[:, None]
         self.out["arguments"][rows, places] = self._arguments_of(columns, self.times[places], fired)
         self._tallies[rows] = 0
@@ -76,18 +94,18 @@ class Recorder:
         rows = self.state.row[columns]
         # The times are consecutive stops, but a grid of steps may have moved all except the last.
         stop = plan.place_of(self.times[-1]) - (len(self.times) - 1 - place)
-        now = totals[rows, plan.slots[stop]] + self._tallies[rows]
-        totals[rows, plan.slots[stop + 1]] = now
+        totals_now = totals[rows, plan.slots[stop]] + self._tallies[rows]
+        totals[rows, plan.slots[stop + 1]] = totals_now
         self._tallies[rows] = 0
 
-        since_last_output = now - totals[rows, plan.firings_from[stop]]
+        since_last_output = totals_now - totals[rows, plan.firings_from[stop]]
         self.out["firings"][rows, place] = since_last_output[:, : self.out["firings"].shape[-1]]
 
         times = np.full(len(rows), self.times[place])
         slots = plan.reports_from[stop]
         arguments = np.full((len(rows), len(slots), MOST_ARGUMENTS), np.nan)
         for slot in np.unique(slots[slots != NO_REPORT]):
-            values = self._arguments_of(columns, times, now - totals[rows, slot])
+            values = self._arguments_of(columns, times, totals_now - totals[rows, slot])
             arguments[:, slots == slot] = values[:, slots == slot]
         self.out["arguments"][rows, place] = arguments
 
@@ -98,29 +116,36 @@ class Recorder:
         return values.T.reshape(len(columns), -1, MOST_ARGUMENTS)
 
     def count_firings(self, columns: Ints, causes: Any, firings: Any = 1) -> None:
+        """Add firings to the recorded counts and to the tallies, where their causes have any."""
         if self.out["firings"].size or self._tallies.size:
             places, firings, _ = np.broadcast_arrays(self.firing_places[causes], firings, columns)
-            rows, intervals = self.state.row[columns], self.state.next_sample[columns]
+            rows = self.state.row[columns]
+            intervals = self.state.next_sample[columns]
             kept = (places >= 0) & (places < self.out["firings"].shape[-1])
             self.out["firings"][rows[kept], intervals[kept], places[kept]] += firings[kept]
             kept = (places >= 0) & (places < self._tallies.shape[-1])
             self._tallies[rows[kept], places[kept]] += firings[kept]
 
     def count_event(self, columns: Ints, cause: int) -> None:
+        """Count a firing of an event, and record its time if it is the first."""
         self.count_firings(columns, cause)
-        if (place := self._event_places[cause]) >= 0:
+        place = self._event_places[cause]
+        if place >= 0:
             cells = self.state.row[columns], place
             first = self.out["first_fired"]
             first[cells] = np.fmin(first[cells], self.state.clock[columns])
 
     def track_peaks(self, columns: Ints) -> None:
+        """Record each tracked value that is higher than any before it, with the time."""
         if self.tracked.rules:
-            rows, values = self.state.row[columns], self.paths.evaluate(self.tracked, columns).T
+            rows = self.state.row[columns]
+            values = self.paths.evaluate(self.tracked, columns).T
             higher, name = np.nonzero(~(values <= self.out["peak"][rows]) & ~np.isnan(values))
             self.out["peak"][rows[higher], name] = values[higher, name]
             self.out["peak_time"][rows[higher], name] = self.state.clock[columns[higher]]
 
     def note(self, cause: Any, species: int = -1, change: Any = 0) -> None:
+        """Add an entry to the log, if there is one. A log follows a bank of a single path."""
         if self.log is not None:
             if self.log.length == len(self.log.entries):
                 self.paths.fail(Kind.LOG_FULL, 0)
@@ -128,8 +153,11 @@ class Recorder:
             self.log.length += 1
 
     def finish(self, columns: Ints, termination: Any, end_time: Any, clock: Any) -> None:
-        state, rows = self.state, self.state.row[columns]
-        state.status[columns] = self.out["termination"][rows] = termination
+        """End paths: write how and when they ended, and save their states as of `clock`."""
+        state = self.state
+        rows = self.state.row[columns]
+        state.status[columns] = termination
+        self.out["termination"][rows] = termination
         self.out["event_count"][rows] = state.event_count[columns]
         self.out["end_time"][rows] = np.where(termination == HORIZON, self.times[-1], end_time)
         self.paths.save(columns, clock)
@@ -159,4 +187,5 @@ class Recorder:
 
 
 def _padded(arguments: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """Return the arguments with zeros added, so that every distribution has as many."""
     return arguments + (ZERO,) * (MOST_ARGUMENTS - len(arguments))

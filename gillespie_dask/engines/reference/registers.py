@@ -1,4 +1,8 @@
-"""Carries out the rows of a register that are due, on one path at a time."""
+"""Carries out the rows of a register that are due, on one path at a time.
+
+A *register* is a table of dated movements between nodes. Here a node is an array of its species:
+those whose individuals move, and last the species of the newborn.
+"""
 
 from collections.abc import Callable
 
@@ -17,6 +21,8 @@ from gillespie_dask.typedefs import Ints
 
 
 class Movements:
+    """The movements of one register. `index` is the place of its event among the events."""
+
     def __init__(
         self,
         index: int,
@@ -25,19 +31,25 @@ class Movements:
         queues: Queues,
         update_switches: Callable[[Ints], None],
     ) -> None:
-        """`index` is that of the register's event."""
-        self._index, self._register, self._recorder = index, register, recorder
-        self._queues, self._update_switches = queues, update_switches
+        self._index = index
+        self._register = register
+        self._recorder = recorder
+        self._queues = queues
+        self._update_switches = update_switches
         self._paths: LivePaths = recorder.paths
         problem = self._paths.problem
-        self._cause, self._names = problem.first_event + index, list(problem.species)
+        self._cause = problem.first_event + index
+        self._names = list(problem.species)
         nodes = np.arange(len(register.species))
         barring = problem.network.axes.elements(register.unless, nodes) if register.unless else []
         self._unless = [Rules(problem, [Name(name)]) for name in barring]
 
     def apply(self, column: int) -> None:
-        register, path = self._register, np.array([column])
-        times, clock = register.times.array, self._paths.state.clock[column]
+        """Carry out, in order, the rows that are dated at a path's clock."""
+        register = self._register
+        path = np.array([column])
+        times = register.times.array
+        clock = self._paths.state.clock[column]
         for row in range(times.searchsorted(clock), times.searchsorted(clock, side="right")):
             self._paths.checkpoint()
             ends = [int(nodes.array[row]) for nodes in (register.sources, register.targets)]
@@ -45,9 +57,13 @@ class Movements:
                 continue
             self._recorder.note(self._cause)
             self._recorder.count_event(path, self._cause)
-            source, target = (None if n == NOWHERE else register.species.array[n] for n in ends)
-            self._row, count = row, int(register.counts.array[row])
-            if share := float(register.shares.array[row]):
+            source, target = (
+                None if node == NOWHERE else register.species.array[node] for node in ends
+            )
+            self._row = row  # for messages
+            count = int(register.counts.array[row])
+            share = float(register.shares.array[row])
+            if share:
                 self._move_share(path, source, target, share)
             elif source is not None:
                 self._draw_and_move(path, source[:-1], target, count)
@@ -55,32 +71,38 @@ class Movements:
                 self._transfer(path, None, target[-1], count)
 
     def _is_barred(self, path: Ints, ends: list[int]) -> bool:
+        """Return True if the register's `unless` holds at either end of a movement."""
         self._update_switches(path)
         rules = (self._unless[node] for node in ends if node != NOWHERE)
         return any(self._paths.evaluate(rule, path).item() != 0 for rule in rules)
 
     def _draw_and_move(self, path: Ints, source: Ints, target: Ints | None, count: int) -> None:
+        """Move `count` individuals, drawn without replacement from the species of `source`."""
         state = self._paths.state
         present = sum(state.counts[source, path].tolist())
         if not count <= present < TOO_MANY_TO_MOVE:
             self._paths.fail(Kind.MOVEMENT, path[0], self._index, self._row)
         if target is not None and target[0] == source[0]:
             return
-        singly, own = count <= MOST_MOVED_SINGLY, -1
+        is_drawn_singly = count <= MOST_MOVED_SINGLY
+        place = -1
         while count:
             stream = state.draw_stream[:, path]
-            if singly:
+            if is_drawn_singly:
                 pick = int(draws.uniform(stream)[0] * present)
-                own, taken = int(state.counts[source, path].cumsum().searchsorted(pick, "right")), 1
+                place = int(state.counts[source, path].cumsum().searchsorted(pick, "right"))
+                taken = 1
                 present -= 1
             else:  # all who are taken from one species, and then from the next
-                own += 1
-                here = int(state.counts[source[own], path[0]])
-                present, stream = present - here, stream.T.copy()
-                urn = [np.array([float(n)]) for n in (here, present, count)]
-                taken, stream = int(draw_many("hypergeometric", urn, stream)[0]), stream.T
+                place += 1
+                in_species = int(state.counts[source[place], path[0]])
+                present = present - in_species
+                stream = stream.T.copy()
+                urn = [np.array([float(number)]) for number in (in_species, present, count)]
+                taken = int(draw_many("hypergeometric", urn, stream)[0])
+                stream = stream.T
             state.draw_stream[:, path] = stream
-            self._transfer(path, source[own], None if target is None else target[own], taken)
+            self._transfer(path, source[place], None if target is None else target[place], taken)
             count -= taken
 
     def _move_share(
@@ -91,11 +113,12 @@ class Movements:
             assert target is not None
             self._transfer(path, None, target[-1], self._draw_share(path, target[-1], share))
         elif target is None or target[0] != source[0]:
-            for column, leaving in enumerate(source[:-1]):
-                arriving = None if target is None else target[column]
+            for place, leaving in enumerate(source[:-1]):
+                arriving = None if target is None else target[place]
                 self._transfer(path, leaving, arriving, self._draw_share(path, leaving, share))
 
     def _draw_share(self, path: Ints, species: int, share: float) -> int:
+        """Return how many individuals of a species are chosen, each with the chance `share`."""
         state = self._paths.state
         present = state.counts[species, path]
         if present >= TOO_MANY_TO_MOVE:
@@ -106,6 +129,7 @@ class Movements:
         return int(taken[0])
 
     def _transfer(self, path: Ints, leaving: int | None, arriving: int | None, count: int) -> None:
+        """Move individuals from one species to another. None stands for outside the model."""
         state = self._paths.state
         if arriving is not None and state.counts[arriving, path] >= TOO_MANY_TO_MOVE:
             self._paths.fail(Kind.MOVEMENT, path[0], self._index, self._row)
@@ -118,5 +142,7 @@ class Movements:
                 self._recorder.note(self._cause, species, change)
         if self._paths.problem.stays:
             self._update_switches(path)
-            names = (None if n is None else self._names[n] for n in (leaving, arriving))
+            names = (
+                None if species is None else self._names[species] for species in (leaving, arriving)
+            )
             self._queues.move_stays(path[0], *names, count=count)

@@ -42,19 +42,23 @@ class Waking:
         """
         box = self._future(columns, self._paths.state.clock[columns])
         followed = np.zeros((len(self._events), len(columns)), bool)
-        changes = np.zeros(len(columns), bool)
-        while (new := self._events_may_fire(columns, box) & ~followed).any():
-            followed |= new
-            for event, may_fire in zip(self._events, new, strict=True):
+        may_change = np.zeros(len(columns), bool)
+        while True:
+            newly_possible = self._events_may_fire(columns, box) & ~followed
+            if not newly_possible.any():
+                break
+            followed |= newly_possible
+            for event, may_fire in zip(self._events, newly_possible, strict=True):
                 if self._sets_only_parameters(event):
                     _free_parameters(box, event, may_fire)
                 else:
-                    changes |= may_fire
+                    may_change |= may_fire
             self._enclose_switches(box)
-        changes |= self._reaction_may_fire(columns, box)
-        for place in np.flatnonzero(~changes) if self._callables.rules else ():
-            changes[place] = not self._callables_give_zero(columns[[place]])
-        return changes
+        may_change |= self._reaction_may_fire(columns, box)
+        if self._callables.rules:
+            for place in np.flatnonzero(~may_change):
+                may_change[place] = not self._callables_give_zero(columns[[place]])
+        return may_change
 
     def _future(self, columns: Ints, start: Floats) -> Lookup:
         """Return bounds on every name, with all the values that the timetable still holds."""
@@ -70,7 +74,9 @@ class Waking:
             cells = paths.bank.slots.searchsorted(timetable.slots[line]), ahead
             low[cells] = np.minimum(low[cells], timetable.values[line])
             high[cells] = np.maximum(high[cells], timetable.values[line])
-        box.update({name: (low[place], high[place]) for name, place in paths.own.items()})
+        box.update(
+            {name: (low[place], high[place]) for name, place in paths.parameter_places.items()}
+        )
         self._enclose_switches(box)
         return box
 
@@ -85,7 +91,10 @@ class Waking:
             box[name] = rule.enclose(box, zero_wins=True)[0]
 
     def _reaction_may_fire(self, columns: Ints, box: Lookup) -> Any:
-        """A callable counts only if it reads the time and has a breakpoint ahead."""
+        """Return for each path whether any rate may be above zero within the box.
+
+        A callable counts only if it reads the time and has a breakpoint ahead.
+        """
         may_fire = np.zeros(len(columns), bool)
         for _, upper in self._rates.enclose(box, zero_wins=True):
             may_fire |= ~(upper <= 0)
@@ -94,12 +103,15 @@ class Waking:
         return may_fire
 
     def _events_may_fire(self, columns: Ints, box: Lookup) -> Any:
-        """Return a row for each event. A trigger that holds must first be able to turn false."""
+        """Return, by event and path, whether the event may fire within the box.
+
+        A trigger that holds now must first be able to turn false.
+        """
         may_fire = np.zeros((len(self._events), len(columns)), bool)
-        held = self._paths.state.triggers[:, columns]
+        holds_now = self._paths.state.triggers[:, columns]
         for index, bounds in enumerate(self._triggers.enclose(box, zero_wins=True)):
             surely, maybe = truth(bounds)
-            may_fire[index] = np.where(held[index], surely == 0, maybe == 1)
+            may_fire[index] = np.where(holds_now[index], surely == 0, maybe == 1)
         return may_fire
 
     def _sets_only_parameters(self, event: Action) -> bool:
