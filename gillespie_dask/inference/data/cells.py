@@ -1,7 +1,7 @@
 """The cells of a table of data, dated and matched to a model's names, but not yet interpreted.
 
-A reader of files gives a `Sheet`. `data/data.py` then says what interval each value covers, and
-what a row that is absent or a cell without a number means.
+A reader of files gives a `Sheet`. `read_data` then says what interval each value covers, and what a
+row that is absent or a cell without a number means.
 """
 
 from enum import IntEnum

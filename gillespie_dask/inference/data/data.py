@@ -1,6 +1,9 @@
-"""What the rows of a table of data mean: the values, and the interval that each of them covers."""
+"""What the rows of a table of data mean: the values, and the interval that each of them covers.
 
-from collections.abc import Mapping, Sequence
+A column that holds a parameter becomes an input, which changes at the times of its rows.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +12,8 @@ from numpy.typing import NDArray
 
 from gillespie_dask.dates import time_text
 from gillespie_dask.errors import InputError, brief, suggest
+from gillespie_dask.expressions.trees import names_in
 from gillespie_dask.inference.data.cells import Cells, Mark, Sheet
-from gillespie_dask.inference.data.data_parameters import parameter_inputs
 from gillespie_dask.inference.data.intervals import COUNTED, UNOBSERVED, ZERO
 from gillespie_dask.inference.data.observed import Interpretation, Observed, array_of
 from gillespie_dask.inference.data.reading.sheet import read_sheet
@@ -37,20 +40,28 @@ class Series(NamedTuple):
 
 
 def read_data(data: Any, network: Network, t_start: float, gaps: Any = None) -> Series:
-    """Return the meaning of a `Data`, a DataFrame or a file. The last two are a filter's."""
+    """Return the `Series` that a `Data`, a DataFrame or a file gives for a model.
+
+    `t_start` and `gaps` are as the user gave them to a filter.
+    """
     choices = _checked_gaps(gaps, network)
     sheet = read_sheet(data, network)
     _refuse_early_rows(sheet, t_start, network)
     cells = sheet.observations
-    arrays = np.array([array_of(element) for element in cells.elements])
-    element_count = len(arrays) if ZERO in choices.values() else len(np.unique(cells.element))
+    observation_names = np.array([array_of(element) for element in cells.elements])
+    element_count = (
+        len(observation_names) if ZERO in choices.values() else len(np.unique(cells.element))
+    )
     sheet.check_size(len(sheet.times), element_count)
     is_in_blank_row = _is_in_blank_row(cells, len(sheet.times))
     parts = []
     for name, choice in choices.items():
-        if len(chosen := np.flatnonzero((arrays == name)[cells.element])):
-            reading = Interpretation(sheet, chosen, is_in_blank_row, network, t_start, choice)
-            parts.append(reading.observed())
+        its_cells = np.flatnonzero((observation_names == name)[cells.element])
+        if len(its_cells):
+            interpretation = Interpretation(
+                sheet, its_cells, is_in_blank_row, network, t_start, choice
+            )
+            parts.append(interpretation.observed())
     elements = tuple(element for part in parts for element in part.elements)
     if not elements:
         raise InputError(
@@ -66,16 +77,16 @@ def read_data(data: Any, network: Network, t_start: float, gaps: Any = None) -> 
     begins = snapped(_joined(parts, "begins", times, np.nan), np.append(t_start, times))
     stops = stops_for(times, begins, t_start, halts_at_start=network.counts_events_over)
 
-    usual = _joined(parts, "usual", times, np.nan)
-    begins = _with_unobserved(begins, usual, times, np.union1d(stops, t_start))
+    usual_lengths = _joined(parts, "usual", times, np.nan)
+    begins = _with_unobserved(begins, usual_lengths, times, np.union1d(stops, t_start))
     begins = np.where(network.counts_firings(elements), begins, times[:, None])
-    inputs = parameter_inputs(sheet, network, t_start, times, elements, values)
+    inputs = _parameter_inputs(sheet, network, t_start, times, elements, values)
     is_limit = _joined(parts, "is_limit", times, False)
     return Series(times, elements, values, is_limit, begins, stops, inputs)
 
 
 def _checked_gaps(gaps: Any, network: Network) -> dict[str, str | None]:
-    """Return the choice for each declared observation."""
+    """Return the choice of `gaps` for each declared observation, or refuse a wrong one."""
     names = network.families.declared("observations")
     by_name = gaps if isinstance(gaps, Mapping) else dict.fromkeys(names, gaps)
     for name, choice in by_name.items():
@@ -99,7 +110,8 @@ def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network) -> None:
             f"{time_text(t_start, network.calendar)}; give an earlier t_start, or choose a range "
             f"of times with gd.Data's where="
         )
-        if (is_first := sheet.observations.time == 0).any():
+        is_first = sheet.observations.time == 0
+        if is_first.any():
             raise sheet.fault(sheet.observations, int(is_first.argmax()), cause)
         raise InputError(f"{sheet.source}: {cause}")
 
@@ -131,24 +143,116 @@ def _joined(parts: Sequence[Observed], table: str, times: Floats, filler: float)
 
 
 def _with_unobserved(begins: Floats, usual: Floats, times: Floats, stops: Floats) -> Floats:
-    """Add an interval for the bands of an element at the times where it has no value.
+    """Return `begins` with an interval added wherever an element has no value.
 
-    It has the usual length of the next value's, or else of the last's, and must begin at a stop.
-    Where no value covers a longer stretch between two rows, it is the whole of that.
+    The results show predicted reports for those times too. Such an interval has the usual length of
+    the next value's, or else of the last's, and must begin at one of the filter's `stops`. Where no
+    value covers a longer stretch between two rows, it is the whole of that.
     """
     has_value = ~np.isnan(begins)
     places = np.arange(len(times))[:, None]
     last = np.where(has_value, places, 0).max(axis=0)
     following = np.minimum.accumulate(np.where(has_value, places, len(times))[::-1])[::-1]
-    lengths = np.take_along_axis(usual, np.minimum(following, last), axis=0)
-    wanted = times[:, None] - lengths
-    found = nearest(wanted, stops)
+    next_or_last = np.minimum(following, last)
+    lengths = np.take_along_axis(usual, next_or_last, axis=0)
+    usual_begin = times[:, None] - lengths
+    nearest_stop = nearest(usual_begin, stops)
     # Months differ by a little more than the tolerance.
-    guessed = np.where(np.abs(found - wanted) <= 1.1 * TOLERANCE * lengths, found, np.nan)
+    guessed = np.where(
+        np.abs(nearest_stop - usual_begin) <= 1.1 * TOLERANCE * lengths, nearest_stop, np.nan
+    )
 
-    next_begin = np.take_along_axis(begins, np.minimum(following, last), axis=0)
+    next_begin = np.take_along_axis(begins, next_or_last, axis=0)
     is_uncovered = (places > last) | (times[:, None] <= next_begin)
     previous = np.append(stops[0], times[:-1])[:, None]
-    is_shorter = (previous > wanted) & (previous < times[:, None])
+    is_shorter = (previous > usual_begin) & (previous < times[:, None])
     guessed = np.where(np.isnan(guessed) & is_uncovered & ~is_shorter, previous, guessed)
     return np.where(has_value, begins, guessed)
+
+
+def _parameter_inputs(
+    sheet: Sheet,
+    network: Network,
+    t_start: float,
+    times: Floats,
+    observed: Sequence[str],
+    values: Floats,
+) -> tuple[Input, ...]:
+    """Return an input for each parameter that is a column of the data.
+
+    `values` are those of the `observed` elements at `times`. Each needs the parameters that it
+    reads.
+    """
+    cells = sheet.parameters
+    if not cells.elements:
+        return ()
+    is_limit = cells.mark == Mark.BELOW
+    if is_limit.any():
+        cell = int(is_limit.argmax())
+        header = sheet.headers[cells.column[cell]]
+        raise sheet.fault(cells, cell, f"column {header!r} is a parameter, and takes no limit")
+    table = np.full((len(times), len(cells.elements)), np.nan)
+    table[times.searchsorted(sheet.times)[cells.time], cells.element] = cells.value
+    _refuse_holes(sheet, network, times, table, observed, values)
+
+    inputs = []
+    has_values = ~np.isnan(table).all(axis=0)
+    given = [element for element, kept in zip(cells.elements, has_values, strict=True) if kept]
+    table = _filled(table[:, has_values])
+    times = np.append(t_start, times[1:])  # the first number holds from the start
+    for name, (places, columns) in network.families.gather(given).items():
+        if places is None or len(places) == network.axes.count(name):
+            inputs.append(_as_input(name, times, table[:, np.atleast_1d(columns)]))
+        else:
+            inputs += [_as_input(given[column], times, table[:, [column]]) for column in columns]
+    return tuple(inputs)
+
+
+def _refuse_holes(
+    sheet: Sheet,
+    network: Network,
+    times: Floats,
+    table: Floats,
+    observed: Sequence[str],
+    values: Floats,
+) -> None:
+    """Refuse a value whose law reads a parameter that has no number at its time."""
+    columns = {element: column for column, element in enumerate(sheet.parameters.elements)}
+    has_hole = np.isnan(table).any(axis=1)
+    for place in np.flatnonzero((~np.isnan(values[has_hole])).any(axis=0)).tolist():
+        for name in _names_read(network, observed[place]):
+            if name not in columns:
+                continue
+            is_lacking = np.isnan(table[:, columns[name]]) & ~np.isnan(values[:, place])
+            if is_lacking.any():
+                when = time_text(times[is_lacking.argmax()], network.calendar)
+                raise InputError(
+                    f"{sheet.source}: {observed[place]} has a value for {when}, but the column of "
+                    f"{name}, which it reads, has none; give both, or leave both empty"
+                )
+
+
+def _names_read(network: Network, element: str) -> Iterator[str]:
+    """Yield the flat names that an element reads, directly or through definitions."""
+    waiting = [element]
+    seen = set[str]()
+    while waiting:
+        for name in names_in(network.element(waiting.pop())):
+            if name not in seen:
+                seen.add(name)
+                yield name
+                if network.families.section_of(name) == "definitions":
+                    waiting.append(name)
+
+
+def _filled(table: Floats) -> Floats:
+    """Return the table with the last number, or else the first, wherever a column has none."""
+    is_known = ~np.isnan(table)
+    rows = np.where(is_known, np.arange(len(table))[:, None], is_known.argmax(axis=0))
+    return np.take_along_axis(table, np.maximum.accumulate(rows), axis=0)
+
+
+def _as_input(name: str, times: Floats, table: Floats) -> Input:
+    """Return an input with only the rows of the table at which a value changes."""
+    is_new = np.append(True, (table[1:] != table[:-1]).any(axis=1))
+    return Input(name, (), times[is_new], np.ascontiguousarray(table[is_new]))

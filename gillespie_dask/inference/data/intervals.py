@@ -1,6 +1,7 @@
 """Decides where the interval of each count of firings begins, for one element of an observation.
 
-This is for counts that have no `over` and are no running totals, so only their rows can tell.
+This is for counts that have no `over` and are no running totals, so only their rows can tell. A
+value's time is the end of its interval. A *burn-in* is time after the start that no value covers.
 """
 
 from typing import NamedTuple
@@ -50,7 +51,10 @@ class Intervals(NamedTuple):
 
 
 class Doubt(Exception):
-    """The rows have two readings. The cause goes on from "the element counts firings, and"."""
+    """The rows can be read in two ways.
+
+    `cause` completes a message that begins "the element counts firings, and".
+    """
 
     def __init__(self, time: float, cause: str) -> None:
         self.time = time  # of the value at fault
@@ -60,8 +64,11 @@ class Doubt(Exception):
 def find_intervals(
     rows: Rows, gaps: str | None, t_start: float, calendar: Calendar | None
 ) -> Intervals:
-    """Return the intervals under one choice of `gaps`, in which zeros are already put in."""
-    finder = _Finder(rows, t_start, calendar)
+    """Return the intervals under one choice of `gaps`, or raise `Doubt`.
+
+    Any zeros that `gaps="zero"` calls for must already be among the rows.
+    """
+    finder = _BeginningFinder(rows, t_start, calendar)
     if rows.period_starts is not None:
         return Intervals(
             finder.of_periods(rows.period_starts, gaps), rows.values - rows.period_starts
@@ -77,7 +84,9 @@ def find_intervals(
     return Intervals(finder.of_even(spacing, gaps), usual)
 
 
-class _Finder:
+class _BeginningFinder:
+    """Finds the beginnings of one element's intervals, with a method for each kind of rows."""
+
     def __init__(self, rows: Rows, t_start: float, calendar: Calendar | None) -> None:
         self._rows = rows
         self._t_start = t_start
@@ -86,7 +95,7 @@ class _Finder:
         self._previous = np.append(t_start, rows.values[:-1])
 
     def spacing(self, gaps: str | None) -> Spacing:
-        """Return that of the values. If they are too few to tell, the rows between them may."""
+        """Return the spacing of the values. If they are too few to tell, the other rows may."""
         rows = self._rows
         spacing = self._spacing_of(rows.values)
         if spacing.usual is not None:
@@ -110,7 +119,10 @@ class _Finder:
         return begins
 
     def of_periods(self, starts: Floats, gaps: str | None) -> Floats:
-        """A count covers its period. The time before the first row is a burn-in."""
+        """Return the beginnings for rows that name periods, such as weeks.
+
+        A count covers its period. The time before the first row is a burn-in.
+        """
         rows = self._rows
         if gaps == COUNTED:
             return np.append(starts[0], self.since_last_row()[1:])
@@ -121,7 +133,8 @@ class _Finder:
                 place = int(lacks_row.argmax())
                 cause = f"has no row for the period that ends at {self._text(starts[place])}"
                 raise Doubt(self._ends[place], f"{cause}. {_CHOICES}")
-            if len(absent := rows.absent):
+            absent = rows.absent
+            if len(absent):
                 raise self._absent(absent[0])
             self._refuse_pattern_of_empty_periods(starts)
         return starts
@@ -156,18 +169,23 @@ class _Finder:
             raise self._absent(absent[0])
 
     def of_even(self, spacing: Spacing, gaps: str | None) -> Floats:
-        """A value after a gap covers the usual interval, if a row or the user has said so."""
-        wanted = spacing.usual_begins
-        is_gap = spacing.absent_counts > 0
-        begins = np.where(is_gap, wanted, self._previous)
+        """Return the beginnings for values that have a usual interval.
 
-        empty = self._cell_near(self._rows.empty, wanted, _ROUNDED_TIMES)
+        A value after a gap covers the usual interval, if a row or the user has said so.
+        """
+        usual_begins = spacing.usual_begins
+        is_gap = spacing.absent_counts > 0
+        begins = np.where(is_gap, usual_begins, self._previous)
+
+        empty = self._cell_near(self._rows.empty, usual_begins, _ROUNDED_TIMES)
         has_empty = is_gap & ~np.isnan(empty)
         begins = np.where(has_empty, empty, begins)
 
-        blank = self._cell_near(self._rows.blank, wanted, 2 * TOLERANCE)
-        if np.isnan(blank[0]) and (last_row := self.since_last_row()[0]) > wanted[0]:
-            blank[0] = last_row  # it ends a burn-in, wherever it lies
+        blank = self._cell_near(self._rows.blank, usual_begins, 2 * TOLERANCE)
+        if np.isnan(blank[0]):
+            last_row = self.since_last_row()[0]
+            if last_row > usual_begins[0]:
+                blank[0] = last_row  # it ends a burn-in, wherever it lies
         has_blank = spacing.is_long & ~np.isnan(blank)
         begins = np.where(has_blank, blank, begins)
 
@@ -179,12 +197,16 @@ class _Finder:
             raise Doubt(
                 self._ends[place],
                 f"{self._text(self._ends[place])} follows {before}, with no {lacking} for "
-                f"{self._text(wanted[place])}, though it is otherwise evenly spaced. {_CHOICES}",
+                f"{self._text(usual_begins[place])}, though it is otherwise evenly spaced. "
+                f"{_CHOICES}",
             )
         return begins
 
     def of_uneven(self, gaps: str | None) -> Floats:
-        """Each value covers the time since the last, as nothing says what else it might."""
+        """Return the beginnings for values that have no usual interval.
+
+        Each value covers the time since the last, as nothing says what else it might.
+        """
         begins = self.since_last_row()
         lengths = self._ends - begins
         if len(lengths) > 1 and begins[0] == self._t_start:
@@ -260,15 +282,17 @@ class _Finder:
         return is_mishap
 
     def _are_rare(self, is_gap: NDArray[np.bool_]) -> bool:
+        """Return True if there is at most one gap, or if gaps are a small share of the values."""
         return bool(is_gap.sum() <= max(1, _MOST_LONE_CELLS * len(self._ends)))
 
     def _cell_near(self, cells: Floats, wanted: Floats, share: float) -> Floats:
         """Return the cell's time at which each usual interval nearly begins, or NaN."""
-        found = nearest(wanted, cells)
-        is_near = np.abs(found - wanted) <= share * (self._ends - wanted)
-        return np.where(is_near & (found > self._previous), found, np.nan)
+        nearest_cell = nearest(wanted, cells)
+        is_near = np.abs(nearest_cell - wanted) <= share * (self._ends - wanted)
+        return np.where(is_near & (nearest_cell > self._previous), nearest_cell, np.nan)
 
     def _absent(self, time: float) -> Doubt:
+        """Return the doubt about a time at which other labels have a row and this one has none."""
         beside = self._ends[min(int(self._ends.searchsorted(time)), len(self._ends) - 1)]
         return Doubt(beside, f"has no row for {self._text(time)}, as other labels do. {_CHOICES}")
 

@@ -42,7 +42,7 @@ class _Holds(IntEnum):
 
 
 class Observed(NamedTuple):
-    """The elements that have values. The tables are (time, element)."""
+    """The elements of one observation that have values. The tables are (time, element)."""
 
     elements: tuple[str, ...]
     times: Floats
@@ -53,9 +53,9 @@ class Observed(NamedTuple):
 
 
 class Interpretation:
-    """The `cells` of a sheet that belong to one observation, as tables of (time, element).
+    """Reads the `cells` of a sheet that belong to one observation, as tables of (time, element).
 
-    Each step of `observed` changes the tables in place, so it is called once.
+    `observed` changes the tables in place, so call it only once.
     """
 
     def __init__(
@@ -71,12 +71,12 @@ class Interpretation:
         self._network = network
         self._t_start = t_start
         self._gaps = gaps
-        found = sheet.observations
-        self._name = array_of(found.elements[found.element[cells[0]]])
-        places = np.flatnonzero([array_of(element) == self._name for element in found.elements])
+        all_cells = sheet.observations
+        self._name = array_of(all_cells.elements[all_cells.element[cells[0]]])
+        places = np.flatnonzero([array_of(element) == self._name for element in all_cells.elements])
         if gaps != ZERO:  # an element without a cell then has no value either
-            places = np.unique(found.element[cells])
-        self._elements = [found.elements[place] for place in places]
+            places = np.unique(all_cells.element[cells])
+        self._elements = [all_cells.elements[place] for place in places]
         self._counts_firings = network.counts_firings(self._elements)
         self._over = network.over.get(self._name)
         self._law = network.observations[network.families.of(self._name)[0]].op
@@ -84,17 +84,17 @@ class Interpretation:
         self._times = sheet.times
         self._period_starts = sheet.period_starts
         shape = len(sheet.times), len(places)
-        where = found.time[cells], places.searchsorted(found.element[cells])
+        where = all_cells.time[cells], places.searchsorted(all_cells.element[cells])
         self._cells = np.full(shape, _NO_CELL)
         self._cells[where] = cells
         self._values = np.full(shape, np.nan)
-        self._values[where] = found.value[cells]
+        self._values[where] = all_cells.value[cells]
         self._marks = np.full(shape, Mark.EMPTY, np.int8)
-        self._marks[where] = found.mark[cells]
+        self._marks[where] = all_cells.mark[cells]
         self._holds = np.full(shape, _Holds.ABSENT, np.int8)
         self._holds[where] = np.where(is_in_blank_row[cells], _Holds.BLANK, _Holds.EMPTY)
         # A row with neither a label nor a value is blank for every label.
-        has_value = np.bincount(found.time[~is_in_blank_row], minlength=len(sheet.times)) > 0
+        has_value = np.bincount(all_cells.time[~is_in_blank_row], minlength=len(sheet.times)) > 0
         self._holds[~has_value & (self._cells == _NO_CELL).all(axis=1)] = _Holds.BLANK
         self._holds[~np.isnan(self._values)] = _Holds.VALUE
 
@@ -128,17 +128,20 @@ class Interpretation:
         )
 
     def _check_limits(self) -> None:
+        """Refuse a cell such as `<5` unless it is a small whole limit on a count."""
         is_limit = self._marks == Mark.BELOW
         if is_limit.any() and not DISTRIBUTIONS[self._law].whole:
             cause = f"is a limit, which only a distribution of counts takes, and not {self._law}"
             raise self._bad_cell(is_limit, f"{cause}; give a number, or leave the cell empty")
         limits = self._values
         is_valid = (limits >= 1) & (limits <= GREATEST_LIMIT) & (limits % 1 == 0)
-        if (is_wrong := is_limit & ~is_valid).any():
+        is_wrong = is_limit & ~is_valid
+        if is_wrong.any():
             cause = f"needs a whole number from 1 to {GREATEST_LIMIT:,} as its limit"
             raise self._bad_cell(is_wrong, cause)
 
     def _read_dashes(self) -> None:
+        """Give each dash among counts of firings the meaning that `gaps` chooses."""
         is_dash = (self._marks == Mark.DASH) & self._counts_firings
         if self._gaps == ZERO:
             self._values[is_dash] = 0
@@ -154,11 +157,13 @@ class Interpretation:
             )
 
     def _check_counts(self, *, may_leave_out: bool) -> None:
+        """Refuse fractional counts, and negative ones unless they may be left out."""
         if not DISTRIBUTIONS[self._law].whole:
             return
         if may_leave_out:
             self._leave_out(self._values < 0)
-        if (is_wrong := (self._values < 0) | (self._values % 1 > 0)).any():
+        is_wrong = (self._values < 0) | (self._values % 1 > 0)
+        if is_wrong.any():
             remedy = "leave a cell empty if it was not observed"
             if self._values[is_wrong][0] < 0:
                 remedy += ", or pass gaps='unobserved' to leave out every negative correction"
@@ -170,15 +175,21 @@ class Interpretation:
         self._holds[where] = _Holds.BLANK
 
     def _refuse_running_totals(self) -> None:
-        if self._sheet.cumulative is not None or not (is_rising := self._rising_elements()).any():
+        """Refuse values that look like running totals, unless `cumulative` was given."""
+        if self._sheet.cumulative is not None:
+            return
+        is_rising = self._rising_elements()
+        if not is_rising.any():
             return
         # Any list settles every observation, so the advice must leave none out.
-        found = self._sheet.observations
-        arrays = np.array([array_of(element) for element in found.elements])[found.element]
-        no_blanks = np.zeros(len(arrays), bool)
+        all_cells = self._sheet.observations
+        name_of_cell = np.array([array_of(element) for element in all_cells.elements])[
+            all_cells.element
+        ]
+        no_blanks = np.zeros(len(name_of_cell), bool)
         names = []
-        for name in dict.fromkeys(arrays.tolist()):
-            cells = np.flatnonzero(arrays == name)
+        for name in dict.fromkeys(name_of_cell.tolist()):
+            cells = np.flatnonzero(name_of_cell == name)
             other = Interpretation(
                 self._sheet, cells, no_blanks, self._network, self._t_start, None
             )
@@ -192,7 +203,10 @@ class Interpretation:
         )
 
     def _rising_elements(self) -> NDArray[np.bool_]:
-        """Return the counts that hardly ever fall, unless they are so few as to be chance."""
+        """Return for each element whether it hardly ever falls.
+
+        If fewer than half of the elements are like that, it is taken for chance and none counts.
+        """
         values = np.where(self._marks == Mark.BELOW, np.nan, self._values)
         steps = np.diff(np.take_along_axis(values, _last_known(values), axis=0), axis=0)
         rises = (steps > 0).sum(axis=0)
@@ -218,7 +232,8 @@ class Interpretation:
         counts = totals - np.take_along_axis(padded, earlier, axis=0)
         counts[self._is_only_baseline(begins, earlier == 0, ~np.isnan(totals))] = np.nan
 
-        if DISTRIBUTIONS[self._law].whole and (is_negative := counts < 0).any():
+        is_negative = counts < 0
+        if DISTRIBUTIONS[self._law].whole and is_negative.any():
             if self._gaps != UNOBSERVED:
                 raise self._bad_cell(
                     is_negative,
@@ -233,12 +248,14 @@ class Interpretation:
         self, begins: Floats, is_first: NDArray[np.bool_], has_total: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
         """Return the first totals that count no time at all, or all of a burn-in."""
-        found: NDArray[np.bool_] = begins == self._times[:, None]
+        is_baseline: NDArray[np.bool_] = begins == self._times[:, None]
         if self._gaps == UNOBSERVED and self._over is None:
             lengths = np.where(has_total, self._times[:, None] - begins, 0)
             longest_other = np.where(is_first, 0, lengths).max(axis=0)
-            found |= is_first & (longest_other > 0) & (lengths > (1 + TOLERANCE) * longest_other)
-        return found
+            is_baseline |= (
+                is_first & (longest_other > 0) & (lengths > (1 + TOLERANCE) * longest_other)
+            )
+        return is_baseline
 
     def _put_in_zeros(self) -> None:
         """Give each element a zero wherever it lacks one of the observation's rows."""
@@ -294,9 +311,10 @@ class Interpretation:
 
     def _refuse_counts_at_start(self) -> None:
         at_start = (self._times == self._t_start)[:, None] & ~np.isnan(self._values)
-        if (is_empty := at_start & self._counts_firings).any():
+        covers_no_time = at_start & self._counts_firings
+        if covers_no_time.any():
             raise self._bad_firings(
-                is_empty,
+                covers_no_time,
                 f"{self._text(self._t_start)} is the very start, so there are none to count. A "
                 f"time in the data is the END of its interval: if these times are beginnings, "
                 f"shift each to its interval's end, or give gd.Data their period; if they are "
@@ -304,20 +322,21 @@ class Interpretation:
             )
 
     def _find_intervals(self) -> Intervals:
+        """Return the interval of each count: the model's `over`, or else what the rows say."""
         if self._over is not None:
             lengths = np.full(self._values.shape, self._over)
             return Intervals(self._times[:, None] - lengths, lengths)
-        found = Intervals(*np.full((2, *self._values.shape), np.nan))
+        intervals = Intervals(*np.full((2, *self._values.shape), np.nan))
         has_value = self._holds == _Holds.VALUE
         shared = self._times[has_value.any(axis=1)]
-        known: dict[bytes, Intervals] = {}  # most elements have the same rows
+        by_pattern: dict[bytes, Intervals] = {}  # most elements have the same rows
         for element in np.flatnonzero(self._counts_firings & has_value.any(axis=0)).tolist():
-            key = self._holds[:, element].tobytes()
-            if key not in known:
-                known[key] = self._intervals_of(element, shared)
-            found.begins[has_value[:, element], element] = known[key].begins
-            found.usual[has_value[:, element], element] = known[key].usual
-        return found
+            pattern = self._holds[:, element].tobytes()
+            if pattern not in by_pattern:
+                by_pattern[pattern] = self._intervals_of(element, shared)
+            intervals.begins[has_value[:, element], element] = by_pattern[pattern].begins
+            intervals.usual[has_value[:, element], element] = by_pattern[pattern].usual
+        return intervals
 
     def _intervals_of(self, element: int, shared: Floats) -> Intervals:
         holds = self._holds[:, element]
@@ -338,7 +357,8 @@ class Interpretation:
             raise self._bad_firings(at_fault, doubt.cause) from None
 
     def _refuse_early_intervals(self, begins: Floats) -> None:
-        if (is_early := begins < self._t_start).any():
+        is_early = begins < self._t_start
+        if is_early.any():
             raise self._bad_firings(
                 is_early,
                 f"this value covers the time from {self._text(begins[is_early][0])}, which is "
@@ -348,23 +368,26 @@ class Interpretation:
 
     def _bad_cell(self, where: NDArray[np.bool_], cause: str) -> InputError:
         """Return an error about what the first of these cells holds."""
-        found = self._sheet.observations
+        all_cells = self._sheet.observations
         cell = self._cells[where][0]
-        text = "<" * (found.mark[cell] == Mark.BELOW).item() + f"{found.value[cell]:.15g}"
-        shown = "the dash" if found.mark[cell] == Mark.DASH else text
-        header = brief(self._sheet.headers[found.column[cell]])
-        return self._sheet.fault(found, cell, f"{shown} in column {header} {cause}")
+        if all_cells.mark[cell] == Mark.DASH:
+            shown = "the dash"
+        else:
+            prefix = "<" if all_cells.mark[cell] == Mark.BELOW else ""
+            shown = f"{prefix}{all_cells.value[cell]:.15g}"
+        header = brief(self._sheet.headers[all_cells.column[cell]])
+        return self._sheet.fault(all_cells, cell, f"{shown} in column {header} {cause}")
 
     def _bad_firings(self, where: NDArray[np.bool_], cause: str) -> InputError:
         """Return an error about the interval of the first of these values."""
-        found = self._sheet.observations
+        all_cells = self._sheet.observations
         element = self._elements[where.nonzero()[1][0]]
         cell = self._cells[where][0]
         if cell == _NO_CELL:  # a zero that was put in
             return InputError(f"{self._sheet.source}: {element} counts firings, and {cause}")
-        header = self._sheet.headers[found.column[cell]]
+        header = self._sheet.headers[all_cells.column[cell]]
         column = "" if header in (element, self._name) else f" in column {brief(header)}"
-        return self._sheet.fault(found, cell, f"{element}{column} counts firings, and {cause}")
+        return self._sheet.fault(all_cells, cell, f"{element}{column} counts firings, and {cause}")
 
     def _text(self, time: float) -> str:
         return time_text(time, self._network.calendar)

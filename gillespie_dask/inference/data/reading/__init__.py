@@ -1,1 +1,4 @@
-"""From a file of data to a `Sheet` of labelled, dated cells. Only `data` loads without pandas."""
+"""Turns a file of data into a `Sheet` of labelled, dated cells.
+
+Only `data.py`, which holds `gd.Data`, can be imported without pandas.
+"""

@@ -14,6 +14,8 @@ from gillespie_dask.model.tables.table import MELTED_VALUES, elements_like
 
 
 class ValueColumn(NamedTuple):
+    """A column that holds values of an observation or a parameter."""
+
     column: int
     name: str  # of an observation or a parameter
     places: dict[str, int]  # along the dims whose label its header gives
@@ -21,7 +23,11 @@ class ValueColumn(NamedTuple):
 
 
 class Matcher:
-    """Gives each column a meaning: as `columns` declares, by its name, or as a label."""
+    """Gives each column a meaning: as `columns` declares, by its name, or as a label.
+
+    The results are `value_columns`, and `label_columns` for the columns whose cells are labels. A
+    *dim* is the name of one of an array's dimensions, each of which runs along an axis.
+    """
 
     def __init__(self, dated: DatedTable, network: Network) -> None:
         self._dated = dated
@@ -38,7 +44,8 @@ class Matcher:
         self._match()
 
     def _match(self) -> None:
-        dated, table = self._dated, self._table
+        dated = self._dated
+        table = self._table
         for name, column in dated.columns.items():
             self._check_declared(name)
             if column is not None:
@@ -56,13 +63,13 @@ class Matcher:
         chosen_by = {table.find(name) for name in dated.where.choices}
         self._match_by_label([column for column in unmatched if column not in chosen_by])
         self._drop_unused_labels()
-        if not any(found.name in self._observations for found in self.value_columns):
+        if not any(value_column.name in self._observations for value_column in self.value_columns):
             hint = suggest("", self._observations)
             raise table.fault(f"there is no column for an observation{hint}")
 
     def _drop_unused_labels(self) -> None:
         """Ignore a column for an axis that only a parameter has, if the data lacks that one."""
-        names = {*self._observations, *(found.name for found in self.value_columns)}
+        names = {*self._observations, *(value_column.name for value_column in self.value_columns)}
         arrays = self._network.axes.arrays
         used = {dim for name in names for dim in dim_names(arrays.get(name, ()))}
         self.label_columns = {
@@ -70,6 +77,7 @@ class Matcher:
         }
 
     def _check_declared(self, name: str) -> None:
+        """Refuse a key of `columns` that names nothing which a column can hold."""
         if name in self.axis_of or self._array_of(name) in self._valued:
             return
         if self._network.families.section_of(name) == "parameters":
@@ -86,10 +94,13 @@ class Matcher:
         return name if element is None else element[0]
 
     def _add(self, name: str, column: int, *, is_declared: bool) -> None:
+        """Record that a column holds the labels of a dim, or the values of a name or element."""
         axes = self._network.axes
         if name in self.axis_of and name not in self._valued:
             self.label_columns[name] = column
-        elif (element := axes.find(name)) is None:
+            return
+        element = axes.find(name)
+        if element is None:
             self.value_columns.append(ValueColumn(column, name, {}, is_declared))
         else:
             array, rank = element
@@ -113,16 +124,16 @@ class Matcher:
     def _match_by_name(self, columns: list[int]) -> list[int]:
         """Match those that spell a name of the model, and return the others."""
         known = list(dict.fromkeys([*self._valued, *self.axis_of]))
-        found: set[str] = set()
+        matched_names: set[str] = set()
         unmatched = []
         for column in columns:
             alike = elements_like(self._table.header[column], known)
             if len(alike) != 1 or self._array_of(alike[0]) not in known:
                 unmatched.append(column)
-            elif alike[0] in found:
+            elif alike[0] in matched_names:
                 raise self._table.fault(f"there are two columns for {alike[0]}")
             elif alike[0] not in self._dated.columns:
-                found.add(alike[0])
+                matched_names.add(alike[0])
                 self._add(alike[0], column, is_declared=False)
         return unmatched
 
@@ -142,7 +153,7 @@ class Matcher:
                 unmatched.append(column)
         settled = set(map(self._array_of, declared))
         lacking = [name for name in lacking if name not in settled and not self._is_complete(name)]
-        with_some = {found.name for found in self.value_columns}
+        with_some = {value_column.name for value_column in self.value_columns}
         without_any = [name for name in lacking if name not in with_some]
         # Where only some labels lack a column, remarks cannot be one of theirs, but numbers can.
         suspects = [column for column in unmatched if lacking and self._table.has_numbers(column)]
@@ -155,9 +166,9 @@ class Matcher:
         over = axes.arrays.get(name, ())
         sizes = dict(zip(dim_names(over), axes.shape(over), strict=True))
         elements_held = sum(
-            math.prod(size for dim, size in sizes.items() if dim not in found.places)
-            for found in self.value_columns
-            if found.name == name
+            math.prod(size for dim, size in sizes.items() if dim not in value_column.places)
+            for value_column in self.value_columns
+            if value_column.name == name
         )
         return elements_held >= axes.count(name)
 
@@ -178,17 +189,18 @@ class Matcher:
                         readings[column].append(reading)
         return readings
 
-    def _element_of(self, found: ValueColumn) -> str:
+    def _element_of(self, value_column: ValueColumn) -> str:
         """Return the name of the element in a column, with "..." for labels that rows give."""
         axes = self._network.axes
-        over = axes.arrays[found.name]
+        over = axes.arrays[value_column.name]
         labels = [
-            axes.labels[axis][found.places[dim]] if dim in found.places else "..."
+            axes.labels[axis][value_column.places[dim]] if dim in value_column.places else "..."
             for dim, axis in zip(dim_names(over), over, strict=True)
         ]
-        return element_name(found.name, labels)
+        return element_name(value_column.name, labels)
 
     def _ambiguous(self, column: int, readings: list[ValueColumn]) -> Exception:
+        """Return the error for a header that is a label of several observations or dims."""
         header = self._table.header[column]
         options = map(self._element_of, readings[:4])
         return self._table.fault(
@@ -197,8 +209,10 @@ class Matcher:
         )
 
     def _unmatched(self, column: int, lacking: list[str]) -> Exception:
-        header, axes = self._table.header[column], self._network.axes
-        with_some = {found.name for found in self.value_columns}
+        """Return the error for a column with no meaning, while observations are `lacking` one."""
+        header = self._table.header[column]
+        axes = self._network.axes
+        with_some = {value_column.name for value_column in self.value_columns}
         over = [axis for name in lacking for axis in axes.arrays.get(name, ())]
         labels = [label for axis in over for label in axes.positions[axis]]
         hint = suggest(header, [*lacking, *labels])

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
 class Data(ShownAsCard):
     """Observed values as they are published. Print it to see what was understood.
 
-        gd.Data("latest.csv.gz", columns={"admissions": "value"}, where={"location": "25"})
-
     The file is read at once. Its columns are matched to a model's names when a `Filter` takes it.
 
     Args:
@@ -30,6 +28,20 @@ class Data(ShownAsCard):
             for, or that a date stands for the period around it. "day" or "week" says that a date
             is the first day of one.
         cumulative: the observations whose values are running totals. `[]` says that none is.
+
+    Example:
+        Keep one region's rows, and read the column "value" as the observation `admissions`:
+
+        >>> import pandas as pd
+        >>> table = pd.DataFrame(
+        ...     {"time": [7, 7, 14, 14], "region": ["north", "south"] * 2, "value": [3, 8, 5, 9]}
+        ... )
+        >>> print(gd.Data(table, columns={"admissions": "value"}, where={"region": "north"}))
+        Data: 2 rows of the DataFrame
+          time    time
+          where   region: north
+          values  admissions (value): time 7 to time 14, every 7, none missing, 2 values
+          labels  region: north
     """
 
     def __init__(

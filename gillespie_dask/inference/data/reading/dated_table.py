@@ -29,6 +29,8 @@ _KEYWORD_FOR_ADVICE = {"with 'where'": "where", "with 'time'": "time", "give the
 
 
 class DatedTable(NamedTuple):
+    """A table with what `Data` was told about it. Columns are given by their places."""
+
     table: Table  # the rows that `where` keeps
     whole_table: Table  # as the file has it
     where: Where
@@ -56,7 +58,7 @@ class DatedTable(NamedTuple):
 
 @contextmanager
 def as_faults_of_data() -> Iterator[None]:
-    """Tables report a `ModelError` and advise a model's keys, but here `Data` has the remedy."""
+    """Turn a table's `ModelError` into an `InputError` that names the keyword of `Data` to use."""
     try:
         yield
     except ModelError as error:
@@ -76,17 +78,17 @@ def read(
         time = named.pop(TIME.name, None)
     names = time_names(time)
     period = checked_period(period)
-    kept = Where.of(where)
-    expected = [*(names or [TIME.name, DATE]), *filter(None, named.values()), *kept.choices]
+    selection = Where.of(where)
+    expected = [*(names or [TIME.name, DATE]), *filter(None, named.values()), *selection.choices]
     whole_table = TableReader(ANYWHERE).read(source, expected)
-    usual = [name for name in (TIME.name, DATE) if whole_table.find(name) is not None]
-    table = dated_rows(whole_table, kept, names or usual[:1] or [DATE], period)
+    usual_time_names = [name for name in (TIME.name, DATE) if whole_table.find(name) is not None]
+    table = dated_rows(whole_table, selection, names or usual_time_names[:1] or [DATE], period)
     dated = DatedTable(
         table=table,
         whole_table=whole_table,
-        where=kept,
+        where=selection,
         time_columns=find_time_columns(table, names),
-        other_time_column=table.find(DATE) if len(usual) == 2 and not names else None,
+        other_time_column=table.find(DATE) if len(usual_time_names) == 2 and not names else None,
         period=period,
         columns={name: header and table.column(header) for name, header in named.items()},
         cumulative=_observation_names(cumulative),
@@ -96,21 +98,22 @@ def read(
 
 
 def _column_names(columns: Any) -> dict[str, Any]:
-    is_mapping = isinstance(columns, Mapping | None)
-    if not is_mapping or not all(
-        isinstance(header, str | int | None) and header != "" for header in (columns or {}).values()
-    ):
+    """Return the argument `columns` with its names as text, or refuse it."""
+    if columns is None:
+        return {}
+    is_valid = isinstance(columns, Mapping) and all(
+        isinstance(header, str | int | None) and header != "" for header in columns.values()
+    )
+    if not is_valid:
         raise InputError(
             f"columns must map the model's names to the file's columns, as in "
             f"{{'cases': 'value'}}, got {brief(columns)}"
         )
-    return {
-        str(name): None if header is None else str(header)
-        for name, header in (columns or {}).items()
-    }
+    return {str(name): None if header is None else str(header) for name, header in columns.items()}
 
 
 def _observation_names(cumulative: Any) -> tuple[str, ...] | None:
+    """Return the argument `cumulative` as distinct names, or refuse it."""
     names = listed(cumulative)
     if not all(isinstance(name, str) for name in names):
         raise InputError(

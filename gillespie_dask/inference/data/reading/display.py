@@ -20,7 +20,7 @@ _CELLS_SAMPLED = 1000
 
 
 class _Rows(NamedTuple):
-    """When the rows are."""
+    """The times of a table's rows."""
 
     places: Ints  # of each row among the times
     times: Floats  # distinct and increasing; for a period, its end
@@ -109,6 +109,7 @@ def _time_line(dated: DatedTable, when: _Rows) -> str:
     parts = ["along the header" if table.is_melted else " and ".join(names)]
     if when.lengths is not None:
         parts.append(f"each row covers one {dated.period or 'period'}, shown by its end")
-    if (most := np.bincount(when.places).max()) > 1:
-        parts.append(f"times repeat, in up to {most:,} rows")
+    most_rows = np.bincount(when.places).max()
+    if most_rows > 1:
+        parts.append(f"times repeat, in up to {most_rows:,} rows")
     return "; ".join(parts)

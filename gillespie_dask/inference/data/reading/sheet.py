@@ -1,4 +1,8 @@
-"""Turns the rows of a `Data` into a `Sheet`: each cell with its time and its model's element."""
+"""Turns the rows of a `Data` into a `Sheet`: each cell with its time and its model's element.
+
+An element's *rank* is its place among the elements of its array. A table is *melted* if its dates
+lay along the header, and have been turned into a column.
+"""
 
 import re
 from collections.abc import Sequence
@@ -42,6 +46,8 @@ def read_sheet(data: Any, network: Network) -> Sheet:
 
 
 class _SheetReader:
+    """Gathers the cells of a table's columns, and refuses repeated rows and totals."""
+
     def __init__(self, dated: DatedTable, network: Network) -> None:
         self._dated = dated
         self._table = dated.table
@@ -68,9 +74,9 @@ class _SheetReader:
             if name not in observations:
                 hint = suggest(name, observations)
                 raise InputError(f"cumulative: {brief(name)} is no observation{hint}")
-        cells = {found.name: list[pd.DataFrame]() for found in self._matched.value_columns}
-        for found in self._matched.value_columns:
-            cells[found.name].append(self._cells_of(found))
+        cells: dict[str, list[pd.DataFrame]] = {}
+        for value_column in self._matched.value_columns:
+            cells.setdefault(value_column.name, []).append(self._cells_of(value_column))
         self._refuse_repeated_rows()
         self._refuse_beginnings([name for name in observations if name in cells])
         return Sheet(
@@ -87,17 +93,19 @@ class _SheetReader:
         return np.asarray(in_days(times, self._network.calendar), np.float64)
 
     def _places(self, table: Table, column: int, dim: str) -> Ints:
+        """Return the place of each row's label along a dim, or `_NO_LABEL`."""
         axis = self._matched.axis_of[dim]
         return table.places(column, axis, [*self._axes.positions[axis]], _NO_LABEL)
 
     def _when(self, row: int) -> str:
+        """Return the words for a row's time in a message."""
         when = time_text(self._starts[self._time_places[row]], self._network.calendar)
         return when if self._ends is None else f"the period from {when}"
 
     def _refuse_repeated_rows(self) -> None:
         matched = self._matched
         used = {*self._dated.time_columns, *matched.label_columns.values()}
-        used |= {found.column for found in matched.value_columns}
+        used |= {value_column.column for value_column in matched.value_columns}
         labels = " with these labels" if self._label_places else ""
         keys = pd.DataFrame({"time": self._time_places, **self._label_places})
         self._table.refuse_repeats(keys, used, lambda row: self._when(row) + labels, _ONE_SERIES)
@@ -116,45 +124,50 @@ class _SheetReader:
                     f"as 'week', or rename the column if its times are ends"
                 )
 
-    def _cells_of(self, found: ValueColumn) -> pd.DataFrame:
+    def _cells_of(self, value_column: ValueColumn) -> pd.DataFrame:
         """Return the cells of a column, in the rows whose labels name one of its elements."""
-        table, network = self._table, self._network
+        table = self._table
+        network = self._network
         is_count = False
-        if network.families.section_of(found.name) == "observations":
-            law = network.observations[network.families.of(found.name)[0]].op
+        if network.families.section_of(value_column.name) == "observations":
+            law = network.observations[network.families.of(value_column.name)[0]].op
             is_count = DISTRIBUTIONS[law].whole
-        refuse_suppressed(table, found.column)
-        values = table.numbers([found.column], whole=is_count, number_in=number_in)[:, 0]
-        marks = marks_of(table, found.column)
-        ranks = self._ranks(found, has_value=~np.isnan(values))
+        refuse_suppressed(table, value_column.column)
+        values = table.numbers([value_column.column], whole=is_count, number_in=number_in)[:, 0]
+        marks = marks_of(table, value_column.column)
+        ranks = self._ranks(value_column, has_value=~np.isnan(values))
         rows = np.flatnonzero(ranks >= 0)
-        columns = found.column if self._column_of_row is None else self._column_of_row[rows]
+        columns = value_column.column if self._column_of_row is None else self._column_of_row[rows]
         cells = {"rank": ranks[rows], "time": self._time_places[rows], "row": rows}
         cells |= {"value": values[rows].astype(np.float64), "mark": marks[rows]}
         return pd.DataFrame(cells).assign(column=columns)
 
-    def _ranks(self, found: ValueColumn, has_value: Any) -> Ints:
+    def _ranks(self, value_column: ValueColumn, has_value: Any) -> Ints:
         """Return the element that the header and each row's labels pick, or -1 for none."""
-        table, name = self._table, found.name
+        table = self._table
+        name = value_column.name
         over = self._axes.arrays.get(name, ())
         grid_places = np.zeros(len(table), np.int64)
         is_labelled = np.ones(len(table), bool)
 
         def require(condition: Any, cause: str) -> None:
-            if (is_wrong := has_value & ~condition).any():
+            """Refuse a row with a value that fails the condition, and pass over one without."""
+            is_wrong = has_value & ~condition
+            if is_wrong.any():
                 raise table.fault(cause, int(is_wrong.argmax()))
             is_labelled[~condition] = False
 
         for dim, size in zip(dim_names(over), self._axes.shape(over), strict=True):
             places = self._label_places.get(dim)
-            if dim in found.places:
+            if dim in value_column.places:
                 if places is not None:
                     require(
-                        np.isin(places, [_NO_LABEL, found.places[dim]]),
-                        f"column {brief(table.header[found.column])} has a value in a row with "
-                        f"another label in column {dim!r}; correct that label, or leave it empty",
+                        np.isin(places, [_NO_LABEL, value_column.places[dim]]),
+                        f"column {brief(table.header[value_column.column])} has a value in a row "
+                        f"with another label in column {dim!r}; correct that label, or leave it "
+                        f"empty",
                     )
-                grid_places = grid_places * size + found.places[dim]
+                grid_places = grid_places * size + value_column.places[dim]
             elif places is None:
                 raise table.fault(
                     f"there is no column {dim!r} for the labels of {name}; name the one that has "
@@ -176,7 +189,9 @@ class _SheetReader:
         """Return the cells of these observations or parameters, with their elements numbered."""
         elements: list[str] = []
         parts = []
-        for name in (name for name in names if name in by_name):
+        for name in names:
+            if name not in by_name:
+                continue
             cells = self._one_for_each(name, pd.concat(by_name[name], ignore_index=True))
             if self._network.families.section_of(name) == "observations":
                 self._refuse_totals(name, cells)
@@ -204,7 +219,8 @@ class _SheetReader:
         with_value = cells.dropna(subset="value")
         if self._network.families.section_of(name) == "parameters":  # which each row may restate
             with_value = with_value.drop_duplicates([*keys, "value"])
-        if (is_repeat := with_value.duplicated(keys)).any():
+        is_repeat = with_value.duplicated(keys)
+        if is_repeat.any():
             second = with_value[is_repeat].iloc[:1]
             first_row = with_value.merge(second[keys])["row"].iloc[0]
             element = self._axes.elements(name, second["rank"].to_numpy())[0]
@@ -231,16 +247,20 @@ class _SheetReader:
             dim: self._allowed_labels(dim)[index[dim]] for dim in index if dim in self._label_places
         }
         is_possible = np.zeros(len(ranks), bool)
-        for found in self._matched.value_columns:
-            if found.name == name and len(found.places) == len(index):
+        for value_column in self._matched.value_columns:
+            if value_column.name == name and len(value_column.places) == len(index):
                 grid_place = np.ravel_multi_index(
-                    [found.places[dim] for dim in index], self._axes.shape(self._axes.arrays[name])
+                    [value_column.places[dim] for dim in index],
+                    self._axes.shape(self._axes.arrays[name]),
                 )
-                if (rank := self._axes.ranks(name, int(grid_place))) >= 0:
+                rank = self._axes.ranks(name, int(grid_place))
+                if rank >= 0:
                     is_possible[rank] = True
-            elif found.name == name:
+            elif value_column.name == name:
                 conditions = [
-                    index[dim] == found.places[dim] if dim in found.places else is_allowed[dim]
+                    index[dim] == value_column.places[dim]
+                    if dim in value_column.places
+                    else is_allowed[dim]
                     for dim in index
                 ]
                 is_possible |= np.all(conditions, axis=0)
@@ -251,7 +271,8 @@ class _SheetReader:
 
         It may do so by their own column, or by one that follows from it, such as their codes.
         """
-        whole, where = self._dated.whole_table, self._dated.where
+        whole = self._dated.whole_table
+        where = self._dated.where
         labels = [*self._axes.positions[self._matched.axis_of[dim]]]
         is_allowed = np.ones(len(labels), bool)
         column = whole.find(self._table.header[self._matched.label_columns[dim]])
@@ -269,6 +290,7 @@ class _SheetReader:
         return is_allowed
 
     def _refuse_totals(self, name: str, cells: pd.DataFrame) -> None:
+        """Refuse a label whose values are the sum of the other labels', such as "All"."""
         if name not in self._axes.arrays:
             return
         # A count that is only known to be small would spoil the sum of its time.
@@ -286,15 +308,15 @@ class _SheetReader:
     def _refuse_undeclared(self, name: str, dim: str, place: int, label: str) -> None:
         """Refuse a total, unless `columns` or `where` asked for that very label."""
         table = self._table
-        for found in self._matched.value_columns:
-            if found.name == name and found.places.get(dim) == place:
-                if found.is_declared:
+        for value_column in self._matched.value_columns:
+            if value_column.name == name and value_column.places.get(dim) == place:
+                if value_column.is_declared:
                     return
                 raise table.fault(
-                    f"the column {brief(table.header[found.column])} looks like a total, since its "
-                    f"values are the sum of other labels'. Delete it, or name its element "
-                    f"of {name} in gd.Data's columns=: with None to leave it out, or with this "
-                    f"column if it is a label like the others"
+                    f"the column {brief(table.header[value_column.column])} looks like a total, "
+                    f"since its values are the sum of other labels'. Delete it, or name its "
+                    f"element of {name} in gd.Data's columns=: with None to leave it out, or with "
+                    f"this column if it is a label like the others"
                 )
         rows = np.flatnonzero(self._label_places[dim] == place)
         if not self._dated.where.singles_out(table, rows):
