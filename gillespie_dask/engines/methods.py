@@ -62,26 +62,28 @@ METHODS = {
     "direct": Method(
         revisions=_EXACT,
         engines={
-            "compiled": "gillespie_dask.engines.compiled.direct_engine:DirectEngine",
+            "compiled": "gillespie_dask.engines.compiled.methods.direct.engine:DirectEngine",
             "numpy": "gillespie_dask.engines.reference.engine:ReferenceEngine",
         },
         runs_callables=True,
     ),
     "rejection": Method(
         revisions=_EXACT,
-        engines={"compiled": "gillespie_dask.engines.compiled.rejection_engine:RejectionEngine"},
+        engines={
+            "compiled": "gillespie_dask.engines.compiled.methods.rejection.engine:RejectionEngine"
+        },
         runs_callables=False,
     ),
     "nodes": Method(
         revisions={1: _LATEST},
-        engines={"compiled": "gillespie_dask.engines.compiled.nodes_engine:NodesEngine"},
+        engines={"compiled": "gillespie_dask.engines.compiled.methods.nodes.engine:NodesEngine"},
         runs_callables=False,
         runs_smooth_rates=False,
     ),
     "binomial": Method(
         revisions={1: _LATEST, 2: _LATEST},  # `Options.in_plain_steps` tells them apart
         engines={
-            "compiled": "gillespie_dask.engines.compiled.binomial_engine:BinomialEngine",
+            "compiled": "gillespie_dask.engines.compiled.methods.binomial.engine:BinomialEngine",
             "numpy": "gillespie_dask.engines.reference.binomial:BinomialEngine",
         },
         runs_callables=True,
@@ -89,7 +91,7 @@ METHODS = {
     ),
     "tau": Method(
         revisions={1: _LATEST, 2: _LATEST._replace(looks_around=True, placed_singly=32)},
-        engines={"compiled": "gillespie_dask.engines.compiled.tau_engine:TauEngine"},
+        engines={"compiled": "gillespie_dask.engines.compiled.methods.tau.engine:TauEngine"},
         runs_callables=False,
         accuracy="tolerance",
         default_accuracy=0.03,

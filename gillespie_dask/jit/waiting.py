@@ -1,8 +1,8 @@
 """Keeps a thread alert to Ctrl-C and to cancellation, which neither machine code nor LLVM sees.
 
-A kernel runs in the caller's thread, and returns early whenever its job's `paused` is set. One
-other thread sets that for every running job, many times a second. In the middle of a long move,
-from which it cannot return, a kernel calls the checkpoint itself: see stepping/interruptions.py.
+A kernel runs in the caller's thread, and returns early whenever its launch's `paused` is set. One
+other thread sets that for every running launch, many times a second. In the middle of a long move,
+from which it cannot return, a kernel calls the checkpoint itself: see stepping/recording.py.
 """
 
 import ctypes
@@ -26,15 +26,15 @@ _SECONDS_BEFORE_NOTICE = 3.0
 
 
 class _Pauser:
-    """A background thread that sets `paused` on every running job, many times a second."""
+    """A background thread that sets `paused` on every running launch, many times a second."""
 
     def __init__(self) -> None:
-        self.jobs: set[Any] = set()
+        self.launches: set[Any] = set()
         self._needed = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def watch(self, job: Any) -> None:
-        self.jobs.add(job)
+    def watch(self, launch: Any) -> None:
+        self.launches.add(launch)
         if not self._needed.is_set():
             self._needed.set()
         if self._thread is None or not self._thread.is_alive():  # as after a fork
@@ -45,8 +45,8 @@ class _Pauser:
         while self._needed.wait():
             time.sleep(PAUSE_SECONDS)
             self._needed.clear()
-            for job in self.jobs.copy():
-                job.paused = 1
+            for launch in self.launches.copy():
+                launch.paused = 1
                 self._needed.set()
 
 
@@ -89,15 +89,15 @@ class _ForEachThread(threading.local):
 _this_thread = _ForEachThread()
 
 
-def run_to_the_end(kernel: Callable[[], int], job: Any, checkpoint: Checkpoint) -> None:
+def run_to_the_end(kernel: Callable[[], int], launch: Any, checkpoint: Checkpoint) -> None:
     """Call a kernel until it reports that no work is left."""
     callback = _this_thread.callback
     callback.checkpoint = checkpoint
-    job.checkpoint = callback.address
-    _pauser.watch(job)
+    launch.checkpoint = callback.address
+    _pauser.watch(launch)
     try:
         while True:
-            job.paused = 0
+            launch.paused = 0
             unfinished = kernel()
             if callback.error is not None:
                 raise callback.error
@@ -108,7 +108,7 @@ def run_to_the_end(kernel: Callable[[], int], job: Any, checkpoint: Checkpoint) 
                 return
             checkpoint()
     finally:
-        _pauser.jobs.discard(job)
+        _pauser.launches.discard(launch)
         callback.checkpoint = None
         if callback.error is not None:
             _this_thread.callback = _Callback()

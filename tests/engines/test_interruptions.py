@@ -59,7 +59,7 @@ def test_a_long_move_is_cancelled(move, engine):
         gd.Ensemble(model, times=[1], replicates=1, **options), engine
     )
     if engine == "compiled":
-        assert stepper.job.fault_kind == Kind.INTERRUPTED
+        assert stepper.launch.fault_kind == Kind.INTERRUPTED
 
 
 def test_a_checkpoint_in_the_middle_of_a_move_changes_no_path(monkeypatch):

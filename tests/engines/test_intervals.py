@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import gillespie_dask as gd
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.stepping.interpreter import execute
-from gillespie_dask.engines.compiled.stepping.intervals import enclose
+from gillespie_dask.engines.compiled.programs.interpreter import execute
+from gillespie_dask.engines.compiled.programs.intervals import enclose
 from gillespie_dask.engines.compiled.structures import POWER_BITS, Box, Path, Power
 from gillespie_dask.engines.compiled.table_rows import Tables
 from gillespie_dask.engines.reference import intervals

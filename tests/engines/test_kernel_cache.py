@@ -104,17 +104,17 @@ OVERRUN = """
 import numpy as np
 from gillespie_dask.jit.units import export, load
 from gillespie_dask.jit.waiting import run_to_the_end
-from gillespie_dask.engines.compiled.structures import Job
+from gillespie_dask.engines.compiled.structures import Launch
 
 @export
-def kernel(job: Job) -> int:
-    job.times[job.size] = job[job.next_row].horizon
+def kernel(launch: Launch) -> int:
+    launch.times[launch.size] = launch[launch.next_row].horizon
     return 0
 
-job = Job(times=np.zeros(3))
-for job.size, job.next_row in ((2, 0), (3, 0), (-1, 0), (0, 1)):
+launch = Launch(times=np.zeros(3))
+for launch.size, launch.next_row in ((2, 0), (3, 0), (-1, 0), (0, 1)):
     try:
-        print(run_to_the_end(load(kernel).bind(job), job, None))
+        print(run_to_the_end(load(kernel).bind(launch), launch, None))
     except IndexError as error:
         print(error)
 """
@@ -124,7 +124,7 @@ def test_the_debugging_mode_reports_an_access_out_of_bounds(tmp_path):
     environment = os.environ | {"GILLESPIE_DASK_CHECK_BOUNDS": "1"}
     environment["GILLESPIE_DASK_CACHE"] = str(tmp_path)
     output = subprocess.check_output([sys.executable, "-c", OVERRUN], env=environment, text=True)
-    array, field = "an array of float64 in kernel", "Job.horizon in kernel"
+    array, field = "an array of float64 in kernel", "Launch.horizon in kernel"
     assert [line.rpartition(": ")[2] for line in output.splitlines()] == [
         "None",
         array,

@@ -14,8 +14,8 @@ from scipy import sparse, stats
 from ways import every_way, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled import nodes_engine
 from gillespie_dask.engines.compiled.codegen import node_rates
+from gillespie_dask.engines.compiled.methods.nodes import engine as nodes_engine
 from gillespie_dask.jit.units import load_generated
 
 

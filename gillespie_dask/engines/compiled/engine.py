@@ -9,25 +9,24 @@ from typing import TypeAlias, TypeVar, cast
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.direct import thinning
-from gillespie_dask.engines.compiled.queues import QueueMemory
 from gillespie_dask.engines.compiled.sampling import draw_many, sampler_address
 from gillespie_dask.engines.compiled.stepping import (
     chance,
-    cohorts,
     completing,
     crossings,
-    delays,
     registers,
     stopping,
     tallies,
+    thinning,
     waking,
 )
+from gillespie_dask.engines.compiled.stepping.pending import cohorts, delays
+from gillespie_dask.engines.compiled.stepping.pending.memory import QueueMemory
 from gillespie_dask.engines.compiled.structures import (
     POWER_BITS,
     Box,
     Grid,
-    Job,
+    Launch,
     Outputs,
     Path,
     Power,
@@ -59,22 +58,30 @@ _NEVER = np.array([np.inf])
 
 
 class CompiledEngine(ABC):
+    """A lowered problem, and the kernels that have been loaded for it."""
+
     draw_many = staticmethod(draw_many)
 
     def __init__(self, lowered: Lowered) -> None:
-        """It keeps only the tables, since the rest takes as much memory again."""
-        self.problem, self.tables = lowered.problem, lowered.tables
+        """Keep only the tables of `lowered`, since the rest takes as much memory again."""
+        self.problem = lowered.problem
+        self.tables = lowered.tables
         self._draw_families = lowered.extras.draw_families
         self._kernels: dict[Hashable, object] = {}
 
     def bank_size(self, bytes_per_path: int) -> int:
+        """Return the most paths that a bank should hold, if each takes so many bytes."""
         return max(1, min(_WIDEST_BANK, BANK_BYTES // bytes_per_path))
 
     @abstractmethod
-    def stepper(self, bank: Bank) -> "CompiledStepper": ...
+    def stepper(self, bank: Bank) -> "CompiledStepper":
+        """Return a stepper for a bank of this problem."""
 
     def kernel(self, key: Hashable, loader: Callable[[], T], checkpoint: Checkpoint) -> T:
-        """What `loader` compiles, once for each key and in a thread that Ctrl-C need not await."""
+        """Return what `loader` compiles.
+
+        It runs once for each key, in a thread that Ctrl-C need not await.
+        """
         if key not in self._kernels:
             self._kernels[key] = compile_in_background(loader, checkpoint)
         return cast(T, self._kernels[key])
@@ -82,22 +89,27 @@ class CompiledEngine(ABC):
     def fixed_kernel(
         self, function: Callable[..., int], without: set[ModuleType], checkpoint: Checkpoint
     ) -> Kernel:
+        """Load a kernel that is not generated, and the samplers that the tables point to."""
+
         def loader() -> Kernel:
             if chance not in without:
                 samplers = [sampler_address(draw.distribution) for draw in self.problem.draws]
-                own = np.array(samplers, np.int64)[self._draw_families]
-                self.tables.draws.sampler = own  # type: ignore[assignment]
-            registers = [event.register for event in self.problem.events.values() if event.register]
-            if any((register.counts.array > MOST_MOVED_SINGLY).any() for register in registers):
+                addresses = np.array(samplers, np.int64)[self._draw_families]
+                self.tables.draws.sampler = addresses  # type: ignore[assignment]
+            movements = [event.register for event in self.problem.events.values() if event.register]
+            if any((register.counts.array > MOST_MOVED_SINGLY).any() for register in movements):
                 self.tables.hypergeometric = sampler_address("hypergeometric")
-            if any(register.shares.array.any() for register in registers):
+            if any(register.shares.array.any() for register in movements):
                 self.tables.share_sampler = sampler_address("binomial")
             return load(function, without)
 
         return self.kernel((function, frozenset(without)), loader, checkpoint)
 
     def unreachable_units(self, changes_ahead: bool) -> set[ModuleType]:
-        """`changes_ahead` tells whether the timetable may go on past the horizon."""
+        """Return the units that no path of this problem can call, which need not be compiled.
+
+        `changes_ahead` tells whether the timetable may go on past the horizon.
+        """
         problem = self.problem
         has_stop = problem.stop is not None
         needed = {
@@ -114,14 +126,17 @@ class CompiledEngine(ABC):
         return {unit for unit, is_needed in needed.items() if not is_needed}
 
     def new_box(self) -> Box:
-        size = self.tables.register_count
+        """Return a box with room for every slot."""
+        size = self.tables.slot_count
         low, high = np.zeros((2, size))
         stamps, stack = np.zeros((2, size), np.int64)
         return Box(low=low, high=high, stamps=stamps, stack=stack)
 
     def new_paths(self, count: int, queue: Queue) -> Path:
-        tables, box = self.tables, self.new_box()
-        size = tables.register_count
+        """Return the memory for `count` paths, which share one queue and one box."""
+        tables = self.tables
+        box = self.new_box()
+        size = tables.slot_count
         if tables.watched_count:  # the search for a crossing loads only what can change
             box.low[:] = box.high[:] = tables.template
         widths = column_counts(self.problem)
@@ -152,25 +167,31 @@ class CompiledEngine(ABC):
 
 
 class CompiledStepper(ABC):
-    """All is laid out once, so that advancing again costs little more than calling the kernel."""
+    """An engine at work on one bank.
+
+    The launch is laid out once, so that advancing again costs little more than calling the kernel.
+    """
 
     def __init__(self, engine: CompiledEngine, bank: Bank) -> None:
-        self._engine, self._out = engine, dict[str, object]()
-        self._recorded, self._time_count = engine.problem.options.recorded, 0
+        self._engine = engine
+        self._out: dict[str, object] = {}  # the arrays that the launch points to
+        self._recorded = engine.problem.options.recorded
+        self._time_count = 0
         self._calls: dict[tuple[str, bool], Call] = {}
-        self.horizon, timetable = -np.inf, bank.timetable
+        self.horizon = -np.inf
+        timetable = bank.timetable
         shared_timetable = len(timetable.times) == 1
         widths = {name: getattr(bank.states, name).shape[1] for name in StateWidths.field_types}
-        self.job = Job(
+        self.launch = Launch(
             tables=engine.tables,
             size=len(bank.states.clock),
             states=StateArrays(**bank.states._asdict()),
             widths=StateWidths(**widths),
             shared_parameters=bank.shared,
-            own_slots=bank.slots,
-            own_count=len(bank.slots),
+            path_parameters=bank.slots,
+            path_parameter_count=len(bank.slots),
             change_times=timetable.times,
-            change_slots=timetable.slots,
+            change_parameters=timetable.slots,
             change_values=timetable.values,
             change_stride=0 if shared_timetable else timetable.times.shape[1],
             grid=Grid(**bank.grid._asdict() if bank.grid else {}),
@@ -185,10 +206,11 @@ class CompiledStepper(ABC):
             ),
             new_stays=bank.pending.new_stays,
         )
-        self._bank, self._queue = bank, QueueMemory(engine.tables, bank.pending)
+        self._bank = bank
+        self._queue = QueueMemory(engine.tables, bank.pending)
         if bank.tallies:
-            self.job.slot_count = bank.tallies.plan.slot_count
-            self.job.tallies = _tally_arrays(bank.tallies)
+            self.launch.snapshot_count = bank.tallies.plan.slot_count
+            self.launch.tallies = _tally_arrays(bank.tallies)
         self._paths: Path | None = None
         self._last_change = -np.inf
         if timetable.times.shape[1] > 1:
@@ -196,117 +218,133 @@ class CompiledStepper(ABC):
         if bank.generator is not None:
             methods = bank.generator.standard_exponential, bank.generator.random
             self._callbacks = list(map(ctypes.CFUNCTYPE(ctypes.c_double), methods))
-            addresses = [ctypes.cast(each, ctypes.c_void_p).value or 0 for each in self._callbacks]
-            self.job.draw_exponential, self.job.draw_uniform = addresses
+            addresses = [
+                ctypes.cast(callback, ctypes.c_void_p).value or 0 for callback in self._callbacks
+            ]
+            self.launch.draw_exponential, self.launch.draw_uniform = addresses
 
     def advance(
         self, times: Floats, out: Results, checkpoint: Checkpoint = carry_on, log: Log | None = None
     ) -> None:
-        self._lay_out(grid.snapped(times) if (grid := self._bank.grid) else times, out, log)
+        """Take the bank's states to the last of `times`, and write their outputs to `out`."""
+        if self._bank.grid:
+            times = self._bank.grid.snapped(times)
+        self._lay_out(times, out, log)
         self._run_kernels(out, log, checkpoint)
         self._bank.pending.new_stays[:] = 0
         if log is not None:
-            log.length = int(self.job.log_length)
+            log.length = int(self.launch.log_length)
 
     def for_many_times(self, times: Floats, out: Results, checkpoint: Checkpoint) -> Call:
-        """The method's kernel, for other kernels that call it for one of `times` after another."""
+        """Return the method's kernel, for a filter to call for one of `times` after another."""
         self._lay_out(times[-1:], out, None)
-        self.job.is_filtered = 1
+        self.launch.is_filtered = 1
         return self._call(self._bind, bool(self._last_change > times[0]), checkpoint)
 
     def mend(self, out: Results) -> bool:
-        """A kernel cannot get more memory, so it stops when it needs some. Tell whether it did.
+        """Give a kernel the memory that it stopped for, and return True if it had stopped.
 
-        Any other fault is raised.
+        A kernel cannot allocate, so it reports the need as a fault. Any other fault is raised.
         """
-        job = self.job
-        if not job.fault_kind:
+        launch = self.launch
+        if not launch.fault_kind:
             return False
-        kind, row, index = Kind(job.fault_kind), job.fault_row, job.fault_index
+        kind = Kind(launch.fault_kind)
+        row = launch.fault_row
+        index = launch.fault_index
         if kind == Kind.NO_ROOM_TO_SAVE:
             self._open_block(index)
-        elif kind == Kind.QUEUE_FULL and self._queue.grow(index, job.fault_counts):
+        elif kind == Kind.QUEUE_FULL and self._queue.grow(index, launch.fault_counts):
             self._start_again(row, out)
         else:
-            details = index, job.fault_value, job.fault_arguments.tolist()
-            raise Fault(kind, row, job.fault_time, job.fault_counts, *details)
-        job.fault_kind = 0
+            details = index, launch.fault_value, launch.fault_arguments.tolist()
+            raise Fault(kind, row, launch.fault_time, launch.fault_counts, *details)
+        launch.fault_kind = 0
         return True
 
     def _open_block(self, entries: int) -> None:
-        saved = self.job.saved
+        """Give the launch a new block, with room to save at least this many entries."""
+        saved = self.launch.saved
         block = self._bank.pending.open_block(saved, entries)
         saved.block_address = block.ctypes.data
         saved.block_cells = len(block)
         saved.used_cells = 0
 
     def _lay_out(self, times: Floats, out: Results, log: Log | None) -> None:
-        job, self.horizon = self.job, float(times[-1])
-        job.times = np.concatenate([times, _NEVER])
-        job.time_count, job.horizon = len(times), self.horizon
-        job.next_row = 0
+        """Point the launch at these times and outputs, and send it back to the first row."""
+        launch = self.launch
+        self.horizon = float(times[-1])
+        launch.times = np.concatenate([times, _NEVER])
+        launch.time_count = len(times)
+        launch.horizon = self.horizon
+        launch.next_row = 0
         if self._bank.tallies:
-            job.tallies.first_stop = self._bank.tallies.plan.place_of(times[-1]) - len(times) + 1
-        job.log_capacity, job.log_length = NONE if log is None else len(log.entries), 0
+            last_stop = self._bank.tallies.plan.place_of(times[-1])
+            launch.tallies.first_stop = last_stop - len(times) + 1
+        launch.log_capacity = NONE if log is None else len(log.entries)
+        launch.log_length = 0
         if log is not None:
-            job.log_times, job.log_words = log.entries.view(np.float64), log.entries.view(np.int64)
+            launch.log_times = log.entries.view(np.float64)
+            launch.log_words = log.entries.view(np.int64)
         for name, output in OUTPUTS.items():
             if self._out.get(name) is not out[name] or self._time_count != len(times):
                 # A kernel would write past the end of an array that is too small.
-                if out[name].shape != (job.size, *output.shape(self._recorded, len(times))):
+                if out[name].shape != (launch.size, *output.shape(self._recorded, len(times))):
                     raise ValueError(f"{name} has the wrong shape for this bank and these times")
                 self._out[name] = out[name]
-                setattr(job.out, name, out[name])
+                setattr(launch.out, name, out[name])
         self._time_count = len(times)
         reset(out)
-        if generator := self._bank.generator:
-            self._generator_state = generator.bit_generator.state
+        if self._bank.generator:
+            self._generator_state = self._bank.generator.bit_generator.state
 
     def _start_again(self, row: int, out: Results) -> None:
         """Run a row again after its queue has grown. Its state in the bank is still the first."""
-        self.job.next_row, self.job.log_length = row, 0
+        self.launch.next_row = row
+        self.launch.log_length = 0
         self._one_path().is_unsaved = 0
         reset(out, row)
-        if self._bank.tallies and self.job.tallies.first_stop == 0:
+        if self._bank.tallies and self.launch.tallies.first_stop == 0:
             self._bank.tallies.totals[row] = 0
-        if generator := self._bank.generator:
-            generator.bit_generator.state = self._generator_state
+        if self._bank.generator:
+            self._bank.generator.bit_generator.state = self._generator_state
 
     def _one_path(self) -> Path:
-        """For the kernels that run from tables."""
+        """Return the single path on which a kernel that runs from tables works."""
         if self._paths is None:
             self._paths = self._engine.new_paths(1, self._queue.struct)
         return self._paths
 
     @abstractmethod
-    def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call: ...
+    def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
+        """Load the method's kernel without these units, and give it its arguments."""
 
     def _run_kernels(self, out: Results, log: Log | None, checkpoint: Checkpoint) -> None:
         self._run(self._bind, out, checkpoint)
 
     def _run(self, bind: Binder, out: Results, checkpoint: Checkpoint) -> None:
         call = self._call(bind, bool(self._last_change > self.horizon), checkpoint)
-        run_to_the_end(call, self.job, checkpoint)
+        run_to_the_end(call, self.launch, checkpoint)
         while self.mend(out):
-            run_to_the_end(call, self.job, checkpoint)
+            run_to_the_end(call, self.launch, checkpoint)
 
     def _call(self, bind: Binder, changes_ahead: bool, checkpoint: Checkpoint) -> Call:
         key = bind.__name__, changes_ahead
         if key not in self._calls:
             without = self._engine.unreachable_units(changes_ahead)
-            self._calls[key] = bind(
-                without if self._bank.tallies else without | {tallies}, checkpoint
-            )
+            if not self._bank.tallies:
+                without.add(tallies)
+            self._calls[key] = bind(without, checkpoint)
         return self._calls[key]
 
 
-def _tally_arrays(of_bank: Tallies) -> TallyArrays:
-    plan = of_bank.plan
+def _tally_arrays(bank_tallies: Tallies) -> TallyArrays:
+    plan = bank_tallies.plan
     return TallyArrays(
-        slots=plan.slots,
+        snapshots=plan.slots,
         firings_from=plan.firings_from,
         reports_from=plan.reports_from,
         order=plan.reports_from.argsort(axis=1, kind="stable"),
         observation_count=plan.reports_from.shape[1],
-        totals=of_bank.totals,
+        totals=bank_tallies.totals,
     )

@@ -1,4 +1,4 @@
-"""Compiles `model.densities` and `model.samplers`, whose stream is here a pointer to four words.
+"""Compiles the densities and the samplers, whose stream is here a pointer to four words.
 
 Once this module is imported, kernel code can call any of them by a global name.
 """
@@ -44,6 +44,7 @@ def advance(stream: Words, a: float, b: float, c: float) -> float:
 
 
 def _adopt_all() -> None:
+    """Make every sampler and density callable from kernels."""
     substitute(next_uniform, draw_uniform)
     substitute(next_exponential, draw_exponential)
     samplers = arithmetic, cohorts, continuous, counts, departures, quantiles, urn
@@ -58,12 +59,17 @@ _adopt_all()
 
 @functools.cache
 def sampler_address(name: str) -> int:
-    """Of a C function of a stream and three floats, which ignores those that it does not need."""
+    """Return the address of a distribution's compiled sampler.
+
+    It is a C function of a stream and three floats, and ignores those that it does not need.
+    """
     arguments = ", ".join("abc"[: len(DISTRIBUTIONS[name].arguments)])
     return load_generated(_SOURCE.format(name=name, arguments=arguments)).address
 
 
 class ManyDraws(Struct):
+    """The arguments and the results of `draw_many`."""
+
     sampler: int
     rows: int
     arguments: Floats  # three for each row
@@ -73,23 +79,26 @@ class ManyDraws(Struct):
 
 
 @export
-def _draw_rows(job: ManyDraws) -> int:
-    stream, streams, given = job.stream, job.streams, job.arguments
-    for row in range(job.rows):
+def _draw_rows(draws: ManyDraws) -> int:
+    stream = draws.stream
+    streams = draws.streams
+    arguments = draws.arguments
+    for row in range(draws.rows):
         for word in range(4):
             stream[word] = streams[4 * row + word]
-        call = stream, given[3 * row], given[3 * row + 1], given[3 * row + 2]
-        job.values[row] = call_for_float(job.sampler, call)
+        call = stream, arguments[3 * row], arguments[3 * row + 1], arguments[3 * row + 2]
+        draws.values[row] = call_for_float(draws.sampler, call)
         streams[4 * row], streams[4 * row + 1] = stream[0], stream[1]
     return 0
 
 
 def draw_many(name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
-    """One draw from each row of `streams`, which is advanced. NaN where an argument is invalid."""
-    table, values = np.zeros((len(streams), 3)), np.empty(len(streams))
+    """Draw once from each row of `streams`, and advance it. Invalid arguments give NaN."""
+    table = np.zeros((len(streams), 3))
+    values = np.empty(len(streams))
     for column, argument in enumerate(arguments):
         table[:, column] = argument
-    job = ManyDraws(
+    draws = ManyDraws(
         sampler=sampler_address(name),
         rows=len(streams),
         arguments=table,
@@ -97,7 +106,7 @@ def draw_many(name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
         stream=np.empty(4, np.uint64),
         values=values,
     )
-    load(_draw_rows).bind(job)()
+    load(_draw_rows).bind(draws)()
     return values
 
 
@@ -116,6 +125,9 @@ def advance(x: float, a: float, b: float, c: float) -> float:
 
 @functools.cache
 def density_address(name: str) -> int:
-    """Of a C function of a value and three floats, which ignores those that it does not need."""
+    """Return the address of a distribution's compiled log density.
+
+    It is a C function of a value and three floats, and ignores those that it does not need.
+    """
     arguments = ", ".join("abc"[: len(DISTRIBUTIONS[name].arguments)])
     return load_generated(_DENSITY_SOURCE.format(name=name, arguments=arguments)).address

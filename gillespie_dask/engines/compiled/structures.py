@@ -1,6 +1,6 @@
-"""The structs that hold a run: its job, the path at hand and that path's queue."""
+"""The structs that kernels work on: a launch, the path at hand and that path's queue."""
 
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from numpy.typing import NDArray
 
@@ -22,7 +22,7 @@ class StateArrays(Struct):
 
 
 class StateWidths(Struct):
-    """The number of columns in each of those arrays, where it differs between banks."""
+    """The number of columns in each of the `StateArrays`, where it differs between banks."""
 
     __annotations__ = {name: int for name, f in FIELDS.items() if isinstance(f.columns, str)}
 
@@ -39,6 +39,10 @@ class PathState(Struct):
 
     __annotations__ = {attribute: _type_on_path(name) for name, attribute in ON_PATH.items()}
 
+    if TYPE_CHECKING:  # so that the kernels' arithmetic on times is checked
+        clock: float
+        last_active: float
+
 
 class Outputs(Struct):
     """The arrays of the table of outputs."""
@@ -47,7 +51,7 @@ class Outputs(Struct):
 
 
 class Grid(Struct):
-    """All zero, unless the method takes steps."""
+    """The grid of binomial steps. All its fields are zero under any other method."""
 
     __annotations__ = get_type_hints(StepGrid)
 
@@ -55,17 +59,17 @@ class Grid(Struct):
 class TallyArrays(Struct):
     """A bank's `Tallies`, with the fields of their plan."""
 
-    first_stop: int  # the place of the job's first time among the stops
-    slots: Ints
+    first_stop: int  # the place of the launch's first time among the stops
+    snapshots: Ints
     firings_from: Ints
     reports_from: Ints
-    order: Ints  # (stop, observation): the observations by slot, from those with no report on
+    order: Ints  # (stop, observation): the observations by snapshot, from those with no report on
     observation_count: int
     totals: Floats
 
 
 class SavedEntries(Struct):
-    """A bank's `Pending`, with the block of it that this job is filling."""
+    """A bank's `Pending`, with the block of it that this launch is filling."""
 
     places: Ints
     width: int
@@ -76,8 +80,8 @@ class SavedEntries(Struct):
     used_cells: int
 
 
-class Job(Struct):
-    """A bank, the times to advance it through, and where its results go."""
+class Launch(Struct):
+    """All that a kernel is given: a bank, the times to advance it through, and the outputs."""
 
     tables: Tables
     size: int
@@ -89,10 +93,10 @@ class Job(Struct):
     draw_exponential: int  # the addresses of a generator's methods, if one is given
     draw_uniform: int
     shared_parameters: Floats
-    own_slots: Ints  # the parameters of which each path has its own value
-    own_count: int
-    change_times: Floats
-    change_slots: Ints
+    path_parameters: Ints  # the numbers of the parameters of which each path has its own value
+    path_parameter_count: int
+    change_times: Floats  # the timetable: when each change comes, of which parameter, and to what
+    change_parameters: Ints
     change_values: Floats
     change_stride: int  # the length of each path's timetable, or 0 if all share one
     times: Floats  # with an infinite one at the end
@@ -103,7 +107,7 @@ class Job(Struct):
     work: Ints  # for each path, the most events between two stops, or that were pending at one
     grid: Grid
     out: Outputs
-    slot_count: int  # of each path's tallies; if it is 0, `tallies` points nowhere
+    snapshot_count: int  # of each path's tallies; if it is 0, `tallies` points nowhere
     tallies: TallyArrays
     log_times: Floats  # two views of the same four-word entries
     log_words: Ints
@@ -121,7 +125,7 @@ class Job(Struct):
 
 
 class Box(Struct):
-    """An interval for each register."""
+    """An interval for each slot."""
 
     low: Floats
     high: Floats
@@ -140,6 +144,8 @@ class Power(Struct):
 
 
 class Entry(Struct):
+    """Something that is pending: a delayed reaction, the end of a stay, or a delayed event."""
+
     time: float
     order: int  # among those of the same time
     value: float
@@ -149,24 +155,30 @@ class Entry(Struct):
 
 
 class Pool(Struct):
+    """The entries that one can be picked from, such as the stays in one species."""
+
     start: int  # in `Queue.members`
     size: int
     capacity: int
 
 
 class Cohort(Struct):
+    """The individuals whose waits end at the same binomial step."""
+
     step: float
     size: int
     next: int
 
 
 class CohortList(Struct):
+    """The cohorts of one completion, linked in order of their steps."""
+
     first: int
     latest: int  # the cohort that was last added to, from which a search may start
 
 
 class Queue(Struct):
-    """See queue.py, and for the cohorts of the binomial method, cohort_lists.py."""
+    """All that is pending on a path. See `stepping/pending`, whose files work on it."""
 
     entries: Entry  # with one to spare
     size: int
@@ -191,12 +203,12 @@ class Path(PathState):
     row: int
     status: int
     lead: float  # how far rounding has put the clock ahead of the true time
-    values: Floats
-    stamps: Ints  # a definition's register is current while its stamp equals `epoch`
+    values: Floats  # by slot
+    stamps: Ints  # a definition's slot is current while its stamp equals `epoch`
     epoch: int
     stack: Ints
-    has_constants: int  # whether the registers hold them from an earlier path
-    marks: Ints  # see changes.py
+    has_constants: int  # whether the slots hold them from an earlier path
+    marks: Ints  # see stepping/changes.py, for this and the next four
     changed: Ints
     changed_count: int
     is_changed: Ints
@@ -204,18 +216,18 @@ class Path(PathState):
     stops: int  # whether the condition for stopping holds
     event_count: int
     interval_start: int  # the event count at the last output time
-    next_sample: int
-    disturbed: int  # set when anything but a reaction changes a register
+    next_sample: int  # the place of the next output time
+    disturbed: int  # set when anything but a reaction changes a slot
     crossing: float  # when a watched value next changes; NaN while unknown
-    window_end: float
+    window_end: float  # of the stretch of time over which thinning bounds the rates
     window_width: float
     narrow_windows: int  # those in a row that were one float wide
     crossings: int  # changes of a watched value, and delayed events, since the last output time
     tiny_crossings: int  # those in a row that hardly moved the clock
-    sums: Floats
-    watched: Floats
+    sums: Floats  # by channel: the propensities, or their running sums
+    watched: Floats  # the watched values at the start of a search for a crossing
     is_triggered: Ints  # by event: whether it has yet to fire at this instant
-    captured: Floats
+    captured: Floats  # by assignment: the value that its event is to assign
     box: Box  # scratch
     powers: Power
     numbers: Ints  # scratch, for the products of one reaction

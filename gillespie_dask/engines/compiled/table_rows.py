@@ -1,7 +1,9 @@
 """The structs that hold a lowered problem, which kernels only read.
 
-A *register* is a slot in a path's `values`. Species come first, so a species' index is its
-register. A *program* is the position of its first instruction in `Tables.code`.
+A *slot* is a place in a path's `values`. Species come first, so a species' index is its slot. A
+*program* evaluates an expression, and is known by the position of its first instruction in
+`Tables.code`. A *channel* is one reaction, or one element of a family of them. A *completion* is
+what fires when a delay or a stay is over. A *cause* is a channel, a completion or an event.
 """
 
 from gillespie_dask.jit.structs import Short, Struct
@@ -10,10 +12,13 @@ from gillespie_dask.typedefs import Floats, Ints
 NONE = -1
 CONSTANT, DEFINITION, SWITCH, INVARIANT, PEAK, STOP, TRIGGER = range(7)  # the roles of a dependent
 OBSERVED, HAS_EXTRAS = 1, 2  # the flags of a channel
+RATES = -1  # the task that asks a binomial step's generated code for the rates, not for an event
 VARIES = -(2**31)  # the amount of a change whose number is worked out at each firing
 
 
 class Instruction(Struct):
+    """One operation of a program, on the slots a, b and c. Its result goes to `target`."""
+
     op: Short
     target: Short
     a: Short
@@ -22,9 +27,9 @@ class Instruction(Struct):
 
 
 class ChannelRow(Struct):
-    """Its propensity is `coefficient * first * (second - offset)`, unless it has a program."""
+    """A channel. With no program, its propensity is `coefficient * first * (second - offset)`."""
 
-    coefficient: Short  # with a program, a register that is 0 if a parameter silences it
+    coefficient: Short  # with a program, a slot that is 0 if a parameter silences it
     first: Short
     second: Short
     offset: Short
@@ -35,13 +40,17 @@ class ChannelRow(Struct):
 
 
 class ChangeRow(Struct):
+    """What one firing of a channel adds to one species."""
+
     species: Short
     amount: Short
 
 
 class EventRow(Struct):
+    """An event. Each pair of `_start` and `_stop` is a range of rows in another table."""
+
     trigger: int
-    held: int  # the register that holds the trigger's last value
+    held: int  # the slot that holds the trigger's last value
     assignments_start: int
     from_trigger_stop: int  # the assignments before this are worked out when it is triggered
     assignments_stop: int
@@ -55,14 +64,16 @@ class EventRow(Struct):
     firing_column: int
     first_fired_column: int
     register: int  # its table of movements in `Tables.registers`, or NONE
-    # For one of the `timed_events`, the registers of its two hidden parameters. Else both are 0.
+    # For one of the `timed_events`, the slots of its two hidden parameters. Else both are 0.
     due: int
     last_fired: int
     generated: int  # the address of code that works out its draws and values, or 0 if there is none
 
 
 class DrawRow(Struct):
-    target: int  # a register
+    """One of the model's own draws from a distribution."""
+
+    target: int  # a slot
     guard: int  # a program or NONE, as are the arguments
     a: int
     b: int
@@ -72,6 +83,8 @@ class DrawRow(Struct):
 
 
 class ValueRow(Struct):
+    """A delay, a duration or a number of products, with the draws that it needs first."""
+
     draws_start: int
     draws_stop: int
     program: int
@@ -79,12 +92,16 @@ class ValueRow(Struct):
 
 
 class PoolRow(Struct):
+    """A species with stays, and their rows in `Tables.stays`."""
+
     species: int
     stays_start: int
     stays_stop: int
 
 
 class StayRow(Struct):
+    """One way in which a stay in a species can end."""
+
     cause: int
     duration: int  # in `Tables.drawn_values`
 
@@ -101,19 +118,23 @@ class ExtraRow(Struct):
 
 
 class AssignmentRow(Struct):
-    register: int
+    """A value that an event assigns."""
+
+    slot: int
     program: int
 
 
 class DependentRow(Struct):
-    """Something that is worked out again when a register that it reads changes."""
+    """Something that is worked out again when a slot that it reads changes."""
 
     role: Short
     program: Short
-    index: Short  # its register if it has one, and else its number among those of its role
+    index: Short  # its slot if it has one, and else its number among those of its role
 
 
 class RegisterRow(Struct):
+    """A register: a table of movements between nodes, at given times."""
+
     times_start: int  # in `Tables.movement_times`
     times_stop: int
     first_movement: int
@@ -121,19 +142,23 @@ class RegisterRow(Struct):
 
 
 class Movement(Struct):
+    """One row of a register."""
+
     source: Short  # in `Tables.node_cells`, or NONE
     target: Short
     count: int
 
 
 class Tables(Struct):
+    """A whole problem, as the kernels read it."""
+
     code: Instruction
-    template: Floats  # the registers at the start
-    register_count: int
+    template: Floats  # the slots at the start
+    slot_count: int
     species_count: int
-    one: int  # the register that holds the number 1
-    time: int  # the register that holds the time
-    parameters: int  # the first parameter's register
+    one: int  # the slot that holds the number 1
+    time: int  # the slot that holds the time
+    parameters: int  # the first parameter's slot
     parameter_count: int
     channels: ChannelRow  # and then the completions
     channel_count: int
@@ -142,7 +167,7 @@ class Tables(Struct):
     changes: ChangeRow
     events: EventRow
     event_count: int
-    event_of_slot: Ints  # by parameter: the timed event that it makes due, or NONE
+    event_of_parameter: Ints  # by parameter: the timed event that it makes due, or NONE
     assignments: AssignmentRow
     assignment_count: int
     dependents: DependentRow  # by role; the numbers after theirs stand for the pending events
@@ -151,26 +176,26 @@ class Tables(Struct):
     first_switch: int
     switch_count: int
     first_invariant: int
-    first_readers: Ints  # by register, in `readers`
+    first_readers: Ints  # by slot, in `readers`
     readers: Ints  # dependents
-    middle_marks: int  # where the second level of `Path.marks` begins; see changes.py
+    middle_marks: int  # where the second level of `Path.marks` begins; see stepping/changes.py
     top_marks: int
     mark_words: int
     is_observed: Ints  # by species: whether it has readers or totals
     first_totals: Ints  # by species, in `totals_of`
     totals_of: Ints
-    total_registers: Ints
+    total_slots: Ints
     total_drives: Ints  # whether a propensity reads it
     total_count: int
     watched: Ints  # programs of the conditions on time whose next change is searched for
     watched_count: int
     watched_reads_state: int
-    watched_inputs: Ints  # the registers that they read, of those which can change
+    watched_inputs: Ints  # the slots that they read, of those which can change
     watched_input_count: int
     observe_all: int  # whether an invariant reads the time
     thinned: int  # whether a rate, or under binomial steps a condition, still reads the time
     keeps_bounds: int  # see `MethodOptions`
-    window: int  # this register and the next hold the thinning window's first and last time
+    window: int  # this slot and the next hold the thinning window's first and last time
     coarse_clock: float
     recorded: Ints
     recorded_count: int
@@ -179,7 +204,7 @@ class Tables(Struct):
     derived_count: int
     arguments: Ints  # programs or NONE, for the recorded observations
     argument_count: int
-    first_tally: int  # the register for column 0 of the firings
+    first_tally: int  # the slot for column 0 of the firings
     tally_count: int
     tracked_count: int
     max_events: int

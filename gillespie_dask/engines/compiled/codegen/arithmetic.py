@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gillespie_dask.engines.compiled.codegen.emitter import Block, Emitter
+from gillespie_dask.engines.compiled.codegen.history import LANES, MEMO_KEY, MEMO_SIZE
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.direct.history import LANES, MEMO_KEY, MEMO_SIZE
-from gillespie_dask.engines.compiled.stepping import interpreter as ops
+from gillespie_dask.engines.compiled.programs import interpreter as ops
 from gillespie_dask.expressions.functions import FUNCTIONS
 from gillespie_dask.model.network.graph import Lists
 
@@ -43,18 +43,18 @@ _MEMOISED = (ops.POWER, ops.OPCODES["exp"], ops.OPCODES["log"])
 
 
 class Scalars:
-    """Arithmetic for one path. The generated function has `path`, and its registers as `values`."""
+    """Arithmetic for one path. The generated function has `path`, and its slots as `values`."""
 
     def __init__(self, block: Block, index_of: Callable[[int], str] = str) -> None:
-        """`index_of` gives the source of a register's index in `values`."""
+        """`index_of` gives the source of a slot's index in `values`."""
         self._block = block
         self._index_of = index_of
 
     def number(self, number: float) -> str:
         return repr(number)
 
-    def load(self, register: int) -> str:
-        return self._block.let(f"values[{self._index_of(register)}]")
+    def load(self, slot: int) -> str:
+        return self._block.let(f"values[{self._index_of(slot)}]")
 
     def apply(self, op: int, *operands: str) -> str:
         form = "interpreter.remembered_power(path, {}, {})" if op == ops.POWER else _FORMS[op]
@@ -68,27 +68,27 @@ class Vector(NamedTuple):
     is_in_step: bool = False
     counts: frozenset[str] = frozenset()  # the variables of the species that it depends on
     is_literal: bool = False
-    register: int | None = None  # that of a literal, if the paths hold it too
+    slot: int | None = None  # that of a literal, if the paths hold it too
 
 
 class Vectors:
-    """Arithmetic for the lanes of a history, which `methods/direct/history.py` describes.
+    """Arithmetic for the lanes of a history, which `history.py` describes.
 
     An operation goes into the `prologue`, which runs once for a block of steps, unless one of its
     operands changes from step to step. The prologue's results reach the step through cells of the
-    history. So do the *inputs*, which are the registers that the kernel copies from a lane's path.
+    history. So do the *inputs*, which are the slots that the kernel copies from a lane's path.
     """
 
     def __init__(self, lowered: Lowered, history_size: int) -> None:
         self.history_size = history_size  # it grows by the cells that are reserved here
-        self.input_cells: dict[int, int] = {}  # by register
+        self.input_cells: dict[int, int] = {}  # by slot
         self.prologue = Block("k")
         self.step = Block("v")
         self._lowered = lowered
         self._template = lowered.assembler.template()
         self._cells: dict[str, int] = {}  # by the prologue's variable
         self._fetched: dict[str, str] = {}  # the step's variable for each of the prologue's
-        self._constants: dict[int, Vector] = {}  # by register
+        self._constants: dict[int, Vector] = {}  # by slot
         graph = lowered.graph
         self._constant_programs: dict[int, int] = dict(graph.hoisted.T.tolist())
         read, readers = graph.reads(graph.hoisted[1])
@@ -97,29 +97,29 @@ class Vectors:
     def number(self, number: float) -> Vector:
         return Vector(repr(number), is_literal=True)
 
-    def load(self, register: int) -> Vector:
-        if register in self._constant_programs:
-            return self._constant(register)
-        number = float(self._template[register])
-        if self._lowered.graph.may_change[register] or not math.isfinite(number):
-            return self.input(register)
-        return Vector(repr(number), is_literal=True, register=register)
+    def load(self, slot: int) -> Vector:
+        if slot in self._constant_programs:
+            return self._constant(slot)
+        number = float(self._template[slot])
+        if self._lowered.graph.may_change[slot] or not math.isfinite(number):
+            return self.input(slot)
+        return Vector(repr(number), is_literal=True, slot=slot)
 
     def apply(self, op: int, *operands: Vector) -> Vector:
         if op == ops.POWER and operands[1].text == "2.0":
             return self.apply(ops.MULTIPLY, operands[0], operands[0])
         if op == ops.POWER:
             # Given a literal, LLVM would swap in sqrt or exp2, which round in another way.
-            operands = tuple(x if x.register is None else self.input(x.register) for x in operands)
+            operands = tuple(x if x.slot is None else self.input(x.slot) for x in operands)
         if op in _MEMOISED and len(_counts_in(operands)) == 1:
             return self._memoised(op, *operands)
         return self.write("power({}, {})" if op == ops.POWER else _FORMS[op], *operands)
 
-    def input(self, register: int) -> Vector:
-        """Return a register of the lane's path, as it was at the start of the block of steps."""
-        if register not in self.input_cells:
-            self.input_cells[register] = self._reserve(LANES)
-        cell = self.input_cells[register]
+    def input(self, slot: int) -> Vector:
+        """Return a slot of the lane's path, as it was at the start of the block of steps."""
+        if slot not in self.input_cells:
+            self.input_cells[slot] = self._reserve(LANES)
+        cell = self.input_cells[slot]
         variable = self.prologue.let(f"history[{cell} + lane]")
         self._cells[variable] = cell
         return Vector(variable)
@@ -157,18 +157,18 @@ class Vectors:
         self.history_size += cell_count
         return first
 
-    def _constant(self, register: int) -> Vector:
+    def _constant(self, slot: int) -> Vector:
         """Write a constant's program, since lanes may run without the unit that would do it."""
-        if register not in self._constants:
+        if slot not in self._constants:
             # Each program comes after those that it reads, so that none of them has to recurse.
-            is_needed = self._read_by_constant.reached(np.array([register]))
+            is_needed = self._read_by_constant.reached(np.array([slot]))
             for target, program in self._constant_programs.items():
                 if is_needed[target] and target not in self._constants:
                     self._constants[target] = Emitter(self._lowered, self).run(program)
-        return self._constants[register]
+        return self._constants[slot]
 
     def _memoised(self, op: int, first: Vector, second: Vector | None = None) -> Vector:
-        """Write an operation that depends on one count, which picks the slot for its result."""
+        """Write an operation that depends on one count, which picks the memo's entry for it."""
         operands = (first, second or self.number(0.0))
         (count,) = _counts_in(operands)
         memo = self.write(f"{self._reserve(LANES * MEMO_SIZE)} + lane * {MEMO_SIZE}")
@@ -205,8 +205,8 @@ class Bounds:
     def number(self, number: float) -> Interval:
         return Interval.exactly(self._vectors.number(number))
 
-    def load(self, register: int) -> Interval:
-        return Interval.exactly(self._vectors.load(register))
+    def load(self, slot: int) -> Interval:
+        return Interval.exactly(self._vectors.load(slot))
 
     def apply(self, op: int, *operands: Interval) -> Interval:
         apply = self._vectors.apply

@@ -17,17 +17,17 @@ from gillespie_dask.engines.compiled.codegen.emitter import (
 )
 from gillespie_dask.engines.compiled.lowering.events import timed_events
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.binomial.kernel import RATES
+from gillespie_dask.engines.compiled.table_rows import RATES
 from gillespie_dask.jit.structs import rows_of
 
 _MOST_LINES = 300
 _MODULE = """
 from gillespie_dask.engines.compiled.stepping.chance import keep_draw
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 
 
 @export
-def advance(task: int, job: Job, path: Path) -> int:
+def advance(task: int, launch: Launch, path: Path) -> int:
     values = path.values
 {lines}
     return 0
@@ -35,7 +35,7 @@ def advance(task: int, job: Job, path: Path) -> int:
 
 
 class StepCode(NamedTuple):
-    """The source of `advance(task, job, path)`, or None if the model is too large.
+    """The source of `advance(task, launch, path)`, or None if the model is too large.
 
     If the task is RATES, it puts the propensities in `path.sums`. It then returns -1 if one is
     invalid, 1 if a reaction can fire and 0 if none can. Any other task is the number of an event,
@@ -88,7 +88,7 @@ def _write_event(lowered: Lowered, number: int, room: float) -> tuple[list[str],
         call = draw_source(draw.distribution, "path.draw_stream", draw.guard, draw.arguments)
         drawn = block.let(call)
         arguments = ", ".join([*draw.arguments, "0.0", "0.0"][:3])
-        block.lines.append(f"keep_draw(job, path, {index}, {drawn}, {arguments})")
+        block.lines.append(f"keep_draw(launch, path, {index}, {drawn}, {arguments})")
         emitter.assign(draw.target, drawn)
     for index in range(event.assignments_start, event.assignments_stop):
         value = emitter.run(rows_of(lowered.tables.assignments)[index].program)

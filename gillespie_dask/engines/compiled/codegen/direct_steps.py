@@ -2,7 +2,7 @@
 
 A step has no branch, so it is taken in a vector of lanes at once. One that is not *ordinary*, as
 when a trigger changes or a rate is invalid, gets NaN for its time, and the kernel takes it again
-from the tables. `methods/direct/history.py` describes the memory that the steps read and write.
+from the tables. `history.py` describes the memory that the steps read and write.
 """
 
 from typing import NamedTuple, cast
@@ -15,9 +15,7 @@ from gillespie_dask.engines.compiled.codegen.emitter import (
     indented,
     module_source,
 )
-from gillespie_dask.engines.compiled.codegen.proofs import Signs, unguarded
-from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.direct.history import (
+from gillespie_dask.engines.compiled.codegen.history import (
     CHANNEL,
     CLOCK,
     COUNTS,
@@ -27,6 +25,8 @@ from gillespie_dask.engines.compiled.methods.direct.history import (
     TOTAL,
     WAIT,
 )
+from gillespie_dask.engines.compiled.codegen.proofs import Signs, unguarded
+from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.table_rows import INVARIANT, PEAK, STOP
 from gillespie_dask.expressions.trees import Expr, Name
 from gillespie_dask.jit.structs import rows_of
@@ -36,11 +36,11 @@ from gillespie_dask.problem.prepare.problem import Channel
 # from two streams in turn, since one alone would keep the processor waiting. A lone lane would
 # waste most of a vector, so it takes the same lines on scalars, and draws for itself.
 _MODULE = """
-from gillespie_dask.engines.compiled.methods.direct import history as layout
-from gillespie_dask.engines.compiled.methods.direct.history import (
+from gillespie_dask.engines.compiled.codegen import history as layout
+from gillespie_dask.engines.compiled.codegen.history import (
     FEWEST_STEPS, LARGEST_NUMBER, PICK, WAIT, Lanes, copy_pair, leave_marks, stream_at, stream_of
 )
-from gillespie_dask.engines.compiled.stepping import intervals
+from gillespie_dask.engines.compiled.programs import intervals
 from gillespie_dask.engines.compiled.stepping.chance import as_count
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair
 from gillespie_dask.jit.vectors import WIDTH, Columns
@@ -127,7 +127,7 @@ class LaneCode(NamedTuple):
 
     source: str
     row: int  # the cells in a row of the history
-    inputs: list[tuple[int, int]]  # (register, cell) for each value that a lane needs from its path
+    inputs: list[tuple[int, int]]  # (slot, cell) for each value that a lane needs from its path
     size: int  # the cells in the history
 
 
@@ -197,8 +197,8 @@ class _StepWriter:
     def _emitter(self, prefix: str, time: str) -> Emitter[Vector]:
         """Return an emitter for the state whose counts and time are in these variables."""
         emitter = Emitter(self._lowered, self._vectors)
-        for register, count in enumerate(self._counts(prefix)):
-            emitter.assign(register, count)
+        for slot, count in enumerate(self._counts(prefix)):
+            emitter.assign(slot, count)
         emitter.assign(self._lowered.tables.time, Vector(time, is_in_step=True))
         return emitter
 
@@ -223,25 +223,27 @@ class _StepWriter:
 
     def _propensities(self) -> _Propensities:
         """Write the propensities. Where constants decide a sign, the prologue checks those."""
-        vectors, assembler = self._vectors, self._lowered.assembler
+        vectors = self._vectors
+        assembler = self._lowered.assembler
         emitter = self._emitter("x", "clock")
         signs = Signs(self._problem, assembler.constants)
         premises = [signs.premises(formula) for formula in self._formulas]
-        constants = [constant for found in premises for constant in found or ()]
-        for register in dict.fromkeys(map(assembler.constant, constants)):
+        constants = [constant for needed in premises for constant in needed or ()]
+        for slot in dict.fromkeys(map(assembler.constant, constants)):
             # A NaN spoils the total, and no step is then ordinary.
-            checked = vectors.write("select({0} >= 0, {0}, math.nan)", emitter.read(register))
-            emitter.assign(register, checked)
+            checked = vectors.write("select({0} >= 0, {0}, math.nan)", emitter.read(slot))
+            emitter.assign(slot, checked)
         rates = [vectors.in_step(rate) for rate in emitter.propensities()]
-        doubtful = [rate for rate, found in zip(rates, premises, strict=True) if found is None]
+        doubtful = [rate for rate, needed in zip(rates, premises, strict=True) if needed is None]
         return _Propensities(rates, rates, doubtful)
 
     def _bounded_propensities(self) -> _Propensities:
         """Write the bounds of the propensities over the path's window of time."""
-        vectors, tables = self._vectors, self._lowered.tables
+        vectors = self._vectors
+        tables = self._lowered.tables
         emitter = Emitter(self._lowered, Bounds(vectors))
-        for register, count in enumerate(self._counts("x")):
-            emitter.assign(register, Interval.exactly(count))
+        for slot, count in enumerate(self._counts("x")):
+            emitter.assign(slot, Interval.exactly(count))
         window = Interval(vectors.input(tables.window), vectors.input(tables.window + 1))
         emitter.assign(tables.time, window)
         rates = emitter.propensities()
@@ -251,7 +253,8 @@ class _StepWriter:
 
     def _choose(self, rates: _Propensities) -> None:
         """Write the wait, and the channel as the number of running sums that the target is past."""
-        problem, add_line = self._problem, self._add_line
+        problem = self._problem
+        add_line = self._add_line
         last = len(rates.lows) - 1
         add_line(_MEANWHILE_DRAW)
         add_line(f"sum0 = {rates.lows[0]}")
@@ -308,7 +311,8 @@ class _StepWriter:
 
     def _add_products_of(self, channel: Channel) -> list[str]:
         """Write a channel's varying products. Return the checks that their numbers are valid."""
-        lowered, vectors = self._lowered, self._vectors
+        lowered = self._lowered
+        vectors = self._vectors
         self._load_counts("x", "now")
         emitter = self._emitter("x", "arrival")
         # Samplers draw from the first of the streams, so the lane's is copied there and back.
@@ -337,7 +341,8 @@ class _StepWriter:
 
     def _observe(self) -> list[str]:
         """Keep the tracked values. Return the checks of the invariants, the stop and triggers."""
-        vectors, tables = self._vectors, self._lowered.tables
+        vectors = self._vectors
+        tables = self._lowered.tables
         emitter = self._emitter("y", "arrival")
         checks = []
         observers = rows_of(tables.dependents)[tables.first_invariant : tables.dependent_count]

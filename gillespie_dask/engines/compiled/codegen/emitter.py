@@ -1,6 +1,6 @@
 """Turns the interpreter's programs into straight lines of source.
 
-The emitter goes through a program as the interpreter would, but a register holds a variable of the
+The emitter goes through a program as the interpreter would, but a slot holds a variable of the
 generated code in place of a number. So that code does the very operations that the interpreter
 does, in the same order. How an operation is spelled is left to an `Arithmetic`.
 """
@@ -12,7 +12,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.stepping import interpreter as ops
+from gillespie_dask.engines.compiled.programs import interpreter as ops
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.expressions.functions import FUNCTIONS
 from gillespie_dask.jit.structs import rows_of
@@ -33,7 +33,7 @@ _IMPORTS = """\
 import math
 
 from gillespie_dask.distributions.table import DISTRIBUTIONS
-from gillespie_dask.engines.compiled.stepping import interpreter
+from gillespie_dask.engines.compiled.programs import interpreter
 from gillespie_dask.jit.units import export, inline
 from gillespie_dask.jit.vectors import lanewise, select
 """
@@ -46,7 +46,7 @@ class CannotEmit(Exception):
 
 
 class Instruction(NamedTuple):
-    """A row of `Tables.code`. In a CALL, `c` is a program; all else but `op` is a register."""
+    """A row of `Tables.code`. In a CALL, `c` is a program; all else but `op` is a slot."""
 
     op: int
     target: int
@@ -61,7 +61,7 @@ class DrawCall(NamedTuple, Generic[V]):
     distribution: str
     guard: V  # nothing is drawn if this is zero
     arguments: list[V]
-    target: int  # the register for the result
+    target: int  # the slot for the result
 
 
 class Arithmetic(Protocol[V]):
@@ -70,8 +70,8 @@ class Arithmetic(Protocol[V]):
     def number(self, number: float) -> V:
         """Return a literal."""
 
-    def load(self, register: int) -> V:
-        """Return the value of a register that the generated code has not worked out."""
+    def load(self, slot: int) -> V:
+        """Return the value of a slot that the generated code has not worked out."""
 
     def apply(self, op: int, *operands: V) -> V:
         """Return the result of one operation. It is never a combined one, such as ADD_TERM."""
@@ -113,19 +113,19 @@ class Emitter(Generic[V]):
         self._code = lowered.assembler.code()
         self._one = lowered.tables.one
         self._instructions = instructions or self._instructions_of
-        self._registers: dict[int, V] = {}
+        self._slots: dict[int, V] = {}
         self._results: dict[tuple[Any, ...], V] = {}  # by the operation and its operands
 
-    def assign(self, register: int, value: V) -> None:
-        """Let `value` stand for a register from now on."""
-        self._registers[register] = value
+    def assign(self, slot: int, value: V) -> None:
+        """Let `value` stand for a slot from now on."""
+        self._slots[slot] = value
 
-    def read(self, register: int) -> V:
-        """Return what stands for a register, which is loaded if nothing does yet."""
-        if register not in self._registers:
+    def read(self, slot: int) -> V:
+        """Return what stands for a slot, which is loaded if nothing does yet."""
+        if slot not in self._slots:
             self._use_room()
-            self._registers[register] = self._arithmetic.load(register)
-        return self._registers[register]
+            self._slots[slot] = self._arithmetic.load(slot)
+        return self._slots[slot]
 
     def run(self, program: int) -> V:
         """Write a program and the definitions that it calls, and return its result."""
@@ -136,7 +136,7 @@ class Emitter(Generic[V]):
             if instruction.op != ops.CALL:
                 result = self._execute(instruction)
                 self.assign(instruction.target, result)
-            elif instruction.target not in self._registers:
+            elif instruction.target not in self._slots:
                 calls.append(self._instructions(instruction.c))
             if instruction.op == ops.RETURN:
                 calls.pop()
@@ -167,8 +167,8 @@ class Emitter(Generic[V]):
         if channel.program != NONE:
             return self.run(channel.program)
         self._use_room()
-        registers = (channel.coefficient, channel.first, channel.second)
-        factors = [self.read(register) for register in registers if register != self._one]
+        slots = (channel.coefficient, channel.first, channel.second)
+        factors = [self.read(slot) for slot in slots if slot != self._one]
         if channel.offset:
             offset = self._arithmetic.number(-float(channel.offset))
             factors[-1] = self._apply(ops.ADD, factors[-1], offset)
@@ -180,8 +180,8 @@ class Emitter(Generic[V]):
     def _execute(self, instruction: Instruction) -> V:
         """Write one instruction. One that combines several operations is taken apart."""
         self._use_room()
-        op, target, *registers = instruction
-        operands = [self.read(register) for register in registers[: _OPERAND_COUNTS.get(op, 2)]]
+        op, target, *slots = instruction
+        operands = [self.read(slot) for slot in slots[: _OPERAND_COUNTS.get(op, 2)]]
         if op == ops.RETURN:
             return operands[0]
         if op == ops.SUBTRACT:

@@ -1,6 +1,6 @@
 """Writes the propensities of large families of reactions, for the method of nodes.
 
-The code does what all of a family's programs do, and takes its registers from the program at hand.
+The code does what all of a family's programs do, and takes its slots from the program at hand.
 It holds no number of the model and no size, so one compilation serves any number of nodes.
 """
 
@@ -21,7 +21,7 @@ from gillespie_dask.engines.compiled.codegen.emitter import (
     module_source,
 )
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.stepping import interpreter as ops
+from gillespie_dask.engines.compiled.programs import interpreter as ops
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.typedefs import Ints
 
@@ -75,9 +75,9 @@ def generate_rates(lowered: Lowered) -> Rates:
 
 
 class _SharedProgram:
-    """Presents programs that differ only in their registers to the emitter, as one program.
+    """Presents programs that differ only in their slots to the emitter, as one program.
 
-    Each of its registers is a stand-in for an array of real ones, with one for each element of the
+    Each of its slots is a stand-in for an array of real ones, with one for each element of the
     family. `CannotEmit` is raised if the programs turn out to differ in anything more.
     """
 
@@ -85,9 +85,9 @@ class _SharedProgram:
         self._code = lowered.assembler.code()
         self._block = block
         self._programs: list[tuple[Ints, str]] = []
-        self._stand_ins: dict[bytes, int] = {}  # by the real registers
+        self._stand_ins: dict[bytes, int] = {}  # by the real slots
         self._indices: dict[int, str] = {}  # by stand-in
-        self._numbers = itertools.count(lowered.graph.count)  # which no real register has
+        self._numbers = itertools.count(lowered.graph.count)  # which no real slot has
         self._is_worked_out = np.zeros(lowered.graph.count, bool)  # and so not in `values`
 
     def add(self, programs: Ints, position: str) -> int:
@@ -96,7 +96,7 @@ class _SharedProgram:
         return len(self._programs) - 1
 
     def index_of(self, stand_in: int) -> str:
-        """Return source that finds the real register for the element at hand."""
+        """Return source that finds the real slot for the element at hand."""
         return self._indices[stand_in]
 
     def instructions(self, number: int) -> Iterator[Instruction]:
@@ -119,14 +119,14 @@ class _SharedProgram:
             self._is_worked_out[targets] = True
             yield Instruction(op, target, a, b, c)
 
-    def _stand_in(self, registers: NDArray[np.int32], index: str) -> int:
-        key = registers.tobytes()
+    def _stand_in(self, slots: NDArray[np.int32], index: str) -> int:
+        key = slots.tobytes()
         if key not in self._stand_ins:
             self._stand_ins[key] = next(self._numbers)
             self._indices[self._stand_ins[key]] = index
         return self._stand_ins[key]
 
-    def _is_mixed(self, registers: NDArray[np.int32]) -> bool:
+    def _is_mixed(self, slots: NDArray[np.int32]) -> bool:
         """Return True if some elements read a result, but no one variable holds it for all."""
-        is_new = registers.tobytes() not in self._stand_ins
-        return is_new and bool(self._is_worked_out[registers].any())
+        is_new = slots.tobytes() not in self._stand_ins
+        return is_new and bool(self._is_worked_out[slots].any())

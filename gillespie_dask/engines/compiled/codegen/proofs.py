@@ -26,6 +26,7 @@ class Signs:
                 self._unsigned.add(name)
 
     def never_negative(self, expr: Expr) -> bool:
+        """Return True if the form of an expression shows that it cannot be negative."""
         return not can_be_negative(expr, lambda name: name.name not in self._unsigned)
 
     def premises(self, rate: Expr) -> list[Expr] | None:
@@ -37,14 +38,15 @@ class Signs:
         if not (isinstance(rate, Call) and rate.op in ("*", "/")):
             return None
         args = self.constants.regroup(rate).args
-        found = []
+        constants = []
         for place, arg in enumerate(args):
             if rate.op == "*" and self._continues_factorial(args, place):
                 continue
-            if (more := self.premises(arg)) is None:
+            more = self.premises(arg)
+            if more is None:
                 return None
-            found += more
-        return found
+            constants += more
+        return constants
 
     def _continues_factorial(self, args: tuple[Expr, ...], place: int) -> bool:
         """Return True for a factor `X - n` right after `X * (X - 1) * ...`, which is 0 if X < n."""

@@ -48,27 +48,30 @@ def run_filters(
     checkpoint: Checkpoint,
     threads: int,
 ) -> None:
-    recorded, size = engine.problem.options.recorded, evidence.particles
+    """Run the filters of a bank one after the other, each on up to `threads` threads."""
+    recorded = engine.problem.options.recorded
+    particles = evidence.particles
     bank = evidence.with_tallies(bank, engine.problem)
     filters = _filters(engine, bank, evidence, results, checkpoint)
     out = empty_results(recorded, 1, len(bank.states.clock))
-    count = max(1, min(threads, size // _LEAST_PARTICLES_IN_A_THREAD))
+    part_count = max(1, min(threads, particles // _LEAST_PARTICLES_IN_A_THREAD))
     kernel = partial(_kernel, engine, evidence, checkpoint)
-    loop = kernel(weighing.filter_kernel if count == 1 else weighing.weigh_part)
+    loop = kernel(weighing.filter_kernel if part_count == 1 else weighing.weigh_part)
     work = np.zeros(len(bank.states.clock), np.int64)
     parts = []
-    for first, end in pairwise(size * n // count for n in range(count + 1)):
+    for first, end in pairwise(particles * n // part_count for n in range(part_count + 1)):
         stepper = engine.stepper(bank)
         method = stepper.for_many_times(evidence.stops, out, checkpoint)
-        stepper.job.new_stays = bank.pending.new_stays.copy()  # which each part sets for itself
+        stepper.launch.new_stays = bank.pending.new_stays.copy()  # which each part sets for itself
         if evidence.work_limits is not None:
-            stepper.job.tables = copy_of(engine.tables)  # in which each filter sets its limit
-            stepper.job.drops_runaways = 1
-            stepper.job.work = work
+            stepper.launch.tables = copy_of(engine.tables)  # in which each filter sets its limit
+            stepper.launch.drops_runaways = 1
+            stepper.launch.work = work
+        padding = [0] * (CALL_WORDS - len(method.words))
         part = Part(
-            job=stepper.job,
+            launch=stepper.launch,
             method=method.address,
-            arguments=np.array([*method.words, *[0] * (CALL_WORDS - len(method.words))], np.int64),
+            arguments=np.array([*method.words, *padding], np.int64),
             first=first,
             end=end,
             stream=np.zeros(4, np.uint64),
@@ -84,18 +87,18 @@ def run_filters(
 
     def finish(part: tuple[CompiledStepper, Call]) -> None:
         stepper, call = part
-        run_to_the_end(call, stepper.job, check)
-        while stepper.job.fault_kind:
-            if stepper.job.fault_kind == Kind.NO_ROOM_TO_SAVE:
-                _prepare_to_save(bank.pending, stepper.job.fault_row, size)
+        run_to_the_end(call, stepper.launch, check)
+        while stepper.launch.fault_kind:
+            if stepper.launch.fault_kind == Kind.NO_ROOM_TO_SAVE:
+                _prepare_to_save(bank.pending, stepper.launch.fault_row, particles)
             stepper.mend(out)
-            run_to_the_end(call, stepper.job, check)
+            run_to_the_end(call, stepper.launch, check)
 
-    if count == 1:
+    if part_count == 1:
         finish(parts[0])
         return
-    resample = kernel(resampling.resample).bind(filters, parts[0][0].job)
-    with ThreadPoolExecutor(count, "filter") as pool:
+    resample = kernel(resampling.resample).bind(filters, parts[0][0].launch)
+    with ThreadPoolExecutor(part_count, "filter") as pool:
         try:
             while filters.current < filters.count:
                 checkpoint()
@@ -121,6 +124,7 @@ def _prepare_to_save(pending: Pending, row: int, particles: int) -> None:
 def _kernel(
     engine: CompiledEngine, evidence: Evidence, checkpoint: Checkpoint, function: Any
 ) -> Any:
+    """Load one of the filter's kernels, without the units that these data cannot reach."""
     needed = {
         bands: evidence.summarises,
         censoring: evidence.is_limit is not None,
@@ -133,17 +137,23 @@ def _kernel(
 def _filters(
     engine: CompiledEngine, bank: Bank, evidence: Evidence, results: Results, checkpoint: Checkpoint
 ) -> Filters:
-    def addresses(of: Callable[[str], int]) -> Any:
-        laws = engine.problem.observed_distributions
-        return engine.kernel(of, lambda: np.array([*map(of, laws)], np.int64), checkpoint)
+    """Clear the results, and lay out the struct that the filter's kernels work on."""
+
+    def addresses(address_of: Callable[[str], int]) -> Any:
+        def loader() -> Any:
+            distributions = engine.problem.observed_distributions
+            return np.array([address_of(name) for name in distributions], np.int64)
+
+        return engine.kernel(address_of, loader, checkpoint)
 
     reset_filters(results)
-    size, names = evidence.particles, len(evidence.names(engine.problem.options.recorded))
-    bins = min(max(size, 2), _MOST_BINS)
+    particles = evidence.particles
+    name_count = len(evidence.names(engine.problem.options.recorded))
+    bin_count = min(max(particles, 2), _MOST_BINS)
     stops = evidence.stops
     return Filters(
-        count=len(bank.states.clock) // size,
-        particles=size,
+        count=len(bank.states.clock) // particles,
+        particles=particles,
         times=evidence.times,
         time_count=len(evidence.times),
         stops=stops,
@@ -153,22 +163,22 @@ def _filters(
         has_limits=evidence.is_limit is not None,
         observation_count=evidence.values.shape[1],
         densities=addresses(density_address),
-        samplers=addresses(sampler_address) if names else np.zeros(0, np.int64),
+        samplers=addresses(sampler_address) if name_count else np.zeros(0, np.int64),
         keys=filter_keys(bank.states.streams, evidence),
-        name_count=names,
+        name_count=name_count,
         terms=np.array([n for _, terms in evidence.totals for n in (*terms, NONE)], np.int64),
         total_count=len(evidence.totals),
         levels=evidence.levels,
         level_count=len(evidence.levels),
-        values=np.empty((names, size)),
-        weights=np.empty(size),
-        offspring=np.empty(size, np.int64),
-        bins=np.empty(bands.BIN_CELLS * bins),
-        bin_count=bins,
+        values=np.empty((name_count, particles)),
+        weights=np.empty(particles),
+        offspring=np.empty(particles, np.int64),
+        bins=np.empty(bands.BIN_CELLS * bin_count),
+        bin_count=bin_count,
         work_limits=np.array(
             () if evidence.work_limits is None else evidence.work_limits, np.int64
         ),
-        is_dropped=np.zeros(size, np.int64),
+        is_dropped=np.zeros(particles, np.int64),
         new_stays=bank.pending.new_stays,
         new_stay_count=len(bank.pending.new_stays),
         out=FilterOutputs(**results),

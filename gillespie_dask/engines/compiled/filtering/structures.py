@@ -1,6 +1,6 @@
 """The structs that the filter's kernels work on."""
 
-from gillespie_dask.engines.compiled.structures import Job
+from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.jit.structs import Struct
 from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, WORK_OUTPUTS
 from gillespie_dask.typedefs import Floats, Ints, Words
@@ -9,6 +9,8 @@ CALL_WORDS = 9  # a method's kernel takes up to three pointers, of three words i
 
 
 class FilterOutputs(Struct):
+    """The arrays of the filters' results."""
+
     __annotations__ = dict.fromkeys(FILTER_OUTPUTS, Floats) | dict.fromkeys(WORK_OUTPUTS, Ints)
 
 
@@ -40,7 +42,7 @@ class Filters(Struct):
     offspring: Ints
     bins: Floats  # scratch, for quantiles
     bin_count: int
-    work_limits: Ints  # for each filter, if its job `drops_runaways`
+    work_limits: Ints  # for each filter, if its launch `drops_runaways`
     is_dropped: Ints  # for each particle, on the way to this time
     new_stays: Ints  # see `Pending`; they hold until each filter's first stop
     new_stay_count: int
@@ -50,11 +52,11 @@ class Filters(Struct):
 class Part(Struct):
     """The particles that one thread advances and weighs."""
 
-    job: Job
+    launch: Launch
     method: int  # the address of its kernel
     arguments: Ints  # CALL_WORDS of them
     first: int
     end: int
-    is_under_way: int  # whether the job is laid out for the next stop
+    is_under_way: int  # whether the launch is laid out for the next stop
     stops_passed: int  # on the way to the time of the filters' step
     stream: Words  # scratch, for a report

@@ -1,1 +1,1 @@
-"""Turns a problem into tables, and into source for the lanes."""
+"""Turns a problem into the tables and the programs that kernels run from."""

@@ -25,10 +25,15 @@ from gillespie_dask.problem.prepare.problem import Channel, Problem
 
 
 class Channels:
+    """The rows of a problem's channels and completions."""
+
     def __init__(self, problem: Problem, assembler: Assembler, *, in_written_order: bool) -> None:
-        """Without `in_written_order`, the factors of a propensity may be rearranged."""
-        self._problem, self._assembler, self._in_order = problem, assembler, in_written_order
-        rows, changes = Rows(7, np.int32), Rows(3, np.int32)
+        """Write each propensity. Without `in_written_order`, its factors may be rearranged."""
+        self._problem = problem
+        self._assembler = assembler
+        self._in_order = in_written_order
+        rows = Rows(7, np.int32)
+        changes = Rows(3, np.int32)
         for channel in problem.reactions:
             repaired = NONE
             if channel.repaired:
@@ -44,33 +49,38 @@ class Channels:
         self.only_products = bool((self.programs == NONE).all())
 
     def fill(self, tables: Tables, has_extras: NDArray[np.bool_]) -> None:
-        """`tables` already tells which species are observed."""
-        (species, amounts), firsts = self._changes, self._first_changes
+        """Put the rows into `tables`, which must already tell which species are observed."""
+        species, amounts = self._changes
+        firsts = self._first_changes
         observed = np.append(tables.is_observed != 0, False)[species] & (amounts != 0)
         noticed = np.logical_or.reduceat(observed, firsts[:-1]) | bool(tables.observe_all)
         flags = OBSERVED * noticed + HAS_EXTRAS * has_extras
         columns = self._problem.firing_columns[0][: len(flags)]
         tables.channels = table(ChannelRow, [*self._forms, firsts[:-1], columns, flags])
-        tables.channel_count, self.has_flags = self._problem.channel_count, bool(flags.any())
+        tables.channel_count = self._problem.channel_count
+        self.has_flags = bool(flags.any())
         tables.repaired = self._repaired.astype(np.int64)
         tables.changes = table(ChangeRow, self._changes)
         del self._changes, self._first_changes
 
     def reads(self, graph: Dependencies) -> Pairs:
-        """Each register, with each channel that reads it directly."""
+        """Return the pairs of a slot and a channel that reads it directly."""
         count = self._problem.channel_count
         *factors, _, programs = (column[:count] for column in self._forms)
         with_program = np.flatnonzero(programs != NONE)
         read, places = graph.reads(programs[with_program])
-        parts = [(read, with_program[places]), *((own, np.arange(count)) for own in factors)]
+        parts = [(read, with_program[places])]
+        parts += [(factor, np.arange(count)) for factor in factors]
         return graph.distinct(parts, count)
 
     def _form(self, channel: Channel) -> tuple[Each, ...]:
-        """The first five fields of its row."""
-        assembler, propensity = self._assembler, cast(Expr, channel.propensity)
+        """Return the first five fields of a channel's `ChannelRow`."""
+        assembler = self._assembler
+        propensity = cast(Expr, channel.propensity)
         product = as_product(propensity, assembler.constants, in_order=self._in_order)
         if product and all(name.name in self._problem.species for name in product.names):
-            first, second, *_ = *map(assembler.constant, product.names), *[assembler.one] * 2
+            counts = [assembler.constant(name) for name in product.names]
+            first, second = [*counts, assembler.one, assembler.one][:2]
             return assembler.constant(product.rate), first, second, product.offset, NONE
         gate = assembler.constant(gate_of(self._problem.network, propensity, assembler.constants))
         program = assembler.program(propensity, channel.size, often=True)

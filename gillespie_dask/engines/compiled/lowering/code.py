@@ -22,9 +22,11 @@ class Code(NamedTuple):
 
 
 def woven(steps: Sequence[Line | Code], size: int) -> Code:
+    """Return the code of `size` elements, each of which takes all these steps in turn."""
     lengths = np.zeros(size, np.int64) + sum(s.lengths if isinstance(s, Code) else 1 for s in steps)
     edges = edges_of(lengths)
-    cursors, lines = edges[:-1], np.empty((edges[-1], WIDTH), np.int32)
+    cursors = edges[:-1]
+    lines = np.empty((edges[-1], WIDTH), np.int32)
     for step in steps:
         if isinstance(step, Code):
             lines[ranges(cursors, step.lengths)] = step.lines
@@ -36,10 +38,12 @@ def woven(steps: Sequence[Line | Code], size: int) -> Code:
 
 
 def by_sum(parts: Sequence[Code], terms: Terms, size: int | None) -> Code:
-    """For each element, the code of its terms in their order. A part is that of an argument."""
+    """Return for each element the code of its terms, in order. Each part is one argument's."""
     lengths, lines = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = np.empty(len(lengths), np.int64)
-    order[np.concatenate([own.array for own in terms.positions])] = np.arange(len(lengths))
+    order[np.concatenate([positions.array for positions in terms.positions])] = np.arange(
+        len(lengths)
+    )
     places = spread(thawed(terms.places), size)
     chosen = order[ranges(terms.edges.array[places], terms.counts[places])]
     of_elements = np.diff(edges_of(lengths[chosen])[edges_of(terms.counts[places])])

@@ -6,21 +6,26 @@ from gillespie_dask.problem.prepare.problem import Problem
 
 
 class Constants:
+    """Knows the names that are `moving`, which are those that change between events."""
+
     def __init__(self, problem: Problem) -> None:
         temporaries = (draw.target for draw in problem.draws)
         # An event may set a parameter at every step, which would make hoisting it a loss.
-        settings = (s for e in problem.events.values() for s in e.settings)
-        often_set = (s.target.name for s in settings if problem.options.in_steps)
+        often_set = []
+        if problem.options.in_steps:
+            for event in problem.events.values():
+                often_set += [setting.target.name for setting in event.settings]
         sources = [*problem.species, *temporaries, *often_set, TIME.name]
         self.moving = readers(sources, problem.definitions)
 
     def holds(self, expr: Expr) -> bool:
+        """Return True if an expression is constant."""
         if isinstance(expr, Call):
             return all(map(self.holds, expr.args))
         return isinstance(expr, Number) or expr.name not in self.moving
 
     def regroup(self, call: Call) -> Call:
-        """`a * b * X` as `(a * b) * X`: the same arithmetic, with the constant part as one node."""
+        """Return `a * b * X` as `(a * b) * X`, so that its constant part is one node."""
         if call.op not in ("+", "*"):
             return call
         count = next((n for n, arg in enumerate(call.args) if not self.holds(arg)), 0)

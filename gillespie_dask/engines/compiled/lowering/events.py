@@ -1,4 +1,4 @@
-"""The tables of events, their assignments and their registers."""
+"""The tables of events, of their assignments and of their registers of movements."""
 
 import numpy as np
 
@@ -26,8 +26,11 @@ _HIDDEN_SETTINGS = 2  # a timed event sets the parameters DUE and LAST_FIRED
 def lower_events(
     problem: Problem, assembler: Assembler, extras: Extras, triggers: Ints, tables: Tables
 ) -> Ints:
-    """Gives the registers that hold the triggers' last values."""
-    count, first, events, settings = problem.event_count, problem.first_event, Rows(5), Rows(5)
+    """Fill in the tables of events. Return the slots that hold the triggers' last values."""
+    count = problem.event_count
+    first = problem.first_event
+    events = Rows(5)
+    settings = Rows(5)
     registers = [event.register for event in problem.events.values() if event.register]
     register_numbers = iter(range(len(registers)))
     for name, event in problem.events.items():
@@ -36,22 +39,40 @@ def lower_events(
         register = next(register_numbers) if event.register else NONE
         events.add(event.number, event.persistent, delay, arrival, register)
         numbered = zip(event.settings, problem.setting_numbers[name], strict=True)
-        taken, is_family = event.taken_at_trigger, np.ndim(event.number) > 0
+        taken = event.taken_at_trigger
+        is_family = np.ndim(event.number) > 0
         for place, ((target, value, rows, _), number) in enumerate(numbered):
             program = assembler.program(value, None if rows is None else len(rows), often=is_family)
-            own = np.atleast_1d(event.number)[0 if rows is None else rows]
-            settings.add(number, assembler.constant(target), program, own, place < taken)
+            owner = np.atleast_1d(event.number)[0 if rows is None else rows]
+            settings.add(number, assembler.constant(target), program, owner, place < taken)
     *assignments, owners, is_taken = settings.by_first(0)[1]
     persistent, delay, arrival, register = events.by_first(count)[1]
-    edges, held = edges_of(np.bincount(owners, minlength=count)), assembler.allocate(count)
+    edges = edges_of(np.bincount(owners, minlength=count))
+    held = assembler.allocate(count)
     from_trigger = edges[:-1] + np.bincount(owners[is_taken == 1], minlength=count)
-    draws, pools = extras.first_draws, extras.first_pools[first:]
-    tables.events = table(EventRow, [
-        triggers, held, edges[:-1], from_trigger, edges[1:], persistent, draws[:-1], draws[1:],
-        delay, arrival, pools[:-1], pools[1:], *(own[first:] for own in problem.firing_columns),
-        register,
-    ])  # fmt: skip
-    tables.event_count, tables.assignment_count = count, len(owners)
+    draws = extras.first_draws
+    pools = extras.first_pools[first:]
+    firing_columns, first_fired_columns = problem.firing_columns
+    tables.events = EventRow(
+        count,
+        trigger=triggers,
+        held=held,
+        assignments_start=edges[:-1],
+        from_trigger_stop=from_trigger,
+        assignments_stop=edges[1:],
+        persistent=persistent,
+        draws_start=draws[:-1],
+        draws_stop=draws[1:],
+        delay=delay,
+        arrival=arrival,
+        pools_start=pools[:-1],
+        pools_stop=pools[1:],
+        firing_column=firing_columns[first:],
+        first_fired_column=first_fired_columns[first:],
+        register=register,
+    )
+    tables.event_count = count
+    tables.assignment_count = len(owners)
     tables.assignments = table(AssignmentRow, assignments)
     _lower_timed_events(problem, tables)
     _lower_registers(problem, assembler, registers, tables)
@@ -70,19 +91,22 @@ def timed_events(problem: Problem) -> dict[str, int]:
 
 
 def _lower_timed_events(problem: Problem, tables: Tables) -> None:
-    """These may fire at every step, so kernels handle their hidden parameters with no programs."""
-    tables.event_of_slot = np.full(problem.parameters.count, NONE)
+    """Let kernels set the hidden parameters of timed events with no programs.
+
+    Such an event may fire at every step.
+    """
+    tables.event_of_parameter = np.full(problem.parameters.count, NONE)
     events = rows_of(tables.events)
     for name, number in timed_events(problem).items():
         due = problem.parameters[hidden_name(DUE, name)]
         last_fired = problem.parameters[hidden_name(LAST_FIRED, name)]
-        tables.event_of_slot[due] = number
+        tables.event_of_parameter[due] = number
         events.due[number] = tables.parameters + due
         events.last_fired[number] = tables.parameters + last_fired
         # Their two assignments go to the end of the event's rows, and are then left off.
         event = events[number]
         rows = rows_of(tables.assignments)[event.assignments_start : event.assignments_stop]
-        is_hidden = np.isin(rows.register, [event.due, event.last_fired])
+        is_hidden = np.isin(rows.slot, [event.due, event.last_fired])
         rows[:] = rows[is_hidden.argsort(kind="stable")]
         events.assignments_stop[number] -= _HIDDEN_SETTINGS
 
@@ -90,16 +114,20 @@ def _lower_timed_events(problem: Problem, tables: Tables) -> None:
 def _lower_registers(
     problem: Problem, assembler: Assembler, registers: list[Register], tables: Tables
 ) -> None:
-    rows, movements, instants, cells = Rows(4), Rows(3), Rows(1), Rows(1)
+    """Fill in the tables of all the registers, and of the nodes that they move between."""
+    rows = Rows(4)
+    movements = Rows(3)
+    instants = Rows(1)
+    cells = Rows(1)
     times = [np.zeros(0)]
     for register in registers:
         nodes, columns = register.species.array.shape
-        unless, families = np.full(nodes, NONE), problem.network.families
-        everywhere = np.arange(nodes)
-        for name, own in (
-            families.parts(register.unless, everywhere, everywhere) if register.unless else ()
-        ):
-            unless[own] = assembler.program(name, len(own) if np.ndim(own) else None)
+        unless = np.full(nodes, NONE)
+        if register.unless:
+            everywhere = np.arange(nodes)
+            parts = problem.network.families.parts(register.unless, everywhere, everywhere)
+            for name, places in parts:
+                unless[places] = assembler.program(name, len(places) if np.ndim(places) else None)
         sources, targets = (
             np.where(ends.array == NOWHERE, NONE, cells.count + ends.array * (columns + 1))
             for ends in (register.sources, register.targets)
@@ -112,7 +140,8 @@ def _lower_registers(
         cells.add(np.column_stack([register.species.array, unless]).ravel())
     tables.registers = table(RegisterRow, rows.array().T)
     tables.movements = table(Movement, movements.array().T)
-    tables.movement_shares = np.concatenate([np.zeros(0), *(r.shares.array for r in registers)])
+    shares = [register.shares.array for register in registers]
+    tables.movement_shares = np.concatenate([np.zeros(0), *shares])
     tables.movement_times = np.concatenate(times)
     tables.first_movements = np.append(instants.array(), movements.count)
     tables.node_cells = cells.array().ravel()

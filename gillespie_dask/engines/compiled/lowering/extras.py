@@ -22,45 +22,62 @@ from gillespie_dask.problem.prepare.steps import law_kind
 
 
 class Extras:
+    """Fills in the tables for all that a reaction or an event does beside fixed changes."""
+
     def __init__(self, problem: Problem, assembler: Assembler, tables: Tables) -> None:
-        self._problem, self._assembler, self._tables = problem, assembler, tables
+        self._problem = problem
+        self._assembler = assembler
+        self._tables = tables
         numbering = Numbering()
         self.values = [numbering.add("", value.size) for value in problem.values]
-        self._value_count, self._causes = numbering.count, problem.first_event + problem.event_count
-        tables.has_draw_stream, tables.has_queue = problem.has_draw_stream, problem.has_queue
+        self._value_count = numbering.count
+        self._causes = problem.first_event + problem.event_count
+        tables.has_draw_stream = problem.has_draw_stream
+        tables.has_queue = problem.has_queue
         self._fill_draws()
         self._fill_pools()
         self._fill_touched_pools()
         self._fill_reactions()
 
     def _fill_draws(self) -> None:
-        problem, program = self._problem, self._assembler.program
+        """Fill in the draws, in the order of the values and the events that use them."""
+        problem = self._problem
+        program = self._assembler.program
         users: dict[int, Each] = {}  # by draw: its value's number, or _value_count + its event's
-        values, draws, numbers = Rows(2), Rows(9), Numbering()
-        for value, own in zip(problem.values, self.values, strict=True):
-            users |= dict.fromkeys(value.draws, own)
+        values = Rows(2)
+        draws = Rows(9)
+        numbers = Numbering()
+        for value, value_number in zip(problem.values, self.values, strict=True):
+            users |= dict.fromkeys(value.draws, value_number)
             values.add(program(value.formula, value.size, often=True), law_kind(problem, value))
         for event in problem.events.values():
             for place in event.draws:
                 rows = problem.draws[place].meaning.rows
-                own = np.atleast_1d(event.number)[0 if rows is None else rows]
-                users[place] = self._value_count + own
+                event_number = np.atleast_1d(event.number)[0 if rows is None else rows]
+                users[place] = self._value_count + event_number
         for place, draw in enumerate(problem.draws):
             size = problem.sizes.get(draw.target)
-            arguments = [*(program(a, size, often=True) for a in draw.arguments), NONE, NONE][:3]
+            programs = [program(argument, size, often=True) for argument in draw.arguments]
+            arguments = [*programs, NONE, NONE][:3]
             guard = NONE if draw.guard == ONE else program(draw.guard, size, often=True)
-            target, number = self._assembler.registers[draw.target], numbers.add("", size)
+            target = self._assembler.slots[draw.target]
+            number = numbers.add("", size)
             draws.add(users[place], draw.rank, place, target, guard, *arguments, number)
         rows = draws.array()
         user, _, self.draw_families, *columns = rows[np.lexsort((rows[:, 1], rows[:, 0]))].T
         edges = edges_of(np.bincount(user, minlength=self._value_count + problem.event_count))
-        own, self.first_draws = edges[: self._value_count + 1], edges[self._value_count :]
+        value_edges = edges[: self._value_count + 1]
+        self.first_draws = edges[self._value_count :]
         self._tables.draws = table(DrawRow, columns)
-        self._tables.drawn_values = table(ValueRow, [own[:-1], own[1:], *values.array().T])
+        self._tables.drawn_values = table(
+            ValueRow, [value_edges[:-1], value_edges[1:], *values.array().T]
+        )
 
     def _fill_pools(self) -> None:
-        """Species have their pools in the order of their first stays, and then events theirs."""
-        problem, tables, stays = self._problem, self._tables, Rows(3)
+        """Number the pools: the species' in the order of their first stays, then the events'."""
+        problem = self._problem
+        tables = self._tables
+        stays = Rows(3)
         for stay in problem.stays:
             stays.add(stay.cause, problem.species.of(stay.species), self.values[stay.duration])
         cause, species, duration = stays.array()[stays.array()[:, 0].argsort()].T
@@ -68,7 +85,8 @@ class Extras:
         tables.pool_of_species = np.full(problem.species.count * problem.has_queue, NONE)
         tables.pool_of_species[staying] = np.arange(len(staying))
         pools = tables.pool_of_species[species]
-        order, edges = pools.argsort(kind="stable"), edges_of(np.bincount(pools))
+        order = pools.argsort(kind="stable")
+        edges = edges_of(np.bincount(pools))
         tables.pools = table(PoolRow, [staying, edges[:-1], edges[1:]])
         tables.stays = table(StayRow, [cause[order], duration[order]])
         tables.pool_of_cause = np.full(self._causes * problem.has_queue, NONE)
@@ -77,13 +95,14 @@ class Extras:
         counter.count = tables.stay_pool_count = len(staying)
         for name, event in problem.events.items():
             if event.arrival is not None and not event.persistent:
-                own = counter.add("", problem.sizes.get(name))
-                tables.pool_of_cause[problem.first_event + event.arrival] = own
+                pool = counter.add("", problem.sizes.get(name))
+                tables.pool_of_cause[problem.first_event + event.arrival] = pool
         tables.pool_count = counter.count
 
     def _fill_touched_pools(self) -> None:
-        """All the pools of stays come first, for the start of a path, and then each cause's."""
-        problem, touched = self._problem, Rows(3)
+        """List all the pools of stays, for the start of a path, and then each cause's."""
+        problem = self._problem
+        touched = Rows(3)
 
         def add(cause: Each, rank: Each, species: Name) -> None:
             touched.add(cause, rank, self._tables.pool_of_species[problem.species.of(species)])
@@ -91,11 +110,14 @@ class Extras:
         for channel in problem.reactions:
             for species in channel.stays:
                 add(channel.cause, 0, species)
-        for name, event in problem.events.items() if problem.stays else ():
-            for setting, number in zip(event.settings, problem.setting_numbers[name], strict=True):
-                if setting.target.name in problem.species:
-                    own = np.atleast_1d(event.number)[0 if setting.rows is None else setting.rows]
-                    add(problem.first_event + own, number, setting.target)
+        if problem.stays:
+            for name, event in problem.events.items():
+                causes = problem.first_event + np.atleast_1d(event.number)
+                numbered = zip(event.settings, problem.setting_numbers[name], strict=True)
+                for setting, number in numbered:
+                    if setting.target.name in problem.species:
+                        cause = causes[0 if setting.rows is None else setting.rows]
+                        add(cause, number, setting.target)
         rows = touched.array()[touched.array()[:, 2] != NONE]
         causes, _, pools = rows[np.lexsort((rows[:, 1], rows[:, 0]))].T
         everyone = np.arange(self._tables.stay_pool_count)
@@ -103,8 +125,11 @@ class Extras:
         self.first_pools = len(everyone) + edges_of(np.bincount(causes, minlength=self._causes))
 
     def _fill_reactions(self) -> None:
-        problem, count = self._problem, self._problem.first_event
-        numbers, delays = Rows(2), np.full((2, count), NONE)
+        """Fill in each reaction's varying products, delay and pools."""
+        problem = self._problem
+        count = self._problem.first_event
+        numbers = Rows(2)
+        delays = np.full((2, count), NONE)
         for channel in problem.reactions:
             for _, value in channel.varying:
                 numbers.add(channel.cause, self.values[value])

@@ -1,4 +1,4 @@
-"""The table of dependents: all that must be looked at again when a register changes."""
+"""The table of dependents: all that must be looked at again when a slot changes."""
 
 import numpy as np
 
@@ -25,11 +25,15 @@ from gillespie_dask.problem.prepare.problem import Problem
 
 
 class Observers:
+    """The programs of the switches, the invariants, the peaks, the stop and the triggers."""
+
     def __init__(self, problem: Problem, assembler: Assembler) -> None:
-        self._problem, self._assembler = problem, assembler
-        self._rows, network = Rows(3), problem.network
+        self._problem = problem
+        self._assembler = assembler
+        self._rows = Rows(3)
+        network = problem.network
         for name, condition in problem.switches.items():
-            self._add(SWITCH, condition, assembler.registers[name])
+            self._add(SWITCH, condition, assembler.slots[name])
         for name, rule in network.invariants.items():
             assert isinstance(rule, Expr)  # the compiled engine is never chosen for callables
             self._add(INVARIANT, rule, network.numbering("invariants")[name])
@@ -44,19 +48,22 @@ class Observers:
             watched.add(assembler.program(expr, length(expr), often=True))
         self._watched = watched.array()[:, 0]
         rows = self._rows.array()
-        self._own = rows[np.lexsort((rows[:, 2], rows[:, 0]))]
+        self._sorted = rows[np.lexsort((rows[:, 2], rows[:, 0]))]  # (role, program, index)
 
     def programs(self, role: int) -> Each:
-        return self._own[self._own[:, 0] == role, 1]
+        """Return the programs of the observers that have this role, in order."""
+        return self._sorted[self._sorted[:, 0] == role, 1]
 
     def fill(self, tables: Tables, graph: Dependencies) -> None:
-        observed = graph.reads(self._own[:, 1])
+        """Fill in the dependents: the constants, the definitions that are read, the observers."""
+        observed = graph.reads(self._sorted[:, 1])
         passes_on = graph.upstream(observed[0])[graph.defined[0]]
-        hoisted, defined = graph.hoisted, graph.defined[:, passes_on]
+        hoisted = graph.hoisted
+        defined = graph.defined[:, passes_on]
         rows = Rows(3)
         rows.add(CONSTANT, hoisted[1], hoisted[0])
         rows.add(DEFINITION, defined[1], defined[0])
-        rows.add_block(self._own)
+        rows.add_block(self._sorted)
         role, program, index = rows.array().T
         read, readers = graph.reads(program)
         is_other = (role[readers] != CONSTANT) | (index[readers] != read)  # a fold reads its target
@@ -82,13 +89,15 @@ class Observers:
     def _fill_totals(self, tables: Tables, graph: Dependencies) -> None:
         species = self._problem.species.count
         tables.first_totals, (tables.totals_of,) = self._assembler.sums.terms.by_first(species)
-        tables.total_registers, tables.total_count = graph.totals.copy(), len(graph.totals)
+        tables.total_slots = graph.totals.copy()
+        tables.total_count = len(graph.totals)
         followers = np.diff(tables.first_readers[: species + 1]) + np.diff(tables.first_totals)
         tables.is_observed = (followers > 0).astype(np.int64)
 
     def _fill_watched(self, tables: Tables, graph: Dependencies) -> None:
         inputs = graph.upstream(graph.reads(self._watched)[0])
-        tables.watched, tables.watched_count = self._watched.copy(), len(self._watched)
+        tables.watched = self._watched.copy()
+        tables.watched_count = len(self._watched)
         tables.watched_inputs = np.flatnonzero(inputs)
         tables.watched_input_count = len(tables.watched_inputs)
         counts = joined([np.arange(tables.species_count), graph.totals])

@@ -11,7 +11,7 @@ from gillespie_dask.problem.prepare.pruning import when_silent
 
 
 class Product(NamedTuple):
-    """`rate * first * (second - offset)`, of as many names as there are."""
+    """The propensity `rate * first * (second - offset)`, of as many names as there are."""
 
     rate: Expr
     names: list[Name]
@@ -19,7 +19,10 @@ class Product(NamedTuple):
 
 
 def as_product(propensity: Expr, constants: Constants, *, in_order: bool) -> Product | None:
-    """With `in_order`, only if it gives the very same float."""
+    """Return a propensity as a `Product`, or None if it is not one.
+
+    With `in_order`, it counts as one only if that gives the very same float.
+    """
     if constants.holds(propensity):
         return Product(propensity, [], 0)
     terms: Sequence[Expr] = [propensity]
@@ -32,7 +35,8 @@ def as_product(propensity: Expr, constants: Constants, *, in_order: bool) -> Pro
     rate, *counts = terms if constants.holds(terms[0]) else (ONE, *terms)
     offset = 0
     if len(counts) == 2 and counts[1] == less(counts[0], 1):
-        counts[1], offset = counts[0], 1
+        counts[1] = counts[0]
+        offset = 1
     names = [count for count in counts if isinstance(count, Name)]
     return Product(rate, names, offset) if len(names) == len(counts) <= 2 else None
 
@@ -47,21 +51,29 @@ def gate_of(network: Network, propensity: Expr, constants: Constants) -> Expr:
 
 
 def _zero_with_any(gates: Iterable[Expr]) -> Expr:
+    """Return a gate that is zero if any of these is."""
     closable = tuple(gate for gate in gates if gate != ONE)
-    return Call("and", closable) if len(closable) > 1 else closable[0] if closable else ONE
+    return _combined("and", closable, ONE)
 
 
 def _zero_with_all(gates: Iterable[Expr]) -> Expr:
+    """Return a gate that is zero if all of these are."""
     closable = []
     for gate in gates:
         if gate == ONE:
             return ONE
         closable.append(gate)
-    return Call("or", tuple(closable)) if len(closable) > 1 else closable[0] if closable else ZERO
+    return _combined("or", closable, ZERO)
+
+
+def _combined(op: str, operands: Sequence[Expr], if_none: Expr) -> Expr:
+    if not operands:
+        return if_none
+    return operands[0] if len(operands) == 1 else Call(op, tuple(operands))
 
 
 def _constants_first(propensity: Expr, constants: Constants) -> list[Expr]:
-    """The factors of a product such as `(A - 1) * k * (A / V)`: `k / V`, `A` and `A - 1`."""
+    """Return the factors of a product such as `(A - 1) * k * (A / V)`: `k / V`, `A`, `A - 1`."""
     above: list[Expr] = []
     below: list[Expr] = []
     moving: list[Expr] = []
@@ -77,7 +89,7 @@ def _constants_first(propensity: Expr, constants: Constants) -> list[Expr]:
             below.append(term.args[1])
         else:
             moving.append(term)
-    rate = Call("*", tuple(above)) if len(above) > 1 else above[0] if above else ONE
+    rate = _combined("*", above, ONE)
     for divisor in below:
         rate = Call("/", (rate, divisor))
     return [rate, *sorted(moving, key=lambda term: isinstance(term, Call))]

@@ -1,1 +1,1 @@
-"""One kernel for each way to choose the next event."""
+"""A folder for each method: its engine, which lays out the memory, and its kernels."""

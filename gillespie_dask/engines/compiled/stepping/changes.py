@@ -1,13 +1,13 @@
-"""Follows the change of a register to all that reads it, and to nothing else.
+"""Follows the change of a slot to all that reads it, and to nothing else.
 
-A change *marks* the dependents that read the register. Marks are bits, in three levels of 64, so
+A change *marks* the dependents that read the slot. Marks are bits, in three levels of 64, so
 the first is found in a few steps. They are taken in order of number, which is the order in which
 dependents must be worked out. A change is also *listed*, for the method to renew its rates.
 """
 
 import math
 
-from gillespie_dask.engines.compiled.stepping.interpreter import execute
+from gillespie_dask.engines.compiled.programs.interpreter import execute
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.engines.compiled.table_rows import (
     DEFINITION,
@@ -24,6 +24,7 @@ _HALF_BITS = 32  # a total has two words, so that no sum of counts overflows
 
 @inline
 def mark(tables: Tables, path: Path, dependent: int) -> None:
+    """Note that a dependent has to be worked out again."""
     marks = path.marks
     marks[dependent >> 6] |= 1 << (dependent & 63)
     if tables.middle_marks > 1:  # one word needs no levels above it
@@ -33,7 +34,7 @@ def mark(tables: Tables, path: Path, dependent: int) -> None:
 
 @inline
 def is_marked(tables: Tables, path: Path) -> bool:
-    """Whether any dependent is, or may be."""
+    """Return True if any dependent may have to be worked out again."""
     return tables.middle_marks > 1 or path.marks[0] != 0
 
 
@@ -44,7 +45,7 @@ def _lowest_bit(word: int) -> int:
 
 @inline
 def take_mark(tables: Tables, path: Path, end: int) -> int:
-    """The first marked dependent, if it comes before `end`, and else NONE."""
+    """Unmark and return the first marked dependent, or return NONE if none is before `end`."""
     if tables.middle_marks > 1:
         return _take_from_levels(tables, path, end)
     word = path.marks[0]
@@ -56,7 +57,8 @@ def take_mark(tables: Tables, path: Path, end: int) -> int:
 
 @export
 def _take_from_levels(tables: Tables, path: Path, end: int) -> int:
-    marks, top = path.marks, tables.top_marks
+    marks = path.marks
+    top = tables.top_marks
     while not marks[top]:
         top += 1
         if top == tables.mark_words:
@@ -74,20 +76,23 @@ def _take_from_levels(tables: Tables, path: Path, end: int) -> int:
 
 
 @jit
-def mark_readers(tables: Tables, path: Path, register: int) -> None:
-    for n in range(tables.first_readers[register], tables.first_readers[register + 1]):
+def mark_readers(tables: Tables, path: Path, slot: int) -> None:
+    """Mark every dependent that reads a slot."""
+    for n in range(tables.first_readers[slot], tables.first_readers[slot + 1]):
         mark(tables, path, tables.readers[n])
 
 
 @inline
-def list_change(path: Path, register: int) -> None:
-    path.changed[path.changed_count] = register
-    path.changed_count += 1 - path.is_changed[register]
-    path.is_changed[register] = 1
+def list_change(path: Path, slot: int) -> None:
+    """Add a slot to `path.changed`, unless it is there already."""
+    path.changed[path.changed_count] = slot
+    path.changed_count += 1 - path.is_changed[slot]
+    path.is_changed[slot] = 1
 
 
 @inline
 def list_reaction(tables: Tables, path: Path, index: int) -> None:
+    """List every count that a channel changes."""
     change = tables.changes[tables.channels[index].changes]
     while change.amount:
         list_change(path, change.species)
@@ -96,28 +101,30 @@ def list_reaction(tables: Tables, path: Path, index: int) -> None:
 
 @inline
 def disturb(path: Path) -> None:
-    """Something other than a reaction has happened."""
-    path.disturbed, path.crossing = 1, math.nan
+    """Note that something other than a reaction has happened."""
+    path.disturbed = 1
+    path.crossing = math.nan
 
 
 @export
-def set_value(tables: Tables, path: Path, register: int, value: float) -> None:
-    """Change any register but a count's, and mark what reads it."""
-    set_value_inline(tables, path, register, value)
+def set_value(tables: Tables, path: Path, slot: int, value: float) -> None:
+    """Change any slot but a count's, and mark what reads it."""
+    set_value_inline(tables, path, slot, value)
 
 
 @inline
-def set_value_inline(tables: Tables, path: Path, register: int, value: float) -> None:
-    """Do the same with no call to this unit, for what may happen at every step."""
-    if bits_of(value) != bits_of(path.values[register]):
-        path.values[register] = value
+def set_value_inline(tables: Tables, path: Path, slot: int, value: float) -> None:
+    """Do what `set_value` does with no call to this unit, for what may happen at every step."""
+    if bits_of(value) != bits_of(path.values[slot]):
+        path.values[slot] = value
         path.epoch += 1
-        mark_readers(tables, path, register)
-        list_change(path, register)
+        mark_readers(tables, path, slot)
+        list_change(path, slot)
 
 
 @inline
 def add_to_count(tables: Tables, path: Path, species: int, amount: int) -> None:
+    """Change a count, and mark what reads it."""
     path.values[species] = path.counts[species] = path.counts[species] + amount
     path.epoch += 1
     list_change(path, species)
@@ -127,14 +134,14 @@ def add_to_count(tables: Tables, path: Path, species: int, amount: int) -> None:
 
 @export
 def follow_count(tables: Tables, path: Path, species: int, amount: int) -> None:
-    """After a count has changed by this much."""
+    """Mark the readers of a count that has changed by `amount`, and update its totals."""
     mark_readers(tables, path, species)
     for n in range(tables.first_totals[species], tables.first_totals[species + 1]):
         total = tables.totals_of[n]
         _add_to_total(tables, path, total, amount)
-        mark_readers(tables, path, tables.total_registers[total])
+        mark_readers(tables, path, tables.total_slots[total])
         if tables.total_drives[total]:  # what is only recorded must not touch the method
-            list_change(path, tables.total_registers[total])
+            list_change(path, tables.total_slots[total])
 
 
 @jit
@@ -142,21 +149,24 @@ def _add_to_total(tables: Tables, path: Path, total: int, amount: int) -> None:
     low = path.totals[2 * total] + (amount & (1 << _HALF_BITS) - 1)
     high = path.totals[2 * total + 1] + (amount >> _HALF_BITS) + (low >> _HALF_BITS)
     low &= (1 << _HALF_BITS) - 1
-    path.totals[2 * total], path.totals[2 * total + 1] = low, high
-    path.values[tables.total_registers[total]] = high * 2.0**_HALF_BITS + low
+    path.totals[2 * total] = low
+    path.totals[2 * total + 1] = high
+    path.values[tables.total_slots[total]] = high * 2.0**_HALF_BITS + low
 
 
 @export
 def start_following(tables: Tables, path: Path) -> None:
-    """For a state that was just loaded: add up its totals, and mark all that observes it."""
-    for n in range(0 if path.has_constants else tables.constant_count):
-        execute(tables, path, tables.dependents[n].program)
+    """Add up the totals of a state that was just loaded, and mark all that observes it."""
+    if not path.has_constants:
+        for n in range(tables.constant_count):
+            execute(tables, path, tables.dependents[n].program)
     path.has_constants = 1
     for total in range(tables.total_count):
         path.totals[2 * total] = path.totals[2 * total + 1] = 0
-    for species in range(tables.species_count if tables.total_count else 0):
-        for n in range(tables.first_totals[species], tables.first_totals[species + 1]):
-            _add_to_total(tables, path, tables.totals_of[n], path.counts[species])
+    if tables.total_count:
+        for species in range(tables.species_count):
+            for n in range(tables.first_totals[species], tables.first_totals[species + 1]):
+                _add_to_total(tables, path, tables.totals_of[n], path.counts[species])
     for n in range(tables.first_switch, tables.dependent_count):
         mark(tables, path, n)
     disturb(path)
@@ -174,7 +184,7 @@ def update_switches(tables: Tables, path: Path) -> None:
 
 @export
 def update(tables: Tables, path: Path, dependent: DependentRow) -> None:
-    """A constant, a switch, or a definition, which only passes its mark on."""
+    """Work out a constant or a switch again. A definition only passes its mark on."""
     if dependent.role == DEFINITION:
         mark_readers(tables, path, dependent.index)
         return

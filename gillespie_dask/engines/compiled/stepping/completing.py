@@ -4,13 +4,13 @@ from numpy import int64, uint64
 
 from gillespie_dask.engines.compiled.stepping.chance import drawn_number
 from gillespie_dask.engines.compiled.stepping.changes import follow_count, update_switches
-from gillespie_dask.engines.compiled.stepping.delays import (
+from gillespie_dask.engines.compiled.stepping.instant import make_pending, settle
+from gillespie_dask.engines.compiled.stepping.pending.delays import (
     due_after,
     match_stays,
     schedule,
     take_first,
 )
-from gillespie_dask.engines.compiled.stepping.instant import make_pending, settle
 from gillespie_dask.engines.compiled.stepping.recording import (
     count_firings,
     cut_short,
@@ -18,7 +18,7 @@ from gillespie_dask.engines.compiled.stepping.recording import (
     note,
     set_time,
 )
-from gillespie_dask.engines.compiled.structures import Box, Job, Path
+from gillespie_dask.engines.compiled.structures import Box, Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, OBSERVED, VARIES
 from gillespie_dask.jit.units import export, jit
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
@@ -27,13 +27,13 @@ from gillespie_dask.problem.rules import MAX_CASCADE, TINY_STEP
 
 
 @export
-def complete(job: Job, path: Path, box: Box) -> int:
-    """Do what is due first. If that is a reaction which takes a count out of `box`, tell which."""
-    tables = job.tables
+def complete(launch: Launch, path: Path, box: Box) -> int:
+    """Do what is due first. Return its cause if it took a count out of `box`, and else NONE."""
+    tables = launch.tables
     cause, assignment, value = take_first(path)
     path.last_active = path.clock
     if cause < tables.first_event:
-        return cause if fire_with_extras(job, path, cause, box) else NONE
+        return cause if fire_with_extras(launch, path, cause, box) else NONE
     while assignment != NONE:  # the values that the event took from its trigger come first
         path.captured[assignment] = value
         cause, assignment, value = take_first(path)
@@ -42,72 +42,84 @@ def complete(job: Job, path: Path, box: Box) -> int:
     path.last_arrival = path.clock
     path.crossings += 1
     if path.arrivals_at_once > MAX_CASCADE + tables.event_count:
-        fail(job, path, Kind.CASCADE, cause - tables.first_event, 0.0)
+        fail(launch, path, Kind.CASCADE, cause - tables.first_event, 0.0)
     elif path.crossings > tables.max_interval_events:
-        fail(job, path, Kind.ARRIVALS, cause - tables.first_event, 0.0)
+        fail(launch, path, Kind.ARRIVALS, cause - tables.first_event, 0.0)
     make_pending(tables, path, cause - tables.first_event)
-    settle(job, path, A_BREAKPOINT)
+    settle(launch, path, A_BREAKPOINT)
     return NONE
 
 
 @export
-def fire_with_extras(job: Job, path: Path, index: int, box: Box) -> bool:
-    """Like `fire`. Numbers and delays are worked out in the state before, and stays after."""
-    tables = job.tables
-    channel, extra = tables.channels[index], tables.extras[index]
+def fire_with_extras(launch: Launch, path: Path, index: int, box: Box) -> bool:
+    """Fire a channel that has more than fixed changes. Return True if a count left `box`.
+
+    Its numbers of products and its delay are worked out in the state before it, and stays in the
+    state after.
+    """
+    tables = launch.tables
+    channel = tables.channels[index]
+    extra = tables.extras[index]
     set_time(tables, path, path.clock)
     for row in range(extra.numbers_start, extra.numbers_stop):
-        path.numbers[row - extra.numbers_start] = drawn_number(job, path, tables.numbers[row])
-    due = 0.0 if extra.delay == NONE else due_after(job, path, extra.delay)
+        path.numbers[row - extra.numbers_start] = drawn_number(launch, path, tables.numbers[row])
+    due = 0.0 if extra.delay == NONE else due_after(launch, path, extra.delay)
     if path.status != RUNNING:
         return False
-    escaped = _change_counts(job, path, index, box)
+    escaped = _change_counts(launch, path, index, box)
     if extra.delay != NONE:
-        schedule(job, path, due, extra.completion, NONE, 0.0)
+        schedule(launch, path, due, extra.completion, NONE, 0.0)
     else:
         path.event_count += 1
-        count_firings(job, path, channel.firing_column, 1)
+        count_firings(launch, path, channel.firing_column, 1)
         if path.event_count - path.interval_start > tables.max_interval_events:
-            fail(job, path, Kind.RUNAWAY, index, 0.0)
+            fail(launch, path, Kind.RUNAWAY, index, 0.0)
     if tables.switch_count:
         update_switches(tables, path)
     if extra.pools_stop > extra.pools_start:
-        match_stays(job, path, extra.pools_start, extra.pools_stop)
-    if job.drops_runaways and path.queue.size > tables.max_interval_events:
-        fail(job, path, Kind.RUNAWAY, index, 0.0)
+        match_stays(launch, path, extra.pools_start, extra.pools_stop)
+    if launch.drops_runaways and path.queue.size > tables.max_interval_events:
+        fail(launch, path, Kind.RUNAWAY, index, 0.0)
     # A stop is not tested while more is due at this instant, so each completion looks again.
     if channel.flags & OBSERVED or path.stops:
-        settle(job, path, index)
+        settle(launch, path, index)
     if path.event_count >= tables.max_events and path.status == RUNNING:
-        cut_short(job, path, TRUNCATED)
+        cut_short(launch, path, TRUNCATED)
     return escaped
 
 
 @jit
-def _change_counts(job: Job, path: Path, index: int, box: Box) -> bool:
-    first = change = job.tables.changes[job.tables.channels[index].changes]
+def _change_counts(launch: Launch, path: Path, index: int, box: Box) -> bool:
+    """Apply a channel's changes, fixed and drawn. Return True if a count has left `box`."""
+    first = change = launch.tables.changes[launch.tables.channels[index].changes]
     while change.amount and change.amount != VARIES:
         # Unsigned, so that a count which passes int64 wraps to below zero.
         if int64(uint64(path.counts[change.species]) + uint64(change.amount)) < 0:
-            fail(job, path, Kind.COUNT, index, 0.0)
+            fail(launch, path, Kind.COUNT, index, 0.0)
             return False
         change = change[1]
-    if job.log_capacity != NONE:
-        note(job, path, index, NONE, 0)
-    change, varying, escaped = first, 0, False
+    if launch.log_capacity != NONE:
+        note(launch, path, index, NONE, 0)
+    change = first
+    varying = 0
+    escaped = False
     while change.amount:
-        species, amount, change = change.species, change.amount, change[1]
+        species = change.species
+        amount = change.amount
+        change = change[1]
         if amount == VARIES:
-            amount, varying = path.numbers[varying], varying + 1
+            amount = path.numbers[varying]
+            varying += 1
             if int64(uint64(path.counts[species]) + uint64(amount)) < 0:
-                fail(job, path, Kind.COUNT, index, 0.0)
+                fail(launch, path, Kind.COUNT, index, 0.0)
                 return False
-            if job.log_capacity != NONE:
-                note(job, path, index, species, amount)
-        path.values[species] = count = path.counts[species] = path.counts[species] + amount
+            if launch.log_capacity != NONE:
+                note(launch, path, index, species, amount)
+        count = path.counts[species] + amount
+        path.values[species] = path.counts[species] = count
         escaped |= (count > box.high[species]) | (count < box.low[species])
-        if job.tables.is_observed[species]:
-            follow_count(job.tables, path, species, amount)
+        if launch.tables.is_observed[species]:
+            follow_count(launch.tables, path, species, amount)
     path.epoch += 1
     path.last_active = path.clock
     return escaped

@@ -19,7 +19,8 @@ from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.typedefs import Words
 
 _WIDTHS = np.diff(np.append(0, LAYER_SCALES[1:] * 2.0**53), prepend=-1)  # of each layer's wedge
-_PER_WIDTH, _SAGS = 1 / _WIDTHS, _WIDTHS / 16
+_PER_WIDTH = 1 / _WIDTHS
+_SAGS = _WIDTHS / 16
 
 # The state and the increment, high half first. As a tuple it stays in the CPU's registers.
 Stream: TypeAlias = tuple[Word, Word, Word, Word]
@@ -35,6 +36,7 @@ def _advance(stream: Stream) -> Stream:
 
 @inline
 def load_stream(words: Words) -> Stream:
+    """Return a stream that lies in memory as a tuple."""
     return words[0], words[1], words[2], words[3]
 
 
@@ -46,10 +48,11 @@ def _next_word(stream: Stream) -> tuple[Word, Stream]:
 
 @inline
 def draw_pair(stream: Stream) -> tuple[float, float, Stream]:
-    """A standard exponential, by the ziggurat, and then a uniform."""
+    """Return a standard exponential, by the ziggurat, then a uniform, and the stream after."""
     while True:
         word, stream = _next_word(stream)
-        layer, position = word >> 3 & uint64(0xFF), word >> 11
+        layer = word >> 3 & uint64(0xFF)
+        position = word >> 11
         wait = int64(position) * LAYER_SCALES[layer]
         word, stream = _next_word(stream)
         if likely(position < LAYER_LIMITS[layer]):
@@ -63,6 +66,7 @@ def draw_pair(stream: Stream) -> tuple[float, float, Stream]:
 
 @inline
 def take_word(words: Words) -> Word:
+    """Return the next word of a stream in memory, which is advanced in place."""
     word, stream = _next_word(load_stream(words))
     words[0], words[1] = stream[0], stream[1]
     return word
@@ -70,16 +74,17 @@ def take_word(words: Words) -> Word:
 
 @inline
 def draw_uniform(words: Words) -> float:
-    """From a stream in memory, which is advanced in place."""
+    """Return a uniform draw from a stream in memory, which is advanced in place."""
     return float(int64(take_word(words) >> 11)) * 2.0**-53
 
 
 @inline
 def draw_exponential(words: Words) -> float:
-    """From a stream in memory, which is advanced in place."""
+    """Return a standard exponential from a stream in memory, which is advanced in place."""
     while True:
         word = take_word(words)
-        layer, position = word >> 3 & uint64(0xFF), word >> 11
+        layer = word >> 3 & uint64(0xFF)
+        position = word >> 11
         wait: float = int64(position) * LAYER_SCALES[layer]
         if likely(position < LAYER_LIMITS[layer]):
             return wait
@@ -90,7 +95,7 @@ def draw_exponential(words: Words) -> float:
 
 @jit
 def _beyond_the_layer(layer: int, wait: float, chance: float) -> float:
-    """The draw, or -1 if it is rejected."""
+    """Finish a draw that fell in the ziggurat's tail or a wedge. Return -1 to reject it."""
     if layer == 0:
         return TAIL_START - math.log1p(-chance)
     # The density lies below the wedge's chord by less than twice _SAGS, which mostly saves `exp`.

@@ -6,7 +6,7 @@ A kernel cannot loop over the fields of a struct, so each function has a line fo
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.jit.units import inline
 from gillespie_dask.problem.state.states import FIELDS, INHERITED, ON_PATH
 
@@ -14,13 +14,13 @@ from gillespie_dask.problem.state.states import FIELDS, INHERITED, ON_PATH
 def _width(name: str) -> str:
     """Return the code for the number of columns in a field."""
     columns = FIELDS[name].columns
-    return f"job.widths.{name}" if isinstance(columns, str) else str(columns)
+    return f"launch.widths.{name}" if isinstance(columns, str) else str(columns)
 
 
 def _in_bank(name: str, row: str) -> str:
     """Return the code for a field in one row of the bank, and in column `n` if it has columns."""
     cell = f"{row} * {_width(name)} + n" if FIELDS[name].columns else row
-    return f"job.states.{name}[{cell}]"
+    return f"launch.states.{name}[{cell}]"
 
 
 def _on_path(name: str) -> str:
@@ -35,26 +35,26 @@ def _copying(
     for name in names:
         loop = f"for n in range({_width(name)}): " if FIELDS[name].columns else ""
         lines.append(f"    {loop}{assignment(name)}")
-    namespace: dict[str, Any] = {"__name__": __name__, "Job": Job, "Path": Path}
+    namespace: dict[str, Any] = {"__name__": __name__, "Launch": Launch, "Path": Path}
     exec(compile("\n".join(lines), f"<{function}>", "exec"), namespace)
     return inline(namespace[function])
 
 
-load_fields: Callable[[Job, Path, int], None] = _copying(
+load_fields: Callable[[Launch, Path, int], None] = _copying(
     "load_fields",
-    "job: Job, path: Path, row: int",
+    "launch: Launch, path: Path, row: int",
     ON_PATH,
     lambda name: f"{_on_path(name)} = {_in_bank(name, 'row')}",
 )
-save_fields: Callable[[Job, Path, int], None] = _copying(
+save_fields: Callable[[Launch, Path, int], None] = _copying(
     "save_fields",
-    "job: Job, path: Path, row: int",
+    "launch: Launch, path: Path, row: int",
     ON_PATH,
     lambda name: f"{_in_bank(name, 'row')} = {_on_path(name)}",
 )
-inherit_fields: Callable[[Job, int, int], None] = _copying(
+inherit_fields: Callable[[Launch, int, int], None] = _copying(
     "inherit_fields",
-    "job: Job, source: int, target: int",
+    "launch: Launch, source: int, target: int",
     INHERITED,
     lambda name: f"{_in_bank(name, 'target')} = {_in_bank(name, 'source')}",
 )

@@ -5,31 +5,31 @@
 
 import math
 
+from gillespie_dask.engines.compiled.programs.interpreter import propensity
 from gillespie_dask.engines.compiled.stepping.changes import mark_readers
-from gillespie_dask.engines.compiled.stepping.interpreter import propensity
 from gillespie_dask.engines.compiled.stepping.waking import (
     enclose_dependents,
     enclose_future,
     event_may_fire,
     reaction_may_fire,
 )
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, EventRow, Tables
 from gillespie_dask.jit.units import export, jit
 
 
 @export
-def note_absorption(job: Job, path: Path) -> None:
+def note_absorption(launch: Launch, path: Path) -> None:
     """Write since when no count of a stopped path can change, if none can."""
-    tables = job.tables
+    tables = launch.tables
     if path.next_due < math.inf or path.queue.cohort_count > 0:
         return
     for index in range(tables.channel_count):
         if propensity(tables, path, index) > 0:  # which spares most paths the rest
             return
-    enclose_future(job, path, path.clock)
+    enclose_future(launch, path, path.clock)
     if not (_event_may_change_a_count(tables, path) or reaction_may_fire(tables, path)):
-        job.out.absorbed_at[path.row] = path.last_active
+        launch.out.absorbed_at[path.row] = path.last_active
     path.box.zero_wins = 0
     for index in range(tables.event_count):
         path.is_triggered[index] = 0
@@ -58,10 +58,10 @@ def _event_may_change_a_count(tables: Tables, path: Path) -> bool:
 def _free_parameters(tables: Tables, path: Path, event: EventRow) -> bool:
     """Let the parameters that an event sets have any value. Return True if it does no more."""
     for n in range(event.assignments_start, event.assignments_stop):
-        register = tables.assignments[n].register
-        if register < tables.species_count:
+        slot = tables.assignments[n].slot
+        if slot < tables.species_count:
             return False
-        path.box.low[register] = -math.inf
-        path.box.high[register] = math.inf
-        mark_readers(tables, path, register)
+        path.box.low[slot] = -math.inf
+        path.box.high[slot] = math.inf
+        mark_readers(tables, path, slot)
     return event.delay == NONE and event.register == NONE

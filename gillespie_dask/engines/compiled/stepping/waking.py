@@ -2,24 +2,24 @@
 
 import math
 
-from gillespie_dask.engines.compiled.stepping.changes import mark_readers, take_mark
-from gillespie_dask.engines.compiled.stepping.intervals import (
+from gillespie_dask.engines.compiled.programs.intervals import (
     enclose,
     enclose_propensity,
     load_box,
     span_time,
     truth,
 )
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.stepping.changes import mark_readers, take_mark
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.jit.units import export, jit
 
 
 @export
-def may_wake(job: Job, path: Path) -> bool:
+def may_wake(launch: Launch, path: Path) -> bool:
     """Return True if a reaction or an event may fire, from the horizon on."""
-    tables = job.tables
-    enclose_future(job, path, job.horizon)
+    tables = launch.tables
+    enclose_future(launch, path, launch.horizon)
     wakes = reaction_may_fire(tables, path)
     for index in range(tables.event_count):
         wakes |= event_may_fire(tables, path, index)
@@ -28,19 +28,19 @@ def may_wake(job: Job, path: Path) -> bool:
 
 
 @export
-def enclose_future(job: Job, path: Path, start: float) -> None:
+def enclose_future(launch: Launch, path: Path, start: float) -> None:
     """Make the path's box hold all that the timetable brings. The caller clears `zero_wins`."""
-    tables = job.tables
+    tables = launch.tables
     box = path.box
     load_box(tables, path, box)
     span_time(tables, box, start, math.inf)
     box.zero_wins = 1
     line = path.next_change
-    while job.change_times[line] < math.inf:
-        register = tables.parameters + job.change_slots[line]
-        box.low[register] = min(box.low[register], job.change_values[line])
-        box.high[register] = max(box.high[register], job.change_values[line])
-        mark_readers(tables, path, register)
+    while launch.change_times[line] < math.inf:
+        slot = tables.parameters + launch.change_parameters[line]
+        box.low[slot] = min(box.low[slot], launch.change_values[line])
+        box.high[slot] = max(box.high[slot], launch.change_values[line])
+        mark_readers(tables, path, slot)
         line += 1
     enclose_dependents(tables, path)
 
@@ -59,6 +59,7 @@ def enclose_dependents(tables: Tables, path: Path) -> None:
 
 @export
 def reaction_may_fire(tables: Tables, path: Path) -> bool:
+    """Return True if any propensity may be above zero within the path's box."""
     may_fire = False
     for index in range(tables.channel_count):
         may_fire |= not enclose_propensity(tables, path.box, index)[1] <= 0
@@ -67,7 +68,7 @@ def reaction_may_fire(tables: Tables, path: Path) -> bool:
 
 @export
 def event_may_fire(tables: Tables, path: Path, index: int) -> bool:
-    """Return True if its trigger may turn true. One that holds must first be able to turn false."""
+    """Return True if an event's trigger may turn true. One that holds must first turn false."""
     low, high = enclose(tables, path.box, tables.events[index].trigger)
     surely, maybe = truth(low, high)
     return not surely if path.values[tables.events[index].held] else maybe

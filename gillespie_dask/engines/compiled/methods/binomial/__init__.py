@@ -1,1 +1,1 @@
-"""The kernels of binomial steps."""
+"""The binomial method: its engine and its kernels."""

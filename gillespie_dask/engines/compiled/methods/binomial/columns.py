@@ -31,51 +31,62 @@ MOST_LANES = 32
 
 @inline
 def scale_rates(cells: Floats, count: int) -> None:
-    """SCALE takes a propensity to the chance that one of the TRIALS leaves by it in the step."""
-    for n in range(count):
-        total, present = cells[TOTAL + n], cells[TRIALS + n]
-        exposure = total * cells[LENGTH + n] / present
-        cells[EXPOSURE + n] = select((total > 0) & (present > 0), exposure, 0.0)
-    for n in range(count):
-        scale = small_leaving_chance(cells[EXPOSURE + n]) / cells[TOTAL + n]
-        cells[SCALE + n], cells[UNCLAIMED + n] = select(cells[TOTAL + n] > 0, scale, 0.0), 1.0
-    for n in range(count):
-        if cells[EXPOSURE + n] > SMALL_EXPOSURE:
-            cells[SCALE + n] = leaving_chance(cells[EXPOSURE + n]) / cells[TOTAL + n]
+    """Fill in EXPOSURE and SCALE for the first `count` lanes.
+
+    SCALE takes a propensity to the chance that one of the TRIALS leaves by it in the step.
+    """
+    for lane in range(count):
+        total = cells[TOTAL + lane]
+        present = cells[TRIALS + lane]
+        exposure = total * cells[LENGTH + lane] / present
+        cells[EXPOSURE + lane] = select((total > 0) & (present > 0), exposure, 0.0)
+    for lane in range(count):
+        scale = small_leaving_chance(cells[EXPOSURE + lane]) / cells[TOTAL + lane]
+        cells[SCALE + lane] = select(cells[TOTAL + lane] > 0, scale, 0.0)
+        cells[UNCLAIMED + lane] = 1.0
+    for lane in range(count):
+        if cells[EXPOSURE + lane] > SMALL_EXPOSURE:
+            cells[SCALE + lane] = leaving_chance(cells[EXPOSURE + lane]) / cells[TOTAL + lane]
 
 
 @inline
 def claim_shares(cells: Floats, count: int) -> None:
-    """SHARE is the chance to leave by the reaction of RATE, if no earlier reaction was taken."""
-    for n in range(count):
-        chance, unclaimed = cells[RATE + n] * cells[SCALE + n], cells[UNCLAIMED + n]
+    """Fill in SHARE and MEAN for the reaction of RATE.
+
+    SHARE is the chance to leave by that reaction, if no earlier one was taken.
+    """
+    for lane in range(count):
+        chance = cells[RATE + lane] * cells[SCALE + lane]
+        unclaimed = cells[UNCLAIMED + lane]
         share = chance / unclaimed
-        cells[SHARE + n] = share = share if chance < unclaimed else 1.0 if chance > 0 else 0.0
-        cells[UNCLAIMED + n], cells[MEAN + n] = unclaimed - chance, cells[TRIALS + n] * share
+        share = share if chance < unclaimed else 1.0 if chance > 0 else 0.0
+        cells[SHARE + lane] = share
+        cells[UNCLAIMED + lane] = unclaimed - chance
+        cells[MEAN + lane] = cells[TRIALS + lane] * share
 
 
 @jit
 def draw_column(cells: Floats, count: int, unsure: Ints) -> bool:
-    """FIRED, from TRIALS, SHARE, MEAN and UNIFORM. Tell whether any may be above zero."""
+    """Fill in FIRED from TRIALS, SHARE, MEAN and UNIFORM. Return False if all are surely 0."""
     large = listed = 0
-    for n in range(count):
-        large += cells[MEAN + n] * (1.0 - cells[SHARE + n]) >= LEAST_VARIANCE
-        cells[FIRED + n] = 0.0 if cells[UNIFORM + n] < 1.0 - cells[MEAN + n] else -1.0
+    for lane in range(count):
+        large += cells[MEAN + lane] * (1.0 - cells[SHARE + lane]) >= LEAST_VARIANCE
+        cells[FIRED + lane] = 0.0 if cells[UNIFORM + lane] < 1.0 - cells[MEAN + lane] else -1.0
     if 3 * large > count:
-        for n in range(count):
-            cells[_NORMAL + n] = min(cells[UNIFORM + n], 1.0 - cells[UNIFORM + n])
-        for n in range(count):
-            cells[_NORMAL + n] = lower_normal_quantile(cells[_NORMAL + n])
-        for n in range(count):
-            w = math.copysign(cells[_NORMAL + n], cells[UNIFORM + n] - 0.5)
-            guess, is_sure = by_expansion(cells[SHARE + n], cells[MEAN + n], w)
-            cells[FIRED + n] = guess if is_sure else cells[FIRED + n]
-    for n in range(count):
-        unsure[listed] = n
-        listed += cells[FIRED + n] < 0
+        for lane in range(count):
+            cells[_NORMAL + lane] = min(cells[UNIFORM + lane], 1.0 - cells[UNIFORM + lane])
+        for lane in range(count):
+            cells[_NORMAL + lane] = lower_normal_quantile(cells[_NORMAL + lane])
+        for lane in range(count):
+            normal = math.copysign(cells[_NORMAL + lane], cells[UNIFORM + lane] - 0.5)
+            guess, is_sure = by_expansion(cells[SHARE + lane], cells[MEAN + lane], normal)
+            cells[FIRED + lane] = guess if is_sure else cells[FIRED + lane]
+    for lane in range(count):
+        unsure[listed] = lane
+        listed += cells[FIRED + lane] < 0
     for place in range(listed):
-        n = unsure[place]
-        cells[FIRED + n] = quantile(
-            cells[TRIALS + n], cells[SHARE + n], cells[MEAN + n], cells[UNIFORM + n]
+        lane = unsure[place]
+        cells[FIRED + lane] = quantile(
+            cells[TRIALS + lane], cells[SHARE + lane], cells[MEAN + lane], cells[UNIFORM + lane]
         )
     return large + listed > 0

@@ -11,7 +11,7 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
 )
 from gillespie_dask.engines.compiled.stepping.bulk import mixed
 from gillespie_dask.engines.compiled.stepping.crossings import first_crossing
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline
@@ -20,7 +20,7 @@ from gillespie_dask.problem.results.outputs import RUNNING
 
 @inline
 def find_crossing(
-    job: Job, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float
+    launch: Launch, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float
 ) -> None:
     """Set `path.crossing`, looking as far as `end` if the counts can move it, and else further.
 
@@ -32,23 +32,25 @@ def find_crossing(
         path.crossing = walk.crossing
     else:
         walk.searched_inputs = inputs
-        _search(job, path, walk, steps, crowd, end)
+        _search(launch, path, walk, steps, crowd, end)
 
 
 @export
-def _search(job: Job, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float) -> None:
+def _search(
+    launch: Launch, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float
+) -> None:
     """Find the next crossing. Most paths ask the same, so the crowd remembers the answers."""
-    if job.tables.watched_reads_state:
+    if launch.tables.watched_reads_state:
         until = end
     elif steps.has_timed_events:  # which may come at every step
-        until = job.horizon
+        until = launch.horizon
     else:
-        until = min(job.change_times[path.next_change], job.horizon)
+        until = min(launch.change_times[path.next_change], launch.horizon)
     question = mixed(walk.searched_inputs ^ uint64(bits_of(path.clock)))
     question = mixed(question ^ uint64(bits_of(until)))
     known = crowd.crossings[int(int64(question & uint64(KNOWN_CROSSINGS - 1)))]
     if known.question != question:
-        path.crossing = first_crossing(job, path, until)
+        path.crossing = first_crossing(launch, path, until)
         if path.status != RUNNING:
             return
         known.question = question
@@ -59,7 +61,7 @@ def _search(job: Job, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, e
 
 @inline
 def _hash_of_inputs(path: Path, steps: StepTables) -> Word:
-    """Return a hash of the registers, other than time, that decide when a condition changes."""
+    """Return a hash of the slots, other than time, that decide when a condition changes."""
     word = SPLIT_STEP
     for n in range(steps.crossing_input_count):
         value = path.values[steps.crossing_inputs[n]]

@@ -16,9 +16,9 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
     Lane,
     StepTables,
 )
+from gillespie_dask.engines.compiled.programs.interpreter import propensity
 from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform
-from gillespie_dask.engines.compiled.stepping.interpreter import propensity
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, VARIES, Tables
 from gillespie_dask.jit.units import export, jit
 from gillespie_dask.problem.prepare.flows import Care
@@ -37,18 +37,18 @@ _PROBED = Care.PROBED.value
 
 
 @export
-def draw_flows(job: Job, steps: StepTables, crowd: Crowd) -> None:
+def draw_flows(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     """Fill in each lane's `walk.fired` and `walk.exposures`, and change no count."""
     for n in range(crowd.count):
         lane = crowd.lanes[n]
         length = crowd.cells[LENGTH + n]
         _draw_births(steps, lane, length)
-        _move_to_probe(job.tables, steps, lane, length)
+        _move_to_probe(launch.tables, steps, lane, length)
         for place in range(steps.departure_count):
             if steps.departures[place].is_irregular:
-                _draw(job.tables, steps, lane, crowd.flows, place, length)
-        _set_back(job.tables, steps, lane.path)
-        _take_back(job.tables, steps, lane, crowd.flows)
+                _draw(launch.tables, steps, lane, crowd.flows, place, length)
+        _set_back(launch.tables, steps, lane.path)
+        _take_back(launch.tables, steps, lane, crowd.flows)
 
 
 @jit
@@ -64,6 +64,7 @@ def _draw_births(steps: StepTables, lane: Lane, length: float) -> None:
 
 @jit
 def _move_to_probe(tables: Tables, steps: StepTables, lane: Lane, length: float) -> None:
+    """Move the path's values a little way along the flows, where the rates are tried again."""
     values = lane.path.values
     for place in range(steps.departure_count):
         departure = steps.departures[place]
@@ -85,7 +86,7 @@ def _move_to_probe(tables: Tables, steps: StepTables, lane: Lane, length: float)
 
 @jit
 def _draw(
-    tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch, place: int, length: float
+    tables: Tables, steps: StepTables, lane: Lane, scratch: FlowScratch, place: int, length: float
 ) -> None:
     """Draw the firings of one departure, while the path's values are those of the probe."""
     path = lane.path
@@ -95,31 +96,33 @@ def _draw(
     size = departure.end - departure.first
     for n in range(size):
         index = steps.order[departure.first + n]
-        rate = room.group_rates[n] = lane.rates[index]
-        room.group_steady[n] = 0.0
+        rate = scratch.group_rates[n] = lane.rates[index]
+        scratch.group_steady[n] = 0.0
         if steps.cares[index] & _PROBED and rate > 0:
             probed = propensity(tables, path, index)
-            room.group_steady[n] = steady_part(rate, present, probed, path.values[species])
-        room.group_uniforms[n] = keyed_uniform(lane.base, steps.keys[index] + FIRING_KEY)
-        room.group_uniforms[size + n] = keyed_uniform(lane.base, ~(steps.keys[index] + SHARING_KEY))
-    room.group_uniforms[2 * size] = keyed_uniform(lane.base, ~(4 * species + STEADY_KEY))
-    room.group_uniforms[2 * size + 1] = keyed_uniform(lane.base, ~(4 * species + EARLY_KEY))
+            scratch.group_steady[n] = steady_part(rate, present, probed, path.values[species])
+        scratch.group_uniforms[n] = keyed_uniform(lane.base, steps.keys[index] + FIRING_KEY)
+        scratch.group_uniforms[size + n] = keyed_uniform(
+            lane.base, ~(steps.keys[index] + SHARING_KEY)
+        )
+    scratch.group_uniforms[2 * size] = keyed_uniform(lane.base, ~(4 * species + STEADY_KEY))
+    scratch.group_uniforms[2 * size + 1] = keyed_uniform(lane.base, ~(4 * species + EARLY_KEY))
     lane.walk.exposures[place] = draw_departures(
         present,
         length,
         size,
-        room.group_rates,
-        room.group_steady,
-        room.group_uniforms,
-        room.group_fired,
+        scratch.group_rates,
+        scratch.group_steady,
+        scratch.group_uniforms,
+        scratch.group_fired,
     )
     for n in range(size):
-        lane.walk.fired[steps.order[departure.first + n]] = room.group_fired[n]
+        lane.walk.fired[steps.order[departure.first + n]] = scratch.group_fired[n]
 
 
 @jit
-def _take_back(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch) -> None:
-    """Where a rate ends at zero, its reaction fires only for as long as it is above that."""
+def _take_back(tables: Tables, steps: StepTables, lane: Lane, scratch: FlowScratch) -> None:
+    """Take back the firings of a channel that would come after its rate has reached zero."""
     path = lane.path
     fired = lane.walk.fired
     for n in range(steps.irregular_count):
@@ -127,17 +130,17 @@ def _take_back(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch)
     overshooting = 0
     for n in range(steps.irregular_count):
         index = steps.irregular[n]
-        room.progress[index] = NONE
+        scratch.progress[index] = NONE
         if fired[index] > 0 and _has_overshot(tables, path, index):
-            room.progress[index] = 0
+            scratch.progress[index] = 0
             overshooting += 1
     _set_back(tables, steps, path)
     if overshooting > 1:
-        _share_limits(tables, steps, lane, room)
+        _share_limits(tables, steps, lane, scratch)
     if overshooting:
         for n in range(steps.irregular_count):
             index = steps.irregular[n]
-            if room.progress[index] != NONE:
+            if scratch.progress[index] != NONE:
                 fired[index] = _most_possible(tables, path, index, fired[index])
                 _shift(tables, path, index, fired[index])
         _set_back(tables, steps, path)
@@ -155,9 +158,9 @@ def _has_overshot(tables: Tables, path: Path, index: int) -> bool:
 
 
 @jit
-def _share_limits(tables: Tables, steps: StepTables, lane: Lane, room: FlowScratch) -> None:
+def _share_limits(tables: Tables, steps: StepTables, lane: Lane, scratch: FlowScratch) -> None:
     """Keep the firings of each overshooting channel that come before its limit is reached."""
-    progress = room.progress
+    progress = scratch.progress
     drawn = 0.0
     for n in range(steps.irregular_count):
         if progress[steps.irregular[n]] != NONE:
@@ -208,6 +211,7 @@ def _most_possible(tables: Tables, path: Path, index: int, drawn: float) -> floa
 
 @jit
 def _shift(tables: Tables, path: Path, index: int, firings: float) -> None:
+    """Change the path's values, but not its counts, by some firings of a channel."""
     change = tables.changes[tables.channels[index].changes]
     while change.amount and change.amount != VARIES:
         path.values[change.species] += change.amount * firings
@@ -217,6 +221,7 @@ def _shift(tables: Tables, path: Path, index: int, firings: float) -> None:
 
 @jit
 def _set_back(tables: Tables, steps: StepTables, path: Path) -> None:
+    """Undo every `_shift`, by copying the counts to the values."""
     for n in range(steps.irregular_count):
         change = tables.changes[tables.channels[steps.irregular[n]].changes]
         while change.amount and change.amount != VARIES:

@@ -32,7 +32,7 @@ class StepTables(Struct):
     has_timed_events: int
     are_plain: int  # see `Options.in_plain_steps`
     observes_time: int  # whether anything but a switch has to be looked at as time passes
-    crossing_inputs: Ints  # the registers, other than time, that decide when a condition changes
+    crossing_inputs: Ints  # the slots, other than time, that decide when a condition changes
     crossing_input_count: int
 
 
@@ -44,7 +44,7 @@ class Walk(Struct):
     # The latest search for a change of a condition on time.
     crossing: float  # its answer
     searched_until: float  # the time before which that answer holds
-    searched_inputs: Word  # a hash of the registers that it depended on
+    searched_inputs: Word  # a hash of the slots that it depended on
     tallies: Floats  # (departure, tally), since the path was loaded
     is_unreported: int  # whether those have yet to be added to the bank's
     fired: Floats  # in this step, for each channel of an irregular departure

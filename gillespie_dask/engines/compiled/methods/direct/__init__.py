@@ -1,1 +1,1 @@
-"""The kernels of the direct method."""
+"""The direct method: its engine and its kernels."""

@@ -12,7 +12,7 @@ unusual step is left with no result, and `DirectEngine` runs it again from table
 
 import math
 
-from gillespie_dask.engines.compiled.methods.direct.history import (
+from gillespie_dask.engines.compiled.codegen.history import (
     CHANNEL,
     CLOCK,
     COUNTS,
@@ -28,7 +28,7 @@ from gillespie_dask.engines.compiled.methods.direct.kernel import direct_step
 from gillespie_dask.engines.compiled.stepping.moves import begin
 from gillespie_dask.engines.compiled.stepping.recording import after, sample_before, track_peak
 from gillespie_dask.engines.compiled.stepping.states import finish, load_state
-from gillespie_dask.engines.compiled.structures import FAILED, Job, Path
+from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.intrinsics import call_kernel
 from gillespie_dask.jit.units import export, inline, jit
@@ -39,41 +39,50 @@ LARGEST_COUNT = 2**52
 
 
 @export
-def lanes_kernel(job: Job, first: Lanes, second: Lanes) -> int:
-    """Run every path. Tell whether a pause has left work undone."""
-    while not job.paused:
+def lanes_kernel(launch: Launch, first: Lanes, second: Lanes) -> int:
+    """Run every path. Return 1 if a pause has left work undone."""
+    while not launch.paused:
         lanes, other = (first, second) if first.is_next else (second, first)
-        _fill(job, other)
+        _fill(launch, other)
         if lanes.live + other.live == 0:
             break
-        for lane in range(lanes.live * lanes.draws):
-            for word in range(4):
-                own = lanes.paths[lanes.order[lane]].draw_stream
-                lanes.draw_streams[stream_at(0, lane) + word] = own[word]
+        if lanes.draws:
+            for lane in range(lanes.live):
+                stream = lanes.paths[lanes.order[lane]].draw_stream
+                for word in range(4):
+                    lanes.draw_streams[stream_at(0, lane) + word] = stream[word]
         call_kernel(lanes.advance, (lanes, other))
         if lanes.live:
-            _follow_all(job, lanes)
-        lanes.is_next, other.is_next = 0, 1
-    return (job.fault_kind == 0) & ((first.live + second.live > 0) | (job.next_row < job.size))
+            _follow_all(launch, lanes)
+        lanes.is_next = 0
+        other.is_next = 1
+    return (launch.fault_kind == 0) & (
+        (first.live + second.live > 0) | (launch.next_row < launch.size)
+    )
 
 
 @inline
-def _fill(job: Job, lanes: Lanes) -> None:
-    while lanes.live < LANES and job.next_row < job.size and not job.paused:
+def _fill(launch: Launch, lanes: Lanes) -> None:
+    """Load the next paths of the bank into the lanes that are free."""
+    while lanes.live < LANES and launch.next_row < launch.size and not launch.paused:
         path = lanes.paths[lanes.order[lanes.live]]
-        load_state(job, path, job.next_row)
-        job.next_row += 1
+        load_state(launch, path, launch.next_row)
+        launch.next_row += 1
         if not lanes.plain:
-            begin(job, path)
-        lanes.live += _enter(job, lanes, path, lanes.live)
+            begin(launch, path)
+        lanes.live += _enter(launch, lanes, path, lanes.live)
 
 
 @inline
-def _follow_all(job: Job, lanes: Lanes) -> None:
-    """From the last lane down, so that a free lane can take over the last live one."""
-    live, lanes.cut_short = lanes.live, 0
+def _follow_all(launch: Launch, lanes: Lanes) -> None:
+    """Follow every live lane, and fit the next block's length to how many were cut short.
+
+    It goes from the last lane down, so that a free lane can take over the last live one.
+    """
+    live = lanes.live
+    lanes.cut_short = 0
     for lane in range(live - 1, -1, -1):
-        if not _follow(job, lanes, lanes.paths[lanes.order[lane]], lane):
+        if not _follow(launch, lanes, lanes.paths[lanes.order[lane]], lane):
             live -= 1
             lanes.order[lane], lanes.order[live] = lanes.order[live], lanes.order[lane]
             for cell in range(0, lanes.row, LANES):
@@ -89,56 +98,61 @@ def _follow_all(job: Job, lanes: Lanes) -> None:
 
 
 @jit
-def _enter(job: Job, lanes: Lanes, path: Path, lane: int) -> bool:
+def _enter(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
     """Put a path on the first row of a lane, if it can go on there."""
-    fits = _fits(job, path)
-    while not (fits or lanes.plain or job.paused) and path.status == RUNNING:
-        direct_step(job, path)
-        fits = _fits(job, path)
+    fits = _fits(launch, path)
+    while not (fits or lanes.plain or launch.paused) and path.status == RUNNING:
+        direct_step(launch, path)
+        fits = _fits(launch, path)
     history = lanes.history
     history[CLOCK + lane] = path.clock if fits else math.nan  # NaN makes `_follow` try again
-    for species in range(job.tables.species_count):
+    for species in range(launch.tables.species_count):
         history[COUNTS + species * LANES + lane] = path.counts[species]
     for n in range(lanes.input_count):
-        history[lanes.input_cells[n] + lane] = path.values[lanes.input_registers[n]]
+        history[lanes.input_cells[n] + lane] = path.values[lanes.input_slots[n]]
     return (path.status == RUNNING) & (fits | (lanes.plain == 0))
 
 
 @jit
-def _fits(job: Job, path: Path) -> bool:
-    """A lane needs counts that floats hold, no `lead`, and a thinning window that is open."""
+def _fits(launch: Launch, path: Path) -> bool:
+    """Return True if a path can go into a lane.
+
+    It needs counts that floats hold, no `lead`, and a thinning window that is open.
+    """
     fits = (path.lead == 0) & (path.clock < path.window_end)
-    if job.tables.thinned:
-        fits &= path.values[job.tables.window] < path.values[job.tables.window + 1]
-    for species in range(job.tables.species_count):
+    if launch.tables.thinned:
+        fits &= path.values[launch.tables.window] < path.values[launch.tables.window + 1]
+    for species in range(launch.tables.species_count):
         fits &= path.counts[species] < LARGEST_COUNT
     return fits
 
 
 @inline
 def _steps_until(lanes: Lanes, lane: int, time: float) -> int:
-    """How many of a lane's steps come at or before `time`."""
-    history, row = lanes.history, lanes.row
+    """Return how many of a lane's steps come at or before `time`."""
+    history = lanes.history
+    row = lanes.row
     if history[lanes.block * row + CLOCK + lane] <= time:
         return lanes.block
     # Count whole runs of FEWEST_STEPS and then single steps: a binary search would mispredict.
-    eighths = steps = 0
-    for eighth in range(FEWEST_STEPS, lanes.block, FEWEST_STEPS):
-        eighths += history[eighth * row + CLOCK + lane] <= time
-    first = FEWEST_STEPS * eighths * row + CLOCK + lane
+    runs = steps = 0
+    for run_end in range(FEWEST_STEPS, lanes.block, FEWEST_STEPS):
+        runs += history[run_end * row + CLOCK + lane] <= time
+    first = FEWEST_STEPS * runs * row + CLOCK + lane
     for step in range(1, FEWEST_STEPS):
         steps += history[first + step * row] <= time
-    return FEWEST_STEPS * eighths + steps
+    return FEWEST_STEPS * runs + steps
 
 
 @inline
-def _follow(job: Job, lanes: Lanes, path: Path, lane: int) -> bool:
+def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
     """Accept a lane's ordinary steps. Tell whether its path goes on in the lane."""
-    tables, history = job.tables, lanes.history
+    tables = launch.tables
+    history = lanes.history
     if math.isnan(history[CLOCK + lane]):
-        return _enter(job, lanes, path, lane)
-    breakpoint_time = min(job.change_times[path.next_change], path.window_end)
-    limit = job.horizon
+        return _enter(launch, lanes, path, lane)
+    breakpoint_time = min(launch.change_times[path.next_change], path.window_end)
+    limit = launch.horizon
     if breakpoint_time <= limit:
         limit = math.nextafter(breakpoint_time, -math.inf)
     steps = min(
@@ -147,82 +161,99 @@ def _follow(job: Job, lanes: Lanes, path: Path, lane: int) -> bool:
         tables.max_interval_events - (path.event_count - path.interval_start),
     )
     last = steps * lanes.row + lane
-    ending, until = RUNNING, history[last + CLOCK]
+    ending = RUNNING
+    until = history[last + CLOCK]
     lanes.cut_short += steps < lanes.block
     if steps < lanes.block and lanes.plain:
         if history[last + TOTAL] != 0 and not history[last + lanes.row + CLOCK] > limit:
             path.status = FAILED
             return False
-        ending, until = ABSORBED if history[last + TOTAL] == 0 else HORIZON, math.inf
+        ending = ABSORBED if history[last + TOTAL] == 0 else HORIZON
+        until = math.inf
     follows_steps = tables.firing_count | tables.tally_count | tables.tracked_count
     if follows_steps | tables.derived_count | tables.argument_count:
-        _record(job, lanes, path, lane, steps, until)
-    elif job.times[path.next_sample] < until:
-        _record_counts(job, lanes, path, lane, steps, until)
+        _record(launch, lanes, path, lane, steps, until)
+    elif launch.times[path.next_sample] < until:
+        _record_counts(launch, lanes, path, lane, steps, until)
     path.event_count += steps
     path.clock = history[last + CLOCK]
     if steps:
         path.last_active = path.clock
     use_draws(lanes, lane, steps + (ending == HORIZON), path.stream)  # and the overshooting step
-    for word in range(2 * lanes.draws):
-        path.draw_stream[word] = lanes.draw_streams[stream_at(steps, lane) + word]
+    if lanes.draws:
+        for word in range(2):
+            path.draw_stream[word] = lanes.draw_streams[stream_at(steps, lane) + word]
     if ending != RUNNING:
-        _leave(job, lanes, path, last)
-        path.last_active = job.horizon if ending == HORIZON else path.last_active
-        finish(job, path, ending, path.last_active, job.horizon)
+        _leave(launch, lanes, path, last)
+        if ending == HORIZON:
+            path.last_active = launch.horizon
+        finish(launch, path, ending, path.last_active, launch.horizon)
         return False
-    history[CLOCK + lane], fits = path.clock, True
+    history[CLOCK + lane] = path.clock
+    fits = True
     for cell in range(COUNTS, COUNTS + tables.species_count * LANES, LANES):
         history[cell + lane] = history[cell + last]
         fits &= history[cell + last] < LARGEST_COUNT
     if steps == lanes.block and fits:
         return True
-    _leave(job, lanes, path, last)
+    _leave(launch, lanes, path, last)
     if not lanes.plain:
-        direct_step(job, path)
-    return _enter(job, lanes, path, lane)
+        direct_step(launch, path)
+    return _enter(launch, lanes, path, lane)
 
 
 @jit
-def _leave(job: Job, lanes: Lanes, path: Path, cell: int) -> None:
+def _leave(launch: Launch, lanes: Lanes, path: Path, cell: int) -> None:
     """Copy the counts in a row of a lane to its path."""
-    for species in range(job.tables.species_count):
+    for species in range(launch.tables.species_count):
         path.values[species] = lanes.history[cell + COUNTS + species * LANES]
         path.counts[species] = int(path.values[species])
-    path.values[job.tables.time] = path.clock
+    path.values[launch.tables.time] = path.clock
     path.epoch += 1
 
 
 @jit
-def _record_counts(job: Job, lanes: Lanes, path: Path, lane: int, steps: int, until: float) -> None:
+def _record_counts(
+    launch: Launch, lanes: Lanes, path: Path, lane: int, steps: int, until: float
+) -> None:
     """Write the samples before `until`, if they hold nothing else."""
-    history, row, times, sample = lanes.history, lanes.row, job.times, path.next_sample
-    out, recorded, width = job.out.counts, job.tables.recorded, job.tables.recorded_count
-    cell, step = (path.row * job.time_count + sample) * width, 0
+    history = lanes.history
+    row = lanes.row
+    times = launch.times
+    sample = path.next_sample
+    out = launch.out.counts
+    recorded = launch.tables.recorded
+    width = launch.tables.recorded_count
+    cell = (path.row * launch.time_count + sample) * width
+    step = 0
     last_time = history[steps * row + CLOCK + lane]
     while times[sample] < until:
         step = steps if last_time <= times[sample] else _steps_until(lanes, lane, times[sample])
         counts = step * row + COUNTS + lane
         for n in range(width):
             out[cell + n] = int(history[counts + recorded[n] * LANES])
-        sample, cell = sample + 1, cell + width
-    path.next_sample, path.interval_start = sample, path.event_count + step
+        sample += 1
+        cell += width
+    path.next_sample = sample
+    path.interval_start = path.event_count + step
 
 
 @jit
-def _record(job: Job, lanes: Lanes, path: Path, lane: int, steps: int, until: float) -> None:
+def _record(launch: Launch, lanes: Lanes, path: Path, lane: int, steps: int, until: float) -> None:
     """Write the samples before `until`, and the firings and peaks of the first `steps` steps."""
-    tables, history, row = job.tables, lanes.history, lanes.row
+    tables = launch.tables
+    history = lanes.history
+    row = lanes.row
     counted = 0
     while True:
-        time = job.times[path.next_sample]
-        cell = path.row * job.time_count + path.next_sample
+        time = launch.times[path.next_sample]
+        cell = path.row * launch.time_count + path.next_sample
         step = min(_steps_until(lanes, lane, time), steps)
         if tables.firing_count:
             for n in range(counted, step):
                 column = tables.channels[int(history[n * row + CHANNEL + lane])].firing_column
                 if NONE < column < tables.firing_count:
-                    job.out.firings[cell * tables.firing_count + column] += 1
+                    launch.out.firings[cell * tables.firing_count + column] += 1
         if tables.tally_count:
             for n in range(counted, step):
                 column = tables.channels[int(history[n * row + CHANNEL + lane])].firing_column
@@ -231,12 +262,12 @@ def _record(job: Job, lanes: Lanes, path: Path, lane: int, steps: int, until: fl
         if not time < until:
             break
         if tables.derived_count or tables.argument_count:
-            _leave(job, lanes, path, step * row + lane)
-            sample_before(job, path, after(time))
+            _leave(launch, lanes, path, step * row + lane)
+            sample_before(launch, path, after(time))
         else:
-            _record_counts(job, lanes, path, lane, steps, after(time))
+            _record_counts(launch, lanes, path, lane, steps, after(time))
         path.interval_start = path.event_count + step
     for n in range(tables.tracked_count):
         tracked = COUNTS + (tables.species_count + n) * LANES
         for cell in range(row + lane, (steps + 1) * row, row):
-            track_peak(job, path.row, n, history[cell + tracked], history[cell + CLOCK])
+            track_peak(launch, path.row, n, history[cell + tracked], history[cell + CLOCK])

@@ -1,1 +1,1 @@
-"""The kernels of the rejection method."""
+"""The rejection method: its engine and its kernels."""

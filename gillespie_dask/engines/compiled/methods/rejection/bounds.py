@@ -16,10 +16,10 @@ from gillespie_dask.engines.compiled.methods.rejection.channel_bounds import (
 )
 from gillespie_dask.engines.compiled.methods.rejection.composition import clear
 from gillespie_dask.engines.compiled.methods.rejection.fetching import fetch_readers
-from gillespie_dask.engines.compiled.stepping.intervals import load_box, span_time
-from gillespie_dask.engines.compiled.stepping.lookahead import last_moment, open_window
+from gillespie_dask.engines.compiled.programs.intervals import load_box, span_time
+from gillespie_dask.engines.compiled.stepping.moves import last_moment, open_window
 from gillespie_dask.engines.compiled.stepping.recording import fail
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.jit.intrinsics import prefetch
 from gillespie_dask.jit.units import inline, jit
@@ -36,18 +36,18 @@ _MOST_FETCHED = 32
 
 
 @jit
-def rebuild(job: Job, path: Path, bounds: Bounds) -> None:
-    """Start afresh, as at the start of a path."""
-    tables = job.tables
+def rebuild(launch: Launch, path: Path, bounds: Bounds) -> None:
+    """Make every interval and every bound afresh, as at the start of a path."""
+    tables = launch.tables
     if not bounds.is_loaded:
         load_box(tables, path, bounds.box)
     bounds.is_loaded = 1
     _take_changes(path, bounds)
     for n in range(tables.species_count + tables.total_count):
-        count = n if n < tables.species_count else tables.total_registers[n - tables.species_count]
-        _fit(path, bounds, count)
-        bounds.sources[count].rejections_left = _LEAST_REJECTIONS
-    # A product of fewer than two counts reads the register for 1, which `_charge` must not refit.
+        slot = n if n < tables.species_count else tables.total_slots[n - tables.species_count]
+        _fit(path, bounds, slot)
+        bounds.sources[slot].rejections_left = _LEAST_REJECTIONS
+    # A product of fewer than two counts reads the slot for 1, which `_charge` must not refit.
     bounds.sources[tables.one].rejections_left = _LEAST_REJECTIONS
     if tables.thinned:
         _next_window(tables, path, bounds)
@@ -55,14 +55,15 @@ def rebuild(job: Job, path: Path, bounds: Bounds) -> None:
     for index in range(tables.channel_count):
         bounds.misses[index] = 0
         bounds.rebuilt += path.values[tables.channels[index].coefficient] != 0
-        bound_channel(job, path, bounds, index)
+        bound_channel(launch, path, bounds, index)
     bounds.rebuilt += tables.species_count + 1
 
 
 @jit
-def follow_changes(job: Job, path: Path, bounds: Bounds) -> None:
+def follow_changes(launch: Launch, path: Path, bounds: Bounds) -> None:
     """Bound once each channel that the listed changes reach."""
-    queue, queued = bounds.queue, _take_changes(path, bounds)
+    queue = bounds.queue
+    queued = _take_changes(path, bounds)
     bounds.mark += 1
     while queued:
         queued -= 1
@@ -71,7 +72,7 @@ def follow_changes(job: Job, path: Path, bounds: Bounds) -> None:
             reader = bounds.readers[n]
             if reader >= 0 and bounds.channel_marks[reader] != bounds.mark:
                 bounds.channel_marks[reader] = bounds.mark
-                bound_channel(job, path, bounds, reader)
+                bound_channel(launch, path, bounds, reader)
             elif reader < 0 and bounds.sources[~reader].mark != bounds.mark:
                 bounds.sources[~reader].mark = bounds.mark
                 queue[queued] = ~reader
@@ -80,32 +81,35 @@ def follow_changes(job: Job, path: Path, bounds: Bounds) -> None:
 
 @jit
 def _take_changes(path: Path, bounds: Bounds) -> int:
-    """Put the box around the listed registers again, and queue those for which it has moved."""
-    box, queued = bounds.box, 0
+    """Put the box around the listed slots again, and queue those for which it has moved."""
+    box = bounds.box
+    queued = 0
     for n in range(path.changed_count):
-        register = path.changed[n]
-        path.is_changed[register], value = 0, path.values[register]
-        if not bounds.sources[register].is_count:
-            box.low[register] = box.high[register] = value
+        slot = path.changed[n]
+        path.is_changed[slot] = 0
+        value = path.values[slot]
+        if not bounds.sources[slot].is_count:
+            box.low[slot] = box.high[slot] = value
             box.epoch += 1
-        elif box.low[register] <= value <= box.high[register]:
+        elif box.low[slot] <= value <= box.high[slot]:
             continue
         else:
-            _fit(path, bounds, register)
-            bounds.sources[register].rejections_left = _LEAST_REJECTIONS
-        bounds.queue[queued] = register
+            _fit(path, bounds, slot)
+            bounds.sources[slot].rejections_left = _LEAST_REJECTIONS
+        bounds.queue[queued] = slot
         queued += 1
     path.changed_count = 0
     return queued
 
 
 @jit
-def renew_window(job: Job, path: Path, bounds: Bounds) -> None:
-    _next_window(job.tables, path, bounds)
-    _bound_readers(job, path, bounds, job.tables.time)
+def renew_window(launch: Launch, path: Path, bounds: Bounds) -> None:
+    """Open the next window of time, and bound again the channels that read the time."""
+    _next_window(launch.tables, path, bounds)
+    _bound_readers(launch, path, bounds, launch.tables.time)
     path.narrow_windows = 0 if last_moment(path) > path.clock else path.narrow_windows + 1
     if path.narrow_windows > MAX_TINY_STEPS:
-        fail(job, path, Kind.UNBOUNDED, bounds.narrowest, 0.0)
+        fail(launch, path, Kind.UNBOUNDED, bounds.narrowest, 0.0)
 
 
 @inline
@@ -115,68 +119,77 @@ def _next_window(tables: Tables, path: Path, bounds: Bounds) -> None:
 
 
 @inline
-def _fit(path: Path, bounds: Bounds, register: int) -> None:
-    count = path.values[register]
+def _fit(path: Path, bounds: Bounds, slot: int) -> None:
+    """Give a count a new interval around its present value."""
+    count = path.values[slot]
     width = np.floor(max(_RELATIVE_WIDTH * count, min(0.5 * count, _SMALL_COUNT_WIDTH)))
-    bounds.box.low[register], bounds.box.high[register] = count - width, count + width
+    bounds.box.low[slot], bounds.box.high[slot] = count - width, count + width
     # A count that falls to 0 or 1 can silence a reaction, so its interval is then always stale.
-    bounds.sources[register].stale_below = max(count - width, min(count, 2.0))
+    bounds.sources[slot].stale_below = max(count - width, min(count, 2.0))
     bounds.box.epoch += 1
 
 
 @jit
-def refit(job: Job, path: Path, bounds: Bounds, index: int) -> None:
-    """After a reaction that took a count out of its interval, or changed a total."""
-    tables, box = job.tables, bounds.box
+def refit(launch: Launch, path: Path, bounds: Bounds, index: int) -> None:
+    """Renew the bounds after a reaction took a count out of its interval, or changed a total."""
+    tables = launch.tables
+    box = bounds.box
     first = change = tables.changes[tables.channels[index].changes]
     # Every interval must hold its count before any bound is worked out from them.
     while change.amount:
-        species, change = change.species, change[1]
+        species = change.species
+        change = change[1]
         if not box.low[species] <= path.values[species] <= box.high[species]:
             _fit(path, bounds, species)
             bounds.sources[species].rejections_left = NONE  # flags it for the loop below
     if path.changed_count:
-        follow_changes(job, path, bounds)
+        follow_changes(launch, path, bounds)
     change = first
     while change.amount:
-        species, change = change.species, change[1]
+        species = change.species
+        change = change[1]
         if bounds.sources[species].rejections_left == NONE:
-            _bound_readers(job, path, bounds, species)
+            _bound_readers(launch, path, bounds, species)
 
 
 @inline
-def follow_trial(job: Job, path: Path, bounds: Bounds, index: int, accepted: bool) -> None:
+def follow_trial(launch: Launch, path: Path, bounds: Bounds, index: int, accepted: bool) -> None:
     """Bound a program closely once it is rejected more than twice as often as it is accepted."""
     bounds.misses[index] = max(0, bounds.misses[index] + 1 - 3 * accepted)
     if bounds.misses[index] > _MISSES_ALLOWED:
         bounds.misses[index] = 0
-        halve_window(job.tables, path, bounds)
-        bound_closely(job, path, bounds, index)
+        halve_window(launch.tables, path, bounds)
+        bound_closely(launch, path, bounds, index)
 
 
 @inline
-def follow_rejection(job: Job, path: Path, bounds: Bounds, index: int) -> None:
+def follow_rejection(launch: Launch, path: Path, bounds: Bounds, index: int) -> None:
     """Charge the rejection of a product to those of its counts whose intervals are stale."""
-    channel = job.tables.channels[index]
-    _charge(job, path, bounds, channel.first)
-    _charge(job, path, bounds, channel.second)
+    channel = launch.tables.channels[index]
+    _charge(launch, path, bounds, channel.first)
+    _charge(launch, path, bounds, channel.second)
 
 
 @inline
-def _charge(job: Job, path: Path, bounds: Bounds, register: int) -> None:
-    source = bounds.sources[register]
-    source.rejections_left -= path.values[register] < source.stale_below
+def _charge(launch: Launch, path: Path, bounds: Bounds, slot: int) -> None:
+    """Count a rejection against a stale interval, and narrow that once it has caused enough."""
+    source = bounds.sources[slot]
+    source.rejections_left -= path.values[slot] < source.stale_below
     if source.rejections_left == 0:
-        _fit(path, bounds, register)
-        _bound_readers(job, path, bounds, register)
+        _fit(path, bounds, slot)
+        _bound_readers(launch, path, bounds, slot)
 
 
 @jit
-def _bound_readers(job: Job, path: Path, bounds: Bounds, register: int) -> None:
-    """Bound each channel that reads a register, directly or through definitions."""
-    tables, queue = job.tables, bounds.queue
+def _bound_readers(launch: Launch, path: Path, bounds: Bounds, slot: int) -> None:
+    """Bound each channel that reads a slot, directly or through definitions."""
+    tables = launch.tables
+    queue = bounds.queue
     bounds.mark += 1
-    queue[0], queued, live, monotone = register, 1, 0, True
+    queue[0] = slot
+    queued = 1
+    live = 0
+    monotone = True
     while queued:
         queued -= 1
         source = bounds.sources[queue[queued]]
@@ -193,15 +206,16 @@ def _bound_readers(job: Job, path: Path, bounds: Bounds, register: int) -> None:
                 # Only live channels count, so a path is the same with the others left out.
                 live += 1
                 monotone &= tables.channels[reader].program == NONE
-                bound_channel(job, path, bounds, reader)
-    bounds.sources[register].rejections_left = _LEAST_REJECTIONS + live // _READERS_PER_REJECTION
+                bound_channel(launch, path, bounds, reader)
+    bounds.sources[slot].rejections_left = _LEAST_REJECTIONS + live // _READERS_PER_REJECTION
     # If only products read a count, their bounds hold however far it falls.
-    if monotone and bounds.sources[register].is_count:
-        bounds.box.low[register] = 0.0
+    if monotone and bounds.sources[slot].is_count:
+        bounds.box.low[slot] = 0.0
 
 
 @jit
 def _fetch(tables: Tables, path: Path, bounds: Bounds, source: Source) -> None:
+    """Ask for the memory that bounding a slot's first readers will read."""
     end = min(source.readers_stop, source.readers_start + _MOST_FETCHED)
     for n in range(source.readers_start, end):
         prefetch(bounds.lower, max(bounds.readers[n], 0))

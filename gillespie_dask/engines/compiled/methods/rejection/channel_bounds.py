@@ -3,11 +3,11 @@
 import math
 
 from gillespie_dask.engines.compiled.methods.rejection.composition import Groups, set_bound
-from gillespie_dask.engines.compiled.stepping.interpreter import CALL, RETURN, repaired_propensity
-from gillespie_dask.engines.compiled.stepping.intervals import enclose, span_time
-from gillespie_dask.engines.compiled.stepping.lookahead import last_moment, open_window
+from gillespie_dask.engines.compiled.programs.interpreter import CALL, RETURN, repaired_propensity
+from gillespie_dask.engines.compiled.programs.intervals import enclose, span_time
+from gillespie_dask.engines.compiled.stepping.moves import last_moment, open_window
 from gillespie_dask.engines.compiled.stepping.recording import fail
-from gillespie_dask.engines.compiled.structures import Box, Job, Path
+from gillespie_dask.engines.compiled.structures import Box, Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.jit.structs import Short, Struct
 from gillespie_dask.jit.units import inline, jit
@@ -18,7 +18,7 @@ _USELESS_BOUND = 1e300  # a few such would make the total infinite
 
 
 class Source(Struct):
-    """A register that propensities may read."""
+    """A slot that propensities may read."""
 
     stale_below: float
     rejections_left: Short  # that it may still cause while its interval is stale
@@ -29,10 +29,12 @@ class Source(Struct):
 
 
 class Bounds(Struct):
+    """The box around the path's state, and the bounds on the propensities within it."""
+
     box: Box
     groups: Groups
-    sources: Source  # by register
-    readers: Shorts  # a channel, or the complement of a definition's register
+    sources: Source  # by slot
+    readers: Shorts  # a channel, or the complement of a definition's slot
     queue: Ints
     mark: int
     lower: Floats  # for each channel with a program
@@ -49,33 +51,35 @@ class Bounds(Struct):
 
 
 @inline
-def bound_channel(job: Job, path: Path, bounds: Bounds, index: int) -> None:
-    channel, high = job.tables.channels[index], bounds.box.high
+def bound_channel(launch: Launch, path: Path, bounds: Bounds, index: int) -> None:
+    """Bound a channel's propensity over the box, and put the channel in that bound's group."""
+    channel = launch.tables.channels[index]
+    high = bounds.box.high
     coefficient = path.values[channel.coefficient]
     if channel.program == NONE:
         lower = upper = coefficient * high[channel.first] * (high[channel.second] - channel.offset)
     elif coefficient == 0:
         lower = upper = 0.0
     else:
-        lower, upper = enclose(job.tables, bounds.box, channel.program)
+        lower, upper = enclose(launch.tables, bounds.box, channel.program)
         bounds.lower[index] = lower
     if (lower >= 0) & (upper < _USELESS_BOUND):
         set_bound(bounds.groups, index, upper)
     else:
-        bound_closely(job, path, bounds, index)
+        bound_closely(launch, path, bounds, index)
 
 
 @jit
-def bound_closely(job: Job, path: Path, bounds: Bounds, index: int) -> None:
-    """For a propensity that may be invalid in the box, or lies far below its bound.
+def bound_closely(launch: Launch, path: Path, bounds: Bounds, index: int) -> None:
+    """Bound a propensity that may be invalid in the box, or lies far below its bound.
 
     The counts that it reads get intervals of no width, so it is checked at each change of them.
     """
-    tables = job.tables
+    tables = launch.tables
     channel = tables.channels[index]
     lower = upper = repaired_propensity(tables, path, index)
     if not 0 <= upper < math.inf:
-        fail(job, path, Kind.PROPENSITY, index, upper)
+        fail(launch, path, Kind.PROPENSITY, index, upper)
         return
     _pin(path, bounds, channel.first)
     _pin(path, bounds, channel.second)
@@ -94,29 +98,32 @@ def bound_closely(job: Job, path: Path, bounds: Bounds, index: int) -> None:
 
 @jit
 def halve_window(tables: Tables, path: Path, bounds: Bounds) -> None:
-    """The new window lies within the old one, so the other bounds still hold."""
+    """Halve what is left of the window. The bounds over the old one still hold."""
     if tables.thinned:
         open_window(path, (path.window_end - path.clock) / 2)
         span_time(tables, bounds.box, path.clock, last_moment(path))
 
 
 @inline
-def _pin(path: Path, bounds: Bounds, register: int) -> None:
-    if bounds.sources[register].is_count:
-        bounds.box.low[register] = bounds.box.high[register] = path.values[register]
+def _pin(path: Path, bounds: Bounds, slot: int) -> None:
+    """Shrink a slot's interval to its present value, if it holds a count."""
+    if bounds.sources[slot].is_count:
+        bounds.box.low[slot] = bounds.box.high[slot] = path.values[slot]
 
 
 @jit
 def _pin_inputs(tables: Tables, path: Path, bounds: Bounds, program: int) -> None:
+    """Pin every count that a program reads, directly or through definitions."""
     box = bounds.box
     box.epoch += 1
-    box.stack[0], waiting = program, 1
+    box.stack[0] = program
+    waiting = 1
     while waiting:
         instruction = tables.code[box.stack[waiting - 1]]
         box.stack[waiting - 1] += 1
         if instruction.op != CALL:
-            for register in (instruction.a, instruction.b, instruction.c):
-                _pin(path, bounds, register)
+            for slot in (instruction.a, instruction.b, instruction.c):
+                _pin(path, bounds, slot)
             waiting -= instruction.op == RETURN
         elif box.stamps[instruction.target] != box.epoch:
             box.stamps[instruction.target] = box.epoch

@@ -20,6 +20,8 @@ _LEVELS = 2 ** (63 - _DROPPED_BITS)
 
 
 class Group(Struct):
+    """The channels whose bounds have the same level."""
+
     start: Short  # in `Groups.members`
     size: Short
     capacity: Short
@@ -36,11 +38,15 @@ class Share(Struct):
 
 
 class Membership(Struct):
+    """The group that a channel is in, and its place among the members."""
+
     level: Short  # 0 for a channel that cannot fire
     place: Short
 
 
 class Groups(Struct):
+    """All the groups, and the shares of the total from which a channel is picked."""
+
     by_level: Group
     occupied: Ints  # a bit for each level that has members, 64 to a word
     top: int
@@ -57,6 +63,7 @@ class Groups(Struct):
 
 
 def new_groups(channels: int) -> Groups:
+    """Return empty groups, with room for this many channels."""
     room = 8 * channels + 64
     return Groups(
         by_level=Group(_LEVELS),
@@ -73,16 +80,21 @@ def new_groups(channels: int) -> Groups:
 
 @jit
 def clear(groups: Groups, channels: int) -> None:
+    """Take every channel out of its group."""
     for level in range(groups.bottom, groups.top + 1):
         groups.by_level[level].size = groups.by_level[level].capacity = 0
         groups.occupied[level >> 6] = 0
     for channel in range(channels):
         groups.memberships[channel].level = 0
-    groups.top, groups.bottom, groups.used, groups.total = 0, _LEVELS, 0, math.nan
+    groups.top = 0
+    groups.bottom = _LEVELS
+    groups.used = 0
+    groups.total = math.nan
 
 
 @inline
 def set_bound(groups: Groups, channel: int, bound: float) -> None:
+    """Put a channel in the group of this upper bound."""
     level = bits_of(abs(bound)) + (1 << _DROPPED_BITS) - 1 >> _DROPPED_BITS
     if level != groups.memberships[channel].level:
         _move(groups, channel, level)
@@ -95,12 +107,15 @@ def _move(groups: Groups, channel: int, level: int) -> None:
         old = groups.by_level[membership.level]
         old.size -= 1
         groups.occupied[membership.level >> 6] ^= (old.size == 0) << (membership.level & 63)
-        last = groups.members[old.start + membership.place] = groups.members[old.start + old.size]
+        last = groups.members[old.start + old.size]
+        groups.members[old.start + membership.place] = last
         groups.memberships[last].place = membership.place
-    membership.level, groups.total = level, math.nan
+    membership.level = level
+    groups.total = math.nan
     if level:
         new = groups.by_level[level]
-        groups.top, groups.bottom = max(groups.top, level), min(groups.bottom, level)
+        groups.top = max(groups.top, level)
+        groups.bottom = min(groups.bottom, level)
         if new.size == new.capacity:
             _grow(groups, new)
         membership.place = new.size
@@ -110,57 +125,69 @@ def _move(groups: Groups, channel: int, level: int) -> None:
 
 
 @jit
-def _grow(groups: Groups, level: Group) -> None:
-    """Double a level's room, packing all of them afresh if need be. Members keep their order."""
-    if groups.used + 2 * level.size + 2 > groups.room:
+def _grow(groups: Groups, group: Group) -> None:
+    """Double a group's room, packing all groups afresh if need be. Members keep their order."""
+    if groups.used + 2 * group.size + 2 > groups.room:
         groups.used = 0
-        for other in range(groups.bottom, groups.top + 1):
-            _relocate(groups, groups.by_level[other], groups.spare, 2 * groups.by_level[other].size)
+        for level in range(groups.bottom, groups.top + 1):
+            _relocate(groups, groups.by_level[level], groups.spare, 2 * groups.by_level[level].size)
         groups.members, groups.spare = groups.spare, groups.members
-    _relocate(groups, level, groups.members, 2 * level.size + 2)
+    _relocate(groups, group, groups.members, 2 * group.size + 2)
 
 
 @jit
-def _relocate(groups: Groups, level: Group, members: Shorts, capacity: int) -> None:
-    for place in range(level.size):
-        members[groups.used + place] = groups.members[level.start + place]
-    level.start, level.capacity = groups.used, capacity
+def _relocate(groups: Groups, group: Group, members: Shorts, capacity: int) -> None:
+    for place in range(group.size):
+        members[groups.used + place] = groups.members[group.start + place]
+    group.start = groups.used
+    group.capacity = capacity
     groups.used += capacity
 
 
 @jit
 def add_up(groups: Groups) -> None:
-    total, count = 0.0, 0
+    """Work out each group's share and the total, from the highest level down."""
+    total = 0.0
+    count = 0
     for word in range(groups.top >> 6, (groups.bottom >> 6) - 1, -1):
         bits = groups.occupied[word]
         while bits:
             highest = 63 - leading_zeros(bits)
-            bits, number = bits ^ 1 << highest, 64 * word + highest
-            level = groups.by_level[number]
-            share, ceiling = groups.shares[count], float_of(number << _DROPPED_BITS)
-            share.begin, share.ceiling, share.inverse = total, ceiling, 1 / ceiling
-            total += ceiling * level.size
-            share.start, share.last = level.start, level.size - 1
+            bits ^= 1 << highest
+            level = 64 * word + highest
+            group = groups.by_level[level]
+            share = groups.shares[count]
+            ceiling = float_of(level << _DROPPED_BITS)
+            share.begin = total
+            share.ceiling = ceiling
+            share.inverse = 1 / ceiling
+            total += ceiling * group.size
+            share.start = group.start
+            share.last = group.size - 1
             count += 1
     for unused in range(count, groups.share_count):
         groups.shares[unused].begin = math.inf
-    groups.total, groups.share_count = total, count
+    groups.total = total
+    groups.share_count = count
 
 
 @inline
 def pick_channel(groups: Groups, pick: float) -> tuple[int, float]:
-    """A channel, and what is left of the uniform draw: the propensity needed to accept it."""
+    """Return the channel that a uniform draw picks, and the propensity needed to accept it."""
     member, needed = member_at(groups, pick)
     return groups.members[member], needed
 
 
 @inline
 def member_at(groups: Groups, pick: float) -> tuple[int, float]:
-    target, bucket = pick * groups.total, int(pick * _HINTS)
+    """Return the place in `members` that a draw picks, and the propensity needed to accept it."""
+    target = pick * groups.total
+    bucket = int(pick * _HINTS)
     number = groups.hints[bucket]
     share = groups.shares[number]
     if (target < share.begin) | (target >= share[1].begin):
-        number = groups.hints[bucket] = _search(groups, target)
+        number = _search(groups, target)
+        groups.hints[bucket] = number
         share = groups.shares[number]
     position = (target - share.begin) * share.inverse
     place = int(select(position < share.last, position, share.last))
@@ -169,7 +196,9 @@ def member_at(groups: Groups, pick: float) -> tuple[int, float]:
 
 @inline
 def _search(groups: Groups, target: float) -> int:
-    number, span = 0, groups.share_count
+    """Return the number of the share in which `target` lies."""
+    number = 0
+    span = groups.share_count
     while span > 1:
         half = span >> 1
         number += half * (groups.shares[number + half].begin <= target)

@@ -5,7 +5,7 @@ that are asked for together take hardly longer than one. Nothing here changes a 
 """
 
 from gillespie_dask.engines.compiled.methods.rejection.composition import Groups
-from gillespie_dask.engines.compiled.stepping.interpreter import RETURN
+from gillespie_dask.engines.compiled.programs.interpreter import RETURN
 from gillespie_dask.engines.compiled.structures import Box, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.jit.intrinsics import prefetch
@@ -19,7 +19,7 @@ _INSTRUCTIONS_FETCHED = 18  # from the start of a program
 
 @export
 def fetch_channel(tables: Tables, path: Path, box: Box, index: int) -> None:
-    """What it takes to try a channel, and to fire it."""
+    """Ask for the memory that it takes to try a channel, and to fire it."""
     channel = tables.channels[index]
     prefetch(path.values, channel.coefficient)
     prefetch(path.values, channel.first)
@@ -37,25 +37,27 @@ def fetch_channel(tables: Tables, path: Path, box: Box, index: int) -> None:
 def fetch_readers(
     tables: Tables, path: Path, box: Box, groups: Groups, readers: Shorts, first: int, end: int
 ) -> None:
-    """What it takes to bound these channels. Each pass needs what the last one asked for.
+    """Ask for the memory that it takes to bound these channels.
 
-    A reader below zero is a definition. Channel 0 stands in for it, which saves a branch.
+    Each pass needs what the last one asked for. A reader below zero is a definition. Channel 0
+    stands in for it, which saves a branch.
     """
     for n in range(first, end):
         prefetch(tables.channels, max(readers[n], 0))
         prefetch(groups.memberships, max(readers[n], 0))
     for n in range(first, end):
         index = max(readers[n], 0)
-        channel, member = tables.channels[index], groups.memberships[index]
+        channel = tables.channels[index]
+        member = groups.memberships[index]
         prefetch(path.values, channel.coefficient)
         prefetch(groups.members, groups.by_level[member.level].start + member.place)
         _fetch_program(tables, channel.program)
     for n in range(first, end):
         line = tables.channels[max(readers[n], 0)].program
         while line != NONE and tables.code[line].op != RETURN:
-            for register in (tables.code[line].a, tables.code[line].b):
-                prefetch(box.low, register)
-                prefetch(box.high, register)
+            for slot in (tables.code[line].a, tables.code[line].b):
+                prefetch(box.low, slot)
+                prefetch(box.high, slot)
             line += 1
 
 

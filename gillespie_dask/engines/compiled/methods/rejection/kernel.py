@@ -22,12 +22,10 @@ from gillespie_dask.engines.compiled.methods.rejection.composition import (
     pick_channel,
 )
 from gillespie_dask.engines.compiled.methods.rejection.fetching import fetch_channel
+from gillespie_dask.engines.compiled.programs.interpreter import propensity, repaired_propensity
 from gillespie_dask.engines.compiled.stepping.changes import list_reaction
 from gillespie_dask.engines.compiled.stepping.completing import complete
-from gillespie_dask.engines.compiled.stepping.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair, load_stream
-from gillespie_dask.engines.compiled.stepping.interpreter import propensity, repaired_propensity
-from gillespie_dask.engines.compiled.stepping.lookahead import next_boundary
 from gillespie_dask.engines.compiled.stepping.moves import (
     arrival_time,
     begin,
@@ -36,12 +34,14 @@ from gillespie_dask.engines.compiled.stepping.moves import (
     fire,
     interrupt,
     move_clock,
+    next_boundary,
     stalls,
     sum_propensities,
 )
+from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.recording import fail, set_time
 from gillespie_dask.engines.compiled.stepping.states import load_state
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.intrinsics import prefetch
 from gillespie_dask.jit.units import export, inline, jit
@@ -51,90 +51,102 @@ from gillespie_dask.problem.rules import COARSE_CLOCK
 
 
 @export
-def rejection_kernel(job: Job, path: Path, bounds: Bounds) -> int:
-    """Run every path. Tell whether a pause has left work undone."""
-    while not job.paused:
+def rejection_kernel(launch: Launch, path: Path, bounds: Bounds) -> int:
+    """Run every path. Return 1 if a pause has left work undone."""
+    while not launch.paused:
         if path.status != RUNNING and path.is_unsaved:
-            save_pending(job, path)
+            save_pending(launch, path)
         elif path.status != RUNNING:
-            if job.next_row == job.size:
+            if launch.next_row == launch.size:
                 return 0
-            load_state(job, path, job.next_row)
-            begin(job, path)
-            job.next_row, bounds.rebuilt = job.next_row + 1, 0.0
+            load_state(launch, path, launch.next_row)
+            begin(launch, path)
+            launch.next_row += 1
+            bounds.rebuilt = 0.0
             bounds.has_draws = 0  # a path that ran away may have left some
         elif path.next_due <= path.clock:
-            index = complete(job, path, bounds.box)
+            index = complete(launch, path, bounds.box)
             if index != NONE and path.disturbed:
-                list_reaction(job.tables, path, index)
+                list_reaction(launch.tables, path, index)
             elif index != NONE and path.status == RUNNING:
-                refit(job, path, bounds, index)
+                refit(launch, path, bounds, index)
         elif path.disturbed and bounds.rebuilt < bounds.most_rebuilt:
             path.disturbed = 0
-            rebuild(job, path, bounds)
+            rebuild(launch, path, bounds)
         elif path.disturbed or path.changed_count:
             path.disturbed = 0
-            follow_changes(job, path, bounds)
+            follow_changes(launch, path, bounds)
         elif path.clock >= path.window_end:
-            renew_window(job, path, bounds)
+            renew_window(launch, path, bounds)
         else:
-            _try_candidates(job, path, bounds)
-    return job.fault_kind == 0
+            _try_candidates(launch, path, bounds)
+    return launch.fault_kind == 0
 
 
 @jit
-def _try_candidates(job: Job, path: Path, bounds: Bounds) -> None:
-    """Go on until a breakpoint, an event of the model or the end."""
-    tables, groups = job.tables, bounds.groups
-    next_wait, next_pick = (bounds.wait, bounds.pick) if bounds.has_draws else draw(job, path)
-    next_index, next_needed, bounds.has_draws = 0, 0.0, 0
-    groups.total, quiet_until = math.nan, -math.inf
+def _try_candidates(launch: Launch, path: Path, bounds: Bounds) -> None:
+    """Accept or reject candidates until a breakpoint, an event of the model or the end."""
+    tables = launch.tables
+    groups = bounds.groups
+    next_wait, next_pick = (bounds.wait, bounds.pick) if bounds.has_draws else draw(launch, path)
+    next_index = 0
+    next_needed = 0.0
+    bounds.has_draws = 0
+    groups.total = math.nan
+    quiet_until = -math.inf
     later_wait, later_pick, later_stream = draw_pair(load_stream(path.stream))
-    while not job.paused:
+    while not launch.paused:
         if math.isnan(groups.total):
             add_up(groups)
             next_index, next_needed = pick_channel(groups, next_pick)
         # Each candidate is picked a turn ahead, while the CPU waits to learn the last one's fate.
-        wait, index, needed = next_wait, next_index, next_needed
-        next_wait, next_pick = draw(job, path) if job.draw_uniform else (later_wait, later_pick)
+        wait = next_wait
+        index = next_index
+        needed = next_needed
+        next_wait, next_pick = (
+            draw(launch, path) if launch.draw_uniform else (later_wait, later_pick)
+        )
         path.stream[0], path.stream[1] = later_stream[0], later_stream[1]
         next_index, next_needed = pick_channel(groups, next_pick)
         # Its numbers are drawn a turn before that, and leave the stream only once they are taken.
         later_wait, later_pick, later_stream = draw_pair(load_stream(path.stream))
         if bounds.is_large:
-            _fetch_ahead(job, path, bounds, index, next_index, later_pick)
+            _fetch_ahead(launch, path, bounds, index, next_index, later_pick)
         clock = path.clock
         arrival = clock + wait / groups.total
         if (clock < arrival) & (arrival < quiet_until) & (abs(clock * groups.total) < COARSE_CLOCK):
             path.clock = arrival
-        elif _reach(job, path, wait, groups):
-            quiet_until = _quiet_until(job, path)
+        elif _reach(launch, path, wait, groups):
+            quiet_until = _quiet_until(launch, path)
         else:
             return
         if tables.channels[index].program != NONE:
-            if not _accepts(job, path, bounds, index, needed):
+            if not _accepts(launch, path, bounds, index, needed):
                 continue
         elif not needed < propensity(tables, path, index):
-            follow_rejection(job, path, bounds, index)
+            follow_rejection(launch, path, bounds, index)
             continue
         path.values[tables.time] = path.clock
-        escaped = fire(job, path, index, bounds.box)
+        escaped = fire(launch, path, index, bounds.box)
         if (path.status != RUNNING) | (path.disturbed != 0):
             list_reaction(tables, path, index)
             return
         if escaped | (path.changed_count != 0):
-            refit(job, path, bounds, index)
+            refit(launch, path, bounds, index)
         if path.next_due <= path.clock:
             return
         quiet_until = min(quiet_until, path.next_due)
-    bounds.wait, bounds.pick, bounds.has_draws = next_wait, next_pick, 1
+    bounds.wait = next_wait
+    bounds.pick = next_pick
+    bounds.has_draws = 1
 
 
 @jit
 def _fetch_ahead(
-    job: Job, path: Path, bounds: Bounds, index: int, following: int, later: float
+    launch: Launch, path: Path, bounds: Bounds, index: int, following: int, later: float
 ) -> None:
-    tables = job.tables
+    """Ask for the memory that this candidate and the next two will need."""
+    tables = launch.tables
     prefetch(tables.channels, following)
     prefetch(bounds.lower, index)
     prefetch(bounds.misses, index)
@@ -147,55 +159,56 @@ def _fetch_ahead(
 
 
 @jit
-def _reach(job: Job, path: Path, wait: float, groups: Groups) -> bool:
+def _reach(launch: Launch, path: Path, wait: float, groups: Groups) -> bool:
     """Move the clock to a candidate with every check, or else to what comes before it."""
     bound = groups.total
     if stalls(path.clock, bound) or bound == math.inf:
-        total = sum_propensities(job, path)  # only the true total can stall the clock
+        total = sum_propensities(launch, path)  # only the true total can stall the clock
         if stalls(path.clock, total):
-            blame_fastest(job, path, Kind.STALLED, total)
+            blame_fastest(launch, path, Kind.STALLED, total)
         elif bound == math.inf:
-            blame_fastest(job, path, Kind.TOTAL, total)
-    set_time(job.tables, path, path.clock)
-    arrival = arrival_time(job.tables, path, wait, bound)
-    boundary = next_boundary(job, path, arrival)
-    if boundary <= arrival or arrival > job.horizon or path.status != RUNNING:
-        interrupt(job, path, boundary, _is_active(job, path, groups))
+            blame_fastest(launch, path, Kind.TOTAL, total)
+    set_time(launch.tables, path, path.clock)
+    arrival = arrival_time(launch.tables, path, wait, bound)
+    boundary = next_boundary(launch, path, arrival)
+    if boundary <= arrival or arrival > launch.horizon or path.status != RUNNING:
+        interrupt(launch, path, boundary, _is_active(launch, path, groups))
         return False
-    move_clock(job, path, arrival)
+    move_clock(launch, path, arrival)
     return True
 
 
 @inline
-def _quiet_until(job: Job, path: Path) -> float:
-    """Before this time a candidate needs none of the checks in `_reach`."""
-    tables = job.tables
+def _quiet_until(launch: Launch, path: Path) -> float:
+    """Return the time before which a candidate needs none of the checks in `_reach`."""
+    tables = launch.tables
     if tables.watched_reads_state or tables.thinned or path.lead:
         return -math.inf
     crossing = path.crossing if tables.watched_count else math.inf
-    change = min(job.change_times[path.next_change], path.next_due)
-    return float(min(job.times[path.next_sample], change, crossing))
+    change = min(launch.change_times[path.next_change], path.next_due)
+    return float(min(launch.times[path.next_sample], change, crossing))
 
 
 @jit
-def _accepts(job: Job, path: Path, bounds: Bounds, index: int, needed: float) -> bool:
-    """For a channel with a program, which the lower bound often spares from running."""
+def _accepts(launch: Launch, path: Path, bounds: Bounds, index: int, needed: float) -> bool:
+    """Return True if a channel with a program is to fire. Its lower bound often settles that."""
     accepted: bool = needed < bounds.lower[index]
     if not accepted:
-        set_time(job.tables, path, path.clock)
-        rate = repaired_propensity(job.tables, path, index)
+        set_time(launch.tables, path, path.clock)
+        rate = repaired_propensity(launch.tables, path, index)
         if not rate >= 0:  # time alone can take it there
-            fail(job, path, Kind.PROPENSITY, index, rate)
+            fail(launch, path, Kind.PROPENSITY, index, rate)
         accepted = needed < rate
-    follow_trial(job, path, bounds, index, accepted)
+    follow_trial(launch, path, bounds, index, accepted)
     return accepted
 
 
 @jit
-def _is_active(job: Job, path: Path, groups: Groups) -> bool:
+def _is_active(launch: Launch, path: Path, groups: Groups) -> bool:
+    """Return True if any propensity, and not merely its bound, is above zero."""
     for number in range(groups.share_count):
         share = groups.shares[number]
         for member in range(share.start, share.start + int(share.last) + 1):
-            if repaired_propensity(job.tables, path, groups.members[member]) > 0:
+            if repaired_propensity(launch.tables, path, groups.members[member]) > 0:
                 return True
     return False

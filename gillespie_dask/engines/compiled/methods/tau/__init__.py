@@ -1,1 +1,1 @@
-"""The kernels of tau-leaping."""
+"""Tau-leaping: its engine and its kernels."""

@@ -16,13 +16,13 @@ from gillespie_dask.engines.compiled.methods.tau.leap_size import (
     is_near,
     pays,
 )
-from gillespie_dask.engines.compiled.stepping.intervals import (
+from gillespie_dask.engines.compiled.programs.intervals import (
     enclose,
     enclose_propensity,
     load_box,
     span_time,
 )
-from gillespie_dask.engines.compiled.structures import Box, Job, Path
+from gillespie_dask.engines.compiled.structures import Box, Launch, Path
 from gillespie_dask.engines.compiled.table_rows import Tables
 from gillespie_dask.jit.units import export, inline, jit
 
@@ -35,12 +35,12 @@ _MOST_REWEIGHTINGS = 4
 
 
 @inline
-def safe_length(job: Job, path: Path, leaps: Leaps, length: float) -> float:
+def safe_length(launch: Launch, path: Path, leaps: Leaps, length: float) -> float:
     """Shorten a leap until it can pass no edge, and is brief beside the time of relaxation."""
-    if _survey_holds(job, path, leaps):
+    if _survey_holds(launch, path, leaps):
         leaps.leaps_until_survey -= 1
         return min(length, _longest_unrelaxed(leaps))
-    return survey(job, path, leaps, length)
+    return survey(launch, path, leaps, length)
 
 
 @inline
@@ -50,49 +50,51 @@ def _longest_unrelaxed(leaps: Leaps) -> float:
 
 
 @inline
-def _survey_holds(job: Job, path: Path, leaps: Leaps) -> bool:
+def _survey_holds(launch: Launch, path: Path, leaps: Leaps) -> bool:
     """Return True if the last survey is recent, and was of the same parameters and like counts."""
-    tables, holds = job.tables, leaps.leaps_until_survey > 0
+    tables = launch.tables
+    holds = leaps.leaps_until_survey > 0
     for species in range(tables.species_count):
         if leaps.matters[species]:
             surveyed = leaps.surveyed[species]
             factor = _SURVEYED_FACTOR if surveyed >= FEWEST_LEFT else 1.0
             holds &= surveyed <= factor * path.values[species]
             holds &= path.values[species] <= factor * surveyed
-    for register in range(tables.parameters, tables.parameters + tables.parameter_count):
-        holds &= path.values[register] == leaps.surveyed[register]
+    for slot in range(tables.parameters, tables.parameters + tables.parameter_count):
+        holds &= path.values[slot] == leaps.surveyed[slot]
     return holds
 
 
 @export
-def survey(job: Job, path: Path, leaps: Leaps, length: float) -> float:
+def survey(launch: Launch, path: Path, leaps: Leaps, length: float) -> float:
     """Do the work of `safe_length` afresh, and note for how many leaps its findings will serve."""
-    load_box(job.tables, path, path.box)
+    load_box(launch.tables, path, path.box)
     leaps.leaps_until_survey = 0
-    is_calm = leaps.has_gentle_rates and _is_far_from_edges(job, path, leaps)
-    while not is_calm and not _is_clear_of_edges(job, path, leaps, length):
+    is_calm = leaps.has_gentle_rates and _is_far_from_edges(launch, path, leaps)
+    while not is_calm and not _is_clear_of_edges(launch, path, leaps, length):
         length /= 2
         if not pays(leaps, length):
             return length
-    span_time(job.tables, path.box, path.clock, path.clock)
+    span_time(launch.tables, path.box, path.clock, path.clock)
     # A shorter leap has less noise, over which a rate can be steeper, so it is measured again.
     while pays(leaps, length):
-        leaps.relaxation = _fastest_relaxation(job, path, leaps, length)
+        leaps.relaxation = _fastest_relaxation(launch, path, leaps, length)
         has_settled = _longest_unrelaxed(leaps) >= 0.9 * length
         length = min(length, _longest_unrelaxed(leaps))
         if has_settled:
             break
     if is_calm:
         leaps.leaps_until_survey = _LEAPS_PER_SURVEY
-        for register in range(job.tables.register_count):
-            leaps.surveyed[register] = path.values[register]
+        for slot in range(launch.tables.slot_count):
+            leaps.surveyed[slot] = path.values[slot]
     return length
 
 
 @jit
-def _is_far_from_edges(job: Job, path: Path, leaps: Leaps) -> bool:
+def _is_far_from_edges(launch: Launch, path: Path, leaps: Leaps) -> bool:
     """Return True if no rate can stop or start for as long as a survey holds."""
-    tables, box = job.tables, path.box
+    tables = launch.tables
+    box = path.box
     for species in range(tables.species_count):
         count = path.values[species]
         if count >= FEWEST_LEFT:
@@ -107,13 +109,14 @@ def _is_far_from_edges(job: Job, path: Path, leaps: Leaps) -> bool:
 
 
 @jit
-def _is_clear_of_edges(job: Job, path: Path, leaps: Leaps, length: float) -> bool:
+def _is_clear_of_edges(launch: Launch, path: Path, leaps: Leaps, length: float) -> bool:
     """Return True if no channel that leaps can stop or start within the reach of a leap.
 
     One that can, but would fire only a few times, is made critical instead. `leaps.ceiling` is
     raised to the critical channels' highest total within that reach.
     """
-    tables, box = job.tables, path.box
+    tables = launch.tables
+    box = path.box
     for species in range(tables.species_count):
         variance = leaps.variance[species]
         leaps.radius[species] = 0.0
@@ -135,7 +138,7 @@ def _is_clear_of_edges(job: Job, path: Path, leaps: Leaps, length: float) -> boo
         if leaps.is_critical[index]:
             ceiling += high
     if has_more_critical:
-        add_up_flows(job, path, leaps)
+        add_up_flows(launch, path, leaps)
     if not ceiling < math.inf:
         return False
     leaps.ceiling = max(leaps.ceiling, ceiling)
@@ -149,18 +152,18 @@ def _has_edge(low: float, high: float) -> bool:
 
 
 @jit
-def _fastest_relaxation(job: Job, path: Path, leaps: Leaps, length: float) -> float:
+def _fastest_relaxation(launch: Launch, path: Path, leaps: Leaps, length: float) -> float:
     """Return an upper bound on the eigenvalues of the flows' slopes, over the noise of a leap.
 
     Whatever the radii of a box, the largest ratio of a species' response to its radius is such a
     bound (Collatz and Wielandt). It is too high where a noisy species merely drives another, so
     while it would shorten the leap, the radii are brought nearer to the leading eigenvector.
     """
-    tables = job.tables
+    tables = launch.tables
     for species in range(tables.species_count):
         leaps.radius[species] = 2 * math.sqrt(leaps.variance[species] * length)
     harmless = 2 * leaps.tolerance / length
-    fastest = _largest_response(job, path, leaps)
+    fastest = _largest_response(launch, path, leaps)
     for _ in range(_MOST_REWEIGHTINGS):
         if not harmless < fastest < math.inf:
             break
@@ -170,16 +173,16 @@ def _fastest_relaxation(job: Job, path: Path, leaps: Leaps, length: float) -> fl
             shifted = leaps.response[species] + shift * leaps.radius[species]
             leaps.radius[species] = min(leaps.radius[species], shifted / (fastest + shift))
         before = fastest
-        fastest = min(fastest, _largest_response(job, path, leaps))
+        fastest = min(fastest, _largest_response(launch, path, leaps))
         if fastest > 0.9 * before:
             break
     return fastest
 
 
 @jit
-def _largest_response(job: Job, path: Path, leaps: Leaps) -> float:
+def _largest_response(launch: Launch, path: Path, leaps: Leaps) -> float:
     """Fill in `leaps.response` for `leaps.radius`, and return the largest ratio of the two."""
-    tables = job.tables
+    tables = launch.tables
     _span_counts(tables, path, leaps)
     for species in range(tables.species_count):
         leaps.response[species] = 0.0
@@ -221,9 +224,14 @@ def _enclose_rate(tables: Tables, box: Box, index: int) -> tuple[float, float]:
 
 
 @export
-def is_steady_in_time(job: Job, path: Path, leaps: Leaps, length: float) -> bool:
-    """If it is, `leaps.ceiling` is raised to the critical channels' highest total in the leap."""
-    tables, box, ceiling = job.tables, path.box, 0.0
+def is_steady_in_time(launch: Launch, path: Path, leaps: Leaps, length: float) -> bool:
+    """Return True if time alone moves no rate too far in a leap of this length.
+
+    `leaps.ceiling` is then raised to the critical channels' highest total in the leap.
+    """
+    tables = launch.tables
+    box = path.box
+    ceiling = 0.0
     load_box(tables, path, box)
     span_time(tables, box, path.clock, path.clock + length)
     for index in range(tables.channel_count):

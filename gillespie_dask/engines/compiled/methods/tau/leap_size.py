@@ -7,9 +7,9 @@ leap's middle, which makes the mean right to second order. leap_bounds.py shorte
 
 import math
 
-from gillespie_dask.engines.compiled.stepping.interpreter import propensity, repaired_propensity
+from gillespie_dask.engines.compiled.programs.interpreter import propensity, repaired_propensity
 from gillespie_dask.engines.compiled.stepping.recording import set_time
-from gillespie_dask.engines.compiled.structures import Job, Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS
 from gillespie_dask.jit.structs import Struct
 from gillespie_dask.jit.units import inline, jit
@@ -21,7 +21,7 @@ _MOST_FIRINGS = 2.0**32
 
 
 class Leaps(Struct):
-    """A *critical* channel fires alone, at its own time. The others leap."""
+    """What a leap is worked out in. A *critical* channel fires alone, and the others leap."""
 
     tolerance: float
     matters: Ints  # by species: whether it is used up, or a rate or a condition reads it
@@ -42,17 +42,18 @@ class Leaps(Struct):
     radius: Floats  # by species: how far a box reaches on either side of the count
     response: Floats  # by species: how far the flows through it can change within that box
     relaxation: float  # a bound on the rate at which the counts forget a disturbance
-    surveyed: Floats  # by register: the state in which that bound was found
+    surveyed: Floats  # by slot: the state in which that bound was found
     leaps_until_survey: int
 
 
 @inline
-def longest_leap(job: Job, path: Path, leaps: Leaps) -> float:
-    """The longest leap that the tolerance allows. `path.sums` must hold the propensities."""
-    tables, tolerance = job.tables, leaps.tolerance
+def longest_leap(launch: Launch, path: Path, leaps: Leaps) -> float:
+    """Return the longest leap that the tolerance allows. `path.sums` must hold the rates."""
+    tables = launch.tables
+    tolerance = leaps.tolerance
     for index in range(tables.channel_count):
-        leaps.is_critical[index] = _is_critical(job, path, leaps, index)
-    add_up_flows(job, path, leaps)
+        leaps.is_critical[index] = _is_critical(launch, path, leaps, index)
+    add_up_flows(launch, path, leaps)
     longest = _MOST_FIRINGS / leaps.leaping
     for species in range(tables.species_count):
         if leaps.matters[species] and leaps.variance[species] > 0:
@@ -63,9 +64,9 @@ def longest_leap(job: Job, path: Path, leaps: Leaps) -> float:
 
 
 @inline
-def add_up_flows(job: Job, path: Path, leaps: Leaps) -> None:
+def add_up_flows(launch: Launch, path: Path, leaps: Leaps) -> None:
     """Total the critical channels' propensities, and what the others do to each species."""
-    tables = job.tables
+    tables = launch.tables
     for species in range(tables.species_count):
         leaps.inflow[species] = leaps.outflow[species] = leaps.variance[species] = 0.0
     leaps.leaping = leaps.ceiling = 0.0
@@ -90,28 +91,34 @@ def pays(leaps: Leaps, length: float) -> bool:
 
 
 @inline
-def _is_critical(job: Job, path: Path, leaps: Leaps, index: int) -> bool:
-    channel = job.tables.channels[index]
-    change, found = job.tables.changes[channel.changes], channel.flags & HAS_EXTRAS != 0
-    while change.amount and not found:
+def _is_critical(launch: Launch, path: Path, leaps: Leaps, index: int) -> bool:
+    """Return True if a channel has extras, or changes a small count that matters."""
+    channel = launch.tables.channels[index]
+    change = launch.tables.changes[channel.changes]
+    is_critical = channel.flags & HAS_EXTRAS != 0
+    while change.amount and not is_critical:
         fewest = max(2 / leaps.tolerance, FEWEST_LEFT * abs(change.amount))
-        found = leaps.matters[change.species] != 0 and path.values[change.species] < fewest
+        is_critical = leaps.matters[change.species] != 0 and path.values[change.species] < fewest
         change = change[1]
-    return found
+    return is_critical
 
 
 @jit
-def is_steady(job: Job, path: Path, leaps: Leaps, length: float) -> bool:
-    """Whether no rate moves too far in a leap. `leaps.rates` gets those at its middle."""
-    tables, values, steady = job.tables, path.values, True
+def is_steady(launch: Launch, path: Path, leaps: Leaps, length: float) -> bool:
+    """Return True if no rate moves too far in a leap. `leaps.rates` gets those at its middle."""
+    tables = launch.tables
+    values = path.values
+    steady = True
     for species in range(tables.species_count):
         values[species] += 0.5 * length * (leaps.inflow[species] - leaps.outflow[species])
     set_time(tables, path, path.clock + 0.5 * length)
     for index in range(tables.channel_count):
-        rate, middle = path.sums[index], propensity(tables, path, index)
+        rate = path.sums[index]
+        middle = propensity(tables, path, index)
         if not middle >= 0:
             middle = repaired_propensity(tables, path, index)
-        middle = middle if 0 <= middle < math.inf else rate  # half a count may be invalid
+        if not 0 <= middle < math.inf:  # half a count may be invalid
+            middle = rate
         leaps.rates[index] = middle
         steady &= is_near(rate, middle, 0.5 * length, 0.75 * leaps.tolerance)
     for species in range(tables.species_count):
@@ -122,5 +129,5 @@ def is_steady(job: Job, path: Path, leaps: Leaps, length: float) -> bool:
 
 @inline
 def is_near(a: float, b: float, length: float, tolerance: float) -> bool:
-    """Whether two rates are within `tolerance` of each other, or differ by next to no firings."""
+    """Return True if two rates are within `tolerance`, or differ by next to no firings."""
     return abs(a - b) <= tolerance * max(a, b) or abs(a - b) * length <= tolerance**2

@@ -1,4 +1,4 @@
-"""Tau-leaping, compiled: which species matter to a leap, and the memory for one."""
+"""The engine of tau-leaping: which species matter to a leap, and the memory for one."""
 
 from types import ModuleType
 from typing import cast
@@ -24,6 +24,8 @@ _ARITHMETIC = ("+", SUM, "neg", "*", "/")
 
 
 class TauEngine(CompiledEngine):
+    """A problem that is lowered for tau-leaping."""
+
     def __init__(self, problem: Problem) -> None:
         lowered = Lowered(problem, in_written_order=True, keeps_totals=False)
         super().__init__(lowered)
@@ -31,9 +33,11 @@ class TauEngine(CompiledEngine):
         self._has_gentle_rates = _has_gentle_rates(problem)
 
     def stepper(self, bank: Bank) -> "_Stepper":
+        """Return a stepper for a bank of this problem."""
         return _Stepper(self, bank)
 
     def new_leaps(self) -> Leaps:
+        """Return the memory for one path's leaps."""
         options = method_options(self.problem)
         by_species = ("inflow", "outflow", "variance", "radius", "response")
         return Leaps(
@@ -42,7 +46,7 @@ class TauEngine(CompiledEngine):
             placed_singly=options.placed_singly,
             looks_around=options.looks_around,
             has_gentle_rates=self._has_gentle_rates,
-            surveyed=np.zeros(self.tables.register_count),
+            surveyed=np.zeros(self.tables.slot_count),
             is_critical=np.zeros(self.tables.channel_count, np.int64),
             **{name: np.zeros(self.tables.species_count) for name in by_species},
             **{name: np.zeros(self.tables.channel_count) for name in ("rates", "firings", "fired")},
@@ -50,9 +54,14 @@ class TauEngine(CompiledEngine):
 
 
 def _species_that_matter(lowered: Lowered) -> Ints:
-    """Those that are used up, or read by a rate or a condition. Peaks must not change a path."""
-    graph, tables = lowered.graph, lowered.tables
-    dependents, changes = rows_of(tables.dependents), rows_of(tables.changes)
+    """Return 1 for each species that is used up, or that a rate or a condition reads.
+
+    Peaks do not count, since recording one must not change a path.
+    """
+    graph = lowered.graph
+    tables = lowered.tables
+    dependents = rows_of(tables.dependents)
+    changes = rows_of(tables.changes)
     observers = dependents[tables.first_switch :]
     conditions = observers.program[observers.role != PEAK].astype(np.int64)
     read = joined([lowered.channels.reads(graph)[0], graph.reads(conditions)[0]])
@@ -81,9 +90,11 @@ def _has_gentle_rates(problem: Problem) -> bool:
 
 
 class _Stepper(CompiledStepper):
+    """Advances a bank by tau-leaping, one path at a time."""
+
     _engine: TauEngine
 
     def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> units.Call:
         engine = self._engine
         kernel = engine.fixed_kernel(tau_kernel, without, checkpoint)
-        return kernel.bind(self.job, self._one_path(), engine.new_leaps())
+        return kernel.bind(self.launch, self._one_path(), engine.new_leaps())

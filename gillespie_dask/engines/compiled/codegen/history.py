@@ -5,13 +5,13 @@ the state before one step and the draws for it, and a step writes the next row. 
 steps can run with no branch, and be looked over afterwards.
 """
 
-from gillespie_dask.engines.compiled.stepping.draws import Stream, draw_pair, load_stream
-from gillespie_dask.engines.compiled.stepping.interpreter import (
+from gillespie_dask.engines.compiled.programs.interpreter import (
     FIRST_FUNCTION,
     POWER,
     call_function,
     power,
 )
+from gillespie_dask.engines.compiled.stepping.draws import Stream, draw_pair, load_stream
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.structs import Struct
@@ -19,7 +19,8 @@ from gillespie_dask.jit.units import inline
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 LANES = 8
-STEPS, FEWEST_STEPS = 64, 8  # in a block
+STEPS = 64  # the most in a block
+FEWEST_STEPS = 8
 
 # Where each column starts in a row. Counts follow, and then the values whose peaks are kept.
 CLOCK, WAIT, PICK, TOTAL, CHANNEL, COUNTS = range(0, 6 * LANES, LANES)
@@ -31,8 +32,8 @@ LARGEST_NUMBER = 2.0**40  # of a product whose number varies; a larger one leave
 
 MARK_WORDS = 2 * (STEPS // FEWEST_STEPS + 1)  # for each lane
 
-MEMO_SLOTS = 128
-MEMO_SIZE = 3 * MEMO_SLOTS
+MEMO_ENTRIES = 128
+MEMO_SIZE = 3 * MEMO_ENTRIES
 MEMO_KEY = 2.0**52  # added to a count, it gives a float whose last bits are the count's
 
 
@@ -44,7 +45,7 @@ class Lanes(Struct):
     live: int  # the lanes in use
     history: Floats
     row: int
-    input_registers: Ints
+    input_slots: Ints
     input_cells: Ints
     input_count: int
     paths: Path
@@ -59,48 +60,56 @@ class Lanes(Struct):
 
 @inline
 def stream_of(lanes: Lanes, lane: int) -> Stream:
-    """Lanes are drawn for in pairs, so an idle one gets a copy of the last live lane's stream."""
+    """Return the stream of a lane's path.
+
+    Lanes are drawn for in pairs, so an idle one gets a copy of the last live lane's stream.
+    """
     return load_stream(lanes.paths[lanes.order[max(0, min(lane, lanes.live - 1))]].stream)
 
 
 @inline
-def leave_marks(lanes: Lanes, lane: int, mark: int, own: Stream, following: Stream) -> None:
-    marks, at = lanes.marks, lane * MARK_WORDS + 2 * mark
-    marks[at], marks[at + 1] = own[0], own[1]
+def leave_marks(lanes: Lanes, lane: int, mark: int, stream: Stream, following: Stream) -> None:
+    """Keep the state of two lanes' streams, from which `use_draws` can go on."""
+    marks = lanes.marks
+    at = lane * MARK_WORDS + 2 * mark
+    marks[at], marks[at + 1] = stream[0], stream[1]
     marks[at + MARK_WORDS], marks[at + MARK_WORDS + 1] = following[0], following[1]
 
 
 @inline
-def use_draws(lanes: Lanes, lane: int, steps: int, own: Words) -> None:
+def use_draws(lanes: Lanes, lane: int, steps: int, words: Words) -> None:
     """Move a path's stream past the draws for the first steps of its block."""
     if steps >= FEWEST_STEPS:
         at = lane * MARK_WORDS + 2 * (steps // FEWEST_STEPS)
-        own[0], own[1] = lanes.marks[at], lanes.marks[at + 1]
-    stream = load_stream(own)
+        words[0], words[1] = lanes.marks[at], lanes.marks[at + 1]
+    stream = load_stream(words)
     for _ in range(steps % FEWEST_STEPS):
         stream = draw_pair(stream)[2]
-    own[0], own[1] = stream[0], stream[1]
+    words[0], words[1] = stream[0], stream[1]
 
 
 @inline
 def stream_at(step: int, lane: int) -> int:
-    """Where a lane's stream for the model's draws is, before that step."""
+    """Return where a lane's stream for the model's draws is, before that step."""
     return 4 + 4 * (step * LANES + lane)
 
 
 @inline
 def copy_pair(streams: Words, source: int, target: int) -> None:
+    """Copy two words, which are the state or the increment of a stream."""
     streams[target], streams[target + 1] = streams[source], streams[source + 1]
 
 
 @inline
 def memoised(op: int, a: float, b: float, history: Floats, memo: float, key: float) -> float:
-    """A power or a function, remembered in a slot that the last bits of `key` pick.
+    """Return a power or a function, remembered in an entry that the last bits of `key` pick.
 
-    A slot holds its arguments too, so it is right whatever else has changed. All start as NaN.
+    An entry holds its arguments too, so it is right whatever else has changed. All start as NaN.
     """
-    slot = int(memo) + 3 * (bits_of(key) & MEMO_SLOTS - 1)
-    if (history[slot] != a) | (history[slot + 1] != b):
+    entry = int(memo) + 3 * (bits_of(key) & MEMO_ENTRIES - 1)
+    if (history[entry] != a) | (history[entry + 1] != b):
         value = power(a, b) if op == POWER else call_function(op - FIRST_FUNCTION, a, b)
-        history[slot], history[slot + 1], history[slot + 2] = a, b, value
-    return float(history[slot + 2])
+        history[entry] = a
+        history[entry + 1] = b
+        history[entry + 2] = value
+    return float(history[entry + 2])

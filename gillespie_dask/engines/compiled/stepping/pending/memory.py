@@ -12,11 +12,14 @@ from gillespie_dask.problem.state.pending_entries import Pending
 from gillespie_dask.typedefs import Ints
 
 # A path starts again after each growth, and memory costs nothing until it is written to.
-_FIRST_CAPACITY, _GROWTH = 4096, 8
+_FIRST_CAPACITY = 4096
+_GROWTH = 8
 _ENTRY_BYTES = 64  # with its places among the members of a pool
 
 
 class QueueMemory:
+    """Holds a `Queue` as `struct`, and enlarges it when a kernel finds it full."""
+
     def __init__(self, tables: Tables, pending: Pending) -> None:
         self._tables = tables
         self._pending = pending
@@ -39,7 +42,8 @@ class QueueMemory:
             return False
         if needed > queue.capacity:
             queue.capacity = self._capacity_for(needed, max(_GROWTH * size, 2 * needed))
-            queue.entries, queue.cohorts = Entry(queue.capacity + 1), Cohort(queue.capacity)
+            queue.entries = Entry(queue.capacity + 1)
+            queue.cohorts = Cohort(queue.capacity)
             queue.members_capacity = max(queue.members_capacity, 4 * queue.capacity)
         else:
             queue.members_capacity *= _GROWTH
@@ -61,6 +65,7 @@ class QueueMemory:
             return self._checked(needed + needed // 4)
 
     def _checked(self, capacity: int) -> int:
+        """Return the capacity, cut to the limit. Raise if the machine has no room for it."""
         capacity = min(capacity, MAX_PENDING)
         self._pending.check_room_for(_ENTRY_BYTES * capacity)
         return capacity

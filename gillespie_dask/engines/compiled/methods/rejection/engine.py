@@ -1,4 +1,4 @@
-"""The rejection method, compiled: who reads each register, and the memory for the bounds."""
+"""The engine of the rejection method: what reads each slot, and the memory for the bounds."""
 
 from functools import cached_property
 from types import ModuleType
@@ -6,14 +6,14 @@ from types import ModuleType
 import numpy as np
 
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
-from gillespie_dask.engines.compiled.lowering.definition_order import definition_ranks
+from gillespie_dask.engines.compiled.lowering.dependencies import definition_ranks
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.direct import thinning
 from gillespie_dask.engines.compiled.methods.rejection import fetching
 from gillespie_dask.engines.compiled.methods.rejection.channel_bounds import Bounds, Source
 from gillespie_dask.engines.compiled.methods.rejection.composition import new_groups
 from gillespie_dask.engines.compiled.methods.rejection.kernel import rejection_kernel
-from gillespie_dask.engines.compiled.stepping import crossings, intervals, waking
+from gillespie_dask.engines.compiled.programs import intervals
+from gillespie_dask.engines.compiled.stepping import crossings, thinning, waking
 from gillespie_dask.engines.methods import method_options
 from gillespie_dask.expressions.vectors import joined
 from gillespie_dask.jit.units import Call
@@ -24,43 +24,48 @@ from gillespie_dask.typedefs import Checkpoint
 
 
 class RejectionEngine(CompiledEngine):
+    """A problem that is lowered for the rejection method."""
+
     def __init__(self, problem: Problem) -> None:
         lowered = Lowered(problem, in_written_order=False, keeps_totals=True)
         super().__init__(lowered)
-        edges, readers = self._readers_by_register(lowered)
+        edges, readers = self._readers_by_slot(lowered)
         self.only_products = lowered.channels.only_products
-        self._edges, self._readers = edges.astype(np.int32), readers.astype(np.int32)
+        self._edges = edges.astype(np.int32)
+        self._readers = readers.astype(np.int32)
 
     def stepper(self, bank: Bank) -> "_Stepper":
+        """Return a stepper for a bank of this problem."""
         return _Stepper(self, bank)
 
     def new_bounds(self) -> Bounds:
-        tables, edges = self.tables, self._edges
-        registers, channels = tables.register_count, tables.channel_count
-        is_count = np.arange(registers) < tables.species_count
-        is_count[tables.total_registers] = True
+        """Return the memory for one path's intervals and bounds."""
+        tables = self.tables
+        edges = self._edges
+        slot_count = tables.slot_count
+        channel_count = tables.channel_count
+        is_count = np.arange(slot_count) < tables.species_count
+        is_count[tables.total_slots] = True
         return Bounds(
             box=self.new_box(),
-            groups=new_groups(channels),
+            groups=new_groups(channel_count),
             sources=Source(
-                registers, is_count=is_count, readers_start=edges[:-1], readers_stop=edges[1:]
+                slot_count, is_count=is_count, readers_start=edges[:-1], readers_stop=edges[1:]
             ),
             readers=self._readers,
-            queue=np.empty(registers, np.int64),
-            lower=np.zeros(channels),
-            misses=np.zeros(channels, np.int64),
-            channel_marks=np.zeros(channels, np.int64),
-            is_large=channels >= fetching.LEAST_CHANNELS,
+            queue=np.empty(slot_count, np.int64),
+            lower=np.zeros(channel_count),
+            misses=np.zeros(channel_count, np.int64),
+            channel_marks=np.zeros(channel_count, np.int64),
+            is_large=channel_count >= fetching.LEAST_CHANNELS,
             most_rebuilt=method_options(self.problem).most_rebuilt,
         )
 
-    def _readers_by_register(self, lowered: Lowered) -> Lists:
-        """The channels in order, and then the definitions that lead to some."""
+    def _readers_by_slot(self, lowered: Lowered) -> Lists:
+        """Return each slot's readers: its channels, and then the definitions that lead to some."""
         graph = lowered.graph
-        (read, channels), (inputs, definitions) = (
-            lowered.channels.reads(graph),
-            graph.of_definitions,
-        )
+        read, channels = lowered.channels.reads(graph)
+        inputs, definitions = graph.of_definitions
         targets = graph.defined[0][definitions]
         order = definition_ranks(self.problem, lowered.assembler)[targets].argsort(kind="stable")
         order = order[graph.upstream(read)[targets[order]]]
@@ -69,6 +74,8 @@ class RejectionEngine(CompiledEngine):
 
 
 class _Stepper(CompiledStepper):
+    """Advances a bank by the rejection method, one path at a time."""
+
     _engine: RejectionEngine
 
     @cached_property
@@ -82,4 +89,4 @@ class _Stepper(CompiledStepper):
         if not self._bounds.is_large:
             without = without | {fetching}
         kernel = engine.fixed_kernel(rejection_kernel, without, checkpoint)
-        return kernel.bind(self.job, self._one_path(), self._bounds)
+        return kernel.bind(self.launch, self._one_path(), self._bounds)

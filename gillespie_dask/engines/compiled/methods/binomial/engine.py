@@ -1,4 +1,4 @@
-"""The binomial method, compiled: the channels by the species that they use up."""
+"""The engine of the binomial method, which groups the channels by the species that they use up."""
 
 from types import ModuleType
 
@@ -31,28 +31,30 @@ from gillespie_dask.problem.rules import DEPARTURE_TALLIES
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
-_MOST_REGISTERS = 2**15  # in all lanes, which should stay in the cache
+_MOST_SLOTS = 2**15  # in all lanes, which should stay in the cache
 
 
 class BinomialEngine(CompiledEngine):
+    """A problem that is lowered for binomial steps."""
+
     def __init__(self, problem: Problem) -> None:
         lowered = Lowered(problem, in_written_order=True, keeps_totals=False)
         super().__init__(lowered)
         self._code = generate_step(lowered)
-        fitting = _MOST_REGISTERS // self.tables.register_count
-        self.lanes = 1 if problem.has_queue else max(1, min(MOST_LANES, fitting))
-        used = sources(problem)
+        lanes_that_fit = _MOST_SLOTS // self.tables.slot_count
+        self.lanes = 1 if problem.has_queue else max(1, min(MOST_LANES, lanes_that_fit))
+        used_up = sources(problem)
         care = cares(problem)
-        order = used.argsort(kind="stable").astype(np.int32)
-        species, sizes = np.unique(used[used != NOTHING], return_counts=True)
-        free = len(used) - sizes.sum()
-        ends = free + sizes.cumsum()
-        is_irregular = np.isin(species, used[care != 0])
+        order = used_up.argsort(kind="stable").astype(np.int32)
+        species, sizes = np.unique(used_up[used_up != NOTHING], return_counts=True)
+        free_count = len(used_up) - sizes.sum()
+        ends = free_count + sizes.cumsum()
+        is_irregular = np.isin(species, used_up[care != 0])
         self._most_in_a_group = sizes[is_irregular].max(initial=0)
         inputs = _crossing_inputs(lowered)
         self._steps = StepTables(
             order=order,
-            free_count=free,
+            free_count=free_count,
             departures=Departure(
                 len(species),
                 species=species,
@@ -74,13 +76,15 @@ class BinomialEngine(CompiledEngine):
         )
 
     def unreachable_units(self, changes_ahead: bool) -> set[ModuleType]:
+        """Return the units that no path can call, this method's own among them."""
         needed = {flows: self._steps.irregular_count, step_cuts: self.problem.watched}
         unneeded = {unit for unit, is_needed in needed.items() if not is_needed}
         return super().unreachable_units(changes_ahead) | unneeded
 
     def new_crowd(self, size: int, paths: Path, departures: Floats | None) -> Crowd:
         """Lay out the room for stepping `size` paths together. `departures` are the bank's."""
-        steps, group = self._steps, self._most_in_a_group
+        steps = self._steps
+        group = self._most_in_a_group
         channels = self.tables.channel_count if steps.irregular_count else 0
         return Crowd(
             size=size,
@@ -108,10 +112,13 @@ class BinomialEngine(CompiledEngine):
         )
 
     def stepper(self, bank: Bank) -> "_Stepper":
+        """Return a stepper for a bank of this problem."""
         return _Stepper(self, bank)
 
     def steps(self, checkpoint: Checkpoint) -> StepTables:
-        if source := self._code.source:
+        """Return the method's tables, after compiling the generated code if there is any."""
+        source = self._code.source
+        if source:
             kernel = self.kernel(StepCode, lambda: load_generated(source), checkpoint)
             self._steps.generated = kernel.address
             rows_of(self.tables.events).generated[self._code.events] = kernel.address
@@ -120,23 +127,30 @@ class BinomialEngine(CompiledEngine):
 
 def _observes_time(lowered: Lowered) -> bool:
     """Tell whether an invariant, a peak, the stop or a trigger reads the time itself."""
-    tables, graph = lowered.tables, lowered.graph
+    tables = lowered.tables
+    graph = lowered.graph
     programs = rows_of(tables.dependents).program[tables.first_invariant : tables.dependent_count]
     return bool(graph.upstream(graph.reads(programs.astype(np.int64))[0])[tables.time])
 
 
 def _crossing_inputs(lowered: Lowered) -> Ints:
-    """Definitions are left out, since they follow from the other registers."""
+    """Return the slots, other than time, that decide when a watched condition changes.
+
+    Definitions are left out, since they follow from the other slots.
+    """
     tables = lowered.tables
     return np.setdiff1d(tables.watched_inputs, np.append(lowered.graph.defined[0], tables.time))
 
 
 class _Stepper(CompiledStepper):
+    """Advances a bank by binomial steps, a crowd of paths at a time."""
+
     _engine: BinomialEngine
 
     def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
-        engine, size = self._engine, min(self._engine.lanes, self.job.size or 1)
+        engine = self._engine
+        size = min(self._engine.lanes, self.launch.size or 1)
         paths = self._one_path() if size == 1 else engine.new_paths(size, self._queue.struct)
         crowd = engine.new_crowd(size, paths, self._bank.departures)
         kernel = engine.fixed_kernel(binomial_kernel, without, checkpoint)
-        return kernel.bind(self.job, engine.steps(checkpoint), crowd)
+        return kernel.bind(self.launch, engine.steps(checkpoint), crowd)

@@ -8,16 +8,16 @@ import numpy as np
 
 from gillespie_dask.engines.choice import MOST_IN_LANES
 from gillespie_dask.engines.compiled.codegen.direct_steps import LaneCode, generate_lanes
-from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
-from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.methods.direct import kernel as direct
-from gillespie_dask.engines.compiled.methods.direct.history import (
+from gillespie_dask.engines.compiled.codegen.history import (
     DRAW_STREAM_WORDS,
     LANES,
     MARK_WORDS,
     STEPS,
     Lanes,
 )
+from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
+from gillespie_dask.engines.compiled.lowering.tables import Lowered
+from gillespie_dask.engines.compiled.methods.direct import kernel as direct
 from gillespie_dask.engines.compiled.methods.direct.lanes import lanes_kernel
 from gillespie_dask.engines.compiled.stepping import chance, changes, moves, recording
 from gillespie_dask.engines.step_size import step_size
@@ -33,6 +33,8 @@ _LARGEST_TIME_IN_LANES = 5e279
 
 
 class DirectEngine(CompiledEngine):
+    """A problem that is lowered for the direct method."""
+
     def __init__(self, problem: Problem) -> None:
         self._lowered = Lowered(problem, in_written_order=True, keeps_totals=False)
         super().__init__(self._lowered)
@@ -62,13 +64,13 @@ class DirectEngine(CompiledEngine):
             return None
         tracked = [problem.definitions.get(name) for name in problem.options.recorded.tracked]
         triggers = [event.when for event in problem.events.values()]
-        numbers = [e for d in problem.draws for e in d.arguments] + [
-            v.formula for v in problem.values
-        ]
+        arguments = [argument for draw in problem.draws for argument in draw.arguments]
+        drawn_values = [value.formula for value in problem.values]
         observed = [
             *problem.network.invariants.values(),
             *triggers,
-            *numbers,
+            *arguments,
+            *drawn_values,
             problem.stop,
             *tracked,
         ]
@@ -78,16 +80,19 @@ class DirectEngine(CompiledEngine):
         return generate_lanes(self._lowered) if size <= most else None
 
     def stepper(self, bank: Bank) -> "_Stepper":
+        """Return a stepper for a bank of this problem."""
         return _Stepper(self, bank)
 
 
 class _Stepper(CompiledStepper):
+    """Advances a bank in lanes if that is possible, and else from tables."""
+
     _engine: DirectEngine
 
     def __init__(self, engine: DirectEngine, bank: Bank) -> None:
         super().__init__(engine, bank)
-        early = bank.states.clock.min(initial=0) < -_LARGEST_TIME_IN_LANES
-        self._may_use_lanes = bank.generator is None and not early
+        starts_too_early = bank.states.clock.min(initial=0) < -_LARGEST_TIME_IN_LANES
+        self._may_use_lanes = bank.generator is None and not starts_too_early
 
     def _run_kernels(self, out: Results, log: Log | None, checkpoint: Checkpoint) -> None:
         if log is None and self._suits_lanes():
@@ -95,7 +100,7 @@ class _Stepper(CompiledStepper):
             if not self._engine.plain or out["termination"].min(initial=0) != RUNNING:
                 return
             reset(out, out["termination"] == RUNNING)  # the lanes gave these up; they start again
-            self.job.next_row = 0
+            self.launch.next_row = 0
         self._run(self._bind_tables, out, checkpoint)
 
     def _suits_lanes(self) -> bool:
@@ -103,31 +108,31 @@ class _Stepper(CompiledStepper):
         return self._may_use_lanes and is_near and bool(self._engine.steps)
 
     def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
-        """For a filter. Plain lanes may give a path up, so they do not serve."""
+        """Choose the kernel for a filter. Plain lanes may give a path up, so they do not serve."""
         in_lanes = self._suits_lanes() and not self._engine.plain
         return (self._bind_lanes if in_lanes else self._bind_tables)(without, checkpoint)
 
     def _bind_tables(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
         kernel = self._engine.fixed_kernel(direct.direct_kernel, without, checkpoint)
-        return kernel.bind(self.job, self._one_path())
+        return kernel.bind(self.launch, self._one_path())
 
     def _bind_lanes(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
         engine = self._engine
-        without = {chance, changes, direct, moves, recording} if engine.plain else without
+        if engine.plain:
+            without = {chance, changes, direct, moves, recording}
         groups = [self._new_lanes(cast(LaneCode, engine.steps), checkpoint) for _ in range(2)]
-        return engine.fixed_kernel(lanes_kernel, without, checkpoint).bind(self.job, *groups)
+        return engine.fixed_kernel(lanes_kernel, without, checkpoint).bind(self.launch, *groups)
 
     def _new_lanes(self, steps: LaneCode, checkpoint: Checkpoint) -> Lanes:
         engine = self._engine
-        registers, cells = np.array(steps.inputs, np.int64).reshape(-1, 2).T.copy()
+        slots, cells = np.array(steps.inputs, np.int64).reshape(-1, 2).T.copy()
+        generated = engine.kernel(LaneCode, lambda: load_generated(steps.source), checkpoint)
         return Lanes(
-            advance=engine.kernel(
-                LaneCode, lambda: load_generated(steps.source), checkpoint
-            ).address,
+            advance=generated.address,
             plain=engine.plain,
             history=np.full(steps.size, np.nan),
             row=steps.row,
-            input_registers=registers,
+            input_slots=slots,
             input_cells=cells,
             input_count=len(cells),
             paths=engine.new_paths(LANES, self._queue.struct),

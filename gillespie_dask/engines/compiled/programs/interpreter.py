@@ -1,7 +1,8 @@
-"""Runs programs: expressions as instructions on registers.
+"""Runs programs, which are expressions written as instructions on slots.
 
-A program first calls the definitions that it reads. Each runs at most once in an epoch, so a
-definition that many reactions share is evaluated once for each state.
+A program first calls the definitions that it reads. An *epoch* lasts until a slot changes, and a
+definition runs at most once in each. So one that many reactions share is evaluated once for each
+state.
 """
 
 import math
@@ -37,7 +38,10 @@ OPCODES = {
 
 @inline
 def _modulo(a: float, b: float) -> float:
-    """C's `fmod` is slow. Once the quotient is known, one rounding gives the same exact rest."""
+    """Return `a` modulo `b`, mostly without C's slow `fmod`.
+
+    Once the quotient is known, one rounding gives the same exact rest.
+    """
     quotient = np.floor(a / b)
     rest: float = fused(-quotient, b, a)
     if likely((a > 0) & (rest >= 0) & (rest < b) & (quotient < MAX_EXACT_QUOTIENT)):
@@ -54,29 +58,39 @@ call_function = switch_over([(SCALARS[name], f.arguments) for name, f in FUNCTIO
 
 @inline
 def power(a: float, b: float) -> float:
+    """Return `a` to the power of `b`."""
     return a * a if b == 2 else math.pow(a, b)
 
 
 @inline
 def remembered_power(path: Path, a: float, b: float) -> float:
-    """A Hill function meets the same few counts over and over, and a power is dear."""
+    """Return a power from the path's memory of them, and work it out if it is not there.
+
+    A Hill function meets the same few counts over and over, and a power is dear.
+    """
     if b == 2:
         return a * a
     mixed = np.float64(a + b).view(np.uint64) * SPLIT_STEP
     known = path.powers[int(np.int64(mixed >> np.uint64(64 - POWER_BITS)))]
     if (known.base != a) | (known.exponent != b) | (a == 0):  # zeros of either sign are equal
-        known.base, known.exponent, known.value = a, b, math.pow(a, b)
+        known.base = a
+        known.exponent = b
+        known.value = math.pow(a, b)
     return known.value
 
 
 @export
 def execute(tables: Tables, path: Path, program: int) -> float:
-    code, values, stack = tables.code, path.values, path.stack
+    """Run a program in the path's present state, and return its result."""
+    code = tables.code
+    values = path.values
+    stack = path.stack
     depth = 0
     while True:
         instruction = code[program]
         program += 1
-        op, target = instruction.op, instruction.target
+        op = instruction.op
+        target = instruction.target
         a, b = values[instruction.a], values[instruction.b]
         if op == MULTIPLY:
             values[target] = a * b
@@ -85,7 +99,8 @@ def execute(tables: Tables, path: Path, program: int) -> float:
         elif op == ADD_TERM:  # target += a * b / c; a sum of many stays in the CPU meanwhile
             total = values[target] + a * b / values[instruction.c]
             while code[program].op == ADD_TERM and code[program].target == target:
-                term, program = code[program], program + 1
+                term = code[program]
+                program += 1
                 total += values[term.a] * values[term.b] / values[term.c]
             values[target] = total
         elif op == ADD:
@@ -116,6 +131,7 @@ def execute(tables: Tables, path: Path, program: int) -> float:
 
 @export
 def apply(op: int, a: float, b: float) -> float:
+    """Return the result of a power, a comparison, a logical operation or a function."""
     if op == POWER:
         return power(a, b)
     if op == LESS:
@@ -139,16 +155,19 @@ def apply(op: int, a: float, b: float) -> float:
 
 @inline
 def propensity(tables: Tables, path: Path, index: int) -> float:
-    channel, values = tables.channels[index], path.values
+    """Return a channel's propensity in the path's present state."""
+    channel = tables.channels[index]
+    values = path.values
     if channel.program >= 0:
         return execute(tables, path, channel.program)
-    first, second = values[channel.first], values[channel.second] - channel.offset
+    first = values[channel.first]
+    second = values[channel.second] - channel.offset
     return float(values[channel.coefficient] * first * second)
 
 
 @export
 def repaired_propensity(tables: Tables, path: Path, index: int) -> float:
-    """The propensity, worked out with more care if it is negative or NaN."""
+    """Return a propensity, worked out with more care if it is negative or NaN."""
     rate = propensity(tables, path, index)
     if rate >= 0 or tables.repaired[index] == NONE:
         return rate

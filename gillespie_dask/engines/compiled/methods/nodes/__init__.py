@@ -1,0 +1,1 @@
+"""The method of nodes: its engine and its kernel."""

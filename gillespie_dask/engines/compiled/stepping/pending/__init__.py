@@ -1,0 +1,1 @@
+"""What is pending on a path: delayed reactions, stays and delayed events."""

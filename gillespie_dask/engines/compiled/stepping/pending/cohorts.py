@@ -1,0 +1,291 @@
+"""Delays and stays under the binomial method, which cost by the cohort, not the individual.
+
+A *cohort* is all the individuals whose waits end at the same step. Each completion keeps its
+cohorts in a linked list, in order of their steps. A *law* is the distribution of a wait.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.distributions.samplers.cohorts import (
+    ANY_OTHER,
+    FIXED,
+    LAW_SIZE,
+    UNIFORM,
+    due_step,
+    next_cohort,
+    share_of_law,
+)
+from gillespie_dask.distributions.samplers.counts import binomial
+from gillespie_dask.distributions.samplers.urn import hypergeometric
+from gillespie_dask.engines.compiled.programs.interpreter import execute
+from gillespie_dask.engines.compiled.stepping.bulk import position_of, time_at
+from gillespie_dask.engines.compiled.stepping.chance import drawn_delay
+from gillespie_dask.engines.compiled.stepping.pending.queue import save_entry
+from gillespie_dask.engines.compiled.stepping.recording import fail, may_go_on
+from gillespie_dask.engines.compiled.structures import CohortList, Launch, Path
+from gillespie_dask.engines.compiled.table_rows import NONE
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.failures.faults import Kind
+
+
+@jit
+def list_of(launch: Launch, path: Path, cause: int) -> CohortList:
+    """Return the list of a completion's cohorts."""
+    return path.queue.lists[cause - launch.tables.channel_count]
+
+
+@export
+def start_cohorts(launch: Launch, path: Path) -> None:
+    """Empty every list of cohorts, for a path that is being loaded."""
+    queue = path.queue
+    queue.cohort_count = 0
+    queue.cohorts_used = 0
+    queue.free_cohort = NONE
+    for cause in range(launch.tables.channel_count, launch.tables.first_event):
+        cohort_list = list_of(launch, path, cause)
+        cohort_list.first = cohort_list.latest = NONE
+
+
+@jit
+def add_cohort(launch: Launch, path: Path, cause: int, step: float, size: int) -> None:
+    """Add individuals to the cohort that is due at `step`, which is made if there is none."""
+    queue = path.queue
+    cohort_list = list_of(launch, path, cause)
+    before = NONE
+    place = cohort_list.first
+    if cohort_list.latest != NONE and queue.cohorts[cohort_list.latest].step <= step:
+        before = cohort_list.latest
+        place = queue.cohorts[cohort_list.latest].next
+    while place != NONE and queue.cohorts[place].step <= step:
+        before = place
+        place = queue.cohorts[place].next
+    if size and (before == NONE or queue.cohorts[before].step < step):
+        if queue.cohort_count == queue.capacity:
+            fail(launch, path, Kind.QUEUE_FULL, queue.capacity, 0.0)
+            return
+        new = queue.cohorts_used if queue.free_cohort == NONE else queue.free_cohort
+        if new == queue.cohorts_used:
+            queue.cohorts_used += 1
+        else:
+            queue.free_cohort = queue.cohorts[new].next
+        cohort = queue.cohorts[new]
+        cohort.step = step
+        cohort.size = 0
+        cohort.next = place
+        _link(path, cohort_list, before, new)
+        before = new
+        queue.cohort_count += 1
+    if size:
+        cohort_list.latest = before
+        queue.cohorts[before].size += size
+        _count(launch, path, cause, size)
+
+
+@jit
+def shrink_cohort(
+    launch: Launch, path: Path, cause: int, before: int, place: int, taken: int
+) -> int:
+    """Take some from the cohort at `place`. Return the place that the next one then follows."""
+    queue = path.queue
+    cohort_list = list_of(launch, path, cause)
+    cohort = queue.cohorts[place]
+    cohort.size -= taken
+    _count(launch, path, cause, -taken)
+    if cohort.size:
+        return place
+    _link(path, cohort_list, before, cohort.next)
+    if cohort_list.latest == place:
+        cohort_list.latest = before
+    cohort.next = queue.free_cohort
+    queue.free_cohort = place
+    queue.cohort_count -= 1
+    return before
+
+
+@jit
+def _link(path: Path, cohort_list: CohortList, before: int, place: int) -> None:
+    """Make the cohort at `place` follow the one at `before`, or come first if that is NONE."""
+    if before == NONE:
+        cohort_list.first = place
+    else:
+        path.queue.cohorts[before].next = place
+
+
+@jit
+def _count(launch: Launch, path: Path, cause: int, change: int) -> None:
+    """Keep the size of a completion's pool up to date, if it has one."""
+    if launch.tables.pool_of_cause[cause] != NONE:
+        path.queue.pools[launch.tables.pool_of_cause[cause]].size += change
+
+
+@export
+def take_due(launch: Launch, path: Path, cause: int, position: float) -> int:
+    """Remove a completion's cohorts that are due by `position`, and return their total size."""
+    cohort_list = list_of(launch, path, cause)
+    count = 0
+    while cohort_list.first != NONE and path.queue.cohorts[cohort_list.first].step <= position:
+        size = path.queue.cohorts[cohort_list.first].size
+        shrink_cohort(launch, path, cause, NONE, cohort_list.first, size)
+        count += size
+    return count
+
+
+@export
+def delay_cohorts(launch: Launch, path: Path, index: int, start: float, count: int) -> None:
+    """Start the waits of `count` firings of a delayed reaction."""
+    extra = launch.tables.extras[index]
+    _describe(launch, path, 0, extra.completion, extra.delay)
+    _begin_waits(launch, path, 1, start, count)
+
+
+@export
+def match_cohorts(launch: Launch, path: Path, pool: int) -> None:
+    """Start or drop stays until the pool has one for each individual."""
+    row = launch.tables.pools[pool]
+    lacking = path.counts[row.species] - path.queue.pools[pool].size
+    if lacking > 0:
+        for n in range(row.stays_start, row.stays_stop):
+            stay = launch.tables.stays[n]
+            _describe(launch, path, n - row.stays_start, stay.cause, stay.duration)
+        start = position_of(launch.grid, path.clock)
+        _begin_waits(launch, path, row.stays_stop - row.stays_start, start, lacking)
+    drop_stays(launch, path, pool, max(-lacking, 0), NONE)
+
+
+@export
+def drop_stays(launch: Launch, path: Path, pool: int, count: int, target: int) -> None:
+    """End the stays of `count` random individuals, or carry them over to a `target` pool."""
+    tables = launch.tables
+    others = path.queue.pools[pool].size
+    stream: Any = path.draw_stream  # to the samplers, a stream
+    first = tables.pools[pool].stays_start
+    for kind in range(tables.pools[pool].stays_stop - first):
+        cause = tables.stays[first + kind].cause
+        before = NONE
+        place = list_of(launch, path, cause).first
+        while count and place != NONE:
+            cohort = path.queue.cohorts[place]
+            step = cohort.step
+            following = cohort.next
+            others -= cohort.size
+            taken = int(hypergeometric(stream, cohort.size, others, count))
+            before = shrink_cohort(launch, path, cause, before, place, taken)
+            place = following
+            if target != NONE:
+                arrival = tables.stays[tables.pools[target].stays_start + kind]
+                add_cohort(launch, path, arrival.cause, step, taken)
+            count -= taken
+
+
+@export
+def load_cohort(launch: Launch, path: Path, time: float, cause: int, size: int) -> None:
+    """Take in a saved cohort. If its species has gained stays since, it draws for those too."""
+    tables = launch.tables
+    start = position_of(launch.grid, path.clock)
+    law_count = 1
+    step = max(np.ceil(position_of(launch.grid, time)), np.floor(start) + 1.0)
+    if tables.pool_of_cause[cause] != NONE:
+        row = tables.pools[tables.pool_of_cause[cause]]
+        for n in range(row.stays_start, row.stays_stop):
+            if launch.new_stays[tables.stays[n].cause - tables.channel_count]:
+                _describe(launch, path, law_count, tables.stays[n].cause, tables.stays[n].duration)
+                law_count += 1
+    if law_count == 1:
+        add_cohort(launch, path, cause, step, size)
+    else:
+        _set_law(path, 0, cause, NONE, FIXED, (step - start) * launch.grid.dt)
+        _begin_waits(launch, path, law_count, start, size)
+
+
+@export
+def save_cohorts(launch: Launch, path: Path) -> None:
+    """Write each cohort to the bank as one entry, whose value is its size less one."""
+    for cause in range(launch.tables.channel_count, launch.tables.first_event):
+        place = list_of(launch, path, cause).first
+        while place != NONE:
+            cohort = path.queue.cohorts[place]
+            save_entry(
+                launch, time_at(launch.grid, cohort.step), cause, NONE, float(cohort.size - 1)
+            )
+            place = cohort.next
+
+
+@jit
+def _set_law(path: Path, law: int, cause: int, value: int, kind: int, wait: float) -> None:
+    """Write a row of `queue.laws` with no arguments, as for a fixed wait."""
+    queue = path.queue
+    at = LAW_SIZE * law
+    queue.waits[law].cause = cause
+    queue.waits[law].duration = value
+    queue.laws[at] = kind
+    queue.laws[at + 1] = 0.0
+    queue.laws[at + 2] = 0.0
+    queue.laws[at + 3] = wait
+    queue.laws[at + 4] = 1.0
+
+
+@jit
+def _describe(launch: Launch, path: Path, law: int, cause: int, value: int) -> None:
+    """Write a wait's distribution into `queue.laws`. One wait is drawn to check the arguments."""
+    tables = launch.tables
+    laws = path.queue.laws
+    at = LAW_SIZE * law
+    row = tables.drawn_values[value]
+    _set_law(path, law, cause, value, row.law, drawn_delay(launch, path, value))
+    if row.law == FIXED or row.law == ANY_OTHER:
+        return
+    draw = tables.draws[row.draws_start]
+    laws[at + 1] = execute(tables, path, draw.a)
+    laws[at + 2] = 0.0 if draw.b == NONE else execute(tables, path, draw.b)
+    for end in range(2):
+        path.values[draw.target] = end
+        path.epoch += 1
+        laws[at + 3 + end] = execute(tables, path, row.program)
+    if not (0 <= laws[at + 3] < laws[at + 4] and (row.law != UNIFORM or laws[at + 1] >= 0)):
+        laws[at] = ANY_OTHER
+    laws[at + 4] -= laws[at + 3]
+
+
+@jit
+def _begin_waits(launch: Launch, path: Path, count: int, start: float, individuals: int) -> None:
+    """Put each individual in the cohort of its soonest wait, of `count` in `queue.laws`."""
+    laws = path.queue.laws
+    dt = launch.grid.dt
+    one_by_one = False
+    stream: Any = path.draw_stream
+    for law in range(count):
+        one_by_one |= laws[LAW_SIZE * law] == ANY_OTHER
+    step = np.floor(start)
+    left = float(individuals)
+    while left and may_go_on(launch, path):
+        if one_by_one:
+            _begin_one(launch, path, count, start)
+            left -= 1
+            continue
+        step, due = next_cohort(stream, laws, count, start, dt, step, left)
+        left -= due
+        for law in range(count):
+            taken = due
+            if law + 1 < count and due:
+                taken = binomial(stream, due, share_of_law(laws, law, count, start, dt, step))
+            add_cohort(launch, path, path.queue.waits[law].cause, step, int(taken))
+            due -= taken
+
+
+@jit
+def _begin_one(launch: Launch, path: Path, count: int, start: float) -> None:
+    """Draw every wait of one individual, and put it in the cohort of the soonest."""
+    soonest = math.inf
+    cause = NONE
+    for law in range(count):
+        wait = path.queue.waits[law]
+        delay = path.queue.laws[LAW_SIZE * law + 3]
+        if wait.duration != NONE:
+            delay = drawn_delay(launch, path, wait.duration)
+        if delay < soonest or cause == NONE:
+            soonest = delay
+            cause = wait.cause
+    add_cohort(launch, path, cause, due_step(start, soonest, launch.grid.dt), 1)

@@ -1,0 +1,178 @@
+"""Puts delayed reactions, stays and delayed events on a path's queue, and saves and loads it."""
+
+import math
+
+from gillespie_dask.engines.compiled.stepping.chance import drawn_delay
+from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
+from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
+    drop_stays,
+    load_cohort,
+    match_cohorts,
+    save_cohorts,
+    start_cohorts,
+)
+from gillespie_dask.engines.compiled.stepping.pending.queue import (
+    SEQUENCE_BITS,
+    begin_saving,
+    push,
+    remove,
+    save_entry,
+    saved_entry,
+)
+from gillespie_dask.engines.compiled.stepping.recording import fail, is_interrupted, may_go_on
+from gillespie_dask.engines.compiled.structures import Launch, Path
+from gillespie_dask.engines.compiled.table_rows import NONE
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.failures.faults import Kind
+
+
+@export
+def due_after(launch: Launch, path: Path, value: int) -> float:
+    """Draw the delay in row `value` of `Tables.drawn_values`, and return when it is over."""
+    return path.clock + drawn_delay(launch, path, value)
+
+
+@export
+def schedule(
+    launch: Launch, path: Path, time: float, cause: int, assignment: int, value: float
+) -> None:
+    """Put an entry on the queue, in the pool of its cause if that has one."""
+    push(launch, path, time, cause, assignment, value, launch.tables.pool_of_cause[cause])
+
+
+@export
+def take_first(path: Path) -> tuple[int, int, float]:
+    """Remove the entry that is due first, and return its cause, assignment and value."""
+    entry = path.queue.entries
+    contents = entry.order >> SEQUENCE_BITS, entry.assignment, entry.value
+    remove(path, 0)
+    return contents
+
+
+@export
+def cancel(path: Path, pool: int) -> None:
+    """Remove all the entries of a pool from the queue."""
+    queue = path.queue
+    while queue.pools[pool].size:
+        remove(path, queue.members[queue.pools[pool].start])
+
+
+@export
+def match_stays(launch: Launch, path: Path, first: int, end: int) -> None:
+    """Start or drop stays until these rows of `touched_pools` have one for each individual."""
+    for row in range(first, end):
+        _match(launch, path, launch.tables.touched_pools[row])
+
+
+@export
+def move_stays(launch: Launch, path: Path, leaving: int, arriving: int, count: int) -> None:
+    """Move the stays of `count` individuals who have gone from one species to another.
+
+    They keep their stays if both species have as many kinds of them, and else draw new ones.
+    """
+    tables = launch.tables
+    source = NONE if leaving == NONE else tables.pool_of_species[leaving]
+    target = NONE if arriving == NONE else tables.pool_of_species[arriving]
+    if source != NONE and target != NONE:
+        old = tables.pools[source]
+        new = tables.pools[target]
+        alike = old.stays_stop - old.stays_start == new.stays_stop - new.stays_start
+        if alike and tables.in_steps:
+            drop_stays(launch, path, source, count, target)
+        elif alike:
+            while count and may_go_on(launch, path):
+                place = _random_member(path, source)
+                time = path.queue.entries[place].time
+                cause = path.queue.entries[place].order >> SEQUENCE_BITS
+                kind = 0
+                while tables.stays[old.stays_start + kind].cause != cause:
+                    kind += 1
+                remove(path, place)
+                new_cause = tables.stays[new.stays_start + kind].cause
+                push(launch, path, time, new_cause, NONE, 0.0, target)
+                count -= 1
+    for pool in (source, target):
+        if pool != NONE:
+            _match(launch, path, pool)
+
+
+@jit
+def _match(launch: Launch, path: Path, index: int) -> None:
+    """Start or drop stays until one pool has one for each individual."""
+    if launch.tables.in_steps:
+        match_cohorts(launch, path, index)
+        return
+    pool = path.queue.pools[index]
+    count = path.counts[launch.tables.pools[index].species]
+    while pool.size < count and may_go_on(launch, path):
+        _enter(launch, path, index, math.inf, NONE)
+    while pool.size > count and not is_interrupted(launch, path):
+        remove(path, _random_member(path, index))
+
+
+@jit
+def _random_member(path: Path, index: int) -> int:
+    """Return the place in the heap of a random member of a pool."""
+    pool = path.queue.pools[index]
+    return int(path.queue.members[pool.start + int(draw_uniform(path.draw_stream) * pool.size)])
+
+
+@jit
+def _enter(launch: Launch, path: Path, pool: int, time: float, cause: int) -> None:
+    """Queue an individual's earliest stay. If it has one, `cause`, it draws only those added."""
+    tables = launch.tables
+    is_new = cause == NONE
+    for row in range(tables.pools[pool].stays_start, tables.pools[pool].stays_stop):
+        stay = tables.stays[row]
+        if is_new or launch.new_stays[stay.cause - tables.channel_count]:
+            due = due_after(launch, path, stay.duration)
+            if due < time or cause == NONE:
+                time = due
+                cause = stay.cause
+    push(launch, path, time, cause, NONE, 0.0, pool)
+
+
+@export
+def load_pending(launch: Launch, path: Path) -> None:
+    """Fill the queue with the entries that the bank holds for the path."""
+    tables = launch.tables
+    queue = path.queue
+    queue.size = queue.sequence = queue.members_used = 0
+    path.is_unsaved = 1
+    path.last_arrival = -math.inf
+    path.arrivals_at_once = 0
+    for index in range(tables.pool_count):
+        queue.pools[index].size = queue.pools[index].capacity = 0
+    if tables.in_steps:
+        start_cohorts(launch, path)
+    for number in range(launch.states.pending_count[path.row]):
+        if not may_go_on(launch, path):
+            return
+        time, cause, assignment, value = saved_entry(launch, path.row, number)
+        pool = tables.pool_of_cause[cause]
+        if tables.in_steps and cause < tables.first_event:
+            load_cohort(launch, path, time, cause, int(value) + 1)
+        elif pool != NONE and pool < tables.stay_pool_count:
+            _enter(launch, path, pool, time, cause)
+        else:
+            push(launch, path, time, cause, assignment, value, pool)
+    match_stays(launch, path, 0, tables.stay_pool_count)
+
+
+@export
+def save_pending(launch: Launch, path: Path) -> None:
+    """Write an ended path's queue back to the bank, or fail if its block has no room."""
+    queue = path.queue
+    size = queue.size + queue.cohort_count if launch.saved.is_kept else 0
+    if size:
+        if not begin_saving(launch, path.row, size):
+            fail(launch, path, Kind.NO_ROOM_TO_SAVE, size, 0.0)
+            return
+        while queue.size and not is_interrupted(launch, path):
+            time = path.next_due
+            cause, assignment, value = take_first(path)
+            save_entry(launch, time, cause, assignment, value)
+        if queue.cohort_count:
+            save_cohorts(launch, path)
+    launch.states.pending_count[path.row] = size
+    path.is_unsaved = 0
