@@ -88,7 +88,8 @@ from gillespie_dask.jit import units
 model = gd.Model(species={"X": 9}, reactions={"die": "X -> 0 @ X"})
 for options in ({}, {"peaks": ["X"]}, {"method": "rejection"}):
     gd.Ensemble(model, times=[1], replicates=2, **options).run()
-    print(*(unit.rpartition(".")[2] for unit in units._loaded if "." in unit))
+    loaded = (unit.removesuffix(".kernel") for unit in units._loaded if "." in unit)
+    print(*(unit.rpartition(".")[2] for unit in loaded))
 """
 
 
