@@ -7,7 +7,7 @@ from scipy import stats
 from ways import every_way, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.stepping.pending import memory as queues
+from gillespie_dask.engines.compiled import queues
 from gillespie_dask.engines.reference import queues as reference_queues
 from gillespie_dask.errors import InputError, SimulationError, TooLargeError
 

@@ -7,7 +7,7 @@ import xarray as xr
 from master_equation import DATA, MODEL, exact_filter
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.stepping.pending import memory as queues
+from gillespie_dask.engines.compiled import queues
 from gillespie_dask.errors import InputError, SimulationError, StoreError
 
 # It has all that a particle can carry: stays, a delayed event, drawn values and its own timetable.

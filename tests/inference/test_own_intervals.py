@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import stats
 
 import gillespie_dask as gd
-from gillespie_dask.engines.compiled.stepping.pending import memory as queues
+from gillespie_dask.engines.compiled import queues
 
 pytestmark = pytest.mark.filterwarnings("ignore:this fi(t|lter) cannot be trusted")
 

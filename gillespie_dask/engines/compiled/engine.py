@@ -9,6 +9,7 @@ from typing import TypeAlias, TypeVar, cast
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
+from gillespie_dask.engines.compiled.queues import QueueMemory
 from gillespie_dask.engines.compiled.sampling import draw_many, sampler_address
 from gillespie_dask.engines.compiled.stepping import (
     chance,
@@ -21,7 +22,6 @@ from gillespie_dask.engines.compiled.stepping import (
     waking,
 )
 from gillespie_dask.engines.compiled.stepping.pending import cohorts, delays
-from gillespie_dask.engines.compiled.stepping.pending.memory import QueueMemory
 from gillespie_dask.engines.compiled.structures import (
     POWER_BITS,
     Box,
