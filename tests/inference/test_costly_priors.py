@@ -44,11 +44,11 @@ def errors(by_chain, mean):
 def test_an_explosive_corner_changes_neither_the_posterior_nor_the_evidence():
     rates = np.arange(0.105, 0.3, 0.01)
     likelihoods = np.array([*map(exact_likelihood, rates)])
-    evidence = likelihoods.sum() * 0.01 / 2
+    filter_data = likelihoods.sum() * 0.01 / 2
     posterior = growth_fit("uniform(0, 2)", chains=8).run(workers=1)
     assert posterior.trusted == "yes"
-    assert errors(np.exp(posterior.log_evidence), evidence) < 4.5
-    assert errors(np.exp(posterior.log_evidence), evidence * 1.5) > 4.5
+    assert errors(np.exp(posterior.log_evidence), filter_data) < 4.5
+    assert errors(np.exp(posterior.log_evidence), filter_data * 1.5) > 4.5
     for power in (1, 2):
         mean = np.average(rates**power, weights=likelihoods)
         assert errors((posterior.r**power).mean("draw"), mean) < 4.5
@@ -157,7 +157,7 @@ def test_both_engines_drop_the_same_particles(model, limit, options):
     results = []
     for engine in ("compiled", "numpy"):
         job = LikelihoodFilters(
-            filters._replace(evidence=filters.evidence._replace(particles=12)), engine
+            filters._replace(filter_data=filters.filter_data._replace(particles=12)), engine
         )
         job.compute([np.arange(3)], out := job.empty(3), lambda: None)
         results.append(out)

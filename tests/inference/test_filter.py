@@ -77,8 +77,8 @@ def test_the_engines_agree(options):
         record=record,
         **options,
     )
-    evidence = filters._spec.evidence._replace(totals=(("sum", np.array([0, 1])),))
-    filters._spec = filters._spec._replace(evidence=evidence)
+    filter_data = filters._spec.filter_data._replace(totals=(("sum", np.array([0, 1])),))
+    filters._spec = filters._spec._replace(filter_data=filter_data)
     xr.testing.assert_identical(filters.run(engine="numpy"), filters.run(engine="compiled"))
 
 

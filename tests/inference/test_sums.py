@@ -229,3 +229,15 @@ def test_callables_come_from_one_model_or_from_one_for_each_part(tmp_path):
     for model in (decay, [part.model for part in parts]):
         xr.testing.assert_equal(gd.resume(tmp_path, model=model), found)
     assert found.gillespie.states(part=1).sizes["replicate"] == 20
+
+
+def test_a_part_keeps_its_start_in_a_store(tmp_path):
+    earlier = gd.Ensemble(COHORT, times=[0.2], replicates=20, seed=1).run(workers=1)
+    states = earlier.gillespie.states()
+    found = joint_fit(chains=1, second=cohort(start=states)).run(tmp_path, workers=1)
+    assert gd.verify(tmp_path).faults == ()
+    assert found.gillespie.filtered(part=1, draws=5).t_start == 0.2
+    changed = states.copy(deep=True)
+    changed["counts"][-1] += 1
+    with pytest.raises(StoreError, match="part 1, start"):
+        joint_fit(chains=1, second=cohort(start=changed)).run(tmp_path)

@@ -16,7 +16,7 @@ from gillespie_dask.engines.reference.engine import ReferenceEngine
 from gillespie_dask.expressions.evaluate import as_in_c
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.results.filtering import Evidence, filter_keys, reset_filters
+from gillespie_dask.problem.results.filtering import FilterData, filter_keys, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.state.states import INHERITED, Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
@@ -27,23 +27,23 @@ _exp = as_in_c(np.exp, math.exp)
 def run_filters(
     engine: ReferenceEngine,
     bank: Bank,
-    evidence: Evidence,
+    filter_data: FilterData,
     results: Results,
     checkpoint: Checkpoint,
     threads: int,
 ) -> None:
     """The bank must hold a single filter, and `threads` is ignored."""
     problem = engine.problem
-    bank = evidence.with_tallies(bank, problem)
+    bank = filter_data.with_tallies(bank, problem)
     stepper = engine.stepper(bank)
-    stops = evidence.stops
-    stops_by_step = np.split(stops, stops.searchsorted(evidence.times[:-1], side="right"))
-    limit = None if evidence.work_limits is None else int(evidence.work_limits[0])
+    stops = filter_data.stops
+    stops_by_step = np.split(stops, stops.searchsorted(filter_data.times[:-1], side="right"))
+    limit = None if filter_data.work_limits is None else int(filter_data.work_limits[0])
     reset_filters(results)
-    out = empty_results(problem.options.recorded, 1, evidence.particles)
+    out = empty_results(problem.options.recorded, 1, filter_data.particles)
     out["arguments"][:] = np.nan  # a particle that is dropped leaves them as they were
-    for step, key in enumerate(filter_keys(bank.states.streams, evidence)[0]):
-        work = np.zeros(evidence.particles, np.int64)
+    for step, key in enumerate(filter_keys(bank.states.streams, filter_data)[0]):
+        work = np.zeros(filter_data.particles, np.int64)
         for stop in stops_by_step[step]:
             if limit is None:
                 stepper.advance(np.array([stop]), out, checkpoint)
@@ -51,11 +51,11 @@ def run_filters(
                 work = np.maximum(work, advance_within(engine, bank, stop, limit, out, checkpoint))
         kept = np.flatnonzero(work <= (limit or 0))
         if limit is not None:
-            results["dropped"][0] += evidence.particles - len(kept)
-        log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, evidence, step)
+            results["dropped"][0] += filter_data.particles - len(kept)
+        log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, filter_data, step)
         if (top := log_weights.max()) == -np.inf:
             results["log_likelihood"][0] = results["log_likelihood_terms"][0, step] = -np.inf
-            results["failed_at"][0] = evidence.times[step]
+            results["failed_at"][0] = filter_data.times[step]
             results["effective_sample_size"][0, step] = 0
             return
         weights = _exp(log_weights - top)
@@ -66,13 +66,13 @@ def run_filters(
         offspring = _offspring(weights, int(key >> 11) * 2.0**-53)
         if limit is not None:
             results["work"][0] = max(results["work"][0], work[offspring > 0].max())
-        named = _values(problem, out, key) if evidence.summarises else []
-        named += [sum((named[n] for n in terms), 0 * weights) for _, terms in evidence.totals]
+        named = _values(problem, out, key) if filter_data.summarises else []
+        named += [sum((named[n] for n in terms), 0 * weights) for _, terms in filter_data.totals]
         for place, values in enumerate(named):
             mean = _sum((weights * values)[weights > 0]) / total
             results["filtered_mean"][0, step, place] = mean
             quantiles = np.quantile(
-                values.repeat(offspring), evidence.levels, method="inverted_cdf"
+                values.repeat(offspring), filter_data.levels, method="inverted_cdf"
             )
             results["filtered_quantiles"][0, step, place] = (
                 quantiles if math.isfinite(mean) else np.nan
@@ -86,15 +86,15 @@ def _sum(values: Floats) -> float:
 
 
 def _log_weights(
-    problem: Problem, bank: Bank, arguments: Floats, kept: Ints, evidence: Evidence, step: int
+    problem: Problem, bank: Bank, arguments: Floats, kept: Ints, filter_data: FilterData, step: int
 ) -> Floats:
     """Only the particles that are `kept` have any weight."""
-    observed = evidence.values[step]
+    observed = filter_data.values[step]
     log_weights, states = np.full(len(arguments), -np.inf), bank.states
     log_weights[kept] = 0
     for column in np.flatnonzero(~np.isnan(observed)).tolist():
         law = DISTRIBUTIONS[problem.observed_distributions[column]]
-        is_limit = evidence.is_limit is not None and evidence.is_limit[step, column]
+        is_limit = filter_data.is_limit is not None and filter_data.is_limit[step, column]
         log_density = partial(_log_probability_below, law) if is_limit else law.log_density
         for row in kept.tolist():
             given = arguments[row, column, : len(law.arguments)].tolist()

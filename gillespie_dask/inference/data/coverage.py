@@ -7,7 +7,7 @@ import numpy as np
 from gillespie_dask.dates import Calendar, time_text
 from gillespie_dask.model.display import counted
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.problem.results.filtering import Evidence
+from gillespie_dask.problem.results.filtering import FilterData
 from gillespie_dask.problem.results.spacing import TOLERANCE, Spacing
 from gillespie_dask.typedefs import Floats
 
@@ -31,15 +31,15 @@ def describe_series(
     return f"{name}: {', '.join(parts)}"
 
 
-def describe_evidence(
-    evidence: Evidence, begins: Floats, elements: Sequence[str], network: Network
+def describe_data(
+    filter_data: FilterData, begins: Floats, elements: Sequence[str], network: Network
 ) -> Iterator[str]:
     """Yield a line for each observation with data. `elements` are the columns of the tables."""
-    times = evidence.times
+    times = filter_data.times
     counts_firings = network.counts_firings(elements)
     for name, (_, places) in network.families.gather(elements).items():
         columns = np.atleast_1d(places)
-        has_value = ~np.isnan(evidence.values[:, columns])
+        has_value = ~np.isnan(filter_data.values[:, columns])
         if not has_value.any():
             continue
         is_count = has_value & counts_firings[columns]

@@ -153,25 +153,27 @@ def _summarising(
             totals[element_name(own.name, labels) if labels else own.name] = terms[terms >= 0]
         left["labels"] |= own.axes
         left["arrays"] |= {own.name: [*own.axes]} if own.axes else {}
-    evidence = filters.evidence._replace(totals=tuple(totals.items()))
-    return filters._replace(evidence=evidence), json.dumps(left)
+    filter_data = filters.filter_data._replace(totals=tuple(totals.items()))
+    return filters._replace(filter_data=filter_data), json.dumps(left)
 
 
 def _wanted_and_observed(filters: FilterSpec) -> tuple[slice, xr.Dataset]:
     """Where the totals, or else all names, lie among the results; and their data, if any."""
-    recorded, evidence = filters.paths.options.recorded, filters.evidence
+    recorded, filter_data = filters.paths.options.recorded, filters.filter_data
     names = np.array(recorded.over_time, object)
-    labels = {"time": evidence.times, "observation": np.array(recorded.observation, object)}
+    labels = {"time": filter_data.times, "observation": np.array(recorded.observation, object)}
     tables = {name: (("time", "observation"), own) for name, own in filters.data_tables().items()}
     data = xr.Dataset(tables, labels).reindex(observation=names)
-    if not evidence.totals:
+    if not filter_data.totals:
         return slice(None), data
     totals = {}
     for name, combine in ((OBSERVED, np.sum), (OBSERVED_OVER, np.max)):
         if name in data:
-            columns = [combine(data[name].to_numpy()[:, terms], 1) for _, terms in evidence.totals]
+            columns = [
+                combine(data[name].to_numpy()[:, terms], 1) for _, terms in filter_data.totals
+            ]
             totals[name] = ("time", "observation"), np.column_stack(columns)
-    labels["observation"] = np.array([name for name, _ in evidence.totals], object)
+    labels["observation"] = np.array([name for name, _ in filter_data.totals], object)
     return slice(len(names), None), xr.Dataset(totals, labels)
 
 

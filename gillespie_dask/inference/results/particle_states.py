@@ -36,7 +36,7 @@ Models: TypeAlias = Model | Sequence[Model] | None
 def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     """The filters take turns along `replicate`, so that any first few states come from them all."""
     spec, places, seen = selected_filters(dataset, model)
-    paths, particles, dims = spec.paths, spec.evidence.particles, seen.dims
+    paths, particles, dims = spec.paths, spec.filter_data.particles, seen.dims
     if "time" in dataset.coords and not (dataset["time"] >= paths.times[-1]).any():
         raise InputError(
             f"states() gives the particles at the last time, {paths.times[-1]:g}, which this "
@@ -99,7 +99,7 @@ def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dat
     They come in a shuffled order, so that any first few are a fair sample.
     """
     filters, keys, log_likelihoods = accepted_filters(posterior, part, model)
-    picks = (mixed(keys) % np.uint64(filters.evidence.particles)).astype(np.int64)
+    picks = (mixed(keys) % np.uint64(filters.filter_data.particles)).astype(np.int64)
     snapshot, ancestors, computed = last_particles(filters, [np.arange(len(keys))], picks)
     require_same(log_likelihoods, computed)
     paths = replace(filters.paths, ids=range(len(keys)))

@@ -32,7 +32,7 @@ WORK_OUTPUTS = {
 }
 
 
-class Evidence(NamedTuple):
+class FilterData(NamedTuple):
     """The data as filters take it. A bank holds the particles of one filter after another."""
 
     times: Floats
@@ -53,7 +53,7 @@ class Evidence(NamedTuple):
     work_limits: Ints | None = None
 
     def for_filters(self, places: Ints) -> Self:
-        """Return the evidence for the filters at these places along the replicates."""
+        """Return the data for the filters at these places along the replicates."""
         if self.work_limits is None:
             return self
         return self._replace(work_limits=self.work_limits[places])
@@ -102,8 +102,8 @@ def reset_filters(results: Results) -> None:
             results[name][:] = output.initial
 
 
-def filter_keys(streams: Words, evidence: Evidence) -> Words:
+def filter_keys(streams: Words, filter_data: FilterData) -> Words:
     """(filter, time). A key gives the offset of that time's resampling, and seeds its reports."""
-    steps = np.arange(1, len(evidence.times) + 1, dtype=np.uint64) * SPLIT_STEP
-    keys: Words = mixed(mixed(streams[:: evidence.particles, 2:3]) + steps)
+    steps = np.arange(1, len(filter_data.times) + 1, dtype=np.uint64) * SPLIT_STEP
+    keys: Words = mixed(mixed(streams[:: filter_data.particles, 2:3]) + steps)
     return keys

@@ -29,7 +29,7 @@ from gillespie_dask.jit.structs import copy_of
 from gillespie_dask.jit.units import Call, load
 from gillespie_dask.jit.waiting import run_to_the_end
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.results.filtering import Evidence, filter_keys, reset_filters
+from gillespie_dask.problem.results.filtering import FilterData, filter_keys, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.state.pending_entries import Pending
 from gillespie_dask.problem.state.states import Bank
@@ -43,27 +43,27 @@ _PARTICLES_TO_GO_BY = 16  # in foreseeing what all will have pending
 def run_filters(
     engine: CompiledEngine,
     bank: Bank,
-    evidence: Evidence,
+    filter_data: FilterData,
     results: Results,
     checkpoint: Checkpoint,
     threads: int,
 ) -> None:
     """Run the filters of a bank one after the other, each on up to `threads` threads."""
     recorded = engine.problem.options.recorded
-    particles = evidence.particles
-    bank = evidence.with_tallies(bank, engine.problem)
-    filters = _filters(engine, bank, evidence, results, checkpoint)
+    particles = filter_data.particles
+    bank = filter_data.with_tallies(bank, engine.problem)
+    filters = _filters(engine, bank, filter_data, results, checkpoint)
     out = empty_results(recorded, 1, len(bank.states.clock))
     part_count = max(1, min(threads, particles // _LEAST_PARTICLES_IN_A_THREAD))
-    kernel = partial(_kernel, engine, evidence, checkpoint)
+    kernel = partial(_kernel, engine, filter_data, checkpoint)
     loop = kernel(weighing.filter_kernel if part_count == 1 else weighing.weigh_part)
     work = np.zeros(len(bank.states.clock), np.int64)
     parts = []
     for first, end in pairwise(particles * n // part_count for n in range(part_count + 1)):
         stepper = engine.stepper(bank)
-        method = stepper.for_many_times(evidence.stops, out, checkpoint)
+        method = stepper.for_many_times(filter_data.stops, out, checkpoint)
         stepper.launch.new_stays = bank.pending.new_stays.copy()  # which each part sets for itself
-        if evidence.work_limits is not None:
+        if filter_data.work_limits is not None:
             stepper.launch.tables = copy_of(engine.tables)  # in which each filter sets its limit
             stepper.launch.drops_runaways = 1
             stepper.launch.work = work
@@ -122,20 +122,24 @@ def _prepare_to_save(pending: Pending, row: int, particles: int) -> None:
 
 
 def _kernel(
-    engine: CompiledEngine, evidence: Evidence, checkpoint: Checkpoint, function: Any
+    engine: CompiledEngine, filter_data: FilterData, checkpoint: Checkpoint, function: Any
 ) -> Any:
     """Load one of the filter's kernels, without the units that these data cannot reach."""
     needed = {
-        bands: evidence.summarises,
-        censoring: evidence.is_limit is not None,
-        dropping: evidence.work_limits is not None,
+        bands: filter_data.summarises,
+        censoring: filter_data.is_limit is not None,
+        dropping: filter_data.work_limits is not None,
     }
     without = tuple(unit for unit, is_needed in needed.items() if not is_needed)
     return engine.kernel((function, without), partial(load, function, without), checkpoint)
 
 
 def _filters(
-    engine: CompiledEngine, bank: Bank, evidence: Evidence, results: Results, checkpoint: Checkpoint
+    engine: CompiledEngine,
+    bank: Bank,
+    filter_data: FilterData,
+    results: Results,
+    checkpoint: Checkpoint,
 ) -> Filters:
     """Clear the results, and lay out the struct that the filter's kernels work on."""
 
@@ -147,36 +151,36 @@ def _filters(
         return engine.kernel(address_of, loader, checkpoint)
 
     reset_filters(results)
-    particles = evidence.particles
-    name_count = len(evidence.names(engine.problem.options.recorded))
+    particles = filter_data.particles
+    name_count = len(filter_data.names(engine.problem.options.recorded))
     bin_count = min(max(particles, 2), _MOST_BINS)
-    stops = evidence.stops
+    stops = filter_data.stops
     return Filters(
         count=len(bank.states.clock) // particles,
         particles=particles,
-        times=evidence.times,
-        time_count=len(evidence.times),
+        times=filter_data.times,
+        time_count=len(filter_data.times),
         stops=stops,
-        first_stops=np.append(0, stops.searchsorted(evidence.times[:-1], side="right")),
-        observed=evidence.values,
-        is_limit=np.array(() if evidence.is_limit is None else evidence.is_limit, np.int64),
-        has_limits=evidence.is_limit is not None,
-        observation_count=evidence.values.shape[1],
+        first_stops=np.append(0, stops.searchsorted(filter_data.times[:-1], side="right")),
+        observed=filter_data.values,
+        is_limit=np.array(() if filter_data.is_limit is None else filter_data.is_limit, np.int64),
+        has_limits=filter_data.is_limit is not None,
+        observation_count=filter_data.values.shape[1],
         densities=addresses(density_address),
         samplers=addresses(sampler_address) if name_count else np.zeros(0, np.int64),
-        keys=filter_keys(bank.states.streams, evidence),
+        keys=filter_keys(bank.states.streams, filter_data),
         name_count=name_count,
-        terms=np.array([n for _, terms in evidence.totals for n in (*terms, NONE)], np.int64),
-        total_count=len(evidence.totals),
-        levels=evidence.levels,
-        level_count=len(evidence.levels),
+        terms=np.array([n for _, terms in filter_data.totals for n in (*terms, NONE)], np.int64),
+        total_count=len(filter_data.totals),
+        levels=filter_data.levels,
+        level_count=len(filter_data.levels),
         values=np.empty((name_count, particles)),
         weights=np.empty(particles),
         offspring=np.empty(particles, np.int64),
         bins=np.empty(bands.BIN_CELLS * bin_count),
         bin_count=bin_count,
         work_limits=np.array(
-            () if evidence.work_limits is None else evidence.work_limits, np.int64
+            () if filter_data.work_limits is None else filter_data.work_limits, np.int64
         ),
         is_dropped=np.zeros(particles, np.int64),
         new_stays=bank.pending.new_stays,

@@ -64,7 +64,7 @@ class FilterJob:
         return Batching(efficient=min(self.filters_in_a_bank, 4), largest_pilot=8)
 
     def empty(self, rows: int) -> Arrays:
-        arrays = self.spec.evidence.empty(self.spec.paths.options.recorded, rows)
+        arrays = self.spec.filter_data.empty(self.spec.paths.options.recorded, rows)
         return arrays | empty_step_outputs(self.spec.paths, rows)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
@@ -75,24 +75,24 @@ class FilterJob:
         self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
     ) -> Iterator[tuple[slice, Bank]]:
         """Some rows at a time, each time with the bank of their last particles."""
-        simulation, evidence = self.simulation, self.spec.evidence
+        simulation, filter_data = self.simulation, self.spec.filter_data
         banks, engine = simulation.banks, simulation.engine
         for start in range(0, len(positions[0]), self.filters_in_a_bank):
             checkpoint()
             rows = slice(start, start + self.filters_in_a_bank)
             own = [along[rows] for along in positions]
-            bank = banks.bank(own, draw_many=engine.draw_many, particles=evidence.particles)
+            bank = banks.bank(own, draw_many=engine.draw_many, particles=filter_data.particles)
             if EXPOSURE in out:
                 bank = with_tallies(bank)
-            part = evidence.empty(self.spec.paths.options.recorded, len(own[0]))
+            part = filter_data.empty(self.spec.paths.options.recorded, len(own[0]))
             run = filter_for(simulation.engine_name)
-            own_evidence = evidence.for_filters(own[-1])
+            bank_data = filter_data.for_filters(own[-1])
             try:
                 with PARTICLES.guarding(banks.problem) as check_growth:
                     bank.pending.check_growth = check_growth
-                    run(engine, bank, own_evidence, part, checkpoint, spare_threads.get())
+                    run(engine, bank, bank_data, part, checkpoint, spare_threads.get())
             except Fault as fault:
-                position = tuple(int(along[fault.row // evidence.particles]) for along in own)
+                position = tuple(int(along[fault.row // filter_data.particles]) for along in own)
                 where = f"a particle of {self.describe(position)}"
                 raise fault.explain(banks.problem, where, self.spec.paths.model.hints) from None
             if bank.departures is not None:
@@ -104,11 +104,11 @@ class FilterJob:
 
     @cached_property
     def filters_in_a_bank(self) -> int:
-        simulation, particles = self.simulation, self.spec.evidence.particles
+        simulation, particles = self.simulation, self.spec.filter_data.particles
         recorded = len(self.spec.paths.options.recorded.over_time)
         each = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
         each += tally_bytes(simulation.banks.problem)
-        if plan := self.spec.evidence.tally_plan():
+        if plan := self.spec.filter_data.tally_plan():
             each += plan.bytes_per_path(simulation.banks.problem.tallies.count)
         check_memory(particles * each, "the particles", "use fewer, or record less")
         if simulation.engine_name != "compiled":  # the NumPy filter takes one at a time
@@ -119,7 +119,7 @@ class FilterJob:
         if len(positions[0]):
             self.compute(positions, self.empty(len(positions[0])), checkpoint)
         else:  # a filter of one particle compiles all that a larger one needs
-            tiny = self.spec._replace(evidence=self.spec.evidence._replace(particles=1))
+            tiny = self.spec._replace(filter_data=self.spec.filter_data._replace(particles=1))
             FilterJob(tiny, self._engine).pilot([np.zeros(1, int)] * len(positions), checkpoint)
 
     def probe(self) -> Checkpoint:

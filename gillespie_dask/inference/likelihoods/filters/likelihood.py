@@ -71,7 +71,9 @@ class FilterLikelihood:
         network = self.spec.paths.model.network
         inputs = [Settable.named(network, name).input(tried) for name, tried in rows.values.items()]
         filters = self.spec.with_inputs(rows.ids.astype(np.uint64), inputs)
-        return filters._replace(evidence=filters.evidence._replace(work_limits=rows.work_limits))
+        return filters._replace(
+            filter_data=filters.filter_data._replace(work_limits=rows.work_limits)
+        )
 
     def job(self, rows: Rows, engine: str) -> "LikelihoodFilters":
         return LikelihoodFilters(self.filters_at(rows), engine)
@@ -87,13 +89,13 @@ class FilterLikelihood:
         return Work(
             highest_limit=MOST_IN_STEPS if options.in_steps else options.limits.max_interval_events,
             needs_limit=needs_limit,
-            repeats=self.spec.evidence.particles,
+            repeats=self.spec.filter_data.particles,
             takes_memory=paths.model.network.has_delays,
         )
 
     def for_scouting(self) -> Self:
-        lone = self.spec.evidence._replace(particles=1)
-        return replace(self, spec=self.spec._replace(evidence=lone))
+        lone = self.spec.filter_data._replace(particles=1)
+        return replace(self, spec=self.spec._replace(filter_data=lone))
 
     @property
     def findings(self) -> dict[str, Finding]:
@@ -157,7 +159,7 @@ class FilterLikelihood:
         schema = make_schema(paths, Grid(paths.sizes, paths.sizes), made_with)
         attrs = renamed_record(schema.attrs, record_name)
         attrs.pop("coordinates", None)
-        return attrs | {"particles": self.spec.evidence.particles}
+        return attrs | {"particles": self.spec.filter_data.particles}
 
     def definition(self, engine: str) -> Definition:
         return self.spec.definition(engine)
@@ -200,6 +202,6 @@ def _numbers(values: Floats) -> str:
 def filter_card(spec: FilterSpec) -> Card:
     """Return what some filters show of themselves."""
     title, rows = ensemble_card(spec.paths)
-    first = {"particles": [f"{spec.evidence.particles:,}"], "data": spec.data_lines()}
+    first = {"particles": [f"{spec.filter_data.particles:,}"], "data": spec.data_lines()}
     shared = {label: lines for label, lines in rows.items() if label != "results"}
     return Card(title.replace("Ensemble", "Filter"), first | shared)

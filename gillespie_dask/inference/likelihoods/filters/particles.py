@@ -69,7 +69,7 @@ class _Particles(FilterJob):
     def __init__(self, spec: FilterSpec, picks: Ints | None) -> None:
         super().__init__(spec, "auto")
         self._picks = picks
-        self._kept = spec.evidence.particles if picks is None else 1
+        self._kept = spec.filter_data.particles if picks is None else 1
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Particles, (self.spec, self._picks)
@@ -93,7 +93,7 @@ class _Particles(FilterJob):
         for rows, bank in self.run_banks(positions, out, checkpoint):
             kept = np.arange(len(bank.states.clock))
             if self._picks is not None:
-                kept = kept[:: self.spec.evidence.particles] + self._picks[positions[-1][rows]]
+                kept = kept[:: self.spec.filter_data.particles] + self._picks[positions[-1][rows]]
             states = States._make(array[kept] for array in bank.states)
             part = {name: array[rows] for name, array in out.items()}
             part["ancestors"][:] = states.ancestor.reshape(-1, self._kept)

@@ -11,14 +11,14 @@ from gillespie_dask.dates import in_days, time_text
 from gillespie_dask.engines.choice import choose_method
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import InputError, InputTypeError, brief
-from gillespie_dask.inference.data.coverage import describe_evidence
+from gillespie_dask.inference.data.coverage import describe_data
 from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.model.expansion.names import recorded_by_default
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.given_states import checked_states
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on, with_given
 from gillespie_dask.problem.options import Recorded
-from gillespie_dask.problem.results.filtering import Evidence
+from gillespie_dask.problem.results.filtering import FilterData
 from gillespie_dask.problem.results.report_intervals import report_begins, since_previous
 from gillespie_dask.problem.results.spacing import Spacing
 from gillespie_dask.problem.spec import Spec
@@ -34,19 +34,19 @@ OBSERVED = "observed"
 OBSERVED_BELOW = "observed_below"  # the n of `<n`, if the data has any
 OBSERVED_OVER = "observed_over"  # each count's length of time, unless all go from row to row
 DATA_TABLES = (OBSERVED, OBSERVED_BELOW, OBSERVED_OVER)
-# What a store calls the fields of `Evidence` that only some data has.
+# What a store calls the fields of `FilterData` that only some data has.
 _ARRAYS = {"begins": "data begins", "other_stops": "data stops", "is_limit": "data limits"}
 
 
 class FilterSpec(NamedTuple):
     paths: Spec  # whose replicates are the filters, and whose times are those of the data
-    evidence: Evidence
+    filter_data: FilterData
 
     def for_likelihood(self) -> Self:
         """The same particles, with nothing recorded but what weighs them."""
         recorded = Recorded((), (), (), (), (), self.paths.options.recorded.observation)
         paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
-        return self._replace(paths=paths, evidence=self.evidence._replace(summarises=False))
+        return self._replace(paths=paths, filter_data=self.filter_data._replace(summarises=False))
 
     def summarising(self, names: Iterable[str], levels: Floats) -> Self:
         """The same particles, with quantiles of these names and of the observations."""
@@ -54,14 +54,14 @@ class FilterSpec(NamedTuple):
         record = dict.fromkeys([*observed, *recorded_names(network, names, "names")])
         recorded = make_recorded(network, list(record), ())
         paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
-        evidence = self.evidence._replace(begins=self._begins, summarises=True, levels=levels)
-        return self._replace(paths=paths, evidence=_for_recorded(evidence, observed, paths))
+        filter_data = self.filter_data._replace(begins=self._begins, summarises=True, levels=levels)
+        return self._replace(paths=paths, filter_data=_for_recorded(filter_data, observed, paths))
 
     @property
     def _begins(self) -> Floats:
-        """Return where each report's interval begins, even if the evidence need not say."""
-        if self.evidence.begins is not None:
-            return self.evidence.begins
+        """Return where each report's interval begins, even if the data need not say."""
+        if self.filter_data.begins is not None:
+            return self.filter_data.begins
         paths = self.paths
         elements = paths.options.recorded.observation
         return since_previous(paths.model.network, elements, paths.times, paths.t_start)
@@ -69,17 +69,17 @@ class FilterSpec(NamedTuple):
     def data_lines(self) -> list[str]:
         """Return a line for each observation, with its span, intervals and missing values."""
         elements = self.paths.options.recorded.observation
-        return [*describe_evidence(self.evidence, self._begins, elements, self.paths.model.network)]
+        return [*describe_data(self.filter_data, self._begins, elements, self.paths.model.network)]
 
     def data_tables(self) -> dict[str, Floats]:
         """Return what results show of the data, by name. Each table is (time, observation)."""
-        evidence = self.evidence
-        tables = {OBSERVED: evidence.exact_values}
-        if evidence.is_limit is not None:
-            tables[OBSERVED_BELOW] = np.where(evidence.is_limit, evidence.values, np.nan)
-        if evidence.begins is not None:
-            lengths = evidence.times[:, None] - evidence.begins
-            is_count = ~np.isnan(evidence.values) & (lengths > 0)
+        filter_data = self.filter_data
+        tables = {OBSERVED: filter_data.exact_values}
+        if filter_data.is_limit is not None:
+            tables[OBSERVED_BELOW] = np.where(filter_data.is_limit, filter_data.values, np.nan)
+        if filter_data.begins is not None:
+            lengths = filter_data.times[:, None] - filter_data.begins
+            is_count = ~np.isnan(filter_data.values) & (lengths > 0)
             tables[OBSERVED_OVER] = np.where(is_count, lengths, np.nan)
         return tables
 
@@ -107,8 +107,8 @@ class FilterSpec(NamedTuple):
     def definition(self, engine: str) -> Definition:
         own = EnsembleJob(self.paths, engine).definition()
         return own._replace(
-            options=own.options | {"particles": self.evidence.particles},
-            arrays=own.arrays | _data_arrays(self.evidence),
+            options=own.options | {"particles": self.filter_data.particles},
+            arrays=own.arrays | _data_arrays(self.filter_data),
         )
 
     @classmethod
@@ -118,7 +118,7 @@ class FilterSpec(NamedTuple):
             field: held.arrays[name] for field, name in _ARRAYS.items() if name in held.arrays
         }
         values, particles = held.arrays["data"], held.options["particles"]
-        return cls(paths, Evidence(paths.times, values, particles, summarises=True, **further))
+        return cls(paths, FilterData(paths.times, values, particles, summarises=True, **further))
 
     def settled_by(self, held: Self, defaults: Defaults) -> Self:
         """With what it left open, and the method's revision, as in a store.
@@ -130,16 +130,16 @@ class FilterSpec(NamedTuple):
         settled = self._replace(paths=replace(paths, options=options))
         if held.paths.has_own_intervals or not self._is_new_reading_of(held):
             return settled
-        evidence = held.evidence._replace(
-            particles=self.evidence.particles, summarises=self.evidence.summarises
+        filter_data = held.filter_data._replace(
+            particles=self.filter_data.particles, summarises=self.filter_data.summarises
         )
         return self._replace(
-            paths=replace(settled.paths, times=held.paths.times), evidence=evidence
+            paths=replace(settled.paths, times=held.paths.times), filter_data=filter_data
         )
 
     def _is_new_reading_of(self, held: Self) -> bool:
         """Return True if only the intervals differ, and not for another choice of `gaps`."""
-        asked, stored = self.evidence, held.evidence
+        asked, stored = self.filter_data, held.filter_data
         places = stored.times.searchsorted(asked.times).clip(max=len(stored.times) - 1)
         if asked.is_limit is not None or not np.array_equal(stored.times[places], asked.times):
             return False
@@ -152,7 +152,7 @@ class FilterSpec(NamedTuple):
 
     def differences(self, asked: Self) -> Iterator[str]:
         """As for ensembles, this being the stored one."""
-        was, now = self.evidence, asked.evidence
+        was, now = self.filter_data, asked.filter_data
         if was.particles != now.particles:
             yield f"particles: {was.particles} in the store, {now.particles} here"
         if not (
@@ -214,7 +214,7 @@ def make_filter_spec(
         chosen = paths.options._replace(method=method, revision=METHODS[method].revision)
         paths = replace(paths, options=chosen)
     paths = _with_columns(paths, series.inputs)
-    evidence = Evidence(
+    filter_data = FilterData(
         paths.times,
         series.values,
         particles,
@@ -223,7 +223,7 @@ def make_filter_spec(
         other_stops=np.setdiff1d(series.stops, series.times),
         is_limit=series.is_limit if series.is_limit.any() else None,
     )
-    return FilterSpec(paths, _for_recorded(evidence, series.observation, paths))
+    return FilterSpec(paths, _for_recorded(filter_data, series.observation, paths))
 
 
 def _time_of(states: Any) -> float:
@@ -258,8 +258,8 @@ def _with_columns(paths: Spec, columns: Sequence[Input]) -> Spec:
     return replace(paths, inputs=inputs, start=start)
 
 
-def _for_recorded(evidence: Evidence, observed: Sequence[str], paths: Spec) -> Evidence:
-    """Return the evidence with a column for each recorded observation, given its `observed` ones.
+def _for_recorded(filter_data: FilterData, observed: Sequence[str], paths: Spec) -> FilterData:
+    """Return the data with a column for each recorded observation, given its `observed` ones.
 
     What is recorded must change no particle, so the others only have reports that need no new stop.
     """
@@ -269,27 +269,29 @@ def _for_recorded(evidence: Evidence, observed: Sequence[str], paths: Spec) -> E
     times, t_start = paths.times, paths.t_start
 
     values = np.full((len(times), len(recorded)), np.nan)
-    values[:, columns] = evidence.values
+    values[:, columns] = filter_data.values
     is_limit = None
-    if evidence.is_limit is not None:
+    if filter_data.is_limit is not None:
         is_limit = np.zeros(values.shape, bool)
-        is_limit[:, columns] = evidence.is_limit
+        is_limit[:, columns] = filter_data.is_limit
 
     begins = report_begins(paths.model.network, recorded, times, t_start, t_start)
-    begins[:, columns] = evidence.begins
-    begins[~np.isin(begins, np.append(t_start, evidence.stops))] = np.nan
-    is_plain = plan_tallies(evidence.stops, times, begins) is None
-    return evidence._replace(values=values, is_limit=is_limit, begins=None if is_plain else begins)
+    begins[:, columns] = filter_data.begins
+    begins[~np.isin(begins, np.append(t_start, filter_data.stops))] = np.nan
+    is_plain = plan_tallies(filter_data.stops, times, begins) is None
+    return filter_data._replace(
+        values=values, is_limit=is_limit, begins=None if is_plain else begins
+    )
 
 
-def _data_arrays(evidence: Evidence) -> dict[str, Any]:
+def _data_arrays(filter_data: FilterData) -> dict[str, Any]:
     """Return the arrays that a store keeps of the data. Plain data has only its values."""
-    further = {name: getattr(evidence, field) for field, name in _ARRAYS.items()}
+    further = {name: getattr(filter_data, field) for field, name in _ARRAYS.items()}
     kept = {name: array for name, array in further.items() if array is not None and array.size}
-    return {"data": evidence.values} | kept
+    return {"data": filter_data.values} | kept
 
 
-def _further_arrays(one: Evidence, other: Evidence) -> Iterator[tuple[Any, Any]]:
+def _further_arrays(one: FilterData, other: FilterData) -> Iterator[tuple[Any, Any]]:
     """Yield each array beside the values, as the two have it. One that is lacking is empty."""
     ones, others = _data_arrays(one), _data_arrays(other)
     for name in _ARRAYS.values():
