@@ -10,7 +10,7 @@ from gillespie_dask.typedefs import Checkpoint, Floats, Words
 
 
 def carry_on() -> None:
-    """The checkpoint of work that nothing but Ctrl-C cancels."""
+    """Do nothing. This is the checkpoint for work that only Ctrl-C can cancel."""
 
 
 class Stepper(Protocol):
@@ -27,15 +27,16 @@ class Stepper(Protocol):
 
 
 class Engine(Protocol):
-    """A problem, lowered for one method. Any number of threads may share it."""
+    """A problem made ready to run by one method. Any number of threads may share it."""
 
     def bank_size(self, bytes_per_path: int) -> int:
-        """How many paths a bank should hold at most, if each takes so many bytes to start."""
+        """Return the most paths that a bank should hold, if each starts with so many bytes."""
 
     def draw_many(self, name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
-        """What `problem.sampling.draw_many` gives, as fast as the engine can."""
+        """Return the draws that `distributions.sampling.draw_many` gives, at the engine's speed."""
 
-    def stepper(self, bank: Bank) -> Stepper: ...
+    def stepper(self, bank: Bank) -> Stepper:
+        """Return the object that advances the paths of a bank."""
 
 
 # Given an engine of its own kind, it runs the filters of a bank on up to so many threads. The bank

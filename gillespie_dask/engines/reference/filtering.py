@@ -32,7 +32,11 @@ def run_filters(
     checkpoint: Checkpoint,
     threads: int,
 ) -> None:
-    """The bank must hold a single filter, and `threads` is ignored."""
+    """Run the one filter that the bank holds, and write its `results`. `threads` is ignored.
+
+    Each *step* takes the particles to the next time of the data, weights them and resamples them.
+    On the way they halt at each *stop*, where the interval of some count begins or ends.
+    """
     problem = engine.problem
     bank = filter_data.with_tallies(bank, problem)
     stepper = engine.stepper(bank)
@@ -53,27 +57,32 @@ def run_filters(
         if limit is not None:
             results["dropped"][0] += filter_data.particles - len(kept)
         log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, filter_data, step)
-        if (top := log_weights.max()) == -np.inf:
-            results["log_likelihood"][0] = results["log_likelihood_terms"][0, step] = -np.inf
+        greatest_log_weight = log_weights.max()
+        if greatest_log_weight == -np.inf:
+            results["log_likelihood"][0] = -np.inf
+            results["log_likelihood_terms"][0, step] = -np.inf
             results["failed_at"][0] = filter_data.times[step]
             results["effective_sample_size"][0, step] = 0
             return
-        weights = _exp(log_weights - top)
+        weights = _exp(log_weights - greatest_log_weight)
         total = _sum(weights)
-        term = results["log_likelihood_terms"][0, step] = top + math.log(total / len(weights))
+        term = greatest_log_weight + math.log(total / len(weights))
+        results["log_likelihood_terms"][0, step] = term
         results["log_likelihood"][0] += term
         results["effective_sample_size"][0, step] = total * total / _sum(weights * weights)
         offspring = _offspring(weights, int(key >> 11) * 2.0**-53)
         if limit is not None:
             results["work"][0] = max(results["work"][0], work[offspring > 0].max())
-        named = _values(problem, out, key) if filter_data.summarises else []
-        named += [sum((named[n] for n in terms), 0 * weights) for _, terms in filter_data.totals]
-        for place, values in enumerate(named):
+        recorded = _values(problem, out, key) if filter_data.summarises else []
+        totals = [
+            sum((recorded[place] for place in terms), 0 * weights)
+            for _, terms in filter_data.totals
+        ]
+        for place, values in enumerate(recorded + totals):
             mean = _sum((weights * values)[weights > 0]) / total
+            resampled = values.repeat(offspring)
+            quantiles = np.quantile(resampled, filter_data.levels, method="inverted_cdf")
             results["filtered_mean"][0, step, place] = mean
-            quantiles = np.quantile(
-                values.repeat(offspring), filter_data.levels, method="inverted_cdf"
-            )
             results["filtered_quantiles"][0, step, place] = (
                 quantiles if math.isfinite(mean) else np.nan
             )
@@ -81,16 +90,17 @@ def run_filters(
 
 
 def _sum(values: Floats) -> float:
-    """In order, as the compiled engine adds; `np.sum` adds pairwise."""
+    """Add the values in order, as the compiled engine does. `np.sum` adds pairwise."""
     return float(values.cumsum()[-1])
 
 
 def _log_weights(
     problem: Problem, bank: Bank, arguments: Floats, kept: Ints, filter_data: FilterData, step: int
 ) -> Floats:
-    """Only the particles that are `kept` have any weight."""
+    """Return each particle's log density of a step's data, or -inf for one that is not `kept`."""
     observed = filter_data.values[step]
-    log_weights, states = np.full(len(arguments), -np.inf), bank.states
+    states = bank.states
+    log_weights = np.full(len(arguments), -np.inf)
     log_weights[kept] = 0
     for column in np.flatnonzero(~np.isnan(observed)).tolist():
         law = DISTRIBUTIONS[problem.observed_distributions[column]]
@@ -114,18 +124,20 @@ def _log_probability_below(law: Distribution, limit: float, *arguments: float) -
 
 
 def _offspring(weights: Floats, offset: float) -> Ints:
-    """How many of a row of evenly spaced points fall in each particle's share of the weight."""
-    reached = weights.cumsum()
-    points = np.floor(reached * (len(weights) / reached[-1]) + offset)
-    points = np.where(reached == reached[-1], len(weights), np.minimum(points, len(weights)))
+    """Return how many evenly spaced points fall in each particle's share of the weight."""
+    running_sums = weights.cumsum()
+    points = np.floor(running_sums * (len(weights) / running_sums[-1]) + offset)
+    points = np.where(
+        running_sums == running_sums[-1], len(weights), np.minimum(points, len(weights))
+    )
     return np.diff(points, prepend=0).astype(np.int64)
 
 
 def _values(problem: Problem, out: Results, key: np.uint64) -> list[Floats]:
-    """The particles' values of each recorded name. An observation's are simulated reports."""
-    values = [
-        v.astype(float) for name in ("counts", "firings", "derived") for v in out[name][:, 0].T
-    ]
+    """Return each recorded name's values by particle. An observation's are simulated reports."""
+    values: list[Floats] = []
+    for output in ("counts", "firings", "derived"):
+        values += list(out[output][:, 0].T.astype(float))
     particles, names = (
         np.arange(len(out["arguments"]), dtype=np.uint64),
         problem.observed_distributions,
@@ -139,7 +151,7 @@ def _values(problem: Problem, out: Results, key: np.uint64) -> list[Floats]:
 
 
 def _resample(bank: Bank, offspring: Ints) -> None:
-    """Copies take the places of those with no offspring, and go on with those places' streams."""
+    """Copy particles into the places of those with no offspring, which keep their own streams."""
     sources = np.arange(len(offspring)).repeat(np.maximum(offspring - 1, 0))
     targets = np.flatnonzero(offspring == 0)
     arrays = [getattr(bank.states, name) for name in INHERITED]

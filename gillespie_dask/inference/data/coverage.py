@@ -44,13 +44,15 @@ def describe_data(
             continue
         is_count = has_value & counts_firings[columns]
         lengths = np.where(is_count, times[:, None] - begins[:, columns], 0)
+        # Most elements have the same intervals at the same times, so each pattern is judged once.
         patterns, repeats = np.unique(np.where(has_value, lengths, -1), axis=1, return_counts=True)
         reported = times[has_value.any(axis=1)]
-        missing = sum(
-            repeat
-            * _missing(times[pattern >= 0], pattern[pattern >= 0], reported, network.calendar)
-            for pattern, repeat in zip(patterns.T, repeats.tolist(), strict=True)
-        )
+        missing = 0
+        for pattern, repeat in zip(patterns.T, repeats.tolist(), strict=True):
+            is_given = pattern >= 0
+            missing += repeat * _missing(
+                times[is_given], pattern[is_given], reported, network.calendar
+            )
         counted_over = lengths[is_count] if is_count.any() else None
         line = describe_series(name, reported, counted_over, missing, network.calendar)
         yield f"{line}, {counted(int(has_value.sum()), 'value')}"
@@ -72,6 +74,7 @@ def _missing(times: Floats, lengths: Floats, reported: Floats, calendar: Calenda
 
 
 def _range_of(lengths: Floats, calendar: Calendar | None) -> str:
+    """Return the words for some lengths of time, such as "7 days" or "28 to 31 days"."""
     shortest = f"{lengths.min():.6g}"
     longest = f"{lengths.max():.6g}"
     text = shortest if shortest == longest else f"{shortest} to {longest}"

@@ -410,7 +410,8 @@ def _finest_paces(spacing: Spacing) -> Floats:
     Where most are left out the intervals are uneven, but each is a multiple of the same step.
     """
     between = spacing.lengths[1:]
-    if (usual := spacing.usual) is not None:
+    usual = spacing.usual
+    if usual is not None:
         steps = between / usual.min()
         if (np.abs(steps - np.rint(steps).clip(min=1)) <= 2 * TOLERANCE).all():
             # Rows that chance leaves a few steps apart make no pace, as weekly ones do.
