@@ -44,7 +44,7 @@ def test_unobserved_gaps_show_fewer_times_where_all_would_pass_the_limit(monkeyp
     assert series.begins[~np.isnan(series.values)].tolist() == [time - 1 for time in times]
 
 
-@pytest.mark.parametrize("helper", ["_decimal_mark", "_loosely"])
+@pytest.mark.parametrize("helper", ["_decimal_mark", "_loose_key"])
 def test_the_work_on_a_wide_file_grows_only_with_its_columns(helper, monkeypatch, tmp_path):
     calls = []
     original = getattr(spellings, helper)
