@@ -1,1 +1,1 @@
-"""Creates, resumes and verifies the store of any sharded job."""
+"""Runs a job into memory or into a store. `ensemble` holds the job of an ensemble."""

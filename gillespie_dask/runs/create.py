@@ -26,7 +26,7 @@ MAX_SHARDS = 10**8
 
 
 def create_or_extend(files: Files, asked: J, runner: Runner, shard_size: int | None) -> Store[J]:
-    """A store with room for all of the job's replicates. Nothing is computed into it yet.
+    """Return a store with room for all of the job's replicates, without computing any.
 
     Another client may do the same at any moment, so whatever is written is read back.
     """
@@ -42,7 +42,8 @@ def create_or_extend(files: Files, asked: J, runner: Runner, shard_size: int | N
         store.check_callables()
         if job.sizes == manifest.grid.sizes:
             return store
-        grid, larger = _checked(Grid(job.sizes, manifest.grid.shard), job.kind), job.definition()
+        grid = _checked(Grid(job.sizes, manifest.grid.shard), job.kind)
+        larger = job.definition()
         arrays = save_arrays(files, larger.arrays)
         extended = manifest._replace(grid=grid, options=larger.options, arrays=arrays)
         # The release that wrote the store would look for an array that is now held otherwise.
@@ -62,11 +63,12 @@ def _checked(grid: Grid, kind: str) -> Grid:
 
 def _new_manifest(files: Files, job: Job, runner: Runner, shard_size: int | None) -> Manifest:
     at_once = runner.threads if runner.in_process else 1
-    held_rows = 1 if job.batching.reduces else shard_size or 1
-    needed = at_once * held_rows * bytes_per_row(job)
+    rows_in_memory = 1 if job.batching.reduces else shard_size or 1
+    needed = at_once * rows_in_memory * bytes_per_row(job)
     check_memory(needed, "the shards being computed", "record less, or lower shard_size")
     grid = Grid.with_rows(job.sizes, shard_size) if shard_size else plan_shards(job, runner.threads)
-    grid, definition = _checked(grid, job.kind), job.definition()
+    grid = _checked(grid, job.kind)
+    definition = job.definition()
     created = datetime.now(UTC).isoformat(timespec="seconds")
     provenance = definition.provenance | {"created": created}
     return Manifest(

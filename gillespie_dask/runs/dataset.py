@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def dataset_of(
     files: Files, manifest: Manifest, kind: type[Job], replicates: int, model: Model | None = None
 ) -> "xr.Dataset":
-    """The first `replicates`. A summary has as many as its store has finished."""
+    """Return a store's first `replicates` as a dataset. A summary covers all that are finished."""
     first_id = kind.outline(manifest.options).first_id
     arrays = kind.store_type.arrays_in(files, manifest, replicates, first_id)
     return kind.present(arrays, InStore(files, manifest, model))

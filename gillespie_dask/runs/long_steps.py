@@ -1,6 +1,7 @@
 """The doubt about results whose binomial steps are too long; see `problem/results/long_steps.py`.
 
-It goes by counts of paths, which add up, so neither shards nor a summary can change it.
+An *exposure* is a hazard times the length of a step. The doubt goes by counts of paths, which
+add up, so neither shards nor a summary can change it.
 """
 
 import json
@@ -25,14 +26,16 @@ from gillespie_dask.typedefs import REPLICATE, Ints
 if TYPE_CHECKING:
     import xarray as xr
 
-TALLY, TALLY_DIM = "long_steps", "long_step_tally"  # a summary's variable, and its own dim
+# a summary's variable, and its own dim
+TALLY = "long_steps"
+TALLY_DIM = "long_step_tally"
 DOUBTED_SHARE = 0.1  # of the paths at one sweep point
 _GOOD_EXPOSURE = 0.25
 
 
 class _Counts(NamedTuple):
     paths: Ints  # by sweep point
-    found: Ints  # by sweep point: the paths whose step is too long
+    too_long: Ints  # by sweep point: the paths whose step is too long
     by_species: Ints  # the same paths, by species
     tenths: Ints  # by species: the sum of their exposures, in tenths
 
@@ -78,13 +81,15 @@ def long_step_doubts(results: "xr.Dataset", row: str = REPLICATE) -> Iterator[st
         return
     is_summary = TALLY in results.variables
     names = json.loads(results[TALLY if is_summary else SPECIES].attrs["species"])
-    counts = _of_summary(results) if is_summary else _of_paths(results, row, len(names))
-    is_doubted = (counts.found > 0) & (counts.found >= DOUBTED_SHARE * counts.paths)
+    counts = _summary_counts(results) if is_summary else _path_counts(results, row, len(names))
+    is_doubted = (counts.too_long > 0) & (counts.too_long >= DOUBTED_SHARE * counts.paths)
     if is_doubted.any():
         species = counts.by_species.argmax()
         exposure = counts.tenths[species] / counts.by_species[species] / 10
-        where = f" at {is_doubted.sum():,} of {len(is_doubted):,} sweep points"
-        yield _doubt(names[species], exposure, results.attrs, where * (len(is_doubted) > 1))
+        where = ""
+        if len(is_doubted) > 1:
+            where = f" at {is_doubted.sum():,} of {len(is_doubted):,} sweep points"
+        yield _doubt(names[species], exposure, results.attrs, where)
 
 
 def doubts_of_one_path(spec: Spec, out: Results) -> Iterator[str]:
@@ -112,15 +117,15 @@ def _doubt(species: str, exposure: float, attrs: Mapping[Any, Any], where: str) 
     )
 
 
-def _of_summary(summary: "xr.Dataset") -> _Counts:
+def _summary_counts(summary: "xr.Dataset") -> _Counts:
     tally = summary[TALLY].transpose(..., TALLY_DIM).to_numpy()
     tally = tally.reshape(-1, tally.shape[-1])
-    found, tenths = np.split(tally[:, 1:], 2, axis=1)
-    return _Counts(tally[:, 0], found.sum(axis=1), found.sum(axis=0), tenths.sum(axis=0))
+    too_long, tenths = np.split(tally[:, 1:], 2, axis=1)
+    return _Counts(tally[:, 0], too_long.sum(axis=1), too_long.sum(axis=0), tenths.sum(axis=0))
 
 
-def _of_paths(results: "xr.Dataset", row: str, species_count: int) -> _Counts:
-    """The exposures are read only if some path has one. A path that is masked is NaN."""
+def _path_counts(results: "xr.Dataset", row: str, species_count: int) -> _Counts:
+    """Count the paths whose step is too long. A path that is masked is NaN, and is left out."""
 
     def by_point(name: str) -> Any:
         values = results[name]
@@ -128,13 +133,13 @@ def _of_paths(results: "xr.Dataset", row: str, species_count: int) -> _Counts:
         return values.to_numpy().reshape(-1, values.shape[-1] or 1)
 
     species = by_point(SPECIES)
-    is_found = species >= 0
-    places = species[is_found].astype(np.int64)
+    is_too_long = species >= 0
+    places = species[is_too_long].astype(np.int64)
     tenths = np.zeros(species_count, np.int64)
     if len(places):
-        np.add.at(tenths, places, _in_tenths(by_point(EXPOSURE)[is_found]))
+        np.add.at(tenths, places, _in_tenths(by_point(EXPOSURE)[is_too_long]))
     by_species = np.bincount(places, minlength=species_count)
-    return _Counts((species >= -1).sum(axis=1), is_found.sum(axis=1), by_species, tenths)
+    return _Counts((species >= -1).sum(axis=1), is_too_long.sum(axis=1), by_species, tenths)
 
 
 def _in_tenths(exposures: Any) -> Ints:

@@ -25,7 +25,7 @@ def compute_in_memory(
     shard_size: int | None,
     progress: bool | None,
 ) -> Arrays:
-    """All of the job's arrays, the private ones too, with their rows in row-major order."""
+    """Return all of the job's arrays, the private ones too, with their rows in row-major order."""
     rows = math.prod(job.sizes)
     needed = rows * (bytes_per_row(job) + 8)  # with each replicate's ID
     check_memory(needed, "the results", "give run() a store, or record less")
@@ -39,7 +39,7 @@ def compute_in_memory(
 def compute_on(
     runner: Runner, job: Computation, grid: Grid, count: Callable[[int], None]
 ) -> Arrays:
-    """`count` is told of the rows as they are done."""
+    """Compute a job's arrays on a runner, calling `count` with the rows of each finished shard."""
     results = job.empty(math.prod(job.sizes))
     received = 0
 

@@ -38,7 +38,7 @@ class _Run:
         self._pickled = pickled
 
     def origin(self) -> Any | None:
-        """Unpickle it only when it is asked for, since that imports the model's callables."""
+        """Return the origin, unpickled only now because that imports the model's callables."""
         if self._origin is None and self._pickled is not None:
             self._origin = pickle.loads(self._pickled)
         return self._origin
@@ -47,7 +47,7 @@ class _Run:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A store is left out, since it may hold credentials and is found again by its UUID."""
+        """Pickle the run without a store, which may hold credentials and is found by its UUID."""
         if self._pickled is not None or isinstance(self._origin, InStore):
             return _Run, (self.attrs, None, self._pickled)
         try:

@@ -45,6 +45,15 @@ class Runnable(ShownAsCard, Generic[J]):
                 A fit takes none, since each of its chains is a shard.
             storage_options: passed to fsspec for a URL. They are never stored.
             progress: whether to show a bar; by default in a terminal or a notebook.
+
+        Returns:
+            The results as an xarray Dataset, which is read lazily if it is in a store.
+
+        Example:
+            >>> decay = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+            >>> ensemble = gd.Ensemble(decay, times=[0, 1], replicates=4, seed=1)
+            >>> ensemble.run(workers=1)["counts"].shape
+            (4, 2, 1)
         """
         shard_size = self._checked_shard_size(shard_size)
         if store is not None:
@@ -73,7 +82,7 @@ class Runnable(ShownAsCard, Generic[J]):
         """Compute the job with no store, and return what users get."""
 
     @abstractmethod
-    def _keep_defaults_of(self, held: J) -> None:
+    def _keep_defaults_of(self, stored: J) -> None:
         """Keep the seed and the method that were taken from a store's job, for later runs."""
 
     @abstractmethod

@@ -40,24 +40,32 @@ _KEEPS = {"ensemble": "replicates", "summary": "summary"}  # the `keep` that giv
 
 
 class Finished(NamedTuple):
+    """How much of a store has been computed."""
+
     paths: int
     shards: int
     stages: tuple[str, ...] = ()  # how far each chain of a fit is
 
 
 class Store(Generic[J]):
+    """A job together with the files that hold its results."""
+
     def __init__(self, files: Files, manifest: Manifest, job: J) -> None:
-        self.files, self.manifest, self.job, self.grid = files, manifest, job, manifest.grid
+        self.files = files
+        self.manifest = manifest
+        self.job = job
+        self.grid = manifest.grid
 
     # These three need no job, so they work without the model's callables.
 
     @staticmethod
     def shown_in(files: Files, manifest: Manifest) -> int | None:
-        """How many replicates a reader sees, or None if there is nothing to open."""
+        """Return how many replicates a reader sees, or None if there is nothing to open."""
         return published(files)
 
     @classmethod
     def finished_in(cls, files: Files, manifest: Manifest) -> Finished:
+        """Return how many paths and shards have been computed."""
         ledger = Ledger(files, manifest.grid)
         return Finished(ledger.finished_paths, ledger.finished_shards)
 
@@ -65,7 +73,7 @@ class Store(Generic[J]):
     def arrays_in(
         files: Files, manifest: Manifest, replicates: int, first_id: int | None
     ) -> "xr.Dataset":
-        """The first `replicates`, lazily. `first_id` is given if their IDs are consecutive."""
+        """Open the first `replicates` lazily. `first_id` is given if their IDs are consecutive."""
         import pandas as pd
 
         from gillespie_dask.storage.reading import open_dataset
@@ -103,19 +111,23 @@ class Store(Generic[J]):
         return Ledger(self.files, self.grid)
 
     def finished(self) -> Iterator[Shard]:
+        """Yield the shards of which any replicates have been written."""
         return (shard for shard in self.grid.shards() if self.ledger.lengths[shard])
 
     def read(self, shard: Shard) -> Arrays:
-        """What is done of a shard, private arrays too. The first axes are the grid's dims."""
+        """Return a shard's finished rows, private arrays too, with the grid's dims first."""
         return self.shards.read(shard, int(self.ledger.lengths[shard]))
 
     def fill(self, runner: Runner, replicates: int, progress: bool | None) -> None:
         """Compute the shards that the first `replicates` lack."""
         wanted = self.grid.with_replicates(replicates)
         lacking = self.ledger.lengths[..., : wanted.counts[-1]] < wanted.widths(-1)
-        self._compute(runner, (own for own in wanted.shards() if lacking[own]), wanted, progress)
+        self._compute(
+            runner, (shard for shard in wanted.shards() if lacking[shard]), wanted, progress
+        )
 
     def recompute(self, runner: Runner, shards: list[Shard]) -> None:
+        """Compute these shards again, and replace what the store has of them."""
         for shard in shards:
             self.ledger.lengths[shard] = 0  # so that it is not published before it is mended
         self._compute(runner, shards, self.grid, progress=False)
@@ -125,20 +137,23 @@ class Store(Generic[J]):
         shape = (*self.grid.shape(shard)[:-1], int(self.ledger.lengths[shard]))
         chosen = np.unique(np.linspace(0, math.prod(shape) - 1, rows).astype(np.int64))
         offsets = np.unravel_index(chosen, shape)
-        held = {name: array[offsets] for name, array in self.read(shard).items()}
+        stored = {name: array[offsets] for name, array in self.read(shard).items()}
         corner = [part.start for part in self.grid.region(shard)]
         positions = [offset + start for offset, start in zip(offsets, corner, strict=True)]
         computed = self.job.empty(len(chosen))
         self.job.compute(positions, computed, lambda: None)
-        found = first_difference(held, computed)
-        if found is None:
+        difference = first_difference(stored, computed)
+        if difference is None:
             return None
-        row = self.job.describe(tuple(int(place[found[1]]) for place in positions))
-        return f"the stored {found[0]} of {row} are not what it recomputes to"
+        name, row = difference
+        path = self.job.describe(tuple(int(along[row]) for along in positions))
+        return f"the stored {name} of {path} are not what it recomputes to"
 
     def check_callables(self) -> None:
-        """A store holds no code, so only their results can show that callables are the same."""
-        if self.job.has_callables and (mismatch := next(filter(None, self._spot_checks()), None)):
+        """Refuse callables whose results differ from those stored, since a store holds no code."""
+        if not self.job.has_callables:
+            return
+        for mismatch in filter(None, self._spot_checks()):
             raise StoreError(
                 f"the store {self.files.name} holds another {self.job.kind}: {mismatch}. "
                 f"A callable of the model, or a value that it captures, has changed"
@@ -153,7 +168,8 @@ class Store(Generic[J]):
         self, runner: Runner, shards: Iterable[Shard], wanted: Grid, progress: bool | None
     ) -> None:
         """Write and publish these shards. The bar shows how much of `wanted` is done."""
-        ledger, publisher = self.ledger, Publisher(self.shards, self.schema)
+        ledger = self.ledger
+        publisher = Publisher(self.shards, self.schema)
         publisher.publish(ledger.prefix)
         next_publication = time.monotonic() + _PUBLISH_SECONDS
 
@@ -166,7 +182,8 @@ class Store(Generic[J]):
                 publisher.publish(ledger.prefix)
                 next_publication = time.monotonic() + _PUBLISH_SECONDS
 
-        total, done = math.prod(wanted.sizes), ledger.finished_within(wanted)
+        total = math.prod(wanted.sizes)
+        done = ledger.finished_within(wanted)
         try:
             with progress_bar(progress, total, done) as count:
                 runner.run(WriteShard(self.job, self.shards), shards, on_done)
@@ -183,6 +200,7 @@ class Store(Generic[J]):
 def load_store(
     files: Files, manifest: Manifest, kind: type[J], model: Model | None, engine: str
 ) -> Store[J]:
+    """Rebuild the job that a manifest describes, and return it with its files."""
     require_kind(files, manifest, kind.kind)
     with refusing_other_jobs(files, kind.kind):
         job = kind.load(load_definition(files, manifest), model, engine)
@@ -191,7 +209,7 @@ def load_store(
 
 
 def reopened(origin: InStore, kind: type[J], model: Model | None) -> Store[J]:
-    """The store that a dataset came from."""
+    """Return the store that a dataset came from."""
     files, manifest, known = origin
     if not has_uuid(files, manifest.uuid):
         raise StoreError(f"the dataset's store is no longer at {files.name}; open it again")
@@ -199,6 +217,7 @@ def reopened(origin: InStore, kind: type[J], model: Model | None) -> Store[J]:
 
 
 def require_kind(files: Files, manifest: Manifest, kind: str) -> None:
+    """Raise a `StoreError` if the store holds another kind of job."""
     if manifest.kind != kind:
         keep = _KEEPS.get(manifest.kind) if kind in _KEEPS else None
         remedy = f"give keep={keep!r} to go on with it, or " if keep else ""
@@ -210,6 +229,7 @@ def require_kind(files: Files, manifest: Manifest, kind: str) -> None:
 
 @contextmanager
 def refusing_other_jobs(files: Files, kind: str) -> Iterator[None]:
+    """Turn an `OtherJob` into a `StoreError` that lists the first differences."""
     try:
         yield
     except OtherJob as other:
@@ -221,7 +241,7 @@ def refusing_other_jobs(files: Files, kind: str) -> Iterator[None]:
 
 @contextmanager
 def resumable(files: Files) -> Iterator[None]:
-    """Adds to a Ctrl-C how to go on."""
+    """Add a note to a Ctrl-C that says how to go on."""
     try:
         yield
     except KeyboardInterrupt as interruption:
@@ -233,12 +253,16 @@ def resumable(files: Files) -> Iterator[None]:
 
 
 def without_remedy(fault: StoreError) -> str:
+    """Return an error's message up to the semicolon that begins its remedy."""
     return str(fault).partition("; ")[0]
 
 
-def first_difference(held: Arrays, computed: Arrays) -> tuple[str, int] | None:
-    """Its array's name and its row. The last bits of a float depend on the maths library."""
-    for name, old in held.items():
+def first_difference(stored: Arrays, computed: Arrays) -> tuple[str, int] | None:
+    """Return the name of the first array that differs and the row where it does, or None.
+
+    Floats need only be close, since their last bits depend on the maths library.
+    """
+    for name, old in stored.items():
         new = computed[name]
         exact = old.dtype.kind != "f"
         same = old == new if exact else np.isclose(old, new, 1e-9, 1e-12, equal_nan=True)

@@ -49,7 +49,7 @@ def inherited_doubts(record: Mapping[str, Any]) -> list[str]:
 
 
 def inherited_verdict(record: Mapping[str, Any]) -> dict[str, str]:
-    """Return the attributes that hold those doubts, or none if there are no doubts."""
+    """Return the verdict that a job's states and draws pass on, which is empty without doubts."""
     doubts = inherited_doubts(record)
     return verdict_of(doubts) if doubts else {}
 
@@ -71,11 +71,12 @@ def complaint(attrs: Mapping[Any, Any]) -> str:
 
 
 def warned_of(results: "xr.Dataset", stacklevel: int) -> "xr.Dataset":
-    """The same, after a warning if there are doubts."""
+    """Return the results unchanged, after a warning if there are doubts about them."""
     warn_of(results.attrs, stacklevel + 1)
     return results
 
 
 def warn_of(attrs: Mapping[Any, Any], stacklevel: int) -> None:
+    """Give an `UntrustedFitWarning` if these attributes hold any doubts."""
     if message := complaint(attrs):
         warnings.warn(message, UntrustedFitWarning, stacklevel=stacklevel + 1)

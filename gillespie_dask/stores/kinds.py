@@ -15,7 +15,7 @@ KINDS: dict[str, type[Job]] = {
 
 
 def identify(files: Files) -> tuple[Manifest, type[Job]]:
-    """A store's manifest, and the class of the job that it holds."""
+    """Return a store's manifest, and the class of the job that it holds."""
     manifest = read_manifest(files)
     if manifest.kind not in KINDS:
         raise StoreError(
@@ -26,7 +26,10 @@ def identify(files: Files) -> tuple[Manifest, type[Job]]:
 
 
 def identify_for_reading(files: Files) -> tuple[Manifest, type[Job], int | None]:
-    """The same, and how many replicates a reader sees, or None if there is nothing to open."""
+    """Return a store's manifest, its job's class, and how many replicates a reader sees.
+
+    The number is None if there is nothing to open yet.
+    """
     manifest, kind = identify(files)
     shown = kind.store_type.shown_in(files, manifest)
     if (shown or 0) > manifest.grid.sizes[-1]:  # another client may have just extended the store

@@ -15,9 +15,18 @@ if TYPE_CHECKING:
 def open_store(
     store: Location, *, partial: bool = False, storage_options: Options = None
 ) -> "xr.Dataset":
-    """A store's results, lazily. Reading a lost or damaged chunk raises an error.
+    """Open a store's results lazily. Reading a lost or damaged chunk raises an error.
 
-    An unfinished store is refused, unless `partial` asks for the replicates that it shows so far.
+    Args:
+        store: the folder or URL of the store.
+        partial: whether to open an unfinished store, with the replicates that it shows so far.
+        storage_options: passed to fsspec for a URL.
+
+    Example:
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
+        >>> gd.open("decay.zarr").sizes["replicate"]
+        4
     """
     files = files_at(store, storage_options)
     manifest, kind, shown = identify_for_reading(files)

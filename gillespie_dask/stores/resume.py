@@ -25,13 +25,22 @@ def resume(
     storage_options: Options = None,
     progress: bool | None = None,
 ) -> "xr.Dataset":
-    """Compute what a store lacks. `model` is needed only if it has Python callables.
+    """Compute what a store lacks, and return its results.
 
-    The other arguments are those of `Ensemble.run`.
+    Args:
+        store: the folder or URL of the store.
+        model: the store's model, which is needed only if it has Python callables.
+        client, workers, engine, storage_options, progress: as for `Ensemble.run`.
+
+    Example:
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
+        >>> gd.resume("decay.zarr").sizes["replicate"]  # nothing was left to compute
+        4
     """
     files = files_at(store, storage_options)
-    done = finish(files, model, client, workers, engine, progress)
-    return dataset_of(files, done.manifest, type(done.job), done.grid.sizes[-1], model)
+    finished = finish(files, model, client, workers, engine, progress)
+    return dataset_of(files, finished.manifest, type(finished.job), finished.grid.sizes[-1], model)
 
 
 def finish(
@@ -42,7 +51,7 @@ def finish(
     engine: str,
     progress: bool | None,
 ) -> Store[Job]:
-    """`resume` up to opening the results, which takes the slow import of xarray."""
+    """Compute what a store lacks, without opening its results, since xarray is slow to import."""
     with runner_for(client, workers) as runner, resumable(files):
         store = load_store(files, *identify(files), model, engine)
         store.check_callables()

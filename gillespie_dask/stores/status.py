@@ -17,7 +17,17 @@ from gillespie_dask.stores.kinds import identify_for_reading
 
 @dataclass(frozen=True, repr=False)
 class Status(ShownAsCard):
-    """How far a store is. A path is one replicate at one sweep point."""
+    """How far a store has been computed, as `gd.status` returns it.
+
+    A path is one replicate at one sweep point, and a shard is a block of paths written together.
+
+    Example:
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
+        >>> status = gd.status("decay.zarr")
+        >>> status.finished_paths, status.paths
+        (4, 4)
+    """
 
     store: str
     replicates: int
@@ -38,6 +48,7 @@ class Status(ShownAsCard):
 
     @property
     def complete(self) -> bool:
+        """True if every shard is finished and readers see every replicate."""
         return self.published == self.replicates and self.finished_shards == self.shards
 
     def _card(self) -> Card:
@@ -45,10 +56,22 @@ class Status(ShownAsCard):
 
 
 def status(store: Location, *, storage_options: Options = None) -> Status:
-    """How far a store is, from one listing of its markers, and any doubts about its results."""
+    """Return how far a store has been computed, and any doubts about its results.
+
+    Args:
+        store: the folder or URL of the store, which may still be running.
+        storage_options: passed to fsspec for a URL.
+
+    Example:
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
+        >>> gd.status("decay.zarr").complete
+        True
+    """
     files = files_at(store, storage_options)
     manifest, kind, shown = identify_for_reading(files)
-    grid, finished = manifest.grid, kind.store_type.finished_in(files, manifest)
+    grid = manifest.grid
+    finished = kind.store_type.finished_in(files, manifest)
     outline = kind.outline(manifest.options)
     progress = Status(
         store=files.name,
@@ -85,12 +108,12 @@ def _doubts_of_results(files: Files, manifest: Manifest, kind: type[Job]) -> str
 def _card_of(status: Status) -> Card:
     sweep = " by ".join(f"{size:,} {dim}" for dim, size in status.sweep.items())
     shards = f"{status.finished_shards:,} of {status.shards:,} done"
-    held = "path" if status.row == "replicate" else status.row
+    unit = "path" if status.row == "replicate" else status.row
     rows = {
         f"{status.row}s": [f"{status.published:,} of {status.replicates:,} readable"],
         "keeps": ["a summary, and no replicates"] if status.kind == "summary" else [],
         "sweep": [sweep] if sweep else [],
-        "shards": [] if status.stages else [f"{shards}, {counted(status.shard_size, held)} each"],
+        "shards": [] if status.stages else [f"{shards}, {counted(status.shard_size, unit)} each"],
         "stages": first_lines(status.stages),
         "method": [status.method],
         "seed": [status.seed],

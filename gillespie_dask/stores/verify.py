@@ -32,7 +32,15 @@ _ESSENTIAL_ATTRIBUTES = ("_FillValue", "coordinates", "seed", "method")
 
 @dataclass(frozen=True)
 class Verification:
-    """What `verify` found. It is true if the store is sound, or has been mended."""
+    """What `verify` found. It is true if the store is sound, or has been mended.
+
+    Example:
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
+        >>> verification = gd.verify("decay.zarr")
+        >>> bool(verification), verification.faults
+        (True, ())
+    """
 
     checked_shards: int
     unfinished_shards: int  # not yet computed, which is no fault
@@ -42,6 +50,7 @@ class Verification:
 
     @property
     def ok(self) -> bool:
+        """True if no fault was found, or if all have been mended."""
         return self.repaired or not self.faults
 
     def __bool__(self) -> bool:
@@ -50,6 +59,8 @@ class Verification:
 
 @dataclass(repr=False)
 class _ReadBack:
+    """A task that reads one shard, and returns what is wrong with it, or None."""
+
     verb: ClassVar[str] = "verify"
     shards: ShardFiles
     lengths: Ints
@@ -78,21 +89,33 @@ def verify(
     storage_options: Options = None,
     progress: bool | None = None,
 ) -> Verification:
-    """Find missing, truncated and damaged chunks, and recompute about `sample` replicates.
+    """Find missing, truncated and damaged chunks, and recompute a sample of the replicates.
 
-    With `repair`, exactly the shards at fault are computed again. `model` is needed only if it
-    has Python callables; the other arguments are those of `Ensemble.run`.
+    Args:
+        store: the folder or URL of the store.
+        repair: whether to compute the shards at fault again.
+        sample: about how many replicates to recompute and compare with the store.
+        model: the store's model, which is needed only if it has Python callables.
+        client, workers, engine, storage_options, progress: as for `Ensemble.run`.
+
+    Example:
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
+        >>> gd.verify("decay.zarr").ok
+        True
     """
-    files, sample = files_at(store, storage_options), whole(sample, "sample", 0)
+    files = files_at(store, storage_options)
+    sample = whole(sample, "sample", 0)
     shown = published(files)  # first, so that it cannot be ahead of the manifest
-    held = load_store(files, *identify(files), model, engine)
-    if repair and held.job.has_callables:
+    loaded = load_store(files, *identify(files), model, engine)
+    if repair and loaded.job.has_callables:
         # Repairing with a changed callable would mix two models, so a sample must first match.
         sample = max(sample, _SAMPLED_SHARDS**2)
-    if isinstance(held, SummaryStore):
+    if isinstance(loaded, SummaryStore):
         with runner_for(client, workers) as runner:
-            return _verify_summary(held, runner, repair, sample, progress)
-    grid, ledger = held.grid, held.ledger
+            return _verify_summary(loaded, runner, repair, sample, progress)
+    grid = loaded.grid
+    ledger = loaded.ledger
     if shown is not None and shown > grid.sizes[-1]:
         shown = None  # only a damaged root can claim more than the manifest
     # What readers see must be sound even if its marker is lost.
@@ -107,19 +130,19 @@ def verify(
                     damaged[shard] = fault
                 count(grid.rows(shard))
 
-            runner.run(_ReadBack(held.shards, ledger.lengths), held.finished(), on_done)
-        sound = [shard for shard in held.finished() if shard not in damaged]
+            runner.run(_ReadBack(loaded.shards, ledger.lengths), loaded.finished(), on_done)
+        sound = [shard for shard in loaded.finished() if shard not in damaged]
         checked = len(sound) + len(damaged)
-        mismatches = dict(_recompute_sample(held, sound, sample))
-        if mismatches and repair and held.job.has_callables:
+        mismatches = dict(_recompute_sample(loaded, sound, sample))
+        if mismatches and repair and loaded.job.has_callables:
             raise StoreError(
                 f"{next(iter(mismatches.values()))}. A callable of the model may have changed, "
                 f"so nothing is repaired"
             )
         damaged |= mismatches
-        faults = [*_metadata_faults(held, shown), *(damaged[shard] for shard in sorted(damaged))]
+        faults = [*_metadata_faults(loaded, shown), *(damaged[shard] for shard in sorted(damaged))]
         if repair and faults:
-            _repair(held, runner, sorted(damaged))
+            _repair(loaded, runner, sorted(damaged))
     return Verification(
         checked_shards=checked,
         unfinished_shards=ledger.lengths.size - ledger.finished_shards,
@@ -132,12 +155,13 @@ def verify(
 def _verify_summary(
     store: SummaryStore, runner: Runner, repair: bool, sample: int, progress: bool | None
 ) -> Verification:
-    """Its shards have been merged, so none of them can be named as damaged."""
+    """Verify a summary's store. Its shards are merged, so none can be named as damaged."""
     audit = Audit(store, runner, sample, progress)
     faults = [*(_metadata_faults(store, 0) if audit.is_published else ()), *audit.faults]
     if repair and faults:
         audit.repair()
-    finished, shards = 0, math.prod(store.grid.counts)
+    finished = 0
+    shards = math.prod(store.grid.counts)
     with suppress(StoreError):  # a damaged state, which is among the faults
         finished = store.finished_in(store.files, store.manifest).shards
     return Verification(finished, shards - finished, tuple(faults), (), repair and bool(faults))
@@ -153,6 +177,7 @@ def _repair(store: Store[Job], runner: Runner, damaged: list[Shard]) -> None:
 def _recompute_sample(
     store: Store[Job], shards: list[Shard], sample: int
 ) -> Iterator[tuple[Shard, str]]:
+    """Recompute about `sample` rows of these shards, and yield each shard that differs, and how."""
     count = min(len(shards), sample, max(_SAMPLED_SHARDS, sample // _SAMPLED_SHARDS))
     for place in np.linspace(0, len(shards) - 1, count).astype(int):
         if mismatch := store.mismatch(shards[place], -(-sample // count)):
@@ -160,7 +185,10 @@ def _recompute_sample(
 
 
 def _metadata_faults(store: Store[Any], shown: int | None) -> Iterator[str]:
-    files, schema, most = store.files, store.schema, store.grid.sizes[-1]
+    """Yield what is wrong with the Zarr metadata and coordinates for `shown` replicates."""
+    files = store.files
+    schema = store.schema
+    most = store.grid.sizes[-1]
     if shown is None:
         if store.ledger.finished_paths or files.read(ROOT_KEY) is not None:
             yield f"{ROOT_KEY} is missing or damaged"
@@ -168,23 +196,23 @@ def _metadata_faults(store: Store[Any], shown: int | None) -> Iterator[str]:
     expected = {f"{array.path}/{ROOT_KEY}": array.metadata(shown) for array in schema.arrays}
     for key, metadata in (expected | {ROOT_KEY: root_metadata(schema, shown)}).items():
         try:
-            found = json.loads(files.read(key) or b"")
+            stored = json.loads(files.read(key) or b"")
         except ValueError:
-            found = None
-        if _essence(found, shown, most) != _essence(json.loads(json.dumps(metadata)), shown, most):
+            stored = None
+        if _essence(stored, shown, most) != _essence(json.loads(json.dumps(metadata)), shown, most):
             yield f"{key} is missing or damaged"
     for array, values in schema.coordinates:
         shape = tuple(array.metadata(shown)["shape"])
         try:
-            held = array.read(files, (0,) * len(shape), shape)
-            if not np.array_equal(held, values(slice(shown)), equal_nan=held.dtype.kind == "f"):
+            labels = array.read(files, (0,) * len(shape), shape)
+            if not np.array_equal(labels, values(slice(shown)), equal_nan=labels.dtype.kind == "f"):
                 yield f"the coordinate {array.name} has wrong values"
         except StoreError as fault:
             yield without_remedy(fault)
 
 
 def _essence(node: Any, shown: int, most: int) -> Any:
-    """The part of a node's metadata that decides which values a reader gets."""
+    """Return the part of a Zarr node's metadata that decides which values a reader gets."""
     try:
         attributes = {key: node["attributes"].get(key) for key in _ESSENTIAL_ATTRIBUTES}
         if node["node_type"] == "group":

@@ -22,7 +22,7 @@ class PathValues:
         first_time: float,
         generator: np.random.Generator | None,
     ) -> None:
-        """A `generator` must be in the state that the path began with."""
+        """Keep what defines the path. A `generator` must be in the state that it began with."""
         self.names = names
         self._spec = simulation.spec
         self._engine = simulation.engine_name

@@ -22,12 +22,12 @@ _MOST_VECTOR_POINTS = 20_000  # beyond, an SVG or a PDF gets a picture of them
 
 
 def plain(text: object) -> str:
-    """Text that matplotlib shows as it is, and does not read as a formula."""
+    """Return text that matplotlib shows as it is, and does not read as a formula."""
     return printable(text).replace("$", r"\$")
 
 
 def along_time(ax: Axes, times: Any, calendar: Calendar | None) -> Any:
-    """Where times are drawn. With a calendar that is at their dates, which get short labels."""
+    """Return where to draw these times: with a calendar at their dates, under short labels."""
     if calendar is None:
         return np.asarray(times)
     locator = AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
@@ -46,17 +46,22 @@ def plot_steps(
     calendar: Calendar | None,
     method: str,
 ) -> Axes:
-    """`method` is empty if the path is exact."""
+    """Draw the `chosen` columns of `states` as steps. `method` is empty if the path is exact."""
     columns = []
     for name in species if chosen is None else listed(chosen):
-        found = [n for n, own in enumerate(species) if name in (own, own.partition("[")[0])]
-        if not found:
+        matches = [
+            place
+            for place, element in enumerate(species)
+            if name in (element, element.partition("[")[0])
+        ]
+        if not matches:
             raise UnknownNameError(f"unknown species {name!r}{suggest(name, species)}")
-        columns += found
+        columns += matches
     ax = ax or pyplot.subplots(layout="constrained")[1]
     states = states[:, columns]
     if end_time > times[-1]:  # stopped between two changes
-        times, states = np.append(times, end_time), np.vstack([states, states[-1]])
+        times = np.append(times, end_time)
+        states = np.vstack([states, states[-1]])
     lines = ax.plot(along_time(ax, times, calendar), states, drawstyle="steps-post")
     are_counts = states.dtype.kind == "i"
     ax.yaxis.set_major_locator(MaxNLocator("auto", integer=are_counts, steps=[1, 2, 5, 10]))
@@ -68,11 +73,13 @@ def plot_steps(
 
 
 def plot_waits(events: "pd.DataFrame", ax: Axes | None) -> Axes:
+    """Draw the wait before each event against its number, in one colour for each reaction."""
     ax = ax or pyplot.subplots(layout="constrained")[1]
-    dots, names = [], []
-    for name, own in events.groupby("reaction", observed=True):
+    dots = []
+    names = []
+    for name, firings in events.groupby("reaction", observed=True):
         dense = len(events) > _MOST_VECTOR_POINTS
-        dots += ax.plot(own["number"], own["waiting_time"], ".", ms=4, rasterized=dense)
+        dots += ax.plot(firings["number"], firings["waiting_time"], ".", ms=4, rasterized=dense)
         names.append(name)
     if dots:
         ax.set_yscale("log")

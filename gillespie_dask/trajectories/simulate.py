@@ -52,16 +52,29 @@ def simulate(
     engine: str = "auto",
     max_bytes: int = MAX_BYTES,
 ) -> Trajectory:
-    """The path that `replicate` takes in an ensemble with the same seed, with every event.
+    """Return the path, with every event, that a replicate takes in an ensemble with this seed.
 
-    A `Generator` as the seed is drawn from directly, and advances. `record` picks the species
-    that are kept, all by default, and any parameters or definitions for `derived`. A path
-    that would take more than `max_bytes` is an error. The other arguments are those of `Ensemble`
-    and its `run`.
+    Args:
+        model: the model to simulate.
+        t_end: the time at which the path ends.
+        seed: as for `Ensemble`, or a `Generator`, which is drawn from directly and so advances.
+        replicate: the ID of the replicate.
+        record: the species to keep, by default all, and any parameters or definitions for
+            `Trajectory.derived`.
+        t_start, start, parameters, initial, stop_when: as for `Ensemble`.
+        max_events, max_interval_events, method, dt, tolerance: as for `Ensemble`.
+        engine: as for `Ensemble.run`.
+        max_bytes: a path that would take more memory than this is an error.
+
+    Example:
+        >>> model = gd.Model(species={"A": 3}, reactions={"decay": ("A ->", 1.0)})
+        >>> gd.simulate(model, t_end=100, seed=1).events["A"].tolist()
+        [2, 1, 0]
     """
     calendar = model.network.calendar if isinstance(model, Model) else None
     t_start = in_days(t_start, calendar)
-    t_end, earliest = finite(in_days(t_end, calendar), "t_end"), finite(t_start or 0.0, "t_start")
+    t_end = finite(in_days(t_end, calendar), "t_end")
+    earliest = finite(t_start or 0.0, "t_start")
     if t_end < earliest and start is None:
         raise InputError(f"t_end = {t_end} lies before t_start = {earliest}")
     generator = seed if isinstance(seed, np.random.Generator) else None
@@ -105,7 +118,19 @@ def replay(
 ) -> Trajectory:
     """Recompute one replicate of a store with every event, and check it against the store.
 
-    `at` picks the sweep point by its labels. `model` is needed only if it has Python callables.
+    Args:
+        store: the folder or URL of an ensemble's store.
+        replicate: the ID of the replicate.
+        at: swept dim -> label, which picks the sweep point.
+        record, max_bytes: as for `simulate`.
+        model: the store's model, which is needed only if it has Python callables.
+        engine, storage_options: as for `Ensemble.run`.
+
+    Example:
+        >>> model = gd.Model(species={"A": 3}, reactions={"decay": ("A ->", 1.0)})
+        >>> _ = gd.Ensemble(model, times=[0, 100], replicates=4, seed=1).run("decay.zarr")
+        >>> gd.replay("decay.zarr", replicate=2).event_count
+        3
     """
     files = files_at(store, storage_options)
     manifest = read_manifest(files)
@@ -117,7 +142,10 @@ def replay(
     kind = SummaryJob if manifest.kind == SummaryJob.kind else EnsembleJob
     source = load_store(files, manifest, kind, model, engine)
     spec = source.job.spec
-    position = (*_point(spec, at or {}), _place(spec, whole(replicate, "replicate", 0, MAX_ID)))
+    position = (
+        *_sweep_places(spec, at or {}),
+        _replicate_place(spec, whole(replicate, "replicate", 0, MAX_ID)),
+    )
     compare = _comparison(source, position)
     if compare is None:
         raise StoreError(f"{spec.describe(position)} is not computed yet; resume the store first")
@@ -134,7 +162,7 @@ def replay(
 def _comparison(
     source: Store[Any], position: tuple[int, ...]
 ) -> Callable[[Results], tuple[str, int] | None] | None:
-    """Finds where a path's results differ from what the store has of it, if it has anything."""
+    """Return a function that finds where a path differs from the store, or None if not stored."""
     job = source.job
     if isinstance(source, SummaryStore):
         summary = source.load().prefix
@@ -144,11 +172,11 @@ def _comparison(
     shard, offset = source.grid.locate(position)
     if offset[-1] >= source.ledger.lengths[shard]:
         return None
-    held = {name: array[offset][None] for name, array in source.read(shard).items()}
-    return partial(first_difference, held)
+    stored = {name: array[offset][None] for name, array in source.read(shard).items()}
+    return partial(first_difference, stored)
 
 
-def _place(spec: Spec, replicate: int) -> int:
+def _replicate_place(spec: Spec, replicate: int) -> int:
     if isinstance(spec.ids, range):
         places = [spec.ids.index(replicate)] if replicate in spec.ids else []
     else:
@@ -158,7 +186,8 @@ def _place(spec: Spec, replicate: int) -> int:
     return places[0]
 
 
-def _point(spec: Spec, at: Mapping[str, Any]) -> list[int]:
+def _sweep_places(spec: Spec, at: Mapping[str, Any]) -> list[int]:
+    """Return the place along each swept dim of the point whose labels are `at`."""
     points = spec.inputs.points
     if not isinstance(at, Mapping):
         raise InputTypeError("at must map each swept dim to a label, as in at={'beta': 0.3}")

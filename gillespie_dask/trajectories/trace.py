@@ -30,7 +30,9 @@ def trace(
     max_bytes: int,
     generator: np.random.Generator | None = None,
 ) -> tuple[Trajectory, Results]:
-    spec, problem = simulation.spec, simulation.banks.problem
+    """Run the path at `position`, and return its trajectory and its row of ensemble results."""
+    spec = simulation.spec
+    problem = simulation.banks.problem
     network = spec.model.network
     flat_names = network.families.flat_names
     names = flat_names("species") if record is None else recorded_names(network, record, "record")
@@ -55,18 +57,26 @@ def trace(
     if derived:
         path_values = PathValues(simulation, position, derived, log.first_time, unused_generator)
     entries = log.entries[: log.length]
-    closing = int(out["termination"][0] <= ABSORBED)  # a last row, if it is known at the horizon
+    closing_rows = int(
+        out["termination"][0] <= ABSORBED
+    )  # a last row, if it is known at the horizon
     # A delayed reaction is counted when it completes. Its start has a row if it uses anything up.
-    idle = [np.ravel(c.cause) for c in problem.channels if c.delay is not None and not c.changes]
-    entries = entries[~np.isin(entries["cause"], joined(idle))] if idle else entries
+    idle = [
+        np.ravel(channel.cause)
+        for channel in problem.channels
+        if channel.delay is not None and not channel.changes
+    ]
+    if idle:
+        entries = entries[~np.isin(entries["cause"], joined(idle))]
     changes = entries[entries["species"] < 0]
     numbered = np.where(problem.counted_causes == NOT_COUNTED, NO_CAUSE, problem.counted_causes)
     causes = np.append(numbered, NO_CAUSE)[changes["cause"]]  # the last is for A_STEP
-    root, options = None if generator else spec.seed, spec.options
+    root = None if generator else spec.seed
+    options = spec.options
     trajectory = Trajectory(
-        times=np.concatenate([[log.first_time], changes["time"], spec.times[-1:][:closing]]),
-        states=_states(problem, species, log.first_counts, entries, closing),
-        causes=np.concatenate([[NO_CAUSE], causes, np.full(closing, NO_CAUSE)]),
+        times=np.concatenate([[log.first_time], changes["time"], spec.times[-1:][:closing_rows]]),
+        states=_states(problem, species, log.first_counts, entries, closing_rows),
+        causes=np.concatenate([[NO_CAUSE], causes, np.full(closing_rows, NO_CAUSE)]),
         species=species,
         reactions=flat_names("reactions"),
         event_names=flat_names("events"),
@@ -86,25 +96,41 @@ def trace(
 
 
 def _states(
-    problem: Problem, species: tuple[str, ...], counts: Ints, entries: NDArray[Any], closing: int
+    problem: Problem,
+    species: tuple[str, ...],
+    counts: Ints,
+    entries: NDArray[Any],
+    closing_rows: int,
 ) -> Ints:
-    """The initial counts and each row's changes, summed."""
-    opens, column_of = entries["species"] < 0, np.full(problem.species.count, -1)
+    """Return the counts in each row, by adding the logged changes to the initial `counts`.
+
+    An entry with no species opens a row. Those that follow it are changes to single species.
+    """
+    opens_row = entries["species"] < 0
+    column_of = np.full(problem.species.count, -1)
     column_of[problem.network.families.numbers(species, problem.species)] = range(len(species))
-    states = np.zeros((1 + opens.sum() + closing, len(species)), np.int64)
+    states = np.zeros((1 + opens_row.sum() + closing_rows, len(species)), np.int64)
     states[0, column_of[column_of >= 0]] = counts[column_of >= 0]
 
-    causes, families = entries["cause"][opens], np.full((2, len(problem.counted_causes) + 1), -1)
-    for place, channel in enumerate(problem.reactions):
-        families[0, channel.cause] = place
-        families[1, channel.cause] = np.arange(channel.size) if channel.size else 0
-    for steps in groups(families[0, causes]):
-        place, rows = families[0, causes[steps[0]]], families[1, causes[steps]]
-        for name, change in problem.reactions[place].changes.items() if place >= 0 else ():
-            own = spread(column_of[problem.species.of(name)], problem.reactions[place].size)[rows]
-            states[1 + steps[own >= 0], own[own >= 0]] = change
+    causes = entries["cause"][opens_row]
+    # For each cause: its family of reactions, and which member of that family it is.
+    family_of = np.full(len(problem.counted_causes) + 1, -1)
+    member_of = family_of.copy()
+    for family, channel in enumerate(problem.reactions):
+        family_of[channel.cause] = family
+        member_of[channel.cause] = np.arange(channel.size) if channel.size else 0
+    for steps in groups(family_of[causes]):
+        family = family_of[causes[steps[0]]]
+        if family < 0:
+            continue
+        channel = problem.reactions[family]
+        members = member_of[causes[steps]]
+        for name, change in channel.changes.items():
+            columns = spread(column_of[problem.species.of(name)], channel.size)[members]
+            is_recorded = columns >= 0
+            states[1 + steps[is_recorded], columns[is_recorded]] = change
 
-    assigned = ~opens & (column_of[entries["species"]] >= 0)
-    cells = opens.cumsum()[assigned], column_of[entries["species"][assigned]]
+    assigned = ~opens_row & (column_of[entries["species"]] >= 0)
+    cells = opens_row.cumsum()[assigned], column_of[entries["species"][assigned]]
     np.add.at(states, cells, entries["change"][assigned])
     return np.cumsum(states, axis=0, out=states)

@@ -29,12 +29,22 @@ _PLOTTED_TIMES = 1000  # beside those of the rows, since a parameter changes bet
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trajectory:
-    """A row for the initial state, one for each change, and a closing row at the horizon.
+    """One path with every change, as `gd.simulate` and `gd.replay` return it.
+
+    It has a row for the initial state, one for each change, and a closing row at the horizon.
 
     A path that was stopped or truncated has no closing row, and is unknown after `end_time`.
     A delayed reaction fires when it completes. The row in which it uses things up has no cause.
     Nor has a step or a leap of an approximate method, in which many reactions fire.
     In its tables, a recorded parameter or definition has its value after all changes at that time.
+
+    Example:
+        >>> model = gd.Model(
+        ...     species={"A": 3}, parameters={"k": 1.0}, reactions={"decay": ("A ->", "k")}
+        ... )
+        >>> path = gd.simulate(model, t_end=100, seed=1, record=["A", "k"])
+        >>> path.states[:, 0].tolist()
+        [3, 2, 1, 0, 0]
     """
 
     times: Floats  # (row,)
@@ -57,7 +67,7 @@ class Trajectory:
 
     @cached_property
     def reaction_indices(self) -> Ints:
-        """Which reaction each event was."""
+        """The index in `reactions` of each reaction that fired, in order."""
         return self.causes[self._reaction_rows]
 
     @cached_property
@@ -89,12 +99,20 @@ class Trajectory:
         return self._table(np.arange(len(self.times)), **self._when(self.times))
 
     def sample(self, times: ArrayLike) -> "xr.DataArray":
-        """The state after the last change at or before each time."""
+        """Return the state after the last change at or before each time.
+
+        Args:
+            times: times or dates that the path covers.
+
+        Example:
+            >>> path.sample([0, 100]).sel(species="A").values.tolist()
+            [3, 0]
+        """
         import xarray as xr
 
         wanted = self._covered(times)
         values = self.states[self.times.searchsorted(wanted, side="right") - 1]
-        coords: dict[str, Any] = {name: ("time", own) for name, own in self._when(wanted).items()}
+        coords: dict[str, Any] = {name: ("time", when) for name, when in self._when(wanted).items()}
         coords["species"] = np.array(self.species, object)
         attrs: dict[str, Any] = {"replicate": str(self.replicate)}
         if given := self.accuracy.given:
@@ -108,7 +126,14 @@ class Trajectory:
     def derived(self, times: ArrayLike | None = None) -> "xr.DataArray":
         """Return the recorded parameters and definitions, as an ensemble would sample them.
 
-        By default the times are those of the rows. This computes the path again.
+        This computes the path again.
+
+        Args:
+            times: times or dates that the path covers; by default those of the rows.
+
+        Example:
+            >>> path.derived([0, 100]).sel(definition="k").values.tolist()
+            [1.0, 1.0]
         """
         import xarray as xr
 
@@ -120,10 +145,21 @@ class Trajectory:
         return xr.DataArray(self.path_values.at(wanted), coords, ("time", "definition"), "derived")
 
     def plot(self, species: Any = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the counts of some or all species as steps, or else any of the recorded names."""
+        """Draw the counts of some or all species as steps, or else any of the recorded names.
+
+        Args:
+            species: a recorded name, or several; by default all species.
+            ax: the matplotlib axes to draw on; by default those of a new figure.
+
+        Example:
+            >>> path.plot("A").get_ylabel()
+            'count'
+        """
         from gillespie_dask.trajectories.plots import plot_steps
 
-        times, states, names = self.times, self.states, self.species
+        times = self.times
+        states = self.states
+        names = self.species
         asks_for_values = not self.species or not all(map(self._is_species, listed(species)))
         if self.path_values is not None and asks_for_values:
             times = np.union1d(times, np.linspace(times[0], self._last_time, _PLOTTED_TIMES))
@@ -141,7 +177,15 @@ class Trajectory:
         )
 
     def plot_waiting_times(self, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the wait before each event by its number, coloured by reaction."""
+        """Draw the wait before each event by its number, coloured by reaction.
+
+        Args:
+            ax: the matplotlib axes to draw on; by default those of a new figure.
+
+        Example:
+            >>> path.plot_waiting_times().get_ylabel()
+            'waiting time'
+        """
         from gillespie_dask.trajectories.plots import plot_waits
 
         return plot_waits(self.events, ax)
@@ -196,6 +240,7 @@ class Trajectory:
         return {"time": times} | ({DATE: self.calendar.dates(times)} if self.calendar else {})
 
     def _table(self, rows: Ints, **columns: Any) -> "pd.DataFrame":
+        """Return a table of these columns, followed by all that is recorded in these rows."""
         import pandas as pd
 
         derived = self.path_values.names if self.path_values else ()

@@ -62,7 +62,8 @@ def make_spec(
     """
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
-    network, states = model.network, None
+    network = model.network
+    states = None
     given = sort_given(network, sweep, parameters, initial)
     draws = Draws(network, given)
     if replicates is None and (start is None or for_particles):
@@ -75,10 +76,10 @@ def make_spec(
         ids = states.ids
     else:
         raise InputError("each state starts at its own time, so give start or t_start, not both")
-    asked = method
+    asked_method = method
     fits = fits_behind(sweep, parameters, initial)
-    past = states and states.states
-    method, accuracy = inherited_method(past, asked, Accuracy(dt, tolerance), fits)
+    start_states = states and states.states
+    method, accuracy = inherited_method(start_states, asked_method, Accuracy(dt, tolerance), fits)
     source = "posterior" if states is None else "states"
     if not sweeps_draws:
         given = draws.by_replicate(ids, states)
@@ -97,11 +98,12 @@ def make_spec(
         t_start = 0.0 if t_start is None else arguments.finite(t_start, "t_start")
         times = arguments.check_times(times, t_start)
     else:
-        t_start, times = float(start.snapshot.time.min()), arguments.check_times(times, -np.inf)
+        t_start = float(start.snapshot.time.min())
+        times = arguments.check_times(times, -np.inf)
         check_horizon(start, times)
-    compared = any(len(labels) > 1 for labels in inputs.points.values())
-    with naming_inherited(asked, method, accuracy, source):
-        chosen = choose_method(model, method, compared=compared, smooth_inputs=inputs.move_smoothly)
+    is_swept = any(len(labels) > 1 for labels in inputs.points.values())
+    with naming_inherited(asked_method, method, accuracy, source):
+        chosen = choose_method(model, method, compared=is_swept, smooth_inputs=inputs.move_smoothly)
         accuracy = choose_accuracy(method, accuracy)
     options = Options(
         recorded=make_recorded(network, record, peaks),
@@ -112,13 +114,13 @@ def make_spec(
         accuracy=accuracy,
     )
     seed = arguments.check_seed(seed, len(ids))
-    lineage = lineage_of(options, t_start, past, fits)
+    lineage = lineage_of(options, t_start, start_states, fits)
     spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
     refuse_reuse(seed, ids, spec.generation, lineage.stream_start, given._asdict())
     if spec.grid:
         # A forecast goes on from such a time, and its own times are apt to be as irregular.
         may_cut = cuts_steps or (start is not None and not spec.grid.divides(start.snapshot.time))
-        with naming_inherited(asked, method, accuracy, source):
+        with naming_inherited(asked_method, method, accuracy, source):
             spec.grid.check(t_start, times, options.limits.max_interval_events, may_cut=may_cut)
             if not may_cut:
                 _check_beginnings(spec, spec.grid)
@@ -130,7 +132,8 @@ def _check_beginnings(spec: Spec, grid: StepGrid) -> None:
     if not spec.options.recorded.observation:
         return
     beginnings = np.setdiff1d(report_intervals(spec).stops, spec.times)
-    if len(within := beginnings[grid.position(beginnings) % 1 != 0]):
+    within = beginnings[grid.position(beginnings) % 1 != 0]
+    if len(within):
         raise InputError(
             f"a report counts firings from time {within[0]:.12g}, which falls between two steps of "
             f"dt = {grid.dt:.12g}; make each 'over' a whole number of steps"
@@ -138,7 +141,7 @@ def _check_beginnings(spec: Spec, grid: StepGrid) -> None:
 
 
 def _limits(given: dict[str, Any]) -> Limits:
-    """A limit that is off by default may be None or 0; the others must allow an event."""
+    """Check the limits on events. One that is off by default may be None or 0."""
     checked: dict[str, Any] = {}
     for name, value in given.items():
         optional = Limits._field_defaults[name] is None
@@ -148,11 +151,13 @@ def _limits(given: dict[str, Any]) -> Limits:
 
 
 def parse_stop(network: Network, text: Any) -> Expr | None:
+    """Return the expression for a `stop_when`, or None if there is none."""
     if text is None:
         return None
     if not isinstance(text, str):
         raise InputTypeError(f"stop_when must be a condition such as 'I == 0', got {brief(text)}")
-    binder = Binder(network.axes, [n for own in READABLE for n in network.families.declared(own)])
+    names = [name for section in READABLE for name in network.families.declared(section)]
+    binder = Binder(network.axes, names)
     try:
         return binder.expression(_with_days(network, text))
     except ModelError as error:
@@ -160,32 +165,36 @@ def parse_stop(network: Network, text: Any) -> Expr | None:
 
 
 def _with_days(network: Network, text: Any) -> Any:
+    """Return an expression's text with its dates turned into times, if there is a calendar."""
     calendar = network.calendar
     return calendar.in_expression(text) if calendar and isinstance(text, str) else text
 
 
 def make_recorded(network: Network, record: Any, peaks: Any) -> Recorded:
+    """Check `record` and `peaks`, and sort their names by the output that holds them."""
     chosen = (
         recorded_by_default(network)
         if record is None
         else recorded_names(network, record, "record")
     )
-    tracked, section_of = recorded_names(network, peaks, "peaks"), network.families.section_of
-    found = defaultdict(list)
+    tracked = recorded_names(network, peaks, "peaks")
+    section_of = network.families.section_of
+    by_section = defaultdict(list)
     for name in chosen:
         section = section_of(name)
         # A parameter's value at each time is sampled just as a definition's is.
-        found["definitions" if section == "parameters" else section].append(name)
+        by_section["definitions" if section == "parameters" else section].append(name)
         if section == "events":  # whose firings are counted with those of the reactions
-            found["reactions"].append(name)
+            by_section["reactions"].append(name)
     for name in tracked:
         if section_of(name) not in ("species", "definitions"):
             raise InputError(f"peaks: {name} is neither a species nor a definition")
-    species, fired, definitions, events = (tuple(found[section]) for section in _RECORDED)
-    return Recorded(species, fired, definitions, events, tracked, tuple(found["observations"]))
+    species, fired, definitions, events = (tuple(by_section[section]) for section in _RECORDED)
+    return Recorded(species, fired, definitions, events, tracked, tuple(by_section["observations"]))
 
 
 def recorded_names(network: Network, names: Any, argument: str) -> tuple[str, ...]:
+    """Return the names that an argument selects. An error names the `argument`."""
     try:
         return resolve_names(network, [str(name) for name in listed(names)])
     except ModelError as error:

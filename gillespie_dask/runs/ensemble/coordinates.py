@@ -24,6 +24,8 @@ _UNSAFE_IN_A_PATH = re.compile(r'[/\\:*?"<>|\0-\x1f]|^\.|^_(?=_)')
 
 
 class Labelled(NamedTuple):
+    """The dims, values and attributes of one coordinate."""
+
     dims: tuple[str, ...]
     values: NDArray[Any]
     attrs: dict[str, Any]
@@ -43,6 +45,7 @@ class Names:
             self._taken.add(DATE)
 
     def claim(self, name: str) -> str:
+        """Return a safe name, like this one, that is still free, and mark it as taken."""
         name = re.sub(r"\s", "_", _UNSAFE_IN_A_PATH.sub("-", name))
         while name in self._taken:
             name += "_"
@@ -51,24 +54,25 @@ class Names:
 
 
 def as_labels(labels: Any) -> NDArray[Any]:
-    """Text becomes objects, which is how a store holds it."""
+    """Return labels as an array, with text as objects, which is how a store holds it."""
     array = np.array(labels)
     return array.astype(object) if array.dtype.kind == "U" else array
 
 
 def swept_dims(spec: Spec, names: Names) -> dict[str, str]:
-    """What each swept dim, and last the replicate, is called in a dataset."""
+    """Return what each swept dim, and last the replicate, is called in a dataset."""
     return {dim: names.claim(dim) for dim in spec.inputs.points} | {REPLICATE: REPLICATE}
 
 
 def varied_coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> dict[str, Labelled]:
+    """Return the coordinates of the inputs that vary between the paths of the results."""
     items = [item for item in spec.inputs.items if item.dims and not _is_its_own_dim(item, spec)]
     items = [item for item in items if START_STATE not in item.dims]  # results have no such dim
     return _coordinates(spec, items, dims, names)
 
 
 def carried_coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> dict[str, Labelled]:
-    """Those of all the inputs that outlast the start, which initial counts do not."""
+    """Return the coordinates of the inputs that states carry on: all but initial counts."""
     section_of = spec.model.network.families.section_of
     items = [item for item in spec.inputs.items if section_of(item.name) != "species"]
     return _coordinates(spec, items, dims, names)
@@ -77,43 +81,52 @@ def carried_coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> di
 def _coordinates(
     spec: Spec, items: list[Input], dims: Mapping[str, str], names: Names
 ) -> dict[str, Labelled]:
-    def index(dim: str, labels: Any) -> None:
-        found[dim] = Labelled((dim,), as_labels(labels), {INPUT: ""})  # no input, whatever its name
+    def add_index(dim: str, labels: Any) -> None:
+        coordinates[dim] = Labelled(
+            (dim,), as_labels(labels), {INPUT: ""}
+        )  # no input, whatever its name
 
-    found: dict[str, Labelled] = {}
-    axes, axis_dims = spec.model.network.axes, dict[str, str]()
+    coordinates: dict[str, Labelled] = {}
+    axes = spec.model.network.axes
+    axis_dims = dict[str, str]()
     for dim, points in spec.inputs.points.items():
-        index(dims[dim], points)
+        add_index(dims[dim], points)
     for item in items:
-        name, over = names.claim(item.name), axes.arrays.get(item.name, ())
-        own, attrs = [dims[dim] for dim in item.dims], {INPUT: item.name}
+        name = names.claim(item.name)
+        over = axes.arrays.get(item.name, ())
+        item_dims = [dims[dim] for dim in item.dims]
+        attrs = {INPUT: item.name}
         attrs |= {} if REPLICATE in item.dims else {SHARED: "yes"}
         if item.times is not None:
             attrs[STEPS_ALONG] = names.claim(f"{name}_time")
-            own.append(attrs[STEPS_ALONG])
-            index(own[-1], item.times)
+            item_dims.append(attrs[STEPS_ALONG])
+            add_index(item_dims[-1], item.times)
         if item.table_rules is not None:
             attrs[TABLE_RULES] = item.table_rules
         if item.name in axes.kept:
             over = ()
-            own.append(names.claim(entry_dim(item.name)))
-            index(own[-1], axes.kept[item.name].array)
-            found[own[-1]].attrs[ON_AXES] = labels_checksum(axes, item.name)
+            item_dims.append(names.claim(entry_dim(item.name)))
+            add_index(item_dims[-1], axes.kept[item.name].array)
+            coordinates[item_dims[-1]].attrs[ON_AXES] = labels_checksum(axes, item.name)
         for dim, axis in zip(dim_names(over), over, strict=True):
             if dim not in axis_dims:
                 axis_dims[dim] = names.claim(dim)
-                index(axis_dims[dim], axes.labels[axis])
-            own.append(axis_dims[dim])
-        shape = [len(spec.ids) if dim == REPLICATE else len(found[dim].values) for dim in own]
-        found[name] = Labelled(tuple(own), item.values.reshape(shape), attrs)
-    return found
+                add_index(axis_dims[dim], axes.labels[axis])
+            item_dims.append(axis_dims[dim])
+        shape = [
+            len(spec.ids) if dim == REPLICATE else len(coordinates[dim].values) for dim in item_dims
+        ]
+        coordinates[name] = Labelled(tuple(item_dims), item.values.reshape(shape), attrs)
+    return coordinates
 
 
 def _is_its_own_dim(item: Input, spec: Spec) -> bool:
+    """Return True if an input's values are just the labels of the dim that has its name."""
     alone = item.dims == (item.name,) and item.times is None and item.name != REPLICATE
     if not (alone and item.values.size and (item.values == item.values[..., :1]).all()):
         return False
-    labels, values = spec.inputs.points[item.name], item.values[:, 0, 0]
+    labels = spec.inputs.points[item.name]
+    values = item.values[:, 0, 0]
     if labels.dtype.kind != "U":
         return np.array_equal(labels, values)
     calendar = spec.model.network.calendar

@@ -16,31 +16,29 @@ from gillespie_dask.typedefs import REPLICATE, Words
 
 
 def differences(stored: Spec, asked: Spec) -> Iterator[str]:
-    """The arguments in which two ensembles differ. One may have more replicates than the other."""
+    """Describe each argument in which two ensembles differ, apart from how many replicates."""
     if stored.model != asked.model:
-        old, new = stored.model.to_dict(), asked.model.to_dict()
+        old = stored.model.to_dict()
+        new = asked.model.to_dict()
         for section in old | new:
-            was, now = old.get(section, {}), new.get(section, {})
+            was = old.get(section, {})
+            now = new.get(section, {})
             if isinstance(was, dict) and was != now:
                 key = next(key for key in was | now if was.get(key) != now.get(key))
                 yield _change(f"model ({section}.{key})", was.get(key), now.get(key))
             elif was != now or (isinstance(was, dict) and list(was) != list(now)):
                 yield _change(f"model ({section})", listed(was), listed(now))
-    plain: list[dict[str, Any]] = [
-        {"times": s.times, "t_start": s.t_start, "method": s.options.method}
-        | s.options.limits._asdict()
-        | s.options.accuracy._asdict()
-        for s in (stored, asked)
-    ]
-    for field, was in plain[0].items():
-        now = plain[1][field]
+    asked_values = _plain_arguments(asked)
+    for field, was in _plain_arguments(stored).items():
+        now = asked_values[field]
         if field == "t_start" and stored.start and asked.start:
             continue  # it follows from the states, of which one side may have more
         if not np.array_equal(was, now):
             yield _change(field, was, now)
     if stored.options.stop != asked.options.stop:
         yield _change("stop_when", stored.stop_when, asked.stop_when)
-    was, now = stored.options.recorded, asked.options.recorded
+    was = stored.options.recorded
+    now = asked.options.recorded
     if was.over_time != now.over_time:
         yield _change("record", was.over_time, now.over_time)
     if was.tracked != now.tracked:
@@ -48,22 +46,34 @@ def differences(stored: Spec, asked: Spec) -> Iterator[str]:
     shared = min(len(stored.ids), len(asked.ids))
     if not _same_ids(stored.ids[:shared], asked.ids[:shared]):
         yield _change("replicates", stored.ids, asked.ids)
-    if (root := seed_record(stored.seed)) != (other := seed_record(asked.seed)):
-        yield _change("seed", seed_text(root), seed_text(other))
-    elif not _same_own_seeds(stored.seed, asked.seed, shared):
+    stored_root = seed_record(stored.seed)
+    asked_root = seed_record(asked.seed)
+    if stored_root != asked_root:
+        yield _change("seed", seed_text(stored_root), seed_text(asked_root))
+    elif not _same_replicate_seeds(stored.seed, asked.seed, shared):
         yield "seed"
     if not _same_start(stored, asked, shared):
         yield "start"
     yield from _input_differences(stored, asked, shared)
 
 
-def _same_own_seeds(a: Seed, b: Seed, shared: int) -> bool:
-    own = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-    return not own or np.array_equal(np.asarray(a)[:shared], np.asarray(b)[:shared])
+def _plain_arguments(spec: Spec) -> dict[str, Any]:
+    """Return the arguments that can be compared as numbers or text."""
+    options = spec.options
+    arguments = {"times": spec.times, "t_start": spec.t_start, "method": options.method}
+    return arguments | options.limits._asdict() | options.accuracy._asdict()
+
+
+def _same_replicate_seeds(stored: Seed, asked: Seed, shared: int) -> bool:
+    """Return False if both have a seed for each replicate, and the first `shared` differ."""
+    if isinstance(stored, np.ndarray) and isinstance(asked, np.ndarray):
+        return np.array_equal(stored[:shared], asked[:shared])
+    return True
 
 
 def _same_start(stored: Spec, asked: Spec, shared: int) -> bool:
-    was, now = stored.start, asked.start
+    was = stored.start
+    now = asked.start
     if was is None or now is None:
         return was is now
     if (was.dims, was.generation) != (now.dims, now.generation):
@@ -82,11 +92,13 @@ def _states_of(start: Start, ids: Words) -> Snapshot:
 
 
 def _input_differences(stored: Spec, asked: Spec, shared: int) -> Iterator[str]:
-    was, now = ([(d, v.tolist()) for d, v in s.inputs.points.items()] for s in (stored, asked))
+    was = [(dim, labels.tolist()) for dim, labels in stored.inputs.points.items()]
+    now = [(dim, labels.tolist()) for dim, labels in asked.inputs.points.items()]
     if was != now:
         yield _change("sweep", dict(was), dict(now))
         return
-    old, new = ({item.name: item for item in spec.inputs.items} for spec in (stored, asked))
+    old = {item.name: item for item in stored.inputs.items}
+    new = {item.name: item for item in asked.inputs.items}
     for name in old | new:
         pair = [_comparable(side[name], shared) if name in side else () for side in (old, new)]
         if len(pair[0]) != len(pair[1]) or not all(map(np.array_equal, *pair)):

@@ -16,10 +16,13 @@ from gillespie_dask.runs.ensemble.variables import bytes_per_path
 
 
 def ensemble_card(spec: Spec, is_summary: bool = False) -> Card:
+    """Return the table that an ensemble shows as its `repr`."""
     from dask.utils import format_bytes
 
-    options, points = spec.options, spec.inputs.points
-    times, recorded = spec.times, options.recorded
+    options = spec.options
+    points = spec.inputs.points
+    times = spec.times
+    recorded = options.recorded
     title = f"Ensemble: {counted(len(spec.ids), 'replicate')}"
     if points:
         title += f" at {counted(spec.paths // len(spec.ids), 'sweep point')}"
@@ -28,6 +31,7 @@ def ensemble_card(spec: Spec, is_summary: bool = False) -> Card:
     dates = [" to ".join(date_text(calendar.dates(np.unique(times[[0, -1]]))))] if calendar else []
     unswept = [item for item in spec.inputs.items if item.name not in points]
     size = format_bytes(spec.paths * bytes_per_path(spec))
+    max_events = options.limits.max_events
     rows = {
         "model": [model_size(spec.model.network)],
         "times": [span if len(times) > 1 else f"only {times[0]:g}"],
@@ -38,9 +42,7 @@ def ensemble_card(spec: Spec, is_summary: bool = False) -> Card:
         "record": one_line(recorded.over_time),
         "peaks": one_line(recorded.tracked),
         "stop_when": [] if spec.stop_when is None else [spec.stop_when],
-        "max_events": []
-        if options.limits.max_events is None
-        else [f"{options.limits.max_events:,}"],
+        "max_events": [] if max_events is None else [f"{max_events:,}"],
         "method": [method_text({"method": options.method} | options.accuracy.given)],
         "seed": [seed_text(seed_record(spec.seed))],
         "results": ["a summary" if is_summary else f"{size} uncompressed"],

@@ -28,6 +28,8 @@ FINGERPRINT = ("event_count", "end_time")
 
 
 class EndStates:
+    """Gives the last states of an ensemble's paths, from its store or its results in memory."""
+
     def __init__(self, origin: InMemory | InStore, model: Model | None) -> None:
         self._store: Store[EnsembleJob] | None = None
         self._kept: Arrays = {}
@@ -44,15 +46,17 @@ class EndStates:
         return end_snapshot(self.spec.state_labels, arrays).with_pending(pending), arrays
 
     def _arrays_at(self, places: Sequence[Ints]) -> Arrays:
-        shape, ending = tuple(map(len, places)), _without_outputs(self.spec)
+        shape = tuple(map(len, places))
+        ending = _without_outputs(self.spec)
         size = sum(array.nbytes for array in empty_arrays(ending, 1, with_states=True).values())
         check_memory(math.prod(shape) * size, "the states", "select fewer replicates first")
-        names, store = (*END_STATE, *FINGERPRINT), self._store
+        names = (*END_STATE, *FINGERPRINT)
+        store = self._store
         if store and END_STATE[-1] in store.manifest.chunks:
             arrays = empty_arrays(ending, math.prod(shape), with_states=True)
-            found = {n: arrays[n].reshape(*shape, *arrays[n].shape[1:]) for n in names}
-            _read(store, places, found)
-            return found
+            states = {key: arrays[key].reshape(*shape, *arrays[key].shape[1:]) for key in names}
+            _read(store, places, states)
+            return states
         if END_STATE[-1] in self._kept:
             rows = np.ravel_multi_index(np.ix_(*places), self.spec.sizes)
             return {name: self._kept[name][rows] for name in names}
@@ -62,6 +66,7 @@ class EndStates:
 
 
 def _read(store: Store[EnsembleJob], places: Sequence[Ints], into: Arrays) -> None:
+    """Fill `into` from the store, for each combination of the places along its dims."""
     arrays = tuple(array for array in store.shards.arrays if array.name in into)
     files = store.shards._replace(arrays=arrays)
     groups = [_by_shard(along, step) for along, step in zip(places, store.grid.shard, strict=True)]
@@ -72,7 +77,7 @@ def _read(store: Store[EnsembleJob], places: Sequence[Ints], into: Arrays) -> No
 
 
 def _by_shard(places: Ints, step: int) -> list[tuple[int, Ints, Ints]]:
-    """For each shard along a dim: its index, which of the places it has, and where in it."""
+    """Group places along a dim by shard: its index, which places it has, and their offsets."""
     order = np.argsort(places, kind="stable")
     shards, firsts = np.unique(places[order] // step, return_index=True)
     groups = zip(shards.tolist(), np.split(order, firsts[1:]), strict=True)

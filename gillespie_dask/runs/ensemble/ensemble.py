@@ -39,6 +39,7 @@ class Ensemble(Runnable[EnsembleJob]):
     If the model has a calendar, a date can stand for any time, and a Series along dates is steps.
 
     Args:
+        model: the model to simulate.
         times: increasing output times at or after `t_start`, by default 0; the last is the horizon.
         replicates: n for the IDs 0 to n - 1, or distinct IDs from 0 to 2^64 - 1.
         seed: an integer, a SeedSequence, or one SeedSequence for each replicate. None draws one,
@@ -64,6 +65,12 @@ class Ensemble(Runnable[EnsembleJob]):
         dt: the length of a step, for "binomial". Every time must lie a whole number from the start.
         tolerance: for "tau", the share by which a count may change in a leap; by default 0.03.
         keep: "replicates", or "summary" for only their statistics, in room that does not grow.
+
+    Example:
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> results = gd.Ensemble(model, times=[0, 100], replicates=3, seed=1).run()
+        >>> results["counts"].sel(species="A").values.tolist()
+        [[5, 0], [5, 0], [5, 0]]
     """
 
     def __init__(
@@ -118,14 +125,17 @@ class Ensemble(Runnable[EnsembleJob]):
 
     @property
     def model(self) -> Model:
+        """The model that is simulated."""
         return self._spec.model
 
     @property
     def times(self) -> Floats:
+        """A copy of the output times."""
         return self._spec.times.copy()
 
     @property
     def replicates(self) -> Ids:
+        """The IDs of the replicates."""
         ids = self._spec.ids
         return ids if isinstance(ids, range) else ids.copy()
 
@@ -136,6 +146,7 @@ class Ensemble(Runnable[EnsembleJob]):
 
     @property
     def method(self) -> str:
+        """The name of the method, with "auto" resolved."""
         return self._spec.options.method
 
     def _card(self) -> Card:
@@ -156,8 +167,8 @@ class Ensemble(Runnable[EnsembleJob]):
             return job.dataset(reduce_in_memory(job, client, workers, shard_size, progress))
         return job.dataset(compute_in_memory(job, client, workers, shard_size, progress))
 
-    def _keep_defaults_of(self, held: EnsembleJob) -> None:
-        settled = self._defaults.taken_from(held.spec, self._spec)
+    def _keep_defaults_of(self, stored: EnsembleJob) -> None:
+        settled = self._defaults.taken_from(stored.spec, self._spec)
         if settled is not self._spec:
             self._spec = settled
             self._banks = None
@@ -167,10 +178,10 @@ class Ensemble(Runnable[EnsembleJob]):
 
     def _is_answered_by(self, stored: "xr.Dataset") -> bool:
         asked = len(self._spec.ids)
-        held = replicates_in(stored[ENDS].to_numpy()) if self._is_summary else asked
-        if held != asked:
+        summarised = replicates_in(stored[ENDS].to_numpy()) if self._is_summary else asked
+        if summarised != asked:
             tell(
-                f"The store holds a summary of {held:,} replicates, which cannot be taken apart, "
-                f"so the first {asked:,} are computed in memory."
+                f"The store holds a summary of {summarised:,} replicates, which cannot be taken "
+                f"apart, so the first {asked:,} are computed in memory."
             )
-        return held == asked
+        return summarised == asked

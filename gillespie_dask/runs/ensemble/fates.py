@@ -14,7 +14,8 @@ from gillespie_dask.problem.results.outputs import (
 )
 from gillespie_dask.typedefs import Floats, Ints
 
-FATE, ENDS = "fate", "fates"
+FATE = "fate"
+ENDS = "fates"
 # A stopped path is counted in two ways: from the time of its stop, for when the stop is the event
 # that is asked about; and from its first missing sample, for when the stop only hides that event.
 FATES = ("paths", "reached", "stopped", "stopped_before", "truncated_before")
@@ -25,7 +26,10 @@ ZEROS = {"counts": "counts_fates", "derived": "derived_fates"}
 
 
 def count_fates(out: Results, times: Floats, points: int) -> dict[str, Ints]:
-    """Each is (point, time, column, fate). The sweep point varies fastest along the rows."""
+    """Return the counts of each fate, in arrays of shape (point, time, column, fate).
+
+    The sweep point must vary fastest along the rows of `out`.
+    """
     from gillespie_dask.reducers.counting import first_zeros  # imports Numba
 
     is_absorbed = out["termination"] == ABSORBED
@@ -35,16 +39,21 @@ def count_fates(out: Results, times: Floats, points: int) -> dict[str, Ints]:
     if ABSORBED_AT in out:
         places[ABSORPTIONS] = times.searchsorted(out[ABSORBED_AT])[:, None]
     for output, name in ZEROS.items():
-        if (block := out[output]).size and block.dtype.kind == "i":
+        block = out[output]
+        if block.size and block.dtype.kind == "i":
             places[name] = first_zeros(block)
         elif block.size:
             places[name] = np.where((block <= 0).any(1), (block <= 0).argmax(1), len(times))
-    return {name: _by_time(own, out, times, points) for name, own in places.items()}
+    return {name: _by_time(reached, out, times, points) for name, reached in places.items()}
 
 
 def _by_time(reached: Ints, out: Results, times: Floats, points: int) -> Ints:
-    """`reached` has an index into `times` for each (row, column), or `len(times)` for never."""
-    columns, never = reached.shape[1], len(times)
+    """Count the paths with each fate by each output time.
+
+    `reached` has an index into `times` for each (row, column), or `len(times)` for never.
+    """
+    columns = reached.shape[1]
+    never = len(times)
     starts = np.arange(points * columns).reshape(points, columns) * (never + 1)
 
     def cumulative(places: Ints) -> Ints:
@@ -53,9 +62,17 @@ def _by_time(reached: Ints, out: Results, times: Floats, points: int) -> Ints:
         return counts.reshape(points, columns, -1)[..., :never].cumsum(-1).swapaxes(1, 2)
 
     fates = np.zeros((points, never, columns, len(FATES)), np.int64)
-    fates[..., 0], fates[..., 1] = len(reached) // points, cumulative(reached)
-    for fate, ending, side in (2, STOPPED, "left"), (3, STOPPED, "right"), (4, TRUNCATED, "right"):
-        if (ended := out["termination"] == ending).any():
+    fates[..., FATES.index("paths")] = len(reached) // points
+    fates[..., FATES.index("reached")] = cumulative(reached)
+    endings = {
+        "stopped": (STOPPED, "left"),
+        "stopped_before": (STOPPED, "right"),
+        "truncated_before": (TRUNCATED, "right"),
+    }
+    for name, (ending, side) in endings.items():
+        fate = FATES.index(name)
+        ended = out["termination"] == ending
+        if ended.any():
             places = times.searchsorted(out["end_time"], side)  # type: ignore[call-overload]
             is_first = ended[:, None] & (reached == never)
             fates[..., fate] = cumulative(np.where(is_first, places[:, None], never))

@@ -1,4 +1,7 @@
-"""What a run inherits from its states or its posterior, and the marks that pass it on."""
+"""What a run inherits from its states or its posterior, and the marks that pass it on.
+
+A *mark* is a variable with a value for each path or state, so that it survives `concat`.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,8 +20,8 @@ from gillespie_dask.problem.spec import Spec
 from gillespie_dask.typedefs import REPLICATE
 
 # Each path or state of an approximate method has its `dt` or `tolerance` in one of these variables.
-ACCURACY_MARKS = {f"{method}_{own}": (method, own) for method, own in APPROXIMATE.items()}
-# These have the same of the runs before it, where its own method is another or is finer.
+ACCURACY_MARKS = {f"{method}_{option}": (method, option) for method, option in APPROXIMATE.items()}
+# These hold the accuracy of earlier runs, where the path's own method is another or is finer.
 EARLIER_MARKS = {f"earlier_{mark}": meaning for mark, meaning in ACCURACY_MARKS.items()}
 STREAM_START = "stream_start"
 PAIRED_BY = "paired_by"  # states with the same value come from paths that were paired
@@ -42,7 +45,7 @@ def method_marks(record: Mapping[str, Any]) -> dict[str, tuple[float, str]]:
 
 
 def state_marks(spec: Spec) -> dict[str, tuple[float, str]]:
-    """Return the same for the states at the end of a run."""
+    """Return the value and the meaning of each mark that a run's last states have."""
     method = {"method": spec.options.method, **spec.options.accuracy.given}
     marks = method_marks(method | spec.lineage.to_record())
     if stream_start := spec.lineage.stream_start:
@@ -66,23 +69,26 @@ def inherited_method(
 ) -> tuple[str, Accuracy]:
     """Return what was asked for, with what it leaves open taken from any states and fits."""
     with blamed_on("start"):
-        found = {} if start is None else _methods_of(checked_states(start))
+        accuracies = {} if start is None else _methods_of(checked_states(start))
     sources = "start: the states"
     for fit in fits:
         if (fitted_by := fit.get("method")) in APPROXIMATE:
             value = float(fit[APPROXIMATE[fitted_by]])
-            found[fitted_by] = sorted({*found.get(fitted_by, ()), value})
+            accuracies[fitted_by] = sorted({*accuracies.get(fitted_by, ()), value})
             sources = "the draws" if start is None else "start: the states and the draws"
     if method == "auto":
-        if len(found) > 1:
+        if len(accuracies) > 1:
             raise InputError(
-                f"{sources} come from different methods, {' and '.join(found)}; "
+                f"{sources} come from different methods, {' and '.join(accuracies)}; "
                 f"name one with method=, or go on from each run's states separately"
             )
-        method = next((own for own in found if own in APPROXIMATE), method)
-    if asked.given or method not in [own for own in found if own in APPROXIMATE]:
+        method = next((candidate for candidate in accuracies if candidate in APPROXIMATE), method)
+    if asked.given or method not in [
+        candidate for candidate in accuracies if candidate in APPROXIMATE
+    ]:
         return method, asked
-    name, values = APPROXIMATE[method], found[method]
+    name = APPROXIMATE[method]
+    values = accuracies[method]
     if len(values) > 1:
         raise InputError(
             f"{sources} come from runs with {name} from {values[0]:g} to {values[-1]:g}; "
@@ -92,13 +98,13 @@ def inherited_method(
 
 
 def without_method(states: Any) -> Any:
-    """The same states, from which `auto` goes on exactly."""
+    """Return the states without their method's marks, so that `auto` goes on exactly."""
     return None if states is None else states.drop_vars(list(ACCURACY_MARKS), errors="ignore")
 
 
 @contextmanager
 def naming_inherited(asked: str, method: str, accuracy: Accuracy, source: str) -> Iterator[None]:
-    """An error about a method that the user did not name says where it came from."""
+    """Add to an error about a method that the user did not name where that came from."""
     try:
         yield
     except InputError as error:
@@ -111,14 +117,18 @@ def naming_inherited(asked: str, method: str, accuracy: Accuracy, source: str) -
 
 
 def _methods_of(states: Any) -> dict[str, list[float]]:
-    """Each with its accuracies, in order. Joining leaves NaN in a mark that some states lack."""
-    found, is_exact = {}, states["time"].notnull()
+    """Return the methods that led to some states, each with its accuracies in order.
+
+    Joining states leaves NaN in a mark that some of them lack.
+    """
+    accuracies = {}
+    is_exact = states["time"].notnull()
     for mark, (method, _) in ACCURACY_MARKS.items():
         if mark in states:
             is_exact = is_exact & states[mark].isnull()
             if values := _values_of(states, mark):
-                found[method] = values
-    return found | ({"exact": []} if is_exact.any() else {})
+                accuracies[method] = values
+    return accuracies | ({"exact": []} if is_exact.any() else {})
 
 
 def _values_of(states: Any, mark: str) -> list[float]:

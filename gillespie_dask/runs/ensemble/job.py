@@ -49,37 +49,41 @@ class Defaults(NamedTuple):
     seed: bool = False
     method: bool = False
 
-    def taken_from(self, held: Spec, asked: Spec) -> Spec:
-        spec = _with_zeros_of(held, asked)
+    def taken_from(self, stored: Spec, asked: Spec) -> Spec:
+        """Return the ensemble that was asked for, with what it left open taken from the store's.
+
+        It also keeps the conventions of the release that wrote the store.
+        """
+        spec = _with_zeros_of(stored, asked)
         count = len(asked.ids)
-        stream_start = held.lineage.stream_start
+        stream_start = stored.lineage.stream_start
         if spec.lineage.stream_start != stream_start:  # a store keeps the streams it began with
             spec = replace(spec, lineage=spec.lineage._replace(stream_start=stream_start))
-        if spec.options.recorded.observation and not held.has_own_intervals:
+        if spec.options.recorded.observation and not stored.has_own_intervals:
             spec = replace(spec, has_own_intervals=False)
-        if spec.has_absorbed_at and not held.keeps_absorption:
+        if spec.has_absorbed_at and not stored.keeps_absorption:
             spec = replace(spec, keeps_absorption=False)
-        is_exact = not (held.options.accuracy.given or asked.options.accuracy.given)
-        if self.method and is_exact and spec.options.method != held.options.method:
-            spec = replace(spec, options=spec.options._replace(method=held.options.method))
-        if self.seed and not isinstance(held.seed, np.ndarray):
-            return replace(spec, seed=held.seed)
-        if self.seed and isinstance(held.seed, np.ndarray) and count <= len(held.seed):
-            return replace(spec, seed=held.seed[:count])
+        is_exact = not (stored.options.accuracy.given or asked.options.accuracy.given)
+        if self.method and is_exact and spec.options.method != stored.options.method:
+            spec = replace(spec, options=spec.options._replace(method=stored.options.method))
+        if self.seed and not isinstance(stored.seed, np.ndarray):
+            return replace(spec, seed=stored.seed)
+        if self.seed and isinstance(stored.seed, np.ndarray) and count <= len(stored.seed):
+            return replace(spec, seed=stored.seed[:count])
         return spec
 
 
-def _with_zeros_of(held: Spec, asked: Spec) -> Spec:
+def _with_zeros_of(stored: Spec, asked: Spec) -> Spec:
     """Return what was asked, with any reactions that an old store has and the model now lacks."""
-    model = with_zeros(asked.model, are_old=held.model.network.has_old_zeros)
+    model = with_zeros(asked.model, are_old=stored.model.network.has_old_zeros)
     if model is asked.model:
         return asked
     options = asked.options._replace(stop=parse_stop(model.network, asked.stop_when))
     if model.network.axes.kept != asked.model.network.axes.kept:
         exists = asked.model.network.families.section_of
-        remaining = Recorded(*(tuple(filter(exists, names)) for names in held.options.recorded))
+        remaining = Recorded(*(tuple(filter(exists, names)) for names in stored.options.recorded))
         if remaining == options.recorded:
-            options = options._replace(recorded=held.options.recorded)
+            options = options._replace(recorded=stored.options.recorded)
     return replace(asked, model=model, options=options)
 
 
@@ -91,13 +95,17 @@ class InMemory(NamedTuple):
 
 
 class EnsembleJob:
+    """An ensemble as a `Job`, whose protocol describes these methods. Each row is a path."""
+
     kind: ClassVar[str] = "ensemble"
     store_type: ClassVar[type[Any]] = Store
 
     def __init__(
         self, spec: Spec, engine: str, banks: Banks | None = None, defaults: Defaults | None = None
     ) -> None:
-        self.spec, self._engine, self._banks = spec, engine, banks
+        self.spec = spec
+        self._engine = engine
+        self._banks = banks
         self._defaults = defaults or Defaults()
         self._simulation: Simulation | None = None
         self._lock = threading.Lock()
@@ -107,7 +115,7 @@ class EnsembleJob:
 
     @property
     def simulation(self) -> Simulation:
-        """Made on first use: until a store has settled the method, the engine may not suit it."""
+        """The simulation, made on first use: the engine may not suit until the method is settled."""
         with self._lock:
             self._simulation = self._simulation or Simulation(self.spec, self._engine, self._banks)
             return self._simulation
@@ -163,20 +171,19 @@ class EnsembleJob:
     def schema(self, grid: Grid, provenance: Mapping[str, Any]) -> Schema:
         return make_schema(self.spec, grid, provenance["versions"])
 
-    def match(self, held: Definition) -> Self:
-        theirs = stored_spec(held, self.spec.model)
+    def match(self, stored: Definition) -> Self:
+        theirs = stored_spec(stored, self.spec.model)
         ours = self._defaults.taken_from(theirs, self.spec)
         if ours.options.revision != theirs.options.revision:
             ours = replace(ours, options=ours.options._replace(revision=theirs.options.revision))
         _require_same(theirs, ours)
         banks = self._banks if ours is self.spec and len(ours.ids) >= len(theirs.ids) else None
-        return self._checked(
-            ours if len(ours.ids) > len(theirs.ids) else theirs, self._engine, banks
-        )
+        larger = ours if len(ours.ids) > len(theirs.ids) else theirs
+        return self._checked(larger, self._engine, banks)
 
     @classmethod
-    def load(cls, held: Definition, model: Model | None, engine: str) -> Self:
-        return cls._checked(stored_spec(held, model), engine, None)
+    def load(cls, stored: Definition, model: Model | None, engine: str) -> Self:
+        return cls._checked(stored_spec(stored, model), engine, None)
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
@@ -193,30 +200,31 @@ class EnsembleJob:
         return warned_of(for_users(dataset, origin), stacklevel=4)  # the user's line
 
     def dataset(self, results: Arrays) -> "xr.Dataset":
-        """What users get, given results that were computed into memory."""
+        """Return the dataset that users get for results that were computed into memory."""
         schema = make_schema(self.spec, Grid(self.sizes, self.sizes), versions())
         per_path = {name: array for name, array in results.items() if array.ndim < 3}
         return for_users(in_memory(schema, results), InMemory(self.spec, per_path))
 
     @classmethod
     def _checked(cls, spec: Spec, engine: str, banks: Banks | None) -> Self:
-        """Refuses an engine that cannot run a store's job, even if nothing is left to compute."""
+        """Return the job, refusing an unsuitable engine even if nothing is left to compute."""
         job = cls(spec, engine)
         job._simulation = Simulation(spec, engine, banks)
         return job
 
 
-def stored_spec(held: Definition, model: Model | None) -> Spec:
-    own = stored_model(held.model, held.arrays, model, held.options)
-    spec = from_record(held.options, held.arrays.get, own, held.replicates)
-    if model is not None and model != own:
+def stored_spec(stored: Definition, model: Model | None) -> Spec:
+    """Return the ensemble that a store holds. Any `model` must be the same as the store's."""
+    rebuilt = stored_model(stored.model, stored.arrays, model, stored.options)
+    spec = from_record(stored.options, stored.arrays.get, rebuilt, stored.replicates)
+    if model is not None and model != rebuilt:
         _require_same(spec, replace(spec, model=model))
     return spec
 
 
-def _require_same(held: Spec, asked: Spec) -> None:
-    if found := list(differences(held, asked)):
-        raise OtherJob(*found)
+def _require_same(stored: Spec, asked: Spec) -> None:
+    if changes := list(differences(stored, asked)):
+        raise OtherJob(*changes)
 
 
 def _import_engine(engine: str) -> None:

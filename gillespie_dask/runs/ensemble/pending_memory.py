@@ -1,4 +1,7 @@
-"""Keeps what is pending within the machine's memory, and gathers it for the states of a run."""
+"""Keeps what is pending within the machine's memory, and gathers it for the states of a run.
+
+What is *pending* are the delayed reactions and the stays that have begun and not yet ended.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -17,7 +20,8 @@ from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
 from gillespie_dask.typedefs import Ints
 
 # Among a job's results: for each state, an array of its own size, and the lengths of its lists.
-END_PENDING, END_PENDING_LENGTH = "end_pending", "end_pending_length"
+END_PENDING = "end_pending"
+END_PENDING_LENGTH = "end_pending_length"
 
 _WAYS_TO_NEED_LESS = (
     "method='binomial' keeps one entry for all who are due at a step, and a chain of stages, each "

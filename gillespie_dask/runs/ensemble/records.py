@@ -1,4 +1,7 @@
-"""An ensemble's definition to the JSON and arrays that a store keeps, and back."""
+"""Converts an ensemble's definition to the JSON and arrays that a store keeps, and back.
+
+The JSON part is called its *record*.
+"""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -30,7 +33,10 @@ _ARRAY = "`array"  # no name in a model has a backtick
 
 
 def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """All but the model and the number of replicates. What may be large is an array."""
+    """Return the record of an ensemble, and the arrays that hold whatever may be large.
+
+    The model and the number of replicates are stored separately.
+    """
     options = spec.options
     arrays: dict[str, NDArray[Any]] = {"times": spec.times}
     arrays["recorded"] = _joined(options.recorded)
@@ -106,7 +112,9 @@ def _stored_start(record: Mapping[str, Any], array: Callable[[str], Any]) -> Sta
 
 def _snapshot_arrays(snapshot: Snapshot) -> dict[str, NDArray[Any]]:
     arrays = {f"start {name}": block for name, block in snapshot.blocks.items()}
-    return arrays | {f"start pending {name}": a for name, a in snapshot.pending._asdict().items()}
+    return arrays | {
+        f"start pending {name}": array for name, array in snapshot.pending._asdict().items()
+    }
 
 
 def _stored_snapshot(array: Callable[[str], Any], labels: Labels) -> Snapshot:
@@ -131,8 +139,9 @@ def _split(joined: NDArray[np.str_], lengths: Iterable[int]) -> list[tuple[str, 
 def from_record(
     record: dict[str, Any], array: Callable[[str], Any], model: Model, replicates: int
 ) -> Spec:
-    """`array` gives one of the arrays by name, or None."""
-    method, revision = record["method"], record["method_revision"]
+    """Rebuild an ensemble from its record. `array` returns a stored array by name, or None."""
+    method = record["method"]
+    revision = record["method_revision"]
     if (
         record["stream"] != SCHEME
         or method not in METHODS
@@ -142,34 +151,34 @@ def from_record(
             f"the store was computed with revision {revision} of the {method} method on stream "
             f"{record['stream']}, which this gillespie_dask does not have; gd.open still reads it"
         )
+    lengths = [record["recorded"].get(key, 0) for key in _RECORDED]
     options = Options(
-        recorded=Recorded(
-            *_split(array("recorded"), (record["recorded"].get(key, 0) for key in _RECORDED))
-        ),
+        recorded=Recorded(*_split(array("recorded"), lengths)),
         stop=parse_stop(model.network, record["stop_when"]),
         limits=Limits(*(record[name] for name in Limits._fields)),
         method=method,
         revision=revision,
         accuracy=Accuracy(*map(record.get, Accuracy._fields)),
     )
-    first, root = record["first_replicate"], record["seed"]
+    first = record["first_replicate"]
+    root = record["seed"]
     ids = array("replicates") if first is None else range(int(first), int(first) + replicates)
     seed = array("seed words") if root is None else root_seed(**root)
-    inputs = Inputs(
-        {dim: array(f"labels of {dim}") for dim in record["swept"]},
-        tuple(
-            Input(
-                name,
-                tuple(item["dims"]),
-                array(f"times of {name}"),
-                array(f"values of {name}"),
-                item.get("table_rules"),
-            )
-            for name, item in record["inputs"].items()
-        ),
+    points = {dim: array(f"labels of {dim}") for dim in record["swept"]}
+    items = tuple(
+        Input(
+            name,
+            tuple(item["dims"]),
+            array(f"times of {name}"),
+            array(f"values of {name}"),
+            item.get("table_rules"),
+        )
+        for name, item in record["inputs"].items()
     )
+    inputs = Inputs(points, items)
     start = _stored_start(record["start"], array) if "start" in record else None
-    times, t_start = array("times"), record["t_start"]
+    times = array("times")
+    t_start = record["t_start"]
     lineage = Lineage.from_record(record)
     stop_when = record["stop_when"]
     spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
@@ -179,7 +188,10 @@ def from_record(
 
 
 def seed_record(seed: Seed) -> dict[str, Any] | None:
-    """A root as JSON data. Its numbers are text, which other JSON readers would not round."""
+    """Return a root seed as JSON data, or None if each replicate has its own seed.
+
+    Its numbers are text, so that other JSON readers do not round them.
+    """
     if isinstance(seed, np.ndarray):
         return None
     return {
@@ -190,15 +202,18 @@ def seed_record(seed: Seed) -> dict[str, Any] | None:
 
 
 def seed_text(record: dict[str, Any] | None) -> str:
+    """Return the text that users see for the result of `seed_record`."""
     if record is None:
         return "one SeedSequence for each replicate"
-    entropy, key = ", ".join(record["entropy"]), ", ".join(record["spawn_key"])
+    entropy = ", ".join(record["entropy"])
+    key = ", ".join(record["spawn_key"])
     if len(record["entropy"]) == 1 and not key and record["pool_size"] == 4:
         return entropy
     return f"SeedSequence([{entropy}], spawn_key=[{key}], pool_size={record['pool_size']})"
 
 
 def root_seed(entropy: list[str], spawn_key: list[str], pool_size: int) -> np.random.SeedSequence:
+    """Rebuild a root seed from the fields of its `seed_record`."""
     words = [int(word) for word in entropy]
     return np.random.SeedSequence(
         words[0] if len(words) == 1 else words,
@@ -208,19 +223,21 @@ def root_seed(entropy: list[str], spawn_key: list[str], pool_size: int) -> np.ra
 
 
 def split_model(model: Model) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """JSON data, and the large arrays that it names in place of holding them."""
+    """Return a model as JSON data, and the large arrays that the data names in their place."""
     arrays: dict[str, NDArray[Any]] = {}
 
     def stand_in(array: NDArray[Any]) -> Any:
         if array.size <= _LARGEST_IN_JSON:
             return array.tolist()
-        arrays[name := f"model {len(arrays)}"] = array
+        name = f"model {len(arrays)}"
+        arrays[name] = array
         return {_ARRAY: name}
 
     return as_json(model.written, stand_in), arrays
 
 
 def _with_arrays(data: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
+    """Return a model's data with the arrays that `split_model` took out put back."""
     if not isinstance(data, dict):
         return data
     if _ARRAY in data:
@@ -238,8 +255,8 @@ def stored_model(
     has_old_zeros = ZEROS_REVISION not in record
     if given is not None:
         given = with_zeros(given, are_old=has_old_zeros)
-        own, tables = split_model(given)
-        same = json.dumps(own) == json.dumps(data)
+        given_data, tables = split_model(given)
+        same = json.dumps(given_data) == json.dumps(data)
         if same and all(np.array_equal(table, arrays[name]) for name, table in tables.items()):
             return given
     rules = [
@@ -247,15 +264,19 @@ def stored_model(
         *data.get("invariants", ()),
     ]
     data = _with_arrays(data, arrays)
-    if not any(isinstance(rule, dict) for rule in rules):
+    has_callables = any(isinstance(rule, dict) for rule in rules)
+    if not has_callables:
         return model_from_store(data, has_old_zeros=has_old_zeros)
     if given is None:
         raise StoreError(
             "the store's model has Python callables, and a store holds no code; "
             "pass the model again from Python, with model="
         )
-    new, data = given.to_dict(), as_json(data)
+    new = given.to_dict()
+    data = as_json(data)
     if json.dumps(new) == json.dumps(data):
         return given
-    section = next(k for k in data | new if json.dumps(data.get(k)) != json.dumps(new.get(k)))
+    section = next(
+        key for key in data | new if json.dumps(data.get(key)) != json.dumps(new.get(key))
+    )
     raise StoreError(f"the store holds another ensemble, which differs in: model ({section})")

@@ -1,4 +1,7 @@
-"""Computes any paths of an ensemble on one engine."""
+"""Computes any paths of an ensemble on one engine.
+
+Paths are advanced together in a *bank*, which holds their states and their inputs.
+"""
 
 from functools import cached_property
 
@@ -41,7 +44,10 @@ _SMALL_STATE_BYTES = 4096
 
 
 def keeps_states(spec: Spec) -> bool:
-    """States that have no fixed size, or would dwarf what is recorded, are recomputed if wanted."""
+    """Return True if the results include each path's last state.
+
+    States that have no fixed size, or would dwarf what is recorded, are recomputed if wanted.
+    """
     network = spec.model.network
     outputs = empty_results(spec.options.recorded, len(spec.times), 1, KEPT).values()
     room = sum(array.nbytes for array in outputs) + _SMALL_STATE_BYTES
@@ -51,13 +57,14 @@ def keeps_states(spec: Spec) -> bool:
 
 
 def banks_for(spec: Spec, engine: str, known: Banks | None = None) -> Banks:
-    """The `known` ones, if they suit the engine."""
-    flat = needs_writing_out(spec.model, spec.options, engine)
-    suits = known is not None and known.problem.network.is_written_out == flat
-    return known if known and suits else Banks(spec, is_written_out=flat)
+    """Return the maker of banks for an engine, reusing the `known` one if it suits."""
+    is_flat = needs_writing_out(spec.model, spec.options, engine)
+    suits = known is not None and known.problem.network.is_written_out == is_flat
+    return known if known and suits else Banks(spec, is_written_out=is_flat)
 
 
 def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
+    """Return room for the results of `rows` paths, and for their last states if asked."""
     outputs = KEPT | STOP_OUTPUTS if spec.has_absorbed_at else KEPT
     arrays = empty_results(spec.options.recorded, len(spec.times), rows, outputs)
     arrays |= empty_step_outputs(spec, rows)
@@ -78,6 +85,8 @@ def end_snapshot(labels: Labels, results: Results) -> Snapshot:
 
 
 class Simulation:
+    """An ensemble's definition, prepared for one engine."""
+
     def __init__(self, spec: Spec, engine: str, banks: Banks | None = None) -> None:
         self.spec = spec
         self.engine_name = choose_engine(spec.model, spec.options.method, engine)
@@ -89,11 +98,12 @@ class Simulation:
 
     @cached_property
     def bank_size(self) -> int:
-        working = self._empty_arguments(1).nbytes + tally_bytes(self.banks.problem)
+        """The most paths that are advanced together."""
+        working_bytes = self._empty_arguments(1).nbytes + tally_bytes(self.banks.problem)
         if plan := self._plan:
-            working += plan.bytes_per_path(self.banks.problem.tallies.count)
-            working += sum(array.nbytes for array in self._empty_at_stops(plan, 1).values())
-        return self.engine.bank_size(self.banks.bytes_per_path + working)
+            working_bytes += plan.bytes_per_path(self.banks.problem.tallies.count)
+            working_bytes += sum(array.nbytes for array in self._empty_at_stops(plan, 1).values())
+        return self.engine.bank_size(self.banks.bytes_per_path + working_bytes)
 
     @cached_property
     def _reports(self) -> Reports:
@@ -142,7 +152,10 @@ class Simulation:
         generator: np.random.Generator | None = None,
         streams_of: Words | None = None,
     ) -> None:
-        """Take one bank from its start to the horizon."""
+        """Take the paths at `positions` from their start to the horizon, and fill `out`.
+
+        They must fit in one bank. `streams_of` gives IDs whose random streams they use instead.
+        """
         checkpoint()
         holder = STATES if END_PENDING in out else PATHS
         with holder.guarding(self.banks.problem) as check_growth:
@@ -160,17 +173,21 @@ class Simulation:
         checkpoint: Checkpoint,
         log: Log | None,
     ) -> None:
-        spec, problem = self.spec, self.banks.problem
+        """Advance a bank, and then derive the reports, the step findings and the last states."""
+        spec = self.spec
+        problem = self.banks.problem
         bank.pending.kept = END_PENDING in out
         if EXPOSURE in out:
             bank = with_tallies(bank)
         if log is not None:
-            log.first_time, log.first_counts = bank.states.clock[0], bank.states.counts[0].copy()
+            log.first_time = bank.states.clock[0]
+            log.first_counts = bank.states.counts[0].copy()
 
         def describe(row: int) -> str:
             return spec.describe(tuple(int(place[row]) for place in positions))
 
-        starts, streams = bank.states.clock.copy(), bank.states.streams.copy()
+        starts = bank.states.clock.copy()
+        streams = bank.states.streams.copy()
         arguments = self._empty_arguments(len(starts))
         outputs = {"arguments": arguments, ABSORBED_AT: np.empty(len(starts))} | out
         try:

@@ -1,4 +1,8 @@
-"""`SummaryJob`: an ensemble whose tasks reduce their paths, a bank at a time, and keep none."""
+"""`SummaryJob`: an ensemble whose tasks reduce their paths, a bank at a time, and keep none.
+
+The summary has a *cell* for each recorded name at each time and sweep point. It also keeps a few
+*witnesses*: the sums of single paths' outputs, against which a recomputed path can be checked.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -32,13 +36,16 @@ MOST_CELLS = 10**6
 _BLOCK_BYTES = 16 * 2**20
 # A summary's state records the limits that these gave, so a change to them is one of the format.
 _BINS = 2**21  # shared by the cells of one output
-_FEWEST_BINS, _MOST_BINS = 256, 2**14  # of one cell
+# of one cell
+_FEWEST_BINS = 256
+_MOST_BINS = 2**14
 _MOST_FLOAT_BINS = 2**11  # of a cell of floats along time, which is apt to fill all that it has
 _WITNESSED_POINTS = 4
 _WITNESSED_FIRST = 16  # replicates; after them, each whose place is a power of two
 
 
 def check_cells(spec: Spec) -> None:
+    """Refuse an ensemble whose summary would have too many cells."""
     cells = sum(cells_of(spec).values()) * math.prod(spec.sizes[:-1])
     if cells > MOST_CELLS:
         raise TooLargeError(
@@ -48,13 +55,17 @@ def check_cells(spec: Spec) -> None:
 
 
 class SummaryJob(EnsembleJob):
+    """An ensemble as a `ReducedJob`, which keeps only the statistics of its paths."""
+
     kind: ClassVar[str] = "summary"
     store_type: ClassVar[type[Any]] = SummaryStore
 
     @property
     def batching(self) -> Batching:
-        own = super().batching
-        return own._replace(largest_pilot=min(own.largest_pilot, self._block_rows), reduces=True)
+        batching = super().batching
+        return batching._replace(
+            largest_pilot=min(batching.largest_pilot, self._block_rows), reduces=True
+        )
 
     def empty(self, rows: int) -> Arrays:
         return empty_arrays(self.spec, rows, with_states=False)
@@ -67,9 +78,10 @@ class SummaryJob(EnsembleJob):
         return for_users(in_memory(summary_schema(self.spec, versions()), results), origin)
 
     def nothing(self) -> Summary:
+        """Return the summary of no replicates."""
         cells = {name: size * self._points for name, size in cells_of(self.spec).items()}
-        empty = {name: _as_values(array).dtype for name, array in self.empty(0).items()}
-        sketches = {name: Sketch.empty(size, empty[name]) for name, size in cells.items()}
+        dtypes = {name: _as_values(array).dtype for name, array in self.empty(0).items()}
+        sketches = {name: Sketch.empty(size, dtypes[name]) for name, size in cells.items()}
         tallied = {ENDS: self._points * len(self.spec.times)}
         if self.spec.has_absorbed_at:
             tallied[ABSORPTIONS] = tallied[ENDS]
@@ -80,9 +92,11 @@ class SummaryJob(EnsembleJob):
         return Summary(0, sketches, self._limits, tallies, {})
 
     def reduce(self, span: Span, checkpoint: Checkpoint) -> Summary:
+        """Compute the paths of a span, a block at a time, and return their summary."""
         from gillespie_dask.reducers.sketchers import Sketcher  # imports Numba
 
-        points, replicates = np.arange(span.first_point, span.end_point), span.stop - span.start
+        points = np.arange(span.first_point, span.end_point)
+        replicates = span.stop - span.start
         step = min(max(1, self._block_rows // len(points)), replicates)
         room = self.empty(step * len(points))
         sketchers: dict[str, Sketcher] = {}
@@ -91,9 +105,10 @@ class SummaryJob(EnsembleJob):
         for start in range(span.start, span.stop, step):
             # With the sweep point varying fastest, a block has a row for each replicate.
             places = np.arange(start, min(start + step, span.stop))
-            rows = np.tile(points, len(places)), np.repeat(places, len(points))
-            out = {name: array[: len(rows[0])] for name, array in room.items()}
-            self.compute(self._positions(*rows), out, checkpoint)
+            row_points = np.tile(points, len(places))
+            row_replicates = np.repeat(places, len(points))
+            out = {name: array[: len(row_points)] for name, array in room.items()}
+            self.compute(self._positions(row_points, row_replicates), out, checkpoint)
             for name, limit in self._limits.items():
                 block = _as_values(out[name]).reshape(len(places), -1)
                 if name not in sketchers:
@@ -104,38 +119,43 @@ class SummaryJob(EnsembleJob):
                 counted[TALLY] = tally_long_steps(self.spec, out, len(points))
             for name, counts in counted.items():
                 tallies[name] = tallies.get(name, 0) + counts.ravel()
-            for row in self._witnessed(*rows):
-                witnesses[int(rows[0][row]), int(rows[1][row])] = self._witness(out, row)
+            for row in self._witnessed(row_points, row_replicates):
+                path = int(row_points[row]), int(row_replicates[row])
+                witnesses[path] = self._witness(out, row)
         sketches = {name: sketcher.finish() for name, sketcher in sketchers.items()}
         return Summary(replicates, sketches, self._limits, tallies, witnesses)
 
     def contradiction(
         self, summary: Summary, rows: Sequence[Row], first_point: int = 0
     ) -> str | None:
+        """Recompute some rows, and describe the first that the summary cannot contain, if any."""
         for start in range(0, len(rows), self._block_rows):
             part = rows[start : start + self._block_rows]
-            positions, out = self._positions(*np.array(part).T), self.empty(len(part))
+            positions = self._positions(*np.array(part).T)
+            out = self.empty(len(part))
             self.compute(positions, out, lambda: None)
-            if found := self.misfit(summary, part, out, first_point):
-                path = self.describe(tuple(int(along[found[1]]) for along in positions))
-                return f"the stored summary of {found[0]} lacks what {path} recomputes to"
+            if misfit := self.misfit(summary, part, out, first_point):
+                name, row = misfit
+                path = self.describe(tuple(int(along[row]) for along in positions))
+                return f"the stored summary of {name} lacks what {path} recomputes to"
         return None
 
     def misfit(
         self, summary: Summary, rows: Sequence[Row], out: Results, first_point: int = 0
     ) -> tuple[str, int] | None:
-        """An output and a row whose values lie in no bin, or are not those of its witness."""
+        """Return an output and a row whose values lie in no bin or differ from its witness."""
         points = np.array([point - first_point for point, _ in rows])
         for name, sketch in summary.sketches.items():
             values = _as_values(out[name]).reshape(len(rows), -1)
             cells = points[:, None] * values.shape[1] + np.arange(values.shape[1])
-            if not (fits := sketch.admits(cells, values).all(1)).all():
+            fits = sketch.admits(cells, values).all(axis=1)
+            if not fits.all():
                 return name, int(fits.argmin())
         for place, row in enumerate(rows):
             if row in summary.witnesses:
-                same = np.isclose(
-                    summary.witnesses[row], self._witness(out, place), 1e-9, 1e-12, True
-                )
+                stored = summary.witnesses[row]
+                computed = self._witness(out, place)
+                same = np.isclose(stored, computed, rtol=1e-9, atol=1e-12, equal_nan=True)
                 if not same.all():
                     return [*self._limits][same.argmin()], place
         return None
@@ -150,6 +170,7 @@ class SummaryJob(EnsembleJob):
 
     @cached_property
     def _limits(self) -> dict[str, int]:
+        """The most bins that a cell of each output may have."""
         limits = {}
         for name, cells in cells_of(self.spec).items():
             is_series = "time" in KEPT[name].dims and KEPT[name].dtype is np.float64
@@ -162,6 +183,7 @@ class SummaryJob(EnsembleJob):
         return [*(np.unravel_index(points, swept) if swept else ()), replicates]
 
     def _witnessed(self, points: Ints, replicates: Ints) -> list[int]:
+        """Return the rows that are kept as witnesses."""
         rows = np.flatnonzero(
             (replicates < _WITNESSED_FIRST) | (replicates & (replicates - 1) == 0)
         )

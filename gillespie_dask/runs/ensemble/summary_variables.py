@@ -20,38 +20,46 @@ from gillespie_dask.typedefs import REPLICATE
 
 _LABELS = {STATISTIC: STATISTICS, FATE: FATES}
 _TALLIES = (TALLY, ENDS, ABSORPTIONS, *ZEROS.values())
-_OWN_NAMES = (*_LABELS, TALLY_DIM, *_TALLIES, *(name + SKETCH for name in KEPT))
+_RESERVED_NAMES = (*_LABELS, TALLY_DIM, *_TALLIES, *(name + SKETCH for name in KEPT))
 
 
 def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
-    """No array runs along the replicates, and each is one chunk."""
-    full = make_schema(spec, Grid(spec.sizes, spec.sizes), made_with, _OWN_NAMES)
+    """Return a summary's arrays. None runs along the replicates, and each is one chunk."""
+    full = make_schema(spec, Grid(spec.sizes, spec.sizes), made_with, _RESERVED_NAMES)
     results = []
     for array in full.results:
         if array.private or array.name in STEP_OUTPUTS | STOP_OUTPUTS:
             continue
         sizes = dict(zip(array.dims, array.shape, strict=True))
         del sizes[REPLICATE]
-        name, meaning, mark = array.name, array.attrs["long_name"], array.attrs[DRAWN_WITH]
-        made = [
+        name = array.name
+        meaning = array.attrs["long_name"]
+        mark = array.attrs[DRAWN_WITH]
+        variables = [
             (name, sizes | {STATISTIC: len(STATISTICS)}, np.float64, meaning),
             (name + SKETCH, sizes, object, f"exact sums and bins of {name}, as JSON"),
         ]
         if name in ZEROS:
             meaning = "paths that have been seen at zero, or were cut short first"
-            made.append((ZEROS[name], sizes | {FATE: len(FATES)}, np.int64, meaning))
+            variables.append((ZEROS[name], sizes | {FATE: len(FATES)}, np.int64, meaning))
         if name == "termination":
             along = {"time": len(spec.times), FATE: len(FATES)}
-            made.append((ENDS, sizes | along, np.int64, "paths that were absorbed or cut short"))
+            variables.append(
+                (ENDS, sizes | along, np.int64, "paths that were absorbed or cut short")
+            )
             if spec.has_absorbed_at:
                 meaning = "paths that were absorbed, even at their stop, or else cut short"
-                made.append((ABSORPTIONS, sizes | along, np.int64, meaning))
+                variables.append((ABSORPTIONS, sizes | along, np.int64, meaning))
         if name == "termination" and spec.options.has_refined_steps:
             attrs = step_attributes(TALLY, spec) | {DRAWN_WITH: mark}
             results.append(_whole(TALLY, sizes | {TALLY_DIM: tally_width(spec)}, np.int64, attrs))
-        for name, own, dtype, meaning in made:
-            results.append(_whole(name, own, dtype, {"long_name": meaning, DRAWN_WITH: mark}))
-    coordinates = [c for c in full.coordinates if REPLICATE not in c.array.dims]
+        for name, variable_sizes, dtype, meaning in variables:
+            results.append(
+                _whole(name, variable_sizes, dtype, {"long_name": meaning, DRAWN_WITH: mark})
+            )
+    coordinates = [
+        coordinate for coordinate in full.coordinates if REPLICATE not in coordinate.array.dims
+    ]
     coordinates += [_labels(dim, labels) for dim, labels in _LABELS.items()]
     others = " ".join(array.name for array, _ in coordinates if array.dims != (array.name,))
     attrs = {key: value for key, value in full.attrs.items() if key != "coordinates"}
@@ -60,8 +68,10 @@ def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
 
 
 def cells_of(spec: Spec) -> dict[str, int]:
-    """Of each output that is recorded, at one sweep point."""
-    shapes = {name: own.shape(spec.options.recorded, len(spec.times)) for name, own in KEPT.items()}
+    """Return the number of cells that each recorded output has at one sweep point."""
+    shapes = {
+        name: output.shape(spec.options.recorded, len(spec.times)) for name, output in KEPT.items()
+    }
     return {name: math.prod(shape) for name, shape in shapes.items() if all(shape)}
 
 

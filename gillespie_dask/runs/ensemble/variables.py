@@ -40,7 +40,9 @@ from gillespie_dask.version import build
 if TYPE_CHECKING:
     import xarray as xr
 
-AXES_CHECKSUM, STOP_CHECKSUM, MODEL_CHECKSUM = "axes_checksum", "stop_checksum", "model_checksum"
+AXES_CHECKSUM = "axes_checksum"
+STOP_CHECKSUM = "stop_checksum"
+MODEL_CHECKSUM = "model_checksum"
 SEED_CHECKSUM = "seed_checksum"
 METHOD_CHECKSUM = "method_checksum"
 
@@ -53,43 +55,47 @@ _MODEL_ATTRIBUTE_REACTIONS = 1000
 
 @functools.cache
 def versions() -> dict[str, str]:
+    """Return the versions of the packages that results depend on."""
     return {"gillespie_dask": build()} | {name: version(name) for name in ("numpy", "numba")}
 
 
 def bytes_per_path(spec: Spec) -> int:
-    return sum(
-        math.prod(a.shape[1:]) * a.itemsize
-        for a in empty_arrays(spec, 0, with_states=False).values()
-    )
+    """Return the size of one path's results, without its last state."""
+    arrays = empty_arrays(spec, 0, with_states=False).values()
+    return sum(math.prod(array.shape[1:]) * array.itemsize for array in arrays)
 
 
 def make_schema(
     spec: Spec, grid: Grid, made_with: Mapping[str, str], reserved: Iterable[str] = ()
 ) -> Schema:
-    """No input gets a name that is `reserved`."""
+    """Return the arrays and attributes of an ensemble's results. No input gets a `reserved` name."""
     names = Names(spec, reserved)
     dims = swept_dims(spec, names)
     coordinates = list(_coordinates(spec, dims, names))
-    others = " ".join(c.array.name for c in coordinates if c.array.dims != (c.array.name,))
+    non_index_names = " ".join(
+        array.name for array, _ in coordinates if array.dims != (array.name,)
+    )
     results = []
     for name, empty in empty_arrays(spec, 0, with_states=keeps_states(spec)).items():
         private = name in END_STATE
         output = (KEPT | STEP_OUTPUTS | STOP_OUTPUTS).get(name)
-        own_dims = (f"{name}_column",) if output is None else output.dims
+        output_dims = (f"{name}_column",) if output is None else output.dims
         attrs = {} if output is None else _describe(output, spec)
         if name in STEP_OUTPUTS:
             attrs |= step_attributes(name, spec)
         chunks = [*grid.shard, *empty.shape[1:]]
-        if "time" in own_dims and chunks[-1]:
+        if "time" in output_dims and chunks[-1]:
             room = _CHUNK_BYTES // (math.prod(grid.shard) * chunks[-1] * empty.itemsize)
             chunks[-2] = max(1, min(chunks[-2], room))
         shape = (*grid.sizes, *empty.shape[1:])
         if all(shape):
-            array_dims = (*dims.values(), *own_dims)
+            array_dims = (*dims.values(), *output_dims)
             results.append(
                 Array(name, array_dims, shape, tuple(chunks), empty.dtype, attrs, private)
             )
-    attrs = _attributes(spec, made_with) | ({"coordinates": others} if others else {})
+    attrs = _attributes(spec, made_with) | (
+        {"coordinates": non_index_names} if non_index_names else {}
+    )
     return Schema(tuple(results), tuple(coordinates), attrs)
 
 
@@ -108,24 +114,28 @@ def _describe(output: Output, spec: Spec) -> dict[str, Any]:
 
 
 def in_memory(schema: Schema, results: Mapping[str, NDArray[Any]]) -> "xr.Dataset":
-    """The dataset that a store with this schema would open as."""
+    """Return the dataset that a store with this schema and these results would open as."""
     import xarray as xr
 
     variables = {}
     for array in schema.results:
         if array.private:
             continue
-        values, attrs = results[array.name], dict(array.attrs)
+        values = results[array.name]
+        attrs = dict(array.attrs)
         if attrs.pop("_FillValue", None) is not None:
             values = _masked_in_place(values)
         variables[array.name] = (array.dims, values.reshape(array.shape), attrs)
-    coords = {c.array.name: (c.array.dims, c.values(slice(None))) for c in schema.coordinates}
+    coords = {array.name: (array.dims, read(slice(None))) for array, read in schema.coordinates}
     attrs = {key: value for key, value in schema.attrs.items() if key != "coordinates"}
     return xr.Dataset(variables, coords, attrs)
 
 
 def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr.Dataset":
-    """A store's encoding is dropped, since it would save NaN as an integer."""
+    """Return the dataset with its origin, and with dates if it has a calendar.
+
+    The store's encoding is dropped, since it would save NaN as an integer.
+    """
     dataset = with_origin(dataset.drop_encoding(), attribute, origin)
     if calendar := Calendar.starting(dataset.attrs.get("calendar")):
         dataset.coords[DATE] = "time", calendar.dates(dataset["time"].to_numpy())
@@ -133,7 +143,7 @@ def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr
 
 
 def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
-    """The stored variables, made safe to mask, join and save.
+    """Return the stored variables, made safe to mask, join and save.
 
     `concat` keeps the attributes of its first dataset alone, so each path gets checksums of those
     that analysis reads, and a mark if it is approximate.
@@ -155,14 +165,14 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
         marks[METHOD_CHECKSUM] = checksum_of(method_text(record))
     for name, value in marks.items():
         if name not in dataset.variables:
-            same = xr.full_like(each_path, value, np.int32)
-            same.attrs = {"long_name": "tells whether the attributes describe this path"}
-            dataset[name] = same
+            mark = xr.full_like(each_path, value, np.int32)
+            mark.attrs = {"long_name": "tells whether the attributes describe this path"}
+            dataset[name] = mark
     for name, (accuracy, meaning) in method_marks(record).items():
         if name not in dataset.variables:
-            same = xr.full_like(each_path, accuracy, np.float64)
-            same.attrs = {"long_name": meaning}
-            dataset[name] = same
+            mark = xr.full_like(each_path, accuracy, np.float64)
+            mark.attrs = {"long_name": meaning}
+            dataset[name] = mark
     if has_step_findings(dataset):
         doubts = [*inherited_doubts(record), *long_step_doubts(dataset)]
         return with_verdict(dataset, verdict_of(doubts))
@@ -170,14 +180,19 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
 
 
 def stop_condition(attrs: Mapping[Any, Any]) -> str | None:
+    """Return the `stop_when` of the results that have these attributes, or None."""
     condition: str | None = json.loads(attrs.get("ensemble", "{}")).get("stop_when")
     return condition
 
 
 def checksums(attrs: Mapping[Any, Any]) -> dict[str, int]:
-    """Of the axes, if there are any; and with `stop_when`, of it and the model less its values."""
+    """Return the checksums of those attributes that joined paths must share.
+
+    They cover any axes, and with a `stop_when`, that condition and the model less its values.
+    """
     texts = {}
-    if labels := (axes := json.loads(attrs.get("axes", "{}"))).get("labels"):
+    axes = json.loads(attrs.get("axes", "{}"))
+    if labels := axes.get("labels"):
         kept = axes.get("kept")  # the entries of the sparse arrays that are recorded
         texts[AXES_CHECKSUM] = json.dumps([labels, kept] if kept else labels)
     if (condition := stop_condition(attrs)) is not None:
@@ -195,7 +210,9 @@ def checksum_of(text: str) -> int:
 
 
 def _masked_in_place(counts: NDArray[np.int64]) -> NDArray[np.float64]:
-    flat, step = counts.reshape(-1), 2**20
+    """Turn counts into floats in the same memory, with NaN for those that are missing."""
+    flat = counts.reshape(-1)
+    step = 2**20
     for start in range(0, len(flat), step):
         part = flat[start : start + step]
         part.view(np.float64)[:] = np.where(part == MISSING, np.nan, part)
@@ -203,8 +220,9 @@ def _masked_in_place(counts: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
-    """Plain text and numbers, so that the dataset can also be saved as netCDF."""
-    record, axes = to_record(spec)[0], spec.model.network.axes
+    """Return the attributes, as plain text and numbers so that netCDF can hold them too."""
+    record = to_record(spec)[0]
+    axes = spec.model.network.axes
     recorded = {name.partition("[")[0] for names in spec.options.recorded for name in names}
     kept = {name: places.array.tolist() for name, places in axes.kept.items() if name in recorded}
     attrs = {
@@ -222,10 +240,12 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
         attrs[EARLIER_METHODS] = earlier
     if calendar := spec.model.network.calendar:
         attrs["calendar"] = str(calendar)
-    small = len(spec.model.network.reactions) < _MODEL_ATTRIBUTE_REACTIONS or axes.labels
-    data, arrays = split_model(spec.model) if small else ({}, {})
-    model = json.dumps(data) if data and not arrays else ""
-    return attrs | ({"model": model} if 0 < len(model) < _MODEL_ATTRIBUTE_BYTES else {})
+    if len(spec.model.network.reactions) < _MODEL_ATTRIBUTE_REACTIONS or axes.labels:
+        data, arrays = split_model(spec.model)
+        model = json.dumps(data) if data and not arrays else ""
+        if 0 < len(model) < _MODEL_ATTRIBUTE_BYTES:
+            attrs["model"] = model
+    return attrs
 
 
 def replicate_coordinate(ids: Ids) -> Coordinate:
@@ -247,13 +267,17 @@ def _coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> Iterator[
 
 
 def _stored_dates(dates: NDArray[Any]) -> Iterator[Coordinate]:
-    """For plain xarray, which reads only the years that nanoseconds span. We compute ours."""
+    """Yield the dates for readers with plain xarray, if they lie in the years that it reads.
+
+    `gd.open` does not need them, since it computes dates from the calendar.
+    """
     if ((dates >= np.datetime64("1678")) & (dates < np.datetime64("2262"))).all():
         array, values = make_coordinate(DATE, ("time",), dates.view(np.int64))
         yield Coordinate(array._replace(attrs={"units": "microseconds since 1970-01-01"}), values)
 
 
 def make_coordinate(name: str, dims: tuple[str, ...], values: NDArray[Any]) -> Coordinate:
+    """Return a coordinate with these values, chunked only along the replicates."""
     chunks = [max(1, size) for size in values.shape]
     if REPLICATE not in dims:
         array = Array(name, dims, values.shape, tuple(chunks), values.dtype, {})

@@ -17,10 +17,15 @@ from gillespie_dask.storage.summary_files import STATE_KEY
 
 
 class Audit:
-    """It checks the store when it is made. `faults` lacks those of the Zarr metadata."""
+    """The check of a summary's store, which is done on construction.
+
+    `faults` lists what is wrong, apart from the Zarr metadata.
+    """
 
     def __init__(self, store: SummaryStore, runner: Runner, sample: int, show: bool | None) -> None:
-        self._store, self._runner, self._show = store, runner, show
+        self._store = store
+        self._runner = runner
+        self._show = show
         self.faults: list[str] = []
         shown = store.summary_files.shown()
         self.is_published = shown is not None or store.files.read(ROOT_KEY) is not None
@@ -38,13 +43,15 @@ class Audit:
                 self._progress = self._recovered(arrays) or self._progress
             else:
                 self.faults += _disagreements(arrays, self._progress.prefix, shown or 0)
-        held = self._progress.prefix if self._progress else None
-        self._replicates = min(max(held.replicates if held else 0, reached), store.grid.sizes[-1])
-        self._mismatch = self._recompute(held, sample) if held else None
+        summary = self._progress.prefix if self._progress else None
+        self._replicates = min(
+            max(summary.replicates if summary else 0, reached), store.grid.sizes[-1]
+        )
+        self._mismatch = self._recompute(summary, sample) if summary else None
         self.faults += [self._mismatch] if self._mismatch else []
 
     def repair(self) -> None:
-        """A summary cannot be taken apart, so one that is wrong or lost is computed anew."""
+        """Restore the state and the arrays. A summary that is wrong or lost is computed anew."""
         store = self._store
         if self._mismatch and store.job.has_callables:
             raise StoreError(
@@ -63,7 +70,10 @@ class Audit:
                 self.faults.append(without_remedy(fault))
 
     def _recovered(self, arrays: Arrays) -> Progress | None:
-        """The public arrays hold all of a state but its witnesses, which callables need."""
+        """Rebuild a lost state from the public arrays, or return None if they cannot give it.
+
+        The arrays lack the state's witnesses, which a model with callables needs.
+        """
         is_whole = len(arrays) == len(self._store.schema.results)
         if self._store.job.has_callables or not is_whole:
             return None
@@ -73,27 +83,32 @@ class Audit:
             return None
         return None if any(_disagreements(arrays, summary, math.inf)) else Progress(summary, {})
 
-    def _recompute(self, held: Summary, sample: int) -> str | None:
-        job, grid = self._store.job, self._store.grid
-        points, replicates = math.prod(grid.sizes[:-1]), held.replicates
+    def _recompute(self, summary: Summary, sample: int) -> str | None:
+        """Recompute about `sample` paths, and describe any that contradicts the summary."""
+        job = self._store.job
+        grid = self._store.grid
+        points = math.prod(grid.sizes[:-1])
+        replicates = summary.replicates
         if points * replicates > sample or replicates > grid.sizes[-1]:
-            rows = spread(sorted(held.witnesses), -(-sample // 2))
+            rows = spread(sorted(summary.witnesses), -(-sample // 2))
             last = points * min(replicates, grid.sizes[-1]) - 1
             others = np.linspace(0, last, sample - len(rows)).astype(np.int64).tolist()
-            return job.contradiction(held, rows + [divmod(row, points)[::-1] for row in others])
+            return job.contradiction(summary, rows + [divmod(row, points)[::-1] for row in others])
         gathering = Gathering(grid.with_replicates(replicates), Progress(job.nothing(), {}))
         gathering.run(job, self._runner, self._show)
         # Floats may differ in their last bits between machines, and their sketches with them.
         floats = [
-            n + SKETCH for n, own in held.sketches.items() if own.bins.least.dtype.kind == "f"
+            output + SKETCH
+            for output, sketch in summary.sketches.items()
+            if sketch.bins.least.dtype.kind == "f"
         ]
-        stored = {name: array for name, array in held.arrays().items() if name not in floats}
-        found = first_difference(stored, gathering.progress().prefix.arrays())
-        return found and f"the stored summary of {found[0]} is not what it recomputes to"
+        stored = {name: array for name, array in summary.arrays().items() if name not in floats}
+        difference = first_difference(stored, gathering.progress().prefix.arrays())
+        return difference and f"the stored summary of {difference[0]} is not what it recomputes to"
 
 
 def _replicates_described(array: np.ndarray) -> int:
-    """-1 if its content makes no sense."""
+    """Return how many replicates an array summarises, or -1 if its content makes no sense."""
     try:
         return replicates_in(array)
     except ValueError:
@@ -101,10 +116,13 @@ def _replicates_described(array: np.ndarray) -> int:
 
 
 def _disagreements(arrays: Arrays, state: Summary, shown: float) -> Iterator[str]:
-    """A writer, killed or still going, may have left an array between `shown` and the state."""
+    """Yield a fault for each array that is not what the state gives.
+
+    It is no fault if a writer, killed or still going, left it between `shown` and the state.
+    """
     expected = state.arrays()
-    for name, held in arrays.items():
-        is_behind = shown <= _replicates_described(held) < state.replicates
-        is_float = held.dtype.kind == "f"
-        if not is_behind and not np.array_equal(held.ravel(), expected[name], equal_nan=is_float):
+    for name, stored in arrays.items():
+        is_behind = shown <= _replicates_described(stored) < state.replicates
+        is_float = stored.dtype.kind == "f"
+        if not is_behind and not np.array_equal(stored.ravel(), expected[name], equal_nan=is_float):
             yield f"{name} is not what the store's state gives"

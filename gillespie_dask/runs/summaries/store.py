@@ -24,11 +24,14 @@ if TYPE_CHECKING:
 # The time from one commit to the next, in commits' durations: as many as fit in the seconds, within
 # these limits. So a kill loses little, and a wide summary still leaves time for computing.
 _COMMIT_SECONDS = 2.0
-_FEWEST_DURATIONS, _MOST_DURATIONS = 4, 30
+_FEWEST_DURATIONS = 4
+_MOST_DURATIONS = 30
 _CALLABLE_SAMPLE = 64
 
 
 class SummaryStore(Store[ReducedJob]):
+    """A store that keeps one merged summary in place of shards."""
+
     @staticmethod
     def shown_in(files: Files, manifest: Manifest) -> int | None:
         if files.read(ROOT_KEY) is None:
@@ -38,19 +41,21 @@ class SummaryStore(Store[ReducedJob]):
 
     @classmethod
     def finished_in(cls, files: Files, manifest: Manifest) -> Finished:
-        held, grid = SummaryFiles(files, manifest.uuid), manifest.grid
-        (replicates, paths, shards), (*points, wanted) = held.position(), grid.sizes
+        summary_files = SummaryFiles(files, manifest.uuid)
+        grid = manifest.grid
+        (replicates, paths, shards) = summary_files.position()
+        (*points, wanted) = grid.sizes
         if replicates < wanted:
             shards += replicates // grid.shard[-1] * math.prod(grid.counts[:-1])
             return Finished(replicates * math.prod(points) + paths, shards)
-        is_shown = (held.shown() or 0) >= wanted  # until then the last shard is not done
+        is_shown = (summary_files.shown() or 0) >= wanted  # until then the last shard is not done
         return Finished(math.prod(grid.sizes), math.prod(grid.counts) - (not is_shown))
 
     @staticmethod
     def arrays_in(
         files: Files, manifest: Manifest, replicates: int, first_id: int | None
     ) -> "xr.Dataset":
-        """Those of the state, in memory, so that all of them describe the same replicates."""
+        """Return the state's arrays in memory, so that all describe the same replicates."""
         from gillespie_dask.storage.reading import open_dataset
 
         data = SummaryFiles(files, manifest.uuid).load()
@@ -66,6 +71,7 @@ class SummaryStore(Store[ReducedJob]):
         return SummaryFiles(self.files, self.manifest.uuid)
 
     def load(self) -> Progress:
+        """Return the progress that was last committed, which is empty for a new store."""
         data = self.summary_files.load()
         if data is None:
             return Progress(self.job.nothing(), {})
@@ -73,7 +79,7 @@ class SummaryStore(Store[ReducedJob]):
         return Progress(Summary.from_json(data["prefix"]), ahead)
 
     def save(self, progress: Progress, *, mend: bool = False) -> None:
-        """Commit it and show it, unless the store is further on."""
+        """Commit the progress and show it to readers, unless the store is further on."""
         prefix, ahead = progress
         parts = [(span, ahead[span].to_json()) for span in sorted(ahead)]
         position = Position(prefix.replicates, progress.paths_ahead, len(ahead))
@@ -89,10 +95,12 @@ class SummaryStore(Store[ReducedJob]):
 
         def save() -> None:
             nonlocal saved, due
-            start, latest = time.perf_counter(), gathering.progress()
+            start = time.perf_counter()
+            latest = gathering.progress()
             if latest.prefix is not saved.prefix or latest.paths_ahead > saved.paths_ahead:
                 self.save(latest)
-                saved, due = latest, start + commit_interval(time.perf_counter() - start)
+                saved = latest
+                due = start + commit_interval(time.perf_counter() - start)
 
         try:
             gathering.run(
@@ -109,7 +117,10 @@ class SummaryStore(Store[ReducedJob]):
 
     def _spot_checks(self) -> Iterator[str | None]:
         prefix, ahead = self.load()
-        for summary, first_point in [(prefix, 0), *((ahead[s], s.first_point) for s in ahead)]:
+        for summary, first_point in [
+            (prefix, 0),
+            *((ahead[span], span.first_point) for span in ahead),
+        ]:
             rows = spread(sorted(summary.witnesses), _CALLABLE_SAMPLE)
             yield self.job.contradiction(summary, rows, first_point)
 
@@ -120,9 +131,11 @@ class SummaryStore(Store[ReducedJob]):
 
 
 def commit_interval(duration: float) -> float:
+    """Return the seconds from one commit to the next, given how long a commit takes."""
     return min(max(_COMMIT_SECONDS, _FEWEST_DURATIONS * duration), _MOST_DURATIONS * duration)
 
 
 def spread(rows: list[Row], most: int) -> list[Row]:
+    """Return at most `most` of the rows, evenly spaced."""
     places = np.linspace(0, len(rows) - 1, min(most, len(rows)))
     return [rows[place] for place in places.astype(int)]
