@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic
 from gillespie_dask.arguments import whole
 from gillespie_dask.model.display import ShownAsCard
 from gillespie_dask.runs.create import create_or_extend
-from gillespie_dask.runs.dataset import dataset_of
-from gillespie_dask.runs.store import J, resumable
+from gillespie_dask.runs.store import J, dataset_of, resumable
 from gillespie_dask.runs.verdict import warned_of
 from gillespie_dask.scheduling.placement import runner_for
 from gillespie_dask.storage.files import Files
@@ -50,7 +49,7 @@ class Runnable(ShownAsCard, Generic[J]):
             The results as an xarray Dataset, which is read lazily if it is in a store.
 
         Example:
-            >>> decay = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+            >>> decay = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
             >>> ensemble = gd.Ensemble(decay, times=[0, 1], replicates=4, seed=1)
             >>> ensemble.run(workers=1)["counts"].shape
             (4, 2, 1)

@@ -270,3 +270,12 @@ def first_difference(stored: Arrays, computed: Arrays) -> tuple[str, int] | None
         if not rows.all():
             return name, int(rows.argmin())
     return None
+
+
+def dataset_of(
+    files: Files, manifest: Manifest, kind: type[Job], replicates: int, model: Model | None = None
+) -> "xr.Dataset":
+    """Return a store's first `replicates` as a dataset. A summary covers all that are finished."""
+    first_id = kind.outline(manifest.options).first_id
+    arrays = kind.store_type.arrays_in(files, manifest, replicates, first_id)
+    return kind.present(arrays, InStore(files, manifest, model))

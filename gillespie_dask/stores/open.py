@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gillespie_dask.errors import StoreError
-from gillespie_dask.runs.dataset import dataset_of
+from gillespie_dask.runs.store import dataset_of
 from gillespie_dask.storage.commit import ROOT_KEY
 from gillespie_dask.storage.locations import Location, Options, files_at
 from gillespie_dask.stores.kinds import identify_for_reading
@@ -23,7 +23,7 @@ def open_store(
         storage_options: passed to fsspec for a URL.
 
     Example:
-        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
         >>> gd.open("decay.zarr").sizes["replicate"]
         4

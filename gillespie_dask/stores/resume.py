@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from gillespie_dask.model.model import Model
-from gillespie_dask.runs.dataset import dataset_of
-from gillespie_dask.runs.store import Store, load_store, resumable
+from gillespie_dask.runs.store import Store, dataset_of, load_store, resumable
 from gillespie_dask.scheduling.job import Job
 from gillespie_dask.scheduling.placement import runner_for
 from gillespie_dask.storage.files import Files
@@ -33,7 +32,7 @@ def resume(
         client, workers, engine, storage_options, progress: as for `Ensemble.run`.
 
     Example:
-        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
         >>> gd.resume("decay.zarr").sizes["replicate"]  # nothing was left to compute
         4

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from gillespie_dask.errors import StoreError
 from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines
-from gillespie_dask.runs.dataset import dataset_of
+from gillespie_dask.runs.store import dataset_of
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 from gillespie_dask.scheduling.job import Job
 from gillespie_dask.storage.files import Files
@@ -22,7 +22,7 @@ class Status(ShownAsCard):
     A path is one replicate at one sweep point, and a shard is a block of paths written together.
 
     Example:
-        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
         >>> status = gd.status("decay.zarr")
         >>> status.finished_paths, status.paths
@@ -63,7 +63,7 @@ def status(store: Location, *, storage_options: Options = None) -> Status:
         storage_options: passed to fsspec for a URL.
 
     Example:
-        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
         >>> gd.status("decay.zarr").complete
         True

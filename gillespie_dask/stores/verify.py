@@ -35,7 +35,7 @@ class Verification:
     """What `verify` found. It is true if the store is sound, or has been mended.
 
     Example:
-        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
         >>> verification = gd.verify("decay.zarr")
         >>> bool(verification), verification.faults
@@ -99,7 +99,7 @@ def verify(
         client, workers, engine, storage_options, progress: as for `Ensemble.run`.
 
     Example:
-        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> _ = gd.Ensemble(model, times=[0, 1], replicates=4, seed=1).run("decay.zarr")
         >>> gd.verify("decay.zarr").ok
         True

@@ -67,7 +67,7 @@ def simulate(
         max_bytes: a path that would take more memory than this is an error.
 
     Example:
-        >>> model = gd.Model(species={"A": 3}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 3}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> gd.simulate(model, t_end=100, seed=1).events["A"].tolist()
         [2, 1, 0]
     """
@@ -127,7 +127,7 @@ def replay(
         engine, storage_options: as for `Ensemble.run`.
 
     Example:
-        >>> model = gd.Model(species={"A": 3}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 3}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> _ = gd.Ensemble(model, times=[0, 100], replicates=4, seed=1).run("decay.zarr")
         >>> gd.replay("decay.zarr", replicate=2).event_count
         3
@@ -142,10 +142,8 @@ def replay(
     kind = SummaryJob if manifest.kind == SummaryJob.kind else EnsembleJob
     source = load_store(files, manifest, kind, model, engine)
     spec = source.job.spec
-    position = (
-        *_sweep_places(spec, at or {}),
-        _replicate_place(spec, whole(replicate, "replicate", 0, MAX_ID)),
-    )
+    point = _sweep_places(spec, at or {})
+    position = (*point, _replicate_place(spec, whole(replicate, "replicate", 0, MAX_ID)))
     compare = _comparison(source, position)
     if compare is None:
         raise StoreError(f"{spec.describe(position)} is not computed yet; resume the store first")

@@ -40,7 +40,7 @@ class Trajectory:
 
     Example:
         >>> model = gd.Model(
-        ...     species={"A": 3}, parameters={"k": 1.0}, reactions={"decay": ("A ->", "k")}
+        ...     species={"A": 3}, parameters={"k": 1.0}, reactions={"decay": "A -> 0 @ k * A"}
         ... )
         >>> path = gd.simulate(model, t_end=100, seed=1, record=["A", "k"])
         >>> path.states[:, 0].tolist()

@@ -40,10 +40,11 @@ class Ensemble(Runnable[EnsembleJob]):
 
     Args:
         model: the model to simulate.
-        times: increasing output times at or after `t_start`, by default 0; the last is the horizon.
+        times: increasing output times at or after `t_start`; the last is the horizon.
         replicates: n for the IDs 0 to n - 1, or distinct IDs from 0 to 2^64 - 1.
         seed: an integer, a SeedSequence, or one SeedSequence for each replicate. None draws one,
             or takes that of the store which is run into.
+        t_start: the time at which every replicate begins; by default 0.
         start: the `ds.gillespie.states()` of an earlier run, to go on from. Without `replicates`
             each goes on under its own ID; with them, replicate i takes state i modulo their number.
         parameters: name -> a number, a value for each replicate, `{"steps": {time: value}}`, or a
@@ -67,7 +68,7 @@ class Ensemble(Runnable[EnsembleJob]):
         keep: "replicates", or "summary" for only their statistics, in room that does not grow.
 
     Example:
-        >>> model = gd.Model(species={"A": 5}, reactions={"decay": ("A ->", 1.0)})
+        >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
         >>> results = gd.Ensemble(model, times=[0, 100], replicates=3, seed=1).run()
         >>> results["counts"].sel(species="A").values.tolist()
         [[5, 0], [5, 0], [5, 0]]

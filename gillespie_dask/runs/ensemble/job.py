@@ -115,7 +115,7 @@ class EnsembleJob:
 
     @property
     def simulation(self) -> Simulation:
-        """The simulation, made on first use: the engine may not suit until the method is settled."""
+        """The simulation, made on first use, after any store has settled the method."""
         with self._lock:
             self._simulation = self._simulation or Simulation(self.spec, self._engine, self._banks)
             return self._simulation

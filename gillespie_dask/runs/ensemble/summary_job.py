@@ -13,21 +13,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.errors import TooLargeError
-from gillespie_dask.problem.results.outputs import KEPT, Results
+from gillespie_dask.problem.inputs.reuse import DRAWN_WITH
+from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
+from gillespie_dask.problem.results.outputs import KEPT, STOP_OUTPUTS, Results
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.reducers.sketches import Sketch
-from gillespie_dask.reducers.summaries import Row, Span, Summary
-from gillespie_dask.runs.ensemble.fates import ABSORPTIONS, ENDS, FATES, ZEROS, count_fates
+from gillespie_dask.reducers.summaries import SKETCH, STATISTIC, STATISTICS, Row, Span, Summary
+from gillespie_dask.runs.ensemble.fates import ABSORPTIONS, ENDS, FATE, FATES, ZEROS, count_fates
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.simulation import empty_arrays
-from gillespie_dask.runs.ensemble.summary_variables import cells_of, summary_schema
-from gillespie_dask.runs.ensemble.variables import bytes_per_path, for_users, in_memory, versions
-from gillespie_dask.runs.long_steps import TALLY, tally_long_steps, tally_width
+from gillespie_dask.runs.ensemble.variables import (
+    bytes_per_path,
+    for_users,
+    in_memory,
+    make_schema,
+    versions,
+)
+from gillespie_dask.runs.long_steps import (
+    TALLY,
+    TALLY_DIM,
+    step_attributes,
+    tally_long_steps,
+    tally_width,
+)
 from gillespie_dask.runs.summaries.store import SummaryStore
 from gillespie_dask.scheduling.job import Arrays, Batching
+from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
-from gillespie_dask.storage.schema import Schema
-from gillespie_dask.typedefs import Checkpoint, Ints
+from gillespie_dask.storage.schema import Coordinate, Schema
+from gillespie_dask.typedefs import REPLICATE, Checkpoint, Ints
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -42,6 +56,10 @@ _MOST_BINS = 2**14
 _MOST_FLOAT_BINS = 2**11  # of a cell of floats along time, which is apt to fill all that it has
 _WITNESSED_POINTS = 4
 _WITNESSED_FIRST = 16  # replicates; after them, each whose place is a power of two
+
+_LABELS = {STATISTIC: STATISTICS, FATE: FATES}
+_TALLIES = (TALLY, ENDS, ABSORPTIONS, *ZEROS.values())
+_RESERVED_NAMES = (*_LABELS, TALLY_DIM, *_TALLIES, *(name + SKETCH for name in KEPT))
 
 
 def check_cells(spec: Spec) -> None:
@@ -199,3 +217,66 @@ class SummaryJob(EnsembleJob):
 
 def _as_values(array: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(array, np.float64 if array.dtype.kind == "f" else np.int64)
+
+
+def summary_schema(spec: Spec, made_with: Mapping[str, str]) -> Schema:
+    """Return a summary's layout: each array is one chunk, and has no dim of replicates."""
+    full = make_schema(spec, Grid(spec.sizes, spec.sizes), made_with, _RESERVED_NAMES)
+    results = []
+    for array in full.results:
+        if array.private or array.name in STEP_OUTPUTS | STOP_OUTPUTS:
+            continue
+        sizes = dict(zip(array.dims, array.shape, strict=True))
+        del sizes[REPLICATE]
+        name = array.name
+        meaning = array.attrs["long_name"]
+        mark = array.attrs[DRAWN_WITH]
+        variables = [
+            (name, sizes | {STATISTIC: len(STATISTICS)}, np.float64, meaning),
+            (name + SKETCH, sizes, object, f"exact sums and bins of {name}, as JSON"),
+        ]
+        if name in ZEROS:
+            meaning = "paths that have been seen at zero, or were cut short first"
+            variables.append((ZEROS[name], sizes | {FATE: len(FATES)}, np.int64, meaning))
+        if name == "termination":
+            along = {"time": len(spec.times), FATE: len(FATES)}
+            variables.append(
+                (ENDS, sizes | along, np.int64, "paths that were absorbed or cut short")
+            )
+            if spec.has_absorbed_at:
+                meaning = "paths that were absorbed, even at their stop, or else cut short"
+                variables.append((ABSORPTIONS, sizes | along, np.int64, meaning))
+        if name == "termination" and spec.options.has_refined_steps:
+            attrs = step_attributes(TALLY, spec) | {DRAWN_WITH: mark}
+            results.append(_whole(TALLY, sizes | {TALLY_DIM: tally_width(spec)}, np.int64, attrs))
+        for name, variable_sizes, dtype, meaning in variables:
+            results.append(
+                _whole(name, variable_sizes, dtype, {"long_name": meaning, DRAWN_WITH: mark})
+            )
+    coordinates = [
+        coordinate for coordinate in full.coordinates if REPLICATE not in coordinate.array.dims
+    ]
+    coordinates += [_labels(dim, labels) for dim, labels in _LABELS.items()]
+    others = " ".join(array.name for array, _ in coordinates if array.dims != (array.name,))
+    attrs = {key: value for key, value in full.attrs.items() if key != "coordinates"}
+    attrs |= {"keep": "summary"} | ({"coordinates": others} if others else {})
+    return Schema(tuple(results), tuple(coordinates), attrs)
+
+
+def cells_of(spec: Spec) -> dict[str, int]:
+    """Return the number of cells that each recorded output has at one sweep point."""
+    shapes = {
+        name: output.shape(spec.options.recorded, len(spec.times)) for name, output in KEPT.items()
+    }
+    return {name: math.prod(shape) for name, shape in shapes.items() if all(shape)}
+
+
+def _whole(name: str, sizes: Mapping[str, int], dtype: type, attrs: dict[str, str]) -> Array:
+    shape = tuple(sizes.values())
+    return Array(name, tuple(sizes), shape, shape, np.dtype(dtype), attrs)
+
+
+def _labels(dim: str, labels: tuple[str, ...]) -> Coordinate:
+    return Coordinate(
+        _whole(dim, {dim: len(labels)}, object, {}), lambda _: np.array(labels, object)
+    )

@@ -68,7 +68,7 @@ def bytes_per_path(spec: Spec) -> int:
 def make_schema(
     spec: Spec, grid: Grid, made_with: Mapping[str, str], reserved: Iterable[str] = ()
 ) -> Schema:
-    """Return the arrays and attributes of an ensemble's results. No input gets a `reserved` name."""
+    """Return the layout of an ensemble's results, in which no input has a `reserved` name."""
     names = Names(spec, reserved)
     dims = swept_dims(spec, names)
     coordinates = list(_coordinates(spec, dims, names))
