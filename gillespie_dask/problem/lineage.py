@@ -9,7 +9,7 @@ EARLIER_METHODS = "earlier_methods"  # the attribute of a result that names them
 
 
 class Lineage(NamedTuple):
-    """The defaults are those of a run that follows no other."""
+    """What a run inherits from earlier runs. The defaults are for a run that follows no other."""
 
     # A run's streams depend on when it starts, so a restart by hand repeats no random numbers.
     stream_start: float = 0.0
@@ -37,6 +37,7 @@ class Lineage(NamedTuple):
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> Self:
+        """Read a lineage from a store's record, as `to_record` wrote it."""
         earlier = record.get("earlier_methods", {})
         return cls(
             stream_start=record.get("stream_start", 0.0),

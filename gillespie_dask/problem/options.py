@@ -22,24 +22,26 @@ class Recorded(NamedTuple):
 
     @property
     def over_time(self) -> tuple[str, ...]:
+        """The names that have a value at each output time."""
         return (*self.species, *self.reaction, *self.definition, *self.observation)
 
 
 class Limits(NamedTuple):
-    """On the number of reactions. Stores and kernels read these fields by their names."""
+    """The limits on the number of reactions. Stores and kernels read these fields by name."""
 
     max_events: int | None = None  # ends the path
     max_interval_events: int = MAX_INTERVAL_EVENTS  # between two output times; an error
 
 
 class Accuracy(NamedTuple):
-    """An approximate method has one of these set, and an exact one neither."""
+    """The setting of an approximate method, which has one field set. An exact one has none."""
 
     dt: float | None = None
     tolerance: float | None = None
 
     @property
     def given(self) -> dict[str, float]:
+        """The field that is set, by name. It is empty for an exact method."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
 
@@ -47,6 +49,8 @@ EXACT = Accuracy()
 
 
 class Options(NamedTuple):
+    """What is recorded, when a path stops, and the method that computes it."""
+
     recorded: Recorded
     stop: Expr | None
     limits: Limits
@@ -56,11 +60,12 @@ class Options(NamedTuple):
 
     @property
     def in_steps(self) -> bool:
+        """True if the method is `binomial`, which takes steps of length `dt`."""
         return self.accuracy.dt is not None
 
     @property
     def in_plain_steps(self) -> bool:
-        """Whether these are the binomial steps of revision 1, which only old stores keep to.
+        """True for the binomial steps of revision 1, which only old stores keep to.
 
         They read a recurring condition at a step's start, take every rate as a hazard, key the
         draws of a cut step on its time, and give no verdict.
@@ -69,16 +74,16 @@ class Options(NamedTuple):
 
     @property
     def has_refined_steps(self) -> bool:
-        """Whether these are binomial steps of a later revision, which does all of that."""
+        """True for binomial steps of revision 2 or later; compare `in_plain_steps`."""
         return self.in_steps and not self.in_plain_steps
 
 
 def method_text(record: Mapping[Any, Any]) -> str:
-    """The method in a store's options or a dataset's attributes."""
+    """Describe the method that a store's options or a dataset's attributes name."""
     return " ".join(filter(None, [record["method"], accuracy_text(record)]))
 
 
 def accuracy_text(record: Mapping[Any, Any]) -> str:
-    """Empty for an exact method."""
+    """Describe the setting of an approximate method. Return "" for an exact method."""
     given = [(name, record[name]) for name in Accuracy._fields if record.get(name) is not None]
     return "".join(f"(approximate, {name} = {value:g})" for name, value in given)

@@ -21,12 +21,13 @@ COARSE_CLOCK = 2.0**42
 LAST_CHECK = 1e-9
 
 # A time counts as a point of the grid within this share of a step, plus this share of itself.
-ON_GRID, GRID_ROUNDING = 1e-6, 2.0**-50
+ON_GRID = 1e-6
+GRID_ROUNDING = 2.0**-50
 # A piece of a step is none if it is no longer than this share of its time, or of its position.
 SLIVER = 2.0**-48
 # An individual leaves *in haste* if its hazard times the step's length is above this.
 HASTY_EXPOSURE = 2.0
-# Binomial steps tally, for each species: all who leave, those in haste, and the sum of the
+# Binomial steps add up, for each species: all who leave, those in haste, and the sum of the
 # exposures of those in haste.
 LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES, DEPARTURE_TALLIES = range(4)
 MOST_IN_STEPS = 2**53  # every count stays below it, so that a float holds it

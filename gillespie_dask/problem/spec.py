@@ -20,6 +20,8 @@ from gillespie_dask.typedefs import Floats, Ints, Words
 
 @dataclass(frozen=True, eq=False)
 class Spec:
+    """The model, options, times, replicates, seed and inputs of an ensemble."""
+
     model: Model
     options: Options
     times: Floats
@@ -30,32 +32,38 @@ class Spec:
     stop_when: str | None  # as it was written
     start: Start | None
     lineage: Lineage
+    # Whether each report covers the interval that the model and the spacing of the times call for.
     # If not, as in stores of 0.2.0, every report counts the firings since the previous time.
     has_own_intervals: bool = True
     keeps_absorption: bool = True  # of its stopped paths; stores of 0.2.0 do not
-    given_grid: StepGrid | None = None  # that of the same paths with other output times
+    given_grid: StepGrid | None = None  # the grid of the same paths with other output times
 
     @property
     def has_absorbed_at(self) -> bool:
+        """True if the results have the variable `absorbed_at`."""
         return self.stop_when is not None and self.keeps_absorption
 
     @property
     def sizes(self) -> tuple[int, ...]:
+        """The length of each swept dim, and then the number of replicates."""
         return (*map(len, self.inputs.points.values()), len(self.ids))
 
     @property
     def paths(self) -> int:
+        """The number of paths, over all sweep points."""
         return math.prod(self.sizes)
 
     @property
     def generation(self) -> int:
+        """The number of earlier runs that led to the start."""
         return self.start.generation if self.start else 0
 
     @cached_property
     def grid(self) -> StepGrid | None:
-        """Return that of binomial steps.
+        """The grid of binomial steps, or None for another method.
 
-        An ensemble's states may differ in time, so after them the first output places it.
+        An ensemble's states may differ in time, so after them the first output time places the
+        grid.
         """
         if self.given_grid is not None:
             return self.given_grid
@@ -65,34 +73,38 @@ class Spec:
 
     @property
     def may_miss_samples(self) -> bool:
+        """True if a path may start after an output time, or end before one."""
         starts_late = self.start is not None and self.start.snapshot.time.max() > self.times[0]
         stops = self.options.stop is not None or self.options.limits.max_events is not None
         return bool(starts_late or stops)
 
     @cached_property
     def state_labels(self) -> Labels:
-        """What the state at the end of a path has, beside this ensemble's inputs."""
+        """The names that the state at the end of a path holds, beside the inputs."""
         network = self.model.network
-        families, given = network.families, {item.name for item in self.inputs.items}
+        families = network.families
+        given = {item.name for item in self.inputs.items}
         kept = set(self.start.labels.parameters if self.start else ())
         for name, source in network.parameters.items():
             if name in network.assigned:
                 kept.update(families.spell(name))
             elif isinstance(source, Initial) and families.members.get(name, [name])[0] not in given:
-                kept.update(own for own in families.spell(name) if own not in given)
+                kept.update(element for element in families.spell(name) if element not in given)
         names = list(kept)
         order = families.numbers(names, network.numbering("parameters")).argsort()
-        species, events = map(families.flat_names, ("species", "events"))
+        species = families.flat_names("species")
+        events = families.flat_names("events")
         delayed = pending_names(network, in_cohorts=self.options.in_steps)
-        return Labels(species, tuple(names[n] for n in order), events, delayed)
+        return Labels(species, tuple(names[place] for place in order), events, delayed)
 
     def ids_at(self, places: Ints) -> Words:
+        """Return the IDs of the replicates at these places."""
         if isinstance(self.ids, range):
             return places.astype(np.uint64) + np.uint64(self.ids.start)
         return self.ids[places]
 
     def describe(self, position: tuple[int, ...]) -> str:
-        """Names the path at a position along the swept dims and the replicate."""
+        """Name the path at a position along the swept dims and the replicates."""
         points = zip(self.inputs.points.items(), position, strict=False)
         at = ", ".join(f"{dim}={labels[place]}" for (dim, labels), place in points)
         return f"replicate {self.ids[position[-1]]}" + (f" ({at})" if at else "")

@@ -15,13 +15,14 @@ _MOST_NAMES_FOLLOWED = 1000
 
 
 def words_for(families: Families, meaning: Meaning, element: int | None) -> str:
+    """Say what one element of a value or a draw is for, as in "the delay of reaction r[2]"."""
     rows = meaning.rows if meaning.name in families.sizes else None
     row = None if rows is None else int(np.atleast_1d(rows)[element or 0])
     return f"{meaning.words} {families.spell_one(meaning.name, row)}"
 
 
 def nth(sizes: Iterable[int | None], number: int) -> tuple[int, int | None]:
-    """The family and the row that have a number, where families are numbered in turn."""
+    """Return the family and the row that have a number, where families are numbered in turn."""
     numbering = Numbering()
     for place, size in enumerate(sizes):
         numbering.add(str(place), size)
@@ -30,54 +31,64 @@ def nth(sizes: Iterable[int | None], number: int) -> tuple[int, int | None]:
 
 
 class Culprits:
+    """Looks up the reactions, events and conditions that an engine reports by number."""
+
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._families = problem, problem.network.families
+        self._problem = problem
+        self._families = problem.network.families
 
     def reaction(self, cause: int) -> Channel:
-        numbering = Numbering({str(n): c.cause for n, c in enumerate(self._problem.reactions)})
+        """Return the single reaction that a cause stands for, under its flat name."""
+        channels = enumerate(self._problem.reactions)
+        numbering = Numbering({str(place): channel.cause for place, channel in channels})
         place, row = numbering.find(cause)
         channel = self._problem.reactions[int(place)]
-        own = None if channel.rows is None else int(channel.rows[row])
-        name = self._families.spell_one(channel.name, own)
+        family_row = None if channel.rows is None else int(channel.rows[row])
+        name = self._families.spell_one(channel.name, family_row)
         return self.flat(channel, row)._replace(name=name)  # type: ignore[no-any-return]
 
     def event(self, number: int) -> str:
+        """Return the flat name of the event with this number."""
         events = Numbering({name: event.number for name, event in self._problem.events.items()})
         name, row = events.find(number)
         return self._families.spell_one(meaning_of(name), row)
 
     def cause(self, cause: int) -> str:
+        """Name the reaction or the event that a cause stands for."""
         first_event = self._problem.first_event
         if cause < first_event:
             return f"reaction {self.reaction(cause).name}"
         return f"event {self.event(cause - first_event)}"
 
     def setting(self, number: int) -> tuple[str, str]:
-        """The event and the target."""
+        """Return the names of the event and of the target of a numbered assignment."""
         for name, event in self._problem.events.items():
             numbers = self._problem.setting_numbers[name]
-            for setting, own in zip(event.settings, numbers, strict=True):
-                if number in (own := np.atleast_1d(own)):
-                    row = int(np.argmax(own == number))
-                    of = np.atleast_1d(event.number)[
-                        0 if setting.rows is None else setting.rows[row]
-                    ]
-                    return self.event(of), meaning_of(self.flat(setting.target, row).name)
+            for setting, setting_numbers in zip(event.settings, numbers, strict=True):
+                is_match = np.atleast_1d(setting_numbers) == number
+                if is_match.any():
+                    row = int(is_match.argmax())
+                    event_row = 0 if setting.rows is None else setting.rows[row]
+                    event_number = np.atleast_1d(event.number)[event_row]
+                    target = self.flat(setting.target, row)
+                    return self.event(event_number), meaning_of(target.name)
         raise LookupError(number)
 
     def invariant(self, number: int) -> str:
+        """Return the text of an invariant, or the name of its Python function."""
         name, row = self._problem.network.numbering("invariants").find(number)
         rule = self._problem.network.invariants[name]
-        return (
-            self.text(rule, row)
-            if isinstance(rule, Expr)
-            else getattr(rule, "__name__", "callable")
-        )
+        if isinstance(rule, Expr):
+            return self.text(rule, row)
+        return getattr(rule, "__name__", "callable")
 
     def text(self, expr: Expr, row: int | None = 0) -> str:
+        """Return the text of one row of an expression, cut to a length that suits a message."""
         return show(self.flat(expr, row), meaning_of)[:300]
 
     def flat(self, item: Any, row: int | None) -> Any:
+        """Return one row of a family's expression or channel, in flat names."""
+
         def spell(name: str, rows: Any) -> list[str]:
             known = name if name in self._families.members else meaning_of(name)
             return self._families.spell(known if known in self._families.members else name, rows)
@@ -85,17 +96,25 @@ class Culprits:
         return unroll(select(item, row or 0), None, spell)[0]
 
     def read_by(self, expr: Any) -> set[str]:
-        """The first of the flat names that a flat expression reads, directly or not."""
-        found = dict.fromkeys(names_in(expr) if isinstance(expr, Expr) else ())
-        waiting = list(found)
+        """Return the flat names that a flat expression reads, directly or not.
+
+        In a large model, only the first of the definitions among them are followed.
+        """
+        names = dict.fromkeys(names_in(expr) if isinstance(expr, Expr) else ())
+        waiting = list(names)
         for name in islice(waiting, _MOST_NAMES_FOLLOWED):
             if self._families.section_of(name) == "definitions":
-                more = [n for n in names_in(self._problem.network.element(name)) if n not in found]
-                found |= dict.fromkeys(more)
+                more = [
+                    read
+                    for read in names_in(self._problem.network.element(name))
+                    if read not in names
+                ]
+                names |= dict.fromkeys(more)
                 waiting += more
-        return set(found)
+        return set(names)
 
     def switch(self, number: int) -> tuple[str, Expr, int | None]:
+        """Return the name, the condition and the row of the switch with this number."""
         switches = list(self._problem.switches.items())
         place, row = nth((length(condition) for _, condition in switches), number)
         return *switches[place], row

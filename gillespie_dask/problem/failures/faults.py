@@ -26,7 +26,8 @@ from gillespie_dask.typedefs import Ints
 
 _SPECIES_SHOWN = 12
 # Causes of a change, beside the reactions and then the events, which count from 0.
-THE_START, A_BREAKPOINT = -2, -1
+THE_START = -2
+A_BREAKPOINT = -1
 
 
 class Kind(IntEnum):
@@ -73,48 +74,58 @@ class Fault(Exception):
         arguments: Sequence[float] = (),
     ) -> None:
         self.arguments = list(arguments)
-        self.kind, self.row, self.time = kind, int(row), float(time)
-        self.counts, self.index, self.value = counts.copy(), int(index), float(value)
+        self.kind = kind
+        self.row = int(row)
+        self.time = float(time)
+        self.counts = counts.copy()
+        self.index = int(index)
+        self.value = float(value)
 
     def explain(self, problem: Problem, replicate: str, hints: Mapping[str, str]) -> Error:
-        """`hints` are the model's."""
+        """Return the error that the user sees, with the model's hint if it has one."""
         self._culprits = Culprits(problem)
         error, cause, relevant = self._cause(problem)
         if hint := self._hint(error, hints):
             cause = f"{cause}. {hint}"
-        state, time = self._state(problem, relevant), with_date(self.time, problem.network.calendar)
+        state = self._state(problem, relevant)
+        time = with_date(self.time, problem.network.calendar)
         return error(f"{replicate} at time {time} in state ({state}): {cause}")
 
     def _state(self, problem: Problem, relevant: Collection[str]) -> str:
-        """Of a large model, the `relevant` species and then the first that are not empty."""
-        families, shown = problem.network.families, np.arange(len(self.counts))
+        """List the counts. Of a large model, list the `relevant` and then some non-zero ones."""
+        families = problem.network.families
+        shown = np.arange(len(self.counts))
         if len(shown) > _SPECIES_SHOWN:
             numbers = families.numbers(list(relevant), problem.species)
             shown = np.lexsort((self.counts == 0, ~np.isin(shown, numbers)))[:_SPECIES_SHOWN]
         pairs = (
-            f"{families.spell_one(*problem.species.find(n))}={self.counts[n]}"
-            for n in shown.tolist()
+            f"{families.spell_one(*problem.species.find(number))}={self.counts[number]}"
+            for number in shown.tolist()
         )
         return ", ".join(pairs) + ", ..." * (len(shown) < len(self.counts))
 
     def _hint(self, error: type[Error], hints: Mapping[str, str]) -> str | None:
+        """Return the model's hint for this kind of failure, if it has one."""
         if self.kind == Kind.PROPENSITY:
             failure = "negative" if -math.inf < self.value < 0 else "undefined"
             name = self._culprits.reaction(self.index).name
         elif self.kind in (Kind.STALLED, Kind.RUNAWAY) or error is CountOverflowError:
-            failure, name = "runaway", self._culprits.reaction(self.index).name
+            failure = "runaway"
+            name = self._culprits.reaction(self.index).name
         elif self.kind == Kind.ASSIGNMENT and self.value > 0 and self.value % 1 > 0:
-            failure, name = "fractional", self._culprits.setting(self.index)[0]
+            failure = "fractional"
+            name = self._culprits.setting(self.index)[0]
         else:
             return None
         return hints.get(f"{failure} {name}", hints.get(failure))
 
     def _cause(self, problem: Problem) -> tuple[type[Error], str, Collection[str]]:
+        """Return the type of the error, the words for its cause, and the relevant species."""
         if self.kind <= Kind.COUNT:
             channel = self._culprits.reaction(self.index)
             changed = [species.name for species in channel.changes]
             relevant = {*changed, *self._culprits.read_by(channel.propensity)}
-            return *self._of_reaction(problem, channel), relevant
+            return *self._describe_reaction(problem, channel), relevant
         if self.kind == Kind.TOO_MANY:
             return CountOverflowError, _TOO_MANY, ()
         if self.kind == Kind.LOG_FULL:
@@ -122,25 +133,29 @@ class Fault(Exception):
         if self.kind == Kind.QUEUE_FULL:
             return TooLargeError, _QUEUE_FULL, ()
         if self.kind == Kind.MOVEMENT:
-            return SimulationError, *self._of_movement(problem)
+            return SimulationError, *self._describe_movement(problem)
         if self.kind in (Kind.DRAW, Kind.NUMBER, Kind.DELAY):
-            return SimulationError, self._of_value(problem), ()
-        return SimulationError, self._of_rule(problem), ()
+            return SimulationError, self._describe_value(problem), ()
+        return SimulationError, self._describe_rule(problem), ()
 
-    def _of_movement(self, problem: Problem) -> tuple[str, list[str]]:
-        name, row = self._culprits.event(self.index), int(self.value)
-        register, families = problem.events[name].register, problem.network.families
+    def _describe_movement(self, problem: Problem) -> tuple[str, list[str]]:
+        name = self._culprits.event(self.index)
+        row = int(self.value)
+        register = problem.events[name].register
+        families = problem.network.families
         assert register is not None
-        source, count = register.sources.array[row], register.counts.array[row]
+        source = register.sources.array[row]
+        count = register.counts.array[row]
         species = register.species.array[source, :-1]
-        present, what = sum(self.counts[species].tolist()), f"row {register.rows[row]} of {name}"
+        present = sum(self.counts[species].tolist())
+        what = f"row {register.rows[row]} of {name}"
         if source == NOWHERE or present >= count:
             return f"{what} meets counts of 2^53 or more, which a register cannot move", []
         label = families.axes.labels[register.axis][source]
         cause = f"{what} moves {count} from {register.axis} {label}, which has only {present}"
-        return cause, [families.spell_one(*problem.species.find(n)) for n in species]
+        return cause, [families.spell_one(*problem.species.find(number)) for number in species]
 
-    def _of_reaction(self, problem: Problem, channel: Channel) -> tuple[type[Error], str]:
+    def _describe_reaction(self, problem: Problem, channel: Channel) -> tuple[type[Error], str]:
         name = channel.name
         if self.kind == Kind.COUNT:
             changes = {species.name: 0 for species, _ in channel.varying}
@@ -174,18 +189,18 @@ class Fault(Exception):
             f"approximate method 'binomial' or 'tau' take large populations in steps",
         }[self.kind]
 
-    def _of_value(self, problem: Problem) -> str:
+    def _describe_value(self, problem: Problem) -> str:
         families = problem.network.families
         if self.kind == Kind.DRAW:
             place, row = nth((problem.sizes.get(draw.target) for draw in problem.draws), self.index)
             return invalid_draw(families, problem.draws[place], row, self.arguments)
         place, row = nth((value.size for value in problem.values), self.index)
-        whole = self.kind == Kind.NUMBER
-        need = "a whole number from 0 to 2^53" if whole else "finite and not negative"
+        must_be_whole = self.kind == Kind.NUMBER
+        need = "a whole number from 0 to 2^53" if must_be_whole else "finite and not negative"
         meaning = words_for(families, problem.values[place].meaning, row)
         return f"{meaning} is {self.value}; it must be {need}"
 
-    def _of_rule(self, problem: Problem) -> str:
+    def _describe_rule(self, problem: Problem) -> str:
         event = self._culprits.event
         if self.kind == Kind.INVARIANT:
             when = {THE_START: "at the start", A_BREAKPOINT: "here"}.get(int(self.value))
@@ -223,11 +238,11 @@ class Fault(Exception):
                 f"lengthen the delay, or raise max_interval_events"
             )
         if self.kind in (Kind.CHATTER, Kind.SWITCHING):
-            return self._of_switch(problem)
+            return self._describe_switch(problem)
         conditions = "; ".join(map(self._culprits.text, problem.watched))[:300]
         return f"cannot find when a condition on time next changes; simplify it: {conditions}"
 
-    def _of_switch(self, problem: Problem) -> str:
+    def _describe_switch(self, problem: Problem) -> str:
         switch, condition, row = self._culprits.switch(self.index)
         owners = [
             name
@@ -250,16 +265,19 @@ class Fault(Exception):
 def invalid_draw(
     families: Families, draw: Draw, row: int | None, arguments: Sequence[float]
 ) -> str:
+    """Say which draw has invalid arguments, and what its distribution needs."""
     meaning = words_for(families, draw.meaning, row)
     return f"{meaning} draws from {unmet_needs(draw.distribution, arguments)}"
 
 
 def invalid_observation(problem: Problem, column: int, arguments: Sequence[float]) -> str:
+    """Say which observation has invalid arguments, and what its distribution needs."""
     needs = unmet_needs(problem.observed_distributions[column], arguments)
     return f"observation {problem.options.recorded.observation[column]} is {needs}"
 
 
 def unmet_needs(name: str, arguments: Sequence[float]) -> str:
+    """Show a distribution with these arguments, and say what it needs of them."""
     distribution = DISTRIBUTIONS[name]
     pairs = zip(distribution.arguments, arguments, strict=False)
     given = ", ".join(f"{name}={float(value)!r}".removesuffix(".0") for name, value in pairs)

@@ -40,14 +40,19 @@ PENDING_LINE = "pending_line"  # see pending_tables.py
 OWN_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE)
 # Attributes of a variable that carries an input: the parameter, the dim of its steps, and whether
 # the replicates shared it. A large one is held once, and each state has only its checksum.
-INPUT, STEPS_ALONG, SHARED, CHECKS = "input", "steps_along", "shared", "checks"
+INPUT = "input"
+STEPS_ALONG = "steps_along"
+SHARED = "shared"
+CHECKS = "checks"
 
 
 class Taken:
     """The names that have been given an input: single values, whole arrays and elements."""
 
     def __init__(self, axes: Axes) -> None:
-        self._axes, self.names, self._elements = axes, set[str](), Counter[str]()
+        self._axes = axes
+        self.names = set[str]()
+        self._elements = Counter[str]()
 
     @classmethod
     def of(cls, axes: Axes, names: Iterable[str]) -> Self:
@@ -59,11 +64,13 @@ class Taken:
         return taken
 
     def covers(self, name: str) -> bool:
+        """Return True if a name has an input: by itself, by its array or by all its elements."""
         if name in self._elements:
             return self._elements[name] == self._axes.count(name)
         return name in self.names or self._array_of(name) in self.names
 
     def take(self, name: str) -> None:
+        """Note that a name has an input, or raise if any of it already has."""
         if self.covers(name) or name in self._elements:
             raise InputError("it is set twice")
         self.names.add(name)
@@ -71,7 +78,8 @@ class Taken:
             self._elements[array] += 1
 
     def _array_of(self, name: str) -> str | None:
-        return (self._axes.find(name) or [None])[0]
+        element = self._axes.find(name)
+        return element[0] if element else None
 
 
 class StateVariables:
@@ -82,9 +90,10 @@ class StateVariables:
 
     @property
     def swept(self) -> list[str]:
-        own = {REPLICATE, *OWN_DIMS}
+        """The dims of the sweeps that the states come from."""
         arrays = [self.states[name] for name in VARIABLES if name in self.states]
-        return [str(d) for d in dict.fromkeys(d for a in arrays for d in a.dims) if d not in own]
+        dims = dict.fromkeys(dim for array in arrays for dim in array.dims)
+        return [str(dim) for dim in dims if dim not in (REPLICATE, *OWN_DIMS)]
 
     def pending(self, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Ragged]:
         """Return the names of what may be pending, and a list for each state and name.
@@ -116,6 +125,7 @@ class StateVariables:
         )
 
     def _with_padded(self, tabled: Ragged, dims: tuple[str, ...], names: tuple[str, ...]) -> Ragged:
+        """Add the lists in the variable `pending` to those that came from tables."""
         if SLOT not in self.states["pending"].dims:
             raise InputError(f"pending needs its dim {SLOT!r}; select whole states")
         by_slot = self._values("pending", dims, names, SLOT).astype(np.float64, copy=False)
@@ -138,6 +148,7 @@ class StateVariables:
         return [str(label) for label in self.states.indexes[dim]]
 
     def _values(self, name: str, dims: tuple[str, ...], labels: Any = None, *inner: str) -> Any:
+        """Return a variable as numbers along `dims`, the replicates, `inner` and its labels."""
         sizes = {dim: self.states.sizes[dim] for dim in (*dims, REPLICATE, *inner)}
         if labels == ():
             return np.zeros((*sizes.values(), 0), np.int64)
@@ -147,20 +158,24 @@ class StateVariables:
             sizes[str(VARIABLES[name][0])] = len(labels)
         if extra := [dim for dim in array.dims if dim not in sizes]:
             raise InputError(f"{name} cannot vary along {extra[0]!r}; mask whole states")
-        spread = array.expand_dims({dim: n for dim, n in sizes.items() if dim not in array.dims})
+        spread = array.expand_dims(
+            {dim: size for dim, size in sizes.items() if dim not in array.dims}
+        )
         return as_numbers(spread.transpose(*sizes).to_numpy(), name)
 
 
 class GivenStates(StateVariables):
+    """The states given as `start=`, read for one model."""
+
     def __init__(
         self, states: Any, network: Network, replicates: Any, *, for_particles: bool = False
     ) -> None:
-        """With `for_particles` the replicates are filters, each of which takes all the states."""
+        """Check the states. With `for_particles`, each replicate is a filter of them all."""
         super().__init__(states)
         self._network = network
         self._for_particles = for_particles
         count = self.states.sizes[REPLICATE]
-        self.ids = self._own_ids() if replicates is None else check_replicates(replicates)
+        self.ids = self._ids_of_states() if replicates is None else check_replicates(replicates)
         from_zero = isinstance(self.ids, range) and self.ids == range(count)
         self._cyclic = replicates is not None or from_zero
         self._keys = self._input_keys()
@@ -188,7 +203,7 @@ class GivenStates(StateVariables):
             yield name, array
 
     def input(self, name: str) -> "xr.DataArray | None":
-        """Return one of those inputs, or None unless every state has it."""
+        """Return one input of the earlier runs, or None unless every state has it."""
         return self._as_input(self.states[self._keys[name]]) if name in self._keys else None
 
     def removal(self, name: str) -> str:
@@ -196,7 +211,10 @@ class GivenStates(StateVariables):
         return self._removal(self._keys[name])
 
     def start(self, dims: tuple[str, ...], overridden: Taken) -> Start:
-        """`dims` are `swept`, in the ensemble's order. What is `overridden` is left out."""
+        """Return the states as a run takes them, less the values that are `overridden`.
+
+        `dims` are the swept dims, in the ensemble's order.
+        """
         families = self._network.families
         self._check_calendar()
         self._check_changed()
@@ -224,11 +242,14 @@ class GivenStates(StateVariables):
             if variable.name in self.states or columns == ():
                 values = self._values(variable.name, dims, columns)
             if variable.name == "counts":
-                values = checked_counts("a species", values, lambda n: _of(labels.species, n))
+                values = checked_counts(
+                    "a species", values, lambda flat: _for_species(labels.species, flat)
+                )
             snapshot[variable.name][...] = values
 
         # These two times are the state's own, unless it has earlier ones.
-        last_active, changed_at = snapshot["last_active"], snapshot["changed_at"]
+        last_active = snapshot["last_active"]
+        changed_at = snapshot["changed_at"]
         np.fmin(last_active, time, out=last_active)
         np.fmin(changed_at, time[..., None] + 0 * snapshot["changed"], out=changed_at)
         if "species" in map(self._network.families.section_of, overridden.names):
@@ -241,9 +262,10 @@ class GivenStates(StateVariables):
         kept = {}
         for dim, section in zip(LABELLED_DIMS, Labels._fields, strict=True):
             variables = [variable.name for variable in STATE_VARIABLES if variable.dim == dim]
+            labels = self._labels(variables[0]) if variables else []
             kept[section] = tuple(
                 name
-                for name in (self._labels(variables[0]) if variables else ())
+                for name in labels
                 if families.section_of(name) == section and name not in families.axes.arrays
                 if not overridden.covers(name)
             )
@@ -277,7 +299,11 @@ class GivenStates(StateVariables):
         return self._network.families.section_of(name) in ("parameters", "definitions")
 
     def _removal(self, key: str) -> str:
-        checksums = [k for k, v in self.states.data_vars.items() if v.attrs.get(CHECKS) == key]
+        checksums = [
+            name
+            for name, variable in self.states.data_vars.items()
+            if variable.attrs.get(CHECKS) == key
+        ]
         return f"states.drop_vars({[key, *checksums]})"
 
     def _check_changed(self) -> None:
@@ -295,41 +321,48 @@ class GivenStates(StateVariables):
                 )
 
     def _check_large_inputs(self) -> None:
+        """Refuse an input that is held once, unless it fits every state's checksum."""
         states = self.states
         for expected in states.data_vars.values():
             if name := expected.attrs.get(CHECKS):
                 if name not in states and not self._is_settable(name):  # renamed for this model
                     continue
-                found = (
-                    checksum(states[name], [*self.swept, REPLICATE]) if name in states else np.nan
-                )
-                if (abs(found - expected) <= 1e-12 * abs(expected)).sum() != expected.count():
+                actual: Any = np.nan
+                if name in states:
+                    actual = checksum(states[name], [*self.swept, REPLICATE])
+                if (abs(actual - expected) <= 1e-12 * abs(expected)).sum() != expected.count():
                     raise InputError(
                         f"the input {name} was dropped from the states, or is not that of all of "
                         f"them. Keep it, and join states with coords='different', compat='equals'"
                     )
 
     def _check_calendar(self) -> None:
-        """Carried inputs may be days too, so the states' times cannot simply be shifted."""
-        own = self._network.calendar
-        if own is None or "calendar" not in self.states:
+        """Refuse states that count days from another date than the model.
+
+        Carried inputs may be days too, so the states' times cannot simply be shifted.
+        """
+        calendar = self._network.calendar
+        if calendar is None or "calendar" not in self.states:
             return
-        theirs = as_numpy_dates(self.states["calendar"].to_numpy())
-        if theirs.dtype.kind != "M":
-            raise InputError(f"the states' calendar must hold dates, got {brief(theirs)}")
-        if len(others := theirs[(theirs != own.origin) & ~np.isnat(theirs)]):
+        origins = as_numpy_dates(self.states["calendar"].to_numpy())
+        if origins.dtype.kind != "M":
+            raise InputError(f"the states' calendar must hold dates, got {brief(origins)}")
+        others = origins[(origins != calendar.origin) & ~np.isnat(origins)]
+        if len(others):
             raise InputError(
-                f"the states count days from {date_text(others[0])}, but the model from {own}; "
-                f"give the model their calendar"
+                f"the states count days from {date_text(others[0])}, but the model from "
+                f"{calendar}; give the model their calendar"
             )
 
-    def _own_ids(self) -> Ids:
+    def _ids_of_states(self) -> Ids:
+        """Return the replicate IDs that the states have."""
         try:
             return check_replicates(self.states[REPLICATE].to_numpy())
         except InputError as error:
             raise InputError(f"{error}; give replicates= to start new ones from them") from None
 
     def _as_input(self, array: "xr.DataArray") -> "xr.DataArray | None":
+        """Return a carried variable as an input, or None if some states lack it."""
         array = array.rename(None).reset_coords(drop=True)
         if (steps := array.attrs.get(STEPS_ALONG)) in array.dims:
             array = array.rename({steps: "time"}).sortby("time").transpose(..., "time")
@@ -357,14 +390,15 @@ def varies_by_state(carried: "xr.DataArray") -> bool:
 
 
 def checksum(array: "xr.DataArray", path_dims: Collection[str]) -> "xr.DataArray":
-    """One number for each path's values of an input."""
-    own = [dim for dim in array.dims if dim not in path_dims]
+    """Return one number for each path's values of an input."""
+    value_dims = [dim for dim in array.dims if dim not in path_dims]
     weights = array.isel({dim: 0 for dim in array.dims if dim in path_dims}, drop=True)
     weights = weights.copy(data=np.sqrt(np.arange(2, weights.size + 2)).reshape(weights.shape))
-    return (abs(array) * weights).sum(own, skipna=False)
+    return (abs(array) * weights).sum(value_dims, skipna=False)
 
 
 def checked_states(states: Any) -> "xr.Dataset":
+    """Return the states in memory and with a replicate dim, or raise if they are none."""
     import xarray as xr
 
     how = "get them with .gillespie.states() from a result"
@@ -381,7 +415,7 @@ def checked_states(states: Any) -> "xr.Dataset":
     loaded: xr.Dataset = states.compute()
     if loaded["time"].isnull().any():
         # Dropping a replicate at every point, because one point lacks it, would bias the others.
-        swept = "select one sweep point at a time, and " * (loaded["time"].ndim > 1)
+        swept = "select one sweep point at a time, and " if loaded["time"].ndim > 1 else ""
         raise InputError(
             f"some states are missing, as after a `where` or an outer join; {swept}"
             f"drop them with .dropna('replicate', subset=['time'])"
@@ -389,11 +423,12 @@ def checked_states(states: Any) -> "xr.Dataset":
     return loaded
 
 
-def _of(species: tuple[str, ...], flat: int) -> str:
+def _for_species(species: tuple[str, ...], flat: int) -> str:
     return f" for {species[flat % len(species)]}"
 
 
 def check_horizon(start: Start, times: Floats) -> None:
+    """Refuse a state that lies past the last output time."""
     latest = start.snapshot.time.max()
     if latest > times[-1]:
         raise InputError(

@@ -22,19 +22,27 @@ if TYPE_CHECKING:
 
 
 def is_species(network: Network, name: str) -> bool:
+    """Return True if a name is a species, an array of species or an element of one."""
     return network.families.section_of(name) == "species"
 
 
 class ValueReader:
+    """Reads what is given for one name, in a run with so many replicates."""
+
     def __init__(self, network: Network, name: str, replicates: int) -> None:
-        self.network, self.name, self.replicates = network, name, replicates
+        self.network = network
+        self.name = name
+        self.replicates = replicates
         self.axes = network.axes.arrays.get(name, ())
 
     def array(self, value: Any) -> "xr.DataArray":
+        """Return a value under `parameters` or `initial` as a DataArray."""
         import xarray as xr
 
-        name, axes = self.name, self.axes
-        value, is_steps = read_table(self.network, name, value), _is_steps(value)
+        name = self.name
+        axes = self.axes
+        is_steps = _is_steps(value)
+        value = read_table(self.network, name, value)
         if name in self.network.axes.kept and not is_steps:
             entries = as_entries(self.network.axes, name, value)
             return entries.assign_attrs(getattr(value, "attrs", {}))
@@ -52,11 +60,13 @@ class ValueReader:
             stacked = self._stack(levels, "time")
             return stacked.assign_coords(time=as_numbers(times, "the times of steps"))
         if axes:
-            own = self.network.axes
+            model_axes = self.network.axes
+            shape = model_axes.shape(axes)
             if np.isscalar(value):
-                value = np.broadcast_to(as_numbers(value, "the value"), own.shape(axes))
-            if (array := own.as_array(value, axes)) is None:
-                array = as_numbers(own.flatten(value, axes), "the values").reshape(own.shape(axes))
+                value = np.broadcast_to(as_numbers(value, "the value"), shape)
+            array = model_axes.as_array(value, axes)
+            if array is None:
+                array = as_numbers(model_axes.flatten(value, axes), "the values").reshape(shape)
             return xr.DataArray(array, dims=dim_names(axes))
         values = as_numbers(value, "the value")
         if values.shape not in ((), (self.replicates,)):
@@ -67,9 +77,11 @@ class ValueReader:
         return xr.DataArray(values, dims=[REPLICATE] * values.ndim)
 
     def _stack(self, values: Any, dim: str) -> "xr.DataArray":
+        """Read several values, and join them along a new first dim."""
         import xarray as xr
 
-        name, axes = self.name, self.axes
+        name = self.name
+        axes = self.axes
         arrays = [self.array(value) for value in values]
         if any(TABLE_RULES in array.attrs for array in arrays):
             raise InputError(
@@ -89,10 +101,11 @@ class ValueReader:
             raise InputError(f"the values along {dim} do not match: {error}") from None
 
     def swept(self, values: Any) -> "xr.DataArray":
-        """The values of a sweep, along a first dim that has the input's name."""
+        """Return the values of a sweep, along a first dim that has the input's name."""
         import xarray as xr
 
-        name, axes = self.name, self.axes
+        name = self.name
+        axes = self.axes
         if _is_one_table(as_table(values, name, axes)):
             raise InputError(
                 "this is one table; sweep a list of them, or a dict by scenario, as in "
@@ -130,7 +143,7 @@ class ValueReader:
 
 
 def _is_one_table(value: Any) -> bool:
-    """Whether it names a table, and is not a dict of scenarios with one called "table"."""
+    """Return True if a value names a table, and is no dict with a scenario called "table"."""
     if not is_table(value):
         return False
     source = value["table"]

@@ -21,7 +21,7 @@ from gillespie_dask.problem.inputs.input_values import ValueReader, is_species
 from gillespie_dask.problem.inputs.nested import same_values
 from gillespie_dask.problem.inputs.posteriors import Given
 from gillespie_dask.problem.inputs.scenarios import Carried, Roles, released_inputs
-from gillespie_dask.problem.inputs.sparse_inputs import entry_dim, with_own_entries
+from gillespie_dask.problem.inputs.sparse_inputs import entry_dim, with_model_entries
 from gillespie_dask.problem.inputs.table_inputs import TABLE_RULES, series_with
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.state.continuation import Start
@@ -35,6 +35,8 @@ _SECTIONS = {"parameters": ("parameters", "definitions"), "initial": ("species",
 
 
 class Input(NamedTuple):
+    """The values that are given for one name."""
+
     name: str
     dims: tuple[str, ...]  # those that it varies along, in the ensemble's order
     times: Floats | None  # of its steps
@@ -43,6 +45,8 @@ class Input(NamedTuple):
 
 
 class Inputs(NamedTuple):
+    """All of a run's inputs, and the sweep points that they span."""
+
     points: dict[str, NDArray[Any]]  # the labels of each swept dim
     items: tuple[Input, ...]  # by name
 
@@ -59,9 +63,10 @@ class Inputs(NamedTuple):
 def gather_inputs(
     network: Network, ids: Ids, states: GivenStates | None, given: Given, stop: Expr | None
 ) -> tuple[Inputs, Start | None, dict[str, Ints]]:
-    """What is given goes before a posterior's values, and those before what the `states` carry.
+    """Return a run's inputs, its start, and the places of each sparse array that they widen.
 
-    Last come the places of each sparse array that the inputs give more entries than it has.
+    What is given goes before a posterior's values, and those before what the `states` carry. A
+    sparse array is widened if the inputs give it more entries than it has in the model.
     """
     gatherer = _Gatherer(network, ids)
     if states is not None:
@@ -140,8 +145,8 @@ def with_given(
     taken = Taken.of(network.axes, [item.name for item in given])
     kept = [item for item in inputs.items if not taken.covers(item.name)]
     if start is not None:
-        held = (*start.labels.species, *start.labels.parameters)
-        if overridden := {name for name in held if taken.covers(name)}:
+        in_states = (*start.labels.species, *start.labels.parameters)
+        if overridden := {name for name in in_states if taken.covers(name)}:
             start = start._replace(snapshot=start.snapshot.without(overridden))
         carried = {
             item.name: Carried(
@@ -161,6 +166,7 @@ def with_given(
 
 @contextmanager
 def blamed_on(argument: str) -> Iterator[None]:
+    """Put the name of an argument before the message of any `InputError` raised within."""
     try:
         yield
     except InputError as error:
@@ -169,7 +175,7 @@ def blamed_on(argument: str) -> Iterator[None]:
 
 
 def input_name(network: Network, argument: str, given: str) -> str:
-    """The name as the network spells it. It is an error if `argument` cannot set it."""
+    """Return a given name as the network spells it, or raise if `argument` cannot set it."""
     families = network.families
     allowed = _SECTIONS.get(argument, READABLE)
     try:
@@ -198,23 +204,31 @@ def input_name(network: Network, argument: str, given: str) -> str:
 
 
 class _Gatherer:
+    """Collects inputs one by one, and lines them up along the dims that they share."""
+
     def __init__(self, network: Network, ids: Ids) -> None:
-        self.network, self.ids = network, ids
+        self.network = network
+        self.ids = ids
         self.points: dict[str, NDArray[Any]] = {}
         self.arrays: dict[str, tuple[xr.DataArray, Floats | None]] = {}
-        self.taken, self.widened = Taken(network.axes), dict[str, Ints]()
+        self.taken = Taken(network.axes)
+        self.widened = dict[str, Ints]()
         self.labelled: set[str] = set()
         self.table_rules: dict[str, str] = {}
 
     def add(self, argument: str, name: str, value: Any) -> None:
-        self.taken.take(name := input_name(self.network, argument, name))
+        """Add an input under the name that the user wrote."""
+        name = input_name(self.network, argument, name)
+        self.taken.take(name)
         self.add_values(argument, name, value)
 
     def add_values(self, argument: str, name: str, value: Any) -> None:
+        """Read and check the value for a name that the network knows."""
         axes = self.network.axes.arrays.get(name, ())
         labels = ChainMap(*(self.network.axes.positions[axis] for axis in axes))
         is_count = is_species(self.network, name)
-        calendar, written = None if is_count else self.network.calendar, value
+        calendar = None if is_count else self.network.calendar
+        written = value
         if argument == "sweep":
             refuse_dated(value, labels)
         value = with_days(value, calendar, axes, labels) if calendar else value
@@ -225,7 +239,8 @@ class _Gatherer:
         if argument == "sweep" and calendar and (dates := date_labels(written)) is not None:
             array = array.assign_coords({name: dates})
         if name in self.network.axes.kept:
-            array, axes = with_own_entries(self.network.axes, name, array), (entry_dim(name),)
+            array = with_model_entries(self.network.axes, name, array)
+            axes = (entry_dim(name),)
             if array.shape[-1] > self.network.axes.count(name):
                 self.widened[name] = array[entry_dim(name)].to_numpy()
         else:
@@ -258,6 +273,7 @@ class _Gatherer:
         return same_steps and same_values(array, other)
 
     def inputs(self) -> Inputs:
+        """Return all that was added, as checked NumPy arrays."""
         items = []
         for name, (array, times) in sorted(self.arrays.items()):
             dims = tuple(dim for dim in (*self.points, REPLICATE, START_STATE) if dim in array.dims)
@@ -284,6 +300,7 @@ class _Gatherer:
         return Inputs(self.points, tuple(items))
 
     def _by_replicate(self, array: "xr.DataArray") -> "xr.DataArray":
+        """Return the array with one value for each of the run's replicates, in order."""
         if REPLICATE not in array.coords:
             if array.sizes[REPLICATE] != len(self.ids):
                 size = array.sizes[REPLICATE]
@@ -295,9 +312,10 @@ class _Gatherer:
         return _select(array, REPLICATE, labels.astype(np.uint64), id_array(self.ids))
 
     def add_points(self, array: "xr.DataArray", dim: str, *, swept: bool) -> "xr.DataArray":
-        axis = dim in self.network.axes.labels
-        if axis or (dim in RESULT_DIMS and not swept):
-            what = "an axis that this name does not have" if axis else "a dim of the results"
+        """Note the labels of a swept dim, and return the array in the order of those."""
+        is_axis = dim in self.network.axes.labels
+        if is_axis or (dim in RESULT_DIMS and not swept):
+            what = "an axis that this name does not have" if is_axis else "a dim of the results"
             raise InputError(f"it cannot vary along {dim!r}, which is {what}")
         if not array.sizes[dim]:
             raise InputError(f"there are no values along {dim!r}")
@@ -318,6 +336,7 @@ class _Gatherer:
 
 
 def _select(array: "xr.DataArray", dim: str, labels: Any, wanted: Any) -> "xr.DataArray":
+    """Return the array at the `wanted` ones of its labels along a dim."""
     import pandas as pd
 
     index = pd.Index(labels)

@@ -25,14 +25,15 @@ def with_arrays(value: Any, change: "Callable[[xr.DataArray], xr.DataArray]") ->
 
 
 def arrays_in(value: Any) -> "list[xr.DataArray]":
-    found = []
+    """Return all the DataArrays in a value."""
+    arrays = []
 
     def note(array: "xr.DataArray") -> "xr.DataArray":
-        found.append(array)
+        arrays.append(array)
         return array
 
     with_arrays(value, note)
-    return found
+    return arrays
 
 
 def same_values(first: "xr.DataArray", second: "xr.DataArray") -> bool:

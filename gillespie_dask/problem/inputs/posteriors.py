@@ -57,8 +57,9 @@ def sort_given(network: Network, sweep: Any, parameters: Any, initial: Any) -> G
 
 def fits_behind(*arguments: Any) -> list[Mapping[Any, Any]]:
     """Return the inherited attributes of the fit behind each posterior in these arguments."""
-    found = [argument.attrs for argument in arguments if _is_posterior(argument)]
-    return found + [a[FILTER_ID].attrs for a in arrays_in(arguments) if FILTER_ID in a.coords]
+    of_datasets = [argument.attrs for argument in arguments if _is_posterior(argument)]
+    marked = [array for array in arrays_in(arguments) if FILTER_ID in array.coords]
+    return of_datasets + [array[FILTER_ID].attrs for array in marked]
 
 
 def without_fit_method(argument: Any) -> Any:
@@ -131,7 +132,10 @@ def _holds_draws(value: Any, network: Network) -> bool:
 
 
 def by_fitted_name(posterior: "xr.Dataset") -> dict[str, "xr.DataArray"]:
-    """Return its variables. A fitted name that cannot be a variable's was altered to become one."""
+    """Return a posterior's variables under the names that were fitted.
+
+    A fitted name that cannot be a variable's was altered to become one.
+    """
 
     def letters(name: str) -> str:
         return re.sub(r"[\W_]", "", name)
@@ -201,16 +205,18 @@ def _refuse_unpaired(
     """Refuse draws for states that hold draws already, unless the two are seen to line up."""
     names = [str(values.name) for values in dealt]
     names += [name for fit in fits for name in json.loads(fit.get("priors", "{}"))]
-    held = {
+    in_states = {
         name: carried
         for name in names
         if (carried := states.input(name)) is not None and varies_by_state(carried)
     }
     matches = [
-        same_values(values, held[str(values.name)]) for values in dealt if values.name in held
+        same_values(values, in_states[str(values.name)])
+        for values in dealt
+        if values.name in in_states
     ]
-    if held and not (matches and all(matches)):
-        name = min(held)
+    if in_states and not (matches and all(matches)):
+        name = min(in_states)
         raise InputError(
             f"start: each state already has the draw of {name} that goes with its counts, and the "
             f"posterior's draws would not line up with those. Leave the posterior out, and for a "

@@ -25,7 +25,10 @@ class _Mark(NamedTuple):
 
 
 def seed_mark(seed: Seed, generation: int = 0, stream_start: float = 0.0) -> str:
-    """The same for seeds that give the same streams. A list of seeds goes by its first."""
+    """Return the mark of a run's streams. Seeds that give the same streams have the same mark.
+
+    A list of seeds goes by its first.
+    """
     words = seed[0] if isinstance(seed, np.ndarray) else seed.generate_state(1, np.uint64)
     mark = f"{words[0]:016x}"
     if generation:
@@ -42,7 +45,7 @@ def _read_mark(text: object) -> _Mark:
 
 
 def marked_generation(array: Any) -> int:
-    """That of the run which an array came from; 0 if it does not say."""
+    """Return the generation of the run that an array came from, or 0 if it does not say."""
     return _read_mark(array.attrs.get(DRAWN_WITH, "")).generation
 
 
@@ -72,7 +75,7 @@ def _shares_streams(array: Any, seed: Seed, ids: Ids, generation: int, stream_st
         return False
     if isinstance(seed, np.ndarray):
         return any(f"{word:016x}" == theirs.word for word in seed[:, 0].tolist())
-    alone = "replicate" not in array.dims
-    if alone and int(array.attrs.get("replicate") or array["replicate"]) not in ids:
+    is_one_replicate = "replicate" not in array.dims
+    if is_one_replicate and int(array.attrs.get("replicate") or array["replicate"]) not in ids:
         return False
     return theirs.word == ours.word

@@ -63,21 +63,24 @@ def decides_counts(network: Network, names: Iterable[str]) -> bool:
 
 
 class _Conflicts:
-    """Works on families, which are divided so that all elements of one have the same role."""
+    """Finds the carried values that hide a scenario's.
+
+    It works on families, which are divided so that all elements of one have the same role.
+    """
 
     def __init__(
         self, network: Network, roles: Roles, start: Start | None, stop: Expr | None
     ) -> None:
         scenario, fixed, carried = roles
-        held = _held_by(start) if start else []
-        self._network = network = _divided(network, [scenario, fixed, carried, held])
+        in_states = _held_by(start) if start else []
+        self._network = network = _divided(network, [scenario, fixed, carried, in_states])
         self._reads = _reads(network)
         self._scenario = _families_of(network, scenario)
         self._given = self._scenario | _families_of(network, fixed)
         self._inputs = carried
         self._carried = _families_of(network, carried) - self._given
         # What the past has settled: counts, values from events or from the start, and spent events.
-        self._settled = self._settled_by(start, held) - self._given if start else set()
+        self._settled = self._settled_by(start, in_states) - self._given if start else set()
 
         rules = [*network.reactions.values(), *network.observations.values()]
         self._read_by_rules = {name for rule in rules for name in _names_read(rule)}
@@ -186,9 +189,10 @@ class _Conflicts:
         """Return True if a formula holds a number of its own, other than 0 and 1."""
         formulas = _formulas(self._network, name)
         numbers = (plain_numbers(node) for formula in formulas for node in nodes(formula))
-        return any(found is not None and not np.isin(found, (0, 1)).all() for found in numbers)
+        return any(values is not None and not np.isin(values, (0, 1)).all() for values in numbers)
 
     def _two_readings(self, name: str, cause: str, why: str) -> InputError:
+        """Return the error for a carried value that might or might not follow its formula."""
         carried = self._inputs[self._input_of(name)]
         name = _shown(name)
         return InputError(
@@ -197,11 +201,12 @@ class _Conflicts:
             f"{name} itself, or a parameter that multiplies it in the rates"
         )
 
-    def _settled_by(self, start: Start, held: list[str]) -> set[str]:
+    def _settled_by(self, start: Start, in_states: list[str]) -> set[str]:
+        """Return the families that the states have values for, and the spent events."""
         parameters = self._network.parameters
         settled = {
             name
-            for name in _families_of(self._network, held)
+            for name in _families_of(self._network, in_states)
             if not isinstance(parameters.get(name), Steps | TimeSeries)  # a later step still comes
         }
         settled.update(name for name in self._carried if isinstance(parameters.get(name), Initial))
@@ -236,9 +241,9 @@ class _Conflicts:
 def _held_by(start: Start) -> list[str]:
     """Return the species and the parameters for which every state has a value of its own."""
     values = start.snapshot["changed"]
-    is_held = np.ravel(~np.isnan(values).any(axis=tuple(range(values.ndim - 1))))
-    parameters = zip(start.labels.parameters, is_held, strict=True)
-    return [*start.labels.species, *(name for name, held in parameters if held)]
+    is_in_all = np.ravel(~np.isnan(values).any(axis=tuple(range(values.ndim - 1))))
+    parameters = zip(start.labels.parameters, is_in_all, strict=True)
+    return [*start.labels.species, *(name for name, in_all in parameters if in_all)]
 
 
 def _divided(network: Network, roles: list[Collection[str]]) -> Network:
@@ -287,15 +292,15 @@ def _reached(
     roots: Iterable[str], reads: Mapping[str, list[str]], blocked: Collection[str]
 ) -> set[str]:
     """Return the roots and all that they read. What a blocked name reads is not followed."""
-    found = set(roots)
-    waiting = list(found)
+    reached = set(roots)
+    waiting = list(reached)
     while waiting:
         name = waiting.pop()
         if name not in blocked:
-            new = set(reads.get(name, ())) - found
-            found |= new
+            new = set(reads.get(name, ())) - reached
+            reached |= new
             waiting += new
-    return found
+    return reached
 
 
 def _declared(network: Network, name: str) -> str:

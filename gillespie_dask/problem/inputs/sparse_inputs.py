@@ -17,15 +17,17 @@ ON_AXES = "on_axes"  # an attribute of the places: a checksum of the labels that
 
 
 def entry_dim(name: str) -> str:
+    """Return the name of the dim along which a sparse array's entries lie."""
     return f"{name}_entry"
 
 
 def labels_checksum(axes: Axes, name: str) -> int:
+    """Return a checksum of the labels along an array's axes."""
     return zlib.crc32(repr([[*axes.positions[axis]] for axis in axes.arrays[name]]).encode()) >> 1
 
 
-def with_own_entries(axes: Axes, name: str, array: "xr.DataArray") -> "xr.DataArray":
-    """With a value for each entry that it or the model has."""
+def with_model_entries(axes: Axes, name: str, array: "xr.DataArray") -> "xr.DataArray":
+    """Return the input with a value for each entry that it or the model has."""
     dim = entry_dim(name)
     array = array if dim in array.dims else as_entries(axes, name, array)
     places = np.union1d(axes.kept[name].array, array[dim])
@@ -33,10 +35,15 @@ def with_own_entries(axes: Axes, name: str, array: "xr.DataArray") -> "xr.DataAr
 
 
 def as_entries(axes: Axes, name: str, value: Any) -> "xr.DataArray":
-    """A single number is for the entries that the model has."""
+    """Return a value for a sparse array as a DataArray along its entries.
+
+    A single number is for the entries that the model has.
+    """
     import xarray as xr
 
-    over, dim, kept = axes.arrays[name], entry_dim(name), axes.kept[name].array
+    over = axes.arrays[name]
+    dim = entry_dim(name)
+    kept = axes.kept[name].array
     if is_scipy_sparse(value):
         places, values = entries_of(value, axes.shape(over))
         return xr.DataArray(values, {dim: places})
@@ -56,5 +63,7 @@ def as_entries(axes: Axes, name: str, value: Any) -> "xr.DataArray":
     outer = array.dims[: -len(over)]
     values = as_numbers(array.to_numpy(), name).reshape(*array.shape[: len(outer)], -1)
     places = np.flatnonzero(values.any(axis=tuple(range(len(outer)))))
-    coords = {own: array[own] for own in outer if own in array.coords} | {dim: places}
+    coords = {outer_dim: array[outer_dim] for outer_dim in outer if outer_dim in array.coords} | {
+        dim: places
+    }
     return xr.DataArray(values[..., places], coords, (*outer, dim))

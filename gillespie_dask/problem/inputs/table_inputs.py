@@ -35,14 +35,14 @@ def read_table(network: Network, name: str, value: Any) -> Any:
     is_count = network.families.section_of(name) == "species"
     gives_counts = decides_counts(network, [name])
     entry = layout.Entry(name, over, network.axes, network.calendar, is_count, gives_counts)
-    found = entry.read(reading.TableReader(folder.ANYWHERE), written)
-    if is_series(found):
-        return _along_time(network, name, found)
-    if not is_sparse(found):
-        return in_days(found, network.calendar)
+    content = entry.read(reading.TableReader(folder.ANYWHERE), written)
+    if is_series(content):
+        return _along_time(network, name, content)
+    if not is_sparse(content):
+        return in_days(content, network.calendar)
     from scipy.sparse import coo_array
 
-    return coo_array((found["values"], tuple(found[PLACES])), network.axes.shape(over))
+    return coo_array((content["values"], tuple(content[PLACES])), network.axes.shape(over))
 
 
 def series_with(rules: str, times: Floats, values: Floats) -> TimeSeries:
@@ -55,6 +55,7 @@ def series_with(rules: str, times: Floats, values: Floats) -> TimeSeries:
 
 
 def _along_time(network: Network, name: str, series: Mapping[str, Any]) -> "xr.DataArray":
+    """Return a time series as a DataArray, with its rules as an attribute."""
     import xarray as xr
 
     axes = network.axes

@@ -19,21 +19,36 @@ from gillespie_dask.typedefs import Ints
 
 
 def renumbered(written: Numbering, rows: Mapping[str, Ints | None], first: int) -> dict[str, Each]:
-    """Consecutive numbers from `first` on, in written order, for some rows of some families."""
-    own = {name: written[name] if r is None else written[name][r] for name, r in rows.items()}
+    """Number some rows of some families consecutively from `first` on, in written order."""
+    chosen = {
+        name: written[name] if family_rows is None else written[name][family_rows]
+        for name, family_rows in rows.items()
+    }
     is_chosen = np.zeros(written.count, bool)
-    for numbers in own.values():
+    for numbers in chosen.values():
         is_chosen[numbers] = True
     ranks = first + np.cumsum(is_chosen) - 1
-    return {name: ranks[n] if np.ndim(n) else int(ranks[n]) for name, n in own.items()}
+    return {
+        name: ranks[numbers] if np.ndim(numbers) else int(ranks[numbers])
+        for name, numbers in chosen.items()
+    }
 
 
 class Actions:
+    """Makes the channels, completions and stays of a network's reactions."""
+
     def __init__(self, network: Network, chance: Chance, live: Mapping[str, Ints | None]) -> None:
-        """`live` has the rows of each family of reactions that can fire."""
-        self._network, self._chance, self._live = network, chance, live
-        sizes, written = network.families.sizes, network.numbering("reactions")
-        delayed = {name: r for name, r in network.reactions.items() if r.after is not None}
+        """Number the causes. `live` has the rows of each family of reactions that can fire."""
+        self._network = network
+        self._chance = chance
+        self._live = live
+        sizes = network.families.sizes
+        written = network.numbering("reactions")
+        delayed = {
+            name: reaction
+            for name, reaction in network.reactions.items()
+            if reaction.after is not None
+        }
         rows = {name: np.arange(sizes[name]) if name in sizes else None for name in delayed}
         self._causes = renumbered(written, live, 0)
         self._completions = renumbered(written, rows, sum(map(np.size, self._causes.values())))
@@ -47,22 +62,27 @@ class Actions:
                 )
         self.stays = tuple(stays)
         self._staying = {stay.species.name for stay in stays}
-        self.completions = tuple(self._completion(n, rows[n], r) for n, r in delayed.items())
+        self.completions = tuple(
+            self._completion(name, rows[name], reaction) for name, reaction in delayed.items()
+        )
 
     def live_part(self, name: str, propensity: Expr | Callback) -> Reaction:
-        reaction, rows = self._network.reactions[name], self._live[name]
+        """Return the rows of a family of reactions that can fire, with this propensity."""
+        reaction = self._network.reactions[name]
+        rows = self._live[name]
         if propensity is not reaction.propensity:
             reaction = reaction._replace(propensity=propensity)
         is_whole = rows is None or len(rows) == self._network.families.sizes[name]
         return reaction if is_whole else select(reaction, rows)
 
     def channel(self, name: str, reaction: Reaction, repaired: Expr | None) -> Channel:
-        """`reaction` is the `live_part`."""
-        rows, changes = self._live[name], reaction.changes
+        """Return the channel of a reaction, which must be what `live_part` returned."""
+        rows = self._live[name]
+        changes = reaction.changes
         channel = Channel(name, rows, self._causes[name], changes, reaction.propensity, repaired)
         if reaction.after is None:
             return self._with_products(channel, reaction)
-        used_up = {species: n for species, n in changes.items() if n < 0}
+        used_up = {species: change for species, change in changes.items() if change < 0}
         completion = self._completions[name]
         return channel._replace(
             changes=used_up,
@@ -75,12 +95,13 @@ class Actions:
         channel = Channel(name, rows, self._completions[name], reaction.changes, ZERO, None)
         if reaction.is_stay:  # whoever comes out of it again, as a cell that divides, stays anew
             return self._with_products(channel, reaction, reaction.reactants)
-        made = {species: n for species, n in reaction.changes.items() if n > 0}
+        made = {species: change for species, change in reaction.changes.items() if change > 0}
         return self._with_products(channel._replace(changes=made), reaction)
 
     def _with_products(
         self, channel: Channel, reaction: Reaction, left: Iterable[Name] = ()
     ) -> Channel:
+        """Add the products whose number varies, and the species with stays that change."""
         if not (reaction.varying or self.stays):
             return channel
         varying = []

@@ -14,27 +14,34 @@ from gillespie_dask.problem.prepare.problem import Draw, Meaning, Value, hidden_
 
 
 class Chance:
+    """Collects the draws of a model's expressions, and the values that read them."""
+
     def __init__(self, sizes: Sizes) -> None:
         self._sizes = sizes
         self.draws: list[Draw] = []
         self.values: list[Value] = []
 
     def value(self, expr: Expr, meaning: Meaning) -> int:
-        """The place in `values` of an expression that is evaluated once for each use."""
+        """Add an expression that is evaluated once for each use. Return its place in `values`."""
         first = len(self.draws)
         formula = self.pure(expr, meaning)
         self.values.append(Value(range(first, len(self.draws)), formula, meaning, _size(meaning)))
         return len(self.values) - 1
 
     def pure(self, expr: Expr, meaning: Meaning, rank: Each = 0, guard: Expr = ONE) -> Expr:
-        """Nothing is drawn where `guard` is zero, so a branch that is not taken cannot fail."""
+        """Return the expression with a temporary in place of each draw, and list those draws.
+
+        Nothing is drawn where `guard` is zero, so a branch that is not taken cannot fail.
+        """
         if not isinstance(expr, Call) or expr.data is not None:  # sums that draw are written out
             return expr
         if expr.op == "if":
             condition = self.pure(expr.args[0], meaning, rank, guard)
-            guards = (Call("and", (guard, c)) for c in (condition, Call("not", (condition,))))
-            pairs = zip(expr.args[1:], guards, strict=True)
-            return Call("if", (condition, *(self.pure(a, meaning, rank, g) for a, g in pairs)))
+            if_true = Call("and", (guard, condition))
+            if_false = Call("and", (guard, Call("not", (condition,))))
+            then = self.pure(expr.args[1], meaning, rank, if_true)
+            otherwise = self.pure(expr.args[2], meaning, rank, if_false)
+            return Call("if", (condition, then, otherwise))
         arguments = tuple(self.pure(argument, meaning, rank, guard) for argument in expr.args)
         if expr.op not in DISTRIBUTIONS:
             return Call(expr.op, arguments)

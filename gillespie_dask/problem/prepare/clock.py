@@ -29,32 +29,43 @@ from gillespie_dask.model.network.network import Event, Parameter, Repeat
 from gillespie_dask.problem.prepare.problem import Change, hidden_name, meaning_of
 
 # The roles of the two parameters that a timed event gets.
-DUE, LAST_FIRED = "due", "fired"
+DUE = "due"
+LAST_FIRED = "fired"
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 JUMPING = {*COMPARISONS, *(name for name, function in FUNCTIONS.items() if function.jumps)}
 
 
 class Clock:
+    """Collects the hidden parameters, switches and timetable that take the place of jumps."""
+
     def __init__(self, moving: set[str], sizes: Sizes, *, searches: bool) -> None:
-        """`moving` names change along a path. Only a method that `searches` gets switches."""
-        self.moving, self._sizes, self._searches = moving, sizes, searches
+        """Begin with the `moving` names, which change along a path.
+
+        Only a method that `searches` for the changes of a condition gets switches.
+        """
+        self.moving = moving
+        self._sizes = sizes
+        self._searches = searches
         self.smooth = {TIME.name}  # and the definitions that move with it
         self.hidden: dict[str, Parameter] = {}
         self.switches: dict[str, Expr] = {}
         self.timetable: list[Change] = []
         self._aliases = {TIME.name}
-        self._made: dict[object, Name] = {}
+        self._replacements: dict[object, Name] = {}
 
     def is_smooth(self, expr: Expr) -> bool:
+        """Return True if an expression moves with time between events."""
         return not self.smooth.isdisjoint(names_in(expr))
 
     def require_constant(self, formulas: Collection[Expr], what: str) -> None:
+        """Refuse formulas that read a name which changes along a path."""
         for name in (name for formula in formulas for name in names_in(formula)):
             if name in self.moving:
                 raise InputError(f"{what} are fixed at the start, but {name} changes over time")
 
     def define(self, name: str, formula: Expr, *, drives_paths: bool) -> Expr:
+        """Note a definition, and return its formula, without jumps if it `drives_paths`."""
         if self._is_time(formula):
             self._aliases.add(name)
         formula = self.without_jumps(formula) if drives_paths else formula
@@ -63,17 +74,21 @@ class Clock:
         return formula
 
     def without_jumps(self, expr: Expr) -> Expr:
+        """Return the expression with hidden parameters in place of its jumps in time."""
         return rewrite(expr, self._replace_jump) if self.is_smooth(expr) else expr
 
     def mark(self, times: Collection[Expr], meaning: str) -> Name:
-        """A parameter that is set to 1 at each of the times."""
+        """Return a new parameter that is set to 1 at each of the times."""
         at_start = Call("or", (ZERO, ZERO, *(Call("==", (TIME, time)) for time in times)))
         due = self.parameter(Initial(at_start), meaning, DUE)
         self.timetable += [Change(time, due.name, ONE) for time in times]
         return due
 
     def repeat(self, repeat: Repeat, name: str) -> Name:
-        """As `mark`, for an event that repeats. `Banks` sets it if a path starts at such a time."""
+        """Return a new parameter that is set to 1 whenever a repeating event is due.
+
+        `Banks` sets it for a path that starts at such a time.
+        """
         self.require_constant([part for part in repeat if part], f"the times of event {name}")
         due = self.parameter(ZERO, name, DUE)
         self.timetable.append(
@@ -82,7 +97,10 @@ class Clock:
         return due
 
     def trigger(self, name: str, event: Event) -> tuple[Expr, list[tuple[Name, Expr]]]:
-        """A condition that changes only at a reaction or a breakpoint, and what firing must set."""
+        """Return an event's condition, and the hidden parameters that its firing must set.
+
+        The condition changes only at a reaction or a breakpoint.
+        """
         if event.when is not None:
             when = self.without_jumps(event.when)
             if self.is_smooth(when):
@@ -118,21 +136,22 @@ class Clock:
                     return self._compare(op, right)
         if not self._searches:
             return node
-        if node not in self._made:
-            self._made[node] = switch = self._parameter_for(node, ZERO)
+        if node not in self._replacements:
+            switch = self._parameter_for(node, ZERO)
+            self._replacements[node] = switch
             self.switches[switch.name] = node
-        return self._made[node]
+        return self._replacements[node]
 
     def _compare(self, op: str, moment: Expr) -> Expr:
-        """`time op moment`, for a moment that is known at the start."""
+        """Return what stands for `time op moment`, where the moment is known at the start."""
         if op in (">=", ">"):
-            if (op, moment) not in self._made:
+            if (op, moment) not in self._replacements:
                 time = self._parameter_for(moment, Initial(moment))
                 at_start = Initial(Call(op, (TIME, time)))
                 passed = self._parameter_for(Call(op, (TIME, moment)), at_start)
                 self.timetable.append(Change(time, passed.name, ONE, just_after=op == ">"))
-                self._made[op, moment] = passed
-            return self._made[op, moment]
+                self._replacements[op, moment] = passed
+            return self._replacements[op, moment]
         if op == "==":
             return Call("and", (self._compare(">=", moment), self._compare("<=", moment)))
         return Call("not", (self._compare({"<": ">=", "<=": ">", "!=": "=="}[op], moment),))

@@ -20,14 +20,18 @@ from gillespie_dask.problem.prepare.problem import Action, Meaning, Setting, hid
 
 # The roles of two hidden parameters: when an event last set a parameter, and the value that it
 # gave to one which otherwise follows a formula.
-SET_AT, SET_TO = "set", "value"
+SET_AT = "set"
+SET_TO = "value"
 
 
 def delayed_part(event: str) -> str:
+    """Return the name of a delayed event's arrival."""
     return hidden_name("after", event)
 
 
 class Events:
+    """Makes the actions of a network's events."""
+
     def __init__(
         self,
         network: Network,
@@ -36,23 +40,38 @@ class Events:
         chance: Chance,
         followers: Collection[str],
     ) -> None:
-        self._network, self._sizes, self._followers = network, sizes, followers
-        self._clock, self._chance = clock, chance
+        self._network = network
+        self._sizes = sizes
+        self._followers = followers
+        self._clock = clock
+        self._chance = chance
         self.named_draws: dict[str, Expr] = {}  # definitions, each after those that it reads
 
     def actions(self) -> dict[str, Action]:
-        """The events, and then what each delayed one does when its time comes."""
-        network, written = self._network, self._network.numbering("events")
-        delayed = {n: self._rows(n) for n, e in network.events.items() if e.after is not None}
+        """Return the events, and then what each delayed one does when its time comes."""
+        network = self._network
+        written = self._network.numbering("events")
+        delayed = {
+            name: self._rows(name)
+            for name, event in network.events.items()
+            if event.after is not None
+        }
         arrival_numbers = renumbered(written, delayed, written.count)
-        actions, arrivals = {}, {}
+        actions = {}
+        arrivals = {}
         for name, event in network.events.items():
             when, marks = self._clock.trigger(name, event)
             upkeep = tuple(Setting(*mark, self._rows(name), math.inf) for mark in marks)
             draws, settings = self._settings(name)
-            starts = event.fires_at_start or event.when is None
-            flags = starts, event.persistent, event.values_from_trigger
-            action = Action(written[name], when, settings + upkeep, *flags, draws)
+            action = Action(
+                number=written[name],
+                when=when,
+                settings=settings + upkeep,
+                fires_at_start=event.fires_at_start or event.when is None,
+                persistent=event.persistent,
+                from_trigger=event.values_from_trigger,
+                draws=draws,
+            )
             if event.after is None:
                 actions[name] = action._replace(register=event.register)
                 continue
@@ -66,7 +85,13 @@ class Events:
             )
             self._sizes.declare(delayed_part(name), self._sizes.get(name))
             arrivals[delayed_part(name)] = Action(
-                arrival_numbers[name], ZERO, settings, True, True, action.from_trigger, draws
+                number=arrival_numbers[name],
+                when=ZERO,
+                settings=settings,
+                fires_at_start=True,
+                persistent=True,
+                from_trigger=action.from_trigger,
+                draws=draws,
             )
         return actions | arrivals
 
@@ -74,11 +99,15 @@ class Events:
         return np.arange(self._sizes[name]) if name in self._sizes else None
 
     def _settings(self, event: str) -> tuple[range, tuple[Setting, ...]]:
-        first, own, marks = len(self._chance.draws), [], []
-        for name, (of, rank, target, value) in self._network.assignments_of[event].items():
-            size, ranks = self._sizes.get(name), plain_numbers(rank)
-            is_alone = size is None and of.places is None
-            rows = None if is_alone else spread(thawed(of.places or 0), size)
+        """Return an event's draws and its settings. Those that note the time come last."""
+        first = len(self._chance.draws)
+        settings = []
+        marks = []
+        for name, (owner, rank, target, value) in self._network.assignments_of[event].items():
+            size = self._sizes.get(name)
+            ranks = plain_numbers(rank)
+            is_alone = size is None and owner.places is None
+            rows = None if is_alone else spread(thawed(owner.places or 0), size)
             served = rows if size or rows is None else int(rows[0])
             value = self._chance.pure(value, Meaning("event", event, served), ranks)
             if target is None:
@@ -87,8 +116,8 @@ class Events:
             if target.name in self._network.parameters:
                 marks.append(Setting(_hidden(SET_AT, target), TIME, rows, math.inf))
             target = _hidden(SET_TO, target) if target.name in self._followers else target
-            own.append(Setting(target, value, rows, ranks))
-        return range(first, len(self._chance.draws)), (*own, *marks)
+            settings.append(Setting(target, value, rows, ranks))
+        return range(first, len(self._chance.draws)), (*settings, *marks)
 
 
 def _hidden(role: str, target: Name) -> Name:

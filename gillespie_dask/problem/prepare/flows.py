@@ -85,14 +85,14 @@ def drives_a_rate(network: Network, species: str) -> bool:
 
 def _classify(network: Network) -> dict[str, Care]:
     formulas = _Formulas(network)
-    found: dict[str, Care] = defaultdict(lambda: Care(0))
+    cares: dict[str, Care] = defaultdict(lambda: Care(0))
     for name, reaction in network.reactions.items():
         if not reaction.is_stay:
             care_for = _care_for if _used_up(reaction) else _care_for_birth
-            found[declared_name(network, name)] |= care_for(formulas, reaction)
-    for name in _needing_their_own_kind(network):
-        found[declared_name(network, name)] |= Care.CHECKED
-    return {name: care for name, care in found.items() if care}
+            cares[declared_name(network, name)] |= care_for(formulas, reaction)
+    for name in _using_up_their_partners(network):
+        cares[declared_name(network, name)] |= Care.CHECKED
+    return {name: care for name, care in cares.items() if care}
 
 
 def _used_up(reaction: Reaction) -> list[Name]:
@@ -100,9 +100,11 @@ def _used_up(reaction: Reaction) -> list[Name]:
 
 
 def _care_for(formulas: "_Formulas", reaction: Reaction) -> Care:
+    """Return the care for a reaction that uses up a species."""
     if not isinstance(reaction.propensity, Expr):
         return Care.PROBED | Care.CHECKED  # the NumPy engine tries out whether it is a hazard
-    network, used = formulas.network, _used_up(reaction)[0]
+    network = formulas.network
+    used = _used_up(reaction)[0]
     moved = {declared_name(network, name.name): _Drift.GAINS for name in reaction.changes}
     moved[declared_name(network, used.name)] = _Drift.FALLS
     drift = _Firing(formulas, reaction.propensity, moved).per_individual(reaction.propensity, used)
@@ -112,7 +114,7 @@ def _care_for(formulas: "_Formulas", reaction: Reaction) -> Care:
 
 
 def _care_for_birth(formulas: "_Formulas", reaction: Reaction) -> Care:
-    """A reaction that uses up nothing needs care only if its products can switch it off."""
+    """Return the care for a reaction that uses up nothing. Its products may switch it off."""
     if not isinstance(reaction.propensity, Expr):
         return Care.CHECKED
     moved = {declared_name(formulas.network, name.name): _Drift.GAINS for name in reaction.changes}
@@ -120,7 +122,7 @@ def _care_for_birth(formulas: "_Formulas", reaction: Reaction) -> Care:
     return Care.CHECKED if _Drift.CLOSES in drift else Care(0)
 
 
-def _needing_their_own_kind(network: Network) -> list[str]:
+def _using_up_their_partners(network: Network) -> list[str]:
     """Return the reactions that could use up, within one step, the very partners that they need.
 
     `2 A -> A` needs another A. `A + B -> A` with `A + B -> B` is a cycle of the same kind.
@@ -140,13 +142,13 @@ def _needing_their_own_kind(network: Network) -> list[str]:
 
 
 def _reached(roots: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
-    found = set(roots)
-    waiting = list(found)
+    reached = set(roots)
+    waiting = list(reached)
     while waiting:
-        new = set(edges.get(waiting.pop(), ())) - found
-        found |= new
+        new = set(edges.get(waiting.pop(), ())) - reached
+        reached |= new
         waiting += new
-    return found
+    return reached
 
 
 class _Formulas:
@@ -154,18 +156,21 @@ class _Formulas:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self._reads = {name: self._read_by(f) for name, f in network.definitions.items()}
+        self._reads = {
+            name: self._read_by(formula) for name, formula in network.definitions.items()
+        }
         self._ranks = {name: rank for rank, name in enumerate(dependency_order(self._reads))}
         self._sums: dict[int, tuple[frozenset[str], list[Expr]]] = {}
 
     def definitions_behind(self, expr: Expr) -> list[str]:
-        """Return the definitions that it needs, each after those that it reads."""
+        """Return the definitions that `expr` needs, each after those that it reads."""
         return sorted(_reached(self._read_by(expr), self._reads), key=self._ranks.__getitem__)
 
     def terms(self, total: Call) -> tuple[frozenset[str], list[Expr]]:
         """Return a sum's plain species and its other terms, so that a long total costs little."""
         if id(total) not in self._sums:
-            species, others = set(), []
+            species = set()
+            others = []
             for term in total.args:
                 if isinstance(term, Name) and term.name in self.network.species:
                     species.add(declared_name(self.network, term.name))
@@ -182,7 +187,7 @@ class _Firing:
     """How the parts of one rate move as its reaction fires."""
 
     def __init__(self, formulas: _Formulas, rate: Expr, moved: Mapping[str, _Drift]) -> None:
-        """`moved` has the drift of each declared species that the reaction changes."""
+        """Work out the definitions. `moved` has the drift of each species that changes."""
         self._formulas = formulas
         self._moved = moved
         self._drifts: dict[str, _Drift] = {}
@@ -221,14 +226,16 @@ class _Firing:
         return None
 
     def _of_all(self, parts: Iterable[Expr], used: Name | None) -> _Drift | None:
-        found = _Drift.STEADY
+        """Return the drifts per individual of all the parts together, or None if one has none."""
+        combined = _Drift.STEADY
         for part in parts:
             if (drift := self.per_individual(part, used)) is None:
                 return None
-            found |= drift
-        return found
+            combined |= drift
+        return combined
 
     def drift(self, expr: Expr) -> _Drift:
+        """Return the ways in which an expression may move as the reaction keeps firing."""
         if isinstance(expr, Name):
             array = declared_name(self._formulas.network, expr.name)
             return self._drifts.get(expr.name, self._moved.get(array, _Drift.STEADY))
@@ -274,11 +281,13 @@ class _Firing:
         if len(negative) % 2 == 0:
             return drift
         # A constant such as `-k` turns the drift round. An array may have both signs.
-        is_certain = all(not self.drift(f) and np.ndim(plain_numbers(f)) == 0 for f in negative)
+        is_certain = all(
+            not self.drift(factor) and np.ndim(plain_numbers(factor)) == 0 for factor in negative
+        )
         return _mapped(drift, _NEGATED) if is_certain else drift | _mapped(drift, _NEGATED)
 
     def _gate(self, operands: Iterable[Expr]) -> _Drift:
-        """A condition that reads what the reaction changes may switch its rate off."""
+        """Return CLOSES if a condition on these operands reads what the reaction changes."""
         return _Drift.CLOSES if _union(map(self.drift, operands)) else _Drift.STEADY
 
 

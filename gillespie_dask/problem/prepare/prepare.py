@@ -1,4 +1,4 @@
-"""A network to a `Problem`: steps, timed events and conditions on time become parameters."""
+"""Turns a network into a `Problem`, in which all that happens at set times is a parameter."""
 
 import sys
 from collections.abc import Collection, Mapping
@@ -17,7 +17,7 @@ from gillespie_dask.model.network.network import (
     reachable,
     readers,
 )
-from gillespie_dask.model.network.series import TimeSeries
+from gillespie_dask.model.network.series import Lines, TimeSeries
 from gillespie_dask.model.network.start import formulas_of
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.prepare.actions import Actions
@@ -28,7 +28,6 @@ from gillespie_dask.problem.prepare.flows import Care
 from gillespie_dask.problem.prepare.problem import Change, Problem, hidden_name
 from gillespie_dask.problem.prepare.pruning import Zeros, live_reactions
 from gillespie_dask.problem.prepare.rounding import Repairs
-from gillespie_dask.problem.prepare.series import linear_as_formulas
 
 NEVER = -sys.float_info.max  # finite, since it stands in an expression
 
@@ -47,39 +46,55 @@ class Structure(NamedTuple):
 def changing_parameters(
     network: Network, parameters: Mapping[str, Parameter]
 ) -> tuple[set[str], dict[str, Expr]]:
-    """The parameters that steps or events change, and the formulas of those that follow them."""
+    """Return the parameters that steps or events change, and the formulas of *followers*.
+
+    A follower is a parameter whose formula reads one that changes.
+    """
     changing = {
         name
         for name, source in parameters.items()
         if isinstance(source, Steps | TimeSeries) or name in network.assigned
     }
-    formulas = _in_order({n: f for n, f in parameters.items() if isinstance(f, Name | Call)})
+    formulas = _in_order(
+        {name: formula for name, formula in parameters.items() if isinstance(formula, Name | Call)}
+    )
     moving = readers(changing, formulas)
-    followers = {n: f for n, f in formulas.items() if not moving.isdisjoint(names_in(f))}
+    followers = {
+        name: formula
+        for name, formula in formulas.items()
+        if not moving.isdisjoint(names_in(formula))
+    }
     return changing - set(followers), followers
 
 
 def given_value(definition: str) -> str:
-    """The parameter that holds the value of a definition which an input overrides."""
+    """Return the name of the parameter that holds an input's value for a definition."""
     return hidden_name("given", definition)
 
 
 def definitions_with(
     network: Network, overridden: Collection[str], sizes: Sizes
 ) -> dict[str, Expr]:
+    """Return the definitions, of which each overridden one just reads its given value."""
     given = {name: sizes.declare(given_value(name), sizes.get(name)) for name in overridden}
     return network.definitions | given
 
 
 def driving_names(network: Network, definitions: Mapping[str, Expr]) -> set[str]:
-    """All that the rates and the triggers read."""
-    rules = [r.propensity for r in network.reactions.values() if isinstance(r.propensity, Expr)]
+    """Return all the names that the rates and the triggers read."""
+    rules = [
+        reaction.propensity
+        for reaction in network.reactions.values()
+        if isinstance(reaction.propensity, Expr)
+    ]
     rules += [event.when for event in network.events.values() if event.when is not None]
     return reachable({name for rule in rules for name in names_in(rule)}, definitions)
 
 
 def prepare(network: Network, structure: Structure, options: Options) -> Problem:
-    sizes, names = Sizes(network.families.sizes), map(given_value, structure.overridden)
+    """Return the problem that engines run, for inputs of this structure and these options."""
+    sizes = Sizes(network.families.sizes)
+    names = map(given_value, structure.overridden)
     parameters: dict[str, Parameter] = dict.fromkeys([*network.parameters, *names], ZERO)
     parameters |= structure.formulas
     lines, pieces = linear_as_formulas(parameters, sizes)
@@ -99,26 +114,33 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
 
     # Reactions that cannot fire keep their breakpoints, so dropping them changes no path.
     propensities = {name: reaction.propensity for name, reaction in network.reactions.items()}
-    driving, thinned = driving_names(network, definitions), False
+    driving = driving_names(network, definitions)
+    thinned = False
     for name, formula in definitions.items():
         definitions[name] = clock.define(name, formula, drives_paths=name in driving)
     for name, propensity in propensities.items():
         if TIME.name in driving and isinstance(propensity, Expr):
             propensities[name] = smooth_part = clock.without_jumps(propensity)
             thinned |= clock.is_smooth(smooth_part)
-    chance, live = Chance(sizes), live_reactions(network, structure.zeros)
+    chance = Chance(sizes)
+    live = live_reactions(network, structure.zeros)
     actions = Actions(network, chance, live)
     events = Events(network, sizes, clock, chance, followers)
-    fired = events.actions()
+    event_actions = events.actions()
     definitions |= _in_order(events.named_draws)
 
-    own = {name: source for name, source in parameters.items() if name not in followers}
-    repairs = Repairs(network.species, own, settable, structure.negative, definitions, sizes)
+    non_followers = {name: source for name, source in parameters.items() if name not in followers}
+    repairs = Repairs(
+        network.species, non_followers, settable, structure.negative, definitions, sizes
+    )
     reactions = {name: actions.live_part(name, propensities[name]) for name in live}
-    channels = [actions.channel(n, r, repairs.of(r.propensity)) for n, r in reactions.items()]
+    channels = [
+        actions.channel(name, reaction, repairs.of(reaction.propensity))
+        for name, reaction in reactions.items()
+    ]
     stop = options.stop and in_terms_of(network, options.stop)
     if options.in_plain_steps:
-        conditions = [*(event.when for event in fired.values()), stop or ZERO]
+        conditions = [*(event.when for event in event_actions.values()), stop or ZERO]
         thinned |= any(map(clock.is_smooth, conditions))
     elif options.in_steps:
         stop = stop and clock.without_jumps(stop)  # which spares a search in every step
@@ -128,11 +150,11 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
         network=network,
         options=options,
         sizes=sizes,
-        parameters=Numbering.in_turn([*own, *clock.hidden, *repairs.parameters], sizes),
+        parameters=Numbering.in_turn([*non_followers, *clock.hidden, *repairs.parameters], sizes),
         definitions=definitions,
         followers=tuple(followers),
         channels=tuple(channels),
-        events={name: repairs.keeping_sizes(event) for name, event in fired.items()},
+        events={name: repairs.keeping_sizes(event) for name, event in event_actions.items()},
         completions=actions.completions,
         stays=actions.stays,
         draws=tuple(chance.draws),
@@ -149,10 +171,12 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
 
 
 def _schedule(clock: Clock, network: Network, parameters: Mapping[str, Parameter]) -> None:
+    """Put the steps of parameters, and the breakpoints of callables, into the timetable."""
     for name, source in parameters.items():
         if isinstance(source, Steps):
             clock.require_constant(formulas_of(source), f"the steps of {name}")
-            clock.timetable += map(Change, source.times, [name] * len(source.times), source.values)
+            for time, value in zip(source.times, source.values, strict=True):
+                clock.timetable.append(Change(time, name, value))
     timed = [callback for callback in network.callbacks if isinstance(callback, Timed)]
     if breakpoints := sorted({time for callback in timed for time in callback.breakpoints}):
         clock.mark([Number(time) for time in breakpoints], "")
@@ -168,6 +192,7 @@ def _refuse_smooth_peaks(network: Network, clock: Clock, options: Options) -> No
 
 
 def _watched(clock: Clock, stop: Expr | None) -> tuple[Expr, ...]:
+    """Return the conditions on time whose next change an engine must search for."""
     watched = list(clock.switches.values())
     if stop is not None and clock.is_smooth(stop):
         watched.append(Call("!=", (stop, ZERO)))
@@ -177,3 +202,25 @@ def _watched(clock: Clock, stop: Expr | None) -> tuple[Expr, ...]:
 def _in_order(formulas: Mapping[str, Expr]) -> dict[str, Expr]:
     order = dependency_order({name: names_in(formula) for name, formula in formulas.items()})
     return {name: formulas[name] for name in order}
+
+
+def linear_as_formulas(
+    parameters: Mapping[str, Parameter], sizes: Sizes
+) -> tuple[dict[str, Parameter], dict[str, Parameter]]:
+    """Return a formula in time for each linear series, and the stepped parameters it reads."""
+    formulas: dict[str, Parameter] = {}
+    pieces: dict[str, Parameter] = {}
+    for name, source in parameters.items():
+        if isinstance(source, TimeSeries) and source.linear:
+            names = [hidden_name(role, name) for role in Lines._fields]
+            pieces |= zip(
+                names, (TimeSeries(source.begins, levels) for levels in source.lines), strict=True
+            )
+            since = Name(names[0])  # which all the elements of a family share
+            start, end, slope = (sizes.declare(piece, sizes.get(name)) for piece in names[1:])
+            elapsed = Call("+", (TIME, Call("neg", (since,))))
+            line = Call("+", (start, Call("*", (slope, elapsed))))
+            # Rounding must not take a value past those of its rows, as to just below zero.
+            floored = Call("max", (line, Call("min", (start, end))))
+            formulas[name] = Call("min", (floored, Call("max", (start, end))))
+    return formulas, pieces

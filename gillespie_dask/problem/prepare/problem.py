@@ -23,9 +23,11 @@ NOT_COUNTED = -1
 
 
 class Channel(NamedTuple):
+    """A family of reactions, or of their completions, as engines fire it."""
+
     name: str  # of its reactions
     rows: Ints | None  # the elements of that family which it covers; None if there is no family
-    cause: Each
+    cause: Each  # the number of each element; see `Problem.reactions`
     changes: dict[Name, int]
     propensity: Expr | Callback
     repaired: Expr | None  # used where the propensity is negative or NaN; see rounding.py
@@ -36,10 +38,12 @@ class Channel(NamedTuple):
 
     @property
     def size(self) -> int | None:
+        """The number of elements, or None if there is no family."""
         return None if self.rows is None else len(self.rows)
 
     @property
     def has_extras(self) -> bool:
+        """True if firing takes more than adding fixed changes to the counts."""
         return bool(self.varying or self.stays) or self.delay is not None
 
 
@@ -72,9 +76,11 @@ class Value(NamedTuple):
 
 
 class Stay(NamedTuple):
+    """The time that each individual spends in a species before a reaction takes it out."""
+
     species: Name
     cause: Each  # of its completion
-    duration: int  # a value
+    duration: int  # a place in `Problem.values`
 
 
 class Setting(NamedTuple):
@@ -102,8 +108,10 @@ class Action(NamedTuple):
 
     @property
     def taken_at_trigger(self) -> int:
-        """How many of the settings, from the first on, take their values at the trigger."""
-        return sum(np.isfinite(s.rank).all() for s in self.settings) if self.from_trigger else 0
+        """The number of settings, from the first on, that take their values at the trigger."""
+        if not self.from_trigger:
+            return 0
+        return sum(np.isfinite(setting.rank).all() for setting in self.settings)
 
 
 class Change(NamedTuple):
@@ -145,23 +153,31 @@ class Problem:
 
     @property
     def species(self) -> Numbering:
+        """The number of each species among a path's counts."""
         return self.network.numbering("species")
 
     @cached_property
     def reactions(self) -> tuple[Channel, ...]:
-        """The *cause* of a change counts through the elements of these, and then of the events."""
+        """The channels and then the completions.
+
+        The *cause* of a change is a number that counts through their elements, and then through
+        those of the events.
+        """
         return self.channels + self.completions
 
     @cached_property
     def channel_count(self) -> int:
+        """The number of single reactions that can fire."""
         return sum(channel.size or 1 for channel in self.channels)
 
     @cached_property
     def first_event(self) -> int:
+        """The cause of the first event, which is the number of causes before the events."""
         return self.channel_count + sum(channel.size or 1 for channel in self.completions)
 
     @cached_property
     def event_count(self) -> int:
+        """The number of single events, with the arrivals of delayed ones."""
         return sum(self.sizes.get(name, 1) for name in self.events)
 
     @cached_property
@@ -178,13 +194,13 @@ class Problem:
                 counted[channel.cause] = numbers if channel.rows is None else numbers[channel.rows]
         for name, event in self.events.items():
             if event.delay is None:
-                own = events[name if name in events else meaning_of(name)]
-                counted[self.first_event + event.number] = reactions.count + own
+                event_numbers = events[name if name in events else meaning_of(name)]
+                counted[self.first_event + event.number] = reactions.count + event_numbers
         return counted
 
     @cached_property
     def firing_columns(self) -> tuple[Ints, Ints]:
-        """For each cause, its column among the firings and among the first firings, or -1."""
+        """The column of each cause among the firings and among the first firings, or -1."""
         if not (self.options.recorded.reaction or self.tallies):
             return (np.broadcast_to(-1, self.first_event + self.event_count),) * 2
         firings, first = self._columns[:, self.counted_causes]
@@ -193,13 +209,13 @@ class Problem:
     @cached_property
     def observed(self) -> list[tuple[Call, Each]]:
         """The recorded observations by family, each with its places along their dim."""
-        found = []
+        observed = []
         for name, columns in self.network.families.locate(self.options.recorded.observation):
             call = self.network.observations[name.name]
-            found.append(
-                (call if name.places is None else select(call, thawed(name.places)), columns)
-            )
-        return found
+            if name.places is not None:
+                call = select(call, thawed(name.places))
+            observed.append((call, columns))
+        return observed
 
     @cached_property
     def observed_distributions(self) -> tuple[str, ...]:
@@ -216,7 +232,9 @@ class Problem:
         If there are any, a path keeps a tally for each of `count` columns, from one output time to
         the next. The columns of firings that are not recorded come last, and are in no output.
         """
-        tallies = Numbering({name: self._columns[0, own] for name, own in self._tallied.items()})
+        tallies = Numbering(
+            {name: self._columns[0, numbers] for name, numbers in self._tallied.items()}
+        )
         tallies.count = int(self._columns[0].max()) + 1 if tallies else 0
         return tallies
 
@@ -236,10 +254,10 @@ class Problem:
         """`firing_columns` for each reaction and event, and last for NOT_COUNTED."""
         numberings = [*map(self.network.numbering, ("reactions", "events"))]
         recorded = self.options.recorded
-        columns = np.full((2, sum(own.count for own in numberings) + 1), -1)
+        columns = np.full((2, sum(numbering.count for numbering in numberings) + 1), -1)
         for row, names in enumerate((recorded.reaction, recorded.recorded_event)):
             columns[row, self.network.families.numbers(names, *numberings)] = range(len(names))
-        read = joined([np.atleast_1d(own) for own in self._tallied.values()])
+        read = joined([np.atleast_1d(numbers) for numbers in self._tallied.values()])
         unrecorded = read[columns[0, read] < 0]
         columns[0, unrecorded] = len(recorded.reaction) + np.arange(len(unrecorded))
         return columns
@@ -247,30 +265,40 @@ class Problem:
     @cached_property
     def setting_numbers(self) -> dict[str, list[Each]]:
         """A number for each setting of each event, counted by event and then by rank."""
-        keys, sizes = [np.zeros((2, 0))], []
+        keys = [np.zeros((2, 0))]
+        sizes = []
         for event in self.events.values():
             for setting in event.settings:
                 sizes.append(None if setting.rows is None else len(setting.rows))
-                own = np.atleast_1d(event.number)[0 if setting.rows is None else setting.rows]
-                keys.append(np.reshape(np.broadcast_arrays(setting.rank, own), (2, -1)))
-        numbers, found = np.lexsort(np.hstack(keys)).argsort(), Numbering()
-        each = (numbers[found.add("", size)] for size in sizes)
-        return {name: [next(each) for _ in event.settings] for name, event in self.events.items()}
+                event_numbers = np.atleast_1d(event.number)[
+                    0 if setting.rows is None else setting.rows
+                ]
+                keys.append(np.reshape(np.broadcast_arrays(setting.rank, event_numbers), (2, -1)))
+        numbers = np.lexsort(np.hstack(keys)).argsort()
+        in_turn = Numbering()
+        by_setting = (numbers[in_turn.add("", size)] for size in sizes)
+        return {
+            name: [next(by_setting) for _ in event.settings] for name, event in self.events.items()
+        }
 
     @cached_property
     def has_queue(self) -> bool:
-        return bool(self.completions) or any(e.delay is not None for e in self.events.values())
+        """True if a path may have stays, delayed reactions or delayed events pending."""
+        return bool(self.completions) or any(
+            event.delay is not None for event in self.events.values()
+        )
 
     @property
     def has_draw_stream(self) -> bool:
+        """True if a path needs a second stream, for the model's own draws."""
         return bool(self.draws or self.stays) or self.network.has_registers
 
 
 def hidden_name(role: str, meaning: str) -> str:
-    """A name for something that preparing adds. No name in a model can hold a backtick."""
+    """Return a name for something that preparing adds. No name in a model holds a backtick."""
     return f"`{role} {meaning}"
 
 
 def meaning_of(name: str) -> str:
-    """A name as the user knows it."""
+    """Return a name as the user knows it, without the role that `hidden_name` adds."""
     return name.partition(" ")[2] if name.startswith("`") else name

@@ -20,7 +20,7 @@ Zeros: TypeAlias = Mapping[str, Vector | None]
 
 
 def zeros_among(values: Mapping[str, Any]) -> dict[str, Vector | None]:
-    """`values` has the parameters that never change, and are the same for every path."""
+    """Return the zeros among `values`, which never change and are the same for every path."""
     zeros: dict[str, Vector | None] = {}
     for name, value in values.items():
         if np.ndim(value) and not value.all():
@@ -31,7 +31,7 @@ def zeros_among(values: Mapping[str, Any]) -> dict[str, Vector | None]:
 
 
 def live_reactions(network: Network, zeros: Zeros) -> dict[str, Ints | None]:
-    """The families that can fire, each with the rows that can."""
+    """Return the families that can fire, each with the rows that can."""
     live: dict[str, Ints | None] = {}
     for name, reaction in network.reactions.items():
         silent = _is_silent(network, reaction.propensity, zeros)

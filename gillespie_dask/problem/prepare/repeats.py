@@ -18,7 +18,10 @@ _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # all that are exa
 
 
 class Recurrence:
-    """`first`, `every` and `last`, along the event's elements, the paths or one for all, and 1."""
+    """The times `first + k * every`, up to `last`, at which an event is due.
+
+    Each of the three has the shape (element of the event, path, 1), with one path if all agree.
+    """
 
     def __init__(
         self,
@@ -28,18 +31,21 @@ class Recurrence:
         where: Callable[[int], str],
     ) -> None:
         assert change.every is not None
-        self._name, self._where = meaning_of(change.parameter), where
-        self._families, size = families, families.sizes.get(self._name)
+        self._name = meaning_of(change.parameter)
+        self._where = where
+        self._families = families
+        size = families.sizes.get(self._name)
         last = np.inf if change.last is None else value_at_start(change.last, values)
-        numbers = value_at_start(change.time, values), value_at_start(change.every, values), last
-        columns = np.broadcast_arrays(np.zeros((size or 1, 1)), *numbers)[1:]
+        first = value_at_start(change.time, values)
+        every = value_at_start(change.every, values)
+        columns = np.broadcast_arrays(np.zeros((size or 1, 1)), first, every, last)[1:]
         self.first, self.every, self.last = (column[..., None] for column in columns)
         self._require(np.isfinite(self.every) & (self.every > 0), "'every' must be positive")
         self._require(np.isfinite(self.first), "'first' must be finite")
         self._require(~np.isnan(self.last), "'last' must be a number")
 
     def span(self, earliest: float, horizon: float) -> tuple[Floats, int]:
-        """The first k, and how many lines reach from before `earliest` to past `horizon`."""
+        """Return the first k, and how many lines reach from before `earliest` to past `horizon`."""
         with np.errstate(all="ignore"):
             end = np.minimum(horizon, self.last)
             begin = np.maximum(np.floor((earliest - self.first) / self.every) - 1, 0)
@@ -56,11 +62,15 @@ class Recurrence:
         return begin, int(count.max(initial=0)) + 3  # rounding may put the horizon one line later
 
     def lines(self, earliest: float, horizon: float) -> Floats:
+        """Return the times of the timetable's lines, by element, path and repeat."""
         begin, count = self.span(earliest, horizon)
         return self._time(begin + np.arange(count))
 
     def is_due(self, clock: Floats, *, continued: bool) -> Any:
-        """At a fresh start, a time that has passed by no more than rounding is due as well."""
+        """Return for each path whether the event is due at its clock.
+
+        At a fresh start, a time that has passed by no more than rounding is due as well.
+        """
         with np.errstate(all="ignore"):
             k = np.maximum(np.rint((clock[:, None] - self.first) / self.every), 0)
             late = clock[:, None] - self._time(k)
@@ -71,13 +81,14 @@ class Recurrence:
         return _ROUNDING * (np.abs(self.first) + k * self.every)
 
     def _time(self, k: Floats) -> Floats:
-        """first + k * every, and infinity past `last`.
+        """Return `first + k * every`, or infinity past `last`.
 
         3 * 0.1 is above 0.3, and 3 * 0.7 below 2.1. Of the ways to write a time that differ only
         by rounding, this takes the earliest, so that an output at any of them sees the event.
         """
         with np.errstate(all="ignore"):
-            product, slack = self.first + k * self.every, self._slack(k)
+            product = self.first + k * self.every
+            slack = self._slack(k)
             digits = np.nan_to_num(_DIGITS - np.ceil(np.log10(slack / _ROUNDING)))
             power = _POWERS_OF_TEN[np.clip(digits, 0, len(_POWERS_OF_TEN) - 1).astype(int)]
             decimal = np.rint(product * power) / power
@@ -89,7 +100,8 @@ class Recurrence:
 
     def _require(self, holds: Any, rule: str) -> None:
         if not holds.all():
-            row, path, _ = cell = tuple(np.argwhere(~holds)[0].tolist())
+            cell = tuple(np.argwhere(~holds)[0].tolist())
+            row, path, _ = cell
             raise InputError(
                 f"event {self._families.spell_one(self._name, row)}, with every = "
                 f"{self.every[cell]:g} and first = {self.first[cell]:g}{self._where(path)}: {rule}"

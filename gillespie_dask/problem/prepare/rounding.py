@@ -41,6 +41,8 @@ _CROSSING_ZERO = {name for name, function in FUNCTIONS.items() if function.sign 
 
 
 class _Value(NamedTuple):
+    """What is known of the rounding in one expression."""
+
     repaired: Expr | None  # None if nothing in it can cancel
     size: Expr | None  # what it would be if no term cancelled; None for its absolute value
     signed: bool  # whether it can be negative
@@ -48,7 +50,7 @@ class _Value(NamedTuple):
 
 
 class Repairs:
-    """Adds to `definitions`, and lists in `parameters`, what the second formulas read."""
+    """Makes the second formulas. What they read is added to `definitions` and `parameters`."""
 
     def __init__(
         self,
@@ -59,8 +61,12 @@ class Repairs:
         definitions: dict[str, Expr],
         sizes: Sizes,
     ) -> None:
-        """`definitions` are in dependency order. `negative` may be below zero."""
-        self.definitions, self._sizes = definitions, sizes
+        """Examine the `definitions`, which are in dependency order, and the parameters.
+
+        The names in `negative` may be below zero.
+        """
+        self.definitions = definitions
+        self._sizes = sizes
         self.parameters: dict[str, Parameter] = {}
         self.changing: set[str] = set()  # those of them that events keep up to date
         self._known = dict.fromkeys(species, _Value(None, None, False, True))
@@ -78,10 +84,11 @@ class Repairs:
             self._known[name] = self._named(self._visit(formula))
 
     def of(self, propensity: Expr | Callback) -> Expr | None:
+        """Return the second formula of a propensity, or None if nothing in it can cancel."""
         return self._visit(propensity).repaired if isinstance(propensity, Expr) else None
 
     def keeping_sizes(self, event: Action) -> Action:
-        """The event, which also notes how large the terms were in each value that it sets."""
+        """Return the event, made to note how large the terms are in each value that it sets."""
         settings = list(event.settings)
         for target, new, rows, _ in event.settings:
             size = target._replace(name=hidden_name(SIZE, target.name))
@@ -102,11 +109,11 @@ class Repairs:
             formula for formula in formulas if isinstance(formula, Call) and formula.op in _SUMS
         ]
         terms = [term for total in sums for term in _terms_of(total) if not has_draws(term)]
-        terms += [name] * assigned
+        if assigned:
+            terms.append(name)
         if not terms:
-            return _Value(
-                None, None, any(has_draws(f) or self._visit(f).signed for f in formulas), False
-            )
+            signed = any(has_draws(formula) or self._visit(formula).signed for formula in formulas)
+            return _Value(None, None, signed, False)
         size = self._sizes.declare(hidden_name(SIZE, name.name), length(name))
         self.parameters[size.name] = Initial(_size_of(terms))
         return _Value(_zero_if_tiny(name, size), size, True, False)
@@ -119,7 +126,8 @@ class Repairs:
             return known if expr.places is None else select(known, thawed(expr.places))
         if (values := plain_numbers(expr)) is not None:
             return _Value(None, None, bool(values.min() < 0), not np.any(values % 1))
-        op, parts = "+" if expr.op == SUM else expr.op, [self._visit(arg) for arg in expr.args]
+        op = "+" if expr.op == SUM else expr.op
+        parts = [self._visit(arg) for arg in expr.args]
         signed = result_can_be_negative(expr, [part.signed for part in parts])
         whole = op in ("+", "*", "neg") and all(part.whole for part in parts)
         cancels = (op == "+" and signed and not whole) or op in _CROSSING_ZERO
@@ -144,7 +152,7 @@ class Repairs:
         return _Value(_zero_if_tiny(self._define(repaired), size), size, signed, False)
 
     def _named(self, value: _Value) -> _Value:
-        """So that a formula which many others read is not copied into each."""
+        """Define the value's formulas by name, so that they are not copied into each reader."""
         repaired, size = (part and self._define(part) for part in value[:2])
         return _Value(repaired, size, value.signed, value.whole)
 
@@ -158,7 +166,7 @@ _PLAIN = _Value(None, None, False, False)
 
 
 def _terms_of(expr: Expr) -> Sequence[Expr]:
-    """The terms of a sum. A `SUM` gives one term, which adds up their absolute values."""
+    """Return the terms of a sum. A `SUM` gives one term, which adds up their absolute values."""
     if isinstance(expr, Call) and expr.op == SUM:
         return [expr._replace(args=tuple(Call("abs", (term,)) for term in expr.args))]
     return expr.args if isinstance(expr, Call) and expr.op == "+" else [expr]

@@ -17,10 +17,12 @@ NOTHING = -1
 
 
 def check_steppable(network: Network) -> None:
+    """Refuse a network with a reaction that uses up more than one individual."""
     for name, reaction in network.reactions.items():
         if sum(_used_up(reaction.changes).values()) > 1:
             (first,) = network.written(name, np.zeros(1, np.int64))
-            used = " and ".join(f"{n} {s.name}" for s, n in _used_up(first.changes).items())
+            amounts = _used_up(first.changes).items()
+            used = " and ".join(f"{amount} {species.name}" for species, amount in amounts)
             row = 0 if name in network.families.sizes else None
             raise InputError(
                 f"method 'binomial' cannot step reaction {network.families.spell_one(name, row)}, "
@@ -34,26 +36,27 @@ def _used_up(changes: Mapping[Name, int]) -> dict[Name, int]:
 
 
 def sources(problem: Problem) -> Ints:
-    """For each channel, the species that it uses up, or NOTHING."""
-    found = np.full(problem.channel_count, NOTHING)
+    """Return the species that each channel uses up, or NOTHING."""
+    source_by_cause = np.full(problem.channel_count, NOTHING)
     for channel in problem.channels:
         for species in _used_up(channel.changes):
-            found[channel.cause] = problem.species.of(species)
-    return found
+            source_by_cause[channel.cause] = problem.species.of(species)
+    return source_by_cause
 
 
 def cares(problem: Problem) -> Ints:
     """Return the `Care` that each channel needs, which is 0 for a plain hazard."""
-    found = np.zeros(problem.channel_count, np.int64)
+    care_by_cause = np.zeros(problem.channel_count, np.int64)
     for channel in problem.channels:
         care = problem.irregular.get(declared_name(problem.network, channel.name), Care(0))
-        found[channel.cause] = care if _used_up(channel.changes) else care & Care.CHECKED
-    return found
+        care_by_cause[channel.cause] = care if _used_up(channel.changes) else care & Care.CHECKED
+    return care_by_cause
 
 
 def draw_keys(problem: Problem) -> Ints:
-    """The first key of each reaction's draws. It goes by written order, which pruning keeps."""
-    keys, written = np.zeros(problem.first_event, np.int64), problem.network.numbering("reactions")
+    """Return the first key of each reaction's draws. Pruning does not change these keys."""
+    keys = np.zeros(problem.first_event, np.int64)
+    written = problem.network.numbering("reactions")
     for channel in problem.reactions:
         numbers = written[channel.name]
         keys[channel.cause] = 4 * (numbers if channel.rows is None else numbers[channel.rows])
@@ -61,13 +64,13 @@ def draw_keys(problem: Problem) -> Ints:
 
 
 def most_firings(problem: Problem) -> int:
-    """How often one reaction may fire in a step, so that no change passes `MOST_IN_STEPS`."""
-    amounts = (abs(n) for channel in problem.reactions for n in channel.changes.values())
+    """Return how often one reaction may fire in a step, so no change passes `MOST_IN_STEPS`."""
+    amounts = (abs(change) for channel in problem.reactions for change in channel.changes.values())
     return MOST_IN_STEPS // max(amounts, default=1)
 
 
 def law_kind(problem: Problem, wait: Value) -> int:
-    """FIXED, the place in `KINDS` of the one draw that the wait is linear in, or ANY_OTHER.
+    """Return FIXED, the place in `KINDS` of the one draw that a wait is linear in, or ANY_OTHER.
 
     The first two let a whole cohort be shared out over the steps at once.
     """
@@ -81,7 +84,7 @@ def law_kind(problem: Problem, wait: Value) -> int:
 
 
 def _is_linear(formula: Expr, name: str) -> bool:
-    """Whether `name`, which it reads once, is only added to, multiplied or divided."""
+    """Return True if `name`, which is read once, is only added to, multiplied or divided."""
     if not isinstance(formula, Call):
         return True
     linear_in = {"+": formula.args, "*": formula.args, "/": formula.args[:1]}.get(formula.op, ())

@@ -60,6 +60,7 @@ class FilterData(NamedTuple):
 
     @property
     def stops(self) -> Floats:
+        """The times at which the particles halt: those of the data, and `other_stops`."""
         return np.union1d(self.times, self.other_stops) if len(self.other_stops) else self.times
 
     @property
@@ -79,14 +80,17 @@ class FilterData(NamedTuple):
 
     def with_tallies(self, bank: Bank, problem: Problem) -> Bank:
         """Return the same particles, with room for the firings that the observations need."""
-        if (plan := self.tally_plan()) is None:
+        plan = self.tally_plan()
+        if plan is None:
             return bank
         return bank._replace(tallies=plan.for_paths(len(bank.states.clock), problem.tallies.count))
 
     def names(self, recorded: Recorded) -> tuple[str, ...]:
+        """Return the names that get filtered means and quantiles."""
         return (*recorded.over_time, *dict(self.totals)) if self.summarises else ()
 
     def empty(self, recorded: Recorded, filters: int) -> Results:
+        """Return unfilled arrays for the results of so many filters."""
         sizes = {"time": len(self.times), "name": len(self.names(recorded))}
         sizes["quantile"] = len(self.levels)
         outputs = FILTER_OUTPUTS if self.work_limits is None else FILTER_OUTPUTS | WORK_OUTPUTS
@@ -97,13 +101,14 @@ class FilterData(NamedTuple):
 
 
 def reset_filters(results: Results) -> None:
+    """Give the results the initial values that an engine expects to find."""
     for name, output in (FILTER_OUTPUTS | WORK_OUTPUTS).items():
         if name in results:
             results[name][:] = output.initial
 
 
 def filter_keys(streams: Words, filter_data: FilterData) -> Words:
-    """(filter, time). A key gives the offset of that time's resampling, and seeds its reports."""
+    """Return a key for each filter and time, which places its resampling and seeds its reports."""
     steps = np.arange(1, len(filter_data.times) + 1, dtype=np.uint64) * SPLIT_STEP
     keys: Words = mixed(mixed(streams[:: filter_data.particles, 2:3]) + steps)
     return keys

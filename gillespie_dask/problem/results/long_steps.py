@@ -1,25 +1,32 @@
 """Finds the paths for which binomial steps are too long.
 
 Nobody moves twice in a step, so a stage that is much shorter than a step lasts several times too
-long. The engines tally who leaves each species, and this module judges those tallies. It also
-reports the cycles that `fast_cycles.py` finds, under the name `time` in place of a species.
+long. The engines add up the *departures* from each species, and this module judges those sums.
+
+A step also takes each rate at its start. If `sin`, `cos` or `%` of the time comes round in two
+steps or fewer, the steps meet only one or two parts of the cycle, and a rate can be wrong by any
+factor. Such a cycle is reported under the name `time` in place of a species.
 """
 
 import functools
+import math
+from typing import Any
 
 import numpy as np
 
-from gillespie_dask.expressions.trees import TIME
+from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.expressions.trees import TIME, Call, Expr, names_in, nodes
+from gillespie_dask.model.network.network import reachable, readers
 from gillespie_dask.problem.prepare.flows import declared_name, drives_a_rate
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.results.fast_cycles import angles_per_step
 from gillespie_dask.problem.results.outputs import Output, Results
 from gillespie_dask.problem.rules import DEPARTURE_TALLIES, LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Floats, Ints
 
-EXPOSURE, SPECIES = "long_step", "long_step_species"
+EXPOSURE = "long_step"
+SPECIES = "long_step_species"
 STEP_OUTPUTS = {
     EXPOSURE: Output(
         np.float64, (), "hazard * dt of a species that the step is too long for, or 0"
@@ -35,6 +42,9 @@ _LEAST_SHARE = 0.01
 _LEAST_PER_STEP = 0.1
 _MOST_EXPOSURE = 1e9  # so that a sum over all paths fits an integer
 
+_CYCLES = ("sin", "cos", "mod")
+_HALF_A_TURN = math.pi * (1 - 1e-6)  # but for rounding
+
 
 def empty_step_outputs(spec: Spec, rows: int) -> Results:
     """Return room for the findings, of which there are none unless the method gives a verdict."""
@@ -43,12 +53,12 @@ def empty_step_outputs(spec: Spec, rows: int) -> Results:
 
 
 def tally_bytes(problem: Problem) -> int:
-    """Return the memory that the tallies of one path take."""
+    """Return the memory that the sums of one path's departures take."""
     return 8 * DEPARTURE_TALLIES * problem.species.count if problem.options.has_refined_steps else 0
 
 
 def with_tallies(bank: Bank) -> Bank:
-    """Return the same bank, with room in which the engine tallies departures."""
+    """Return the same bank, with room in which the engine adds up departures."""
     return bank._replace(departures=np.zeros((*bank.states.counts.shape, DEPARTURE_TALLIES)))
 
 
@@ -70,9 +80,10 @@ def judge_steps(spec: Spec, problem: Problem, bank: Bank, out: Results) -> None:
 
 
 def _judge_departures(spec: Spec, problem: Problem, departures: Floats, out: Results) -> None:
-    """A filter's row has the mean of its particles."""
-    tallies = departures.reshape(len(out[EXPOSURE]), -1, *departures.shape[1:]).mean(axis=1)
-    left, hasty = tallies[..., LEFT], tallies[..., LEFT_IN_HASTE]
+    """Write the findings on departures. A filter is judged by its particles' mean."""
+    sums = departures.reshape(len(out[EXPOSURE]), -1, *departures.shape[1:]).mean(axis=1)
+    left = sums[..., LEFT]
+    hasty = sums[..., LEFT_IN_HASTE]
     steps = (spec.times[-1] - spec.t_start) / (spec.options.accuracy.dt or 1.0)
     enough = np.minimum(_LEAST_SHARE * left.sum(axis=1, keepdims=True), _LEAST_PER_STEP * steps)
     is_in_use = hasty >= np.maximum(enough, _FEWEST_IN_HASTE)
@@ -82,7 +93,7 @@ def _judge_departures(spec: Spec, problem: Problem, departures: Floats, out: Res
         is_in_use[:, places == place] |= _drives_a_rate(spec, place)
 
     exposures = np.zeros(left.shape)
-    np.divide(tallies[..., SUM_OF_EXPOSURES], hasty, out=exposures, where=is_fast & is_in_use)
+    np.divide(sums[..., SUM_OF_EXPOSURES], hasty, out=exposures, where=is_fast & is_in_use)
     # The engines add in different orders, so the last digits are rounded off.
     exposures = np.minimum(exposures, _MOST_EXPOSURE).astype(np.float32)
     out[EXPOSURE][:] = exposures.max(axis=1)
@@ -95,15 +106,78 @@ def declared_species(spec: Spec) -> list[str]:
 
 
 def _drives_a_rate(spec: Spec, place: int) -> bool:
-    network, names = spec.model.network, declared_species(spec)
+    network = spec.model.network
+    names = declared_species(spec)
     work = functools.partial(drives_a_rate, network, names[place])
     return network.remembered("drives a rate", place, work, most=len(names))
 
 
 def _declared_places(problem: Problem) -> Ints:
+    """Return the place of each flat species among the declared species."""
     network = problem.network
     declared = {name: place for place, name in enumerate(network.families.declared("species"))}
     places = np.zeros(problem.species.count, np.int64)
     for name, numbers in problem.species.items():
         places[numbers] = declared.get(declared_name(network, name), 0)
     return places
+
+
+def angles_per_step(problem: Problem, bank: Bank, rows: slice, dt: float, start: float) -> Floats:
+    """Return the radians by which each row's fastest cycle turns in a step, or 0 if it is slow."""
+    fastest = np.zeros(len(bank.states.clock[rows]))
+    cycles = _cycles_in_rates(problem) if problem.thinned else []
+    if not cycles:
+        return fastest
+    moments = [_values_at(problem, bank, rows, cycles, start + steps * dt) for steps in range(3)]
+    with np.errstate(all="ignore"):
+        for cycle in cycles:
+            first, second, third = (evaluate(cycle.args[0], values) for values in moments)
+            # An argument such as `time % 365` may wrap round in one of the two steps.
+            angles = np.minimum(np.abs(second - first), np.abs(third - second))
+            if cycle.op == "mod":
+                angles = angles * math.tau / np.abs(evaluate(cycle.args[1], moments[0]))
+            fastest = np.fmax(fastest, np.atleast_2d(angles).max(axis=0))
+    return np.where(fastest >= _HALF_A_TURN, fastest, 0.0)
+
+
+def _cycles_in_rates(problem: Problem) -> list[Call]:
+    """Return each `sin`, `cos` or `%` of the time that a rate reads.
+
+    Conditions on time cut steps, and have been taken out of the problem's formulas.
+    """
+    definitions = problem.definitions
+    rates = [
+        channel.propensity for channel in problem.channels if isinstance(channel.propensity, Expr)
+    ]
+    read = reachable({name for rate in rates for name in names_in(rate)}, definitions)
+    formulas = rates + [formula for name, formula in definitions.items() if name in read]
+    moving = readers([TIME.name], definitions)
+    return [
+        node
+        for formula in formulas
+        for node in nodes(formula)
+        if isinstance(node, Call) and node.op in _CYCLES
+        if not moving.isdisjoint(names_in(node.args[0]))
+    ]
+
+
+def _values_at(
+    problem: Problem, bank: Bank, rows: slice, cycles: list[Call], time: float
+) -> dict[str, Any]:
+    """Return all that the cycles read, at `time` and with the rows' counts and parameters."""
+    needed = reachable({name for cycle in cycles for name in names_in(cycle)}, problem.definitions)
+    values: dict[str, Any] = {TIME.name: np.float64(time)}
+    for name in needed:
+        if name in problem.species:
+            values[name] = bank.states.counts[rows].T[problem.species[name]].astype(np.float64)
+        elif name in problem.parameters:
+            numbers = problem.parameters[name]
+            if np.isin(numbers, bank.slots).all():
+                values[name] = bank.states.parameters[rows].T[bank.slots.searchsorted(numbers)]
+            else:
+                values[name] = np.expand_dims(bank.shared[numbers], -1)
+    with np.errstate(all="ignore"):
+        for name, formula in problem.definitions.items():
+            if name in needed:
+                values[name] = evaluate(formula, values)
+    return values

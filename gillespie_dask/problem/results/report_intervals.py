@@ -1,4 +1,4 @@
-"""The interval that each simulated report covers, as a table of begins; see tallies.py."""
+"""The interval that each simulated report covers. state/tallies.py defines *begins* and *stops*."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ _SLACK = 1.1 * TOLERANCE  # months differ by up to 3 days in 28
 
 
 class ReportIntervals(NamedTuple):
-    """Those of an ensemble's recorded observations."""
+    """The intervals of an ensemble's recorded observations."""
 
     # (time, observation): a path that starts after this has no report, as it would be cut short.
     latest_starts: Floats
@@ -44,6 +44,7 @@ def report_begins(
 
 
 def report_intervals(spec: Spec) -> ReportIntervals:
+    """Return the intervals that the reports of an ensemble cover."""
     network = spec.model.network
     elements = spec.options.recorded.observation
     first_begin = _first_begin(spec)

@@ -18,17 +18,24 @@ _DRAWS_AT_ONCE = 2**16
 
 
 class Reports:
-    """Each report has its own stream, from its path's first stream, its time and its element."""
+    """Draws the reports of some paths, and checks them.
+
+    Each report has its own stream, made from its path's first stream, its time and its element.
+    """
 
     def __init__(
         self, problem: Problem, times: Floats, latest_starts: Floats, draw_many: DrawMany
     ) -> None:
-        """A path has no report if it starts after its entry in `latest_starts`."""
+        """Prepare to draw. A path has no report if it starts after `latest_starts`."""
         self._latest_starts = latest_starts
-        self._problem, self._times, self._draw_many = problem, times, draw_many
-        network, labels = problem.network, problem.options.recorded.observation
+        self._problem = problem
+        self._times = times
+        self._draw_many = draw_many
+        network = problem.network
+        labels = problem.options.recorded.observation
         numbers = network.families.numbers(labels, network.numbering("observations"))
-        self._keys, names = numbers.astype(np.uint64), np.array(problem.observed_distributions)
+        self._keys = numbers.astype(np.uint64)
+        names = np.array(problem.observed_distributions)
         self._columns = {str(name): np.flatnonzero(names == name) for name in np.unique(names)}
 
     def draw(self, arguments: Floats, streams: Words, starts: Floats, reports: Floats) -> None:
@@ -39,10 +46,11 @@ class Reports:
             span = slice(first, first + step)
             by_time = branched(streams, self._times[span].view(np.uint64))
             for name, columns in self._columns.items():
-                own = arguments[:, span, columns, : len(DISTRIBUTIONS[name].arguments)].T
-                given = list(own.reshape(len(own), -1))
+                argument_count = len(DISTRIBUTIONS[name].arguments)
+                by_argument = arguments[:, span, columns, :argument_count].T
+                given = list(by_argument.reshape(argument_count, -1))
                 drawn = self._draw_many(name, given, branched(by_time, self._keys[columns]))
-                reports[:, span, columns] = drawn.reshape(own.shape[1:]).T
+                reports[:, span, columns] = drawn.reshape(by_argument.shape[1:]).T
         reports[self._is_cut_short(starts)] = np.nan
 
     def check(
@@ -52,9 +60,13 @@ class Reports:
         covered: tuple[Floats, Floats],
         describe: Callable[[int], str],
     ) -> None:
-        """`covered` has the first and the last time of each path, and `describe` names a row."""
-        is_due = (covered[0][:, None] <= self._times) & (self._times <= covered[1][:, None])
-        is_due = is_due[..., None] & ~self._is_cut_short(covered[0])
+        """Raise an error for the first report that is due but could not be drawn.
+
+        `covered` has the first and the last time of each path, and `describe` names a row.
+        """
+        starts, ends = covered
+        is_due = (starts[:, None] <= self._times) & (self._times <= ends[:, None])
+        is_due = is_due[..., None] & ~self._is_cut_short(starts)
         if (invalid := np.isnan(reports) & is_due).any():
             row, place, column = map(int, np.unravel_index(invalid.argmax(), invalid.shape))
             given = arguments[row, place, column].tolist()

@@ -10,7 +10,7 @@ from gillespie_dask.typedefs import Floats
 
 TOLERANCE = 0.1  # of the usual interval: times may be rounded, and months differ in length
 _SHORTEST_RUN = 3  # of equal intervals that make a pace of their own
-_SHORTEST_INTERLUDE = 5  # the same, where shorter intervals come before and after them
+_SHORTEST_INTERLUDE = 5  # of such intervals, if shorter ones come before and after them
 _LONG_GAP = 5  # usual intervals, over which the rounding of times adds up to hide a whole multiple
 
 
@@ -21,6 +21,7 @@ class Ruler(NamedTuple):
 
     @classmethod
     def through(cls, times: Floats, t_start: float, calendar: Calendar | None) -> Self:
+        """Return the ruler that suits these times."""
         if calendar is None or len(times) < 2:
             return cls(None)
         dates = calendar.dates(np.append(t_start, times))
@@ -36,6 +37,7 @@ class Ruler(NamedTuple):
         return cls(None)
 
     def measure(self, times: Floats) -> Floats:
+        """Return the times in the ruler's unit."""
         if self.months is None:
             return times
         return np.interp(times, self.months, np.arange(len(self.months)))
@@ -58,6 +60,7 @@ class Spacing(NamedTuple):
 
     @classmethod
     def of(cls, times: Floats, t_start: float, calendar: Calendar | None) -> Self:
+        """Return the spacing of these times."""
         ruler = Ruler.through(times, t_start, calendar)
         lengths = np.diff(ruler.measure(np.append(t_start, times)))
         is_empty = lengths <= 0  # only the first can be
@@ -164,15 +167,15 @@ def _paces_of_runs(lengths: Floats) -> Floats:
 def _is_brief_interlude(paces: Floats) -> NDArray[np.bool_]:
     """Return where a few equal intervals between shorter ones are more likely to be gaps."""
     is_paced = ~np.isnan(paces)
-    found = np.zeros(len(paces), bool)
+    is_interlude = np.zeros(len(paces), bool)
     if is_paced.any():
         runs = _runs(paces[is_paced])
         sizes = np.bincount(runs)
         pace = np.bincount(runs, paces[is_paced]) / sizes
         is_peak = np.zeros(len(sizes), bool)
         is_peak[1:-1] = (pace[1:-1] > pace[:-2]) & (pace[1:-1] > pace[2:])
-        found[is_paced] = (is_peak & (sizes < _SHORTEST_INTERLUDE))[runs]
-    return found
+        is_interlude[is_paced] = (is_peak & (sizes < _SHORTEST_INTERLUDE))[runs]
+    return is_interlude
 
 
 def _paces_around(paces: Floats) -> tuple[Floats, Floats]:

@@ -25,9 +25,8 @@ from gillespie_dask.problem.prepare.pruning import zeros_among
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start.first_draws import DrawMany
 from gillespie_dask.problem.start.overrides import Overrides
-from gillespie_dask.problem.start.series import check_covered, rows_within
 from gillespie_dask.problem.start.start_values import StartValues, Where
-from gillespie_dask.problem.start.timetables import Timetables
+from gillespie_dask.problem.start.timetables import Timetables, check_covered, rows_within
 from gillespie_dask.problem.state.continuation import Snapshot
 from gillespie_dask.problem.state.pending import PendingReader, nothing_pending
 from gillespie_dask.problem.state.pending_entries import CheckGrowth, Pending, allow_any
@@ -42,14 +41,19 @@ _SURVEY_BYTES = 2**23
 
 
 class Banks:
-    """What is the same for all paths is worked out once, here, and the rest for each bank."""
+    """Makes banks: batches of an ensemble's paths, in the states that they start in.
+
+    What is the same for all paths is worked out once, and the rest for each bank.
+    """
 
     def __init__(
         self, spec: Spec, *, is_written_out: bool = False, starts: type[StartValues] = StartValues
     ) -> None:
-        """Whether the problem `is_written_out`, element by element, changes no path."""
+        """Prepare the problem. Whether it `is_written_out` by element changes no path."""
         overrides = Overrides(spec, is_written_out=is_written_out)
-        self.spec, self._network, horizon = spec, overrides.network, float(spec.times[-1])
+        self.spec = spec
+        self._network = overrides.network
+        horizon = float(spec.times[-1])
         check_covered(overrides.sources, spec.t_start, horizon, self._network.calendar)
         start = self._start = starts(spec, overrides)
         self.problem = problem = self._prepared(self._structure(overrides))
@@ -57,14 +61,17 @@ class Banks:
 
         self._shared_counts = _row(problem.species, start.shared_counts, start.count_type)
         self._shared = _row(problem.parameters, start.shared, np.float64)
-        own = [
+        per_path = [
             name for name in problem.parameters if name in start.varied or name in problem.changing
         ]
-        self._columns = Numbering.in_turn(own, problem.sizes)
-        self._slots = joined([np.atleast_1d(problem.parameters[name]) for name in own])
-        self._held = np.zeros(problem.event_count, np.int64)
+        self._columns = Numbering.in_turn(per_path, problem.sizes)
+        self._path_parameters = joined(
+            [np.atleast_1d(problem.parameters[name]) for name in per_path]
+        )
+        # An event that may not fire at the start begins as if its condition already held.
+        self._first_triggers = np.zeros(problem.event_count, np.int64)
         for event in problem.events.values():
-            self._held[event.number] = not event.fires_at_start
+            self._first_triggers[event.number] = not event.fires_at_start
         self._carried_events = self._network.families.locate(start.labels.events)
         self._pending = None
         if spec.start and start.labels.delayed:
@@ -79,7 +86,8 @@ class Banks:
 
     @property
     def bytes_per_path(self) -> int:
-        state = sum(column_counts(self.problem, len(self._slots)).values())
+        """The memory that one path of a bank takes, with the work of laying it out."""
+        state = sum(column_counts(self.problem, len(self._path_parameters)).values())
         state += self._pending.cells_per_path if self._pending else 0
         return 8 * (state + 2 * self._start.varied_count) + self._timetables.bytes_per_path
 
@@ -92,10 +100,11 @@ class Banks:
         particles: int | None = None,
         check_growth: CheckGrowth = allow_any,
     ) -> Bank:
-        """`streams_of` are IDs whose streams take the place of the paths' own.
+        """Return the bank of the paths at these positions.
 
-        With `particles`, each path becomes that many in a row, which have streams of their own.
-        `check_growth` may refuse more memory for what is pending.
+        `streams_of` are IDs whose streams take the place of the paths' own. With `particles`, each
+        path becomes that many in a row, which have streams of their own. `check_growth` may refuse
+        more memory for what is pending.
         """
         spec = self.spec
         ids = spec.ids_at(positions[-1]) if streams_of is None else streams_of
@@ -108,7 +117,8 @@ class Banks:
         ancestors = None
         if particles is not None:
             positions = [along.repeat(particles) for along in positions]
-            streams, draw_streams = (fanned_out(s, particles) for s in (streams, draw_streams))
+            streams = fanned_out(streams, particles)
+            draw_streams = fanned_out(draw_streams, particles)
             if spec.start:
                 ancestors = spec.start.places_of_particles(streams, particles)
         ids, along, past = self._identify(positions, ancestors)
@@ -119,12 +129,14 @@ class Banks:
         clock = np.full(len(ids), values[TIME.name])
         if due := self._timetables.due_at_start(values, clock, continued=past is not None):
             values = values | due
-        own = {name: values[name] for name in self._columns if name in values}
+        parameters = {name: values[name] for name in self._columns if name in values}
         states = States(
             clock=clock,
             counts=_filled(self._shared_counts, self.problem.species, counts, len(ids)),
-            parameters=_filled(self._shared[self._slots], self._columns, own, len(ids)),
-            triggers=_filled(self._held, {}, {}, len(ids)),
+            parameters=_filled(
+                self._shared[self._path_parameters], self._columns, parameters, len(ids)
+            ),
+            triggers=_filled(self._first_triggers, {}, {}, len(ids)),
             next_change=next_change,
             last_active=clock.copy() if past is None else past["last_active"].copy(),
             streams=streams,
@@ -134,7 +146,9 @@ class Banks:
         )
         if past is not None:
             self._carry_over_events(past, states)
-        return Bank(states, self._shared, self._slots, timetable, pending, spec.grid, generator)
+        return Bank(
+            states, self._shared, self._path_parameters, timetable, pending, spec.grid, generator
+        )
 
     def _seed(self, positions: Positions) -> Seed:
         seed = self.spec.seed
@@ -159,7 +173,13 @@ class Banks:
         return pending
 
     def _where(self, positions: Positions) -> Where:
-        return lambda row: f" for {self.spec.describe(tuple(int(p[row]) for p in positions))}"
+        """Return a function that names the path in a row of the bank, for a message."""
+
+        def where(row: int) -> str:
+            position = tuple(int(along[row]) for along in positions)
+            return f" for {self.spec.describe(position)}"
+
+        return where
 
     def _identify(
         self, positions: Positions, ancestors: Ints | None = None
@@ -168,7 +188,8 @@ class Banks:
 
         `ancestors` are the places of those states, where these do not follow from the IDs.
         """
-        spec, places = self.spec, positions[-1]
+        spec = self.spec
+        places = positions[-1]
         ids = spec.ids_at(places)
         along = dict(zip([*spec.inputs.points, REPLICATE], positions, strict=True))
         if spec.start is None:
@@ -177,53 +198,73 @@ class Banks:
         return ids, along, spec.start.at(along, along[START_STATE])
 
     def _make_room_for_repeats(self) -> None:
-        """The path with the most repeats decides how many fit in a bank, so all are looked at."""
-        spec, start = self.spec, self._start
-        differ = spec.start or start.drawn or any(REPLICATE in i.dims for i in spec.inputs.items)
-        sizes = spec.sizes if differ else (*spec.sizes[:-1], 1)
-        paths, rows = math.prod(sizes), max(1, _SURVEY_BYTES // self.bytes_per_path)
+        """Look at all paths, since the most repeats decide how many fit in a bank."""
+        spec = self.spec
+        start = self._start
+        replicates_differ = (
+            spec.start or start.drawn or any(REPLICATE in item.dims for item in spec.inputs.items)
+        )
+        sizes = spec.sizes if replicates_differ else (*spec.sizes[:-1], 1)
+        paths = math.prod(sizes)
+        rows = max(1, _SURVEY_BYTES // self.bytes_per_path)
         for first in range(0, paths, rows):
             positions = np.unravel_index(np.arange(first, min(first + rows, paths)), sizes)
-            (ids, along, past), where = self._identify(positions), self._where(positions)
+            ids, along, past = self._identify(positions)
+            where = self._where(positions)
             streams = self._draw_streams(positions, ids, None)
             values, _ = start.of(along, past, where, streams, sampling.draw_many)
             self._timetables.make_room(values, where)
 
     def _carry_over_events(self, past: Snapshot, states: States) -> None:
-        parameters, triggers = states.parameters.T, states.triggers.T
+        """Keep the events that had fired by the end of the last run from firing anew."""
+        parameters = states.parameters.T
+        triggers = states.triggers.T
         for name, columns in self._carried_events:
-            known = past["triggered"].T[columns]
+            triggered = past["triggered"].T[columns]
             if hidden_name(DUE, name.name) in self._columns:
                 for role, value in ((DUE, 0), (LAST_FIRED, past.time)):
-                    own = self._columns.of(name._replace(name=hidden_name(role, name.name)))
-                    parameters[own] = np.where(known == 1, value, parameters[own])
+                    places = self._columns.of(name._replace(name=hidden_name(role, name.name)))
+                    parameters[places] = np.where(triggered == 1, value, parameters[places])
             else:
-                own = self._network.numbering("events").of(name)
-                triggers[own] = np.where(known >= 0, known == 1, triggers[own])
+                numbers = self._network.numbering("events").of(name)
+                triggers[numbers] = np.where(triggered >= 0, triggered == 1, triggers[numbers])
 
     def _prepared(self, structure: Structure) -> Problem:
-        """The model keeps its last few problems, for a loop that only tries new values.
+        """Return the prepared problem, from the model's last few if it is among them.
 
-        Preparing and lowering a large network takes as long as several of its replicates.
+        Preparing and lowering a large network takes as long as several of its replicates, which
+        matters in a loop that only tries new values.
         """
-        network, key = self._network, (structure, self.spec.options)
+        network = self._network
+        key = (structure, self.spec.options)
         return network.remembered("prepared", key, lambda: prepare(network, *key))
 
     def _structure(self, overrides: Overrides) -> Structure:
-        network, values = self._network, self._start.shared
+        """Return all that preparing needs to know of the inputs."""
+        network = self._network
+        values = self._start.shared
         names = (*network.parameters, *map(given_value, overrides.overridden))
         parameters: dict[str, Any] = {name: overrides.sources[name] for name in names}
         changing, followers = changing_parameters(network, parameters)
         # In a small model only array elements may silence a reaction, so that setting a scalar
         # to zero does not change the generated code.
-        large = network.numbering("reactions").count > _ALWAYS_PRUNE_ABOVE
-        steady = [n for n in names if n in values and n not in changing and n not in followers]
-        silencing = {n: values[n] for n in steady if large or n in network.families.members}
+        is_large = network.numbering("reactions").count > _ALWAYS_PRUNE_ABOVE
+        steady = [
+            name
+            for name in names
+            if name in values and name not in changing and name not in followers
+        ]
+        silencing = {
+            name: values[name] for name in steady if is_large or name in network.families.members
+        }
         if self.spec.options.accuracy.tolerance:  # a leap's length goes by the silent reactions too
             silencing = {}
-        negative = [n for n in (*names, TIME.name) if n in values and (values[n] < 0).any()]
-        feeds = overrides.feeds.items()
-        negative += [n for n, (i, step, own) in feeds if i.values[..., step, own].min() < 0]
+        negative = [
+            name for name in (*names, TIME.name) if name in values and (values[name] < 0).any()
+        ]
+        for name, feed in overrides.feeds.items():
+            if feed.item.values[..., feed.step, feed.columns].min() < 0:
+                negative.append(name)
         start_values = [name for name in names if isinstance(parameters[name], Initial)]
         refines_steps = self.spec.options.has_refined_steps
         irregular = irregular_reactions(self.spec.model.network) if refines_steps else {}
@@ -242,14 +283,15 @@ def _seed_from(generator: np.random.Generator) -> Words:
 
 
 def _row(numbering: Numbering, values: Mapping[str, Any], dtype: type) -> Any:
+    """Return one row with each of the values at its numbers, and 0 elsewhere."""
     known = {name: value for name, value in values.items() if name in numbering}
     return _filled(np.zeros(numbering.count, dtype), numbering, known, 1)[0]
 
 
-def _filled(shared: Any, columns: Mapping[str, Any], own: Mapping[str, Any], rows: int) -> Any:
-    """A row of `shared` for each path, with the paths' own values in their columns."""
+def _filled(shared: Any, columns: Mapping[str, Any], per_path: Mapping[str, Any], rows: int) -> Any:
+    """Return a row of `shared` for each path, with the values `per_path` in their columns."""
     table = np.empty((rows, len(shared)), shared.dtype)
     table[:] = shared
-    for name, values in own.items():
+    for name, values in per_path.items():
         table.T[columns[name]] = values
     return table

@@ -38,27 +38,36 @@ def drawn_at_start(
     draw_many: DrawMany,
     where: Callable[[int], str],
 ) -> Any:
-    """`wanted` has the shape of the result, and tells which of its values are drawn."""
+    """Return the initial value of `name` for some paths, making the draws in its formula.
+
+    `wanted` has the shape of the result, and tells which of its values are drawn.
+    """
     array, places = network.families.members.get(name, (name, 0))
     key = np.frombuffer(hashlib.sha256(array.encode()).digest()[:8], "<u8")
     streams = branched(path_streams, key + np.atleast_1d(thawed(places)).astype(np.uint64))
     rows = np.arange(len(wanted)) if wanted.ndim > 1 else None
-    chance, known = Chance(Sizes()), ChainMap[str, Any]({}, values)  # type: ignore[arg-type]
+    chance = Chance(Sizes())
+    known = ChainMap[str, Any]({}, values)  # type: ignore[arg-type]
     formula = chance.pure(formula, Meaning("the initial value of", name, rows))
     for draw in chance.draws:
         guard, *arguments = (
             np.broadcast_to(value_at_start(expr, known), wanted.shape).ravel()
             for expr in (draw.guard, *draw.arguments)
         )
-        cells, drawn = np.flatnonzero((guard != 0) & wanted.ravel()), np.zeros(wanted.size)
-        own = streams[cells]
-        drawn[cells] = draw_many(draw.distribution, [column[cells] for column in arguments], own)
-        streams[cells], known[draw.target] = own, drawn.reshape(wanted.shape)
+        cells = np.flatnonzero((guard != 0) & wanted.ravel())
+        drawn = np.zeros(wanted.size)
+        cell_streams = streams[cells]
+        drawn[cells] = draw_many(
+            draw.distribution, [column[cells] for column in arguments], cell_streams
+        )
+        streams[cells] = cell_streams
+        known[draw.target] = drawn.reshape(wanted.shape)
         if np.isnan(drawn).any():
             cell = int(np.isnan(drawn).argmax())
             row, path = divmod(cell, len(path_streams))
             clock = np.broadcast_to(values[TIME.name], len(path_streams))[path]
-            time, families = with_date(clock, network.calendar), network.families
+            time = with_date(clock, network.calendar)
+            families = network.families
             cause = invalid_draw(families, draw, row, [column[cell] for column in arguments])
             raise SimulationError(f"{where(path).removeprefix(' for ')} at time {time}: {cause}")
     return value_at_start(formula, known)

@@ -29,28 +29,23 @@ class Feed(NamedTuple):
     columns: Each  # among its elements
 
     def at(self, along: Mapping[str, Ints]) -> Any:
+        """Return the values of the paths that have these places along each dim."""
         values = self.item.values[..., self.step, :]
         places = tuple(along[dim] for dim in self.item.dims)
-        return values[
-            (*places, self.columns if isinstance(self.columns, int) else self.columns[:, None])
-        ]
+        columns = self.columns if isinstance(self.columns, int) else self.columns[:, None]
+        return values[(*places, columns)]
 
 
 class Overrides:
-    """Divides the network, so that a family is given or carried over wholly or not at all."""
+    """The network, sources and definitions of a run, with its inputs in place.
+
+    The network is divided, so that a family is given or carried over wholly or not at all.
+    """
 
     def __init__(self, spec: Spec, *, is_written_out: bool) -> None:
-        network, labels = spec.model.network, spec.start.labels if spec.start else ((), ())
+        network = spec.model.network
         given = list(_by_array(spec))
-        carried = network.families.gather([*labels[0], *labels[1]])
-        cuts: dict[str, Any] = {}
-        parts = [(item.name, places) for item, places in given]
-        parts += [(name, places) for name, (places, _) in carried.items()]
-        for number, (name, places) in enumerate(parts, 1):
-            if places is not None and len(places) < network.axes.count(name):
-                own = cuts.setdefault(name, np.zeros(network.axes.count(name), np.int64))
-                own[places] = number * len(own) + np.unique(own[places], return_inverse=True)[1]
-        cuts = {name: Vector(own) for name, own in cuts.items()}
+        cuts = _cuts(spec, given)
         self.network = written_out(network) if is_written_out else with_cuts(network, cuts)
 
         self.sizes = Sizes(self.network.families.sizes)
@@ -59,12 +54,13 @@ class Overrides:
         self.overridden: dict[str, None] = {}  # definitions
         for item, places in given:
             columns = 0 if places is None else np.arange(len(places))
-            for family, own in self.network.families.parts(item.name, places, columns):
-                self._override(family.name, item, own)
+            for family, family_columns in self.network.families.parts(item.name, places, columns):
+                self._override(family.name, item, family_columns)
         self.definitions = definitions_with(self.network, self.overridden, self.sizes)
 
     def _override(self, name: str, item: Input, columns: Each) -> None:
-        size, is_count = self.sizes.get(name), name in self.network.species
+        size = self.sizes.get(name)
+        is_count = name in self.network.species
         if name in self.network.definitions:
             self.overridden[name] = None
             name = self.sizes.declare(given_value(name), size).name
@@ -87,12 +83,32 @@ class Overrides:
         self.sources[name] = Steps(times, tuple(levels)) if times else levels[0]
 
 
+def _cuts(spec: Spec, given: list[tuple[Input, Ints | None]]) -> dict[str, Any]:
+    """Label the elements of each array that is given or carried over in part.
+
+    Elements share a label only if the same inputs, and the same states, set them.
+    """
+    network = spec.model.network
+    in_states = [*spec.start.labels.species, *spec.start.labels.parameters] if spec.start else []
+    parts = [(item.name, places) for item, places in given]
+    parts += [(name, places) for name, (places, _) in network.families.gather(in_states).items()]
+    labels_by_array: dict[str, Ints] = {}
+    for number, (name, places) in enumerate(parts, 1):
+        if places is not None and len(places) < network.axes.count(name):
+            labels = labels_by_array.setdefault(name, np.zeros(network.axes.count(name), np.int64))
+            earlier_groups = np.unique(labels[places], return_inverse=True)[1]
+            labels[places] = number * len(labels) + earlier_groups
+    return {name: Vector(labels) for name, labels in labels_by_array.items()}
+
+
 def _by_array(spec: Spec) -> Iterator[tuple[Input, Ints | None]]:
-    """Each input with the places that it sets. Those of single elements that are alike are one."""
-    axes, sections = spec.model.network.axes, spec.model.network.families.sections
+    """Yield each input with the places that it sets. Like inputs for single elements are joined."""
+    axes = spec.model.network.axes
+    sections = spec.model.network.families.sections
     alike = defaultdict(list)
     for item in spec.inputs.items:
-        if element := None if item.name in sections else axes.find(item.name):
+        element = None if item.name in sections else axes.find(item.name)
+        if element:
             times = None if item.times is None else Vector(item.times)
             alike[element[0], item.dims, times, item.table_rules].append((element[1], item))
         elif item.name in axes.kept and item.values.shape[-1] != axes.count(item.name):

@@ -25,24 +25,28 @@ from gillespie_dask.problem.start.overrides import Overrides
 from gillespie_dask.problem.state.continuation import Labels, Snapshot
 from gillespie_dask.typedefs import REPLICATE, Ints, Words
 
+# Takes the row of a path, and returns the words that name that path in a message.
 Where: TypeAlias = Callable[[int], str]
 
 
 class StartValues:
-    """Values are floats in the shapes that `evaluate` takes. Counts are also kept as integers."""
+    """Works out the initial counts and parameters, from inputs, states and formulas.
+
+    Values are floats in the shapes that `evaluate` takes. Counts are also kept as integers.
+    """
 
     count_type: type = np.int64  # of what `checked_count` gives
 
     def __init__(self, spec: Spec, overrides: Overrides) -> None:
-        self._network, self._sizes = overrides.network, overrides.sizes
+        self._network = overrides.network
+        self._sizes = overrides.sizes
         self._feeds = overrides.feeds
-        self.sources, self._definitions = overrides.sources, overrides.definitions
+        self.sources = overrides.sources
+        self._definitions = overrides.definitions
         self.labels = labels = spec.start.labels if spec.start else Labels((), (), (), ())
         # For each family that the states carry over, its columns in them.
-        self._carried_counts, self.carried_parameters = (
-            {name.name: columns for name, columns in self._network.families.locate(names)}
-            for names in (labels.species, labels.parameters)
-        )
+        self._carried_counts = self._columns_by_family(labels.species)
+        self.carried_parameters = self._columns_by_family(labels.parameters)
         self.sources |= dict.fromkeys(self._carried_counts, 0)
         self.drawn = {
             name: formula
@@ -58,6 +62,7 @@ class StartValues:
         self._work_out_shared()
 
     def add_hidden(self, problem: Problem) -> None:
+        """Work out the parameters that preparing has added, too."""
         self._sizes |= problem.sizes
         if problem.hidden:
             self.sources |= problem.hidden
@@ -65,19 +70,23 @@ class StartValues:
 
     @property
     def varied_count(self) -> int:
+        """The number of values that differ between paths."""
         return sum(self._sizes.get(name, 1) for name in self.varied)
+
+    def _columns_by_family(self, names: tuple[str, ...]) -> dict[str, Any]:
+        return {family.name: columns for family, columns in self._network.families.locate(names)}
 
     def _source(self, name: str) -> Source:
         return self.sources[name] if name in self.sources else self._definitions[name]
 
     def _work_out_shared(self) -> None:
-        own = {*self._carried_counts, *self.carried_parameters, *self.drawn}
+        per_path = {*self._carried_counts, *self.carried_parameters, *self.drawn}
         for name, reads in start_order(self.sources, self._definitions).items():
             source = self._source(name)
             reads_clock = TIME.name in reads or isinstance(source, Steps | TimeSeries)
             if (
                 name in self.varied
-                or name in own
+                or name in per_path
                 or (reads_clock and self._clocks_differ)
                 or any(read in self.varied for read in reads)
             ):
@@ -94,14 +103,16 @@ class StartValues:
         streams: Words,
         draw_many: DrawMany,
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """All values of some paths, and those counts that differ between them."""
-        values, counts = dict(self.shared) if self.varied else self.shared, dict[str, Any]()
+        """Return all the values of some paths, and those counts that differ between them."""
+        values = dict(self.shared) if self.varied else self.shared
+        counts = dict[str, Any]()
         changed: dict[str, Any] = {}
         if past is not None:
             values = values | {TIME.name: past.time}
-            counts = {name: past["counts"].T[own] for name, own in self._carried_counts.items()}
-            tables = past["changed"].T, past["changed_at"].T
-            changed = {n: [t[own] for t in tables] for n, own in self.carried_parameters.items()}
+            for name, columns in self._carried_counts.items():
+                counts[name] = past["counts"].T[columns]
+            for name, columns in self.carried_parameters.items():
+                changed[name] = past["changed"].T[columns], past["changed_at"].T[columns]
         for name in self.varied:
             if name in counts:
                 values[name] = counts[name].astype(np.float64)
@@ -111,14 +122,17 @@ class StartValues:
                 value = self._feeds[name].at(along)
             elif name in self.drawn:
                 wanted = np.broadcast_to(name not in changed or np.isnan(changed[name][0]), shape)
-                source = self._network, name, self.drawn[name]
-                value = drawn_at_start(*source, values, wanted, streams, draw_many, where)
+                formula = self.drawn[name]
+                value = drawn_at_start(
+                    self._network, name, formula, values, wanted, streams, draw_many, where
+                )
             else:
                 value = value_at_start(self._source(name), values)
             if name in changed:
                 carried, set_at = changed[name]
                 holds = ~np.isnan(carried) & ~_stepped_since(self._source(name), set_at, values)
-                value, changed[name] = np.where(holds, carried, value), (holds, set_at)
+                value = np.where(holds, carried, value)
+                changed[name] = (holds, set_at)
             self._keep(name, np.broadcast_to(value, shape), values, counts, where)
         for name, (holds, set_at) in changed.items():
             time = hidden_name(SET_AT, name)
@@ -129,6 +143,7 @@ class StartValues:
     def _keep(
         self, name: str, value: Any, values: dict[str, Any], counts: dict[str, Any], where: Where
     ) -> None:
+        """Check a value and put it in `values`, and also in `counts` if it is a count."""
         if name in self._network.species:
             value = counts[name] = self.checked_count(name, value, where)
         else:
@@ -136,13 +151,13 @@ class StartValues:
         values[name] = np.asarray(value, np.float64)
 
     def checked_count(self, name: str, value: Any, where: Where) -> Any:
-        """A subclass may allow other counts than whole ones."""
+        """Return a valid count, or raise. A subclass may allow fractions."""
         advice = DRAW_WHOLE if self.drawn else SCALE_AMOUNTS
         return checked_value(self._network, name, self._sizes.get(name), value, where, advice)
 
 
 def _stepped_since(source: Source, since: Any, values: Mapping[str, Any]) -> Any:
-    """Whether a step has replaced what an event set then, by the start."""
+    """Return for each path whether a step has come between `since` and its start."""
     stepped = np.zeros(since.shape, bool)
     if isinstance(source, Steps):
         for step in source.times:

@@ -1,15 +1,20 @@
-"""Works out the times and values in a problem's timetable, and checks them."""
+"""Works out the times and values in a problem's timetable, and checks them.
+
+A *line* of the timetable gives one parameter a new value at one time. Lines come from steps, timed
+events, conditions on time, time series and registers.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from gillespie_dask.dates import with_date
+from gillespie_dask.dates import Calendar, time_text, with_date
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.trees import TIME, Expr, names_in
 from gillespie_dask.expressions.vectors import Each, joined
 from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.model.network.series import TimeSeries
 from gillespie_dask.model.network.start import value_at_start
 from gillespie_dask.problem.prepare.clock import DUE
 from gillespie_dask.problem.prepare.prepare import given_value
@@ -22,6 +27,8 @@ MAX_LINES = 20_000_000  # of all repeating events together
 
 
 class Timetables:
+    """Makes the timetable of each bank. If all paths share one, it is made only once."""
+
     def __init__(
         self,
         problem: Problem,
@@ -31,17 +38,23 @@ class Timetables:
         earliest: float,
         horizon: float,
     ) -> None:
-        """`shared` has the values that all paths start with. None starts before `earliest`."""
+        """Lay out the lines. All paths start with `shared`, and none before `earliest`."""
         changes = [change for change in problem.timetable if change.every is None]
         self._repeats = [change for change in problem.timetable if change.every is not None]
-        self._problem, self._table_rows = problem, table_rows
-        self._earliest, self._horizon = earliest, horizon
-        slots = joined([np.atleast_1d(problem.parameters[c.parameter]) for c in changes])
-        # The lines of one slot lie side by side, in the order of their changes.
-        order, numbering = slots.argsort(kind="stable"), Numbering()
-        self._slots, places = slots[order], order.argsort()
-        self._just_after, self._is_event, self._is_step = np.zeros((3, len(slots)), bool)
-        self._lines = np.zeros((2, len(slots), 1))  # times and values
+        self._problem = problem
+        self._table_rows = table_rows
+        self._earliest = earliest
+        self._horizon = horizon
+        parameters = joined(
+            [np.atleast_1d(problem.parameters[change.parameter]) for change in changes]
+        )
+        # The lines of one parameter lie side by side, in the order of their changes.
+        order = parameters.argsort(kind="stable")
+        numbering = Numbering()
+        self._parameters = parameters[order]
+        places = order.argsort()
+        self._just_after, self._is_event, self._is_step = np.zeros((3, len(parameters)), bool)
+        self._lines = np.zeros((2, len(parameters), 1))  # times and values
         self._varied_lines: list[tuple[int, Each, Expr]] = []
         for change in changes:
             name = change.parameter
@@ -54,7 +67,12 @@ class Timetables:
                     self._varied_lines.append((part, lines, expr))
                 else:
                     self._lines[part, lines] = value_at_start(expr, shared)
-        parts = [part for c in self._repeats for part in (c.time, c.every, c.last) if part]
+        parts = [
+            part
+            for change in self._repeats
+            for part in (change.time, change.every, change.last)
+            if part
+        ]
         self.repeats_vary = any(name in varied for part in parts for name in names_in(part))
         self._most_repeats = 0
         if not self.repeats_vary:
@@ -64,13 +82,17 @@ class Timetables:
 
     @property
     def bytes_per_path(self) -> int:
-        lines = len(self._slots) + len(self._table_rows.times)
+        """The memory that making one path's timetable takes."""
+        lines = len(self._parameters) + len(self._table_rows.times)
         return 0 if self._shared else 48 * lines + 96 * self._most_repeats
 
     def make_room(self, values: Mapping[str, Any], where: Callable[[int], str]) -> None:
         """Check the repeats of these paths, and count them in `bytes_per_path`."""
-        found = (self._recurrence(change, values, where) for change in self._repeats)
-        lines = sum(len(own.first) * own.span(self._earliest, self._horizon)[1] for own in found)
+        lines = 0
+        for change in self._repeats:
+            recurrence = self._recurrence(change, values, where)
+            _, lines_per_element = recurrence.span(self._earliest, self._horizon)
+            lines += len(recurrence.first) * lines_per_element
         if lines > MAX_LINES:
             raise InputError(
                 f"the events together repeat more than the limit of {MAX_LINES:,} times; "
@@ -81,7 +103,7 @@ class Timetables:
     def due_at_start(
         self, values: Mapping[str, Any], clock: Floats, *, continued: bool
     ) -> dict[str, Any]:
-        """For each repeating event and each register, the paths that start at one of its times."""
+        """Return, for each repeating event and register, the paths that start when it is due."""
         due = {}
         for change in self._repeats:
             recurrence = self._recurrence(change, values, lambda _: "")
@@ -89,14 +111,15 @@ class Timetables:
         for name, event in self._problem.events.items():
             if event.register:
                 times = event.register.times.array
-                first, end = times.searchsorted(clock), times.searchsorted(clock, "right")
+                first = times.searchsorted(clock)
+                end = times.searchsorted(clock, "right")
                 due[hidden_name(DUE, name)] = first < end
         return due
 
     def of(
         self, values: Mapping[str, Any], rows: int, where: Callable[[int], str]
     ) -> tuple[Timetable, Ints]:
-        """The timetable of paths that start with these values, and the line that each has next."""
+        """Return the timetable of paths that start with these values, and each one's next line."""
         timetable = self._shared or self._make(values, rows, where)
         clock = np.broadcast_to(values[TIME.name], rows)
         if self._shared:
@@ -109,23 +132,34 @@ class Timetables:
         return Recurrence(change, self._problem.network.families, values, where)
 
     def _make(self, values: Mapping[str, Any], rows: int, where: Callable[[int], str]) -> Timetable:
-        if not (len(self._slots) or self._repeats or len(self._table_rows.times)):
-            times, levels = np.full((rows, 1), np.inf), np.zeros((rows, 1))
+        if not (len(self._parameters) or self._repeats or len(self._table_rows.times)):
+            times = np.full((rows, 1), np.inf)
+            levels = np.zeros((rows, 1))
             return Timetable(times, np.zeros((rows, 1), np.int64), levels)
         lines = self._lines.repeat(rows, axis=2)
-        for part, own, expr in self._varied_lines:
-            lines[part, own] = value_at_start(expr, values)
+        for part, places, expr in self._varied_lines:
+            lines[part, places] = value_at_start(expr, values)
         times, levels = lines.transpose(0, 2, 1)
-        if len(self._slots):
+        if len(self._parameters):
             self._check_events(times, where)
             self._check_lines(times, levels, where)
         times = np.where(self._just_after, np.nextafter(times, np.inf), times)
-        parts = [(times, self._slots, levels)]
+        parts = [(times, self._parameters, levels)]
         for change in self._repeats:
-            more = self._recurrence(change, values, where).lines(self._earliest, self._horizon)
-            slots = np.repeat(self._problem.parameters[change.parameter], more.shape[2])
-            parts.append((more.swapaxes(0, 1).reshape(-1, len(slots)), slots, np.ones(len(slots))))
-        times, slots, levels = (
+            repeat_times = self._recurrence(change, values, where).lines(
+                self._earliest, self._horizon
+            )
+            parameters = np.repeat(
+                self._problem.parameters[change.parameter], repeat_times.shape[2]
+            )
+            parts.append(
+                (
+                    repeat_times.swapaxes(0, 1).reshape(-1, len(parameters)),
+                    parameters,
+                    np.ones(len(parameters)),
+                )
+            )
+        times, parameters, levels = (
             np.hstack([np.broadcast_to(part, (rows, part.shape[-1])) for part in column])
             for column in zip(*parts, self._table_rows, strict=True)
         )
@@ -135,16 +169,17 @@ class Timetables:
             ordered = np.take_along_axis(array, order, axis=1)
             return np.ascontiguousarray(np.hstack([ordered, np.full((rows, 1), end, array.dtype)]))
 
-        return Timetable(closed(times, np.inf), closed(slots, 0), closed(levels, 0))
+        return Timetable(closed(times, np.inf), closed(parameters, 0), closed(levels, 0))
 
     def _name(self, line: int) -> str:
-        name, row = self._problem.parameters.find(self._slots[line])
+        name, row = self._problem.parameters.find(self._parameters[line])
         return self._problem.network.families.spell_one(meaning_of(name), row)
 
     def _check_events(self, times: Floats, where: Callable[[int], str]) -> None:
-        order = np.lexsort((times, np.broadcast_to(self._slots, times.shape)), axis=1)
+        """Refuse an event that is due twice at one time."""
+        order = np.lexsort((times, np.broadcast_to(self._parameters, times.shape)), axis=1)
         ordered = np.take_along_axis(times, order, axis=1)
-        twice = (np.diff(self._slots[order], prepend=-1) == 0) & self._is_event[order]
+        twice = (np.diff(self._parameters[order], prepend=-1) == 0) & self._is_event[order]
         twice &= (ordered == np.roll(ordered, 1, 1)) & (ordered >= self._earliest)
         if twice.any():
             row, place = np.argwhere(twice)[0]
@@ -153,7 +188,8 @@ class Timetables:
             raise InputError(f"event {name} is due twice at time {time}{where(row)}")
 
     def _check_lines(self, times: Floats, levels: Floats, where: Callable[[int], str]) -> None:
-        first = np.diff(self._slots, prepend=-1) != 0
+        """Refuse lines that are no numbers, and steps that begin late or are out of order."""
+        first = np.diff(self._parameters, prepend=-1) != 0
         faults = {
             "must have times and values that are numbers": np.isnan(times) | ~np.isfinite(levels),
             f"must begin at or before t_start = {self._earliest}": (
@@ -164,9 +200,72 @@ class Timetables:
         for rule, broken in faults.items():
             if broken.any():
                 row, line = np.argwhere(broken)[0]
-                what = "events and conditions"
-                what = f"the steps of {self._name(line)}" if self._is_step[line] else what
+                if self._is_step[line]:
+                    what = f"the steps of {self._name(line)}"
+                else:
+                    what = "events and conditions"
                 time = with_date(times[row, line], self._problem.network.calendar)
                 raise InputError(
                     f"{what} {rule}, but there is {levels[row, line]} at time {time}{where(row)}"
                 )
+
+
+def check_covered(
+    sources: Mapping[str, object], start: float, horizon: float, calendar: Calendar | None
+) -> None:
+    """Refuse a run that would read a table outside its times, or where a cell is empty."""
+    for name, source in sources.items():
+        if not isinstance(source, TimeSeries):
+            continue
+        run = f"from {time_text(start, calendar)} to {time_text(horizon, calendar)}"
+        if source.beyond is None and (start < source.times[0] or horizon > source.times[-1]):
+            first, last = (time_text(time, calendar) for time in source.times[[0, -1]])
+            raise InputError(
+                f"the table of {name} goes from {first} to {last}, but the run {run}; "
+                f"add rows, or give the table 'beyond: hold' or a number for the times outside"
+            )
+        for rows in source.empty:
+            if source.reads(rows, start, horizon):
+                when = time_text(source.times[rows.first], calendar)
+                is_inside = rows.first > 0 and rows.last + 1 < len(source.times)
+                other_remedy = "'between: linear'" if is_inside else "a shorter run"
+                raise InputError(
+                    f"{rows.cell}: the cell is empty, but the run {run} reads {name} for {when}; "
+                    f"fill it in, or use {other_remedy}"
+                )
+
+
+def rows_within(
+    problem: Problem, sources: Mapping[str, object], start: float, horizon: float
+) -> Timetable:
+    """Return the lines, in no order, that series and registers add to a run's timetable.
+
+    Past the horizon, engines ask only when the next change is and which values may yet come, to
+    tell whether a path is absorbed. So the least and the greatest value stand for all those rows.
+    """
+    times = [np.empty(0)]
+    parameters = [np.empty(0, np.int64)]
+    values = [np.empty(0)]
+    sources = {**sources, **_due_times(problem)}
+    for name, numbers in problem.parameters.items():
+        source = sources.get(name)
+        if not isinstance(source, TimeSeries):
+            continue
+        first, end = source.begins.searchsorted([start, horizon], side="right")
+        later = source.levels[end:]
+        extremes = [later.min(axis=0), later.max(axis=0)] if len(later) else []
+        when = np.append(source.begins[first:end], source.begins[end : end + 1].repeat(2))
+        times.append(when.repeat(np.size(numbers)))
+        values.append(np.append(source.levels[first:end], extremes))
+        parameters.append(np.tile(numbers, len(when)))
+    return Timetable(np.concatenate(times), np.concatenate(parameters), np.concatenate(values))
+
+
+def _due_times(problem: Problem) -> dict[str, TimeSeries]:
+    """Return a series for each register that makes its event due whenever it has a row."""
+    due = {}
+    for name, event in problem.events.items():
+        if event.register and len(event.register.times):
+            times = np.unique(event.register.times.array)
+            due[hidden_name(DUE, name)] = TimeSeries(times, np.ones(len(times)))
+    return due

@@ -1,4 +1,4 @@
-"""What passes from the end of one run to the start of another, by name and not by slot.
+"""What passes from the end of one run to the start of another, by name and not by number.
 
 The next run may have another model and another problem, so `States` themselves cannot be reused.
 """
@@ -70,9 +70,11 @@ class Snapshot:
 
     @property
     def time(self) -> Floats:
+        """The time of each state."""
         return self["time"]
 
     def with_pending(self, pending: Ragged) -> Self:
+        """Return the same states, with these lists of what is pending."""
         return replace(self, pending=pending)
 
     def rearranged(self, rearrange: Callable[[Any], Any]) -> Self:
@@ -82,7 +84,9 @@ class Snapshot:
 
     def without(self, names: Collection[str]) -> "Snapshot":
         """Return the same states, less their values of these species and parameters."""
-        labels = Labels._make(tuple(n for n in along if n not in names) for along in self.labels)
+        labels = Labels._make(
+            tuple(label for label in along if label not in names) for along in self.labels
+        )
         smaller = Snapshot.empty(labels, self.time.shape).with_pending(self.pending)
         for variable in STATE_VARIABLES:
             values = self[variable.name]
@@ -129,6 +133,7 @@ class Start(NamedTuple):
 
     @property
     def labels(self) -> Labels:
+        """The names that the states have values for."""
         return self.snapshot.labels
 
     @property
@@ -159,33 +164,37 @@ class Start(NamedTuple):
 
 def take_snapshot(problem: Problem, bank: Bank, into: Snapshot) -> None:
     """Fill `into` with all of the bank's states but what is pending."""
-    states, labels = bank.states, into.labels
+    states = bank.states
+    labels = into.labels
     for field_name, field in FIELDS.items():
         for variable in field.variables:
             if variable.is_copy:
                 into[variable.name][...] = getattr(states, field_name)
     if not (labels.parameters or labels.events):
         return
-    families, columns = problem.network.families, np.full(len(bank.shared), -1)
+    families = problem.network.families
+    columns = np.full(len(bank.shared), -1)
     columns[bank.slots] = np.arange(len(bank.slots))
 
     def read(name: Name, role: str | None, default: Any = None) -> Any:
         name = name._replace(name=hidden_name(role, name.name)) if role else name
         if name.name not in problem.parameters:
             return default
-        slots = problem.parameters.of(name)
-        is_own = np.min(columns[slots]) >= 0
-        return states.parameters.T[columns[slots]] if is_own else bank.shared[slots][..., None]
+        numbers = problem.parameters.of(name)
+        if np.min(columns[numbers]) >= 0:  # each path has its own value
+            return states.parameters.T[columns[numbers]]
+        return bank.shared[numbers][..., None]
 
-    for name, own in families.locate(labels.parameters):
+    for name, places in families.locate(labels.parameters):
         value = read(name, None if name.name in problem.parameters else SET_TO)
         # The next run cannot tell what is left of a value that events have taken down to zero.
         value = np.where(abs(value) < TOLERANCE * read(name, SIZE, 0), 0, value)
         time = read(name, SET_AT, states.clock)
-        into["changed"].T[own] = np.where(time > NEVER, value, np.nan)
-        into["changed_at"].T[own] = np.where(time > NEVER, time, np.nan)
-    for name, own in families.locate(labels.events):
-        fired, held = read(name, LAST_FIRED), problem.network.numbering("events").of(name)
-        into["triggered"].T[own] = (
-            states.triggers.T[held] if fired is None else fired == states.clock
+        into["changed"].T[places] = np.where(time > NEVER, value, np.nan)
+        into["changed_at"].T[places] = np.where(time > NEVER, time, np.nan)
+    for name, places in families.locate(labels.events):
+        fired = read(name, LAST_FIRED)
+        event_numbers = problem.network.numbering("events").of(name)
+        into["triggered"].T[places] = (
+            states.triggers.T[event_numbers] if fired is None else fired == states.clock
         )

@@ -11,7 +11,10 @@ from gillespie_dask.typedefs import Floats
 
 
 class StepGrid(NamedTuple):
-    """A step is also `numerator / denominator`, so that three steps of 0.7 end at 2.1 itself."""
+    """The times at which binomial steps begin.
+
+    A step is also `numerator / denominator`, so that three steps of 0.7 end at 2.1 itself.
+    """
 
     origin: float
     dt: float
@@ -21,22 +24,24 @@ class StepGrid(NamedTuple):
 
     @classmethod
     def through(cls, time: float, dt: float) -> Self:
+        """Return the grid that has `time` on it, with its origin at 0 if that is on it too."""
         ratio = Fraction(dt).limit_denominator(10**6)
         parts = ratio.as_integer_ratio() if abs(float(ratio) - dt) <= 2**-51 * dt else (dt, 1)
         grid = cls(0.0, dt, 1 / dt, *map(float, parts))
         return grid._replace(origin=time) if grid.position(time) % 1 else grid
 
     def position(self, time: Any) -> Any:
-        """It is whole for a time that only rounding keeps off the grid."""
+        """Return the position of a time. It is whole if only rounding keeps it off the grid."""
         steps = (time - self.origin) * self.per_unit
         nearest = np.rint(steps) + 0.0
         return np.where(np.abs(steps - nearest) <= self._slack(time), nearest, steps)
 
     def time_at(self, position: Any) -> Any:
+        """Return the time of a position."""
         return self.origin + position * self.numerator / self.denominator
 
     def snapped(self, times: Floats) -> Floats:
-        """Output times as the grid has them, so that their rounding changes no rate.
+        """Return output times as the grid has them, so that their rounding changes no rate.
 
         The horizon stays as it is, since no step starts there, and so does a time that cuts a step.
         """
@@ -61,7 +66,8 @@ class StepGrid(NamedTuple):
                 f"{self.time_at(before + 1):.12g}; with dt = {self.dt:.12g}, every time must be "
                 f"a whole number of steps from the start. Write a fraction in full, as 1/12"
             )
-        if (steps := np.diff(positions, prepend=self.position(first)).max()) > most_steps:
+        steps = np.diff(positions, prepend=self.position(first)).max()
+        if steps > most_steps:
             raise InputError(
                 f"dt = {self.dt} makes {steps:,.0f} steps between two output times, more than "
                 f"max_interval_events={most_steps:,}; raise one or the other"

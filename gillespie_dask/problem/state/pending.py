@@ -32,48 +32,57 @@ _WORKING_BYTES = 128  # for each entry, while entries are sorted from one form i
 
 
 def holds_times(name: str) -> bool:
-    """Lists of values and of sizes are marked by a backtick, which no name in a model can hold."""
+    """Return True if the list of this name holds times, and not values or sizes.
+
+    The names of the other lists are marked by a backtick, which no name in a model can hold.
+    """
     return "`" not in name
 
 
 def pending_names(network: Network, *, in_cohorts: bool = False) -> tuple[str, ...]:
-    """In the order of the causes: reactions and then events, each in written order."""
-    found: list[tuple[tuple[float, ...], str]] = []
-    families, reactions = network.families, network.numbering("reactions")
+    """Return the names of the lists: of reactions and then events, each in written order."""
+    keyed_names: list[tuple[tuple[float, ...], str]] = []
+    families = network.families
+    reactions = network.numbering("reactions")
     for name, reaction in network.reactions.items():
         if reaction.after is not None:
             names = families.spell(name)
             if reaction.is_stay:
                 species = unroll(next(iter(reaction.reactants)), len(names), families.spell)
-                names = [_of_stay(own, of.name) for own, of in zip(names, species, strict=True)]
+                names = [
+                    _stay_list(element, source.name)
+                    for element, source in zip(names, species, strict=True)
+                ]
             pairs = zip(np.atleast_1d(reactions[name]), names, strict=True)
-            found += (((0, number), own) for number, own in pairs)
+            keyed_names += (((0, number), element) for number, element in pairs)
     for name, event in network.events.items():
         if event.after is None:
             continue
         names = families.spell(name)
         numbers = dict(zip(names, np.atleast_1d(network.numbering("events")[name]), strict=True))
-        found += (((1, number, np.inf), own) for own, number in numbers.items())
-        for line in network.assignments_of[name] if event.values_from_trigger else ():
-            for of, rank, target, _ in network.written(line):
+        keyed_names += (((1, number, np.inf), element) for element, number in numbers.items())
+        if not event.values_from_trigger:
+            continue
+        for line in network.assignments_of[name]:
+            for owner, rank, target, _ in network.written(line):
                 if target is not None:
-                    key = 1, numbers[of.name], rank.value
-                    found.append((key, _of_value(of.name, target.name)))
-    found.sort()
-    sizes = [name + _HOW_MANY for key, name in found if in_cohorts and key[0] == 0]
-    return (*(name for _, name in found), *sizes)
+                    key = 1, numbers[owner.name], rank.value
+                    keyed_names.append((key, _value_list(owner.name, target.name)))
+    keyed_names.sort()
+    sizes = [name + _HOW_MANY for key, name in keyed_names if in_cohorts and key[0] == 0]
+    return (*(name for _, name in keyed_names), *sizes)
 
 
-def _of_stay(reaction: str, species: str) -> str:
+def _stay_list(reaction: str, species: str) -> str:
     return f"{reaction} from {species}"
 
 
-def _of_value(event: str, target: str) -> str:
+def _value_list(event: str, target: str) -> str:
     return f"{event} `sets` {target}"
 
 
 def _kinds(problem: Problem) -> dict[str, tuple[int, int]]:
-    """The cause and the assignment that an engine gives each of `pending_names`."""
+    """Return the cause and the assignment that an engine gives each of `pending_names`."""
     causes = np.arange(problem.channel_count, problem.first_event + problem.event_count)
     causes = causes[(causes < problem.first_event) | (causes >= _first_arrival(problem))]
     taken = [
@@ -82,7 +91,9 @@ def _kinds(problem: Problem) -> dict[str, tuple[int, int]]:
         if name != meaning_of(name)
         for numbers in problem.setting_numbers[name][: event.taken_at_trigger]
     ]
-    kinds, place, settings = {}, 0, iter(np.sort(joined(taken)).tolist())
+    kinds = {}
+    place = 0
+    settings = iter(np.sort(joined(taken)).tolist())
     for name in pending_names(problem.network):  # an event's values come before the event itself
         is_value = not holds_times(name)
         kinds[name] = int(causes[place]), next(settings) if is_value else NO_ASSIGNMENT
@@ -113,35 +124,45 @@ def by_name(problem: Problem, pending: Pending, rows: Ints) -> Iterator[tuple[sl
     """Yield some of the `rows` at a time, with a list for each of them and of `pending_names`."""
     kinds = list(_kinds(problem).values())
     # An assignment tells its event, so one number serves for both.
-    codes = np.array([-1 - a if a != NO_ASSIGNMENT else c for c, a in kinds])
+    codes = np.array(
+        [cause if assignment == NO_ASSIGNMENT else -1 - assignment for cause, assignment in kinds]
+    )
     order = codes.argsort()
     lists_of_sizes = problem.first_event - problem.channel_count if problem.options.in_steps else 0
-    names = len(kinds) + lists_of_sizes
+    list_count = len(kinds) + lists_of_sizes
     for batch in batches(pending.counts[rows]):
         counts = pending.counts[rows[batch]]
         pending.check_room_for(_WORKING_BYTES * int(counts.sum()))
         time, cause, assignment, value = pending.entries(rows[batch]).T
         code = np.where(assignment == NO_ASSIGNMENT, cause, -1 - assignment)
         kind = order[codes.searchsorted(code, sorter=order)]
-        lists = names * np.arange(len(counts)).repeat(counts) + kind
+        lists = list_count * np.arange(len(counts)).repeat(counts) + kind
         values = np.where(assignment == NO_ASSIGNMENT, time, value)
         is_cohort = kind < lists_of_sizes
         lists = np.concatenate([lists, lists[is_cohort] + len(kinds)])
         values = np.concatenate([values, value[is_cohort] + 1])
-        length = np.bincount(lists, minlength=len(counts) * names).reshape(-1, names)
+        length = np.bincount(lists, minlength=len(counts) * list_count).reshape(-1, list_count)
         yield batch, Ragged.in_turn(length, values[lists.argsort(kind="stable")])
 
 
 class PendingReader:
-    """The reverse of `by_name`, for a problem that may differ from the one which left them."""
+    """Turns a snapshot's lists into entries, for a problem that may differ from theirs."""
 
     def __init__(self, problem: Problem, names: tuple[str, ...], named: Ragged) -> None:
-        """`named` has the lists of every state that will be read, with `names` as its last dim."""
-        kinds, places = _kinds(problem), {name: place for place, name in enumerate(names)}
+        """Match the lists with the problem's causes, and refuse those that do not fit.
+
+        `named` has the lists of every state that will be read, with `names` as its last dim.
+        """
+        kinds = _kinds(problem)
+        places = {name: place for place, name in enumerate(names)}
         every_state = named.rearranged(lambda array: array.reshape(-1, len(names)))
         in_use = np.flatnonzero(every_state.length.any(axis=0))
         used = {names[place].removesuffix(_HOW_MANY) for place in in_use}
-        events = {cause: name for name, (cause, a) in kinds.items() if a == NO_ASSIGNMENT}
+        events = {
+            cause: name
+            for name, (cause, assignment) in kinds.items()
+            if assignment == NO_ASSIGNMENT
+        }
         lacking = {name for name in kinds.keys() - places if events[kinds[name][0]] in used}
         if unusable := (used - kinds.keys()) | lacking:
             raise InputError(
@@ -185,9 +206,9 @@ class PendingReader:
 
     def _entries(self, named: Ragged) -> tuple[Ints, Floats]:
         """Return how many entries each path has, and all of them."""
-        lists, slots, time = named.rearranged(lambda array: array[:, self._time_lists]).listed()
+        lists, places, time = named.rearranged(lambda array: array[:, self._time_lists]).listed()
         rows, kinds = np.divmod(lists, len(self._kinds))
-        sizes = named.at((rows, self._size_lists[kinds]), slots)
+        sizes = named.at((rows, self._size_lists[kinds]), places)
         sizes[np.isnan(sizes) | (self._size_lists[kinds] < 0)] = 1
         taken = np.flatnonzero(~np.isnan(time))
         if not (is_count(sizes[taken]) & (sizes[taken] > 0)).all():
@@ -195,11 +216,11 @@ class PendingReader:
         if not self._in_cohorts:
             taken = taken.repeat(sizes[taken].astype(np.int64))
             sizes[:] = 1
-        rows, kinds, slots = (index[taken] for index in (rows, kinds, slots))
+        rows, kinds, places = (index[taken] for index in (rows, kinds, places))
         time = time[taken]
         cause, assignment = self._kinds[kinds].T
-        captured = named.at((rows, self._value_lists[kinds]), slots)
+        captured = named.at((rows, self._value_lists[kinds]), places)
         value = np.where(assignment == NO_ASSIGNMENT, sizes[taken] - 1, captured)
-        order = np.lexsort((kinds, slots, cause, time, rows))
+        order = np.lexsort((kinds, places, cause, time, rows))
         entries = np.column_stack([time, cause, assignment, value])[order]
         return np.bincount(rows, minlength=len(named.length)), entries

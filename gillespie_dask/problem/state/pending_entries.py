@@ -21,7 +21,9 @@ from gillespie_dask.typedefs import Floats, Ints
 NO_ASSIGNMENT = -1
 
 # The widths of a stored entry. It leaves out the last numbers if they are the same for all entries.
-TIME_ALONE, WITH_CAUSE, WHOLE_ENTRY = 1, 2, 4
+TIME_ALONE = 1
+WITH_CAUSE = 2
+WHOLE_ENTRY = 4
 
 # Takes the bytes that are wanted and those already held, and raises if there is no room for them.
 CheckGrowth: TypeAlias = Callable[[int, int], None]
@@ -54,16 +56,16 @@ class Pending:
     def entries(self, rows: Ints) -> Floats:
         """Return a row of four numbers for each entry of these paths, one path after the other."""
         counts = self.counts[rows]
-        found = np.empty((counts.sum(), WHOLE_ENTRY))
-        found[:, 1:] = self.only_cause, NO_ASSIGNMENT, 0.0
+        entries = np.empty((counts.sum(), WHOLE_ENTRY))
+        entries[:, 1:] = self.only_cause, NO_ASSIGNMENT, 0.0
         targets = counts.cumsum() - counts
         addresses, first_cells = self.places[rows].T
         for address in np.unique(addresses[counts > 0]).tolist():
             here = addresses == address
             block = self._blocks[address].reshape(-1, self.width)
             stored = block[stretches(first_cells[here] // self.width, counts[here])]
-            found[stretches(targets[here], counts[here]), : self.width] = stored
-        return found
+            entries[stretches(targets[here], counts[here]), : self.width] = stored
+        return entries
 
     def put(self, rows: Ints, counts: Ints, entries: Floats) -> None:
         """Give these paths so many of the entries each, in the form that `entries` returns."""
@@ -100,7 +102,10 @@ class Pending:
         return sum(block.nbytes for block in self._blocks.values())
 
     def _free_unused_blocks(self) -> None:
-        """Other writers may be at work, but they move a path only into a block that is open."""
+        """Free the blocks that are not open and hold no path's entries.
+
+        Other writers may be at work, but they move a path only into a block that is open.
+        """
         addresses = np.fromiter(self._blocks, np.int64)
         unused = addresses[~np.isin(addresses, self.places[self.counts > 0, 0])]
         for address in set(unused.tolist()) - set(self._open_blocks.values()):

@@ -25,6 +25,7 @@ class Ragged(NamedTuple):
 
     @classmethod
     def empty(cls, shape: tuple[int, ...]) -> Self:
+        """Make empty lists in this shape."""
         return cls.in_turn(np.zeros(shape, np.int64), np.zeros(0))
 
     @classmethod
@@ -38,23 +39,24 @@ class Ragged(NamedTuple):
         """Select or reshape the lists as `rearrange` does an array's elements."""
         return self._replace(first=rearrange(self.first), length=rearrange(self.length))
 
-    def at(self, lists: tuple[Ints, ...], slots: Ints) -> Floats:
+    def at(self, lists: tuple[Ints, ...], places: Ints) -> Floats:
         """Return one value of each of some lists, or NaN where the list is too short."""
-        is_within = slots < self.length[lists]
-        found = np.full(len(slots), np.nan)
-        found[is_within] = self.values[(self.first[lists] + slots)[is_within]]
-        return found
+        is_within = places < self.length[lists]
+        values = np.full(len(places), np.nan)
+        values[is_within] = self.values[(self.first[lists] + places)[is_within]]
+        return values
 
     def listed(self) -> tuple[Ints, Ints, Floats]:
-        """Return every value, after the flat number of its list and its slot in that list."""
+        """Return every value, after the flat number of its list and its place in that list."""
         length = self.length.ravel()
         lists = np.arange(length.size).repeat(length)
-        slots = stretches(np.zeros_like(length), length)
-        return lists, slots, self.values[self.first.ravel()[lists] + slots]
+        places = stretches(np.zeros_like(length), length)
+        return lists, places, self.values[self.first.ravel()[lists] + places]
 
     def in_batches(self) -> Iterator[tuple[Ints, Floats]]:
         """Yield all the values, some lists at a time, after the flat numbers of their lists."""
-        first, length = self.first.ravel(), self.length.ravel()
+        first = self.first.ravel()
+        length = self.length.ravel()
         for batch in batches(length):
             lists = np.arange(batch.start, batch.stop).repeat(length[batch])
             yield lists, self.values[stretches(first[batch], length[batch])]
@@ -79,7 +81,7 @@ class Ragged(NamedTuple):
         if not np.array_equal(self.length, other.length):
             return False
         pairs = zip(self.in_batches(), other.in_batches(), strict=True)
-        return all(np.array_equal(a, b, equal_nan=True) for (_, a), (_, b) in pairs)
+        return all(np.array_equal(ours, theirs, equal_nan=True) for (_, ours), (_, theirs) in pairs)
 
 
 def stretches(first: Ints, length: Ints) -> Ints:

@@ -62,7 +62,7 @@ class States(NamedTuple):
     last_active: Annotated[Floats, Field(on_path="last_active", variables=(_LAST_ACTIVE,))]
     counts: Annotated[Ints, Field("species", on_path="counts", variables=(_COUNTS,))]
     # The values of the parameters in `Bank.slots`.
-    parameters: Annotated[Floats, Field("slots", variables=(_CHANGED, _CHANGED_AT))]
+    parameters: Annotated[Floats, Field("path_parameters", variables=(_CHANGED, _CHANGED_AT))]
     # Whether each event's condition held when it was last tested.
     triggers: Annotated[Ints, Field("events", variables=(_TRIGGERED,))]
     # The line of the timetable that is due next.
@@ -86,11 +86,14 @@ INHERITED = tuple(name for name, field in FIELDS.items() if field.is_inherited)
 STATE_VARIABLES = tuple(variable for field in FIELDS.values() for variable in field.variables)
 
 
-def column_counts(problem: Problem, slots: int = 0) -> dict[str, int]:
-    """Return the most numbers that one path has in each field, given how many slots it has."""
+def column_counts(problem: Problem, path_parameter_count: int = 0) -> dict[str, int]:
+    """Return the most numbers that one path has in each field.
+
+    `path_parameter_count` is the number of parameters for which each path has its own value.
+    """
     sizes = {
         "species": problem.species.count,
-        "slots": slots,
+        "path_parameters": path_parameter_count,
         "events": problem.event_count,
         "draw_words": STREAM_WORDS,
     }
@@ -107,7 +110,7 @@ class Timetable(NamedTuple):
     """
 
     times: Floats
-    slots: Ints  # among the problem's parameters
+    slots: Ints  # the number of the parameter that each line sets
     values: Floats
 
 
@@ -116,10 +119,11 @@ class Bank(NamedTuple):
 
     states: States
     shared: Floats  # a value for each of the problem's parameters
-    slots: Ints  # those of them that vary or change, in order; each state has its own values
+    # The numbers, in order, of the parameters that vary or change. Each state has its own values.
+    slots: Ints
     timetable: Timetable
     pending: Pending
     grid: StepGrid | None = None
     generator: np.random.Generator | None = None  # for a bank of one, in place of its stream
     tallies: Tallies | None = None  # if the recorded observations have intervals of their own
-    departures: Floats | None = None  # (path, species, tally): binomial steps add to it
+    departures: Floats | None = None  # (path, species, kind of sum); see long_steps.py

@@ -1,8 +1,9 @@
 """How a path counts firings for observations whose intervals are not those between output times.
 
-A path then keeps a running total of each tally, and a copy of those totals from every time at which
-an interval has begun that is still open. A report reads the totals less the copy from its own
-beginning. The copies lie in a few *slots*, which are used again once nothing will read them.
+A *tally* counts the firings of one reaction or event. A path keeps a running total of each, and a
+copy of those totals from every time at which an interval has begun that is still open. A report
+reads the totals less the copy from its own beginning. The copies lie in a few *slots*, which are
+used again once nothing will read them.
 
 Engines halt at *stops*: the output times, and the other times at which an interval begins. A table
 of *begins* has the beginning of the interval for each output time and observation. It holds NaN
@@ -32,19 +33,25 @@ class TallyPlan(NamedTuple):
 
     @property
     def slot_count(self) -> int:
+        """The number of copies of the totals that a path needs room for."""
         return int(self.slots.max()) + 1
 
     def place_of(self, stop: float) -> int:
+        """Return the place of a time among the stops."""
         return int(self.stops.searchsorted(stop))
 
     def bytes_per_path(self, tallies: int) -> int:
+        """Return the memory that one path with so many tallies takes."""
         return 8 * self.slot_count * tallies
 
     def for_paths(self, paths: int, tallies: int) -> "Tallies":
+        """Return zeroed totals for so many paths and tallies."""
         return Tallies(self, np.zeros((paths, self.slot_count, tallies)))
 
 
 class Tallies(NamedTuple):
+    """The running totals of a bank's firings, and the plan that says where each copy lies."""
+
     plan: TallyPlan
     totals: Floats  # (path, slot, tally)
 

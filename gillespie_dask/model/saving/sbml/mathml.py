@@ -36,8 +36,10 @@ _OPERATORS = {
 }
 
 
-def _mod(a: Expr, b: Expr) -> Expr:
-    return call("+", a, call("neg", call("*", b, call("floor", call("/", a, b)))))
+def _mod(dividend: Expr, divisor: Expr) -> Expr:
+    return call(
+        "+", dividend, call("neg", call("*", divisor, call("floor", call("/", dividend, divisor))))
+    )
 
 
 def _round(x: Expr) -> Expr:
