@@ -38,7 +38,8 @@ def plot_bands(
     layout: Mapping[str, Any],
     caveats: str,
 ) -> Figure:
-    calendar, last = calendar_in(bands), float(bands["time"].max())
+    calendar = calendar_in(bands)
+    last = float(bands["time"].max())
     if names is None:
         seen = bands["observed"].fillna(bands.get(OBSERVED_BELOW, np.nan)).dropna(NAME, how="all")
         names = catalogue_of(seen, bands.attrs["axes"]).recorded("derived") or None
@@ -69,7 +70,8 @@ def plot_bands(
     facets = _facets(dims, layout, next((d for d in dims if d not in (NAME, *own_dims)), None))
 
     for ax, at, colour in facets.draw():
-        which, labels = at.get(NAME, 0), {dim: dims[dim][n] for dim, n in at.items()}
+        which = at.get(NAME, 0)
+        labels = {dim: dims[dim][n] for dim, n in at.items()}
         # What the scenarios share is drawn once, and in no scenario's colour.
         is_shared = facets.hue not in (NAME, *filtered[which].dims)
         past = _at(filtered[which], labels)
@@ -113,7 +115,8 @@ def _forecast_bands(
         raise InputTypeError(
             "expected the results of an ensemble, such as one run with start=ds.gillespie.states()"
         )
-    calendar, past = calendar_in(bands), np.sort(bands["time"].to_numpy())
+    calendar = calendar_in(bands)
+    past = np.sort(bands["time"].to_numpy())
     if str(calendar_in(forecast)) != str(calendar):
         raise InputError("its calendar is not that of the data")
     if "time" not in forecast.dims or not (is_later := forecast["time"] > past[-1]).any():
@@ -175,5 +178,6 @@ def _draw_band(ax: Axes, quantiles: xr.DataArray, colour: Any, calendar: Calenda
 def _draw_data(
     ax: Axes, data: xr.DataArray, marker: str, colour: Any, calendar: Calendar | None
 ) -> None:
-    times, size = along_time(ax, data["time"], calendar), 4 if len(data) < _MANY_DATA else 1.5
+    times = along_time(ax, data["time"], calendar)
+    size = 4 if len(data) < _MANY_DATA else 1.5
     ax.plot(times, data, marker, ms=size, color=colour, mec="black", mew=0.5, zorder=3)

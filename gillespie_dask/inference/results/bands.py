@@ -53,7 +53,8 @@ def catalogue_of(values: xr.DataArray, axes: str) -> Catalogue:
 
 def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | None) -> xr.Dataset:
     if total:
-        dataset, names = _with_totals(dataset, names, total, model), None
+        dataset = _with_totals(dataset, names, total, model)
+        names = None
     means, quantiles = (along_replicates(dataset, f"filtered_{n}") for n in ("mean", "quantiles"))
     if len(points_of(means)[0]) > 1:
         raise InputError(
@@ -69,7 +70,8 @@ def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | N
     failed_at = along_replicates(dataset, "failed_at").compute()
     if failed_at.notnull().any():
         bands["failed_at"] = failed_at.fillna(np.inf).min(REPLICATE).where(np.isfinite)
-    filters, particles = means.sizes[REPLICATE], dataset.attrs["particles"]
+    filters = means.sizes[REPLICATE]
+    particles = dataset.attrs["particles"]
     source = f"{counted(filters, 'filter')} of {counted(particles, 'particle')}"
     return bands.assign_attrs(
         verdict_in(dataset.attrs),
@@ -146,7 +148,8 @@ def _summarising(
         return filters, axes
     recorded = np.array(filters.paths.options.recorded.over_time, object)
     catalogue = catalogue_of(xr.DataArray(np.zeros(len(recorded)), {NAME: recorded}), axes)
-    totals, left = {}, {"labels": dict[str, Any](), "arrays": dict[str, Any]()}
+    totals = {}
+    left = {"labels": dict[str, Any](), "arrays": dict[str, Any]()}
     for own in find(catalogue, names, total):
         groups = np.split(own.members, own.terms.cumsum()[:-1])
         for labels, terms in zip(itertools.product(*own.axes.values()), groups, strict=True):
@@ -159,7 +162,8 @@ def _summarising(
 
 def _wanted_and_observed(filters: FilterSpec) -> tuple[slice, xr.Dataset]:
     """Where the totals, or else all names, lie among the results; and their data, if any."""
-    recorded, filter_data = filters.paths.options.recorded, filters.filter_data
+    recorded = filters.paths.options.recorded
+    filter_data = filters.filter_data
     names = np.array(recorded.over_time, object)
     labels = {"time": filter_data.times, "observation": np.array(recorded.observation, object)}
     tables = {name: (("time", "observation"), own) for name, own in filters.data_tables().items()}

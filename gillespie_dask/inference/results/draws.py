@@ -39,7 +39,8 @@ def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
     found: dict[str, list[Fitted]] = {}
     for name, array in posterior.data_vars.items():
         array = array.expand_dims([d for d in _DIMS if d not in array.dims]).transpose(..., *_DIMS)
-        labels, values = [array[dim].values.tolist() for dim in array.dims[:-2]], array.to_numpy()
+        labels = [array[dim].values.tolist() for dim in array.dims[:-2]]
+        values = array.to_numpy()
         own = found[str(name)] = []
         prior = _prior_of(array, Calendar.starting(posterior.attrs.get("calendar")))
         for place in np.ndindex(array.shape[:-2]):
@@ -63,7 +64,8 @@ def _prior_of(draws: xr.DataArray, calendar: Calendar | None) -> Prior | None:
 
 
 def summarise(posterior: xr.Dataset, names: Names, quantiles: ArrayLike) -> xr.Dataset:
-    flat, levels = flat_draws(posterior, names), quantile_levels(quantiles)
+    flat = flat_draws(posterior, names)
+    levels = quantile_levels(quantiles)
     labels = np.array([fitted.name for fitted in flat], object)
     pooled = xr.DataArray([own.values.ravel() for own in flat], {NAME: labels}, (NAME, "draw"))
     figures = {

@@ -19,7 +19,8 @@ from gillespie_dask.trajectories.plots import plain
 from gillespie_dask.typedefs import Floats
 
 # Half the 95% points of chi-squared: how far below its highest a confidence set reaches.
-_DEPTH_FOR_ONE, _DEPTH_FOR_TWO = 1.92, 3.0
+_DEPTH_FOR_ONE = 1.92
+_DEPTH_FOR_TWO = 3.0
 
 
 def plot_likelihood(
@@ -63,7 +64,8 @@ def _curves(
 ) -> Figure:
     """A profile if there are dims to maximise `over`. No other curve gives an interval."""
     others = {dim: labels for dim, labels in dims.items() if dim not in (*along, *over)}
-    is_scattered, whole = len(along) > 1, summary
+    is_scattered = len(along) > 1
+    whole = summary
     if over:
         summary = summary.isel(summary["log_likelihood"].fillna(-np.inf).argmax(over))
     hue = next((dim for dim, labels in others.items() if 1 < len(labels) <= 10), None)
@@ -75,7 +77,8 @@ def _curves(
         x = named[ax] = along[at.get(NAME, 0)]
         own = summary.isel({dim: n for dim, n in at.items() if dim != NAME})
         own, places = _in_order(own, x, ax.xaxis)
-        values, failed = own["log_likelihood"].where(np.isfinite), own["failed"].to_numpy() > 0
+        values = own["log_likelihood"].where(np.isfinite)
+        failed = own["failed"].to_numpy() > 0
         style = "o" if is_scattered or own[x].dtype.kind not in "iuf" else "o-"
         errors = 2 * own["sem"].where(np.isfinite)
         ax.errorbar(places, values, errors, fmt=style, color=colour, ms=3, lw=1)
@@ -159,7 +162,8 @@ def _in_order(summary: xr.Dataset, name: str, axis: Any) -> tuple[xr.Dataset, Fl
 
 
 def _note(summary: xr.Dataset, kind: str) -> str:
-    least, most = int(summary["filters"].min()), int(summary["filters"].max())
+    least = int(summary["filters"].min())
+    most = int(summary["filters"].max())
     filters = f"{most:,}" if least == most else f"{least:,} to {most:,}"
     note = "One filter" if most == 1 else f"The mean likelihood of {filters} filters"
     note = f"{kind}\n{note} at each point"

@@ -20,7 +20,8 @@ def summarise(dataset: xr.Dataset) -> xr.Dataset:
     refuse_same_values([array.where(np.isfinite(array))])
     firsts, points = points_of(array)
     order = points.argsort(kind="stable")
-    points, logs = points[order], array.to_numpy()[..., order]
+    points = points[order]
+    logs = array.to_numpy()[..., order]
     starts = points.searchsorted(np.arange(len(firsts)))
 
     def total(values: NDArray[Any]) -> NDArray[Any]:
@@ -28,7 +29,8 @@ def summarise(dataset: xr.Dataset) -> xr.Dataset:
         return np.add.reduceat(np.where(np.isnan(logs), 0, values), starts, axis=-1)
 
     with np.errstate(all="ignore"):  # no filter, or only one, may have come through
-        filters, failed = total(np.ones(logs.shape, int)), total(logs == -np.inf)
+        filters = total(np.ones(logs.shape, int))
+        failed = total(logs == -np.inf)
         top = np.fmax.reduceat(logs, starts, axis=-1)
         ratios = np.exp(logs - top[..., points])
         mean = total(ratios) / filters

@@ -17,7 +17,9 @@ from gillespie_dask.model.display import counted
 from gillespie_dask.trajectories.plots import plain
 from gillespie_dask.typedefs import Floats
 
-_MOST_NAMES, _MOST_DOTS, _MOST_IN_LEGEND = 10, 2000, 10
+_MOST_NAMES = 10
+_MOST_DOTS = 2000
+_MOST_IN_LEGEND = 10
 _BINS = 30
 _PRIOR_POINTS = 20_000
 _PRIOR = "0.8"
@@ -29,7 +31,8 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
     priors = [_prior_points(own) for own in fitted]
     edges = [_edges(own.values, prior) for own, prior in zip(fitted, priors, strict=True)]
     chains, draws = fitted[0].values.shape
-    shown, side = max(1, _MOST_DOTS // chains), max(5.4, 1.9 * size + 0.8)
+    shown = max(1, _MOST_DOTS // chains)
+    side = max(5.4, 1.9 * size + 0.8)
     figure, grid = pyplot.subplots(
         size, size, sharex="col", squeeze=False, figsize=(side + 1, side), layout="constrained"
     )

@@ -36,7 +36,9 @@ Models: TypeAlias = Model | Sequence[Model] | None
 def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     """The filters take turns along `replicate`, so that any first few states come from them all."""
     spec, places, seen = selected_filters(dataset, model)
-    paths, particles, dims = spec.paths, spec.filter_data.particles, seen.dims
+    paths = spec.paths
+    particles = spec.filter_data.particles
+    dims = seen.dims
     if "time" in dataset.coords and not (dataset["time"] >= paths.times[-1]).any():
         raise InputError(
             f"states() gives the particles at the last time, {paths.times[-1]:g}, which this "

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # The draws' median distance from an edge, as a share of the prior's width.
-_NEAR, _ON_THE_EDGE = 0.1, 0.02
+_NEAR = 0.1
+_ON_THE_EDGE = 0.02
 # Their mean distance over its deviation is 1 if the likelihood goes on rising beyond the edge,
 # 1.3 if it peaks there, and 1.6 if it peaks one deviation inside.
 _MOST_MEAN_OF_A_PILE = 1.5

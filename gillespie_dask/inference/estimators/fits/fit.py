@@ -20,7 +20,8 @@ from gillespie_dask.scheduling.placement import runner_for
 if TYPE_CHECKING:
     import xarray as xr
 
-_FEWEST_DRAWS, _MOST_CHAINS = 20, 1000
+_FEWEST_DRAWS = 20
+_MOST_CHAINS = 1000
 
 
 class Fit(Runnable[FitJob]):

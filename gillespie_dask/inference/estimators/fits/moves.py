@@ -27,7 +27,8 @@ def propose(normals: Floats, chances: Floats, uniforms: Callable[[int], Floats])
 
     Each half of the draws takes its shape from the other, so that none adapts to itself.
     """
-    given, halves = uniforms(normals.shape[1] + 2), np.array_split(np.arange(len(normals)), 2)
+    given = uniforms(normals.shape[1] + 2)
+    halves = np.array_split(np.arange(len(normals)), 2)
     parts = [
         _propose(normals[own], normals[others], chances, given[own])
         for own, others in (halves, halves[::-1])
@@ -38,10 +39,12 @@ def propose(normals: Floats, chances: Floats, uniforms: Callable[[int], Floats])
 def _propose(normals: Floats, others: Floats, chances: Floats, uniforms: Floats) -> Proposals:
     from scipy import special
 
-    centre, factor = others.mean(axis=0), np.linalg.cholesky(_spread(others))
+    centre = others.mean(axis=0)
+    factor = np.linalg.cholesky(_spread(others))
     old = (normals - centre) @ np.linalg.inv(factor).T
     kinds = chances.cumsum()[:-1].searchsorted(uniforms[:, 0] * chances.sum())
-    length, power = LENGTHS[kinds, None], (_FREEDOM + normals.shape[1]) / 2
+    length = LENGTHS[kinds, None]
+    power = (_FREEDOM + normals.shape[1]) / 2
     variance = (_FREEDOM + _squares(old)) / 2 / special.gammaincinv(power, uniforms[:, 1])
     noise = np.sqrt(variance)[:, None] * special.ndtri(uniforms[:, 2:])
     new = np.sqrt(1 - length**2) * old + length * noise
@@ -53,7 +56,8 @@ def _propose(normals: Floats, others: Floats, chances: Floats, uniforms: Floats)
 
 def _spread(normals: Floats) -> Floats:
     """A covariance, drawn towards its diagonal where there are few draws to go by."""
-    distinct, size = len(np.unique(normals, axis=0)), normals.shape[1]
+    distinct = len(np.unique(normals, axis=0))
+    size = normals.shape[1]
     covariance = np.atleast_2d(np.cov(normals.T))
     doubt = max(min(size / distinct, 1.0) ** 3, 1e-9)
     floor = 0.1 if distinct <= 2 else 1e-24

@@ -29,10 +29,12 @@ FROM_PRIOR, MOVING, MEASURING_NOISE, DONE = range(4)
 ROUND_BITS = DRAW_BITS = 20  # a row's ID is its chain, its round and its draw
 NOISE_ROWS = 30
 # A stage moves its draws until their correlation with its start is this low, or this many times.
-_EARLY_STAGE_GOAL, _LAST_STAGE_GOAL = (0.35, 20), (0.1, 50)
+_EARLY_STAGE_GOAL = (0.35, 20)
+_LAST_STAGE_GOAL = (0.1, 50)
 _PROPOSING, _ACCEPTING, _RESAMPLING = range(3)
 # Draws from the priors that are abandoned are made up for, to this number, in so many rounds.
-_ENOUGH_FROM_PRIOR, _MOST_ROUNDS_FROM_PRIOR = 64, 8
+_ENOUGH_FROM_PRIOR = 64
+_MOST_ROUNDS_FROM_PRIOR = 8
 
 
 class Unexplained(Exception):
@@ -114,7 +116,8 @@ class Population:
             self._move(log_likelihoods, self._row_ids(len(log_likelihoods)))
         else:
             is_finite = np.isfinite(log_likelihoods).all()
-            self.noise, self.phase = log_likelihoods.std(ddof=1) if is_finite else np.inf, DONE
+            self.noise = log_likelihoods.std(ddof=1) if is_finite else np.inf
+            self.phase = DONE
         self.round += 1
 
     def _start_again(self) -> None:
@@ -169,7 +172,8 @@ class Population:
 
     def _begin_stage(self, normals: Floats) -> None:
         """Raise the temperature, and resample the draws from those that have these normals."""
-        top, room = self.log_likelihoods.max(), 1 - self.temperature
+        top = self.log_likelihoods.max()
+        room = 1 - self.temperature
         rise = _rise(self.log_likelihoods - top, room)
         reached = np.exp(rise * (self.log_likelihoods - top)).cumsum()
         self.log_evidence += rise * top + np.log(reached[-1] / len(reached))
@@ -179,7 +183,8 @@ class Population:
         self.normals = self.at_stage_start = normals[kept]
         self.log_likelihoods, self.ids = self.log_likelihoods[kept], self.ids[kept]
         self.temperature = 1.0 if rise == room else self.temperature + rise
-        self.stages, self.moves = self.stages + 1, 0
+        self.stages = self.stages + 1
+        self.moves = 0
 
     def _proposals(self) -> Proposals:
         return propose(self.normals, self.chances, lambda n: self._uniforms(_PROPOSING, n))
@@ -216,7 +221,9 @@ def _rise(below_top: Floats, room: float) -> float:
 
 def _largest_correlation(before: Floats, after: Floats) -> float:
     """Over the fitted numbers, less what chance alone would give the largest."""
-    (draws, size), a, b = before.shape, before - before.mean(axis=0), after - after.mean(axis=0)
+    (draws, size) = before.shape
+    a = before - before.mean(axis=0)
+    b = after - after.mean(axis=0)
     scale = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
     found = np.divide((a * b).sum(axis=0), scale, out=np.zeros(size), where=scale > 0)
     return float(found.max() - np.sqrt(2 * np.log(size) / draws))

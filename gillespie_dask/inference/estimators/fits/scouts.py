@@ -13,9 +13,11 @@ from gillespie_dask.inference.estimators.protocol import Evaluate
 
 _SCOUTING_CHAIN = 2**20  # whose random numbers are those of no real one
 _RISE = 8  # from one limit that is tried to the next
-_FEWEST_AT_FIRST, _FEWEST_AT_LAST = 200, 4
+_FEWEST_AT_FIRST = 200
+_FEWEST_AT_LAST = 4
 # Each limit that is tried may cost this many rounds, or this much work if that is more.
-_ROUNDS_FOR_A_TRY, _LEAST_WORK_FOR_A_TRY = 2, 2**22
+_ROUNDS_FOR_A_TRY = 2
+_LEAST_WORK_FOR_A_TRY = 2**22
 _MOST_HELD_IN_VAIN = 2**22  # where work takes memory as well as time
 
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _FEWEST_EXPLAINING = 20
-_MOST_NOISE, _GOOD_NOISE = 2.0, 1.0
+_MOST_NOISE = 2.0
+_GOOD_NOISE = 1.0
 _MOST_CORRELATION = 0.5
 _MOST_R_HAT = 1.05
 _MOST_EVIDENCE_GAP = 2.0
@@ -96,9 +97,11 @@ def _r_hat(draws: Floats) -> float:
     """Gelman and Rubin's, on ranks and on folded ranks; the largest over an array's elements."""
     from scipy.stats import rankdata
 
-    pooled, largest = draws.reshape(draws.shape[0] * draws.shape[1], -1), 1.0
+    pooled = draws.reshape(draws.shape[0] * draws.shape[1], -1)
+    largest = 1.0
     for values in (pooled, np.abs(pooled - np.median(pooled, axis=0))):
         ranks = rankdata(values, axis=0).reshape(*draws.shape[:2], -1)
-        within, between = ranks.var(axis=1).mean(axis=0), ranks.mean(axis=1).var(axis=0, ddof=1)
+        within = ranks.var(axis=1).mean(axis=0)
+        between = ranks.mean(axis=1).var(axis=0, ddof=1)
         largest = max(largest, float(np.sqrt(1 + between / np.maximum(within, 1e-9)).max()))
     return largest

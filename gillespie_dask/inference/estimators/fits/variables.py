@@ -113,7 +113,8 @@ def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schem
         layouts[name] = ("draw", *map(dims.get, prior.target.axes)), {"prior": prior.text}
     results = []
     for name, empty in empty_chains(spec, 0).items():
-        own, (inner, attrs) = empty.shape[1:], layouts[name]
+        own = empty.shape[1:]
+        (inner, attrs) = layouts[name]
         shapes = (*grid.sizes, *own), (*grid.shard, *own)
         results.append(Array(name, (REPLICATE, *inner), *shapes, empty.dtype, attrs))
     coordinates = [replicate_coordinate(range(spec.chains))]

@@ -17,7 +17,8 @@ from gillespie_dask.typedefs import Floats, Ints
 HEADROOM, LEAST_HEADROOM = 4, 2
 LEAST_NEED = 256  # less work than this saves no time
 # The best draws are this share of all, and any others whose log-likelihood is so near the highest.
-_BEST_SHARE, _NEAR_THE_HIGHEST = 0.05, 6.0
+_BEST_SHARE = 0.05
+_NEAR_THE_HIGHEST = 6.0
 
 
 class Estimates(NamedTuple):

@@ -98,7 +98,8 @@ class Filter(Runnable[FilterJob]):
         """
         self._spec.require_single("log_likelihood")
         first = self._spec.paths.ids[0] if replicate is None else replicate
-        first, inputs = whole(first, "replicate", 0, MAX_ID), []
+        first = whole(first, "replicate", 0, MAX_ID)
+        inputs = []
         for name, value in (dict(values or {}) | named).items():
             with blamed_on(str(name)):
                 network = self.model.network
@@ -106,7 +107,8 @@ class Filter(Runnable[FilterJob]):
         job = FilterJob(
             self._spec.for_likelihood().with_inputs(range(first, first + 1), inputs), "auto"
         )
-        out, token = job.empty(1), spare_threads.set(dask_internals.cpu_count())
+        out = job.empty(1)
+        token = spare_threads.set(dask_internals.cpu_count())
         try:
             job.compute([np.zeros(1, np.int64)], out, lambda: None)
         finally:

@@ -45,7 +45,9 @@ class FilterJob:
     store_type: ClassVar[type[Any]] = Store
 
     def __init__(self, spec: FilterSpec, engine: str, defaults: Defaults | None = None) -> None:
-        self.spec, self._engine, self._defaults = spec, engine, defaults or Defaults()
+        self.spec = spec
+        self._engine = engine
+        self._defaults = defaults or Defaults()
         self._ensemble = EnsembleJob(spec.paths, engine)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,8 +77,10 @@ class FilterJob:
         self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
     ) -> Iterator[tuple[slice, Bank]]:
         """Some rows at a time, each time with the bank of their last particles."""
-        simulation, filter_data = self.simulation, self.spec.filter_data
-        banks, engine = simulation.banks, simulation.engine
+        simulation = self.simulation
+        filter_data = self.spec.filter_data
+        banks = simulation.banks
+        engine = simulation.engine
         for start in range(0, len(positions[0]), self.filters_in_a_bank):
             checkpoint()
             rows = slice(start, start + self.filters_in_a_bank)
@@ -104,7 +108,8 @@ class FilterJob:
 
     @cached_property
     def filters_in_a_bank(self) -> int:
-        simulation, particles = self.simulation, self.spec.filter_data.particles
+        simulation = self.simulation
+        particles = self.spec.filter_data.particles
         recorded = len(self.spec.paths.options.recorded.over_time)
         each = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
         each += tally_bytes(simulation.banks.problem)

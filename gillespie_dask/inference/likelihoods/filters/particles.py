@@ -89,7 +89,8 @@ class _Particles(FilterJob):
         }
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
-        problem, labels = self.simulation.banks.problem, self.spec.paths.state_labels
+        problem = self.simulation.banks.problem
+        labels = self.spec.paths.state_labels
         for rows, bank in self.run_banks(positions, out, checkpoint):
             kept = np.arange(len(bank.states.clock))
             if self._picks is not None:

@@ -50,7 +50,8 @@ class FilterSpec(NamedTuple):
 
     def summarising(self, names: Iterable[str], levels: Floats) -> Self:
         """The same particles, with quantiles of these names and of the observations."""
-        observed, network = self.paths.options.recorded.observation, self.paths.model.network
+        observed = self.paths.options.recorded.observation
+        network = self.paths.model.network
         record = dict.fromkeys([*observed, *recorded_names(network, names, "names")])
         recorded = make_recorded(network, list(record), ())
         paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
@@ -117,7 +118,8 @@ class FilterSpec(NamedTuple):
         further: dict[str, Any] = {
             field: held.arrays[name] for field, name in _ARRAYS.items() if name in held.arrays
         }
-        values, particles = held.arrays["data"], held.options["particles"]
+        values = held.arrays["data"]
+        particles = held.options["particles"]
         return cls(paths, FilterData(paths.times, values, particles, summarises=True, **further))
 
     def settled_by(self, held: Self, defaults: Defaults) -> Self:
@@ -139,7 +141,8 @@ class FilterSpec(NamedTuple):
 
     def _is_new_reading_of(self, held: Self) -> bool:
         """Return True if only the intervals differ, and not for another choice of `gaps`."""
-        asked, stored = self.filter_data, held.filter_data
+        asked = self.filter_data
+        stored = held.filter_data
         places = stored.times.searchsorted(asked.times).clip(max=len(stored.times) - 1)
         if asked.is_limit is not None or not np.array_equal(stored.times[places], asked.times):
             return False
@@ -152,7 +155,8 @@ class FilterSpec(NamedTuple):
 
     def differences(self, asked: Self) -> Iterator[str]:
         """As for ensembles, this being the stored one."""
-        was, now = self.filter_data, asked.filter_data
+        was = self.filter_data
+        now = asked.filter_data
         if was.particles != now.particles:
             yield f"particles: {was.particles} in the store, {now.particles} here"
         if not (
@@ -180,7 +184,8 @@ def make_filter_spec(
 
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
-    network, particles = model.network, whole(particles, "particles", 1, MAX_PARTICLES)
+    network = model.network
+    particles = whole(particles, "particles", 1, MAX_PARTICLES)
     with blamed_on("start"):
         states = None if options.get("start") is None else checked_states(options["start"])
         first_time = 0.0 if states is None else _time_of(states)
@@ -228,7 +233,8 @@ def make_filter_spec(
 
 def _time_of(states: Any) -> float:
     """Return the time of the states, at which the filter starts."""
-    earliest, latest = float(states["time"].min()), float(states["time"].max())
+    earliest = float(states["time"].min())
+    latest = float(states["time"].max())
     if earliest < latest:
         raise InputError(
             f"a filter's particles set out together, but the states have times from {earliest:g} "
@@ -266,7 +272,8 @@ def _for_recorded(filter_data: FilterData, observed: Sequence[str], paths: Spec)
     recorded = paths.options.recorded.observation
     places = {name: place for place, name in enumerate(recorded)}
     columns = [places[name] for name in observed]
-    times, t_start = paths.times, paths.t_start
+    times = paths.times
+    t_start = paths.t_start
 
     values = np.full((len(times), len(recorded)), np.nan)
     values[:, columns] = filter_data.values
@@ -293,6 +300,7 @@ def _data_arrays(filter_data: FilterData) -> dict[str, Any]:
 
 def _further_arrays(one: FilterData, other: FilterData) -> Iterator[tuple[Any, Any]]:
     """Yield each array beside the values, as the two have it. One that is lacking is empty."""
-    ones, others = _data_arrays(one), _data_arrays(other)
+    ones = _data_arrays(one)
+    others = _data_arrays(other)
     for name in _ARRAYS.values():
         yield ones.get(name, []), others.get(name, [])

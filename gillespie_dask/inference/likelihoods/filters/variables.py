@@ -19,12 +19,14 @@ RESERVED = (*FILTER_OUTPUTS, "name", "quantile", *DATA_TABLES)
 
 
 def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
-    (paths, evidence), recorded = spec, spec.paths.options.recorded
+    (paths, evidence) = spec
+    recorded = spec.paths.options.recorded
     ensemble = make_schema(paths, grid, made_with, RESERVED)
     dims = ensemble.results[0].dims[: len(grid.sizes)]
     results = []
     for name, empty in evidence.empty(recorded, 0).items():
-        own, described = empty.shape[1:], {"long_name": FILTER_OUTPUTS[name].meaning}
+        own = empty.shape[1:]
+        described = {"long_name": FILTER_OUTPUTS[name].meaning}
         layout = (*dims, *FILTER_OUTPUTS[name].dims), (*grid.sizes, *own), (*grid.shard, *own)
         results.append(Array(name, *layout, empty.dtype, described))
     results += [array for array in ensemble.results if array.name in STEP_OUTPUTS]
