@@ -61,35 +61,71 @@ class _Accessor(ShownAsCard):
 
 
 class Filters(_Accessor):
-    """The likelihoods, bands and last particles of filters.
+    """The likelihoods, bands and last particles of filters, as `ds.gillespie` offers them.
 
-    The plots take `hue`, `col`, `row`, `sharey` and `ax`, as an ensemble's do.
+    Example:
+        >>> model = gd.Model(
+        ...     species={"X": 20},
+        ...     parameters={"k": 0.3},
+        ...     reactions={"decay": "X -> 0 @ k * X"},
+        ...     observations={"seen": "poisson(X + 1)"},
+        ... )
+        >>> import pandas as pd
+        >>> data = pd.DataFrame({"time": [1, 2, 3], "seen": [16, 12, 9]})
+        >>> sweep = {"k": [0.2, 0.3, 0.4]}
+        >>> filters = gd.Filter(model, data, particles=100, replicates=2, sweep=sweep, seed=1)
+        >>> ds = filters.run(workers=1)
+        >>> ds.gillespie.summary()["log_likelihood"].dims
+        ('k',)
     """
 
     _what = "a filter"
 
     def summary(self) -> xr.Dataset:
-        """At each sweep point, the `log_likelihood` of the filters together, with its `sem`.
+        """Combine the likelihoods of the filters at each sweep point.
 
-        It is the logarithm of their mean likelihood, which is unbiased, and `sem` is a jackknife's.
-        `std` is the deviation of one filter's logarithm. Of all the `filters`, some may have
-        `failed`, and the first of them `failed_at`.
-        Parameters that vary by replicate make a dim `point`. Its attributes have the verdict.
+        Returns:
+            A dataset with the verdict in its attributes. `log_likelihood` is the logarithm of the
+            filters' mean likelihood, which is unbiased, and `sem` is its standard error by the
+            jackknife. `std` is the deviation of one filter's logarithm. `filters` counts the
+            filters, `failed` counts those that could not explain the data, and `failed_at` is the
+            first time at which one could not. Parameters that vary by replicate add a dim `point`.
+
+        Example:
+            >>> ds.gillespie.summary()["filters"].values.tolist()
+            [2, 2, 2]
         """
         return likelihoods.summarise(judged(self._dataset))
 
     def filtered(
         self, names: Names = None, *, total: Total = False, model: Model | None = None
     ) -> xr.Dataset:
-        """The `mean` and `quantiles` given the data so far, averaged over the filters.
+        """Return the `mean` and `quantiles` given the data so far, averaged over the filters.
 
-        They lie along `time` and `name`, as does what was `observed`. For a `total` over axes, the
-        filters are run again; by default it is that of the data.
+        They lie along `time` and `name`, as does what was `observed`. For a total, the filters are
+        run again, since quantiles do not add up.
+
+        Args:
+            names: recorded names; by default all, or for a total the observed ones.
+            total: the axes to add up over, or True for all of them.
+            model: the model, if the results come from a store and it has Python callables.
+
+        Example:
+            >>> ds.gillespie.filtered("X")["mean"].sel(k=0.3).shape
+            (3, 1)
         """
         return bands.of_filters(judged(self._dataset, everywhere=True), names, total, model)
 
     def states(self, *, model: Model | None = None) -> xr.Dataset:
-        """The last particles, to give to `Ensemble(start=)`."""
+        """Return the particles at the data's last time, to give to `Ensemble(start=)`.
+
+        Args:
+            model: the model, if the results come from a store and it has Python callables.
+
+        Example:
+            >>> ds.sel(k=0.3).gillespie.states().sizes["replicate"]
+            200
+        """
         return particle_states.filter_states(self._dataset, model)
 
     def plot(
@@ -101,7 +137,18 @@ class Filters(_Accessor):
         model: Model | None = None,
         **layout: Any,
     ) -> "Figure":
-        """The data over the filtered bands, and those of a `forecast`; by default of the data."""
+        """Draw the data over the filtered bands, followed by the bands of any forecast.
+
+        Args:
+            names: what to show, among the recorded names; by default the observed ones.
+            total: the axes to add up over, or True for all of them.
+            forecast: the results of an ensemble that was run from `states()`.
+            model: the model, if the results come from a store and it has Python callables.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
+
+        Example:
+            >>> ds.gillespie.plot().savefig("bands.png")
+        """
         from gillespie_dask.inference.results.band_plots import plot_bands
 
         filters = judged(self._dataset, everywhere=True)
@@ -109,11 +156,18 @@ class Filters(_Accessor):
         return plot_bands(filtered, names, total, forecast, layout, caveats(filters))
 
     def plot_likelihood(self, *, along: str | None = None, **layout: Any) -> "Figure":
-        """Draw `summary`: a surface over two swept dims, or a slice along one.
+        """Draw `summary` as a surface over two swept dims, or as a slice along one.
 
-        `along` gives that dim's profile: the highest over the other swept numbers, with the
-        cut-off of a 95% interval. A dim that `hue`, `col` or `row` names is set aside first.
-        Each parameter that varies by replicate gets a panel.
+        A dim that `hue`, `col` or `row` names is set aside first. Each parameter that varies by
+        replicate gets a panel.
+
+        Args:
+            along: a swept dim whose profile to draw instead. That is the highest likelihood over
+                the other swept numbers, with the cut-off of a 95% interval.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
+
+        Example:
+            >>> ds.gillespie.plot_likelihood().savefig("slice.png")
         """
         from gillespie_dask.inference.results.likelihood_plots import plot_likelihood
 
@@ -141,14 +195,39 @@ class Filters(_Accessor):
 
 
 class Posterior(_Accessor):
-    """The verdict, summaries, bands and states of a fit. ArviZ takes the dataset itself."""
+    """The summaries, bands and states of a fit, as `posterior.gillespie` offers them.
+
+    ArviZ takes the dataset itself.
+
+    Example:
+        >>> model = gd.Model(
+        ...     species={"X": 20},
+        ...     parameters={"k": 0.3},
+        ...     reactions={"decay": "X -> 0 @ k * X"},
+        ...     observations={"seen": "poisson(X + 1)"},
+        ... )
+        >>> import pandas as pd
+        >>> data = pd.DataFrame({"time": [1, 2, 3], "seen": [16, 12, 9]})
+        >>> filters = gd.Filter(model, data, particles=30, seed=1)
+        >>> posterior = gd.Fit(filters, {"k": "uniform(0, 1)"}, draws=50).run(workers=1)
+        >>> posterior.gillespie.summary()["name"].values.tolist()
+        ['k']
+    """
 
     _what = "a posterior"
 
     def summary(self, names: Names = None, *, quantiles: ArrayLike = QUANTILES) -> xr.Dataset:
-        """`mean`, `std`, `min`, `max` and `quantiles` of the draws, along `name`.
+        """Return the `mean`, `std`, `min`, `max` and `quantiles` of the draws, along `name`.
 
-        Its attributes have the verdict. A date is in days, and also has its `median_date`.
+        The attributes have the verdict. A date is in days, and also has its `median_date`.
+
+        Args:
+            names: the fitted names or elements; by default all.
+            quantiles: the levels of the quantiles, between 0 and 1.
+
+        Example:
+            >>> 0.1 < posterior.gillespie.summary("k")["mean"].item() < 0.6
+            True
         """
         return draws.summarise(self._dataset, names, quantiles)
 
@@ -161,16 +240,37 @@ class Posterior(_Accessor):
         part: int | None = None,
         model: Models = None,
     ) -> xr.Dataset:
-        """As for a filter, of the pooled particles of so many `draws`; by default of the data.
+        """Return the `mean` and `quantiles` given the data so far, pooled over many draws.
 
         Each draw's filter is run again, so the bands hold the parameters' uncertainty too, and
-        end where a forecast from `states` begins. A fit of a list of filters needs the `part`,
-        which is a place in that list, here and in `states` and `plot`.
+        end where a forecast from `states` begins.
+
+        Args:
+            names: what to show, among the recorded names; by default the observed ones.
+            total: the axes to add up over, or True for all of them.
+            draws: the most draws whose filters are run again.
+            part: for a fit of a list of filters, the place of one in that list.
+            model: the model, if the results come from a store and it has Python callables. For
+                a fit of a list of filters, it may be a list with a model for each.
+
+        Example:
+            >>> posterior.gillespie.filtered("X", draws=10)["mean"].shape
+            (3, 1)
         """
         return bands.of_posterior(self._dataset, names, total, draws, part, model)
 
     def states(self, *, part: int | None = None, model: Models = None) -> xr.Dataset:
-        """A last particle for each draw, with its parameters, to give to `Ensemble(start=)`."""
+        """Return a last particle for each draw, with its parameters, for `Ensemble(start=)`.
+
+        Args:
+            part: for a fit of a list of filters, the place of one in that list.
+            model: the model, if the results come from a store and it has Python callables. For
+                a fit of a list of filters, it may be a list with a model for each.
+
+        Example:
+            >>> posterior.gillespie.states().sizes["replicate"]
+            100
+        """
         return particle_states.fit_states(self._dataset, part, model)
 
     def plot(
@@ -184,14 +284,35 @@ class Posterior(_Accessor):
         model: Models = None,
         **layout: Any,
     ) -> "Figure":
-        """The data over the bands of `filtered`, and those of a `forecast`."""
+        """Draw the data over the bands of `filtered`, followed by the bands of any forecast.
+
+        Args:
+            names: what to show, among the recorded names; by default the observed ones.
+            total: the axes to add up over, or True for all of them.
+            forecast: the results of an ensemble that was run from `states()`.
+            draws: the most draws whose filters are run again.
+            part: for a fit of a list of filters, the place of one in that list.
+            model: the model, if the results come from a store and it has Python callables. For
+                a fit of a list of filters, it may be a list with a model for each.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
+
+        Example:
+            >>> posterior.gillespie.plot(draws=10).savefig("bands.png")
+        """
         from gillespie_dask.inference.results.band_plots import plot_bands
 
         filtered = self.filtered(names, total=total, draws=draws, part=part, model=model)
         return plot_bands(filtered, names, total, forecast, layout, self._caveats())
 
     def plot_pairs(self, names: Names = None) -> "Figure":
-        """Each fitted number and each pair of them, against the priors."""
+        """Draw each fitted number and each pair of them, against the priors.
+
+        Args:
+            names: the fitted names or elements; by default all.
+
+        Example:
+            >>> posterior.gillespie.plot_pairs().savefig("pairs.png")
+        """
         from gillespie_dask.inference.results.pair_plots import plot_pairs
 
         chains = np.atleast_1d(self._dataset.get("chain", 0)).tolist()
