@@ -146,6 +146,21 @@ def test_a_parameter_may_be_a_column(engine, options):
         gd.Filter(CLOCK, data, parameters={"tested[a]": 3})
 
 
+@pytest.mark.parametrize("name", ["tested", "tested[a]"])
+def test_no_value_is_tried_for_a_parameter_that_is_a_column(name):
+    data = pd.DataFrame({"time": [1, 1], "town": [*"ab"], "tested": [5, 9], "positive": [1, 2]})
+    with_column = gd.Filter(CLOCK, data, seed=1)
+    without_column = gd.Filter(CLOCK, data.drop(columns="tested"), seed=1)
+    priors = {name: "poisson(10)"}
+    with pytest.raises(gd.Error, match="tested is a column of the data"):
+        with_column.log_likelihood({name: 3})
+    with pytest.raises(gd.Error, match="tested is a column of the data"):
+        gd.Fit(with_column, priors)
+    with pytest.raises(gd.Error, match="part 1: tested is a column of the data"):
+        gd.Fit([without_column, with_column], priors)
+    gd.Fit(without_column, priors)
+
+
 @pytest.mark.parametrize(
     ("cells", "options", "values", "means"),
     [

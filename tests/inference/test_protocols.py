@@ -45,6 +45,9 @@ class Reading:
     def with_seed(self, seed):
         return replace(self, seed=seed)
 
+    def check_tried(self, names):
+        pass
+
     def job(self, rows, engine):
         return ReadingJob(self.value, rows)
 

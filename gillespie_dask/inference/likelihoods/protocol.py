@@ -90,6 +90,9 @@ class Likelihood(Protocol):
     def with_seed(self, seed: np.random.SeedSequence) -> Self:
         """Return the same likelihood with other random numbers."""
 
+    def check_tried(self, names: Sequence[str]) -> None:
+        """Raise an InputError if values cannot be tried for one of these names of its models."""
+
     def job(self, rows: Rows, engine: str) -> Computation:
         """Return a job whose arrays have a `log_likelihood` for each row, and may have more."""
 

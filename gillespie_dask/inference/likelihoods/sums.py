@@ -13,6 +13,7 @@ from gillespie_dask.inference.likelihoods.kinds import kind_mark, marked_kind
 from gillespie_dask.inference.likelihoods.protocol import Finding, Likelihood, Rows, Wording, Work
 from gillespie_dask.inference.likelihoods.settable import models_with
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.runs.ensemble.records import root_seed, seed_record, seed_text
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.scheduling.job import Arrays, Batching, Computation, OtherJob, Outline
@@ -60,6 +61,11 @@ class Sum:
             branch = np.random.SeedSequence(seed.entropy, spawn_key=key, pool_size=seed.pool_size)
             parts.append(part.with_seed(branch))
         return replace(self, parts=tuple(parts), seed=seed)
+
+    def check_tried(self, names: Sequence[str]) -> None:
+        for place, part in enumerate(self.parts):
+            with blamed_on(f"part {place}"):
+                part.check_tried([name for name in names if models_with(part.models, name)])
 
     def rows_of_part(self, place: int, rows: Rows) -> Rows:
         """Return the same rows, with the names and the limits that one part takes."""

@@ -25,9 +25,10 @@ _MOST_CHAINS = 1000
 
 
 class Fit(Runnable[FitJob]):
-    """A posterior by sequential Monte Carlo: a pure function of these arguments.
+    """Draws from the posterior of a model's parameters, by sequential Monte Carlo.
 
-    A store keeps every round, so a fit that was killed goes on from its last one.
+    `run` computes them. The same arguments and seed give the same draws on any workers. A store
+    keeps every round, so a fit that was killed goes on from its last one.
 
     Args:
         filter: the model, the data and the particles. Its inputs stay fixed, but a prior takes
@@ -35,10 +36,25 @@ class Fit(Runnable[FitJob]):
             A list of filters adds their log-likelihoods, and their models share a fitted name.
         priors: name -> a distribution with plain numbers, such as "uniform(1, 4)". A name is a
             parameter, a definition, an initial count, an element of an array, or a whole array.
-        draws: in each chain.
-        chains: independent runs, which must agree.
+            It cannot be a column of the data.
+        draws: how many draws each chain has.
+        chains: how many independent runs there are. Their agreement is a check on the fit.
         seed: an integer or a SeedSequence; by default the filter's, or the first that a list's
             filters were given.
+
+    Example:
+        >>> model = gd.Model(
+        ...     species={"X": 20},
+        ...     parameters={"k": 0.3},
+        ...     reactions={"decay": "X -> 0 @ k * X"},
+        ...     observations={"seen": "poisson(X + 1)"},
+        ... )
+        >>> import pandas as pd
+        >>> data = pd.DataFrame({"time": [1, 2, 3], "seen": [16, 12, 9]})
+        >>> filters = gd.Filter(model, data, particles=30, seed=1)
+        >>> posterior = gd.Fit(filters, {"k": "uniform(0, 1)"}, draws=50).run(workers=1)
+        >>> posterior["k"].shape
+        (2, 50)
     """
 
     def __init__(
@@ -53,6 +69,7 @@ class Fit(Runnable[FitJob]):
         likelihood = as_likelihood(filter)
         chains = whole(chains, "chains", 1, _MOST_CHAINS)
         read = read_priors(likelihood.models, priors)
+        likelihood.check_tried([prior.target.name for prior in read])
         root = likelihood.seed if seed is None else check_seed(seed, chains)
         if not isinstance(root, np.random.SeedSequence):
             raise InputError("a fit takes one seed, and gives each chain its own numbers from it")

@@ -28,22 +28,43 @@ if TYPE_CHECKING:
 
 
 class Filter(Runnable[FilterJob]):
-    """Bootstrap particle filters of a model with `observations`: a pure function of these.
+    """Bootstrap particle filters, which estimate the likelihood of data under a model.
+
+    `run` computes them. The same arguments and seed give the same numbers on any workers.
 
     Args:
+        model: a model with `observations`, which say how the data comes from its state.
         data: a `Data`, or a file or a DataFrame with a column `time` or `date`, one for each
             observation and one for each of their axes. An empty cell was not observed.
         particles: how many paths each filter follows. With more, its likelihood is less noisy.
         replicates: how many independent filters, or their IDs. By default there is one, or one
             for each draw of a posterior under `parameters`.
+        seed: the root of the random numbers. By default a new one is drawn.
+        t_start: the time or date at which the particles start; by default 0, or that of `start`.
         start: the `states()` of a filter, a fit or an ensemble, all of one time. Each particle
             begins in one of them, with its inputs, so the likelihood is that of the later data.
         gaps: where counts of firings lack rows or have dashes, whether those times are
             "unobserved", "counted" in the next value, or "zero"; or a mapping from observations
             to these. By default such data is refused.
+        parameters: values that replace those of the model's parameters, by name.
+        initial: counts that replace the model's initial ones, by species.
+        sweep: several values for each of some names. Every combination gets its own filters.
         record: the names that get filtered means and quantiles, beside the observations.
+        max_interval_events: the most events that a particle may have between two times.
+        method, dt, tolerance: how the particles are simulated, as in `Ensemble`.
 
-    The other arguments are those of `Ensemble`.
+    Example:
+        >>> model = gd.Model(
+        ...     species={"X": 20},
+        ...     parameters={"k": 0.3},
+        ...     reactions={"decay": "X -> 0 @ k * X"},
+        ...     observations={"seen": "poisson(X + 1)"},
+        ... )
+        >>> import pandas as pd
+        >>> data = pd.DataFrame({"time": [1, 2, 3], "seen": [16, 12, 9]})
+        >>> filters = gd.Filter(model, data, particles=100, replicates=2, seed=1)
+        >>> filters.run(workers=1)["log_likelihood"].shape
+        (2,)
     """
 
     def __init__(
@@ -66,13 +87,22 @@ class Filter(Runnable[FilterJob]):
         dt: float | None = None,
         tolerance: float | None = None,
     ) -> None:
-        options: dict[str, Any] = {"replicates": replicates, "seed": seed, "parameters": parameters}
-        options |= {"initial": initial, "sweep": sweep, "max_interval_events": max_interval_events}
-        options |= {"method": method, "dt": dt, "tolerance": tolerance, "default_replicates": 1}
-        options["start"] = start
+        options: dict[str, Any] = {
+            "replicates": replicates,
+            "seed": seed,
+            "parameters": parameters,
+            "initial": initial,
+            "sweep": sweep,
+            "max_interval_events": max_interval_events,
+            "method": method,
+            "dt": dt,
+            "tolerance": tolerance,
+            "start": start,
+            "default_replicates": 1,
+        }
         self._spec = make_filter_spec(model, data, particles, t_start, gaps, record, options)
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
-        banks_for(self._spec.paths, "auto")  # which finds the faults of the start now
+        banks_for(self._spec.paths, "auto")  # so that a faulty start is refused at once
 
     @property
     def model(self) -> Model:
@@ -81,7 +111,8 @@ class Filter(Runnable[FilterJob]):
     @property
     def seed(self) -> np.random.SeedSequence | None:
         """The root seed: given, drawn, or taken from a store. None if each replicate has one."""
-        return None if isinstance(seed := self._spec.paths.seed, np.ndarray) else seed
+        seed = self._spec.paths.seed
+        return None if isinstance(seed, np.ndarray) else seed
 
     def log_likelihood(
         self,
@@ -91,19 +122,29 @@ class Filter(Runnable[FilterJob]):
         replicate: int | None = None,
         **named: Any,
     ) -> float:
-        """That of one filter, with these parameters or initial counts, on this machine's cores.
+        """Return the log-likelihood from one filter, which runs on this machine's cores.
 
         It is the same at every call, which suits an optimiser. A sampler needs a new estimate at
-        each call, and so a new `replicate`. `values` takes names such as "beta[child]".
+        each call, and so a new `replicate`.
+
+        Args:
+            values: parameters or initial counts to try, by names such as "beta[child]".
+            replicate: the ID that chooses the random numbers; by default the first filter's.
+            **named: more values to try, as keywords.
+
+        Example:
+            >>> filters.log_likelihood(k=0.3) > filters.log_likelihood(k=3)
+            True
         """
         self._spec.require_single("log_likelihood")
         first = self._spec.paths.ids[0] if replicate is None else replicate
         first = whole(first, "replicate", 0, MAX_ID)
+        network = self.model.network
         inputs = []
         for name, value in (dict(values or {}) | named).items():
             with blamed_on(str(name)):
-                network = self.model.network
                 inputs.append(Settable.named(network, name).given(network, value))
+        self._spec.refuse_columns(item.name for item in inputs)
         job = FilterJob(
             self._spec.for_likelihood().with_inputs(range(first, first + 1), inputs), "auto"
         )

@@ -66,6 +66,9 @@ class FilterLikelihood:
         spec = self.spec._replace(paths=replace(self.spec.paths, seed=seed))
         return type(self)(spec, self.defaults._replace(seed=False))
 
+    def check_tried(self, names: Sequence[str]) -> None:
+        self.spec.refuse_columns(names)
+
     def filters_at(self, rows: Rows) -> FilterSpec:
         """Return the filters of these rows."""
         network = self.spec.paths.model.network

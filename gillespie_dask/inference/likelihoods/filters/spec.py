@@ -41,6 +41,17 @@ _ARRAYS = {"begins": "data begins", "other_stops": "data stops", "is_limit": "da
 class FilterSpec(NamedTuple):
     paths: Spec  # whose replicates are the filters, and whose times are those of the data
     filter_data: FilterData
+    # The parameters that the data gives. A store does not keep these names, only their values.
+    column_names: frozenset[str] = frozenset()
+
+    def refuse_columns(self, names: Iterable[str]) -> None:
+        """Raise an InputError if the data already gives the values of one of these names."""
+        for name in map(array_of, names):
+            if name in self.column_names:
+                raise InputError(
+                    f"{name} is a column of the data, so it cannot be set, swept or fitted too; "
+                    f"leave it out, or drop the column"
+                )
 
     def for_likelihood(self) -> Self:
         """The same particles, with nothing recorded but what weighs them."""
@@ -218,7 +229,6 @@ def make_filter_spec(
         )
         chosen = paths.options._replace(method=method, revision=METHODS[method].revision)
         paths = replace(paths, options=chosen)
-    paths = _with_columns(paths, series.inputs)
     filter_data = FilterData(
         paths.times,
         series.values,
@@ -228,7 +238,9 @@ def make_filter_spec(
         other_stops=np.setdiff1d(series.stops, series.times),
         is_limit=series.is_limit if series.is_limit.any() else None,
     )
-    return FilterSpec(paths, _for_recorded(filter_data, series.observation, paths))
+    column_names = frozenset(array_of(column.name) for column in series.inputs)
+    spec = FilterSpec(paths, _for_recorded(filter_data, series.observation, paths), column_names)
+    return _with_columns(spec, series.inputs)
 
 
 def _time_of(states: Any) -> float:
@@ -253,15 +265,13 @@ def _refuse_weighing_twice(values: Floats, time: float, model: Model) -> None:
         )
 
 
-def _with_columns(paths: Spec, columns: Sequence[Input]) -> Spec:
+def _with_columns(spec: FilterSpec, columns: Sequence[Input]) -> FilterSpec:
     """Add the parameters that are columns of the data, in place of any that the states carry."""
+    paths = spec.paths
     carried = paths.start.carried if paths.start else ()
-    given = {array_of(item.name) for item in paths.inputs.items if item.name not in carried}
-    for column in columns:
-        if (name := array_of(column.name)) in given:
-            raise InputError(f"{name} is a column of the data, so it cannot be set or swept too")
+    spec.refuse_columns(item.name for item in paths.inputs.items if item.name not in carried)
     inputs, start = with_given(paths.model.network, paths.inputs, paths.start, columns)
-    return replace(paths, inputs=inputs, start=start)
+    return spec._replace(paths=replace(paths, inputs=inputs, start=start))
 
 
 def _for_recorded(filter_data: FilterData, observed: Sequence[str], paths: Spec) -> FilterData:

@@ -19,12 +19,13 @@ RESERVED = (*FILTER_OUTPUTS, "name", "quantile", *DATA_TABLES)
 
 
 def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
-    (paths, evidence) = spec
+    paths = spec.paths
+    filter_data = spec.filter_data
     recorded = spec.paths.options.recorded
     ensemble = make_schema(paths, grid, made_with, RESERVED)
     dims = ensemble.results[0].dims[: len(grid.sizes)]
     results = []
-    for name, empty in evidence.empty(recorded, 0).items():
+    for name, empty in filter_data.empty(recorded, 0).items():
         own = empty.shape[1:]
         described = {"long_name": FILTER_OUTPUTS[name].meaning}
         layout = (*dims, *FILTER_OUTPUTS[name].dims), (*grid.sizes, *own), (*grid.shard, *own)
@@ -34,11 +35,11 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
     tables = spec.data_tables()
     coordinates = (
         *(own for own in ensemble.coordinates if own.array.name not in unused),
-        make_coordinate("name", ("name",), np.array(evidence.names(recorded), object)),
+        make_coordinate("name", ("name",), np.array(filter_data.names(recorded), object)),
         make_coordinate("quantile", ("quantile",), QUANTILES),
         *(make_coordinate(name, ("time", "observation"), table) for name, table in tables.items()),
     )
-    attrs = renamed_record(ensemble.attrs, FILTER) | {"particles": evidence.particles}
+    attrs = renamed_record(ensemble.attrs, FILTER) | {"particles": filter_data.particles}
     attrs["coordinates"] = f"{attrs.get('coordinates', '')} {' '.join(tables)}".strip()
     return Schema(tuple(results), coordinates, attrs)
 
