@@ -10,9 +10,8 @@ from scipy import stats
 import gillespie_dask as gd
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, SimulationError, StoreError
-from gillespie_dask.inference.estimators.fits.edges import held_back
+from gillespie_dask.inference.estimators.fits.edges import held_back, probabilities_in
 from gillespie_dask.inference.estimators.fits.priors import read_priors
-from gillespie_dask.inference.estimators.fits.probabilities import probabilities_in
 from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters

@@ -1,17 +1,22 @@
 """Takes any estimator through its rounds. A round is one job, with the rows of all its searches."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from gillespie_dask.errors import ModelError, SimulationError
 from gillespie_dask.inference.estimators.protocol import Estimator, S, State
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.runs.memory import compute_on
-from gillespie_dask.scheduling.job import Arrays
+from gillespie_dask.runs.store import SAMPLE_PER_SHARD, Finished, Store
+from gillespie_dask.scheduling.job import Arrays, Staged
 from gillespie_dask.scheduling.progress import progress_bar
 from gillespie_dask.scheduling.runner import Runner
+from gillespie_dask.scheduling.threads import Threads
+from gillespie_dask.storage.commit import Publisher
 from gillespie_dask.storage.files import PRIVATE, Files
-from gillespie_dask.storage.grid import Grid
+from gillespie_dask.storage.grid import Grid, Shard
+from gillespie_dask.storage.manifest import Manifest
 from gillespie_dask.storage.state_file import Saved, StateFile
 
 _SHARDS_PER_THREAD = 4
@@ -75,3 +80,43 @@ def finish_searches(
                 store.save(state)
             first = end
     return states
+
+
+class SearchStore(Store[Staged]):
+    """The store of any estimator. A subclass says how a saved state is shown."""
+
+    @staticmethod
+    @abstractmethod
+    def describe_saved(number: int, saved: bytes | None) -> str:
+        """Return a line that tells how far a search has got. None is one that has not begun."""
+
+    @classmethod
+    def finished_in(cls, files: Files, manifest: Manifest) -> Finished:
+        states = SavedStates(files, manifest.uuid)
+        numbers = range(manifest.grid.sizes[-1])
+        lines = tuple(cls.describe_saved(number, states.load(number)) for number in numbers)
+        return super().finished_in(files, manifest)._replace(stages=lines)
+
+    def recompute(self, runner: Runner, shards: list[Shard]) -> None:
+        """A saved state gives its shard again at no cost, unless it is itself wrong."""
+        for (number,) in shards:
+            if self.job.recheck_saved(self.shards, number, samples=None):
+                SavedStates(self.files, self.manifest.uuid).forget(number)
+        super().recompute(runner, shards)
+
+    def mismatch(self, shard: Shard, rows: int = SAMPLE_PER_SHARD) -> str | None:
+        return self.job.recheck(self.read(shard), shard[0], rows)
+
+    def _spot_checks(self) -> Iterator[str | None]:
+        yield from super()._spot_checks()
+        for number, is_finished in enumerate(self.ledger.lengths):
+            if not is_finished:
+                yield self.job.recheck_saved(self.shards, number, SAMPLE_PER_SHARD)
+
+    def _compute(
+        self, runner: Runner, shards: Iterable[Shard], wanted: Grid, progress: bool | None
+    ) -> None:
+        Publisher(self.shards, self.schema).publish(self.ledger.prefix)  # so that it can be opened
+        shards = list(shards)
+        self.job.run_stages([number for (number,) in shards], self.shards, runner, progress)
+        super()._compute(Threads(1), shards, wanted, progress=False)

@@ -11,8 +11,7 @@ from gillespie_dask.inference.estimators.fits.population import FROM_PRIOR, Popu
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.sampler import Sampler
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
-from gillespie_dask.inference.estimators.rounds import SavedStates, finish_searches
-from gillespie_dask.inference.estimators.store import SearchStore
+from gillespie_dask.inference.estimators.rounds import SavedStates, SearchStore, finish_searches
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Rows
 from gillespie_dask.model.model import Model
