@@ -1,5 +1,10 @@
-"""Takes any estimator through its rounds. A round is one job, with the rows of all its searches."""
+"""Takes any estimator through its rounds, and keeps its states in a store between them.
 
+A *search* is one independent run of an estimator, such as a chain. A *round* is one job of the
+likelihood, with the rows that all the unfinished searches ask for.
+"""
+
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -23,19 +28,25 @@ _SHARDS_PER_THREAD = 4
 
 
 class SavedStates(NamedTuple):
-    """Each search as of its last round. One that is lost starts again, to the same numbers."""
+    """The files in a store that hold each search's state as of its last round.
+
+    A search whose file is lost starts again, and comes to the same numbers.
+    """
 
     files: Files
     uuid: str
 
     def load(self, number: int) -> bytes | None:
+        """Return the bytes of a search's saved state, or None if it has none."""
         saved = self._file(number).read()
         return saved.data if saved else None
 
     def save(self, state: State) -> None:
+        """Write a search's state, in place of that from its round before."""
         self._file(state.number).write(Saved((state.round,), state.to_bytes()))
 
     def forget(self, number: int) -> None:
+        """Empty a search's file, so that it starts again."""
         self.files.write(self._file(number).key, b"")
 
     def _file(self, number: int) -> StateFile:
@@ -54,7 +65,7 @@ def finish_searches(
 
     def evaluate(likelihood: Likelihood, rows: Rows, label: str) -> Arrays:
         job = likelihood.job(rows, engine)
-        shard_size = -(-len(rows.ids) // (_SHARDS_PER_THREAD * runner.threads))
+        shard_size = math.ceil(len(rows.ids) / (_SHARDS_PER_THREAD * runner.threads))
         with progress_bar(progress, len(rows.ids), label=label) as count:
             try:
                 return compute_on(runner, job, Grid.with_rows(job.sizes, shard_size), count)
@@ -65,11 +76,12 @@ def finish_searches(
     for number in numbers:
         if store and (saved := store.load(number)):
             by_number[number] = estimator.restore(saved)
-    if new := [number for number in numbers if number not in by_number]:
+    new = [number for number in numbers if number not in by_number]
+    if new:
         by_number.update(zip(new, estimator.first_states(new, evaluate), strict=True))
     states = [by_number[number] for number in numbers]
 
-    while asked := [(state, rows) for state in states if (rows := estimator.ask(state))]:
+    while asked := _next_round(estimator, states):
         label = estimator.progress([state for state, _ in asked])
         results = evaluate(estimator.likelihood, Rows.joined([rows for _, rows in asked]), label)
         first = 0
@@ -82,8 +94,17 @@ def finish_searches(
     return states
 
 
+def _next_round(estimator: Estimator[S], states: Sequence[S]) -> list[tuple[S, Rows]]:
+    """Return each search that is not yet done, with the rows that it asks for."""
+    asked = [(state, estimator.ask(state)) for state in states]
+    return [(state, rows) for state, rows in asked if rows is not None]
+
+
 class SearchStore(Store[Staged]):
-    """The store of any estimator. A subclass says how a saved state is shown."""
+    """The store of any estimator. A subclass says how a saved state is shown.
+
+    The client takes the searches through their rounds, and then writes each one as a shard.
+    """
 
     @staticmethod
     @abstractmethod
@@ -98,7 +119,7 @@ class SearchStore(Store[Staged]):
         return super().finished_in(files, manifest)._replace(stages=lines)
 
     def recompute(self, runner: Runner, shards: list[Shard]) -> None:
-        """A saved state gives its shard again at no cost, unless it is itself wrong."""
+        """Write the shards again from the saved states, starting afresh where a state is wrong."""
         for (number,) in shards:
             if self.job.recheck_saved(self.shards, number, samples=None):
                 SavedStates(self.files, self.manifest.uuid).forget(number)

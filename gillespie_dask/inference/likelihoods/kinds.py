@@ -1,4 +1,7 @@
-"""The table of the kinds of likelihood. A sum of them is in sums.py."""
+"""The table of the kinds of likelihood, by the names that stores and results have for them.
+
+A sum of likelihoods is not in the table, since it looks its parts up here; see lookup.py.
+"""
 
 from collections.abc import Mapping
 from typing import Any

@@ -34,11 +34,12 @@ class Rows(NamedTuple):
 
 
 class Work(NamedTuple):
-    """How a likelihood's cost can grow with its values. The defaults are for one whose cannot.
+    """How a likelihood's cost can grow with its values. The defaults describe a fixed cost.
 
-    Under a limit, a likelihood leaves out whatever would take more work. Its job then also gives,
-    for each row, the most `work` of what was used and how many things were `dropped`. Work is a
-    count, so it is the same on any machine.
+    Under a limit, a likelihood drops whatever would take more work, such as a particle with too
+    many events. Its job then also gives two arrays by row: `work`, the most that anything kept
+    took, and `dropped`, how many things were dropped. Work is a count, so it is the same on any
+    machine.
     """
 
     highest_limit: int = 0
@@ -48,7 +49,7 @@ class Work(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """Describes a number that a likelihood reports about some rows, for its `doubts` to go by."""
+    """The type and attributes of a number that a likelihood reports, for `doubts` to judge."""
 
     dtype: np.dtype[Any]
     attrs: dict[str, str]
@@ -67,8 +68,8 @@ class Wording(NamedTuple):
 class Likelihood(Protocol):
     """Turns rows of values and IDs into a job that gives their log-likelihoods.
 
-    If it is noisy, the exponential of what it gives must be an unbiased estimate. It is a value,
-    and no method changes it.
+    A likelihood may be noisy, but the exponential of what it gives must be an unbiased estimate. No
+    method changes a likelihood; those that vary it return a new one.
     """
 
     kind: ClassVar[str]  # its key in `kinds.KINDS`
@@ -85,7 +86,7 @@ class Likelihood(Protocol):
 
     @property
     def has_given_seed(self) -> bool:
-        """Whether the user chose that seed. If not, a store's takes its place."""
+        """Whether the user chose the seed. If not, a store's seed takes its place."""
 
     def with_seed(self, seed: np.random.SeedSequence) -> Self:
         """Return the same likelihood with other random numbers."""
@@ -98,10 +99,10 @@ class Likelihood(Protocol):
 
     @property
     def work(self) -> Work:
-        """How its cost can grow with the values."""
+        """How the cost of a row can grow with its values."""
 
     def for_scouting(self) -> Self:
-        """Return the cheapest likelihood that meets the same work, however noisy it is."""
+        """Return the cheapest likelihood with the same work in each repeat, however noisy."""
 
     # Judging
 
@@ -137,15 +138,15 @@ class Likelihood(Protocol):
         """Return all that a store needs to make it again, but for callables."""
 
     @classmethod
-    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+    def stored(cls, in_store: Definition, models: Sequence[Model]) -> Self:
         """Return a store's likelihood. Any `models` supply its callables."""
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
-        """Return what the options of its definition say of it."""
+        """Return the short description that a store shows, from its definition's options."""
 
-    def with_defaults_from(self, held: Self) -> Self:
-        """Return the same likelihood, with what the user left open as a store's has it."""
+    def with_defaults_from(self, in_store: Self) -> Self:
+        """Return the same likelihood, with the store's choices wherever the user made none."""
 
-    def differences(self, held: Self) -> Iterator[str]:
+    def differences(self, in_store: Self) -> Iterator[str]:
         """Yield each way in which it is not the likelihood that a store holds."""

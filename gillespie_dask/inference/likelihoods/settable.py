@@ -27,30 +27,31 @@ class Settable(NamedTuple):
 
     @classmethod
     def named(cls, network: Network, given: str) -> Self:
+        """Look up a user's name in the network, or raise an error if it takes no values."""
         name = input_name(network, "sweep", given)
         if name in network.axes.kept:
             raise InputError("this array has entries only in some places; name those one by one")
         size = network.axes.count(name) if name in network.axes.arrays else 1
-        over = network.axes.arrays.get(name, ())
-        labels = [tuple(network.axes.labels[axis]) for axis in over]
-        axes = tuple(zip(dim_names(over), labels, strict=True))
+        axis_names = network.axes.arrays.get(name, ())
+        labels = [tuple(network.axes.labels[axis]) for axis in axis_names]
+        axes = tuple(zip(dim_names(axis_names), labels, strict=True))
         return cls(name, size, network.families.section_of(name) == "species", axes)
 
     def given(self, network: Network, value: Any) -> Input:
         """Return the input for one replicate, from a value as a user gives it."""
-        over = network.axes.arrays.get(self.name, ())
+        axis_names = network.axes.arrays.get(self.name, ())
         if network.calendar and not self.is_count:
-            labels = ChainMap(*(network.axes.positions[axis] for axis in over))
-            value = with_days(value, network.calendar, over, labels)
-        if over and np.ndim(value):
-            value = network.axes.flatten(value, over)
+            labels = ChainMap(*(network.axes.positions[axis] for axis in axis_names))
+            value = with_days(value, network.calendar, axis_names, labels)
+        if axis_names and np.ndim(value):
+            value = network.axes.flatten(value, axis_names)
         row = as_numbers(value, "its value").reshape(1, -1)
         if row.size not in (1, self.size):
             raise InputError(f"expected one number, got {row.size:,}; a sweep tries many")
         return self.input(np.broadcast_to(row, (1, self.size)))
 
     def input(self, values: Floats) -> Input:
-        """From a row of values for each replicate."""
+        """Return the checked input, given values of shape (replicate, element)."""
         if self.is_count:
             checked = checked_counts(self.name, values, lambda _: "", advice="")
         else:
@@ -60,11 +61,11 @@ class Settable(NamedTuple):
 
 def models_with(models: Iterable[Model], name: str) -> list[Model]:
     """Return those of the models in which this is a name that values can be given for."""
-    found = []
+    matching = []
     for model in models:
         try:
             input_name(model.network, "sweep", name)
         except (InputError, ModelError):
             continue
-        found.append(model)
-    return found
+        matching.append(model)
+    return matching

@@ -32,10 +32,11 @@ _PART_TAG = 0x50415254  # in a part's spawn key, so that its seed is none that u
 
 @dataclass(frozen=True)
 class Sum:
-    """Adds the log-likelihoods of its parts. Each is given the names that its model has.
+    """A likelihood that adds up those of its parts. Each is given the names that its model has.
 
     The product of the parts' estimates is unbiased only if they are independent. So each part's
-    seed follows from the sum's and from its place, whatever seed it came with.
+    seed follows from the sum's and from its place, whatever seed it came with. The methods are
+    described in `Likelihood`.
     """
 
     kind: ClassVar[str] = "sum"
@@ -92,7 +93,7 @@ class Sum:
 
     @property
     def work(self) -> Work:
-        """That of the parts which need a limit, since the others always have their highest."""
+        """The work of the parts that need a limit. The other parts always have their highest."""
         works = [part.work for part in self.parts]
         limited = [work for work in works if work.needs_limit] or works
         return Work(
@@ -110,11 +111,11 @@ class Sum:
         return _merged([part.findings for part in self.parts])
 
     def examine(self, rows: Rows, engine: str, checkpoint: Checkpoint) -> dict[str, Any]:
-        found = [
+        by_part = [
             part.examine(self.rows_of_part(place, rows), engine, checkpoint)
             for place, part in enumerate(self.parts)
         ]
-        return _merged(found)
+        return _merged(by_part)
 
     def why_impossible(self, results: Arrays) -> tuple[str, str]:
         """Return the account of the part that failed most often."""
@@ -162,7 +163,7 @@ class Sum:
         return rows | {"seed": [seed_text(self._seed_record)]}
 
     def attributes(self, record_name: str, made_with: Mapping[str, str]) -> dict[str, Any]:
-        """Return those that all parts agree on, any part's doubts, and each part's under PARTS."""
+        """Return the attributes that all parts share, any part's doubts, and each part's own."""
         by_part = [part.attributes(record_name, made_with) | kind_mark(part) for part in self.parts]
         shared = {
             name: value
@@ -183,25 +184,28 @@ class Sum:
     def definition(self, engine: str) -> Definition:
         by_part = [part.definition(engine) for part in self.parts]
         options = [
-            held.options | kind_mark(part) for held, part in zip(by_part, self.parts, strict=True)
+            part_definition.options | kind_mark(part)
+            for part_definition, part in zip(by_part, self.parts, strict=True)
         ]
         return by_part[0]._replace(
             options={"seed": self._seed_record, PARTS: options},
-            model={PARTS: [held.model for held in by_part]},
-            arrays=_merged([held.arrays for held in by_part]),
+            model={PARTS: [part_definition.model for part_definition in by_part]},
+            arrays=_merged([part_definition.arrays for part_definition in by_part]),
         )
 
     @classmethod
-    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+    def stored(cls, in_store: Definition, models: Sequence[Model]) -> Self:
         """Return a store's sum. There is a model for each part, or one for all that need any."""
-        count = len(held.options[PARTS])
+        count = len(in_store.options[PARTS])
         if len(models) not in (0, 1, count):
             raise OtherJob(f"parts: {count} in the store, {len(models)} here")
         parts = []
-        for place, options in enumerate(held.options[PARTS]):
+        for place, options in enumerate(in_store.options[PARTS]):
             kind = marked_kind(options)
-            definition = held._replace(
-                options=options, model=held.model[PARTS][place], arrays=of_part(held.arrays, place)
+            definition = in_store._replace(
+                options=options,
+                model=in_store.model[PARTS][place],
+                arrays=of_part(in_store.arrays, place),
             )
             try:
                 if len(models) == count:
@@ -212,7 +216,7 @@ class Sum:
                 raise OtherJob(*(f"part {place}, {text}" for text in other.args)) from None
             except StoreError as error:
                 raise StoreError(f"part {place}: {error}") from None
-        return cls(tuple(parts), root_seed(**held.options["seed"]))
+        return cls(tuple(parts), root_seed(**in_store.options["seed"]))
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
@@ -223,16 +227,16 @@ class Sum:
             doubts=next((outline.doubts for outline in outlines if outline.doubts), ""),
         )
 
-    def with_defaults_from(self, held: Self) -> Self:
-        pairs = zip(self.parts, held.parts, strict=True)
+    def with_defaults_from(self, in_store: Self) -> Self:
+        pairs = zip(self.parts, in_store.parts, strict=True)
         return replace(self, parts=tuple(part.with_defaults_from(other) for part, other in pairs))
 
-    def differences(self, held: Self) -> Iterator[str]:
-        if held._seed_record != self._seed_record:
-            was = seed_text(held._seed_record)
-            yield f"seed: {was} in the store, {seed_text(self._seed_record)} here"
+    def differences(self, in_store: Self) -> Iterator[str]:
+        if in_store._seed_record != self._seed_record:
+            stored_seed = seed_text(in_store._seed_record)
+            yield f"seed: {stored_seed} in the store, {seed_text(self._seed_record)} here"
             return
-        for place, (part, other) in enumerate(zip(self.parts, held.parts, strict=True)):
+        for place, (part, other) in enumerate(zip(self.parts, in_store.parts, strict=True)):
             if part.kind != other.kind:
                 yield f"part {place}: a {other.kind} in the store, a {part.kind} here"
             else:
@@ -288,7 +292,7 @@ class _SumJob:
 
 
 def attributes_by_part(attrs: Mapping[Any, Any]) -> list[dict[str, Any]]:
-    """Return each part's attributes, given those of results. What is no sum has one part."""
+    """Return each part's attributes, given those of results. A lone likelihood is one part."""
     by_part: list[dict[str, Any]] = json.loads(attrs[PARTS]) if PARTS in attrs else [dict(attrs)]
     return by_part
 
@@ -317,9 +321,10 @@ def _prefix(place: int) -> str:
 
 
 def _with_model_if_needed(
-    kind: type[Likelihood], held: Definition, models: Sequence[Model]
+    kind: type[Likelihood], in_store: Definition, models: Sequence[Model]
 ) -> Likelihood:
+    """Return a store's likelihood, using the models only if it cannot be loaded without them."""
     try:
-        return kind.stored(held, [])
+        return kind.stored(in_store, [])
     except StoreError:  # its model has callables
-        return kind.stored(held, models)
+        return kind.stored(in_store, models)

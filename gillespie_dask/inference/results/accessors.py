@@ -35,6 +35,8 @@ class NotOffered(InputError, AttributeError):
 
 
 class _Accessor(ShownAsCard):
+    """What the accessors of filters and fits share: an error for any analysis that they lack."""
+
     _what: str
 
     def __init__(self, dataset: xr.Dataset) -> None:
@@ -179,13 +181,22 @@ class Filters(_Accessor):
         values = summary["log_likelihood"]
         best = summary.isel(dict(zip(values.dims, _place_of_highest(values), strict=True)))
         text = f"{float(best['log_likelihood']):.2f}"
-        text += f" ± {float(best['sem']):.2f}" if np.isfinite(best["sem"]) else ""
-        at = one_line([f"{n} = {_label(c.item())}" for n, c in best.coords.items() if c.size == 1])
+        if np.isfinite(best["sem"]):
+            text += f" ± {float(best['sem']):.2f}"
+        best_inputs = one_line(
+            [
+                f"{name} = {_label(coordinate.item())}"
+                for name, coordinate in best.coords.items()
+                if coordinate.size == 1
+            ]
+        )
         failed = int(summary["failed"].sum())
         has_highest = values.size > 1 and np.isfinite(best["log_likelihood"])
         at_best = " at the best point" if values.size > 1 else ""
         rows = _verdict_rows(summary, f"in that no check failed{at_best}") | {
-            "log-likelihood": [f"{text}, the highest, at {at[0]}" if has_highest else text],
+            "log-likelihood": [
+                f"{text}, the highest, at {best_inputs[0]}" if has_highest else text
+            ],
             "failed": [f"{failed:,}, the first at {likelihoods.first_failure(summary)}"]
             if failed
             else [],
@@ -345,6 +356,7 @@ class Posterior(_Accessor):
 
 
 def _verdict_rows(results: xr.Dataset, meaning_of_yes: str) -> dict[str, list[str]]:
+    """Return the verdict as lines to print, by label."""
     verdict = verdict_in(results.attrs)
     if verdict.get("trusted") == "yes":
         verdict["trusted"] = f"yes, {meaning_of_yes}"
@@ -352,7 +364,9 @@ def _verdict_rows(results: xr.Dataset, meaning_of_yes: str) -> dict[str, list[st
 
 
 def _left_out(posterior: xr.Dataset) -> list[str]:
-    if not np.any(shares := posterior.get("abandoned", 0)):
+    """Return a line on the share of the priors that the limit on work left out, if it left any."""
+    shares = posterior.get("abandoned", 0)
+    if not np.any(shares):
         return []
     limit = int(posterior["event_limit"].min())
     cause = "overflow" if limit >= MOST_IN_STEPS else f"pass {limit:,} events between two times"
@@ -360,6 +374,7 @@ def _left_out(posterior: xr.Dataset) -> list[str]:
 
 
 def _interval(fitted: draws.Fitted) -> str:
+    """Return a line with the median of a fitted number and its central 95% interval."""
     values = np.nanquantile(fitted.values, [0.025, 0.5, 0.975])
     low, median, high = (f"{value:.4g}" for value in values)
     if fitted.calendar:

@@ -38,11 +38,14 @@ def plot_bands(
     layout: Mapping[str, Any],
     caveats: str,
 ) -> Figure:
+    """Draw the data over the bands, and any forecast's bands after them."""
     calendar = calendar_in(bands)
-    last = float(bands["time"].max())
+    last_time = float(bands["time"].max())
     if names is None:
-        seen = bands["observed"].fillna(bands.get(OBSERVED_BELOW, np.nan)).dropna(NAME, how="all")
-        names = catalogue_of(seen, bands.attrs["axes"]).recorded("derived") or None
+        with_data = (
+            bands["observed"].fillna(bands.get(OBSERVED_BELOW, np.nan)).dropna(NAME, how="all")
+        )
+        names = catalogue_of(with_data, bands.attrs["axes"]).recorded("derived") or None
     wanted = None if names is None else listed(names)
     if not np.isin(QUANTILES, bands["quantile"]).all():
         raise InputError("the bands need every quantile; plot them before you select some")
@@ -51,66 +54,78 @@ def plot_bands(
     limits = []
     if OBSERVED_BELOW in bands:
         limits = _by_name(bands[OBSERVED_BELOW], wanted, bands.attrs["axes"])
-    names = [str(own.name) for own in filtered]
+    names = [str(array.name) for array in filtered]
     notes = [f"Median with the central 50% and 95% from {bands.attrs['source']}"]
     ahead: list[xr.DataArray] = []
     if forecast is not None:
         with blamed_on("forecast"):
             ahead, note = _forecast_bands(forecast, names, total, bands)
         notes.append(note)
-        if (own_method := method_note(forecast)) not in caveats:
-            notes[-1] += f"\nForecast's {own_method[0].lower()}{own_method[1:]}"
+        if (forecast_method := method_note(forecast)) not in caveats:
+            notes[-1] += f"\nForecast's {forecast_method[0].lower()}{forecast_method[1:]}"
     if any(table.notnull().any() for table in limits):
         notes.append("A triangle is a limit that the count was below")
     if "failed_at" in bands:
         notes.append("A red line is where a filter failed")
-    own_dims = labels_along(filtered, "time", "quantile")
+    filtered_dims = labels_along(filtered, "time", "quantile")
     dims: dict[str, Sequence[Any]] = {NAME: names} if len(names) > 1 else {}
     dims |= labels_along([*filtered, *ahead], "time", "quantile")
-    facets = _facets(dims, layout, next((d for d in dims if d not in (NAME, *own_dims)), None))
+    scenario_dim = next((dim for dim in dims if dim not in (NAME, *filtered_dims)), None)
+    facets = _facets(dims, layout, scenario_dim)
 
     for ax, at, colour in facets.draw():
-        which = at.get(NAME, 0)
-        labels = {dim: dims[dim][n] for dim, n in at.items()}
+        name_index = at.get(NAME, 0)
+        labels = {dim: dims[dim][index] for dim, index in at.items()}
         # What the scenarios share is drawn once, and in no scenario's colour.
-        is_shared = facets.hue not in (NAME, *filtered[which].dims)
-        past = _at(filtered[which], labels)
+        is_shared = facets.hue not in (NAME, *filtered[name_index].dims)
+        past = _at(filtered[name_index], labels)
         if past is not None and not (is_shared and at.get(facets.hue or "")):
             is_grey = is_shared and (forecast is not None or facets.hue is not None)
             _draw_band(ax, past, _GREY if is_grey else colour, calendar)
-            is_own = facets.hue in (NAME, *data[which].dims)
-            marker_colour = colour if is_own else "black"
-            _draw_data(ax, _at(data[which], labels), "o", marker_colour, calendar)
+            data_has_hue = facets.hue in (NAME, *data[name_index].dims)
+            marker_colour = colour if data_has_hue else "black"
+            _draw_data(ax, _at(data[name_index], labels), "o", marker_colour, calendar)
             if limits:
-                _draw_data(ax, _at(limits[which], labels), "v", marker_colour, calendar)
+                _draw_data(ax, _at(limits[name_index], labels), "v", marker_colour, calendar)
             if "failed_at" in bands and np.isfinite(failure := _at(bands["failed_at"], labels)):
                 ax.axvline(along_time(ax, [failure], calendar)[0], color="red", ls="--", lw=1)
-        if ahead and (future := _at(ahead[which], labels)) is not None:
-            joined = future if past is None else xr.concat([past.sel(time=[last]), future], "time")
+        if ahead and (future := _at(ahead[name_index], labels)) is not None:
+            joined = (
+                future if past is None else xr.concat([past.sel(time=[last_time]), future], "time")
+            )
             _draw_band(ax, joined, colour, calendar)
-    for ax in facets.panels if ahead else ():
-        ax.axvline(along_time(ax, [last], calendar)[0], color=_GREY, ls=":", lw=1)
+    if ahead:
+        for ax in facets.panels:
+            ax.axvline(along_time(ax, [last_time], calendar)[0], color=_GREY, ls=":", lw=1)
     y = names[0] if len(names) == 1 else "value"
     return facets.finish(DATE if calendar else "time", y, "\n".join(notes), caveats)
 
 
 def _facets(dims: Mapping[str, Sequence[Any]], layout: Mapping[str, Any], hue: Any) -> Facets:
+    """Return the figure's panels. If there are too many, the error points to `plot_likelihood`."""
     try:
         return Facets(dims, layout, hue)
     except InputError as error:
-        hint = "; plot_likelihood shows a whole sweep of filters" * (" panels, " in str(error))
+        hint = (
+            "; plot_likelihood shows a whole sweep of filters" if " panels, " in str(error) else ""
+        )
         raise type(error)(f"{error}{hint}") from None
 
 
 def _by_name(flat: xr.DataArray, names: Names, axes: str) -> list[xr.DataArray]:
+    """Split values along the dim `name` into an array for each name, with its axes as dims."""
     quantities = find(catalogue_of(flat, axes), names, False)
-    return [make_room(values_of(own, own.source), [NAME]) for own in quantities]
+    return [make_room(values_of(quantity, quantity.source), [NAME]) for quantity in quantities]
 
 
 def _forecast_bands(
     forecast: xr.Dataset, names: list[str], total: Total, bands: xr.Dataset
 ) -> tuple[list[xr.DataArray], str]:
-    """Those after the data. At its very start a forecast has counted no firings yet."""
+    """Check a forecast, and return its quantiles for each name and a note for the figure.
+
+    Only the times after the data are used, since at its very start a forecast has counted no
+    firings yet.
+    """
     if not isinstance(forecast, xr.Dataset) or "ensemble" not in forecast.attrs:
         raise InputTypeError(
             "expected the results of an ensemble, such as one run with start=ds.gillespie.states()"
@@ -121,7 +136,8 @@ def _forecast_bands(
         raise InputError("its calendar is not that of the data")
     if "time" not in forecast.dims or not (is_later := forecast["time"] > past[-1]).any():
         raise InputError(f"it needs times after the data's last, {time_text(past[-1], calendar)}")
-    if not np.isclose(start := forecast.attrs["t_start"], past[-1], rtol=1e-9, atol=0):
+    start = forecast.attrs["t_start"]
+    if not np.isclose(start, past[-1], rtol=1e-9, atol=0):
         raise InputError(
             f"it starts at {time_text(start, calendar)}, but the data ends at "
             f"{time_text(past[-1], calendar)}; run it from this result's states, with start="
@@ -131,7 +147,9 @@ def _forecast_bands(
         if quantity.is_by_interval and quantity.over is None:
             forecast = _in_steps_of(_step_of(quantity.name, bands), forecast, quantity)
     summaries = summarise(find(Catalogue(forecast), names, total), QUANTILES)
-    note = f"and then from a forecast of {how_many(*(own['replicates'] for own in summaries))}"
+    note = (
+        f"and then from a forecast of {how_many(*(summary['replicates'] for summary in summaries))}"
+    )
     return [summary["quantiles"] for summary in summaries], note
 
 
@@ -146,12 +164,18 @@ def _step_of(name: str, bands: xr.Dataset) -> float:
 
 
 def _in_steps_of(step: float, forecast: xr.Dataset, quantity: Quantity) -> xr.Dataset:
-    """Less a last interval that its horizon has cut short."""
+    """Check that a forecast counts firings over steps as long as the data's, and return it.
+
+    A last interval that the forecast's horizon has cut short is left out.
+    """
     steps = np.diff(forecast["time"], prepend=forecast.attrs["t_start"])
     if len(steps) > 1 and steps[-1] < step * (1 - _STEP_SLACK):
         steps = steps[:-1]
-    if len(unlike := steps[abs(steps - step) > step * _STEP_SLACK]):
-        remedy = f", or the observation 'over: {step:g}'" * (quantity.source.name == "reports")
+    unlike = steps[abs(steps - step) > step * _STEP_SLACK]
+    if len(unlike):
+        remedy = ""
+        if quantity.source.name == "reports":
+            remedy = f", or the observation 'over: {step:g}'"
         raise InputError(
             f"{quantity.name} counts firings over steps of {step:g} in the data, but over "
             f"{unlike[0]:g} here; give the forecast an output time every {step:g} from the data's "
@@ -161,7 +185,7 @@ def _in_steps_of(step: float, forecast: xr.Dataset, quantity: Quantity) -> xr.Da
 
 
 def _at(array: xr.DataArray, labels: Mapping[str, Any]) -> Any:
-    """None if it lacks one of the labels. One that lacks a dim is the same all along it."""
+    """Select the labels of those dims that the array has. Return None if it lacks a label."""
     places = places_of(array, labels)
     return None if places is None else array.isel(places).reset_coords(drop=True)
 

@@ -1,4 +1,7 @@
-"""Filtered means and quantiles beside the data, from filters or from a posterior's draws."""
+"""Filtered means and quantiles beside the data, from filters or from a posterior's draws.
+
+These are the *bands*: what the particles say of each name, given the data up to each time.
+"""
 
 import itertools
 import json
@@ -45,17 +48,19 @@ _PERCENTILES = (np.arange(100) + 0.5) / 100
 
 
 def catalogue_of(values: xr.DataArray, axes: str) -> Catalogue:
-    """Lets values along the dim `name` answer to the names of arrays, as an ensemble's do."""
+    """Return a catalogue that finds values along the dim `name` by the names of their arrays."""
     return Catalogue(
         xr.Dataset({"derived": values.rename({NAME: "definition"})}, attrs={"axes": axes})
     )
 
 
 def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | None) -> xr.Dataset:
+    """Return the dataset of `Filters.filtered`."""
     if total:
         dataset = _with_totals(dataset, names, total, model)
         names = None
-    means, quantiles = (along_replicates(dataset, f"filtered_{n}") for n in ("mean", "quantiles"))
+    means = along_replicates(dataset, "filtered_mean")
+    quantiles = along_replicates(dataset, "filtered_quantiles")
     if len(points_of(means)[0]) > 1:
         raise InputError(
             "these filters differ in their inputs, so their bands cannot be averaged; select a "
@@ -84,6 +89,7 @@ def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | N
 def of_posterior(
     posterior: xr.Dataset, names: Names, total: Total, draws: int, part: int | None, model: Models
 ) -> xr.Dataset:
+    """Return the dataset of `Posterior.filtered`."""
     filters, _, log_likelihoods = accepted_filters(posterior, part, model, whole(draws, "draws", 1))
     attrs = attributes_by_part(posterior.attrs)[place_of_part(posterior, part)]
     filters, axes = _summarising(filters, names, total, _PERCENTILES, attrs["axes"])
@@ -111,21 +117,21 @@ def of_posterior(
 def _with_totals(
     dataset: xr.Dataset, names: Names, total: Total, model: Model | None
 ) -> xr.Dataset:
-    """The same filters, run again for the bands of totals, since quantiles do not add up."""
-    filters, places, seen = selected_filters(dataset, model)
+    """Return the same filters, run again for the bands of totals, since quantiles do not add up."""
+    filters, places, selected = selected_filters(dataset, model)
     filters, axes = _summarising(filters, names, total, QUANTILES, dataset.attrs["axes"])
     job = ChosenRows.crossing(FilterJob(filters, "auto"), places)
     results = compute_in_memory(job, None, None, None, None)
-    require_same(seen, results["log_likelihood"].reshape(seen.shape))
+    require_same(selected, results["log_likelihood"].reshape(selected.shape))
     wanted, observed = _wanted_and_observed(filters)
     labels = {"time": filters.paths.times, NAME: observed["observation"].to_numpy()}
-    totals = xr.Dataset(coords={**seen.coords, **labels, "quantile": QUANTILES})
+    totals = xr.Dataset(coords={**selected.coords, **labels, "quantile": QUANTILES})
     for name in ("filtered_mean", "filtered_quantiles"):
         values = results[name][:, :, wanted]
-        dims = (*seen.dims, *FILTER_OUTPUTS[name].dims)
-        totals[name] = dims, values.reshape(*seen.shape, *values.shape[1:])
+        dims = (*selected.dims, *FILTER_OUTPUTS[name].dims)
+        totals[name] = dims, values.reshape(*selected.shape, *values.shape[1:])
     totals = totals.assign_coords(observed).sel(time=dataset["time"].to_numpy())
-    totals = totals.squeeze([dim for dim in seen.dims if dim not in dataset.dims])
+    totals = totals.squeeze([dim for dim in selected.dims if dim not in dataset.dims])
     rest = dataset.drop_vars(
         [NAME, "quantile", "observation", *totals.data_vars, *DATA_TABLES], errors="ignore"
     )
@@ -135,38 +141,48 @@ def _with_totals(
 def _summarising(
     filters: FilterSpec, names: Names, total: Total, levels: Floats, axes: str
 ) -> tuple[FilterSpec, str]:
-    """With the names recorded and their totals taken, and the attribute of the axes then left."""
+    """Return the filters with these names recorded and their totals taken.
+
+    With them comes the attribute `axes`, as JSON, for the axes that the totals leave.
+    """
     if "time" in listed(total):
         raise InputError(
             "each band is given the data up to its own time, so none adds up over time"
         )
     observed = filters.paths.options.recorded.observation
     if names is None:
-        names = list(dict.fromkeys(element.partition("[")[0] for element in observed if total))
+        names = (
+            list(dict.fromkeys(element.partition("[")[0] for element in observed)) if total else []
+        )
     filters = filters.summarising(listed(names), levels)
     if not total:
         return filters, axes
     recorded = np.array(filters.paths.options.recorded.over_time, object)
     catalogue = catalogue_of(xr.DataArray(np.zeros(len(recorded)), {NAME: recorded}), axes)
     totals = {}
-    left = {"labels": dict[str, Any](), "arrays": dict[str, Any]()}
-    for own in find(catalogue, names, total):
-        groups = np.split(own.members, own.terms.cumsum()[:-1])
-        for labels, terms in zip(itertools.product(*own.axes.values()), groups, strict=True):
-            totals[element_name(own.name, labels) if labels else own.name] = terms[terms >= 0]
-        left["labels"] |= own.axes
-        left["arrays"] |= {own.name: [*own.axes]} if own.axes else {}
+    axes_left = {"labels": dict[str, Any](), "arrays": dict[str, Any]()}
+    for quantity in find(catalogue, names, total):
+        groups = np.split(quantity.members, quantity.terms.cumsum()[:-1])
+        for labels, terms in zip(itertools.product(*quantity.axes.values()), groups, strict=True):
+            totals[element_name(quantity.name, labels) if labels else quantity.name] = terms[
+                terms >= 0
+            ]
+        axes_left["labels"] |= quantity.axes
+        if quantity.axes:
+            axes_left["arrays"][quantity.name] = list(quantity.axes)
     filter_data = filters.filter_data._replace(totals=tuple(totals.items()))
-    return filters._replace(filter_data=filter_data), json.dumps(left)
+    return filters._replace(filter_data=filter_data), json.dumps(axes_left)
 
 
 def _wanted_and_observed(filters: FilterSpec) -> tuple[slice, xr.Dataset]:
-    """Where the totals, or else all names, lie among the results; and their data, if any."""
+    """Return where the totals, or else all names, lie among the results, and the data for them."""
     recorded = filters.paths.options.recorded
     filter_data = filters.filter_data
     names = np.array(recorded.over_time, object)
     labels = {"time": filter_data.times, "observation": np.array(recorded.observation, object)}
-    tables = {name: (("time", "observation"), own) for name, own in filters.data_tables().items()}
+    tables = {
+        name: (("time", "observation"), table) for name, table in filters.data_tables().items()
+    }
     data = xr.Dataset(tables, labels).reindex(observation=names)
     if not filter_data.totals:
         return slice(None), data
@@ -182,16 +198,21 @@ def _wanted_and_observed(filters: FilterSpec) -> tuple[slice, xr.Dataset]:
 
 
 def _with_data(bands: xr.Dataset, data: xr.Dataset) -> xr.Dataset:
-    for name in (name for name in DATA_TABLES if name in data):
+    """Return the bands with the tables of the data beside them, along the dim `name`."""
+    for name in DATA_TABLES:
+        if name not in data:
+            continue
         table = data[name].reset_coords(drop=True).rename(observation=NAME).compute()
         bands = bands.assign({name: table.reindex({NAME: bands[NAME].to_numpy()})})
     return bands
 
 
 def _chosen(bands: xr.Dataset, names: Names, axes: str) -> xr.Dataset:
+    """Return the bands of these names only. The name of an array stands for all its elements."""
     if names is None:
         return bands
-    if isinstance(names, xr.DataArray) or not all(isinstance(own, str) for own in listed(names)):
+    if isinstance(names, xr.DataArray) or not all(isinstance(name, str) for name in listed(names)):
         raise InputTypeError(f"the bands take recorded names, got {brief(names)}")
     quantities = find_flat(catalogue_of(bands["observed"], axes), names, False)
-    return bands.sel({NAME: list({label: None for own in quantities for label in own.labels})})
+    labels = dict.fromkeys(label for quantity in quantities for label in quantity.labels)
+    return bands.sel({NAME: list(labels)})

@@ -20,6 +20,8 @@ _DIMS = ("chain", "draw")
 
 
 class Fitted(NamedTuple):
+    """The draws of one fitted number: a single name, or one element of an array."""
+
     name: str
     values: Floats  # (chain, draw)
     prior: Prior | None  # None for a variable that the user has added
@@ -31,30 +33,30 @@ class Fitted(NamedTuple):
 
 
 def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
-    """A name is that of a variable or of one of its elements."""
+    """Return the draws of each number that is named. A name is a variable or an element."""
     if 0 in posterior.sizes.values():
         raise InputError("the posterior has no draws; resume its fit, or select more")
     if any(dim in posterior.coords and posterior[dim].dims not in ((), (dim,)) for dim in _DIMS):
         raise InputError("the posterior's chains and draws are stacked; unstack them first")
-    found: dict[str, list[Fitted]] = {}
+    by_name: dict[str, list[Fitted]] = {}
     for name, array in posterior.data_vars.items():
         array = array.expand_dims([d for d in _DIMS if d not in array.dims]).transpose(..., *_DIMS)
         labels = [array[dim].values.tolist() for dim in array.dims[:-2]]
         values = array.to_numpy()
-        own = found[str(name)] = []
+        elements = by_name[str(name)] = []
         prior = _prior_of(array, Calendar.starting(posterior.attrs.get("calendar")))
         for place in np.ndindex(array.shape[:-2]):
-            at = [along[n] for along, n in zip(labels, place, strict=True)]
-            element = element_name(str(name), at) if at else str(name)
-            own.append(Fitted(element, values[place], prior))
-    wanted = [*found] if names is None else listed(names)
-    found |= {fitted.name: [fitted] for own in found.values() for fitted in own}
+            element_labels = [along[index] for along, index in zip(labels, place, strict=True)]
+            element = element_name(str(name), element_labels) if element_labels else str(name)
+            elements.append(Fitted(element, values[place], prior))
+    wanted = [*by_name] if names is None else listed(names)
+    by_name |= {fitted.name: [fitted] for elements in by_name.values() for fitted in elements}
     for name in wanted:
-        if not isinstance(name, str) or name not in found:
-            raise UnknownNameError(f"{brief(name)} is not fitted{suggest(name, found)}")
+        if not isinstance(name, str) or name not in by_name:
+            raise UnknownNameError(f"{brief(name)} is not fitted{suggest(name, by_name)}")
     if not wanted:
         raise InputError("there is nothing to analyse: no name is given")
-    return list({fitted.name: fitted for name in wanted for fitted in found[name]}.values())
+    return list({fitted.name: fitted for name in wanted for fitted in by_name[name]}.values())
 
 
 def _prior_of(draws: xr.DataArray, calendar: Calendar | None) -> Prior | None:
@@ -64,10 +66,13 @@ def _prior_of(draws: xr.DataArray, calendar: Calendar | None) -> Prior | None:
 
 
 def summarise(posterior: xr.Dataset, names: Names, quantiles: ArrayLike) -> xr.Dataset:
+    """Return the dataset of `Posterior.summary`."""
     flat = flat_draws(posterior, names)
     levels = quantile_levels(quantiles)
     labels = np.array([fitted.name for fitted in flat], object)
-    pooled = xr.DataArray([own.values.ravel() for own in flat], {NAME: labels}, (NAME, "draw"))
+    pooled = xr.DataArray(
+        [fitted.values.ravel() for fitted in flat], {NAME: labels}, (NAME, "draw")
+    )
     figures = {
         "mean": pooled.mean("draw"),
         "std": pooled.std("draw", ddof=1),

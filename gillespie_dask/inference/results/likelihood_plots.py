@@ -24,8 +24,9 @@ _DEPTH_FOR_TWO = 3.0
 
 
 def plot_likelihood(
-    summary: xr.Dataset, along: str | None, layout: Mapping[str, Any], method: str
+    summary: xr.Dataset, along: str | None, layout: Mapping[str, Any], caveats: str
 ) -> Figure:
+    """Draw the summary of some filters as a profile `along` a dim, a surface, or curves."""
     values = summary["log_likelihood"]
     dims = labels_along([values], POINT)
     aside = [layout.get(role) for role in LAYOUT[:3]]
@@ -38,10 +39,15 @@ def plot_likelihood(
                 f"layout leaves free{suggest(along, free)}"
             )
         over = [dim for dim in free if dim != along and not isinstance(dims[dim][0], str)]
-        over += [POINT] * (POINT in values.dims)
-        return _curves(summary, [along], over, dims, layout, method)
+        if POINT in values.dims:
+            over.append(POINT)
+        return _curves(summary, [along], over, dims, layout, caveats)
     if POINT in values.dims:
-        free = [str(n) for n, own in summary.coords.items() if own.dims == (POINT,)]
+        free = [
+            str(coordinate_name)
+            for coordinate_name, coordinate in summary.coords.items()
+            if coordinate.dims == (POINT,)
+        ]
         free = [name for name in free if np.ptp(summary[name].to_numpy())]
     if not free:
         raise InputError(
@@ -50,8 +56,8 @@ def plot_likelihood(
         )
     is_surface = POINT not in values.dims and len(free) > 1 and layout.get("hue") is None
     if is_surface and not isinstance(dims[free[1]][0], str):
-        return _surface(summary, free[0], free[1], dims, layout, method)
-    return _curves(summary, free if POINT in values.dims else free[:1], [], dims, layout, method)
+        return _surface(summary, free[0], free[1], dims, layout, caveats)
+    return _curves(summary, free if POINT in values.dims else free[:1], [], dims, layout, caveats)
 
 
 def _curves(
@@ -60,9 +66,12 @@ def _curves(
     over: list[str],
     dims: Mapping[str, Sequence[Any]],
     layout: Mapping[str, Any],
-    method: str,
+    caveats: str,
 ) -> Figure:
-    """A profile if there are dims to maximise `over`. No other curve gives an interval."""
+    """Draw the log-likelihood against each name in `along`.
+
+    If there are dims to maximise `over`, the curve is a profile. Only a profile gives an interval.
+    """
     others = {dim: labels for dim, labels in dims.items() if dim not in (*along, *over)}
     is_scattered = len(along) > 1
     whole = summary
@@ -71,16 +80,17 @@ def _curves(
     hue = next((dim for dim, labels in others.items() if 1 < len(labels) <= 10), None)
     facets = Facets(({NAME: along} if is_scattered else {}) | others, layout, hue)
     facets.sharex = not is_scattered
-    facets.sharey = True if facets.sharey is None else facets.sharey
-    named: dict[Axes, str] = {}
+    if facets.sharey is None:
+        facets.sharey = True
+    x_names: dict[Axes, str] = {}
     for ax, at, colour in facets.draw():
-        x = named[ax] = along[at.get(NAME, 0)]
-        own = summary.isel({dim: n for dim, n in at.items() if dim != NAME})
-        own, places = _in_order(own, x, ax.xaxis)
-        values = own["log_likelihood"].where(np.isfinite)
-        failed = own["failed"].to_numpy() > 0
-        style = "o" if is_scattered or own[x].dtype.kind not in "iuf" else "o-"
-        errors = 2 * own["sem"].where(np.isfinite)
+        x = x_names[ax] = along[at.get(NAME, 0)]
+        curve = summary.isel({dim: index for dim, index in at.items() if dim != NAME})
+        curve, places = _in_order(curve, x, ax.xaxis)
+        values = curve["log_likelihood"].where(np.isfinite)
+        failed = curve["failed"].to_numpy() > 0
+        style = "o" if is_scattered or curve[x].dtype.kind not in "iuf" else "o-"
+        errors = 2 * curve["sem"].where(np.isfinite)
         ax.errorbar(places, values, errors, fmt=style, color=colour, ms=3, lw=1)
         if over and values.notnull().any():
             ax.axhline(float(values.max()) - _DEPTH_FOR_ONE, color=colour, ls=":", lw=1)
@@ -94,14 +104,17 @@ def _curves(
     else:
         kind = "A slice: all else is fixed, so its width is no confidence interval"
     note = _note(summary, kind)
-    note += "\nBars span two standard errors each way" * bool(summary["sem"].notnull().any())
-    figure = facets.finish(along[0], "log-likelihood", note, method)
-    for ax, x in named.items() if is_scattered else ():
-        ax.set_xlabel(plain(x))
+    if summary["sem"].notnull().any():
+        note += "\nBars span two standard errors each way"
+    figure = facets.finish(along[0], "log-likelihood", note, caveats)
+    if is_scattered:
+        for ax, x in x_names.items():
+            ax.set_xlabel(plain(x))
     return figure
 
 
 def _profile_text(profile: xr.Dataset, whole: xr.Dataset, along: str, over: list[str]) -> str:
+    """Return the note under a profile, which warns if the highest lies at an end of a sweep."""
     names = plain(", ".join("the inputs by replicate" if dim == POINT else dim for dim in over))
     text = f"A profile: the highest over {names}; its 95% interval lies above the dotted line"
     values = profile["log_likelihood"]
@@ -118,9 +131,10 @@ def _surface(
     y: str,
     dims: Mapping[str, Sequence[Any]],
     layout: Mapping[str, Any],
-    method: str,
+    caveats: str,
 ) -> Figure:
-    facets = Facets({dim: own for dim, own in dims.items() if dim not in (x, y)}, layout)
+    """Draw the log-likelihood over two swept dims, as colours."""
+    facets = Facets({dim: labels for dim, labels in dims.items() if dim not in (x, y)}, layout)
     if facets.hue:
         raise InputError(f"ax is one panel, and each {facets.hue} needs its own; select one")
     values = summary["log_likelihood"].where(np.isfinite)
@@ -130,11 +144,12 @@ def _surface(
     # Differences of a few units matter near the top, and those of hundreds lie far from it.
     norm = SymLogNorm(_DEPTH_FOR_TWO, vmin=min(deepest, -_DEPTH_FOR_TWO), vmax=0)
     for ax, at, _ in facets.draw():
-        own, xs = _in_order(summary.isel(at), x, ax.xaxis)
-        own, ys = _in_order(own, y, ax.yaxis)
-        below, failed = (own[name].transpose(y, x).to_numpy() for name in ("below", "failed"))
+        panel, xs = _in_order(summary.isel(at), x, ax.xaxis)
+        panel, ys = _in_order(panel, y, ax.yaxis)
+        below, failed = (panel[name].transpose(y, x).to_numpy() for name in ("below", "failed"))
         mesh = ax.pcolormesh(xs, ys, below, norm=norm, shading="nearest")
-        if (is_near := below > -_DEPTH_FOR_TWO).any() and not is_near.all():
+        is_near = below > -_DEPTH_FOR_TWO
+        if is_near.any() and not is_near.all():
             filled = np.nan_to_num(below, nan=deepest - _DEPTH_FOR_TWO)
             ax.contour(xs, ys, filled, [-_DEPTH_FOR_TWO], colors="black", linestyles=":")
         for where, style in ((failed > 0, "rx"), (below == 0, "k+")):
@@ -147,12 +162,15 @@ def _surface(
         x,
         y,
         _note(summary, f"All else is fixed; dotted {_DEPTH_FOR_TWO:g} below the highest"),
-        method,
+        caveats,
     )
 
 
 def _in_order(summary: xr.Dataset, name: str, axis: Any) -> tuple[xr.Dataset, Floats]:
-    """With the places on the axis. Labels that are no numbers keep their order."""
+    """Return the summary sorted by a name, and its places on the axis.
+
+    Labels that are not numbers keep their order, and become the axis's ticks.
+    """
     if summary[name].dtype.kind in "iuf":
         summary = summary.sortby(name)
         return summary, summary[name].to_numpy().astype(float)
@@ -162,6 +180,7 @@ def _in_order(summary: xr.Dataset, name: str, axis: Any) -> tuple[xr.Dataset, Fl
 
 
 def _note(summary: xr.Dataset, kind: str) -> str:
+    """Return the note under a figure: its `kind`, how many filters it shows, and any failure."""
     least = int(summary["filters"].min())
     most = int(summary["filters"].max())
     filters = f"{most:,}" if least == most else f"{least:,} to {most:,}"

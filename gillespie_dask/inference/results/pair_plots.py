@@ -26,10 +26,12 @@ _PRIOR = "0.8"
 
 
 def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: str) -> Figure:
-    if (size := len(fitted)) > _MOST_NAMES:
+    """Draw a histogram of each fitted number, and below those a scatter plot of each pair."""
+    size = len(fitted)
+    if size > _MOST_NAMES:
         raise InputError(f"{size:,} numbers are too many for pairs; name up to {_MOST_NAMES}")
-    priors = [_prior_points(own) for own in fitted]
-    edges = [_edges(own.values, prior) for own, prior in zip(fitted, priors, strict=True)]
+    priors = [_prior_points(number) for number in fitted]
+    edges = [_edges(number.values, prior) for number, prior in zip(fitted, priors, strict=True)]
     chains, draws = fitted[0].values.shape
     shown = max(1, _MOST_DOTS // chains)
     side = max(5.4, 1.9 * size + 0.8)
@@ -37,7 +39,9 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
         size, size, sharex="col", squeeze=False, figsize=(side + 1, side), layout="constrained"
     )
     # The priors' points are sorted, so without a shuffle each pair would lie on a curve.
-    shuffled = [np.random.default_rng(n).permutation(own) for n, own in enumerate(priors)]
+    shuffled = [
+        np.random.default_rng(seed).permutation(points) for seed, points in enumerate(priors)
+    ]
     for (row, column), ax in np.ndenumerate(grid):
         if column > row:
             ax.remove()
@@ -59,7 +63,8 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
         ax.yaxis.set_major_locator(MaxNLocator(3))
         ax.tick_params(labelleft=not column)
     colours = {"prior": _PRIOR}
-    colours |= {f"chain {own}": f"C{n}" for n, own in enumerate(chain_labels[:_MOST_IN_LEGEND])}
+    for chain, label in enumerate(chain_labels[:_MOST_IN_LEGEND]):
+        colours[f"chain {label}"] = f"C{chain}"
     handles = [Line2D([], [], color=colour, lw=2.5) for colour in colours.values()]
     place: Any = "upper right" if size > 1 else "outside right center"
     figure.legend(handles, [*colours], loc=place, frameon=False, fontsize=9)
@@ -75,7 +80,7 @@ def _label(fitted: Fitted) -> str:
 
 
 def _prior_points(fitted: Fitted) -> Floats:
-    """Each stands for the same share of the prior."""
+    """Return evenly spaced quantiles of the prior, in order, or none if there is no prior."""
     if fitted.prior is None:
         return np.zeros(0)
     normals = ndtri((np.arange(_PRIOR_POINTS) + 0.5) / _PRIOR_POINTS)
@@ -88,11 +93,15 @@ def _is_whole(values: Floats) -> bool:
 
 
 def _edges(values: Floats, prior: Floats) -> Floats:
-    """They span the draws, and half as much again on each side where the prior goes on."""
+    """Return the edges of a histogram's bins.
+
+    They span the draws, and half as much again on each side where the prior goes on.
+    """
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     room = (high - low) / 2 or 1.0
     if len(prior):
-        low, high = np.clip(prior[0], low - room, low), np.clip(prior[-1], high, high + room)
+        low = np.clip(prior[0], low - room, low)
+        high = np.clip(prior[-1], high, high + room)
     if _is_whole(values):
         width = max(1, np.ceil((high - low) / _BINS))
         return np.arange(np.floor(low), high + width + 1, width) - 0.5
@@ -100,6 +109,7 @@ def _edges(values: Floats, prior: Floats) -> Floats:
 
 
 def _draw_margin(ax: Axes, fitted: Fitted, prior: Floats, edges: Floats) -> None:
+    """Draw each chain's histogram of one fitted number, over that of its prior."""
     if fitted.prior:
         ax.stairs(np.histogram(prior, edges)[0] / len(prior), edges, fill=True, color=_PRIOR)
     for chain, values in enumerate(fitted.values):

@@ -34,36 +34,47 @@ Models: TypeAlias = Model | Sequence[Model] | None
 
 
 def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
-    """The filters take turns along `replicate`, so that any first few states come from them all."""
-    spec, places, seen = selected_filters(dataset, model)
+    """Return the last particles of a dataset's filters, as states.
+
+    The filters take turns along `replicate`, so that any first few states come from them all.
+    """
+    spec, places, selected = selected_filters(dataset, model)
     paths = spec.paths
     particles = spec.filter_data.particles
-    dims = seen.dims
+    dims = selected.dims
     if "time" in dataset.coords and not (dataset["time"] >= paths.times[-1]).any():
         raise InputError(
             f"states() gives the particles at the last time, {paths.times[-1]:g}, which this "
             f"selection leaves out. For those at an earlier time, filter the data up to it"
         )
     snapshot, ancestors, log_likelihoods = last_particles(spec, places)
-    require_same(seen, log_likelihoods)
-    filters = np.tile(places[-1], particles)
+    require_same(selected, log_likelihoods)
+    filter_of_state = np.tile(places[-1], particles)
     items = tuple(
-        item._replace(values=item.values[..., filters, :, :]) if REPLICATE in item.dims else item
+        item._replace(values=item.values[..., filter_of_state, :, :])
+        if REPLICATE in item.dims
+        else item
         for item in paths.inputs.items
     )
-    pooled = replace(paths, ids=range(len(filters)), inputs=paths.inputs._replace(items=items))
-    shape = (*seen.shape[:-1], len(filters))
+    pooled = replace(
+        paths, ids=range(len(filter_of_state)), inputs=paths.inputs._replace(items=items)
+    )
+    shape = (*selected.shape[:-1], len(filter_of_state))
     pooled = _with_ancestors_inputs(pooled, ancestors.swapaxes(-1, -2).reshape(shape), places[:-1])
-    snapshot = snapshot.rearranged(lambda a: a.swapaxes(-2, -3).reshape(*shape, a.shape[-1]))
-    untrusted = _untrusted_points(dataset, seen)
+    snapshot = snapshot.rearranged(
+        lambda array: array.swapaxes(-2, -3).reshape(*shape, array.shape[-1])
+    )
+    untrusted = _untrusted_points(dataset, selected)
     if dataset.sizes.get("time") != len(paths.times):  # a collapse may be among those left out
         untrusted |= "doubts" in dataset.attrs
-    pooled_places = [*places[:-1], np.arange(len(filters))]
+    pooled_places = [*places[:-1], np.arange(len(filter_of_state))]
     states = as_dataset(
         pooled, snapshot, pooled_places, untrusted=untrusted[..., None], filtered=True
     )
-    own = zip(states["time"].dims[:-1], dims[:-1], strict=True)
-    return states.squeeze([mine for mine, dim in own if dim not in dataset.dims])
+    swept_dim_pairs = zip(states["time"].dims[:-1], dims[:-1], strict=True)
+    return states.squeeze(
+        [states_dim for states_dim, dim in swept_dim_pairs if dim not in dataset.dims]
+    )
 
 
 def _with_ancestors_inputs(paths: Spec, ancestors: Ints, places: list[Ints]) -> Spec:
@@ -86,19 +97,21 @@ def _with_ancestors_inputs(paths: Spec, ancestors: Ints, places: list[Ints]) -> 
     return replace(paths, inputs=paths.inputs._replace(items=tuple(items)))
 
 
-def _untrusted_points(dataset: xr.Dataset, seen: xr.DataArray) -> NDArray[np.bool_]:
-    """Judge the filters at each sweep point of their log-likelihoods, `seen`, by themselves."""
-    untrusted = np.zeros(seen.shape[:-1], bool)
+def _untrusted_points(dataset: xr.Dataset, selected: xr.DataArray) -> NDArray[np.bool_]:
+    """Return for each sweep point of the log-likelihoods whether its own filters are doubted."""
+    untrusted = np.zeros(selected.shape[:-1], bool)
     for place in np.ndindex(untrusted.shape):
-        point = dataset.isel(dict(zip(seen.dims[:-1], place, strict=True)), missing_dims="ignore")
+        point = dataset.isel(
+            dict(zip(selected.dims[:-1], place, strict=True)), missing_dims="ignore"
+        )
         untrusted[place] = "doubts" in judged(point, everywhere=True).attrs
     return untrusted
 
 
 def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dataset:
-    """For each draw, a particle of the very filter that it was accepted with.
+    """Return for each draw a last particle of the very filter that it was accepted with.
 
-    They come in a shuffled order, so that any first few are a fair sample.
+    The states come in a shuffled order, so that any first few are a fair sample.
     """
     filters, keys, log_likelihoods = accepted_filters(posterior, part, model)
     picks = (mixed(keys) % np.uint64(filters.filter_data.particles)).astype(np.int64)
@@ -115,28 +128,34 @@ def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dat
 def selected_filters(
     dataset: xr.Dataset, model: Model | None
 ) -> tuple[FilterSpec, list[Ints], xr.DataArray]:
-    """All the filters of the run, the places of the dataset's own, and their log-likelihoods."""
+    """Find which filters of its run a dataset still has, after any selection.
+
+    Return the spec of the whole run, the places of those filters along each dim, and their log-
+    likelihoods.
+    """
     spec = _spec_behind(dataset, FILTER, FilterJob, model)
     paths = spec.paths
     dims = list(swept_dims(paths, Names(paths, RESERVED)).values())
-    seen = _dims_first(dataset, "log_likelihood", dims)
+    selected = _dims_first(dataset, "log_likelihood", dims)
     labels: list[Any] = [*paths.inputs.points.values(), paths.ids]
-    places = [places_along(seen, dim, known) for dim, known in zip(dims, labels, strict=True)]
-    return spec, places, seen
+    places = [places_along(selected, dim, known) for dim, known in zip(dims, labels, strict=True)]
+    return spec, places, selected
 
 
 def accepted_filters(
     posterior: xr.Dataset, part: int | None, model: Models, most: int | None = None
 ) -> tuple[FilterSpec, Words, Floats]:
-    """The filters that the draws were accepted with, in a shuffled order, and at `most` so many.
+    """Return the filters that the draws were accepted with, shuffled, and at `most` so many.
 
-    With them come a random integer for each draw, and the log-likelihoods. Of a sum of
-    likelihoods, the filters and the log-likelihoods are those of one `part`.
+    With them come a random integer for each draw, and the log-likelihoods. Of a sum of likelihoods,
+    the filters and the log-likelihoods are those of one `part`.
     """
     place = place_of_part(posterior, part)
     spec = _spec_behind(posterior, FIT, FitJob, model)
-    seen = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
-    keys = mixed(((seen["chain"] << 32) + seen["draw"] + 1).to_numpy().astype(np.uint64).ravel())
+    selected = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
+    keys = mixed(
+        ((selected["chain"] << 32) + selected["draw"] + 1).to_numpy().astype(np.uint64).ravel()
+    )
     order = keys.argsort()[:most]
 
     def by_draw(name: str) -> Any:
@@ -145,12 +164,17 @@ def accepted_filters(
         )
 
     values = [by_draw(name) for name in variable_names(spec)[0]]
-    if any(own.shape[1] != p.target.size for own, p in zip(values, spec.priors, strict=True)):
+    if any(
+        draws.shape[1] != prior.target.size
+        for draws, prior in zip(values, spec.priors, strict=True)
+    ):
         raise InputError("the particles need every element of a fitted array; select only draws")
     limits = None
     if spec.limits_work:
         by_chain = _dims_first(posterior, "event_limit", ["chain"])
-        limits = by_chain.broadcast_like(seen).transpose(*seen.dims).to_numpy().ravel()[order]
+        limits = (
+            by_chain.broadcast_like(selected).transpose(*selected.dims).to_numpy().ravel()[order]
+        )
     likelihood = spec.likelihood
     rows = spec.rows(values, by_draw("filter_id")[:, 0], limits)
     log_likelihoods = by_draw("log_likelihood")[:, 0]
@@ -177,13 +201,14 @@ def place_of_part(posterior: xr.Dataset, part: int | None) -> int:
 
 
 def _spec_behind(dataset: xr.Dataset, attribute: str, kind: Any, model: Any) -> Any:
+    """Return the spec that made a dataset, from memory or from its store."""
     origin = origin_of(dataset, attribute)
     return reopened(origin, kind, model).job.spec if isinstance(origin, InStore) else origin
 
 
 def _dims_first(dataset: xr.Dataset, name: str, dims: list[str]) -> xr.DataArray:
-    """A variable with these dims first, even those that a selection has made scalars."""
-    if lost := [own for own in (name, *dims) if own not in dataset.variables]:
+    """Return a variable with these dims first, even those that a selection has made scalars."""
+    if lost := [needed for needed in (name, *dims) if needed not in dataset.variables]:
         raise InputError(f"the particles need {lost[0]!r}, which the dataset has lost")
     array = dataset[name].compute()
     array = array.expand_dims([dim for dim in dims if dim not in array.dims]).transpose(*dims, ...)
@@ -194,6 +219,7 @@ def _dims_first(dataset: xr.Dataset, name: str, dims: list[str]) -> xr.DataArray
     return array
 
 
-def require_same(held: Any, computed: Floats) -> None:
-    if np.shape(held) != computed.shape or not np.allclose(held, computed, 1e-9, 1e-12):
+def require_same(in_dataset: Any, computed: Floats) -> None:
+    """Raise an error unless filters that were run again gave the dataset's log-likelihoods."""
+    if np.shape(in_dataset) != computed.shape or not np.allclose(in_dataset, computed, 1e-9, 1e-12):
         refuse_joined("its log_likelihood is not that of its first run")

@@ -1,4 +1,8 @@
-"""Finds draws that their prior holds back from where the data would take them."""
+"""Finds draws that their prior holds back from where the data would take them.
+
+Draws may rightly pile up at a natural bound: at 0, or at 1 for a name that the model uses as a
+probability. So this file also finds those names.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -33,14 +37,16 @@ _ON_THE_EDGE = 0.02
 _MOST_MEAN_OF_A_PILE = 1.5
 _MOST_MEAN_IF_DOUBTED = 2.5
 _FAR_TAIL = 3.5  # as a standard normal
+_UNIFORM_DRAW = Call("uniform", (ZERO, ONE))
 
 
 def held_back(
     posterior: "xr.Dataset", is_probability: Callable[[str], bool], *, is_doubted: bool
 ) -> Iterator[str]:
-    """Each with its remedy. What may be innocent is named only if the fit `is_doubted` anyway.
+    """Yield a doubt, with its remedy, for each variable whose draws are held back by its prior.
 
-    `is_probability` tells whether the model uses a variable of the posterior as one.
+    Signs that may be innocent are reported only if the fit `is_doubted` anyway. `is_probability`
+    tells whether the model uses a variable of the posterior as a probability.
     """
     calendar = Calendar.starting(posterior.attrs.get("calendar"))
     for name, draws in posterior.data_vars.items():
@@ -62,6 +68,7 @@ def held_back(
 
 
 def _tail(prior: Prior, values: Floats) -> str | None:
+    """Return words for a message if the draws lie far in the prior's tail, or else None."""
     low, high = prior.values(np.array([-_FAR_TAIL, _FAR_TAIL]))
     return None if low <= np.median(values) <= high else "lie far in the tail"
 
@@ -69,6 +76,7 @@ def _tail(prior: Prior, values: Floats) -> str | None:
 def _pile(
     prior: Prior, values: Floats, is_probability: Callable[[], bool], is_doubted: bool
 ) -> str | None:
+    """Return words for a message if the draws pile up at a uniform prior's edge, or else None."""
     low, high = prior.arguments
     for side, edge in (("lower", low), ("upper", high)):
         gaps = np.abs(values - edge)
@@ -85,7 +93,7 @@ def _pile(
 
 
 def _is_against_edge(gaps: Floats, is_doubted: bool) -> bool:
-    """The draws' `gaps` from an edge are given as shares of the prior's width."""
+    """Return True if the draws press against an edge. Their `gaps` from it are in prior widths."""
     nearest, typical = np.quantile(gaps, [0.02, 0.5])
     # Of a skewed posterior that lies well inside, even the nearest draws keep their distance.
     touches = nearest <= typical * (0.1 + 4 / len(gaps))
@@ -94,9 +102,6 @@ def _is_against_edge(gaps: Floats, is_doubted: bool) -> bool:
     # The draws of a doubted fit may have collapsed onto a few values, with little shape to go by.
     is_within_reach = gaps.mean() <= _MOST_MEAN_IF_DOUBTED * gaps.std()
     return bool(is_doubted and is_within_reach and typical < _ON_THE_EDGE)
-
-
-_UNIFORM_DRAW = Call("uniform", (ZERO, ONE))
 
 
 def probabilities_in(network: Network) -> set[str]:
@@ -108,7 +113,9 @@ def probabilities_in(network: Network) -> set[str]:
     entries = (entry for section in SECTIONS for entry in getattr(network, section).values())
     parts = (part for entry in entries for part in parts_of(entry))
     calls = (node for part in parts if isinstance(part, Expr) for node in nodes(part))
-    waiting = [found for call in calls if isinstance(call, Call) for found in _at_most_one(call)]
+    waiting = [
+        argument for call in calls if isinstance(call, Call) for argument in _at_most_one(call)
+    ]
     formulas = {**network.parameters, **network.definitions}
     names: set[str] = set()
     while waiting:

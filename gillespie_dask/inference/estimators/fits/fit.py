@@ -68,14 +68,14 @@ class Fit(Runnable[FitJob]):
     ) -> None:
         likelihood = as_likelihood(filter)
         chains = whole(chains, "chains", 1, _MOST_CHAINS)
-        read = read_priors(likelihood.models, priors)
-        likelihood.check_tried([prior.target.name for prior in read])
+        checked_priors = read_priors(likelihood.models, priors)
+        likelihood.check_tried([prior.target.name for prior in checked_priors])
         root = likelihood.seed if seed is None else check_seed(seed, chains)
         if not isinstance(root, np.random.SeedSequence):
             raise InputError("a fit takes one seed, and gives each chain its own numbers from it")
         self._spec = FitSpec(
             likelihood.with_seed(root),
-            read,
+            checked_priors,
             whole(draws, "draws", _FEWEST_DRAWS, 2**DRAW_BITS),
             chains,
             has_given_seed=seed is not None or likelihood.has_given_seed,
@@ -94,8 +94,8 @@ class Fit(Runnable[FitJob]):
         job.compute([np.arange(chains)], results, lambda: None)
         return job.dataset(results)
 
-    def _keep_defaults_of(self, held: FitJob) -> None:
-        self._spec = self._spec.with_defaults_from(held.spec)
+    def _keep_defaults_of(self, in_store: FitJob) -> None:
+        self._spec = self._spec.with_defaults_from(in_store.spec)
 
     def _known_model(self) -> Model | tuple[Model, ...]:
         models = self._spec.likelihood.models

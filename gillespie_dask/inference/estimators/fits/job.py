@@ -1,4 +1,4 @@
-"""`FitJob`: a fit as a `Job`. Its rows are its chains, which come about in stages."""
+"""`FitJob`: a fit as a `Job`, with one chain in each row."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -33,12 +33,19 @@ _EXAMINED_DRAWS = 20  # of each chain, for the likelihood's findings
 
 
 class FitStore(SearchStore):
+    """The store of a fit, which shows how far each chain has got."""
+
     @staticmethod
     def describe_saved(number: int, saved: bytes | None) -> str:
         return f"chain {number}: {Population.from_bytes(saved).progress if saved else 'not begun'}"
 
 
 class FitJob:
+    """Computes the chains of a `FitSpec`. Most methods are described in `Job`.
+
+    `run_stages` does the sampling. `compute` then only turns the finished chains into arrays.
+    """
+
     kind: ClassVar[str] = "fit"
     store_type: ClassVar[type[Any]] = FitStore
 
@@ -61,6 +68,7 @@ class FitJob:
     def run_stages(
         self, rows: Sequence[int], store: ShardFiles | None, runner: Runner, progress: bool | None
     ) -> None:
+        """Take the chains of these rows through all their rounds, saving each in any `store`."""
         saved = SavedStates(store.files, store.uuid) if store else None
         done = finish_searches(Sampler(self.spec), rows, self._engine, saved, runner, progress)
         self._populations |= zip(rows, done, strict=True)
@@ -76,35 +84,39 @@ class FitJob:
             for name, result in results.items():
                 out[name][row] = np.reshape(result, out[name].shape[1:])
 
-    def recheck(self, held: Arrays, row: int, samples: int | None) -> str | None:
+    def recheck(self, arrays: Arrays, row: int, samples: int | None) -> str | None:
         """Compute the likelihoods of some draws again, and describe the first that differs."""
         draws = self._spread_draws(samples or self.spec.draws)
         names = variables.variable_names(self.spec)[0]
-        values = [held[name][0, draws].reshape(len(draws), -1) for name in names]
-        rows = self.spec.rows(values, held["filter_id"][0, draws], held.get("event_limit"))
+        values = [arrays[name][0, draws].reshape(len(draws), -1) for name in names]
+        rows = self.spec.rows(values, arrays["filter_id"][0, draws], arrays.get("event_limit"))
         job = self.spec.likelihood.job(rows, self._engine)
-        job.compute([np.arange(len(draws))], out := job.empty(len(draws)), lambda: None)
-        found = first_difference({"log_likelihood": held["log_likelihood"][0, draws]}, out)
-        return found and (
-            f"the stored log_likelihood of draw {draws[found[1]]} of chain {row} "
+        out = job.empty(len(draws))
+        job.compute([np.arange(len(draws))], out, lambda: None)
+        difference = first_difference({"log_likelihood": arrays["log_likelihood"][0, draws]}, out)
+        if not difference:
+            return None
+        return (
+            f"the stored log_likelihood of draw {draws[difference[1]]} of chain {row} "
             f"is not what it recomputes to"
         )
 
     def recheck_saved(self, store: ShardFiles, row: int, samples: int | None) -> str | None:
+        """Recheck the likelihoods in a chain's saved state, and describe the first that differs."""
         saved = SavedStates(store.files, store.uuid).load(row)
         population = Population.from_bytes(saved) if saved else None
         if population is None or population.phase == FROM_PRIOR:  # it has no draws yet
             return None
         results = variables.results_of(self.spec, population)
-        held = {name: np.asarray(result)[None] for name, result in results.items()}
-        return self.recheck(held, row, samples)
+        arrays = {name: np.asarray(result)[None] for name, result in results.items()}
+        return self.recheck(arrays, row, samples)
 
     def _spread_draws(self, most: int) -> Ints:
         """Return the places of at most so many draws, evenly spread over a chain's."""
         return np.unique(np.linspace(0, self.spec.draws - 1, most).round().astype(np.int64))
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
-        """A shard is always one chain, so there is nothing to time."""
+        """Do nothing, since a shard is always one chain and there is no size to choose."""
 
     def probe(self) -> Checkpoint:
         return self.spec.likelihood.job(Rows({}, np.zeros(1, np.int64)), self._engine).probe()
@@ -122,21 +134,23 @@ class FitJob:
     def schema(self, grid: Grid, provenance: Mapping[str, Any]) -> Schema:
         return variables.fit_schema(self.spec, grid, provenance["versions"])
 
-    def match(self, held: Definition) -> Self:
+    def match(self, in_store: Definition) -> Self:
         likelihood = self.spec.likelihood
-        if (held_kind := kind_in(held.options).kind) != likelihood.kind:
-            raise OtherJob(f"the likelihood: a {held_kind} in the store, a {likelihood.kind} here")
-        theirs = FitSpec.stored(held, likelihood.models)
-        if found := list(self.spec.with_defaults_from(theirs).differences(theirs)):
-            raise OtherJob(*found)
-        chains = max(theirs.chains, self.spec.chains)
-        return type(self)(theirs._replace(chains=chains), self._engine)
+        if (stored_kind := kind_in(in_store.options).kind) != likelihood.kind:
+            raise OtherJob(
+                f"the likelihood: a {stored_kind} in the store, a {likelihood.kind} here"
+            )
+        stored = FitSpec.stored(in_store, likelihood.models)
+        if differences := list(self.spec.with_defaults_from(stored).differences(stored)):
+            raise OtherJob(*differences)
+        chains = max(stored.chains, self.spec.chains)
+        return type(self)(stored._replace(chains=chains), self._engine)
 
     @classmethod
-    def load(cls, held: Definition, model: Model | Sequence[Model] | None, engine: str) -> Self:
+    def load(cls, in_store: Definition, model: Model | Sequence[Model] | None, engine: str) -> Self:
         """Return the store's job. For a sum of likelihoods, `model` may have one for each part."""
         models = [model] if isinstance(model, Model) else model or []
-        return cls(FitSpec.stored(held, models), engine)
+        return cls(FitSpec.stored(in_store, models), engine)
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
@@ -150,13 +164,13 @@ class FitJob:
         return warned_of(posterior, stacklevel=4)  # the user's line
 
     def dataset(self, results: Arrays) -> "xr.Dataset":
-        """What users get, given results that were computed into memory."""
+        """Return the posterior that users get, given results that were computed into memory."""
         schema = variables.fit_schema(self.spec, Grid(self.sizes, self.sizes), versions())
         return variables.for_users(in_memory(schema, results), self.spec, lambda: self.spec)
 
 
 def _stored_spec(origin: InStore) -> FitSpec | None:
-    """Return None if the store's model cannot be loaded, as without its callables."""
+    """Return a store's fit, or None if its model cannot be loaded, as without its callables."""
     try:
         return reopened(origin, FitJob, None).job.spec
     except StoreError:

@@ -32,9 +32,11 @@ NOISE_ROWS = 30
 _EARLY_STAGE_GOAL = (0.35, 20)
 _LAST_STAGE_GOAL = (0.1, 50)
 _PROPOSING, _ACCEPTING, _RESAMPLING = range(3)
-# Draws from the priors that are abandoned are made up for, to this number, in so many rounds.
+# A draw is *abandoned* if the limit on work left it with no likelihood. More are then drawn from
+# the priors, until there are this many others or this many rounds have passed.
 _ENOUGH_FROM_PRIOR = 64
 _MOST_ROUNDS_FROM_PRIOR = 8
+_BISECTIONS = 20  # in the search for a stage's rise in temperature
 
 
 class Unexplained(Exception):
@@ -55,12 +57,12 @@ class Population:
     temperature: float = 0.0
     log_evidence: float = 0.0
     explaining: int = 0  # the draws from the prior whose likelihood was above zero
-    correlation: float = 1.0
-    noise: float = np.nan
+    correlation: float = 1.0  # of the draws with where they were at the stage's start
+    noise: float = np.nan  # the deviation of the log-likelihood at the most central draw
     log_likelihoods: Floats = field(default_factory=lambda: np.zeros(0))
     ids: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # of the rows behind those
     at_stage_start: Floats = field(default_factory=lambda: np.zeros(0))
-    chances: Floats = field(default_factory=lambda: LENGTHS.copy())
+    chances: Floats = field(default_factory=lambda: LENGTHS.copy())  # of each length of step
     work_limit: int = 0  # or 0 for none, as in revision 1 of the sampler
     has_dropped: bool = False  # whether the limit has made any difference
     from_prior: Floats = field(default_factory=lambda: np.zeros(0))  # while they are gathered
@@ -68,24 +70,29 @@ class Population:
     near_limit: float = 0.0  # the share of the last proposals
 
     def to_bytes(self) -> bytes:
-        np.savez(buffer := io.BytesIO(), **asdict(self))
+        """Return every field as the content of an .npz file."""
+        buffer = io.BytesIO()
+        np.savez(buffer, **asdict(self))
         return buffer.getvalue()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        with np.load(io.BytesIO(content), allow_pickle=False) as held:
-            return cls(**{name: a if a.ndim else a.item() for name, a in held.items()})
+        """Return the population that `to_bytes` gave this content for."""
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            return cls(
+                **{name: array if array.ndim else array.item() for name, array in arrays.items()}
+            )
 
     @property
     def progress(self) -> str:
-        """How far it has got, in a few words."""
+        """How far the chain has got, in a few words."""
         if self.phase >= MEASURING_NOISE:
             return "done" if self.phase == DONE else "measuring the noise"
         return (
             f"stage {self.stages}, move {self.moves + 1}, temperature {self.temperature:.2g} of 1"
         )
 
-    def wanted(self) -> tuple[Floats, Ints]:
+    def next_rows(self) -> tuple[Floats, Ints]:
         """Return the normals at which this round asks for the likelihood, and the rows' IDs."""
         from scipy.special import ndtri
 
@@ -100,7 +107,7 @@ class Population:
         return normals, self._row_ids(len(normals))
 
     def take(self, estimates: Estimates, highest_limit: int) -> None:
-        """Update the population with one estimate for each row that it `wanted`."""
+        """Update the population with one estimate for each row of `next_rows`."""
         log_likelihoods = estimates.log_likelihood
         self.has_dropped |= bool(estimates.dropped.any())
         is_near = LEAST_HEADROOM * estimates.needed_work > self.work_limit
@@ -121,17 +128,18 @@ class Population:
         self.round += 1
 
     def _start_again(self) -> None:
-        """The rounds go on being counted, so that the random numbers are new."""
+        """Go back to the priors, keeping the limit. The rounds count on, for new random numbers."""
         new = Population(self.number, self.key, self.normals, round=self.round)
         vars(self).update(vars(new), work_limit=self.work_limit)
 
     def _share_near_limit(self, estimates: Estimates) -> float:
+        """Return the share of the rows whose likelihood the limit on work may have lowered."""
         is_cut_into = (estimates.dropped > 0) & (estimates.work > self.work_limit / LEAST_HEADROOM)
         return float((estimates.is_abandoned | is_cut_into).mean())
 
     def _gather(self, estimates: Estimates) -> None:
         """Add a round of draws from the priors, and begin the first stage if there are enough."""
-        normals, ids = self.wanted()
+        normals, ids = self.next_rows()
         draws = len(normals)
         abandoned = round(self.abandoned * len(self.ids)) + int(estimates.is_abandoned.sum())
         self.from_prior = np.append(self.from_prior, normals).reshape(-1, normals.shape[1])
@@ -149,16 +157,21 @@ class Population:
         self.from_prior = np.zeros(0)
 
     def _row_ids(self, count: int) -> Ints:
+        """Return IDs for this round's rows, which no other chain or round has."""
         return ((self.number << ROUND_BITS | self.round) << DRAW_BITS) + np.arange(count)
 
     def _move(self, log_likelihoods: Floats, ids: Ints) -> None:
+        """Accept or reject each proposal, and end the stage if the draws have mixed."""
         proposals = self._proposals()
-        ratios = proposals.log_ratios + self.temperature * (log_likelihoods - self.log_likelihoods)
-        accepted = np.log(self._uniforms(_ACCEPTING, 1)[:, 0]) < ratios
-        self.chances = better_chances(proposals, np.exp(np.minimum(ratios, 0)))
+        log_ratios = proposals.log_ratios + self.temperature * (
+            log_likelihoods - self.log_likelihoods
+        )
+        accepted = np.log(self._uniforms(_ACCEPTING, 1)[:, 0]) < log_ratios
+        self.chances = better_chances(proposals, np.exp(np.minimum(log_ratios, 0)))
         self.normals = np.where(accepted[:, None], proposals.normals, self.normals)
         self.log_likelihoods = np.where(accepted, log_likelihoods, self.log_likelihoods)
-        self.ids, self.moves = np.where(accepted, ids, self.ids), self.moves + 1
+        self.ids = np.where(accepted, ids, self.ids)
+        self.moves += 1
         self.correlation = _largest_correlation(self.at_stage_start, self.normals)
         low_enough, most_moves = _LAST_STAGE_GOAL if self.temperature == 1 else _EARLY_STAGE_GOAL
         # Where few draws move, a correlation is low only by chance.
@@ -175,22 +188,28 @@ class Population:
         top = self.log_likelihoods.max()
         room = 1 - self.temperature
         rise = _rise(self.log_likelihoods - top, room)
-        reached = np.exp(rise * (self.log_likelihoods - top)).cumsum()
-        self.log_evidence += rise * top + np.log(reached[-1] / len(reached))
+        cumulative_weights = np.exp(rise * (self.log_likelihoods - top)).cumsum()
+        self.log_evidence += rise * top + np.log(cumulative_weights[-1] / len(cumulative_weights))
         draws = len(self.normals)
         points = (np.arange(draws) + self._uniforms(_RESAMPLING, 1)[0]) / draws
-        kept = reached.searchsorted(np.minimum(points, 1) * reached[-1])
+        kept = cumulative_weights.searchsorted(np.minimum(points, 1) * cumulative_weights[-1])
         self.normals = self.at_stage_start = normals[kept]
-        self.log_likelihoods, self.ids = self.log_likelihoods[kept], self.ids[kept]
+        self.log_likelihoods = self.log_likelihoods[kept]
+        self.ids = self.ids[kept]
         self.temperature = 1.0 if rise == room else self.temperature + rise
-        self.stages = self.stages + 1
+        self.stages += 1
         self.moves = 0
 
     def _proposals(self) -> Proposals:
-        return propose(self.normals, self.chances, lambda n: self._uniforms(_PROPOSING, n))
+        return propose(
+            self.normals, self.chances, lambda columns: self._uniforms(_PROPOSING, columns)
+        )
 
     def _uniforms(self, purpose: int, columns: int) -> Floats:
-        """They follow from the round and the purpose, so no generator's state need be saved."""
+        """Return random numbers between 0 and 1, with a row for each draw.
+
+        They follow from the round and the purpose, so no generator's state need be saved.
+        """
         steps = np.arange(len(self.normals) * columns, dtype=np.uint64) * SPLIT_STEP
         key = mixed(
             np.array([4 * self.round + purpose], np.uint64) * SPLIT_STEP + np.uint64(self.key)
@@ -200,9 +219,10 @@ class Population:
 
 
 def _rise(below_top: Floats, room: float) -> float:
-    """The greatest rise in temperature, up to `room`, that keeps half of the effective draws.
+    """Return the greatest rise in temperature, up to `room`, that keeps half the draws effective.
 
-    Those with no likelihood at all do not count, since any rise loses them.
+    `below_top` has the log-likelihoods less their highest. Draws with no likelihood at all do not
+    count, since any rise loses them.
     """
     finite = below_top[np.isfinite(below_top)]
 
@@ -213,17 +233,26 @@ def _rise(below_top: Floats, room: float) -> float:
     low, high = room, room
     while not keeps_half(low):
         low, high = low / 2, low
-    for _ in range(20 * (low < high)):
+    if low == room:
+        return room
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
-        low, high = (middle, high) if keeps_half(middle) else (low, middle)
+        if keeps_half(middle):
+            low = middle
+        else:
+            high = middle
     return low
 
 
 def _largest_correlation(before: Floats, after: Floats) -> float:
-    """Over the fitted numbers, less what chance alone would give the largest."""
-    (draws, size) = before.shape
-    a = before - before.mean(axis=0)
-    b = after - after.mean(axis=0)
-    scale = np.sqrt((a * a).sum(axis=0) * (b * b).sum(axis=0))
-    found = np.divide((a * b).sum(axis=0), scale, out=np.zeros(size), where=scale > 0)
-    return float(found.max() - np.sqrt(2 * np.log(size) / draws))
+    """Return the largest correlation of any fitted number, less what chance alone would give."""
+    draws, size = before.shape
+    centred_before = before - before.mean(axis=0)
+    centred_after = after - after.mean(axis=0)
+    scale = np.sqrt(
+        (centred_before * centred_before).sum(axis=0) * (centred_after * centred_after).sum(axis=0)
+    )
+    correlations = np.divide(
+        (centred_before * centred_after).sum(axis=0), scale, out=np.zeros(size), where=scale > 0
+    )
+    return float(correlations.max() - np.sqrt(2 * np.log(size) / draws))

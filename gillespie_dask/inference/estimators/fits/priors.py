@@ -29,7 +29,7 @@ _ONE_CALENDAR = "give the models the same calendar"
 
 
 class Prior(NamedTuple):
-    """Each element of an array has it by itself."""
+    """The prior of one fitted name. The elements of an array have it independently."""
 
     target: Settable
     distribution: str
@@ -38,7 +38,7 @@ class Prior(NamedTuple):
     calendar: Calendar | None = None  # if it is written with dates, and so is that of a date
 
     def values(self, normals: Floats) -> Floats:
-        """An initial count is rounded to the nearest."""
+        """Return the values at the same quantiles as these standard normals. Counts are rounded."""
         from scipy import special, stats
 
         distribution = DISTRIBUTIONS[self.distribution]
@@ -58,21 +58,21 @@ def read_priors(models: Sequence[Model], priors: Any) -> tuple[Prior, ...]:
             f"priors must map names to distributions, as {example}: {brief(priors)}"
         )
     readers = {id(model): _Reader(model) for model in models}
-    found = []
+    checked = []
     for name, text in priors.items():
         with blamed_on(f"priors[{name!r}]"):
             # A lone model is asked in any case, since it can tell what is wrong with the name.
-            having = models if len(readers) == 1 else models_with(models, name)
-            if not having:
+            models_with_name = models if len(readers) == 1 else models_with(models, name)
+            if not models_with_name:
                 known = [known for reader in readers.values() for known in reader.names]
                 raise InputError(f"no part's model has this name{suggest(name, known)}")
-            distinct = dict.fromkeys(map(id, having))
-            found.append(_shared([readers[key].read(name, text) for key in distinct]))
-    if len({str(prior.calendar) for prior in found if prior.calendar}) > 1:
+            distinct = dict.fromkeys(map(id, models_with_name))
+            checked.append(_shared([readers[key].read(name, text) for key in distinct]))
+    if len({str(prior.calendar) for prior in checked if prior.calendar}) > 1:
         raise InputError(f"priors: the fitted dates are in different calendars; {_ONE_CALENDAR}")
-    if (count := sum(prior.target.size for prior in found)) > MOST_FITTED:
+    if (count := sum(prior.target.size for prior in checked)) > MOST_FITTED:
         raise InputError(f"priors: {count:,} numbers are more than the limit of {MOST_FITTED:,}")
-    return tuple(found)
+    return tuple(checked)
 
 
 class _Reader:
@@ -85,6 +85,7 @@ class _Reader:
         self._taken = Taken(network.axes)
 
     def read(self, name: str, text: Any) -> Prior:
+        """Return the prior that this text gives to this name."""
         target = Settable.named(self._network, name)
         prior = _prior(target, text, self._binder, self._network.calendar)
         self._taken.take(target.name)
@@ -108,11 +109,12 @@ def _shared(readings: Sequence[Prior]) -> Prior:
 
 
 def stored_prior(text: str, is_count: bool, calendar: Calendar | None) -> Prior:
-    """From the attribute of a posterior's variable."""
+    """Return a prior from its text, as the attribute of a posterior's variable has it."""
     return _prior(Settable("", 1, is_count), text, Binder(Axes(), ()), calendar)
 
 
 def _prior(target: Settable, text: Any, binder: Binder, calendar: Calendar | None) -> Prior:
+    """Parse a prior, and check that it has a range of finite values."""
     calendar = None if target.is_count else calendar
     call = _call(text, binder, calendar)
     prior = Prior(target, call.op, _arguments(call), show(call))
@@ -156,6 +158,9 @@ def _call(text: Any, binder: Binder, calendar: Calendar | None) -> Call:
 
 
 def fitted_values(priors: tuple[Prior, ...], normals: Floats) -> list[Floats]:
-    """For each prior, (draw, element)."""
+    """Turn normals of shape (draw, fitted number) into a (draw, element) array for each prior."""
     edges = np.cumsum([prior.target.size for prior in priors])[:-1]
-    return [p.values(own) for p, own in zip(priors, np.split(normals, edges, axis=1), strict=True)]
+    return [
+        prior.values(columns)
+        for prior, columns in zip(priors, np.split(normals, edges, axis=1), strict=True)
+    ]

@@ -18,6 +18,8 @@ from gillespie_dask.scheduling.job import Arrays
 
 
 class Sampler(NamedTuple):
+    """Tempered sequential Monte Carlo as an `Estimator`, where the methods are described."""
+
     spec: FitSpec
 
     @property
@@ -38,7 +40,7 @@ class Sampler(NamedTuple):
     def ask(self, state: Population) -> Rows | None:
         if state.phase == DONE:
             return None
-        normals, ids = state.wanted()
+        normals, ids = state.next_rows()
         return self.spec.rows(fitted_values(self.spec.priors, normals), ids, state.work_limit)
 
     def tell(self, state: Population, results: Arrays) -> None:
@@ -71,6 +73,7 @@ class Sampler(NamedTuple):
         )
 
     def _hopeless(self, population: Population, results: Arrays) -> SimulationError:
+        """Return the error for a chain in which no draw from the priors could explain the data."""
         how_far, remedy = self.likelihood.why_impossible(results)
         remedy += ", or change the priors"
         if population.abandoned:

@@ -33,43 +33,47 @@ def first_limit(spec: FitSpec, evaluate: Evaluate) -> int:
     cheapest = spec.likelihood.for_scouting()
     count = max(spec.draws, _FEWEST_AT_FIRST)
     scouts = spec._replace(draws=count).new_population(_SCOUTING_CHAIN)
-    normals, ids = scouts.wanted()
-    found = Estimates(np.full(count, -np.inf), np.zeros(count, np.int64), np.ones(count, np.int64))
+    normals, ids = scouts.next_rows()
+    estimates = Estimates(
+        np.full(count, -np.inf), np.zeros(count, np.int64), np.ones(count, np.int64)
+    )
     waiting = np.arange(count)
     limit = 0
     while len(waiting) and limit < highest_limit:
-        too_low = limit
+        previous_limit = limit
         limit = min(max(_RISE * limit, HEADROOM * LEAST_NEED), highest_limit)
-        waiting = waiting[: _affordable(spec, found, limit) if too_low else count]
+        if previous_limit:
+            waiting = waiting[: _affordable(spec, estimates, limit)]
         if len(waiting):
             rows = spec.rows(fitted_values(spec.priors, normals[waiting]), ids[waiting], limit)
             tried = Estimates.among(evaluate(cheapest, rows, f"scouts; work up to {limit:,}"))
-            found.log_likelihood[waiting] = tried.log_likelihood
-            found.work[waiting] = np.maximum(tried.work, too_low)
-            found.dropped[waiting] = tried.dropped
+            estimates.log_likelihood[waiting] = tried.log_likelihood
+            estimates.work[waiting] = np.maximum(tried.work, previous_limit)
+            estimates.dropped[waiting] = tried.dropped
             waiting = waiting[tried.dropped > 0]
-    return min(HEADROOM * _work_to_allow(found), highest_limit)
+    return min(HEADROOM * _work_to_allow(estimates), highest_limit)
 
 
-def _affordable(spec: FitSpec, found: Estimates, limit: int) -> int:
+def _affordable(spec: FitSpec, estimates: Estimates, limit: int) -> int:
     """Return how many scouts may try this limit."""
-    a_round = spec.draws * spec.likelihood.work.repeats * found.needed_work
-    count = max(_ROUNDS_FOR_A_TRY * a_round, _LEAST_WORK_FOR_A_TRY) // limit
-    is_far_beyond_need = limit > max(_MOST_HELD_IN_VAIN, _RISE**2 * found.needed_work)
+    work_of_a_round = spec.draws * spec.likelihood.work.repeats * estimates.needed_work
+    count = max(_ROUNDS_FOR_A_TRY * work_of_a_round, _LEAST_WORK_FOR_A_TRY) // limit
+    is_far_beyond_need = limit > max(_MOST_HELD_IN_VAIN, _RISE**2 * estimates.needed_work)
     takes_memory = spec.likelihood.work.takes_memory and is_far_beyond_need
     if count >= _FEWEST_AT_LAST and not takes_memory:
         return count
     # Until one has explained the data, nothing shows that the rest is not needed.
-    return 0 if np.isfinite(found.log_likelihood).any() else _FEWEST_AT_LAST
+    return 0 if np.isfinite(estimates.log_likelihood).any() else _FEWEST_AT_LAST
 
 
-def _work_to_allow(found: Estimates) -> int:
-    finished = found.work[found.dropped == 0]
-    has_explained = np.isfinite(found.log_likelihood).any()
+def _work_to_allow(estimates: Estimates) -> int:
+    """Return the work that the first limit must allow for, given what the scouts found."""
+    finished = estimates.work[estimates.dropped == 0]
+    has_explained = np.isfinite(estimates.log_likelihood).any()
     # Nothing need be left out if the whole of the priors is affordable, or if all else is unknown.
-    is_affordable = found.work.mean() <= _RISE * found.needed_work
-    if len(finished) == len(found.work) and (is_affordable or not has_explained):
+    is_affordable = estimates.work.mean() <= _RISE * estimates.needed_work
+    if len(finished) == len(estimates.work) and (is_affordable or not has_explained):
         return max(int(finished.max()), LEAST_NEED)
     if len(finished) and not has_explained:
         return max(int(np.median(finished)), LEAST_NEED)
-    return found.needed_work
+    return estimates.needed_work

@@ -1,4 +1,4 @@
-"""All that defines a fit."""
+"""`FitSpec`: all that defines a fit."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
@@ -16,11 +16,13 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import Floats, Ints
 
-# Of the sampler; a change to its draws makes a new one. The first puts no limit on work.
+# The sampler's revisions. Any change to its draws makes a new one. The first has no limit on work.
 REVISIONS = (1, 2)
 
 
 class FitSpec(NamedTuple):
+    """The definition of a fit: its likelihood, its priors, and its sampler's size and revision."""
+
     likelihood: Likelihood  # whose seed is the fit's
     priors: tuple[Prior, ...]
     draws: int
@@ -30,6 +32,7 @@ class FitSpec(NamedTuple):
 
     @property
     def limits_work(self) -> bool:
+        """Whether this revision of the sampler limits the likelihood's work; see work.py."""
         return self.revision > 1
 
     @property
@@ -40,6 +43,7 @@ class FitSpec(NamedTuple):
 
     @property
     def prior_texts(self) -> dict[str, str]:
+        """The text of each prior, by the fitted name."""
         return {prior.target.name: prior.text for prior in self.priors}
 
     def new_population(self, chain: int) -> Population:
@@ -54,39 +58,43 @@ class FitSpec(NamedTuple):
         return Rows(by_name, ids, np.full(len(ids), limits, np.int64) if self.limits_work else None)
 
     def definition(self, engine: str) -> Definition:
-        held = self.likelihood.definition(engine)
+        """Return all that a store needs to make this fit again, but for callables."""
+        of_likelihood = self.likelihood.definition(engine)
         options = {
             "priors": [list(pair) for pair in self.prior_texts.items()],
             "draws": self.draws,
             "sampler_revision": self.revision,
         }
-        options = held.options | kind_mark(self.likelihood) | options
-        return held._replace(replicates=self.chains, options=options)
+        options = of_likelihood.options | kind_mark(self.likelihood) | options
+        return of_likelihood._replace(replicates=self.chains, options=options)
 
     @classmethod
-    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+    def stored(cls, in_store: Definition, models: Sequence[Model]) -> Self:
         """Return a store's fit. Any `models` supply the callables."""
-        if (revision := held.options["sampler_revision"]) not in REVISIONS:
+        if (revision := in_store.options["sampler_revision"]) not in REVISIONS:
             raise StoreError(
                 f"the store was fitted with revision {revision} of the sampler, which this "
                 f"gillespie_dask does not have; gd.open still reads it"
             )
-        likelihood = kind_in(held.options).stored(held, models)
-        priors = read_priors(likelihood.models, dict(held.options["priors"]))
-        return cls(likelihood, priors, held.options["draws"], held.replicates, revision)
+        likelihood = kind_in(in_store.options).stored(in_store, models)
+        priors = read_priors(likelihood.models, dict(in_store.options["priors"]))
+        return cls(likelihood, priors, in_store.options["draws"], in_store.replicates, revision)
 
-    def with_defaults_from(self, held: Self) -> Self:
+    def with_defaults_from(self, in_store: Self) -> Self:
         """Return the same fit, with the seed and all else that was left open as in a store."""
         likelihood = self.likelihood
         if not self.has_given_seed:
-            likelihood = likelihood.with_seed(held.seed)
-        return self._replace(likelihood=likelihood.with_defaults_from(held.likelihood))
+            likelihood = likelihood.with_seed(in_store.seed)
+        return self._replace(likelihood=likelihood.with_defaults_from(in_store.likelihood))
 
-    def differences(self, held: Self) -> Iterator[str]:
+    def differences(self, in_store: Self) -> Iterator[str]:
         """Yield each way in which it is not the fit that a store holds. Chains can be added."""
-        was, now = ([*map(" ~ ".join, spec.prior_texts.items())] for spec in (held, self))
-        if was != now:
-            yield f"priors: {', '.join(was)} in the store, {', '.join(now)} here"
-        if held.draws != self.draws:
-            yield f"draws: {held.draws} in the store, {self.draws} here"
-        yield from self.likelihood.differences(held.likelihood)
+        stored_priors = [" ~ ".join(pair) for pair in in_store.prior_texts.items()]
+        asked_priors = [" ~ ".join(pair) for pair in self.prior_texts.items()]
+        if stored_priors != asked_priors:
+            yield (
+                f"priors: {', '.join(stored_priors)} in the store, {', '.join(asked_priors)} here"
+            )
+        if in_store.draws != self.draws:
+            yield f"draws: {in_store.draws} in the store, {self.draws} here"
+        yield from self.likelihood.differences(in_store.likelihood)

@@ -24,9 +24,10 @@ _MOST_NEAR_LIMIT = 0.05
 
 
 def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> Iterator[str]:
-    """Each reason, with its remedy. A prior comes first, since it can cause all the others.
+    """Yield each reason to doubt a posterior, with its remedy.
 
-    `is_probability` tells whether the model uses a variable of the posterior as one.
+    Doubts about a prior come first, since a prior can cause all the others. `is_probability` tells
+    whether the model uses a variable of the posterior as a probability.
     """
     likelihood = kind_in(posterior.attrs)
     wording = likelihood.wording(posterior.attrs)
@@ -39,6 +40,7 @@ def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> It
 
 
 def _of_limit(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
+    """Yield a doubt if the limit on work may have cut off part of the posterior."""
     if (share := float(posterior["near_limit"].max())) > _MOST_NEAR_LIMIT:
         beyond = wording.beyond_limit(int(posterior["event_limit"].min()))
         yield (
@@ -49,14 +51,15 @@ def _of_limit(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
 
 
 def _of_sampling(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
+    """Yield doubts about the likelihood's noise, the weights, the moves and the chains."""
     draws = posterior.sizes["draw"]
     if (noise := float(posterior["log_likelihood_noise"].max())) > _MOST_NOISE:
         times = math.ceil(min(noise / _GOOD_NOISE, 10) ** 2)  # the variance falls as 1 / effort
-        found = (
+        symptom = (
             f"has a deviation of {noise:.1f}" if noise < math.inf else "is at times minus infinity"
         )
         yield (
-            f"The likelihood is noisy: near the posterior's centre its logarithm {found}. "
+            f"The likelihood is noisy: near the posterior's centre its logarithm {symptom}. "
             f"Use about {wording.times_the_effort(times)}, or let the observations spread more"
         )
     explaining = int(posterior["explaining_draws"].min())
@@ -81,10 +84,11 @@ def _of_sampling(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
 
 
 def _disagreements(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
+    """Yield a doubt if the chains disagree on a fitted name or on the evidence."""
     remedy = "Use more draws"
     if wording.effort:
         remedy += f", and more {wording.effort} if the likelihood is noisy"
-    r_hats = {str(name): _r_hat(own.to_numpy()) for name, own in posterior.data_vars.items()}
+    r_hats = {str(name): _r_hat(draws.to_numpy()) for name, draws in posterior.data_vars.items()}
     worst = max(r_hats, key=r_hats.__getitem__)
     # With few draws, chains that agree differ by this much.
     if r_hats[worst] > _MOST_R_HAT + 4 / posterior.sizes["draw"]:
@@ -94,7 +98,7 @@ def _disagreements(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
 
 
 def _r_hat(draws: Floats) -> float:
-    """Gelman and Rubin's, on ranks and on folded ranks; the largest over an array's elements."""
+    """Return Gelman and Rubin's R-hat, the largest over ranks, folded ranks and array elements."""
     from scipy.stats import rankdata
 
     pooled = draws.reshape(draws.shape[0] * draws.shape[1], -1)

@@ -53,6 +53,7 @@ _OF_DRAWS = {
 
 
 def _of_chains(spec: FitSpec) -> dict[str, tuple[Any, str]]:
+    """Return the type and the meaning of each variable that has one value for each chain."""
     return _OF_CHAINS | _OF_LIMITS if spec.limits_work else _OF_CHAINS
 
 
@@ -68,15 +69,18 @@ def variable_names(spec: FitSpec) -> tuple[list[str], dict[_Axis, str]]:
 
 
 def empty_chains(spec: FitSpec, rows: int) -> Arrays:
+    """Return unfilled arrays for every variable of so many chains."""
     arrays = {
         name: np.empty((rows, spec.draws, *(len(labels) for _, labels in prior.target.axes)))
         for name, prior in zip(variable_names(spec)[0], spec.priors, strict=True)
     }
     arrays |= {name: np.empty(rows, kind) for name, (kind, _) in _of_chains(spec).items()}
     arrays |= {
-        name: np.empty(rows, found.dtype) for name, found in spec.likelihood.findings.items()
+        name: np.empty(rows, finding.dtype) for name, finding in spec.likelihood.findings.items()
     }
-    return arrays | {n: np.empty((rows, spec.draws), kind) for n, (kind, _) in _OF_DRAWS.items()}
+    for name, (kind, _) in _OF_DRAWS.items():
+        arrays[name] = np.empty((rows, spec.draws), kind)
+    return arrays
 
 
 def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
@@ -101,24 +105,27 @@ def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
 
 
 def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
+    """Return the arrays and attributes of a fit's results, in the shards of the grid."""
     names, dims = variable_names(spec)
+    # Each variable's dims after the chain, and its attributes.
     layouts: dict[str, Any] = {
-        n: ((), {"long_name": text}) for n, (_, text) in _of_chains(spec).items()
+        name: ((), {"long_name": text}) for name, (_, text) in _of_chains(spec).items()
     }
     layouts |= {name: (("draw",), {"long_name": text}) for name, (_, text) in _OF_DRAWS.items()}
-    layouts |= {name: ((), found.attrs) for name, found in spec.likelihood.findings.items()}
+    layouts |= {name: ((), finding.attrs) for name, finding in spec.likelihood.findings.items()}
     labels = {"draw": np.arange(spec.draws)}
     labels |= {dim: as_labels(along) for (_, along), dim in dims.items()}
     for name, prior in zip(names, spec.priors, strict=True):
         layouts[name] = ("draw", *map(dims.get, prior.target.axes)), {"prior": prior.text}
     results = []
     for name, empty in empty_chains(spec, 0).items():
-        own = empty.shape[1:]
-        (inner, attrs) = layouts[name]
-        shapes = (*grid.sizes, *own), (*grid.shard, *own)
-        results.append(Array(name, (REPLICATE, *inner), *shapes, empty.dtype, attrs))
+        row_shape = empty.shape[1:]
+        inner, attrs = layouts[name]
+        shape = (*grid.sizes, *row_shape)
+        shard_shape = (*grid.shard, *row_shape)
+        results.append(Array(name, (REPLICATE, *inner), shape, shard_shape, empty.dtype, attrs))
     coordinates = [replicate_coordinate(range(spec.chains))]
-    coordinates += [make_coordinate(dim, (dim,), own) for dim, own in labels.items()]
+    coordinates += [make_coordinate(dim, (dim,), along) for dim, along in labels.items()]
     attrs = spec.likelihood.attributes(FIT, made_with) | kind_mark(spec.likelihood)
     attrs["priors"] = json.dumps(spec.prior_texts)
     for prior in spec.priors:
@@ -131,37 +138,38 @@ def _probabilities(spec: FitSpec | None) -> set[str]:
     """Return the variables of the posterior that some model uses as probabilities."""
     if spec is None:
         return set()
-    found = set()
+    probabilities = set()
     for model in spec.likelihood.models:
         declared = probabilities_in(model.network)
         for variable, name in zip(variable_names(spec)[0], spec.prior_texts, strict=True):
             array = (model.network.axes.find(name) or (name,))[0]
             if array in declared and models_with([model], name):
-                found.add(variable)
-    return found
+                probabilities.add(variable)
+    return probabilities
 
 
 def for_users(
     dataset: "xr.Dataset", origin: Any, load_spec: Callable[[], FitSpec | None]
 ) -> "xr.Dataset":
-    """A posterior is small, so it is read at once. Its verdict comes first in its attributes.
+    """Turn the arrays of a fit into the posterior that users get, with its verdict.
 
-    The spec is only loaded if the verdict turns on the model.
+    A posterior is small, so it is read at once. `load_spec` is called only if the verdict depends
+    on the model.
     """
     is_probability = cache(lambda name: name in _probabilities(load_spec()))
     posterior = dataset.drop_encoding().compute().rename({REPLICATE: "chain"})
     posterior = posterior.set_coords(
-        [name for name, held in posterior.data_vars.items() if "prior" not in held.attrs]
+        [name for name, variable in posterior.data_vars.items() if "prior" not in variable.attrs]
     )
     posterior["chain"] = posterior["chain"].astype(np.int64)
-    found = []
+    reasons = []
     if about_inputs := dataset.attrs.get("doubts"):  # the likelihood has inherited these
-        found.append(about_inputs.removesuffix("."))
+        reasons.append(about_inputs.removesuffix("."))
     if posterior.sizes["chain"]:
-        found += doubts(posterior, is_probability)
+        reasons += doubts(posterior, is_probability)
     else:
-        found.append("No chain has finished")
-    posterior = with_origin(with_verdict(posterior, verdict_of(found)), FIT, origin)
+        reasons.append("No chain has finished")
+    posterior = with_origin(with_verdict(posterior, verdict_of(reasons)), FIT, origin)
     inherited = {name: posterior.attrs[name] for name in INHERITED if name in posterior.attrs}
     posterior[FILTER_ID].attrs.update(inherited)
     return posterior

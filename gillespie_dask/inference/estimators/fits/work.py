@@ -14,7 +14,8 @@ from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Floats, Ints
 
 # A limit is set at this many times the work that is needed, and is raised if it has come too near.
-HEADROOM, LEAST_HEADROOM = 4, 2
+HEADROOM = 4
+LEAST_HEADROOM = 2
 LEAST_NEED = 256  # less work than this saves no time
 # The best draws are this share of all, and any others whose log-likelihood is so near the highest.
 _BEST_SHARE = 0.05
@@ -30,7 +31,7 @@ class Estimates(NamedTuple):
 
     @classmethod
     def among(cls, results: Arrays) -> Self:
-        """Pick them from a job's arrays. A likelihood that takes no limit reports no work."""
+        """Pick the estimates from a job's arrays. A likelihood without a limit reports no work."""
         zeros = np.zeros(len(results["log_likelihood"]), np.int64)
         return cls(
             results["log_likelihood"], results.get("work", zeros), results.get("dropped", zeros)
@@ -46,6 +47,6 @@ class Estimates(NamedTuple):
     def needed_work(self) -> int:
         """The most work of the draws that explain the data best, and at least `LEAST_NEED`."""
         ranked = np.sort(self.log_likelihood)[::-1]
-        bar = min(ranked[int(_BEST_SHARE * len(ranked))], ranked[0] - _NEAR_THE_HIGHEST)
-        is_best = np.isfinite(self.log_likelihood) & (self.log_likelihood >= bar)
+        threshold = min(ranked[int(_BEST_SHARE * len(ranked))], ranked[0] - _NEAR_THE_HIGHEST)
+        is_best = np.isfinite(self.log_likelihood) & (self.log_likelihood >= threshold)
         return int(self.work[is_best].max(initial=LEAST_NEED))

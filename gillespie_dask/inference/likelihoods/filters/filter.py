@@ -106,6 +106,7 @@ class Filter(Runnable[FilterJob]):
 
     @property
     def model(self) -> Model:
+        """The model whose particles are simulated."""
         return self._spec.paths.model
 
     @property
@@ -137,8 +138,8 @@ class Filter(Runnable[FilterJob]):
             True
         """
         self._spec.require_single("log_likelihood")
-        first = self._spec.paths.ids[0] if replicate is None else replicate
-        first = whole(first, "replicate", 0, MAX_ID)
+        filter_id = self._spec.paths.ids[0] if replicate is None else replicate
+        filter_id = whole(filter_id, "replicate", 0, MAX_ID)
         network = self.model.network
         inputs = []
         for name, value in (dict(values or {}) | named).items():
@@ -146,7 +147,7 @@ class Filter(Runnable[FilterJob]):
                 inputs.append(Settable.named(network, name).given(network, value))
         self._spec.refuse_columns(item.name for item in inputs)
         job = FilterJob(
-            self._spec.for_likelihood().with_inputs(range(first, first + 1), inputs), "auto"
+            self._spec.for_likelihood().with_inputs(range(filter_id, filter_id + 1), inputs), "auto"
         )
         out = job.empty(1)
         token = spare_threads.set(dask_internals.cpu_count())
@@ -173,8 +174,8 @@ class Filter(Runnable[FilterJob]):
     ) -> "xr.Dataset":
         return job.dataset(compute_in_memory(job, client, workers, shard_size, progress))
 
-    def _keep_defaults_of(self, held: FilterJob) -> None:
-        paths = self._defaults.taken_from(held.spec.paths, self._spec.paths)
+    def _keep_defaults_of(self, in_store: FilterJob) -> None:
+        paths = self._defaults.taken_from(in_store.spec.paths, self._spec.paths)
         self._spec = self._spec._replace(paths=paths)
 
     def _known_model(self) -> Model:

@@ -1,4 +1,7 @@
-"""`FilterJob`: independent filters as a `Job`."""
+"""`FilterJob`: independent filters as a `Job`, with one filter in each row.
+
+A *bank* holds the particles that an engine simulates together, of one filter or of several.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -41,6 +44,8 @@ _BYTES_PER_RECORDED = 40  # roughly, for each particle: a name's samples, and ro
 
 
 class FilterJob:
+    """Computes the filters of a `FilterSpec`. Most methods are described in `Job`."""
+
     kind: ClassVar[str] = "filter"
     store_type: ClassVar[type[Any]] = Store
 
@@ -76,7 +81,10 @@ class FilterJob:
     def run_banks(
         self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
     ) -> Iterator[tuple[slice, Bank]]:
-        """Some rows at a time, each time with the bank of their last particles."""
+        """Compute the filters into `out`, a bank at a time.
+
+        After each bank, yield the rows that it filled and the bank itself, with its last particles.
+        """
         simulation = self.simulation
         filter_data = self.spec.filter_data
         banks = simulation.banks
@@ -84,41 +92,50 @@ class FilterJob:
         for start in range(0, len(positions[0]), self.filters_in_a_bank):
             checkpoint()
             rows = slice(start, start + self.filters_in_a_bank)
-            own = [along[rows] for along in positions]
-            bank = banks.bank(own, draw_many=engine.draw_many, particles=filter_data.particles)
+            bank_positions = [along[rows] for along in positions]
+            bank = banks.bank(
+                bank_positions, draw_many=engine.draw_many, particles=filter_data.particles
+            )
             if EXPOSURE in out:
                 bank = with_tallies(bank)
-            part = filter_data.empty(self.spec.paths.options.recorded, len(own[0]))
-            run = filter_for(simulation.engine_name)
-            bank_data = filter_data.for_filters(own[-1])
+            bank_results = filter_data.empty(
+                self.spec.paths.options.recorded, len(bank_positions[0])
+            )
+            run_filters = filter_for(simulation.engine_name)
+            bank_data = filter_data.for_filters(bank_positions[-1])
             try:
                 with PARTICLES.guarding(banks.problem) as check_growth:
                     bank.pending.check_growth = check_growth
-                    run(engine, bank, bank_data, part, checkpoint, spare_threads.get())
+                    run_filters(
+                        engine, bank, bank_data, bank_results, checkpoint, spare_threads.get()
+                    )
             except Fault as fault:
-                position = tuple(int(along[fault.row // filter_data.particles]) for along in own)
+                position = tuple(
+                    int(along[fault.row // filter_data.particles]) for along in bank_positions
+                )
                 where = f"a particle of {self.describe(position)}"
                 raise fault.explain(banks.problem, where, self.spec.paths.model.hints) from None
             if bank.departures is not None:
-                part |= empty_step_outputs(self.spec.paths, len(own[0]))
-                judge_steps(self.spec.paths, banks.problem, bank, part)
-            for name in out.keys() & part.keys():
-                out[name][rows] = part[name]
+                bank_results |= empty_step_outputs(self.spec.paths, len(bank_positions[0]))
+                judge_steps(self.spec.paths, banks.problem, bank, bank_results)
+            for name in out.keys() & bank_results.keys():
+                out[name][rows] = bank_results[name]
             yield rows, bank
 
     @cached_property
     def filters_in_a_bank(self) -> int:
+        """How many filters run together. Raises an error if even one does not fit in memory."""
         simulation = self.simulation
         particles = self.spec.filter_data.particles
         recorded = len(self.spec.paths.options.recorded.over_time)
-        each = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
-        each += tally_bytes(simulation.banks.problem)
+        bytes_per_particle = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
+        bytes_per_particle += tally_bytes(simulation.banks.problem)
         if plan := self.spec.filter_data.tally_plan():
-            each += plan.bytes_per_path(simulation.banks.problem.tallies.count)
-        check_memory(particles * each, "the particles", "use fewer, or record less")
+            bytes_per_particle += plan.bytes_per_path(simulation.banks.problem.tallies.count)
+        check_memory(particles * bytes_per_particle, "the particles", "use fewer, or record less")
         if simulation.engine_name != "compiled":  # the NumPy filter takes one at a time
             return 1
-        return max(1, simulation.engine.bank_size(each) // particles)
+        return max(1, simulation.engine.bank_size(bytes_per_particle) // particles)
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
         if len(positions[0]):
@@ -143,16 +160,16 @@ class FilterJob:
     def schema(self, grid: Grid, provenance: Mapping[str, Any]) -> Schema:
         return filter_schema(self.spec, grid, provenance["versions"])
 
-    def match(self, held: Definition) -> Self:
-        theirs = FilterSpec.stored(held, self.spec.paths.model)
-        ours = self.spec.settled_by(theirs, self._defaults)
-        if found := list(theirs.differences(ours)):
-            raise OtherJob(*found)
-        return type(self)(max(theirs, ours, key=lambda own: len(own.paths.ids)), self._engine)
+    def match(self, in_store: Definition) -> Self:
+        stored = FilterSpec.stored(in_store, self.spec.paths.model)
+        asked = self.spec.settled_by(stored, self._defaults)
+        if differences := list(stored.differences(asked)):
+            raise OtherJob(*differences)
+        return type(self)(max(stored, asked, key=lambda spec: len(spec.paths.ids)), self._engine)
 
     @classmethod
-    def load(cls, held: Definition, model: Model | None, engine: str) -> Self:
-        return cls(FilterSpec.stored(held, model), engine)
+    def load(cls, in_store: Definition, model: Model | None, engine: str) -> Self:
+        return cls(FilterSpec.stored(in_store, model), engine)
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
@@ -166,6 +183,6 @@ class FilterJob:
         return warned_of(filters, stacklevel=4)  # the user's line
 
     def dataset(self, results: Arrays) -> "xr.Dataset":
-        """What users get, given results that were computed into memory."""
+        """Return the dataset that users get, given results that were computed into memory."""
         schema = filter_schema(self.spec, Grid(self.sizes, self.sizes), versions())
         return judged(dated_with_origin(in_memory(schema, results), FILTER, self.spec))

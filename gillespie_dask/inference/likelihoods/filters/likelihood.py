@@ -35,9 +35,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class FilterLikelihood:
-    """A row's ID is its filter's replicate, and a particle's work is its events between two times.
+    """A particle filter as a `Likelihood`, where the methods are described.
 
-    A particle that passes the limit on work, or that overflows, is dropped: it gets no weight.
+    A row's ID is its filter's replicate, and a particle's work is its events between two times. A
+    particle that passes the limit on work, or that overflows, is dropped: it gets no weight.
     """
 
     kind: ClassVar[str] = "filter"
@@ -97,8 +98,8 @@ class FilterLikelihood:
         )
 
     def for_scouting(self) -> Self:
-        lone = self.spec.filter_data._replace(particles=1)
-        return replace(self, spec=self.spec._replace(filter_data=lone))
+        one_particle = self.spec.filter_data._replace(particles=1)
+        return replace(self, spec=self.spec._replace(filter_data=one_particle))
 
     @property
     def findings(self) -> dict[str, Finding]:
@@ -109,17 +110,20 @@ class FilterLikelihood:
         }
 
     def examine(self, rows: Rows, engine: str, checkpoint: Checkpoint) -> dict[str, Any]:
-        """Find the median row of those whose binomial step is too long, if there are enough."""
+        """Report whether the binomial step is too long for these rows.
+
+        If it is too long in enough of them, return the findings of the median one among those.
+        """
         count = len(rows.ids)
         out = empty_step_outputs(self.spec.paths, count)
         if not out:
             return {}
         FilterJob(self.filters_at(rows), engine).compute([np.arange(count)], out, checkpoint)
 
-        found = np.flatnonzero(out[SPECIES] >= 0)
-        if len(found) < DOUBTED_SHARE * count:
+        too_long = np.flatnonzero(out[SPECIES] >= 0)
+        if len(too_long) < DOUBTED_SHARE * count:
             return {EXPOSURE: 0.0, SPECIES: -1}
-        median = found[out[EXPOSURE][found].argsort()[len(found) // 2]]
+        median = too_long[out[EXPOSURE][too_long].argsort()[len(too_long) // 2]]
         return {name: array[median] for name, array in out.items()}
 
     def why_impossible(self, results: Arrays) -> tuple[str, str]:
@@ -168,21 +172,21 @@ class FilterLikelihood:
         return self.spec.definition(engine)
 
     @classmethod
-    def stored(cls, held: Definition, models: Sequence[Model]) -> Self:
+    def stored(cls, in_store: Definition, models: Sequence[Model]) -> Self:
         if len(models) > 1:
             raise OtherJob(f"parts: 1 in the store, {len(models)} here")
-        return cls.of(FilterSpec.stored(held, models[0] if models else None), Defaults())
+        return cls.of(FilterSpec.stored(in_store, models[0] if models else None), Defaults())
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
         return FilterJob.outline(options)
 
-    def with_defaults_from(self, held: Self) -> Self:
-        paths = self.defaults.taken_from(held.spec.paths, self.spec.paths)
+    def with_defaults_from(self, in_store: Self) -> Self:
+        paths = self.defaults.taken_from(in_store.spec.paths, self.spec.paths)
         return replace(self, spec=self.spec._replace(paths=paths))
 
-    def differences(self, held: Self) -> Iterator[str]:
-        return held.spec.differences(self.spec.settled_by(held.spec, self.defaults))
+    def differences(self, in_store: Self) -> Iterator[str]:
+        return in_store.spec.differences(self.spec.settled_by(in_store.spec, self.defaults))
 
 
 class LikelihoodFilters(FilterJob):
@@ -194,7 +198,7 @@ class LikelihoodFilters(FilterJob):
 
     def describe(self, position: tuple[int, ...]) -> str:
         tried = [item for item in self.spec.paths.inputs.items if REPLICATE in item.dims]
-        shown = one_line(tried, lambda i: f"{i.name} = {_numbers(i.values[position[-1]])}")
+        shown = one_line(tried, lambda item: f"{item.name} = {_numbers(item.values[position[-1]])}")
         return f"the filter with {shown[0]}" if shown else "the filter"
 
 
@@ -203,7 +207,7 @@ def _numbers(values: Floats) -> str:
 
 
 def filter_card(spec: FilterSpec) -> Card:
-    """Return what some filters show of themselves."""
+    """Return the title and the lines with which filters are printed."""
     title, rows = ensemble_card(spec.paths)
     first = {"particles": [f"{spec.filter_data.particles:,}"], "data": spec.data_lines()}
     shared = {label: lines for label, lines in rows.items() if label != "results"}

@@ -26,7 +26,7 @@ from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 
 class LastParticles(NamedTuple):
-    """The particles of some filters, along the places of each dim and then the particles."""
+    """The last particles of some filters, along the filters' dims and then the particles."""
 
     snapshot: Snapshot
     ancestors: Ints  # the place of the start state that each descends from
@@ -36,14 +36,15 @@ class LastParticles(NamedTuple):
 def last_particles(
     spec: FilterSpec, places: Sequence[Ints], picks: Ints | None = None
 ) -> LastParticles:
-    """Compute the particles of the filters at these places along each dim.
+    """Compute the last particles of the filters at these places along each dim.
 
-    `picks` has the one particle that is wanted of each replicate.
+    With `picks`, only one particle of each replicate is kept: the one at the place that it gives.
     """
     shape = tuple(map(len, places))
     job = ChosenRows.crossing(_Particles(spec.for_likelihood(), picks), places)
     arrays = compute_in_memory(job, None, None, None, None)
-    if len(failed := np.flatnonzero(~np.isnan(arrays["failed_at"]))):
+    failed = np.flatnonzero(~np.isnan(arrays["failed_at"]))
+    if len(failed):
         position = tuple(int(along[failed[0]]) for along in job.chosen)
         when = time_text(arrays["failed_at"][failed[0]], spec.paths.model.network.calendar)
         raise InputError(
@@ -76,7 +77,7 @@ class _Particles(FilterJob):
 
     @property
     def filters_in_a_bank(self) -> int:
-        """Return how many run together. Only a bank's last filter keeps what is pending."""
+        """How many filters run together. Only a bank's last keeps its pending delayed events."""
         fitting = super().filters_in_a_bank
         return 1 if self.spec.paths.state_labels.delayed else fitting
 
@@ -96,11 +97,11 @@ class _Particles(FilterJob):
             if self._picks is not None:
                 kept = kept[:: self.spec.filter_data.particles] + self._picks[positions[-1][rows]]
             states = States._make(array[kept] for array in bank.states)
-            part = {name: array[rows] for name, array in out.items()}
-            part["ancestors"][:] = states.ancestor.reshape(-1, self._kept)
-            in_a_row = end_snapshot(labels, part).rearranged(_in_a_row)
+            bank_out = {name: array[rows] for name, array in out.items()}
+            bank_out["ancestors"][:] = states.ancestor.reshape(-1, self._kept)
+            in_a_row = end_snapshot(labels, bank_out).rearranged(_in_a_row)
             take_snapshot(problem, bank._replace(states=states), in_a_row)
             if labels.delayed:
                 with STATES.guarding(problem) as check_growth:
                     bank.pending.check_growth = check_growth
-                    gather_pending(problem, bank.pending, kept, part)
+                    gather_pending(problem, bank.pending, kept, bank_out)

@@ -1,4 +1,4 @@
-"""Groups the results of filters into *points*, each with the filters of the same inputs."""
+"""Groups the results of filters into *points*. A point is the filters with the same inputs."""
 
 from collections.abc import Container, Hashable
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def along_replicates(dataset: "xr.Dataset", name: str) -> "xr.DataArray":
-    """A variable with that dim last, even if a selection has made it a scalar.
+    """Return a variable with the dim `replicate` last, even if a selection made that a scalar.
 
     Every input that differs between the replicates is among its coordinates.
     """
@@ -29,7 +29,10 @@ def along_replicates(dataset: "xr.Dataset", name: str) -> "xr.DataArray":
 
 
 def _varied_elements(dataset: "xr.Dataset", dims: Container[Hashable]) -> dict[str, "xr.Variable"]:
-    """An input with axes cannot be a coordinate along these dims, but each of its elements can."""
+    """Return each element of an array input that differs between the replicates, by name.
+
+    An input with axes cannot be a coordinate along `dims`, but each of its elements can.
+    """
     elements = {}
     for name, values in dataset.coords.items():
         axes = [dim for dim in values.dims if dim not in dims]
@@ -39,18 +42,18 @@ def _varied_elements(dataset: "xr.Dataset", dims: Container[Hashable]) -> dict[s
             differs = differs.any([dim for dim in values.dims if dim in dims]).transpose(*axes)
             for place in np.argwhere(differs.to_numpy()):
                 at = dict(zip(axes, place, strict=True))
-                labels = [values[axis].values[n] for axis, n in at.items()]
+                labels = [values[axis].values[index] for axis, index in at.items()]
                 elements[element_name(str(name), labels)] = values.variable.isel(at)
     return elements
 
 
 def points_of(array: "xr.DataArray") -> tuple[Ints, Ints]:
-    """Replicates with the same inputs are one point: the first of each, and each one's point."""
-    rows = [
-        own.transpose(REPLICATE, ...).to_numpy().reshape(array.sizes[REPLICATE], -1)
-        for name, own in array.coords.items()
-        if REPLICATE in own.dims and name != REPLICATE and own.dtype.kind in "iuf"
+    """Return the place of each point's first replicate, and the point of each replicate."""
+    inputs = [
+        coordinate.transpose(REPLICATE, ...).to_numpy().reshape(array.sizes[REPLICATE], -1)
+        for name, coordinate in array.coords.items()
+        if REPLICATE in coordinate.dims and name != REPLICATE and coordinate.dtype.kind in "iuf"
     ]
-    table = np.hstack([np.zeros((array.sizes[REPLICATE], 1)), *rows])
+    table = np.hstack([np.zeros((array.sizes[REPLICATE], 1)), *inputs])
     _, firsts, points = np.unique(table, return_index=True, return_inverse=True, axis=0)
     return firsts, points.ravel()

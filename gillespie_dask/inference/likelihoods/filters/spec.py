@@ -1,4 +1,4 @@
-"""All that defines some filters: that of an ensemble, the data and the number of particles."""
+"""`FilterSpec`: all that defines some filters, and how it is made from a user's arguments."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,6 +39,8 @@ _ARRAYS = {"begins": "data begins", "other_stops": "data stops", "is_limit": "da
 
 
 class FilterSpec(NamedTuple):
+    """The definition of some filters: how their particles move, and the data that weighs them."""
+
     paths: Spec  # whose replicates are the filters, and whose times are those of the data
     filter_data: FilterData
     # The parameters that the data gives. A store does not keep these names, only their values.
@@ -54,13 +56,13 @@ class FilterSpec(NamedTuple):
                 )
 
     def for_likelihood(self) -> Self:
-        """The same particles, with nothing recorded but what weighs them."""
+        """Return the same filters, recording nothing but what weighs their particles."""
         recorded = Recorded((), (), (), (), (), self.paths.options.recorded.observation)
         paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
         return self._replace(paths=paths, filter_data=self.filter_data._replace(summarises=False))
 
     def summarising(self, names: Iterable[str], levels: Floats) -> Self:
-        """The same particles, with quantiles of these names and of the observations."""
+        """Return the same filters, recording quantiles of these names and of the observations."""
         observed = self.paths.options.recorded.observation
         network = self.paths.model.network
         record = dict.fromkeys([*observed, *recorded_names(network, names, "names")])
@@ -96,85 +98,100 @@ class FilterSpec(NamedTuple):
         return tables
 
     def with_inputs(self, ids: Ids, given: list[Input]) -> Self:
-        """These take the place of the inputs for the same names, and for their elements."""
+        """Return filters with these IDs and inputs, and no sweep.
+
+        The `given` inputs take the place of any for the same names, and for their elements.
+        """
         paths = self.paths
         inputs, start = with_given(paths.model.network, paths.inputs, paths.start, given)
         paths = replace(paths, ids=ids, inputs=inputs._replace(points={}), start=start)
         return self._replace(paths=paths)
 
-    def require_single(self, user: str) -> None:
-        """For a caller that varies the filter itself."""
-        if (start := self.paths.start) and start.dims:
+    def require_single(self, caller: str) -> None:
+        """Raise an InputError unless each input has one value, as the named `caller` needs."""
+        start = self.paths.start
+        if start and start.dims:
             raise InputError(
-                f"{user} needs the states of one sweep point, but these vary along "
+                f"{caller} needs the states of one sweep point, but these vary along "
                 f"{start.dims[0]!r}; select one"
             )
         varied = [item for item in self.paths.inputs.items if set(item.dims) - {START_STATE}]
         if varied or isinstance(self.paths.seed, np.ndarray):
             what = f"{varied[0].name} along {varied[0].dims[0]!r}" if varied else "its seed"
             raise InputError(
-                f"{user} needs a filter with one value for each input, but this one varies {what}"
+                f"{caller} needs a filter with one value for each input, but this one varies {what}"
             )
 
     def definition(self, engine: str) -> Definition:
-        own = EnsembleJob(self.paths, engine).definition()
-        return own._replace(
-            options=own.options | {"particles": self.filter_data.particles},
-            arrays=own.arrays | _data_arrays(self.filter_data),
+        """Return all that a store needs to make these filters again, but for callables."""
+        ensemble = EnsembleJob(self.paths, engine).definition()
+        return ensemble._replace(
+            options=ensemble.options | {"particles": self.filter_data.particles},
+            arrays=ensemble.arrays | _data_arrays(self.filter_data),
         )
 
     @classmethod
-    def stored(cls, held: Definition, model: Model | None) -> Self:
-        paths = stored_spec(held, model)
+    def stored(cls, in_store: Definition, model: Model | None) -> Self:
+        """Return the filters of a store. A `model` supplies any callables."""
+        paths = stored_spec(in_store, model)
         further: dict[str, Any] = {
-            field: held.arrays[name] for field, name in _ARRAYS.items() if name in held.arrays
+            field: in_store.arrays[name]
+            for field, name in _ARRAYS.items()
+            if name in in_store.arrays
         }
-        values = held.arrays["data"]
-        particles = held.options["particles"]
+        values = in_store.arrays["data"]
+        particles = in_store.options["particles"]
         return cls(paths, FilterData(paths.times, values, particles, summarises=True, **further))
 
-    def settled_by(self, held: Self, defaults: Defaults) -> Self:
-        """With what it left open, and the method's revision, as in a store.
+    def settled_by(self, in_store: Self, defaults: Defaults) -> Self:
+        """Return these filters with the store's revision, and its choices where the user made none.
 
         A store of 0.2.0 also keeps the intervals that it read the same values with.
         """
-        paths = defaults.taken_from(held.paths, self.paths)
-        options = paths.options._replace(revision=held.paths.options.revision)
+        paths = defaults.taken_from(in_store.paths, self.paths)
+        options = paths.options._replace(revision=in_store.paths.options.revision)
         settled = self._replace(paths=replace(paths, options=options))
-        if held.paths.has_own_intervals or not self._is_new_reading_of(held):
+        if in_store.paths.has_own_intervals or not self._is_new_reading_of(in_store):
             return settled
-        filter_data = held.filter_data._replace(
+        filter_data = in_store.filter_data._replace(
             particles=self.filter_data.particles, summarises=self.filter_data.summarises
         )
         return self._replace(
-            paths=replace(settled.paths, times=held.paths.times), filter_data=filter_data
+            paths=replace(settled.paths, times=in_store.paths.times), filter_data=filter_data
         )
 
-    def _is_new_reading_of(self, held: Self) -> bool:
-        """Return True if only the intervals differ, and not for another choice of `gaps`."""
+    def _is_new_reading_of(self, in_store: Self) -> bool:
+        """Return True if the store has the same values, and only read their intervals otherwise.
+
+        A difference that comes from another choice of `gaps` does not count as such.
+        """
         asked = self.filter_data
-        stored = held.filter_data
+        stored = in_store.filter_data
         places = stored.times.searchsorted(asked.times).clip(max=len(stored.times) - 1)
         if asked.is_limit is not None or not np.array_equal(stored.times[places], asked.times):
             return False
         if not np.array_equal(stored.values[places], asked.values, equal_nan=True):
             return False
-        put_in = np.delete(stored.values, places, axis=0)
+        added_rows = np.delete(stored.values, places, axis=0)
         spacing = Spacing.of(asked.times, self.paths.t_start, self.paths.model.network.calendar)
-        is_counted = len(put_in) > 0 and spacing.absent_counts.any()
-        return bool(np.isnan(put_in).all() and not is_counted)
+        is_counted = len(added_rows) > 0 and spacing.absent_counts.any()
+        return bool(np.isnan(added_rows).all() and not is_counted)
 
     def differences(self, asked: Self) -> Iterator[str]:
-        """As for ensembles, this being the stored one."""
-        was = self.filter_data
-        now = asked.filter_data
-        if was.particles != now.particles:
-            yield f"particles: {was.particles} in the store, {now.particles} here"
+        """Yield each way in which the `asked` filters differ from these, which a store holds."""
+        stored_data = self.filter_data
+        asked_data = asked.filter_data
+        if stored_data.particles != asked_data.particles:
+            yield f"particles: {stored_data.particles} in the store, {asked_data.particles} here"
         if not (
-            np.array_equal(was.times, now.times) and np.array_equal(was.values, now.values, True)
+            np.array_equal(stored_data.times, asked_data.times)
+            and np.array_equal(stored_data.values, asked_data.values, True)
         ):
             yield "the data"
-        elif not all(np.array_equal(*pair, equal_nan=True) for pair in _further_arrays(was, now)):
+        elif not all(
+            np.array_equal(*pair, equal_nan=True)
+            for pair in _further_arrays(stored_data, asked_data)
+        ):
             yield "the intervals that the data's values cover, or which of them are limits"
         yield from differences(self.paths, asked.paths)
 
@@ -188,10 +205,9 @@ def make_filter_spec(
     record: Any,
     options: Mapping[str, Any],
 ) -> FilterSpec:
-    """`options` are those that it shares with an ensemble."""
-    from gillespie_dask.inference.data.data import (
-        read_data,  # it needs pandas, which is slow to import
-    )
+    """Check the arguments of `Filter`. `options` are those that it shares with `Ensemble`."""
+    # This is imported late because it needs pandas, which is slow to import.
+    from gillespie_dask.inference.data.data import read_data
 
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
@@ -256,7 +272,7 @@ def _time_of(states: Any) -> float:
 
 
 def _refuse_weighing_twice(values: Floats, time: float, model: Model) -> None:
-    """Refuse values at the very time of particles, whose own filter has had that row."""
+    """Refuse data at the time of the start states, if their own filter has already used it."""
     if not np.isnan(values).all():
         raise InputError(
             f"the states come from a filter or a fit that has used the data up to "
@@ -308,9 +324,9 @@ def _data_arrays(filter_data: FilterData) -> dict[str, Any]:
     return {"data": filter_data.values} | kept
 
 
-def _further_arrays(one: FilterData, other: FilterData) -> Iterator[tuple[Any, Any]]:
-    """Yield each array beside the values, as the two have it. One that is lacking is empty."""
-    ones = _data_arrays(one)
-    others = _data_arrays(other)
+def _further_arrays(first: FilterData, second: FilterData) -> Iterator[tuple[Any, Any]]:
+    """Yield a pair for each optional array of the data. An array that is lacking is empty."""
+    first_arrays = _data_arrays(first)
+    second_arrays = _data_arrays(second)
     for name in _ARRAYS.values():
-        yield ones.get(name, []), others.get(name, [])
+        yield first_arrays.get(name, []), second_arrays.get(name, [])

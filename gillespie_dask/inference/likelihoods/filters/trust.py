@@ -47,23 +47,28 @@ def doubts(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:
 
 
 def _best_filter(filters: "xr.Dataset") -> "xr.Dataset":
+    """Return the one filter whose likelihood is the highest."""
     log_likelihoods = filters["log_likelihood"].compute().fillna(-np.inf)
     places = np.unravel_index(log_likelihoods.to_numpy().argmax(), log_likelihoods.shape)
     return filters.isel(dict(zip(log_likelihoods.dims, places, strict=True)))
 
 
 def _collapse(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:
-    """A point has collapsed if half of its filters have, so that one of many may be unlucky."""
+    """Yield a doubt if the filters have collapsed at the best point, or at any if `everywhere`.
+
+    A point has collapsed if half of its filters have, since one among many may just be unlucky.
+    """
     particles = filters.attrs["particles"]
     # Less is asked of few particles, or a small filter would be doubted for its size alone.
     enough = min(_ENOUGH_EFFECTIVE, math.sqrt(particles) / 2)
     sizes = along_replicates(filters, _SIZE)
-    sizes = sizes if "time" in sizes.dims else sizes.expand_dims("time")
+    if "time" not in sizes.dims:
+        sizes = sizes.expand_dims("time")
     log_likelihoods = along_replicates(filters, "log_likelihood")
     points = points_of(log_likelihoods)[1]
     if everywhere:
-        least = sizes.compute().min("time")
-        share = _share_by_point(least < enough, least.notnull(), points)
+        least_sizes = sizes.compute().min("time")
+        share = _share_by_point(least_sizes < enough, least_sizes.notnull(), points)
         chosen = share.argmax()
     else:
         chosen = np.nan_to_num(log_likelihoods.to_numpy(), nan=-np.inf).argmax()
@@ -78,24 +83,26 @@ def _collapse(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:
     typical = collapsed.isel({REPLICATE: _place_of_median(collapsed.min("time"))})
     worst = typical.isel(typical.argmin(["time"]))
     when = time_text(float(worst["time"]), Calendar.starting(filters.attrs.get("calendar")))
-    found = f"its {particles:,} particles had an effective size of {float(worst):.2g}"
-    found = found if worst > 0 else "no particle could explain the data"
+    if worst > 0:
+        symptom = f"its {particles:,} particles had an effective size of {float(worst):.2g}"
+    else:
+        symptom = "no particle could explain the data"
     where = ""
     if log_likelihoods.size > sizes.sizes[REPLICATE] and (swept or points.any()):
         where = " at some of the points" if everywhere else " at the best point"
     yield (
-        f"The filter collapsed{where}: at {when} {found}, so its likelihood, bands and states "
+        f"The filter collapsed{where}: at {when} {symptom}, so its likelihood, bands and states "
         f"cannot be relied on. Look at the data there, and use more particles, inputs that suit "
         f"the data better, or observations that spread more"
     )
 
 
 def _share_by_point(is_true: "xr.DataArray", is_known: "xr.DataArray", points: Ints) -> Floats:
-    """Return for each filter the share of the known filters at its point for which it is true."""
-    true, known = np.zeros((2, *is_true.shape))
-    np.add.at(true.T, points, is_true.to_numpy().T)
-    np.add.at(known.T, points, is_known.to_numpy().T)
-    shares: Floats = true / np.maximum(known, 1)
+    """Return for each filter the share of the known filters at its point that have `is_true`."""
+    true_counts, known_counts = np.zeros((2, *is_true.shape))
+    np.add.at(true_counts.T, points, is_true.to_numpy().T)
+    np.add.at(known_counts.T, points, is_known.to_numpy().T)
+    shares: Floats = true_counts / np.maximum(known_counts, 1)
     return shares[..., points]
 
 

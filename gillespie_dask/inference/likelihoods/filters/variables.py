@@ -19,6 +19,7 @@ RESERVED = (*FILTER_OUTPUTS, "name", "quantile", *DATA_TABLES)
 
 
 def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
+    """Return the arrays and attributes of these filters' results, in the shards of the grid."""
     paths = spec.paths
     filter_data = spec.filter_data
     recorded = spec.paths.options.recorded
@@ -26,15 +27,17 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
     dims = ensemble.results[0].dims[: len(grid.sizes)]
     results = []
     for name, empty in filter_data.empty(recorded, 0).items():
-        own = empty.shape[1:]
+        row_shape = empty.shape[1:]
         described = {"long_name": FILTER_OUTPUTS[name].meaning}
-        layout = (*dims, *FILTER_OUTPUTS[name].dims), (*grid.sizes, *own), (*grid.shard, *own)
-        results.append(Array(name, *layout, empty.dtype, described))
+        array_dims = (*dims, *FILTER_OUTPUTS[name].dims)
+        shape = (*grid.sizes, *row_shape)
+        shard_shape = (*grid.shard, *row_shape)
+        results.append(Array(name, array_dims, shape, shard_shape, empty.dtype, described))
     results += [array for array in ensemble.results if array.name in STEP_OUTPUTS]
     unused = set(Recorded._fields) - {"observation"}
     tables = spec.data_tables()
     coordinates = (
-        *(own for own in ensemble.coordinates if own.array.name not in unused),
+        *(coordinate for coordinate in ensemble.coordinates if coordinate.array.name not in unused),
         make_coordinate("name", ("name",), np.array(filter_data.names(recorded), object)),
         make_coordinate("quantile", ("quantile",), QUANTILES),
         *(make_coordinate(name, ("time", "observation"), table) for name, table in tables.items()),
@@ -45,5 +48,5 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
 
 
 def renamed_record(attrs: Mapping[str, Any], name: str) -> dict[str, Any]:
-    """An ensemble's attributes, for a job that analysis must not take for one."""
+    """Return the attributes with "ensemble" renamed, so that analyses see no ensemble in them."""
     return {name if key == "ensemble" else key: value for key, value in attrs.items()}
