@@ -1,7 +1,7 @@
-"""Writes the arithmetic that a small model may need at every binomial step.
+"""Writes the draws and values of a model's timed events, which may fire at every binomial step.
 
-That is its propensities, and the draws and values of its timed events. The code only works these
-out: `stepping/instant.py` fires an event, whether its values come from here or the interpreter.
+The code only works these out: `stepping/instant.py` fires an event, whether its values come from
+here or from the interpreter.
 """
 
 from typing import NamedTuple
@@ -17,7 +17,6 @@ from gillespie_dask.engines.compiled.codegen.emitter import (
 )
 from gillespie_dask.engines.compiled.lowering.events import timed_events
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
-from gillespie_dask.engines.compiled.table_rows import RATES
 from gillespie_dask.jit.structs import rows_of
 
 _MOST_LINES = 300
@@ -27,7 +26,7 @@ from gillespie_dask.engines.compiled.structures import Launch, Path
 
 
 @export
-def advance(task: int, launch: Launch, path: Path) -> int:
+def advance(event: int, launch: Launch, path: Path) -> int:
     values = path.values
 {lines}
     return 0
@@ -35,11 +34,9 @@ def advance(task: int, launch: Launch, path: Path) -> int:
 
 
 class StepCode(NamedTuple):
-    """The source of `advance(task, launch, path)`, or None if the model is too large.
+    """The source of `advance(event, launch, path)`, or None if it would cover no event.
 
-    If the task is RATES, it puts the propensities in `path.sums`. It then returns -1 if one is
-    invalid, 1 if a reaction can fire and 0 if none can. Any other task is the number of an event,
-    for which it makes the draws and puts the values to assign in `path.captured`.
+    It makes the draws of the event with that number, and puts its values in `path.captured`.
     """
 
     source: str | None
@@ -47,13 +44,9 @@ class StepCode(NamedTuple):
 
 
 def generate_step(lowered: Lowered) -> StepCode:
-    """Write the propensities, and as many of the timed events as there is room for."""
-    if not lowered.tables.channel_count:
-        return StepCode(None, [])
-    try:
-        lines, room = _write_rates(lowered, _MOST_LINES)
-    except CannotEmit:
-        return StepCode(None, [])
+    """Write as many of the timed events as there is room for."""
+    room: float = _MOST_LINES
+    lines = []
     events = []
     for number in timed_events(lowered.problem).values():
         try:
@@ -62,24 +55,13 @@ def generate_step(lowered: Lowered) -> StepCode:
             continue
         lines += event_lines
         events.append(number)
+    if not events:
+        return StepCode(None, [])
     return StepCode(module_source(_MODULE.format(lines="\n".join(indented(lines)))), events)
 
 
-def _write_rates(lowered: Lowered, room: float) -> tuple[list[str], float]:
-    """Return the lines for the task RATES, and the room that is left."""
-    block = Block("v")
-    emitter = Emitter(lowered, Scalars(block), room=room)
-    rates = emitter.propensities()
-    block.lines.append("rates = path.sums")
-    block.lines += [f"rates[{n}] = {rate}" for n, rate in enumerate(rates)]
-    total = block.let(" + ".join(rates))
-    are_valid = " & ".join([*(f"({rate} >= 0)" for rate in rates), f"({total} < math.inf)"])
-    block.lines.append(f"return int({total} > 0) if {are_valid} else -1")
-    return [f"if task == {RATES}:", *indented(block.lines)], emitter.room - len(rates)
-
-
 def _write_event(lowered: Lowered, number: int, room: float) -> tuple[list[str], float]:
-    """Return the lines for an event's task, and the room that is left."""
+    """Return the lines for an event, and the room that is left."""
     block = Block("v")
     emitter = Emitter(lowered, Scalars(block), room=room)
     event = rows_of(lowered.tables.events)[number]
@@ -93,4 +75,4 @@ def _write_event(lowered: Lowered, number: int, room: float) -> tuple[list[str],
     for index in range(event.assignments_start, event.assignments_stop):
         value = emitter.run(rows_of(lowered.tables.assignments)[index].program)
         block.lines.append(f"path.captured[{index}] = {value}")
-    return [f"if task == {number}:", *indented(block.lines)], emitter.room
+    return [f"if event == {number}:", *indented(block.lines)], emitter.room

@@ -4,8 +4,9 @@ import math
 
 from gillespie_dask.distributions.streams import SPLIT_STEP
 from gillespie_dask.engines.compiled.methods.binomial import columns
-from gillespie_dask.engines.compiled.methods.binomial.columns import FIRED, TRIALS
+from gillespie_dask.engines.compiled.methods.binomial.columns import END, FIRED, THERE, TRIALS
 from gillespie_dask.engines.compiled.methods.binomial.flows import draw_flows
+from gillespie_dask.engines.compiled.methods.binomial.sheet import add_column, copy_column
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Lane, StepTables
 from gillespie_dask.engines.compiled.stepping.bulk import (
     count_reaction,
@@ -21,8 +22,8 @@ from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
     match_cohorts,
     take_due,
 )
-from gillespie_dask.engines.compiled.stepping.recording import fail, may_go_on
-from gillespie_dask.engines.compiled.structures import Launch, Path
+from gillespie_dask.engines.compiled.stepping.recording import count_firings, fail, may_go_on
+from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, NONE, VARIES
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.problem.failures.faults import Kind
@@ -43,11 +44,12 @@ from gillespie_dask.problem.rules import (
 
 @inline
 def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
-    """Take one step in every lane: fire the channels and completions, and publish the counts."""
+    """Fire the channels and completions of one step in every lane. Only the sheet's counts move."""
     tables = launch.tables
     lanes = crowd.lanes
     cells = crowd.cells
     count = crowd.count
+    sheet = crowd.sheet
     if steps.irregular_count:  # first, while the counts are still those of the step's start
         draw_flows(launch, steps, crowd)
     for place in range(steps.free_count):
@@ -57,8 +59,9 @@ def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
                 cells[FIRED + n] = lanes[n].walk.fired[index]
             _fire(launch, steps, crowd, index)
             continue
+        copy_column(cells, columns.RATE, sheet.rates, index * sheet.width, count)
         for n in range(count):
-            mean = lanes[n].rates[index] * cells[columns.LENGTH + n]
+            mean = cells[columns.RATE + n] * cells[columns.LENGTH + n]
             cells[columns.MEAN + n] = min(mean, 2.0 * MOST_IN_STEPS)
             cells[TRIALS + n] = math.inf
             cells[columns.SHARE + n] = 0.0
@@ -67,17 +70,34 @@ def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
         _leave(launch, steps, crowd, place)
     for cause in range(tables.channel_count, tables.first_event):
         for n in range(count):
-            cells[FIRED + n] = take_due(launch, lanes[n].path, cause, lanes[n].there)
+            cells[FIRED + n] = take_due(launch, lanes[n].path, cause, cells[THERE + n])
         _fire(launch, steps, crowd, cause)
-    for n in range(count):
-        lane = lanes[n]
-        path = lanes[n].path
-        publish(launch, path, lane.end)
-        for pool in range(tables.stay_pool_count):
-            _key_draws(lane, 4 * tables.pools[pool].species + ENTERING_KEY)
-            match_cohorts(launch, path, pool)
-        path.draw_stream[0] = lane.events_high
-        path.draw_stream[1] = lane.events_low
+
+
+@jit
+def store_counts(launch: Launch, crowd: Crowd, n: int) -> None:
+    """Copy the counts of lane `n` from the sheet to its path."""
+    values = crowd.sheet.values
+    width = crowd.sheet.width
+    counts = crowd.lanes[n].path.counts
+    for species in range(launch.tables.species_count):
+        counts[species] = int(min(values[species * width + n], 2.0 * MOST_IN_STEPS))
+
+
+@inline
+def finish_step(launch: Launch, crowd: Crowd, n: int) -> None:
+    """Publish the counts of the path in lane `n`, and begin the stays of those who have come."""
+    tables = launch.tables
+    lane = crowd.lanes[n]
+    path = lane.path
+    path.event_count += crowd.sheet.events[n]
+    crowd.sheet.events[n] = 0
+    publish(launch, path, crowd.cells[END + n])
+    for pool in range(tables.stay_pool_count):
+        _key_draws(lane, 4 * tables.pools[pool].species + ENTERING_KEY)
+        match_cohorts(launch, path, pool)
+    path.draw_stream[0] = lane.events_high
+    path.draw_stream[1] = lane.events_low
 
 
 @inline
@@ -89,12 +109,13 @@ def _leave(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
     count = crowd.count
     departure = steps.departures[place]
     species = departure.species
-    is_anyone = False
+    copy_column(cells, TRIALS, crowd.sheet.values, species * crowd.sheet.width, count)
+    occupied = 0
     for n in range(count):
-        cells[columns.PRESENT + n] = cells[TRIALS + n] = lanes[n].path.values[species]
+        cells[columns.PRESENT + n] = cells[TRIALS + n]
         cells[columns.TOTAL + n] = 0.0
-        is_anyone |= cells[TRIALS + n] > 0
-    if not is_anyone:
+        occupied += cells[TRIALS + n] > 0
+    if not occupied:
         return
     if departure.is_irregular:
         _fire_flows(launch, steps, crowd, place)
@@ -131,18 +152,15 @@ def _tally_departures(crowd: Crowd, first_tally: int) -> None:
 @inline
 def _fire_hazards(launch: Launch, steps: StepTables, crowd: Crowd, first: int, end: int) -> None:
     """Draw and fire the channels of a departure whose rates are all plain hazards."""
-    lanes = crowd.lanes
+    sheet = crowd.sheet
     cells = crowd.cells
     count = crowd.count
     for place in range(first, end):
-        index = steps.order[place]
-        for n in range(count):
-            cells[columns.TOTAL + n] += lanes[n].rates[index]
+        add_column(cells, columns.TOTAL, 1.0, sheet.rates, steps.order[place] * sheet.width, count)
     columns.scale_rates(cells, count)
     for place in range(first, end):
         index = steps.order[place]
-        for n in range(count):
-            cells[columns.RATE + n] = lanes[n].rates[index]
+        copy_column(cells, columns.RATE, sheet.rates, index * sheet.width, count)
         columns.claim_shares(cells, count)
         _draw_and_fire(launch, steps, crowd, index)
         for n in range(count):
@@ -179,47 +197,61 @@ def _draw_and_fire(launch: Launch, steps: StepTables, crowd: Crowd, index: int) 
 
 @jit
 def _fire(launch: Launch, steps: StepTables, crowd: Crowd, index: int) -> None:
-    """Apply the firings in the column FIRED to every lane's counts and outputs."""
+    """Apply the firings in the column FIRED to the sheet, and to every lane's outputs."""
+    tables = launch.tables
     lanes = crowd.lanes
+    sheet = crowd.sheet
+    cells = crowd.cells
     count = crowd.count
     fired = crowd.scratch
     all_bits = 0
     for n in range(count):
-        fired[n] = int(crowd.cells[FIRED + n])
+        fired[n] = int(cells[FIRED + n])
         all_bits |= fired[n]
     most_firings = steps.most_firings
     if launch.drops_runaways:  # each firing may take a draw of its own
-        most_firings = min(most_firings, launch.tables.max_interval_events)
+        most_firings = min(most_firings, tables.max_interval_events)
     if all_bits > most_firings:
         for n in range(count):
             if fired[n] > most_firings:
-                fail(launch, lanes[n].path, Kind.TOO_MANY, 0, 0.0)
-    channel = launch.tables.channels[index]
-    change = launch.tables.changes[channel.changes]
+                _fail_in_step(launch, crowd, n)
+    channel = tables.channels[index]
+    change = tables.changes[channel.changes]
     while change.amount and change.amount != VARIES:
-        species = change.species
-        amount = change.amount
+        target = sheet.arrivals if change.amount > 0 else sheet.values
+        add_column(target, change.species * sheet.width, change.amount, cells, FIRED, count)
         change = change[1]
+    if channel.flags & HAS_EXTRAS:
+        role = FIRING_KEY if index < tables.channel_count else COMPLETION_KEY
         for n in range(count):
-            lanes[n].counts[species] += amount * fired[n]
-    if not channel.flags & HAS_EXTRAS and channel.firing_column == NONE:
-        for n in range(count):
-            lanes[n].path.event_count += fired[n]
+            if fired[n] and lanes[n].path.status == RUNNING:
+                _key_draws(lanes[n], steps.keys[index] + role)
+                _fire_extras(launch, crowd, n, index, fired[n])
         return
+    events = sheet.events
     for n in range(count):
-        if not channel.flags & HAS_EXTRAS:
-            count_reaction(launch, lanes[n].path, index, fired[n])
-        elif fired[n] and lanes[n].path.status == RUNNING:
-            role = FIRING_KEY if index < launch.tables.channel_count else COMPLETION_KEY
-            _key_draws(lanes[n], steps.keys[index] + role)
-            _fire_extras(launch, lanes[n].path, index, fired[n], lanes[n].there)
+        events[n] += fired[n]
+    if channel.firing_column != NONE:
+        for n in range(count):
+            count_firings(launch, lanes[n].path, channel.firing_column, fired[n])
 
 
 @jit
-def _fire_extras(launch: Launch, path: Path, index: int, fired: int, there: float) -> None:
-    """Add a channel's varying products, and start the waits of its firings if it has a delay."""
+def _fail_in_step(launch: Launch, crowd: Crowd, n: int) -> None:
+    """Fail the path in lane `n` for too many firings, with the time and counts of its step."""
+    path = crowd.lanes[n].path
+    path.clock = crowd.sheet.values[launch.tables.time * crowd.sheet.width + n]
+    store_counts(launch, crowd, n)
+    fail(launch, path, Kind.TOO_MANY, 0, 0.0)
+
+
+@jit
+def _fire_extras(launch: Launch, crowd: Crowd, n: int, index: int, fired: int) -> None:
+    """Add a channel's varying products in lane `n`, and start its waits if it has a delay."""
     tables = launch.tables
-    extra = launch.tables.extras[index]
+    sheet = crowd.sheet
+    path = crowd.lanes[n].path
+    extra = tables.extras[index]
     change = tables.changes[tables.channels[index].changes]
     for row in range(extra.numbers_start, extra.numbers_stop):
         value = tables.drawn_values[tables.numbers[row]]
@@ -231,12 +263,12 @@ def _fire_extras(launch: Launch, path: Path, index: int, fired: int, there: floa
             turns -= alike
         while change.amount != VARIES:
             change = change[1]
-        path.counts[change.species] += int(min(made, MOST_IN_STEPS))
+        sheet.arrivals[change.species * sheet.width + n] += min(made, MOST_IN_STEPS)
         change = change[1]
     if extra.delay == NONE:
         count_reaction(launch, path, index, fired)
     else:
-        delay_cohorts(launch, path, index, there, fired)
+        delay_cohorts(launch, path, index, crowd.cells[THERE + n], fired)
 
 
 @jit

@@ -19,12 +19,15 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
     Departure,
     FlowScratch,
     Lane,
+    Sheet,
     StepTables,
     Walk,
 )
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.jit.units import Call, load_generated
+from gillespie_dask.jit.vectors import WIDTH
+from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.prepare.steps import NOTHING, cares, draw_keys, most_firings, sources
 from gillespie_dask.problem.rules import DEPARTURE_TALLIES
@@ -52,6 +55,8 @@ class BinomialEngine(CompiledEngine):
         is_irregular = np.isin(species, used_up[care != 0])
         self._most_in_a_group = sizes[is_irregular].max(initial=0)
         inputs = _crossing_inputs(lowered)
+        sheet_inputs = _sheet_inputs(lowered)
+        observes_time = _observes_time(lowered)
         self._steps = StepTables(
             order=order,
             free_count=free_count,
@@ -70,7 +75,10 @@ class BinomialEngine(CompiledEngine):
             most_firings=most_firings(problem),
             has_timed_events=bool(timed_events(problem)),
             are_plain=problem.options.in_plain_steps,
-            observes_time=_observes_time(lowered),
+            inputs=sheet_inputs,
+            input_count=len(sheet_inputs),
+            allows_streaks=not (observes_time or care.any() or _needs_paths(lowered)),
+            observes_time=observes_time,
             crossing_inputs=inputs,
             crossing_input_count=len(inputs),
         )
@@ -97,6 +105,7 @@ class BinomialEngine(CompiledEngine):
             ),
             lanes=Lane(size),
             clock=np.nan,
+            sheet=self._new_sheet(size),
             cells=np.zeros(CELLS),
             scratch=np.zeros(size + 1, np.int64),
             flows=FlowScratch(
@@ -111,6 +120,20 @@ class BinomialEngine(CompiledEngine):
             keeps_departures=departures is not None,
         )
 
+    def _new_sheet(self, size: int) -> Sheet:
+        """Return a sheet for `size` lanes, which holds the model's literal numbers."""
+        tables = self.tables
+        width = -(-size // WIDTH) * WIDTH
+        return Sheet(
+            width=width,
+            values=tables.template.repeat(width),
+            rates=np.zeros(tables.channel_count * width),
+            arrivals=np.zeros(tables.species_count * width),
+            events=np.zeros(size, np.int64),
+            stamps=np.zeros(tables.slot_count, np.int64),
+            stack=np.zeros(tables.slot_count, np.int64),
+        )
+
     def stepper(self, bank: Bank) -> "_Stepper":
         """Return a stepper for a bank of this problem."""
         return _Stepper(self, bank)
@@ -120,7 +143,6 @@ class BinomialEngine(CompiledEngine):
         source = self._code.source
         if source:
             kernel = self.kernel(StepCode, lambda: load_generated(source), checkpoint)
-            self._steps.generated = kernel.address
             rows_of(self.tables.events).generated[self._code.events] = kernel.address
         return self._steps
 
@@ -131,6 +153,30 @@ def _observes_time(lowered: Lowered) -> bool:
     graph = lowered.graph
     programs = rows_of(tables.dependents).program[tables.first_invariant : tables.dependent_count]
     return bool(graph.upstream(graph.reads(programs.astype(np.int64))[0])[tables.time])
+
+
+def _needs_paths(lowered: Lowered) -> bool:
+    """Return True if a step's firings, or the counts after it, need a look at each path."""
+    tables = lowered.tables
+    return bool(
+        lowered.channels.has_flags
+        or tables.has_queue
+        or tables.watched_reads_state
+        or tables.max_events < MAX_COUNT
+    )
+
+
+def _sheet_inputs(lowered: Lowered) -> Ints:
+    """Return the counts, the time, and all other slots that can change and that a rate reads.
+
+    Definitions are left out, since a sheet works them out.
+    """
+    graph = lowered.graph
+    is_input = graph.upstream(lowered.channels.reads(graph)[0])
+    is_input[graph.defined[0]] = False
+    is_input[: lowered.tables.species_count] = True
+    is_input[lowered.tables.time] = True
+    return np.flatnonzero(is_input)
 
 
 def _crossing_inputs(lowered: Lowered) -> Ints:

@@ -42,6 +42,8 @@ def draw_flows(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     for n in range(crowd.count):
         lane = crowd.lanes[n]
         length = crowd.cells[LENGTH + n]
+        for index in range(launch.tables.channel_count):
+            lane.path.sums[index] = crowd.sheet.rates[index * crowd.sheet.width + n]
         _draw_births(steps, lane, length)
         _move_to_probe(launch.tables, steps, lane, length)
         for place in range(steps.departure_count):
@@ -57,7 +59,7 @@ def _draw_births(steps: StepTables, lane: Lane, length: float) -> None:
     for place in range(steps.free_count):
         index = steps.order[place]
         if steps.cares[index]:
-            mean = min(lane.rates[index] * length, 2.0 * MOST_IN_STEPS)
+            mean = min(lane.path.sums[index] * length, 2.0 * MOST_IN_STEPS)
             uniform = keyed_uniform(lane.base, steps.keys[index] + FIRING_KEY)
             lane.walk.fired[index] = poisson_quantile(mean, uniform)
 
@@ -71,17 +73,17 @@ def _move_to_probe(tables: Tables, steps: StepTables, lane: Lane, length: float)
         total = 0.0
         for n in range(departure.first, departure.end):
             if steps.cares[steps.order[n]] & _PROBED:
-                total += lane.rates[steps.order[n]]
+                total += lane.path.sums[steps.order[n]]
         if total > 0:
-            reach = min(length, lane.counts[departure.species] / total)
+            reach = min(length, lane.path.counts[departure.species] / total)
             for n in range(departure.first, departure.end):
                 index = steps.order[n]
                 if steps.cares[index] & _PROBED:
-                    _shift(tables, lane.path, index, lane.rates[index] * reach * PROBE_SHARE)
+                    _shift(tables, lane.path, index, lane.path.sums[index] * reach * PROBE_SHARE)
     for place in range(steps.departure_count):
         if steps.departures[place].is_irregular:
             species = steps.departures[place].species
-            values[species] = max(values[species], min(float(lane.counts[species]), 1.0))
+            values[species] = max(values[species], min(float(lane.path.counts[species]), 1.0))
 
 
 @jit
@@ -92,11 +94,11 @@ def _draw(
     path = lane.path
     departure = steps.departures[place]
     species = departure.species
-    present = float(lane.counts[species])
+    present = float(lane.path.counts[species])
     size = departure.end - departure.first
     for n in range(size):
         index = steps.order[departure.first + n]
-        rate = scratch.group_rates[n] = lane.rates[index]
+        rate = scratch.group_rates[n] = lane.path.sums[index]
         scratch.group_steady[n] = 0.0
         if steps.cares[index] & _PROBED and rate > 0:
             probed = propensity(tables, path, index)

@@ -5,9 +5,16 @@ import math
 import numpy as np
 from numpy import uint64
 
-from gillespie_dask.engines.compiled.methods.binomial.columns import LENGTH
+from gillespie_dask.engines.compiled.methods.binomial.columns import (
+    ACTIVITY,
+    END,
+    LENGTH,
+    LIMIT,
+    THERE,
+)
 from gillespie_dask.engines.compiled.methods.binomial.cuts import find_crossing
-from gillespie_dask.engines.compiled.methods.binomial.draws import take_step
+from gillespie_dask.engines.compiled.methods.binomial.sheet import load_sheet
+from gillespie_dask.engines.compiled.methods.binomial.streaks import step_word, take_streak
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables, Walk
 from gillespie_dask.engines.compiled.stepping.bulk import check_counts, mixed, position_of, time_at
 from gillespie_dask.engines.compiled.stepping.changes import is_marked
@@ -18,7 +25,6 @@ from gillespie_dask.engines.compiled.stepping.moves import (
     follow_timetable,
     interrupt,
     pass_breakpoint,
-    work_out_rates,
 )
 from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.recording import (
@@ -29,8 +35,7 @@ from gillespie_dask.engines.compiled.stepping.recording import (
 )
 from gillespie_dask.engines.compiled.stepping.states import finish, load_state
 from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path
-from gillespie_dask.engines.compiled.table_rows import RATES
-from gillespie_dask.jit.intrinsics import bits_of, call_kernel, likely
+from gillespie_dask.jit.intrinsics import likely
 from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT
@@ -42,11 +47,9 @@ from gillespie_dask.problem.rules import DEPARTURE_TALLIES, LEFT, SLIVER, TINY_S
 def binomial_kernel(launch: Launch, steps: StepTables, crowd: Crowd) -> int:
     """Run every path. Return 1 if a pause has left work undone."""
     lanes = crowd.lanes
-    activity = crowd.scratch  # 1 if a reaction can fire, 0 if none can, and -1 while unknown
     while not (launch.paused or launch.fault_kind):
         ready = 0
         is_busy = False
-        crowd.count = 0
         for n in range(crowd.size):
             path = crowd.paths[n]
             if not likely(path.status == RUNNING):
@@ -62,20 +65,20 @@ def binomial_kernel(launch: Launch, steps: StepTables, crowd: Crowd) -> int:
                 ready += 1
         if not (is_busy or ready):
             return 0
+        if not ready:
+            continue
+        crowd.count = ready
+        load_sheet(launch, steps, crowd)
+        crowd.count = 0
         for n in range(ready):
             path = lanes[n].path
-            activity[n] = -1
-            if steps.generated:
-                activity[n] = call_kernel(steps.generated, (RATES, launch, path))
-        for n in range(ready):
-            path = lanes[n].path
-            can_fire = (
-                activity[n] > 0 if likely(activity[n] >= 0) else work_out_rates(launch, path) > 0
-            )
-            is_active = can_fire | (path.queue.cohort_count > 0)
+            is_active = (crowd.cells[ACTIVITY + n] > 0) | (path.queue.cohort_count > 0)
             _plan_step(launch, path, lanes[n].walk, steps, crowd, is_active)
-        if crowd.count:
-            take_step(launch, steps, crowd)
+        if not crowd.count:
+            continue
+        if crowd.count < ready:  # the lanes have closed ranks
+            load_sheet(launch, steps, crowd)
+        take_streak(launch, steps, crowd)
         for n in range(crowd.count):
             _arrive(launch, lanes[n].path, steps, False)
     return launch.fault_kind == 0
@@ -147,6 +150,7 @@ def _plan_step(
             if path.status != RUNNING:
                 return
         end = min(end, path.crossing)
+    crowd.cells[LIMIT + crowd.count] = end
     if end >= on_grid and is_stepping:
         end = on_grid
     else:
@@ -164,15 +168,13 @@ def _plan_step(
     lane = crowd.lanes[crowd.count]
     crowd.cells[LENGTH + crowd.count] = (there - here) * grid.dt
     lane.path = path
-    lane.rates = path.sums
-    lane.counts = path.counts
-    lane.there = there
-    lane.end = end
+    crowd.cells[THERE + crowd.count] = there
+    crowd.cells[END + crowd.count] = end
     crowd.count += 1
     lane.walk = walk
     lane.tallies = walk.tallies
     if likely(here == np.floor(here)) or steps.are_plain:
-        lane.base = mixed(path.stream[0] ^ uint64(bits_of(here))) + path.stream[3]
+        lane.base = step_word(path, here) + path.stream[3]
     else:
         lane.base = _piece_word(launch, path, walk, here) + path.stream[3]
     lane.events_high = path.draw_stream[0]
@@ -186,7 +188,7 @@ def _piece_word(launch: Launch, path: Path, walk: Walk, here: float) -> Word:
     Pieces are counted from the last grid point, or from the state's own time if that is later.
     """
     anchor = max(np.floor(here), position_of(launch.grid, launch.states.clock[path.row]))
-    word = mixed(path.stream[0] ^ uint64(bits_of(anchor)))
+    word = step_word(path, anchor)
     if here == anchor:
         return word
     walk.pieces = walk.pieces + 1 if anchor == walk.anchor else 1

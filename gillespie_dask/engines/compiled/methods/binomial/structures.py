@@ -28,7 +28,9 @@ class StepTables(Struct):
     irregular_count: int
     keys: Ints  # for each channel and completion, the first key of its draws
     most_firings: int
-    generated: int  # the address of the model's own code, if it has some
+    inputs: Ints  # the slots that a sheet takes from the paths
+    input_count: int
+    allows_streaks: int  # whether nothing needs the paths themselves after each step
     has_timed_events: int
     are_plain: int  # see `Options.in_plain_steps`
     observes_time: int  # whether anything but a switch has to be looked at as time passes
@@ -56,14 +58,25 @@ class Lane(Struct):
 
     path: Path
     walk: Walk
-    rates: Floats
-    counts: Ints
     tallies: Floats
-    there: float  # the position on the grid at which the step ends
-    end: float  # the same as a time
     base: Word  # from which this path's keyed draws in this step are made
     events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
     events_low: Word
+
+
+class Sheet(Struct):
+    """The numbers of the lanes as columns, each of which is `width` long. See sheet.py."""
+
+    width: int  # a whole number of vectors
+    values: Floats  # a column for each slot, of which the first are the counts
+    rates: Floats  # a column for each channel
+    # A column for each species, with what the step has made so far. Kept apart from what it uses
+    # up, no sum can leave the exact range of a float unless the count does.
+    arrivals: Floats
+    events: Ints  # by lane: the firings that `path.event_count` does not have yet
+    stamps: Ints  # these three are as in `Path`
+    epoch: int
+    stack: Ints
 
 
 class Crossing(Struct):
@@ -98,6 +111,7 @@ class Crowd(Struct):
     here: float
     there: float
     on_grid: float
+    sheet: Sheet
     cells: Floats  # see columns.py
     scratch: Ints
     flows: FlowScratch
