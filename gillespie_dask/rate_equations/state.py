@@ -59,7 +59,7 @@ class Starts(Banks):
         states = bank.states
         recorded = self.spec.options.recorded
         parameters = bank.shared.copy()
-        parameters[bank.slots] = states.parameters[0]
+        parameters[bank.path_parameters] = states.parameters[0]
         return State(
             time=float(states.clock[0]),
             values=np.append(states.counts[0], np.zeros(len(recorded.reaction))),

@@ -142,10 +142,10 @@ def test_no_slot_is_written_while_it_may_still_be_read(times, lengths, data):
     stops = stops_for(times, begins, 0, halts_at_start=False)
     if (plan := plan_tallies(stops, times, begins)) is None:
         return
-    held = {plan.slots[0]: 0.0}  # the time whose totals each slot holds
+    held = {plan.readings[0]: 0.0}  # the time whose totals each reading holds
     for place, stop in enumerate(stops):
-        assert held[plan.slots[place]] == np.append(0, stops)[place]
-        held[plan.slots[place + 1]] = stop
+        assert held[plan.readings[place]] == np.append(0, stops)[place]
+        held[plan.readings[place + 1]] = stop
         assert held[plan.firings_from[place]] == times[times < stop].max(initial=0)
         if stop in times:
             found = [

@@ -188,10 +188,10 @@ class CompiledStepper(ABC):
             states=StateArrays(**bank.states._asdict()),
             widths=StateWidths(**widths),
             shared_parameters=bank.shared,
-            path_parameters=bank.slots,
-            path_parameter_count=len(bank.slots),
+            path_parameters=bank.path_parameters,
+            path_parameter_count=len(bank.path_parameters),
             change_times=timetable.times,
-            change_parameters=timetable.slots,
+            change_parameters=timetable.parameters,
             change_values=timetable.values,
             change_stride=0 if shared_timetable else timetable.times.shape[1],
             grid=Grid(**bank.grid._asdict() if bank.grid else {}),
@@ -209,7 +209,7 @@ class CompiledStepper(ABC):
         self._bank = bank
         self._queue = QueueMemory(engine.tables, bank.pending)
         if bank.tallies:
-            self.launch.snapshot_count = bank.tallies.plan.slot_count
+            self.launch.reading_count = bank.tallies.plan.reading_count
             self.launch.tallies = _tally_arrays(bank.tallies)
         self._paths: Path | None = None
         self._last_change = -np.inf
@@ -341,7 +341,7 @@ class CompiledStepper(ABC):
 def _tally_arrays(bank_tallies: Tallies) -> TallyArrays:
     plan = bank_tallies.plan
     return TallyArrays(
-        snapshots=plan.slots,
+        readings=plan.readings,
         firings_from=plan.firings_from,
         reports_from=plan.reports_from,
         order=plan.reports_from.argsort(axis=1, kind="stable"),

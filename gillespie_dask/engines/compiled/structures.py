@@ -60,10 +60,10 @@ class TallyArrays(Struct):
     """A bank's `Tallies`, with the fields of their plan."""
 
     first_stop: int  # the place of the launch's first time among the stops
-    snapshots: Ints
+    readings: Ints
     firings_from: Ints
     reports_from: Ints
-    order: Ints  # (stop, observation): the observations by snapshot, from those with no report on
+    order: Ints  # (stop, observation): the observations by reading, from those with no report on
     observation_count: int
     totals: Floats
 
@@ -107,7 +107,7 @@ class Launch(Struct):
     work: Ints  # for each path, the most events between two stops, or that were pending at one
     grid: Grid
     out: Outputs
-    snapshot_count: int  # of each path's tallies; if it is 0, `tallies` points nowhere
+    reading_count: int  # of each path's tallies; if it is 0, `tallies` points nowhere
     tallies: TallyArrays
     log_times: Floats  # two views of the same four-word entries
     log_words: Ints

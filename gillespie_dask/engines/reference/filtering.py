@@ -38,7 +38,7 @@ def run_filters(
     On the way they halt at each *stop*, where the interval of some count begins or ends.
     """
     problem = engine.problem
-    bank = filter_data.with_tallies(bank, problem)
+    bank = filter_data.with_room_for_tallies(bank, problem)
     stepper = engine.stepper(bank)
     stops = filter_data.stops
     stops_by_step = np.split(stops, stops.searchsorted(filter_data.times[:-1], side="right"))

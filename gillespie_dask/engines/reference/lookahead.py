@@ -47,7 +47,7 @@ class Lookahead:
             if not len(columns):
                 return
             line = self._line(columns)
-            places = self.paths.bank.slots.searchsorted(self.timetable.slots[line])
+            places = self.paths.bank.path_parameters.searchsorted(self.timetable.parameters[line])
             self.state.parameters[places, columns] = self.timetable.values[line]
             self.state.next_change[columns] += 1
 

@@ -105,7 +105,9 @@ class LivePaths:
         names = list(problem.parameters)
         # A parameter has one value for the whole bank, or else a place in `state.parameters`.
         self.shared = dict(zip(problem.parameters, bank.shared, strict=True))
-        self.parameter_places = {names[slot]: place for place, slot in enumerate(bank.slots)}
+        self.parameter_places = {
+            names[number]: place for place, number in enumerate(bank.path_parameters)
+        }
         self._temporaries = {draw.target: place for place, draw in enumerate(problem.draws)}
         self.state = LiveState(
             row=np.arange(size),

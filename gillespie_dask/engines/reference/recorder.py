@@ -94,8 +94,8 @@ class Recorder:
         rows = self.state.row[columns]
         # The times are consecutive stops, but a grid of steps may have moved all except the last.
         stop = plan.place_of(self.times[-1]) - (len(self.times) - 1 - place)
-        totals_now = totals[rows, plan.slots[stop]] + self._tallies[rows]
-        totals[rows, plan.slots[stop + 1]] = totals_now
+        totals_now = totals[rows, plan.readings[stop]] + self._tallies[rows]
+        totals[rows, plan.readings[stop + 1]] = totals_now
         self._tallies[rows] = 0
 
         since_last_output = totals_now - totals[rows, plan.firings_from[stop]]

@@ -71,7 +71,7 @@ class Waking:
         for place in range(places.min(), timetable.times.shape[1] - 1):
             ahead = np.flatnonzero((place >= places) & (timetable.times[rows, place] < np.inf))
             line = rows[ahead], place
-            cells = paths.bank.slots.searchsorted(timetable.slots[line]), ahead
+            cells = paths.bank.path_parameters.searchsorted(timetable.parameters[line]), ahead
             low[cells] = np.minimum(low[cells], timetable.values[line])
             high[cells] = np.maximum(high[cells], timetable.values[line])
         box.update(

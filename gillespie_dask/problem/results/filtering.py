@@ -78,7 +78,7 @@ class FilterData(NamedTuple):
         begins = np.where(is_needed, self.begins, self.times[:, None])
         return plan_tallies(self.stops, self.times, begins)
 
-    def with_tallies(self, bank: Bank, problem: Problem) -> Bank:
+    def with_room_for_tallies(self, bank: Bank, problem: Problem) -> Bank:
         """Return the same particles, with room for the firings that the observations need."""
         plan = self.tally_plan()
         if plan is None:

@@ -172,8 +172,10 @@ def _values_at(
             values[name] = bank.states.counts[rows].T[problem.species[name]].astype(np.float64)
         elif name in problem.parameters:
             numbers = problem.parameters[name]
-            if np.isin(numbers, bank.slots).all():
-                values[name] = bank.states.parameters[rows].T[bank.slots.searchsorted(numbers)]
+            if np.isin(numbers, bank.path_parameters).all():
+                values[name] = bank.states.parameters[rows].T[
+                    bank.path_parameters.searchsorted(numbers)
+                ]
             else:
                 values[name] = np.expand_dims(bank.shared[numbers], -1)
     with np.errstate(all="ignore"):

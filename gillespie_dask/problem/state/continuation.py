@@ -174,7 +174,7 @@ def take_snapshot(problem: Problem, bank: Bank, into: Snapshot) -> None:
         return
     families = problem.network.families
     columns = np.full(len(bank.shared), -1)
-    columns[bank.slots] = np.arange(len(bank.slots))
+    columns[bank.path_parameters] = np.arange(len(bank.path_parameters))
 
     def read(name: Name, role: str | None, default: Any = None) -> Any:
         name = name._replace(name=hidden_name(role, name.name)) if role else name

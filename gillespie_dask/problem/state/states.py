@@ -61,7 +61,7 @@ class States(NamedTuple):
     clock: Annotated[Floats, Field(on_path="clock", variables=(_TIME,))]
     last_active: Annotated[Floats, Field(on_path="last_active", variables=(_LAST_ACTIVE,))]
     counts: Annotated[Ints, Field("species", on_path="counts", variables=(_COUNTS,))]
-    # The values of the parameters in `Bank.slots`.
+    # The values of the parameters in `Bank.path_parameters`.
     parameters: Annotated[Floats, Field("path_parameters", variables=(_CHANGED, _CHANGED_AT))]
     # Whether each event's condition held when it was last tested.
     triggers: Annotated[Ints, Field("events", variables=(_TRIGGERED,))]
@@ -110,7 +110,7 @@ class Timetable(NamedTuple):
     """
 
     times: Floats
-    slots: Ints  # the number of the parameter that each line sets
+    parameters: Ints  # the number of the parameter that each line sets
     values: Floats
 
 
@@ -120,7 +120,7 @@ class Bank(NamedTuple):
     states: States
     shared: Floats  # a value for each of the problem's parameters
     # The numbers, in order, of the parameters that vary or change. Each state has its own values.
-    slots: Ints
+    path_parameters: Ints
     timetable: Timetable
     pending: Pending
     grid: StepGrid | None = None

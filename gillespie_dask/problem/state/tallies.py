@@ -1,9 +1,9 @@
 """How a path counts firings for observations whose intervals are not those between output times.
 
 A *tally* counts the firings of one reaction or event. A path keeps a running total of each, and a
-copy of those totals from every time at which an interval has begun that is still open. A report
-reads the totals less the copy from its own beginning. The copies lie in a few *slots*, which are
-used again once nothing will read them.
+*reading*, a copy of those totals, from every time at which an interval has begun that is still
+open. A report takes the totals less the reading from its own beginning. Readings are numbered by
+where they are kept, and a number is used again once nothing needs its reading.
 
 Engines halt at *stops*: the output times, and the other times at which an interval begins. A table
 of *begins* has the beginning of the interval for each output time and observation. It holds NaN
@@ -18,23 +18,23 @@ import numpy as np
 from gillespie_dask.typedefs import Floats, Ints
 
 NO_REPORT = -1
-_START = 0  # the slot that always holds zeros
+_START = 0  # the reading that always holds zeros
 _ROUNDING = 2.0**-40  # times that differ by less than this share of the largest one are the same
 
 
 class TallyPlan(NamedTuple):
-    """The slots that are written and read at each stop. It is the same for all paths."""
+    """The readings that are taken and used at each stop. It is the same for all paths."""
 
     stops: Floats
     outputs: Ints  # the place of each output time among the stops
-    slots: Ints  # the one that holds the totals at the start, and then at each stop
-    firings_from: Ints  # for each stop, the slot of the previous output time
-    reports_from: Ints  # (stop, observation): the slot of its interval's beginning, or NO_REPORT
+    readings: Ints  # the one that holds the totals at the start, and then at each stop
+    firings_from: Ints  # for each stop, the reading of the previous output time
+    reports_from: Ints  # (stop, observation): the reading of its interval's beginning, or NO_REPORT
 
     @property
-    def slot_count(self) -> int:
-        """The number of copies of the totals that a path needs room for."""
-        return int(self.slots.max()) + 1
+    def reading_count(self) -> int:
+        """The number of readings that a path needs room for."""
+        return int(self.readings.max()) + 1
 
     def place_of(self, stop: float) -> int:
         """Return the place of a time among the stops."""
@@ -42,18 +42,18 @@ class TallyPlan(NamedTuple):
 
     def bytes_per_path(self, tallies: int) -> int:
         """Return the memory that one path with so many tallies takes."""
-        return 8 * self.slot_count * tallies
+        return 8 * self.reading_count * tallies
 
     def for_paths(self, paths: int, tallies: int) -> "Tallies":
         """Return zeroed totals for so many paths and tallies."""
-        return Tallies(self, np.zeros((paths, self.slot_count, tallies)))
+        return Tallies(self, np.zeros((paths, self.reading_count, tallies)))
 
 
 class Tallies(NamedTuple):
-    """The running totals of a bank's firings, and the plan that says where each copy lies."""
+    """The readings of a bank's firings, and the plan that says where each one lies."""
 
     plan: TallyPlan
-    totals: Floats  # (path, slot, tally)
+    totals: Floats  # (path, reading, tally)
 
 
 def snapped(begins: Floats, known: Floats) -> Floats:
@@ -90,27 +90,27 @@ def plan_tallies(stops: Floats, times: Floats, begins: Floats) -> TallyPlan | No
     last_read = np.arange(len(stops) + 1)  # the next stop adds its tallies to each
     np.maximum.at(last_read, previous_output, np.arange(len(stops)))
     np.maximum.at(last_read, beginnings[is_made], outputs[is_made.nonzero()[0]])
-    slots = _assign_slots(last_read)
+    readings = _assign_readings(last_read)
 
     reports_from = np.full((len(stops), begins.shape[1]), NO_REPORT)
-    reports_from[outputs] = np.where(is_made, slots[beginnings], NO_REPORT)
-    return TallyPlan(stops, outputs, slots, slots[previous_output], reports_from)
+    reports_from[outputs] = np.where(is_made, readings[beginnings], NO_REPORT)
+    return TallyPlan(stops, outputs, readings, readings[previous_output], reports_from)
 
 
-def _assign_slots(last_read: Ints) -> Ints:
-    """Return a slot for each beginning, given the last stop that reads it.
+def _assign_readings(last_read: Ints) -> Ints:
+    """Return the number of each beginning's reading, given the last stop that uses it.
 
-    No stop writes a slot that it reads, so an engine may take a path to a stop a second time.
+    No stop overwrites a reading that it uses, so an engine may take a path to a stop a second time.
     """
-    slots = [_START]
+    readings = [_START]
     free: list[int] = []
     freed_after = defaultdict[int, list[int]](list)
-    slot_count = 1
+    reading_count = 1
     for stop, last in enumerate(last_read[1:].tolist()):
         if not free:
-            free.append(slot_count)
-            slot_count += 1
-        slots.append(free.pop())
-        freed_after[last].append(slots[-1])
+            free.append(reading_count)
+            reading_count += 1
+        readings.append(free.pop())
+        freed_after[last].append(readings[-1])
         free += freed_after.pop(stop, [])
-    return np.array(slots, np.int64)
+    return np.array(readings, np.int64)

@@ -51,7 +51,7 @@ def run_filters(
     """Run the filters of a bank one after the other, each on up to `threads` threads."""
     recorded = engine.problem.options.recorded
     particles = filter_data.particles
-    bank = filter_data.with_tallies(bank, engine.problem)
+    bank = filter_data.with_room_for_tallies(bank, engine.problem)
     filters = _filters(engine, bank, filter_data, results, checkpoint)
     out = empty_results(recorded, 1, len(bank.states.clock))
     part_count = max(1, min(threads, particles // _LEAST_PARTICLES_IN_A_THREAD))

@@ -85,7 +85,7 @@ def _copy(launch: Launch, source: int, target: int) -> None:
     inherit_fields(launch, source, target)
     # Where each has a timetable of its own, the copy reads on in its source's.
     launch.states.next_change[target] += (source - target) * launch.change_stride
-    totals = launch.snapshot_count * tables.tally_count
+    totals = launch.reading_count * tables.tally_count
     for n in range(totals):
         launch.tallies.totals[target * totals + n] = launch.tallies.totals[source * totals + n]
     if tables.has_queue:  # the copy shares its source's entries, which nothing changes

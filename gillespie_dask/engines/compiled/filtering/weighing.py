@@ -66,7 +66,7 @@ def _lay_out(filters: Filters, part: Part, first: int) -> None:
     launch = part.launch
     stop = filters.first_stops[filters.step] + part.stops_passed
     launch.times[0] = launch.horizon = filters.stops[stop]
-    if launch.snapshot_count:
+    if launch.reading_count:
         launch.tallies.first_stop = stop
     for n in range(filters.new_stay_count):
         launch.new_stays[n] = filters.new_stays[n] if stop == 0 else 0

@@ -39,7 +39,7 @@ def sample_before(launch: Launch, path: Path, time: float) -> None:
         for n in range(tables.derived_count):
             value = execute(tables, path, tables.derived[n])
             launch.out.derived[cell * tables.derived_count + n] = value
-        if launch.snapshot_count:
+        if launch.reading_count:
             observe_by_plan(launch, path, cell)
         else:
             for n in range(tables.argument_count):

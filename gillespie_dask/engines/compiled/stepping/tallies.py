@@ -1,6 +1,6 @@
 """Works out the arguments of observations that have intervals of their own.
 
-A *snapshot* is a copy of a path's total firings at one stop. `problem/state/tallies.py` plans them,
+A *reading* is a copy of a path's total firings at one stop. `problem/state/tallies.py` plans them,
 and `reference/recorder.py` is the readable definition.
 """
 
@@ -22,8 +22,8 @@ def observe_by_plan(launch: Launch, path: Path, cell: int) -> None:
     totals = plan.totals
     stop = plan.first_stop + path.next_sample
 
-    before = _first_total(launch, path, plan.snapshots[stop])
-    now = _first_total(launch, path, plan.snapshots[stop + 1])
+    before = _first_total(launch, path, plan.readings[stop])
+    now = _first_total(launch, path, plan.readings[stop + 1])
     for n in range(tables.tally_count):
         totals[now + n] = totals[before + n] + path.values[tables.first_tally + n]
 
@@ -36,13 +36,13 @@ def observe_by_plan(launch: Launch, path: Path, cell: int) -> None:
     loaded = NO_REPORT
     for entry in range(first_entry, first_entry + plan.observation_count):
         column = plan.order[entry]
-        snapshot = plan.reports_from[first_entry + column]
-        if snapshot != loaded:
-            _load_tallies(launch, path, now, _first_total(launch, path, snapshot))
-            loaded = snapshot
+        reading = plan.reports_from[first_entry + column]
+        if reading != loaded:
+            _load_tallies(launch, path, now, _first_total(launch, path, reading))
+            loaded = reading
         for n in range(MOST_ARGUMENTS * column, MOST_ARGUMENTS * (column + 1)):
             value = 0.0
-            if snapshot == NO_REPORT:
+            if reading == NO_REPORT:
                 value = math.nan
             elif tables.arguments[n] != NONE:
                 value = execute(tables, path, tables.arguments[n])
@@ -50,14 +50,14 @@ def observe_by_plan(launch: Launch, path: Path, cell: int) -> None:
 
 
 @jit
-def _first_total(launch: Launch, path: Path, snapshot: int) -> int:
-    """Return where one of the path's snapshots begins among the totals."""
-    return (path.row * launch.snapshot_count + snapshot) * launch.tables.tally_count
+def _first_total(launch: Launch, path: Path, reading: int) -> int:
+    """Return where one of the path's readings begins among the totals."""
+    return (path.row * launch.reading_count + reading) * launch.tables.tally_count
 
 
 @jit
 def _load_tallies(launch: Launch, path: Path, now: int, beginning: int) -> None:
-    """Put the firings between two snapshots into the slots that the arguments read."""
+    """Put the firings between two readings into the slots that the arguments read."""
     totals = launch.tallies.totals
     for n in range(launch.tables.tally_count):
         path.values[launch.tables.first_tally + n] = totals[now + n] - totals[beginning + n]
