@@ -28,6 +28,7 @@ lint: $(VENV)/.has-lint
 # rebop needs Python 3.12 or later: make benchmark PYTHON=python3.12 VENV=.venv-benchmark
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.binomial
 	$(BIN)/python -m benchmarks.delays
 	$(BIN)/python -m benchmarks.networks
 

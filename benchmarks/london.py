@@ -26,14 +26,14 @@ NAMES = (
 YEAR = 365.25
 TERMS = ((7, 100), (115, 199), (252, 300), (308, 356))
 
-_POMP = """
+# Defines the R function `measles(cases_file, demography_file, values)`.
+POMP_MODEL = """
 suppressMessages(library(pomp))
 days <- function(file)
   transform(read.csv(file), date = as.numeric(as.Date(date) - as.Date("1950-01-01")))
-cases <- days(args[1]); demography <- days(args[2]); size <- as.integer(args[4])
-values <- as.numeric(args[-(1:4)]); names(values) <- c(NAMES)
-model <- pomp(cases, times = "date", t0 = -2, params = values, accumvars = "C",
-  covar = covariate_table(demography, times = "date"),
+measles <- function(cases_file, demography_file, values) pomp(
+  days(cases_file), times = "date", t0 = -2, params = values, accumvars = "C",
+  covar = covariate_table(days(demography_file), times = "date"),
   statenames = c("S", "E", "I", "C"), paramnames = names(values),
   rinit = Csnippet("S = nearbyint(population * S_0); E = nearbyint(population * E_0);
     I = nearbyint(population * I_0); C = 0;"),
@@ -57,6 +57,11 @@ model <- pomp(cases, times = "date", t0 = -2, params = values, accumvars = "C",
     lik = pnorm(cases + 0.5, mean, sd, 1, 0) -
       (cases > 0 ? pnorm(cases - 0.5, mean, sd, 1, 0) : 0);
     lik = ISNA(cases) ? 1 : lik + 1e-18; if (give_log) lik = log(lik);"))
+"""
+_POMP_JOB = """
+size <- as.integer(args[4])
+values <- as.numeric(args[-(1:4)]); names(values) <- c(NAMES)
+model <- measles(args[1], args[2], values)
 set.seed(1)
 work <- if (args[3] == "filter") function() logLik(pfilter(model, Np = size)) else
   function() mean(rprocess(model, x0 = rinit(model, nsim = size))["C", , ])
@@ -88,21 +93,20 @@ def with_pomp(folder: Path, model: gd.Model, job: str, size: int) -> tuple[float
         (folder / "london_cases.csv", folder / "london_demography.csv"),
         parameter_values(model),
     )
-    ((seconds, result),) = numbers_from(_POMP, *files, job, size, *values.values())
+    ((seconds, result),) = numbers_from(POMP_MODEL + _POMP_JOB, *files, job, size, *values.values())
     return seconds, result
 
 
-def with_pypomp(folder: Path, model: gd.Model, job: str, size: int) -> tuple[float, float]:
-    """In its default single precision. The first call compiles, and is not timed."""
-    import jax
+def pypomp_model(folder: Path, town: str, values: dict[str, float]) -> Any:
+    """Return a town's model in pypomp, in its default single precision."""
     import pypomp
     from pypomp.core.model_mechanics import vectorized
     from pypomp.models.measles.model_001b import dmeas, rmeas  # the same reports as ours
 
-    twin = pypomp.Pomp(
-        ys=by_day(folder / "london_cases.csv"),
-        covars=by_day(folder / "london_demography.csv"),
-        theta=pypomp.PompParameters(parameter_values(model)),
+    return pypomp.Pomp(
+        ys=by_day(folder / f"{town}_cases.csv"),
+        covars=by_day(folder / f"{town}_demography.csv"),
+        theta=pypomp.PompParameters(values),
         statenames=["S", "E", "I", "C"],
         accumvars=["C"],
         t0=float(T_START),
@@ -112,6 +116,14 @@ def with_pypomp(folder: Path, model: gd.Model, job: str, size: int) -> tuple[flo
         dmeas=dmeas,
         rmeas=rmeas,
     )
+
+
+def with_pypomp(folder: Path, model: gd.Model, job: str, size: int) -> tuple[float, float]:
+    """Do the job twice. The first call compiles, and is not timed."""
+    import jax
+    import pypomp
+
+    twin = pypomp_model(folder, "london", parameter_values(model))
     key = jax.random.key(1)
 
     def filter_once() -> float:

@@ -1,0 +1,1 @@
+"""Binomial steps against dust2, pomp and pypomp."""
