@@ -22,7 +22,7 @@ from gillespie_dask.model.expansion.watching import watching
 from gillespie_dask.model.model import Model, with_network
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.runs.chosen import ChosenRows
+from gillespie_dask.runs.chosen_rows import ChosenRows
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory

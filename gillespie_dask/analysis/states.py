@@ -16,8 +16,8 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.given_states import (
     CHECKS,
     INPUT,
-    OWN_DIMS,
     PENDING_LINE,
+    STATE_DIMS,
     VARIABLES,
     checksum,
 )
@@ -161,7 +161,7 @@ def as_dataset(
     particles.
     """
     labels = snapshot.labels
-    names = Names(spec, [*VARIABLES, *OWN_DIMS, *STATE_MARKS])
+    names = Names(spec, [*VARIABLES, *STATE_DIMS, *STATE_MARKS])
     dims = swept_dims(spec, names)
     chosen = dict(zip(dims.values(), places, strict=True))
     values = {variable.name: snapshot[variable.name] for variable in STATE_VARIABLES}

@@ -34,7 +34,7 @@ class Spec:
     lineage: Lineage
     # Whether each report covers the interval that the model and the spacing of the times call for.
     # If not, as in stores of 0.2.0, every report counts the firings since the previous time.
-    has_own_intervals: bool = True
+    follows_model_intervals: bool = True
     keeps_absorption: bool = True  # of its stopped paths; stores of 0.2.0 do not
     given_grid: StepGrid | None = None  # the grid of the same paths with other output times
 

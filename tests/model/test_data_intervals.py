@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gillespie_dask as gd
-from gillespie_dask.inference.data.data import read_data
+from gillespie_dask.inference.data.series import read_data
 
 MODEL = gd.Model(
     calendar="2021-01-01",

@@ -9,7 +9,7 @@ import pytest
 
 import gillespie_dask as gd
 from gillespie_dask.inference.data import cells
-from gillespie_dask.inference.data.data import read_data
+from gillespie_dask.inference.data.series import read_data
 from gillespie_dask.model.tables import spellings
 
 

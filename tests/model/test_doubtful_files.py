@@ -6,7 +6,7 @@ import pytest
 from sheets import values_in
 
 import gillespie_dask as gd
-from gillespie_dask.inference.data.data import read_data
+from gillespie_dask.inference.data.series import read_data
 from gillespie_dask.model.tables.totals import find_subtotal
 
 WEEKS = pd.date_range("2023-01-08", periods=3, freq="7D")

@@ -12,7 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from gillespie_dask.analysis.plots.facets import Curve, Facets, label_text
-from gillespie_dask.analysis.plots.plots import how_many, labels_along, when_text, with_remark
+from gillespie_dask.analysis.plots.plots import (
+    labels_along,
+    replicates_text,
+    when_text,
+    with_remark,
+)
 from gillespie_dask.analysis.statistics.contrasts import UNPAIRED
 from gillespie_dask.dates import DATE, Calendar
 from gillespie_dask.dates.in_results import calendar_in
@@ -53,7 +58,7 @@ def plot_paired(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> 
         else:
             _draw_points(curve, figures[x].to_numpy(), figures)
     pairing = "Unpaired" if UNPAIRED in result.attrs else "Paired"
-    note = f"{pairing} {y}s of {how_many(result['replicates'])}{when}"
+    note = f"{pairing} {y}s of {replicates_text(result['replicates'])}{when}"
     note = with_remark(note, result.attrs.get(UNPAIRED))
     key = _key(result, y, is_band=x == "time")
     return facets.finish(DATE if calendar and x == "time" else x, y, note, caveats, title, key)
@@ -104,7 +109,7 @@ def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> F
     for ax, at, _ in facets.draw():
         shares = result["probability"].isel(at).transpose("y", "x")
         mesh = ax.pcolormesh(*centred, shares.where(shares > 0), norm=scale, cmap="viridis_r")
-    note = f"From {how_many(result['replicates'])}{when_text(result)}"
+    note = f"From {replicates_text(result['replicates'])}{when_text(result)}"
     figure = facets.finish(result.attrs["x"], result.attrs["y"], note, caveats)
     figure.colorbar(mesh, ax=facets.panels, label="probability per bin")
     return figure
@@ -112,7 +117,7 @@ def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> F
 
 def _interval(result: xr.Dataset) -> str:
     level = 100 * result.attrs["confidence"]
-    return f"{level:g}% confidence interval from {how_many(result['replicates'])}"
+    return f"{level:g}% confidence interval from {replicates_text(result['replicates'])}"
 
 
 def _draw_band(

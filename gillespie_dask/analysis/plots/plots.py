@@ -92,7 +92,7 @@ def plot_fan(
             _draw_replicates(curve, summary["replicates"][index], twins, calendar)
 
     shown = " and ".join(f"{100 * width:g}%" for width in widths)
-    replicates = how_many(*(summary["replicates"] for summary in summaries))
+    replicates = replicates_text(*(summary["replicates"] for summary in summaries))
     note = (
         f"Median with the central {shown} of {replicates}" if shown else f"Median of {replicates}"
     )
@@ -148,11 +148,11 @@ def plot_distribution(
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     y = "probability" if has_bin_per_value else "probability per bin"
     at_least = "at least " if AT_LEAST in result.data_vars else ""
-    note = f"From {at_least}{how_many(result[AT_LEAST if at_least else 'replicates'])}"
+    note = f"From {at_least}{replicates_text(result[AT_LEAST if at_least else 'replicates'])}"
     if "sem" in result.data_vars:
         note += "; bars span two standard errors each way"
     if UNFIRED in result.data_vars and result[UNFIRED].max() > 0:
-        note += f"; it did not fire in another {how_many(result[UNFIRED])}"
+        note += f"; it did not fire in another {replicates_text(result[UNFIRED])}"
     return facets.finish(label, y, note, caveats)
 
 
@@ -172,7 +172,7 @@ def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) ->
             times, figures["probability"], "-" if len(figures["time"]) > 1 else "o", color=colour
         )
         ax.margins(x=0)
-    replicates = how_many(result["replicates"] + result["censored"])
+    replicates = replicates_text(result["replicates"] + result["censored"])
     note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
     if censored:
         note += f", of which up to {censored:,} are censored"
@@ -298,7 +298,7 @@ def when_text(result: xr.Dataset) -> str:
     return f" at {time_text(result['time'].item(), calendar)}" if has_time else ""
 
 
-def how_many(*replicates: xr.DataArray) -> str:
+def replicates_text(*replicates: xr.DataArray) -> str:
     """Return the number of replicates in words, as a range if it varies."""
     least = min(int(numbers.min()) for numbers in replicates)
     most = max(int(numbers.max()) for numbers in replicates)

@@ -14,7 +14,7 @@ from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.quantities import Quantity
 from gillespie_dask.analysis.lookup.selection import Names, Total, find, make_room, values_of
 from gillespie_dask.analysis.plots.facets import Facets
-from gillespie_dask.analysis.plots.plots import how_many, labels_along, places_of
+from gillespie_dask.analysis.plots.plots import labels_along, places_of, replicates_text
 from gillespie_dask.analysis.statistics.summary import NAME, QUANTILES, summarise
 from gillespie_dask.dates import DATE, Calendar, time_text
 from gillespie_dask.dates.in_results import calendar_in
@@ -147,9 +147,7 @@ def _forecast_bands(
         if quantity.is_by_interval and quantity.over is None:
             forecast = _in_steps_of(_step_of(quantity.name, bands), forecast, quantity)
     summaries = summarise(find(Catalogue(forecast), names, total), QUANTILES)
-    note = (
-        f"and then from a forecast of {how_many(*(summary['replicates'] for summary in summaries))}"
-    )
+    note = f"and then from a forecast of {replicates_text(*(summary['replicates'] for summary in summaries))}"
     return [summary["quantiles"] for summary in summaries], note
 
 

@@ -38,7 +38,7 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import element_name
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, QUANTILES
-from gillespie_dask.runs.chosen import ChosenRows
+from gillespie_dask.runs.chosen_rows import ChosenRows
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE, Floats

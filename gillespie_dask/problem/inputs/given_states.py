@@ -37,7 +37,7 @@ VARIABLES = {
 }
 SLOT = "slot"  # a further dim of `pending`, which may stand in for the three before it
 PENDING_LINE = "pending_line"  # see pending_tables.py
-OWN_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE)
+STATE_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE)
 # Attributes of a variable that carries an input: the parameter, the dim of its steps, and whether
 # the replicates shared it. A large one is held once, and each state has only its checksum.
 INPUT = "input"
@@ -93,7 +93,7 @@ class StateVariables:
         """The dims of the sweeps that the states come from."""
         arrays = [self.states[name] for name in VARIABLES if name in self.states]
         dims = dict.fromkeys(dim for array in arrays for dim in array.dims)
-        return [str(dim) for dim in dims if dim not in (REPLICATE, *OWN_DIMS)]
+        return [str(dim) for dim in dims if dim not in (REPLICATE, *STATE_DIMS)]
 
     def pending(self, dims: tuple[str, ...]) -> tuple[tuple[str, ...], Ragged]:
         """Return the names of what may be pending, and a list for each state and name.
@@ -277,7 +277,7 @@ class GivenStates(StateVariables):
         marked = {}
         for key, variable in self.states.variables.items():
             is_plain = {INPUT, CHECKS}.isdisjoint(variable.attrs)
-            is_reserved = key in (REPLICATE, *VARIABLES, *OWN_DIMS)
+            is_reserved = key in (REPLICATE, *VARIABLES, *STATE_DIMS)
             if name := variable.attrs.get(INPUT):
                 marked[name] = str(key)
             elif is_plain and not is_reserved and self._is_settable(str(key)):

@@ -52,12 +52,12 @@ def empty_step_outputs(spec: Spec, rows: int) -> Results:
     return {name: np.empty(rows, output.dtype) for name, output in outputs.items()}
 
 
-def tally_bytes(problem: Problem) -> int:
+def departure_bytes(problem: Problem) -> int:
     """Return the memory that the sums of one path's departures take."""
     return 8 * DEPARTURE_TALLIES * problem.species.count if problem.options.has_refined_steps else 0
 
 
-def with_tallies(bank: Bank) -> Bank:
+def with_departure_sums(bank: Bank) -> Bank:
     """Return the same bank, with room in which the engine adds up departures."""
     return bank._replace(departures=np.zeros((*bank.states.counts.shape, DEPARTURE_TALLIES)))
 

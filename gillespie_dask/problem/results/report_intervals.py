@@ -80,7 +80,7 @@ def _first_begin(spec: Spec) -> float | None:
     Among evenly spaced reports it covers as much as the others, so a forecast that skips a week
     does not double it. States that differ in time have no step in common.
     """
-    if spec.start is None or spec.start.for_particles or not spec.has_own_intervals:
+    if spec.start is None or spec.start.for_particles or not spec.follows_model_intervals:
         return None
     if spec.start.snapshot.time.max() > spec.t_start:
         return None

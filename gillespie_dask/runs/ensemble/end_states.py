@@ -12,7 +12,7 @@ from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.continuation import Snapshot
-from gillespie_dask.runs.chosen import ChosenRows
+from gillespie_dask.runs.chosen_rows import ChosenRows
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending
 from gillespie_dask.runs.ensemble.recording import outputs_cut_steps, recording

@@ -59,8 +59,8 @@ class Defaults(NamedTuple):
         stream_start = stored.lineage.stream_start
         if spec.lineage.stream_start != stream_start:  # a store keeps the streams it began with
             spec = replace(spec, lineage=spec.lineage._replace(stream_start=stream_start))
-        if spec.options.recorded.observation and not stored.has_own_intervals:
-            spec = replace(spec, has_own_intervals=False)
+        if spec.options.recorded.observation and not stored.follows_model_intervals:
+            spec = replace(spec, follows_model_intervals=False)
         if spec.has_absorbed_at and not stored.keeps_absorption:
             spec = replace(spec, keeps_absorption=False)
         is_exact = not (stored.options.accuracy.given or asked.options.accuracy.given)

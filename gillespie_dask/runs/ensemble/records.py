@@ -74,7 +74,7 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
         record[ZEROS_REVISION] = 2
     if spec.has_absorbed_at:
         record["keeps_absorption"] = True
-    if options.recorded.observation and spec.has_own_intervals:
+    if options.recorded.observation and spec.follows_model_intervals:
         over = dict(spec.model.network.over)
         record["intervals"] = {"over": over, "cut_report_time": cut_report_time(spec)}
     if start := spec.start:
@@ -183,7 +183,9 @@ def from_record(
     stop_when = record["stop_when"]
     spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
     return replace(
-        spec, has_own_intervals="intervals" in record, keeps_absorption="keeps_absorption" in record
+        spec,
+        follows_model_intervals="intervals" in record,
+        keeps_absorption="keeps_absorption" in record,
     )
 
 

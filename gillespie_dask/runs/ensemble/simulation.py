@@ -13,10 +13,10 @@ from gillespie_dask.engines.methods import engine_for
 from gillespie_dask.problem.failures.faults import Fault
 from gillespie_dask.problem.results.long_steps import (
     EXPOSURE,
+    departure_bytes,
     empty_step_outputs,
     judge_steps,
-    tally_bytes,
-    with_tallies,
+    with_departure_sums,
 )
 from gillespie_dask.problem.results.outputs import (
     ABSORBED,
@@ -99,7 +99,7 @@ class Simulation:
     @cached_property
     def bank_size(self) -> int:
         """The most paths that are advanced together."""
-        working_bytes = self._empty_arguments(1).nbytes + tally_bytes(self.banks.problem)
+        working_bytes = self._empty_arguments(1).nbytes + departure_bytes(self.banks.problem)
         if plan := self._plan:
             working_bytes += plan.bytes_per_path(self.banks.problem.tallies.count)
             working_bytes += sum(array.nbytes for array in self._empty_at_stops(plan, 1).values())
@@ -178,7 +178,7 @@ class Simulation:
         problem = self.banks.problem
         bank.pending.kept = END_PENDING in out
         if EXPOSURE in out:
-            bank = with_tallies(bank)
+            bank = with_departure_sums(bank)
         if log is not None:
             log.first_time = bank.states.clock[0]
             log.first_counts = bank.states.counts[0].copy()

@@ -17,10 +17,10 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.problem.failures.faults import Fault
 from gillespie_dask.problem.results.long_steps import (
     EXPOSURE,
+    departure_bytes,
     empty_step_outputs,
     judge_steps,
-    tally_bytes,
-    with_tallies,
+    with_departure_sums,
 )
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
@@ -97,7 +97,7 @@ class FilterJob:
                 bank_positions, draw_many=engine.draw_many, particles=filter_data.particles
             )
             if EXPOSURE in out:
-                bank = with_tallies(bank)
+                bank = with_departure_sums(bank)
             bank_results = filter_data.empty(
                 self.spec.paths.options.recorded, len(bank_positions[0])
             )
@@ -129,7 +129,7 @@ class FilterJob:
         particles = self.spec.filter_data.particles
         recorded = len(self.spec.paths.options.recorded.over_time)
         bytes_per_particle = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
-        bytes_per_particle += tally_bytes(simulation.banks.problem)
+        bytes_per_particle += departure_bytes(simulation.banks.problem)
         if plan := self.spec.filter_data.tally_plan():
             bytes_per_particle += plan.bytes_per_path(simulation.banks.problem.tallies.count)
         check_memory(particles * bytes_per_particle, "the particles", "use fewer, or record less")

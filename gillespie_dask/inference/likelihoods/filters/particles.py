@@ -12,7 +12,7 @@ from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.problem.state.continuation import Snapshot, take_snapshot
 from gillespie_dask.problem.state.states import States
-from gillespie_dask.runs.chosen import ChosenRows
+from gillespie_dask.runs.chosen_rows import ChosenRows
 from gillespie_dask.runs.ensemble.pending_memory import (
     STATES,
     empty_pending,

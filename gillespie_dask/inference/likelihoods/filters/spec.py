@@ -151,7 +151,7 @@ class FilterSpec(NamedTuple):
         paths = defaults.taken_from(in_store.paths, self.paths)
         options = paths.options._replace(revision=in_store.paths.options.revision)
         settled = self._replace(paths=replace(paths, options=options))
-        if in_store.paths.has_own_intervals or not self._is_new_reading_of(in_store):
+        if in_store.paths.follows_model_intervals or not self._is_new_reading_of(in_store):
             return settled
         filter_data = in_store.filter_data._replace(
             particles=self.filter_data.particles, summarises=self.filter_data.summarises
@@ -207,7 +207,7 @@ def make_filter_spec(
 ) -> FilterSpec:
     """Check the arguments of `Filter`. `options` are those that it shares with `Ensemble`."""
     # This is imported late because it needs pandas, which is slow to import.
-    from gillespie_dask.inference.data.data import read_data
+    from gillespie_dask.inference.data.series import read_data
 
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
