@@ -147,7 +147,8 @@ def _forecast_bands(
         if quantity.is_by_interval and quantity.over is None:
             forecast = _in_steps_of(_step_of(quantity.name, bands), forecast, quantity)
     summaries = summarise(find(Catalogue(forecast), names, total), QUANTILES)
-    note = f"and then from a forecast of {replicates_text(*(summary['replicates'] for summary in summaries))}"
+    replicates = replicates_text(*(summary["replicates"] for summary in summaries))
+    note = f"and then from a forecast of {replicates}"
     return [summary["quantiles"] for summary in summaries], note
 
 
