@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
+from gillespie_dask.engines.spares import Spares
 from gillespie_dask.problem.results.filtering import FilterData
 from gillespie_dask.problem.results.outputs import Log, Results
 from gillespie_dask.problem.state.states import Bank
@@ -41,4 +42,5 @@ class Engine(Protocol):
 
 # Given an engine of its own kind, it runs the filters of a bank on up to so many threads. The bank
 # is left with the last particles of each, but only the last filter keeps what they have pending.
-RunFilters: TypeAlias = Callable[[Any, Bank, FilterData, Results, Checkpoint, int], None]
+# Banks that share `Spares` may differ only in their states, timetables and limits on work.
+RunFilters: TypeAlias = Callable[[Any, Bank, FilterData, Results, Checkpoint, int, Spares], None]

@@ -1,5 +1,6 @@
 """The table of methods: their revisions, their options, and what can run them."""
 
+import functools
 import math
 import pkgutil
 import threading
@@ -112,6 +113,7 @@ def method_options(problem: Problem) -> MethodOptions:
     return METHODS[problem.options.method].revisions[problem.options.revision]
 
 
+@functools.cache
 def filter_for(name: str) -> RunFilters:
     """Return the function that runs particle filters on the engine with this name."""
     run: RunFilters = pkgutil.resolve_name(_FILTERS[name])

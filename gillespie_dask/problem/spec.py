@@ -1,15 +1,18 @@
 """All that defines an ensemble, checked: a pure function from it gives every path."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from gillespie_dask.arguments import Ids, Seed
+from gillespie_dask.copying import copy_with
 from gillespie_dask.expressions.trees import Initial
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.inputs.inputs import Inputs
+from gillespie_dask.problem.inputs.inputs import Input, Inputs
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.state.continuation import Labels, Start
@@ -96,6 +99,15 @@ class Spec:
         events = families.flat_names("events")
         delayed = pending_names(network, in_cohorts=self.options.in_steps)
         return Labels(species, tuple(names[place] for place in order), events, delayed)
+
+    def with_values(self, ids: Ids, given: Iterable[Input]) -> Self:
+        """Return this ensemble with other IDs, and with new values for some of its inputs.
+
+        Each must have the dims and steps of the input that it replaces, so what is cached holds.
+        """
+        by_name = {item.name: item for item in given}
+        items = tuple([by_name.get(item.name, item) for item in self.inputs.items])
+        return copy_with(self, ids=ids, inputs=Inputs(self.inputs.points, items))
 
     def ids_at(self, places: Ints) -> Words:
         """Return the IDs of the replicates at these places."""

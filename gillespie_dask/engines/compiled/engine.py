@@ -45,7 +45,14 @@ from gillespie_dask.jit.waiting import compile_in_background, run_to_the_end
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.results.outputs import OUTPUTS, Log, Results, reset
 from gillespie_dask.problem.rules import MOST_MOVED_SINGLY
-from gillespie_dask.problem.state.states import ARRAY_TYPES, FIELDS, ON_PATH, Bank, column_counts
+from gillespie_dask.problem.state.states import (
+    ARRAY_TYPES,
+    FIELDS,
+    ON_PATH,
+    Bank,
+    Timetable,
+    column_counts,
+)
 from gillespie_dask.problem.state.tallies import Tallies
 from gillespie_dask.typedefs import Checkpoint, Floats
 
@@ -212,9 +219,7 @@ class CompiledStepper(ABC):
             self.launch.reading_count = bank.tallies.plan.reading_count
             self.launch.tallies = _tally_arrays(bank.tallies)
         self._paths: Path | None = None
-        self._last_change = -np.inf
-        if timetable.times.shape[1] > 1:
-            self._last_change = timetable.times[0, -2] if shared_timetable else np.inf
+        self._last_change = last_change(timetable)
         if bank.generator is not None:
             methods = bank.generator.standard_exponential, bank.generator.random
             self._callbacks = list(map(ctypes.CFUNCTYPE(ctypes.c_double), methods))
@@ -336,6 +341,14 @@ class CompiledStepper(ABC):
                 without.add(tallies)
             self._calls[key] = bind(without, checkpoint)
         return self._calls[key]
+
+
+def last_change(timetable: Timetable) -> float:
+    """Return a time after which no path's timetable has a line."""
+    rows, lines = timetable.times.shape
+    if lines == 1:  # which is only the one that closes it
+        return -np.inf
+    return float(timetable.times[0, -2]) if rows == 1 else np.inf
 
 
 def _tally_arrays(bank_tallies: Tallies) -> TallyArrays:

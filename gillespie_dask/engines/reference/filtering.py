@@ -13,13 +13,14 @@ from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.distributions.table import DISTRIBUTIONS, Distribution
 from gillespie_dask.engines.reference.dropping import advance_within
 from gillespie_dask.engines.reference.engine import ReferenceEngine
+from gillespie_dask.engines.spares import Spares
 from gillespie_dask.expressions.evaluate import as_in_c
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.results.filtering import FilterData, filter_keys, reset_filters
+from gillespie_dask.problem.results.filtering import FilterData, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.state.states import INHERITED, Bank
-from gillespie_dask.typedefs import Checkpoint, Floats, Ints
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 
 _exp = as_in_c(np.exp, math.exp)
 
@@ -31,8 +32,9 @@ def run_filters(
     results: Results,
     checkpoint: Checkpoint,
     threads: int,
+    spares: Spares,
 ) -> None:
-    """Run the one filter that the bank holds, and write its `results`. `threads` is ignored.
+    """Run the one filter that the bank holds, and write its `results`, on this one thread.
 
     Each *step* takes the particles to the next time of the data, weights them and resamples them.
     On the way they halt at each *stop*, where the interval of some count begins or ends.
@@ -46,7 +48,7 @@ def run_filters(
     reset_filters(results)
     out = empty_results(problem.options.recorded, 1, filter_data.particles)
     out["arguments"][:] = np.nan  # a particle that is dropped leaves them as they were
-    for step, key in enumerate(filter_keys(bank.states.streams, filter_data)[0]):
+    for step, key in enumerate(_filter_keys(bank.states.streams, len(filter_data.times))):
         work = np.zeros(filter_data.particles, np.int64)
         for stop in stops_by_step[step]:
             if limit is None:
@@ -92,6 +94,13 @@ def run_filters(
 def _sum(values: Floats) -> float:
     """Add the values in order, as the compiled engine does. `np.sum` adds pairwise."""
     return float(values.cumsum()[-1])
+
+
+def _filter_keys(streams: Words, time_count: int) -> Words:
+    """Return a key for each time, which places its resampling and seeds its reports."""
+    steps = np.arange(1, time_count + 1, dtype=np.uint64) * SPLIT_STEP
+    keys: Words = mixed(mixed(streams[0, 2:3]) + steps)
+    return keys
 
 
 def _log_weights(

@@ -5,13 +5,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import Output, Results
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.problem.state.tallies import TallyPlan, plan_tallies
-from gillespie_dask.typedefs import Floats, Ints, Words
+from gillespie_dask.typedefs import Floats, Ints
 
 QUANTILES = np.array([0.025, 0.25, 0.5, 0.75, 0.975])
 
@@ -51,6 +50,10 @@ class FilterData(NamedTuple):
     # For each filter, the events between two stops beyond which a particle gets no weight, as does
     # one that overflows. If None, either is an error, and the limit is `max_interval_events`.
     work_limits: Ints | None = None
+
+    def with_limits(self, work_limits: Ints | None) -> Self:
+        """Return the same data for filters with these limits on their particles' work."""
+        return self if work_limits is self.work_limits else self._replace(work_limits=work_limits)
 
     def for_filters(self, places: Ints) -> Self:
         """Return the data for the filters at these places along the replicates."""
@@ -105,10 +108,3 @@ def reset_filters(results: Results) -> None:
     for name, output in (FILTER_OUTPUTS | WORK_OUTPUTS).items():
         if name in results:
             results[name][:] = output.initial
-
-
-def filter_keys(streams: Words, filter_data: FilterData) -> Words:
-    """Return a key for each filter and time, which places its resampling and seeds its reports."""
-    steps = np.arange(1, len(filter_data.times) + 1, dtype=np.uint64) * SPLIT_STEP
-    keys: Words = mixed(mixed(streams[:: filter_data.particles, 2:3]) + steps)
-    return keys

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from gillespie_dask.arguments import Seed
+from gillespie_dask.copying import copy_with
 from gillespie_dask.distributions import sampling
 from gillespie_dask.distributions.streams import fanned_out, first_streams
 from gillespie_dask.expressions.trees import TIME, Initial, plain_numbers
 from gillespie_dask.expressions.vectors import joined
 from gillespie_dask.model.network.families import Numbering
+from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.prepare.clock import DUE, LAST_FIRED
 from gillespie_dask.problem.prepare.flows import irregular_reactions
 from gillespie_dask.problem.prepare.prepare import (
@@ -24,7 +26,7 @@ from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.problem.prepare.pruning import zeros_among
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start.first_draws import DrawMany
-from gillespie_dask.problem.start.overrides import Overrides
+from gillespie_dask.problem.start.overrides import Overrides, by_array
 from gillespie_dask.problem.start.start_values import StartValues, Where
 from gillespie_dask.problem.start.timetables import Timetables, check_covered, rows_within
 from gillespie_dask.problem.state.continuation import Snapshot
@@ -53,6 +55,9 @@ class Banks:
         overrides = Overrides(spec, is_written_out=is_written_out)
         self.spec = spec
         self._network = overrides.network
+        self._inputs = overrides.inputs
+        self._feeds = overrides.feeds
+        self._negative_feeds = self._negative_among(overrides.inputs)
         horizon = float(spec.times[-1])
         check_covered(overrides.sources, spec.t_start, horizon, self._network.calendar)
         start = self._start = starts(spec, overrides)
@@ -83,6 +88,20 @@ class Banks:
         )
         if self._timetables.repeats_vary:
             self._make_room_for_repeats()
+
+    def with_values(self, spec: Spec) -> Self | None:
+        """Return the banks of a spec that has other IDs, and other values along the replicates.
+
+        Return None if those values change what has been worked out for all paths.
+        """
+        inputs = [item for item, _ in by_array(spec)]
+        if self._timetables.repeats_vary or self._negative_among(inputs) != self._negative_feeds:
+            return None
+        return copy_with(self, spec=spec, _inputs=inputs)
+
+    def _negative_among(self, inputs: Sequence[Input]) -> list[str]:
+        """Return the names to which these inputs give a negative value on some path."""
+        return [name for name, feed in self._feeds.items() if feed.is_ever_negative(inputs)]
 
     @property
     def bytes_per_path(self) -> int:
@@ -123,10 +142,10 @@ class Banks:
                 ancestors = spec.start.places_of_particles(streams, particles)
         ids, along, past = self._identify(positions, ancestors)
         where = self._where(positions)
-        values, counts = self._start.of(along, past, where, draw_streams, draw_many)
+        values, counts = self._start.of(self._inputs, along, past, where, draw_streams, draw_many)
         pending = self._pending_in(past, len(ids), check_growth)
-        timetable, next_change = self._timetables.of(values, len(ids), where)
         clock = np.full(len(ids), values[TIME.name])
+        timetable, next_change = self._timetables.of(values, clock, where)
         if due := self._timetables.due_at_start(values, clock, continued=past is not None):
             values = values | due
         parameters = {name: values[name] for name in self._columns if name in values}
@@ -212,7 +231,7 @@ class Banks:
             ids, along, past = self._identify(positions)
             where = self._where(positions)
             streams = self._draw_streams(positions, ids, None)
-            values, _ = start.of(along, past, where, streams, sampling.draw_many)
+            values, _ = start.of(self._inputs, along, past, where, streams, sampling.draw_many)
             self._timetables.make_room(values, where)
 
     def _carry_over_events(self, past: Snapshot, states: States) -> None:
@@ -262,9 +281,6 @@ class Banks:
         negative = [
             name for name in (*names, TIME.name) if name in values and (values[name] < 0).any()
         ]
-        for name, feed in overrides.feeds.items():
-            if feed.item.values[..., feed.step, feed.columns].min() < 0:
-                negative.append(name)
         start_values = [name for name in names if isinstance(parameters[name], Initial)]
         refines_steps = self.spec.options.has_refined_steps
         irregular = irregular_reactions(self.spec.model.network) if refines_steps else {}
@@ -272,7 +288,7 @@ class Banks:
             formulas=tuple(item for item in parameters.items() if plain_numbers(item[1]) is None),
             overridden=tuple(overrides.overridden),
             zeros=zeros_among(silencing),
-            negative=frozenset(negative),
+            negative=frozenset(negative + self._negative_feeds),
             already_set=frozenset(self._start.carried_parameters).difference(start_values),
             irregular=tuple(irregular.items()),
         )

@@ -1,7 +1,7 @@
 """Puts an ensemble's inputs in place of the sources of a network's families."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,16 +24,20 @@ from gillespie_dask.typedefs import Ints
 class Feed(NamedTuple):
     """A value that an input gives to each path."""
 
-    item: Input
+    place: int  # of that input, among those that `by_array` returns
     step: int
     columns: Each  # among its elements
 
-    def at(self, along: Mapping[str, Ints]) -> Any:
+    def at(self, inputs: Sequence[Input], along: Mapping[str, Ints]) -> Any:
         """Return the values of the paths that have these places along each dim."""
-        values = self.item.values[..., self.step, :]
-        places = tuple(along[dim] for dim in self.item.dims)
+        item = inputs[self.place]
+        places = [along[dim] for dim in item.dims]
         columns = self.columns if isinstance(self.columns, int) else self.columns[:, None]
-        return values[(*places, columns)]
+        return item.values[(*places, self.step, columns)]
+
+    def is_ever_negative(self, inputs: Sequence[Input]) -> bool:
+        """Return True if the value is below zero for any path."""
+        return np.count_nonzero(inputs[self.place].values[..., self.step, self.columns] < 0) > 0
 
 
 class Overrides:
@@ -44,7 +48,8 @@ class Overrides:
 
     def __init__(self, spec: Spec, *, is_written_out: bool) -> None:
         network = spec.model.network
-        given = list(_by_array(spec))
+        given = by_array(spec)
+        self.inputs = [item for item, _ in given]
         cuts = _cuts(spec, given)
         self.network = written_out(network) if is_written_out else with_cuts(network, cuts)
 
@@ -52,13 +57,14 @@ class Overrides:
         self.sources: dict[str, Source] = {**self.network.species, **self.network.parameters}
         self.feeds: dict[str, Feed] = {}
         self.overridden: dict[str, None] = {}  # definitions
-        for item, places in given:
+        for place, (item, places) in enumerate(given):
             columns = 0 if places is None else np.arange(len(places))
             for family, family_columns in self.network.families.parts(item.name, places, columns):
-                self._override(family.name, item, family_columns)
+                self._override(family.name, place, family_columns)
         self.definitions = definitions_with(self.network, self.overridden, self.sizes)
 
-    def _override(self, name: str, item: Input, columns: Each) -> None:
+    def _override(self, name: str, place: int, columns: Each) -> None:
+        item = self.inputs[place]
         size = self.sizes.get(name)
         is_count = name in self.network.species
         if name in self.network.definitions:
@@ -72,7 +78,7 @@ class Overrides:
         for step in range(item.values.shape[-2]):
             if item.dims:
                 feed = name if item.times is None else hidden_name(f"step{step}", name)
-                self.feeds[feed] = Feed(item, step, columns)
+                self.feeds[feed] = Feed(place, step, columns)
                 levels.append(ZERO if feed == name else self.sizes.declare(feed, size))
             elif is_count:
                 counts = item.values[step, columns]
@@ -101,10 +107,11 @@ def _cuts(spec: Spec, given: list[tuple[Input, Ints | None]]) -> dict[str, Any]:
     return {name: Vector(labels) for name, labels in labels_by_array.items()}
 
 
-def _by_array(spec: Spec) -> Iterator[tuple[Input, Ints | None]]:
-    """Yield each input with the places that it sets. Like inputs for single elements are joined."""
+def by_array(spec: Spec) -> list[tuple[Input, Ints | None]]:
+    """Return each input with the places that it sets. Like inputs for elements are joined."""
     axes = spec.model.network.axes
     sections = spec.model.network.families.sections
+    given = []
     alike = defaultdict(list)
     for item in spec.inputs.items:
         element = None if item.name in sections else axes.find(item.name)
@@ -114,8 +121,10 @@ def _by_array(spec: Spec) -> Iterator[tuple[Input, Ints | None]]:
         elif item.name in axes.kept and item.values.shape[-1] != axes.count(item.name):
             raise other_entries(item.name)
         else:
-            yield item, np.arange(axes.count(item.name)) if item.name in axes.arrays else None
+            places = np.arange(axes.count(item.name)) if item.name in axes.arrays else None
+            given.append((item, places))
     for (array, *_), pairs in alike.items():
-        places, items = zip(*sorted(pairs, key=lambda pair: pair[0]), strict=True)
+        elements, items = zip(*sorted(pairs, key=lambda pair: pair[0]), strict=True)
         values = np.concatenate([item.values for item in items], axis=-1)
-        yield items[0]._replace(name=array, values=values), np.array(places)
+        given.append((items[0]._replace(name=array, values=values), np.array(elements)))
+    return given

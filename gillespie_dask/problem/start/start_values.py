@@ -1,6 +1,6 @@
 """The counts and values that paths start with. Those that all share are worked out only once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from gillespie_dask.model.network.start import (
     start_order,
     value_at_start,
 )
+from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.prepare.events import SET_AT, SET_TO
 from gillespie_dask.problem.prepare.prepare import NEVER
 from gillespie_dask.problem.prepare.problem import Problem, hidden_name
@@ -97,13 +98,17 @@ class StartValues:
 
     def of(
         self,
+        inputs: Sequence[Input],
         along: Mapping[str, Ints],
         past: Snapshot | None,
         where: Where,
         streams: Words,
         draw_many: DrawMany,
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Return all the values of some paths, and those counts that differ between them."""
+        """Return all the values of some paths, and those counts that differ between them.
+
+        `inputs` are those that the feeds read.
+        """
         values = dict(self.shared) if self.varied else self.shared
         counts = dict[str, Any]()
         changed: dict[str, Any] = {}
@@ -119,7 +124,7 @@ class StartValues:
                 continue
             shape = (*([self._sizes[name]] if name in self._sizes else []), len(along[REPLICATE]))
             if name in self._feeds:
-                value = self._feeds[name].at(along)
+                value = self._feeds[name].at(inputs, along)
             elif name in self.drawn:
                 wanted = np.broadcast_to(name not in changed or np.isnan(changed[name][0]), shape)
                 formula = self.drawn[name]
@@ -133,7 +138,9 @@ class StartValues:
                 holds = ~np.isnan(carried) & ~_stepped_since(self._source(name), set_at, values)
                 value = np.where(holds, carried, value)
                 changed[name] = (holds, set_at)
-            self._keep(name, np.broadcast_to(value, shape), values, counts, where)
+            if np.shape(value) != shape:
+                value = np.broadcast_to(value, shape)
+            self._keep(name, value, values, counts, where)
         for name, (holds, set_at) in changed.items():
             time = hidden_name(SET_AT, name)
             values[time] = np.where(holds, set_at, values.get(time, NEVER))

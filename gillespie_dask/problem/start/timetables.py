@@ -11,7 +11,7 @@ import numpy as np
 
 from gillespie_dask.dates import Calendar, time_text, with_date
 from gillespie_dask.errors import InputError
-from gillespie_dask.expressions.trees import TIME, Expr, names_in
+from gillespie_dask.expressions.trees import Expr, names_in
 from gillespie_dask.expressions.vectors import Each, joined
 from gillespie_dask.model.network.families import Numbering
 from gillespie_dask.model.network.series import TimeSeries
@@ -117,11 +117,10 @@ class Timetables:
         return due
 
     def of(
-        self, values: Mapping[str, Any], rows: int, where: Callable[[int], str]
+        self, values: Mapping[str, Any], clock: Floats, where: Callable[[int], str]
     ) -> tuple[Timetable, Ints]:
         """Return the timetable of paths that start with these values, and each one's next line."""
-        timetable = self._shared or self._make(values, rows, where)
-        clock = np.broadcast_to(values[TIME.name], rows)
+        timetable = self._shared or self._make(values, len(clock), where)
         if self._shared:
             return timetable, timetable.times[0].searchsorted(clock, side="right")
         return timetable, (timetable.times <= clock[:, None]).sum(axis=1)

@@ -7,8 +7,10 @@ from numpy import int64, uint64
 from gillespie_dask.engines.compiled.filtering.bands import summarise
 from gillespie_dask.engines.compiled.filtering.dropping import count_work
 from gillespie_dask.engines.compiled.filtering.structures import Filters
+from gillespie_dask.engines.compiled.stepping.bulk import keyed_word, mixed
 from gillespie_dask.engines.compiled.stepping.state_copies import inherit_fields
 from gillespie_dask.engines.compiled.structures import Launch
+from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
 
 
@@ -37,7 +39,7 @@ def resample(filters: Filters, launch: Launch) -> int:
         out.log_likelihood_terms[cell] = top + math.log(total / size)
         out.log_likelihood[current] += out.log_likelihood_terms[cell]
         out.effective_sample_size[cell] = total * total / squares
-        _count_offspring(filters, total, int64(filters.keys[cell] >> uint64(11)) * 2.0**-53)
+        _count_offspring(filters, total, int64(step_key(filters) >> uint64(11)) * 2.0**-53)
         if filters.name_count:
             summarise(filters, cell, total)
         _copy_particles(filters, launch)
@@ -48,6 +50,12 @@ def resample(filters: Filters, launch: Launch) -> int:
         filters.current = current + 1
         filters.step = 0
     return 0
+
+
+@inline
+def step_key(filters: Filters) -> Word:
+    """Return the key of the current filter and time, as the reference's `_filter_keys` does."""
+    return keyed_word(mixed(filters.seeds[filters.current]), filters.step + 1)
 
 
 @jit

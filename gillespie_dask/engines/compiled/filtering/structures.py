@@ -31,7 +31,7 @@ class Filters(Struct):
     observation_count: int
     densities: Ints  # for each observation, the address of its log density
     samplers: Ints  # and that of its sampler
-    keys: Words  # (filter, time)
+    seeds: Words  # for each filter, the word from which its keys are made
     name_count: int  # of those that are summarised
     terms: Ints  # for each of the last of those names, the others that add up to it, and then NONE
     total_count: int

@@ -10,7 +10,7 @@ from gillespie_dask.engines.compiled.filtering.dropping import (
     forgive_runaway,
     set_limit,
 )
-from gillespie_dask.engines.compiled.filtering.resampling import resample
+from gillespie_dask.engines.compiled.filtering.resampling import resample, step_key
 from gillespie_dask.engines.compiled.filtering.structures import Filters, Part
 from gillespie_dask.engines.compiled.stepping.bulk import keyed_word, mixed
 from gillespie_dask.engines.compiled.structures import Launch
@@ -137,7 +137,7 @@ def _gather(filters: Filters, part: Part, first: int) -> None:
     tables = part.launch.tables
     out = part.launch.out
     stream = part.stream
-    key = filters.keys[filters.current * filters.time_count + filters.step]
+    key = step_key(filters)
     width = filters.particles
     for particle in range(part.first, part.end):
         if filters.is_dropped[particle]:

@@ -1,6 +1,7 @@
 """`Filter`: the likelihood of data under a model, and the states that go with the data."""
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from gillespie_dask import dask_internals
 from gillespie_dask.arguments import MAX_ID, whole
 from gillespie_dask.dates import When
-from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.likelihoods.filters.job import FilterJob, SuccessiveJobs
 from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikelihood, filter_card
 from gillespie_dask.inference.likelihoods.filters.spec import make_filter_spec
 from gillespie_dask.inference.likelihoods.settable import Settable
@@ -137,7 +138,7 @@ class Filter(Runnable[FilterJob]):
             >>> filters.log_likelihood(k=0.3) > filters.log_likelihood(k=3)
             True
         """
-        self._spec.require_single("log_likelihood")
+        jobs = self._likelihood_jobs
         filter_id = self._spec.paths.ids[0] if replicate is None else replicate
         filter_id = whole(filter_id, "replicate", 0, MAX_ID)
         network = self.model.network
@@ -146,16 +147,19 @@ class Filter(Runnable[FilterJob]):
             with blamed_on(str(name)):
                 inputs.append(Settable.named(network, name).given(network, value))
         self._spec.refuse_columns(item.name for item in inputs)
-        job = FilterJob(
-            self._spec.for_likelihood().with_inputs(range(filter_id, filter_id + 1), inputs), "auto"
-        )
-        out = job.empty(1)
+        job = jobs.job(range(filter_id, filter_id + 1), inputs, "auto")
+        out = {"log_likelihood": np.empty(1)}
         token = spare_threads.set(dask_internals.cpu_count())
         try:
             job.compute([np.zeros(1, np.int64)], out, lambda: None)
         finally:
             spare_threads.reset(token)
         return float(out["log_likelihood"][0])
+
+    @cached_property
+    def _likelihood_jobs(self) -> SuccessiveJobs:
+        self._spec.require_single("log_likelihood")
+        return SuccessiveJobs(self._spec.for_likelihood())
 
     def _likelihood(self) -> FilterLikelihood:
         self._spec.require_single("a fit")
@@ -177,6 +181,7 @@ class Filter(Runnable[FilterJob]):
     def _keep_defaults_of(self, in_store: FilterJob) -> None:
         paths = self._defaults.taken_from(in_store.spec.paths, self._spec.paths)
         self._spec = self._spec._replace(paths=paths)
+        vars(self).pop("_likelihood_jobs", None)  # which have the seed that was drawn
 
     def _known_model(self) -> Model:
         return self.model

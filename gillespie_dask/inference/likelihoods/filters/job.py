@@ -4,17 +4,20 @@ A *bank* holds the particles that an engine simulates together, of one filter or
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from gillespie_dask.arguments import Ids
+from gillespie_dask.engines.contract import Engine
 from gillespie_dask.engines.methods import filter_for
+from gillespie_dask.engines.spares import Spares
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER, filter_schema
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.failures.faults import Fault
+from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.results.long_steps import (
     EXPOSURE,
     departure_bytes,
@@ -22,6 +25,7 @@ from gillespie_dask.problem.results.long_steps import (
     judge_steps,
     with_departure_sums,
 )
+from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
 from gillespie_dask.runs.ensemble.pending_memory import PARTICLES
@@ -43,6 +47,16 @@ if TYPE_CHECKING:
 _BYTES_PER_RECORDED = 40  # roughly, for each particle: a name's samples, and room to rank them
 
 
+class _Setup(NamedTuple):
+    """What a job works out before its first filter, and passes on to one with other values."""
+
+    banks: Banks
+    engine: Engine
+    engine_name: str
+    bytes_per_particle: int
+    spares: Spares
+
+
 class FilterJob:
     """Computes the filters of a `FilterSpec`. Most methods are described in `Job`."""
 
@@ -54,6 +68,20 @@ class FilterJob:
         self._engine = engine
         self._defaults = defaults or Defaults()
         self._ensemble = EnsembleJob(spec.paths, engine)
+        self._setup: _Setup | None = None
+
+    def with_values(self, ids: Ids, given: Sequence[Input], work_limits: Ints | None) -> Self:
+        """Return the job for other replicates, with new values for all inputs along them.
+
+        It takes over whatever this job has worked out that those values do not change.
+        """
+        paths = self.spec.paths.with_values(ids, given)
+        filter_data = self.spec.filter_data.with_limits(work_limits)
+        job = type(self)(FilterSpec(paths, filter_data, self.spec.column_names), self._engine)
+        if self._setup and (banks := self._setup.banks.with_values(paths)):
+            job._ensemble = EnsembleJob(paths, self._engine, banks)
+            job._setup = self._setup._replace(banks=banks)
+        return job
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.spec, self.simulation.engine_name)
@@ -85,13 +113,12 @@ class FilterJob:
 
         After each bank, yield the rows that it filled and the bank itself, with its last particles.
         """
-        simulation = self.simulation
+        banks, engine, engine_name, _, spares = self._set_up()
         filter_data = self.spec.filter_data
-        banks = simulation.banks
-        engine = simulation.engine
-        for start in range(0, len(positions[0]), self.filters_in_a_bank):
+        filters_in_a_bank = self.filters_in_a_bank
+        for start in range(0, len(positions[0]), filters_in_a_bank):
             checkpoint()
-            rows = slice(start, start + self.filters_in_a_bank)
+            rows = slice(start, start + filters_in_a_bank)
             bank_positions = [along[rows] for along in positions]
             bank = banks.bank(
                 bank_positions, draw_many=engine.draw_many, particles=filter_data.particles
@@ -101,14 +128,13 @@ class FilterJob:
             bank_results = filter_data.empty(
                 self.spec.paths.options.recorded, len(bank_positions[0])
             )
-            run_filters = filter_for(simulation.engine_name)
+            run_filters = filter_for(engine_name)
+            threads = spare_threads.get()
             bank_data = filter_data.for_filters(bank_positions[-1])
             try:
                 with PARTICLES.guarding(banks.problem) as check_growth:
                     bank.pending.check_growth = check_growth
-                    run_filters(
-                        engine, bank, bank_data, bank_results, checkpoint, spare_threads.get()
-                    )
+                    run_filters(engine, bank, bank_data, bank_results, checkpoint, threads, spares)
             except Fault as fault:
                 position = tuple(
                     int(along[fault.row // filter_data.particles]) for along in bank_positions
@@ -122,20 +148,28 @@ class FilterJob:
                 out[name][rows] = bank_results[name]
             yield rows, bank
 
-    @cached_property
+    def _set_up(self) -> _Setup:
+        if self._setup is None:
+            simulation = self.simulation
+            banks = simulation.banks
+            recorded = len(self.spec.paths.options.recorded.over_time)
+            size = banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
+            size += departure_bytes(banks.problem)
+            if plan := self.spec.filter_data.tally_plan():
+                size += plan.bytes_per_path(banks.problem.tallies.count)
+            self._setup = _Setup(banks, simulation.engine, simulation.engine_name, size, Spares())
+        return self._setup
+
+    @property
     def filters_in_a_bank(self) -> int:
         """How many filters run together. Raises an error if even one does not fit in memory."""
-        simulation = self.simulation
+        setup = self._set_up()
         particles = self.spec.filter_data.particles
-        recorded = len(self.spec.paths.options.recorded.over_time)
-        bytes_per_particle = simulation.banks.bytes_per_path + _BYTES_PER_RECORDED * recorded
-        bytes_per_particle += departure_bytes(simulation.banks.problem)
-        if plan := self.spec.filter_data.tally_plan():
-            bytes_per_particle += plan.bytes_per_path(simulation.banks.problem.tallies.count)
-        check_memory(particles * bytes_per_particle, "the particles", "use fewer, or record less")
-        if simulation.engine_name != "compiled":  # the NumPy filter takes one at a time
+        needed = particles * setup.bytes_per_particle
+        check_memory(needed, "the particles", "use fewer, or record less")
+        if setup.engine_name != "compiled":  # the NumPy filter takes one at a time
             return 1
-        return max(1, simulation.engine.bank_size(bytes_per_particle) // particles)
+        return max(1, setup.engine.bank_size(setup.bytes_per_particle) // particles)
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
         if len(positions[0]):
@@ -186,3 +220,31 @@ class FilterJob:
         """Return the dataset that users get, given results that were computed into memory."""
         schema = filter_schema(self.spec, Grid(self.sizes, self.sizes), versions())
         return judged(dated_with_origin(in_memory(schema, results), FILTER, self.spec))
+
+
+class SuccessiveJobs:
+    """Makes the jobs that try one lot of values after another, as a sampler or a fit asks for.
+
+    Each is made from the one before, if that had the same names. A pickle leaves that one out.
+    """
+
+    def __init__(self, spec: FilterSpec, job_type: type[FilterJob] = FilterJob) -> None:
+        self._spec = spec
+        self._job_type = job_type
+        self._latest: tuple[list[str], str, FilterJob] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._spec, self._job_type)
+
+    def job(
+        self, ids: Ids, given: list[Input], engine: str, work_limits: Ints | None = None
+    ) -> FilterJob:
+        """Return the filters with these IDs, given inputs that lie along the replicates."""
+        names = [item.name for item in given]
+        latest = self._latest
+        if latest and latest[:2] == (names, engine):
+            job = latest[2].with_values(ids, given, work_limits)
+        else:
+            job = self._job_type(self._spec.with_inputs(ids, given, work_limits), engine)
+        self._latest = names, engine, job
+        return job

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from gillespie_dask.dates import time_text
-from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.likelihoods.filters.job import FilterJob, SuccessiveJobs
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
 from gillespie_dask.inference.likelihoods.protocol import Finding, Rows, Wording, Work
 from gillespie_dask.inference.likelihoods.settable import Settable
 from gillespie_dask.model.display import Card, counted, one_line
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.options import method_text
 from gillespie_dask.problem.results.filtering import WORK_OUTPUTS
 from gillespie_dask.problem.results.long_steps import EXPOSURE, SPECIES, empty_step_outputs
@@ -72,15 +73,21 @@ class FilterLikelihood:
 
     def filters_at(self, rows: Rows) -> FilterSpec:
         """Return the filters of these rows."""
-        network = self.spec.paths.model.network
-        inputs = [Settable.named(network, name).input(tried) for name, tried in rows.values.items()]
-        filters = self.spec.with_inputs(rows.ids.astype(np.uint64), inputs)
-        return filters._replace(
-            filter_data=filters.filter_data._replace(work_limits=rows.work_limits)
+        return self.spec.with_inputs(
+            rows.ids.astype(np.uint64), self._inputs(rows), rows.work_limits
         )
 
-    def job(self, rows: Rows, engine: str) -> "LikelihoodFilters":
-        return LikelihoodFilters(self.filters_at(rows), engine)
+    def job(self, rows: Rows, engine: str) -> FilterJob:
+        ids = rows.ids.astype(np.uint64)
+        return self._jobs.job(ids, self._inputs(rows), engine, rows.work_limits)
+
+    def _inputs(self, rows: Rows) -> list[Input]:
+        network = self.spec.paths.model.network
+        return [Settable.named(network, name).input(tried) for name, tried in rows.values.items()]
+
+    @cached_property
+    def _jobs(self) -> SuccessiveJobs:
+        return SuccessiveJobs(self.spec, LikelihoodFilters)
 
     @cached_property
     def work(self) -> Work:

@@ -27,7 +27,7 @@ from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec, reco
 from gillespie_dask.runs.ensemble.differences import differences
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob, stored_spec
 from gillespie_dask.storage.manifest import Definition
-from gillespie_dask.typedefs import START_STATE, Floats
+from gillespie_dask.typedefs import START_STATE, Floats, Ints
 
 MAX_PARTICLES = 10**8
 OBSERVED = "observed"
@@ -97,15 +97,15 @@ class FilterSpec(NamedTuple):
             tables[OBSERVED_OVER] = np.where(is_count, lengths, np.nan)
         return tables
 
-    def with_inputs(self, ids: Ids, given: list[Input]) -> Self:
-        """Return filters with these IDs and inputs, and no sweep.
+    def with_inputs(self, ids: Ids, given: list[Input], work_limits: Ints | None = None) -> Self:
+        """Return filters with these IDs, inputs and limits, and no sweep.
 
         The `given` inputs take the place of any for the same names, and for their elements.
         """
         paths = self.paths
         inputs, start = with_given(paths.model.network, paths.inputs, paths.start, given)
         paths = replace(paths, ids=ids, inputs=inputs._replace(points={}), start=start)
-        return self._replace(paths=paths)
+        return self._replace(paths=paths, filter_data=self.filter_data.with_limits(work_limits))
 
     def require_single(self, caller: str) -> None:
         """Raise an InputError unless each input has one value, as the named `caller` needs."""
