@@ -45,9 +45,13 @@ class _Pauser:
         while self._needed.wait():
             time.sleep(PAUSE_SECONDS)
             self._needed.clear()
-            for launch in self.launches.copy():
-                launch.paused = 1
-                self._needed.set()
+            self._pause_each()
+
+    def _pause_each(self) -> None:
+        """Pause the launches, in a call of its own so that no variable holds on to the last."""
+        for launch in self.launches.copy():
+            launch.paused = 1
+            self._needed.set()
 
 
 _pauser = _Pauser()

@@ -13,15 +13,18 @@ import gillespie_dask as gd
 from gillespie_dask.engines.spares import MOST_JOBS, Spares
 
 DATA = pd.DataFrame({"time": [1, 2, 3, 4], "seen": [11, 12, 9, 13]})
-PLAIN = {
+SECTIONS = {
     "species": {"X": 10},
     "parameters": {"birth": 3.0, "death": 0.3, "shift": 1.0, "when": 1.5},
     "definitions": {"supply": "birth + shift"},
     "reactions": {"arrive": "0 -> X @ max(supply, 0)", "leave": "X -> 0 @ death * X"},
     "observations": {"seen": "poisson(X + 0.5)"},
 }
-TIMED = PLAIN | {"events": {"cull": {"at": "when", "do": {"X": "floor(X / 2)"}}}}
-REPEATING = PLAIN | {"events": {"feed": {"at": 0.5, "every": "when", "do": {"X": "X + 2"}}}}
+PLAIN = gd.Model(**SECTIONS)
+TIMED = gd.Model(**SECTIONS, events={"cull": {"at": "when", "set": {"X": "floor(X / 2)"}}})
+REPEATING = gd.Model(
+    **SECTIONS, events={"feed": {"first": 0.5, "every": "when", "set": {"X": "X + 2"}}}
+)
 TRIED = [
     {"birth": 3, "shift": 1, "when": 1.5},
     {"birth": 5, "shift": 2, "when": 0.5},
@@ -34,7 +37,7 @@ TRIED = [
 
 
 def filter_of(model=PLAIN, **options):
-    return gd.Filter(gd.Model(**model), DATA, **{"particles": 40, "seed": 3} | options)
+    return gd.Filter(model, DATA, **{"particles": 40, "seed": 3} | options)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +62,7 @@ def test_each_call_gives_what_a_new_filter_gives(model, options):
 def test_a_call_that_fails_leaves_the_next_as_it_was():
     filters = filter_of()
     expected = filters.log_likelihood(death=0.3)
-    with pytest.raises(gd.InputError, match="death is nan"):
+    with pytest.raises(ValueError, match="death is nan"):
         filters.log_likelihood(death=np.nan)
     with pytest.raises(gd.SimulationError, match="replicate 7"):
         filters.log_likelihood(death=-1, replicate=7)
