@@ -100,6 +100,22 @@ def test_a_path_with_something_pending_is_not_absorbed(way):
     assert late.end_time.item() == pytest.approx(5)
 
 
+@pytest.mark.filterwarnings("ignore:this run cannot be trusted")
+@pytest.mark.parametrize("delay", [0, 0.5, 0.6, 0.7, 2])
+def test_binomial_steps_take_a_fixed_delay_in_a_model_with_no_draws(engine, delay):
+    def counts(**more_reactions):
+        send = f"A -> B @ 1e6 * A after {delay}"
+        model = reacting({"A": 5, "B": 0, "C": 0}, send=send, **more_reactions)
+        times = np.arange(12) / 4
+        ds = run(model, (engine, "binomial"), times=times, dt=0.25, replicates=1)
+        return ds.gillespie["B"].values.ravel()
+
+    without_draws = counts()
+    assert without_draws[-1] == 5
+    assert (without_draws == 0).sum() >= delay * 4
+    np.testing.assert_array_equal(without_draws, counts(leave="C -> 0 after uniform(1, 2)"))
+
+
 def test_a_trajectory_shows_the_start_and_the_completion(engine):
     model = gd.Model(**reacting({"A": 1, "B": 0}, send="A -> (A + 3) B @ A after 50"))
     path = gd.simulate(model, t_end=99, seed=1, engine=engine)

@@ -350,6 +350,11 @@ class Cohorts(Queues):
             causes.append(cause)
         cohorts = [self._cohorts_of(column)[cause] for cause in causes]
 
+        if not self._problem.has_draw_stream:  # so this is one delay, of a fixed length
+            _, _, _, delay, _ = laws[0]
+            if count:
+                cohorts[0][due_step(start, delay, dt)] += count
+            return
         if any(law[0] == ANY_OTHER for law in laws):  # such a law can only be drawn singly
             for _ in range(count):
                 delays = earlier_delays + [
