@@ -10,7 +10,7 @@ import pickle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from gillespie_dask.errors import StoreError
+from gillespie_dask.errors import StorageError, StoreError
 from gillespie_dask.scheduling.job import InStore
 from gillespie_dask.storage.files import Files
 from gillespie_dask.storage.local import LocalFiles
@@ -85,7 +85,7 @@ def origin_in(dataset: "xr.Dataset", record: str) -> Any | None:
         return None
     origin = _attached_origin(dataset)
     is_in_store = isinstance(origin, InStore)
-    if origin is not None and (not is_in_store or has_uuid(origin.files, origin.manifest.uuid)):
+    if origin is not None and (not is_in_store or _is_there(origin.files, origin.manifest.uuid)):
         return origin
     if (named := _named_store(dataset)) is None:
         return None
@@ -110,6 +110,19 @@ def _named_store(dataset: "xr.Dataset") -> tuple[str, str] | None:
         return None
 
 
+def _is_there(files: Files, uuid: str) -> bool:
+    """Return True if a store is in this place. A folder that cannot be read counts as none.
+
+    A saved file may name any folder, such as someone else's, while the user has opened a copy.
+    """
+    try:
+        return has_uuid(files, uuid)
+    except (StorageError, StoreError, ValueError):  # the last is for text that cannot be a path
+        if isinstance(files, LocalFiles):
+            return False
+        raise
+
+
 def _find_store(place: str, uuid: str) -> Files:
     """Look in the folder that a file names, and wherever this process has opened that store.
 
@@ -117,14 +130,14 @@ def _find_store(place: str, uuid: str) -> Files:
     as //host/folder, is only followed once the user has opened it.
     """
     is_folder = Path(place).is_absolute() and not place.replace("\\", "/").startswith("//")
-    if is_folder and "\0" not in place and has_uuid(folder := LocalFiles(place), uuid):
+    if is_folder and _is_there(folder := LocalFiles(place), uuid):
         return folder
     if uuid in _opened and has_uuid(_opened[uuid], uuid):
         return _opened[uuid]
     if is_folder:
         raise StoreError(
-            f"the dataset's store is no longer at {place}: it was deleted, moved or replaced; "
-            f"if it was moved, call gd.open on its new place, and then ask again"
+            f"the dataset's store is no longer at {place}: it was deleted, moved or replaced, or "
+            f"cannot be read; call gd.open on it or on a copy of it, and then ask again"
         )
     raise StoreError(
         f"the dataset's store is at {place}, and a saved dataset does not connect to that by "

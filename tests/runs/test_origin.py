@@ -92,6 +92,22 @@ def test_a_moved_or_replaced_store_is_an_error_until_it_is_opened(tmp_path, save
     xr.testing.assert_identical(copy.gillespie.states(), expected)
 
 
+def test_an_opened_copy_serves_if_the_named_folder_cannot_be_read(tmp_path, saved):
+    ds = ensemble().run(tmp_path / "s.zarr").compute()
+    expected, copy = ds.gillespie.states(), saved(ds)
+    shutil.copytree(tmp_path / "s.zarr", tmp_path / "mine.zarr")
+    (tmp_path / "s.zarr" / "gillespie" / "zarr.json").write_text("{")
+    with pytest.raises(gd.Error, match="cannot be read"):
+        copy.gillespie.states()
+    uuid = json.loads(gd.open(tmp_path / "mine.zarr").attrs["origin"])["uuid"]
+    others = [
+        copy.assign_attrs(origin=json.dumps({"store": f"{tmp_path}/{name}", "uuid": uuid}))
+        for name in ("x" * 5000, "\0", "\ud800")
+    ]
+    for dataset in (ds, copy, *others):
+        xr.testing.assert_identical(dataset.gillespie.states(), expected)
+
+
 def test_a_url_is_only_followed_once_the_user_has_opened_it(saved):
     url, options = "memory://origin-test/s.zarr", {"token": "not-a-real-secret"}
     ds = ensemble().run(url, storage_options=options).compute()
