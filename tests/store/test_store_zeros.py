@@ -1,6 +1,7 @@
 """Stores of 0.2.0 keep the reactions that they were made with, though fewer are made now.
 
 `format-2/zeros.zip` has unfinished stores, and `zeros.json` what 0.2.0 made of them.
+`zeros-inference.zip` has filters and fits, and its JSON the sums of their log-likelihoods.
 """
 
 import json
@@ -8,6 +9,7 @@ import shutil
 
 import format_2
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy import sparse
@@ -86,3 +88,33 @@ def test_saved_states_with_every_reaction_are_continued(stores):
     assert states.sizes["delayed"] == 9
     later = gd.Ensemble(MODEL, start=states, times=[7], seed=2, method="direct")
     assert_as_recorded(later.run(), "states", "continued")
+
+
+def filters(replicates, **options):
+    data = pd.DataFrame({"time": [1, 2, 3], "seen": [1, 3, 7]})
+    options |= {"method": "binomial", "dt": 0.25}
+    return gd.Filter(MODEL, data, particles=10, replicates=replicates, seed=1, **options)
+
+
+LARGER = {
+    "filter": lambda: filters(2, record=["move"]),
+    "fit": lambda: gd.Fit(filters(1), {"M[1,2]": "uniform(0.2, 1)"}, draws=20, chains=2),
+    "fit_of_a_lost_element": None,  # of W[0,2], which a new fit cannot name
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be trusted")
+@pytest.mark.parametrize("name", LARGER)
+def test_filters_and_fits_keep_their_likelihoods(tmp_path, name):
+    shutil.unpack_archive(format_2.FOLDER / "zeros-inference.zip", tmp_path)
+    recorded = json.loads((format_2.FOLDER / "zeros-inference.json").read_text())[name]
+    store = tmp_path / name
+
+    def total(results):
+        return float(results["log_likelihood"].sum())
+
+    assert gd.verify(store).faults == ()
+    assert total(gd.resume(store)) == pytest.approx(recorded["stored"], rel=1e-9)
+    if LARGER[name]:
+        assert total(LARGER[name]().run(store)) == pytest.approx(recorded["extended"], rel=1e-9)
+        assert total(LARGER[name]().run()) != pytest.approx(recorded["extended"], rel=1e-9)
