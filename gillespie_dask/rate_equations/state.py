@@ -33,12 +33,12 @@ class State:
 
     def apply_changes(self) -> bool:
         """Set the parameters whose time has come, and return True if there were any."""
-        times, slots, values = self.timetable
+        times, numbers, values = self.timetable
         due = int(times.searchsorted(self.time, side="right"))
         # Of several changes to one parameter, the last one counts.
-        changed, last = np.unique(slots[:due][::-1], return_index=True)
+        changed, last = np.unique(numbers[:due][::-1], return_index=True)
         self.parameters[changed] = values[:due][::-1][last]
-        self.timetable = Timetable(times[due:], slots[due:], values[due:])
+        self.timetable = Timetable(times[due:], numbers[due:], values[due:])
         return due > 0
 
     def fault(self, kind: Kind, species_count: int, index: Any = 0, value: Any = 0.0) -> Fault:

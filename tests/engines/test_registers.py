@@ -137,7 +137,7 @@ in_nodes = indexed_models(
 
 @settings(max_examples=25)
 @given(in_nodes)
-def test_nodes_give_the_same_paths_in_sweeps_and_in_order_of_time(model):
+def test_nodes_give_the_same_paths_in_scans_and_in_order_of_time(model):
     common = {"replicates": 6, "seed": 1, "method": "nodes"}
     coarse = gd.Ensemble(model, times=[1, 3], **common).run(workers=1)
     fine = gd.Ensemble(model, times=np.arange(97) / 32, peaks=["A", "B"], **common).run(workers=1)

@@ -102,11 +102,11 @@ class Recorder:
         self.out["firings"][rows, place] = since_last_output[:, : self.out["firings"].shape[-1]]
 
         times = np.full(len(rows), self.times[place])
-        slots = plan.reports_from[stop]
-        arguments = np.full((len(rows), len(slots), MOST_ARGUMENTS), np.nan)
-        for slot in np.unique(slots[slots != NO_REPORT]):
-            values = self._arguments_of(columns, times, totals_now - totals[rows, slot])
-            arguments[:, slots == slot] = values[:, slots == slot]
+        readings = plan.reports_from[stop]
+        arguments = np.full((len(rows), len(readings), MOST_ARGUMENTS), np.nan)
+        for reading in np.unique(readings[readings != NO_REPORT]):
+            values = self._arguments_of(columns, times, totals_now - totals[rows, reading])
+            arguments[:, readings == reading] = values[:, readings == reading]
         self.out["arguments"][rows, place] = arguments
 
     def _arguments_of(self, columns: Ints, times: Floats, fired: Floats) -> Floats:

@@ -1,6 +1,6 @@
-"""Builds the graph of which elements read which, as arrays, and puts it in dependency order."""
+"""Builds and walks the graph of which names or elements read which, and puts it in order."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,21 @@ from gillespie_dask.expressions.vectors import Each, edges_of, joined, ranges, s
 from gillespie_dask.model.network.elementwise import is_long
 from gillespie_dask.model.network.families import Numbering
 from gillespie_dask.typedefs import Ints
+
+
+def reachable(
+    roots: Iterable[str], edges: Mapping[str, Iterable[str]], blocked: Collection[str] = ()
+) -> set[str]:
+    """Return the roots and all that their edges lead to. No edge is followed from `blocked`."""
+    reached = set(roots)
+    waiting = list(reached)
+    while waiting:
+        name = waiting.pop()
+        if name not in blocked:
+            new = set(edges.get(name, ())) - reached
+            reached |= new
+            waiting += new
+    return reached
 
 
 class Lists(NamedTuple):

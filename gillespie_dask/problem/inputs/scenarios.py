@@ -23,6 +23,7 @@ from gillespie_dask.expressions.trees import (
 from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.model.expansion.dividing import in_terms_of, with_cuts
 from gillespie_dask.model.network.elementwise import parts_of
+from gillespie_dask.model.network.graph import reachable
 from gillespie_dask.model.network.network import Event, Network, Steps, dependency_order
 from gillespie_dask.model.network.series import TimeSeries
 from gillespie_dask.model.network.start import formulas_of
@@ -57,7 +58,7 @@ def released_inputs(
 def decides_counts(network: Network, names: Iterable[str]) -> bool:
     """Return True if one of these inputs is an initial count, or is read by the formula of one."""
     members = network.families.members
-    reached = _reached(network.species, _reads(network), ())
+    reached = reachable(network.species, _reads(network))
     arrays = {members[name].array if name in members else name for name in reached}
     return any(_declared(network, name) in arrays for name in names)
 
@@ -93,13 +94,13 @@ class _Conflicts:
     def settle(self) -> set[str]:
         """Return the inputs that are released, or raise if the scenario has two readings."""
         blocked = self._given | self._carried | self._settled
-        in_force = _reached(self._roots, self._reads, blocked)
+        in_force = reachable(self._roots, self._reads, blocked)
         released = self._hiding(in_force)
         blocked -= released.keys()
         for name, cause in released.items():
             if name in in_force:
                 self._refuse_revival(name, cause, in_force, blocked)
-        in_force = _reached(self._roots, self._reads, blocked)
+        in_force = reachable(self._roots, self._reads, blocked)
         for name in sorted(self._scenario - in_force):
             self._refuse_settled(name, blocked)
         return self._whole_inputs(released)
@@ -131,11 +132,11 @@ class _Conflicts:
             if name in self._network.definitions and not moving.isdisjoint(self._reads[name]):
                 moving.add(name)
         passed = (moving & self._network.definitions.keys()) - self._given - self._carried
-        return _reached(self._read_by_rules, {name: self._reads[name] for name in passed}, ())
+        return reachable(self._read_by_rules, {name: self._reads[name] for name in passed})
 
     def _refuse_revival(self, name: str, cause: str, in_force: set[str], blocked: set[str]) -> None:
         """Refuse a release that would also bring in a value which has had no effect so far."""
-        revived = _reached([name], self._reads, blocked | (in_force - {name}))
+        revived = reachable([name], self._reads, blocked | (in_force - {name}))
         revived -= (in_force - {name}) | self._given | {TIME.name}
         for other in sorted(revived - {name}):
             if other in blocked or not self._reads[other]:
@@ -150,7 +151,7 @@ class _Conflicts:
         """Refuse a given name that is only read by what the past has settled."""
         network = self._network
         for settled in sorted(self._settled):
-            if name not in _reached(self._reads[settled], self._reads, blocked):
+            if name not in reachable(self._reads[settled], self._reads, blocked):
                 continue
             shown = _shown(settled)
             if settled in network.events:
@@ -286,21 +287,6 @@ def _reads(network: Network) -> dict[str, list[str]]:
 
 def _names_read(item: object) -> list[str]:
     return [name for part in parts_of(item) for name in names_in(part)]
-
-
-def _reached(
-    roots: Iterable[str], reads: Mapping[str, list[str]], blocked: Collection[str]
-) -> set[str]:
-    """Return the roots and all that they read. What a blocked name reads is not followed."""
-    reached = set(roots)
-    waiting = list(reached)
-    while waiting:
-        name = waiting.pop()
-        if name not in blocked:
-            new = set(reads.get(name, ())) - reached
-            reached |= new
-            waiting += new
-    return reached
 
 
 def _declared(network: Network, name: str) -> str:

@@ -25,6 +25,7 @@ from gillespie_dask.expressions.trees import (
     names_in,
     plain_numbers,
 )
+from gillespie_dask.model.network.graph import reachable
 from gillespie_dask.model.network.network import Network, Reaction, dependency_order
 
 
@@ -137,18 +138,8 @@ def _using_up_their_partners(network: Network) -> list[str]:
                     needed = declared_name(network, partner.name)
                     needs[species].add(needed)
                     links.append((name, species, needed))
-    reached = functools.cache(lambda species: _reached([species], needs))
+    reached = functools.cache(lambda species: reachable([species], needs))
     return [name for name, species, needed in links if species in reached(needed)]
-
-
-def _reached(roots: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
-    reached = set(roots)
-    waiting = list(reached)
-    while waiting:
-        new = set(edges.get(waiting.pop(), ())) - reached
-        reached |= new
-        waiting += new
-    return reached
 
 
 class _Formulas:
@@ -164,7 +155,7 @@ class _Formulas:
 
     def definitions_behind(self, expr: Expr) -> list[str]:
         """Return the definitions that `expr` needs, each after those that it reads."""
-        return sorted(_reached(self._read_by(expr), self._reads), key=self._ranks.__getitem__)
+        return sorted(reachable(self._read_by(expr), self._reads), key=self._ranks.__getitem__)
 
     def terms(self, total: Call) -> tuple[frozenset[str], list[Expr]]:
         """Return a sum's plain species and its other terms, so that a long total costs little."""

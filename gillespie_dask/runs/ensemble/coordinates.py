@@ -66,7 +66,9 @@ def swept_dims(spec: Spec, names: Names) -> dict[str, str]:
 
 def varied_coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> dict[str, Labelled]:
     """Return the coordinates of the inputs that vary between the paths of the results."""
-    items = [item for item in spec.inputs.items if item.dims and not _is_its_own_dim(item, spec)]
+    items = [
+        item for item in spec.inputs.items if item.dims and not _repeats_its_labels(item, spec)
+    ]
     items = [item for item in items if START_STATE not in item.dims]  # results have no such dim
     return _coordinates(spec, items, dims, names)
 
@@ -120,7 +122,7 @@ def _coordinates(
     return coordinates
 
 
-def _is_its_own_dim(item: Input, spec: Spec) -> bool:
+def _repeats_its_labels(item: Input, spec: Spec) -> bool:
     """Return True if an input's values are just the labels of the dim that has its name."""
     alone = item.dims == (item.name,) and item.times is None and item.name != REPLICATE
     if not (alone and item.values.size and (item.values == item.values[..., :1]).all()):

@@ -21,6 +21,7 @@ from gillespie_dask.expressions.trees import (
     rewrite,
 )
 from gillespie_dask.formats.draft import Draft
+from gillespie_dask.model.network.graph import reachable
 from gillespie_dask.model.network.network import dependency_order
 
 MAX_INLINED_TERMS = 20_000  # rules that read rules grow exponentially when inlined
@@ -69,13 +70,7 @@ class Rules:
 
     def readers(self, names: Iterable[str]) -> set[str]:
         """Return `names`, and the rules that read any of them."""
-        reached = set(names)
-        pending = list(reached)
-        while pending:
-            new = set(self._read_by.get(pending.pop(), ())) - reached
-            reached |= new
-            pending += new
-        return reached
+        return reachable(names, self._read_by)
 
     def reads(self, expr: Expr, names: Iterable[str]) -> bool:
         """Return True if `expr` reads any of a few names, itself or through rules."""

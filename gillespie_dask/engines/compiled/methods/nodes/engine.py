@@ -63,7 +63,7 @@ class NodesEngine(CompiledEngine):
             readers=self._readers.items,
             streams=np.zeros(2 * count + 2, np.uint64),
             arrivals=np.full(leaves, np.inf),
-            may_sweep=not is_watched and self.problem.options.limits.max_events is None,
+            may_scan=not is_watched and self.problem.options.limits.max_events is None,
             due=np.zeros(count + 1, np.int64),
             leaves=leaves,
             tree=np.tile(np.arange(leaves), 2),

@@ -2,7 +2,7 @@
 
 This is the next subvolume method of Elf and Ehrenberg (Syst. Biol. 1:230, 2004). Each node has its
 own stream, so a path does not depend on the order in which the nodes are worked on. While nothing
-watches the state between two breakpoints, a *sweep* takes every node through that stretch on its
+watches the state between two breakpoints, a *scan* takes every node through that stretch on its
 own. Otherwise, and where a stretch has few events, a tournament tree gives them in order of time.
 """
 
@@ -38,7 +38,7 @@ from gillespie_dask.problem.results.outputs import RUNNING
 from gillespie_dask.problem.rules import COARSE_CLOCK
 from gillespie_dask.typedefs import Floats, Ints, Words
 
-_NODES_SCANNED_PER_EVENT = 32  # a sweep pays if it has an event to expect for so many nodes
+_NODES_SCANNED_PER_EVENT = 32  # a scan pays if it has an event to expect for so many nodes
 
 
 class Node(Struct):
@@ -66,10 +66,10 @@ class Nodes(Struct):
     streams: Words  # the increment, which all share, and then the state of each node
     arrivals: Floats  # padded to `leaves` with infinity
     live: int  # the nodes that can fire
-    total: float  # roughly; it only steers between sweeps and the tree
-    may_sweep: int
-    sweep_end: float  # of the last sweep
-    is_sweeping: int  # whether a pause cut the last sweep short
+    total: float  # roughly; it only steers between scans and the tree
+    may_scan: int
+    scan_end: float  # of the last scan
+    is_scanning: int  # whether a pause cut the last scan short
     due: Ints
     leaves: int
     tree: Ints  # the node that is first below each branch; 1 is the root
@@ -98,7 +98,7 @@ def nodes_kernel(launch: Launch, path: Path, nodes: Nodes) -> int:
             _start(launch, path, nodes)
         elif path.changed_count:
             _follow_changes(launch, path, nodes)
-        elif not _sweep_if_it_pays(launch, path, nodes):
+        elif not _scan_if_it_pays(launch, path, nodes):
             _step_in_order(launch, path, nodes)
     return launch.fault_kind == 0
 
@@ -110,9 +110,9 @@ def _start(launch: Launch, path: Path, nodes: Nodes) -> None:
         wait, pick = draw(launch, path)
         nodes.streams[word] = uint64(pick * 2.0**53) << uint64(11) ^ uint64(wait * 2.0**53)
     nodes.streams[1] |= uint64(1)
-    nodes.live = nodes.has_tree = nodes.is_sweeping = 0
+    nodes.live = nodes.has_tree = nodes.is_scanning = 0
     nodes.total = 0.0
-    nodes.sweep_end = path.clock
+    nodes.scan_end = path.clock
     for index in range(nodes.count):
         nodes.nodes[index].total = 0.0
         nodes.arrivals[index] = math.inf
@@ -255,21 +255,21 @@ def _step_in_order(launch: Launch, path: Path, nodes: Nodes) -> None:
 
 
 @jit
-def _sweep_if_it_pays(launch: Launch, path: Path, nodes: Nodes) -> bool:
-    """Sweep to the next breakpoint or output time. Return False if the tree is to be used."""
+def _scan_if_it_pays(launch: Launch, path: Path, nodes: Nodes) -> bool:
+    """Scan to the next breakpoint or output time. Return False if the tree is to be used."""
     tables = launch.tables
-    if not nodes.may_sweep or launch.log_capacity != NONE:
+    if not nodes.may_scan or launch.log_capacity != NONE:
         return False
     boundary = next_boundary(launch, path, math.inf)
     sample = launch.times[path.next_sample]
     end = min(boundary, after(sample))
-    expected = nodes.total * (end - max(path.clock, nodes.sweep_end))
-    if not (nodes.is_sweeping or expected * _NODES_SCANNED_PER_EVENT >= nodes.count):
+    expected = nodes.total * (end - max(path.clock, nodes.scan_end))
+    if not (nodes.is_scanning or expected * _NODES_SCANNED_PER_EVENT >= nodes.count):
         return False
     nodes.has_tree = 0
-    nodes.sweep_end = end
-    nodes.is_sweeping = not _sweep(launch, path, nodes, end)
-    if nodes.is_sweeping or path.status != RUNNING:
+    nodes.scan_end = end
+    nodes.is_scanning = not _scan(launch, path, nodes, end)
+    if nodes.is_scanning or path.status != RUNNING:
         return True
     set_time(tables, path, path.clock)
     if boundary <= sample or sample == launch.horizon:
@@ -280,7 +280,7 @@ def _sweep_if_it_pays(launch: Launch, path: Path, nodes: Nodes) -> bool:
 
 
 @jit
-def _sweep(launch: Launch, path: Path, nodes: Nodes, end: float) -> bool:
+def _scan(launch: Launch, path: Path, nodes: Nodes, end: float) -> bool:
     """Fire an event in each node that has one before `end`, in turns.
 
     Return True once none is left.
