@@ -11,6 +11,7 @@ import pytest
 
 import gillespie_dask as gd
 from gillespie_dask.engines.spares import MOST_JOBS, Spares
+from gillespie_dask.errors import InputError, SimulationError
 
 DATA = pd.DataFrame({"time": [1, 2, 3, 4], "seen": [11, 12, 9, 13]})
 SECTIONS = {
@@ -62,9 +63,9 @@ def test_each_call_gives_what_a_new_filter_gives(model, options):
 def test_a_call_that_fails_leaves_the_next_as_it_was():
     filters = filter_of()
     expected = filters.log_likelihood(death=0.3)
-    with pytest.raises(ValueError, match="death is nan"):
+    with pytest.raises(InputError, match="death is nan"):
         filters.log_likelihood(death=np.nan)
-    with pytest.raises(gd.SimulationError, match="replicate 7"):
+    with pytest.raises(SimulationError, match="replicate 7"):
         filters.log_likelihood(death=-1, replicate=7)
     assert filters.log_likelihood(death=0.3) == expected
 
