@@ -257,7 +257,7 @@ def _start_times(spec: Spec, positions: Sequence[Ints]) -> Floats:
         return np.full(len(positions[-1]), spec.t_start)
     along = dict(zip(spec.inputs.points, positions[:-1], strict=True))
     states = spec.start.places(positions[-1], spec.ids_at(positions[-1]))
-    starts: Floats = spec.start.snapshot.time[*(along[dim] for dim in spec.start.dims), states]
+    starts: Floats = spec.start.handover.time[*(along[dim] for dim in spec.start.dims), states]
     return starts
 
 

@@ -23,7 +23,7 @@ from gillespie_dask.problem.inputs.given_states import (
 )
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Snapshot
+from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Handover
 from gillespie_dask.problem.state.pending_tables import as_lines
 from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.problem.state.states import STATE_VARIABLES
@@ -67,7 +67,7 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
         places_along(fingerprints, dim, known)
         for dim, known in zip(dims.values(), labels, strict=True)
     ]
-    snapshot, arrays = source.at(places)
+    handover, arrays = source.at(places)
     present = fingerprints["end_time"].notnull().to_numpy()
     for name in FINGERPRINT:
         if not np.allclose(
@@ -77,7 +77,7 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     untrusted = "doubts" in dataset.attrs
     if has_step_findings(dataset):  # a selection may have left out the points that are in doubt
         untrusted = any(long_step_doubts(dataset))
-    states = as_dataset(spec, snapshot, places, untrusted=untrusted)
+    states = as_dataset(spec, handover, places, untrusted=untrusted)
     state_dims = states["time"].dims
     if not present.all():
         states = states.where(xr.DataArray(present, dims=state_dims))
@@ -148,39 +148,39 @@ def packed(pending: Ragged) -> tuple[dict[str, Any], tuple[Any, ...]]:
 
 def as_dataset(
     spec: Spec,
-    snapshot: Snapshot,
+    handover: Handover,
     places: list[Ints],
     *,
     untrusted: ArrayLike = False,
     filtered: bool = False,
 ) -> xr.Dataset:
-    """Return a snapshot of paths as a Dataset of states.
+    """Return a handover of paths as a Dataset of states.
 
     `places` has the paths' places along each swept dim, and last along the replicates. `untrusted`
     tells which of them come from results that cannot be trusted, and `filtered` whether they are
     particles.
     """
-    labels = snapshot.labels
+    labels = handover.labels
     names = Names(spec, [*VARIABLES, *STATE_DIMS, *STATE_MARKS])
     dims = swept_dims(spec, names)
     chosen = dict(zip(dims.values(), places, strict=True))
-    values = {variable.name: snapshot[variable.name] for variable in STATE_VARIABLES}
-    values["generation"] = np.full(snapshot.time.shape, spec.generation + 1)
+    values = {variable.name: handover[variable.name] for variable in STATE_VARIABLES}
+    values["generation"] = np.full(handover.time.shape, spec.generation + 1)
     if filtered:
-        values["filtered"] = np.ones(snapshot.time.shape)
+        values["filtered"] = np.ones(handover.time.shape)
     inherits_doubts = bool(spec.start and spec.start.untrusted) or spec.lineage.untrusted_draws
     marks = np.logical_or(untrusted, inherits_doubts)
     if marks.any():
-        values["untrusted"] = np.broadcast_to(marks, snapshot.time.shape).astype(float)
+        values["untrusted"] = np.broadcast_to(marks, handover.time.shape).astype(float)
     columns = dict(zip(LABELLED_DIMS, labels, strict=True))
     variables: dict[str, Any] = {}
     coords: dict[str, Any] = {REPLICATE: spec.ids_at(places[-1])}
     if labels.delayed:
-        pending, coords[PENDING_LINE] = packed(snapshot.pending)
+        pending, coords[PENDING_LINE] = packed(handover.pending)
         values |= pending
     if calendar := spec.model.network.calendar:
-        values["calendar"] = np.full(snapshot.time.shape, calendar.origin)
-        coords[DATE] = tuple(dims.values()), calendar.dates(snapshot.time), {INPUT: ""}
+        values["calendar"] = np.full(handover.time.shape, calendar.origin)
+        coords[DATE] = tuple(dims.values()), calendar.dates(handover.time), {INPUT: ""}
     drawn_with = seed_mark(spec.seed, spec.generation, spec.lineage.stream_start)
     for name, (dim, meaning) in VARIABLES.items():
         if name in values and (dim is None or columns[dim]):
@@ -191,7 +191,7 @@ def as_dataset(
             coords[dim] = np.array(columns[dim], object)
     for name, (value, meaning) in state_marks(spec).items():
         attrs = {"long_name": meaning, INPUT: ""}
-        variables[name] = tuple(dims.values()), np.full(snapshot.time.shape, value, float), attrs
+        variables[name] = tuple(dims.values()), np.full(handover.time.shape, value, float), attrs
     for name, (carried_dims, carried_values, attrs) in carried_coordinates(
         spec, dims, names
     ).items():

@@ -77,7 +77,7 @@ class Spec:
     @property
     def may_miss_samples(self) -> bool:
         """True if a path may start after an output time, or end before one."""
-        starts_late = self.start is not None and self.start.snapshot.time.max() > self.times[0]
+        starts_late = self.start is not None and self.start.handover.time.max() > self.times[0]
         stops = self.options.stop is not None or self.options.limits.max_events is not None
         return bool(starts_late or stops)
 

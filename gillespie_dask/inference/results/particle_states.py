@@ -47,7 +47,7 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
             f"states() gives the particles at the last time, {paths.times[-1]:g}, which this "
             f"selection leaves out. For those at an earlier time, filter the data up to it"
         )
-    snapshot, ancestors, log_likelihoods = last_particles(spec, places)
+    handover, ancestors, log_likelihoods = last_particles(spec, places)
     require_same(selected, log_likelihoods)
     filter_of_state = np.tile(places[-1], particles)
     items = tuple(
@@ -61,7 +61,7 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     )
     shape = (*selected.shape[:-1], len(filter_of_state))
     pooled = _with_ancestors_inputs(pooled, ancestors.swapaxes(-1, -2).reshape(shape), places[:-1])
-    snapshot = snapshot.rearranged(
+    handover = handover.rearranged(
         lambda array: array.swapaxes(-2, -3).reshape(*shape, array.shape[-1])
     )
     untrusted = _untrusted_points(dataset, selected)
@@ -69,7 +69,7 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
         untrusted |= "doubts" in dataset.attrs
     pooled_places = [*places[:-1], np.arange(len(filter_of_state))]
     states = as_dataset(
-        pooled, snapshot, pooled_places, untrusted=untrusted[..., None], filtered=True
+        pooled, handover, pooled_places, untrusted=untrusted[..., None], filtered=True
     )
     swept_dim_pairs = zip(states["time"].dims[:-1], dims[:-1], strict=True)
     return states.squeeze(
@@ -115,11 +115,11 @@ def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dat
     """
     filters, keys, log_likelihoods = accepted_filters(posterior, part, model)
     picks = (mixed(keys) % np.uint64(filters.filter_data.particles)).astype(np.int64)
-    snapshot, ancestors, computed = last_particles(filters, [np.arange(len(keys))], picks)
+    handover, ancestors, computed = last_particles(filters, [np.arange(len(keys))], picks)
     require_same(log_likelihoods, computed)
     paths = replace(filters.paths, ids=range(len(keys)))
     paths = _with_ancestors_inputs(paths, ancestors[:, 0], [])
-    picked = snapshot.rearranged(lambda array: array[:, 0])
+    picked = handover.rearranged(lambda array: array[:, 0])
     return as_dataset(
         paths, picked, [np.arange(len(keys))], untrusted="doubts" in posterior.attrs, filtered=True
     )

@@ -13,7 +13,7 @@ from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.start import checked_counts
 from gillespie_dask.problem.inputs.reuse import marked_generation
-from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Labels, Snapshot, Start
+from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Handover, Labels, Start
 from gillespie_dask.problem.state.pending import holds_times
 from gillespie_dask.problem.state.pending_tables import from_lines
 from gillespie_dask.problem.state.ragged import Ragged
@@ -224,18 +224,18 @@ class GivenStates(StateVariables):
                     f"the states have the species {name}, which the model lacks"
                     f"{suggest(name, families.flat_names('species'))}"
                 )
-        snapshot = self._snapshot(dims, overridden)
+        handover = self._handover(dims, overridden)
         generations = self._values("generation", dims) if "generation" in self.states else [1]
         least = 1 + max(map(marked_generation, self.states.data_vars.values()))
         generation = int(np.fmax.reduce(generations, axis=None, initial=least))
         untrusted = "untrusted" in self.states and bool((self._values("untrusted", dims) > 0).any())
-        return Start(dims, snapshot, self._cyclic, generation, untrusted, self._for_particles)
+        return Start(dims, handover, self._cyclic, generation, untrusted, self._for_particles)
 
-    def _snapshot(self, dims: tuple[str, ...], overridden: Taken) -> Snapshot:
+    def _handover(self, dims: tuple[str, ...], overridden: Taken) -> Handover:
         time = self._values("time", dims)
         delayed, pending = self.pending(dims)
         labels = self._kept_labels(overridden)._replace(delayed=delayed)
-        snapshot = Snapshot.empty(labels, time.shape).with_pending(pending)
+        handover = Handover.empty(labels, time.shape).with_pending(pending)
         for variable in STATE_VARIABLES:
             columns = labels.along(variable.dim) if variable.dim else None
             values: Any = np.nan  # for a variable that states which were built by hand lack
@@ -245,16 +245,16 @@ class GivenStates(StateVariables):
                 values = checked_counts(
                     "a species", values, lambda flat: _for_species(labels.species, flat)
                 )
-            snapshot[variable.name][...] = values
+            handover[variable.name][...] = values
 
         # These two times are the state's own, unless it has earlier ones.
-        last_active = snapshot["last_active"]
-        changed_at = snapshot["changed_at"]
+        last_active = handover["last_active"]
+        changed_at = handover["changed_at"]
         np.fmin(last_active, time, out=last_active)
-        np.fmin(changed_at, time[..., None] + 0 * snapshot["changed"], out=changed_at)
+        np.fmin(changed_at, time[..., None] + 0 * handover["changed"], out=changed_at)
         if "species" in map(self._network.families.section_of, overridden.names):
             last_active[...] = time  # the state changes at once
-        return snapshot
+        return handover
 
     def _kept_labels(self, overridden: Taken) -> Labels:
         """Return the names that the states have values for, and that the model takes from them."""
@@ -429,7 +429,7 @@ def _for_species(species: tuple[str, ...], flat: int) -> str:
 
 def check_horizon(start: Start, times: Floats) -> None:
     """Refuse a state that lies past the last output time."""
-    latest = start.snapshot.time.max()
+    latest = start.handover.time.max()
     if latest > times[-1]:
         raise InputError(
             f"start: a state at time {latest} lies past the horizon, {times[-1]}; "

@@ -147,7 +147,7 @@ def with_given(
     if start is not None:
         in_states = (*start.labels.species, *start.labels.parameters)
         if overridden := {name for name in in_states if taken.covers(name)}:
-            start = start._replace(snapshot=start.snapshot.without(overridden))
+            start = start._replace(handover=start.handover.without(overridden))
         carried = {
             item.name: Carried(
                 "the states", f"states.drop_vars([{item.name!r}])", START_STATE in item.dims

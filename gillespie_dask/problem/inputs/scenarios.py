@@ -211,7 +211,7 @@ class _Conflicts:
             if not isinstance(parameters.get(name), Steps | TimeSeries)  # a later step still comes
         }
         settled.update(name for name in self._carried if isinstance(parameters.get(name), Initial))
-        earliest = start.snapshot.time.min()
+        earliest = start.handover.time.min()
         for name, event in self._network.events.items():
             last = self._last_time(event)
             if last < earliest or (last == earliest and self._has_just_fired(name, start)):
@@ -234,14 +234,14 @@ class _Conflicts:
 
     def _has_just_fired(self, event: str, start: Start) -> bool:
         elements = self._network.families.spell(event)
-        triggers = start.snapshot["triggered"]
+        triggers = start.handover["triggered"]
         columns = np.isin(start.labels.events, elements)
         return bool(columns.sum() == len(elements) and (triggers[..., columns] == 1).all())
 
 
 def _held_by(start: Start) -> list[str]:
     """Return the species and the parameters for which every state has a value of its own."""
-    values = start.snapshot["changed"]
+    values = start.handover["changed"]
     is_in_all = np.ravel(~np.isnan(values).any(axis=tuple(range(values.ndim - 1))))
     parameters = zip(start.labels.parameters, is_in_all, strict=True)
     return [*start.labels.species, *(name for name, in_all in parameters if in_all)]

@@ -82,7 +82,7 @@ def _first_begin(spec: Spec) -> float | None:
     """
     if spec.start is None or spec.start.for_particles or not spec.follows_model_intervals:
         return None
-    if spec.start.snapshot.time.max() > spec.t_start:
+    if spec.start.handover.time.max() > spec.t_start:
         return None
     if spec.times[0] <= spec.t_start:
         return -np.inf

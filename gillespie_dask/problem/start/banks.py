@@ -29,7 +29,7 @@ from gillespie_dask.problem.start.first_draws import DrawMany
 from gillespie_dask.problem.start.overrides import Overrides, by_array
 from gillespie_dask.problem.start.start_values import StartValues, Where
 from gillespie_dask.problem.start.timetables import Timetables, check_covered, rows_within
-from gillespie_dask.problem.state.continuation import Snapshot
+from gillespie_dask.problem.state.continuation import Handover
 from gillespie_dask.problem.state.pending import PendingReader, nothing_pending
 from gillespie_dask.problem.state.pending_entries import CheckGrowth, Pending, allow_any
 from gillespie_dask.problem.state.states import Bank, States, column_counts
@@ -80,7 +80,7 @@ class Banks:
         self._carried_events = self._network.families.locate(start.labels.events)
         self._pending = None
         if spec.start and start.labels.delayed:
-            named = spec.start.snapshot.pending
+            named = spec.start.handover.pending
             self._pending = PendingReader(problem, start.labels.delayed, named)
         rows = rows_within(problem, start.sources, spec.t_start, horizon)
         self._timetables = Timetables(
@@ -184,7 +184,7 @@ class Banks:
         stream_start = self.spec.lineage.stream_start
         return first_streams(self._seed(positions), ids, generation, stream_start, for_draws=True)
 
-    def _pending_in(self, past: Snapshot | None, rows: int, check_growth: CheckGrowth) -> Pending:
+    def _pending_in(self, past: Handover | None, rows: int, check_growth: CheckGrowth) -> Pending:
         pending = nothing_pending(self.problem, rows)
         pending.check_growth = check_growth
         if past is not None and self._pending:
@@ -202,7 +202,7 @@ class Banks:
 
     def _identify(
         self, positions: Positions, ancestors: Ints | None = None
-    ) -> tuple[Words, dict[str, Ints], Snapshot | None]:
+    ) -> tuple[Words, dict[str, Ints], Handover | None]:
         """Return the paths' IDs, their places by dim, and the states that they continue from.
 
         `ancestors` are the places of those states, where these do not follow from the IDs.
@@ -234,7 +234,7 @@ class Banks:
             values, _ = start.of(self._inputs, along, past, where, streams, sampling.draw_many)
             self._timetables.make_room(values, where)
 
-    def _carry_over_events(self, past: Snapshot, states: States) -> None:
+    def _carry_over_events(self, past: Handover, states: States) -> None:
         """Keep the events that had fired by the end of the last run from firing anew."""
         parameters = states.parameters.T
         triggers = states.triggers.T

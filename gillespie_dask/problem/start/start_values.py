@@ -23,7 +23,7 @@ from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start.first_draws import DrawMany, drawn_at_start
 from gillespie_dask.problem.start.overrides import Overrides
-from gillespie_dask.problem.state.continuation import Labels, Snapshot
+from gillespie_dask.problem.state.continuation import Handover, Labels
 from gillespie_dask.typedefs import REPLICATE, Ints, Words
 
 # Takes the row of a path, and returns the words that name that path in a message.
@@ -59,7 +59,7 @@ class StartValues:
         self.shared_counts: dict[str, Any] = {}
         # The names that differ between paths, in dependency order.
         self.varied: dict[str, None] = dict.fromkeys(self._feeds)
-        self._clocks_differ = bool(spec.start and spec.start.snapshot.time.max() > spec.t_start)
+        self._clocks_differ = bool(spec.start and spec.start.handover.time.max() > spec.t_start)
         self._work_out_shared()
 
     def add_hidden(self, problem: Problem) -> None:
@@ -100,7 +100,7 @@ class StartValues:
         self,
         inputs: Sequence[Input],
         along: Mapping[str, Ints],
-        past: Snapshot | None,
+        past: Handover | None,
         where: Where,
         streams: Words,
         draw_many: DrawMany,

@@ -27,7 +27,7 @@ BLOCKS: dict[type[np.generic], str] = {np.int64: "counts", np.float64: "values"}
 
 
 class Labels(NamedTuple):
-    """The columns of a snapshot."""
+    """The columns of a handover."""
 
     species: tuple[str, ...]
     parameters: tuple[str, ...]  # those that an event sets, or that keep their value from the start
@@ -40,10 +40,11 @@ class Labels(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
-    """The states of some paths. `snapshot[name]` is a view of one of the `STATE_VARIABLES`.
+class Handover:
+    """The states of some paths by name, in the form in which one run hands them to the next.
 
-    All the arrays share their leading dims, and have one more for their columns.
+    `handover[name]` is a view of one of the `STATE_VARIABLES`. All the arrays share their leading
+    dims, and have one more for their columns.
     """
 
     labels: Labels
@@ -52,7 +53,7 @@ class Snapshot:
 
     @classmethod
     def of_blocks(cls, labels: Labels, blocks: Mapping[str, NDArray[Any]]) -> Self:
-        """Return a snapshot of these very arrays, in which nothing is pending."""
+        """Return a handover of these very arrays, in which nothing is pending."""
         shape = next(iter(blocks.values())).shape[:-1]
         return cls(labels, blocks, Ragged.empty((*shape, 0)))
 
@@ -82,12 +83,12 @@ class Snapshot:
         blocks = {name: rearrange(block) for name, block in self.blocks.items()}
         return replace(self, blocks=blocks, pending=self.pending.rearranged(rearrange))
 
-    def without(self, names: Collection[str]) -> "Snapshot":
+    def without(self, names: Collection[str]) -> "Handover":
         """Return the same states, less their values of these species and parameters."""
         labels = Labels._make(
             tuple(label for label in along if label not in names) for along in self.labels
         )
-        smaller = Snapshot.empty(labels, self.time.shape).with_pending(self.pending)
+        smaller = Handover.empty(labels, self.time.shape).with_pending(self.pending)
         for variable in STATE_VARIABLES:
             values = self[variable.name]
             if variable.dim:
@@ -98,7 +99,7 @@ class Snapshot:
             smaller["last_active"][...] = self.time
         return smaller
 
-    def equals(self, other: "Snapshot") -> bool:
+    def equals(self, other: "Handover") -> bool:
         """Return True if both hold the same states under the same labels."""
         pairs = ((block, other.blocks[name]) for name, block in self.blocks.items())
         return (
@@ -124,7 +125,7 @@ class Start(NamedTuple):
     """The states that an ensemble or a filter goes on from."""
 
     dims: tuple[str, ...]  # the swept dims that they vary along, in the ensemble's order
-    snapshot: Snapshot  # along those dims and then the states
+    handover: Handover  # along those dims and then the states
     cyclic: bool  # a replicate takes the state at its ID modulo their number; else at its place
     generation: int  # how many runs have led to them, which picks new streams
     untrusted: bool = False  # whether some go back to a fit that cannot be trusted
@@ -134,17 +135,17 @@ class Start(NamedTuple):
     @property
     def labels(self) -> Labels:
         """The names that the states have values for."""
-        return self.snapshot.labels
+        return self.handover.labels
 
     @property
     def size(self) -> int:
         """Return the number of states at each sweep point."""
-        return int(self.snapshot.time.shape[-1])
+        return int(self.handover.time.shape[-1])
 
-    def at(self, along: Mapping[str, Ints], places: Ints) -> Snapshot:
+    def at(self, along: Mapping[str, Ints], places: Ints) -> Handover:
         """Return the states at these places, and at these positions along the swept dims."""
         index = (*(along[dim] for dim in self.dims), places)
-        return self.snapshot.rearranged(lambda array: array[index])
+        return self.handover.rearranged(lambda array: array[index])
 
     def places(self, places: Ints, ids: Any) -> Ints:
         """Return the place of the state of each replicate with these places and IDs."""
@@ -162,7 +163,7 @@ class Start(NamedTuple):
         return places
 
 
-def take_snapshot(problem: Problem, bank: Bank, into: Snapshot) -> None:
+def fill_handover(problem: Problem, bank: Bank, into: Handover) -> None:
     """Fill `into` with all of the bank's states but what is pending."""
     states = bank.states
     labels = into.labels

@@ -1,6 +1,6 @@
-"""What is pending at the end of a run, between an engine's entries and a snapshot's names.
+"""What is pending at the end of a run, between an engine's entries and a handover's names.
 
-A snapshot has a list for each delayed reaction or event, with the times at which it is due, and
+A handover has a list for each delayed reaction or event, with the times at which it is due, and
 one for each value that an event took from its trigger, in step with that event's list. After
 binomial steps, a further list for each reaction tells how many are due at each of its times.
 """
@@ -146,7 +146,7 @@ def by_name(problem: Problem, pending: Pending, rows: Ints) -> Iterator[tuple[sl
 
 
 class PendingReader:
-    """Turns a snapshot's lists into entries, for a problem that may differ from theirs."""
+    """Turns a handover's lists into entries, for a problem that may differ from theirs."""
 
     def __init__(self, problem: Problem, names: tuple[str, ...], named: Ragged) -> None:
         """Match the lists with the problem's causes, and refuse those that do not fit.

@@ -1,7 +1,7 @@
 """The table of a path's state, and the bank of such states that an engine advances.
 
 `States` declares each field once. The kernels' structs, loading and saving in both engines,
-resampling, snapshots, stores and the Dataset of states all follow from it.
+resampling, handovers, stores and the Dataset of states all follow from it.
 """
 
 from typing import Annotated, NamedTuple, get_type_hints
@@ -24,7 +24,7 @@ class Variable(NamedTuple):
     dim: str | None  # the dim that it has beside those of the paths
     meaning: str
     dtype: type[np.generic] = np.float64
-    is_copy: bool = True  # if not, `take_snapshot` works it out from its field
+    is_copy: bool = True  # if not, `fill_handover` works it out from its field
 
 
 class Field(NamedTuple):

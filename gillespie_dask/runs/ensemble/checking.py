@@ -98,7 +98,7 @@ def make_spec(
         t_start = 0.0 if t_start is None else arguments.finite(t_start, "t_start")
         times = arguments.check_times(times, t_start)
     else:
-        t_start = float(start.snapshot.time.min())
+        t_start = float(start.handover.time.min())
         times = arguments.check_times(times, -np.inf)
         check_horizon(start, times)
     is_swept = any(len(labels) > 1 for labels in inputs.points.values())
@@ -119,7 +119,7 @@ def make_spec(
     refuse_reuse(seed, ids, spec.generation, lineage.stream_start, given._asdict())
     if spec.grid:
         # A forecast goes on from such a time, and its own times are apt to be as irregular.
-        may_cut = cuts_steps or (start is not None and not spec.grid.divides(start.snapshot.time))
+        may_cut = cuts_steps or (start is not None and not spec.grid.divides(start.handover.time))
         with naming_inherited(asked_method, method, accuracy, source):
             spec.grid.check(t_start, times, options.limits.max_interval_events, may_cut=may_cut)
             if not may_cut:

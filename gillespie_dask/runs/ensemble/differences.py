@@ -10,7 +10,7 @@ from gillespie_dask.errors import brief
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.state.continuation import Snapshot, Start
+from gillespie_dask.problem.state.continuation import Handover, Start
 from gillespie_dask.runs.ensemble.records import seed_record, seed_text
 from gillespie_dask.typedefs import REPLICATE, Words
 
@@ -79,16 +79,16 @@ def _same_start(stored: Spec, asked: Spec, shared: int) -> bool:
     if (was.dims, was.generation) != (now.dims, now.generation):
         return False
     if was.for_particles:
-        return was.snapshot.equals(now.snapshot)
+        return was.handover.equals(now.handover)
     # Two cycles that agree for the sum of their lengths agree for ever.
     count = min(shared, was.size + now.size)
     ids = id_array(asked.ids[: count if isinstance(asked.ids, range) else shared])
     return _states_of(was, ids).equals(_states_of(now, ids))
 
 
-def _states_of(start: Start, ids: Words) -> Snapshot:
+def _states_of(start: Start, ids: Words) -> Handover:
     places = start.places(np.arange(len(ids)), ids)
-    return start.snapshot.rearranged(lambda array: array[..., places, :])
+    return start.handover.rearranged(lambda array: array[..., places, :])
 
 
 def _input_differences(stored: Spec, asked: Spec, shared: int) -> Iterator[str]:

@@ -51,7 +51,7 @@ def ensemble_card(spec: Spec, is_summary: bool = False) -> Card:
 
 
 def _start_text(start: Start, earlier_methods: str) -> str:
-    time = start.snapshot.time
+    time = start.handover.time
     span = f"time {time.min():g}" + (f" to {time.max():g}" if time.max() > time.min() else "")
     return with_earlier(f"{counted(time.shape[-1], 'state')} at {span}", earlier_methods)
 

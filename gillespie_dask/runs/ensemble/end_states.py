@@ -11,12 +11,12 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.state.continuation import Snapshot
+from gillespie_dask.problem.state.continuation import Handover
 from gillespie_dask.runs.chosen_rows import ChosenRows
 from gillespie_dask.runs.ensemble.job import EnsembleJob, InMemory
 from gillespie_dask.runs.ensemble.pending_memory import empty_pending, take_pending
 from gillespie_dask.runs.ensemble.recording import outputs_cut_steps, recording
-from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, end_snapshot
+from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, end_handover
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.store import Store, reopened
 from gillespie_dask.scheduling.job import Arrays, InStore
@@ -39,11 +39,11 @@ class EndStates:
         self._store = reopened(origin, EnsembleJob, model)
         self.spec = self._store.job.spec
 
-    def at(self, places: Sequence[Ints]) -> tuple[Snapshot, Arrays]:
+    def at(self, places: Sequence[Ints]) -> tuple[Handover, Arrays]:
         """Return the states and the fingerprint of each combination of the places along dims."""
         arrays = self._arrays_at(places)
         pending = take_pending(arrays, tuple(map(len, places)))
-        return end_snapshot(self.spec.state_labels, arrays).with_pending(pending), arrays
+        return end_handover(self.spec.state_labels, arrays).with_pending(pending), arrays
 
     def _arrays_at(self, places: Sequence[Ints]) -> Arrays:
         shape = tuple(map(len, places))

@@ -21,7 +21,7 @@ from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
 from gillespie_dask.problem.results.report_intervals import cut_report_time
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.state.continuation import BLOCKS, Labels, Snapshot, Start
+from gillespie_dask.problem.state.continuation import BLOCKS, Handover, Labels, Start
 from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.runs.ensemble.checking import parse_stop
 
@@ -80,7 +80,7 @@ def to_record(spec: Spec) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     if start := spec.start:
         record["start"] = _start_record(start)
         arrays["start labels"] = _joined(start.labels)
-        arrays |= _snapshot_arrays(start.snapshot)
+        arrays |= _handover_arrays(start.handover)
     return record, arrays
 
 
@@ -101,7 +101,7 @@ def _stored_start(record: Mapping[str, Any], array: Callable[[str], Any]) -> Sta
     labels = Labels(*_split(array("start labels"), record["labels"]))
     return Start(
         dims=tuple(record["dims"]),
-        snapshot=_stored_snapshot(array, labels),
+        handover=_stored_handover(array, labels),
         cyclic=record["cyclic"],
         generation=record["generation"],
         untrusted=record.get("untrusted", False),
@@ -110,21 +110,21 @@ def _stored_start(record: Mapping[str, Any], array: Callable[[str], Any]) -> Sta
     )
 
 
-def _snapshot_arrays(snapshot: Snapshot) -> dict[str, NDArray[Any]]:
-    arrays = {f"start {name}": block for name, block in snapshot.blocks.items()}
+def _handover_arrays(handover: Handover) -> dict[str, NDArray[Any]]:
+    arrays = {f"start {name}": block for name, block in handover.blocks.items()}
     return arrays | {
-        f"start pending {name}": array for name, array in snapshot.pending._asdict().items()
+        f"start pending {name}": array for name, array in handover.pending._asdict().items()
     }
 
 
-def _stored_snapshot(array: Callable[[str], Any], labels: Labels) -> Snapshot:
+def _stored_handover(array: Callable[[str], Any], labels: Labels) -> Handover:
     if (padded := array("start pending")) is None:
         pending = Ragged._make(array(f"start pending {name}") for name in Ragged._fields)
     else:  # format 2 has a value or NaN under every name for each slot in turn
         names = len(labels.delayed)
         by_slot = padded.reshape(*padded.shape[:-1], padded.shape[-1] // max(names, 1), names)
         pending = Ragged.from_padded(by_slot.swapaxes(-1, -2))
-    return Snapshot(labels, {name: array(f"start {name}") for name in BLOCKS.values()}, pending)
+    return Handover(labels, {name: array(f"start {name}") for name in BLOCKS.values()}, pending)
 
 
 def _joined(lists: Iterable[Iterable[str]]) -> NDArray[np.str_]:

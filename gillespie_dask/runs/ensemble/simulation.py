@@ -32,13 +32,13 @@ from gillespie_dask.problem.results.report_intervals import ReportIntervals, rep
 from gillespie_dask.problem.results.reports import Reports
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start.banks import Banks, Positions
-from gillespie_dask.problem.state.continuation import BLOCKS, Labels, Snapshot, take_snapshot
+from gillespie_dask.problem.state.continuation import BLOCKS, Handover, Labels, fill_handover
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.problem.state.tallies import TallyPlan
 from gillespie_dask.runs.ensemble.pending_memory import END_PENDING, PATHS, STATES, gather_pending
 from gillespie_dask.typedefs import Checkpoint, Floats, Words
 
-# The arrays of a `Snapshot` of each path's last state, where results include it.
+# The arrays of a `Handover` of each path's last state, where results include it.
 END_STATE = tuple(f"end_{block}" for block in BLOCKS.values())
 _SMALL_STATE_BYTES = 4096
 
@@ -75,13 +75,13 @@ def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
 
 def empty_end_states(labels: Labels, shape: tuple[int, ...]) -> Results:
     """Return room among a job's results for states in this shape, less what they have pending."""
-    return dict(zip(END_STATE, Snapshot.empty(labels, shape).blocks.values(), strict=True))
+    return dict(zip(END_STATE, Handover.empty(labels, shape).blocks.values(), strict=True))
 
 
-def end_snapshot(labels: Labels, results: Results) -> Snapshot:
+def end_handover(labels: Labels, results: Results) -> Handover:
     """Return the last states among some results, as a view of those arrays."""
     blocks = [results[name] for name in END_STATE]
-    return Snapshot.of_blocks(labels, dict(zip(BLOCKS.values(), blocks, strict=True)))
+    return Handover.of_blocks(labels, dict(zip(BLOCKS.values(), blocks, strict=True)))
 
 
 class Simulation:
@@ -202,6 +202,6 @@ class Simulation:
             self._reports.draw(arguments, streams, starts, out["reports"])
             self._reports.check(arguments, out["reports"], (starts, bank.states.clock), describe)
         if END_STATE[0] in out:
-            take_snapshot(problem, bank, end_snapshot(spec.state_labels, out))
+            fill_handover(problem, bank, end_handover(spec.state_labels, out))
         if END_PENDING in out:
             gather_pending(problem, bank.pending, np.arange(len(starts)), out)

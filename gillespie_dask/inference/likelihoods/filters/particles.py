@@ -10,7 +10,7 @@ from gillespie_dask.dates import time_text
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
-from gillespie_dask.problem.state.continuation import Snapshot, take_snapshot
+from gillespie_dask.problem.state.continuation import Handover, fill_handover
 from gillespie_dask.problem.state.states import States
 from gillespie_dask.runs.chosen_rows import ChosenRows
 from gillespie_dask.runs.ensemble.pending_memory import (
@@ -19,7 +19,7 @@ from gillespie_dask.runs.ensemble.pending_memory import (
     gather_pending,
     take_pending,
 )
-from gillespie_dask.runs.ensemble.simulation import empty_end_states, end_snapshot
+from gillespie_dask.runs.ensemble.simulation import empty_end_states, end_handover
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
@@ -28,7 +28,7 @@ from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 class LastParticles(NamedTuple):
     """The last particles of some filters, along the filters' dims and then the particles."""
 
-    snapshot: Snapshot
+    handover: Handover
     ancestors: Ints  # the place of the start state that each descends from
     log_likelihoods: Floats  # of the filters
 
@@ -52,10 +52,10 @@ def last_particles(
             f"the data at {when}; select the filters whose log_likelihood is finite"
         )
     pending = take_pending(arrays, arrays["ancestors"].shape)
-    snapshot = end_snapshot(spec.paths.state_labels, arrays).with_pending(pending)
-    snapshot = snapshot.rearranged(lambda array: array.reshape(*shape, *array.shape[1:]))
+    handover = end_handover(spec.paths.state_labels, arrays).with_pending(pending)
+    handover = handover.rearranged(lambda array: array.reshape(*shape, *array.shape[1:]))
     ancestors = arrays["ancestors"].reshape(*shape, -1)
-    return LastParticles(snapshot, ancestors, arrays["log_likelihood"].reshape(shape))
+    return LastParticles(handover, ancestors, arrays["log_likelihood"].reshape(shape))
 
 
 def _in_a_row(array: NDArray[Any]) -> NDArray[Any]:
@@ -99,8 +99,8 @@ class _Particles(FilterJob):
             states = States._make(array[kept] for array in bank.states)
             bank_out = {name: array[rows] for name, array in out.items()}
             bank_out["ancestors"][:] = states.ancestor.reshape(-1, self._kept)
-            in_a_row = end_snapshot(labels, bank_out).rearranged(_in_a_row)
-            take_snapshot(problem, bank._replace(states=states), in_a_row)
+            in_a_row = end_handover(labels, bank_out).rearranged(_in_a_row)
+            fill_handover(problem, bank._replace(states=states), in_a_row)
             if labels.delayed:
                 with STATES.guarding(problem) as check_growth:
                     bank.pending.check_growth = check_growth
