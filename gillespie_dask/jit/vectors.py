@@ -4,6 +4,7 @@ LLVM can vectorise a loop by itself, but only one that holds nothing else. These
 vector's work be put between scalar work, so that the processor does both at once.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias
@@ -27,44 +28,49 @@ WIDTH = 4  # one AVX register; two of NEON or SSE, whose chains of work then ove
 Columns: TypeAlias = Annotated[Any, "columns"]
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class VectorType(types.Type):  # type: ignore[misc]
     """Numba's type for a vector of floats, or of booleans, which is a *mask*."""
+
+    width = WIDTH
 
     def __init__(self, element: Any) -> None:
         self.element = element
-        super().__init__(f"vector of {element}")
+        super().__init__(f"vector of {self.width} {element}")
 
 
 class _ColumnPointer(types.Type):  # type: ignore[misc]
     """Numba's type for `Columns`."""
 
 
-_VECTOR = _VectorType(types.float64)
-_MASK = _VectorType(types.boolean)
+_VECTOR = VectorType(types.float64)
+_MASK = VectorType(types.boolean)
 _COLUMNS = _ColumnPointer("columns")
 _FLOATS = pointers.ArrayPointer(types.float64)
 _INDEX = ir.IntType(32)
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
 
-def _model(manager: Any, kind: _VectorType) -> Any:
+def vector_model(manager: Any, kind: VectorType) -> Any:
+    """Return the layout of a vector."""
     element = manager.lookup(kind.element).get_value_type()
-    return models.PrimitiveModel(manager, kind, ir.VectorType(element, WIDTH))
+    return models.PrimitiveModel(manager, kind, ir.VectorType(element, kind.width))
 
 
-def _vector_of(context: Any, builder: Any, kind: _VectorType, elements: list[Any]) -> Any:
+def _vector_of(context: Any, builder: Any, kind: VectorType, elements: list[Any]) -> Any:
     vector = ir.Constant(context.get_value_type(kind), ir.Undefined)
     for place, element in enumerate(elements):
         vector = builder.insert_element(vector, element, _INDEX(place))
     return vector
 
 
-def _broadcast(context: Any, builder: Any, scalar_type: Any, kind: _VectorType, value: Any) -> Any:
+def broadcast(context: Any, builder: Any, scalar_type: Any, kind: VectorType, value: Any) -> Any:
+    """Emit a vector that has one number in every lane."""
     element = context.cast(builder, value, scalar_type, kind.element)
-    return _vector_of(context, builder, kind, [element] * WIDTH)
+    return _vector_of(context, builder, kind, [element] * kind.width)
 
 
 def _teach(
-    function: Any, result: _VectorType, operand: _VectorType, emit: Callable[..., Any]
+    function: Any, result: VectorType, operand: VectorType, emit: Callable[..., Any]
 ) -> None:
     """Define an operator for any call with a vector in it. All arguments are cast to `operand`."""
 
@@ -72,26 +78,26 @@ def _teach(
         pairs = zip(args, signature.args, strict=True)
         return emit(builder, *(context.cast(builder, arg, kind, operand) for arg, kind in pairs))
 
-    if function in (abs, operator.neg):
+    kind = type(operand)
+    if function in (abs, operator.neg, math.sqrt):
         type_callable(function)(lambda _: lambda a: result if a == operand else None)
-        lower_builtin(function, _VectorType)(lower)
+        lower_builtin(function, kind)(lower)
         return
     type_callable(function)(lambda _: lambda a, b: result if operand in (a, b) else None)
     for other in (types.Number, types.Boolean):
-        lower_builtin(function, _VectorType, other)(
-            lower_builtin(function, other, _VectorType)(lower)
-        )
-    lower_builtin(function, _VectorType, _VectorType)(lower)
+        lower_builtin(function, kind, other)(lower_builtin(function, other, kind)(lower))
+    lower_builtin(function, kind, kind)(lower)
 
 
-def _by_intrinsic(name: str) -> Callable[..., Any]:
+def by_intrinsic(name: str) -> Callable[..., Any]:
     """Return an emitter of calls to LLVM's vector function of this name, such as fabs."""
 
-    def emit(builder: Any, vector: Any) -> Any:
-        symbol = f"llvm.{name}.v{WIDTH}f64"
-        kind = ir.FunctionType(vector.type, [vector.type])
+    def emit(builder: Any, *arguments: Any) -> Any:
+        vector_type = arguments[0].type
+        symbol = f"llvm.{name}.v{vector_type.count}{vector_type.element.intrinsic_name}"
+        kind = ir.FunctionType(vector_type, [vector_type] * len(arguments))
         function = builder.module.globals.get(symbol) or ir.Function(builder.module, kind, symbol)
-        return builder.call(function, [vector])
+        return builder.call(function, arguments)
 
     return emit
 
@@ -101,22 +107,38 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: compare(builder, symbol, a, b)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def teach_operators(vector: VectorType, mask: VectorType) -> None:
+    """Give a type of vector its arithmetic and its comparisons, which yield the `mask`."""
+    _teach(operator.add, vector, vector, ir.IRBuilder.fadd)
+    _teach(operator.sub, vector, vector, ir.IRBuilder.fsub)
+    _teach(operator.mul, vector, vector, ir.IRBuilder.fmul)
+    _teach(operator.truediv, vector, vector, ir.IRBuilder.fdiv)
+    _teach(operator.neg, vector, vector, ir.IRBuilder.fneg)
+    _teach(abs, vector, vector, by_intrinsic("fabs"))
+    _teach(math.sqrt, vector, vector, by_intrinsic("sqrt"))
+    _teach(operator.and_, mask, mask, ir.IRBuilder.and_)
+    _teach(operator.or_, mask, mask, ir.IRBuilder.or_)
+    for name, symbol in _COMPARISONS.items():
+        _teach(getattr(operator, name), mask, vector, _comparison(symbol))
+
+
+def vector_address(context: Any, builder: Any, signature: Any, args: Any, width: int) -> Any:
+    """Emit the address of `width` floats in the array `args[0]`, from the index `args[1]` on."""
     as_floats = types.none(_FLOATS, signature.args[1])
     array, index = args[:2]
-    last_index = builder.add(index, index.type(WIDTH - 1))
+    last_index = builder.add(index, index.type(width - 1))
     pointers.element_address(context, builder, as_floats, (array, last_index))  # checks its bounds
     first = pointers.element_address(context, builder, as_floats, args)
-    return builder.bitcast(first, context.get_value_type(_VECTOR).as_pointer())
+    return builder.bitcast(first, ir.VectorType(ir.DoubleType(), width).as_pointer())
 
 
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_address(context, builder, signature, args), align=8)
+    return builder.load(vector_address(context, builder, signature, args, WIDTH), align=8)
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     value = context.cast(builder, args[2], signature.args[2], _VECTOR)
-    builder.store(value, _address(context, builder, signature, args), align=8)
+    builder.store(value, vector_address(context, builder, signature, args, WIDTH), align=8)
     return context.get_dummy_value()
 
 
@@ -126,7 +148,7 @@ def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
 
     kind = (
         _VECTOR
-        if any(isinstance(given, _VectorType) for given in (condition, a, b))
+        if any(isinstance(given, VectorType) for given in (condition, a, b))
         else types.float64
     )
     return kind(_MASK if condition == _MASK else types.boolean, kind, kind), emit
@@ -148,7 +170,7 @@ def lanewise(function: Callable[..., Any], llvm_name: str | None = None) -> Any:
         def emit(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
             args = [builder.extract_value(packed[0], position) for position in range(len(kinds))]
             if llvm_name and _VECTOR in kinds:
-                return _by_intrinsic(llvm_name)(builder, *args)
+                return by_intrinsic(llvm_name)(builder, *args)
             callee = context.typing_context.resolve_value_type(function)
             scalar_signature = context.typing_context.resolve_function_type(
                 callee, scalar_types, {}
@@ -179,25 +201,16 @@ def lanewise(function: Callable[..., Any], llvm_name: str | None = None) -> Any:
 
 select = intrinsic(_select)  # `a if condition else b` in each lane
 
-register_model(_VectorType)(_model)
+register_model(VectorType)(vector_model)
 register_model(_ColumnPointer)(pointers.pointer_model)
 pointers.NUMBA_TYPES[Columns] = _COLUMNS
 lower_cast(pointers.ArrayPointer, _ColumnPointer)(lambda *given: given[-1])
 for _scalar in (types.Number, types.Boolean):
-    lower_cast(_scalar, _VectorType)(_broadcast)
+    lower_cast(_scalar, VectorType)(broadcast)
 type_callable(operator.getitem)(lambda _: lambda base, index: _VECTOR if base == _COLUMNS else None)
 type_callable(operator.setitem)(
     lambda _: lambda base, index, value: types.none if base == _COLUMNS else None
 )
 lower_builtin(operator.getitem, _ColumnPointer, types.Integer)(_load)
 lower_builtin(operator.setitem, _ColumnPointer, types.Integer, types.Any)(_store)
-_teach(operator.add, _VECTOR, _VECTOR, ir.IRBuilder.fadd)
-_teach(operator.mul, _VECTOR, _VECTOR, ir.IRBuilder.fmul)
-_teach(operator.truediv, _VECTOR, _VECTOR, ir.IRBuilder.fdiv)
-_teach(operator.neg, _VECTOR, _VECTOR, ir.IRBuilder.fneg)
-_teach(abs, _VECTOR, _VECTOR, _by_intrinsic("fabs"))
-_teach(operator.and_, _MASK, _MASK, ir.IRBuilder.and_)
-_teach(operator.or_, _MASK, _MASK, ir.IRBuilder.or_)
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-for _name, _symbol in _COMPARISONS.items():
-    _teach(getattr(operator, _name), _MASK, _VECTOR, _comparison(_symbol))
+teach_operators(_VECTOR, _MASK)

@@ -13,6 +13,7 @@ from gillespie_dask.distributions.samplers.counts import log_chance_of_zero, nex
 from gillespie_dask.typedefs import Floats
 
 LEAST_VARIANCE = 4.0  # for the expansion
+ERROR_DIVISOR = 90.0  # the largest error found, over all p and w, would allow 113
 SMALL_EXPOSURE = 0.125
 _SURE_VARIANCE = 1e6  # from here on, it errs by less than 1e-9 of a deviation
 _NEGLIGIBLE = 2.0**-56
@@ -71,16 +72,25 @@ def quantile(n: float, p: float, mean: float, u: float) -> float:
 def by_expansion(p: float, mean: float, w: float) -> tuple[float, bool]:
     """Return the quantile that goes with the normal one, `w`, and whether it is surely right."""
     variance = mean * (1.0 - p)
+    spread, skew, correction, error = expansion_terms(p, variance, w)
+    x = mean + spread + skew + correction
+    guess = float(np.floor(x))
+    margin = (0.5 - 1e-6) - abs(x - guess - 0.5)
+    is_clear = margin * variance * ERROR_DIVISOR > error
+    return guess, (is_clear | (variance >= _SURE_VARIANCE)) & (variance >= LEAST_VARIANCE)
+
+
+def expansion_terms(p: float, variance: float, w: float) -> tuple[float, float, float, float]:
+    """Return the three terms that the expansion adds to the mean, and a measure of its error.
+
+    The error is at most that measure over `ERROR_DIVISOR` times the variance.
+    """
     pq = p * (1.0 - p)
     square = w * w
     sd = math.sqrt(variance)
     skew = (2.0 + 2.0 * p + (1.0 - 2.0 * p) * square) * (1 / 6)
-    x = mean + sd * w + skew + w * ((14.0 * pq - 2.0) - (1.0 + 2.0 * pq) * square) / (72.0 * sd)
-    guess = float(np.floor(x))
-    margin = (0.5 - 1e-6) - abs(x - guess - 0.5)
-    # The largest error found, over all p and w, would allow 113 in place of this 90.
-    is_clear = margin * variance * 90.0 > 4.0 + square * (2.0 + square)
-    return guess, (is_clear | (variance >= _SURE_VARIANCE)) & (variance >= LEAST_VARIANCE)
+    correction = w * ((14.0 * pq - 2.0) - (1.0 + 2.0 * pq) * square) / (72.0 * sd)
+    return sd * w, skew, correction, 4.0 + square * (2.0 + square)
 
 
 def leaving_chance(exposure: float) -> float:
@@ -159,4 +169,4 @@ def _search_from(guess: float, p: float, mean: float, u: float) -> float:
 
 
 # The compiled engine inlines these.
-AT_EVERY_DRAW = (by_expansion, small_leaving_chance, lower_normal_quantile)
+AT_EVERY_DRAW = (by_expansion, expansion_terms, small_leaving_chance, lower_normal_quantile)

@@ -1,23 +1,16 @@
-"""Quantiles for a column of lanes at once.
+"""The columns of a step, with a number for each lane, and the chances of leaving that they hold.
 
-A draw is a long chain of dependent arithmetic. Each stage of it is a short loop over the lanes, so
-that the processor can overlap their chains or use vectors. A stage may leave a lane unsure, and
-`quantile` has the last word. So a draw does not depend on the route that settles it.
+Each stage of the arithmetic is a short loop over the lanes, which the compiler turns into vectors.
 """
-
-import math
 
 from gillespie_dask.distributions.samplers.quantiles import (
     SMALL_EXPOSURE,
-    by_expansion,
     leaving_chance,
-    lower_normal_quantile,
-    quantile,
     small_leaving_chance,
 )
-from gillespie_dask.jit.intrinsics import fused, select
-from gillespie_dask.jit.units import export, inline
-from gillespie_dask.typedefs import Floats, Ints
+from gillespie_dask.jit.intrinsics import select
+from gillespie_dask.jit.units import inline
+from gillespie_dask.typedefs import Floats
 
 MOST_LANES = 32
 # Where each column starts, in one array of CELLS numbers.
@@ -30,6 +23,7 @@ MOST_LANES = 32
     LIMIT,  # the time at which the path next needs anything but a step
     ACTIVITY,  # the sum of all propensities, or NaN if one is invalid
     PRESENT,  # the count of the species at hand when the step began
+    GONE,  # how many of those have left
     TOTAL,  # of the propensities that use it up
     EXPOSURE,  # their hazard times the step's length
     SCALE,  # see `scale_rates`
@@ -37,18 +31,10 @@ MOST_LANES = 32
     RATE,  # of the reaction at hand
     TRIALS, SHARE, MEAN, UNIFORM,  # the arguments of that reaction's quantile
     FIRED,  # the quantile
-    _NORMAL,
-    _MEAN, _SHARE, _MASS, _REST, _LAST_REST, _COUNT,  # see `_search`
+    FRACTION,  # of the mean
     CELLS,
-) = range(0, 25 * MOST_LANES, MOST_LANES)
+) = range(0, 20 * MOST_LANES, MOST_LANES)
 # fmt: on
-
-_UNSURE = -1.0
-_CHEAP_MEAN = 8.0  # up to here, a search costs less than the expansion
-_MOST_MEAN = 48.0  # for a search
-_SLACK = 2.0**-16  # a search's sums of probabilities err by less than a fifth of this
-_HALVINGS = 10  # of the exponent of P(0)
-_TERMS_AT_ONCE = 4
 
 
 @inline
@@ -88,124 +74,3 @@ def claim_shares(cells: Floats, count: int) -> None:
         cells[SHARE + lane] = share
         cells[UNCLAIMED + lane] = unclaimed - chance
         cells[MEAN + lane] = cells[TRIALS + lane] * share
-
-
-@export
-def draw_column(cells: Floats, count: int, listed: Ints) -> bool:
-    """Fill in FIRED from TRIALS, SHARE, MEAN and UNIFORM. Return False if all are surely 0."""
-    large = unsure = 0
-    for lane in range(count):
-        is_zero = cells[UNIFORM + lane] < 1.0 - cells[MEAN + lane]  # which is at most P(0)
-        cells[FIRED + lane] = select(is_zero, 0.0, _UNSURE)
-        unsure += not is_zero
-        large += cells[MEAN + lane] > _CHEAP_MEAN
-    if not unsure:
-        return False
-    most_mean = 2.0 * _CHEAP_MEAN  # the largest mean sets the length of a search for all
-    if 4 * large > count:
-        unsure = _expand(cells, count)
-        most_mean = _MOST_MEAN
-    if unsure:
-        _settle(cells, count, listed, most_mean)
-    return True
-
-
-@inline
-def _expand(cells: Floats, count: int) -> int:
-    """Settle the lanes for which the expansion is sure. Return how many are still unsure."""
-    for lane in range(count):
-        cells[_NORMAL + lane] = min(cells[UNIFORM + lane], 1.0 - cells[UNIFORM + lane])
-    for lane in range(count):
-        cells[_NORMAL + lane] = lower_normal_quantile(cells[_NORMAL + lane])
-    unsure = 0
-    for lane in range(count):
-        normal = math.copysign(cells[_NORMAL + lane], cells[UNIFORM + lane] - 0.5)
-        guess, is_sure = by_expansion(cells[SHARE + lane], cells[MEAN + lane], normal)
-        fired = select(is_sure, guess, cells[FIRED + lane])
-        cells[FIRED + lane] = fired
-        unsure += fired < 0
-    return unsure
-
-
-@inline
-def _settle(cells: Floats, count: int, listed: Ints, most_mean: float) -> None:
-    """Settle the unsure lanes: by one search for all with small means, and else one by one."""
-    size = 0
-    for lane in range(count):
-        listed[size] = lane
-        cells[_MEAN + size] = cells[MEAN + lane]
-        cells[_SHARE + size] = cells[SHARE + lane]
-        cells[_REST + size] = cells[UNIFORM + lane]
-        size += cells[FIRED + lane] < 0
-    _search(cells, size, most_mean)
-    for place in range(size):
-        lane = listed[place]
-        cells[FIRED + lane] = cells[_COUNT + place]
-        if cells[_LAST_REST + place] < 2.0 * _SLACK:
-            cells[FIRED + lane] = quantile(
-                cells[TRIALS + lane], cells[SHARE + lane], cells[MEAN + lane], cells[UNIFORM + lane]
-            )
-
-
-@inline
-def _search(cells: Floats, size: int, most_mean: float) -> None:
-    """Find `size` quantiles together, by taking P(0), P(1) and so on from the uniforms in _REST.
-
-    _COUNT is how many of them could be taken. The probabilities are rough, so each uniform is first
-    raised by _SLACK. A count is then sure if twice that was left after the last one was taken,
-    which is _LAST_REST.
-    """
-    for place in range(size):
-        mean = cells[_MEAN + place]
-        share = cells[_SHARE + place]
-        rest = cells[_REST + place] + _SLACK
-        is_in_reach = (mean <= most_mean) & (share <= 0.5) & (rest < 1.0 - _SLACK)
-        cells[_LAST_REST + place] = cells[_REST + place] = select(is_in_reach, rest, 0.0)
-        cells[_MASS + place] = select(is_in_reach, _rough_chance_of_zero(share, mean), 0.0)
-        cells[_COUNT + place] = 0.0
-        # From here on, P(k) / P(k - 1) is _MEAN / k - _SHARE.
-        inverse = select(is_in_reach, 1.0 / (1.0 - share), 0.0)
-        cells[_MEAN + place] = (mean + share) * inverse
-        cells[_SHARE + place] = share * inverse
-    first = 1.0
-    searching = size
-    while searching:
-        searching = 0
-        for place in range(size):
-            mass = cells[_MASS + place]
-            rest = cells[_REST + place]
-            last_rest = cells[_LAST_REST + place]
-            taken = 0
-            for term in range(_TERMS_AT_ONCE):
-                rest -= mass
-                taken += rest > 0
-                last_rest = select(rest > 0, rest, last_rest)
-                mass *= fused(cells[_MEAN + place], 1.0 / (first + term), -cells[_SHARE + place])
-            cells[_MASS + place] = mass
-            cells[_REST + place] = rest
-            cells[_LAST_REST + place] = last_rest
-            cells[_COUNT + place] += taken
-            searching += rest > 0
-        first += _TERMS_AT_ONCE
-
-
-@inline
-def _rough_chance_of_zero(share: float, mean: float) -> float:
-    """Return P(0) to three parts in a million, for a share up to 1/2 and a mean up to _MOST_MEAN.
-
-    Its logarithm is a series for atanh. A small part of that goes through a Padé approximant of
-    exp, whose result is squared back.
-    """
-    inverse = 1.0 / (2.0 - share)
-    square = (share * inverse) * (share * inverse)
-    fourth = square * square
-    low = fused(square, 1 / 3, 1.0)
-    middle = fused(square, 1 / 7, 1 / 5)
-    high = fused(fourth, 1 / 13, fused(square, 1 / 11, 1 / 9))
-    series = fused(fourth, fused(fourth, high, middle), low)
-    small = mean * 2.0 ** (1 - _HALVINGS) * inverse * series
-    even = fused(small, small, 12.0)
-    chance: float = fused(small, -6.0, even) / fused(small, 6.0, even)
-    for _ in range(_HALVINGS):
-        chance *= chance
-    return chance

@@ -6,6 +6,7 @@ from gillespie_dask.distributions.streams import SPLIT_STEP
 from gillespie_dask.engines.compiled.methods.binomial import columns
 from gillespie_dask.engines.compiled.methods.binomial.columns import END, FIRED, THERE, TRIALS
 from gillespie_dask.engines.compiled.methods.binomial.flows import draw_flows
+from gillespie_dask.engines.compiled.methods.binomial.quantiles import draw_column
 from gillespie_dask.engines.compiled.methods.binomial.sheet import add_column, copy_column
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Lane, StepTables
 from gillespie_dask.engines.compiled.stepping.bulk import (
@@ -85,13 +86,19 @@ def store_counts(launch: Launch, crowd: Crowd, n: int) -> None:
 
 
 @inline
-def finish_step(launch: Launch, crowd: Crowd, n: int) -> None:
+def finish_step(launch: Launch, steps: StepTables, crowd: Crowd, n: int) -> None:
     """Publish the counts of the path in lane `n`, and begin the stays of those who have come."""
     tables = launch.tables
     lane = crowd.lanes[n]
     path = lane.path
-    path.event_count += crowd.sheet.events[n]
-    crowd.sheet.events[n] = 0
+    sheet = crowd.sheet
+    path.event_count += sheet.events[n]
+    sheet.events[n] = 0
+    for place in range(steps.departure_count):
+        lane.walk.tallies[DEPARTURE_TALLIES * place + LEFT] += sheet.departed[
+            place * sheet.width + n
+        ]
+        sheet.departed[place * sheet.width + n] = 0.0
     publish(launch, path, crowd.cells[END + n])
     for pool in range(tables.stay_pool_count):
         _key_draws(lane, 4 * tables.pools[pool].species + ENTERING_KEY)
@@ -121,7 +128,7 @@ def _leave(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
         _fire_flows(launch, steps, crowd, place)
     else:
         _fire_hazards(launch, steps, crowd, departure.first, departure.end)
-    _tally_departures(crowd, DEPARTURE_TALLIES * place)
+    _tally_departures(crowd, place)
     if tables.stay_pool_count and tables.pool_of_species[species] != NONE:
         for n in range(count):
             path = lanes[n].path
@@ -131,22 +138,24 @@ def _leave(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
 
 
 @inline
-def _tally_departures(crowd: Crowd, first_tally: int) -> None:
+def _tally_departures(crowd: Crowd, place: int) -> None:
     """Count those who have just left one species, and apart from them any who left in haste."""
     lanes = crowd.lanes
     cells = crowd.cells
     count = crowd.count
-    is_any_hasty = False
+    hasty = 0
     for n in range(count):
-        lanes[n].tallies[first_tally + LEFT] += cells[columns.PRESENT + n] - cells[TRIALS + n]
-        is_any_hasty |= cells[columns.EXPOSURE + n] > HASTY_EXPOSURE
-    if is_any_hasty:
+        cells[columns.GONE + n] = cells[columns.PRESENT + n] - cells[TRIALS + n]
+        hasty += cells[columns.EXPOSURE + n] > HASTY_EXPOSURE
+    add_column(crowd.sheet.departed, place * crowd.sheet.width, 1.0, cells, columns.GONE, count)
+    if hasty:
+        first_tally = DEPARTURE_TALLIES * place
         for n in range(count):
-            gone = cells[columns.PRESENT + n] - cells[TRIALS + n]
+            gone = cells[columns.GONE + n]
             exposure = cells[columns.EXPOSURE + n]
             if exposure > HASTY_EXPOSURE and gone > 0:
-                lanes[n].tallies[first_tally + LEFT_IN_HASTE] += gone
-                lanes[n].tallies[first_tally + SUM_OF_EXPOSURES] += gone * exposure
+                lanes[n].walk.tallies[first_tally + LEFT_IN_HASTE] += gone
+                lanes[n].walk.tallies[first_tally + SUM_OF_EXPOSURES] += gone * exposure
 
 
 @inline
@@ -191,7 +200,7 @@ def _draw_and_fire(launch: Launch, steps: StepTables, crowd: Crowd, index: int) 
     key = steps.keys[index] + FIRING_KEY
     for n in range(crowd.count):
         cells[columns.UNIFORM + n] = keyed_uniform(lanes[n].base, key)
-    if columns.draw_column(cells, crowd.count, crowd.scratch):
+    if draw_column(cells, crowd.count):
         _fire(launch, steps, crowd, index)
 
 

@@ -129,6 +129,7 @@ class BinomialEngine(CompiledEngine):
             values=tables.template.repeat(width),
             rates=np.zeros(tables.channel_count * width),
             arrivals=np.zeros(tables.species_count * width),
+            departed=np.zeros(self._steps.departure_count * width),
             events=np.zeros(size, np.int64),
             stamps=np.zeros(tables.slot_count, np.int64),
             stack=np.zeros(tables.slot_count, np.int64),
@@ -167,15 +168,15 @@ def _needs_paths(lowered: Lowered) -> bool:
 
 
 def _sheet_inputs(lowered: Lowered) -> Ints:
-    """Return the counts, the time, and all other slots that can change and that a rate reads.
+    """Return the slots, other than the counts and the time, that can change and that rates read.
 
     Definitions are left out, since a sheet works them out.
     """
     graph = lowered.graph
     is_input = graph.upstream(lowered.channels.reads(graph)[0])
     is_input[graph.defined[0]] = False
-    is_input[: lowered.tables.species_count] = True
-    is_input[lowered.tables.time] = True
+    is_input[: lowered.tables.species_count] = False
+    is_input[lowered.tables.time] = False
     return np.flatnonzero(is_input)
 
 

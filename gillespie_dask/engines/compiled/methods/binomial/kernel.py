@@ -94,6 +94,8 @@ def _replace(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> boo
     if path.is_unsaved:
         save_pending(launch, path)
     elif launch.next_row < launch.size:
+        if not path.has_constants:  # all its slots are then set afresh
+            walk.load = 0
         load_state(launch, path, launch.next_row)
         launch.next_row += 1
         walk.anchor = math.nan
@@ -172,7 +174,6 @@ def _plan_step(
     crowd.cells[END + crowd.count] = end
     crowd.count += 1
     lane.walk = walk
-    lane.tallies = walk.tallies
     if likely(here == np.floor(here)) or steps.are_plain:
         lane.base = step_word(path, here) + path.stream[3]
     else:

@@ -21,13 +21,9 @@ from gillespie_dask.jit.vectors import WIDTH, Columns, select
 def load_sheet(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     """Fill the sheet from the lanes' paths. An invalid propensity fails its path."""
     sheet = crowd.sheet
-    values = sheet.values
     width = sheet.width
     for n in range(crowd.count):
-        of_path = crowd.lanes[n].path.values
-        for place in range(steps.input_count):
-            slot = steps.inputs[place]
-            values[slot * width + n] = of_path[slot]
+        _load_lane(launch.tables, steps, crowd, n)
     fill_rates(launch.tables, crowd)
     for n in range(crowd.count):
         if not crowd.cells[ACTIVITY + n] < math.inf:  # more care may yet give valid rates
@@ -35,6 +31,31 @@ def load_sheet(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
             crowd.cells[ACTIVITY + n] = work_out_rates(launch, path)
             for index in range(launch.tables.channel_count):
                 sheet.rates[index * width + n] = path.sums[index]
+
+
+@inline
+def _load_lane(tables: Tables, steps: StepTables, crowd: Crowd, n: int) -> None:
+    """Copy a path's slots into the sheet: all of them, or what has changed since it was there."""
+    sheet = crowd.sheet
+    values = sheet.values
+    width = sheet.width
+    lane = crowd.lanes[n]
+    path = lane.path
+    of_path = path.values
+    for species in range(tables.species_count):
+        values[species * width + n] = of_path[species]
+    values[tables.time * width + n] = of_path[tables.time]
+    for place in range(path.changed_count):
+        slot = path.changed[place]
+        values[slot * width + n] = of_path[slot]
+        path.is_changed[slot] = 0
+    path.changed_count = 0
+    if lane.loaded != lane.walk.load or not lane.loaded:
+        sheet.loads += 1
+        lane.loaded = lane.walk.load = sheet.loads
+        for place in range(steps.input_count):
+            slot = steps.inputs[place]
+            values[slot * width + n] = of_path[slot]
 
 
 @export
@@ -55,9 +76,9 @@ def fill_rates(tables: Tables, crowd: Crowd) -> None:
             coefficient = _execute(tables, crowd, channel.program) * width
         first = channel.first * width
         second = channel.second * width
-        offset = -float(channel.offset)
+        offset = float(channel.offset)
         for n in range(0, count, WIDTH):
-            rate = values[coefficient + n] * values[first + n] * (values[second + n] + offset)
+            rate = values[coefficient + n] * values[first + n] * (values[second + n] - offset)
             rates[index * width + n] = rate
             cells[ACTIVITY + n] = cells[ACTIVITY + n] + select(rate >= 0.0, rate, math.nan)
 
@@ -114,7 +135,7 @@ def _operate(tables: Tables, crowd: Crowd, instruction: Instruction) -> None:
             values[target + n] = values[a + n] + values[b + n]
     elif op == ops.SUBTRACT:
         for n in range(0, count, WIDTH):
-            values[target + n] = values[a + n] + -values[b + n]
+            values[target + n] = values[a + n] - values[b + n]
     elif op == ops.DIVIDE:
         for n in range(0, count, WIDTH):
             values[target + n] = values[a + n] / values[b + n]

@@ -11,10 +11,8 @@ from numpy import uint64
 from gillespie_dask.engines.compiled.methods.binomial.columns import (
     ACTIVITY,
     END,
-    FIRED,
     LENGTH,
     LIMIT,
-    MOST_LANES,
     NEXT_END,
     THERE,
 )
@@ -23,9 +21,9 @@ from gillespie_dask.engines.compiled.methods.binomial.draws import (
     store_counts,
     take_step,
 )
+from gillespie_dask.engines.compiled.methods.binomial.quantiles import clear_lanes
 from gillespie_dask.engines.compiled.methods.binomial.sheet import (
     copy_column,
-    fill_column,
     fill_rates,
 )
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
@@ -42,7 +40,7 @@ from gillespie_dask.problem.rules import MOST_IN_STEPS
 def take_streak(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     """Take the step that is planned and as many more as may follow. Then update the paths."""
     may_go_on = steps.allows_streaks and launch.log_capacity == NONE
-    fill_column(crowd.cells, FIRED, 0.0, MOST_LANES)  # so that no count beyond the lanes drifts
+    clear_lanes(crowd.cells)
     while True:
         take_step(launch, steps, crowd)
         counts_fit = _add_arrivals(launch, crowd)
@@ -50,7 +48,7 @@ def take_streak(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
             break
     for n in range(crowd.count):
         store_counts(launch, crowd, n)
-        finish_step(launch, crowd, n)
+        finish_step(launch, steps, crowd, n)
 
 
 @inline

@@ -28,7 +28,7 @@ class StepTables(Struct):
     irregular_count: int
     keys: Ints  # for each channel and completion, the first key of its draws
     most_firings: int
-    inputs: Ints  # the slots that a sheet takes from the paths
+    inputs: Ints  # the slots that a sheet takes from the paths, beside the counts and the time
     input_count: int
     allows_streaks: int  # whether nothing needs the paths themselves after each step
     has_timed_events: int
@@ -43,6 +43,7 @@ class Walk(Struct):
 
     anchor: float  # the position from which the pieces of the latest cut step are counted
     pieces: int
+    load: int  # the number in `Sheet.loads` of the latest whole copy of its slots, or 0
     # The latest search for a change of a condition on time.
     crossing: float  # its answer
     searched_until: float  # the time before which that answer holds
@@ -58,7 +59,7 @@ class Lane(Struct):
 
     path: Path
     walk: Walk
-    tallies: Floats
+    loaded: int  # the `Walk.load` of the path whose slots are in this lane's place in the sheet
     base: Word  # from which this path's keyed draws in this step are made
     events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
     events_low: Word
@@ -73,6 +74,8 @@ class Sheet(Struct):
     # A column for each species, with what the step has made so far. Kept apart from what it uses
     # up, no sum can leave the exact range of a float unless the count does.
     arrivals: Floats
+    departed: Floats  # a column for each departure, with those whom its tally does not have yet
+    loads: int  # how often a path's slots have been copied in whole
     events: Ints  # by lane: the firings that `path.event_count` does not have yet
     stamps: Ints  # these three are as in `Path`
     epoch: int
