@@ -51,7 +51,9 @@ def _operation(signature: Any, emit: Callable[..., Any]) -> Any:
 def _read(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = vectors.vector_address(context, builder, signature, args, WIDTH)
-        return builder.fptrunc(builder.load(address, align=8), context.get_value_type(_SINGLES))
+        kind = context.get_value_type(_SINGLES)
+        # Without this sum, LLVM would make later comparisons on the doubles, at twice the cost.
+        return builder.fadd(builder.fptrunc(builder.load(address, align=8), kind), kind(None))
 
     return _SINGLES(_FLOATS, types.int64), emit
 

@@ -12,7 +12,7 @@ from gillespie_dask.jit.intrinsics import select
 from gillespie_dask.jit.units import inline
 from gillespie_dask.typedefs import Floats
 
-MOST_LANES = 32
+MOST_LANES = 64
 # Where each column starts, in one array of CELLS numbers.
 # fmt: off
 (
@@ -47,7 +47,7 @@ def scale_rates(cells: Floats, count: int) -> None:
     for lane in range(count):
         total = cells[TOTAL + lane]
         present = cells[TRIALS + lane]
-        exposure = select((total > 0) & (present > 0), total * cells[LENGTH + lane] / present, 0.0)
+        exposure = select(present > 0, total * cells[LENGTH + lane] / present, 0.0)
         cells[EXPOSURE + lane] = exposure
         large += exposure > SMALL_EXPOSURE
     for lane in range(count):

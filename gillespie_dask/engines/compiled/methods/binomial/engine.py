@@ -34,7 +34,7 @@ from gillespie_dask.problem.rules import DEPARTURE_TALLIES
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
-_MOST_SLOTS = 2**15  # in all lanes, which should stay in the cache
+_MOST_SLOTS = 2**17  # in all lanes, which should stay in the cache
 
 
 class BinomialEngine(CompiledEngine):

@@ -24,9 +24,10 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     TRIALS,
     UNIFORM,
 )
-from gillespie_dask.jit import singles
+from gillespie_dask.jit import singles, vectors
 from gillespie_dask.jit.singles import WIDTH, Singles, any_of, filled, fused, read, select
 from gillespie_dask.jit.units import export, inline, jit
+from gillespie_dask.jit.vectors import Columns
 from gillespie_dask.typedefs import Floats
 
 _FEWEST_LANES = 3  # that are worth a vector
@@ -38,6 +39,7 @@ _SEARCH_ERROR = 2.0**-19  # of a sum of probabilities, over 1 plus the mean
 _NORMAL_ERROR = 2.0**-15  # of a quantile by the expansion, in standard deviations
 
 _expansion_terms = singles.for_singles(expansion_terms, results=4)
+_floor = vectors.lanewise(np.floor, "floor")
 
 
 @inline
@@ -80,9 +82,7 @@ def _draw_vector(cells: Floats, first: int) -> bool:
     beyond = filled(math.nan)  # each draw, less what FIRED holds of it
     whole = filled(0.0)
     if any_of(mean > _CHEAP_MEAN):
-        for lane in range(first, first + WIDTH):
-            cells[FIRED + lane] = np.floor(cells[MEAN + lane])
-            cells[FRACTION + lane] = cells[MEAN + lane] - cells[FIRED + lane]
+        _split_means(cells, first)
         whole = read(cells, FIRED + first)
         beyond = _expand(share, mean, read(cells, FRACTION + first), uniform)
     is_searched = (beyond != beyond) & (mean <= _MOST_MEAN) & (share <= 0.5)
@@ -95,6 +95,14 @@ def _draw_vector(cells: Floats, first: int) -> bool:
             if math.isnan(cells[FIRED + lane]):
                 _draw_exactly(cells, lane)
     return True
+
+
+@inline
+def _split_means(cells: Columns, first: int) -> None:
+    """Put the whole parts of the means in FIRED, and the rest in FRACTION, in double precision."""
+    for lane in range(first, first + WIDTH, vectors.WIDTH):
+        cells[FIRED + lane] = _floor(cells[MEAN + lane])
+        cells[FRACTION + lane] = cells[MEAN + lane] - cells[FIRED + lane]
 
 
 @inline
