@@ -29,7 +29,7 @@ SLIVER = 2.0**-48
 HASTY_EXPOSURE = 2.0
 # Binomial steps add up, for each species: all who leave, those in haste, and the sum of the
 # exposures of those in haste.
-LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES, DEPARTURE_TALLIES = range(4)
+LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES, DEPARTURE_SUMS = range(4)
 MOST_IN_STEPS = 2**53  # every count stays below it, so that a float holds it
 
 # The draws of a step are keyed by four times the written number of a reaction or a species, plus:

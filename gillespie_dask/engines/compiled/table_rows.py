@@ -12,7 +12,6 @@ from gillespie_dask.typedefs import Floats, Ints
 NONE = -1
 CONSTANT, DEFINITION, SWITCH, INVARIANT, PEAK, STOP, TRIGGER = range(7)  # the roles of a dependent
 OBSERVED, HAS_EXTRAS = 1, 2  # the flags of a channel
-RATES = -1  # the task that asks a binomial step's generated code for the rates, not for an event
 VARIES = -(2**31)  # the amount of a change whose number is worked out at each firing
 
 

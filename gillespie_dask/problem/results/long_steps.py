@@ -20,7 +20,7 @@ from gillespie_dask.model.network.network import reachable, readers
 from gillespie_dask.problem.prepare.flows import declared_name, drives_a_rate
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import Output, Results
-from gillespie_dask.problem.rules import DEPARTURE_TALLIES, LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES
+from gillespie_dask.problem.rules import DEPARTURE_SUMS, LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Floats, Ints
@@ -54,12 +54,12 @@ def empty_step_outputs(spec: Spec, rows: int) -> Results:
 
 def departure_bytes(problem: Problem) -> int:
     """Return the memory that the sums of one path's departures take."""
-    return 8 * DEPARTURE_TALLIES * problem.species.count if problem.options.has_refined_steps else 0
+    return 8 * DEPARTURE_SUMS * problem.species.count if problem.options.has_refined_steps else 0
 
 
 def with_departure_sums(bank: Bank) -> Bank:
     """Return the same bank, with room in which the engine adds up departures."""
-    return bank._replace(departures=np.zeros((*bank.states.counts.shape, DEPARTURE_TALLIES)))
+    return bank._replace(departures=np.zeros((*bank.states.counts.shape, DEPARTURE_SUMS)))
 
 
 def judge_steps(spec: Spec, problem: Problem, bank: Bank, out: Results) -> None:

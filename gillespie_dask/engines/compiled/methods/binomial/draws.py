@@ -31,7 +31,7 @@ from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.outputs import RUNNING
 from gillespie_dask.problem.rules import (
     COMPLETION_KEY,
-    DEPARTURE_TALLIES,
+    DEPARTURE_SUMS,
     ENTERING_KEY,
     FIRING_KEY,
     HASTY_EXPOSURE,
@@ -95,10 +95,9 @@ def finish_step(launch: Launch, steps: StepTables, crowd: Crowd, n: int) -> None
     path.event_count += sheet.events[n]
     sheet.events[n] = 0
     for place in range(steps.departure_count):
-        lane.walk.tallies[DEPARTURE_TALLIES * place + LEFT] += sheet.departed[
-            place * sheet.width + n
-        ]
-        sheet.departed[place * sheet.width + n] = 0.0
+        cell = place * sheet.width + n
+        lane.walk.sums[DEPARTURE_SUMS * place + LEFT] += sheet.departed[cell]
+        sheet.departed[cell] = 0.0
     publish(launch, path, crowd.cells[END + n])
     for pool in range(tables.stay_pool_count):
         _key_draws(lane, 4 * tables.pools[pool].species + ENTERING_KEY)
@@ -128,7 +127,7 @@ def _leave(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
         _fire_flows(launch, steps, crowd, place)
     else:
         _fire_hazards(launch, steps, crowd, departure.first, departure.end)
-    _tally_departures(crowd, place)
+    _count_departures(crowd, place)
     if tables.stay_pool_count and tables.pool_of_species[species] != NONE:
         for n in range(count):
             path = lanes[n].path
@@ -138,7 +137,7 @@ def _leave(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
 
 
 @inline
-def _tally_departures(crowd: Crowd, place: int) -> None:
+def _count_departures(crowd: Crowd, place: int) -> None:
     """Count those who have just left one species, and apart from them any who left in haste."""
     lanes = crowd.lanes
     cells = crowd.cells
@@ -149,13 +148,13 @@ def _tally_departures(crowd: Crowd, place: int) -> None:
         hasty += cells[columns.EXPOSURE + n] > HASTY_EXPOSURE
     add_column(crowd.sheet.departed, place * crowd.sheet.width, 1.0, cells, columns.GONE, count)
     if hasty:
-        first_tally = DEPARTURE_TALLIES * place
+        first_sum = DEPARTURE_SUMS * place
         for n in range(count):
             gone = cells[columns.GONE + n]
             exposure = cells[columns.EXPOSURE + n]
             if exposure > HASTY_EXPOSURE and gone > 0:
-                lanes[n].walk.tallies[first_tally + LEFT_IN_HASTE] += gone
-                lanes[n].walk.tallies[first_tally + SUM_OF_EXPOSURES] += gone * exposure
+                lanes[n].walk.sums[first_sum + LEFT_IN_HASTE] += gone
+                lanes[n].walk.sums[first_sum + SUM_OF_EXPOSURES] += gone * exposure
 
 
 @inline

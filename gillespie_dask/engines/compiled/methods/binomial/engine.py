@@ -30,7 +30,7 @@ from gillespie_dask.jit.vectors import WIDTH
 from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.prepare.steps import NOTHING, cares, draw_keys, most_firings, sources
-from gillespie_dask.problem.rules import DEPARTURE_TALLIES
+from gillespie_dask.problem.rules import DEPARTURE_SUMS
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
@@ -99,7 +99,7 @@ class BinomialEngine(CompiledEngine):
             paths=paths,
             walks=Walk(
                 size,
-                tallies=np.zeros((size, DEPARTURE_TALLIES * steps.departure_count)),
+                sums=np.zeros((size, DEPARTURE_SUMS * steps.departure_count)),
                 fired=np.zeros((size, channels)),
                 exposures=np.zeros((size, steps.departure_count)),
             ),

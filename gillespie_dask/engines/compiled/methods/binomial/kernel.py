@@ -40,7 +40,7 @@ from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT
 from gillespie_dask.problem.results.outputs import HORIZON, RUNNING, TRUNCATED
-from gillespie_dask.problem.rules import DEPARTURE_TALLIES, LEFT, SLIVER, TINY_STEP
+from gillespie_dask.problem.rules import DEPARTURE_SUMS, LEFT, SLIVER, TINY_STEP
 
 
 @export
@@ -113,16 +113,16 @@ def _replace(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> boo
 def _report_departures(
     launch: Launch, steps: StepTables, crowd: Crowd, path: Path, walk: Walk
 ) -> None:
-    """Move an ended path's tallies to the bank. One that failed may be run again, and adds none."""
+    """Move an ended path's sums to the bank. One that failed may be run again, and adds none."""
     walk.is_unreported = 0
     for place in range(steps.departure_count):
-        first = DEPARTURE_TALLIES * place
-        if walk.tallies[first + LEFT]:
+        first = DEPARTURE_SUMS * place
+        if walk.sums[first + LEFT]:
             cell = path.row * launch.tables.species_count + steps.departures[place].species
-            for n in range(DEPARTURE_TALLIES):
+            for n in range(DEPARTURE_SUMS):
                 if path.status != FAILED:
-                    crowd.departures[DEPARTURE_TALLIES * cell + n] += walk.tallies[first + n]
-                walk.tallies[first + n] = 0.0
+                    crowd.departures[DEPARTURE_SUMS * cell + n] += walk.sums[first + n]
+                walk.sums[first + n] = 0.0
 
 
 @inline

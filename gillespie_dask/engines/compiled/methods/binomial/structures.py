@@ -48,7 +48,7 @@ class Walk(Struct):
     crossing: float  # its answer
     searched_until: float  # the time before which that answer holds
     searched_inputs: Word  # a hash of the slots that it depended on
-    tallies: Floats  # (departure, tally), since the path was loaded
+    sums: Floats  # (departure, DEPARTURE_SUMS), since the path was loaded
     is_unreported: int  # whether those have yet to be added to the bank's
     fired: Floats  # in this step, for each channel of an irregular departure
     exposures: Floats  # in this step, for each irregular departure
@@ -74,7 +74,7 @@ class Sheet(Struct):
     # A column for each species, with what the step has made so far. Kept apart from what it uses
     # up, no sum can leave the exact range of a float unless the count does.
     arrivals: Floats
-    departed: Floats  # a column for each departure, with those whom its tally does not have yet
+    departed: Floats  # a column for each departure, with those whom `Walk.sums` does not have yet
     loads: int  # how often a path's slots have been copied in whole
     events: Ints  # by lane: the firings that `path.event_count` does not have yet
     stamps: Ints  # these three are as in `Path`

@@ -1,0 +1,125 @@
+"""Binomial steps in columns give the very draws and paths of the plain definition."""
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import stats
+
+import gillespie_dask as gd
+from gillespie_dask.engines.compiled import sampling  # noqa: F401, as it compiles `quantile`
+from gillespie_dask.engines.compiled.methods.binomial import columns
+from gillespie_dask.engines.compiled.methods.binomial.quantiles import draw_column
+from gillespie_dask.errors import CountOverflowError
+from gillespie_dask.jit.structs import Struct
+from gillespie_dask.jit.units import export, load
+from gillespie_dask.typedefs import Floats
+
+
+class QuantileCases(Struct):
+    size: int
+    lanes: int
+    trials: Floats
+    shares: Floats
+    means: Floats
+    uniforms: Floats
+    fired: Floats
+    cells: Floats
+
+
+@export
+def _draw_cases(cases: QuantileCases) -> int:
+    cells = cases.cells
+    for first in range(0, cases.size, cases.lanes):
+        for lane in range(cases.lanes):
+            cells[columns.TRIALS + lane] = cases.trials[first + lane]
+            cells[columns.SHARE + lane] = cases.shares[first + lane]
+            cells[columns.MEAN + lane] = cases.means[first + lane]
+            cells[columns.UNIFORM + lane] = cases.uniforms[first + lane]
+        draw_column(cells, cases.lanes)
+        for lane in range(cases.lanes):
+            cases.fired[first + lane] = cells[columns.FIRED + lane]
+    return 0
+
+
+def drawn(lanes, **arrays):
+    """Return the quantiles, in columns of so many lanes. One lane is drawn by `quantile` itself."""
+    fired = np.full(len(arrays["means"]), np.nan)
+    cells = np.zeros(columns.CELLS)
+    cases = QuantileCases(size=len(fired), lanes=lanes, fired=fired, cells=cells, **arrays)
+    load(_draw_cases).bind(cases)()
+    return fired
+
+
+def near_steps(size, least_mean, most_mean, seed=1):
+    """Return arguments whose uniforms lie just beside a step of the distribution function."""
+    rng = np.random.default_rng(seed)
+    means = np.exp(rng.uniform(np.log(least_mean), np.log(most_mean), size))
+    shares = np.where(rng.random(size) < 0.5, rng.random(size), 10 ** rng.uniform(-6, 0, size))
+    trials = np.ceil(means / shares)
+    shares = means / trials
+    means = trials * shares
+    law = stats.binom(trials, shares)
+    counts = np.floor(means + law.std() * rng.normal(0, 1.5, size)).clip(0, trials)
+    steps = law.cdf(counts)
+    is_poisson = rng.random(size) < 0.2
+    steps[is_poisson] = stats.poisson.cdf(counts[is_poisson], means[is_poisson])
+    trials[is_poisson] = np.inf
+    shares[is_poisson] = 0
+    offsets = rng.choice([-1, 1], size) * 10 ** rng.uniform(-8, -1, size)
+    uniforms = (steps + offsets).clip(2.0**-53, 1 - 2.0**-53)
+    return {"trials": trials, "shares": shares, "means": means, "uniforms": uniforms}
+
+
+@pytest.mark.parametrize("means", [(1e-7, 0.1), (0.1, 10), (5, 40), (1, 1e4), (1e4, 1e9)])
+def test_rough_quantiles_are_kept_only_where_they_are_right(means):
+    cases = near_steps(50 * 400, *means)
+    np.testing.assert_array_equal(drawn(50, **cases), drawn(1, **cases))
+
+
+# Paths die out at different times, one rate reads the time, and a condition cuts some steps.
+OUTBREAK = gd.Model(
+    species={"S": 400, "I": 2, "R": 0},
+    parameters={"beta": 0.9, "noise": 1},
+    definitions={"N": "S + I + R", "force": "noise * beta * (0.5 if time % 5 > 3.1 else 1) / N"},
+    reactions={
+        "infect": "S -> I @ force * (1 + sin(time) / 4) * S * I ^ 0.95",
+        "recover": "I -> R @ 0.5 * I",
+        "die": "I -> 0 @ I ^ 2 / 900",
+    },
+    events={"shake": {"every": 2.5, "set": {"noise": "gamma(shape=5, mean=1)"}}},
+)
+
+
+def test_paths_that_enter_and_leave_the_columns_are_those_of_the_numpy_engine():
+    options = {
+        "times": [1, 6, 14],
+        "record": ["S", "I", "recover"],
+        "method": "binomial",
+        "dt": 0.25,
+    }
+    ensemble = gd.Ensemble(OUTBREAK, sweep={"beta": [0.6, 2]}, replicates=150, seed=1, **options)
+    compiled = ensemble.run(engine="compiled", workers=1)
+    xr.testing.assert_identical(compiled, ensemble.run(engine="numpy", workers=1))
+    assert 0.1 < (compiled.gillespie["I"].sel(time=6) == 0).mean() < 0.9
+
+
+def test_a_rate_that_needs_care_in_the_middle_of_a_streak():
+    """Where A is 3, rounding makes the second rate negative."""
+    model = gd.Model(
+        species={"A": 6, "B": 0},
+        reactions={"lose": "A -> 0 @ A / 2", "make": "0 -> B @ (0.3 - 0.1 * A) * (3.5 - A)"},
+    )
+    ensemble = gd.Ensemble(model, times=[8], replicates=40, seed=1, method="binomial", dt=0.25)
+    xr.testing.assert_identical(ensemble.run(engine="compiled"), ensemble.run(engine="numpy"))
+
+
+@pytest.mark.parametrize("reaction", ["A -> 2 A @ A", "0 -> A @ 10 ^ (9 * time)"])
+def test_an_overflow_in_a_streak_is_reported_at_its_time(reaction):
+    model = gd.Model(species={"A": 10**14}, reactions={"grow": reaction})
+    ensemble = gd.Ensemble(model, times=[50], replicates=1, seed=1, method="binomial", dt=0.5)
+    messages = []
+    for engine in ("numpy", "compiled"):
+        with pytest.raises(CountOverflowError) as caught:
+            ensemble.run(engine=engine)
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
