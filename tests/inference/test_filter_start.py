@@ -172,3 +172,48 @@ def test_states_that_do_not_fit_the_data_are_refused():
             gd.Filter(STILL, SEEN, **options)
     with pytest.raises(gd.Error, match="count twice"):
         gd.Filter(STILL, SEEN[1:], start=particles)
+
+
+@pytest.fixture(scope="module")
+def states_at_3():
+    return gd.Filter(WARD, EARLY, particles=20, seed=1).run(workers=1).gillespie.states()
+
+
+def read_from(states, data, **options):
+    later = gd.Filter(WARD, data, particles=5, seed=1, start=states, **options)
+    observed = later.run(workers=1)["observed"].sel(observation="left")
+    return observed.to_series().dropna().to_dict()
+
+
+def test_running_totals_need_their_value_at_the_time_of_the_states(states_at_3):
+    totals = pd.DataFrame({"time": DATA["time"], "left": DATA["left"].cumsum()})
+    with_baseline = gd.Data(totals[2:], cumulative=["left"])
+    assert read_from(states_at_3, with_baseline) == {4: 6, 5: 6, 6: 4}
+    without = gd.Data(totals[3:], cumulative=["left"])
+    with pytest.raises(gd.Error, match="running total at the time of the states, time 3"):
+        read_from(states_at_3, without)
+    assert read_from(states_at_3, without, gaps="unobserved") == {5: 6, 6: 4}
+
+
+def test_a_slower_count_is_not_squeezed_into_the_time_since_the_states(states_at_3):
+    data = pd.DataFrame({"time": range(4, 14), "present": 6}).set_index("time", drop=False)
+    data.loc[[4, 7, 10, 13], "left"] = [8, 9, 7, 6]
+    with pytest.raises(gd.Error, match="may also cover time before the states"):
+        read_from(states_at_3, data)
+    assert read_from(states_at_3, data, gaps={"left": "unobserved"}) == {7: 9, 10: 7, 13: 6}
+    assert read_from(states_at_3, data, gaps={"left": "counted"}) == {4: 8, 7: 9, 10: 7, 13: 6}
+
+    lone = pd.DataFrame({"time": [4, 5, 6], "present": 6, "left": [np.nan, np.nan, 8]})
+    with pytest.raises(gd.Error, match="may also cover time before the states"):
+        read_from(states_at_3, lone)
+    assert read_from(states_at_3, lone, gaps="counted") == {6: 8}
+    assert read_from(states_at_3, pd.DataFrame({"time": [6, 9], "left": [8, 9]})) == {6: 8, 9: 9}
+
+
+def test_no_message_advises_the_t_start_that_states_rule_out(states_at_3):
+    written = WARD.to_dict()
+    written["observations"]["left"] = {"law": "poisson(exit + 0.5)", "over": 2}
+    for model, data in ((WARD, DATA), (WARD, DATA[2:]), (gd.Model(**written), LATE)):
+        with pytest.raises(gd.Error, match="the (very )?start") as refusal:
+            gd.Filter(model, data, start=states_at_3)
+        assert "t_start" not in str(refusal.value)

@@ -55,7 +55,8 @@ class Observed(NamedTuple):
 class Interpretation:
     """Reads the `cells` of a sheet that belong to one observation, as tables of (time, element).
 
-    `observed` changes the tables in place, so call it only once.
+    `observed` changes the tables in place, so call it only once. `from_states` says that the
+    paths have a past before `t_start`, whose firings are not known.
     """
 
     def __init__(
@@ -66,11 +67,14 @@ class Interpretation:
         network: Network,
         t_start: float,
         gaps: str | None,
+        *,
+        from_states: bool = False,
     ) -> None:
         self._sheet = sheet
         self._network = network
         self._t_start = t_start
         self._gaps = gaps
+        self._from_states = from_states
         all_cells = sheet.observations
         self._name = array_of(all_cells.elements[all_cells.element[cells[0]]])
         places = np.flatnonzero([array_of(element) == self._name for element in all_cells.elements])
@@ -112,6 +116,8 @@ class Interpretation:
                 self._put_in_zeros()
             self._refuse_counts_at_start()
             intervals = self._find_intervals()
+            if self._from_states:
+                self._check_first_counts(intervals)
         has_value = ~np.isnan(self._values)
         begins = np.where(has_value & self._counts_firings, intervals.begins, np.nan)
         begins = snapped(begins, np.append(self._t_start, self._times))
@@ -231,6 +237,16 @@ class Interpretation:
         begins = times[earlier]
         counts = totals - np.take_along_axis(padded, earlier, axis=0)
         counts[self._is_only_baseline(begins, earlier == 0, ~np.isnan(totals))] = np.nan
+        if self._from_states:
+            lacks_baseline = (earlier == 0) & ~np.isnan(counts) & self._counts_firings
+            if lacks_baseline.any() and self._gaps != UNOBSERVED:
+                raise self._bad_firings(
+                    lacks_baseline,
+                    f"its running total at the time of the states, {self._text(self._t_start)}, "
+                    f"is not given. Add a row for that time with only the totals, or pass "
+                    f"gaps='unobserved' to count from this total on",
+                )
+            counts[lacks_baseline] = np.nan
 
         is_negative = counts < 0
         if DISTRIBUTIONS[self._law].whole and is_negative.any():
@@ -313,12 +329,13 @@ class Interpretation:
         at_start = (self._times == self._t_start)[:, None] & ~np.isnan(self._values)
         covers_no_time = at_start & self._counts_firings
         if covers_no_time.any():
+            remedy = "" if self._from_states else "give a t_start one interval earlier, or "
             raise self._bad_firings(
                 covers_no_time,
                 f"{self._text(self._t_start)} is the very start, so there are none to count. A "
                 f"time in the data is the END of its interval: if these times are beginnings, "
                 f"shift each to its interval's end, or give gd.Data their period; if they are "
-                f"ends, give a t_start one interval earlier, or leave this cell empty",
+                f"ends, {remedy}leave this cell empty",
             )
 
     def _find_intervals(self) -> Intervals:
@@ -356,14 +373,36 @@ class Interpretation:
             at_fault[self._times == doubt.time, element] = True
             raise self._bad_firings(at_fault, doubt.cause) from None
 
+    def _check_first_counts(self, intervals: Intervals) -> None:
+        """Refuse or leave out first counts that may reach back to before the start states.
+
+        A weekly count in daily rows does so if the states are from the middle of a week.
+        """
+        if self._gaps == COUNTED or self._over is not None or self._period_starts is not None:
+            return
+        is_first = ~np.isnan(self._values) & (intervals.begins == self._t_start)
+        lengths = (self._times - self._t_start)[:, None]
+        is_short = lengths < (1 - TOLERANCE) * intervals.usual
+        follows_rows = (self._times[:-1] > self._t_start).cumsum() > 0
+        has_unknown_pace = np.isnan(intervals.usual) & np.append(False, follows_rows)[:, None]
+        in_doubt = is_first & (is_short | has_unknown_pace)
+        if in_doubt.any() and self._gaps != UNOBSERVED:
+            raise self._bad_firings(
+                in_doubt,
+                f"this value may also cover time before the states, {self._text(self._t_start)}. "
+                f"Pass gaps='counted' for this observation if it covers only the time since then. "
+                f"Otherwise, start from states at the time of its previous value",
+            )
+        self._values[in_doubt] = np.nan
+
     def _refuse_early_intervals(self, begins: Floats) -> None:
         is_early = begins < self._t_start
         if is_early.any():
+            remedy = "start from earlier states" if self._from_states else "give an earlier t_start"
             raise self._bad_firings(
                 is_early,
                 f"this value covers the time from {self._text(begins[is_early][0])}, which is "
-                f"before the start, {self._text(self._t_start)}; give an earlier t_start, or "
-                f"leave the cell empty",
+                f"before the start, {self._text(self._t_start)}; {remedy}, or leave the cell empty",
             )
 
     def _bad_cell(self, where: NDArray[np.bool_], cause: str) -> InputError:

@@ -39,14 +39,17 @@ class Series(NamedTuple):
     inputs: tuple[Input, ...]  # the parameters that are columns
 
 
-def read_data(data: Any, network: Network, t_start: float, gaps: Any = None) -> Series:
+def read_data(
+    data: Any, network: Network, t_start: float, gaps: Any = None, *, from_states: bool = False
+) -> Series:
     """Return the `Series` that a `Data`, a DataFrame or a file gives for a model.
 
-    `t_start` and `gaps` are as the user gave them to a filter.
+    `t_start` and `gaps` are as the user gave them to a filter. With `from_states`, `t_start` is the
+    time of the states that the filter starts from.
     """
     choices = _checked_gaps(gaps, network)
     sheet = read_sheet(data, network)
-    _refuse_early_rows(sheet, t_start, network)
+    _refuse_early_rows(sheet, t_start, network, from_states)
     cells = sheet.observations
     observation_names = np.array([array_of(element) for element in cells.elements])
     element_count = (
@@ -59,7 +62,7 @@ def read_data(data: Any, network: Network, t_start: float, gaps: Any = None) -> 
         its_cells = np.flatnonzero((observation_names == name)[cells.element])
         if len(its_cells):
             interpretation = Interpretation(
-                sheet, its_cells, is_in_blank_row, network, t_start, choice
+                sheet, its_cells, is_in_blank_row, network, t_start, choice, from_states=from_states
             )
             parts.append(interpretation.observed())
     elements = tuple(element for part in parts for element in part.elements)
@@ -103,12 +106,13 @@ def _checked_gaps(gaps: Any, network: Network) -> dict[str, str | None]:
     return {name: by_name.get(name) for name in names}
 
 
-def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network) -> None:
+def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network, from_states: bool) -> None:
     if sheet.times[0] < t_start:
+        remedy = "give only the later rows" if from_states else "give an earlier t_start"
         cause = (
             f"{time_text(sheet.times[0], network.calendar)} lies before the start, "
-            f"{time_text(t_start, network.calendar)}; give an earlier t_start, or choose a range "
-            f"of times with gd.Data's where="
+            f"{time_text(t_start, network.calendar)}; {remedy}, or choose a range of times "
+            f"with gd.Data's where="
         )
         is_first = sheet.observations.time == 0
         if is_first.any():

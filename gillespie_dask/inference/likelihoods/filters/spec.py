@@ -219,7 +219,7 @@ def make_filter_spec(
     if t_start is not None:
         first_time = finite(in_days(t_start, network.calendar), "t_start")
     with blamed_on("data"):
-        series = read_data(data, network, first_time, gaps)
+        series = read_data(data, network, first_time, gaps, from_states=states is not None)
         if states is not None and "filtered" in states:
             _refuse_weighing_twice(series.values[series.times == first_time], first_time, model)
     names = (
@@ -277,7 +277,7 @@ def _refuse_weighing_twice(values: Floats, time: float, model: Model) -> None:
         raise InputError(
             f"the states come from a filter or a fit that has used the data up to "
             f"{time_text(time, model.network.calendar)}, so that row would count twice; give only "
-            f"the later rows"
+            f"the later rows, and of this one only any running totals"
         )
 
 
