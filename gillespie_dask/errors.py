@@ -87,7 +87,7 @@ class BadCell(Exception):
 
 def suggest(name: object, choices: Iterable[object]) -> str:
     """Return a clause to end a message with, which offers the nearest choice or the first few."""
-    known = [str(choice) for choice in choices]
+    known = list(dict.fromkeys(map(str, choices)))
     nearest = [choice for choice in known if choice.casefold() == str(name).casefold()]
     nearest = nearest or difflib.get_close_matches(str(name)[:200], known[:20_000], n=1)
     if nearest:

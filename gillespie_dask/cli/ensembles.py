@@ -52,7 +52,7 @@ start_options = in_order(
     click.option(
         "--start", metavar="STORE", help="Go on from the states of an ensemble, filter or fit."
     ),
-    click.option("--part", type=int, help="Of a --start that was fitted to several filters."),
+    click.option("--part", type=int, help="Of a fit to several filters: the one to use, from 0."),
 )
 # All but `--replicates` and the method's, which each command words for itself.
 ensemble_options = in_order(
@@ -91,7 +91,8 @@ def input_keywords(
     parameters = {name: value for name, value in values.items() if name not in counts}
     fit_store = options.pop("posterior", None)
     if fit_store is not None:
-        parameters = _fitted_values(fit_store, storage_options) | parameters
+        fitted = _fitted_values(fit_store, options["part"], model, storage_options)
+        parameters = fitted | parameters
     sweep = {
         name: [number_or_date(item, f"--sweep {name}", calendar) for item in text.split(",")]
         for name, text in options.pop("sweep", {}).items()
@@ -112,8 +113,10 @@ def filter_keywords(
 ) -> dict[str, Any]:
     """Return the keywords of `Filter`, less `replicates`, and take them out of `options`."""
     parent = options.pop("start")  # first, since it has no say in the number of filters
+    has_posterior = options.get("posterior") is not None
     keywords = input_keywords(model, options, storage_options)
-    _, keywords["start"] = _results_and_states(parent, options.pop("part"), storage_options)
+    part = options.pop("part")
+    _, keywords["start"] = _results_and_states(parent, part, has_posterior, storage_options)
     return keywords | {key: options.pop(key) for key in ("gaps", "particles")}
 
 
@@ -121,11 +124,12 @@ def ensemble_keywords(
     model: Model, options: dict[str, Any], storage_options: dict[str, Any]
 ) -> dict[str, Any]:
     """Return the keywords of `Ensemble`, and take them out of `options`."""
+    has_posterior = options["posterior"] is not None
     keywords = input_keywords(model, options, storage_options)
     t_start = keywords["t_start"] or 0.0
     calendar = model.network.calendar
     part = options.pop("part")
-    results, start = _results_and_states(options.pop("start"), part, storage_options)
+    results, start = _results_and_states(options.pop("start"), part, has_posterior, storage_options)
     step = None
     if start is not None:
         step = _data_step(results, part)
@@ -145,23 +149,39 @@ def ensemble_keywords(
 
 
 def _results_and_states(
-    store: str | None, part: int | None, storage_options: dict[str, Any]
+    store: str | None, part: int | None, has_posterior: bool, storage_options: dict[str, Any]
 ) -> tuple[Any, Any]:
     """Return the results in the store of `--start` and their states, or None for both."""
     results = None if store is None else open_store(store, storage_options=storage_options)
     if results is not None and "fit" in results.attrs:
         return results, results.gillespie.states(part=part)
-    if part is not None:
-        raise click.UsageError("--part goes only with the store of a fit as --start")
+    if part is not None and not has_posterior:
+        raise click.UsageError("--part goes only with the store of a fit as --start or --posterior")
     return results, None if results is None else results.gillespie.states()
 
 
-def _fitted_values(store: str, storage_options: dict[str, Any]) -> dict[str, Any]:
-    """Return the posterior draws in the store of a fit, by the name that was fitted."""
+def _fitted_values(
+    store: str, part: int | None, model: Model, storage_options: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the draws in the store of a fit by their names; with `part`, those of that part."""
+    from gillespie_dask.inference.likelihoods.settable import models_with
+    from gillespie_dask.inference.likelihoods.sums import PARTS
+    from gillespie_dask.inference.results.particle_states import accepted_filters
+
     posterior = open_store(store, storage_options=storage_options)
     if "fit" not in posterior.attrs:
         raise click.UsageError(f"--posterior needs the store of a fit, and {store} holds none")
-    return by_fitted_name(posterior)
+    draws = by_fitted_name(posterior)
+    if part is not None:
+        fitted_model = accepted_filters(posterior, part, None, most=1)[0].paths.model
+        return {name: draws[name] for name in draws if models_with([fitted_model], name)}
+    lacking = [name for name in draws if not models_with([model], name)]
+    if lacking and PARTS in posterior.attrs:
+        raise click.UsageError(
+            f"the model lacks {lacking[0]}, which was fitted in {store}; give --part to take only "
+            f"the names of one part of that fit"
+        )
+    return draws
 
 
 def _data_step(results: "xr.Dataset", part: int | None) -> float | None:

@@ -25,12 +25,12 @@ COHORT = gd.Model(
     reactions={"recover": "ill -> 0 @ gamma * ill"},
     observations={"counted": "binomial(ill, seen)"},
 )
+SEEN_ONCE = pd.DataFrame({"time": [1.5], "counted": [1]})
 PRIORS = {"beta": "uniform(0.5, 6)", "gamma": "uniform(0.1, 2)", "seen": "beta(8, 2)"}
 
 
 def cohort(particles=30, **options):
-    data = pd.DataFrame({"time": [1.5], "counted": [1]})
-    return gd.Filter(COHORT, data, particles=particles, **options)
+    return gd.Filter(COHORT, SEEN_ONCE, particles=particles, **options)
 
 
 def joint_fit(draws=40, chains=2, seed=1, second=None):
@@ -241,3 +241,20 @@ def test_a_part_keeps_its_start_in_a_store(tmp_path):
     changed["counts"][-1] += 1
     with pytest.raises(StoreError, match="part 1, start"):
         joint_fit(chains=1, second=cohort(start=changed)).run(tmp_path)
+
+
+def test_a_command_runs_the_draws_of_one_part(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fitted = joint_fit().run("joint.zarr", workers=1)
+    COHORT.save("cohort.yaml")
+    command = ["run", "cohort.yaml", "again.zarr", "--posterior", "joint.zarr", "--t-end", "1"]
+    refused = CliRunner().invoke(main, command)
+    assert refused.exit_code == 2
+    assert "lacks beta" in refused.output
+    assert CliRunner().invoke(main, [*command, "--part", "1"]).exit_code == 0
+    np.testing.assert_array_equal(gd.open("again.zarr")["seen"], fitted["seen"].values.ravel())
+
+
+def test_an_unknown_prior_is_offered_each_shared_name_once():
+    with pytest.raises(InputError, match="choose from ill, gamma, seen$"):
+        gd.Fit([cohort(), gd.Filter(gd.Model(**COHORT.to_dict()), SEEN_ONCE)], {"q": "beta(1, 1)"})
