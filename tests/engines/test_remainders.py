@@ -79,3 +79,19 @@ def test_sbml_holds_the_same_values():
     np.testing.assert_allclose([back[n] for n in formulas], [*model.parameters.values()], 1e-15)
     with pytest.raises(gd.Error, match="mod and round nested"):
         plain_sbml(gd.Model(parameters={"x": "9 % 8 % 7 % 6 % 5"}))
+
+
+@pytest.mark.parametrize("record", [["A"], ["A", "make", "cull"]])
+def test_the_engines_agree_on_many_events_between_the_turns_of_a_condition(record):
+    model = {
+        "species": {"A": 40},
+        "parameters": {"opens": 1.3},
+        "reactions": {"make": "0 -> A @ 60 * (time % 3 > opens)", "lose": "A -> 0 @ A / 4"},
+        "events": {
+            "later": {"at": [4, 6.5], "set": {"opens": "opens + 0.45"}},
+            "cull": {"when": "A > 110", "set": {"A": "A - 50", "opens": "opens - 0.2"}},
+        },
+    }
+    options = {"times": range(13), "replicates": 11, "record": record}
+    compiled = run(model, ("compiled", "direct"), **options)
+    assert compiled.identical(run(model, ("numpy", "direct"), **options))

@@ -132,7 +132,7 @@ class LaneCode(NamedTuple):
 
 
 def generate_lanes(lowered: Lowered) -> LaneCode:
-    """Write the steps of a problem that is written out, with no queue and no switch."""
+    """Write the steps of a problem that is written out, with no queue."""
     return _StepWriter(lowered).write()
 
 

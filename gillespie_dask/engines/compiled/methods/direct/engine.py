@@ -56,7 +56,10 @@ class DirectEngine(CompiledEngine):
     def steps(self) -> LaneCode | None:
         """The generated code, unless the problem is better run from tables."""
         problem = self.problem
-        if not problem.channels or problem.watched or problem.has_queue:
+        if not problem.channels or problem.has_queue:
+            return None
+        stop_reads_time = len(problem.watched) > len(problem.switches)
+        if stop_reads_time or self.tables.watched_reads_state:  # any step may move a crossing
             return None
         if problem.thinned and not self.tables.keeps_bounds:
             return None

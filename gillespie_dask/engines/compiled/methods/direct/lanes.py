@@ -117,9 +117,12 @@ def _enter(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
 def _fits(launch: Launch, path: Path) -> bool:
     """Return True if a path can go into a lane.
 
-    It needs counts that floats hold, no `lead`, and a thinning window that is open.
+    It needs counts that floats hold, no `lead`, and a thinning window that is open. If there are
+    conditions on time, `direct_step` must have found their next change.
     """
     fits = (path.lead == 0) & (path.clock < path.window_end)
+    if launch.tables.watched_count:
+        fits &= path.clock < path.crossing
     if launch.tables.thinned:
         fits &= path.values[launch.tables.window] < path.values[launch.tables.window + 1]
     for species in range(launch.tables.species_count):
@@ -152,6 +155,8 @@ def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
     if math.isnan(history[CLOCK + lane]):
         return _enter(launch, lanes, path, lane)
     breakpoint_time = min(launch.change_times[path.next_change], path.window_end)
+    if tables.watched_count:
+        breakpoint_time = min(breakpoint_time, path.crossing)
     limit = launch.horizon
     if breakpoint_time <= limit:
         limit = math.nextafter(breakpoint_time, -math.inf)
@@ -235,6 +240,7 @@ def _record_counts(
         sample += 1
         cell += width
     path.next_sample = sample
+    path.crossings = 0
     path.interval_start = path.event_count + step
 
 
