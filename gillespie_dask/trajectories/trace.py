@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gillespie_dask.arguments import whole
 from gillespie_dask.errors import InputError
-from gillespie_dask.expressions.vectors import groups, joined, spread
+from gillespie_dask.expressions.vectors import joined, spread
 from gillespie_dask.model.network.network import READABLE
 from gillespie_dask.problem.prepare.problem import NOT_COUNTED, Problem
 from gillespie_dask.problem.results.outputs import ABSORBED, LOG_ENTRY, Log, Results, Termination
@@ -68,13 +68,14 @@ def trace(
     ]
     if idle:
         entries = entries[~np.isin(entries["cause"], joined(idle))]
-    changes = entries[entries["species"] < 0]
+    opens_row = entries["species"] < 0
+    change_times = entries["time"][opens_row]
     numbered = np.where(problem.counted_causes == NOT_COUNTED, NO_CAUSE, problem.counted_causes)
-    causes = np.append(numbered, NO_CAUSE)[changes["cause"]]  # the last is for A_STEP
+    causes = np.append(numbered, NO_CAUSE)[entries["cause"][opens_row]]  # the last is for A_STEP
     root = None if generator else spec.seed
     options = spec.options
     trajectory = Trajectory(
-        times=np.concatenate([[log.first_time], changes["time"], spec.times[-1:][:closing_rows]]),
+        times=np.concatenate([[log.first_time], change_times, spec.times[-1:][:closing_rows]]),
         states=_states(problem, species, log.first_counts, entries, closing_rows),
         causes=np.concatenate([[NO_CAUSE], causes, np.full(closing_rows, NO_CAUSE)]),
         species=species,
@@ -113,24 +114,34 @@ def _states(
     states[0, column_of[column_of >= 0]] = counts[column_of >= 0]
 
     causes = entries["cause"][opens_row]
-    # For each cause: its family of reactions, and which member of that family it is.
-    family_of = np.full(len(problem.counted_causes) + 1, -1)
-    member_of = family_of.copy()
-    for family, channel in enumerate(problem.reactions):
-        family_of[channel.cause] = family
-        member_of[channel.cause] = np.arange(channel.size) if channel.size else 0
-    for steps in groups(family_of[causes]):
-        family = family_of[causes[steps[0]]]
-        if family < 0:
-            continue
-        channel = problem.reactions[family]
-        members = member_of[causes[steps]]
-        for name, change in channel.changes.items():
-            columns = spread(column_of[problem.species.of(name)], channel.size)[members]
-            is_recorded = columns >= 0
-            states[1 + steps[is_recorded], columns[is_recorded]] = change
+    has_occurred = np.zeros(len(problem.counted_causes) + 1, bool)  # the last is for A_STEP
+    has_occurred[causes] = True
+    fixed = _fixed_changes(problem, has_occurred, column_of, len(species))
+    row_of = has_occurred.cumsum() - 1
+    # Under its default mode, `take` would fill a copy of the output first.
+    np.take(fixed, row_of[causes], axis=0, out=states[1 : 1 + len(causes)], mode="clip")
 
-    assigned = ~opens_row & (column_of[entries["species"]] >= 0)
-    cells = opens_row.cumsum()[assigned], column_of[entries["species"][assigned]]
-    np.add.at(states, cells, entries["change"][assigned])
+    places = np.flatnonzero(~opens_row)
+    rows = places - np.arange(len(places))  # as many as the entries before it that open one
+    columns = column_of[entries["species"][places]]
+    is_recorded = columns >= 0
+    cells = rows[is_recorded], columns[is_recorded]
+    np.add.at(states, cells, entries["change"][places[is_recorded]])
     return np.cumsum(states, axis=0, out=states)
+
+
+def _fixed_changes(
+    problem: Problem, has_occurred: NDArray[np.bool_], column_of: Ints, width: int
+) -> Ints:
+    """Return a row for each cause that has occurred, with what it always adds to each column."""
+    row_of = has_occurred.cumsum() - 1
+    fixed = np.zeros((has_occurred.sum(), width), np.int64)
+    for channel in problem.reactions:
+        causes = np.ravel(channel.cause)
+        if not has_occurred[causes].any():
+            continue
+        for name, change in channel.changes.items():
+            columns = spread(column_of[problem.species.of(name)], channel.size)
+            is_wanted = has_occurred[causes] & (columns >= 0)
+            fixed[row_of[causes[is_wanted]], columns[is_wanted]] = change
+    return fixed
