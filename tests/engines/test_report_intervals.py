@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gillespie_dask as gd
-from gillespie_dask.problem.state.tallies import NO_REPORT, plan_tallies, stops_for
+from gillespie_dask.problem.state.tallies import NO_REPORT, halts_for, plan_tallies
 
 # With a deviation of zero, a report is the very number of firings.
 MODEL = gd.Model(
@@ -139,16 +139,16 @@ def test_no_slot_is_written_while_it_may_still_be_read(times, lengths, data):
     times = np.array(sorted(times), float)
     begins = times[:, None] - data.draw(st.permutations(lengths))
     begins[begins < 0] = np.nan
-    stops = stops_for(times, begins, 0, halts_at_start=False)
-    if (plan := plan_tallies(stops, times, begins)) is None:
+    halts = halts_for(times, begins, 0, halts_at_start=False)
+    if (plan := plan_tallies(halts, times, begins)) is None:
         return
     held = {plan.readings[0]: 0.0}  # the time whose totals each reading holds
-    for place, stop in enumerate(stops):
-        assert held[plan.readings[place]] == np.append(0, stops)[place]
-        held[plan.readings[place + 1]] = stop
-        assert held[plan.firings_from[place]] == times[times < stop].max(initial=0)
-        if stop in times:
+    for place, halt in enumerate(halts):
+        assert held[plan.readings[place]] == np.append(0, halts)[place]
+        held[plan.readings[place + 1]] = halt
+        assert held[plan.firings_from[place]] == times[times < halt].max(initial=0)
+        if halt in times:
             found = [
                 np.nan if slot == NO_REPORT else held[slot] for slot in plan.reports_from[place]
             ]
-            np.testing.assert_array_equal(found, begins[times == stop][0])
+            np.testing.assert_array_equal(found, begins[times == halt][0])

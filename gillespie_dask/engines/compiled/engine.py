@@ -284,8 +284,8 @@ class CompiledStepper(ABC):
         launch.horizon = self.horizon
         launch.next_row = 0
         if self._bank.tallies:
-            last_stop = self._bank.tallies.plan.place_of(times[-1])
-            launch.tallies.first_stop = last_stop - len(times) + 1
+            last_halt = self._bank.tallies.plan.place_of(times[-1])
+            launch.tallies.first_halt = last_halt - len(times) + 1
         launch.log_capacity = NONE if log is None else len(log.entries)
         launch.log_length = 0
         if log is not None:
@@ -309,7 +309,7 @@ class CompiledStepper(ABC):
         self.launch.log_length = 0
         self._one_path().is_unsaved = 0
         reset(out, row)
-        if self._bank.tallies and self.launch.tallies.first_stop == 0:
+        if self._bank.tallies and self.launch.tallies.first_halt == 0:
             self._bank.tallies.totals[row] = 0
         if self._bank.generator:
             self._bank.generator.bit_generator.state = self._generator_state

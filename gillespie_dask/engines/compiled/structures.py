@@ -59,11 +59,11 @@ class Grid(Struct):
 class TallyArrays(Struct):
     """A bank's `Tallies`, with the fields of their plan."""
 
-    first_stop: int  # the place of the launch's first time among the stops
+    first_halt: int  # the place of the launch's first time among the halts
     readings: Ints
     firings_from: Ints
     reports_from: Ints
-    order: Ints  # (stop, observation): the observations by reading, from those with no report on
+    order: Ints  # (halt, observation): the observations by reading, from those with no report on
     observation_count: int
     totals: Floats
 
@@ -104,7 +104,7 @@ class Launch(Struct):
     horizon: float
     is_filtered: int  # whether a filter takes the paths on from the horizon
     drops_runaways: int  # whether that filter limits their work; if not, `work` points nowhere
-    work: Ints  # for each path, the most events between two stops, or that were pending at one
+    work: Ints  # for each path, the most events between two halts, or that were pending at one
     grid: Grid
     out: Outputs
     reading_count: int  # of each path's tallies; if it is 0, `tallies` points nowhere

@@ -1,6 +1,6 @@
 """Advances the particles of a filter within a limit on their work, and drops those that run away.
 
-A particle's *work* is the most events that it has between two stops, or that are pending at one.
+A particle's *work* is the most events that it has between two halts, or that are pending at one.
 """
 
 import math
@@ -16,18 +16,18 @@ from gillespie_dask.problem.results.outputs import RUNNING, TRUNCATED, Results, 
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Ints
 
-_RAN_AWAY = np.iinfo(np.int64).max  # the work of a particle that did not reach the stop
+_RAN_AWAY = np.iinfo(np.int64).max  # the work of a particle that did not reach the halt
 
 
 def advance_within(
     engine: ReferenceEngine,
     bank: Bank,
-    stop: float,
+    halt: float,
     limit: int,
     out: Results,
     checkpoint: Checkpoint,
 ) -> Ints:
-    """Take the particles to the stop, and return their work."""
+    """Take the particles to the halt, and return their work."""
     work = np.zeros(len(bank.states.clock), np.int64)
     reset(out)
     # A fault in one particle interrupts all, so the others that had not arrived set out again.
@@ -39,7 +39,7 @@ def advance_within(
         work[rows] = 0
         try:
             with np.errstate(all="ignore"):
-                paths = LivePaths(engine.problem, bank, np.array([stop]), checkpoint)
+                paths = LivePaths(engine.problem, bank, np.array([halt]), checkpoint)
                 loop = engine.new_loop(paths, out, None)
                 paths.state.keep(rows)
                 _iterate_within(loop, limit, work, checkpoint)
@@ -68,7 +68,7 @@ def _iterate_within(loop: Loop, limit: int, work: Ints, checkpoint: Checkpoint) 
         is_running = state.status == RUNNING
         latest = np.where(is_running, events, pending_before)  # ending saves the queue
         work[state.row] = np.maximum(work[state.row], latest)
-        # A step may hold any number of firings, and is only judged at the stop.
+        # A step may hold any number of firings, and is only judged at the halt.
         if not loop.options.in_steps:
             has_run_away = is_running & (np.maximum(events, loop.queues.sizes()) > limit)
             state.status[has_run_away] = TRUNCATED

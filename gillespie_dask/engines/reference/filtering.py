@@ -37,24 +37,24 @@ def run_filters(
     """Run the one filter that the bank holds, and write its `results`, on this one thread.
 
     Each *step* takes the particles to the next time of the data, weights them and resamples them.
-    On the way they halt at each *stop*, where the interval of some count begins or ends.
+    On the way they come to each *halt*, where the interval of some count begins or ends.
     """
     problem = engine.problem
     bank = filter_data.with_room_for_tallies(bank, problem)
     stepper = engine.stepper(bank)
-    stops = filter_data.stops
-    stops_by_step = np.split(stops, stops.searchsorted(filter_data.times[:-1], side="right"))
+    halts = filter_data.halts
+    halts_by_step = np.split(halts, halts.searchsorted(filter_data.times[:-1], side="right"))
     limit = None if filter_data.work_limits is None else int(filter_data.work_limits[0])
     reset_filters(results)
     out = empty_results(problem.options.recorded, 1, filter_data.particles)
     out["arguments"][:] = np.nan  # a particle that is dropped leaves them as they were
     for step, key in enumerate(_filter_keys(bank.states.streams, len(filter_data.times))):
         work = np.zeros(filter_data.particles, np.int64)
-        for stop in stops_by_step[step]:
+        for halt in halts_by_step[step]:
             if limit is None:
-                stepper.advance(np.array([stop]), out, checkpoint)
+                stepper.advance(np.array([halt]), out, checkpoint)
             else:
-                work = np.maximum(work, advance_within(engine, bank, stop, limit, out, checkpoint))
+                work = np.maximum(work, advance_within(engine, bank, halt, limit, out, checkpoint))
         kept = np.flatnonzero(work <= (limit or 0))
         if limit is not None:
             results["dropped"][0] += filter_data.particles - len(kept)

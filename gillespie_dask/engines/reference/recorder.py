@@ -92,17 +92,17 @@ class Recorder:
         """Add the tallies to the totals, and give each observation those of its own interval."""
         plan, totals = tallies
         rows = self.state.row[columns]
-        # The times are consecutive stops, but a grid of steps may have moved all except the last.
-        stop = plan.place_of(self.times[-1]) - (len(self.times) - 1 - place)
-        totals_now = totals[rows, plan.readings[stop]] + self._tallies[rows]
-        totals[rows, plan.readings[stop + 1]] = totals_now
+        # The times are consecutive halts, but a grid of steps may have moved all except the last.
+        halt = plan.place_of(self.times[-1]) - (len(self.times) - 1 - place)
+        totals_now = totals[rows, plan.readings[halt]] + self._tallies[rows]
+        totals[rows, plan.readings[halt + 1]] = totals_now
         self._tallies[rows] = 0
 
-        since_last_output = totals_now - totals[rows, plan.firings_from[stop]]
+        since_last_output = totals_now - totals[rows, plan.firings_from[halt]]
         self.out["firings"][rows, place] = since_last_output[:, : self.out["firings"].shape[-1]]
 
         times = np.full(len(rows), self.times[place])
-        readings = plan.reports_from[stop]
+        readings = plan.reports_from[halt]
         arguments = np.full((len(rows), len(readings), MOST_ARGUMENTS), np.nan)
         for reading in np.unique(readings[readings != NO_REPORT]):
             values = self._arguments_of(columns, times, totals_now - totals[rows, reading])

@@ -20,7 +20,7 @@ from gillespie_dask.inference.data.reading.sheet import read_sheet
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.results.spacing import TOLERANCE, Spacing, nearest
-from gillespie_dask.problem.state.tallies import snapped, stops_for
+from gillespie_dask.problem.state.tallies import halts_for, snapped
 from gillespie_dask.typedefs import Floats
 
 _CHOICES = (UNOBSERVED, COUNTED, ZERO)
@@ -35,7 +35,7 @@ class Series(NamedTuple):
     values: Floats  # NaN where it was not observed
     is_limit: NDArray[np.bool_]  # whether the count is only known to be less than the value
     begins: Floats  # as in problem/state/tallies.py
-    stops: Floats
+    halts: Floats
     inputs: tuple[Input, ...]  # the parameters that are columns
 
 
@@ -78,14 +78,14 @@ def read_data(
         times = _with_absent_times(spacing, most_times=sheet.most_entries // len(elements))
     values = _joined(parts, "values", times, np.nan)
     begins = snapped(_joined(parts, "begins", times, np.nan), np.append(t_start, times))
-    stops = stops_for(times, begins, t_start, halts_at_start=network.counts_events_over)
+    halts = halts_for(times, begins, t_start, halts_at_start=network.counts_events_over)
 
     usual_lengths = _joined(parts, "usual", times, np.nan)
-    begins = _with_unobserved(begins, usual_lengths, times, np.union1d(stops, t_start))
+    begins = _with_unobserved(begins, usual_lengths, times, np.union1d(halts, t_start))
     begins = np.where(network.counts_firings(elements), begins, times[:, None])
     inputs = _parameter_inputs(sheet, network, t_start, times, elements, values)
     is_limit = _joined(parts, "is_limit", times, False)
-    return Series(times, elements, values, is_limit, begins, stops, inputs)
+    return Series(times, elements, values, is_limit, begins, halts, inputs)
 
 
 def _checked_gaps(gaps: Any, network: Network) -> dict[str, str | None]:
@@ -146,11 +146,11 @@ def _joined(parts: Sequence[Observed], table: str, times: Floats, filler: float)
     return np.hstack(blocks)
 
 
-def _with_unobserved(begins: Floats, usual: Floats, times: Floats, stops: Floats) -> Floats:
+def _with_unobserved(begins: Floats, usual: Floats, times: Floats, halts: Floats) -> Floats:
     """Return `begins` with an interval added wherever an element has no value.
 
     The results show predicted reports for those times too. Such an interval has the usual length of
-    the next value's, or else of the last's, and must begin at one of the filter's `stops`. Where no
+    the next value's, or else of the last's, and must begin at one of the filter's `halts`. Where no
     value covers a longer stretch between two rows, it is the whole of that.
     """
     has_value = ~np.isnan(begins)
@@ -160,15 +160,15 @@ def _with_unobserved(begins: Floats, usual: Floats, times: Floats, stops: Floats
     next_or_last = np.minimum(following, last)
     lengths = np.take_along_axis(usual, next_or_last, axis=0)
     usual_begin = times[:, None] - lengths
-    nearest_stop = nearest(usual_begin, stops)
+    nearest_halt = nearest(usual_begin, halts)
     # Months differ by a little more than the tolerance.
     guessed = np.where(
-        np.abs(nearest_stop - usual_begin) <= 1.1 * TOLERANCE * lengths, nearest_stop, np.nan
+        np.abs(nearest_halt - usual_begin) <= 1.1 * TOLERANCE * lengths, nearest_halt, np.nan
     )
 
     next_begin = np.take_along_axis(begins, next_or_last, axis=0)
     is_uncovered = (places > last) | (times[:, None] <= next_begin)
-    previous = np.append(stops[0], times[:-1])[:, None]
+    previous = np.append(halts[0], times[:-1])[:, None]
     is_shorter = (previous > usual_begin) & (previous < times[:, None])
     guessed = np.where(np.isnan(guessed) & is_uncovered & ~is_shorter, previous, guessed)
     return np.where(has_value, begins, guessed)

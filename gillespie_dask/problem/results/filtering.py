@@ -44,10 +44,10 @@ class FilterData(NamedTuple):
     # Like `values`, as in state/tallies.py. None if every interval begins at the previous time.
     begins: Floats | None = None
     # The times between those of the data at which an interval begins.
-    other_stops: Floats = np.zeros(0)
+    other_halts: Floats = np.zeros(0)
     # Like `values`: whether the count is only known to be less than that. None if none is.
     is_limit: NDArray[np.bool_] | None = None
-    # For each filter, the events between two stops beyond which a particle gets no weight, as does
+    # For each filter, the events between two halts beyond which a particle gets no weight, as does
     # one that overflows. If None, either is an error, and the limit is `max_interval_events`.
     work_limits: Ints | None = None
 
@@ -62,9 +62,9 @@ class FilterData(NamedTuple):
         return self._replace(work_limits=self.work_limits[places])
 
     @property
-    def stops(self) -> Floats:
-        """The times at which the particles halt: those of the data, and `other_stops`."""
-        return np.union1d(self.times, self.other_stops) if len(self.other_stops) else self.times
+    def halts(self) -> Floats:
+        """The times at which the particles halt: those of the data, and `other_halts`."""
+        return np.union1d(self.times, self.other_halts) if len(self.other_halts) else self.times
 
     @property
     def exact_values(self) -> Floats:
@@ -79,7 +79,7 @@ class FilterData(NamedTuple):
             return None
         is_needed = self.summarises | ~np.isnan(self.values)
         begins = np.where(is_needed, self.begins, self.times[:, None])
-        return plan_tallies(self.stops, self.times, begins)
+        return plan_tallies(self.halts, self.times, begins)
 
     def with_room_for_tallies(self, bank: Bank, problem: Problem) -> Bank:
         """Return the same particles, with room for the firings that the observations need."""

@@ -1,4 +1,4 @@
-"""The interval that each simulated report covers. state/tallies.py defines *begins* and *stops*."""
+"""The interval that each simulated report covers. state/tallies.py defines *begins* and *halts*."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from gillespie_dask.dates import Calendar
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.results.spacing import TOLERANCE, Ruler
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.problem.state.tallies import TallyPlan, plan_tallies, snapped, stops_for
+from gillespie_dask.problem.state.tallies import TallyPlan, halts_for, plan_tallies, snapped
 from gillespie_dask.typedefs import Floats
 
 _SLACK = 1.1 * TOLERANCE  # months differ by up to 3 days in 28
@@ -20,7 +20,7 @@ class ReportIntervals(NamedTuple):
 
     # (time, observation): a path that starts after this has no report, as it would be cut short.
     latest_starts: Floats
-    stops: Floats
+    halts: Floats
     plan: TallyPlan | None
 
 
@@ -59,8 +59,8 @@ def report_intervals(spec: Spec) -> ReportIntervals:
     # The reports that begin too early are dropped, so they may cover whatever is cheapest.
     begins = np.where(begins < spec.t_start, spec.times[:, None], begins)
     halts_at_start = network.counts_events_over and bool(elements)
-    stops = stops_for(spec.times, begins, spec.t_start, halts_at_start=halts_at_start)
-    return ReportIntervals(latest_starts, stops, plan_tallies(stops, spec.times, begins))
+    halts = halts_for(spec.times, begins, spec.t_start, halts_at_start=halts_at_start)
+    return ReportIntervals(latest_starts, halts, plan_tallies(halts, spec.times, begins))
 
 
 def cut_report_time(spec: Spec) -> float | None:

@@ -131,7 +131,7 @@ def _check_beginnings(spec: Spec, grid: StepGrid) -> None:
     """Refuse a report that begins within a step: to cut that step would change the path."""
     if not spec.options.recorded.observation:
         return
-    beginnings = np.setdiff1d(report_intervals(spec).stops, spec.times)
+    beginnings = np.setdiff1d(report_intervals(spec).halts, spec.times)
     within = beginnings[grid.position(beginnings) % 1 != 0]
     if len(within):
         raise InputError(

@@ -11,8 +11,8 @@ def outputs_cut_steps(spec: Spec) -> bool:
     """Return True if an output time, or the beginning of a report, lies within a binomial step."""
     if spec.grid is None:
         return False
-    stops = report_intervals(spec).stops if spec.options.recorded.observation else spec.times
-    return bool((spec.grid.position(stops) % 1).any())
+    halts = report_intervals(spec).halts if spec.options.recorded.observation else spec.times
+    return bool((spec.grid.position(halts) % 1).any())
 
 
 def recording(spec: Spec, recorded: Recorded) -> Spec:

@@ -102,7 +102,7 @@ class Simulation:
         working_bytes = self._empty_arguments(1).nbytes + departure_bytes(self.banks.problem)
         if plan := self._plan:
             working_bytes += plan.bytes_per_path(self.banks.problem.tallies.count)
-            working_bytes += sum(array.nbytes for array in self._empty_at_stops(plan, 1).values())
+            working_bytes += sum(array.nbytes for array in self._empty_at_halts(plan, 1).values())
         return self.engine.bank_size(self.banks.bytes_per_path + working_bytes)
 
     @cached_property
@@ -118,10 +118,10 @@ class Simulation:
     def _plan(self) -> TallyPlan | None:
         return self._intervals.plan if self.spec.options.recorded.observation else None
 
-    def _empty_at_stops(self, plan: TallyPlan, rows: int) -> Results:
-        """Return the outputs that lie along time, with room for every stop."""
+    def _empty_at_halts(self, plan: TallyPlan, rows: int) -> Results:
+        """Return the outputs that lie along time, with room for every halt."""
         outputs = {name: output for name, output in OUTPUTS.items() if "time" in output.dims}
-        return empty_results(self.spec.options.recorded, len(plan.stops), rows, outputs)
+        return empty_results(self.spec.options.recorded, len(plan.halts), rows, outputs)
 
     def _take_to_horizon(
         self, bank: Bank, out: Results, checkpoint: Checkpoint, log: Log | None
@@ -133,9 +133,9 @@ class Simulation:
             return
         rows = len(bank.states.clock)
         bank = bank._replace(tallies=plan.for_paths(rows, self.banks.problem.tallies.count))
-        at_stops = self._empty_at_stops(plan, rows)
-        self.engine.stepper(bank).advance(plan.stops, out | at_stops, checkpoint, log)
-        for name, array in at_stops.items():
+        at_halts = self._empty_at_halts(plan, rows)
+        self.engine.stepper(bank).advance(plan.halts, out | at_halts, checkpoint, log)
+        for name, array in at_halts.items():
             out[name][:] = array[:, plan.outputs]
 
     def _empty_arguments(self, rows: int) -> Floats:

@@ -115,7 +115,7 @@ class _Layout:
         for first, end in pairwise(particles * n // part_count for n in range(part_count + 1)):
             stepper = engine.stepper(bank)
             launch = stepper.launch
-            method = stepper.for_many_times(filter_data.stops, self._out, checkpoint)
+            method = stepper.for_many_times(filter_data.halts, self._out, checkpoint)
             launch.new_stays = bank.pending.new_stays.copy()  # which each part sets for itself
             if filter_data.work_limits is not None:
                 launch.tables = copy_of(engine.tables)  # in which each filter sets its limit
@@ -267,14 +267,14 @@ def _filters(
     particles = filter_data.particles
     name_count = len(filter_data.names(engine.problem.options.recorded))
     bin_count = min(max(particles, 2), _MOST_BINS)
-    stops = filter_data.stops
+    halts = filter_data.halts
     return Filters(
         count=len(bank.states.clock) // particles,
         particles=particles,
         times=filter_data.times,
         time_count=len(filter_data.times),
-        stops=stops,
-        first_stops=np.append(0, stops.searchsorted(filter_data.times[:-1], side="right")),
+        halts=halts,
+        first_halts=np.append(0, halts.searchsorted(filter_data.times[:-1], side="right")),
         observed=filter_data.values,
         is_limit=np.array(() if filter_data.is_limit is None else filter_data.is_limit, np.int64),
         has_limits=filter_data.is_limit is not None,

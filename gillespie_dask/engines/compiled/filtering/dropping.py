@@ -44,7 +44,7 @@ def set_limit(filters: Filters, part: Part) -> None:
 
 @export
 def drop_runaways(filters: Filters, part: Part) -> None:
-    """Mark the part's particles that did not reach the stop, or not within the limit."""
+    """Mark the part's particles that did not reach the halt, or not within the limit."""
     launch = part.launch
     states = part.launch.states
     for particle in range(part.first, part.end):

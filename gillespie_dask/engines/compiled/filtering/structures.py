@@ -23,8 +23,8 @@ class Filters(Struct):
     particles: int
     times: Floats
     time_count: int
-    stops: Floats  # the times, and those between them at which an interval of firings begins
-    first_stops: Ints  # for each time, the first stop on the way there from the one before
+    halts: Floats  # the times, and those between them at which an interval of firings begins
+    first_halts: Ints  # for each time, the first halt on the way there from the one before
     observed: Floats  # (time, observation)
     is_limit: Ints  # (time, observation): whether the count is only known to be below that value
     has_limits: int  # if not, `is_limit` is empty
@@ -44,7 +44,7 @@ class Filters(Struct):
     bin_count: int
     work_limits: Ints  # for each filter, if its launch `drops_runaways`
     is_dropped: Ints  # for each particle, on the way to this time
-    new_stays: Ints  # see `Pending`; they hold until each filter's first stop
+    new_stays: Ints  # see `Pending`; they hold until each filter's first halt
     new_stay_count: int
     out: FilterOutputs
 
@@ -57,6 +57,6 @@ class Part(Struct):
     arguments: Ints  # CALL_WORDS of them
     first: int
     end: int
-    is_under_way: int  # whether the launch is laid out for the next stop
-    stops_passed: int  # on the way to the time of the filters' step
+    is_under_way: int  # whether the launch is laid out for the next halt
+    halts_passed: int  # on the way to the time of the filters' step
     stream: Words  # scratch, for a report

@@ -50,10 +50,10 @@ def weigh_part(filters: Filters, part: Part) -> int:
         if launch.drops_runaways:
             drop_runaways(filters, part)
         part.is_under_way = 0
-        part.stops_passed += 1
+        part.halts_passed += 1
         if launch.horizon == filters.times[filters.step]:
             break
-    part.stops_passed = 0
+    part.halts_passed = 0
     _weigh(filters, part, first)
     if filters.name_count:
         _gather(filters, part, first)
@@ -62,15 +62,15 @@ def weigh_part(filters: Filters, part: Part) -> int:
 
 @jit
 def _lay_out(filters: Filters, part: Part, first: int) -> None:
-    """Set the launch to take the part's particles to their next stop."""
+    """Set the launch to take the part's particles to their next halt."""
     launch = part.launch
-    stop = filters.first_stops[filters.step] + part.stops_passed
-    launch.times[0] = launch.horizon = filters.stops[stop]
+    halt = filters.first_halts[filters.step] + part.halts_passed
+    launch.times[0] = launch.horizon = filters.halts[halt]
     if launch.reading_count:
-        launch.tallies.first_stop = stop
+        launch.tallies.first_halt = halt
     for n in range(filters.new_stay_count):
-        launch.new_stays[n] = filters.new_stays[n] if stop == 0 else 0
-    if launch.drops_runaways and not part.stops_passed:
+        launch.new_stays[n] = filters.new_stays[n] if halt == 0 else 0
+    if launch.drops_runaways and not part.halts_passed:
         set_limit(filters, part)
     launch.next_row = first + part.first
     launch.size = first + part.end

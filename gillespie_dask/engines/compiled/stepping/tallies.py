@@ -1,6 +1,6 @@
 """Works out the arguments of observations that have intervals of their own.
 
-A *reading* is a copy of a path's total firings at one stop. `problem/state/tallies.py` plans them,
+A *reading* is a copy of a path's total firings at one halt. `problem/state/tallies.py` plans them,
 and `reference/recorder.py` is the readable definition.
 """
 
@@ -16,23 +16,23 @@ from gillespie_dask.problem.state.tallies import NO_REPORT
 
 @export
 def observe_by_plan(launch: Launch, path: Path, cell: int) -> None:
-    """Add the path's tallies to its totals, and write the firings and arguments of this stop."""
+    """Add the path's tallies to its totals, and write the firings and arguments of this halt."""
     tables = launch.tables
     plan = launch.tallies
     totals = plan.totals
-    stop = plan.first_stop + path.next_sample
+    halt = plan.first_halt + path.next_sample
 
-    before = _first_total(launch, path, plan.readings[stop])
-    now = _first_total(launch, path, plan.readings[stop + 1])
+    before = _first_total(launch, path, plan.readings[halt])
+    now = _first_total(launch, path, plan.readings[halt + 1])
     for n in range(tables.tally_count):
         totals[now + n] = totals[before + n] + path.values[tables.first_tally + n]
 
-    last_output = _first_total(launch, path, plan.firings_from[stop])
+    last_output = _first_total(launch, path, plan.firings_from[halt])
     for n in range(tables.firing_count):
         firings = totals[now + n] - totals[last_output + n]
         launch.out.firings[cell * tables.firing_count + n] = int(firings)
 
-    first_entry = stop * plan.observation_count
+    first_entry = halt * plan.observation_count
     loaded = NO_REPORT
     for entry in range(first_entry, first_entry + plan.observation_count):
         column = plan.order[entry]

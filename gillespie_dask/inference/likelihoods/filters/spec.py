@@ -35,7 +35,7 @@ OBSERVED_BELOW = "observed_below"  # the n of `<n`, if the data has any
 OBSERVED_OVER = "observed_over"  # each count's length of time, unless all go from row to row
 DATA_TABLES = (OBSERVED, OBSERVED_BELOW, OBSERVED_OVER)
 # What a store calls the fields of `FilterData` that only some data has.
-_ARRAYS = {"begins": "data begins", "other_stops": "data stops", "is_limit": "data limits"}
+_ARRAYS = {"begins": "data begins", "other_halts": "data halts", "is_limit": "data limits"}
 
 
 class FilterSpec(NamedTuple):
@@ -251,7 +251,7 @@ def make_filter_spec(
         particles,
         summarises=True,
         begins=series.begins,
-        other_stops=np.setdiff1d(series.stops, series.times),
+        other_halts=np.setdiff1d(series.halts, series.times),
         is_limit=series.is_limit if series.is_limit.any() else None,
     )
     column_names = frozenset(array_of(column.name) for column in series.inputs)
@@ -293,7 +293,7 @@ def _with_columns(spec: FilterSpec, columns: Sequence[Input]) -> FilterSpec:
 def _for_recorded(filter_data: FilterData, observed: Sequence[str], paths: Spec) -> FilterData:
     """Return the data with a column for each recorded observation, given its `observed` ones.
 
-    What is recorded must change no particle, so the others only have reports that need no new stop.
+    What is recorded must change no particle, so the others only have reports that need no new halt.
     """
     recorded = paths.options.recorded.observation
     places = {name: place for place, name in enumerate(recorded)}
@@ -310,8 +310,8 @@ def _for_recorded(filter_data: FilterData, observed: Sequence[str], paths: Spec)
 
     begins = report_begins(paths.model.network, recorded, times, t_start, t_start)
     begins[:, columns] = filter_data.begins
-    begins[~np.isin(begins, np.append(t_start, filter_data.stops))] = np.nan
-    is_plain = plan_tallies(filter_data.stops, times, begins) is None
+    begins[~np.isin(begins, np.append(t_start, filter_data.halts))] = np.nan
+    is_plain = plan_tallies(filter_data.halts, times, begins) is None
     return filter_data._replace(
         values=values, is_limit=is_limit, begins=None if is_plain else begins
     )
