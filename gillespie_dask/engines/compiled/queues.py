@@ -3,6 +3,7 @@
 import numpy as np
 
 from gillespie_dask.distributions.samplers.cohorts import LAW_SIZE
+from gillespie_dask.engines.compiled.stepping.pending.queue import FEWEST_LEAVES
 from gillespie_dask.engines.compiled.structures import Cohort, CohortList, Entry, Pool, Queue
 from gillespie_dask.engines.compiled.table_rows import StayRow, Tables
 from gillespie_dask.errors import TooLargeError
@@ -14,7 +15,7 @@ from gillespie_dask.typedefs import Ints
 # A path starts again after each growth, and memory costs nothing until it is written to.
 _FIRST_CAPACITY = 4096
 _GROWTH = 8
-_ENTRY_BYTES = 64  # with its places among the members of a pool
+_ENTRY_BYTES = 88  # with its part of the tree, and its places among the members of a pool
 
 
 class QueueMemory:
@@ -42,7 +43,8 @@ class QueueMemory:
             return False
         if needed > queue.capacity:
             queue.capacity = self._capacity_for(needed, max(_GROWTH * size, 2 * needed))
-            queue.entries = Entry(queue.capacity + 1)
+            queue.entries = Entry(queue.capacity)
+            queue.tree = np.empty(max(4 * queue.capacity, 2 * FEWEST_LEAVES), np.int64)
             queue.cohorts = Cohort(queue.capacity)
             queue.members_capacity = max(queue.members_capacity, 4 * queue.capacity)
         else:

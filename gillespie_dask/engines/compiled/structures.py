@@ -151,7 +151,7 @@ class Entry(Struct):
     value: float
     assignment: Short
     pool: Short
-    member: Short  # its place in the pool
+    member: Short  # its place in the pool, or once it is removed the next free place
 
 
 class Pool(Struct):
@@ -180,7 +180,11 @@ class CohortList(Struct):
 class Queue(Struct):
     """All that is pending on a path. See `stepping/pending`, whose files work on it."""
 
-    entries: Entry  # with one to spare
+    entries: Entry
+    places_used: int  # those from here on have never held an entry
+    free_place: int
+    tree: Ints
+    leaves: int  # a power of two
     size: int
     capacity: int
     sequence: int

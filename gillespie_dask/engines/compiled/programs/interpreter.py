@@ -129,6 +129,13 @@ def execute(tables: Tables, path: Path, program: int) -> float:
             values[target] = apply(op, a, b)
 
 
+@inline
+def evaluate(tables: Tables, path: Path, program: int) -> float:
+    """Return a program's result, with no call if the program only reads one slot."""
+    first = tables.code[program]
+    return float(path.values[first.a]) if first.op == RETURN else execute(tables, path, program)
+
+
 @export
 def apply(op: int, a: float, b: float) -> float:
     """Return the result of a power, a comparison, a logical operation or a function."""

@@ -9,7 +9,7 @@ from gillespie_dask.distributions.samplers.arithmetic import (
     WHOLE_TOLERANCE,
     WHOLE_ULPS,
 )
-from gillespie_dask.engines.compiled.programs.interpreter import execute
+from gillespie_dask.engines.compiled.programs.interpreter import evaluate, execute
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
@@ -21,16 +21,21 @@ from gillespie_dask.problem.failures.faults import Kind
 @export
 def make_draws(launch: Launch, path: Path, first: int, end: int) -> None:
     """Make the draws from row `first` up to `end` of `Tables.draws`."""
-    tables = launch.tables
     for index in range(first, end):
-        draw = tables.draws[index]
-        value = a = b = c = 0.0
-        if draw.guard == NONE or execute(tables, path, draw.guard) != 0:
-            a = execute(tables, path, draw.a)
-            b = 0.0 if draw.b == NONE else execute(tables, path, draw.b)
-            c = 0.0 if draw.c == NONE else execute(tables, path, draw.c)
-            value = call_for_float(draw.sampler, (path.draw_stream, a, b, c))
-        keep_draw(launch, path, index, value, a, b, c)
+        _make_draw(launch, path, index)
+
+
+@inline
+def _make_draw(launch: Launch, path: Path, index: int) -> None:
+    tables = launch.tables
+    draw = tables.draws[index]
+    value = a = b = c = 0.0
+    if draw.guard == NONE or execute(tables, path, draw.guard) != 0:
+        a = evaluate(tables, path, draw.a)
+        b = 0.0 if draw.b == NONE else evaluate(tables, path, draw.b)
+        c = 0.0 if draw.c == NONE else evaluate(tables, path, draw.c)
+        value = call_for_float(draw.sampler, (path.draw_stream, a, b, c))
+    keep_draw(launch, path, index, value, a, b, c)
 
 
 @inline
@@ -51,14 +56,20 @@ def keep_draw(
 @inline
 def _drawn_value(launch: Launch, path: Path, index: int) -> float:
     row = launch.tables.drawn_values[index]
-    if row.draws_stop > row.draws_start:
-        make_draws(launch, path, row.draws_start, row.draws_stop)
-    return execute(launch.tables, path, row.program)
+    for draw in range(row.draws_start, row.draws_stop):
+        _make_draw(launch, path, draw)
+    return evaluate(launch.tables, path, row.program)
 
 
 @export
 def drawn_delay(launch: Launch, path: Path, index: int) -> float:
     """Draw the delay in a row of `Tables.drawn_values`. An invalid one fails the path."""
+    return drawn_delay_inline(launch, path, index)
+
+
+@inline
+def drawn_delay_inline(launch: Launch, path: Path, index: int) -> float:
+    """Do what `drawn_delay` does with no call to this unit, for what happens at every event."""
     delay = _drawn_value(launch, path, index)
     if not 0 <= delay < math.inf:
         fail(launch, path, Kind.DELAY, index, delay)

@@ -7,7 +7,7 @@ from gillespie_dask.engines.compiled.stepping.changes import follow_count, updat
 from gillespie_dask.engines.compiled.stepping.instant import make_pending, settle
 from gillespie_dask.engines.compiled.stepping.pending.delays import (
     due_after,
-    match_stays,
+    match_stays_inline,
     schedule,
     take_first,
 )
@@ -20,7 +20,7 @@ from gillespie_dask.engines.compiled.stepping.recording import (
 )
 from gillespie_dask.engines.compiled.structures import Box, Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, OBSERVED, VARIES
-from gillespie_dask.jit.units import export, jit
+from gillespie_dask.jit.units import export, inline
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
 from gillespie_dask.problem.results.outputs import RUNNING, TRUNCATED
 from gillespie_dask.problem.rules import MAX_CASCADE, TINY_STEP
@@ -74,10 +74,10 @@ def fire_with_extras(launch: Launch, path: Path, index: int, box: Box) -> bool:
         count_firings(launch, path, channel.firing_column, 1)
         if path.event_count - path.interval_start > tables.max_interval_events:
             fail(launch, path, Kind.RUNAWAY, index, 0.0)
-    if tables.switch_count:
+    if tables.switch_count or tables.total_count:
         update_switches(tables, path)
     if extra.pools_stop > extra.pools_start:
-        match_stays(launch, path, extra.pools_start, extra.pools_stop)
+        match_stays_inline(launch, path, extra.pools_start, extra.pools_stop)
     if launch.drops_runaways and path.queue.size > tables.max_interval_events:
         fail(launch, path, Kind.RUNAWAY, index, 0.0)
     # A stop is not tested while more is due at this instant, so each completion looks again.
@@ -88,7 +88,7 @@ def fire_with_extras(launch: Launch, path: Path, index: int, box: Box) -> bool:
     return escaped
 
 
-@jit
+@inline
 def _change_counts(launch: Launch, path: Path, index: int, box: Box) -> bool:
     """Apply a channel's changes, fixed and drawn. Return True if a count has left `box`."""
     first = change = launch.tables.changes[launch.tables.channels[index].changes]

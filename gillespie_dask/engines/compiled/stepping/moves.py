@@ -209,13 +209,13 @@ def interrupt(launch: Launch, path: Path, boundary: float, active: bool) -> None
     active &= not tables.thinned  # a bound above zero does not show that a rate is
     active |= path.next_due < math.inf
     if path.status == RUNNING and boundary <= launch.horizon:
-        before = math.nextafter(boundary, -math.inf)
-        tiny = before - path.clock <= TINY_STEP * (abs(boundary) + TINY_STEP)
+        start = path.clock
         move_clock(launch, path, boundary)
         if path.lead:  # events rounded up to the boundary are discarded, so redo its last float
-            path.lead = boundary - before
+            path.lead = boundary - math.nextafter(boundary, -math.inf)
         if tables.switch_count:
-            count_crossing(launch, path, tiny)
+            moved = math.nextafter(boundary, -math.inf) - start
+            count_crossing(launch, path, moved <= TINY_STEP * (abs(boundary) + TINY_STEP))
         if active:
             path.last_active = boundary
         pass_breakpoint(launch, path, A_BREAKPOINT)

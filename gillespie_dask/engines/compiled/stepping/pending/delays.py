@@ -2,7 +2,7 @@
 
 import math
 
-from gillespie_dask.engines.compiled.stepping.chance import drawn_delay
+from gillespie_dask.engines.compiled.stepping.chance import drawn_delay_inline
 from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
 from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
     drop_stays,
@@ -14,6 +14,8 @@ from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
 from gillespie_dask.engines.compiled.stepping.pending.queue import (
     SEQUENCE_BITS,
     begin_saving,
+    clear,
+    first_place,
     push,
     remove,
     save_entry,
@@ -22,14 +24,14 @@ from gillespie_dask.engines.compiled.stepping.pending.queue import (
 from gillespie_dask.engines.compiled.stepping.recording import fail, is_interrupted, may_go_on
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.jit.units import export, jit
+from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
 
 
 @export
 def due_after(launch: Launch, path: Path, value: int) -> float:
     """Draw the delay in row `value` of `Tables.drawn_values`, and return when it is over."""
-    return path.clock + drawn_delay(launch, path, value)
+    return path.clock + drawn_delay_inline(launch, path, value)
 
 
 @export
@@ -40,12 +42,13 @@ def schedule(
     push(launch, path, time, cause, assignment, value, launch.tables.pool_of_cause[cause])
 
 
-@export
+@inline
 def take_first(path: Path) -> tuple[int, int, float]:
     """Remove the entry that is due first, and return its cause, assignment and value."""
-    entry = path.queue.entries
+    place = first_place(path.queue)
+    entry = path.queue.entries[place]
     contents = entry.order >> SEQUENCE_BITS, entry.assignment, entry.value
-    remove(path, 0)
+    remove(path, place)
     return contents
 
 
@@ -60,6 +63,12 @@ def cancel(path: Path, pool: int) -> None:
 @export
 def match_stays(launch: Launch, path: Path, first: int, end: int) -> None:
     """Start or drop stays until these rows of `touched_pools` have one for each individual."""
+    match_stays_inline(launch, path, first, end)
+
+
+@inline
+def match_stays_inline(launch: Launch, path: Path, first: int, end: int) -> None:
+    """Do what `match_stays` does with no call to this unit, for what happens at every event."""
     for row in range(first, end):
         _match(launch, path, launch.tables.touched_pools[row])
 
@@ -96,7 +105,7 @@ def move_stays(launch: Launch, path: Path, leaving: int, arriving: int, count: i
             _match(launch, path, pool)
 
 
-@jit
+@inline
 def _match(launch: Launch, path: Path, index: int) -> None:
     """Start or drop stays until one pool has one for each individual."""
     if launch.tables.in_steps:
@@ -112,12 +121,12 @@ def _match(launch: Launch, path: Path, index: int) -> None:
 
 @jit
 def _random_member(path: Path, index: int) -> int:
-    """Return the place in the heap of a random member of a pool."""
+    """Return the place in the queue of a random member of a pool."""
     pool = path.queue.pools[index]
     return int(path.queue.members[pool.start + int(draw_uniform(path.draw_stream) * pool.size)])
 
 
-@jit
+@inline
 def _enter(launch: Launch, path: Path, pool: int, time: float, cause: int) -> None:
     """Queue an individual's earliest stay. If it has one, `cause`, it draws only those added."""
     tables = launch.tables
@@ -125,7 +134,7 @@ def _enter(launch: Launch, path: Path, pool: int, time: float, cause: int) -> No
     for row in range(tables.pools[pool].stays_start, tables.pools[pool].stays_stop):
         stay = tables.stays[row]
         if is_new or launch.new_stays[stay.cause - tables.channel_count]:
-            due = due_after(launch, path, stay.duration)
+            due = path.clock + drawn_delay_inline(launch, path, stay.duration)
             if due < time or cause == NONE:
                 time = due
                 cause = stay.cause
@@ -137,7 +146,7 @@ def load_pending(launch: Launch, path: Path) -> None:
     """Fill the queue with the entries that the bank holds for the path."""
     tables = launch.tables
     queue = path.queue
-    queue.size = queue.sequence = queue.members_used = 0
+    clear(queue)
     path.is_unsaved = 1
     path.last_arrival = -math.inf
     path.arrivals_at_once = 0

@@ -1,52 +1,76 @@
-"""What is pending on a path: a heap by time, in which any entry can be found and removed.
+"""What is pending on a path: a queue by time, in which any entry can be found and removed.
+
+An entry keeps one *place* for as long as it is pending. The places are the leaves of a tournament
+tree, in which each node holds the sooner of its two children. A change replays the matches from
+its leaf to the root. Unlike a heap, that has no branch to mispredict, and moves no entry. A node
+is one integer, a *key*: its high bits sort as the entry's time does, and its low bits are its place.
 
 An entry may belong to a *pool*: the individuals that stay in one species, or the firings of one
-event that can be cancelled. A pool lists its entries' places in the heap, so one can be picked.
+event that can be cancelled. A pool lists its entries' places, so one can be picked.
 
 Between two launches the entries lie in blocks of the bank's `Pending`.
 """
 
 import math
 
+from numpy import uint64
+
 from gillespie_dask.engines.compiled.stepping.recording import fail
-from gillespie_dask.engines.compiled.structures import Entry, Launch, Path, Pool, Queue
+from gillespie_dask.engines.compiled.structures import Launch, Path, Pool, Queue
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.jit.intrinsics import floats_at
+from gillespie_dask.jit.intrinsics import bits_of, floats_at, leading_zeros, likely, prefetch
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT, TIME_ALONE, WHOLE_ENTRY
 
-_CHILDREN = 4  # they lie side by side, so a large heap misses the cache less than with two
 SEQUENCE_BITS = 38  # an entry's order is its cause, and below that a count of the entries so far
+FEWEST_LEAVES = 64
+_ROOT = 1  # the children of node n are 2n and 2n + 1
+_ALL_BUT_SIGN = 2**63 - 1
+_INFINITE_KEY = 0x7FF0_0000_0000_0000
+_LEAVES_IN_CACHE = 1024
+_FORESEEN = 8  # in a larger tree, an entry is fetched about so many removals before its own
+_COLD_LEVELS = 5  # those of its levels, from the leaves up, that are then fetched too
 
 
-@jit
+@inline
+def clear(queue: Queue) -> None:
+    """Forget all the entries."""
+    queue.size = queue.sequence = queue.members_used = 0
+    queue.leaves = queue.places_used = 0
+    queue.free_place = NONE
+
+
+@inline
 def push(
     launch: Launch, path: Path, time: float, cause: int, assignment: int, value: float, pool: int
 ) -> None:
-    """Add an entry to the heap and to its pool, or fail the path if the queue is full."""
+    """Add an entry to the queue and to its pool, or fail the path if the queue is full."""
     queue = path.queue
     if queue.size == queue.capacity or (pool != NONE and not _make_room(queue, queue.pools[pool])):
         fail(launch, path, Kind.QUEUE_FULL, queue.size, 0.0)
         return
+    place = _take_place(queue)
     queue.size += 1
     queue.sequence += 1
-    new = queue.entries[queue.size]
+    new = queue.entries[place]
     new.time = time
     new.order = cause << SEQUENCE_BITS | queue.sequence
     new.assignment = assignment
     new.value = value
     new.pool = pool
     if pool != NONE:
-        new.member = queue.pools[pool].size
-        queue.pools[pool].size += 1
-    _fill_hole(queue, queue.size - 1)
-    path.next_due = queue.entries.time
+        members = queue.pools[pool]
+        new.member = members.size
+        queue.members[members.start + members.size] = place
+        members.size += 1
+    _climb(queue, place)
+    path.next_due = min(path.next_due, time)
 
 
-@jit
+@inline
 def remove(path: Path, place: int) -> None:
-    """Take the entry at a place in the heap out of the heap and out of its pool."""
+    """Take the entry at a place out of the queue and out of its pool."""
     queue = path.queue
     entry = queue.entries[place]
     if entry.pool != NONE:  # its pool's last member takes its place there
@@ -56,47 +80,102 @@ def remove(path: Path, place: int) -> None:
         queue.members[pool.start + entry.member] = last
         queue.entries[last].member = entry.member
     queue.size -= 1
-    if place < queue.size:
-        _fill_hole(queue, place)
-    path.next_due = queue.entries.time if queue.size else math.inf
+    entry.member = queue.free_place
+    queue.free_place = place
+    _replay(queue, place)
+    path.next_due = queue.entries[first_place(queue)].time if queue.size else math.inf
+    if queue.leaves > _LEAVES_IN_CACHE:
+        _fetch_successor(queue, place)
+
+
+@inline
+def first_place(queue: Queue) -> int:
+    """Return the place of the entry that is due first."""
+    return int(queue.tree[_ROOT] & queue.leaves - 1)
+
+
+@inline
+def _key(queue: Queue, place: int) -> int:
+    """Return the key of the entry at a place."""
+    bits = bits_of(queue.entries[place].time + 0.0)  # the sum turns -0.0 into 0.0
+    ordered = bits ^ (bits >> 63 & _ALL_BUT_SIGN)
+    return int(ordered & -queue.leaves | place)
+
+
+@inline
+def _empty_key(queue: Queue, place: int) -> int:
+    """Return the key of an empty leaf. It comes after every time, and is close to no other key."""
+    return _INFINITE_KEY + (place + 1) * queue.leaves + place
+
+
+@inline
+def _sooner(queue: Queue, leaves: int, key: int, rival: int) -> int:
+    """Return whichever of two keys is due first. If their high bits tie, the entries decide."""
+    if likely(uint64(key ^ rival) >= uint64(leaves)):
+        return min(key, rival)
+    a, b = queue.entries[key & leaves - 1], queue.entries[rival & leaves - 1]
+    return key if (a.time < b.time) | ((a.time == b.time) & (a.order < b.order)) else rival
+
+
+@inline
+def _climb(queue: Queue, place: int) -> None:
+    """Put a new entry in its leaf, and in each node above for as long as it wins."""
+    tree = queue.tree
+    leaves = queue.leaves
+    key = _key(queue, place)
+    node = leaves + place
+    while node and _sooner(queue, leaves, key, tree[node]) == key:
+        tree[node] = key
+        node >>= 1
+
+
+@inline
+def _replay(queue: Queue, place: int) -> None:
+    """Empty a leaf, and replay the matches above it."""
+    tree = queue.tree
+    leaves = queue.leaves
+    node = leaves + place
+    key = tree[node] = _empty_key(queue, place)
+    while node > _ROOT:
+        key = _sooner(queue, leaves, key, tree[node ^ 1])
+        node >>= 1
+        tree[node] = key
+
+
+@inline
+def _fetch_successor(queue: Queue, place: int) -> None:
+    """Fetch into the cache the entry that now leads the part of the tree which lost `place`."""
+    leaves = queue.leaves
+    part = (leaves + place) * _FORESEEN >> 63 - leading_zeros(leaves)
+    successor = queue.tree[part] & leaves - 1
+    prefetch(queue.entries, successor)
+    for level in range(_COLD_LEVELS):
+        prefetch(queue.tree, leaves + successor >> level)
+
+
+@inline
+def _take_place(queue: Queue) -> int:
+    """Return a free place. The last to be freed is taken first, since it is still in the cache."""
+    place = queue.free_place
+    if place != NONE:
+        queue.free_place = queue.entries[place].member
+        return place
+    if queue.places_used == queue.leaves:
+        _widen(queue)
+    queue.places_used += 1
+    return queue.places_used - 1
 
 
 @jit
-def _fill_hole(queue: Queue, hole: int) -> None:
-    """Move the entry that lies just past the heap into it, starting from an empty place."""
-    entries = queue.entries
-    size = queue.size
-    moving = entries[size]
-    while hole and _before(moving, entries[(hole - 1) // _CHILDREN]):
-        _move(queue, entries[(hole - 1) // _CHILDREN], hole)
-        hole = (hole - 1) // _CHILDREN
-    while _CHILDREN * hole + 1 < size:
-        child = first = _CHILDREN * hole + 1
-        for other in range(first + 1, min(first + _CHILDREN, size)):
-            child += (other - child) * _before(entries[other], entries[child])
-        if not _before(entries[child], moving):
-            break
-        _move(queue, entries[child], hole)
-        hole = child
-    _move(queue, moving, hole)
-
-
-@inline
-def _before(a: Entry, b: Entry) -> bool:
-    return (a.time < b.time) | ((a.time == b.time) & (a.order < b.order))
-
-
-@inline
-def _move(queue: Queue, entry: Entry, place: int) -> None:
-    new = queue.entries[place]
-    new.time = entry.time
-    new.order = entry.order
-    new.value = entry.value
-    new.assignment = entry.assignment
-    new.pool = entry.pool
-    new.member = entry.member
-    if entry.pool != NONE:
-        queue.members[queue.pools[entry.pool].start + entry.member] = place
+def _widen(queue: Queue) -> None:
+    """Build a tree with twice as many leaves. Every place of the old one has an entry."""
+    tree = queue.tree
+    leaves = queue.leaves = max(2 * queue.leaves, FEWEST_LEAVES)
+    for place in range(leaves):
+        is_used = place < queue.places_used
+        tree[leaves + place] = _key(queue, place) if is_used else _empty_key(queue, place)
+    for node in range(leaves - 1, 0, -1):
+        tree[node] = _sooner(queue, leaves, tree[2 * node], tree[2 * node + 1])
 
 
 @inline
