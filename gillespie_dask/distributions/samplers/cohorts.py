@@ -2,19 +2,36 @@
 
 A *law* is `LAW_SIZE` floats: a kind, its two arguments, and the offset and slope of the wait as a
 function of the draw. Several laws compete. Times are *positions* on the grid, counted in steps.
+
+Waits that begin on the grid can be shared out from a *table*, with no law to evaluate. It has a
+*cell* for each step and law in turn, and a last one for the *tail*: the waits that end later still.
 """
 
 import math
 
 from gillespie_dask.distributions.samplers.arithmetic import exp_or_infinity, floor
 from gillespie_dask.distributions.samplers.counts import binomial
-from gillespie_dask.distributions.samplers.stream import Stream, next_exponential
+from gillespie_dask.distributions.samplers.quantiles import binomial_quantile
+from gillespie_dask.distributions.samplers.stream import Stream, next_exponential, next_uniform
 from gillespie_dask.typedefs import Floats
 
 LAW_SIZE = 5
 KINDS = ("exponential", "gamma", "weibull", "lognormal", "uniform")
 EXPONENTIAL, GAMMA, WEIBULL, LOGNORMAL, UNIFORM, FIXED, ANY_OTHER = range(7)
 _NEVER = 2.0**52  # a step that no run reaches
+
+# A table begins with the number of cells before the tail, and of the steps before the first cell.
+CELL_COUNT, STEPS_SKIPPED, _GUIDE = range(3)
+_GUIDE_SIZE = 512  # the first cell to look at, for each equal stretch of the chance of waiting on
+# Then each cell has a row of these. The last two are the results of `share_out`.
+_BEYOND, _CHANCE, _FEW, DRAWN_CELL, DRAWN_SIZE = range(
+    _GUIDE + _GUIDE_SIZE, _GUIDE + _GUIDE_SIZE + 5
+)
+ROW = 5
+_MOST_CELLS = 1024
+TABLE_SIZE = _BEYOND + ROW * (_MOST_CELLS + 2)
+_TAIL = 2.0**-13  # cells are added until no more than this is left
+_SINGLES_PER_BINOMIAL = 8.0  # so many individuals are placed in the time of one binomial draw
 
 
 def due_step(start: float, wait: float, dt: float) -> float:
@@ -47,6 +64,79 @@ def next_cohort(
         else:
             reached = halfway
     return step + 1.0, 1.0 + binomial(stream, left - 1.0, -math.expm1(level - reached))
+
+
+def fill_table(table: Floats, laws: Floats, count: int, dt: float) -> None:
+    """Tabulate when waits end that begin on the grid, under the first `count` laws."""
+    least_wait = math.inf
+    for law in range(count):
+        least_wait = min(least_wait, laws[LAW_SIZE * law + 3])
+    step = min(max(floor(least_wait / dt) - 2.0, 0.0), _NEVER - 2 * _MOST_CELLS)
+    for _ in range(_MOST_CELLS):
+        if _hazard(laws, 0, count, _age(0.0, dt, step + 1.0)) > 0.0:
+            break
+        step += 1.0
+    table[STEPS_SKIPPED] = step
+    cells = 0
+    waiting = 1.0
+    while waiting > _TAIL and cells + count <= _MOST_CELLS:
+        step += 1.0
+        survival = math.exp(-_hazard(laws, 0, count, _age(0.0, dt, step)))
+        for law in range(count):
+            beyond = min(survival, waiting)
+            if law + 1 < count:
+                beyond += (waiting - beyond) * (1.0 - share_of_law(laws, law, count, 0.0, dt, step))
+            table[ROW * cells + _BEYOND] = beyond
+            table[ROW * cells + _CHANCE] = max(1.0 - beyond / waiting, 0.0) if waiting else 0.0
+            waiting = beyond
+            cells += 1
+    table[CELL_COUNT] = cells
+    table[ROW * cells + _BEYOND] = 0.0
+    cells_ahead = 0.0  # the mean number that a wait outlasts, from this cell on
+    for cell in range(cells - 1, -1, -1):
+        cells_ahead = (1.0 - table[ROW * cell + _CHANCE]) * (1.0 + cells_ahead)
+        table[ROW * cell + _FEW] = _SINGLES_PER_BINOMIAL * cells_ahead
+    cell = 0
+    for stretch in range(_GUIDE_SIZE):
+        while table[ROW * cell + _BEYOND] > 1.0 - stretch / _GUIDE_SIZE:
+            cell += 1
+        table[_GUIDE + stretch] = cell
+
+
+def share_out(stream: Stream, table: Floats, individuals: float) -> int:
+    """Share individuals out among a table's cells, and return how many cells have any.
+
+    DRAWN_CELL in the first rows then lists those cells, and DRAWN_SIZE in a cell's own row has its
+    individuals, which the caller must set back to 0. While many are left, a cell takes a binomial
+    share of them. The last few are placed one by one, by inversion.
+    """
+    drawn = cell = 0
+    left = individuals
+    waiting = 1.0
+    while cell < table[CELL_COUNT] and left > table[ROW * cell + _FEW]:
+        chance = table[ROW * cell + _CHANCE]
+        size = left
+        if chance < 1.0:
+            size = binomial_quantile(left, chance, max(next_uniform(stream), 2.0**-53))
+        table[ROW * cell + DRAWN_SIZE] = size
+        table[ROW * drawn + DRAWN_CELL] = cell
+        drawn += size > 0.0
+        left -= size
+        waiting = table[ROW * cell + _BEYOND]
+        cell += 1
+    if cell == table[CELL_COUNT]:
+        table[ROW * cell + DRAWN_SIZE] = left
+        table[ROW * drawn + DRAWN_CELL] = cell
+        return drawn + (left > 0.0)
+    for _ in range(int(left)):
+        level = (1.0 - next_uniform(stream)) * waiting
+        cell = int(table[_GUIDE + min(int((1.0 - level) * _GUIDE_SIZE), _GUIDE_SIZE - 1)])
+        while table[ROW * cell + _BEYOND] >= level:
+            cell += 1
+        table[ROW * drawn + DRAWN_CELL] = cell
+        drawn += table[ROW * cell + DRAWN_SIZE] == 0.0
+        table[ROW * cell + DRAWN_SIZE] += 1.0
+    return drawn
 
 
 def share_of_law(laws: Floats, law: int, count: int, start: float, dt: float, step: float) -> float:

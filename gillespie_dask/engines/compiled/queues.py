@@ -2,9 +2,16 @@
 
 import numpy as np
 
-from gillespie_dask.distributions.samplers.cohorts import LAW_SIZE
+from gillespie_dask.distributions.samplers.cohorts import LAW_SIZE, TABLE_SIZE
 from gillespie_dask.engines.compiled.stepping.pending.queue import FEWEST_LEAVES
-from gillespie_dask.engines.compiled.structures import Cohort, CohortList, Entry, Pool, Queue
+from gillespie_dask.engines.compiled.structures import (
+    RECENT_COHORTS,
+    Cohort,
+    CohortList,
+    Entry,
+    Pool,
+    Queue,
+)
 from gillespie_dask.engines.compiled.table_rows import StayRow, Tables
 from gillespie_dask.errors import TooLargeError
 from gillespie_dask.jit.structs import rows_of
@@ -25,9 +32,14 @@ class QueueMemory:
         self._tables = tables
         self._pending = pending
         completions = tables.first_event - tables.channel_count
+        lists = CohortList(completions)
+        if completions and rows_of(tables.drawn_values).is_tabulated.any():
+            lists.law = np.zeros((completions, LAW_SIZE))
+            lists.table = np.zeros((completions, TABLE_SIZE))
         self.struct = Queue(
             pools=Pool(tables.pool_count),
-            lists=CohortList(completions),
+            recent=np.zeros(RECENT_COHORTS * tables.in_steps, np.int64),
+            lists=lists,
             laws=np.zeros(LAW_SIZE * (completions + 1)),
             waits=StayRow(completions + 1),
         )

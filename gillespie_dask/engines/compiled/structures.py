@@ -12,6 +12,7 @@ from gillespie_dask.problem.state.states import ARRAY_TYPES, FIELDS, ON_PATH
 from gillespie_dask.typedefs import Floats, Ints
 
 POWER_BITS = 12  # a path remembers 2**POWER_BITS results of `^`
+RECENT_COHORTS = 1024
 FAILED = 4  # a path's status, beside RUNNING and the terminations
 
 
@@ -168,6 +169,7 @@ class Cohort(Struct):
     step: float
     size: int
     next: int
+    cause: int
 
 
 class CohortList(Struct):
@@ -175,6 +177,8 @@ class CohortList(Struct):
 
     first: int
     latest: int  # the cohort that was last added to, from which a search may start
+    law: Floats  # that of its wait, when a table was last filled with it
+    table: Floats  # see samplers/cohorts.py; stays that compete use the table of the first
 
 
 class Queue(Struct):
@@ -196,6 +200,7 @@ class Queue(Struct):
     cohort_count: int
     cohorts_used: int
     free_cohort: int
+    recent: Ints  # the places of cohorts that were lately added to, by a hash of cause and step
     lists: CohortList  # for each completion
     laws: Floats  # scratch: the distributions of the waits that compete for one individual
     waits: StayRow

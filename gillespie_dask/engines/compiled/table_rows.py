@@ -88,6 +88,10 @@ class ValueRow(Struct):
     draws_stop: int
     program: int
     law: int  # its kind, if it is a wait; see samplers/cohorts.py
+    is_tabulated: int  # whether binomial steps keep a table of that law
+    # The slots of its arguments if it is one draw from constants, or its slot if it is a constant.
+    a: int  # NONE for any other value
+    b: int
 
 
 class PoolRow(Struct):
@@ -114,6 +118,9 @@ class ExtraRow(Struct):
     completion: int  # with a delay, the row of `Tables.channels` that fires when it is over
     pools_start: int  # in `Tables.touched_pools`
     pools_stop: int
+    # If all that it does to those pools is to start one stay: its completion, and its duration.
+    stay: int  # else NONE
+    duration: int
 
 
 class AssignmentRow(Struct):

@@ -12,6 +12,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
@@ -19,10 +20,18 @@ import numpy as np
 from gillespie_dask.distributions.samplers import quantiles
 from gillespie_dask.distributions.samplers.cohorts import (
     ANY_OTHER,
+    CELL_COUNT,
+    DRAWN_CELL,
+    DRAWN_SIZE,
     FIXED,
+    ROW,
+    STEPS_SKIPPED,
+    TABLE_SIZE,
     due_step,
+    fill_table,
     next_cohort,
     share_of_law,
+    share_out,
 )
 from gillespie_dask.distributions.samplers.counts import binomial
 from gillespie_dask.distributions.samplers.urn import hypergeometric
@@ -302,6 +311,28 @@ Wait = tuple[int, int]  # the cause of a completion, and the value that gives th
 Due = tuple[int, float]  # such a cause, and its step
 
 
+@lru_cache(maxsize=64)
+def _table_of(laws: tuple[float, ...], count: int, dt: float) -> Floats:
+    """Return the table of `count` laws that compete."""
+    table = np.zeros(TABLE_SIZE)
+    fill_table(table, np.array(laws), count, dt)
+    return table
+
+
+def _share_from_table(
+    stream: ScalarStream, table: Floats, cohorts: list[Counter[float]], start: float, count: float
+) -> tuple[float, float]:
+    """Add individuals to each law's cohorts. Return the last step, and how many outlast it."""
+    cells = int(table[CELL_COUNT])
+    skipped = start + float(table[STEPS_SKIPPED])
+    drawn = share_out(stream, table, count)
+    for cell in table[DRAWN_CELL::ROW][:drawn].astype(int).tolist():
+        if cell < cells:
+            steps, law = divmod(cell, len(cohorts))
+            cohorts[law][skipped + steps + 1] += int(table[ROW * cell + DRAWN_SIZE])
+    return skipped + cells // len(cohorts), float(table[ROW * cells + DRAWN_SIZE])
+
+
 class Cohorts(Queues):
     """What is pending under the binomial method: cohorts, each due at one step of the grid.
 
@@ -363,18 +394,22 @@ class Cohorts(Queues):
                 cohorts[np.argmin(delays)][due_step(start, min(delays), dt)] += 1
             return
 
-        table = np.ravel(laws)
+        flat_laws = np.ravel(laws)
         step = float(math.floor(start))
         remaining = float(count)
         with self._stream(column) as stream:
+            is_tabulated = all(self.chance.is_tabulated[value] for _, value in waits)
+            if is_tabulated and step == start and not earlier:
+                table = _table_of(tuple(flat_laws), len(laws), dt).copy()
+                step, remaining = _share_from_table(stream, table, cohorts, start, remaining)
             while remaining:
                 self._paths.checkpoint()
-                step, due = next_cohort(stream, table, len(laws), start, dt, step, remaining)
+                step, due = next_cohort(stream, flat_laws, len(laws), start, dt, step, remaining)
                 remaining -= due
                 for law, sizes_by_step in enumerate(cohorts):
                     taken = due
                     if law + 1 < len(laws) and due:
-                        share = share_of_law(table, law, len(laws), start, dt, step)
+                        share = share_of_law(flat_laws, law, len(laws), start, dt, step)
                         taken = binomial(stream, due, share)
                     sizes_by_step += Counter({step: int(taken)})
                     due -= taken

@@ -7,7 +7,7 @@ from gillespie_dask.distributions.sampling import draw_many
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.model.network.start import is_count
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.prepare.steps import law_kind
+from gillespie_dask.problem.prepare.steps import is_tabulated, law_kind
 from gillespie_dask.typedefs import Floats, Ints
 
 
@@ -22,6 +22,7 @@ class Chance:
         problem = paths.problem
         self._arguments = [Rules(problem, [draw.guard, *draw.arguments]) for draw in problem.draws]
         self._formulas = [Rules(problem, [value.formula]) for value in problem.values]
+        self.is_tabulated = [is_tabulated(problem, value) for value in problem.values]
 
     def make_draws(self, draws: range, columns: Ints) -> None:
         """Make these draws in each path, and keep them in the state's `temporaries`.
@@ -77,12 +78,16 @@ class Chance:
         """Return a wait's distribution in one path, as `samplers.cohorts` takes it.
 
         That is its kind, its two arguments, and the shift and the scale that turn a draw into the
-        wait. One wait is drawn, to check the arguments.
+        wait. One wait is drawn, to check the arguments, which for a tabulated wait leaves the
+        stream as it was.
         """
         paths = self._paths
         wait = self._paths.problem.values[index]
         kind = law_kind(paths.problem, wait)
+        stream = paths.state.draw_stream[:, path]
         drawn = self.delay(index, path).item()
+        if self.is_tabulated[index]:
+            paths.state.draw_stream[:, path] = stream
         if kind in (FIXED, ANY_OTHER):
             return [kind, 0.0, 0.0, drawn, 1.0]
         guard_and_arguments = paths.evaluate(self._arguments[wait.draws[0]], path)

@@ -6,14 +6,15 @@ import numpy as np
 
 from gillespie_dask.distributions.samplers.cohorts import ANY_OTHER, FIXED, KINDS
 from gillespie_dask.errors import InputError
-from gillespie_dask.expressions.trees import ONE, Call, Expr, Name, names_in
-from gillespie_dask.model.network.network import Network
+from gillespie_dask.expressions.trees import ONE, TIME, Call, Expr, Name, names_in
+from gillespie_dask.model.network.network import Network, reachable
 from gillespie_dask.problem.prepare.flows import Care, declared_name
 from gillespie_dask.problem.prepare.problem import Problem, Value
 from gillespie_dask.problem.rules import MOST_IN_STEPS
 from gillespie_dask.typedefs import Ints
 
 NOTHING = -1
+_MOST_TABLES = 1024  # of waits; each takes up to 45 kB
 
 
 def check_steppable(network: Network) -> None:
@@ -81,6 +82,25 @@ def law_kind(problem: Problem, wait: Value) -> int:
     if is_plain and _is_linear(wait.formula, draw.target):
         return KINDS.index(draw.distribution)
     return ANY_OTHER
+
+
+def is_tabulated(problem: Problem, wait: Value) -> bool:
+    """Return True if binomial steps share a wait out from a table of its law.
+
+    A table costs as much as many draws, so the law must not be one that can change at every step.
+    """
+    if not problem.options.has_refined_steps or law_kind(problem, wait) == ANY_OTHER:
+        return False
+    network = problem.network
+    formulas = [wait.formula, *(a for place in wait.draws for a in problem.draws[place].arguments)]
+    read = reachable({name for expr in formulas for name in names_in(expr)}, problem.definitions)
+    set_often = [
+        assignment.target.name
+        for assignment in network.assignments.values()
+        if assignment.target and network.events[assignment.event.name].repeat
+    ]
+    is_steady = read.isdisjoint({TIME.name, *set_often}) and read.isdisjoint(network.species)
+    return is_steady and problem.first_event - problem.channel_count <= _MOST_TABLES
 
 
 def _is_linear(formula: Expr, name: str) -> bool:

@@ -6,6 +6,7 @@ from gillespie_dask.engines.compiled.lowering.assembler import Assembler
 from gillespie_dask.engines.compiled.lowering.rows import Rows
 from gillespie_dask.engines.compiled.table_rows import (
     NONE,
+    VARIES,
     DrawRow,
     ExtraRow,
     PoolRow,
@@ -13,12 +14,13 @@ from gillespie_dask.engines.compiled.table_rows import (
     Tables,
     ValueRow,
 )
-from gillespie_dask.expressions.trees import ONE, Name
+from gillespie_dask.expressions.trees import ONE, Expr, Name
 from gillespie_dask.expressions.vectors import Each, edges_of
-from gillespie_dask.jit.structs import table
+from gillespie_dask.jit.structs import rows_of, table
 from gillespie_dask.model.network.families import Numbering
-from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.prepare.steps import law_kind
+from gillespie_dask.problem.prepare.problem import Problem, Value
+from gillespie_dask.problem.prepare.steps import is_tabulated, law_kind
+from gillespie_dask.typedefs import Ints
 
 
 class Extras:
@@ -44,12 +46,17 @@ class Extras:
         problem = self._problem
         program = self._assembler.program
         users: dict[int, Each] = {}  # by draw: its value's number, or _value_count + its event's
-        values = Rows(2)
+        values = Rows(5)
         draws = Rows(9)
         numbers = Numbering()
         for value, value_number in zip(problem.values, self.values, strict=True):
             users |= dict.fromkeys(value.draws, value_number)
-            values.add(program(value.formula, value.size, often=True), law_kind(problem, value))
+            values.add(
+                program(value.formula, value.size, often=True),
+                law_kind(problem, value),
+                is_tabulated(problem, value),
+                *self._constant_slots(value),
+            )
         for event in problem.events.values():
             for place in event.draws:
                 rows = problem.draws[place].meaning.rows
@@ -72,6 +79,18 @@ class Extras:
         self._tables.drawn_values = table(
             ValueRow, [value_edges[:-1], value_edges[1:], *values.array().T]
         )
+
+    def _constant_slots(self, value: Value) -> tuple[Each, Each]:
+        """Return the fields `a` and `b` of a value's row."""
+        assembler = self._assembler
+        operands: tuple[Expr, ...] = (value.formula,)
+        if value.draws:
+            draw = self._problem.draws[value.draws[0]]
+            is_one_draw = isinstance(value.formula, Name) and len(value.draws) == 1
+            operands = draw.arguments if is_one_draw else ()
+        if not (1 <= len(operands) <= 2 and all(map(assembler.constants.holds, operands))):
+            return NONE, NONE
+        return assembler.constant(operands[0]), assembler.constant(operands[-1])
 
     def _fill_pools(self) -> None:
         """Number the pools: the species' in the order of their first stays, then the events'."""
@@ -140,4 +159,34 @@ class Extras:
         self.has_extras = np.diff(edges) + np.diff(pools) + (delays[0] != NONE) > 0
         if problem.values:  # else no reaction has extras
             columns = [edges[:-1], edges[1:], *delays, pools[:-1], pools[1:]]
-            self._tables.extras = table(ExtraRow, columns)
+            self._tables.extras = table(ExtraRow, [*columns, *self._only_stays()])
+
+    def _only_stays(self) -> Ints:
+        """Return the fields `stay` and `duration` of every reaction's row."""
+        problem = self._problem
+        tables = self._tables
+        only_stays = np.full((2, problem.first_event), NONE)
+        if not problem.stays:
+            return only_stays
+        # How many stays each firing leaves each pool short of. A completion has ended its own.
+        shortfalls = Rows(3)
+        for stay in problem.stays:
+            shortfalls.add(stay.cause, problem.species.of(stay.species), 1)
+        for channel in problem.reactions:
+            for name, amount in channel.changes.items():
+                shortfalls.add(channel.cause, problem.species.of(name), amount)
+            for name, _ in channel.varying:
+                shortfalls.add(channel.cause, problem.species.of(name), VARIES)
+        causes, species, amounts = shortfalls.array().T
+        pools = tables.pool_of_species[species]
+        has_pool = pools != NONE
+        pairs = (causes * tables.stay_pool_count + pools)[has_pool]
+        pairs, pair_numbers = np.unique(pairs, return_inverse=True)
+        shortfall = np.bincount(pair_numbers, amounts[has_pool])
+        causes, pools = np.divmod(pairs, tables.stay_pool_count)
+        rows = rows_of(tables.pools)[pools]
+        starts_one = (shortfall == 1) & (rows.stays_stop == rows.stays_start + 1)
+        starts_one &= np.bincount(causes, abs(shortfall))[causes] == 1
+        stays = rows_of(tables.stays)[rows.stays_start[starts_one]]
+        only_stays[:, causes[starts_one]] = stays.cause, stays.duration
+        return only_stays

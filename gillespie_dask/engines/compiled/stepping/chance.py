@@ -13,7 +13,7 @@ from gillespie_dask.engines.compiled.programs.interpreter import evaluate, execu
 from gillespie_dask.engines.compiled.stepping.recording import fail
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.jit.intrinsics import call_for_float
+from gillespie_dask.jit.intrinsics import call_for_float, likely
 from gillespie_dask.jit.units import export, inline
 from gillespie_dask.problem.failures.faults import Kind
 
@@ -21,21 +21,16 @@ from gillespie_dask.problem.failures.faults import Kind
 @export
 def make_draws(launch: Launch, path: Path, first: int, end: int) -> None:
     """Make the draws from row `first` up to `end` of `Tables.draws`."""
-    for index in range(first, end):
-        _make_draw(launch, path, index)
-
-
-@inline
-def _make_draw(launch: Launch, path: Path, index: int) -> None:
     tables = launch.tables
-    draw = tables.draws[index]
-    value = a = b = c = 0.0
-    if draw.guard == NONE or execute(tables, path, draw.guard) != 0:
-        a = evaluate(tables, path, draw.a)
-        b = 0.0 if draw.b == NONE else evaluate(tables, path, draw.b)
-        c = 0.0 if draw.c == NONE else evaluate(tables, path, draw.c)
-        value = call_for_float(draw.sampler, (path.draw_stream, a, b, c))
-    keep_draw(launch, path, index, value, a, b, c)
+    for index in range(first, end):
+        draw = tables.draws[index]
+        value = a = b = c = 0.0
+        if draw.guard == NONE or execute(tables, path, draw.guard) != 0:
+            a = evaluate(tables, path, draw.a)
+            b = 0.0 if draw.b == NONE else evaluate(tables, path, draw.b)
+            c = 0.0 if draw.c == NONE else evaluate(tables, path, draw.c)
+            value = call_for_float(draw.sampler, (path.draw_stream, a, b, c))
+        keep_draw(launch, path, index, value, a, b, c)
 
 
 @inline
@@ -56,8 +51,15 @@ def keep_draw(
 @inline
 def _drawn_value(launch: Launch, path: Path, index: int) -> float:
     row = launch.tables.drawn_values[index]
-    for draw in range(row.draws_start, row.draws_stop):
-        _make_draw(launch, path, draw)
+    if row.a != NONE:  # most need no program
+        value: float = path.values[row.a]
+        if row.draws_stop > row.draws_start:
+            sampler = launch.tables.draws[row.draws_start].sampler
+            value = call_for_float(sampler, (path.draw_stream, value, path.values[row.b], 0.0))
+        if likely(not math.isnan(value)):  # else nothing was drawn, and the programs will tell why
+            return value
+    if row.draws_stop > row.draws_start:
+        make_draws(launch, path, row.draws_start, row.draws_stop)
     return evaluate(launch.tables, path, row.program)
 
 

@@ -2,13 +2,12 @@
 
 from numpy import int64, uint64
 
-from gillespie_dask.engines.compiled.stepping.chance import drawn_number
+from gillespie_dask.engines.compiled.stepping.chance import drawn_delay_inline, drawn_number
 from gillespie_dask.engines.compiled.stepping.changes import follow_count, update_switches
 from gillespie_dask.engines.compiled.stepping.instant import make_pending, settle
 from gillespie_dask.engines.compiled.stepping.pending.delays import (
-    due_after,
-    match_stays_inline,
-    schedule,
+    match_stays,
+    start_wait,
     take_first,
 )
 from gillespie_dask.engines.compiled.stepping.recording import (
@@ -63,12 +62,12 @@ def fire_with_extras(launch: Launch, path: Path, index: int, box: Box) -> bool:
     set_time(tables, path, path.clock)
     for row in range(extra.numbers_start, extra.numbers_stop):
         path.numbers[row - extra.numbers_start] = drawn_number(launch, path, tables.numbers[row])
-    due = 0.0 if extra.delay == NONE else due_after(launch, path, extra.delay)
+    delay = 0.0 if extra.delay == NONE else drawn_delay_inline(launch, path, extra.delay)
     if path.status != RUNNING:
         return False
     escaped = _change_counts(launch, path, index, box)
     if extra.delay != NONE:
-        schedule(launch, path, due, extra.completion, NONE, 0.0)
+        start_wait(launch, path, path.clock + delay, extra.completion)
     else:
         path.event_count += 1
         count_firings(launch, path, channel.firing_column, 1)
@@ -76,8 +75,11 @@ def fire_with_extras(launch: Launch, path: Path, index: int, box: Box) -> bool:
             fail(launch, path, Kind.RUNAWAY, index, 0.0)
     if tables.switch_count or tables.total_count:
         update_switches(tables, path)
-    if extra.pools_stop > extra.pools_start:
-        match_stays_inline(launch, path, extra.pools_start, extra.pools_stop)
+    if extra.stay != NONE and path.status == RUNNING:
+        duration = drawn_delay_inline(launch, path, extra.duration)
+        start_wait(launch, path, path.clock + duration, extra.stay)
+    elif extra.pools_stop > extra.pools_start:
+        match_stays(launch, path, extra.pools_start, extra.pools_stop)
     if launch.drops_runaways and path.queue.size > tables.max_interval_events:
         fail(launch, path, Kind.RUNAWAY, index, 0.0)
     # A stop is not tested while more is due at this instant, so each completion looks again.

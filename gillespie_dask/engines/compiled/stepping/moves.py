@@ -12,6 +12,7 @@ from gillespie_dask.engines.compiled.programs.interpreter import propensity, rep
 from gillespie_dask.engines.compiled.stepping.changes import (
     disturb,
     follow_count,
+    is_marked,
     mark_readers,
     set_value,
     start_following,
@@ -231,6 +232,23 @@ def interrupt(launch: Launch, path: Path, boundary: float, active: bool) -> None
         elif not (_time_matters(launch, path) and may_wake(launch, path)):
             termination = ABSORBED
         finish(launch, path, termination, path.last_active, launch.horizon)
+
+
+@inline
+def only_completes(launch: Launch, path: Path, boundary: float) -> bool:
+    """Return True if `interrupt` would do no more at this boundary than move the clock there."""
+    tables = launch.tables
+    reads_time = tables.first_readers[tables.time + 1] > tables.first_readers[tables.time]
+    return bool(
+        (boundary == path.next_due)
+        & (boundary <= launch.horizon)
+        & (boundary < launch.change_times[path.next_change])
+        & (path.status == RUNNING)
+        & (path.lead == 0)
+        & (not reads_time)
+        & (tables.switch_count | tables.watched_count | tables.observe_all == 0)
+        & (not is_marked(tables, path))
+    )
 
 
 @inline

@@ -15,6 +15,7 @@ from gillespie_dask.engines.compiled.stepping.moves import (
     interrupt,
     move_clock,
     next_boundary,
+    only_completes,
     stalls,
     sum_propensities,
 )
@@ -61,6 +62,10 @@ def direct_step(launch: Launch, path: Path) -> None:
     wait, pick = draw(launch, path) if total > 0 else (0.0, 0.0)
     arrival = arrival_time(tables, path, wait, total)
     boundary = next_boundary(launch, path, arrival)
+    if boundary <= arrival and only_completes(launch, path, boundary):
+        move_clock(launch, path, boundary)
+        complete(launch, path, path.box)
+        return
     if boundary <= arrival or arrival > launch.horizon or path.status != RUNNING:
         interrupt(launch, path, boundary, total > 0)
         return

@@ -11,27 +11,43 @@ import numpy as np
 
 from gillespie_dask.distributions.samplers.cohorts import (
     ANY_OTHER,
+    CELL_COUNT,
+    DRAWN_CELL,
+    DRAWN_SIZE,
     FIXED,
     LAW_SIZE,
+    ROW,
+    STEPS_SKIPPED,
     UNIFORM,
     due_step,
+    fill_table,
     next_cohort,
     share_of_law,
+    share_out,
 )
 from gillespie_dask.distributions.samplers.counts import binomial
 from gillespie_dask.distributions.samplers.urn import hypergeometric
-from gillespie_dask.engines.compiled.programs.interpreter import execute
+from gillespie_dask.engines.compiled.programs.interpreter import evaluate
 from gillespie_dask.engines.compiled.stepping.bulk import position_of, time_at
 from gillespie_dask.engines.compiled.stepping.chance import drawn_delay
 from gillespie_dask.engines.compiled.stepping.pending.queue import save_entry
 from gillespie_dask.engines.compiled.stepping.recording import fail, may_go_on
-from gillespie_dask.engines.compiled.structures import CohortList, Launch, Path
+from gillespie_dask.engines.compiled.structures import (
+    RECENT_COHORTS,
+    Cohort,
+    CohortList,
+    Launch,
+    Path,
+)
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.jit.units import export, jit
+from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import RUNNING
+
+_HASH_STRIDE = 389  # keeps the steps of neighbouring causes apart in `Queue.recent`
 
 
-@jit
+@inline
 def list_of(launch: Launch, path: Path, cause: int) -> CohortList:
     """Return the list of a completion's cohorts."""
     return path.queue.lists[cause - launch.tables.channel_count]
@@ -49,9 +65,32 @@ def start_cohorts(launch: Launch, path: Path) -> None:
         cohort_list.first = cohort_list.latest = NONE
 
 
-@jit
+@inline
 def add_cohort(launch: Launch, path: Path, cause: int, step: float, size: int) -> None:
     """Add individuals to the cohort that is due at `step`, which is made if there is none."""
+    if not size:
+        return
+    queue = path.queue
+    hashed = int(step) + _HASH_STRIDE * cause & RECENT_COHORTS - 1
+    place = queue.recent[hashed]
+    if not (place < queue.cohorts_used and _is_due_at(queue.cohorts[place], cause, step)):
+        place = _find_or_make(launch, path, cause, step)
+        if place == NONE:
+            return
+        queue.recent[hashed] = place
+    list_of(launch, path, cause).latest = place
+    queue.cohorts[place].size += size
+    _count(launch, path, cause, size)
+
+
+@inline
+def _is_due_at(cohort: Cohort, cause: int, step: float) -> bool:
+    return (cohort.step == step) & (cohort.cause == cause) & (cohort.size > 0)
+
+
+@jit
+def _find_or_make(launch: Launch, path: Path, cause: int, step: float) -> int:
+    """Return the place of the cohort that is due at `step`, or NONE if there is no room for it."""
     queue = path.queue
     cohort_list = list_of(launch, path, cause)
     before = NONE
@@ -62,26 +101,24 @@ def add_cohort(launch: Launch, path: Path, cause: int, step: float, size: int) -
     while place != NONE and queue.cohorts[place].step <= step:
         before = place
         place = queue.cohorts[place].next
-    if size and (before == NONE or queue.cohorts[before].step < step):
-        if queue.cohort_count == queue.capacity:
-            fail(launch, path, Kind.QUEUE_FULL, queue.capacity, 0.0)
-            return
-        new = queue.cohorts_used if queue.free_cohort == NONE else queue.free_cohort
-        if new == queue.cohorts_used:
-            queue.cohorts_used += 1
-        else:
-            queue.free_cohort = queue.cohorts[new].next
-        cohort = queue.cohorts[new]
-        cohort.step = step
-        cohort.size = 0
-        cohort.next = place
-        _link(path, cohort_list, before, new)
-        before = new
-        queue.cohort_count += 1
-    if size:
-        cohort_list.latest = before
-        queue.cohorts[before].size += size
-        _count(launch, path, cause, size)
+    if before != NONE and queue.cohorts[before].step == step:
+        return before
+    if queue.cohort_count == queue.capacity:
+        fail(launch, path, Kind.QUEUE_FULL, queue.capacity, 0.0)
+        return NONE
+    new = queue.cohorts_used if queue.free_cohort == NONE else queue.free_cohort
+    if new == queue.cohorts_used:
+        queue.cohorts_used += 1
+    else:
+        queue.free_cohort = queue.cohorts[new].next
+    cohort = queue.cohorts[new]
+    cohort.step = step
+    cohort.size = 0
+    cohort.next = place
+    cohort.cause = cause
+    _link(path, cohort_list, before, new)
+    queue.cohort_count += 1
+    return new
 
 
 @jit
@@ -152,7 +189,8 @@ def match_cohorts(launch: Launch, path: Path, pool: int) -> None:
             _describe(launch, path, n - row.stays_start, stay.cause, stay.duration)
         start = position_of(launch.grid, path.clock)
         _begin_waits(launch, path, row.stays_stop - row.stays_start, start, lacking)
-    drop_stays(launch, path, pool, max(-lacking, 0), NONE)
+    elif lacking < 0:
+        drop_stays(launch, path, pool, -lacking, NONE)
 
 
 @export
@@ -229,24 +267,77 @@ def _set_law(path: Path, law: int, cause: int, value: int, kind: int, wait: floa
 
 @jit
 def _describe(launch: Launch, path: Path, law: int, cause: int, value: int) -> None:
-    """Write a wait's distribution into `queue.laws`. One wait is drawn to check the arguments."""
+    """Write a wait's distribution into `queue.laws`. One wait is drawn to check the arguments.
+
+    A law that has a table needs no second check, so its check leaves the stream as it was.
+    """
     tables = launch.tables
     laws = path.queue.laws
     at = LAW_SIZE * law
     row = tables.drawn_values[value]
-    _set_law(path, law, cause, value, row.law, drawn_delay(launch, path, value))
     if row.law == FIXED or row.law == ANY_OTHER:
+        _set_law(path, law, cause, value, row.law, drawn_delay(launch, path, value))
         return
+    if not row.is_tabulated:
+        drawn_delay(launch, path, value)
+    _set_law(path, law, cause, value, row.law, 0.0)
     draw = tables.draws[row.draws_start]
-    laws[at + 1] = execute(tables, path, draw.a)
-    laws[at + 2] = 0.0 if draw.b == NONE else execute(tables, path, draw.b)
+    laws[at + 1] = evaluate(tables, path, draw.a)
+    laws[at + 2] = 0.0 if draw.b == NONE else evaluate(tables, path, draw.b)
     for end in range(2):
         path.values[draw.target] = end
         path.epoch += 1
-        laws[at + 3 + end] = execute(tables, path, row.program)
+        laws[at + 3 + end] = evaluate(tables, path, row.program)
     if not (0 <= laws[at + 3] < laws[at + 4] and (row.law != UNIFORM or laws[at + 1] >= 0)):
         laws[at] = ANY_OTHER
     laws[at + 4] -= laws[at + 3]
+    if row.is_tabulated and not _is_in_table(launch, path, law):
+        high, low = path.draw_stream[0], path.draw_stream[1]
+        drawn_delay(launch, path, value)
+        path.draw_stream[0], path.draw_stream[1] = high, low
+
+
+@inline
+def _is_in_table(launch: Launch, path: Path, law: int) -> bool:
+    """Return True if a row of `queue.laws` is what its table was last filled with."""
+    tabulated = list_of(launch, path, path.queue.waits[law].cause).law
+    is_same = True
+    for n in range(LAW_SIZE):
+        is_same &= tabulated[n] == path.queue.laws[LAW_SIZE * law + n]
+    return is_same
+
+
+@inline
+def _begin_from_table(
+    launch: Launch, path: Path, count: int, start: float, individuals: float
+) -> tuple[float, float]:
+    """Make cohorts from the table of `count` laws. Return its last step, and the tail's size."""
+    queue = path.queue
+    stream: Any = path.draw_stream
+    table = list_of(launch, path, queue.waits.cause).table
+    is_current = True
+    for law in range(count):
+        is_current &= _is_in_table(launch, path, law)
+    if not is_current:
+        fill_table(table, queue.laws, count, launch.grid.dt)
+        for law in range(count):
+            for n in range(LAW_SIZE):
+                list_of(launch, path, queue.waits[law].cause).law[n] = queue.laws[
+                    LAW_SIZE * law + n
+                ]
+    skipped = start + table[STEPS_SKIPPED]
+    cells = int(table[CELL_COUNT])
+    in_tail = 0.0
+    for n in range(share_out(stream, table, individuals)):
+        cell = int(table[ROW * n + DRAWN_CELL])
+        size = table[ROW * cell + DRAWN_SIZE]
+        table[ROW * cell + DRAWN_SIZE] = 0.0
+        if cell == cells:
+            in_tail = size
+        else:
+            steps, law = (cell, 0) if count == 1 else divmod(cell, count)
+            add_cohort(launch, path, queue.waits[law].cause, skipped + steps + 1.0, int(size))
+    return skipped + cells // count, in_tail
 
 
 @jit
@@ -254,12 +345,17 @@ def _begin_waits(launch: Launch, path: Path, count: int, start: float, individua
     """Put each individual in the cohort of its soonest wait, of `count` in `queue.laws`."""
     laws = path.queue.laws
     dt = launch.grid.dt
-    one_by_one = False
     stream: Any = path.draw_stream
+    step = np.floor(start)
+    one_by_one = False
+    has_table = step == start and path.status == RUNNING
     for law in range(count):
         one_by_one |= laws[LAW_SIZE * law] == ANY_OTHER
-    step = np.floor(start)
+        value = path.queue.waits[law].duration
+        has_table &= value != NONE and launch.tables.drawn_values[value].is_tabulated != 0
     left = float(individuals)
+    if has_table and not one_by_one:
+        step, left = _begin_from_table(launch, path, count, start, left)
     while left and may_go_on(launch, path):
         if one_by_one:
             _begin_one(launch, path, count, start)

@@ -43,6 +43,12 @@ def schedule(
 
 
 @inline
+def start_wait(launch: Launch, path: Path, time: float, cause: int) -> None:
+    """Queue the completion of a stay or of a delayed reaction, with no call to this unit."""
+    push(launch, path, time, cause, NONE, 0.0, launch.tables.pool_of_cause[cause])
+
+
+@inline
 def take_first(path: Path) -> tuple[int, int, float]:
     """Remove the entry that is due first, and return its cause, assignment and value."""
     place = first_place(path.queue)
@@ -63,12 +69,6 @@ def cancel(path: Path, pool: int) -> None:
 @export
 def match_stays(launch: Launch, path: Path, first: int, end: int) -> None:
     """Start or drop stays until these rows of `touched_pools` have one for each individual."""
-    match_stays_inline(launch, path, first, end)
-
-
-@inline
-def match_stays_inline(launch: Launch, path: Path, first: int, end: int) -> None:
-    """Do what `match_stays` does with no call to this unit, for what happens at every event."""
     for row in range(first, end):
         _match(launch, path, launch.tables.touched_pools[row])
 
@@ -105,7 +105,7 @@ def move_stays(launch: Launch, path: Path, leaving: int, arriving: int, count: i
             _match(launch, path, pool)
 
 
-@inline
+@jit
 def _match(launch: Launch, path: Path, index: int) -> None:
     """Start or drop stays until one pool has one for each individual."""
     if launch.tables.in_steps:

@@ -3,7 +3,7 @@
 An entry keeps one *place* for as long as it is pending. The places are the leaves of a tournament
 tree, in which each node holds the sooner of its two children. A change replays the matches from
 its leaf to the root. Unlike a heap, that has no branch to mispredict, and moves no entry. A node
-is one integer, a *key*: its high bits sort as the entry's time does, and its low bits are its place.
+is one integer, a *key*: its high bits sort by the entry's time, and its low bits are the place.
 
 An entry may belong to a *pool*: the individuals that stay in one species, or the firings of one
 event that can be cancelled. A pool lists its entries' places, so one can be picked.
