@@ -130,14 +130,18 @@ def test_paths_with_draws_and_delays(way):
     assert ds.counts.values[:, 0].tolist() == expected[way[1]]
 
 
-def test_the_paths_of_steps():
+@pytest.mark.parametrize(
+    ("revision", "counts"), [(1, [[4990, 1365], [4585, 1373]]), (2, [[5274, 1294], [4873, 1383]])]
+)
+def test_the_paths_of_steps(monkeypatch, revision, counts):
+    keep_to_revision(monkeypatch, "binomial", revision)
     reactions = {"a": "S -> I @ S * I / 5000", "b": "I -> 0 after gamma(shape=2, mean=1)"}
     model = {
         "species": {"S": "9000 + poisson(9)", "I": 50},
         "reactions": reactions | {"c": "0 -> S @ 20"},
     }
     ds = run(model, ("compiled", "binomial"), times=[6], replicates=2, dt=0.5)
-    assert ds.counts.values[:, 0].tolist() == [[4990, 1365], [4585, 1373]]
+    assert ds.counts.values[:, 0].tolist() == counts
 
 
 @pytest.mark.parametrize(
