@@ -32,8 +32,10 @@ MOST_LANES = 64
     TRIALS, SHARE, MEAN, UNIFORM,  # the arguments of that reaction's quantile
     FIRED,  # the quantile
     FRACTION,  # of the mean
+    IS_DUE,  # 1 where the event at hand fires, and else 0
+    ARGUMENTS, _, _,  # of one of its draws
     CELLS,
-) = range(0, 20 * MOST_LANES, MOST_LANES)
+) = range(0, 24 * MOST_LANES, MOST_LANES)
 # fmt: on
 
 

@@ -98,6 +98,9 @@ def finish_step(launch: Launch, steps: StepTables, crowd: Crowd, n: int) -> None
         cell = place * sheet.width + n
         lane.walk.sums[DEPARTURE_SUMS * place + LEFT] += sheet.departed[cell]
         sheet.departed[cell] = 0.0
+    for place in range(steps.output_count):
+        slot = steps.outputs[place]
+        path.values[slot] = sheet.values[slot * sheet.width + n]
     publish(launch, path, crowd.cells[END + n])
     for pool in range(tables.stay_pool_count):
         _key_draws(lane, 4 * tables.pools[pool].species + ENTERING_KEY)

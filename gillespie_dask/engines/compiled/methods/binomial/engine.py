@@ -1,6 +1,7 @@
 """The engine of the binomial method, which groups the channels by the species that they use up."""
 
 from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepp
 from gillespie_dask.engines.compiled.lowering.events import timed_events
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.binomial import cuts as step_cuts
-from gillespie_dask.engines.compiled.methods.binomial import flows
+from gillespie_dask.engines.compiled.methods.binomial import events, flows
 from gillespie_dask.engines.compiled.methods.binomial.columns import CELLS, MOST_LANES
 from gillespie_dask.engines.compiled.methods.binomial.kernel import binomial_kernel
 from gillespie_dask.engines.compiled.methods.binomial.structures import (
@@ -24,6 +25,7 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
     Walk,
 )
 from gillespie_dask.engines.compiled.structures import Path
+from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.jit.units import Call, load_generated
 from gillespie_dask.jit.vectors import WIDTH
@@ -55,8 +57,12 @@ class BinomialEngine(CompiledEngine):
         is_irregular = np.isin(species, used_up[care != 0])
         self._most_in_a_group = sizes[is_irregular].max(initial=0)
         inputs = _crossing_inputs(lowered)
-        sheet_inputs = _sheet_inputs(lowered)
         observes_time = _observes_time(lowered)
+        allows_streaks = not (observes_time or care.any() or _needs_paths(lowered))
+        quiet = _quiet_events(lowered) if allows_streaks else _QuietEvents([], [], [])
+        self._most_captured = len(quiet.targets)
+        sheet_inputs = _sheet_inputs(lowered, quiet)
+        outputs = np.setdiff1d(np.array(quiet.targets, np.int64), np.arange(problem.species.count))
         self._steps = StepTables(
             order=order,
             free_count=free_count,
@@ -77,7 +83,10 @@ class BinomialEngine(CompiledEngine):
             are_plain=problem.options.in_plain_steps,
             inputs=sheet_inputs,
             input_count=len(sheet_inputs),
-            allows_streaks=not (observes_time or care.any() or _needs_paths(lowered)),
+            allows_streaks=allows_streaks,
+            is_quiet=np.isin(np.arange(problem.event_count), quiet.numbers).astype(np.int64),
+            outputs=outputs,
+            output_count=len(outputs),
             observes_time=observes_time,
             crossing_inputs=inputs,
             crossing_input_count=len(inputs),
@@ -85,7 +94,11 @@ class BinomialEngine(CompiledEngine):
 
     def unreachable_units(self, changes_ahead: bool) -> set[ModuleType]:
         """Return the units that no path can call, this method's own among them."""
-        needed = {flows: self._steps.irregular_count, step_cuts: self.problem.watched}
+        needed = {
+            flows: self._steps.irregular_count,
+            step_cuts: self.problem.watched,
+            events: self._steps.output_count,
+        }
         unneeded = {unit for unit, is_needed in needed.items() if not is_needed}
         return super().unreachable_units(changes_ahead) | unneeded
 
@@ -129,6 +142,7 @@ class BinomialEngine(CompiledEngine):
             values=tables.template.repeat(width),
             rates=np.zeros(tables.channel_count * width),
             arrivals=np.zeros(tables.species_count * width),
+            captured=np.zeros(self._most_captured * width),
             departed=np.zeros(self._steps.departure_count * width),
             events=np.zeros(size, np.int64),
             stamps=np.zeros(tables.slot_count, np.int64),
@@ -167,13 +181,42 @@ def _needs_paths(lowered: Lowered) -> bool:
     )
 
 
-def _sheet_inputs(lowered: Lowered) -> Ints:
-    """Return the slots, other than the counts and the time, that can change and that rates read.
+class _QuietEvents(NamedTuple):
+    """The timed events that a streak may fire, with the slots that they set and their programs."""
+
+    numbers: list[int]
+    targets: list[int]
+    programs: list[int]
+
+
+def _quiet_events(lowered: Lowered) -> _QuietEvents:
+    """Find the timed events that only set slots on which no dependent has to follow."""
+    tables = lowered.tables
+    quiet = _QuietEvents([], [], [])
+    has_readers = np.diff(tables.first_readers) > 0
+    for number in timed_events(lowered.problem).values():
+        event = rows_of(tables.events)[number]
+        assignments = rows_of(tables.assignments)[event.assignments_start : event.assignments_stop]
+        draws = rows_of(tables.draws)[event.draws_start : event.draws_stop]
+        targets = [*assignments.slot, event.last_fired]
+        does_more = (event.register, event.delay, event.firing_column) != (NONE, NONE, NONE)
+        if not (does_more or has_readers[targets].any()):
+            programs = [*assignments.program, *draws.guard, *draws.a, *draws.b, *draws.c]
+            quiet.numbers.append(number)
+            quiet.targets.extend(targets)
+            quiet.programs.extend(program for program in programs if program != NONE)
+    return quiet
+
+
+def _sheet_inputs(lowered: Lowered, quiet: _QuietEvents) -> Ints:
+    """Return the slots, other than the counts and the time, that a sheet needs from the paths.
 
     Definitions are left out, since a sheet works them out.
     """
     graph = lowered.graph
-    is_input = graph.upstream(lowered.channels.reads(graph)[0])
+    of_events = graph.reads(np.array(quiet.programs, np.int64))[0]
+    is_input = graph.upstream(np.append(lowered.channels.reads(graph)[0], of_events))
+    is_input[quiet.targets] = True
     is_input[graph.defined[0]] = False
     is_input[: lowered.tables.species_count] = False
     is_input[lowered.tables.time] = False

@@ -13,6 +13,7 @@ from gillespie_dask.engines.compiled.programs import interpreter as ops
 from gillespie_dask.engines.compiled.stepping.moves import work_out_rates
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import Instruction, Tables
+from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.units import export, inline
 from gillespie_dask.jit.vectors import WIDTH, Columns, select
 
@@ -62,9 +63,9 @@ def _load_lane(tables: Tables, steps: StepTables, crowd: Crowd, n: int) -> None:
 def fill_rates(tables: Tables, crowd: Crowd) -> None:
     """Work out the sheet's propensities from its slots, and their sum as the column ACTIVITY."""
     sheet = crowd.sheet
-    values = _as_vectors(sheet.values)
-    rates = _as_vectors(sheet.rates)
-    cells = _as_vectors(crowd.cells)
+    values = as_vectors(sheet.values)
+    rates = as_vectors(sheet.rates)
+    cells = as_vectors(crowd.cells)
     width = sheet.width
     count = crowd.count
     sheet.epoch += 1
@@ -73,7 +74,7 @@ def fill_rates(tables: Tables, crowd: Crowd) -> None:
         channel = tables.channels[index]
         coefficient = channel.coefficient * width
         if channel.program >= 0:  # whose `first` and `second` are then the slot for 1
-            coefficient = _execute(tables, crowd, channel.program) * width
+            coefficient = run_program(tables, crowd, channel.program) * width
         first = channel.first * width
         second = channel.second * width
         offset = float(channel.offset)
@@ -83,8 +84,8 @@ def fill_rates(tables: Tables, crowd: Crowd) -> None:
             cells[ACTIVITY + n] = cells[ACTIVITY + n] + select(rate >= 0.0, rate, math.nan)
 
 
-@inline
-def _execute(tables: Tables, crowd: Crowd, program: int) -> int:
+@export
+def run_program(tables: Tables, crowd: Crowd, program: int) -> int:
     """Run a program in every lane, and return the slot of its result."""
     sheet = crowd.sheet
     depth = 0
@@ -114,7 +115,7 @@ def _execute(tables: Tables, crowd: Crowd, program: int) -> int:
 def _operate(tables: Tables, crowd: Crowd, instruction: Instruction) -> None:
     """Carry out one arithmetical instruction in every lane."""
     sheet = crowd.sheet
-    values = _as_vectors(sheet.values)
+    values = as_vectors(sheet.values)
     count = crowd.count
     op = instruction.op
     target = instruction.target * sheet.width
@@ -150,15 +151,22 @@ def _operate(tables: Tables, crowd: Crowd, instruction: Instruction) -> None:
 def _apply_lane_by_lane(crowd: Crowd, op: int, target: int, a: int, b: int) -> None:
     """Carry out an operation that has no vector form, on the columns that start at `a` and `b`."""
     values = crowd.sheet.values
+    differences = 0
     for n in range(crowd.count):
+        differences |= bits_of(values[a + n]) ^ bits_of(values[a])
+        differences |= bits_of(values[b + n]) ^ bits_of(values[b])
+    for n in range(crowd.count if differences else 1):  # a function of time is alike in all
         if op == ops.POWER:
             values[target + n] = ops.remembered_power(crowd.paths, values[a + n], values[b + n])
         else:
             values[target + n] = ops.apply(op, values[a + n], values[b + n])
+    if not differences:
+        fill_column(values, target, values[target], crowd.count)
 
 
 @inline
-def _as_vectors(array: Columns) -> Columns:
+def as_vectors(array: Columns) -> Columns:
+    """Return an array of floats, to be read and written by vectors."""
     return array
 
 

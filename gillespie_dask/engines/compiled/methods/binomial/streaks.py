@@ -1,7 +1,7 @@
 """Takes a *streak* of steps, during which the lanes' counts stay in the columns of the sheet.
 
-A lane *rests*, with steps of length 0, once its path needs anything but a whole step: an output, an
-event or a cut, or it can no longer fire. The streak ends when half of the lanes rest.
+A lane *rests*, with steps of length 0, once its path needs anything but a whole step: an output, a
+cut or an event that is not quiet, or it can no longer fire. The streak ends when half of them rest.
 """
 
 import math
@@ -21,6 +21,7 @@ from gillespie_dask.engines.compiled.methods.binomial.draws import (
     store_counts,
     take_step,
 )
+from gillespie_dask.engines.compiled.methods.binomial.events import fire_quiet_event
 from gillespie_dask.engines.compiled.methods.binomial.quantiles import clear_lanes
 from gillespie_dask.engines.compiled.methods.binomial.sheet import (
     copy_column,
@@ -44,7 +45,9 @@ def take_streak(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     while True:
         take_step(launch, steps, crowd)
         counts_fit = _add_arrivals(launch, crowd)
-        if not (may_go_on and counts_fit and not launch.paused and _plan_next(launch, crowd)):
+        if not (
+            may_go_on and counts_fit and not launch.paused and _plan_next(launch, steps, crowd)
+        ):
             break
     for n in range(crowd.count):
         store_counts(launch, crowd, n)
@@ -66,19 +69,23 @@ def _add_arrivals(launch: Launch, crowd: Crowd) -> bool:
 
 
 @inline
-def _plan_next(launch: Launch, crowd: Crowd) -> bool:
+def _plan_next(launch: Launch, steps: StepTables, crowd: Crowd) -> bool:
     """Set up a whole step in each lane that can take one. Return False if too few can."""
     cells = crowd.cells
     sheet = crowd.sheet
     grid = launch.grid
     count = crowd.count
+    copy_column(sheet.values, launch.tables.time * sheet.width, cells, END, count)
+    if steps.output_count and _most_are_at_limits(crowd):
+        sheet.epoch += 1
+        if not fire_quiet_event(launch, steps, crowd):
+            return False
     moving = 0
     for n in range(count):
         cells[NEXT_END + n] = time_at(grid, cells[THERE + n] + 1.0)
         moving += cells[NEXT_END + n] <= cells[LIMIT + n]
     if 2 * moving <= count:
         return False
-    copy_column(sheet.values, launch.tables.time * sheet.width, cells, END, count)
     fill_rates(launch.tables, crowd)
     moving = invalid = 0
     dt = grid.dt
@@ -97,6 +104,14 @@ def _plan_next(launch: Launch, crowd: Crowd) -> bool:
         cells[THERE + n] += select(moves, 1.0, 0.0)
         cells[END + n] = select(moves, cells[NEXT_END + n], cells[END + n])
     return True
+
+
+@inline
+def _most_are_at_limits(crowd: Crowd) -> bool:
+    waiting = 0
+    for n in range(crowd.count):
+        waiting += crowd.cells[END + n] >= crowd.cells[LIMIT + n]
+    return 2 * waiting >= crowd.count
 
 
 @inline

@@ -33,6 +33,9 @@ class StepTables(Struct):
     allows_streaks: int  # whether nothing needs the paths themselves after each step
     has_timed_events: int
     are_plain: int  # see `Options.in_plain_steps`
+    is_quiet: Ints  # by event: whether a streak may fire it; see events.py
+    outputs: Ints  # the slots, beside the counts, that such events set
+    output_count: int
     observes_time: int  # whether anything but a switch has to be looked at as time passes
     crossing_inputs: Ints  # the slots, other than time, that decide when a condition changes
     crossing_input_count: int
@@ -74,6 +77,7 @@ class Sheet(Struct):
     # A column for each species, with what the step has made so far. Kept apart from what it uses
     # up, no sum can leave the exact range of a float unless the count does.
     arrivals: Floats
+    captured: Floats  # a column for each value of the quiet event at hand
     departed: Floats  # a column for each departure, with those whom `Walk.sums` does not have yet
     loads: int  # how often a path's slots have been copied in whole
     events: Ints  # by lane: the firings that `path.event_count` does not have yet
