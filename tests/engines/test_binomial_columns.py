@@ -1,11 +1,13 @@
 """Binomial steps in columns give the very draws and paths of the plain definition."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from scipy import stats
 
 import gillespie_dask as gd
+from gillespie_dask.distributions.samplers.quantiles import quantile
 from gillespie_dask.engines.compiled import sampling  # noqa: F401, as it compiles `quantile`
 from gillespie_dask.engines.compiled.methods.binomial import columns
 from gillespie_dask.engines.compiled.methods.binomial.quantiles import draw_column
@@ -23,6 +25,7 @@ class QuantileCases(Struct):
     means: Floats
     uniforms: Floats
     fired: Floats
+    exact: Floats
     cells: Floats
 
 
@@ -31,23 +34,25 @@ def _draw_cases(cases: QuantileCases) -> int:
     cells = cases.cells
     for first in range(0, cases.size, cases.lanes):
         for lane in range(cases.lanes):
-            cells[columns.TRIALS + lane] = cases.trials[first + lane]
             cells[columns.SHARE + lane] = cases.shares[first + lane]
             cells[columns.MEAN + lane] = cases.means[first + lane]
             cells[columns.UNIFORM + lane] = cases.uniforms[first + lane]
         draw_column(cells, cases.lanes)
         for lane in range(cases.lanes):
-            cases.fired[first + lane] = cells[columns.FIRED + lane]
+            case = first + lane
+            cases.fired[case] = cells[columns.FIRED + lane]
+            cases.exact[case] = quantile(
+                cases.trials[case], cases.shares[case], cases.means[case], cases.uniforms[case]
+            )
     return 0
 
 
-def drawn(lanes, **arrays):
-    """Return the quantiles, in columns of so many lanes. One lane is drawn by `quantile` itself."""
-    fired = np.full(len(arrays["means"]), np.nan)
-    cells = np.zeros(columns.CELLS)
-    cases = QuantileCases(size=len(fired), lanes=lanes, fired=fired, cells=cells, **arrays)
-    load(_draw_cases).bind(cases)()
-    return fired
+def drawn(**arrays):
+    """Return the rough quantiles, and the exact ones."""
+    fired, exact = np.zeros((2, len(arrays["means"])))
+    arrays |= {"fired": fired, "exact": exact, "cells": np.zeros(columns.CELLS)}
+    load(_draw_cases).bind(QuantileCases(size=len(fired), lanes=50, **arrays))()
+    return fired, exact
 
 
 def near_steps(size, least_mean, most_mean, seed=1):
@@ -72,8 +77,17 @@ def near_steps(size, least_mean, most_mean, seed=1):
 
 @pytest.mark.parametrize("means", [(1e-7, 0.1), (0.1, 10), (5, 40), (1, 1e4), (1e4, 1e9)])
 def test_rough_quantiles_are_kept_only_where_they_are_right(means):
-    cases = near_steps(50 * 400, *means)
-    np.testing.assert_array_equal(drawn(50, **cases), drawn(1, **cases))
+    rough, exact = drawn(**near_steps(50 * 400, *means))
+    is_sure = ~np.isnan(rough)
+    np.testing.assert_array_equal(rough[is_sure], exact[is_sure])
+    assert is_sure.mean() > 0.1
+
+
+def test_the_near_chance_of_leaving(monkeypatch):
+    monkeypatch.setattr(columns, "fused", lambda a, b, c: a * b + c)
+    exposures = np.geomspace(1e-12, columns._MOST_EXPOSURE, 500)
+    numerators, denominators = columns._near_leaving_chance(exposures)
+    np.testing.assert_allclose(numerators / denominators, -np.expm1(-exposures), rtol=1e-10)
 
 
 # Paths die out at different times, one rate reads the time, and a condition cuts some steps.
@@ -86,7 +100,12 @@ OUTBREAK = gd.Model(
         "recover": "I -> R @ 0.5 * I",
         "die": "I -> 0 @ I ^ 2 / 900",
     },
-    events={"shake": {"every": 2.5, "set": {"noise": "gamma(shape=5, mean=1)"}}},
+    events={
+        "shake": {
+            "every": 2.5,
+            "set": {"noise": "gamma(shape=5, mean=1)", "S": "S + poisson(R / 9) if R > 3 else S"},
+        }
+    },
 )
 
 
@@ -101,6 +120,14 @@ def test_paths_that_enter_and_leave_the_columns_are_those_of_the_numpy_engine():
     compiled = ensemble.run(engine="compiled", workers=1)
     xr.testing.assert_identical(compiled, ensemble.run(engine="numpy", workers=1))
     assert 0.1 < (compiled.gillespie["I"].sel(time=6) == 0).mean() < 0.9
+
+
+def test_particles_that_begin_alike_give_the_likelihood_of_the_numpy_engine():
+    model = gd.Model(**OUTBREAK.to_dict(), observations={"seen": "poisson(recover / 2 + 1)"})
+    data = pd.DataFrame({"time": [2, 3.5, 5, 7.5, 9], "seen": [2, 3, 4, 9, 8]})
+    filters = gd.Filter(model, data, particles=150, method="binomial", dt=0.25, seed=1)
+    compiled, plain = (filters.run(engine=name, workers=1) for name in ("compiled", "numpy"))
+    xr.testing.assert_allclose(compiled, plain, rtol=1e-12)
 
 
 def test_a_rate_that_needs_care_in_the_middle_of_a_streak():

@@ -57,7 +57,7 @@ def draw_departures(
     unclaimed = 1.0
     for reaction in range(reactions):
         chance = (rates[reaction] - steady[reaction]) * scale
-        fired[reaction] = binomial_quantile(left, _share(chance, unclaimed), uniforms[reaction])
+        fired[reaction] = binomial_quantile(left, share_of(chance, unclaimed), uniforms[reaction])
         left -= fired[reaction]
         unclaimed -= chance
 
@@ -68,7 +68,7 @@ def draw_departures(
             for later in range(reaction, reactions):
                 rest += steady[later]
             taken = binomial_quantile(
-                unshared, _share(steady[reaction], rest), uniforms[reactions + reaction]
+                unshared, share_of(steady[reaction], rest), uniforms[reactions + reaction]
             )
             fired[reaction] += taken
             unshared -= taken
@@ -89,7 +89,7 @@ def _taken_early(present: float, offered: float, exposure: float, uniform: float
     return binomial_quantile(taken, 1.0 - mean_wait / (1.0 + exposure / 6.0), uniform)
 
 
-def _share(chance: float, unclaimed: float) -> float:
+def share_of(chance: float, unclaimed: float) -> float:
     """Return `chance` as a share of what is still `unclaimed`, and at most 1."""
     if chance < unclaimed:
         return chance / unclaimed

@@ -3,13 +3,10 @@
 Each stage of the arithmetic is a short loop over the lanes, which the compiler turns into vectors.
 """
 
-from gillespie_dask.distributions.samplers.quantiles import (
-    SMALL_EXPOSURE,
-    leaving_chance,
-    small_leaving_chance,
-)
-from gillespie_dask.jit.intrinsics import select
-from gillespie_dask.jit.units import inline
+from gillespie_dask.distributions.samplers.departures import share_of
+from gillespie_dask.distributions.samplers.quantiles import leaving_chance
+from gillespie_dask.jit.intrinsics import fused, select
+from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.typedefs import Floats
 
 MOST_LANES = 64
@@ -38,12 +35,15 @@ MOST_LANES = 64
 ) = range(0, 24 * MOST_LANES, MOST_LANES)
 # fmt: on
 
+_MOST_EXPOSURE = 1.0  # for `_near_leaving_chance`
+
 
 @inline
 def scale_rates(cells: Floats, count: int) -> None:
     """Fill in EXPOSURE and SCALE for the first `count` lanes.
 
-    SCALE takes a propensity to the chance that one of the TRIALS leaves by it in the step.
+    SCALE takes a propensity to the chance that one of the TRIALS leaves by it in the step. It is
+    near enough for the rough quantiles, but not exact.
     """
     large = 0
     for lane in range(count):
@@ -51,15 +51,32 @@ def scale_rates(cells: Floats, count: int) -> None:
         present = cells[TRIALS + lane]
         exposure = select(present > 0, total * cells[LENGTH + lane] / present, 0.0)
         cells[EXPOSURE + lane] = exposure
-        large += exposure > SMALL_EXPOSURE
+        large += exposure > _MOST_EXPOSURE
     for lane in range(count):
-        scale = small_leaving_chance(cells[EXPOSURE + lane]) / cells[TOTAL + lane]
-        cells[SCALE + lane] = select(cells[TOTAL + lane] > 0, scale, 0.0)
+        total = cells[TOTAL + lane]
+        numerator, denominator = _near_leaving_chance(cells[EXPOSURE + lane])
+        cells[SCALE + lane] = select(total > 0, numerator / (denominator * total), 0.0)
         cells[UNCLAIMED + lane] = 1.0
     if large:
         for lane in range(count):
-            if cells[EXPOSURE + lane] > SMALL_EXPOSURE:
-                cells[SCALE + lane] = leaving_chance(cells[EXPOSURE + lane]) / cells[TOTAL + lane]
+            if cells[EXPOSURE + lane] > _MOST_EXPOSURE:
+                cells[SCALE + lane] = exact_scale(cells, lane)
+
+
+@inline
+def _near_leaving_chance(x: float) -> tuple[float, float]:
+    """Return a Padé approximant of 1 - exp(-x) as a fraction, to a part in 1e10 for x up to 1."""
+    square = x * x
+    odd = x * fused(fused(square, 1 / 30240, 1 / 72), square, 1 / 2)
+    even = fused(fused(square, 1 / 2016, 1 / 18), square, 1 / 2)
+    return odd, fused(odd, 0.5, even)
+
+
+@jit
+def exact_scale(cells: Floats, lane: int) -> float:
+    """Return a lane's SCALE to the last bit."""
+    total = cells[TOTAL + lane]
+    return leaving_chance(cells[EXPOSURE + lane]) / total if total > 0 else 0.0
 
 
 @inline
@@ -71,8 +88,7 @@ def claim_shares(cells: Floats, count: int) -> None:
     for lane in range(count):
         chance = cells[RATE + lane] * cells[SCALE + lane]
         unclaimed = cells[UNCLAIMED + lane]
-        share = chance / unclaimed
-        share = share if chance < unclaimed else 1.0 if chance > 0 else 0.0
+        share = share_of(chance, unclaimed)
         cells[SHARE + lane] = share
         cells[UNCLAIMED + lane] = unclaimed - chance
         cells[MEAN + lane] = cells[TRIALS + lane] * share

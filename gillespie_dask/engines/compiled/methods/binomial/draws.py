@@ -2,11 +2,18 @@
 
 import math
 
+from gillespie_dask.distributions.samplers.departures import share_of
+from gillespie_dask.distributions.samplers.quantiles import binomial_quantile, poisson_quantile
 from gillespie_dask.distributions.streams import SPLIT_STEP
 from gillespie_dask.engines.compiled.methods.binomial import columns
 from gillespie_dask.engines.compiled.methods.binomial.columns import END, FIRED, THERE, TRIALS
 from gillespie_dask.engines.compiled.methods.binomial.flows import draw_flows
-from gillespie_dask.engines.compiled.methods.binomial.quantiles import draw_column
+from gillespie_dask.engines.compiled.methods.binomial.quantiles import (
+    FEWEST_LANES,
+    NONE_FIRE,
+    SOME_UNSURE,
+    draw_column,
+)
 from gillespie_dask.engines.compiled.methods.binomial.sheet import add_column, copy_column
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Lane, StepTables
 from gillespie_dask.engines.compiled.stepping.bulk import (
@@ -64,9 +71,8 @@ def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
         for n in range(count):
             mean = cells[columns.RATE + n] * cells[columns.LENGTH + n]
             cells[columns.MEAN + n] = min(mean, 2.0 * MOST_IN_STEPS)
-            cells[TRIALS + n] = math.inf
             cells[columns.SHARE + n] = 0.0
-        _draw_and_fire(launch, steps, crowd, index)
+        _draw_and_fire(launch, steps, crowd, NONE, place)
     for place in range(steps.departure_count):
         _leave(launch, steps, crowd, place)
     for cause in range(tables.channel_count, tables.first_event):
@@ -173,7 +179,7 @@ def _fire_hazards(launch: Launch, steps: StepTables, crowd: Crowd, first: int, e
         index = steps.order[place]
         copy_column(cells, columns.RATE, sheet.rates, index * sheet.width, count)
         columns.claim_shares(cells, count)
-        _draw_and_fire(launch, steps, crowd, index)
+        _draw_and_fire(launch, steps, crowd, first, place)
         for n in range(count):
             cells[TRIALS + n] -= cells[FIRED + n]
 
@@ -195,15 +201,42 @@ def _fire_flows(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> 
 
 
 @inline
-def _draw_and_fire(launch: Launch, steps: StepTables, crowd: Crowd, index: int) -> None:
-    """Draw a channel's firings from the columns, in every lane, and apply them."""
+def _draw_and_fire(launch: Launch, steps: StepTables, crowd: Crowd, first: int, place: int) -> None:
+    """Draw the firings of the channel at a place in `steps.order`, in every lane, and apply them.
+
+    `first` is the place of the first channel of its departure, or NONE if it uses up nothing.
+    """
     lanes = crowd.lanes
     cells = crowd.cells
+    count = crowd.count
+    index = steps.order[place]
     key = steps.keys[index] + FIRING_KEY
-    for n in range(crowd.count):
+    for n in range(count):
         cells[columns.UNIFORM + n] = keyed_uniform(lanes[n].base, key)
-    if draw_column(cells, crowd.count):
+    is_few = count < FEWEST_LANES
+    outcome = SOME_UNSURE if is_few else draw_column(cells, count)
+    if outcome == SOME_UNSURE:
+        for n in range(count):
+            if is_few or math.isnan(cells[FIRED + n]):
+                cells[FIRED + n] = _draw_exactly(steps, crowd, first, place, n)
+    if outcome != NONE_FIRE:
         _fire(launch, steps, crowd, index)
+
+
+@jit
+def _draw_exactly(steps: StepTables, crowd: Crowd, first: int, place: int, n: int) -> float:
+    """Return the draw of `_draw_and_fire` for lane `n`, from chances that are exact."""
+    cells = crowd.cells
+    if first == NONE:
+        return poisson_quantile(cells[columns.MEAN + n], cells[columns.UNIFORM + n])
+    scale = columns.exact_scale(cells, n)
+    unclaimed = 1.0
+    chance = 0.0
+    for earlier in range(first, place + 1):
+        unclaimed -= chance
+        chance = crowd.sheet.rates[steps.order[earlier] * crowd.sheet.width + n] * scale
+    share = share_of(chance, unclaimed)
+    return binomial_quantile(cells[TRIALS + n], share, cells[columns.UNIFORM + n])
 
 
 @jit

@@ -61,6 +61,7 @@ class BinomialEngine(CompiledEngine):
         allows_streaks = not (observes_time or care.any() or _needs_paths(lowered))
         quiet = _quiet_events(lowered) if allows_streaks else _QuietEvents([], [], [])
         self._most_captured = len(quiet.targets)
+        observer_slots = _observer_slots(lowered)
         sheet_inputs = _sheet_inputs(lowered, quiet)
         outputs = np.setdiff1d(np.array(quiet.targets, np.int64), np.arange(problem.species.count))
         self._steps = StepTables(
@@ -87,6 +88,10 @@ class BinomialEngine(CompiledEngine):
             is_quiet=np.isin(np.arange(problem.event_count), quiet.numbers).astype(np.int64),
             outputs=outputs,
             output_count=len(outputs),
+            starts_alike=allows_streaks
+            and not (self.tables.tracked_count or self.tables.is_observed.any()),
+            observer_slots=observer_slots,
+            observer_slot_count=len(observer_slots),
             observes_time=observes_time,
             crossing_inputs=inputs,
             crossing_input_count=len(inputs),
@@ -118,6 +123,7 @@ class BinomialEngine(CompiledEngine):
             ),
             lanes=Lane(size),
             clock=np.nan,
+            last_start=np.zeros(steps.observer_slot_count, np.int64),
             sheet=self._new_sheet(size),
             cells=np.zeros(CELLS),
             scratch=np.zeros(size + 1, np.int64),
@@ -168,6 +174,22 @@ def _observes_time(lowered: Lowered) -> bool:
     graph = lowered.graph
     programs = rows_of(tables.dependents).program[tables.first_invariant : tables.dependent_count]
     return bool(graph.upstream(graph.reads(programs.astype(np.int64))[0])[tables.time])
+
+
+def _observer_slots(lowered: Lowered) -> Ints:
+    """Return the time, and the slots that switches, invariants, triggers or the stop read or set.
+
+    Definitions are left out, since they follow from the other slots.
+    """
+    tables = lowered.tables
+    graph = lowered.graph
+    observers = rows_of(tables.dependents)[tables.first_switch : tables.dependent_count]
+    is_used = graph.upstream(graph.reads(observers.program.astype(np.int64))[0])
+    is_used[graph.defined[0]] = False
+    is_used[observers.index[: tables.switch_count]] = True
+    is_used[lowered.held] = True
+    is_used[tables.time] = True
+    return np.flatnonzero(is_used)
 
 
 def _needs_paths(lowered: Lowered) -> bool:

@@ -17,7 +17,7 @@ from gillespie_dask.engines.compiled.methods.binomial.sheet import load_sheet
 from gillespie_dask.engines.compiled.methods.binomial.streaks import step_word, take_streak
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables, Walk
 from gillespie_dask.engines.compiled.stepping.bulk import check_counts, mixed, position_of, time_at
-from gillespie_dask.engines.compiled.stepping.changes import is_marked
+from gillespie_dask.engines.compiled.stepping.changes import disturb, is_marked, update_switches
 from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.crossings import count_crossing
 from gillespie_dask.engines.compiled.stepping.moves import (
@@ -35,7 +35,7 @@ from gillespie_dask.engines.compiled.stepping.recording import (
 )
 from gillespie_dask.engines.compiled.stepping.states import finish, load_state
 from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path
-from gillespie_dask.jit.intrinsics import likely
+from gillespie_dask.jit.intrinsics import bits_of, likely
 from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT
@@ -103,10 +103,42 @@ def _replace(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> boo
         walk.is_unreported = crowd.keeps_departures
         check_counts(launch, path)
         if path.status == RUNNING:
-            begin(launch, path)
+            _begin(launch, steps, crowd, path)
     else:
         return False
     return True
+
+
+@inline
+def _begin(launch: Launch, steps: StepTables, crowd: Crowd, path: Path) -> None:
+    """Begin a loaded path, and spare it the observers if they have just left its like as it was.
+
+    A filter begins every particle at every observation, and to the observers they are all alike.
+    """
+    tables = launch.tables
+    is_due = launch.change_times[path.next_change] <= path.clock
+    if is_due or not (steps.starts_alike and path.has_constants):
+        begin(launch, path)
+        return
+    set_time(tables, path, path.clock)
+    update_switches(tables, path)  # those whose parameters differ from the last path's
+    if _is_like_last_start(steps, crowd, path) and crowd.was_start_idle:
+        path.stops = path.crossings = path.tiny_crossings = 0
+        disturb(path)
+        return
+    begin(launch, path)
+    crowd.was_start_idle = _is_like_last_start(steps, crowd, path) and path.status == RUNNING
+
+
+@jit
+def _is_like_last_start(steps: StepTables, crowd: Crowd, path: Path) -> bool:
+    """Return True if the slots of the observers are as they were at the last call."""
+    differences = 0
+    for place in range(steps.observer_slot_count):
+        bits = bits_of(path.values[steps.observer_slots[place]])
+        differences |= bits ^ crowd.last_start[place]
+        crowd.last_start[place] = bits
+    return differences == 0
 
 
 @jit

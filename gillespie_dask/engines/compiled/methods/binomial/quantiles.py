@@ -1,8 +1,8 @@
 """Draws a column of binomial or Poisson counts, each as the quantile of its lane's uniform.
 
 A count is a whole number, so single precision can tell nearly every one. Each rough result comes
-with a bound on its error, and is NaN if another count lies within that. `quantile` then decides.
-So every draw is the very one that `quantile` gives.
+with a bound on its error, and is NaN if another count lies within that. The caller then asks
+`quantile`, so every draw is the very one that `quantile` gives.
 """
 
 import math
@@ -13,7 +13,6 @@ from gillespie_dask.distributions.samplers.quantiles import (
     ERROR_DIVISOR,
     LEAST_VARIANCE,
     expansion_terms,
-    quantile,
 )
 from gillespie_dask.engines.compiled.methods.binomial.columns import (
     FIRED,
@@ -21,16 +20,16 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     MEAN,
     MOST_LANES,
     SHARE,
-    TRIALS,
     UNIFORM,
 )
 from gillespie_dask.jit import singles, vectors
 from gillespie_dask.jit.singles import WIDTH, Singles, any_of, filled, fused, read, select
-from gillespie_dask.jit.units import export, inline, jit
+from gillespie_dask.jit.units import export, inline
 from gillespie_dask.jit.vectors import Columns
 from gillespie_dask.typedefs import Floats
 
-_FEWEST_LANES = 3  # that are worth a vector
+NONE_FIRE, ALL_SURE, SOME_UNSURE = range(3)
+FEWEST_LANES = 3  # that are worth a vector
 _CHEAP_MEAN = 10.0  # up to here, a search costs less than the expansion
 _MOST_MEAN = 32.0  # for a search
 _MOST_SHARE = 0.9  # for the expansion; nearer to 1, the variance loses its digits
@@ -50,34 +49,23 @@ def clear_lanes(cells: Floats) -> None:
 
 
 @export
-def draw_column(cells: Floats, count: int) -> bool:
-    """Fill in FIRED from TRIALS, SHARE, MEAN and UNIFORM. Return False if all are surely 0."""
-    if count < _FEWEST_LANES:
-        for lane in range(count):
-            _draw_exactly(cells, lane)
-        return True
-    may_fire = False
+def draw_column(cells: Floats, count: int) -> int:
+    """Fill in FIRED from SHARE, MEAN and UNIFORM. Return NONE_FIRE, ALL_SURE or SOME_UNSURE."""
+    outcome = NONE_FIRE
     for first in range(0, count, WIDTH):
-        may_fire |= _draw_vector(cells, first)
-    return may_fire
-
-
-@jit
-def _draw_exactly(cells: Floats, lane: int) -> None:
-    cells[FIRED + lane] = quantile(
-        cells[TRIALS + lane], cells[SHARE + lane], cells[MEAN + lane], cells[UNIFORM + lane]
-    )
+        outcome = max(outcome, _draw_vector(cells, first))
+    return outcome
 
 
 @inline
-def _draw_vector(cells: Floats, first: int) -> bool:
-    """Draw for one vector of lanes. Return False if all are surely 0."""
+def _draw_vector(cells: Floats, first: int) -> int:
+    """Do the work of `draw_column` for one vector of lanes."""
     for lane in range(first, first + WIDTH):
         cells[FIRED + lane] = 0.0
     mean = read(cells, MEAN + first)
     uniform = read(cells, UNIFORM + first)
     if not any_of(uniform + mean > 1.0 - _SEARCH_ERROR):  # P(0) is at least 1 less the mean
-        return False
+        return NONE_FIRE
     share = read(cells, SHARE + first)
     beyond = filled(math.nan)  # each draw, less what FIRED holds of it
     whole = filled(0.0)
@@ -90,11 +78,7 @@ def _draw_vector(cells: Floats, first: int) -> bool:
         found = _search(select(is_searched, share, 0.0), select(is_searched, mean, 0.0), uniform)
         beyond = select(is_searched, found - whole, beyond)
     singles.add_to(cells, FIRED + first, beyond)
-    if any_of(beyond != beyond):
-        for lane in range(first, first + WIDTH):
-            if math.isnan(cells[FIRED + lane]):
-                _draw_exactly(cells, lane)
-    return True
+    return SOME_UNSURE if any_of(beyond != beyond) else ALL_SURE
 
 
 @inline

@@ -36,6 +36,9 @@ class StepTables(Struct):
     is_quiet: Ints  # by event: whether a streak may fire it; see events.py
     outputs: Ints  # the slots, beside the counts, that such events set
     output_count: int
+    starts_alike: int  # whether the observers read no count and write no output
+    observer_slots: Ints  # the time, and all that the observers read or set
+    observer_slot_count: int
     observes_time: int  # whether anything but a switch has to be looked at as time passes
     crossing_inputs: Ints  # the slots, other than time, that decide when a condition changes
     crossing_input_count: int
@@ -118,6 +121,8 @@ class Crowd(Struct):
     here: float
     there: float
     on_grid: float
+    last_start: Ints  # the bits of `StepTables.observer_slots` in the path that began last
+    was_start_idle: int  # whether its beginning changed none of them
     sheet: Sheet
     cells: Floats  # see columns.py
     scratch: Ints
