@@ -31,6 +31,7 @@ benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python -m benchmarks.binomial
 	$(BIN)/python -m benchmarks.delays
 	$(BIN)/python -m benchmarks.networks
+	$(BIN)/python -m benchmarks.features
 
 clean:
 	rm -rf $(VENV) demo.zarr benchmarks/results

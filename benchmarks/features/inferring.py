@@ -1,0 +1,181 @@
+"""Data, filters and fits."""
+
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import gillespie_dask as gd
+from benchmarks.features.rows import (
+    DAYS,
+    Pair,
+    Work,
+    add_row,
+    daily_cases,
+    district,
+    row,
+    running,
+    village,
+)
+
+STEPS = {"method": "binomial", "dt": 0.25}
+CASES = {"cases": "poisson(rho * infection + 0.1)"}
+PRIORS = {"beta": "uniform(0.25, 0.45)", "rho": "uniform(0.2, 0.6)"}
+
+
+def _filter(data: Any, particles: int, observations: Any = CASES, **options: Any) -> gd.Filter:
+    options = {"particles": particles, "seed": 1, **STEPS} | options
+    return gd.Filter(village(observations=observations), data, **options)
+
+
+def _filtering(*arguments: Any, **options: Any) -> Work:
+    return lambda: _filter(*arguments, **options).run(workers=1, progress=False)
+
+
+@row(500, "particles", "as many paths")
+def likelihood(particles: int) -> Pair:
+    filters = _filter(daily_cases(DAYS), particles)
+    return filters.log_likelihood, running(village(), particles, times=[DAYS], **STEPS)
+
+
+@row(200, "particles", "as many paths")
+def exact_likelihood(particles: int) -> Pair:
+    filters = _filter(daily_cases(DAYS), particles, method="auto", dt=None)
+    return filters.log_likelihood, running(village(), particles, times=[DAYS])
+
+
+@row(500, "particles", "its likelihood")
+def bands_and_verdict(particles: int) -> Pair:
+    data = daily_cases(DAYS)
+    return _filtering(data, particles), _filter(data, particles).log_likelihood
+
+
+@row(100, "days", "its likelihood")
+def long_data(days: int) -> Pair:
+    data = daily_cases(days)
+    return _filtering(data, 100), _filter(data, 100).log_likelihood
+
+
+@row(20, "points", "as many likelihoods")
+def surface(points: int) -> Pair:
+    data, values = daily_cases(DAYS), np.linspace(0.3, 0.4, points)
+    swept = _filtering(data, 100, sweep={"beta": values})
+    single = _filter(data, 100)
+    return (
+        lambda: swept().gillespie.summary(),
+        lambda: [single.log_likelihood(beta=value) for value in values],
+    )
+
+
+def _awkward_data(name: str, days: int) -> Pair:
+    data = daily_cases(days)
+    weekly = {"deaths": {"law": "poisson(0.05 * recovery + 0.1)", "over": 7}}
+    totals = data.assign(cases=data["cases"].cumsum())
+    censored = data["cases"].astype(str).where(data["cases"] >= 9, "<9")
+    source, observations, options = {
+        "overlapping_intervals": (data.assign(deaths=[None] * 7 + [9] * (days - 7)), weekly, {}),
+        "gaps": (data[data["time"] % 7 < 5], {}, {"gaps": "unobserved"}),
+        "running_totals": (totals, {}, {}),
+        "limits": (data.assign(cases=censored), {}, {}),
+    }[name]
+
+    def filter_it() -> None:
+        read = gd.Data(source, cumulative=["cases"]) if name == "running_totals" else source
+        _filtering(read, 100, CASES | observations, **options)()
+
+    return filter_it, _filtering(data, 100)
+
+
+for _name in ("overlapping_intervals", "gaps", "running_totals", "limits"):
+    add_row(_name, partial(_awkward_data, _name), 100, "days", "plain daily counts")
+
+
+@row(500, "particles", "a filter from the start")
+def continued_filter(particles: int) -> Pair:
+    data = daily_cases(2 * DAYS)
+    first = _filtering(data[:DAYS], particles)
+    past = first()
+    return lambda: _filtering(data[DAYS:], particles, start=past.gillespie.states())(), first
+
+
+def _fitting(filters: Any, draws: int) -> Work:
+    fit = gd.Fit(filters, PRIORS, draws=draws, chains=1, seed=1)
+    return lambda: fit.run(workers=1, progress=False)
+
+
+@row(20, "draws", "20 likelihoods for each draw")
+def fit(draws: int) -> Pair:
+    filters = _filter(daily_cases(10), 32)
+    many = _filter(daily_cases(10), 32 * 20 * draws)
+    return _fitting(filters, draws), many.log_likelihood
+
+
+@row(200, "replicates", "one value for all")
+def posterior_as_parameters(replicates: int) -> Pair:
+    posterior = _fitting(_filter(daily_cases(10), 32), 20)()
+    model = village(observations=CASES)
+    return running(model, replicates, parameters=posterior), running(model, replicates)
+
+
+@row(2, "sets of data", "one set, as long as all")
+def joint_fit(sets: int) -> Pair:
+    parts = [_filter(daily_cases(5), 32) for _ in range(sets)]
+    return _fitting(parts, 20), _fitting(_filter(daily_cases(5 * sets), 32), 20)
+
+
+def _reporting_district(places: int) -> gd.Model:
+    observations = {"cases[place]": "poisson(rho * infection[place] + 0.1)"}
+    return district(places, observations=observations, calendar="2024-01-01")
+
+
+def _published(model: gd.Model, days: int) -> pd.DataFrame:
+    dates = pd.date_range("2024-01-02", periods=days).strftime("%Y-%m-%d")
+    index = pd.MultiIndex.from_product([dates, model.axes["place"]], names=["date", "place"])
+    cases = np.random.default_rng(1).poisson(1.2, len(index))
+    return pd.DataFrame({"cases": cases, "status": "final"}, index).reset_index()
+
+
+def _reading(form: str, places: int) -> Pair:
+    model, options = _reporting_district(places), {}
+    table = _published(model, 700 if form == "weeks" else 100)
+    if form == "wide":
+        table = table.pivot(index="place", columns="date", values="cases").reset_index()
+    elif form == "weeks":
+        table["date"] = pd.to_datetime(table["date"]).dt.strftime("%G-W%V")
+        table = table.drop_duplicates(["date", "place"])
+        options = {"time": "date", "period": "iso_week"}
+    elif form == "totals":
+        table["cases"] = table.groupby("place")["cases"].cumsum()
+        options = {"cumulative": ["cases"]}
+    table.to_csv(path := f"{form}{places}.csv", index=False)
+    one_day = _published(model, 1)
+    return (
+        lambda: gd.Filter(model, gd.Data(path, **options)),
+        lambda: (pd.read_csv(path, dtype=str), gd.Filter(model, one_day)),
+    )
+
+
+for _form in ("long", "wide", "weeks", "totals"):
+    _against = "pandas' reading, and a filter of one day"
+    add_row(f"read_{_form}", partial(_reading, _form), 100, "places of 100 rows", _against)
+
+
+def _workbook(places: int) -> Pair:
+    _published(_reporting_district(places), 100).to_excel(path := "data.xlsx", index=False)
+    return lambda: gd.Data(path), lambda: pd.read_excel(path)
+
+
+if find_spec("openpyxl"):
+    add_row("read_workbook", _workbook, 5, "places of 100 rows", "pandas' reading")
+
+
+@row(10, "places", "as many paths")
+def filter_of_places(places: int) -> Pair:
+    model = _reporting_district(places)
+    data = _published(model, 28)
+    return (
+        lambda: gd.Filter(model, data, particles=100, seed=1, **STEPS).run(workers=1),
+        running(model, 100, times=range(29), **STEPS),
+    )
