@@ -35,13 +35,20 @@ def live_at_start(model: Model) -> dict[str, Ints | None]:
 
 
 def flat_reactions(model: Model) -> Iterator[Reaction]:
-    """Yield the single reactions that can fire. Each is written out only when it is asked for."""
+    """Yield the single reactions that can fire.
+
+    One may hold a very long sum, and callers stop early. So a family is written out in batches,
+    each one longer than all before it together.
+    """
     for name, rows in live_at_start(model).items():
         if rows is None:
             yield from model.network.written(name, None)
         else:
-            for row in range(len(rows)):
-                yield from model.network.written(name, rows[row : row + 1])
+            start = 0
+            while start < len(rows):
+                stop = 2 * start + 1
+                yield from model.network.written(name, rows[start:stop])
+                start = stop
 
 
 def definitions_of(network: Network) -> Definitions:

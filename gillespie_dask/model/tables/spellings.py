@@ -110,6 +110,9 @@ def numbers(
 
 def _read_numbers(texts: Sequence[str], mark: str) -> Floats:
     """Return the numbers as read with this decimal mark, and NaN for a text that is none."""
+    if mark == "." and re.fullmatch("[-+.0-9eE]*", "".join(texts)):
+        with suppress(ValueError):  # among these characters, Python's spellings are ours
+            return np.array([*map(float, texts)])
     matches = _NUMBER[mark].fullmatch
     to_python = _TO_PYTHON_SPELLING[mark]
     return np.array(
