@@ -1,5 +1,6 @@
-"""Large networks on one core: `python -m benchmarks.networks [herds] [edges] [local] [mean_field]`.
+"""Large networks on one core: `python -m benchmarks.networks [PART ...]`.
 
+The parts are `herds`, `edges`, `local`, `hubs` and `mean_field`.
 `herds` needs GILLESPIE_DASK_DATA, and times SimInf too if it is installed.
 """
 
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import gillespie_dask as gd
 from benchmarks.r_peers import has_package, numbers_from
@@ -218,10 +220,53 @@ def local() -> None:
         print(f"| {kind} | {' | '.join(costs)} |", flush=True)
 
 
+def hub_model(shape: str, nodes: int) -> gd.Model:
+    """Return an SIR with 100 people in each node. Every shape has about as many events."""
+    leaves = np.arange(1, nodes)
+    neighbours = leaves - 1 if shape == "chain" else np.zeros_like(leaves)
+    if shape == "ten stars":
+        leaves = np.arange(10, nodes)
+        neighbours = leaves % 10
+    one_way = sparse.coo_array((np.full(len(leaves), 0.05), (leaves, neighbours)), (nodes, nodes))
+    from_outside = {
+        "a shared weighted sum": f"sum(w[q] * I[q] for q in node) / {nodes}",
+        "a pool that turns over quickly": "W / 20",
+    }.get(shape, "sum(M[p, q] * I[q] for q in node)")
+    reactions = {
+        "infection[p in node]": f"S[p] -> I[p] @ 0.5 * S[p] * (I[p] + {from_outside}) / 100",
+        "recovery[node]": "I[node] -> 0 @ I[node] / 4",
+    }
+    if "pool" in shape:
+        reactions["shed[node]"] = "0 -> W @ I[node] / 10"
+        reactions["fade"] = f"W -> 0 @ W * {nodes / 10}"
+    return gd.Model(
+        axes={"node": nodes},
+        species={"S[node]": 95, "I[node]": 5, "W": 0},
+        parameters={"M[node, node]": one_way + one_way.T, "w[node]": "0.1 + node % 7 / 100"},
+        reactions=reactions,
+    )
+
+
+def hubs() -> None:
+    print("| ns per event (millions of events) | 1,000 nodes | 10,000 | 30,000 |")
+    print("|---" * 4 + "|")
+    shapes = "chain", "star", "ten stars", "a shared weighted sum", "a pool that turns over quickly"
+    for shape in shapes:
+        cells = []
+        for nodes in (1000, 10_000, 30_000):
+            model = hub_model(shape, nodes)
+            gd.Ensemble(model, times=[0], replicates=1).run(workers=1)  # it loads the kernels
+            ensemble = gd.Ensemble(model, times=[10], replicates=1, seed=1, record=[])
+            seconds, results = timed(lambda: ensemble.run(workers=1))  # noqa: B023
+            events = int(results.event_count.sum())
+            cells.append(f"{1e9 * seconds / events:.0f} ({events / 1e6:.2f})")
+        print(f"| {shape} | {' | '.join(cells)} |", flush=True)
+
+
 if __name__ == "__main__":
     if sys.argv[1:2] == ["measure"]:
         measure_network(*sys.argv[2:])
     else:
-        parts = {part.__name__: part for part in (herds, edges, local, mean_field)}
+        parts = {part.__name__: part for part in (herds, edges, local, hubs, mean_field)}
         for part in sys.argv[1:] or parts:
             parts[part]()

@@ -31,6 +31,10 @@ class MethodOptions(NamedTuple):
     looks_around: bool = False
     # For a sample inside a leap, so few firings are placed one by one, and more by halving.
     placed_singly: int = 0
+    # Whether a long sum with weights is kept up to date, and has an interval as a count does.
+    keeps_weighted_totals: bool = False
+    # A count that so many programs read keeps its old interval too, if it leaves that quickly.
+    least_hub_readers: float = math.inf
 
 
 class Method(NamedTuple):
@@ -69,7 +73,7 @@ METHODS = {
         runs_callables=True,
     ),
     "rejection": Method(
-        revisions=_EXACT,
+        revisions=_EXACT | {3: _LATEST._replace(keeps_weighted_totals=True, least_hub_readers=128)},
         engines={
             "compiled": "gillespie_dask.engines.compiled.methods.rejection.engine:RejectionEngine"
         },

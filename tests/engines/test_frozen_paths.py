@@ -73,6 +73,22 @@ def test_thinned_paths(way, revision, monkeypatch):
     assert ds.counts.values[..., 0].tolist() == expected[way[1]]
 
 
+@pytest.mark.parametrize(("revision", "events"), [(2, [1072, 1051, 1050]), (3, [1130, 1134, 1064])])
+def test_the_paths_of_hubs(revision, events, monkeypatch):
+    keep_to_revision(monkeypatch, "rejection", revision)
+    model = {
+        "axes": {"patch": 200},
+        "species": {"A[patch]": 5, "W": 4},
+        "reactions": {
+            "shed": "0 -> W @ sum(A[p] / (4 + p % 3) for p in patch)",
+            "fade": "W -> 0 @ 50 * W",
+            "lose[patch]": "A[patch] -> 0 @ A[patch] * W / (4 + W)",
+        },
+    }
+    ds = run(model, ("compiled", "rejection"), times=[2], replicates=3)
+    assert ds.event_count.values.tolist() == events
+
+
 @pytest.mark.parametrize(
     ("revision", "expected"),
     [

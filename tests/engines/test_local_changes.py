@@ -12,6 +12,7 @@ from test_registers import agrees_with_direct
 from ways import mean_agrees
 
 import gillespie_dask as gd
+from gillespie_dask.engines.compiled.lowering import long_sums
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.methods import METHODS, engine_for
 from gillespie_dask.model.network import elementwise
@@ -19,14 +20,18 @@ from gillespie_dask.model.network import elementwise
 
 def always_local():
     method = METHODS["rejection"]
-    options = method.revisions[method.revision]._replace(most_rebuilt=1)
+    options = method.revisions[method.revision]._replace(most_rebuilt=1, least_hub_readers=1)
     return mock.patch.dict(METHODS, rejection=method._replace(revisions={method.revision: options}))
 
 
 @settings(max_examples=20)
 @given(indexed_models())
 def test_rejection_stays_exact_with_totals_and_local_changes(model):
-    with always_local(), mock.patch.object(elementwise, "LONG_SUM", 2):
+    with (
+        always_local(),
+        mock.patch.object(elementwise, "LONG_SUM", 2),
+        mock.patch.object(long_sums, "_LEAST_SAVING", 1e-9),
+    ):
         assert agrees_with_direct(model, "rejection")
 
 
@@ -122,6 +127,106 @@ def test_the_edges_of_a_hub_share_its_sum():
         return len(Lowered(problem, in_written_order=False, keeps_totals=True).assembler.code())
 
     assert instructions(600) < 2.1 * instructions(300)
+
+
+def weighted_terms(ensemble):
+    tables = tables_of(ensemble)
+    return tables.first_switch - tables.first_term
+
+
+def test_a_weighted_total_follows_every_kind_of_change():
+    register = {"times": [1, 2], "from": [-1, 7], "to": [7, -1], "count": [500, 300]}
+    model = gd.Model(
+        axes={"patch": 200},
+        species={"A[patch]": 3, "B[patch]": 0},
+        parameters={"w[patch]": {"steps": {0: "1 / (1 + patch)", "0.5 + patch / 100": -0.3}}},
+        definitions={
+            "both[patch]": "A[patch] + B[patch]",
+            "force": "sum(w[p] * A[p] / (1 + both[p]) for p in patch)",
+            "written_out": " + ".join(f"w[{p}] * A[{p}] / (1 + both[{p}])" for p in range(200)),
+        },
+        reactions={
+            "on[patch]": "A[patch] -> poisson(1) B[patch] @ A[patch] / (1 + abs(force) / 50)",
+            "off[patch]": "B[patch] -> A[patch] after gamma(shape=2, mean=1)",
+        },
+        events={
+            "trade": register | {"move": ["A", "B"], "enter": "A"},
+            "cull[patch]": {"at": "patch / 50", "set": {"A[patch]": 1}},
+        },
+        invariants=["abs(force - written_out) < 1e-12"],
+    )
+    options = {"times": [3], "seed": 1, "method": "rejection"}
+    ensemble = gd.Ensemble(model, replicates=3, **options)
+    ds = ensemble.run(workers=1)
+    assert weighted_terms(ensemble) == 200
+    assert ds.event_count.min() > 1000
+    alone = gd.Ensemble(model, replicates=[2], peaks=["force"], **options).run()
+    xr.testing.assert_equal(alone.counts, ds.counts.sel(replicate=[2]))
+
+
+def test_a_stay_reads_a_weighted_total_in_the_state_after_its_start():
+    model = gd.Model(
+        axes={"patch": 200},
+        species={"A[patch]": 0, "B": 0, "seed": 1},
+        definitions={"load": "sum(A[p] / 2 for p in patch)"},
+        reactions={"come": "seed -> 10 A[7] + B @ 1e9 * seed", "go": "B -> 0 after load"},
+    )
+    ensemble = gd.Ensemble(model, times=[4.9, 5.1], replicates=1, method="rejection")
+    assert ensemble.run().gillespie["B"].values.tolist() == [[1, 0]]
+    assert weighted_terms(ensemble) == 200
+
+
+@pytest.mark.parametrize(("later", "termination"), [(1, "time_horizon"), (0, "absorbing_state")])
+def test_a_later_weight_can_wake_a_path(later, termination):
+    model = gd.Model(
+        axes={"patch": 200},
+        species={"A[patch]": 1, "B": 0},
+        parameters={"w": {"steps": {0: 0, 9: later}}},
+        definitions={"share[patch]": "w * A[patch]"},
+        reactions={"make": "0 -> B @ sum(share[p] / 3 for p in patch)"},
+    )
+    assert gd.simulate(model, t_end=1, method="rejection").termination == termination
+
+
+def contacts(matrix):
+    return gd.Model(
+        axes={"node": matrix.shape[0]},
+        species={"A[node]": 1, "B[node]": 0},
+        parameters={"M[node, node]": matrix},
+        reactions={
+            "make[p in node]": "0 -> B[p] @ sum(M[p, q] * A[q] for q in node)",
+            "lose[node]": "A[node] -> 0 @ A[node]",
+        },
+    )
+
+
+def test_only_the_hubs_of_a_network_get_weighted_totals_and_their_rates_are_exact():
+    matrix = sparse.lil_array((300, 300))
+    matrix[5, 10:], matrix[8, 100:], matrix[10:, [5]] = 0.1, 0.3, 0.2
+    ensemble = gd.Ensemble(contacts(matrix), times=[1], replicates=500, seed=1)
+    made = ensemble.run().gillespie["B"].isel(time=0)
+    assert weighted_terms(ensemble) == 290 + 200
+    for nodes, weight in (([5], 29), ([8], 60), (range(10, 300), 58)):
+        assert mean_agrees(made.isel(node=nodes).sum("node"), weight * (1 - np.exp(-1)))
+    assert not mean_agrees(made.isel(node=8), 1.05 * 60 * (1 - np.exp(-1)))
+    assert not weighted_terms(gd.Ensemble(contacts(np.ones((130, 130))), times=[1], replicates=1))
+
+
+def test_the_rates_that_read_a_busy_hub_are_exact():
+    # The pool stays Poisson with a mean of 4, so its square has a mean of 20.
+    model = gd.Model(
+        axes={"patch": 200},
+        species={"W": "poisson(4)", "B[patch]": 0},
+        reactions={
+            "shed": "0 -> W @ 200",
+            "fade": "W -> 0 @ 50 * W",
+            "make[patch]": "0 -> B[patch] @ W^2 / 20",
+        },
+    )
+    ds = gd.Ensemble(model, times=[5], replicates=300, seed=1, method="rejection").run()
+    made = ds.gillespie["B"].sum("patch")
+    assert mean_agrees(made, 1000)
+    assert not mean_agrees(made, 1040)
 
 
 def test_a_total_beyond_int64_does_not_wrap():

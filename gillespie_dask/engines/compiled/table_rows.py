@@ -10,7 +10,8 @@ from gillespie_dask.jit.structs import Short, Struct
 from gillespie_dask.typedefs import Floats, Ints
 
 NONE = -1
-CONSTANT, DEFINITION, SWITCH, INVARIANT, PEAK, STOP, TRIGGER = range(7)  # the roles of a dependent
+# The roles of a dependent. A TERM is one of a weighted total; see lowering/long_sums.py.
+CONSTANT, DEFINITION, TERM, SWITCH, INVARIANT, PEAK, STOP, TRIGGER = range(8)
 OBSERVED, HAS_EXTRAS = 1, 2  # the flags of a channel
 VARIES = -(2**31)  # the amount of a change whose number is worked out at each firing
 
@@ -136,6 +137,7 @@ class DependentRow(Struct):
     role: Short
     program: Short
     index: Short  # its slot if it has one, and else its number among those of its role
+    root: Short  # for a TERM, the slot of its total
 
 
 class RegisterRow(Struct):
@@ -179,6 +181,7 @@ class Tables(Struct):
     dependents: DependentRow  # by role; the numbers after theirs stand for the pending events
     dependent_count: int
     constant_count: int
+    first_term: int
     first_switch: int
     switch_count: int
     first_invariant: int

@@ -346,7 +346,7 @@ class _StepWriter:
         emitter = self._emitter("y", "arrival")
         checks = []
         observers = rows_of(tables.dependents)[tables.first_invariant : tables.dependent_count]
-        for role, program, index in observers.tolist():
+        for role, program, index, _ in observers.tolist():
             value = vectors.in_step(emitter.run(program))
             if role == PEAK:
                 cell = COUNTS + (self._species_count + index) * LANES

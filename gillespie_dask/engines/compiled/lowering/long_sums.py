@@ -2,21 +2,40 @@
 
 A sum of counts becomes a *total*, which every change of a count keeps up to date as an integer.
 Any other that several elements share becomes a definition.
+
+A sum with weights, such as the force of infection on a hub, can become a *weighted total*. It is
+the root of a binary tree of slots, whose leaves are its terms. A term is worked out again when what
+it reads changes, and so are the slots above it. No rounding error can build up that way.
 """
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, cast
 
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.rows import Rows
-from gillespie_dask.expressions.trees import ZERO, Call, Expr, Name, Terms
-from gillespie_dask.expressions.vectors import frozen, joined, spread, thawed
-from gillespie_dask.model.network.elementwise import distinct_sums, is_long, length, select
+from gillespie_dask.engines.methods import method_options
+from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, Terms
+from gillespie_dask.expressions.vectors import (
+    edges_of,
+    frozen,
+    joined,
+    ranges,
+    spread,
+    thawed,
+)
+from gillespie_dask.model.network import elementwise
+from gillespie_dask.model.network.elementwise import distinct_sums, is_long, length, select, summed
 from gillespie_dask.model.network.graph import terms_to_sums
+from gillespie_dask.model.network.network import readers
 from gillespie_dask.problem.prepare.problem import Problem, hidden_name
 from gillespie_dask.typedefs import Ints
 
 _DEEPEST_DEFINITION = 16
+# A weighted total must have this many terms for each one that a change makes it work out again.
+# Under the rejection method, a change to this is a new revision.
+_LEAST_SAVING = 32
 
 
 class LongSums:
@@ -26,7 +45,10 @@ class LongSums:
         self._problem = problem
         self._assembler = assembler
         self._names: dict[tuple[Call, bool], str] = {}
+        self._keeps_weighted_totals = method_options(problem).keeps_weighted_totals
+        self._with_weighted_totals: dict[Call, Call] = {}
         self.totals = Rows(1)  # their slots
+        self.weighted_terms = Rows(3)  # a term's program, its slot, and the slot of its total
         self.terms = Rows(2)  # a species, and a total that it adds to
 
     def named(self, expr: Expr, size: int | None, *, often: bool) -> Expr:
@@ -35,6 +57,11 @@ class LongSums:
             return expr
         if not isinstance(expr.data, Terms):
             return Call(expr.op, tuple(self.named(arg, size, often=often) for arg in expr.args))
+        if often and self._keeps_weighted_totals:
+            if expr not in self._with_weighted_totals:
+                self._with_weighted_totals[expr] = self._keep_weighted_totals(expr, expr.data)
+            expr = self._with_weighted_totals[expr]
+            assert isinstance(expr.data, Terms)
         if is_long(expr.data):
             distinct, places = distinct_sums(expr)
             is_shared = len(expr.data.counts) < (size or 1)
@@ -64,6 +91,72 @@ class LongSums:
         self._names[sums, often] = name
         return name
 
+    def _keep_weighted_totals(self, sums: Call, terms: Terms) -> Call:
+        """Return the sums, with a weighted total as the only term of each that is worth one."""
+        is_kept = terms.counts >= elementwise.LONG_SUM
+        if not is_kept.any():
+            return sums
+        distinct, places = distinct_sums(sums)
+        if is_long(terms) and self._counts_in(distinct, len(terms.counts), 0) is not None:
+            return sums  # a total of counts is cheaper
+        long_sums = select(distinct, np.flatnonzero(is_kept))
+        # With a dense matrix of contacts, a change would cost a branch of every tree.
+        is_kept &= terms.counts >= _LEAST_SAVING * self._terms_per_change(long_sums)
+        if not is_kept.any():
+            return sums
+        counts = np.where(is_kept, 1, terms.counts)
+        starts = edges_of(counts)[:-1]
+        parts = [(starts[is_kept], self._add_trees(select(distinct, np.flatnonzero(is_kept))))]
+        if counts[~is_kept].any():
+            others = select(distinct, np.flatnonzero(~is_kept))
+            new_positions = ranges(starts[~is_kept], counts[~is_kept])
+            for arg, positions in zip(others.args, cast(Terms, others.data).positions, strict=True):
+                parts.append((new_positions[positions.array], arg))
+        return cast(Call, summed(parts, counts, places))
+
+    def _terms_per_change(self, sums: Call) -> float:
+        """Return how many terms read a count or a definition, on average over those that are read.
+
+        It is infinite if the terms can change when no count does, or may all change at any event.
+        """
+        problem = self._problem
+        constants = self._assembler.constants
+        sources = [TIME.name, *(draw.target for draw in problem.draws)]
+        unfollowed = readers(sources, problem.definitions)
+        places_read = defaultdict(list)
+        for arg, positions in zip(sums.args, cast(Terms, sums.data).positions, strict=True):
+            if not all(map(constants.holds, _global_parts(arg))):
+                return np.inf
+            for name in _names_read(arg):
+                if name.name in unfollowed:
+                    return np.inf
+                if name.places is not None and not constants.holds(name):
+                    size = length(name) or len(positions)
+                    places_read[name.name].append(spread(thawed(name.places), size))
+        reads = [joined(places) for places in places_read.values()]
+        distinct_count = sum(len(np.unique(places)) for places in reads)
+        return sum(map(len, reads)) / distinct_count if distinct_count else np.inf
+
+    def _add_trees(self, sums: Call) -> Name:
+        """Give each of these sums a tree, write its terms' programs, and name the roots."""
+        assembler = self._assembler
+        terms = cast(Terms, sums.data)
+        counts = terms.counts
+        tree_edges = edges_of(2 * counts - 1)
+        roots = assembler.allocate(int(tree_edges[-1]))[tree_edges[:-1]]
+        leaves = ranges(roots + counts - 1, counts)
+        root_of_leaf = np.repeat(roots, counts)
+        for arg, positions in zip(sums.args, terms.positions, strict=True):
+            programs = assembler.program(arg, len(positions), often=True)
+            self.weighted_terms.add(
+                programs, leaves[positions.array], root_of_leaf[positions.array]
+            )
+        name = hidden_name(f"sum{roots[0]}", "weighted")
+        assembler.slots[name] = roots
+        assembler.constants.moving.add(name)
+        self.totals.add(roots)
+        return Name(name, frozen(np.arange(len(roots))))
+
     def _counts_in(self, expr: Expr, size: int, depth: int) -> tuple[Ints, Ints] | None:
         """Return the pairs of an element and a species that it adds up, or None if it does more."""
         problem = self._problem
@@ -90,3 +183,23 @@ class LongSums:
         if terms:
             return terms_to_sums(parts, terms).at(spread(thawed(terms.places), size))
         return joined([rows for rows, _ in parts]), joined([species for _, species in parts])
+
+
+def _names_read(expr: Expr) -> Iterator[Name]:
+    """Yield each name in an expression, with its places, within sums too."""
+    if isinstance(expr, Name):
+        yield expr
+    elif isinstance(expr, Call):
+        for arg in expr.args:
+            yield from _names_read(arg)
+
+
+def _global_parts(term: Expr) -> Iterator[Expr]:
+    """Yield the names with no index in a family of terms, and the sums that all of them share."""
+    if isinstance(term, Name) and term.places is None:
+        yield term
+    elif isinstance(term, Call):
+        if isinstance(term.data, Terms) and length(term) is None:
+            yield term
+        for arg in term.args:
+            yield from _global_parts(arg)

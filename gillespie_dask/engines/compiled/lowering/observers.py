@@ -12,6 +12,7 @@ from gillespie_dask.engines.compiled.table_rows import (
     PEAK,
     STOP,
     SWITCH,
+    TERM,
     TRIGGER,
     DependentRow,
     Tables,
@@ -55,26 +56,31 @@ class Observers:
         return self._sorted[self._sorted[:, 0] == role, 1]
 
     def fill(self, tables: Tables, graph: Dependencies) -> None:
-        """Fill in the dependents: the constants, the definitions that are read, the observers."""
-        observed = graph.reads(self._sorted[:, 1])
+        """Fill in the dependents: the constants, the definitions that are read, and the rest."""
+        term_programs, leaves, roots = self._assembler.sums.weighted_terms.array().T
+        observed = graph.reads(joined([term_programs, self._sorted[:, 1]]))
         passes_on = graph.upstream(observed[0])[graph.defined[0]]
         hoisted = graph.hoisted
         defined = graph.defined[:, passes_on]
         rows = Rows(3)
         rows.add(CONSTANT, hoisted[1], hoisted[0])
         rows.add(DEFINITION, defined[1], defined[0])
+        rows.add(TERM, term_programs, leaves)
         rows.add_block(self._sorted)
         role, program, index = rows.array().T
         read, readers = graph.reads(program)
         is_other = (role[readers] != CONSTANT) | (index[readers] != read)  # a fold reads its target
-        tables.dependents = table(DependentRow, [role, program, index])
+        root = np.zeros_like(role)
+        root[role == TERM] = roots
+        tables.dependents = table(DependentRow, [role, program, index, root])
         tables.dependent_count = len(role)
         tables.first_readers, tables.readers = Lists.of(
             read[is_other], readers[is_other], graph.count
         )
-        edges = role.searchsorted([DEFINITION, SWITCH, INVARIANT])
-        tables.constant_count, tables.first_switch, tables.first_invariant = edges
-        tables.switch_count = edges[2] - edges[1]
+        edges = role.searchsorted([DEFINITION, TERM, SWITCH, INVARIANT])
+        tables.constant_count, tables.first_term, tables.first_switch = edges[:3]
+        tables.first_invariant = edges[3]
+        tables.switch_count = tables.first_invariant - tables.first_switch
         tables.middle_marks = (len(role) + self._problem.event_count) // 64 + 1
         tables.top_marks = tables.middle_marks + tables.middle_marks // 64 + 1
         tables.mark_words = tables.top_marks + tables.middle_marks // 64**2 + 1

@@ -13,11 +13,13 @@ from gillespie_dask.engines.compiled.table_rows import (
     DEFINITION,
     NONE,
     SWITCH,
+    TERM,
     DependentRow,
     Tables,
 )
 from gillespie_dask.jit.intrinsics import bits_of, leading_zeros
 from gillespie_dask.jit.units import export, inline, jit
+from gillespie_dask.typedefs import Floats
 
 _HALF_BITS = 32  # a total has two words, so that no sum of counts overflows
 
@@ -154,6 +156,21 @@ def _add_to_total(tables: Tables, path: Path, total: int, amount: int) -> None:
     path.values[tables.total_slots[total]] = high * 2.0**_HALF_BITS + low
 
 
+@inline
+def total_with(slots: Floats, term: DependentRow, value: float) -> float:
+    """Put a term's new value in its tree, and return what the root should now hold.
+
+    The nodes count from 1 at the root, and node n is the sum of the nodes 2n and 2n + 1.
+    """
+    before_root = term.root - 1
+    node = term.index - before_root
+    while node > 1:
+        slots[before_root + node] = value
+        value += slots[before_root + (node ^ 1)]
+        node >>= 1
+    return value
+
+
 @export
 def start_following(tables: Tables, path: Path) -> None:
     """Add up the totals of a state that was just loaded, and mark all that observes it."""
@@ -167,14 +184,14 @@ def start_following(tables: Tables, path: Path) -> None:
         for species in range(tables.species_count):
             for n in range(tables.first_totals[species], tables.first_totals[species + 1]):
                 _add_to_total(tables, path, tables.totals_of[n], path.counts[species])
-    for n in range(tables.first_switch, tables.dependent_count):
+    for n in range(tables.first_term, tables.dependent_count):
         mark(tables, path, n)
     disturb(path)
 
 
 @export
 def update_switches(tables: Tables, path: Path) -> None:
-    """Work out the marked constants and switches, which is all that a formula may read."""
+    """Work out the marked constants, terms and switches, which is all that a formula may read."""
     while True:
         number = take_mark(tables, path, tables.first_invariant)
         if number == NONE:
@@ -184,9 +201,13 @@ def update_switches(tables: Tables, path: Path) -> None:
 
 @export
 def update(tables: Tables, path: Path, dependent: DependentRow) -> None:
-    """Work out a constant or a switch again. A definition only passes its mark on."""
+    """Work out a constant, a term or a switch again. A definition only passes its mark on."""
     if dependent.role == DEFINITION:
         mark_readers(tables, path, dependent.index)
+        return
+    if dependent.role == TERM:
+        total = total_with(path.values, dependent, execute(tables, path, dependent.program))
+        set_value_inline(tables, path, dependent.root, total)
         return
     before = path.values[dependent.index]
     value = execute(tables, path, dependent.program)

@@ -9,9 +9,9 @@ from gillespie_dask.engines.compiled.programs.intervals import (
     span_time,
     truth,
 )
-from gillespie_dask.engines.compiled.stepping.changes import mark_readers, take_mark
+from gillespie_dask.engines.compiled.stepping.changes import mark_readers, take_mark, total_with
 from gillespie_dask.engines.compiled.structures import Launch, Path
-from gillespie_dask.engines.compiled.table_rows import NONE, Tables
+from gillespie_dask.engines.compiled.table_rows import CONSTANT, NONE, TERM, Tables
 from gillespie_dask.jit.units import export, jit
 
 
@@ -76,10 +76,20 @@ def event_may_fire(tables: Tables, path: Path, index: int) -> bool:
 
 @jit
 def _enclose_constants(tables: Tables, path: Path) -> None:
-    """Bound again the constants that are marked, and those that read them."""
-    number = take_mark(tables, path, tables.constant_count)
+    """Bound again the constants and the terms that are marked, and those that read them."""
+    box = path.box
+    number = take_mark(tables, path, tables.first_switch)
     while number != NONE:
-        enclose(tables, path.box, tables.dependents[number].program)
-        mark_readers(tables, path, tables.dependents[number].index)
-        number = take_mark(tables, path, tables.constant_count)
-    path.box.epoch += 1
+        dependent = tables.dependents[number]
+        slot = dependent.index
+        if dependent.role == CONSTANT:
+            enclose(tables, box, dependent.program)
+        elif dependent.role == TERM:
+            box.epoch += 1  # the definitions that it calls may have widened
+            low, high = enclose(tables, box, dependent.program)
+            slot = dependent.root
+            box.low[slot] = total_with(box.low, dependent, low)
+            box.high[slot] = total_with(box.high, dependent, high)
+        mark_readers(tables, path, slot)
+        number = take_mark(tables, path, tables.first_switch)
+    box.epoch += 1

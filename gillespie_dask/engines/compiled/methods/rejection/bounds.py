@@ -3,6 +3,10 @@
 A count that leaves its interval gets a new one, and the channels that read it get new bounds.
 An interval is *stale* once its count has fallen well below it. That is only wasteful, so it is
 narrowed only once the rejections that it causes have cost about as much as narrowing it will.
+
+A *hub* is a count or a total that many programs read. If it leaves its interval within fewer events
+than it has readers, it is *busy*, and its new interval takes in the old one. So a hub that goes
+quickly to and fro soon stays inside.
 """
 
 import numpy as np
@@ -42,11 +46,12 @@ def rebuild(launch: Launch, path: Path, bounds: Bounds) -> None:
     if not bounds.is_loaded:
         load_box(tables, path, bounds.box)
     bounds.is_loaded = 1
+    bounds.any_busy_until = 0
     _take_changes(path, bounds)
     for n in range(tables.species_count + tables.total_count):
         slot = n if n < tables.species_count else tables.total_slots[n - tables.species_count]
-        _fit(path, bounds, slot)
-        bounds.sources[slot].rejections_left = _LEAST_REJECTIONS
+        _fit_afresh(path, bounds, slot)
+        bounds.busy_until[slot] = 0
     # A product of fewer than two counts reads the slot for 1, which `_charge` must not refit.
     bounds.sources[tables.one].rejections_left = _LEAST_REJECTIONS
     if tables.thinned:
@@ -63,7 +68,9 @@ def rebuild(launch: Launch, path: Path, bounds: Bounds) -> None:
 def follow_changes(launch: Launch, path: Path, bounds: Bounds) -> None:
     """Bound once each channel that the listed changes reach."""
     queue = bounds.queue
+    changed_count = path.changed_count
     queued = _take_changes(path, bounds)
+    programs = 0
     bounds.mark += 1
     while queued:
         queued -= 1
@@ -72,11 +79,32 @@ def follow_changes(launch: Launch, path: Path, bounds: Bounds) -> None:
             reader = bounds.readers[n]
             if reader >= 0 and bounds.channel_marks[reader] != bounds.mark:
                 bounds.channel_marks[reader] = bounds.mark
+                channel = launch.tables.channels[reader]
+                programs += (channel.program != NONE) & (path.values[channel.coefficient] != 0)
                 bound_channel(launch, path, bounds, reader)
             elif reader < 0 and bounds.sources[~reader].mark != bounds.mark:
                 bounds.sources[~reader].mark = bounds.mark
                 queue[queued] = ~reader
                 queued += 1
+    if programs >= bounds.least_hub_readers:
+        for n in range(changed_count):
+            _make_busy(path, bounds, path.changed[n], programs)
+
+
+@inline
+def _make_busy(path: Path, bounds: Bounds, slot: int, programs: int) -> None:
+    """Note that a hub has just had so many programs bounded again."""
+    bounds.busy_until[slot] = path.event_count + programs
+    bounds.any_busy_until = max(bounds.any_busy_until, bounds.busy_until[slot])
+
+
+@inline
+def _keep_if_busy(path: Path, bounds: Bounds, slot: int, low: float, high: float) -> None:
+    """Widen a busy hub's new interval to take in its old one, from `low` to `high`."""
+    if path.event_count < bounds.any_busy_until and path.event_count < bounds.busy_until[slot]:
+        box = bounds.box
+        box.low[slot] = min(box.low[slot], low)
+        box.high[slot] = max(box.high[slot], high)
 
 
 @jit
@@ -94,8 +122,9 @@ def _take_changes(path: Path, bounds: Bounds) -> int:
         elif box.low[slot] <= value <= box.high[slot]:
             continue
         else:
-            _fit(path, bounds, slot)
-            bounds.sources[slot].rejections_left = _LEAST_REJECTIONS
+            low, high = box.low[slot], box.high[slot]
+            _fit_afresh(path, bounds, slot)
+            _keep_if_busy(path, bounds, slot, low, high)
         bounds.queue[queued] = slot
         queued += 1
     path.changed_count = 0
@@ -129,6 +158,19 @@ def _fit(path: Path, bounds: Bounds, slot: int) -> None:
     bounds.box.epoch += 1
 
 
+@inline
+def _fit_afresh(path: Path, bounds: Bounds, slot: int) -> None:
+    """Give a count or a total a new interval, and forget the rejections that it has caused."""
+    bounds.sources[slot].rejections_left = _LEAST_REJECTIONS
+    if bounds.is_weighted[slot]:
+        total = path.values[slot]
+        width = _RELATIVE_WIDTH * abs(total)
+        bounds.box.low[slot], bounds.box.high[slot] = total - width, total + width
+        bounds.box.epoch += 1
+    else:
+        _fit(path, bounds, slot)
+
+
 @jit
 def refit(launch: Launch, path: Path, bounds: Bounds, index: int) -> None:
     """Renew the bounds after a reaction took a count out of its interval, or changed a total."""
@@ -139,8 +181,10 @@ def refit(launch: Launch, path: Path, bounds: Bounds, index: int) -> None:
     while change.amount:
         species = change.species
         change = change[1]
-        if not box.low[species] <= path.values[species] <= box.high[species]:
+        low, high = box.low[species], box.high[species]
+        if not low <= path.values[species] <= high:
             _fit(path, bounds, species)
+            _keep_if_busy(path, bounds, species, low, high)
             bounds.sources[species].rejections_left = NONE  # flags it for the loop below
     if path.changed_count:
         follow_changes(launch, path, bounds)
@@ -189,7 +233,7 @@ def _bound_readers(launch: Launch, path: Path, bounds: Bounds, slot: int) -> Non
     queue[0] = slot
     queued = 1
     live = 0
-    monotone = True
+    programs = 0
     while queued:
         queued -= 1
         source = bounds.sources[queue[queued]]
@@ -205,12 +249,14 @@ def _bound_readers(launch: Launch, path: Path, bounds: Bounds, slot: int) -> Non
             elif path.values[tables.channels[reader].coefficient] != 0:
                 # Only live channels count, so a path is the same with the others left out.
                 live += 1
-                monotone &= tables.channels[reader].program == NONE
+                programs += tables.channels[reader].program != NONE
                 bound_channel(launch, path, bounds, reader)
     bounds.sources[slot].rejections_left = _LEAST_REJECTIONS + live // _READERS_PER_REJECTION
     # If only products read a count, their bounds hold however far it falls.
-    if monotone and bounds.sources[slot].is_count:
+    if programs == 0 and bounds.sources[slot].is_count:
         bounds.box.low[slot] = 0.0
+    elif programs >= bounds.least_hub_readers:
+        _make_busy(path, bounds, slot, programs)
 
 
 @jit

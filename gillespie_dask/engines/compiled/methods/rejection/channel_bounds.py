@@ -34,6 +34,10 @@ class Bounds(Struct):
     box: Box
     groups: Groups
     sources: Source  # by slot
+    is_weighted: Shorts  # by slot: whether it is a weighted total, which need not be whole
+    least_hub_readers: float  # see `MethodOptions`
+    busy_until: Ints  # by slot: the event count before which a hub's interval only grows
+    any_busy_until: int  # the greatest of those
     readers: Shorts  # a channel, or the complement of a definition's slot
     queue: Ints
     mark: int

@@ -31,6 +31,8 @@ class RejectionEngine(CompiledEngine):
         super().__init__(lowered)
         edges, readers = self._readers_by_slot(lowered)
         self.only_products = lowered.channels.only_products
+        self._is_weighted = np.zeros(self.tables.slot_count, np.int32)
+        self._is_weighted[lowered.assembler.sums.weighted_terms.array()[:, 2]] = 1
         self._edges = edges.astype(np.int32)
         self._readers = readers.astype(np.int32)
 
@@ -41,6 +43,7 @@ class RejectionEngine(CompiledEngine):
     def new_bounds(self) -> Bounds:
         """Return the memory for one path's intervals and bounds."""
         tables = self.tables
+        options = method_options(self.problem)
         edges = self._edges
         slot_count = tables.slot_count
         channel_count = tables.channel_count
@@ -52,13 +55,16 @@ class RejectionEngine(CompiledEngine):
             sources=Source(
                 slot_count, is_count=is_count, readers_start=edges[:-1], readers_stop=edges[1:]
             ),
+            is_weighted=self._is_weighted,
+            least_hub_readers=options.least_hub_readers,
+            busy_until=np.zeros(slot_count, np.int64),
             readers=self._readers,
             queue=np.empty(slot_count, np.int64),
             lower=np.zeros(channel_count),
             misses=np.zeros(channel_count, np.int64),
             channel_marks=np.zeros(channel_count, np.int64),
             is_large=channel_count >= fetching.LEAST_CHANNELS,
-            most_rebuilt=method_options(self.problem).most_rebuilt,
+            most_rebuilt=options.most_rebuilt,
         )
 
     def _readers_by_slot(self, lowered: Lowered) -> Lists:
