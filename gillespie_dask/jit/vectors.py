@@ -26,6 +26,9 @@ WIDTH = 4  # one AVX register; two of NEON or SSE, whose chains of work then ove
 
 # An array of floats whose item at an index is the vector that starts there.
 Columns: TypeAlias = Annotated[Any, "columns"]
+# The same for the first two lanes only. Where a vector takes two registers, LLVM then drops all the
+# work on the second one.
+ColumnPairs: TypeAlias = Annotated[Any, "column pairs"]
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -39,12 +42,15 @@ class VectorType(types.Type):  # type: ignore[misc]
 
 
 class _ColumnPointer(types.Type):  # type: ignore[misc]
-    """Numba's type for `Columns`."""
+    """Numba's type for an array whose items are vectors with `width` lanes in use."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(f"columns of {width}")
 
 
 _VECTOR = VectorType(types.float64)
 _MASK = VectorType(types.boolean)
-_COLUMNS = _ColumnPointer("columns")
 _FLOATS = pointers.ArrayPointer(types.float64)
 _INDEX = ir.IntType(32)
 _COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
@@ -132,13 +138,22 @@ def vector_address(context: Any, builder: Any, signature: Any, args: Any, width:
     return builder.bitcast(first, ir.VectorType(ir.DoubleType(), width).as_pointer())
 
 
+def _resized(builder: Any, vector: Any, width: int) -> Any:
+    """Emit a vector of `width` lanes, by cutting this one short or repeating it."""
+    places = [place % vector.type.count for place in range(width)]
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, width)(places))
+
+
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(vector_address(context, builder, signature, args, WIDTH), align=8)
+    address = vector_address(context, builder, signature, args, signature.args[0].width)
+    return _resized(builder, builder.load(address, align=8), WIDTH)
 
 
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     value = context.cast(builder, args[2], signature.args[2], _VECTOR)
-    builder.store(value, vector_address(context, builder, signature, args, WIDTH), align=8)
+    width = signature.args[0].width
+    address = vector_address(context, builder, signature, args, width)
+    builder.store(_resized(builder, value, width), address, align=8)
     return context.get_dummy_value()
 
 
@@ -154,6 +169,13 @@ def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
     return kind(_MASK if condition == _MASK else types.boolean, kind, kind), emit
 
 
+def _scalar_type(kind: Any) -> Any:
+    """Return the type that an argument has in the call for one lane."""
+    if isinstance(kind, _ColumnPointer):
+        return _FLOATS
+    return types.float64 if kind == _VECTOR else kind
+
+
 def lanewise(function: Callable[..., Any], llvm_name: str | None = None) -> Any:
     """Extend a scalar kernel function that gives a float, so that it takes vectors too.
 
@@ -162,10 +184,7 @@ def lanewise(function: Callable[..., Any], llvm_name: str | None = None) -> Any:
 
     def typer(_: Any, *given: Any) -> Any:
         kinds = [types.unliteral(kind) for kind in given]
-        scalar_types = [
-            _FLOATS if kind == _COLUMNS else types.float64 if kind == _VECTOR else kind
-            for kind in kinds
-        ]
+        scalar_types = [_scalar_type(kind) for kind in kinds]
 
         def emit(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
             args = [builder.extract_value(packed[0], position) for position in range(len(kinds))]
@@ -203,13 +222,16 @@ select = intrinsic(_select)  # `a if condition else b` in each lane
 
 register_model(VectorType)(vector_model)
 register_model(_ColumnPointer)(pointers.pointer_model)
-pointers.NUMBA_TYPES[Columns] = _COLUMNS
+pointers.NUMBA_TYPES[Columns] = _ColumnPointer(WIDTH)
+pointers.NUMBA_TYPES[ColumnPairs] = _ColumnPointer(2)
 lower_cast(pointers.ArrayPointer, _ColumnPointer)(lambda *given: given[-1])
 for _scalar in (types.Number, types.Boolean):
     lower_cast(_scalar, VectorType)(broadcast)
-type_callable(operator.getitem)(lambda _: lambda base, index: _VECTOR if base == _COLUMNS else None)
+type_callable(operator.getitem)(
+    lambda _: lambda base, index: _VECTOR if isinstance(base, _ColumnPointer) else None
+)
 type_callable(operator.setitem)(
-    lambda _: lambda base, index, value: types.none if base == _COLUMNS else None
+    lambda _: lambda base, index, value: types.none if isinstance(base, _ColumnPointer) else None
 )
 lower_builtin(operator.getitem, _ColumnPointer, types.Integer)(_load)
 lower_builtin(operator.setitem, _ColumnPointer, types.Integer, types.Any)(_store)

@@ -33,8 +33,9 @@ from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.problem.prepare.problem import Channel
 
 # `advance` takes a block of steps in some lanes, and meanwhile draws for the `other` ones. It draws
-# from two streams in turn, since one alone would keep the processor waiting. A lone lane would
-# waste most of a vector, so it takes the same lines on scalars, and draws for itself.
+# from two streams in turn, since one alone would keep the processor waiting. One or two lanes would
+# waste most of a vector, so they take the same lines on pairs, and draw for themselves, a step
+# ahead. If the step calls a function for each lane, only a lone lane does that, on scalars.
 _MODULE = """
 from gillespie_dask.engines.compiled.codegen import history as layout
 from gillespie_dask.engines.compiled.codegen.history import (
@@ -43,7 +44,7 @@ from gillespie_dask.engines.compiled.codegen.history import (
 from gillespie_dask.engines.compiled.programs import intervals
 from gillespie_dask.engines.compiled.stepping.chance import as_count
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair
-from gillespie_dask.jit.vectors import WIDTH, Columns
+from gillespie_dask.jit.vectors import WIDTH, ColumnPairs, Columns
 from gillespie_dask.problem.rules import COARSE_CLOCK
 from gillespie_dask.typedefs import Floats, Words
 
@@ -53,17 +54,22 @@ one_bound = lanewise(intervals.one_bound)
 {branching}
 
 @inline
-def step_alone(history: Floats, cells: Floats, streams: Words, lanes: Lanes) -> None:
+def step_few(history: {few_columns}, cells: Floats, streams: Words, lanes: Lanes) -> None:
     lane = 0
-    live = 1
-    a = stream_of(lanes, 0)
+    live = min(lanes.live, {few})
+    cells[WAIT], cells[PICK], a = draw_pair(stream_of(lanes, 0))
+    b = a
+    if live == 2:
+        cells[WAIT + 1], cells[PICK + 1], b = draw_pair(stream_of(lanes, 1))
     for step in range(lanes.block):
         now = step * {row}
         new = now + {row}
-        history[now + WAIT], history[now + PICK], a = draw_pair(a)
-{lone_step}
         if (step + 1) % FEWEST_STEPS == 0:
-            leave_marks(lanes, 0, (step + 1) // FEWEST_STEPS, a, a)
+            leave_marks(lanes, 0, (step + 1) // FEWEST_STEPS, a, b)
+        cells[new + WAIT], cells[new + PICK], a = draw_pair(a)
+        if live == 2:
+            cells[new + WAIT + 1], cells[new + PICK + 1], b = draw_pair(b)
+{step_of_few}
 
 
 @inline
@@ -72,7 +78,7 @@ def take_steps(
 ) -> None:
     step = lane = first = drawn = cell = 0
     ahead = other.history
-    wanted = other.live * (other.live > 1)
+    wanted = other.live * (other.live > {few})
     block = other.block
     a, b = stream_of(other, 0), stream_of(other, 1)
     while True:
@@ -102,9 +108,9 @@ def advance(lanes: Lanes, other: Lanes) -> int:
     live = lanes.live
     for lane in range(-(-live // WIDTH) * WIDTH):
 {prologue}
-    if live == 1:
-        step_alone(history, history, lanes.draw_streams, lanes)
-    take_steps(history, history, lanes.draw_streams, live, lanes.block * (live > 1), other)
+    if 0 < live <= {few}:
+        step_few(history, history, lanes.draw_streams, lanes)
+    take_steps(history, history, lanes.draw_streams, live, lanes.block * (live > {few}), other)
     return 0
 """
 _BRANCHING = """
@@ -120,6 +126,7 @@ _DRAW = "ahead[cell + WAIT + {0}], ahead[cell + PICK + {0}], {1} = draw_pair({1}
 # This stands for a line where the next ones have to wait for a slow operation. It becomes a draw
 # for the other lanes, and a step has four of them.
 _MEANWHILE_DRAW = "draw"
+_CALLS_FOR_EACH_LANE = ("power(", "memoised(", "one_bound(", "function_")
 
 
 class LaneCode(NamedTuple):
@@ -371,10 +378,13 @@ def _module(prologue: list[str], step: list[str], branching: list[str], row: int
     turns = iter(draws)
     with_draws = [f"if drawing: {next(turns)}" if x == _MEANWHILE_DRAW else x for x in step]
     without_draws = [line for line in step if line != _MEANWHILE_DRAW]
+    has_calls = any(call in line for line in step for call in _CALLS_FOR_EACH_LANE)
     body = _MODULE.format(
         branching=_BRANCHING.format(row=row, lines=text(branching, 1)) if branching else "",
         step=text(with_draws, 3),
-        lone_step=text(without_draws, 2),
+        step_of_few=text(without_draws, 2),
+        few=1 if has_calls else 2,
+        few_columns="Floats" if has_calls else "ColumnPairs",
         draws=text(draws, 3),
         prologue=text(prologue or ["pass"], 2),
         row=row,
