@@ -5,7 +5,8 @@ followed by `TAG` and the two halves of the replicate's ID. A stream is held as 
 the high and low halves of its state, and then those of its increment.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Sequence
 from decimal import Decimal, localcontext
 from typing import Any
 
@@ -20,6 +21,9 @@ _CONTINUED = 0x434F4E54
 _RESTARTED = 0x54494D45
 _DRAWS = 0x44524157
 _HALF = 0xFFFFFFFF
+_WORD = 2**64 - 1
+_ONE = np.uint64(1)
+_MOST_SEEDED_SINGLY = 12  # up to here Python's integers are quicker than arrays
 _BLOCK = 8192  # replicates that are seeded together, and stay in the cache
 
 # SeedSequence's hash, after O'Neill's seed_seq_fe.
@@ -33,6 +37,7 @@ MIX_RIGHT = 0x4973F715
 # PCG's 128-bit multiplier seeds the state; the cheap 64-bit one steps it and mixes its output.
 SEEDING_HIGH = np.uint64(0x2360ED051FC65DA4)
 SEEDING_LOW = np.uint64(0x4385DF649FCCF645)
+_SEEDING = int(SEEDING_HIGH) << 64 | int(SEEDING_LOW)
 MULTIPLIER = np.uint64(0xDA942042E4DD58B5)
 
 SPLIT_STEP = np.uint64(0x9E3779B97F4A7C15)
@@ -67,14 +72,18 @@ def first_streams(
         key.append(_DRAWS)
     if isinstance(seed, np.ndarray):
         mask = np.random.SeedSequence(key).generate_state(4, np.uint64)
-        return np.ascontiguousarray(_seeded(seed ^ mask if key else seed).T)
-    if key:
-        spawn_key = (*seed.spawn_key, *key)
-        seed = np.random.SeedSequence(seed.entropy, spawn_key=spawn_key, pool_size=seed.pool_size)
+        return np.ascontiguousarray(_seeded((seed ^ mask if key else seed).T).T)
+    pool, multiplier = _absorb_root(seed, tuple(key))
+    if 0 < len(ids) <= _MOST_SEEDED_SINGLY:
+        halves = [divmod(replicate, 2**32) for replicate in ids.tolist()]
+        singly = [_seeded_one(*_seed_words(pool, multiplier, low, high)) for high, low in halves]
+        return np.array(singly, np.uint64)
     streams = np.empty((len(ids), 4), np.uint64)
     for first in range(0, len(ids), _BLOCK):
         block = slice(first, first + _BLOCK)
-        streams[block] = _seeded(_seed_words(seed, ids[block])).T
+        low = ids[block].astype(np.uint32)
+        high = (ids[block] >> 32).astype(np.uint32)
+        streams[block] = _seeded(_seed_words(pool, multiplier, low, high)).T
     return streams
 
 
@@ -87,48 +96,72 @@ def mixed(words: Any) -> Any:
 
 def branched(streams: Words, keys: Words) -> Words:
     """Derive an unrelated stream from each of `streams`, for each key in turn."""
-    branches: Words = mixed(streams ^ mixed(keys)[:, None, None]).reshape(-1, 4)
-    branches[:, 3] |= 1  # a PCG's increment is odd
-    return branches
+    return _as_streams(streams ^ mixed(keys)[:, None, None])
 
 
 def fanned_out(streams: Words, count: int) -> Words:
-    """Replace each stream with `count` unrelated ones, which lie next to each other."""
-    if not streams.size:
-        return np.zeros((len(streams) * count, streams.shape[1]), np.uint64)
-    by_key = branched(streams, np.arange(1, count + 1, dtype=np.uint64))
-    return np.ascontiguousarray(by_key.reshape(count, -1, 4).swapaxes(0, 1)).reshape(-1, 4)
+    """Replace each stream with its branches for the keys 1 to `count`, next to each other."""
+    copies = streams.repeat(count, axis=0)
+    if not copies.size:
+        return copies
+    masks = _FIRST_MASKS[: 4 * count] if 4 * count <= len(_FIRST_MASKS) else _masks(count)
+    return _as_streams(copies.reshape(len(streams), -1) ^ masks)
 
 
-def _seed_words(root: np.random.SeedSequence, ids: Words) -> Words:
-    """Return what `generate_state(4, uint64)` gives for each replicate's SeedSequence."""
-    if len(ids) == 1:  # as in a sampler's loop, where NumPy's own is several times faster
-        key = (*root.spawn_key, TAG, int(ids[0]) & _HALF, int(ids[0]) >> 32)
-        sequence = np.random.SeedSequence(root.entropy, spawn_key=key, pool_size=root.pool_size)
-        return np.array([sequence.generate_state(4, np.uint64)], np.uint64)
-    words, multiplier = _absorb_root(root)
-    pool = [np.full(len(ids), word, np.uint32) for word in words]
+def _masks(count: int) -> Words:
+    """Return the mixed keys from 1 to `count`, each once for every word of a stream."""
+    masks: Words = mixed(np.arange(1, count + 1, dtype=np.uint64)).repeat(4)
+    return masks
 
-    def scramble(value: Any, step: int) -> Any:
-        nonlocal multiplier
-        value = value ^ multiplier
-        multiplier = multiplier * step & _HALF
-        value = value * multiplier
-        return value ^ value >> 16
 
-    for half in (ids.astype(np.uint32), (ids >> 32).astype(np.uint32)):
-        for place, word in enumerate(pool):
-            blend = MIX_LEFT * word - MIX_RIGHT * scramble(half, MIX_STEP)
-            pool[place] = blend ^ blend >> 16
+_FIRST_MASKS = _masks(1024)
+
+
+def _as_streams(words: Words) -> Words:
+    """Hash every four words into a stream."""
+    streams: Words = mixed(words).reshape(-1, 4)
+    streams[:, 3] |= _ONE  # a PCG's increment is odd
+    return streams
+
+
+def _seed_words(pool: Sequence[int], multiplier: int, low: Any, high: Any) -> list[Any]:
+    """Return the four words that `generate_state(4, uint64)` gives for a replicate's SeedSequence.
+
+    `low` and `high` are the halves of its ID: integers, or arrays of uint32 for many replicates.
+    """
+    is_array = isinstance(low, np.ndarray)
+    words: list[Any] = (
+        [np.full(len(low), word, np.uint32) for word in pool] if is_array else [*pool]
+    )
+    for half in (low, high):
+        for place, word in enumerate(words):
+            value = half ^ multiplier
+            multiplier = multiplier * MIX_STEP & _HALF
+            value = value * multiplier & _HALF
+            blend = MIX_LEFT * word - MIX_RIGHT * (value ^ value >> 16) & _HALF
+            words[place] = blend ^ blend >> 16
     multiplier = OUTPUT_START
-    halves = np.array([scramble(pool[n % len(pool)], OUTPUT_STEP) for n in range(8)], "u8")
-    result: Words = (halves[0::2] | halves[1::2] << 32).T
-    return result
+    halves: Any = []
+    for place in range(8):
+        value = words[place % len(words)] ^ multiplier
+        multiplier = multiplier * OUTPUT_STEP & _HALF
+        value = value * multiplier & _HALF
+        halves.append(value ^ value >> 16)
+    if is_array:
+        halves = np.array(halves, np.uint64)
+    return [halves[place] | halves[place + 1] << 32 for place in (0, 2, 4, 6)]
 
 
-def _seeded(words: Words) -> Words:
-    """Return PCG states as four rows, seeded as NumPy seeds them."""
-    seed_high, seed_low, sequence_high, sequence_low = words.T
+def _seeded_one(seed_high: int, seed_low: int, sequence_high: int, sequence_low: int) -> list[int]:
+    """Return one PCG state, seeded as NumPy seeds it."""
+    step = (sequence_high << 64 | sequence_low) << 1 | 1
+    state = ((seed_high << 64 | seed_low) + step) * _SEEDING + step
+    return [state >> 64 & _WORD, state & _WORD, step >> 64 & _WORD, step & _WORD]
+
+
+def _seeded(words: Iterable[Words]) -> Words:
+    """Return what `_seeded_one` gives as four rows, in arithmetic of 64 bits."""
+    seed_high, seed_low, sequence_high, sequence_low = words
     step_high = sequence_high << 1 | sequence_low >> 63
     step_low = sequence_low << 1 | 1
     low = seed_low + step_low
@@ -154,13 +187,17 @@ def advance(state: Words, multiplier: np.uint64) -> None:
     high += low < step_low
 
 
-def _absorb_root(root: np.random.SeedSequence) -> tuple[Words, int]:
-    """Return the pool and the hash multiplier once all but the replicate's ID is mixed in."""
-    key = (*root.spawn_key, TAG)
+@functools.lru_cache(maxsize=64)
+def _absorb_root(root: np.random.SeedSequence, added: tuple[int, ...]) -> tuple[list[int], int]:
+    """Return the pool and the hash multiplier once all but the replicate's ID is mixed in.
+
+    `added` are the words that follow the root's spawn key.
+    """
+    key = (*root.spawn_key, *added, TAG)
     tagged = np.random.SeedSequence(root.entropy, spawn_key=key, pool_size=root.pool_size)
     words = max(_word_count(root.entropy), root.pool_size) + _word_count(key)
     hashes = words * root.pool_size
-    return tagged.pool.astype(np.uint64), MIX_START * pow(MIX_STEP, hashes, 2**32) % 2**32
+    return tagged.pool.tolist(), MIX_START * pow(MIX_STEP, hashes, 2**32) % 2**32
 
 
 def _word_count(entropy: Any) -> int:

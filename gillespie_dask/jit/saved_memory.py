@@ -10,10 +10,13 @@ from gillespie_dask.jit.structs import Struct
 from gillespie_dask.jit.units import Call
 
 
-def memory_of(roots: Iterable[object], besides: Iterable[object] = ()) -> list[NDArray[Any]]:
+def memory_of(
+    roots: Iterable[object], besides: Iterable[object], caches: type[Struct]
+) -> list[NDArray[Any]]:
     """Return all the memory that the calls, structs and arrays among `roots` hold or point to.
 
-    What can be reached from `besides` is left out, and so is what nothing can write to.
+    What can be reached from `besides` is left out, and so is what nothing can write to. So are
+    the structs of the type `caches`, whose contents change no result.
     """
     seen: set[int] = set()
 
@@ -27,7 +30,7 @@ def memory_of(roots: Iterable[object], besides: Iterable[object] = ()) -> list[N
             seen.add(id(item))
             if isinstance(item, Call):
                 waiting += item._structs
-            elif isinstance(item, Struct):
+            elif isinstance(item, Struct) and not isinstance(item, caches):
                 waiting += [item._memory, *item._targets.values()]
             elif isinstance(item, np.ndarray) and item.size and item.flags.writeable:
                 arrays.append(item)

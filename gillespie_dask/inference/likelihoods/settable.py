@@ -1,5 +1,6 @@
 """`Settable`: a name that a fit, or `Filter.log_likelihood`, tries values for."""
 
+import math
 from collections import ChainMap
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
@@ -28,6 +29,13 @@ class Settable(NamedTuple):
     @classmethod
     def named(cls, network: Network, given: str) -> Self:
         """Look up a user's name in the network, or raise an error if it takes no values."""
+        known: dict[str, Self] = network.remembered("settables", None, dict)
+        if given not in known:
+            known[given] = cls._look_up(network, given)
+        return known[given]
+
+    @classmethod
+    def _look_up(cls, network: Network, given: str) -> Self:
         name = input_name(network, "sweep", given)
         if name in network.axes.kept:
             raise InputError("this array has entries only in some places; name those one by one")
@@ -39,6 +47,8 @@ class Settable(NamedTuple):
 
     def given(self, network: Network, value: Any) -> Input:
         """Return the input for one replicate, from a value as a user gives it."""
+        if isinstance(value, float) and math.isfinite(value) and not (self.is_count or self.axes):
+            return Input(self.name, (REPLICATE,), None, np.array(value, ndmin=3))
         axis_names = network.axes.arrays.get(self.name, ())
         if network.calendar and not self.is_count:
             labels = ChainMap(*(network.axes.positions[axis] for axis in axis_names))

@@ -145,7 +145,7 @@ def checked_parameter(name: Named, value: Any, where: Callable[[int], str]) -> A
     """
     value = np.asarray(value, dtype=np.float64)
     is_valid = np.isfinite(value)
-    if not is_valid.all():
+    if np.count_nonzero(is_valid) < value.size:  # which is quicker than `all` for a few
         wrong = int(np.argmin(is_valid))
         name = name if isinstance(name, str) else name(wrong)
         raise ModelError(

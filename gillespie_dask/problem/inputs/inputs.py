@@ -2,8 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -164,14 +163,19 @@ def with_given(
     return inputs._replace(items=tuple(items)), start
 
 
-@contextmanager
-def blamed_on(argument: str) -> Iterator[None]:
-    """Put the name of an argument before the message of any `InputError` raised within."""
-    try:
-        yield
-    except InputError as error:
-        kind = InputError if isinstance(error, ModelError) else type(error)
-        raise kind(f"{argument}: {error}") from None
+class blamed_on:
+    """Puts the name of an argument before the message of any `InputError` raised within."""
+
+    def __init__(self, argument: str) -> None:
+        self._argument = argument
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, InputError):
+            kind = InputError if isinstance(error, ModelError) else type(error)
+            raise kind(f"{self._argument}: {error}") from None
 
 
 def input_name(network: Network, argument: str, given: str) -> str:

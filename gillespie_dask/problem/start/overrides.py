@@ -32,12 +32,14 @@ class Feed(NamedTuple):
         """Return the values of the paths that have these places along each dim."""
         item = inputs[self.place]
         places = [along[dim] for dim in item.dims]
-        columns = self.columns if isinstance(self.columns, int) else self.columns[:, None]
-        return item.values[(*places, self.step, columns)]
+        if isinstance(self.columns, int):
+            return item.values[..., self.step, self.columns][(*places,)]
+        return item.values[(*places, self.step, self.columns[:, None])]
 
     def is_ever_negative(self, inputs: Sequence[Input]) -> bool:
         """Return True if the value is below zero for any path."""
-        return np.count_nonzero(inputs[self.place].values[..., self.step, self.columns] < 0) > 0
+        values = inputs[self.place].values[..., self.step, self.columns]
+        return bool(values.size and values.item(values.argmin()) < 0)
 
 
 class Overrides:

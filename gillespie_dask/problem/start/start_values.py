@@ -122,6 +122,9 @@ class StartValues:
             if name in counts:
                 values[name] = counts[name].astype(np.float64)
                 continue
+            if name in self._feeds and name not in changed and name not in self._network.species:
+                values[name] = self._feeds[name].at(inputs, along)  # which was checked when given
+                continue
             shape = (*([self._sizes[name]] if name in self._sizes else []), len(along[REPLICATE]))
             if name in self._feeds:
                 value = self._feeds[name].at(inputs, along)
@@ -138,9 +141,7 @@ class StartValues:
                 holds = ~np.isnan(carried) & ~_stepped_since(self._source(name), set_at, values)
                 value = np.where(holds, carried, value)
                 changed[name] = (holds, set_at)
-            if np.shape(value) != shape:
-                value = np.broadcast_to(value, shape)
-            self._keep(name, value, values, counts, where)
+            self._keep(name, np.broadcast_to(value, shape), values, counts, where)
         for name, (holds, set_at) in changed.items():
             time = hidden_name(SET_AT, name)
             values[time] = np.where(holds, set_at, values.get(time, NEVER))

@@ -28,6 +28,7 @@ from gillespie_dask.engines.compiled.filtering.structures import (
     Part,
 )
 from gillespie_dask.engines.compiled.sampling import density_address, sampler_address
+from gillespie_dask.engines.compiled.structures import Power
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.spares import Spares
 from gillespie_dask.jit.saved_memory import SavedMemory, memory_of
@@ -204,7 +205,7 @@ class _KeptLayout:
         self._layout = _Layout(engine, bank, filter_data, self._results, checkpoint, part_count)
 
         shared = [*vars(engine).values(), *filter_data, bank.shared, bank.path_parameters]
-        scratch = memory_of(self._layout.structs, besides=[*shared, *self._inputs])
+        scratch = memory_of(self._layout.structs, besides=[*shared, *self._inputs], caches=Power)
         self.is_reusable = _bytes_in(self._inputs + scratch) <= _MOST_KEPT_BYTES
         self._saved = SavedMemory(scratch if self.is_reusable else [])
 
