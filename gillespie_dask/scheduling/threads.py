@@ -4,8 +4,9 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, ClassVar
@@ -22,6 +23,16 @@ _WIND_DOWN_SECONDS = 0.5
 spare_threads = ContextVar("spare_threads", default=1)
 
 
+@contextmanager
+def sparing(threads: int) -> Iterator[None]:
+    """Let the work that this thread does meanwhile use so many threads."""
+    token = spare_threads.set(threads)
+    try:
+        yield
+    finally:
+        spare_threads.reset(token)
+
+
 class Threads:
     """The `Runner` that uses threads of this process.
 
@@ -34,6 +45,16 @@ class Threads:
         self.threads = threads
 
     def run(self, task: Task, shards: Iterable[Shard], on_done: OnDone) -> None:
+        waiting = iter(shards)
+        first_two = list(itertools.islice(waiting, 2))
+        if len(first_two) == 1:  # a pool and a graph would take longer than a small shard
+            with sparing(self.threads):
+                result = task(first_two[0], lambda: None)
+            on_done(first_two[0], result)
+        else:
+            self._run_in_pool(task, itertools.chain(first_two, waiting), on_done)
+
+    def _run_in_pool(self, task: Task, waiting: Iterator[Shard], on_done: OnDone) -> None:
         cancelled = threading.Event()
         busy = set[Shard]()
         results = deque[tuple[Shard, Any]]()  # a graph would hold them all until it ends
@@ -54,7 +75,6 @@ class Threads:
                 busy.discard(shard)
 
         pool = ThreadPoolExecutor(self.threads, task.verb)
-        waiting = iter(shards)
         try:
             while batch := deque(itertools.islice(waiting, _SHARDS_PER_THREAD * self.threads)):
                 graph = {

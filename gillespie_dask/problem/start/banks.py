@@ -140,28 +140,29 @@ class Banks:
             draw_streams = fanned_out(draw_streams, particles)
             if spec.start:
                 ancestors = spec.start.places_of_particles(streams, particles)
-        ids, along, past = self._identify(positions, ancestors)
+        along, past = self._identify(positions, ancestors)
+        rows = len(positions[-1])
         where = self._where(positions)
         values, counts = self._start.of(self._inputs, along, past, where, draw_streams, draw_many)
-        pending = self._pending_in(past, len(ids), check_growth)
-        clock = np.full(len(ids), values[TIME.name])
+        pending = self._pending_in(past, rows, check_growth)
+        clock = np.full(rows, values[TIME.name])
         timetable, next_change = self._timetables.of(values, clock, where)
         if due := self._timetables.due_at_start(values, clock, continued=past is not None):
             values = values | due
         parameters = {name: values[name] for name in self._columns if name in values}
         states = States(
             clock=clock,
-            counts=_filled(self._shared_counts, self.problem.species, counts, len(ids)),
+            counts=_filled(self._shared_counts, self.problem.species, counts, rows),
             parameters=_filled(
-                self._shared[self._path_parameters], self._columns, parameters, len(ids)
+                self._shared[self._path_parameters], self._columns, parameters, rows
             ),
-            triggers=_filled(self._first_triggers, {}, {}, len(ids)),
+            triggers=_filled(self._first_triggers, {}, {}, rows),
             next_change=next_change,
             last_active=clock.copy() if past is None else past["last_active"].copy(),
             streams=streams,
             draw_streams=draw_streams,
             pending_count=pending.counts,
-            ancestor=np.zeros(len(ids), np.int64) if past is None else along[START_STATE].copy(),
+            ancestor=np.zeros(rows, np.int64) if past is None else along[START_STATE].copy(),
         )
         if past is not None:
             self._carry_over_events(past, states)
@@ -202,19 +203,19 @@ class Banks:
 
     def _identify(
         self, positions: Positions, ancestors: Ints | None = None
-    ) -> tuple[Words, dict[str, Ints], Handover | None]:
-        """Return the paths' IDs, their places by dim, and the states that they continue from.
+    ) -> tuple[dict[str, Ints], Handover | None]:
+        """Return the paths' places by dim, and the states that they continue from.
 
         `ancestors` are the places of those states, where these do not follow from the IDs.
         """
         spec = self.spec
-        places = positions[-1]
-        ids = spec.ids_at(places)
         along = dict(zip([*spec.inputs.points, REPLICATE], positions, strict=True))
         if spec.start is None:
-            return ids, along, None
-        along[START_STATE] = spec.start.places(places, ids) if ancestors is None else ancestors
-        return ids, along, spec.start.at(along, along[START_STATE])
+            return along, None
+        if ancestors is None:
+            ancestors = spec.start.places(positions[-1], spec.ids_at(positions[-1]))
+        along[START_STATE] = ancestors
+        return along, spec.start.at(along, ancestors)
 
     def _make_room_for_repeats(self) -> None:
         """Look at all paths, since the most repeats decide how many fit in a bank."""
@@ -228,9 +229,9 @@ class Banks:
         rows = max(1, _SURVEY_BYTES // self.bytes_per_path)
         for first in range(0, paths, rows):
             positions = np.unravel_index(np.arange(first, min(first + rows, paths)), sizes)
-            ids, along, past = self._identify(positions)
+            along, past = self._identify(positions)
             where = self._where(positions)
-            streams = self._draw_streams(positions, ids, None)
+            streams = self._draw_streams(positions, spec.ids_at(positions[-1]), None)
             values, _ = start.of(self._inputs, along, past, where, streams, sampling.draw_many)
             self._timetables.make_room(values, where)
 
@@ -306,8 +307,7 @@ def _row(numbering: Numbering, values: Mapping[str, Any], dtype: type) -> Any:
 
 def _filled(shared: Any, columns: Mapping[str, Any], per_path: Mapping[str, Any], rows: int) -> Any:
     """Return a row of `shared` for each path, with the values `per_path` in their columns."""
-    table = np.empty((rows, len(shared)), shared.dtype)
-    table[:] = shared
+    table = shared[None].repeat(rows, axis=0)
     for name, values in per_path.items():
         table.T[columns[name]] = values
     return table

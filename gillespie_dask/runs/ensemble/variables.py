@@ -31,11 +31,13 @@ from gillespie_dask.runs.verdict import (
     verdict_of,
     with_verdict,
 )
+from gillespie_dask.scheduling.job import InStore
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Coordinate, Schema
 from gillespie_dask.typedefs import REPLICATE
 from gillespie_dask.version import build
+from gillespie_dask.xarray_internals import Parts, dataset_from, with_variables
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -75,12 +77,14 @@ def make_schema(
     non_index_names = " ".join(
         array.name for array, _ in coordinates if array.dims != (array.name,)
     )
+    drawn_with = seed_mark(spec.seed, spec.generation, spec.lineage.stream_start)
+    outputs = KEPT | STEP_OUTPUTS | STOP_OUTPUTS
     results = []
     for name, empty in empty_arrays(spec, 0, with_states=keeps_states(spec)).items():
         private = name in END_STATE
-        output = (KEPT | STEP_OUTPUTS | STOP_OUTPUTS).get(name)
+        output = outputs.get(name)
         output_dims = (f"{name}_column",) if output is None else output.dims
-        attrs = {} if output is None else _describe(output, spec)
+        attrs = {} if output is None else _describe(output, spec, drawn_with)
         if name in STEP_OUTPUTS:
             attrs |= step_attributes(name, spec)
         chunks = [*grid.shard, *empty.shape[1:]]
@@ -99,11 +103,8 @@ def make_schema(
     return Schema(tuple(results), tuple(coordinates), attrs)
 
 
-def _describe(output: Output, spec: Spec) -> dict[str, Any]:
-    attrs: dict[str, Any] = {
-        "long_name": output.meaning,
-        DRAWN_WITH: seed_mark(spec.seed, spec.generation, spec.lineage.stream_start),
-    }
+def _describe(output: Output, spec: Spec, drawn_with: str) -> dict[str, Any]:
+    attrs: dict[str, Any] = {"long_name": output.meaning, DRAWN_WITH: drawn_with}
     if output.between_outputs and spec.options.accuracy.given:
         attrs["long_name"] += f", {AT_RESOLUTION}"
     if flags := output.flags:
@@ -115,9 +116,7 @@ def _describe(output: Output, spec: Spec) -> dict[str, Any]:
 
 def in_memory(schema: Schema, results: Mapping[str, NDArray[Any]]) -> "xr.Dataset":
     """Return the dataset that a store with this schema and these results would open as."""
-    import xarray as xr
-
-    variables = {}
+    variables: dict[str, Parts] = {}
     for array in schema.results:
         if array.private:
             continue
@@ -126,9 +125,11 @@ def in_memory(schema: Schema, results: Mapping[str, NDArray[Any]]) -> "xr.Datase
         if attrs.pop("_FillValue", None) is not None:
             values = _masked_in_place(values)
         variables[array.name] = (array.dims, values.reshape(array.shape), attrs)
-    coords = {array.name: (array.dims, read(slice(None))) for array, read in schema.coordinates}
+    coords: dict[str, Parts] = {
+        array.name: (array.dims, read(slice(None)), {}) for array, read in schema.coordinates
+    }
     attrs = {key: value for key, value in schema.attrs.items() if key != "coordinates"}
-    return xr.Dataset(variables, coords, attrs)
+    return dataset_from(variables, coords, attrs)
 
 
 def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr.Dataset":
@@ -136,9 +137,14 @@ def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr
 
     The store's encoding is dropped, since it would save NaN as an integer.
     """
-    dataset = with_origin(dataset.drop_encoding(), attribute, origin)
+    import xarray as xr
+
+    if isinstance(origin, InStore):
+        dataset = dataset.drop_encoding()
+    dataset = with_origin(dataset, attribute, origin)
     if calendar := Calendar.starting(dataset.attrs.get("calendar")):
-        dataset.coords[DATE] = "time", calendar.dates(dataset["time"].to_numpy())
+        dates = xr.Variable("time", calendar.dates(dataset.variables["time"].to_numpy()))
+        return with_variables(dataset, {DATE: dates}, are_coordinates=True)
     return dataset
 
 
@@ -152,10 +158,15 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
 
     dataset = dated_with_origin(dataset, "ensemble", origin)
     record = json.loads(dataset.attrs["ensemble"])
-    if root := record["seed"]:  # 0.1.0 did not store the mark
-        for variable in dataset.data_vars.values():
-            variable.attrs.setdefault(DRAWN_WITH, seed_mark(root_seed(**root)))
-    each_path = dataset["termination"].variable
+    unmarked = [
+        variable
+        for name, variable in dataset.variables.items()
+        if name in dataset.data_vars and DRAWN_WITH not in variable.attrs
+    ]
+    if unmarked and (root := record["seed"]):  # 0.1.0 did not store the mark
+        for variable in unmarked:
+            variable.attrs[DRAWN_WITH] = seed_mark(root_seed(**root))
+    each_path = dataset.variables["termination"]
     if REPLICATE not in each_path.dims:  # a summary has its statistics in their place
         each_path = each_path[..., 0]
     marks = checksums(dataset.attrs)
@@ -163,16 +174,16 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
         marks[SEED_CHECKSUM] = checksum_of(drawn_with)
     if record["method"] != "direct":
         marks[METHOD_CHECKSUM] = checksum_of(method_text(record))
+    added = {}
     for name, value in marks.items():
-        if name not in dataset.variables:
-            mark = xr.full_like(each_path, value, np.int32)
-            mark.attrs = {"long_name": "tells whether the attributes describe this path"}
-            dataset[name] = mark
+        added[name] = xr.full_like(each_path, value, np.int32)
+        added[name].attrs = {"long_name": "tells whether the attributes describe this path"}
     for name, (accuracy, meaning) in method_marks(record).items():
-        if name not in dataset.variables:
-            mark = xr.full_like(each_path, accuracy, np.float64)
-            mark.attrs = {"long_name": meaning}
-            dataset[name] = mark
+        added[name] = xr.full_like(each_path, accuracy, np.float64)
+        added[name].attrs = {"long_name": meaning}
+    dataset = with_variables(
+        dataset, {name: mark for name, mark in added.items() if name not in dataset.variables}
+    )
     if has_step_findings(dataset):
         doubts = [*inherited_doubts(record), *long_step_doubts(dataset)]
         return with_verdict(dataset, verdict_of(doubts))

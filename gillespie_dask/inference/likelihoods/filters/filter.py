@@ -22,7 +22,7 @@ from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.simulation import banks_for
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.runnable import Runnable
-from gillespie_dask.scheduling.threads import spare_threads
+from gillespie_dask.scheduling.threads import sparing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -149,11 +149,8 @@ class Filter(Runnable[FilterJob]):
         self._spec.refuse_columns(item.name for item in inputs)
         job = jobs.job(range(filter_id, filter_id + 1), inputs, "auto")
         out = {"log_likelihood": np.empty(1)}
-        token = spare_threads.set(dask_internals.cpu_count())
-        try:
+        with sparing(dask_internals.cpu_count()):
             job.compute([np.zeros(1, np.int64)], out, lambda: None)
-        finally:
-            spare_threads.reset(token)
         return float(out["log_likelihood"][0])
 
     @cached_property
