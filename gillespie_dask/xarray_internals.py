@@ -7,6 +7,7 @@ longer than a small run, and results need neither, since their parts come from o
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 # The dims, values and attributes of a variable.
 Parts: TypeAlias = tuple[tuple[str, ...], NDArray[Any], dict[str, Any]]
+
+# The types of labels that pandas takes as they are. Objects are always text here.
+_PLAIN_LABELS = tuple(map(np.dtype, (np.float64, np.uint64, np.int64, object)))
 
 
 def dataset_from(
@@ -26,11 +30,10 @@ def dataset_from(
     variables: dict[Hashable, xr.Variable] = {}
     indexes: dict[Hashable, xr.Index] = {}
     for name, (dims, values, variable_attrs) in {**results, **coordinates}.items():
-        is_object = values.dtype == object
         if dims == (name,):
-            # Objects are text here, which xarray would otherwise try to read as dates.
-            labels = pd.Index(values, dtype=object, name=name) if is_object else values
-            index = xr.indexes.PandasIndex(labels, name, values.dtype, fastpath=is_object)
+            is_plain = values.dtype in _PLAIN_LABELS
+            labels = pd.Index(values, values.dtype, name=name) if is_plain else values
+            index = xr.indexes.PandasIndex(labels, name, values.dtype, fastpath=is_plain)
             indexes[name] = index
             variables[name] = index.create_variables()[name]
             variables[name].attrs = variable_attrs

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -84,10 +84,20 @@ class Spec:
     @cached_property
     def state_labels(self) -> Labels:
         """The names that the state at the end of a path holds, beside the inputs."""
+        work = partial(self._state_labels, *self.label_key)
+        return self.model.network.remembered("state labels", self.label_key, work)
+
+    @cached_property
+    def label_key(self) -> tuple[set[str], tuple[str, ...], bool]:
+        """All that `state_labels` depend on beside the model, which is cheap to compare."""
+        given = {item.name for item in self.inputs.items}
+        carried = self.start.labels.parameters if self.start else ()
+        return given, carried, self.options.in_steps
+
+    def _state_labels(self, given: set[str], carried: tuple[str, ...], in_steps: bool) -> Labels:
         network = self.model.network
         families = network.families
-        given = {item.name for item in self.inputs.items}
-        kept = set(self.start.labels.parameters if self.start else ())
+        kept = set(carried)
         for name, source in network.parameters.items():
             if name in network.assigned:
                 kept.update(families.spell(name))
@@ -97,7 +107,7 @@ class Spec:
         order = families.numbers(names, network.numbering("parameters")).argsort()
         species = families.flat_names("species")
         events = families.flat_names("events")
-        delayed = pending_names(network, in_cohorts=self.options.in_steps)
+        delayed = pending_names(network, in_cohorts=in_steps)
         return Labels(species, tuple(names[place] for place in order), events, delayed)
 
     def with_values(self, ids: Ids, given: Iterable[Input]) -> Self:

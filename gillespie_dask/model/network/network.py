@@ -289,6 +289,8 @@ class Network:
 def dependency_order(reads: Mapping[str, Iterable[str]]) -> list[str]:
     """Return the keys of `reads`, each after all the keys that it reads. Refuse a cycle."""
     graph = {name: [read for read in names if read in reads] for name, names in reads.items()}
+    if not any(graph.values()):  # as for most models' parameters, which every run sorts
+        return list(graph)
     try:
         return list(TopologicalSorter(graph).static_order())
     except CycleError as error:

@@ -214,7 +214,8 @@ class _Gatherer:
         self.network = network
         self.ids = ids
         self.points: dict[str, NDArray[Any]] = {}
-        self.arrays: dict[str, tuple[xr.DataArray, Floats | None]] = {}
+        # Each with the times of its steps. A plain number needs no labels, and so no xarray.
+        self.arrays: dict[str, tuple[xr.DataArray | NDArray[Any], Floats | None]] = {}
         self.taken = Taken(network.axes)
         self.widened = dict[str, Ints]()
         self.labelled: set[str] = set()
@@ -229,6 +230,9 @@ class _Gatherer:
     def add_values(self, argument: str, name: str, value: Any) -> None:
         """Read and check the value for a name that the network knows."""
         axes = self.network.axes.arrays.get(name, ())
+        if isinstance(value, int | float) and argument != "sweep" and not axes:
+            self.arrays[name] = as_numbers(value, "the value"), None
+            return
         labels = ChainMap(*(self.network.axes.positions[axis] for axis in axes))
         is_count = is_species(self.network, name)
         calendar = None if is_count else self.network.calendar
@@ -269,21 +273,26 @@ class _Gatherer:
 
     def has_value(self, name: str, other: "xr.DataArray | None") -> bool:
         """Return True if what was given for a name is the same as this other array."""
+        import xarray as xr
+
         if other is None:
             return False
         array, times = self.arrays[name]
         other_times = other["time"].to_numpy() if "time" in other.dims else None
         same_steps = np.array_equal(np.array(times, float), np.array(other_times, float), True)
-        return same_steps and same_values(array, other)
+        return same_steps and same_values(xr.DataArray(array), other)
 
     def inputs(self) -> Inputs:
         """Return all that was added, as checked NumPy arrays."""
         items = []
         for name, (array, times) in sorted(self.arrays.items()):
-            dims = tuple(dim for dim in (*self.points, REPLICATE, START_STATE) if dim in array.dims)
-            array = array.transpose(*dims, *(["time"] if times is not None else []), ...)
+            dims: tuple[str, ...] = ()
+            if not isinstance(array, np.ndarray):
+                order = (*self.points, REPLICATE, START_STATE)
+                dims = tuple(dim for dim in order if dim in array.dims)
+                array = array.transpose(*dims, *(["time"] if times is not None else []), ...)
             steps = 1 if times is None else len(times)
-            values = as_numbers(array.to_numpy(), name).reshape(
+            values = as_numbers(np.asarray(array), name).reshape(
                 *array.shape[: len(dims)], steps, math.prod(array.shape[len(dims) :]) // steps
             )
 

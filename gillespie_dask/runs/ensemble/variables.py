@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gillespie_dask.arguments import Ids, id_array
 from gillespie_dask.dates import DATE, Calendar
+from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
 from gillespie_dask.problem.options import AT_RESOLUTION, method_text
@@ -251,12 +252,20 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
         attrs[EARLIER_METHODS] = earlier
     if calendar := spec.model.network.calendar:
         attrs["calendar"] = str(calendar)
-    if len(spec.model.network.reactions) < _MODEL_ATTRIBUTE_REACTIONS or axes.labels:
-        data, arrays = split_model(spec.model)
-        model = json.dumps(data) if data and not arrays else ""
-        if 0 < len(model) < _MODEL_ATTRIBUTE_BYTES:
-            attrs["model"] = model
+    model = spec.model
+    if text := model.network.remembered("model text", (model,), lambda: _model_text(model)):
+        attrs["model"] = text
     return attrs
+
+
+def _model_text(model: Model) -> str:
+    """Return a model as JSON, or no text if it is too large for an attribute."""
+    network = model.network
+    if len(network.reactions) >= _MODEL_ATTRIBUTE_REACTIONS and not network.axes.labels:
+        return ""
+    data, arrays = split_model(model)
+    text = json.dumps(data) if data and not arrays else ""
+    return text if len(text) < _MODEL_ATTRIBUTE_BYTES else ""
 
 
 def replicate_coordinate(ids: Ids) -> Coordinate:
