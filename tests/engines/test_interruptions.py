@@ -94,7 +94,7 @@ INTERRUPTED = f"""
     ]
 
     def press_ctrl_c():
-        while not waiting._pauser.jobs:
+        while not waiting._pauser.launches:
             time.sleep(0.01)
         time.sleep(0.1)
         os.kill(os.getpid(), signal.SIGINT)
@@ -107,7 +107,7 @@ INTERRUPTED = f"""
             call(initial={{"A": {FOR_EVER}}}, **{STEPS})
         except KeyboardInterrupt:
             print("stopped")
-        while waiting._pauser.jobs:
+        while waiting._pauser.launches:
             time.sleep(0.01)
 """
 
