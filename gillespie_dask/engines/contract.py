@@ -39,8 +39,13 @@ class Engine(Protocol):
     def stepper(self, bank: Bank) -> Stepper:
         """Return the object that advances the paths of a bank."""
 
+    def advance(
+        self, bank: Bank, times: Floats, out: Results, checkpoint: Checkpoint, log: Log | None
+    ) -> None:
+        """Do what the bank's stepper would, for a bank that is advanced only once."""
+
 
 # Given an engine of its own kind, it runs the filters of a bank on up to so many threads. The bank
 # is left with the last particles of each, but only the last filter keeps what they have pending.
-# Banks that share `Spares` may differ only in their states, timetables and limits on work.
+# Banks that share `Spares` must have the same data, but for its limits on work.
 RunFilters: TypeAlias = Callable[[Any, Bank, FilterData, Results, Checkpoint, int, Spares], None]

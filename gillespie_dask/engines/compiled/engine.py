@@ -8,6 +8,7 @@ from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 
+from gillespie_dask.engines.compiled.layouts import last_change, run_in_layout
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.queues import QueueMemory
 from gillespie_dask.engines.compiled.sampling import draw_many, sampler_address
@@ -39,6 +40,8 @@ from gillespie_dask.engines.compiled.structures import (
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.engines.methods import BANK_BYTES
+from gillespie_dask.engines.spares import Spares
+from gillespie_dask.jit.saved_memory import SavedMemory
 from gillespie_dask.jit.structs import element_of
 from gillespie_dask.jit.units import Call, Kernel, load
 from gillespie_dask.jit.waiting import compile_in_background, run_to_the_end
@@ -50,7 +53,6 @@ from gillespie_dask.problem.state.states import (
     FIELDS,
     ON_PATH,
     Bank,
-    Timetable,
     column_counts,
 )
 from gillespie_dask.problem.state.tallies import Tallies
@@ -75,6 +77,9 @@ class CompiledEngine(ABC):
         self.tables = lowered.tables
         self._draw_families = lowered.extras.draw_families
         self._kernels: dict[Hashable, object] = {}
+        self._spares = Spares()
+        # A queue grows while the kernels run, so its memory cannot be put back.
+        self.can_keep_layouts = not self.problem.has_queue
 
     def bank_size(self, bytes_per_path: int) -> int:
         """Return the most paths that a bank should hold, if each takes so many bytes."""
@@ -83,6 +88,37 @@ class CompiledEngine(ABC):
     @abstractmethod
     def stepper(self, bank: Bank) -> "CompiledStepper":
         """Return a stepper for a bank of this problem."""
+
+    def advance(
+        self, bank: Bank, times: Floats, out: Results, checkpoint: Checkpoint, log: Log | None
+    ) -> None:
+        """Advance a bank once, as its stepper would, in the layout of an earlier bank if it can."""
+
+        def lay_out(
+            bank: Bank, out: Results, memory: SavedMemory | None
+        ) -> tuple[CompiledStepper, Results]:
+            stepper = self.stepper(bank)
+            stepper.memory = memory
+            return stepper, out
+
+        def run(layout: tuple[CompiledStepper, Results]) -> None:
+            stepper, out = layout
+            stepper.advance(times, out, checkpoint, log)
+
+        has_attachments = bank.generator or bank.tallies or log
+        run_in_layout(
+            bank,
+            {name: out[name] for name in OUTPUTS},
+            lay_out,
+            run,
+            spares=self._spares if self.can_keep_layouts and not has_attachments else None,
+            key=(len(times), bank.states.clock.min(initial=0)),
+            constants=self.constants,
+        )
+
+    def constants(self) -> list[object]:
+        """Return the engine's attributes. All threads share them, so no kernel writes to one."""
+        return list(vars(self).values())
 
     def kernel(self, key: Hashable, loader: Callable[[], T], checkpoint: Checkpoint) -> T:
         """Return what `loader` compiles.
@@ -177,6 +213,8 @@ class CompiledStepper(ABC):
     """An engine at work on one bank.
 
     The launch is laid out once, so that advancing again costs little more than calling the kernel.
+    It may also serve later banks (see layouts.py), so a stepper's choices must not depend on the
+    values in its bank, other than the earliest clock and the timetable's last change.
     """
 
     def __init__(self, engine: CompiledEngine, bank: Bank) -> None:
@@ -186,6 +224,7 @@ class CompiledStepper(ABC):
         self._time_count = 0
         self._calls: dict[tuple[str, bool], Call] = {}
         self.horizon = -np.inf
+        self.memory: SavedMemory | None = None  # to which each call is added before it first runs
         timetable = bank.timetable
         shared_timetable = len(timetable.times) == 1
         widths = {name: getattr(bank.states, name).shape[1] for name in StateWidths.field_types}
@@ -340,15 +379,9 @@ class CompiledStepper(ABC):
             if not self._bank.tallies:
                 without.add(tallies)
             self._calls[key] = bind(without, checkpoint)
+            if self.memory:
+                self.memory.add(self._calls[key])
         return self._calls[key]
-
-
-def last_change(timetable: Timetable) -> float:
-    """Return a time after which no path's timetable has a line."""
-    rows, lines = timetable.times.shape
-    if lines == 1:  # which is only the one that closes it
-        return -np.inf
-    return float(timetable.times[0, -2]) if rows == 1 else np.inf
 
 
 def _tally_arrays(bank_tallies: Tallies) -> TallyArrays:

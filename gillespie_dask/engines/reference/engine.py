@@ -59,6 +59,12 @@ class ReferenceEngine:
         """Return the object that advances the paths of a bank."""
         return _Stepper(self.problem, bank, self.new_loop)
 
+    def advance(
+        self, bank: Bank, times: Floats, out: Results, checkpoint: Checkpoint, log: Log | None
+    ) -> None:
+        """Do what the bank's stepper would, for a bank that is advanced only once."""
+        self.stepper(bank).advance(times, out, checkpoint, log)
+
     def new_loop(self, paths: LivePaths, out: Results, log: Log | None) -> "Loop":
         """Return the method's main loop, for one advance of these paths."""
         return Loop(paths, out, log, Queues(paths, Chance(paths)))

@@ -26,7 +26,7 @@ from gillespie_dask.runs.ensemble.records import (
     stored_model,
     to_record,
 )
-from gillespie_dask.runs.ensemble.simulation import Simulation, empty_arrays, keeps_states
+from gillespie_dask.runs.ensemble.simulation import Simulation, kept_arrays
 from gillespie_dask.runs.ensemble.variables import for_users, in_memory, make_schema, versions
 from gillespie_dask.runs.store import Store
 from gillespie_dask.runs.verdict import inherited_verdict, warned_of
@@ -131,7 +131,7 @@ class EnsembleJob:
         return Batching(width=_LANES, efficient=8 * _LANES, largest_pilot=self.simulation.bank_size)
 
     def empty(self, rows: int) -> Arrays:
-        return empty_arrays(self.spec, rows, with_states=keeps_states(self.spec))
+        return kept_arrays(self.spec, rows)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         simulation = self.simulation

@@ -43,7 +43,7 @@ END_STATE = tuple(f"end_{block}" for block in BLOCKS.values())
 _SMALL_STATE_BYTES = 4096
 
 
-def keeps_states(spec: Spec) -> bool:
+def _keeps_states(spec: Spec) -> bool:
     """Return True if the results include each path's last state.
 
     States that have no fixed size, or would dwarf what is recorded, are recomputed if wanted.
@@ -71,6 +71,18 @@ def empty_arrays(spec: Spec, rows: int, *, with_states: bool) -> Results:
     if with_states:
         arrays |= empty_end_states(spec.state_labels, (rows,))
     return arrays
+
+
+def kept_arrays(spec: Spec, rows: int) -> Results:
+    """Return room for all that an ensemble keeps of `rows` paths."""
+    key = spec.options, len(spec.times), spec.has_absorbed_at, spec.label_key
+    without_rows = spec.model.network.remembered(
+        "kept arrays", key, lambda: empty_arrays(spec, 0, with_states=_keeps_states(spec))
+    )
+    return {
+        name: np.empty((rows, *array.shape[1:]), array.dtype)
+        for name, array in without_rows.items()
+    }
 
 
 def empty_end_states(labels: Labels, shape: tuple[int, ...]) -> Results:
@@ -129,12 +141,12 @@ class Simulation:
         """Take a bank through the output times, and any others at which a report begins."""
         plan = self._plan
         if plan is None:
-            self.engine.stepper(bank).advance(self.spec.times, out, checkpoint, log)
+            self.engine.advance(bank, self.spec.times, out, checkpoint, log)
             return
         rows = len(bank.states.clock)
         bank = bank._replace(tallies=plan.for_paths(rows, self.banks.problem.tallies.count))
         at_halts = self._empty_at_halts(plan, rows)
-        self.engine.stepper(bank).advance(plan.halts, out | at_halts, checkpoint, log)
+        self.engine.advance(bank, plan.halts, out | at_halts, checkpoint, log)
         for name, array in at_halts.items():
             out[name][:] = array[:, plan.outputs]
 

@@ -23,7 +23,7 @@ from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims, varied_coordinates
 from gillespie_dask.runs.ensemble.inheriting import method_marks
 from gillespie_dask.runs.ensemble.records import root_seed, seed_text, split_model, to_record
-from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, keeps_states
+from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, kept_arrays
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts, step_attributes
 from gillespie_dask.runs.origin import with_origin
 from gillespie_dask.runs.verdict import (
@@ -81,7 +81,7 @@ def make_schema(
     drawn_with = seed_mark(spec.seed, spec.generation, spec.lineage.stream_start)
     outputs = KEPT | STEP_OUTPUTS | STOP_OUTPUTS
     results = []
-    for name, empty in empty_arrays(spec, 0, with_states=keeps_states(spec)).items():
+    for name, empty in kept_arrays(spec, 0).items():
         private = name in END_STATE
         output = outputs.get(name)
         output_dims = (f"{name}_column",) if output is None else output.dims

@@ -1,7 +1,4 @@
-"""Lays the filters of a bank out for their kernels, and shares one out among threads.
-
-Laying out takes longer than running a small filter, so a small layout is kept for the next bank.
-"""
+"""Lays the filters of a bank out for their kernels, and shares one out among threads."""
 
 import threading
 from collections.abc import Callable
@@ -11,9 +8,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper, last_change
+from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.filtering import (
     bands,
     censoring,
@@ -27,24 +23,23 @@ from gillespie_dask.engines.compiled.filtering.structures import (
     Filters,
     Part,
 )
+from gillespie_dask.engines.compiled.layouts import run_in_layout
 from gillespie_dask.engines.compiled.sampling import density_address, sampler_address
-from gillespie_dask.engines.compiled.structures import Power
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.spares import Spares
-from gillespie_dask.jit.saved_memory import SavedMemory, memory_of
-from gillespie_dask.jit.structs import Struct, copy_of
+from gillespie_dask.jit.saved_memory import SavedMemory
+from gillespie_dask.jit.structs import copy_of
 from gillespie_dask.jit.units import Call, load
 from gillespie_dask.jit.waiting import run_to_the_end
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.filtering import FilterData, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.state.pending_entries import Pending
-from gillespie_dask.problem.state.states import Bank, States, Timetable
-from gillespie_dask.typedefs import Checkpoint
+from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.typedefs import Checkpoint, Ints
 
 _LEAST_PARTICLES_IN_A_THREAD = 250
 _MOST_BINS = 1024
-_MOST_KEPT_BYTES = 2**21  # of one layout
 _PARTICLES_TO_GO_BY = 16  # in foreseeing what all will have pending
 
 
@@ -59,32 +54,15 @@ def run_filters(
 ) -> None:
     """Run the filters of a bank one after the other, each on up to `threads` threads."""
     part_count = max(1, min(threads, filter_data.particles // _LEAST_PARTICLES_IN_A_THREAD))
-    inputs = _inputs(bank, filter_data)
-    shape = [part_count, last_change(bank.timetable), [array.shape for array in inputs]]
-    kept: _KeptLayout | None = spares.take()
-    if kept is None or kept.shape != shape:
-        # A queue grows while the kernels run, so its memory cannot be put back.
-        if engine.problem.has_queue or _bytes_in(inputs) > _MOST_KEPT_BYTES:
-            _Layout(engine, bank, filter_data, results, checkpoint, part_count).run(checkpoint)
-            return
-        kept = _KeptLayout(engine, bank, filter_data, results, checkpoint, part_count, shape)
-    kept.run(inputs, results, checkpoint)
-    if kept.is_reusable:
-        spares.put(kept)
-
-
-def _inputs(bank: Bank, filter_data: FilterData) -> list[NDArray[Any]]:
-    """Return the arrays that may differ between two banks of a job, beginning with the states."""
-    arrays = list(bank.states)
-    if bank.departures is not None:
-        arrays.append(bank.departures)
-    if filter_data.work_limits is not None:
-        arrays.append(filter_data.work_limits)
-    return arrays + list(bank.timetable)
-
-
-def _bytes_in(arrays: list[NDArray[Any]]) -> int:
-    return sum(array.nbytes for array in arrays)
+    run_in_layout(
+        bank,
+        results,
+        partial(_Layout, engine, filter_data, checkpoint, part_count),
+        lambda layout: layout.run(filter_data.work_limits, checkpoint),
+        spares=spares if engine.can_keep_layouts else None,
+        key=(part_count, filter_data.work_limits is None),
+        constants=lambda: [*engine.constants(), filter_data.times, filter_data.values],
+    )
 
 
 class _Layout:
@@ -93,11 +71,12 @@ class _Layout:
     def __init__(
         self,
         engine: CompiledEngine,
-        bank: Bank,
         filter_data: FilterData,
-        results: Results,
         checkpoint: Checkpoint,
         part_count: int,
+        bank: Bank,
+        results: Results,
+        memory: SavedMemory | None,
     ) -> None:
         particles = filter_data.particles
         bank = filter_data.with_room_for_tallies(bank, engine.problem)
@@ -106,9 +85,6 @@ class _Layout:
         self._filters = _filters(engine, bank, filter_data, results, checkpoint)
         self._out = empty_results(engine.problem.options.recorded, 1, len(bank.states.clock))
         self._parts: list[tuple[CompiledStepper, Call]] = []
-        self.structs: list[Struct | Call] = [
-            self._filters
-        ]  # from which the kernels reach all the rest
 
         kernel = partial(_kernel, engine, filter_data, checkpoint)
         loop = kernel(weighing.filter_kernel if part_count == 1 else weighing.weigh_part)
@@ -132,14 +108,17 @@ class _Layout:
                 stream=np.zeros(4, np.uint64),
             )
             self._parts.append((stepper, loop.bind(self._filters, part)))
-            self.structs += [part, method]
+            if memory:
+                memory.add(self._filters, part, method)
         if part_count > 1:
             first_launch = self._parts[0][0].launch
             self._resample = kernel(resampling.resample).bind(self._filters, first_launch)
 
-    def run(self, checkpoint: Checkpoint) -> None:
+    def run(self, work_limits: Ints | None, checkpoint: Checkpoint) -> None:
         """Run the filters. This thread takes the first part, and one more thread each other."""
         self._filters.seeds[:] = self._bank.states.streams[:: self._particles, 2]
+        if work_limits is not None:
+            self._filters.work_limits[:] = work_limits
         first_part, *other_parts = self._parts
         if not other_parts:
             self._finish(*first_part, checkpoint)
@@ -173,53 +152,6 @@ class _Layout:
                 _prepare_to_save(self._bank.pending, launch.fault_row, self._particles)
             stepper.mend(self._out)
             run_to_the_end(call, launch, checkpoint)
-
-
-class _KeptLayout:
-    """A layout on arrays of its own, which runs any bank of one `shape` by copying it in and out.
-
-    All that the kernels can write to is first put back, so no bank leaves a trace on the next.
-    """
-
-    def __init__(
-        self,
-        engine: CompiledEngine,
-        bank: Bank,
-        filter_data: FilterData,
-        results: Results,
-        checkpoint: Checkpoint,
-        part_count: int,
-        shape: list[Any],
-    ) -> None:
-        bank = bank._replace(
-            states=States._make(map(np.copy, bank.states)),
-            timetable=Timetable._make(map(np.copy, bank.timetable)),
-            departures=None if bank.departures is None else bank.departures.copy(),
-        )
-        if filter_data.work_limits is not None:
-            filter_data = filter_data._replace(work_limits=filter_data.work_limits.astype(np.int64))
-        self.shape = shape
-        self._inputs = _inputs(bank, filter_data)
-        self._written_count = len(bank.states) + (bank.departures is not None)
-        self._results = {name: np.empty_like(array) for name, array in results.items()}
-        self._layout = _Layout(engine, bank, filter_data, self._results, checkpoint, part_count)
-
-        shared = [*vars(engine).values(), *filter_data, bank.shared, bank.path_parameters]
-        scratch = memory_of(self._layout.structs, besides=[*shared, *self._inputs], caches=Power)
-        self.is_reusable = _bytes_in(self._inputs + scratch) <= _MOST_KEPT_BYTES
-        self._saved = SavedMemory(scratch if self.is_reusable else [])
-
-    def run(self, inputs: list[NDArray[Any]], results: Results, checkpoint: Checkpoint) -> None:
-        """Run the filters of the bank that has these `_inputs`, as a layout of its own would."""
-        self._saved.restore()
-        pairs = list(zip(self._inputs, inputs, strict=True))
-        for kept, given in pairs:
-            kept[...] = given
-        self._layout.run(checkpoint)
-        for kept, given in pairs[: self._written_count]:
-            given[...] = kept
-        for name, array in self._results.items():
-            results[name][...] = array
 
 
 def _prepare_to_save(pending: Pending, row: int, particles: int) -> None:
@@ -293,7 +225,7 @@ def _filters(
         offspring=np.empty(particles, np.int64),
         bins=np.empty(bands.BIN_CELLS * bin_count),
         bin_count=bin_count,
-        work_limits=np.asarray(
+        work_limits=np.array(
             () if filter_data.work_limits is None else filter_data.work_limits, np.int64
         ),
         is_dropped=np.zeros(particles, np.int64),
