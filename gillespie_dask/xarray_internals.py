@@ -4,6 +4,7 @@ The public ways to make a Dataset, or to add to one, align and merge what they a
 longer than a small run, and results need neither, since their parts come from one schema.
 """
 
+import functools
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -16,32 +17,53 @@ if TYPE_CHECKING:
 # The dims, values and attributes of a variable.
 Parts: TypeAlias = tuple[tuple[str, ...], NDArray[Any], dict[str, Any]]
 
-# The types of labels that pandas takes as they are. Objects are always text here.
-_PLAIN_LABELS = tuple(map(np.dtype, (np.float64, np.uint64, np.int64, object)))
+_MOST_REMEMBERED_LABELS = 1000
 
 
 def dataset_from(
     results: Mapping[str, Parts], coordinates: Mapping[str, Parts], attrs: dict[str, Any]
 ) -> "xr.Dataset":
     """Return what `xr.Dataset` does for variables that have distinct names and the same sizes."""
-    import pandas as pd
     import xarray as xr
 
     variables: dict[Hashable, xr.Variable] = {}
     indexes: dict[Hashable, xr.Index] = {}
     for name, (dims, values, variable_attrs) in {**results, **coordinates}.items():
         if dims == (name,):
-            is_plain = values.dtype in _PLAIN_LABELS
-            labels = pd.Index(values, values.dtype, name=name) if is_plain else values
-            index = xr.indexes.PandasIndex(labels, name, values.dtype, fastpath=is_plain)
-            indexes[name] = index
-            variables[name] = index.create_variables()[name]
-            variables[name].attrs = variable_attrs
+            indexes[name], labels = _index_of(name, values)
+            variables[name] = xr.IndexVariable(dims, labels, variable_attrs, fastpath=True)
         else:
             is_plain = values.dtype.kind in "biuf"
             variables[name] = xr.Variable(dims, values, variable_attrs, fastpath=is_plain)
     coordinate_names = {*coordinates, *indexes}
     return xr.Dataset._construct_direct(variables, coordinate_names, attrs=attrs, indexes=indexes)
+
+
+def _index_of(name: str, labels: NDArray[Any]) -> tuple["xr.Index", Any]:
+    """Return a dim's index, and the data of its variable. Neither changes, so runs may share them."""
+    if len(labels) > _MOST_REMEMBERED_LABELS:
+        return _new_index(name, labels)
+    content = tuple(labels) if labels.dtype == object else labels.tobytes()
+    return _remembered_index(name, labels.dtype, content)
+
+
+@functools.lru_cache(maxsize=32)
+def _remembered_index(
+    name: str, dtype: np.dtype[Any], content: bytes | tuple[str, ...]
+) -> tuple["xr.Index", Any]:
+    if isinstance(content, bytes):
+        labels = np.frombuffer(content, dtype)
+    else:
+        labels = np.array(content, object)
+    labels.flags.writeable = False
+    return _new_index(name, labels)
+
+
+def _new_index(name: str, labels: NDArray[Any]) -> tuple["xr.Index", Any]:
+    import xarray as xr
+
+    index = xr.indexes.PandasIndex(labels, name, labels.dtype)
+    return index, index.create_variables()[name]._data
 
 
 def with_variables(

@@ -126,7 +126,7 @@ def checked_counts(
         is_valid = is_whole(value) & (value < 2.0**63)
     else:
         is_valid = (value >= 0) & (value <= MAX_COUNT)
-    if not is_valid.all():
+    if np.count_nonzero(is_valid) < value.size:
         wrong = int(np.argmin(is_valid))
         is_fraction = 0 < value.flat[wrong] < EXACT_FLOAT_LIMIT
         name = name if isinstance(name, str) else name(wrong)

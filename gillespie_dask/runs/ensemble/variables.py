@@ -155,14 +155,12 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
     `concat` keeps the attributes of its first dataset alone, so each path gets checksums of those
     that analysis reads, and a mark if it is approximate.
     """
-    import xarray as xr
-
     dataset = dated_with_origin(dataset, "ensemble", origin)
     record = json.loads(dataset.attrs["ensemble"])
     unmarked = [
         variable
         for name, variable in dataset.variables.items()
-        if name in dataset.data_vars and DRAWN_WITH not in variable.attrs
+        if DRAWN_WITH not in variable.attrs and name not in dataset.coords
     ]
     if unmarked and (root := record["seed"]):  # 0.1.0 did not store the mark
         for variable in unmarked:
@@ -177,11 +175,10 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
         marks[METHOD_CHECKSUM] = checksum_of(method_text(record))
     added = {}
     for name, value in marks.items():
-        added[name] = xr.full_like(each_path, value, np.int32)
-        added[name].attrs = {"long_name": "tells whether the attributes describe this path"}
+        meaning = "tells whether the attributes describe this path"
+        added[name] = _mark(each_path, np.int32(value), meaning)
     for name, (accuracy, meaning) in method_marks(record).items():
-        added[name] = xr.full_like(each_path, accuracy, np.float64)
-        added[name].attrs = {"long_name": meaning}
+        added[name] = _mark(each_path, np.float64(accuracy), meaning)
     dataset = with_variables(
         dataset, {name: mark for name, mark in added.items() if name not in dataset.variables}
     )
@@ -189,6 +186,17 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
         doubts = [*inherited_doubts(record), *long_step_doubts(dataset)]
         return with_verdict(dataset, verdict_of(doubts))
     return dataset
+
+
+def _mark(each_path: "xr.Variable", value: np.generic, meaning: str) -> "xr.Variable":
+    """Return a variable that has one value for every path, and is lazy if `each_path` is."""
+    import xarray as xr
+
+    if each_path.chunks is None:
+        values = np.full(each_path.shape, value)
+    else:
+        values = xr.full_like(each_path, value, value.dtype).data
+    return xr.Variable(each_path.dims, values, {"long_name": meaning})
 
 
 def stop_condition(attrs: Mapping[Any, Any]) -> str | None:

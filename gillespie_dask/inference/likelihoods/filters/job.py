@@ -114,6 +114,8 @@ class FilterJob:
         After each bank, yield the rows that it filled and the bank itself, with its last particles.
         """
         banks, engine, engine_name, _, spares = self._set_up()
+        run_filters = filter_for(engine_name)
+        threads = spare_threads.get()
         filter_data = self.spec.filter_data
         filters_in_a_bank = self.filters_in_a_bank
         for start in range(0, len(positions[0]), filters_in_a_bank):
@@ -128,8 +130,6 @@ class FilterJob:
             bank_results = filter_data.empty(
                 self.spec.paths.options.recorded, len(bank_positions[0])
             )
-            run_filters = filter_for(engine_name)
-            threads = spare_threads.get()
             bank_data = filter_data.for_filters(bank_positions[-1])
             try:
                 with PARTICLES.guarding(banks.problem) as check_growth:
