@@ -40,7 +40,7 @@ def dataset_from(
 
 
 def _index_of(name: str, labels: NDArray[Any]) -> tuple["xr.Index", Any]:
-    """Return a dim's index, and the data of its variable. Neither changes, so runs may share them."""
+    """Return a dim's index and its variable's data. Neither changes, so runs may share them."""
     if len(labels) > _MOST_REMEMBERED_LABELS:
         return _new_index(name, labels)
     content = tuple(labels) if labels.dtype == object else labels.tobytes()
