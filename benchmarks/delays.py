@@ -1,9 +1,11 @@
 """What delays and draws cost: `python -m benchmarks.delays`. Times are CPU time on one core."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import gillespie_dask as gd
 from benchmarks.speed.measure import timed
@@ -11,6 +13,12 @@ from benchmarks.speed.measure import timed
 TIMES = np.linspace(0, 1000, 101)
 # A gene that its own protein represses, with the rates of Hes1 (Monk, Curr. Biol. 13:1409, 2003).
 DELAY, THRESHOLD, HILL, DECAY = 18.5, 100, 4.1, 0.03
+STAYS = {
+    "gamma": ("gamma(shape=3, mean=3)", "gamma(shape=3, mean=5)"),
+    "lognormal and Weibull": ("lognormal(meanlog=1, sdlog=0.5)", "weibull(shape=2, scale=5.5)"),
+    "fixed": ("3", "5"),
+}
+CASES = pd.DataFrame({"time": range(2, 29, 2), "cases": np.geomspace(10, 105, 14).round()})
 
 
 def least(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -86,7 +94,55 @@ def staying(count: int) -> float:
     return ours(model, 1, [4e6 / count])[0]
 
 
+def seir(people: int, waits: tuple[str, str] | None) -> gd.Model:
+    """Return an SEIR model with these two stays, or else with two chains of three stages."""
+    species = {"S": people - people // 100, "E": 0, "I": people // 100}
+    if waits:
+        ill = "I"
+        reactions = {"onset": f"E -> I after {waits[0]}", "recover": f"I -> 0 after {waits[1]}"}
+    else:
+        ill = "(I + I2 + I3)"
+        species |= dict.fromkeys(["E2", "E3", "I2", "I3"], 0)
+        stages = pairwise(["E", "E2", "E3", "I", "I2", "I3", "0"])
+        reactions = {
+            f"leave_{stage}": f"{stage} -> {following} @ {1 if 'E' in stage else 0.6} * {stage}"
+            for stage, following in stages
+        }
+    reactions["infect"] = f"S -> E @ 0.5 * S * {ill} / {people}"
+    observations = {"cases": f"poisson({ill} + 1)"}
+    return gd.Model(species=species, reactions=reactions, observations=observations)
+
+
+def epidemic_cost(model: gd.Model, replicates: int | None, options: dict[str, Any]) -> float:
+    """Return the milliseconds for so many replicates, or for a filter if that is None."""
+    if replicates is None:
+        return (
+            1e3 * least(gd.Filter(model, CASES, particles=400, seed=1, **options).log_likelihood)[0]
+        )
+    ensemble = gd.Ensemble(model, times=[100], replicates=replicates, seed=1, **options)
+    return 1e3 * least(lambda: ensemble.run(workers=1))[0]
+
+
+def stays_against_stages() -> None:
+    """Print the milliseconds of each job with stages, and with each kind of stay."""
+    print(f"| job | stages | {' | '.join(STAYS)} |\n" + "|---" * (2 + len(STAYS)) + "|")
+    steps = {"method": "binomial", "dt": 0.25}
+    for job, people, replicates, options in (
+        ("exact, 100,000 people, 8 paths", 10**5, 8, {}),
+        ("exact, 1,000 people, 200 paths", 1000, 200, {}),
+        ("exact, a filter", 1000, None, {}),
+        ("binomial, 100,000 people, 256 paths", 10**5, 256, steps),
+        ("binomial, 1,000 people, 256 paths", 1000, 256, steps),
+        ("binomial, a filter", 1000, None, steps),
+    ):
+        models = [seir(people, waits) for waits in (None, *STAYS.values())]
+        costs = [f"{epidemic_cost(model, replicates, options):.1f}" for model in models]
+        print(f"| {job} | {' | '.join(costs)} |")
+
+
 def main() -> None:
+    stays_against_stages()
+    print()
     print("| model | ns per event | against | its ns | ratio |\n" + "|---" * 5 + "|")
     print(delayed_gene(), bursts(10), bursts(2), sep="\n")
     few, many = staying(1000), staying(10**6)

@@ -298,9 +298,7 @@ class CompiledStepper(ABC):
         index = launch.fault_index
         if kind == Kind.NO_ROOM_TO_SAVE:
             self._open_block(index)
-        elif kind == Kind.QUEUE_FULL and self._queue.grow(index, launch.fault_counts):
-            self._start_again(row, out)
-        else:
+        elif not (kind == Kind.QUEUE_FULL and self._grow_queue(out)):
             details = index, launch.fault_value, launch.fault_arguments.tolist()
             raise Fault(kind, row, launch.fault_time, launch.fault_counts, *details)
         launch.fault_kind = 0
@@ -342,11 +340,19 @@ class CompiledStepper(ABC):
         if self._bank.generator:
             self._generator_state = self._bank.generator.bit_generator.state
 
-    def _start_again(self, row: int, out: Results) -> None:
-        """Run a row again after its queue has grown. Its state in the bank is still the first."""
-        self.launch.next_row = row
-        self.launch.log_length = 0
+    def _grow_queue(self, out: Results) -> bool:
+        """Enlarge the queue that was full, and start its path again. Return False at the limit."""
+        launch = self.launch
+        if not self._queue.grow(launch.fault_index, launch.fault_counts):
+            return False
+        launch.next_row = launch.fault_row
         self._one_path().is_unsaved = 0
+        self._undo(launch.fault_row, out)
+        return True
+
+    def _undo(self, row: int, out: Results) -> None:
+        """Forget what a row has put out. Its state in the bank is still the first."""
+        self.launch.log_length = 0
         reset(out, row)
         if self._bank.tallies and self.launch.tallies.first_halt == 0:
             self._bank.tallies.totals[row] = 0

@@ -200,6 +200,7 @@ class Queue(Struct):
     cohort_count: int
     cohorts_used: int
     free_cohort: int
+    lacks_room: int  # whether a cohort found none, and the memory has not grown since
     recent: Ints  # the places of cohorts that were lately added to, by a hash of cause and step
     lists: CohortList  # for each completion
     laws: Floats  # scratch: the distributions of the waits that compete for one individual

@@ -24,19 +24,25 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
     StepTables,
     Walk,
 )
-from gillespie_dask.engines.compiled.structures import Path
+from gillespie_dask.engines.compiled.queues import QueueMemory
+from gillespie_dask.engines.compiled.structures import FAILED, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.jit.structs import rows_of
+from gillespie_dask.jit.structs import rows_of, words_of
 from gillespie_dask.jit.units import Call, load_generated
 from gillespie_dask.jit.vectors import WIDTH
 from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.prepare.steps import NOTHING, cares, draw_keys, most_firings, sources
+from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.rules import DEPARTURE_SUMS
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 _MOST_SLOTS = 2**17  # in all lanes, which should stay in the cache
+# Each lane has a queue of its own, which takes time to lay out and room in the cache.
+_LANES_WITH_QUEUES = 8
+_LEAST_PATHS_PER_QUEUE = 16
+_MOST_COMPLETIONS_IN_LANES = 64
 
 
 class BinomialEngine(CompiledEngine):
@@ -47,7 +53,7 @@ class BinomialEngine(CompiledEngine):
         super().__init__(lowered)
         self._code = generate_step(lowered)
         lanes_that_fit = _MOST_SLOTS // self.tables.slot_count
-        self.lanes = 1 if problem.has_queue else max(1, min(MOST_LANES, lanes_that_fit))
+        self.lanes = max(1, min(_most_lanes(problem), lanes_that_fit))
         used_up = sources(problem)
         care = cares(problem)
         order = used_up.argsort(kind="stable").astype(np.int32)
@@ -168,6 +174,15 @@ class BinomialEngine(CompiledEngine):
         return self._steps
 
 
+def _most_lanes(problem: Problem) -> int:
+    """Return how many paths may be stepped together."""
+    if not problem.has_queue:
+        return MOST_LANES
+    has_delayed_events = any(event.delay is not None for event in problem.events.values())
+    is_large = problem.first_event - problem.channel_count > _MOST_COMPLETIONS_IN_LANES
+    return 1 if has_delayed_events or is_large else _LANES_WITH_QUEUES
+
+
 def _observes_time(lowered: Lowered) -> bool:
     """Tell whether an invariant, a peak, the stop or a trigger reads the time itself."""
     tables = lowered.tables
@@ -259,10 +274,38 @@ class _Stepper(CompiledStepper):
 
     _engine: BinomialEngine
 
-    def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
-        engine = self._engine
-        size = min(self._engine.lanes, self.launch.size or 1)
+    def __init__(self, engine: BinomialEngine, bank: Bank) -> None:
+        super().__init__(engine, bank)
+        has_queue = engine.problem.has_queue
+        paths_per_lane = _LEAST_PATHS_PER_QUEUE if has_queue else 1
+        size = max(1, min(engine.lanes, self.launch.size // paths_per_lane))
         paths = self._one_path() if size == 1 else engine.new_paths(size, self._queue.struct)
-        crowd = engine.new_crowd(size, paths, self._bank.departures)
-        kernel = engine.fixed_kernel(binomial_kernel, without, checkpoint)
-        return kernel.bind(self.launch, engine.steps(checkpoint), crowd)
+        self._queues = [self._queue]
+        if has_queue and size > 1:
+            self._queues += [QueueMemory(engine.tables, bank.pending) for _ in range(size - 1)]
+            pointers = [words_of(queue.struct) for queue in self._queues]
+            rows_of(paths).queue = np.squeeze(pointers)
+        self._crowd = engine.new_crowd(size, paths, bank.departures)
+
+    def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
+        kernel = self._engine.fixed_kernel(binomial_kernel, without, checkpoint)
+        return kernel.bind(self.launch, self._engine.steps(checkpoint), self._crowd)
+
+    def _grow_queue(self, out: Results) -> bool:
+        """Enlarge the queues that were full, and start again every path that failed meanwhile."""
+        if len(self._queues) == 1:
+            self._queue.struct.lacks_room = 0
+            return super()._grow_queue(out)
+        for queue in self._queues:
+            if queue.struct.lacks_room:
+                if not queue.grow(queue.struct.capacity, self.launch.fault_counts):
+                    return False
+                queue.struct.lacks_room = 0
+        paths = rows_of(self._crowd.paths)
+        walks = rows_of(self._crowd.walks)
+        has_failed = (paths.status == FAILED) & (walks.is_under_way != 0)
+        paths.is_unsaved[has_failed] = 0
+        walks.starts_again[has_failed] = 1
+        for row in paths.row[has_failed].tolist():
+            self._undo(row, out)
+        return True

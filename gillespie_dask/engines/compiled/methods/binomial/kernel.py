@@ -30,6 +30,7 @@ from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.recording import (
     after,
     cut_short,
+    fail,
     sample_before,
     set_time,
 )
@@ -38,9 +39,9 @@ from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path
 from gillespie_dask.jit.intrinsics import bits_of, likely
 from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
-from gillespie_dask.problem.failures.faults import A_BREAKPOINT
+from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
 from gillespie_dask.problem.results.outputs import HORIZON, RUNNING, TRUNCATED
-from gillespie_dask.problem.rules import DEPARTURE_SUMS, LEFT, SLIVER, TINY_STEP
+from gillespie_dask.problem.rules import DEPARTURE_SUMS, LEFT, MAX_PENDING, SLIVER, TINY_STEP
 
 
 @export
@@ -63,6 +64,8 @@ def binomial_kernel(launch: Launch, steps: StepTables, crowd: Crowd) -> int:
                 lanes[ready].path = path
                 lanes[ready].walk = crowd.walks[n]
                 ready += 1
+            if launch.fault_kind:  # which may be mended, so no other path must suffer from it
+                return 0
         if not (is_busy or ready):
             return 0
         if not ready:
@@ -89,15 +92,25 @@ def _replace(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> boo
     """Save an ended path's queue, or load the next path in its place. Tell whether it did."""
     path = crowd.paths[place]
     walk = crowd.walks[place]
+    if path.queue.lacks_room:  # another path's fault hid this one's, and has been forgiven
+        fail(launch, path, Kind.QUEUE_FULL, path.queue.capacity, 0.0)
+        path.queue.lacks_room = path.queue.capacity < MAX_PENDING
+        return True
+    walk.is_under_way = 0
     if walk.is_unreported:
         _report_departures(launch, steps, crowd, path, walk)
     if path.is_unsaved:
         save_pending(launch, path)
-    elif launch.next_row < launch.size:
+    elif walk.starts_again or launch.next_row < launch.size:
         if not path.has_constants:  # all its slots are then set afresh
             walk.load = 0
-        load_state(launch, path, launch.next_row)
-        launch.next_row += 1
+        if walk.starts_again:
+            load_state(launch, path, path.row)
+        else:
+            load_state(launch, path, launch.next_row)
+            launch.next_row += 1
+        walk.starts_again = 0
+        walk.is_under_way = 1
         walk.anchor = math.nan
         walk.searched_until = -math.inf
         walk.is_unreported = crowd.keeps_departures

@@ -49,6 +49,8 @@ class Walk(Struct):
 
     anchor: float  # the position from which the pieces of the latest cut step are counted
     pieces: int
+    is_under_way: int  # from when the path is loaded until the kernel has seen it end
+    starts_again: int  # whether its row is to be loaded again, since it failed for want of memory
     load: int  # the number in `Sheet.loads` of the latest whole copy of its slots, or 0
     # The latest search for a change of a condition on time.
     crossing: float  # its answer

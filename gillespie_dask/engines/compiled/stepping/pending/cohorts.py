@@ -29,7 +29,7 @@ from gillespie_dask.distributions.samplers.counts import binomial
 from gillespie_dask.distributions.samplers.urn import hypergeometric
 from gillespie_dask.engines.compiled.programs.interpreter import evaluate
 from gillespie_dask.engines.compiled.stepping.bulk import position_of, time_at
-from gillespie_dask.engines.compiled.stepping.chance import drawn_delay
+from gillespie_dask.engines.compiled.stepping.chance import drawn_delay, drawn_delay_inline
 from gillespie_dask.engines.compiled.stepping.pending.queue import save_entry
 from gillespie_dask.engines.compiled.stepping.recording import fail, may_go_on
 from gillespie_dask.engines.compiled.structures import (
@@ -88,7 +88,7 @@ def _is_due_at(cohort: Cohort, cause: int, step: float) -> bool:
     return (cohort.step == step) & (cohort.cause == cause) & (cohort.size > 0)
 
 
-@jit
+@inline
 def _find_or_make(launch: Launch, path: Path, cause: int, step: float) -> int:
     """Return the place of the cohort that is due at `step`, or NONE if there is no room for it."""
     queue = path.queue
@@ -104,6 +104,7 @@ def _find_or_make(launch: Launch, path: Path, cause: int, step: float) -> int:
     if before != NONE and queue.cohorts[before].step == step:
         return before
     if queue.cohort_count == queue.capacity:
+        queue.lacks_room = 1
         fail(launch, path, Kind.QUEUE_FULL, queue.capacity, 0.0)
         return NONE
     new = queue.cohorts_used if queue.free_cohort == NONE else queue.free_cohort
@@ -121,7 +122,7 @@ def _find_or_make(launch: Launch, path: Path, cause: int, step: float) -> int:
     return new
 
 
-@jit
+@inline
 def shrink_cohort(
     launch: Launch, path: Path, cause: int, before: int, place: int, taken: int
 ) -> int:
@@ -142,7 +143,7 @@ def shrink_cohort(
     return before
 
 
-@jit
+@inline
 def _link(path: Path, cohort_list: CohortList, before: int, place: int) -> None:
     """Make the cohort at `place` follow the one at `before`, or come first if that is NONE."""
     if before == NONE:
@@ -151,7 +152,7 @@ def _link(path: Path, cohort_list: CohortList, before: int, place: int) -> None:
         path.queue.cohorts[before].next = place
 
 
-@jit
+@inline
 def _count(launch: Launch, path: Path, cause: int, change: int) -> None:
     """Keep the size of a completion's pool up to date, if it has one."""
     if launch.tables.pool_of_cause[cause] != NONE:
@@ -219,10 +220,14 @@ def drop_stays(launch: Launch, path: Path, pool: int, count: int, target: int) -
 
 
 @export
-def load_cohort(launch: Launch, path: Path, time: float, cause: int, size: int) -> None:
-    """Take in a saved cohort. If its species has gained stays since, it draws for those too."""
+def load_cohort(
+    launch: Launch, path: Path, start: float, time: float, cause: int, size: int
+) -> None:
+    """Take in a saved cohort, on a path that is at the position `start`.
+
+    If its species has gained stays since, it draws for those too.
+    """
     tables = launch.tables
-    start = position_of(launch.grid, path.clock)
     law_count = 1
     step = max(np.ceil(position_of(launch.grid, time)), np.floor(start) + 1.0)
     if tables.pool_of_cause[cause] != NONE:
@@ -251,7 +256,7 @@ def save_cohorts(launch: Launch, path: Path) -> None:
             place = cohort.next
 
 
-@jit
+@inline
 def _set_law(path: Path, law: int, cause: int, value: int, kind: int, wait: float) -> None:
     """Write a row of `queue.laws` with no arguments, as for a fixed wait."""
     queue = path.queue
@@ -276,7 +281,7 @@ def _describe(launch: Launch, path: Path, law: int, cause: int, value: int) -> N
     at = LAW_SIZE * law
     row = tables.drawn_values[value]
     if row.law == FIXED or row.law == ANY_OTHER:
-        _set_law(path, law, cause, value, row.law, drawn_delay(launch, path, value))
+        _set_law(path, law, cause, value, row.law, drawn_delay_inline(launch, path, value))
         return
     if not row.is_tabulated:
         drawn_delay(launch, path, value)
@@ -371,7 +376,7 @@ def _begin_waits(launch: Launch, path: Path, count: int, start: float, individua
             due -= taken
 
 
-@jit
+@inline
 def _begin_one(launch: Launch, path: Path, count: int, start: float) -> None:
     """Draw every wait of one individual, and put it in the cohort of the soonest."""
     soonest = math.inf
@@ -380,7 +385,7 @@ def _begin_one(launch: Launch, path: Path, count: int, start: float) -> None:
         wait = path.queue.waits[law]
         delay = path.queue.laws[LAW_SIZE * law + 3]
         if wait.duration != NONE:
-            delay = drawn_delay(launch, path, wait.duration)
+            delay = drawn_delay_inline(launch, path, wait.duration)
         if delay < soonest or cause == NONE:
             soonest = delay
             cause = wait.cause

@@ -2,6 +2,7 @@
 
 import math
 
+from gillespie_dask.engines.compiled.stepping.bulk import position_of
 from gillespie_dask.engines.compiled.stepping.chance import drawn_delay_inline
 from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
 from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
@@ -154,13 +155,14 @@ def load_pending(launch: Launch, path: Path) -> None:
         queue.pools[index].size = queue.pools[index].capacity = 0
     if tables.in_steps:
         start_cohorts(launch, path)
+    start = position_of(launch.grid, path.clock)
     for number in range(launch.states.pending_count[path.row]):
         if not may_go_on(launch, path):
             return
         time, cause, assignment, value = saved_entry(launch, path.row, number)
         pool = tables.pool_of_cause[cause]
         if tables.in_steps and cause < tables.first_event:
-            load_cohort(launch, path, time, cause, int(value) + 1)
+            load_cohort(launch, path, start, time, cause, int(value) + 1)
         elif pool != NONE and pool < tables.stay_pool_count:
             _enter(launch, path, pool, time, cause)
         else:
