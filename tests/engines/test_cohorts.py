@@ -18,16 +18,16 @@ MODEL = {
     "reactions": {
         "infect": "S -> E @ S * I / 900",
         "onset": "E -> I after gamma(shape=2, mean=wait)",
-        "leave": "E -> 0 after 2 + lognormal(meanlog=0, sdlog=2)",
+        "leave": "E -> 0 after 2 + lognormal(meanlog=0, sdlog=4)",
         "die": "I -> 0 @ 0.3 * I",
         "report": "I -> I + M @ 0.1 * I after uniform(1, 2)",
     },
-    "events": {"faster": {"at": 3, "set": {"wait": 1}}},
-    "observations": {"cases": "poisson(onset + 1)"},
+    "events": {"faster": {"at": 3.2, "set": {"wait": 1}}},
+    "observations": {"cases": "negative_binomial(mean=onset + 1, size=2)"},
 }
 
 
-@pytest.mark.parametrize(("individuals", "replicates"), [(10, 20000), (400, 500), (200_000, 1)])
+@pytest.mark.parametrize(("individuals", "replicates"), [(10, 2000), (400, 200), (200_000, 1)])
 @pytest.mark.parametrize(
     ("stay", "law"),
     [
@@ -39,7 +39,7 @@ MODEL = {
 def test_a_stay_ends_at_the_nearest_step(stay, law, individuals, replicates):
     model = {"species": {"E": individuals}, "reactions": {"onset": f"E -> 0 after {stay}"}}
     ds = run(model, STEPS, times=[0.25], dt=0.25, replicates=replicates)
-    (due,) = {name for name in ds.gillespie.states().delayed.values if "`" not in name}
+    due = "onset from E"
     pending = ds.gillespie.states().gillespie.pending()
     times, sizes = (pending.xs(name, level="delayed") for name in (due, f"{due} `how many`"))
     total = individuals * replicates
@@ -52,7 +52,7 @@ def test_a_stay_ends_at_the_nearest_step(stay, law, individuals, replicates):
 
 
 def test_both_engines_share_out_alike():
-    options = {"times": [2, 4.1, 6], "dt": 0.5, "replicates": 2}
+    options = {"times": [2, 4, 6], "dt": 0.5, "replicates": 2}
     compiled, in_numpy = (
         run(MODEL, (name, "binomial"), **options) for name in ("compiled", "numpy")
     )

@@ -5,7 +5,6 @@ import numpy as np
 from gillespie_dask.distributions.samplers.cohorts import LAW_SIZE, TABLE_SIZE
 from gillespie_dask.engines.compiled.stepping.pending.queue import FEWEST_LEAVES
 from gillespie_dask.engines.compiled.structures import (
-    RECENT_COHORTS,
     Cohort,
     CohortList,
     Entry,
@@ -22,6 +21,8 @@ from gillespie_dask.typedefs import Ints
 # A path starts again after each growth, and memory costs nothing until it is written to.
 _FIRST_CAPACITY = 4096
 _GROWTH = 8
+_NEAR_STEPS = 256
+_MOST_RINGS = 4096
 _ENTRY_BYTES = 88  # with its part of the tree, and its places among the members of a pool
 
 
@@ -33,12 +34,16 @@ class QueueMemory:
         self._pending = pending
         completions = tables.first_event - tables.channel_count
         lists = CohortList(completions)
+        near_steps = 0
+        if tables.in_steps and 0 < completions <= _MOST_RINGS:
+            near_steps = _NEAR_STEPS
+            lists.ring = np.zeros((completions, near_steps), np.int64)
         if completions and rows_of(tables.drawn_values).is_tabulated.any():
             lists.law = np.zeros((completions, LAW_SIZE))
             lists.table = np.zeros((completions, TABLE_SIZE))
         self.struct = Queue(
             pools=Pool(tables.pool_count),
-            recent=np.zeros(RECENT_COHORTS * tables.in_steps, np.int64),
+            near_steps=near_steps,
             lists=lists,
             laws=np.zeros(LAW_SIZE * (completions + 1)),
             waits=StayRow(completions + 1),

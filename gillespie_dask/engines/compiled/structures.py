@@ -12,7 +12,6 @@ from gillespie_dask.problem.state.states import ARRAY_TYPES, FIELDS, ON_PATH
 from gillespie_dask.typedefs import Floats, Ints
 
 POWER_BITS = 12  # a path remembers 2**POWER_BITS results of `^`
-RECENT_COHORTS = 1024
 FAILED = 4  # a path's status, beside RUNNING and the terminations
 
 
@@ -169,13 +168,15 @@ class Cohort(Struct):
     step: float
     size: int
     next: int
-    cause: int
 
 
 class CohortList(Struct):
-    """The cohorts of one completion, linked in order of their steps."""
+    """The cohorts of one completion, in a ring if they are near, and else linked in order."""
 
-    first: int
+    ring: Ints  # the size of each near cohort, by its step modulo `Queue.near_steps`
+    passed: int  # the ring holds the steps after this one
+    last: int  # and has nobody after this one
+    first: int  # of the far cohorts
     latest: int  # the cohort that was last added to, from which a search may start
     law: Floats  # that of its wait, when a table was last filled with it
     table: Floats  # see samplers/cohorts.py; stays that compete use the table of the first
@@ -196,12 +197,12 @@ class Queue(Struct):
     members: Ints
     members_used: int
     members_capacity: int
-    cohorts: Cohort  # as many as `capacity`
+    cohorts: Cohort  # the far ones, as many as `capacity`
     cohort_count: int
     cohorts_used: int
     free_cohort: int
     lacks_room: int  # whether a cohort found none, and the memory has not grown since
-    recent: Ints  # the places of cohorts that were lately added to, by a hash of cause and step
+    near_steps: int  # the length of each list's ring: a power of two, or 0
     lists: CohortList  # for each completion
     laws: Floats  # scratch: the distributions of the waits that compete for one individual
     waits: StayRow

@@ -1,7 +1,8 @@
 """Delays and stays under the binomial method, which cost by the cohort, not the individual.
 
 A *cohort* is all the individuals whose waits end at the same step. Each completion keeps its
-cohorts in a linked list, in order of their steps. A *law* is the distribution of a wait.
+*near* cohorts in a ring, with a cell for each step. The *far* ones, which lie beyond the ring, are
+in a linked list, in order of their steps. A *law* is the distribution of a wait.
 """
 
 import math
@@ -32,19 +33,12 @@ from gillespie_dask.engines.compiled.stepping.bulk import position_of, time_at
 from gillespie_dask.engines.compiled.stepping.chance import drawn_delay, drawn_delay_inline
 from gillespie_dask.engines.compiled.stepping.pending.queue import save_entry
 from gillespie_dask.engines.compiled.stepping.recording import fail, may_go_on
-from gillespie_dask.engines.compiled.structures import (
-    RECENT_COHORTS,
-    Cohort,
-    CohortList,
-    Launch,
-    Path,
-)
+from gillespie_dask.engines.compiled.structures import CohortList, Launch, Path, Queue
 from gillespie_dask.engines.compiled.table_rows import NONE
+from gillespie_dask.jit.intrinsics import likely
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.outputs import RUNNING
-
-_HASH_STRIDE = 389  # keeps the steps of neighbouring causes apart in `Queue.recent`
 
 
 @inline
@@ -54,8 +48,8 @@ def list_of(launch: Launch, path: Path, cause: int) -> CohortList:
 
 
 @export
-def start_cohorts(launch: Launch, path: Path) -> None:
-    """Empty every list of cohorts, for a path that is being loaded."""
+def start_cohorts(launch: Launch, path: Path, start: float) -> None:
+    """Empty every list of cohorts, for a path that is being loaded at the position `start`."""
     queue = path.queue
     queue.cohort_count = 0
     queue.cohorts_used = 0
@@ -63,36 +57,36 @@ def start_cohorts(launch: Launch, path: Path) -> None:
     for cause in range(launch.tables.channel_count, launch.tables.first_event):
         cohort_list = list_of(launch, path, cause)
         cohort_list.first = cohort_list.latest = NONE
+        for step in range(cohort_list.passed + 1, cohort_list.last + 1):
+            cohort_list.ring[step & queue.near_steps - 1] = 0
+        cohort_list.passed = cohort_list.last = int(np.floor(start))
 
 
 @inline
 def add_cohort(launch: Launch, path: Path, cause: int, step: float, size: int) -> None:
     """Add individuals to the cohort that is due at `step`, which is made if there is none."""
-    if not size:
-        return
-    queue = path.queue
-    hashed = int(step) + _HASH_STRIDE * cause & RECENT_COHORTS - 1
-    place = queue.recent[hashed]
-    if not (place < queue.cohorts_used and _is_due_at(queue.cohorts[place], cause, step)):
-        place = _find_or_make(launch, path, cause, step)
-        if place == NONE:
-            return
-        queue.recent[hashed] = place
-    list_of(launch, path, cause).latest = place
-    queue.cohorts[place].size += size
+    cohort_list = list_of(launch, path, cause)
+    if likely(step <= cohort_list.passed + path.queue.near_steps):
+        _change_near(path.queue, cohort_list, int(step), size)
+    elif size:
+        _add_far(launch, path, cohort_list, step, size)
     _count(launch, path, cause, size)
 
 
 @inline
-def _is_due_at(cohort: Cohort, cause: int, step: float) -> bool:
-    return (cohort.step == step) & (cohort.cause == cause) & (cohort.size > 0)
+def _change_near(queue: Queue, cohort_list: CohortList, step: int, change: int) -> None:
+    """Change the size of a cohort in the ring."""
+    cell = step & queue.near_steps - 1
+    size = cohort_list.ring[cell]
+    cohort_list.ring[cell] = size + change
+    cohort_list.last = max(cohort_list.last, step)
+    queue.cohort_count += int(size + change > 0) - int(size > 0)
 
 
-@inline
-def _find_or_make(launch: Launch, path: Path, cause: int, step: float) -> int:
-    """Return the place of the cohort that is due at `step`, or NONE if there is no room for it."""
+@jit
+def _add_far(launch: Launch, path: Path, cohort_list: CohortList, step: float, size: int) -> None:
+    """Add individuals to a cohort in the linked list, or fail the path if there is no room."""
     queue = path.queue
-    cohort_list = list_of(launch, path, cause)
     before = NONE
     place = cohort_list.first
     if cohort_list.latest != NONE and queue.cohorts[cohort_list.latest].step <= step:
@@ -101,37 +95,33 @@ def _find_or_make(launch: Launch, path: Path, cause: int, step: float) -> int:
     while place != NONE and queue.cohorts[place].step <= step:
         before = place
         place = queue.cohorts[place].next
-    if before != NONE and queue.cohorts[before].step == step:
-        return before
-    if queue.cohort_count == queue.capacity:
-        queue.lacks_room = 1
-        fail(launch, path, Kind.QUEUE_FULL, queue.capacity, 0.0)
-        return NONE
-    new = queue.cohorts_used if queue.free_cohort == NONE else queue.free_cohort
-    if new == queue.cohorts_used:
-        queue.cohorts_used += 1
-    else:
-        queue.free_cohort = queue.cohorts[new].next
-    cohort = queue.cohorts[new]
-    cohort.step = step
-    cohort.size = 0
-    cohort.next = place
-    cohort.cause = cause
-    _link(path, cohort_list, before, new)
-    queue.cohort_count += 1
-    return new
+    if before == NONE or queue.cohorts[before].step < step:
+        new = queue.cohorts_used if queue.free_cohort == NONE else queue.free_cohort
+        if new == queue.capacity:
+            queue.lacks_room = 1
+            fail(launch, path, Kind.QUEUE_FULL, queue.capacity, 0.0)
+            return
+        if new == queue.cohorts_used:
+            queue.cohorts_used += 1
+        else:
+            queue.free_cohort = queue.cohorts[new].next
+        cohort = queue.cohorts[new]
+        cohort.step = step
+        cohort.size = 0
+        cohort.next = place
+        _link(path, cohort_list, before, new)
+        before = new
+        queue.cohort_count += 1
+    cohort_list.latest = before
+    queue.cohorts[before].size += size
 
 
-@inline
-def shrink_cohort(
-    launch: Launch, path: Path, cause: int, before: int, place: int, taken: int
-) -> int:
+@jit
+def _shrink_far(path: Path, cohort_list: CohortList, before: int, place: int, taken: int) -> int:
     """Take some from the cohort at `place`. Return the place that the next one then follows."""
     queue = path.queue
-    cohort_list = list_of(launch, path, cause)
     cohort = queue.cohorts[place]
     cohort.size -= taken
-    _count(launch, path, cause, -taken)
     if cohort.size:
         return place
     _link(path, cohort_list, before, cohort.next)
@@ -163,11 +153,25 @@ def _count(launch: Launch, path: Path, cause: int, change: int) -> None:
 def take_due(launch: Launch, path: Path, cause: int, position: float) -> int:
     """Remove a completion's cohorts that are due by `position`, and return their total size."""
     cohort_list = list_of(launch, path, cause)
+    queue = path.queue
+    reached = int(np.floor(position))
     count = 0
-    while cohort_list.first != NONE and path.queue.cohorts[cohort_list.first].step <= position:
-        size = path.queue.cohorts[cohort_list.first].size
-        shrink_cohort(launch, path, cause, NONE, cohort_list.first, size)
+    for step in range(cohort_list.passed + 1, min(reached, cohort_list.last) + 1):
+        size = cohort_list.ring[step & queue.near_steps - 1]
+        _change_near(queue, cohort_list, step, -size)
         count += size
+    cohort_list.passed = reached
+    while cohort_list.first != NONE:  # the ring has moved on, and may have reached far cohorts
+        if queue.cohorts[cohort_list.first].step > reached + queue.near_steps:
+            break
+        step = int(queue.cohorts[cohort_list.first].step)
+        size = queue.cohorts[cohort_list.first].size
+        _shrink_far(path, cohort_list, NONE, cohort_list.first, size)
+        if step <= reached:
+            count += size
+        else:
+            _change_near(queue, cohort_list, step, size)
+    _count(launch, path, cause, -count)
     return count
 
 
@@ -198,25 +202,36 @@ def match_cohorts(launch: Launch, path: Path, pool: int) -> None:
 def drop_stays(launch: Launch, path: Path, pool: int, count: int, target: int) -> None:
     """End the stays of `count` random individuals, or carry them over to a `target` pool."""
     tables = launch.tables
-    others = path.queue.pools[pool].size
+    queue = path.queue
+    others = queue.pools[pool].size
+    queue.pools[pool].size -= count
     stream: Any = path.draw_stream  # to the samplers, a stream
     first = tables.pools[pool].stays_start
     for kind in range(tables.pools[pool].stays_stop - first):
-        cause = tables.stays[first + kind].cause
+        cohort_list = list_of(launch, path, tables.stays[first + kind].cause)
+        step = float(cohort_list.passed)
         before = NONE
-        place = list_of(launch, path, cause).first
-        while count and place != NONE:
-            cohort = path.queue.cohorts[place]
-            step = cohort.step
-            following = cohort.next
-            others -= cohort.size
-            taken = int(hypergeometric(stream, cohort.size, others, count))
-            before = shrink_cohort(launch, path, cause, before, place, taken)
-            place = following
+        place = cohort_list.first
+        while count and (step < cohort_list.last or place != NONE):
+            is_near = step < cohort_list.last
+            if is_near:
+                step += 1
+                size = cohort_list.ring[int(step) & queue.near_steps - 1]
+            else:
+                step = queue.cohorts[place].step
+                size = queue.cohorts[place].size
+            others -= size
+            taken = int(hypergeometric(stream, size, others, count)) if size else 0
+            count -= taken
+            if is_near:
+                _change_near(queue, cohort_list, int(step), -taken)
+            else:
+                following = queue.cohorts[place].next
+                before = _shrink_far(path, cohort_list, before, place, taken)
+                place = following
             if target != NONE:
                 arrival = tables.stays[tables.pools[target].stays_start + kind]
                 add_cohort(launch, path, arrival.cause, step, taken)
-            count -= taken
 
 
 @export
@@ -247,13 +262,21 @@ def load_cohort(
 def save_cohorts(launch: Launch, path: Path) -> None:
     """Write each cohort to the bank as one entry, whose value is its size less one."""
     for cause in range(launch.tables.channel_count, launch.tables.first_event):
-        place = list_of(launch, path, cause).first
+        cohort_list = list_of(launch, path, cause)
+        for step in range(cohort_list.passed + 1, cohort_list.last + 1):
+            size = cohort_list.ring[step & path.queue.near_steps - 1]
+            if size:
+                _save_cohort(launch, cause, float(step), size)
+        place = cohort_list.first
         while place != NONE:
             cohort = path.queue.cohorts[place]
-            save_entry(
-                launch, time_at(launch.grid, cohort.step), cause, NONE, float(cohort.size - 1)
-            )
+            _save_cohort(launch, cause, cohort.step, cohort.size)
             place = cohort.next
+
+
+@inline
+def _save_cohort(launch: Launch, cause: int, step: float, size: int) -> None:
+    save_entry(launch, time_at(launch.grid, step), cause, NONE, float(size - 1))
 
 
 @inline

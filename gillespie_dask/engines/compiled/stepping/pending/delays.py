@@ -153,9 +153,9 @@ def load_pending(launch: Launch, path: Path) -> None:
     path.arrivals_at_once = 0
     for index in range(tables.pool_count):
         queue.pools[index].size = queue.pools[index].capacity = 0
-    if tables.in_steps:
-        start_cohorts(launch, path)
     start = position_of(launch.grid, path.clock)
+    if tables.in_steps:
+        start_cohorts(launch, path, start)
     for number in range(launch.states.pending_count[path.row]):
         if not may_go_on(launch, path):
             return
