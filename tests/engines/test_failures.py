@@ -143,12 +143,14 @@ def test_a_path_that_the_lanes_give_up_is_recorded_once(start, options):
 
 
 @pytest.mark.parametrize("power", ["(k * A)^2", "(k * A)^0.5", "2^(k * A)", "(k + A)^-1", "10^k"])
-def test_lanes_and_tables_round_powers_alike(power):
+def test_lanes_and_tables_round_powers_alike(power, monkeypatch):
     decay = model({"A": 3}, f"A -> 0 @ A * {power}", parameters={"k": 1})
     options = {"times": [1e9], "parameters": {"k": np.random.default_rng(1).uniform(1, 2, 4000)}}
     way = ("compiled", "direct")
-    tables = run(decay, way, stop_when="time > 2e9", **options)
-    assert run(decay, way, **options).end_time.equals(tables.end_time)
+    lanes = run(decay, way, **options)
+    stepper = "gillespie_dask.engines.compiled.methods.direct.engine._Stepper"
+    monkeypatch.setattr(f"{stepper}._suits_lanes", lambda _: False)
+    assert run(decay, way, **options).end_time.equals(lanes.end_time)
 
 
 @pytest.mark.parametrize(

@@ -95,3 +95,15 @@ def test_the_engines_agree_on_many_events_between_the_turns_of_a_condition(recor
     options = {"times": range(13), "replicates": 11, "record": record}
     compiled = run(model, ("compiled", "direct"), **options)
     assert compiled.identical(run(model, ("numpy", "direct"), **options))
+
+
+@pytest.mark.parametrize("stop", ["A + B > 95 and time % 2 > 1.97", "time > 9 - A / 30"])
+def test_the_engines_agree_on_a_stop_that_comes_true_between_events(stop):
+    model = {
+        "species": {"A": 40, "B": 40},
+        "reactions": {"make": "0 -> A @ 12", "turn": "A -> B @ A / 4", "lose": "B -> 0 @ B / 4"},
+    }
+    options = {"times": range(13), "replicates": 30, "stop_when": stop}
+    compiled = run(model, ("compiled", "direct"), **options)
+    assert (compiled.termination == 3).any()
+    assert compiled.identical(run(model, ("numpy", "direct"), **options))

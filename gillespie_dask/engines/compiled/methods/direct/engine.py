@@ -18,6 +18,7 @@ from gillespie_dask.engines.compiled.codegen.history import (
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.direct import kernel as direct
+from gillespie_dask.engines.compiled.methods.direct import stop_guard
 from gillespie_dask.engines.compiled.methods.direct.lanes import lanes_kernel
 from gillespie_dask.engines.compiled.stepping import chance, changes, moves, recording
 from gillespie_dask.engines.step_size import step_size
@@ -58,8 +59,7 @@ class DirectEngine(CompiledEngine):
         problem = self.problem
         if not problem.channels or problem.has_queue:
             return None
-        stop_reads_time = len(problem.watched) > len(problem.switches)
-        if stop_reads_time or self.tables.watched_reads_state:  # any step may move a crossing
+        if problem.switches and self.tables.watched_reads_state:  # any step may turn one
             return None
         if problem.thinned and not self.tables.keeps_bounds:
             return None
@@ -123,6 +123,8 @@ class _Stepper(CompiledStepper):
         engine = self._engine
         if engine.plain:
             without = {chance, changes, direct, moves, recording}
+        if not engine.tables.watched_reads_state:
+            without = without | {stop_guard}
         groups = [self._new_lanes(cast(LaneCode, engine.steps), checkpoint) for _ in range(2)]
         return engine.fixed_kernel(lanes_kernel, without, checkpoint).bind(self.launch, *groups)
 

@@ -25,6 +25,7 @@ from gillespie_dask.engines.compiled.codegen.history import (
     use_draws,
 )
 from gillespie_dask.engines.compiled.methods.direct.kernel import direct_step
+from gillespie_dask.engines.compiled.methods.direct.stop_guard import steps_before_stop
 from gillespie_dask.engines.compiled.stepping.moves import begin
 from gillespie_dask.engines.compiled.stepping.recording import after, sample_before, track_peak
 from gillespie_dask.engines.compiled.stepping.states import finish, load_state
@@ -118,10 +119,10 @@ def _fits(launch: Launch, path: Path) -> bool:
     """Return True if a path can go into a lane.
 
     It needs counts that floats hold, no `lead`, and a thinning window that is open. If there are
-    conditions on time, `direct_step` must have found their next change.
+    conditions on time alone, `direct_step` must have found their next change.
     """
     fits = (path.lead == 0) & (path.clock < path.window_end)
-    if launch.tables.watched_count:
+    if launch.tables.watched_count and not launch.tables.watched_reads_state:
         fits &= path.clock < path.crossing
     if launch.tables.thinned:
         fits &= path.values[launch.tables.window] < path.values[launch.tables.window + 1]
@@ -155,7 +156,7 @@ def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
     if math.isnan(history[CLOCK + lane]):
         return _enter(launch, lanes, path, lane)
     breakpoint_time = min(launch.change_times[path.next_change], path.window_end)
-    if tables.watched_count:
+    if tables.watched_count and not tables.watched_reads_state:
         breakpoint_time = min(breakpoint_time, path.crossing)
     limit = launch.horizon
     if breakpoint_time <= limit:
@@ -165,6 +166,8 @@ def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
         tables.max_events - path.event_count - 1,
         tables.max_interval_events - (path.event_count - path.interval_start),
     )
+    if tables.watched_reads_state:
+        steps = steps_before_stop(launch, lanes, path, lane, steps)
     last = steps * lanes.row + lane
     ending = RUNNING
     until = history[last + CLOCK]
