@@ -71,6 +71,7 @@ def main() -> None:
 
     names = options.jobs or list(JOBS)
     jobs = [JOBS[name] for name in names]
+    ours = [time_work(our_work(job)) for job in jobs]
     by_peer = {}
     for peer in options.peers:
         if is_installed(peer):
@@ -82,7 +83,7 @@ def main() -> None:
     ratios = []
     for position, name in enumerate(names):
         peers = [timings[position] for timings in by_peer.values()]
-        ratios.append(print_row(name, time_work(our_work(JOBS[name])), peers))
+        ratios.append(print_row(name, ours[position], peers))
     if all(ratios):
         print(f"\nThe geometric mean of the ratios is {statistics.geometric_mean(ratios):.2f}.")
 
