@@ -39,24 +39,27 @@ _MOST_EXPOSURE = 1.0  # for `_near_leaving_chance`
 
 
 @inline
-def scale_rates(cells: Floats, count: int) -> None:
-    """Fill in EXPOSURE and SCALE for the first `count` lanes.
+def fill_exposures(cells: Floats, count: int) -> None:
+    """Fill in EXPOSURE for the first `count` lanes."""
+    for lane in range(count):
+        present = cells[TRIALS + lane]
+        exposure = cells[TOTAL + lane] * cells[LENGTH + lane] / present
+        cells[EXPOSURE + lane] = select(present > 0, exposure, 0.0)
 
-    SCALE takes a propensity to the chance that one of the TRIALS leaves by it in the step. It is
-    near enough for the rough quantiles, but not exact.
+
+@inline
+def scale_rates(cells: Floats, count: int) -> None:
+    """Fill in SCALE, which takes a propensity to the chance that one of the TRIALS leaves by it.
+
+    It is near enough for the rough quantiles, but not exact.
     """
     large = 0
-    for lane in range(count):
-        total = cells[TOTAL + lane]
-        present = cells[TRIALS + lane]
-        exposure = select(present > 0, total * cells[LENGTH + lane] / present, 0.0)
-        cells[EXPOSURE + lane] = exposure
-        large += exposure > _MOST_EXPOSURE
     for lane in range(count):
         total = cells[TOTAL + lane]
         numerator, denominator = _near_leaving_chance(cells[EXPOSURE + lane])
         cells[SCALE + lane] = select(total > 0, numerator / (denominator * total), 0.0)
         cells[UNCLAIMED + lane] = 1.0
+        large += cells[EXPOSURE + lane] > _MOST_EXPOSURE
     if large:
         for lane in range(count):
             if cells[EXPOSURE + lane] > _MOST_EXPOSURE:

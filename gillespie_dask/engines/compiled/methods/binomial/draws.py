@@ -174,11 +174,14 @@ def _fire_hazards(launch: Launch, steps: StepTables, crowd: Crowd, first: int, e
     count = crowd.count
     for place in range(first, end):
         add_column(cells, columns.TOTAL, 1.0, sheet.rates, steps.order[place] * sheet.width, count)
-    columns.scale_rates(cells, count)
+    columns.fill_exposures(cells, count)
+    is_rough = count >= FEWEST_LANES
+    if is_rough:
+        columns.scale_rates(cells, count)
     for place in range(first, end):
-        index = steps.order[place]
-        copy_column(cells, columns.RATE, sheet.rates, index * sheet.width, count)
-        columns.claim_shares(cells, count)
+        if is_rough:
+            copy_column(cells, columns.RATE, sheet.rates, steps.order[place] * sheet.width, count)
+            columns.claim_shares(cells, count)
         _draw_and_fire(launch, steps, crowd, first, place)
         for n in range(count):
             cells[TRIALS + n] -= cells[FIRED + n]

@@ -48,6 +48,8 @@ from gillespie_dask.problem.rules import DEPARTURE_SUMS, LEFT, MAX_PENDING, SLIV
 def binomial_kernel(launch: Launch, steps: StepTables, crowd: Crowd) -> int:
     """Run every path. Return 1 if a pause has left work undone."""
     lanes = crowd.lanes
+    for n in range(crowd.size):
+        lanes[n].loaded = 0  # the paths may have changed in any way since the last call
     while not (launch.paused or launch.fault_kind):
         ready = 0
         is_busy = False
@@ -102,8 +104,6 @@ def _replace(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> boo
     if path.is_unsaved:
         save_pending(launch, path)
     elif walk.starts_again or launch.next_row < launch.size:
-        if not path.has_constants:  # all its slots are then set afresh
-            walk.load = 0
         if walk.starts_again:
             load_state(launch, path, path.row)
         else:

@@ -18,7 +18,6 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     FIRED,
     FRACTION,
     MEAN,
-    MOST_LANES,
     SHARE,
     UNIFORM,
 )
@@ -42,9 +41,9 @@ _floor = vectors.lanewise(np.floor, "floor")
 
 
 @inline
-def clear_lanes(cells: Floats) -> None:
-    """Make all lanes draw 0, since a vector may reach beyond those that are in use."""
-    for lane in range(MOST_LANES):
+def clear_lanes(cells: Floats, first: int, end: int) -> None:
+    """Make some lanes draw 0, since a vector may reach beyond those that are in use."""
+    for lane in range(first, end):
         cells[MEAN + lane] = cells[SHARE + lane] = cells[UNIFORM + lane] = cells[FIRED + lane] = 0.0
 
 

@@ -41,7 +41,8 @@ from gillespie_dask.problem.rules import MOST_IN_STEPS
 def take_streak(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     """Take the step that is planned and as many more as may follow. Then update the paths."""
     may_go_on = steps.allows_streaks and launch.log_capacity == NONE
-    clear_lanes(crowd.cells)
+    clear_lanes(crowd.cells, crowd.count, crowd.last_count)
+    crowd.last_count = crowd.count
     while True:
         take_step(launch, steps, crowd)
         counts_fit = _add_arrivals(launch, crowd)

@@ -118,6 +118,7 @@ class Crowd(Struct):
     walks: Walk  # one for each of `paths`
     lanes: Lane  # for those of them that take the next step
     count: int
+    last_count: int  # of the streak before
     # The time at which a step was last planned, its position, and the next grid point's of both.
     clock: float
     here: float
