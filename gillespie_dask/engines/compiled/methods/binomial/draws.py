@@ -33,7 +33,7 @@ from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
 from gillespie_dask.engines.compiled.stepping.recording import count_firings, fail, may_go_on
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, NONE, VARIES
-from gillespie_dask.jit.units import inline, jit
+from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.outputs import RUNNING
 from gillespie_dask.problem.rules import (
@@ -50,7 +50,7 @@ from gillespie_dask.problem.rules import (
 )
 
 
-@inline
+@export
 def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     """Fire the channels and completions of one step in every lane. Only the sheet's counts move."""
     tables = launch.tables
@@ -81,7 +81,7 @@ def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
         _fire(launch, steps, crowd, cause)
 
 
-@jit
+@export
 def store_counts(launch: Launch, crowd: Crowd, n: int) -> None:
     """Copy the counts of lane `n` from the sheet to its path."""
     values = crowd.sheet.values
@@ -203,7 +203,7 @@ def _fire_flows(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> 
         _fire(launch, steps, crowd, index)
 
 
-@inline
+@export
 def _draw_and_fire(launch: Launch, steps: StepTables, crowd: Crowd, first: int, place: int) -> None:
     """Draw the firings of the channel at a place in `steps.order`, in every lane, and apply them.
 
@@ -242,7 +242,7 @@ def _draw_exactly(steps: StepTables, crowd: Crowd, first: int, place: int, n: in
     return binomial_quantile(cells[TRIALS + n], share, cells[columns.UNIFORM + n])
 
 
-@jit
+@export
 def _fire(launch: Launch, steps: StepTables, crowd: Crowd, index: int) -> None:
     """Apply the firings in the column FIRED to the sheet, and to every lane's outputs."""
     tables = launch.tables

@@ -62,9 +62,10 @@ class BinomialEngine(CompiledEngine):
         ends = free_count + sizes.cumsum()
         is_irregular = np.isin(species, used_up[care != 0])
         self._most_in_a_group = sizes[is_irregular].max(initial=0)
-        inputs = _crossing_inputs(lowered)
+        crossing_inputs = _crossing_inputs(lowered)
         observes_time = _observes_time(lowered)
         allows_streaks = not (observes_time or care.any() or _needs_paths(lowered))
+        needs_observers = self.tables.tracked_count or self.tables.is_observed.any()
         quiet = _quiet_events(lowered) if allows_streaks else _QuietEvents([], [], [])
         self._most_captured = len(quiet.targets)
         observer_slots = _observer_slots(lowered)
@@ -94,13 +95,12 @@ class BinomialEngine(CompiledEngine):
             is_quiet=np.isin(np.arange(problem.event_count), quiet.numbers).astype(np.int64),
             outputs=outputs,
             output_count=len(outputs),
-            starts_alike=allows_streaks
-            and not (self.tables.tracked_count or self.tables.is_observed.any()),
+            starts_alike=allows_streaks and not needs_observers,
             observer_slots=observer_slots,
             observer_slot_count=len(observer_slots),
             observes_time=observes_time,
-            crossing_inputs=inputs,
-            crossing_input_count=len(inputs),
+            crossing_inputs=crossing_inputs,
+            crossing_input_count=len(crossing_inputs),
         )
 
     def unreachable_units(self, changes_ahead: bool) -> set[ModuleType]:
