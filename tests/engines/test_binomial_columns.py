@@ -2,13 +2,17 @@
 
 import numpy as np
 import pandas as pd
+import plain_models as plain
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 import gillespie_dask as gd
 from gillespie_dask.distributions.samplers.quantiles import quantile
 from gillespie_dask.engines.compiled import sampling  # noqa: F401, as it compiles `quantile`
+from gillespie_dask.engines.compiled.codegen import binomial_steps
 from gillespie_dask.engines.compiled.methods.binomial import columns
 from gillespie_dask.engines.compiled.methods.binomial.quantiles import draw_column
 from gillespie_dask.errors import CountOverflowError
@@ -128,6 +132,39 @@ def test_particles_that_begin_alike_give_the_likelihood_of_the_numpy_engine():
     filters = gd.Filter(model, data, particles=150, method="binomial", dt=0.25, seed=1)
     compiled, plain = (filters.run(engine=name, workers=1) for name in ("compiled", "numpy"))
     xr.testing.assert_allclose(compiled, plain, rtol=1e-12)
+
+
+TIMED_EVENTS = [
+    *(event for event in plain.EVENTS + plain.DRAWN_EVENTS if "when" not in event),
+    {"every": 0.25, "set": {"k": "uniform(1, 2)", "C": "poisson(k) if A else C"}},
+    {"every": 0.5, "first": 0, "set": {"boost": "boost + time / 9"}},
+]
+
+
+@settings(max_examples=20)
+@given(
+    st.lists(st.sampled_from(plain.FACTORS + plain.TIME_FACTORS), min_size=2, max_size=2),
+    st.lists(st.sampled_from(TIMED_EVENTS), max_size=2),
+    st.sampled_from([0.1, 0.25]),
+)
+def test_the_engines_agree_in_long_streaks(factors, events, dt):
+    """No rate is a flow and nothing watches the counts, which would end every streak at once."""
+    model = gd.Model(
+        species={"A": 9, "B": 3, "C": 5, "D": 300, "E": 0},
+        parameters={"k": 1.5, "boost": 2},
+        definitions={"total": "A + B + C"},
+        reactions={
+            "first": "A -> B @ k * A",
+            "second": "B -> C @ B / 2",
+            "drain": f"D -> 0 @ D * ({factors[0]}) / 9",
+            "make": f"0 -> E @ {factors[1]}",
+        },
+        events={f"e{number}": event for number, event in enumerate(events)},
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(binomial_steps, "_MOST_LINES", 0)  # which spares compiling each model
+        ensemble = gd.Ensemble(model, times=[1, 3], replicates=6, seed=1, method="binomial", dt=dt)
+        xr.testing.assert_identical(ensemble.run(engine="compiled"), ensemble.run(engine="numpy"))
 
 
 def test_a_rate_that_needs_care_in_the_middle_of_a_streak():
