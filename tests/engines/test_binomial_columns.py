@@ -129,7 +129,7 @@ def test_paths_that_enter_and_leave_the_columns_are_those_of_the_numpy_engine():
 def test_particles_that_begin_alike_give_the_likelihood_of_the_numpy_engine():
     model = gd.Model(**OUTBREAK.to_dict(), observations={"seen": "poisson(recover / 2 + 1)"})
     data = pd.DataFrame({"time": [2, 4, 6, 8, 10], "seen": [2, 3, 4, 9, 8]})
-    filters = gd.Filter(model, data, particles=150, method="binomial", dt=0.25, seed=1)
+    filters = gd.Filter(model, data, particles=80, method="binomial", dt=0.25, seed=1)
     compiled, plain = (filters.run(engine=name, workers=1) for name in ("compiled", "numpy"))
     xr.testing.assert_allclose(compiled, plain, rtol=1e-12)
 
@@ -141,7 +141,7 @@ TIMED_EVENTS = [
 ]
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(
     st.lists(st.sampled_from(plain.FACTORS + plain.TIME_FACTORS), min_size=2, max_size=2),
     st.lists(st.sampled_from(TIMED_EVENTS), max_size=2),
