@@ -212,6 +212,32 @@ def test_only_the_hubs_of_a_network_get_weighted_totals_and_their_rates_are_exac
     assert not weighted_terms(gd.Ensemble(contacts(np.ones((130, 130))), times=[1], replicates=1))
 
 
+@pytest.mark.parametrize(
+    ("term", "kept", "mean"),
+    [
+        ("A[q] * H[p] * time / (H[p] + 2)", 400, 100 * (1 / 3 + 3 / 5)),
+        ("A[q] / sum(A) * H[p]", 400, 4),
+        ("min(A[q], H[p])", 0, 400),
+        ("share[q] * H[p]", 0, 4),
+        ("min(A[q], time)", 0, 200),
+    ],
+)
+def test_a_sum_is_kept_only_if_no_one_change_reaches_all_its_terms(term, kept, mean):
+    model = gd.Model(
+        axes={"patch": 200, "hub": 2},
+        species={"A[patch]": 1, "H[hub]": "1 + 2 * hub", "B[hub]": 0},
+        parameters={"w[hub]": 1},
+        definitions={"share[patch]": "A[patch] / sum(A)"},
+        reactions={
+            "make[p in hub]": f"0 -> B[p] @ sum(w[p] * {term} for q in patch)",
+            "never[hub]": "H[hub] + A[0] -> 0 @ 1e-30 * H[hub] * A[0]",
+        },
+    )
+    ensemble = gd.Ensemble(model, times=[1], replicates=100, seed=1, method="rejection")
+    assert mean_agrees(ensemble.run().event_count, mean)
+    assert weighted_terms(ensemble) == kept
+
+
 def test_the_rates_that_read_a_busy_hub_are_exact():
     # The pool stays Poisson with a mean of 4, so its square has a mean of 20.
     model = gd.Model(

@@ -8,15 +8,13 @@ the root of a binary tree of slots, whose leaves are its terms. A term is worked
 it reads changes, and so are the slots above it. No rounding error can build up that way.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any, cast
 
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.rows import Rows
 from gillespie_dask.engines.methods import method_options
-from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, Terms
+from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, Name, Terms
 from gillespie_dask.expressions.vectors import (
     edges_of,
     frozen,
@@ -28,9 +26,8 @@ from gillespie_dask.expressions.vectors import (
 from gillespie_dask.model.network import elementwise
 from gillespie_dask.model.network.elementwise import distinct_sums, is_long, length, select, summed
 from gillespie_dask.model.network.graph import terms_to_sums
-from gillespie_dask.model.network.network import readers
 from gillespie_dask.problem.prepare.problem import Problem, hidden_name
-from gillespie_dask.typedefs import Ints
+from gillespie_dask.typedefs import Floats, Ints
 
 _DEEPEST_DEFINITION = 16
 # A weighted total must have this many terms for each one that a change makes it work out again.
@@ -99,14 +96,16 @@ class LongSums:
         distinct, places = distinct_sums(sums)
         if is_long(terms) and self._counts_in(distinct, len(terms.counts), 0) is not None:
             return sums  # a total of counts is cheaper
-        long_sums = select(distinct, np.flatnonzero(is_kept))
+        long_sums, _ = self._without_common_factors(select(distinct, np.flatnonzero(is_kept)))
         # With a dense matrix of contacts, a change would cost a branch of every tree.
         is_kept &= terms.counts >= _LEAST_SAVING * self._terms_per_change(long_sums)
         if not is_kept.any():
             return sums
         counts = np.where(is_kept, 1, terms.counts)
         starts = edges_of(counts)[:-1]
-        parts = [(starts[is_kept], self._add_trees(select(distinct, np.flatnonzero(is_kept))))]
+        kept, factor = self._without_common_factors(select(distinct, np.flatnonzero(is_kept)))
+        totals = self._add_trees(kept)
+        parts = [(starts[is_kept], totals if factor == ONE else Call("*", (factor, totals)))]
         if counts[~is_kept].any():
             others = select(distinct, np.flatnonzero(~is_kept))
             new_positions = ranges(starts[~is_kept], counts[~is_kept])
@@ -114,30 +113,62 @@ class LongSums:
                 parts.append((new_positions[positions.array], arg))
         return cast(Call, summed(parts, counts, places))
 
-    def _terms_per_change(self, sums: Call) -> float:
-        """Return how many terms read a count or a definition, on average over those that are read.
+    def _without_common_factors(self, sums: Call) -> tuple[Call, Expr]:
+        """Split sums such as `sum(M[p, q] * S[p] * I[q])` into the rest and the factor `S[p]`."""
+        terms = cast(Terms, sums.data)
+        if len(sums.args) > 1:
+            return sums, ONE
+        first_rows = terms.origins[1, terms.edges.array[:-1]]
+        first_of_its_sum = np.repeat(first_rows, terms.counts)[terms.positions[0].array]
 
-        It is infinite if the terms can change when no count does, or may all change at any event.
+        def split(part: Expr) -> tuple[Expr, Expr]:
+            if self._assembler.constants.holds(part):
+                return part, ONE
+            if select(part, first_of_its_sum) == part:
+                return ONE, select(part, first_rows)
+            if isinstance(part, Call) and part.op in ("*", "/"):
+                rests, factors = zip(*map(split, part.args), strict=True)
+                if any(factor != ONE for factor in factors):
+                    return Call(part.op, rests), Call(part.op, factors)
+            return part, ONE
+
+        rest, factor = split(sums.args[0])
+        return sums._replace(args=(rest,)), factor
+
+    def _terms_per_change(self, sums: Call) -> float:
+        """Return the most times that the terms read any one count, also through definitions.
+
+        It is infinite if they read no count, or can change when no count does.
         """
         problem = self._problem
-        constants = self._assembler.constants
-        sources = [TIME.name, *(draw.target for draw in problem.draws)]
-        unfollowed = readers(sources, problem.definitions)
-        places_read = defaultdict(list)
-        for arg, positions in zip(sums.args, cast(Terms, sums.data).positions, strict=True):
-            if not all(map(constants.holds, _global_parts(arg))):
-                return np.inf
-            for name in _names_read(arg):
-                if name.name in unfollowed:
-                    return np.inf
-                if name.places is not None and not constants.holds(name):
-                    size = length(name) or len(positions)
-                    places_read[name.name].append(spread(thawed(name.places), size))
-        reads = [joined(places) for places in places_read.values()]
-        distinct_count = sum(len(np.unique(places)) for places in reads)
-        return sum(map(len, reads)) / distinct_count if distinct_count else np.inf
+        reads: dict[str, Floats] = {}  # for each element of a name that moves
 
-    def _add_trees(self, sums: Call) -> Name:
+        def add_reads(expr: Expr, times: Floats) -> None:
+            if self._assembler.constants.holds(expr):
+                return
+            if isinstance(expr, Name):
+                places = spread(thawed(expr.places or 0), len(times))
+                size = problem.sizes.get(expr.name, 1)
+                reads[expr.name] = reads.get(expr.name, 0) + np.bincount(places, times, size)
+            elif isinstance(expr, Call) and isinstance(expr.data, Terms):
+                counts = expr.data.counts
+                places = spread(thawed(expr.data.places), len(times))
+                of_terms = np.repeat(np.bincount(places, times, len(counts)), counts)
+                for arg, positions in zip(expr.args, expr.data.positions, strict=True):
+                    add_reads(arg, of_terms[positions.array])
+            elif isinstance(expr, Call):
+                for arg in expr.args:
+                    add_reads(arg, times)
+
+        add_reads(sums, np.ones(length(sums) or 1))
+        for name, formula in reversed(problem.definitions.items()):
+            if name in reads:
+                add_reads(formula, reads.pop(name))
+        if not reads or any(name not in problem.species for name in reads):
+            return np.inf
+        return max(float(times.max()) for times in reads.values())
+
+    def _add_trees(self, sums: Call) -> Expr:
         """Give each of these sums a tree, write its terms' programs, and name the roots."""
         assembler = self._assembler
         terms = cast(Terms, sums.data)
@@ -183,23 +214,3 @@ class LongSums:
         if terms:
             return terms_to_sums(parts, terms).at(spread(thawed(terms.places), size))
         return joined([rows for rows, _ in parts]), joined([species for _, species in parts])
-
-
-def _names_read(expr: Expr) -> Iterator[Name]:
-    """Yield each name in an expression, with its places, within sums too."""
-    if isinstance(expr, Name):
-        yield expr
-    elif isinstance(expr, Call):
-        for arg in expr.args:
-            yield from _names_read(arg)
-
-
-def _global_parts(term: Expr) -> Iterator[Expr]:
-    """Yield the names with no index in a family of terms, and the sums that all of them share."""
-    if isinstance(term, Name) and term.places is None:
-        yield term
-    elif isinstance(term, Call):
-        if isinstance(term.data, Terms) and length(term) is None:
-            yield term
-        for arg in term.args:
-            yield from _global_parts(arg)
