@@ -130,9 +130,20 @@ def fit(draws: int) -> Pair:
     return command, lambda: gd.Fit(filters, PRIORS, draws=draws, chains=1).run(workers=1)
 
 
-def _on_store(line: str, replicates: int) -> Pair:
+def _swept_store(replicates: int) -> str:
     store = new_store()
     _ensemble(replicates, sweep={"beta": [0.33, 0.35]}).run(store, workers=1)
+    return store
+
+
+def _plot(replicates: int) -> Pair:
+    store = _swept_store(replicates)
+    command = _command(f"plot {store} I --output figure.png")
+    return command, lambda: gd.open(store).gillespie.plot("I").savefig("figure.png")
+
+
+def _on_store(line: str, replicates: int) -> Pair:
+    store = _swept_store(replicates)
     command, _, options = line.partition(" ")
     return _command(f"{command} {store} {options}"), lambda: gd.open(store).gillespie.summary()
 
@@ -148,6 +159,6 @@ _LINES = {
     "passage": "summary I --kind first-passage --at-least 230",
 }
 if find_spec("matplotlib"):
-    _LINES["plot"] = "plot I --output figure.png"
+    add_row("plot", _plot, 200, "replicates", PYTHON)
 for _name, _line in _LINES.items():
     add_row(_name, partial(_on_store, _line), 200, "replicates", "the store's summary in Python")
