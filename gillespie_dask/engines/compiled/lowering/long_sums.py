@@ -58,14 +58,14 @@ class LongSums:
             if expr not in self._with_weighted_totals:
                 self._with_weighted_totals[expr] = self._keep_weighted_totals(expr, expr.data)
             expr = self._with_weighted_totals[expr]
-            assert isinstance(expr.data, Terms)
-        if is_long(expr.data):
+        terms = cast(Terms, expr.data)
+        if is_long(terms):
             distinct, places = distinct_sums(expr)
-            is_shared = len(expr.data.counts) < (size or 1)
+            is_shared = len(terms.counts) < (size or 1)
             name = self._name(distinct, often=often, is_shared=is_shared)
             if name:
                 return Name(name, None if length(distinct) is None else frozen(places))
-        parts = zip(expr.args, expr.data.positions, strict=True)
+        parts = zip(expr.args, terms.positions, strict=True)
         args = tuple(self.named(arg, len(positions), often=often) for arg, positions in parts)
         return expr._replace(args=args)
 
@@ -149,7 +149,7 @@ class LongSums:
             if isinstance(expr, Name):
                 places = spread(thawed(expr.places or 0), len(times))
                 size = problem.sizes.get(expr.name, 1)
-                reads[expr.name] = reads.get(expr.name, 0) + np.bincount(places, times, size)
+                np.add.at(reads.setdefault(expr.name, np.zeros(size)), places, times)
             elif isinstance(expr, Call) and isinstance(expr.data, Terms):
                 counts = expr.data.counts
                 places = spread(thawed(expr.data.places), len(times))
