@@ -209,6 +209,8 @@ def test_only_the_hubs_of_a_network_get_weighted_totals_and_their_rates_are_exac
     for nodes, weight in (([5], 29), ([8], 60), (range(10, 300), 58)):
         assert mean_agrees(made.isel(node=nodes).sum("node"), weight * (1 - np.exp(-1)))
     assert not mean_agrees(made.isel(node=8), 1.05 * 60 * (1 - np.exp(-1)))
+    matrix[8] = 0
+    assert not weighted_terms(gd.Ensemble(contacts(matrix), times=[1], replicates=1))
     assert not weighted_terms(gd.Ensemble(contacts(np.ones((130, 130))), times=[1], replicates=1))
 
 

@@ -33,6 +33,9 @@ _DEEPEST_DEFINITION = 16
 # A weighted total must have this many terms for each one that a change makes it work out again.
 # Under the rejection method, a change to this is a new revision.
 _LEAST_SAVING = 32
+# The same holds for this. A shorter sum of simple terms that only a hub reads is cheap to bound
+# whole, and among large counts that is seldom needed.
+_LEAST_FOR_A_LONE_HUB = 512
 
 
 class LongSums:
@@ -97,8 +100,11 @@ class LongSums:
         if is_long(terms) and self._counts_in(distinct, len(terms.counts), 0) is not None:
             return sums  # a total of counts is cheaper
         long_sums, _ = self._without_common_factors(select(distinct, np.flatnonzero(is_kept)))
+        terms_per_change = self._terms_per_change(long_sums)
         # With a dense matrix of contacts, a change would cost a branch of every tree.
-        is_kept &= terms.counts >= _LEAST_SAVING * self._terms_per_change(long_sums)
+        is_kept &= terms.counts >= _LEAST_SAVING * terms_per_change
+        if terms_per_change == 1 and not is_long(terms):
+            is_kept &= terms.counts >= _LEAST_FOR_A_LONE_HUB
         if not is_kept.any():
             return sums
         counts = np.where(is_kept, 1, terms.counts)
