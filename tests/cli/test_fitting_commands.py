@@ -71,7 +71,7 @@ def test_fit():
     say("plot fit.zarr I --forecast later.zarr -o bands.png")
     say("plot fit.zarr --kind pairs -o pairs.png")
     say("plot fit.zarr --total all -o total.png")
-    assert "holds a fit" in say("replay fit.zarr --replicate 0", 1)
+    assert "kind 'fit', not 'ensemble'" in say("replay fit.zarr --replicate 0", 1)
     assert "both --set and --prior" in say(f"{FIT} --set beta=1", 2)
     assert "expected one distribution" in say(f"{FIT} --prior gamma=1", 1)
 
