@@ -29,6 +29,7 @@ lint: $(VENV)/.has-lint
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.binomial
+	$(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.delays
 	$(BIN)/python -m benchmarks.networks
 	$(BIN)/python -m benchmarks.features

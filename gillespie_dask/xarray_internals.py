@@ -70,6 +70,7 @@ def with_variables(
     dataset: "xr.Dataset", added: Mapping[str, "xr.Variable"], *, are_coordinates: bool = False
 ) -> "xr.Dataset":
     """Return the dataset with more variables, which lie along its dims and are no indexes."""
-    variables = {**dataset.variables, **added}
+    variables: dict[Any, xr.Variable] = dict(dataset.variables)
+    variables.update(added)
     coordinate_names = {*dataset.coords, *added} if are_coordinates else None
     return dataset._replace(variables, coordinate_names)
