@@ -31,7 +31,9 @@ def dataset_from(
     for name, (dims, values, variable_attrs) in {**results, **coordinates}.items():
         if dims == (name,):
             indexes[name], labels = _index_of(name, values)
-            variables[name] = xr.IndexVariable(dims, labels, variable_attrs, fastpath=True)
+            variables[name] = xr.IndexVariable(  # type: ignore[no-untyped-call]
+                dims, labels, variable_attrs, fastpath=True
+            )
         else:
             is_plain = values.dtype.kind in "biuf"
             variables[name] = xr.Variable(dims, values, variable_attrs, fastpath=is_plain)
