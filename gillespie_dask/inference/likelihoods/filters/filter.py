@@ -146,7 +146,8 @@ class Filter(Runnable[FilterJob]):
         for name, value in (dict(values or {}) | named).items():
             with blamed_on(str(name)):
                 inputs.append(Settable.named(network, name).given(network, value))
-        self._spec.refuse_columns(item.name for item in inputs)
+        if self._spec.column_names:
+            self._spec.refuse_columns(item.name for item in inputs)
         job = jobs.job(range(filter_id, filter_id + 1), inputs, "auto")
         out = {"log_likelihood": np.empty(1)}
         with sparing(dask_internals.cpu_count()):

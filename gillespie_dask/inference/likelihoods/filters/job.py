@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from gillespie_dask.arguments import Ids
+from gillespie_dask.copying import copy_with
 from gillespie_dask.engines.contract import Engine
 from gillespie_dask.engines.methods import filter_for
 from gillespie_dask.engines.spares import Spares
@@ -77,11 +78,13 @@ class FilterJob:
         """
         paths = self.spec.paths.with_values(ids, given)
         filter_data = self.spec.filter_data.with_limits(work_limits)
-        job = type(self)(FilterSpec(paths, filter_data, self.spec.column_names), self._engine)
-        if self._setup and (banks := self._setup.banks.with_values(paths)):
-            job._ensemble = EnsembleJob(paths, self._engine, banks)
-            job._setup = self._setup._replace(banks=banks)
-        return job
+        banks = self._setup.banks.with_values(paths) if self._setup else None
+        return copy_with(
+            self,
+            spec=FilterSpec(paths, filter_data, self.spec.column_names),
+            _ensemble=EnsembleJob(paths, self._engine, banks, self._defaults),
+            _setup=self._setup._replace(banks=banks) if self._setup and banks else None,
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.spec, self.simulation.engine_name)
