@@ -38,7 +38,6 @@ from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Coordinate, Schema
 from gillespie_dask.typedefs import REPLICATE
 from gillespie_dask.version import build
-from gillespie_dask.xarray_internals import Parts, dataset_from, with_variables
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -117,7 +116,9 @@ def _describe(output: Output, spec: Spec, drawn_with: str) -> dict[str, Any]:
 
 def in_memory(schema: Schema, results: Mapping[str, NDArray[Any]]) -> "xr.Dataset":
     """Return the dataset that a store with this schema and these results would open as."""
-    variables: dict[str, Parts] = {}
+    import xarray as xr
+
+    variables = {}
     for array in schema.results:
         if array.private:
             continue
@@ -126,11 +127,9 @@ def in_memory(schema: Schema, results: Mapping[str, NDArray[Any]]) -> "xr.Datase
         if attrs.pop("_FillValue", None) is not None:
             values = _masked_in_place(values)
         variables[array.name] = (array.dims, values.reshape(array.shape), attrs)
-    coords: dict[str, Parts] = {
-        array.name: (array.dims, read(slice(None)), {}) for array, read in schema.coordinates
-    }
+    coords = {array.name: (array.dims, read(slice(None))) for array, read in schema.coordinates}
     attrs = {key: value for key, value in schema.attrs.items() if key != "coordinates"}
-    return dataset_from(variables, coords, attrs)
+    return xr.Dataset(variables, coords, attrs)
 
 
 def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr.Dataset":
@@ -145,7 +144,7 @@ def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr
     dataset = with_origin(dataset, attribute, origin)
     if calendar := Calendar.starting(dataset.attrs.get("calendar")):
         dates = xr.Variable("time", calendar.dates(dataset.variables["time"].to_numpy()))
-        return with_variables(dataset, {DATE: dates}, are_coordinates=True)
+        return dataset.assign_coords({DATE: dates})
     return dataset
 
 
@@ -179,8 +178,8 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
         added[name] = _mark(each_path, np.int32(value), meaning)
     for name, (accuracy, meaning) in method_marks(record).items():
         added[name] = _mark(each_path, np.float64(accuracy), meaning)
-    dataset = with_variables(
-        dataset, {name: mark for name, mark in added.items() if name not in dataset.variables}
+    dataset = dataset.assign(
+        {name: mark for name, mark in added.items() if name not in dataset.variables}
     )
     if has_step_findings(dataset):
         doubts = [*inherited_doubts(record), *long_step_doubts(dataset)]
