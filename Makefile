@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-bounds lint benchmark clean
+.PHONY: demo test test-slow test-bounds lint benchmark clean
 
 demo: $(VENV)/.has-base
 	$(BIN)/gillespie-dask run examples/seir.yaml demo.zarr --t-end 200 --replicates 100000 \
@@ -11,7 +11,10 @@ demo: $(VENV)/.has-base
 	$(BIN)/gillespie-dask summary demo.zarr
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m 'not slow'
+
+test-slow: $(VENV)/.has-test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m slow
 
 # The kernels, compiled with a check on every access through a pointer.
 test-bounds: $(VENV)/.has-test

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -21,6 +22,8 @@ def pytest_configure(config):
     # One kernel cache for the whole run and its child processes, apart from the user's own.
     os.environ.setdefault("GILLESPIE_DASK_CACHE", str(config.rootpath / ".pytest_cache/kernels"))
     os.environ.setdefault("MPLBACKEND", "agg")
+    # Compiling leaves millions of objects, which every full collection would go through again.
+    gc.set_threshold(20_000, 10, 20)
 
 
 @pytest.fixture(autouse=True)

@@ -57,6 +57,7 @@ def test_it_is_that_of_the_master_equation():
     assert seen["probability"][-1] < truth[-1] - 4 * error[-1] < seen["upper"][-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("names", "options", "cell", "condition"),
     [

@@ -98,6 +98,7 @@ def test_single_path(example, capsys):
     assert "absorbing_state at time 0.00" in printed
 
 
+@pytest.mark.slow
 def test_splitting(example):
     estimate, error = example("splitting")["main"](2000, 10)
     assert abs(estimate - 1 / (2**27 - 1)) < 4 * error < 0.25 * estimate

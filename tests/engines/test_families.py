@@ -29,6 +29,7 @@ def everything(model):
     return {"record": ["A", "B", "N", "force", *sorted(families)], "peaks": ["N", "A[old,2]"]}
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(indexed_models(), st.sampled_from(["direct", "rejection"]), st.sampled_from(INPUTS))
 def test_families_give_the_paths_and_states_of_their_elements(model, method, inputs):

@@ -70,6 +70,7 @@ def test_the_engines_log_the_same_events(model, ending, seed):
         np.testing.assert_array_equal(getattr(a, field), getattr(b, field))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(any_model, methods, st.integers(0, 2**32))
 def test_the_grid_the_horizon_and_what_is_recorded_change_no_path(model, method, seed):
@@ -92,6 +93,7 @@ def test_the_grid_the_horizon_and_what_is_recorded_change_no_path(model, method,
     np.testing.assert_array_equal(stopped.times, path.times[path.times <= 2.1])
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(models(FACTORS + TIME_FACTORS), methods)
 def test_firings_times_stoichiometry_is_the_change_in_counts(model, method):
@@ -121,6 +123,7 @@ def methods_agree(model, **under_rejection):
     )
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(any_model)
 def test_rejection_has_the_distribution_of_the_direct_method(model):
@@ -166,6 +169,7 @@ def advanced(ensemble, engine, *stretches):
     return found
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(any_model, endings, st.booleans(), st.integers(0, 2**32))
 def test_the_engines_leave_the_same_states_and_go_on_alike(model, ending, record_all, seed):

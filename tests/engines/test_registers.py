@@ -204,6 +204,7 @@ def agrees_with_direct(model, method, **changes):
     return stats.ks_2samp(a, b, method="asymp").pvalue.min() > 1e-7
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(in_nodes)
 def test_nodes_have_the_distribution_of_the_direct_method(model):

@@ -18,7 +18,8 @@ every_way = pytest.mark.parametrize("way", WAYS, ids="-".join)
 
 def skip_unless_it_runs(model, way):
     """Skip the test if a rate moves smoothly with time, and the method refuses that."""
-    if not METHODS[way[1]].runs_smooth_rates and has_smooth_rates(model.network):
+    method = METHODS.get(way[1])  # None for "auto"
+    if method and not method.runs_smooth_rates and has_smooth_rates(model.network):
         pytest.skip(f"{way[1]} runs no rate that moves smoothly with time")
 
 

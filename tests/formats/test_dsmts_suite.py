@@ -9,6 +9,7 @@ from importing import published
 SUITE = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "dsmts.py"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["direct", "rejection"])
 @pytest.mark.parametrize("case", SUITE["CASES"])
 def test_means_and_deviations_are_the_exact_ones(case, method):

@@ -99,6 +99,7 @@ def test_a_piecewise_on_time_needs_no_otherwise(load_text, engine):
     assert abs(made[1] - 100) < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_every_published_file_loads_and_runs(name):
     model = gd.load(published(name))

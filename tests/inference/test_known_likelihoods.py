@@ -19,6 +19,7 @@ def test_influenza(case):
         assert (gap < 4.5) == (name == case)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("town", ["london", "consett"])
 def test_measles(town):
     """One filter of this size spreads about as much as the known value."""

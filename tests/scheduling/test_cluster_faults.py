@@ -120,6 +120,7 @@ def test_a_shard_that_kills_every_worker_is_an_error(processes, store, in_backgr
         outcome()
 
 
+@pytest.mark.slow
 def test_a_short_seeded_soak(processes):
     soak = Path(__file__).parents[2] / "benchmarks/soak.py"
     code, said = processes.finish(processes.python(soak, "--kills", 3, "--replicates", 1500))

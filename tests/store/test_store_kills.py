@@ -37,6 +37,7 @@ def public_files(store):
     return {key: (store / key).read_bytes() for key in keys}
 
 
+@pytest.mark.slow
 def test_sigkill_at_every_step_of_creating_and_extending(
     seir, examples, processes, tmp_path, monkeypatch
 ):
