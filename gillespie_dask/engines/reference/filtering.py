@@ -17,7 +17,7 @@ from gillespie_dask.engines.spares import Spares
 from gillespie_dask.expressions.evaluate import as_in_c
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.results.filtering import FilterData, reset_filters
+from gillespie_dask.problem.results.filtering import FilterData, Resampling, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.state.states import INHERITED, Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
@@ -59,12 +59,14 @@ def run_filters(
         if limit is not None:
             results["dropped"][0] += filter_data.particles - len(kept)
         log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, filter_data, step)
+        recorded = _values(problem, out, key) if filter_data.summarises else []
         greatest_log_weight = log_weights.max()
         if greatest_log_weight == -np.inf:
             results["log_likelihood"][0] = -np.inf
             results["log_likelihood_terms"][0, step] = -np.inf
             results["failed_at"][0] = filter_data.times[step]
             results["effective_sample_size"][0, step] = 0
+            _show(filter_data, step, recorded, kept, None)
             return
         weights = _exp(log_weights - greatest_log_weight)
         total = _sum(weights)
@@ -75,7 +77,7 @@ def run_filters(
         offspring = _offspring(weights, int(key >> 11) * 2.0**-53)
         if limit is not None:
             results["work"][0] = max(results["work"][0], work[offspring > 0].max())
-        recorded = _values(problem, out, key) if filter_data.summarises else []
+        _show(filter_data, step, recorded, kept, offspring[None])
         totals = [
             sum((recorded[place] for place in terms), 0 * weights)
             for _, terms in filter_data.totals
@@ -89,6 +91,16 @@ def run_filters(
                 quantiles if math.isfinite(mean) else np.nan
             )
         _resample(bank, offspring)
+
+
+def _show(
+    filter_data: FilterData, step: int, recorded: list[Floats], kept: Ints, offspring: Ints | None
+) -> None:
+    """Show any watcher the values of the particles that were `kept`, and their offspring."""
+    if filter_data.watcher:
+        values = np.full((len(recorded), filter_data.particles), np.nan)
+        values[:, kept] = np.array(recorded)[:, kept]
+        filter_data.watcher(Resampling(step, values, offspring, np.zeros(len(values), np.int64)))
 
 
 def _sum(values: Floats) -> float:

@@ -1,5 +1,6 @@
 """What an engine is given to filter, and the table of a filter's results."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,6 +32,19 @@ WORK_OUTPUTS = {
 }
 
 
+class Resampling(NamedTuple):
+    """What a filter shows its watcher at one time. The arrays hold only until the watcher returns.
+
+    A *unit* is a part of the state that is resampled on its own. Within each, a particle with
+    offspring stays in its place, and the further copies fill the other places in order.
+    """
+
+    step: int
+    values: Floats  # (name, particle) before the copies were made; NaN for one that was dropped
+    offspring: Ints | None  # (unit, particle), or None if no particle could explain the data
+    units: Ints  # the unit of each name, or -1 if it reads several
+
+
 class FilterData(NamedTuple):
     """The data as filters take it. A bank holds the particles of one filter after another."""
 
@@ -50,6 +64,8 @@ class FilterData(NamedTuple):
     # For each filter, the events between two halts beyond which a particle gets no weight, as does
     # one that overflows. If None, either is an error, and the limit is `max_interval_events`.
     work_limits: Ints | None = None
+    # It is called at each time. The bank must then hold only one filter, which `summarises`.
+    watcher: Callable[[Resampling], None] | None = None
 
     def with_limits(self, work_limits: Ints | None) -> Self:
         """Return the same data for filters with these limits on their particles' work."""

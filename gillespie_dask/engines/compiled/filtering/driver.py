@@ -32,11 +32,11 @@ from gillespie_dask.jit.structs import copy_of
 from gillespie_dask.jit.units import Call, load
 from gillespie_dask.jit.waiting import run_to_the_end
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.results.filtering import FilterData, reset_filters
+from gillespie_dask.problem.results.filtering import FilterData, Resampling, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.state.pending_entries import Pending
 from gillespie_dask.problem.state.states import Bank
-from gillespie_dask.typedefs import Checkpoint, Ints
+from gillespie_dask.typedefs import Checkpoint
 
 _LEAST_PARTICLES_IN_A_THREAD = 250
 _MOST_BINS = 1024
@@ -58,9 +58,9 @@ def run_filters(
         bank,
         results,
         partial(_Layout, engine, filter_data, checkpoint, part_count),
-        lambda layout: layout.run(filter_data.work_limits, checkpoint),
+        lambda layout: layout.run(filter_data, checkpoint),
         spares=spares if engine.can_keep_layouts else None,
-        key=(part_count, filter_data.work_limits is None),
+        key=(part_count, filter_data.work_limits is None, filter_data.watcher is None),
         constants=lambda: [*engine.constants(), filter_data.times, filter_data.values],
     )
 
@@ -87,7 +87,8 @@ class _Layout:
         self._parts: list[tuple[CompiledStepper, Call]] = []
 
         kernel = partial(_kernel, engine, filter_data, checkpoint)
-        loop = kernel(weighing.filter_kernel if part_count == 1 else weighing.weigh_part)
+        self._returns_at_each_time = part_count > 1 or filter_data.watcher is not None
+        loop = kernel(weighing.weigh_part if self._returns_at_each_time else weighing.filter_kernel)
         work = np.zeros(len(bank.states.clock), np.int64)
         for first, end in pairwise(particles * n // part_count for n in range(part_count + 1)):
             stepper = engine.stepper(bank)
@@ -110,17 +111,17 @@ class _Layout:
             self._parts.append((stepper, loop.bind(self._filters, part)))
             if memory:
                 memory.add(self._filters, part, method)
-        if part_count > 1:
+        if self._returns_at_each_time:
             first_launch = self._parts[0][0].launch
             self._resample = kernel(resampling.resample).bind(self._filters, first_launch)
 
-    def run(self, work_limits: Ints | None, checkpoint: Checkpoint) -> None:
+    def run(self, filter_data: FilterData, checkpoint: Checkpoint) -> None:
         """Run the filters. This thread takes the first part, and one more thread each other."""
         self._filters.seeds[:] = self._bank.states.streams[:: self._particles, 2]
-        if work_limits is not None:
-            self._filters.work_limits[:] = work_limits
+        if filter_data.work_limits is not None:
+            self._filters.work_limits[:] = filter_data.work_limits
         first_part, *other_parts = self._parts
-        if not other_parts:
+        if not self._returns_at_each_time:
             self._finish(*first_part, checkpoint)
             return
         is_abandoned = threading.Event()
@@ -131,7 +132,7 @@ class _Layout:
                 raise CancelledError
             checkpoint()
 
-        with ThreadPoolExecutor(len(other_parts), "filter") as pool:
+        with ThreadPoolExecutor(max(len(other_parts), 1), "filter") as pool:
             try:
                 while self._filters.current < self._filters.count:
                     checkpoint()
@@ -139,9 +140,20 @@ class _Layout:
                     self._finish(*first_part, checkpoint)
                     for other in others:
                         other.result()
+                    step = int(self._filters.step)
                     self._resample()
+                    if filter_data.watcher:
+                        filter_data.watcher(self._resampling_at(step))
             finally:
                 is_abandoned.set()
+
+    def _resampling_at(self, step: int) -> Resampling:
+        """Return what a watcher is shown of the step that the bank's one filter has just taken."""
+        filters = self._filters
+        filters.values[:, filters.is_dropped != 0] = np.nan
+        has_failed = filters.out.log_likelihood[0] == -np.inf
+        offspring = None if has_failed else filters.offspring[None]
+        return Resampling(step, filters.values, offspring, np.zeros(filters.name_count, np.int64))
 
     def _finish(self, stepper: CompiledStepper, call: Call, checkpoint: Checkpoint) -> None:
         """Call one part's kernel until it has no work left."""
