@@ -72,7 +72,7 @@ def has_step_findings(results: "xr.Dataset") -> bool:
     """Tell whether the results come from a method whose steps are judged, and still show how."""
     needed = [TALLY] if TALLY in results.variables else [SPECIES, EXPOSURE]
     is_whole = all(name in results.variables for name in needed)
-    return is_whole and "species" in results[needed[0]].attrs and "dt" in results.attrs
+    return is_whole and "species" in results.variables[needed[0]].attrs and "dt" in results.attrs
 
 
 def long_step_doubts(results: "xr.Dataset", row: str = REPLICATE) -> Iterator[str]:
@@ -80,7 +80,7 @@ def long_step_doubts(results: "xr.Dataset", row: str = REPLICATE) -> Iterator[st
     if not has_step_findings(results):
         return
     is_summary = TALLY in results.variables
-    names = json.loads(results[TALLY if is_summary else SPECIES].attrs["species"])
+    names = json.loads(results.variables[TALLY if is_summary else SPECIES].attrs["species"])
     counts = _summary_counts(results) if is_summary else _path_counts(results, row, len(names))
     is_doubted = (counts.too_long > 0) & (counts.too_long >= DOUBTED_SHARE * counts.paths)
     if is_doubted.any():
@@ -128,9 +128,11 @@ def _path_counts(results: "xr.Dataset", row: str, species_count: int) -> _Counts
     """Count the paths whose step is too long. A path that is masked is NaN, and is left out."""
 
     def by_point(name: str) -> Any:
-        values = results[name]
-        values = values.transpose(..., row) if row in values.dims else values.expand_dims(row, -1)
-        return values.to_numpy().reshape(-1, values.shape[-1] or 1)
+        variable = results.variables[name]
+        if row not in variable.dims:
+            return variable.to_numpy().reshape(-1, 1)
+        values = np.moveaxis(variable.to_numpy(), variable.get_axis_num(row), -1)
+        return values.reshape(-1, values.shape[-1] or 1)
 
     species = by_point(SPECIES)
     is_too_long = species >= 0

@@ -27,7 +27,7 @@ from gillespie_dask.runs.ensemble.records import (
     to_record,
 )
 from gillespie_dask.runs.ensemble.simulation import Simulation, kept_arrays
-from gillespie_dask.runs.ensemble.variables import for_users, in_memory, make_schema, versions
+from gillespie_dask.runs.ensemble.variables import for_users, make_schema, paths_in_memory, versions
 from gillespie_dask.runs.store import Store
 from gillespie_dask.runs.verdict import inherited_verdict, warned_of
 from gillespie_dask.scheduling.job import Arrays, Batching, InStore, OtherJob, Outline
@@ -203,7 +203,7 @@ class EnsembleJob:
         """Return the dataset that users get for results that were computed into memory."""
         schema = make_schema(self.spec, Grid(self.sizes, self.sizes), versions())
         per_path = {name: array for name, array in results.items() if array.ndim < 3}
-        return for_users(in_memory(schema, results), InMemory(self.spec, per_path))
+        return paths_in_memory(schema, results, InMemory(self.spec, per_path))
 
     @classmethod
     def _checked(cls, spec: Spec, engine: str, banks: Banks | None) -> Self:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.arguments import Ids, id_array
-from gillespie_dask.dates import DATE, Calendar
+from gillespie_dask.dates import DATE, MOMENT, Calendar
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
@@ -26,6 +26,7 @@ from gillespie_dask.runs.ensemble.records import root_seed, seed_text, split_mod
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, kept_arrays
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts, step_attributes
 from gillespie_dask.runs.origin import with_origin
+from gillespie_dask.runs.templates import new_dataset
 from gillespie_dask.runs.verdict import (
     inherited_doubts,
     inherited_verdict,
@@ -50,6 +51,7 @@ METHOD_CHECKSUM = "method_checksum"
 
 _CHUNK_BYTES = 64 * 2**20  # a larger shard is cut along time
 _COORDINATE_CHUNK = 2**18
+_DATE_UNITS = "microseconds since 1970-01-01"
 # A small model is repeated in the attributes, where it travels with any copy of the dataset.
 _MODEL_ATTRIBUTE_BYTES = 100_000
 _MODEL_ATTRIBUTE_REACTIONS = 1000
@@ -116,20 +118,26 @@ def _describe(output: Output, spec: Spec, drawn_with: str) -> dict[str, Any]:
 
 def in_memory(schema: Schema, results: Mapping[str, NDArray[Any]]) -> "xr.Dataset":
     """Return the dataset that a store with this schema and these results would open as."""
-    import xarray as xr
-
+    public = [array for array in schema.results if not array.private]
     variables = {}
-    for array in schema.results:
-        if array.private:
-            continue
+    for array in public:
         values = results[array.name]
-        attrs = dict(array.attrs)
-        if attrs.pop("_FillValue", None) is not None:
+        if "_FillValue" in array.attrs:
             values = _masked_in_place(values)
-        variables[array.name] = (array.dims, values.reshape(array.shape), attrs)
-    coords = {array.name: (array.dims, read(slice(None))) for array, read in schema.coordinates}
-    attrs = {key: value for key, value in schema.attrs.items() if key != "coordinates"}
-    return xr.Dataset(variables, coords, attrs)
+        variables[array.name] = (array.dims, values.reshape(array.shape))
+    coordinates = {}
+    for array, read in schema.coordinates:
+        labels = read(slice(None))
+        coordinates[array.name] = (array.dims, labels.view(MOMENT) if _is_dates(array) else labels)
+    dataset = new_dataset(variables, coordinates)
+    for array in public:
+        dataset.variables[array.name].attrs = _without(array.attrs, "_FillValue")
+    dataset.attrs = _without(schema.attrs, "coordinates")
+    return dataset
+
+
+def _without(attrs: Mapping[str, Any], name: str) -> dict[Any, Any]:
+    return {key: value for key, value in attrs.items() if key != name}
 
 
 def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr.Dataset":
@@ -139,21 +147,19 @@ def dated_with_origin(dataset: "xr.Dataset", attribute: str, origin: Any) -> "xr
     """
     import xarray as xr
 
-    if isinstance(origin, InStore):
+    is_stored = isinstance(origin, InStore)
+    if is_stored:
         dataset = dataset.drop_encoding()
     dataset = with_origin(dataset, attribute, origin)
-    if calendar := Calendar.starting(dataset.attrs.get("calendar")):
+    calendar = Calendar.starting(dataset.attrs.get("calendar"))
+    if calendar and (is_stored or DATE not in dataset.variables):
         dates = xr.Variable("time", calendar.dates(dataset.variables["time"].to_numpy()))
         return dataset.assign_coords({DATE: dates})
     return dataset
 
 
 def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
-    """Return the stored variables, made safe to mask, join and save.
-
-    `concat` keeps the attributes of its first dataset alone, so each path gets checksums of those
-    that analysis reads, and a mark if it is approximate.
-    """
+    """Return the stored variables, made safe to mask, join and save."""
     dataset = dated_with_origin(dataset, "ensemble", origin)
     record = json.loads(dataset.attrs["ensemble"])
     unmarked = [
@@ -167,20 +173,55 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
     each_path = dataset.variables["termination"]
     if REPLICATE not in each_path.dims:  # a summary has its statistics in their place
         each_path = each_path[..., 0]
-    marks = checksums(dataset.attrs)
-    if drawn_with := each_path.attrs.get(DRAWN_WITH):
-        marks[SEED_CHECKSUM] = checksum_of(drawn_with)
+    marks = _marks(dataset.attrs, record, each_path.attrs.get(DRAWN_WITH))
+    added = {name: _mark(each_path, *mark) for name, mark in marks.items() if name not in dataset}
+    return _judged(dataset.assign(added), record)
+
+
+def paths_in_memory(
+    schema: Schema, results: Mapping[str, NDArray[Any]], origin: Any
+) -> "xr.Dataset":
+    """Return what `for_users` would make of a store with this schema and these results.
+
+    The marks join the arrays first, since adding to a Dataset costs more than making one.
+    """
+    record = json.loads(schema.attrs["ensemble"])
+    each_path = next(array for array in schema.results if array.name == "termination")
+    taken = {array.name for array in schema.arrays}
+    arrays = list(schema.results)
+    results = dict(results)
+    for name, (value, meaning) in _marks(schema.attrs, record, each_path.attrs[DRAWN_WITH]).items():
+        if name not in taken:
+            attrs = {"long_name": meaning}
+            arrays.append(each_path._replace(name=name, dtype=value.dtype, attrs=attrs))
+            results[name] = np.full(each_path.shape, value)
+    dataset = in_memory(schema._replace(results=tuple(arrays)), results)
+    return _judged(dated_with_origin(dataset, "ensemble", origin), record)
+
+
+def _marks(
+    attrs: Mapping[Any, Any], record: Mapping[str, Any], drawn_with: str | None
+) -> dict[str, tuple[np.generic, str]]:
+    """Return the value and the meaning of each variable that is the same for all paths.
+
+    `concat` keeps the attributes of its first dataset alone, so each path gets checksums of those
+    that analysis reads, and a mark if it is approximate.
+    """
+    sums = checksums(attrs)
+    if drawn_with:
+        sums[SEED_CHECKSUM] = checksum_of(drawn_with)
     if record["method"] != "direct":
-        marks[METHOD_CHECKSUM] = checksum_of(method_text(record))
-    added = {}
-    for name, value in marks.items():
-        meaning = "tells whether the attributes describe this path"
-        added[name] = _mark(each_path, np.int32(value), meaning)
+        sums[METHOD_CHECKSUM] = checksum_of(method_text(record))
+    marks: dict[str, tuple[np.generic, str]] = {}
+    for name, value in sums.items():
+        marks[name] = np.int32(value), "tells whether the attributes describe this path"
     for name, (accuracy, meaning) in method_marks(record).items():
-        added[name] = _mark(each_path, np.float64(accuracy), meaning)
-    dataset = dataset.assign(
-        {name: mark for name, mark in added.items() if name not in dataset.variables}
-    )
+        marks[name] = np.float64(accuracy), meaning
+    return marks
+
+
+def _judged(dataset: "xr.Dataset", record: Mapping[str, Any]) -> "xr.Dataset":
+    """Return the dataset, with a verdict if its method's steps can be too long."""
     if has_step_findings(dataset):
         doubts = [*inherited_doubts(record), *long_step_doubts(dataset)]
         return with_verdict(dataset, verdict_of(doubts))
@@ -300,7 +341,11 @@ def _stored_dates(dates: NDArray[Any]) -> Iterator[Coordinate]:
     """
     if ((dates >= np.datetime64("1678")) & (dates < np.datetime64("2262"))).all():
         array, values = make_coordinate(DATE, ("time",), dates.view(np.int64))
-        yield Coordinate(array._replace(attrs={"units": "microseconds since 1970-01-01"}), values)
+        yield Coordinate(array._replace(attrs={"units": _DATE_UNITS}), values)
+
+
+def _is_dates(array: Array) -> bool:
+    return array.attrs.get("units") == _DATE_UNITS
 
 
 def make_coordinate(name: str, dims: tuple[str, ...], values: NDArray[Any]) -> Coordinate:
