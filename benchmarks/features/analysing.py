@@ -31,6 +31,9 @@ ANALYSES: dict[str, Callable[[Any], Any]] = {
 PLOTS: dict[str, Callable[[Any], Any]] = {
     "plot": lambda results: results.plot("I", total=True),
     "plot_distribution": lambda results: results.plot_distribution("I", time=30, total=True),
+    "plot_joint": lambda results: results.plot_joint_distribution("S", "I", time=30, total=True),
+    "plot_extinction": lambda results: results.plot_extinction("I"),
+    "plot_mean_field": lambda results: results.plot("I", mean_field=True),
     "plot_contrast": lambda results: results.plot_contrast("I", total=True),
 }
 

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import pandas as pd
 
 import gillespie_dask as gd
-from benchmarks.features.inferring import CASES, PRIORS, STEPS
+from benchmarks.features.inferring import CASES, PRIORS
 from benchmarks.features.rows import (
     DAILY,
     DAYS,
@@ -25,6 +25,7 @@ from benchmarks.features.rows import (
     row,
     village,
 )
+from benchmarks.features.simulating import STEPS
 from gillespie_dask.cli.main import main
 
 PYTHON = "the same in Python"
@@ -85,6 +86,20 @@ def run_with_draws(replicates: int) -> Pair:
     draws.to_csv("draws.csv", index=False)
     ensemble = _ensemble(replicates, parameters={"beta": draws["beta"].to_numpy()})
     return _command(f"{RUN} --draws draws.csv"), lambda: ensemble.run(new_store(), workers=1)
+
+
+@row(200, "replicates", PYTHON)
+def run_from_states(replicates: int) -> Pair:
+    past = new_store()
+    _ensemble(replicates).run(past, workers=1)
+    line = f"run village.yaml {{store}} --start {past} --t-end {2 * DAYS} --step 1 --workers 1"
+
+    def in_python() -> None:
+        states = gd.open(past).gillespie.states()
+        later = gd.Ensemble(_village(), start=states, times=range(DAYS, 2 * DAYS + 1))
+        later.run(new_store(), workers=1)
+
+    return _command(line), in_python
 
 
 @row(100, "places", "loading the model and setting an ensemble up")

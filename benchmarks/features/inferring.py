@@ -1,11 +1,13 @@
 """Data, filters and fits."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 import gillespie_dask as gd
 from benchmarks.features.rows import (
@@ -15,12 +17,13 @@ from benchmarks.features.rows import (
     add_row,
     daily_cases,
     district,
+    new_store,
     row,
     running,
     village,
 )
+from benchmarks.features.simulating import FEATURES, STEPS
 
-STEPS = {"method": "binomial", "dt": 0.25}
 CASES = {"cases": "poisson(rho * infection + 0.1)"}
 PRIORS = {"beta": "uniform(0.25, 0.45)", "rho": "uniform(0.2, 0.6)"}
 
@@ -100,6 +103,50 @@ def continued_filter(particles: int) -> Pair:
     return lambda: _filtering(data[DAYS:], particles, start=past.gillespie.states())(), first
 
 
+def _filter_with_feature(name: str, particles: int) -> Pair:
+    changes, _ = FEATURES[name]
+    data = daily_cases(DAYS)
+    model = village(observations=CASES, **changes)
+    filters = gd.Filter(model, data, particles=particles, seed=1, **STEPS)
+    return filters.log_likelihood, _filter(data, particles).log_likelihood
+
+
+for _name in ("steps", "cosine", "flow", "noise", "trigger", "bursts", "delay", "drawn_start"):
+    add_row(
+        f"filter_{_name}", partial(_filter_with_feature, _name), 200, "particles", "a plain one"
+    )
+
+
+@row(200, "particles", "as many paths")
+def leaping_likelihood(particles: int) -> Pair:
+    filters = _filter(daily_cases(DAYS), particles, method="tau", dt=None)
+    return filters.log_likelihood, running(village(), particles, times=[DAYS], method="tau")
+
+
+@row(500, "particles", "a run into memory, saved and opened by xarray")
+def filter_store(particles: int) -> Pair:
+    filters = _filter(daily_cases(DAYS), particles)
+
+    def by_xarray() -> None:
+        filters.run(workers=1).drop_encoding().to_zarr(store := new_store())
+        xr.open_zarr(store)
+
+    return lambda: filters.run(new_store(), workers=1), by_xarray
+
+
+def _of_filter(ask: Callable[[Any], Any], particles: int) -> Pair:
+    run = _filtering(daily_cases(DAYS), particles)
+    results = run()
+    return lambda: ask(results.gillespie), run
+
+
+for _name, _ask in {
+    "filtered": lambda results: results.filtered(),
+    "states": lambda results: results.states().load(),
+}.items():
+    add_row(f"{_name}_of_filter", partial(_of_filter, _ask), 500, "particles", "the filter")
+
+
 def _fitting(filters: Any, draws: int) -> Work:
     fit = gd.Fit(filters, PRIORS, draws=draws, chains=1, seed=1)
     return lambda: fit.run(workers=1, progress=False)
@@ -110,6 +157,26 @@ def fit(draws: int) -> Pair:
     filters = _filter(daily_cases(10), 32)
     many = _filter(daily_cases(10), 32 * 20 * draws)
     return _fitting(filters, draws), many.log_likelihood
+
+
+@cache
+def _posterior(draws: int) -> tuple[Any, Work]:
+    """Return a posterior that several rows share, and the fit that makes it."""
+    fit = _fitting(_filter(daily_cases(10), 32), draws)
+    return fit(), fit
+
+
+def _of_fit(ask: Callable[[Any], Any], draws: int) -> Pair:
+    posterior, fit = _posterior(draws)
+    return lambda: ask(posterior.gillespie), fit
+
+
+for _name, _ask in {
+    "summary": lambda results: results.summary(),
+    "filtered": lambda results: results.filtered(),
+    "states": lambda results: results.states().load(),
+}.items():
+    add_row(f"{_name}_of_fit", partial(_of_fit, _ask), 20, "draws", "the fit")
 
 
 @row(200, "replicates", "one value for all")

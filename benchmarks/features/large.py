@@ -99,6 +99,52 @@ if find_spec("antimony"):
     add_row("load_antimony", _load_antimony, 20, "places", "its library's translation")
 
 
+@row(50, "places", "its sections")
+def load_bionetgen(places: int) -> Pair:
+    blocks = {"parameters": ["beta 0.00175", "recovers 0.14", "omega 0.028"]}
+    blocks |= {"species": [], "reactions": []}
+    for n in range(places):
+        s, i, r = range(3 * n + 1, 3 * n + 4)
+        blocks["species"] += [f"S{n}() 80", f"I{n}() 20", f"R{n}() 100"]
+        blocks["reactions"] += [f"{s},{i} {i},{i} beta", f"{i} {r} recovers", f"{r} {s} omega"]
+    lines = []
+    for name, entries in blocks.items():
+        numbered = [f"{number} {entry}" for number, entry in enumerate(entries, 1)]
+        lines += [f"begin {name}", *numbered, f"end {name}"]
+    text = "\n".join(lines)
+    return (
+        lambda: running(gd.loads(text, "net"), PATHS, times=TIMES)(),
+        _work(flat_sections(places)),
+    )
+
+
+def _from_op_system(places: int) -> Pair:
+    import op_system
+
+    sections = flat_sections(2 * places // 3)  # which has as many reactions
+    spec = {
+        "kind": "transitions",
+        "axes": [{"name": "place", "coords": [f"p{number}" for number in range(places)]}],
+        "state": ["S[place]", "I[place]"],
+        "transitions": [
+            {"name": "infect", "from": "S[place]", "to": "I[place]", "rate": "beta * I[place]"},
+            {"name": "recover", "from": "I[place]", "to": "S[place]", "rate": "gamma"},
+        ],
+    }
+    inputs = {
+        "parameters": {"beta": 0.002, "gamma": 0.14},
+        "initial": {"S": [80] * places, "I": [20] * places},
+    }
+    return (
+        lambda: gd.from_op_system(op_system.compile_spec(spec), **inputs),
+        lambda: (op_system.compile_spec(spec), gd.Model(**sections)),
+    )
+
+
+if find_spec("op_system"):
+    add_row("from_op_system", _from_op_system, 20, "places", "its compiling, and a flat model")
+
+
 def _by_place_and_day(places: int) -> dict[str, Any]:
     index = pd.MultiIndex.from_product([range(29), district(places).axes["place"]])
     table = pd.DataFrame({"beta": np.random.default_rng(1).uniform(0.3, 0.4, len(index))}, index)
@@ -173,6 +219,37 @@ def steps(places: int) -> Pair:
 @row(20, "places", "an exact method")
 def leaps(places: int) -> Pair:
     return _plain(places, method="tau"), _plain(places)
+
+
+@row(20, "places", "the same places apart")
+def leaps_with_one_small_place(places: int) -> Pair:
+    sizes = np.array([1] + [1000] * (places - 1))
+    initial = {"S": 80 * sizes, "I": 20 * sizes, "R": 100 * sizes}
+    rate = "beta * S[place] * I[place] / (S[place] + I[place] + R[place])"
+    reactions = {"infection[place]": f"S[place] -> I[place] @ {rate}"}
+
+    def leaping(chosen: slice) -> Work:
+        counts = {name: values[chosen] for name, values in initial.items()}
+        sections = district_sections(len(sizes[chosen]), reactions=reactions)
+        return _work(sections, method="tau", initial=counts)
+
+    small, others = leaping(slice(1)), leaping(slice(1, None))
+    return leaping(slice(None)), lambda: (small(), others())
+
+
+@row(50, "places", "the rejection method")
+def nodes(places: int) -> Pair:
+    return _plain(places, method="nodes"), _plain(places, method="rejection")
+
+
+@row(50, "places", "an ensemble of that one path")
+def single_path(places: int) -> Pair:
+    model = district(places)
+    record = ["I[p0]"]
+    return (
+        lambda: gd.simulate(model, t_end=28, seed=1, record=record),
+        running(model, 1, times=TIMES, record=record),
+    )
 
 
 @row(50, "places", "a run from the start")

@@ -47,6 +47,12 @@ FEATURES: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
     "timed_event": ({"events": {"dose": {"every": 1, "set": {"S": "S - 1", "R": "R + 1"}}}}, {}),
     "trigger": ({"events": {"alarm": {"when": "I > 215", "set": {"beta": 0.34}}}}, {}),
     "noise": ({"events": {"day": {"every": 1, "set": {"beta": "gamma(shape=50, mean=0.35)"}}}}, {}),
+    "delayed_event": (
+        {"events": {"alarm": {"when": "I > 215", "after": 2, "set": {"beta": 0.34}}}},
+        {},
+    ),
+    "bursts": ({"reactions": {"visitors": "0 -> geometric(mean=2) R @ 2"}}, {}),
+    "delay": ({"reactions": {"waning": "R -> S @ omega * R after 2"}}, {}),
     "drawn_start": ({"species": {"I": "poisson(200)"}}, {}),
     "dates": ({"calendar": "2024-01-01"}, {"times": pd.date_range("2024-01-01", periods=DAYS + 1)}),
     "summary": ({}, {"keep": "summary"}),
@@ -64,6 +70,30 @@ for _name in FEATURES:
     add_row(
         f"{_name}_in_steps", partial(_with_feature, _name, STEPS), 200, "replicates", "the same"
     )
+
+
+def _stays(law: str, method: dict[str, Any], replicates: int) -> Pair:
+    """Return a village whose recovery is a stay, and one in which it has three stages."""
+    staying = village(reactions={"recovery": f"I -> R after {law}"})
+    staged = village(
+        species={"I2": 0, "I3": 0},
+        reactions={
+            "infection": "S -> I @ beta * S * (I + I2 + I3) / 2000",
+            "progress": "I -> I2 @ 3 * gamma * I",
+            "decline": "I2 -> I3 @ 3 * gamma * I2",
+            "recovery": "I3 -> R @ 3 * gamma * I3",
+        },
+    )
+    return running(staying, replicates, **method), running(staged, replicates, **method)
+
+
+for _name, _law in {
+    "gamma": "gamma(shape=3, mean=7)",
+    "lognormal": "lognormal(meanlog=1.8, sdlog=0.5)",
+}.items():
+    for _suffix, _method in {"": {}, "_in_steps": STEPS}.items():
+        _prepare = partial(_stays, _law, _method)
+        add_row(f"{_name}_stay{_suffix}", _prepare, 100, "replicates", "a chain of stages")
 
 
 @row(200, "replicates", "the direct method")
@@ -127,6 +157,13 @@ def single_path(days: int) -> Pair:
     return lambda: gd.simulate(model, t_end=days, seed=1).events, running(model, 1, times=[days])
 
 
+@row(600, "days", "making that path")
+def samples_of_a_path(days: int) -> Pair:
+    simulate = partial(gd.simulate, village(), t_end=days, seed=1)
+    path = simulate()
+    return lambda: (path.sample(range(days)), path.changes), simulate
+
+
 @row(600, "days", "the path without them")
 def values_along_a_path(days: int) -> Pair:
     model = village(definitions={"share": "I / (S + I + R)"})
@@ -174,6 +211,42 @@ def _stored(replicates: int) -> tuple[gd.Ensemble, str]:
 def store(replicates: int) -> Pair:
     ensemble, _ = _stored(replicates)
     return lambda: ensemble.run(new_store(), workers=1), running(village(), replicates)
+
+
+@row(1000, "replicates", "a new store of as many")
+def extend(replicates: int) -> Pair:
+    ensemble = partial(gd.Ensemble, village(), times=DAILY, seed=1)
+
+    def fill_and_double() -> None:
+        store = new_store()
+        ensemble(replicates=replicates // 2).run(store, workers=1)
+        ensemble(replicates=replicates).run(store, workers=1)
+
+    return fill_and_double, lambda: ensemble(replicates=replicates).run(new_store(), workers=1)
+
+
+@row(1000, "replicates", "a store of the replicates")
+def summary_store(replicates: int) -> Pair:
+    ensemble = partial(gd.Ensemble, village(), times=DAILY, replicates=replicates, seed=1)
+    return (
+        lambda: ensemble(keep="summary").run(new_store(), workers=1).gillespie.summary(),
+        lambda: ensemble().run(new_store(), workers=1).gillespie.summary(),
+    )
+
+
+@row(1000, "replicates", "this thread")
+def cluster(replicates: int) -> Pair:
+    """The worker is a thread of this process, so that its time is counted."""
+    from distributed import Client, LocalCluster
+
+    def on_cluster() -> None:
+        addresses = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+        sizes = {"n_workers": 1, "threads_per_worker": 1, "processes": False}
+        with LocalCluster(**sizes, **addresses) as cluster, Client(cluster) as client:
+            ensemble.run(client=client, progress=False)
+
+    ensemble = gd.Ensemble(village(), times=DAILY, replicates=replicates, seed=1)
+    return on_cluster, running(village(), replicates)
 
 
 @row(1000, "replicates", "xarray's own opening")

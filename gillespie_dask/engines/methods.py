@@ -31,6 +31,8 @@ class MethodOptions(NamedTuple):
     looks_around: bool = False
     # For a sample inside a leap, so few firings are placed one by one, and more by halving.
     placed_singly: int = 0
+    # Whether the exact steps between leaps are those of rejection, if the network is large.
+    rejects_between_leaps: bool = False
     # Whether a long sum with weights is kept up to date, and has an interval as a count does.
     keeps_weighted_totals: bool = False
     # A count that so many programs read keeps its old interval too, if it leaves that quickly.
@@ -95,7 +97,10 @@ METHODS = {
         accuracy="dt",
     ),
     "tau": Method(
-        revisions={1: _LATEST, 2: _LATEST._replace(looks_around=True, placed_singly=32)},
+        revisions={
+            1: _LATEST,
+            2: _LATEST._replace(looks_around=True, placed_singly=32, rejects_between_leaps=True),
+        },
         engines={"compiled": "gillespie_dask.engines.compiled.methods.tau.engine:TauEngine"},
         runs_callables=False,
         accuracy="tolerance",

@@ -222,3 +222,38 @@ def test_a_point_of_a_sweep_has_the_paths_that_it_has_alone():
     alone = run(model, LEAPS, times=[20], replicates=4)
     swept = run(model, LEAPS, times=[20], replicates=4, sweep={"w[a]": [0, 0.01]})
     np.testing.assert_array_equal(swept.counts[0], alone.counts)
+
+
+def patches(start, inflow="level"):
+    """Return 50 separate patches, enough for exact steps by rejection. Each stays Poisson."""
+    return {
+        "axes": {"patch": [f"p{number}" for number in range(50)]},
+        "species": {"A[patch]": f"poisson({start})"},
+        "parameters": {"level": {"steps": {0: 5, 1: 3000, 2: 0}}},
+        "reactions": {
+            "arrive[patch]": f"0 -> A[patch] @ {inflow}",
+            "leave[patch]": "A[patch] -> 0 @ A[patch]",
+        },
+    }
+
+
+def test_a_large_network_goes_from_exact_steps_to_leaps_and_back():
+    times = np.array([1, 2, 4, 7, 9])
+    counts = run(patches(5), LEAPS, times=times, replicates=24).counts
+    peak = 3000 - 2995 / np.e
+    for time, mean in zip(times, [5, *peak * np.exp(2 - times[1:])], strict=True):
+        assert mean_agrees(counts.sel(time=time), mean)
+        assert variance_agrees(counts.sel(time=time), mean)
+    assert not mean_agrees(counts.sel(time=7), 1.05 * peak * np.exp(-5))
+    path = gd.simulate(gd.Model(**patches(5)), t_end=9, seed=1, method="tau", record=["A[p0]"])
+    assert path.states[-1, 0] == counts[0, -1, 0]
+    assert 1000 < len(path.times) < path.event_count / 5
+    coarse = run(patches(5), LEAPS, times=[7], replicates=[3]).counts
+    xr.testing.assert_equal(coarse, counts.sel(time=[7], replicate=[3]))
+
+
+def test_a_large_network_follows_a_rate_that_moves_with_time():
+    model = patches(0, inflow="5 * exp(time)")
+    counts = run(model, LEAPS, times=[1, 6], replicates=24).counts
+    assert mean_agrees(counts.sel(time=1), 5 * np.sinh(1))
+    assert mean_agrees(counts.sel(time=6), 5 * np.sinh(6))

@@ -11,7 +11,7 @@ import xarray as xr
 from gillespie_dask.analysis.blocks import compute
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.outcomes import WITHIN_A_PATH, Outcomes, joined_dims
-from gillespie_dask.engines.choice import is_loosely_coupled
+from gillespie_dask.engines.choice import MOST_PAIRED_REACTIONS, is_loosely_coupled
 from gillespie_dask.errors import StoreError
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.problem.inputs.given_states import INPUT
@@ -60,8 +60,8 @@ def why_unpaired(catalogue: Catalogue, along: str) -> str:
     if _paths_part(dataset):
         return (
             f"the paths of two points soon part under method={dataset.attrs['method']!r} in a "
-            f"model this loosely coupled. To pair them, run the ensemble with the approximate "
-            f"method='binomial' and a dt"
+            f"model this large or this loosely coupled. To pair them, run the ensemble with the "
+            f"approximate method='binomial' and a dt"
         )
     record = json.loads(dataset.attrs["ensemble"])
     if Lineage.from_record(record).unpaired_states and along in record["start"]["dims"]:
@@ -90,6 +90,7 @@ def with_pairing_mark(states: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
 def _paths_part(dataset: xr.Dataset) -> bool:
     """Return True if the method has one stream and the model is loosely coupled.
 
+    They part under `tau` in any very large model too, whose exact steps are those of rejection.
     A model that has callables, or is too large for the attributes, cannot be judged.
     """
     if dataset.attrs.get("method") not in _ONE_STREAM_METHODS or "model" not in dataset.attrs:
@@ -99,7 +100,8 @@ def _paths_part(dataset: xr.Dataset) -> bool:
         model = stored_model(json.loads(dataset.attrs["model"]), {}, None, record)
     except StoreError:
         return False
-    return is_loosely_coupled(model)
+    is_large = model.network.numbering("reactions").count > MOST_PAIRED_REACTIONS
+    return (is_large and dataset.attrs["method"] == "tau") or is_loosely_coupled(model)
 
 
 def _marks(dataset: xr.Dataset, checksum: str) -> xr.DataArray:

@@ -49,6 +49,7 @@ class Bounds(Struct):
     rebuilt: float  # the intervals and bounds that `rebuild` has made on this path
     most_rebuilt: float
     narrowest: int  # the last channel that could not be bounded over its window
+    last_event: int  # the event count at which tau-leaping takes the path back
     has_draws: int  # whether a pause came after the draws for the next candidate
     wait: float
     pick: float

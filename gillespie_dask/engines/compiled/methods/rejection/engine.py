@@ -18,16 +18,16 @@ from gillespie_dask.engines.methods import method_options
 from gillespie_dask.expressions.vectors import joined
 from gillespie_dask.jit.units import Call
 from gillespie_dask.model.network.graph import Lists
+from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint
 
 
-class RejectionEngine(CompiledEngine):
-    """A problem that is lowered for the rejection method."""
+class BoundingEngine(CompiledEngine):
+    """An engine whose paths can take steps of the rejection method."""
 
-    def __init__(self, problem: Problem) -> None:
-        lowered = Lowered(problem, in_written_order=False, keeps_totals=True)
+    def __init__(self, lowered: Lowered) -> None:
         super().__init__(lowered)
         edges, readers = self._readers_by_slot(lowered)
         self.only_products = lowered.channels.only_products
@@ -35,10 +35,6 @@ class RejectionEngine(CompiledEngine):
         self._is_weighted[lowered.assembler.sums.weighted_terms.array()[:, 2]] = 1
         self._edges = edges.astype(np.int32)
         self._readers = readers.astype(np.int32)
-
-    def stepper(self, bank: Bank) -> "_Stepper":
-        """Return a stepper for a bank of this problem."""
-        return _Stepper(self, bank)
 
     def new_bounds(self) -> Bounds:
         """Return the memory for one path's intervals and bounds."""
@@ -65,6 +61,7 @@ class RejectionEngine(CompiledEngine):
             channel_marks=np.zeros(channel_count, np.int64),
             is_large=channel_count >= fetching.LEAST_CHANNELS,
             most_rebuilt=options.most_rebuilt,
+            last_event=MAX_COUNT,
         )
 
     def _readers_by_slot(self, lowered: Lowered) -> Lists:
@@ -77,6 +74,17 @@ class RejectionEngine(CompiledEngine):
         order = order[graph.upstream(read)[targets[order]]]
         readers = joined([channels, ~targets[order]])
         return Lists.of(joined([read, inputs[order]]), readers, graph.count)
+
+
+class RejectionEngine(BoundingEngine):
+    """A problem that is lowered for the rejection method."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(Lowered(problem, in_written_order=False, keeps_totals=True))
+
+    def stepper(self, bank: Bank) -> "_Stepper":
+        """Return a stepper for a bank of this problem."""
+        return _Stepper(self, bank)
 
 
 class _Stepper(CompiledStepper):

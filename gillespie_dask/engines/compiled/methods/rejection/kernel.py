@@ -54,38 +54,52 @@ from gillespie_dask.problem.rules import COARSE_CLOCK
 def rejection_kernel(launch: Launch, path: Path, bounds: Bounds) -> int:
     """Run every path. Return 1 if a pause has left work undone."""
     while not launch.paused:
-        if path.status != RUNNING and path.is_unsaved:
+        if path.status == RUNNING:
+            rejection_step(launch, path, bounds)
+        elif path.is_unsaved:
             save_pending(launch, path)
-        elif path.status != RUNNING:
-            if launch.next_row == launch.size:
-                return 0
+        elif launch.next_row == launch.size:
+            return 0
+        else:
             load_state(launch, path, launch.next_row)
             begin(launch, path)
             launch.next_row += 1
-            bounds.rebuilt = 0.0
-            bounds.has_draws = 0  # a path that ran away may have left some
-        elif path.next_due <= path.clock:
-            index = complete(launch, path, bounds.box)
-            if index != NONE and path.disturbed:
-                list_reaction(launch.tables, path, index)
-            elif index != NONE and path.status == RUNNING:
-                refit(launch, path, bounds, index)
-        elif path.disturbed and bounds.rebuilt < bounds.most_rebuilt:
-            path.disturbed = 0
-            rebuild(launch, path, bounds)
-        elif path.disturbed or path.changed_count:
-            path.disturbed = 0
-            follow_changes(launch, path, bounds)
-        elif path.clock >= path.window_end:
-            renew_window(launch, path, bounds)
-        else:
-            _try_candidates(launch, path, bounds)
+            forget_bounds(path, bounds)
     return launch.fault_kind == 0
+
+
+@inline
+def forget_bounds(path: Path, bounds: Bounds) -> None:
+    """Have the next step make every bound afresh, since the path is not where it was."""
+    path.disturbed = 1
+    bounds.rebuilt = 0.0
+    bounds.has_draws = 0  # a path that ran away may have left some
+
+
+@export
+def rejection_step(launch: Launch, path: Path, bounds: Bounds) -> None:
+    """Complete what is due, or else renew the bounds that need it, or else try candidates."""
+    if path.next_due <= path.clock:
+        index = complete(launch, path, bounds.box)
+        if index != NONE and path.disturbed:
+            list_reaction(launch.tables, path, index)
+        elif index != NONE and path.status == RUNNING:
+            refit(launch, path, bounds, index)
+    elif path.disturbed and bounds.rebuilt < bounds.most_rebuilt:
+        path.disturbed = 0
+        rebuild(launch, path, bounds)
+    elif path.disturbed or path.changed_count:
+        path.disturbed = 0
+        follow_changes(launch, path, bounds)
+    elif path.clock >= path.window_end:
+        renew_window(launch, path, bounds)
+    else:
+        _try_candidates(launch, path, bounds)
 
 
 @jit
 def _try_candidates(launch: Launch, path: Path, bounds: Bounds) -> None:
-    """Accept or reject candidates until a breakpoint, an event of the model or the end."""
+    """Accept or reject candidates until a breakpoint, an event of the model or the last event."""
     tables = launch.tables
     groups = bounds.groups
     next_wait, next_pick = (bounds.wait, bounds.pick) if bounds.has_draws else draw(launch, path)
@@ -133,7 +147,7 @@ def _try_candidates(launch: Launch, path: Path, bounds: Bounds) -> None:
             return
         if escaped | (path.changed_count != 0):
             refit(launch, path, bounds, index)
-        if path.next_due <= path.clock:
+        if (path.next_due <= path.clock) | (path.event_count >= bounds.last_event):
             return
         quiet_until = min(quiet_until, path.next_due)
     bounds.wait = next_wait

@@ -5,10 +5,15 @@ from typing import cast
 
 import numpy as np
 
-from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
+from gillespie_dask.engines.choice import LEAST_SHARE_READ, MOST_PAIRED_REACTIONS
+from gillespie_dask.engines.compiled.engine import CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
+from gillespie_dask.engines.compiled.methods.direct import kernel as direct
+from gillespie_dask.engines.compiled.methods.rejection import fetching
+from gillespie_dask.engines.compiled.methods.rejection import kernel as rejection
+from gillespie_dask.engines.compiled.methods.rejection.engine import BoundingEngine
 from gillespie_dask.engines.compiled.methods.tau.kernel import tau_kernel
-from gillespie_dask.engines.compiled.methods.tau.leap_size import Leaps
+from gillespie_dask.engines.compiled.methods.tau.leap_size import LEAST_FIRINGS, Leaps
 from gillespie_dask.engines.compiled.table_rows import PEAK, VARIES
 from gillespie_dask.engines.methods import method_options
 from gillespie_dask.expressions.trees import SUM, Call, Expr, names_in, nodes
@@ -21,14 +26,20 @@ from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Ints
 
 _ARITHMETIC = ("+", SUM, "neg", "*", "/")
+# These shape the draws that a path takes: a change to one is a new revision of the method.
+_MOST_DIRECT_CHANNELS = 80
+_DIRECT_STEPS_BETWEEN_TRIES = 24
+_REJECTION_STEPS_PER_CHANNEL = 4  # between tries, each of which looks at every channel
 
 
-class TauEngine(CompiledEngine):
+class TauEngine(BoundingEngine):
     """A problem that is lowered for tau-leaping."""
 
     def __init__(self, problem: Problem) -> None:
-        lowered = Lowered(problem, in_written_order=True, keeps_totals=False)
+        may_reject = method_options(problem).rejects_between_leaps
+        lowered = Lowered(problem, in_written_order=not may_reject, keeps_totals=False)
         super().__init__(lowered)
+        self.by_rejection = may_reject and _suits_rejection(lowered)
         self._matters = _species_that_matter(lowered)
         self._has_gentle_rates = _has_gentle_rates(problem)
 
@@ -40,7 +51,16 @@ class TauEngine(CompiledEngine):
         """Return the memory for one path's leaps."""
         options = method_options(self.problem)
         by_species = ("inflow", "outflow", "variance", "radius", "response")
+        least_firings = LEAST_FIRINGS
+        steps_between_tries = _DIRECT_STEPS_BETWEEN_TRIES
+        if self.by_rejection:  # an event then costs about as much as one channel of a leap
+            least_firings = self.tables.channel_count
+            steps_between_tries = _REJECTION_STEPS_PER_CHANNEL * self.tables.channel_count
         return Leaps(
+            by_rejection=self.by_rejection,
+            bounds=self.new_bounds(),
+            least_firings=least_firings,
+            steps_between_tries=steps_between_tries,
             tolerance=self.problem.options.accuracy.tolerance,
             matters=self._matters,
             placed_singly=options.placed_singly,
@@ -51,6 +71,21 @@ class TauEngine(CompiledEngine):
             **{name: np.zeros(self.tables.species_count) for name in by_species},
             **{name: np.zeros(self.tables.channel_count) for name in ("rates", "firings", "fired")},
         )
+
+
+def _suits_rejection(lowered: Lowered) -> bool:
+    """Return True if the network is too large or too loosely coupled for direct steps.
+
+    As under `auto`, one that is well mixed keeps them longer, since they pair a sweep's points.
+    """
+    count = lowered.tables.channel_count
+    if not _MOST_DIRECT_CHANNELS < count <= MOST_PAIRED_REACTIONS:
+        return bool(count > MOST_PAIRED_REACTIONS)
+    graph = lowered.graph
+    species_count = lowered.tables.species_count
+    read, channels = graph.through_definitions(*lowered.channels.reads(graph), count)
+    most_read = np.bincount(channels[read < species_count]).max(initial=0)
+    return bool(most_read < LEAST_SHARE_READ * species_count)
 
 
 def _species_that_matter(lowered: Lowered) -> Ints:
@@ -96,5 +131,9 @@ class _Stepper(CompiledStepper):
 
     def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> units.Call:
         engine = self._engine
+        leaps = engine.new_leaps()
+        without = without | {direct if engine.by_rejection else rejection}
+        if not leaps.bounds.is_large:
+            without.add(fetching)
         kernel = engine.fixed_kernel(tau_kernel, without, checkpoint)
-        return kernel.bind(self.launch, self._one_path(), engine.new_leaps())
+        return kernel.bind(self.launch, self._one_path(), leaps)

@@ -6,6 +6,7 @@ sample inside it counts those before its time, so no output changes a path.
 
 from gillespie_dask.distributions.samplers.quantiles import binomial_quantile, poisson_quantile
 from gillespie_dask.engines.compiled.methods.direct.kernel import direct_step
+from gillespie_dask.engines.compiled.methods.rejection.kernel import forget_bounds, rejection_step
 from gillespie_dask.engines.compiled.methods.tau.leap_bounds import is_steady_in_time, safe_length
 from gillespie_dask.engines.compiled.methods.tau.leap_size import (
     Leaps,
@@ -43,7 +44,6 @@ from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
 from gillespie_dask.problem.results.outputs import HORIZON, RUNNING, TRUNCATED
 from gillespie_dask.problem.rules import MAX_WINDOW
 
-_EXACT_STEPS = 24
 _HEADROOM = 3.0  # tolerances by which the critical channels' total may rise in a leap
 
 
@@ -52,10 +52,11 @@ def tau_kernel(launch: Launch, path: Path, leaps: Leaps) -> int:
     """Run every path. Return 1 if a pause has left work undone."""
     while not launch.paused:
         if path.status == RUNNING and (leaps.exact_steps or path.next_due <= path.clock):
-            direct_step(launch, path)
-            leaps.exact_steps -= leaps.exact_steps > 0
+            _step_exactly(launch, path, leaps)
         elif path.status == RUNNING:
             _try_leap(launch, path, leaps)
+            if not leaps.exact_steps:
+                forget_bounds(path, leaps.bounds)
         elif path.is_unsaved:
             save_pending(launch, path)
         elif launch.next_row == launch.size:
@@ -65,7 +66,21 @@ def tau_kernel(launch: Launch, path: Path, leaps: Leaps) -> int:
             begin(launch, path)
             launch.next_row += 1
             leaps.exact_steps = leaps.leaps_until_survey = 0
+            forget_bounds(path, leaps.bounds)
     return launch.fault_kind == 0
+
+
+@inline
+def _step_exactly(launch: Launch, path: Path, leaps: Leaps) -> None:
+    """Take some of the exact steps that were asked for."""
+    if leaps.by_rejection:
+        bounds = leaps.bounds
+        bounds.last_event = path.event_count + leaps.exact_steps
+        rejection_step(launch, path, bounds)
+        leaps.exact_steps = max(0, bounds.last_event - path.event_count)
+    else:
+        direct_step(launch, path)
+        leaps.exact_steps -= leaps.exact_steps > 0
 
 
 @jit
@@ -87,7 +102,7 @@ def _try_leap(launch: Launch, path: Path, leaps: Leaps) -> None:
     while pays(leaps, length) and not _is_short_enough(launch, path, leaps, length):
         length /= 2
     if not (pays(leaps, length) and clock + length > clock):
-        leaps.exact_steps = _EXACT_STEPS
+        leaps.exact_steps = leaps.steps_between_tries
         return
     check_counts(launch, path)
     planned = boundary if length >= boundary - clock else clock + length

@@ -7,6 +7,7 @@ leap's middle, which makes the mean right to second order. leap_bounds.py shorte
 
 import math
 
+from gillespie_dask.engines.compiled.methods.rejection.channel_bounds import Bounds
 from gillespie_dask.engines.compiled.programs.interpreter import propensity, repaired_propensity
 from gillespie_dask.engines.compiled.stepping.recording import set_time
 from gillespie_dask.engines.compiled.structures import Launch, Path
@@ -15,7 +16,7 @@ from gillespie_dask.jit.structs import Struct
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.typedefs import Floats, Ints
 
-LEAST_FIRINGS = 6.0  # a leap with fewer would cost more than the exact steps
+LEAST_FIRINGS = 6.0  # in a leap of any network
 FEWEST_LEFT = 10  # firings that a count must allow, or its reactions are taken one by one
 _MOST_FIRINGS = 2.0**32
 
@@ -34,7 +35,11 @@ class Leaps(Struct):
     fired: Floats  # those of `firings` that have been applied
     leaping: float  # the total propensity of the channels that are not critical
     ceiling: float  # the critical channels' total propensity, or a bound on it over the leap
+    least_firings: float  # with fewer, a leap would cost more than the exact steps
+    steps_between_tries: int  # the exact steps that are taken where no leap pays
     exact_steps: int  # to take before a leap is tried again
+    by_rejection: int  # whether exact steps are those of rejection, or else of the direct method
+    bounds: Bounds  # for rejection
     placed_singly: int  # see `MethodOptions` for these two
     looks_around: int
     # The rest is for leap_bounds.py.
@@ -87,7 +92,7 @@ def add_up_flows(launch: Launch, path: Path, leaps: Leaps) -> None:
 @inline
 def pays(leaps: Leaps, length: float) -> bool:
     """Return True if a leap would hold enough firings before a critical one ends it."""
-    return leaps.leaping * min(length, 1 / leaps.ceiling) >= LEAST_FIRINGS
+    return leaps.leaping * min(length, 1 / leaps.ceiling) >= leaps.least_firings
 
 
 @inline

@@ -1,0 +1,64 @@
+"""The mean field, against the same equations written for SciPy by hand."""
+
+from typing import Any
+
+import numpy as np
+from scipy.integrate import solve_ivp
+
+import gillespie_dask as gd
+from benchmarks.features.rows import DAILY, DAYS, Pair, district, row, village
+
+SCIPY = "SciPy by hand"
+
+
+def _by_hand(times: Any, beta: Any = lambda _: 0.35, places: int = 1, **options: Any) -> Any:
+    """Solve for a village, or for as many copies of it as there are places."""
+
+    def slopes(time: float, state: Any) -> Any:
+        susceptible, infected, recovered = state.reshape(3, places)
+        infection = beta(time) * susceptible * infected / 2000
+        recovery = 0.14 * infected
+        waning = 0.028 * recovered
+        return np.concatenate([waning - infection, infection - recovery, recovery - waning])
+
+    options = {"method": "LSODA", "rtol": 1e-8, "atol": 1e-10} | options
+    start = np.repeat([800.0, 200, 1000], places)
+    return solve_ivp(slopes, (0, times[-1]), start, t_eval=times, **options)
+
+
+@row(10, "points", SCIPY)
+def sweep(points: int) -> Pair:
+    model, values = village(), np.linspace(0.3, 0.5, points)
+    return (
+        lambda: gd.mean_field(model, times=DAILY, sweep={"beta": values}),
+        lambda: [_by_hand(DAILY, lambda _, value=value: value) for value in values],
+    )
+
+
+@row(365, "days", SCIPY)
+def seasons(days: int) -> Pair:
+    rate = "beta * (1 + 0.2 * cos(time / 58)) * S * I / 2000"
+    model = village(reactions={"infection": f"S -> I @ {rate}"})
+    return (
+        lambda: gd.mean_field(model, times=range(days + 1)),
+        lambda: _by_hand(range(days + 1), lambda time: 0.35 * (1 + 0.2 * np.cos(time / 58))),
+    )
+
+
+@row(DAYS, "days", "SciPy by hand, started anew each day")
+def series(days: int) -> Pair:
+    values = 0.35 + 0.02 * np.sin(np.arange(days))
+    model = village(parameters={"beta": {"steps": dict(enumerate(values))}})
+    return (
+        lambda: gd.mean_field(model, times=range(days + 1)),
+        lambda: [_by_hand([1], lambda _, value=value: value) for value in values],
+    )
+
+
+@row(500, "places", SCIPY)
+def places(places: int) -> Pair:
+    model = district(places)
+    return (
+        lambda: gd.mean_field(model, times=DAILY, parameters={"beta": 0.5}),
+        lambda: _by_hand(DAILY, lambda _: 0.5, places, method="RK45"),
+    )
