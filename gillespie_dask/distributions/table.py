@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gillespie_dask.distributions import truncation
 from gillespie_dask.distributions.densities import continuous as real_densities
 from gillespie_dask.distributions.densities import counts as count_densities
 from gillespie_dask.distributions.samplers import continuous, counts, urn
@@ -25,6 +26,17 @@ class Distribution(NamedTuple):
     in_scipy: Callable[..., tuple[Any, ...]]
     whole: bool  # it gives counts
     needs: str  # the valid arguments, to follow "needs" in an error
+    # If it is a truncated form, the name that users write it with, and its kind in truncation.py.
+    truncates: tuple[str, int] | None = None
+
+
+LIMITS = {"low": -math.inf, "high": math.inf}  # a truncated form's last arguments, with defaults
+
+
+def _loguniform_mean(low: Any, high: Any) -> Any:
+    width = np.subtract(high, low)
+    with np.errstate(all="ignore"):
+        return np.where(width == 0, low, width / (np.log(high) - np.log(low)))
 
 
 def _weibull_mean(shape: float, scale: float) -> float:
@@ -128,6 +140,16 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         whole=False,
         needs="finite limits, with low <= high",
     ),
+    "loguniform": Distribution(
+        ("low", "high"),
+        named=False,
+        sample=continuous.loguniform,
+        log_density=real_densities.loguniform,
+        mean=_loguniform_mean,
+        in_scipy=lambda low, high: ("loguniform", low, high),
+        whole=False,
+        needs="finite limits, with 0 < low <= high",
+    ),
     "normal": Distribution(
         ("mean", "sd"),
         named=False,
@@ -199,3 +221,47 @@ DISTRIBUTIONS: dict[str, Distribution] = {
         needs="a finite mean, and a finite sd of at least 0",
     ),
 }
+
+
+def _truncated(
+    name: str, kind: int, sample: Callable[..., float], log_density: Callable[..., float]
+) -> Distribution:
+    """Return the form of a distribution that also takes `low` and `high`."""
+    whole = DISTRIBUTIONS[name]
+
+    def mean(*arguments: float) -> float:
+        first, second = (*map(float, arguments[:-2]), 0.0)[:2]
+        return truncation.mean(kind, first, second, *map(float, arguments[-2:]))
+
+    return whole._replace(
+        arguments=(*whole.arguments, *LIMITS),
+        sample=sample,
+        log_density=log_density,
+        mean=np.vectorize(mean, otypes=[float]),
+        in_scipy=lambda *arguments: whole.in_scipy(*arguments[:-2]),  # which is not truncated
+        needs=f"{whole.needs}, and low <= high with some of its values between them",
+        truncates=(name, kind),
+    )
+
+
+WRITTEN = tuple(DISTRIBUTIONS)  # the names that users write
+_TRUNCATIONS: dict[str, tuple[int, Callable[..., float], Callable[..., float]]] = {
+    "normal": (truncation.NORMAL, truncation.draw_normal, truncation.weigh_normal),
+    "lognormal": (truncation.LOGNORMAL, truncation.draw_lognormal, truncation.weigh_lognormal),
+    "exponential": (
+        truncation.EXPONENTIAL,
+        truncation.draw_exponential,
+        truncation.weigh_exponential,
+    ),
+    "gamma": (truncation.GAMMA, truncation.draw_gamma, truncation.weigh_gamma),
+    "weibull": (truncation.WEIBULL, truncation.draw_weibull, truncation.weigh_weibull),
+    "beta": (truncation.BETA, truncation.draw_beta, truncation.weigh_beta),
+}
+TRUNCATED = {name: f"truncated_{name}" for name in _TRUNCATIONS}  # the name of that form
+DISTRIBUTIONS |= {TRUNCATED[name]: _truncated(name, *row) for name, row in _TRUNCATIONS.items()}
+
+
+def written_name(name: str) -> str:
+    """Return the name by which users know a distribution, which may be a truncated form."""
+    truncates = DISTRIBUTIONS[name].truncates
+    return truncates[0] if truncates else name

@@ -73,7 +73,10 @@ AS_IN_C: Operations = {
 
 def _typical(distribution: Distribution, *args: Any) -> Any:
     """Return the mean of a distribution, rounded if it draws whole numbers."""
-    return np.rint(distribution.mean(*args)) if distribution.whole else distribution.mean(*args)
+    mean = distribution.mean(*args)
+    if distribution.truncates:  # invalid limits are left to the draw, whose error explains them
+        return np.where(np.isnan(mean), 0.0, mean)[()]
+    return np.rint(mean) if distribution.whole else mean
 
 
 # For the values that a model shows of itself. No path is computed with these.

@@ -7,7 +7,13 @@ import math
 import re
 from typing import NamedTuple, NoReturn, TypeAlias
 
-from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.distributions.table import (
+    DISTRIBUTIONS,
+    LIMITS,
+    TRUNCATED,
+    WRITTEN,
+    written_name,
+)
 from gillespie_dask.errors import ModelError, brief, suggest
 from gillespie_dask.expressions.functions import FUNCTIONS
 from gillespie_dask.expressions.trees import COMPARISONS, IDENTIFIER, Number, precedence
@@ -66,7 +72,7 @@ _TOKEN = re.compile(
 _KEYWORD = re.compile(rf"{IDENTIFIER}\s*=(?!=)")
 _FOLDS = ("+", "*", "and", "or")
 _INFIX = {"+", "-", "*", "/", "%", "^", "**", "and", "or", "if", *COMPARISONS}
-_FUNCTIONS = (*FUNCTIONS, *DISTRIBUTIONS, "sum", "mass_action")
+_FUNCTIONS = (*FUNCTIONS, *WRITTEN, "sum", "mass_action")
 _HINTS = {
     "=": "compare with ==",
     "&": "write 'and'",
@@ -108,7 +114,7 @@ def first_draw(tree: Syntax) -> str | None:
     while stack:
         node = stack.pop()
         if isinstance(node, Operation) and node.op in DISTRIBUTIONS:
-            return node.op
+            return written_name(node.op)
         if id(node) not in seen:  # a chain of comparisons holds its middle twice
             seen.add(id(node))
             stack += children(node)
@@ -280,11 +286,15 @@ class _Parser:
         return Operation(name, tuple(args))
 
     def draw(self, name: str) -> Syntax:
-        """Parse the arguments of a distribution, given by position or by name."""
+        """Parse the arguments of a distribution, given by position or by name.
+
+        With `low` or `high`, a continuous one becomes its truncated form.
+        """
         names = DISTRIBUTIONS[name].arguments
         needs_names = DISTRIBUTIONS[name].named
         spelled = [f"{argument}=..." if needs_names else argument for argument in names]
         usage = f"write {name}({', '.join(spelled)})"
+        limits = LIMITS if name in TRUNCATED else {}
         given: dict[str, Syntax] = {}
         while not given or self.accept(","):
             keyword = _KEYWORD.match(self.source, self.column)
@@ -297,14 +307,22 @@ class _Parser:
                 )
             else:
                 argument = names[len(given)]
-            if keyword and (argument in given or argument not in names):
+            if argument in LIMITS and DISTRIBUTIONS[name].whole:
+                raise ModelError(
+                    f"{name} gives counts, and only a continuous distribution takes low and high"
+                )
+            if keyword and (argument in given or argument not in (*names, *limits)):
                 wrong = "got {} twice" if argument in given else "has no argument {}"
                 raise ModelError(f"{name} {wrong.format(brief(argument))}; {usage}")
             given[argument] = self.expression()
         self.expect(")")
         if missing := [argument for argument in names if argument not in given]:
             raise ModelError(f"{name} lacks {missing[0]}; {usage}")
-        return Operation(name, tuple(given[argument] for argument in names))
+        arguments = [given[argument] for argument in names]
+        if given.keys().isdisjoint(limits):
+            return Operation(name, tuple(arguments))
+        arguments += (given.get(limit, Number(default)) for limit, default in limits.items())
+        return Operation(TRUNCATED[name], tuple(arguments))
 
     def summation(self, body: Syntax) -> Syntax:
         loops = []

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.distributions.table import DISTRIBUTIONS, LIMITS, written_name
 from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.typedefs import Ints
 
@@ -189,9 +189,8 @@ def show(expr: Expr, spell: Callable[[str], str] = quote) -> str:
         return f"not ({text})" if text.startswith("-") else f"not {text}"
     if op == "^":
         return f"{operand(args[0], level + 1)}^{operand(args[1], level)}"
-    if op in DISTRIBUTIONS and DISTRIBUTIONS[op].named:
-        pairs = zip(DISTRIBUTIONS[op].arguments, args, strict=True)
-        return f"{op}({', '.join(f'{name}={show(arg, spell)}' for name, arg in pairs)})"
+    if op in DISTRIBUTIONS:
+        return _show_draw(expr, spell)
     if op not in _PRECEDENCE:
         return f"{op}({', '.join(show(arg, spell) for arg in args)})"
     first_level = level + 1 if op in COMPARISONS else level  # `(a < b) < c` is no chain
@@ -202,3 +201,15 @@ def show(expr: Expr, spell: Callable[[str], str] = quote) -> str:
         else:
             parts += [op, operand(arg, level + 1)]
     return " ".join(parts)
+
+
+def _show_draw(draw: Call, spell: Callable[[str], str]) -> str:
+    """Return the text of a draw, without the limits that it was not given."""
+    distribution = DISTRIBUTIONS[draw.op]
+    parts = []
+    for name, arg in zip(distribution.arguments, draw.args, strict=True):
+        is_limit = distribution.truncates and name in LIMITS
+        if not (is_limit and arg == Number(LIMITS[name])):
+            keyword = f"{name}=" if distribution.named or is_limit else ""
+            parts.append(keyword + show(arg, spell))
+    return f"{written_name(draw.op)}({', '.join(parts)})"

@@ -121,7 +121,7 @@ def test_a_stepper_gives_the_arguments_one_time_after_another(way):
     bank = simulation.banks.bank([np.arange(20)])
     stepper, out = simulation.engine.stepper(bank), empty_results(spec.options.recorded, 1, 20)
     for time in (1.0, 2.0, 3.0):
-        before, expected = bank.states.counts[:, 0].copy(), np.zeros((20, 2, 3))
+        before, expected = bank.states.counts[:, 0].copy(), np.zeros((20, 2, 4))
         stepper.advance(np.array([time]), out)
         expected[:, 0, 0] = 0.6 * bank.states.counts[:, 1]
         expected[:, 1, 0], expected[:, 1, 1] = 0.6 * (before - out["counts"][:, 0, 0]), 4

@@ -16,7 +16,7 @@ from scipy import stats
 from gillespie_dask.distributions import sampling as reference
 from gillespie_dask.distributions.samplers.arithmetic import as_count, log_factorial_excess
 from gillespie_dask.distributions.streams import first_streams
-from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.distributions.table import DISTRIBUTIONS, WRITTEN
 from gillespie_dask.engines.compiled import sampling as compiled
 from gillespie_dask.model.network.start import is_whole
 
@@ -62,6 +62,7 @@ SCIPY = {
     "negative_binomial": negative_binomial,
     "beta_binomial": beta_binomial,
     "uniform": lambda low, high: stats.uniform(low, high - low),
+    "loguniform": stats.loguniform,
     "normal": stats.norm,
     "lognormal": lambda meanlog, sdlog: stats.lognorm(sdlog, scale=math.exp(meanlog)),
     "exponential": lambda mean: stats.expon(scale=mean),
@@ -97,6 +98,7 @@ CASES = {
         (30, 2, 3, 31), (10, 0.01, 0.02, 12), (500, 40, 0.7, 501), (LIMIT, 3, 2, 0.99 * LIMIT),
     ],
     "uniform": [(1, 2, 1.005), (-1e300, 1e299, -0.995e300)],
+    "loguniform": [(0.1, 10, 0.103), (1e-300, 1e300, 1e-297)],
     "normal": [(1, 2, 1.04), (0, 1e-300, 2e-302)],
     "lognormal": [(0, 0.2, 0.004), (-3, 40, -2.2)],
     "exponential": [(2, 2.04), (1e300, 1.02e300)],
@@ -131,7 +133,7 @@ def p_value(values, edges, distribution):
 
 
 @pytest.mark.parametrize(
-    ("name", "case"), [(name, case) for name in DISTRIBUTIONS for case in CASES[name]], ids=str
+    ("name", "case"), [(name, case) for name in WRITTEN for case in CASES[name]], ids=str
 )
 def test_draws_fit_the_distribution_and_those_of_a_wrong_argument_do_not(name, case):
     *arguments, wrong = map(float, case)
@@ -148,7 +150,7 @@ def test_draws_fit_the_distribution_and_those_of_a_wrong_argument_do_not(name, c
     assert p_value(draw(name, [wrong, *arguments[1:]]), edges, distribution) < 1e-6
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("name", WRITTEN)
 def test_the_mean_is_that_of_the_distribution(name):
     arguments = CASES[name][0][:-1]
     values = draw(name, arguments)
@@ -216,6 +218,7 @@ VALID = {
     "negative_binomial": lambda mean, size: (mean >= 0) & (size > 0),
     "beta_binomial": lambda n, a, b: is_count(n) & (a > 0) & (b > 0),
     "uniform": lambda low, high: low <= high,
+    "loguniform": lambda low, high: (low > 0) & (low <= high),
     "normal": lambda mean, sd: sd >= 0,
     "lognormal": lambda meanlog, sdlog: sdlog >= 0,
     "exponential": lambda mean: mean >= 0,
@@ -230,7 +233,7 @@ def extremes(name):
     return list(itertools.product(map(float, EXTREMES), repeat=len(DISTRIBUTIONS[name].arguments)))
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("name", WRITTEN)
 def test_the_engines_agree_and_only_invalid_arguments_give_nan(name):
     rows = extremes(name) * 4 + [case[:-1] for case in CASES[name]] * 1000
     arguments, before = np.array(rows, float).T, STREAMS[: len(rows)]
@@ -246,7 +249,7 @@ def test_the_engines_agree_and_only_invalid_arguments_give_nan(name):
     np.testing.assert_array_equal(streams[~valid], before[~valid])
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("name", WRITTEN)
 def test_the_rarest_numbers_of_a_stream_raise_nothing(name):
     random = np.random.default_rng(1).random
     stream = SimpleNamespace(
@@ -308,6 +311,7 @@ FROZEN = {
     "negative_binomial": "1e7b78eb5c3c",
     "beta_binomial": "911c55fd8444",
     "uniform": "030a25c36eb9",
+    "loguniform": "823c642257f5",
     "normal": "97db0df869e2",
     "lognormal": "071aebea12dd",
     "exponential": "71dee0087467",
@@ -318,7 +322,7 @@ FROZEN = {
 }
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("name", WRITTEN)
 def test_draws_are_frozen(name):
     assert fingerprint(name) == FROZEN[name]
 

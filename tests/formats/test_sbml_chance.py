@@ -119,6 +119,9 @@ LAWS = {
     "lognormal(1, 0.5)": stats.lognorm(0.5, scale=math.e),
     "chisquare(5)": stats.chi2(5),
     "rayleigh(2)": stats.rayleigh(scale=2),
+    "normal(3, 2, 4, INF)": stats.truncnorm(0.5, math.inf, 3, 2),
+    "exponential(4, 1, 2)": stats.truncexpon(4, 1, 0.25),
+    "rayleigh(2, 1, 3)": stats.truncweibull_min(2, 8**-0.5, 3 * 8**-0.5, scale=8**0.5),
     "laplace(1, 2)": stats.laplace(1, 2),
     "laplace(2)": stats.laplace(0, 2),
     "cauchy(1, 2)": stats.cauchy(1, 2),
@@ -185,7 +188,7 @@ def test_antimony_has_both_also_in_a_submodel():
 @pytest.mark.parametrize(
     ("message", "parts"),
     [
-        ("truncated normal", {"InitialAssignments": [initially("A", "normal(0, 1, 0, 2)")]}),
+        ("truncated laplace", {"InitialAssignments": [initially("A", "laplace(0, 1, 0, 2)")]}),
         ("reaction R: it draws", {"Reactions": [reaction("R", "A", "", "uniform(0, 1)")]}),
         ("species A: it draws", {"Rules": [rule("A", "poisson(1)")]}),
         ("event e: it draws", {"Events": [event("e", "time > poisson(1)", {"A": "1"})]}),

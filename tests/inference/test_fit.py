@@ -8,10 +8,10 @@ from master_equation import DATA, MODEL, exact_filter
 from scipy import stats
 
 import gillespie_dask as gd
-from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.distributions.table import DISTRIBUTIONS, WRITTEN
 from gillespie_dask.errors import InputError, SimulationError, StoreError
 from gillespie_dask.inference.estimators.fits.edges import held_back, probabilities_in
-from gillespie_dask.inference.estimators.fits.priors import read_priors
+from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
 from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters
@@ -100,6 +100,7 @@ PRIOR_ARGUMENTS = {
     "negative_binomial": "mean=3, size=2",
     "beta_binomial": "9, 2, 3",
     "uniform": "1, 4",
+    "loguniform": "0.1, 10",
     "normal": "1, 2",
     "rounded_normal": "1, 2",
     "lognormal": "meanlog=1, sdlog=0.3",
@@ -110,7 +111,7 @@ PRIOR_ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("name", WRITTEN)
 def test_every_distribution_is_a_prior(name):
     (prior,) = read_priors([MODEL], {"beta": f"{name}({PRIOR_ARGUMENTS[name]})"})
     values = prior.values(stats.norm.ppf((np.arange(1000) + 0.5) / 1000))
@@ -127,7 +128,7 @@ def test_every_distribution_is_a_prior(name):
         ({"infect": "uniform(1, 2)"}, "a reaction"),
         ({"beta": 2}, "expected one distribution"),
         ({"beta": "2 * uniform(1, 2)"}, "expected one distribution"),
-        ({"beta": "uniform(gamma, 2)"}, "must be numbers"),
+        ({"beta": "uniform(gamma, 2)"}, "gamma, which is not fitted"),
         ({"beta": "uniform(2, 1)"}, "low <= high"),
         ({"beta": "normal(2, 0)"}, "only one value"),
         ({"beta": "gamma(2, 1)"}, "shape="),
@@ -256,8 +257,9 @@ def test_a_fit_that_cannot_be_trusted_says_why():
     assert "Use more" in untrusted(modes, {"a": "normal(0, 1)"}, draws=20, chains=3)
     with pytest.raises(SimulationError, match=r"none of 20 draws .* past (time )?1"):
         gd.Fit(narrow, {"a": "uniform(5, 6)"}, draws=20).run()
-    with pytest.raises(SimulationError, match=r"(?s)at beta ~ normal.*\. If it.*with beta = -"):
-        outbreak_fit(priors={"beta": "normal(0, 1)"}).run()
+    line = still(sharp, parameters={"a": 0}, observations={"y": "normal(0, 1 + a * time)"})
+    with pytest.raises(SimulationError, match=r"(?s)at a ~ normal.*\. If it.*with a = -"):
+        gd.Fit(line, {"a": "normal(0, 2)"}, draws=20).run()
 
 
 def test_a_prior_that_leads_to_a_fraction_of_a_count_is_named():

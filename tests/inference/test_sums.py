@@ -191,7 +191,9 @@ def test_faults_name_their_part():
     with pytest.raises(SimulationError, match="that part 1 ruled out, no filter got past"):
         gd.Fit([level(), level("poisson(0 * a)")], {"a": "normal(0, 1)"}, draws=20).run(workers=1)
     with pytest.raises(SimulationError, match="(?s)look at a ~ normal.*part 1: "):
-        gd.Fit([level(), level("poisson(a)")], {"a": "normal(0, 1)"}, draws=20).run(workers=1)
+        gd.Fit([level(), level("poisson(a * time + 0.1)")], {"a": "normal(0, 1)"}, draws=20).run(
+            workers=1
+        )
 
 
 def test_a_wide_prior_stays_cheap_beside_binomial_steps_whose_length_is_doubted():

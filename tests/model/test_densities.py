@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from gillespie_dask.distributions.sampling import draw_many
 from gillespie_dask.distributions.streams import first_streams
-from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.distributions.table import DISTRIBUTIONS, WRITTEN
 from gillespie_dask.engines.compiled.sampling import density_address
 
 INF, NAN = math.inf, math.nan
@@ -163,7 +163,7 @@ def test_point_masses(name, arguments, point):
         assert density(name, x, *arguments) == (0 if x == point else -INF)
 
 
-@pytest.mark.parametrize("name", DISTRIBUTIONS)
+@pytest.mark.parametrize("name", WRITTEN)
 def test_both_engines_agree_at_the_extremes_and_refuse_what_the_sampler_does(name):
     values = [NAN, -INF, -1, 0, 1e-300, 0.4, 1, 3, 20.5, 50, 1e12, 1e300, INF]
     count = len(DISTRIBUTIONS[name].arguments)

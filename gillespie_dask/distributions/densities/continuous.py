@@ -6,6 +6,7 @@ from gillespie_dask.distributions.densities.terms import (
     LOG_ROOT_TAU,
     binomial_term,
     deviance,
+    log1p_ratio,
     log_product_over_sum,
     log_ratio,
     outside,
@@ -24,6 +25,15 @@ def uniform(x: float, low: float, high: float) -> float:
     if high - low == math.inf:
         return -math.log(0.5 * high - 0.5 * low) - math.log(2.0)
     return -math.log(high - low)
+
+
+def loguniform(x: float, low: float, high: float) -> float:
+    """Return the log density of a value from `low` to `high` whose logarithm is uniform."""
+    if not 0.0 < low <= high < math.inf:
+        return math.nan
+    if low == high or not low <= x <= high:
+        return point_mass(x, low)
+    return -math.log(x) - math.log(log1p_ratio(high - low, low))
 
 
 def normal(x: float, mean: float, sd: float) -> float:

@@ -17,6 +17,14 @@ def uniform(stream: Stream, low: float, high: float) -> float:
     return low + width * share
 
 
+def loguniform(stream: Stream, low: float, high: float) -> float:
+    """Draw a number between `low` and `high` whose logarithm is uniform."""
+    if not 0.0 < low <= high < math.inf:
+        return math.nan
+    value = exp_or_infinity(uniform(stream, math.log(low), math.log(high)))
+    return min(max(value, low), high)
+
+
 def normal(stream: Stream, mean: float, sd: float) -> float:
     """Draw from the normal distribution."""
     if not (abs(mean) < math.inf and 0.0 <= sd < math.inf):

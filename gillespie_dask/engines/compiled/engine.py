@@ -243,7 +243,7 @@ class CompiledStepper(ABC):
             grid=Grid(**bank.grid._asdict() if bank.grid else {}),
             out=Outputs(),
             fault_counts=np.zeros(engine.problem.species.count, np.int64),
-            fault_arguments=np.zeros(3),
+            fault_arguments=np.zeros(4),
             saved=SavedEntries(
                 places=bank.pending.places,
                 width=bank.pending.width,

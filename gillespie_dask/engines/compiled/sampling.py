@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gillespie_dask.distributions import truncation
 from gillespie_dask.distributions.densities import continuous as real_densities
 from gillespie_dask.distributions.densities import counts as count_densities
 from gillespie_dask.distributions.densities import terms
@@ -38,7 +39,7 @@ sample = DISTRIBUTIONS[{name!r}].sample
 
 
 @export
-def advance(stream: Words, a: float, b: float, c: float) -> float:
+def advance(stream: Words, {parameters}) -> float:
     return sample(stream, {arguments})
 """
 
@@ -48,7 +49,7 @@ def _adopt_all() -> None:
     substitute(next_uniform, draw_uniform)
     substitute(next_exponential, draw_exponential)
     samplers = arithmetic, cohorts, continuous, counts, departures, quantiles, urn
-    for module in (*samplers, terms, real_densities, count_densities):
+    for module in (*samplers, terms, real_densities, count_densities, truncation):
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
                 adopt(function, {Stream: Words}, inline=function in quantiles.AT_EVERY_DRAW)
@@ -61,10 +62,16 @@ _adopt_all()
 def sampler_address(name: str) -> int:
     """Return the address of a distribution's compiled sampler.
 
-    It is a C function of a stream and three floats, and ignores those that it does not need.
+    It is a C function of a stream and its arguments. It ignores any further floats.
     """
-    arguments = ", ".join("abc"[: len(DISTRIBUTIONS[name].arguments)])
-    return load_generated(_SOURCE.format(name=name, arguments=arguments)).address
+    return _address(_SOURCE, name)
+
+
+def _address(source: str, name: str) -> int:
+    letters = "abcd"[: len(DISTRIBUTIONS[name].arguments)]
+    parameters = ", ".join(f"{letter}: float" for letter in letters)
+    text = source.format(name=name, parameters=parameters, arguments=", ".join(letters))
+    return load_generated(text).address
 
 
 class ManyDraws(Struct):
@@ -72,7 +79,7 @@ class ManyDraws(Struct):
 
     sampler: int
     rows: int
-    arguments: Floats  # three for each row
+    arguments: Floats  # four for each row
     streams: Words
     stream: Words  # a copy of the row at hand, since a kernel cannot point into an array
     values: Floats
@@ -86,7 +93,8 @@ def _draw_rows(draws: ManyDraws) -> int:
     for row in range(draws.rows):
         for word in range(4):
             stream[word] = streams[4 * row + word]
-        call = stream, arguments[3 * row], arguments[3 * row + 1], arguments[3 * row + 2]
+        at = 4 * row
+        call = stream, arguments[at], arguments[at + 1], arguments[at + 2], arguments[at + 3]
         draws.values[row] = call_for_float(draws.sampler, call)
         streams[4 * row], streams[4 * row + 1] = stream[0], stream[1]
     return 0
@@ -94,7 +102,7 @@ def _draw_rows(draws: ManyDraws) -> int:
 
 def draw_many(name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
     """Draw once from each row of `streams`, and advance it. Invalid arguments give NaN."""
-    table = np.zeros((len(streams), 3))
+    table = np.zeros((len(streams), 4))
     values = np.empty(len(streams))
     for column, argument in enumerate(arguments):
         table[:, column] = argument
@@ -118,7 +126,7 @@ log_density = DISTRIBUTIONS[{name!r}].log_density
 
 
 @export
-def advance(x: float, a: float, b: float, c: float) -> float:
+def advance(x: float, {parameters}) -> float:
     return log_density(x, {arguments})
 """
 
@@ -127,7 +135,6 @@ def advance(x: float, a: float, b: float, c: float) -> float:
 def density_address(name: str) -> int:
     """Return the address of a distribution's compiled log density.
 
-    It is a C function of a value and three floats, and ignores those that it does not need.
+    It is a C function of a value and its arguments. It ignores any further floats.
     """
-    arguments = ", ".join("abc"[: len(DISTRIBUTIONS[name].arguments)])
-    return load_generated(_DENSITY_SOURCE.format(name=name, arguments=arguments)).address
+    return _address(_DENSITY_SOURCE, name)

@@ -78,6 +78,7 @@ class DrawRow(Struct):
     a: int
     b: int
     c: int
+    d: int
     number: int  # among the model's draws, to name it in an error
     sampler: int  # its address
 

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from gillespie_dask.distributions.table import TRUNCATED
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.algebra import (
     TWO,
@@ -39,6 +40,17 @@ class Draws:
         match name, args:
             case ("normal" | "uniform" | "lognormal" | "binomial", [_, _]) | ("poisson", [_]):
                 return self._new(name, *args)
+            case "normal" | "lognormal", [_, _, _, _]:
+                return self._new(TRUNCATED[name], *args)
+            case "exponential", [rate, low, high]:
+                return self._new(TRUNCATED[name], divide(ONE, rate), low, high)
+            case "gamma", [shape, scale, low, high]:
+                return self._new(TRUNCATED[name], shape, multiply(shape, scale), low, high)
+            case "chisquare", [degrees, low, high]:
+                return self._new(TRUNCATED["gamma"], divide(degrees, TWO), degrees, low, high)
+            case "rayleigh", [scale, low, high]:
+                scale = multiply(scale, Number(math.sqrt(2)))
+                return self._new(TRUNCATED["weibull"], TWO, scale, low, high)
             case "bernoulli", [p]:
                 return self._new("binomial", ONE, p)
             case "exponential", [rate]:

@@ -1,6 +1,8 @@
 """A posterior's draws, one fitted number at a time."""
 
-from typing import NamedTuple
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -10,7 +12,8 @@ from gillespie_dask.analysis.lookup.selection import Names
 from gillespie_dask.analysis.statistics.summary import NAME, quantile_levels
 from gillespie_dask.dates import Calendar
 from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
-from gillespie_dask.inference.estimators.fits.priors import Prior, stored_prior
+from gillespie_dask.inference.estimators.fits.prior_texts import stored_draws, stored_prior
+from gillespie_dask.inference.estimators.fits.priors import Prior
 from gillespie_dask.model.network.axes import element_name
 from gillespie_dask.model.schema import listed
 from gillespie_dask.runs.verdict import verdict_in
@@ -25,6 +28,15 @@ class Fitted(NamedTuple):
     name: str
     values: Floats  # (chain, draw)
     prior: Prior | None  # None for a variable that the user has added
+    fit_attrs: Mapping[Any, Any]  # of the posterior, which has the priors that this one reads
+
+    def prior_draws(self, count: int) -> Floats:
+        """Return typical draws from its prior, in order, or none if that is not known."""
+        texts = json.loads(self.fit_attrs.get("priors", "{}"))
+        if self.prior is None or (self.prior.reads and not texts):
+            return np.zeros(0)
+        calendar = Calendar.starting(self.fit_attrs.get("calendar"))
+        return np.sort(stored_draws(texts | {"": self.prior.text}, "", calendar, count))
 
     @property
     def calendar(self) -> Calendar | None:
@@ -48,7 +60,7 @@ def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
         for place in np.ndindex(array.shape[:-2]):
             element_labels = [along[index] for along, index in zip(labels, place, strict=True)]
             element = element_name(str(name), element_labels) if element_labels else str(name)
-            elements.append(Fitted(element, values[place], prior))
+            elements.append(Fitted(element, values[place], prior, posterior.attrs))
     wanted = [*by_name] if names is None else listed(names)
     by_name |= {fitted.name: [fitted] for elements in by_name.values() for fitted in elements}
     for name in wanted:
@@ -62,7 +74,7 @@ def flat_draws(posterior: xr.Dataset, names: Names) -> list[Fitted]:
 def _prior_of(draws: xr.DataArray, calendar: Calendar | None) -> Prior | None:
     if "prior" not in draws.attrs:
         return None
-    return stored_prior(draws.attrs["prior"], is_count=False, calendar=calendar)
+    return stored_prior(draws.attrs["prior"], calendar)
 
 
 def summarise(posterior: xr.Dataset, names: Names, quantiles: ArrayLike) -> xr.Dataset:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from scipy.special import ndtri
 
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.results.draws import Fitted
@@ -54,7 +53,7 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
         if row == column:
             _draw_margin(ax, x, priors[row], edges[row])
             continue
-        if x.prior and y.prior:
+        if len(priors[column]) and len(priors[row]):
             _dots(ax, shuffled[column][:_MOST_DOTS], shuffled[row][:_MOST_DOTS], _PRIOR)
         every = max(1, draws // shown)
         for chain in range(chains):
@@ -81,11 +80,8 @@ def _label(fitted: Fitted) -> str:
 
 def _prior_points(fitted: Fitted) -> Floats:
     """Return evenly spaced quantiles of the prior, in order, or none if there is no prior."""
-    if fitted.prior is None:
-        return np.zeros(0)
-    normals = ndtri((np.arange(_PRIOR_POINTS) + 0.5) / _PRIOR_POINTS)
-    target = fitted.prior.target._replace(is_count=_is_whole(fitted.values))
-    return fitted.prior._replace(target=target).values(normals)
+    points = fitted.prior_draws(_PRIOR_POINTS)
+    return np.rint(points).clip(0) if _is_whole(fitted.values) else points
 
 
 def _is_whole(values: Floats) -> bool:
@@ -110,7 +106,7 @@ def _edges(values: Floats, prior: Floats) -> Floats:
 
 def _draw_margin(ax: Axes, fitted: Fitted, prior: Floats, edges: Floats) -> None:
     """Draw each chain's histogram of one fitted number, over that of its prior."""
-    if fitted.prior:
+    if len(prior):
         ax.stairs(np.histogram(prior, edges)[0] / len(prior), edges, fill=True, color=_PRIOR)
     for chain, values in enumerate(fitted.values):
         known = values[~np.isnan(values)]

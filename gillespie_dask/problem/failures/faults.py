@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 import numpy as np
 
 from gillespie_dask.dates import with_date
-from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.distributions.table import DISTRIBUTIONS, written_name
 from gillespie_dask.errors import (
     ClockError,
     CountOverflowError,
@@ -281,7 +281,7 @@ def unmet_needs(name: str, arguments: Sequence[float]) -> str:
     distribution = DISTRIBUTIONS[name]
     pairs = zip(distribution.arguments, arguments, strict=False)
     given = ", ".join(f"{name}={float(value)!r}".removesuffix(".0") for name, value in pairs)
-    return f"{name}({given}), which needs {distribution.needs}"
+    return f"{written_name(name)}({given}), which needs {distribution.needs}"
 
 
 _TOO_MANY = (

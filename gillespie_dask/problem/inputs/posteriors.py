@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # those of the Dataset, they stay with one variable and with what is computed from it.
 FILTER_ID = "filter_id"
 INHERITED = ("trusted", "priors", "method", *Accuracy._fields)
+HYPER = "hyperparameter"  # the attribute of a variable that only other priors read
 _LABELS = ("chain", "draw")
 
 
@@ -134,7 +135,8 @@ def _holds_draws(value: Any, network: Network) -> bool:
 def by_fitted_name(posterior: "xr.Dataset") -> dict[str, "xr.DataArray"]:
     """Return a posterior's variables under the names that were fitted.
 
-    A fitted name that cannot be a variable's was altered to become one.
+    A fitted name that cannot be a variable's was altered to become one. Hyperparameters are left
+    out, since no model has them.
     """
 
     def letters(name: str) -> str:
@@ -146,6 +148,7 @@ def by_fitted_name(posterior: "xr.Dataset") -> dict[str, "xr.DataArray"]:
     return {
         key if key in priors else altered.get(letters(key), key): array
         for key, array in arrays.items()
+        if HYPER not in array.attrs
     }
 
 

@@ -37,7 +37,7 @@ HORIZON, ABSORBED, TRUNCATED, STOPPED = range(4)
 RUNNING = -1
 MISSING = -1  # a count or a number of firings at a time that the path does not cover
 ABSORBED_AT = "absorbed_at"
-MOST_ARGUMENTS = 3  # of a distribution; those that it lacks are 0
+MOST_ARGUMENTS = 4  # of a distribution; those that it lacks are 0
 
 
 class Output(NamedTuple):

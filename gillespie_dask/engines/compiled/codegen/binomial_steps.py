@@ -69,7 +69,7 @@ def _write_event(lowered: Lowered, number: int, room: float) -> tuple[list[str],
         draw = emitter.prepare_draw(index)
         call = draw_source(draw.distribution, "path.draw_stream", draw.guard, draw.arguments)
         drawn = block.let(call)
-        arguments = ", ".join([*draw.arguments, "0.0", "0.0"][:3])
+        arguments = ", ".join([*draw.arguments, "0.0", "0.0", "0.0"][:4])
         block.lines.append(f"keep_draw(launch, path, {index}, {drawn}, {arguments})")
         emitter.assign(draw.target, drawn)
     for index in range(event.assignments_start, event.assignments_stop):

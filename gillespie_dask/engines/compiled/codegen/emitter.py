@@ -154,7 +154,8 @@ class Emitter(Generic[V]):
         lowered = self._lowered
         draw = rows_of(lowered.tables.draws)[index]
         guard = self._arithmetic.number(1.0) if draw.guard == NONE else self.run(draw.guard)
-        arguments = [self.run(program) for program in (draw.a, draw.b, draw.c) if program != NONE]
+        programs = draw.a, draw.b, draw.c, draw.d
+        arguments = [self.run(program) for program in programs if program != NONE]
         distribution = lowered.problem.draws[lowered.extras.draw_families[index]].distribution
         return DrawCall(distribution, guard, arguments, int(draw.target))
 

@@ -96,19 +96,21 @@ def _weigh(filters: Filters, part: Part, first: int) -> None:
             continue
         address = filters.densities[column]
         is_limit = filters.has_limits and filters.is_limit[filters.step * width + column]
-        a = b = c = density = math.nan
+        a = b = c = d = density = math.nan
         for particle in range(part.first, part.end):
             if filters.is_dropped[particle]:
                 continue
             cell = MOST_ARGUMENTS * ((first + particle) * width + column)
-            if (arguments[cell] != a) | (arguments[cell + 1] != b) | (arguments[cell + 2] != c):
+            has_changed = (arguments[cell] != a) | (arguments[cell + 1] != b)
+            if has_changed | (arguments[cell + 2] != c) | (arguments[cell + 3] != d):
                 a = arguments[cell]
                 b = arguments[cell + 1]
                 c = arguments[cell + 2]
+                d = arguments[cell + 3]
                 if is_limit:
                     density = log_probability_below(address, value, a, b, c)
                 else:
-                    density = call_for_float(address, (value, a, b, c))
+                    density = call_for_float(address, (value, a, b, c, d))
             if not density < math.inf:
                 _blame(part.launch, first + particle, column, density, cell)
                 return
@@ -159,7 +161,8 @@ def _gather(filters: Filters, part: Part, first: int) -> None:
             stream[2] = uint64(0)
             stream[3] = uint64(1)
             at = MOST_ARGUMENTS * (row * filters.observation_count + column)
-            call = stream, out.arguments[at], out.arguments[at + 1], out.arguments[at + 2]
+            given = out.arguments
+            call = stream, given[at], given[at + 1], given[at + 2], given[at + 3]
             filters.values[cell] = call_for_float(filters.samplers[column], call)
             cell += width
         term = 0

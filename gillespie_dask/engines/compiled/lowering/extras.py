@@ -65,7 +65,7 @@ class Extras:
         for place, draw in enumerate(problem.draws):
             size = problem.sizes.get(draw.target)
             programs = [program(argument, size, often=True) for argument in draw.arguments]
-            arguments = [*programs, NONE, NONE][:3]
+            arguments = [*programs, NONE, NONE, NONE][:4]
             guard = NONE if draw.guard == ONE else program(draw.guard, size, often=True)
             target = self._assembler.slots[draw.target]
             number = numbers.add("", size)

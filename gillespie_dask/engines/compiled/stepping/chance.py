@@ -24,25 +24,27 @@ def make_draws(launch: Launch, path: Path, first: int, end: int) -> None:
     tables = launch.tables
     for index in range(first, end):
         draw = tables.draws[index]
-        value = a = b = c = 0.0
+        value = a = b = c = d = 0.0
         if draw.guard == NONE or execute(tables, path, draw.guard) != 0:
             a = evaluate(tables, path, draw.a)
             b = 0.0 if draw.b == NONE else evaluate(tables, path, draw.b)
             c = 0.0 if draw.c == NONE else evaluate(tables, path, draw.c)
-            value = call_for_float(draw.sampler, (path.draw_stream, a, b, c))
-        keep_draw(launch, path, index, value, a, b, c)
+            d = 0.0 if draw.d == NONE else evaluate(tables, path, draw.d)
+            value = call_for_float(draw.sampler, (path.draw_stream, a, b, c, d))
+        keep_draw(launch, path, index, value, a, b, c, d)
 
 
 @inline
 def keep_draw(
-    launch: Launch, path: Path, index: int, value: float, a: float, b: float, c: float
+    launch: Launch, path: Path, index: int, value: float, a: float, b: float, c: float, d: float
 ) -> None:
-    """Put a draw in its slot. A NaN means that the arguments a, b and c were invalid."""
+    """Put a draw in its slot. A NaN means that the arguments a to d were invalid."""
     draw = launch.tables.draws[index]
     if math.isnan(value) and not launch.fault_kind:
         launch.fault_arguments[0] = a
         launch.fault_arguments[1] = b
         launch.fault_arguments[2] = c
+        launch.fault_arguments[3] = d
         fail(launch, path, Kind.DRAW, draw.number, 0.0)
     path.values[draw.target] = value
     path.epoch += 1

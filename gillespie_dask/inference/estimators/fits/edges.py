@@ -21,7 +21,8 @@ from gillespie_dask.expressions.trees import (
     Name,
     nodes,
 )
-from gillespie_dask.inference.estimators.fits.priors import Prior, stored_prior
+from gillespie_dask.inference.estimators.fits.prior_texts import stored_prior
+from gillespie_dask.inference.estimators.fits.priors import Prior
 from gillespie_dask.model.network.elementwise import parts_of
 from gillespie_dask.model.network.network import SECTIONS, Network, Parameter
 from gillespie_dask.typedefs import Floats
@@ -50,13 +51,14 @@ def held_back(
     """
     calendar = Calendar.starting(posterior.attrs.get("calendar"))
     for name, draws in posterior.data_vars.items():
-        prior = stored_prior(draws.attrs["prior"], is_count=False, calendar=calendar)
+        prior = stored_prior(draws.attrs["prior"], calendar)
         elements = draws.to_numpy().reshape(posterior.sizes["chain"] * posterior.sizes["draw"], -1)
-        if prior.distribution == "uniform":
-            may_end_at_one = partial(is_probability, str(name))
-            places = (_pile(prior, values, may_end_at_one, is_doubted) for values in elements.T)
-        else:
-            places = (_tail(prior, values) for values in elements.T if is_doubted)
+        may_end_at_one = partial(is_probability, str(name))
+        places = (
+            _pile(prior, values, may_end_at_one, is_doubted)
+            or (is_doubted and _tail(prior, values))
+            for values in elements.T
+        )
         if place := next(filter(None, places), None):
             remedy = "Widen that prior"
             if prior.arguments == (0, 1) and place.endswith("upper edge"):
@@ -68,19 +70,25 @@ def held_back(
 
 
 def _tail(prior: Prior, values: Floats) -> str | None:
-    """Return words for a message if the draws lie far in the prior's tail, or else None."""
+    """Return words for a message if the draws lie far in a tail with no edge, or else None."""
+    if prior.reads:  # its parents move with its draws, and their own tails show that
+        return None
     low, high = prior.values(np.array([-_FAR_TAIL, _FAR_TAIL]))
-    return None if low <= np.median(values) <= high else "lie far in the tail"
+    lower_edge, upper_edge = prior.limits
+    is_far_below = np.median(values) < low and lower_edge == -np.inf
+    is_far_above = np.median(values) > high and upper_edge == np.inf
+    return "lie far in the tail" if is_far_below or is_far_above else None
 
 
 def _pile(
     prior: Prior, values: Floats, is_probability: Callable[[], bool], is_doubted: bool
 ) -> str | None:
-    """Return words for a message if the draws pile up at a uniform prior's edge, or else None."""
-    low, high = prior.arguments
-    for side, edge in (("lower", low), ("upper", high)):
+    """Return words for a message if the draws pile up at a prior's limit, or else None."""
+    for side, edge in zip(("lower", "upper"), prior.limits, strict=True):
+        if not (isinstance(edge, float) and np.isfinite(edge)):
+            continue
         gaps = np.abs(values - edge)
-        if not _is_against_edge(gaps / (high - low), is_doubted):
+        if not _is_against_edge(_in_prior_widths(prior, values, edge), is_doubted):
             continue
         # Most numbers cannot go below 0, and a probability cannot pass 1. An edge such as 0.001
         # stands for such a bound, if the draws cannot tell the two apart. A date has none.
@@ -90,6 +98,16 @@ def _pile(
             shown = time_text(edge, prior.calendar) if prior.calendar else f"{edge:g}"
             return f"pile up at {shown}, the {side} edge"
     return None
+
+
+def _in_prior_widths(prior: Prior, values: Floats, edge: float) -> Floats:
+    """Return the distance of each draw from an edge, on a scale on which the prior spans 1."""
+    if prior.reads:  # it has no single width, so the draws' own stands in
+        return np.abs(values - edge) * (_NEAR / (np.ptp(values) or 1.0))
+    low, high = prior.values(np.array([-_FAR_TAIL, _FAR_TAIL]))
+    if prior.distribution == "loguniform":
+        return np.asarray(np.abs(np.log(values / edge)) / np.log(high / low))
+    return np.asarray(np.abs(values - edge) / (high - low))
 
 
 def _is_against_edge(gaps: Floats, is_doubted: bool) -> bool:

@@ -9,7 +9,8 @@ from gillespie_dask.arguments import check_seed, whole
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.fits.job import FitJob
 from gillespie_dask.inference.estimators.fits.population import DRAW_BITS
-from gillespie_dask.inference.estimators.fits.priors import read_priors
+from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
+from gillespie_dask.inference.estimators.fits.priors import tried_names
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.likelihoods.lookup import HasLikelihood, as_likelihood
 from gillespie_dask.model.display import Card, counted, first_lines
@@ -34,9 +35,10 @@ class Fit(Runnable[FitJob]):
         filter: the model, the data and the particles. Its inputs stay fixed, but a prior takes
             the place of its value for the same name, so one filter serves for trials and the fit.
             A list of filters adds their log-likelihoods, and their models share a fitted name.
-        priors: name -> a distribution with plain numbers, such as "uniform(1, 4)". A name is a
-            parameter, a definition, an initial count, an element of an array, or a whole array.
-            It cannot be a column of the data.
+        priors: name -> a distribution, such as "uniform(1, 4)". A name is a parameter, a
+            definition, an initial count, an element of an array, or a whole array. It cannot be a
+            column of the data. A prior may read other fitted names, which the model need not have,
+            as in "lognormal(meanlog=mu, sdlog=0.4)". It is truncated to what the model can take.
         draws: how many draws each chain has.
         chains: how many independent runs there are. Their agreement is a check on the fit.
         seed: an integer or a SeedSequence; by default the filter's, or the first that a list's
@@ -69,7 +71,7 @@ class Fit(Runnable[FitJob]):
         likelihood = as_likelihood(filter)
         chains = whole(chains, "chains", 1, _MOST_CHAINS)
         checked_priors = read_priors(likelihood.models, priors)
-        likelihood.check_tried([prior.target.name for prior in checked_priors])
+        likelihood.check_tried(tried_names(checked_priors))
         root = likelihood.seed if seed is None else check_seed(seed, chains)
         if not isinstance(root, np.random.SeedSequence):
             raise InputError("a fit takes one seed, and gives each chain its own numbers from it")
@@ -109,5 +111,5 @@ class Fit(Runnable[FitJob]):
     def _card(self) -> Card:
         spec = self._spec
         rows = {"priors": first_lines(spec.prior_texts.items(), " ~ ".join)}
-        rows |= spec.likelihood.card_rows(list(spec.prior_texts))
+        rows |= spec.likelihood.card_rows(tried_names(spec.priors))
         return Card(f"Fit: {counted(spec.chains, 'chain')} of {spec.draws:,} draws", rows)

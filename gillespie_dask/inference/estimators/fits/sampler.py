@@ -55,7 +55,7 @@ class Sampler(NamedTuple):
 
     def explain(self, rows: Rows, error: Error) -> Error:
         """Return an error that names the priors which may have led to the fault."""
-        priors = self.spec.priors
+        priors = [prior for prior in self.spec.priors if not prior.is_hyper]
         fault = str(error).removesuffix(SCALE_AMOUNTS).removesuffix(DRAW_WHOLE)
         negative = [prior for prior in priors if (rows.values[prior.target.name] < 0).any()]
         suspects = list(priors)
@@ -63,7 +63,7 @@ class Sampler(NamedTuple):
             remedy = "A count must be whole, so write round(...) around its formula in the model"
         elif negative:
             suspects = negative
-            remedy = "If it must not be negative, use lognormal, gamma, beta or uniform"
+            remedy = "If it must not be negative, add low=0 to its prior"
         else:
             remedy = "Narrow the prior, or mend the model"
         named = one_line(suspects, lambda prior: f"{prior.target.name} ~ {prior.text}")[0]

@@ -8,7 +8,8 @@ import numpy as np
 from gillespie_dask.distributions.streams import first_streams
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits.population import Population
-from gillespie_dask.inference.estimators.fits.priors import Prior, read_priors
+from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
+from gillespie_dask.inference.estimators.fits.priors import Prior, tried_values
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
@@ -54,7 +55,7 @@ class FitSpec(NamedTuple):
 
     def rows(self, values: list[Floats], ids: Ints, limits: Any) -> Rows:
         """Return rows for the likelihood, given each prior's values and any limits on work."""
-        by_name = dict(zip(self.prior_texts, values, strict=True))
+        by_name = tried_values(self.priors, values)
         return Rows(by_name, ids, np.full(len(ids), limits, np.int64) if self.limits_work else None)
 
     def definition(self, engine: str) -> Definition:

@@ -14,7 +14,7 @@ from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.settable import models_with
-from gillespie_dask.problem.inputs.posteriors import FILTER_ID, INHERITED
+from gillespie_dask.problem.inputs.posteriors import FILTER_ID, HYPER, INHERITED
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels
 from gillespie_dask.runs.ensemble.variables import make_coordinate, replicate_coordinate
 from gillespie_dask.runs.origin import with_origin
@@ -116,7 +116,8 @@ def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schem
     labels = {"draw": np.arange(spec.draws)}
     labels |= {dim: as_labels(along) for (_, along), dim in dims.items()}
     for name, prior in zip(names, spec.priors, strict=True):
-        layouts[name] = ("draw", *map(dims.get, prior.target.axes)), {"prior": prior.text}
+        marks = {"prior": prior.text} | ({HYPER: "yes"} if prior.is_hyper else {})
+        layouts[name] = ("draw", *map(dims.get, prior.target.axes)), marks
     results = []
     for name, empty in empty_chains(spec, 0).items():
         row_shape = empty.shape[1:]

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from gillespie_dask.distributions.table import DISTRIBUTIONS
+from gillespie_dask.distributions.table import DISTRIBUTIONS, written_name
 from gillespie_dask.expressions.algebra import HALF, TWO, call
 from gillespie_dask.expressions.trees import ONE, TIME, ZERO, Call, Expr, Name, Number
 from gillespie_dask.model.saving.sbml.support import cannot_hold
@@ -105,7 +105,7 @@ class MathWriter:
                     raise cannot_hold(f"mod and round nested over {_MAX_NESTING} deep in a formula")
                 return self._number(_SPELLED_OUT[op](*args))
             case Call(op) if op in DISTRIBUTIONS:
-                raise cannot_hold(f"a random draw, here from {op}")
+                raise cannot_hold(f"a random draw, here from {written_name(op)}")
             case Call(op):
                 raise cannot_hold(f"the function {op}")
         raise cannot_hold(repr(type(expr).__name__.lower()))

@@ -1,0 +1,384 @@
+"""Reads priors from their text, checks them, and cuts them to the values that the models can take.
+
+A prior that has been cut has its limits in its text, so users see them and a store keeps them.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.dates import Calendar
+from gillespie_dask.dates.recognition import refuse_written_date
+from gillespie_dask.distributions.table import DISTRIBUTIONS, TRUNCATED
+from gillespie_dask.errors import InputError, InputTypeError, brief, suggest
+from gillespie_dask.expressions.parser import Operation, Reference, Syntax, parse_expression
+from gillespie_dask.expressions.trees import (
+    IDENTIFIER,
+    Call,
+    Expr,
+    Name,
+    Number,
+    has_draws,
+    names_in,
+    quote,
+    show,
+)
+from gillespie_dask.inference.estimators.fits.priors import (
+    Prior,
+    Read,
+    parents_first,
+    tried_names,
+    typical_values,
+)
+from gillespie_dask.inference.likelihoods.domains import (
+    NOT_NEGATIVE,
+    Domain,
+    demands_of_draw,
+    domain_of,
+)
+from gillespie_dask.inference.likelihoods.settable import Settable, models_with
+from gillespie_dask.model.model import Model
+from gillespie_dask.model.network.axes import element_name
+from gillespie_dask.model.network.network import READABLE
+from gillespie_dask.model.network.start import value_at_start
+from gillespie_dask.problem.failures.faults import unmet_needs
+from gillespie_dask.problem.inputs.given_states import Taken
+from gillespie_dask.problem.inputs.inputs import blamed_on
+from gillespie_dask.typedefs import Floats
+
+MOST_FITTED = 1000
+_ONE_CALENDAR = "give the models the same calendar"
+_TRIAL_DRAWS = 200
+_LEAST_SHARE_IF_PRESUMED = 0.8  # of a prior within a presumed limit; with less, it means to cross
+_ROUNDS_TO_ZERO = -0.5
+
+
+def read_priors(models: Sequence[Model], priors: Any) -> tuple[Prior, ...]:
+    """Read a user's priors for the models of a likelihood, which share what has the same name."""
+    if not isinstance(priors, Mapping) or not priors:
+        example = "{'beta': 'uniform(1, 4)'}"
+        raise InputTypeError(
+            f"priors must map names to distributions, as {example}: {brief(priors)}"
+        )
+    checked = _each_alone(models, priors)
+    if len({str(prior.calendar) for prior in checked if prior.calendar}) > 1:
+        raise InputError(f"priors: the fitted dates are in different calendars; {_ONE_CALENDAR}")
+    if (count := sum(prior.target.size for prior in checked)) > MOST_FITTED:
+        raise InputError(f"priors: {count:,} numbers are more than the limit of {MOST_FITTED:,}")
+    linked = _linked(models, checked)
+    with blamed_on("priors"):
+        ordered = parents_first(linked)
+    cut = {prior.target.name: prior for prior in _cut_to_domains(models, ordered)}
+    return tuple(cut[prior.target.name] for prior in linked)
+
+
+def stored_prior(text: str, calendar: Calendar | None) -> Prior:
+    """Return a prior from a posterior's text of it. Each name that it reads is one number."""
+    prior = _prior(Settable("", 1, False), text, calendar)
+    return prior._replace(reads=tuple(Read(name, name, (0,)) for name in _names_read(prior)))
+
+
+def stored_draws(
+    texts: Mapping[str, str], name: str, calendar: Calendar | None, count: int
+) -> Floats:
+    """Return typical draws from the prior of one element, given the texts of all a fit's priors."""
+    priors: dict[str, Prior] = {}
+    waiting = [name]
+    while waiting:
+        name = waiting.pop()
+        if name not in priors:
+            prior = stored_prior(texts.get(name) or texts[name.partition("[")[0]], calendar)
+            priors[name] = prior._replace(target=prior.target._replace(name=name))
+            waiting += prior.parents
+    return next(iter(typical_values([*priors.values()], count).values()))[:, 0]
+
+
+# Reading each text
+
+
+def _each_alone(models: Sequence[Model], texts: Mapping[Any, Any]) -> list[Prior]:
+    """Return each prior as all the models with its name understand it."""
+    readers = {id(model): _Reader(model) for model in models}
+    words = {word for text in texts.values() for word in re.findall(IDENTIFIER, str(text))}
+    calendars = (model.network.calendar for model in models)
+    any_calendar = next(filter(None, calendars), None)
+    priors = []
+    for name, text in texts.items():
+        with blamed_on(f"priors[{name!r}]"):
+            models_with_name = models_with(models, name)
+            is_declared = any(name in model.network.families.sections for model in models)
+            if name in words and not (models_with_name or is_declared):
+                prior = _prior(Settable(name, 1, False), text, any_calendar)
+                priors.append(prior._replace(is_hyper=True))
+                continue
+            if len(readers) == 1:  # a lone model is asked, since it can tell what is wrong
+                models_with_name = list(models)
+            if not models_with_name:
+                raise InputError(f"no part's model has this name{suggest(name, _declared(models))}")
+            distinct = dict.fromkeys(map(id, models_with_name))
+            priors.append(_shared([readers[key].read(name, text) for key in distinct]))
+    return priors
+
+
+def _declared(models: Sequence[Model]) -> list[str]:
+    families = [model.network.families for model in models]
+    return [name for each in families for section in READABLE for name in each.declared(section)]
+
+
+class _Reader:
+    """Reads priors as one model understands them, and refuses any number that has two."""
+
+    def __init__(self, model: Model) -> None:
+        self._network = model.network
+        self._taken = Taken(model.network.axes)
+
+    def read(self, name: str, text: Any) -> Prior:
+        """Return the prior that this text gives to this name."""
+        target = Settable.named(self._network, name)
+        prior = _prior(target, text, self._network.calendar)
+        self._taken.take(target.name)
+        return prior
+
+
+def _shared(readings: Sequence[Prior]) -> Prior:
+    """Return the prior that several models have read, if it means the same to them all."""
+    first = readings[0]
+    for other in readings[1:]:
+        if other.target.is_count != first.target.is_count:
+            raise InputError("it is an initial count in only some of the parts; rename one of them")
+        if other.target != first.target:
+            raise InputError(
+                "its axes or their labels differ between the parts; give it the same ones, in the "
+                "same order, or fit its elements one by one, or rename one of them"
+            )
+        if other.arguments != first.arguments:
+            raise InputError(f"it is another day in the calendar of each part; {_ONE_CALENDAR}")
+    return first
+
+
+def _prior(target: Settable, text: Any, calendar: Calendar | None) -> Prior:
+    """Parse a prior. If it reads no name, check that it has a range of finite values."""
+    calendar = None if target.is_count else calendar
+    call = _call(text, calendar)
+    prior = Prior(target, call.op, _arguments(call), _shown(call))
+    if calendar and calendar.in_expression(text) != text:
+        prior = prior._replace(text=" ".join(text.split()))
+        # A difference between dates is a duration, and is the same in any calendar.
+        earlier = _arguments(_call(text, Calendar(calendar.origin - np.timedelta64(1, "D"))))
+        if not all(map(_is_same, earlier, prior.arguments)):
+            prior = prior._replace(calendar=calendar)
+    if not names_in(call):
+        _check_values(prior)
+    return prior
+
+
+def _is_same(first: float | Expr, second: float | Expr) -> bool:
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=0, abs_tol=1e-8)
+    return first == second
+
+
+def _check_values(prior: Prior) -> None:
+    arguments: Any = prior.arguments
+    if np.isnan(DISTRIBUTIONS[prior.distribution].log_density(1.0, *arguments)):
+        raise InputError(f"it is {unmet_needs(prior.distribution, arguments)}")
+    low, high = prior.values(np.array([-6.0, 6.0]))
+    if not (low < high and np.isfinite([low, high]).all()):
+        raise InputError(f"{prior.text} has only one value, or no finite ones; fix it or change it")
+
+
+def _arguments(call: Call) -> tuple[float | Expr, ...]:
+    return tuple(arg if names_in(arg) else float(value_at_start(arg, {})) for arg in call.args)
+
+
+def _shown(call: Call) -> str:
+    return show(call, lambda name: name if name.endswith("]") else quote(name))
+
+
+def _call(text: Any, calendar: Calendar | None) -> Call:
+    """Parse a prior, with each date as the days since the start of the calendar."""
+    call = None
+    if isinstance(text, str):
+        in_days = calendar.in_expression(text) if calendar else text
+        refuse_written_date(in_days)
+        call = _tree(parse_expression(in_days))
+    if not (isinstance(call, Call) and call.op in DISTRIBUTIONS):
+        raise InputError(
+            f"expected one distribution, such as 'uniform(1, 4)', got {brief(text)}; "
+            f"a fixed value belongs in the filter's parameters or initial"
+        )
+    if any(map(has_draws, call.args)):
+        raise InputError(
+            "the arguments of a prior cannot draw; give that draw a name and a prior of its own, "
+            "and read the name"
+        )
+    return call
+
+
+def _tree(node: Syntax) -> Expr:
+    """Return the tree of a prior's syntax, in which an element has its flat name."""
+    if isinstance(node, Number):
+        return node
+    if isinstance(node, Reference):
+        if node.indices:
+            return Name(element_name(node.name, [index.text for index in node.indices]))
+        return Number(math.pi) if node.name == "pi" else Name(node.name)
+    if not isinstance(node, Operation) or node.op == "mass_action":
+        raise InputError("a prior cannot hold sum(...) or mass_action(...)")
+    return Call(node.op, tuple(map(_tree, node.args)))
+
+
+# Linking each prior to its parents
+
+
+def _names_read(prior: Prior) -> list[str]:
+    formulas = (argument for argument in prior.arguments if isinstance(argument, Expr))
+    return list(dict.fromkeys(name for formula in formulas for name in names_in(formula)))
+
+
+def _linked(models: Sequence[Model], priors: Sequence[Prior]) -> list[Prior]:
+    """Return the priors with their `reads`. Refuse a name that is not fitted, or is of no use."""
+    targets = {prior.target.name: prior.target for prior in priors}
+    linked = []
+    for prior in priors:
+        with blamed_on(f"priors[{prior.target.name!r}]"):
+            reads = [_read(models, targets, name, prior.target) for name in _names_read(prior)]
+        linked.append(prior._replace(reads=tuple(reads)))
+    parents = {parent for prior in linked for parent in prior.parents}
+    for name in (prior.target.name for prior in linked if prior.is_hyper):
+        if name not in parents:
+            raise InputError(f"priors[{name!r}]: unknown name{suggest(name, _declared(models))}")
+    return linked
+
+
+def _read(
+    models: Sequence[Model], targets: Mapping[str, Settable], name: str, reader: Settable
+) -> Read:
+    """Return what a name in the prior of `reader` stands for, among the fitted `targets`."""
+    if name in targets:
+        return Read(name, name, _places_along(targets[name], reader))
+    for model in models:
+        element = model.network.axes.find(name)
+        if element and element[0] in targets:
+            return Read(name, element[0], (element[1],))
+    if models_with(models, name):
+        raise InputError(
+            f"it reads {name}, which is not fitted; write its value, or give it a prior too"
+        )
+    array = name.partition("[")[0]
+    if array in targets and targets[array].axes:
+        raise InputError(
+            f"it reads {name}, which is no element; write {array} alone for the one with the same "
+            f"labels, or give each axis a label"
+        )
+    raise InputError(f"it reads {brief(name)}, which has no prior{suggest(name, targets)}")
+
+
+def _places_along(parent: Settable, reader: Settable) -> tuple[int, ...]:
+    """Return for each element of `reader` the place of the parent's that has the same labels."""
+    if not parent.axes:
+        return (0,)
+    if lacking := [axis[0] for axis in parent.axes if axis not in reader.axes]:
+        raise InputError(
+            f"it reads the array {parent.name}, but does not have its axis {lacking[0]}; "
+            f"name one element"
+        )
+    positions = np.indices([len(labels) for _, labels in reader.axes])
+    along = [positions[reader.axes.index(axis)].ravel() for axis in parent.axes]
+    shape = [len(labels) for _, labels in parent.axes]
+    return tuple(np.ravel_multi_index(along, shape).tolist())
+
+
+# Cutting each prior to its domain
+
+
+def _cut_to_domains(models: Sequence[Model], ordered: Sequence[Prior]) -> list[Prior]:
+    """Return the priors, which come after their parents, with only values that can be used."""
+    tried = tried_names(ordered)
+    of_priors = _demands_of(ordered)
+    priors: list[Prior] = []
+    for prior in ordered:
+        name = prior.target.name
+        certain = domain_of(models, name, tried).within(of_priors.get(name, Domain()))
+        presumed = domain_of(models, name, tried, presumed=True)
+        if prior.target.is_count:
+            certain = presumed = Domain(_ROUNDS_TO_ZERO)
+        with blamed_on(f"priors[{name!r}]"):
+            priors.append(_cut(prior, certain))
+            if presumed.within(certain) != certain:
+                draws = typical_values(priors, _TRIAL_DRAWS)[name]
+                priors[-1] = _cut(priors[-1], _meant(priors[-1], draws, presumed))
+    if any(prior.reads for prior in priors):
+        typical_values(priors, _TRIAL_DRAWS)  # which raises an error for invalid arguments
+    return priors
+
+
+def _demands_of(priors: Sequence[Prior]) -> dict[str, Domain]:
+    """Return the domain of each name that is a whole argument of a prior, as a deviation may be."""
+    domains: dict[str, Domain] = {}
+    for prior in priors:
+        arguments = (each if isinstance(each, Expr) else Number(each) for each in prior.arguments)
+        for formula, domain, _ in demands_of_draw(Call(prior.distribution, tuple(arguments))):
+            if isinstance(formula, Name):
+                domains[formula.name] = domain.within(domains.get(formula.name, Domain()))
+    return domains
+
+
+def _meant(prior: Prior, draws: Floats, presumed: Domain) -> Domain:
+    """Return those of some presumed limits that the prior crosses only with an unbounded tail."""
+    stated = prior.limits
+    shares = (draws >= presumed.low).mean(), (draws <= presumed.high).mean()
+    ends = [
+        end if limit == none and share >= _LEAST_SHARE_IF_PRESUMED else none
+        for end, limit, share, none in zip(presumed, stated, shares, Domain(), strict=True)
+    ]
+    return Domain(*ends)
+
+
+def _cut(prior: Prior, domain: Domain) -> Prior:
+    """Return a prior that is truncated to a domain. One of counts or of a date stays as it is."""
+    row = DISTRIBUTIONS[prior.distribution]
+    if row.whole or prior.calendar:
+        return prior
+    name = row.truncates[0] if row.truncates else prior.distribution
+    natural = {"beta": Domain(0.0, 1.0), "normal": Domain(), "uniform": Domain()}
+    support = natural.get(name, NOT_NEGATIVE)
+    low, high = stated = prior.limits
+    if domain.low > support.low:
+        low = _bounded(low, "max", domain.low)
+    if domain.high < support.high:
+        high = _bounded(high, "min", domain.high)
+    if (low, high) == stated:
+        return prior
+    kept = (
+        prior.arguments
+        if name == prior.distribution and name in TRUNCATED
+        else prior.arguments[:-2]
+    )
+    arguments = (*kept, low, high)
+    trees = tuple(each if isinstance(each, Expr) else Number(each) for each in arguments)
+    call = Call(TRUNCATED.get(name, name), trees)
+    cut = prior._replace(distribution=call.op, arguments=arguments, text=_shown(call))
+    if not cut.reads:
+        try:
+            _check_values(cut)
+        except InputError:
+            raise InputError(
+                f"the model takes only values from {domain.low:g} to {domain.high:g} for it, and "
+                f"{prior.text} has none of those"
+            ) from None
+    return cut
+
+
+def _bounded(limit: float | Expr, op: str, bound: float) -> float | Expr:
+    """Return the `max` or the `min` of a prior's limit and a domain's."""
+    if isinstance(limit, float):
+        return max(limit, bound) if op == "max" else min(limit, bound)
+    if isinstance(limit, Call) and limit.op == op and not names_in(limit.args[-1]):
+        earlier = float(value_at_start(limit.args[-1], {}))
+        if _bounded(earlier, op, bound) == earlier:  # as when a store's text is read
+            return limit
+    return Call(op, (limit, Number(bound)))
