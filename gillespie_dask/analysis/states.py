@@ -1,6 +1,7 @@
 """`ds.gillespie.states()`: where each of a dataset's paths ended, as a Dataset to start from."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -13,6 +14,7 @@ from gillespie_dask.arguments import Ids
 from gillespie_dask.dates import DATE
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.network.units import independent_axes
 from gillespie_dask.problem.inputs.given_states import (
     CHECKS,
     INPUT,
@@ -20,6 +22,7 @@ from gillespie_dask.problem.inputs.given_states import (
     STATE_DIMS,
     VARIABLES,
     checksum,
+    independence_mark,
 )
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
@@ -77,7 +80,9 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     untrusted = "doubts" in dataset.attrs
     if has_step_findings(dataset):  # a selection may have left out the points that are in doubt
         untrusted = any(long_step_doubts(dataset))
-    states = as_dataset(spec, handover, places, untrusted=untrusted)
+    is_whole = len(places[-1]) == len(spec.ids)
+    independent = _independent_axes(spec) if is_whole else ()
+    states = as_dataset(spec, handover, places, untrusted=untrusted, independent=independent)
     state_dims = states["time"].dims
     if not present.all():
         states = states.where(xr.DataArray(present, dims=state_dims))
@@ -87,6 +92,20 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
         if dim not in dataset.dims
     ]
     return states.squeeze(selected_away)
+
+
+def _independent_axes(spec: Spec) -> tuple[str, ...]:
+    """Return the observed axes whose labels nothing has tied together in an ensemble's paths."""
+    varies = any(REPLICATE in item.dims for item in spec.inputs.items)
+    if spec.start or spec.may_miss_samples or varies:
+        return ()
+    network = spec.model.network
+    arrays = [
+        name for name in network.families.declared("observations") if name in network.axes.arrays
+    ]
+    return independent_axes(
+        network, [name for array in arrays for name in network.axes.elements(array)]
+    )
 
 
 def _paths_in(dataset: xr.Dataset, dims: list[str]) -> xr.Dataset:
@@ -153,12 +172,13 @@ def as_dataset(
     *,
     untrusted: ArrayLike = False,
     filtered: bool = False,
+    independent: Sequence[str] = (),
 ) -> xr.Dataset:
     """Return a handover of paths as a Dataset of states.
 
     `places` has the paths' places along each swept dim, and last along the replicates. `untrusted`
     tells which of them come from results that cannot be trusted, and `filtered` whether they are
-    particles.
+    particles. They are `independent` between the labels of those axes.
     """
     labels = handover.labels
     names = Names(spec, [*VARIABLES, *STATE_DIMS, *STATE_MARKS])
@@ -168,6 +188,9 @@ def as_dataset(
     values["generation"] = np.full(handover.time.shape, spec.generation + 1)
     if filtered:
         values["filtered"] = np.ones(handover.time.shape)
+    if independent:
+        mark = independence_mark(independent, len(places[-1]))
+        values["independent"] = np.full(handover.time.shape, mark)
     inherits_doubts = bool(spec.start and spec.start.untrusted) or spec.lineage.untrusted_draws
     marks = np.logical_or(untrusted, inherits_doubts)
     if marks.any():

@@ -228,6 +228,13 @@ def with_network(model: Model, network: Network) -> Model:
     return extended
 
 
+def with_part(model: Model, part: Network) -> Model:
+    """Return a copy that runs as this network, which has only some of its elements."""
+    smaller = with_network(model, part)
+    smaller._start = part.remembered("start", None, lambda: _default_start(part))
+    return smaller
+
+
 def model_from_store(data: Mapping[str, Any], *, has_old_zeros: bool = False) -> Model:
     """Return the model that a store holds.
 

@@ -84,6 +84,8 @@ def method_text(record: Mapping[Any, Any]) -> str:
 
 
 def accuracy_text(record: Mapping[Any, Any]) -> str:
-    """Describe the setting of an approximate method. Return "" for an exact method."""
-    given = [(name, record[name]) for name in Accuracy._fields if record.get(name) is not None]
-    return "".join(f"(approximate, {name} = {value:g})" for name, value in given)
+    """Describe the setting of an approximate method, and a filter's blocks. It is "" if exact."""
+    given = [f"{name} = {record[name]:g}" for name in Accuracy._fields if record.get(name)]
+    if "blocks" in record:
+        given.append(f"blocks = {record['blocks']}")
+    return f"(approximate, {', '.join(given)})" if given else ""

@@ -13,6 +13,8 @@ from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 if TYPE_CHECKING:
     import xarray as xr
 
+UNIT_LOG_LIKELIHOOD = "unit_log_likelihood"  # (row, unit), from a likelihood that has units
+
 
 class Rows(NamedTuple):
     """The points at which a likelihood is asked for. A row's result depends on no other row."""

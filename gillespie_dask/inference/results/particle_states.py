@@ -68,8 +68,14 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     if dataset.sizes.get("time") != len(paths.times):  # a collapse may be among those left out
         untrusted |= "doubts" in dataset.attrs
     pooled_places = [*places[:-1], np.arange(len(filter_of_state))]
+    is_product = spec.is_panel and not any(REPLICATE in item.dims for item in items)
     states = as_dataset(
-        pooled, handover, pooled_places, untrusted=untrusted[..., None], filtered=True
+        pooled,
+        handover,
+        pooled_places,
+        untrusted=untrusted[..., None],
+        filtered=True,
+        independent=spec.units.axes if is_product else (),
     )
     swept_dim_pairs = zip(states["time"].dims[:-1], dims[:-1], strict=True)
     return states.squeeze(

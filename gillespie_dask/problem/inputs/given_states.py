@@ -1,7 +1,8 @@
 """Reads the Dataset that is given as `start=`, which users may have selected, joined and saved."""
 
+import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ VARIABLES = {
     "calendar": (None, "the date of time 0, if its model has one"),
     "untrusted": (None, "1 if it goes back to a fit that cannot be trusted"),
     "filtered": (None, "1 if it is a particle, which the data up to its time has weighed"),
+    "independent": (None, "a checksum of the axes whose labels are independent in these states"),
 }
 SLOT = "slot"  # a further dim of `pending`, which may stand in for the three before it
 PENDING_LINE = "pending_line"  # see pending_tables.py
@@ -395,6 +397,20 @@ def checksum(array: "xr.DataArray", path_dims: Collection[str]) -> "xr.DataArray
     weights = array.isel({dim: 0 for dim in array.dims if dim in path_dims}, drop=True)
     weights = weights.copy(data=np.sqrt(np.arange(2, weights.size + 2)).reshape(weights.shape))
     return (abs(array) * weights).sum(value_dims, skipna=False)
+
+
+def independence_mark(axes: Sequence[str], count: int) -> float:
+    """Return the variable `independent` of so many states, whose labels on these axes are so.
+
+    To select or to join states can tie the labels together, so the mark holds only for that number.
+    """
+    return float(zlib.crc32(f"{count} {' '.join(axes)}".encode()))
+
+
+def are_marked_independent(states: "xr.Dataset", axes: Sequence[str]) -> bool:
+    """Return True if these are all the states of a run that kept these axes' labels independent."""
+    mark = independence_mark(axes, states.sizes[REPLICATE])
+    return "independent" in states and bool((states["independent"] == mark).all())
 
 
 def checked_states(states: Any) -> "xr.Dataset":

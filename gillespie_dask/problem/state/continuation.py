@@ -3,7 +3,7 @@
 The next run may have another model and another problem, so `States` themselves cannot be reused.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -37,6 +37,11 @@ class Labels(NamedTuple):
     def along(self, dim: str) -> tuple[str, ...]:
         """Return the labels along one dim of a Dataset of states."""
         return self[LABELLED_DIMS.index(dim)]
+
+    def places_of(self, some: "Labels", dim: str) -> Ints:
+        """Return where each of `some` labels stands among these, along one dim."""
+        places = {label: place for place, label in enumerate(self.along(dim))}
+        return np.array([places[label] for label in some.along(dim)], np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,16 +93,44 @@ class Handover:
         labels = Labels._make(
             tuple(label for label in along if label not in names) for along in self.labels
         )
-        smaller = Handover.empty(labels, self.time.shape).with_pending(self.pending)
-        for variable in STATE_VARIABLES:
-            values = self[variable.name]
-            if variable.dim:
-                is_kept = [label not in names for label in self.labels.along(variable.dim)]
-                values = values[..., np.array(is_kept, bool)]
-            smaller[variable.name][...] = values
+        smaller = self.with_only(labels)
         if labels.species != self.labels.species:  # other counts will change the state at once
             smaller["last_active"][...] = self.time
         return smaller
+
+    def with_only(self, labels: Labels) -> "Handover":
+        """Return the same states, with only these of their columns."""
+        lists = self.labels.places_of(labels, "delayed")
+        pending = self.pending.rearranged(lambda array: array[..., lists])
+        smaller = Handover.empty(labels, self.time.shape).with_pending(pending)
+        for variable in STATE_VARIABLES:
+            values = self[variable.name]
+            if variable.dim:
+                values = values[..., self.labels.places_of(labels, variable.dim)]
+            smaller[variable.name][...] = values
+        return smaller
+
+    @classmethod
+    def of_parts(cls, labels: Labels, parts: Sequence["Handover"]) -> "Handover":
+        """Return states with these labels, from parts that each have some of their columns."""
+        shape = parts[0].time.shape
+        whole = cls.empty(labels, shape)
+        first, length = np.zeros((2, *shape, len(labels.delayed)), np.int64)
+        filled = 0
+        for variable in STATE_VARIABLES:
+            if not variable.dim:  # a time
+                whole[variable.name][...] = np.max([part[variable.name] for part in parts], axis=0)
+        for part in parts:
+            for variable in STATE_VARIABLES:
+                if variable.dim:
+                    columns = labels.places_of(part.labels, variable.dim)
+                    whole[variable.name][..., columns] = part[variable.name]
+            lists = labels.places_of(part.labels, "delayed")
+            first[..., lists] = filled + part.pending.first
+            length[..., lists] = part.pending.length
+            filled += len(part.pending.values)
+        values = np.concatenate([part.pending.values for part in parts])
+        return whole.with_pending(Ragged(first, length, values))
 
     def equals(self, other: "Handover") -> bool:
         """Return True if both hold the same states under the same labels."""

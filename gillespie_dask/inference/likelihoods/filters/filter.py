@@ -51,6 +51,8 @@ class Filter(Runnable[FilterJob]):
         initial: counts that replace the model's initial ones, by species.
         sweep: several values for each of some names. Every combination gets its own filters.
         record: the names that get filtered means and quantiles, beside the observations.
+        blocks: an axis, or several, whose labels are resampled one by one though they are coupled.
+            That is approximate. Labels that share nothing random are resampled so in any case.
         max_interval_events: the most events that a particle may have between two times.
         method, dt, tolerance: how the particles are simulated, as in `Ensemble`.
 
@@ -83,6 +85,7 @@ class Filter(Runnable[FilterJob]):
         initial: Mapping[str, Any] | None = None,
         sweep: Mapping[str, Any] | None = None,
         record: Iterable[str] | None = None,
+        blocks: str | Iterable[str] | None = None,
         max_interval_events: int = MAX_INTERVAL_EVENTS,
         method: str = "auto",
         dt: float | None = None,
@@ -101,7 +104,9 @@ class Filter(Runnable[FilterJob]):
             "start": start,
             "default_replicates": 1,
         }
-        self._spec = make_filter_spec(model, data, particles, t_start, gaps, record, options)
+        self._spec = make_filter_spec(
+            model, data, particles, t_start, gaps, record, blocks, options
+        )
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
         banks_for(self._spec.paths, "auto")  # so that a faulty start is refused at once
 
@@ -177,8 +182,7 @@ class Filter(Runnable[FilterJob]):
         return job.dataset(compute_in_memory(job, client, workers, shard_size, progress))
 
     def _keep_defaults_of(self, in_store: FilterJob) -> None:
-        paths = self._defaults.taken_from(in_store.spec.paths, self._spec.paths)
-        self._spec = self._spec._replace(paths=paths)
+        self._spec = self._spec.with_defaults_from(in_store.spec, self._defaults)
         vars(self).pop("_likelihood_jobs", None)  # which have the seed that was drawn
 
     def _known_model(self) -> Model:

@@ -3,22 +3,25 @@
 A *bank* holds the particles that an engine simulates together, of one filter or of several.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gillespie_dask.arguments import Ids
 from gillespie_dask.copying import copy_with
+from gillespie_dask.engines.choice import choose_engine
 from gillespie_dask.engines.contract import Engine
 from gillespie_dask.engines.methods import filter_for
 from gillespie_dask.engines.spares import Spares
+from gillespie_dask.inference.likelihoods.filters.panel_job import PanelJob
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER, filter_schema
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.failures.faults import Fault
 from gillespie_dask.problem.inputs.inputs import Input
+from gillespie_dask.problem.results.filtering import Resampling
 from gillespie_dask.problem.results.long_steps import (
     EXPOSURE,
     departure_bytes,
@@ -40,7 +43,7 @@ from gillespie_dask.scheduling.threads import spare_threads
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.storage.schema import Schema
-from gillespie_dask.typedefs import Checkpoint, Ints
+from gillespie_dask.typedefs import Checkpoint, Ints, Words
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -70,8 +73,15 @@ class FilterJob:
         self._defaults = defaults or Defaults()
         self._ensemble = EnsembleJob(spec.paths, engine)
         self._setup: _Setup | None = None
+        self._panel: PanelJob | None = None
 
-    def with_values(self, ids: Ids, given: Sequence[Input], work_limits: Ints | None) -> Self:
+    def with_values(
+        self,
+        ids: Ids,
+        given: Sequence[Input],
+        work_limits: Ints | None,
+        unit_ids: Words | None = None,
+    ) -> Self:
         """Return the job for other replicates, with new values for all inputs along them.
 
         It takes over whatever this job has worked out that those values do not change.
@@ -79,15 +89,27 @@ class FilterJob:
         paths = self.spec.paths.with_values(ids, given)
         filter_data = self.spec.filter_data.with_limits(work_limits)
         banks = self._setup.banks.with_values(paths) if self._setup else None
+        spec = self.spec._replace(paths=paths, filter_data=filter_data, unit_ids=unit_ids)
         return copy_with(
             self,
-            spec=FilterSpec(paths, filter_data, self.spec.column_names),
+            spec=spec,
+            _panel=self._panel and self._panel.with_values(spec, given),
             _ensemble=EnsembleJob(paths, self._engine, banks, self._defaults),
             _setup=self._setup._replace(banks=banks) if self._setup and banks else None,
         )
 
+    def watched_by(self, watcher: Callable[[Resampling], None]) -> Self:
+        """Return the same job with this watcher. It must then compute one filter at a time."""
+        self._set_up()
+        filter_data = self.spec.filter_data._replace(watcher=watcher)
+        return copy_with(self, spec=self.spec._replace(filter_data=filter_data))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.spec, self.simulation.engine_name)
+        options = self.spec.paths.options
+        return type(self), (
+            self.spec,
+            choose_engine(self.spec.paths.model, options.method, self._engine),
+        )
 
     @property
     def simulation(self) -> Simulation:
@@ -99,15 +121,27 @@ class FilterJob:
 
     @property
     def batching(self) -> Batching:
-        return Batching(efficient=min(self.filters_in_a_bank, 4), largest_pilot=8)
+        efficient = 1 if self.spec.is_panel else min(self.filters_in_a_bank, 4)
+        return Batching(efficient=efficient, largest_pilot=8)
 
     def empty(self, rows: int) -> Arrays:
         arrays = self.spec.filter_data.empty(self.spec.paths.options.recorded, rows)
+        if self.spec.blocks:
+            arrays |= self.spec.blocks.empty(self.spec.paths, rows)
         return arrays | empty_step_outputs(self.spec.paths, rows)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
+        if self.spec.is_panel:
+            self._by_unit().compute(positions, out, checkpoint)
+            return
         for _ in self.run_banks(positions, out, checkpoint):
             pass
+
+    def _by_unit(self) -> PanelJob:
+        self._panel = self._panel or PanelJob(
+            self.spec, lambda spec: type(self)(spec, self._engine)
+        )
+        return self._panel
 
     def run_banks(
         self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
@@ -177,6 +211,8 @@ class FilterJob:
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
         if len(positions[0]):
             self.compute(positions, self.empty(len(positions[0])), checkpoint)
+        elif self.spec.is_panel:
+            self._by_unit().compile(len(positions), checkpoint)
         else:  # a filter of one particle compiles all that a larger one needs
             tiny = self.spec._replace(filter_data=self.spec.filter_data._replace(particles=1))
             FilterJob(tiny, self._engine).pilot([np.zeros(1, int)] * len(positions), checkpoint)
@@ -240,14 +276,20 @@ class SuccessiveJobs:
         return type(self), (self._spec, self._job_type)
 
     def job(
-        self, ids: Ids, given: list[Input], engine: str, work_limits: Ints | None = None
+        self,
+        ids: Ids,
+        given: list[Input],
+        engine: str,
+        work_limits: Ints | None = None,
+        unit_ids: Words | None = None,
     ) -> FilterJob:
         """Return the filters with these IDs, given inputs that lie along the replicates."""
         names = [item.name for item in given]
         latest = self._latest
         if latest and latest[:2] == (names, engine):
-            job = latest[2].with_values(ids, given, work_limits)
+            job = latest[2].with_values(ids, given, work_limits, unit_ids)
         else:
-            job = self._job_type(self._spec.with_inputs(ids, given, work_limits), engine)
+            spec = self._spec.with_inputs(ids, given, work_limits)._replace(unit_ids=unit_ids)
+            job = self._job_type(spec, engine)
         self._latest = names, engine, job
         return job

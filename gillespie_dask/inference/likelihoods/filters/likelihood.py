@@ -100,7 +100,8 @@ class FilterLikelihood:
         return Work(
             highest_limit=MOST_IN_STEPS if options.in_steps else options.limits.max_interval_events,
             needs_limit=needs_limit,
-            repeats=self.spec.filter_data.particles,
+            repeats=self.spec.filter_data.particles
+            * (self.spec.units.rest if self.spec.is_panel else 1),
             takes_memory=paths.model.network.has_delays,
         )
 
@@ -173,7 +174,7 @@ class FilterLikelihood:
         schema = make_schema(paths, Grid(paths.sizes, paths.sizes), made_with)
         attrs = renamed_record(schema.attrs, record_name)
         attrs.pop("coordinates", None)
-        return attrs | {"particles": self.spec.filter_data.particles}
+        return attrs | self.spec.own_options
 
     def definition(self, engine: str) -> Definition:
         return self.spec.definition(engine)
@@ -189,8 +190,7 @@ class FilterLikelihood:
         return FilterJob.outline(options)
 
     def with_defaults_from(self, in_store: Self) -> Self:
-        paths = self.defaults.taken_from(in_store.spec.paths, self.spec.paths)
-        return replace(self, spec=self.spec._replace(paths=paths))
+        return replace(self, spec=self.spec.with_defaults_from(in_store.spec, self.defaults))
 
     def differences(self, in_store: Self) -> Iterator[str]:
         return in_store.spec.differences(self.spec.settled_by(in_store.spec, self.defaults))
@@ -218,4 +218,11 @@ def filter_card(spec: FilterSpec) -> Card:
     title, rows = ensemble_card(spec.paths)
     first = {"particles": [f"{spec.filter_data.particles:,}"], "data": spec.data_lines()}
     shared = {label: lines for label, lines in rows.items() if label != "results"}
+    options = spec.paths.options
+    own_options = spec.own_options
+    shared["method"] = [
+        method_text({"method": options.method} | options.accuracy.given | own_options)
+    ]
+    if spec.is_panel:
+        first["units"] = [f"{spec.units.rest:,} along {own_options['units']}, each filtered apart"]
     return Card(title.replace("Ensemble", "Filter"), first | shared)

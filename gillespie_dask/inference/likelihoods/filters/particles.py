@@ -1,6 +1,7 @@
 """The last particles of some filters, which are computed again when they are asked for."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from gillespie_dask.dates import time_text
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.inference.likelihoods.filters.panels import unit_filters, unit_order
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.problem.state.continuation import Handover, fill_handover
 from gillespie_dask.problem.state.states import States
@@ -40,6 +42,8 @@ def last_particles(
 
     With `picks`, only one particle of each replicate is kept: the one at the place that it gives.
     """
+    if spec.is_panel:
+        return _of_units(spec, places, picks)
     shape = tuple(map(len, places))
     job = ChosenRows.crossing(_Particles(spec.for_likelihood(), picks), places)
     arrays = compute_in_memory(job, None, None, None, None)
@@ -56,6 +60,21 @@ def last_particles(
     handover = handover.rearranged(lambda array: array.reshape(*shape, *array.shape[1:]))
     ancestors = arrays["ancestors"].reshape(*shape, -1)
     return LastParticles(handover, ancestors, arrays["log_likelihood"].reshape(shape))
+
+
+def _of_units(spec: FilterSpec, places: Sequence[Ints], picks: Ints | None) -> LastParticles:
+    """Return the last particles of a panel, in which those of its units pair up at random."""
+    parts = []
+    log_likelihoods = np.zeros(tuple(map(len, places)))
+    for unit in unit_filters(spec.for_likelihood()):
+        order = unit_order(unit.number, spec.filter_data.particles)
+        last = last_particles(unit.spec, places, None if picks is None else order[picks])
+        shuffle = itemgetter((..., order if picks is None else slice(None), slice(None)))
+        parts.append(last.handover.rearranged(shuffle))
+        log_likelihoods += last.log_likelihoods
+    handover = Handover.of_parts(spec.paths.state_labels, parts)
+    # The start states of a panel all carry the same inputs, so any will do as the ancestor.
+    return LastParticles(handover, np.zeros(handover.time.shape, np.int64), log_likelihoods)
 
 
 def _in_a_row(array: NDArray[Any]) -> NDArray[Any]:

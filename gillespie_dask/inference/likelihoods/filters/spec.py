@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +14,10 @@ from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.data.coverage import describe_data
 from gillespie_dask.inference.data.observed import array_of
+from gillespie_dask.inference.likelihoods.filters.blocks import Blocks, choose_blocks
 from gillespie_dask.model.expansion.names import recorded_by_default
-from gillespie_dask.model.model import Model
+from gillespie_dask.model.model import Model, with_part
+from gillespie_dask.model.network.units import Units, units_of
 from gillespie_dask.problem.inputs.given_states import checked_states
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on, with_given
 from gillespie_dask.problem.options import Recorded
@@ -27,7 +30,7 @@ from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec, reco
 from gillespie_dask.runs.ensemble.differences import differences
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob, stored_spec
 from gillespie_dask.storage.manifest import Definition
-from gillespie_dask.typedefs import START_STATE, Floats, Ints
+from gillespie_dask.typedefs import START_STATE, Floats, Ints, Words
 
 MAX_PARTICLES = 10**8
 OBSERVED = "observed"
@@ -45,6 +48,36 @@ class FilterSpec(NamedTuple):
     filter_data: FilterData
     # The parameters that the data gives. A store does not keep these names, only their values.
     column_names: frozenset[str] = frozenset()
+    blocks: Blocks | None = None
+    # (replicate, unit): the IDs of a panel's units, if they are not simply those of the replicates.
+    unit_ids: Words | None = None
+
+    @property
+    def weighed(self) -> tuple[str, ...]:
+        """The elements of the observations that have any data."""
+        has_data = ~np.isnan(self.filter_data.values).all(axis=0)
+        return tuple(compress(self.paths.options.recorded.observation, has_data))
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether each unit is a filter of its own; see panels.py."""
+        return self.blocks is not None and self.blocks.are_units
+
+    @property
+    def units(self) -> Units:
+        """The units of a panel."""
+        assert self.blocks is not None
+        return units_of(self.paths.model.network, self.weighed, self.blocks.axes)
+
+    def ids_of_unit(self, unit: int) -> Ids:
+        """Return the IDs that choose the random numbers of one unit of a panel."""
+        return self.paths.ids if self.unit_ids is None else self.unit_ids[:, unit].copy()
+
+    @property
+    def own_options(self) -> dict[str, Any]:
+        """What a store's options and a result's attributes say beside those of an ensemble."""
+        blocks = self.blocks.to_record() if self.blocks else {}
+        return {"particles": self.filter_data.particles, **blocks}
 
     def refuse_columns(self, names: Iterable[str]) -> None:
         """Raise an InputError if the data already gives the values of one of these names."""
@@ -126,7 +159,7 @@ class FilterSpec(NamedTuple):
         """Return all that a store needs to make these filters again, but for callables."""
         ensemble = EnsembleJob(self.paths, engine).definition()
         return ensemble._replace(
-            options=ensemble.options | {"particles": self.filter_data.particles},
+            options=ensemble.options | self.own_options,
             arrays=ensemble.arrays | _data_arrays(self.filter_data),
         )
 
@@ -141,22 +174,34 @@ class FilterSpec(NamedTuple):
         }
         values = in_store.arrays["data"]
         particles = in_store.options["particles"]
-        return cls(paths, FilterData(paths.times, values, particles, summarises=True, **further))
+        filter_data = FilterData(paths.times, values, particles, summarises=True, **further)
+        return cls(paths, filter_data, blocks=Blocks.from_record(in_store.options))
+
+    def with_defaults_from(self, in_store: Self, defaults: Defaults) -> Self:
+        """Return these filters with the store's choices where the user made none.
+
+        One of those is whether independent labels are resampled apart, which 0.2.0 never did.
+        """
+        are_exact = all(spec.blocks is None or spec.blocks.is_exact for spec in (self, in_store))
+        return self._replace(
+            paths=defaults.taken_from(in_store.paths, self.paths),
+            blocks=in_store.blocks if are_exact else self.blocks,
+        )
 
     def settled_by(self, in_store: Self, defaults: Defaults) -> Self:
         """Return these filters with the store's revision, and its choices where the user made none.
 
         A store of 0.2.0 also keeps the intervals that it read the same values with.
         """
-        paths = defaults.taken_from(in_store.paths, self.paths)
-        options = paths.options._replace(revision=in_store.paths.options.revision)
-        settled = self._replace(paths=replace(paths, options=options))
+        settled = self.with_defaults_from(in_store, defaults)
+        options = settled.paths.options._replace(revision=in_store.paths.options.revision)
+        settled = settled._replace(paths=replace(settled.paths, options=options))
         if in_store.paths.follows_model_intervals or not self._is_new_reading_of(in_store):
             return settled
         filter_data = in_store.filter_data._replace(
             particles=self.filter_data.particles, summarises=self.filter_data.summarises
         )
-        return self._replace(
+        return settled._replace(
             paths=replace(settled.paths, times=in_store.paths.times), filter_data=filter_data
         )
 
@@ -183,6 +228,9 @@ class FilterSpec(NamedTuple):
         asked_data = asked.filter_data
         if stored_data.particles != asked_data.particles:
             yield f"particles: {stored_data.particles} in the store, {asked_data.particles} here"
+        if self.blocks != asked.blocks:
+            stored_axes, asked_axes = (spec.own_options.get("blocks") for spec in (self, asked))
+            yield f"blocks: {stored_axes or 'none'} in the store, {asked_axes or 'none'} here"
         if not (
             np.array_equal(stored_data.times, asked_data.times)
             and np.array_equal(stored_data.values, asked_data.values, True)
@@ -203,6 +251,7 @@ def make_filter_spec(
     t_start: Any,
     gaps: Any,
     record: Any,
+    blocks: Any,
     options: Mapping[str, Any],
 ) -> FilterSpec:
     """Check the arguments of `Filter`. `options` are those that it shares with `Ensemble`."""
@@ -237,14 +286,6 @@ def make_filter_spec(
         for_particles=True,
         **options,
     )
-    is_inherited = bool(paths.options.accuracy.given)  # `auto` has taken a posterior's method
-    if options["method"] == "auto" and not is_inherited:
-        # Resampling undoes any pairing, so a sweep has no say.
-        method = choose_method(
-            model, "auto", compared=False, smooth_inputs=paths.inputs.move_smoothly
-        )
-        chosen = paths.options._replace(method=method, revision=METHODS[method].revision)
-        paths = replace(paths, options=chosen)
     filter_data = FilterData(
         paths.times,
         series.values,
@@ -256,7 +297,26 @@ def make_filter_spec(
     )
     column_names = frozenset(array_of(column.name) for column in series.inputs)
     spec = FilterSpec(paths, _for_recorded(filter_data, series.observation, paths), column_names)
-    return _with_columns(spec, series.inputs)
+    spec = _with_columns(spec, series.inputs)
+    with blamed_on("blocks"):
+        spec = spec._replace(blocks=choose_blocks(spec.paths, spec.weighed, states, blocks))
+    is_inherited = bool(paths.options.accuracy.given)  # `auto` has taken a posterior's method
+    return _with_best_method(spec) if options["method"] == "auto" and not is_inherited else spec
+
+
+def _with_best_method(spec: FilterSpec) -> FilterSpec:
+    """Return the filters with the exact method that suits the model, or a panel's largest unit.
+
+    Resampling undoes any pairing, so a sweep has no say.
+    """
+    paths = spec.paths
+    model = paths.model
+    if spec.is_panel:
+        networks = map(spec.units.network, spec.units.numbers)
+        model = with_part(model, max(networks, key=lambda network: len(network.reactions)))
+    method = choose_method(model, "auto", compared=False, smooth_inputs=paths.inputs.move_smoothly)
+    options = paths.options._replace(method=method, revision=METHODS[method].revision)
+    return spec._replace(paths=replace(paths, options=options))
 
 
 def _time_of(states: Any) -> float:

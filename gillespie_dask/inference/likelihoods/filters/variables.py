@@ -1,21 +1,25 @@
 """The variables, coordinates and attributes of filters' results, in memory or in a store."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_OUTPUTS
 from gillespie_dask.inference.likelihoods.filters.spec import DATA_TABLES, FilterSpec
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, QUANTILES
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
+from gillespie_dask.runs.ensemble.coordinates import Names, as_labels, swept_dims
 from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
 from gillespie_dask.storage.arrays import Array
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Schema
 
 FILTER = "filter"  # the attribute that marks such results, and leads back to their job
-RESERVED = (*FILTER_OUTPUTS, "name", "quantile", *DATA_TABLES)
+RESERVED = (*FILTER_OUTPUTS, *BLOCK_OUTPUTS, "name", "quantile", *DATA_TABLES)
 
 
 def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
@@ -28,23 +32,41 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
     results = []
     for name, empty in filter_data.empty(recorded, 0).items():
         row_shape = empty.shape[1:]
-        described = {"long_name": FILTER_OUTPUTS[name].meaning}
+        described: dict[str, Any] = {"long_name": FILTER_OUTPUTS[name].meaning}
         array_dims = (*dims, *FILTER_OUTPUTS[name].dims)
         shape = (*grid.sizes, *row_shape)
         shard_shape = (*grid.shard, *row_shape)
         results.append(Array(name, array_dims, shape, shard_shape, empty.dtype, described))
+    block_labels = _block_labels(spec)
+    for name, empty in spec.blocks.empty(paths, 0).items() if spec.blocks else ():
+        count = math.prod(map(len, block_labels.values()))
+        described = {"long_name": BLOCK_OUTPUTS[name].meaning, "blocks": count}
+        array_dims = (*dims, *BLOCK_OUTPUTS[name].dims, *block_labels)
+        shape = (*grid.sizes, *empty.shape[1:])
+        shard_shape = (*grid.shard, *empty.shape[1:])
+        results.append(Array(name, array_dims, shape, shard_shape, empty.dtype, described))
     results += [array for array in ensemble.results if array.name in STEP_OUTPUTS]
-    unused = set(Recorded._fields) - {"observation"}
+    unused = set(Recorded._fields) - {"observation"} | block_labels.keys()
     tables = spec.data_tables()
     coordinates = (
         *(coordinate for coordinate in ensemble.coordinates if coordinate.array.name not in unused),
+        *(make_coordinate(dim, (dim,), labels) for dim, labels in block_labels.items()),
         make_coordinate("name", ("name",), np.array(filter_data.names(recorded), object)),
         make_coordinate("quantile", ("quantile",), QUANTILES),
         *(make_coordinate(name, ("time", "observation"), table) for name, table in tables.items()),
     )
-    attrs = renamed_record(ensemble.attrs, FILTER) | {"particles": filter_data.particles}
+    attrs = renamed_record(ensemble.attrs, FILTER) | spec.own_options
     attrs["coordinates"] = f"{attrs.get('coordinates', '')} {' '.join(tables)}".strip()
     return Schema(tuple(results), coordinates, attrs)
+
+
+def _block_labels(spec: FilterSpec) -> dict[str, NDArray[Any]]:
+    """Return the labels of each axis of the blocks, by the name that it has as a dim."""
+    names = Names(spec.paths, RESERVED)
+    swept_dims(spec.paths, names)
+    labels = spec.paths.model.network.axes.labels
+    axes = spec.blocks.axes if spec.blocks else ()
+    return {names.claim(axis): as_labels(labels[axis]) for axis in axes}
 
 
 def renamed_record(attrs: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -1,0 +1,281 @@
+"""Finds the labels of a network's axes that share nothing random, and gives each its own network.
+
+A *unit* is all that belongs to one such label, or to one combination of labels on several axes.
+One more unit, the *rest*, comes last and has whatever belongs to no label. What is not random, such
+as a parameter or a timed event, is copied into every unit that reads it.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.copying import copy_with
+from gillespie_dask.expressions.trees import Expr, Name, has_draws
+from gillespie_dask.expressions.vectors import Vector, groups, joined, spread, thawed
+from gillespie_dask.model.network.elementwise import parts_of
+from gillespie_dask.model.network.families import Families, Family, Numbering
+from gillespie_dask.model.network.flat import fits_written_out, written_out
+from gillespie_dask.model.network.graph import Lists, Reads
+from gillespie_dask.model.network.network import SECTIONS, Network
+from gillespie_dask.typedefs import Ints
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+NONE = -1  # in place of a label or a unit
+SEVERAL = -2  # in place of a unit
+_CHANGING = ("species", "parameters", "reactions", "events", "assignments")
+
+
+class Dependence:
+    """The graph of what each element of a network depends on, and which elements are random.
+
+    A *vertex* is an element, or a long sum. The `weighed` observations are those that have data.
+    They count as random, so that each belongs to one unit and couples all that it reads.
+    """
+
+    def __init__(self, network: Network, weighed: Sequence[str]) -> None:
+        self.network = network
+        self.numbering = Numbering()
+        for section in SECTIONS:
+            in_section = network.numbering(section)
+            first = self.numbering.count
+            self.numbering |= {name: first + numbers for name, numbers in in_section.items()}
+            self.numbering.count += in_section.count
+        self.readers, self.read, self.count = self._edges()
+        self.weighed = self.vertices(weighed)
+        self.reads = Lists.of(self.readers, self.read, self.count)
+
+        sources = joined([self.weighed, *self._drawing()])
+        self.is_random = Lists.of(self.read, self.readers, self.count).reached(sources)
+        # The others, such as a definition that is only recorded, change no path and no weight.
+        self.matters = self.reads.reached(joined([self.weighed, *map(self._in, _CHANGING)]))
+
+    def vertices(self, flat_names: Sequence[str]) -> Ints:
+        """Return the vertex of each of these elements."""
+        return self.network.families.numbers(flat_names, self.numbering)
+
+    def labels(self, axes: Sequence[str]) -> Ints:
+        """Return each vertex's combination of labels on these axes, numbered in row-major order.
+
+        It is NONE for a vertex that lacks one of the axes. Of a repeated axis, the first counts.
+        """
+        known = self.network.axes
+        labels = np.full(self.count, NONE)
+        for name, (array, places) in self.network.families.members.items():
+            over = known.arrays.get(array, ())
+            if set(axes) <= set(over):
+                grid_places = known.grid_places(array)[thawed(places)]
+                along = np.unravel_index(grid_places, known.shape(over))
+                chosen = [along[over.index(axis)] for axis in axes]
+                labels[self.numbering[name]] = np.ravel_multi_index(chosen, known.shape(axes))
+        return labels
+
+    @cached_property
+    def is_active(self) -> Mask:
+        """Whether each vertex is random and matters."""
+        return self.is_random & self.matters
+
+    @cached_property
+    def components(self) -> Ints:
+        """A number for each vertex, which active ones share if anything active links them."""
+        from scipy.sparse import coo_array, csgraph  # slow to import
+
+        links = self.is_active[self.readers] & self.is_active[self.read]
+        ends = self.readers[links], self.read[links]
+        graph = coo_array((np.ones(links.sum(), bool), ends), (self.count, self.count))
+        components: Ints = csgraph.connected_components(graph, directed=False)[1]
+        return components
+
+    def component_labels(self, labels: Ints, among: Ints) -> Ints:
+        """Return for each component the one label that these vertices give it, NONE or SEVERAL."""
+        among = among[labels[among] != NONE]
+        return _agreed(self.components[among], labels[among], labels[among], self.count)
+
+    def with_readers(self, units: Ints) -> Ints:
+        """Return the `units` of the active vertices, and those of the random ones that read them.
+
+        A reader of more than one unit gets SEVERAL. Each turn follows the readers one step further.
+        """
+        follows = ~self.matters[self.readers] & self.is_random[self.read]
+        readers, read = self.readers[follows], self.read[follows]
+        units = np.where(self.is_active, units, NONE)
+        while True:
+            is_known = units[read] != NONE
+            known = units[read[is_known]]
+            further = _agreed(readers[is_known], known, np.abs(known), self.count)
+            further = np.where(self.is_active, units, further)
+            if np.array_equal(further, units):
+                return units
+            units = further
+
+    def _in(self, section: str) -> Ints:
+        return joined(
+            [np.atleast_1d(self.numbering[name]) for name in getattr(self.network, section)]
+        )
+
+    def _drawing(self) -> Iterator[Ints]:
+        """Yield the vertices that draw random numbers themselves."""
+        yield self._in("reactions")
+        for section in ("species", "parameters", "definitions", "events", "assignments"):
+            for name, item in getattr(self.network, section).items():
+                if any(isinstance(part, Expr) and has_draws(part) for part in parts_of(item)):
+                    yield np.atleast_1d(self.numbering[name])
+
+    def _edges(self) -> tuple[Ints, Ints, int]:
+        """Return the reader of each edge, what it reads, and the number of vertices."""
+        network = self.network
+        reads = Reads(self.numbering)
+        for section in SECTIONS:
+            for name, item in getattr(network, section).items():
+                for part in parts_of(item):
+                    reads.add(self.numbering[name], part)
+        readers, read = ([ends] for ends in reads.edges())
+        for name, target in _changes(network):  # what is changed depends on what changes it
+            read.append(np.atleast_1d(self.numbering[name]))
+            readers.append(spread(self.numbering.of(target), len(read[-1])))
+        return joined(readers), joined(read), reads.count
+
+
+def _changes(network: Network) -> Iterator[tuple[str, Name]]:
+    """Yield each family of reactions or of assignments with each name that it changes."""
+    for name, reaction in network.reactions.items():
+        leaving = reaction.reactants if reaction.is_stay else ()
+        for species in (*reaction.changes, *(species for species, _ in reaction.varying), *leaving):
+            yield name, species
+    for name, assignment in network.assignments.items():
+        if assignment.target is not None:
+            yield name, assignment.target
+
+
+def _agreed(owners: Ints, lows: Ints, highs: Ints, count: int) -> Ints:
+    """Return for each owner the value that all its items have, NONE if it has none, or SEVERAL.
+
+    An item whose low and high differ stands for several values.
+    """
+    least = np.full(count, np.iinfo(np.int64).max)
+    greatest = np.full(count, NONE)
+    np.minimum.at(least, owners, lows)
+    np.maximum.at(greatest, owners, highs)
+    return np.where((least == greatest) | (greatest == NONE), greatest, SEVERAL)
+
+
+def dependence_of(network: Network, weighed: Sequence[str]) -> Dependence:
+    """Return the network's graph, given the observations that have data. The result is cached."""
+    return network.remembered("dependence", tuple(weighed), lambda: Dependence(network, weighed))
+
+
+def independent_axes(network: Network, weighed: Sequence[str]) -> tuple[str, ...]:
+    """Return the axes of the `weighed` observations whose labels share nothing random.
+
+    If those axes divide the data in different ways, the one with the most labels goes first, and
+    only those that divide the same data go with it.
+    """
+    arrays = network.axes.arrays
+    observed = {axis for name in weighed for axis in arrays.get(name.partition("[")[0], ())}
+    candidates = [axis for axis, labels in network.axes.labels.items() if len(labels) > 1]
+    candidates = [axis for axis in candidates if axis in observed]
+    if not candidates or network.callbacks or network.has_registers:
+        return ()
+    graph = dependence_of(network, weighed)
+    is_labelled = {}
+    for axis in candidates:
+        labels = graph.component_labels(graph.labels([axis]), graph.weighed)
+        if SEVERAL not in labels:
+            is_labelled[axis] = graph.labels([axis])[graph.weighed] != NONE
+    if not is_labelled or not fits_written_out(network):
+        return ()
+    first = max(is_labelled, key=lambda axis: len(network.axes.labels[axis]))
+    return tuple(axis for axis in is_labelled if (is_labelled[axis] == is_labelled[first]).all())
+
+
+class Units:
+    """A network that is divided along `independent_axes`."""
+
+    def __init__(self, network: Network, weighed: Sequence[str], axes: Sequence[str]) -> None:
+        self.axes = tuple(axes)
+        self.shape = network.axes.shape(axes)
+        self.rest = math.prod(self.shape)
+        self._graph = graph = dependence_of(network, weighed)
+        self.flat = written_out(network)
+        self._entries = [
+            (section, name) for section in SECTIONS for name in getattr(self.flat, section)
+        ]
+
+        labels = graph.labels(axes)
+        by_data = graph.component_labels(labels, graph.weighed)
+        by_state = graph.component_labels(labels, np.flatnonzero(graph.is_active))
+        units = np.where(by_data == NONE, by_state, by_data)[graph.components]
+        self._homes = graph.with_readers(np.where(units < 0, self.rest, units))
+        self._readers = np.full(graph.count, NONE)
+        self._members = self._gather()
+        self._networks: dict[int, Network] = {}
+
+    def _gather(self) -> dict[int, Ints]:
+        """Return the elements of each unit that has any, and give a home to those without one."""
+        homes = self._homes
+        at_home = np.flatnonzero(homes >= 0)
+        roots = {int(homes[at_home[rows[0]]]): at_home[rows] for rows in groups(homes[at_home])}
+        members = {}
+        for unit in [*sorted(roots.keys() - {self.rest}), self.rest]:
+            first = roots.get(unit, at_home[:0])
+            if unit == self.rest:
+                first = np.append(first, np.flatnonzero(homes == NONE))
+            reached = np.flatnonzero(self._graph.reads.reached(first))
+            homes[reached[homes[reached] == NONE]] = unit
+            is_read = self._graph.reads.reached(first[self._graph.is_active[first]])
+            self._readers[is_read] = np.where(self._readers[is_read] == NONE, unit, SEVERAL)
+            if len(reached):
+                members[unit] = reached[reached < len(self._entries)]
+        return members
+
+    @property
+    def numbers(self) -> list[int]:
+        """The units that have any elements."""
+        return list(self._members)
+
+    def homes(self, flat_names: Sequence[str]) -> Ints:
+        """Return the first unit that has each element, or SEVERAL if it reads more than one."""
+        return self._homes[self._graph.vertices(flat_names)]
+
+    def readers(self, flat_names: Sequence[str]) -> Ints:
+        """Return the unit whose paths or weights depend on each element, NONE or SEVERAL."""
+        return self._readers[self._graph.vertices(flat_names)]
+
+    def network(self, unit: int) -> Network:
+        """Return a unit as a network, written out, whose arrays have only the unit's elements."""
+        if unit not in self._networks:
+            entries = [self._entries[vertex] for vertex in self._members[unit].tolist()]
+            self._networks[unit] = _with_only(self.flat, entries)
+        return self._networks[unit]
+
+
+def _with_only(flat: Network, entries: Sequence[tuple[str, str]]) -> Network:
+    """Return a written-out network with only these elements, each given by section and name."""
+    sections: dict[str, Any] = {section: {} for section in SECTIONS}
+    places = defaultdict(list)
+    members = {}
+    for section, name in entries:
+        sections[section][name] = getattr(flat, section)[name]
+        array, place = flat.families.members.get(name, (name, None))
+        if place is not None:
+            members[name] = Family(array, len(places[array]))
+        places[array].append(place)
+    axes = flat.axes
+    arrays = {name: over for name, over in axes.arrays.items() if name in places}
+    kept = {name: Vector(axes.grid_places(name)[places[name]]) for name in arrays}
+    declared = {name: section for name, section in flat.families.sections.items() if name in places}
+    families = Families(copy_with(axes, arrays=arrays, kept=kept), declared, members)
+    over = {name: length for name, length in flat.over.items() if name in places}
+    return replace(flat, families=families, record=(), over=over, **sections)
+
+
+def units_of(network: Network, weighed: Sequence[str], axes: Sequence[str]) -> Units:
+    """Return the network's units along these axes. The result is cached."""
+    key = tuple(weighed), tuple(axes)
+    return network.remembered("units", key, lambda: Units(network, weighed, axes))
