@@ -117,7 +117,7 @@ def filter_keywords(
     keywords = input_keywords(model, options, storage_options)
     part = options.pop("part")
     _, keywords["start"] = _results_and_states(parent, part, has_posterior, storage_options)
-    return keywords | {key: options.pop(key) for key in ("gaps", "particles")}
+    return keywords | {key: options.pop(key) for key in ("gaps", "particles", "blocks")}
 
 
 def ensemble_keywords(

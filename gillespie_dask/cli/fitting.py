@@ -36,6 +36,12 @@ _filter_options = in_order(
     click.option(
         "--t-start", metavar="T", help="When the model's initial counts hold.  [default: 0]"
     ),
+    click.option(
+        "--blocks",
+        multiple=True,
+        metavar="AXIS",
+        help="Resample each label of this axis on its own though they are coupled. Approximate.",
+    ),
     start_options,
     gaps_option,
     method_options(["auto", *METHODS], default="auto"),

@@ -15,10 +15,12 @@ from gillespie_dask.problem.spec import Spec
 from gillespie_dask.typedefs import START_STATE
 
 BLOCK_LOG_LIKELIHOOD = "block_log_likelihood"
+BLOCK_TERMS = "block_log_likelihood_terms"
 BLOCK_SIZE = "block_effective_sample_size"
 # Each has the axes of the blocks after these dims.
 BLOCK_OUTPUTS = {
     BLOCK_LOG_LIKELIHOOD: Output(np.float64, (), "of the data of each label"),
+    BLOCK_TERMS: Output(np.float64, ("time",), "of the data of each label, given the earlier data"),
     BLOCK_SIZE: Output(np.float64, ("time",), "of the weighted particles of each label"),
 }
 

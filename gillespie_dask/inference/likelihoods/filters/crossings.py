@@ -14,7 +14,7 @@ import numpy as np
 
 from gillespie_dask.distributions.streams import fanned_out
 from gillespie_dask.expressions.evaluate import evaluate
-from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, names_in
+from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, names_in, nodes
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.units import SEVERAL, Units
 from gillespie_dask.problem.prepare.problem import hidden_name
@@ -90,6 +90,16 @@ class Crossings:
         for place, formula in self._formulas.items():
             known[f"name {place}"] = value_of(formula)
         return {place: known[f"name {place}"] for place in (*self._laws, *self._formulas)}
+
+    def means(self, sum_means: Floats) -> dict[int, Floats]:
+        """Return the means of those that only add up pieces, given the sums' (sum, time) means."""
+        known = {f"sum {number}": means for number, means in enumerate(sum_means)}
+        by_place = {}
+        for place, formula in self._formulas.items():
+            only_adds = all(node.op == "+" for node in nodes(formula) if isinstance(node, Call))
+            if only_adds and known.keys() >= set(names_in(formula)):
+                by_place[place] = known[f"name {place}"] = evaluate(formula, known)
+        return by_place
 
     def _cut(self, expr: Expr, report: int | None) -> Expr:
         """Return the same formula in terms of sums of pieces. Formulas may share a long sum."""

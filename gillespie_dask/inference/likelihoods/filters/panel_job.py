@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from gillespie_dask.arguments import Ids
 from gillespie_dask.copying import copy_with
 from gillespie_dask.distributions.streams import first_streams
-from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_LOG_LIKELIHOOD, BLOCK_SIZE
+from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_LOG_LIKELIHOOD, BLOCK_SIZE, BLOCK_TERMS
 from gillespie_dask.inference.likelihoods.filters.panels import (
     Panel,
     UnitFilter,
@@ -40,8 +40,16 @@ _FOLDS: dict[str, tuple[np.ufunc, float]] = {
 _SOURCES = {  # the result of a unit that each result by unit is
     UNIT_LOG_LIKELIHOOD: "log_likelihood",
     BLOCK_LOG_LIKELIHOOD: "log_likelihood",
+    BLOCK_TERMS: "log_likelihood_terms",
     BLOCK_SIZE: "effective_sample_size",
 }
+
+
+class _Sums(NamedTuple):
+    """The sums of one filter's crossings, over the units so far."""
+
+    particles: Floats  # (sum, time, particle), after resampling
+    means: Floats  # (sum, time), which are weighted and so less noisy
 
 
 class UnitJob(Protocol):
@@ -91,15 +99,14 @@ class PanelJob:
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         """Fill `out` with the filters at these positions."""
-        if not self._panel.crossings:
+        if not (self._panel.crossings and "filtered_mean" in out):
             self._join(self._run_units(positions, out, checkpoint), out)
             return
         for row in range(len(positions[0])):  # a watcher sees one filter at a time
             one = [along[row : row + 1] for along in positions]
             row_out = {name: array[row : row + 1] for name, array in out.items()}
-            filter_data = self._spec.filter_data
-            shape = len(filter_data.times), filter_data.particles
-            sums = np.zeros((self._panel.crossings.sum_count, *shape))
+            shape = self._panel.crossings.sum_count, len(self._spec.filter_data.times)
+            sums = _Sums(np.zeros((*shape, self._spec.filter_data.particles)), np.zeros(shape))
             self._join(self._run_watched(one, row_out, sums, checkpoint), row_out)
             self._summarise_crossings(one, sums, row_out)
 
@@ -126,14 +133,19 @@ class PanelJob:
                 is_abandoned.set()
 
     def _run_watched(
-        self, positions: Sequence[Ints], out: Arrays, sums: Floats, checkpoint: Checkpoint
+        self, positions: Sequence[Ints], out: Arrays, sums: _Sums, checkpoint: Checkpoint
     ) -> Iterator[Arrays]:
         """Yield each unit's results for one filter, and add its terms to the crossings' sums."""
         for unit, job in zip(self._units, self._jobs, strict=True):
-            terms = self._panel.crossings.terms[unit.number]
+            names = unit.spec.paths.options.recorded.over_time
+            named_terms = self._panel.crossings.terms[unit.number]
+            terms = [(names.index(name), number) for name, number in named_terms]
             if terms:
-                job = job.watched_by(_adding(unit, terms, sums))
-            yield _computed(job, positions, out, checkpoint)
+                job = job.watched_by(_adding(unit.number, terms, sums.particles))
+            results = _computed(job, positions, out, checkpoint)
+            for place, number in terms:
+                sums.means[number] += results["filtered_mean"][0, :, place]
+            yield results
 
     def _join(self, by_unit: Iterator[Arrays], out: Arrays) -> None:
         """Fill `out` from the results of each unit."""
@@ -177,7 +189,7 @@ class PanelJob:
         out[EXPOSURE][is_worse] = results[EXPOSURE][is_worse]
         out[SPECIES][is_worse] = places[results[SPECIES][is_worse]]
 
-    def _summarise_crossings(self, positions: Sequence[Ints], sums: Floats, out: Arrays) -> None:
+    def _summarise_crossings(self, positions: Sequence[Ints], sums: _Sums, out: Arrays) -> None:
         """Write the means and quantiles of one filter's crossings and totals."""
         paths = self._spec.paths
         filter_data = self._spec.filter_data
@@ -185,16 +197,15 @@ class PanelJob:
         beyond_the_units = unit_seed(seed, self._panel.units.rest + 1)
         stream = first_streams(beyond_the_units, paths.ids_at(positions[-1]), paths.generation)
         draw_many = self._jobs[0].simulation.engine.draw_many
-        by_place = self._panel.crossings.evaluate(sums, paths.times, stream, draw_many)
+        by_place = self._panel.crossings.evaluate(sums.particles, paths.times, stream, draw_many)
         means = out["filtered_mean"][0]
         for place, values in by_place.items():
             means[:, place] = values.mean(axis=1)
             quantiles = np.quantile(values, filter_data.levels, axis=1, method="inverted_cdf").T
             quantiles[~np.isfinite(means[:, place])] = np.nan
             out["filtered_quantiles"][0, :, place] = quantiles
-        first_total = len(paths.options.recorded.over_time)
-        for place, (_, terms) in enumerate(filter_data.totals, first_total):
-            means[:, place] = means[:, terms].sum(axis=1)  # whose terms are weighted, so less noisy
+        for place, weighted in self._panel.crossings.means(sums.means).items():
+            means[:, place] = weighted
 
 
 def _computed(
@@ -210,16 +221,13 @@ def _computed(
 
 
 def _adding(
-    unit: UnitFilter, terms: Sequence[tuple[str, int]], sums: Floats
+    unit: int, terms: Sequence[tuple[int, int]], sums: Floats
 ) -> Callable[[Resampling], None]:
     """Return a watcher that adds a unit's resampled particles to the sums that it has terms in."""
-    names = unit.spec.paths.options.recorded.over_time
-    places = [(names.index(name), number) for name, number in terms]
-    particles = np.arange(sums.shape[-1])
-    order = unit_order(unit.number, len(particles))
+    order = unit_order(unit, sums.shape[-1])
 
     def add(seen: Resampling) -> None:
-        for place, number in places:
+        for place, number in terms:
             if seen.offspring is None:
                 sums[number, seen.step :] = np.nan
             else:
