@@ -51,7 +51,14 @@ def test_filters_are_averaged_as_likelihoods_and_failures_count_as_zero(surface)
     np.testing.assert_allclose(summary.log_likelihood, special.logsumexp(logs, -1) - np.log(4))
     np.testing.assert_array_equal(summary.failed, np.isinf(logs).sum(-1))
     assert (summary.failed.sel(k=0.01) == 4).all()
-    assert ((summary.failed > 0) & (summary.failed < 4)).any()
+    some_fail = gd.Filter(
+        AGED, SEEN, particles=40, replicates=30, seed=1, parameters={"k": 1}
+    ).run()
+    mixed = some_fail.gillespie.summary()
+    assert 0 < mixed.failed < 30  # about half do
+    np.testing.assert_allclose(
+        mixed.log_likelihood, special.logsumexp(some_fail.log_likelihood) - np.log(30)
+    )
     assert "the first at 2024-03-02" in repr(surface.gillespie)
     masked = surface.where(surface.replicate < 2).gillespie.summary()
     xr.testing.assert_allclose(masked, surface.isel(replicate=[0, 1]).gillespie.summary())

@@ -10,7 +10,6 @@ factor. Such a cycle is reported under the name `time` in place of a species.
 
 import functools
 import math
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from gillespie_dask.problem.results.outputs import Output, Results
 from gillespie_dask.problem.rules import DEPARTURE_SUMS, LEFT, LEFT_IN_HASTE, SUM_OF_EXPOSURES
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.values import values_in
 from gillespie_dask.typedefs import Floats, Ints
 
 EXPOSURE = "long_step"
@@ -128,7 +128,7 @@ def angles_per_step(problem: Problem, bank: Bank, rows: slice, dt: float, start:
     cycles = _cycles_in_rates(problem) if problem.thinned else []
     if not cycles:
         return fastest
-    moments = [_values_at(problem, bank, rows, cycles, start + steps * dt) for steps in range(3)]
+    moments = [values_in(problem, bank, rows, cycles, start + steps * dt) for steps in range(3)]
     with np.errstate(all="ignore"):
         for cycle in cycles:
             first, second, third = (evaluate(cycle.args[0], values) for values in moments)
@@ -159,27 +159,3 @@ def _cycles_in_rates(problem: Problem) -> list[Call]:
         if isinstance(node, Call) and node.op in _CYCLES
         if not moving.isdisjoint(names_in(node.args[0]))
     ]
-
-
-def _values_at(
-    problem: Problem, bank: Bank, rows: slice, cycles: list[Call], time: float
-) -> dict[str, Any]:
-    """Return all that the cycles read, at `time` and with the rows' counts and parameters."""
-    needed = reachable({name for cycle in cycles for name in names_in(cycle)}, problem.definitions)
-    values: dict[str, Any] = {TIME.name: np.float64(time)}
-    for name in needed:
-        if name in problem.species:
-            values[name] = bank.states.counts[rows].T[problem.species[name]].astype(np.float64)
-        elif name in problem.parameters:
-            numbers = problem.parameters[name]
-            if np.isin(numbers, bank.path_parameters).all():
-                values[name] = bank.states.parameters[rows].T[
-                    bank.path_parameters.searchsorted(numbers)
-                ]
-            else:
-                values[name] = np.expand_dims(bank.shared[numbers], -1)
-    with np.errstate(all="ignore"):
-        for name, formula in problem.definitions.items():
-            if name in needed:
-                values[name] = evaluate(formula, values)
-    return values

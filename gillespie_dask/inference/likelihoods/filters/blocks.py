@@ -67,6 +67,8 @@ def choose_blocks(paths: Spec, weighed: Sequence[str], states: Any, asked: Any) 
         return Blocks(independent, are_units=True, is_exact=True)
     if not wanted:
         return None
+    if not are_units:
+        raise InputError("the model couples these labels")
     if carried := [item.name for item in paths.inputs.items if START_STATE in item.dims]:
         raise InputError(
             f"the states differ in {carried[0]}, so a block would go on with another state's "

@@ -10,7 +10,11 @@ import numpy as np
 from gillespie_dask.arguments import Ids
 from gillespie_dask.copying import copy_with
 from gillespie_dask.distributions.streams import first_streams
-from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_LOG_LIKELIHOOD, BLOCK_SIZE, BLOCK_TERMS
+from gillespie_dask.inference.likelihoods.filters.blocks import (
+    BLOCK_LOG_LIKELIHOOD,
+    BLOCK_SIZE,
+    BLOCK_TERMS,
+)
 from gillespie_dask.inference.likelihoods.filters.panels import (
     Panel,
     UnitFilter,
