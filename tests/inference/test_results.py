@@ -46,6 +46,7 @@ def dots(ax, marker):
     return [line.get_xydata() for line in ax.lines if line.get_marker() == marker]
 
 
+@pytest.mark.filterwarnings("ignore:this filter cannot be trusted")
 def test_filters_are_averaged_as_likelihoods_and_failures_count_as_zero(surface):
     summary, logs = surface.gillespie.summary(), surface.log_likelihood.to_numpy()
     np.testing.assert_allclose(summary.log_likelihood, special.logsumexp(logs, -1) - np.log(4))
