@@ -113,8 +113,8 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: compare(builder, symbol, a, b)
 
 
-def teach_operators(vector: VectorType, mask: VectorType) -> None:
-    """Give a type of vector its arithmetic and its comparisons, which yield the `mask`."""
+def teach_arithmetic(vector: VectorType) -> None:
+    """Give a type of vector its arithmetic."""
     _teach(operator.add, vector, vector, ir.IRBuilder.fadd)
     _teach(operator.sub, vector, vector, ir.IRBuilder.fsub)
     _teach(operator.mul, vector, vector, ir.IRBuilder.fmul)
@@ -122,6 +122,11 @@ def teach_operators(vector: VectorType, mask: VectorType) -> None:
     _teach(operator.neg, vector, vector, ir.IRBuilder.fneg)
     _teach(abs, vector, vector, by_intrinsic("fabs"))
     _teach(math.sqrt, vector, vector, by_intrinsic("sqrt"))
+
+
+def teach_operators(vector: VectorType, mask: VectorType) -> None:
+    """Give a type of vector its arithmetic and its comparisons, which yield the `mask`."""
+    teach_arithmetic(vector)
     _teach(operator.and_, mask, mask, ir.IRBuilder.and_)
     _teach(operator.or_, mask, mask, ir.IRBuilder.or_)
     for name, symbol in _COMPARISONS.items():
@@ -167,6 +172,23 @@ def _select(_: Any, condition: Any, a: Any, b: Any) -> Any:
         else types.float64
     )
     return kind(_MASK if condition == _MASK else types.boolean, kind, kind), emit
+
+
+def operation(signature: Any, emit: Callable[..., Any]) -> Any:
+    """Return a kernel function with this signature, whose code is `emit(builder, *arguments)`."""
+
+    def typed(*_: Any) -> Any:
+        return signature, lambda context, builder, _, args: emit(builder, *args)
+
+    # Numba goes by the number of named arguments.
+    by_arity = (lambda _, a: typed(), lambda _, a, b: typed(), lambda _, a, b, c: typed())
+    return intrinsic(by_arity[len(signature.args) - 1])
+
+
+def any_lane(builder: Any, mask: Any) -> Any:
+    """Emit whether a mask holds in any lane."""
+    bits = ir.IntType(mask.type.count)
+    return builder.icmp_unsigned("!=", builder.bitcast(mask, bits), bits(0))
 
 
 def _scalar_type(kind: Any) -> Any:
@@ -219,6 +241,8 @@ def lanewise(function: Callable[..., Any], llvm_name: str | None = None) -> Any:
 
 
 select = intrinsic(_select)  # `a if condition else b` in each lane
+filled = operation(_VECTOR(_VECTOR), lambda builder, vector: vector)  # a number in every lane
+any_of = operation(types.boolean(_MASK), any_lane)
 
 register_model(VectorType)(vector_model)
 register_model(_ColumnPointer)(pointers.pointer_model)

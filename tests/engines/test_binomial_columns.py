@@ -13,85 +13,108 @@ import gillespie_dask as gd
 from gillespie_dask.distributions.samplers.quantiles import quantile
 from gillespie_dask.engines.compiled import sampling  # noqa: F401, as it compiles `quantile`
 from gillespie_dask.engines.compiled.codegen import binomial_steps
-from gillespie_dask.engines.compiled.methods.binomial import columns
-from gillespie_dask.engines.compiled.methods.binomial.quantiles import draw_column
+from gillespie_dask.engines.compiled.methods.binomial import chances, columns
+from gillespie_dask.engines.compiled.methods.binomial.quantiles import NONE_FIRE, draw_column
+from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Rough, Sheet
 from gillespie_dask.errors import CountOverflowError
 from gillespie_dask.jit.structs import Struct
 from gillespie_dask.jit.units import export, load
 from gillespie_dask.typedefs import Floats
 
+LANES = 100
+
 
 class QuantileCases(Struct):
     size: int
-    lanes: int
+    turn: int
+    present: Floats
+    earlier: Floats  # the rate of the channel before, in a step of length 1
+    rates: Floats
     trials: Floats
     shares: Floats
     means: Floats
     uniforms: Floats
     fired: Floats
     exact: Floats
-    cells: Floats
 
 
 @export
-def _draw_cases(cases: QuantileCases) -> int:
-    cells = cases.cells
-    for first in range(0, cases.size, cases.lanes):
-        for lane in range(cases.lanes):
-            cells[columns.SHARE + lane] = cases.shares[first + lane]
-            cells[columns.MEAN + lane] = cases.means[first + lane]
-            cells[columns.UNIFORM + lane] = cases.uniforms[first + lane]
-        draw_column(cells, cases.lanes)
-        for lane in range(cases.lanes):
-            case = first + lane
-            cases.fired[case] = cells[columns.FIRED + lane]
+def _draw_cases(cases: QuantileCases, crowd: Crowd) -> int:
+    cells = crowd.cells
+    sheet = crowd.sheet
+    for first in range(0, cases.size, LANES):
+        for n in range(LANES):
+            cells[columns.LENGTH + n] = 1.0
+            cells[columns.TOTAL + n] = cases.earlier[first + n] + cases.rates[first + n]
+            sheet.values[n] = cases.present[first + n]
+            sheet.rates[n] = cases.earlier[first + n]
+            crowd.rough.uniforms[n] = int(cases.uniforms[first + n] * 2.0**31)
+        chances.scale_rates(crowd, 0)
+        chances.claim_shares(crowd, chances.FIRST, 0, 0)
+        for n in range(LANES):
+            sheet.values[n] = cases.trials[first + n]
+            sheet.rates[n] = cases.rates[first + n]
+        chances.claim_shares(crowd, cases.turn, 0, 0)
+        unsure = draw_column(crowd, cases.turn, 0)
+        for n in range(LANES):
+            case = first + n
+            cases.fired[case] = 0.0 if unsure == NONE_FIRE else cells[columns.FIRED + n]
             cases.exact[case] = quantile(
                 cases.trials[case], cases.shares[case], cases.means[case], cases.uniforms[case]
             )
+        for place in range(unsure):
+            cases.fired[first + crowd.rough.unsure[place]] = np.nan
     return 0
 
 
-def drawn(**arrays):
-    """Return the rough quantiles, and the exact ones."""
+def drawn(turn, **arrays):
+    """Return the rough quantiles, which are NaN where they are unsure, and the exact ones."""
     fired, exact = np.zeros((2, len(arrays["means"])))
-    arrays |= {"fired": fired, "exact": exact, "cells": np.zeros(columns.CELLS)}
-    load(_draw_cases).bind(QuantileCases(size=len(fired), lanes=50, **arrays))()
+    most = columns.MOST_LANES
+    crowd = Crowd(
+        count=LANES,
+        cells=np.zeros(columns.CELLS),
+        sheet=Sheet(values=np.zeros(most), rates=np.zeros(most)),
+        rough=Rough(
+            uniforms=np.zeros(most, np.int32),
+            cells=np.zeros(columns.ROUGH_CELLS, np.float32),
+            unsure=np.zeros(most, np.int64),
+        ),
+    )
+    cases = QuantileCases(size=len(fired), turn=turn, fired=fired, exact=exact, **arrays)
+    load(_draw_cases).bind(cases, crowd)()
     return fired, exact
 
 
-def near_steps(size, least_mean, most_mean, seed=1):
-    """Return arguments whose uniforms lie just beside a step of the distribution function."""
+def near_steps(turn, size, least_mean, most_mean, seed=1):
+    """Return a channel's arguments, with uniforms just beside a step of its distribution."""
     rng = np.random.default_rng(seed)
-    means = np.exp(rng.uniform(np.log(least_mean), np.log(most_mean), size))
-    shares = np.where(rng.random(size) < 0.5, rng.random(size), 10 ** rng.uniform(-6, 0, size))
-    trials = np.ceil(means / shares)
-    shares = means / trials
+    rates = np.exp(rng.uniform(np.log(least_mean), np.log(most_mean), size))
+    exposures = rng.permuted([2 * rng.random(size), 10 ** rng.uniform(-6, 0, size)], axis=0)[0]
+    earlier = rates * 10 ** rng.uniform(-2, 2, size) * (turn == chances.LATER)
+    total = earlier + rates
+    present = np.ceil(total / exposures)
+    scale = -np.expm1(-total / present) / total
+    trials = present - rng.binomial(present.astype(int), earlier * scale)
+    shares = rates * scale / (1 - earlier * scale)
     means = trials * shares
     law = stats.binom(trials, shares)
-    counts = np.floor(means + law.std() * rng.normal(0, 1.5, size)).clip(0, trials)
-    steps = law.cdf(counts)
-    is_poisson = rng.random(size) < 0.2
-    steps[is_poisson] = stats.poisson.cdf(counts[is_poisson], means[is_poisson])
-    trials[is_poisson] = np.inf
-    shares[is_poisson] = 0
+    if turn == chances.BIRTH:
+        trials, shares, means, law = trials + np.inf, 0 * shares, rates, stats.poisson(rates)
+    counts = np.floor(means + np.sqrt(means * (1 - shares)) * rng.normal(0, 1.5, size))
     offsets = rng.choice([-1, 1], size) * 10 ** rng.uniform(-8, -1, size)
-    uniforms = (steps + offsets).clip(2.0**-53, 1 - 2.0**-53)
-    return {"trials": trials, "shares": shares, "means": means, "uniforms": uniforms}
+    uniforms = (law.cdf(counts.clip(0, trials)) + offsets).clip(2.0**-53, 1 - 2.0**-53)
+    channel = {"present": present, "earlier": earlier, "rates": rates}
+    return channel | {"trials": trials, "shares": shares, "means": means, "uniforms": uniforms}
 
 
-@pytest.mark.parametrize("means", [(1e-7, 0.1), (0.1, 10), (5, 40), (1, 1e4), (1e4, 1e9)])
-def test_rough_quantiles_are_kept_only_where_they_are_right(means):
-    rough, exact = drawn(**near_steps(50 * 400, *means))
+@pytest.mark.parametrize("turn", [chances.BIRTH, chances.FIRST, chances.LATER])
+@pytest.mark.parametrize("means", [(1e-7, 0.1), (0.1, 10), (5, 60), (1, 1e4), (1e4, 1e7)])
+def test_rough_quantiles_are_kept_only_where_they_are_right(turn, means):
+    rough, exact = drawn(turn, **near_steps(turn, 100 * LANES, *means))
     is_sure = ~np.isnan(rough)
     np.testing.assert_array_equal(rough[is_sure], exact[is_sure])
     assert is_sure.mean() > 0.1
-
-
-def test_the_near_chance_of_leaving(monkeypatch):
-    monkeypatch.setattr(columns, "fused", lambda a, b, c: a * b + c)
-    exposures = np.geomspace(1e-12, columns._MOST_EXPOSURE, 500)
-    numerators, denominators = columns._near_leaving_chance(exposures)
-    np.testing.assert_allclose(numerators / denominators, -np.expm1(-exposures), rtol=1e-10)
 
 
 # Paths die out at different times, one rate reads the time, and a condition cuts some steps.

@@ -66,7 +66,12 @@ def gamma(stream: Stream, shape: float, mean: float) -> float:
     if shape >= 1.0:
         return _standard_gamma(stream, shape) / shape * mean
     larger = _standard_gamma(stream, shape + 1.0)
-    return larger * math.exp(-next_exponential(stream) / shape) / shape * mean
+    return shrunk_gamma(larger, next_exponential(stream), shape) / shape * mean
+
+
+def shrunk_gamma(larger: float, wait: float, shape: float) -> float:
+    """Return a gamma of this shape, given one of that shape plus 1 and a standard exponential."""
+    return larger * math.exp(-wait / shape)
 
 
 def beta(stream: Stream, a: float, b: float) -> float:
@@ -102,26 +107,38 @@ def _standard_normal(stream: Stream) -> float:
     """Draw a normal by von Neumann's rejection from an exponential, with a random sign."""
     while True:
         size = next_exponential(stream)
-        if 2.0 * next_exponential(stream) >= (size - 1.0) * (size - 1.0):
+        if accepts_normal(size, next_exponential(stream)):
             return math.copysign(size, next_uniform(stream) - 0.5)
 
 
-def _standard_gamma(stream: Stream, shape: float) -> float:
-    """Draw a gamma with a shape of at least 1, by the method of Marsaglia and Tsang (2000).
+def accepts_normal(size: float, allowance: float) -> bool:
+    """Return True if one standard exponential lets another, `size`, stand for that of a normal."""
+    return 2.0 * allowance >= (size - 1.0) * (size - 1.0)
 
-    Their test is rewritten as the remainder of the series of log(1 + t). The bound on that
-    remainder settles nearly every draw, and more of them the larger the shape.
-    """
-    d = shape - 1 / 3
-    spread = 1.0 / (3.0 * math.sqrt(d))
+
+def _standard_gamma(stream: Stream, shape: float) -> float:
+    """Draw a gamma with a shape of at least 1, by the method of Marsaglia and Tsang (2000)."""
+    centre, spread = gamma_constants(shape)
     while True:
         t = spread * _standard_normal(stream)
         root = 1.0 + t
-        if root <= 0.0:
-            continue
-        allowance = next_exponential(stream)
-        square = t * t
-        if allowance * min(root, 1.0) >= 0.75 * d * square * square or (
-            allowance >= 3.0 * d * (t - square / 2.0 + square * t / 3.0 - math.log1p(t))
-        ):
-            return d * (root * root * root)
+        if root > 0.0 and accepts_gamma(centre, t, next_exponential(stream)):
+            return centre * (root * root * root)
+
+
+def gamma_constants(shape: float) -> tuple[float, float]:
+    """Return the centre and the spread of the candidates: centre (1 + spread normal)^3."""
+    centre = shape - 1 / 3
+    return centre, 1.0 / (3.0 * math.sqrt(centre))
+
+
+def accepts_gamma(centre: float, t: float, allowance: float) -> bool:
+    """Return True if the standard exponential `allowance` lets the candidate for 1 + t stand.
+
+    Marsaglia and Tsang's test is rewritten as the remainder of the series of log(1 + t). The bound
+    on that remainder settles nearly every draw, and more of them the larger the shape.
+    """
+    square = t * t
+    return allowance * min(1.0 + t, 1.0) >= 0.75 * centre * square * square or (
+        allowance >= 3.0 * centre * (t - square / 2.0 + square * t / 3.0 - math.log1p(t))
+    )

@@ -57,6 +57,7 @@ class Kind(IntEnum):
     LOG_FULL = auto()
     QUEUE_FULL = auto()  # index: the number of entries, as for the next
     NO_ROOM_TO_SAVE = auto()  # which an engine mends itself
+    NOT_LOADED = auto()  # the same, for code that is only compiled once a path needs it
     INTERRUPTED = auto()  # a checkpoint raised its own error in the middle of a move
 
 

@@ -1,6 +1,9 @@
 """The binomial method: its engine and its kernels.
 
-`kernel` plans a step for each path of a crowd, and `streaks` takes it and as many more as it can.
-Meanwhile the counts and rates are the columns of a `sheet`. `draws` fires the reactions of one
-step, with the arithmetic of `columns` and `quantiles`, and `events` the simplest timed events.
+Counts and rates are the columns of a `sheet`, with a lane for each path. `draws` fires the
+reactions of one step there, with the arithmetic of `chances` and `quantiles`.
+
+`kernel` has two ways to take paths from step to step. In `marches` they keep in step from the bank
+and back to it, and `rows`, `events` and `noise` work on columns too. Any others go by `paths`,
+which plans each on its own, with the help of `streaks`, `flows` and `path_work`.
 """

@@ -1,15 +1,12 @@
-"""The columns of a step, with a number for each lane, and the chances of leaving that they hold.
+"""The columns of a step, with a number for each lane.
 
-Each stage of the arithmetic is a short loop over the lanes, which the compiler turns into vectors.
+A loop over a column goes by whole vectors, and what it leaves beyond the last lane is never used.
 """
 
-from gillespie_dask.distributions.samplers.departures import share_of
-from gillespie_dask.distributions.samplers.quantiles import leaving_chance
-from gillespie_dask.jit.intrinsics import fused, select
-from gillespie_dask.jit.units import inline, jit
-from gillespie_dask.typedefs import Floats
+from gillespie_dask.jit.units import inline
+from gillespie_dask.jit.vectors import WIDTH, Columns
 
-MOST_LANES = 64
+MOST_LANES = 128
 # Where each column starts, in one array of CELLS numbers.
 # fmt: off
 (
@@ -18,80 +15,61 @@ MOST_LANES = 64
     END,  # the same as a time
     NEXT_END,  # of a whole step after that
     LIMIT,  # the time at which the path next needs anything but a step
+    LAST_ACTIVE,  # as in `States`, during a march
     ACTIVITY,  # the sum of all propensities, or NaN if one is invalid
     PRESENT,  # the count of the species at hand when the step began
-    GONE,  # how many of those have left
     TOTAL,  # of the propensities that use it up
-    EXPOSURE,  # their hazard times the step's length
-    SCALE,  # see `scale_rates`
-    UNCLAIMED,  # the chance to leave by none of its reactions so far
-    RATE,  # of the reaction at hand
-    TRIALS, SHARE, MEAN, UNIFORM,  # the arguments of that reaction's quantile
-    FIRED,  # the quantile
-    FRACTION,  # of the mean
-    IS_DUE,  # 1 where the event at hand fires, and else 0
-    ARGUMENTS, _, _,  # of one of its draws
+    EXPOSURE,  # their hazard times the step's length, where that is known exactly
+    EXPECTED,  # the propensity of the reaction at hand, times the step's length
+    FIRED,  # its firings
+    ARGUMENTS, _, _, _,  # of one of an event's draws
+    NOISE, _, _,  # scratch, for noise.py
     CELLS,
-) = range(0, 24 * MOST_LANES, MOST_LANES)
+) = range(0, 20 * MOST_LANES, MOST_LANES)
+# The same for the columns in single precision, in `Rough.cells`.
+(
+    ROUGH_PRESENT,
+    SCALE,  # takes EXPECTED to the chance that one of those present leaves by that reaction
+    LOSS,  # the share of all that is EXPECTED which does not fire, since the count falls
+    CLAIMED,  # the chance to leave by the species' earlier reactions
+    NEXT_CLAIMED,  # and by the one at hand too
+    SHARE, MEAN, UNIFORM,  # the arguments of that reaction's quantile
+    EXCESS,  # of MEAN over EXPECTED, which is known more precisely than MEAN itself
+    EXCESS_ERROR,  # a bound on its error
+    NORMAL,  # the standard normal's quantile
+    MASS,  # the probability of 0
+    FOUND,  # the quantile, or NaN if it is not known yet
+    ROUGH_CELLS,
+) = range(0, 14 * MOST_LANES, MOST_LANES)
 # fmt: on
 
-_MOST_EXPOSURE = 1.0  # for `_near_leaving_chance`
+
+@inline
+def as_vectors(array: Columns) -> Columns:
+    """Return an array of floats, to be read and written by vectors."""
+    return array
 
 
 @inline
-def fill_exposures(cells: Floats, count: int) -> None:
-    """Fill in EXPOSURE for the first `count` lanes."""
-    for lane in range(count):
-        present = cells[TRIALS + lane]
-        exposure = cells[TOTAL + lane] * cells[LENGTH + lane] / present
-        cells[EXPOSURE + lane] = select(present > 0, exposure, 0.0)
+def fill_column(array: Columns, start: int, number: float, count: int) -> None:
+    """Set the column that begins at `start` to a number, in the first `count` lanes."""
+    for n in range(0, count, WIDTH):
+        array[start + n] = number
 
 
 @inline
-def scale_rates(cells: Floats, count: int) -> None:
-    """Fill in SCALE, which takes a propensity to the chance that one of the TRIALS leaves by it.
-
-    It is near enough for the rough quantiles, but not exact.
-    """
-    large = 0
-    for lane in range(count):
-        total = cells[TOTAL + lane]
-        numerator, denominator = _near_leaving_chance(cells[EXPOSURE + lane])
-        cells[SCALE + lane] = select(total > 0, numerator / (denominator * total), 0.0)
-        cells[UNCLAIMED + lane] = 1.0
-        large += cells[EXPOSURE + lane] > _MOST_EXPOSURE
-    if large:
-        for lane in range(count):
-            if cells[EXPOSURE + lane] > _MOST_EXPOSURE:
-                cells[SCALE + lane] = exact_scale(cells, lane)
+def copy_column(
+    target: Columns, start: int, source: Columns, source_start: int, count: int
+) -> None:
+    """Copy a column of `source` to one of `target`."""
+    for n in range(0, count, WIDTH):
+        target[start + n] = source[source_start + n]
 
 
 @inline
-def _near_leaving_chance(x: float) -> tuple[float, float]:
-    """Return a Padé approximant of 1 - exp(-x) as a fraction, to a part in 1e10 for x up to 1."""
-    square = x * x
-    odd = x * fused(fused(square, 1 / 30240, 1 / 72), square, 1 / 2)
-    even = fused(fused(square, 1 / 2016, 1 / 18), square, 1 / 2)
-    return odd, fused(odd, 0.5, even)
-
-
-@jit
-def exact_scale(cells: Floats, lane: int) -> float:
-    """Return a lane's SCALE to the last bit."""
-    total = cells[TOTAL + lane]
-    return leaving_chance(cells[EXPOSURE + lane]) / total if total > 0 else 0.0
-
-
-@inline
-def claim_shares(cells: Floats, count: int) -> None:
-    """Fill in SHARE and MEAN for the reaction of RATE.
-
-    SHARE is the chance to leave by that reaction, if no earlier one was taken.
-    """
-    for lane in range(count):
-        chance = cells[RATE + lane] * cells[SCALE + lane]
-        unclaimed = cells[UNCLAIMED + lane]
-        share = share_of(chance, unclaimed)
-        cells[SHARE + lane] = share
-        cells[UNCLAIMED + lane] = unclaimed - chance
-        cells[MEAN + lane] = cells[TRIALS + lane] * share
+def add_column(
+    target: Columns, start: int, factor: float, source: Columns, source_start: int, count: int
+) -> None:
+    """Add `factor` times a column of `source` to a column of `target`."""
+    for n in range(0, count, WIDTH):
+        target[start + n] = target[start + n] + factor * source[source_start + n]

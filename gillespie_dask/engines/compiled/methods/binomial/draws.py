@@ -1,48 +1,54 @@
 """The draws of one binomial step, on several paths at once."""
 
-import math
+from numpy import int64, uint64
 
 from gillespie_dask.distributions.samplers.departures import share_of
-from gillespie_dask.distributions.samplers.quantiles import binomial_quantile, poisson_quantile
-from gillespie_dask.distributions.streams import SPLIT_STEP
-from gillespie_dask.engines.compiled.methods.binomial import columns
-from gillespie_dask.engines.compiled.methods.binomial.columns import END, FIRED, THERE, TRIALS
+from gillespie_dask.distributions.samplers.quantiles import (
+    binomial_quantile,
+    leaving_chance,
+    poisson_quantile,
+)
+from gillespie_dask.engines.compiled.methods.binomial import path_work
+from gillespie_dask.engines.compiled.methods.binomial.chances import (
+    BIRTH,
+    FIRST,
+    HURRIED,
+    LATER,
+    NOBODY_LEAVES,
+    claim_shares,
+    exact_exposure,
+    scale_rates,
+)
+from gillespie_dask.engines.compiled.methods.binomial.columns import (
+    EXPOSURE,
+    FIRED,
+    LENGTH,
+    PRESENT,
+    TOTAL,
+    add_column,
+    as_vectors,
+    copy_column,
+)
 from gillespie_dask.engines.compiled.methods.binomial.flows import draw_flows
 from gillespie_dask.engines.compiled.methods.binomial.quantiles import (
     FEWEST_LANES,
     NONE_FIRE,
-    SOME_UNSURE,
+    UNIFORM_BITS,
     draw_column,
 )
-from gillespie_dask.engines.compiled.methods.binomial.sheet import add_column, copy_column
-from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Lane, StepTables
-from gillespie_dask.engines.compiled.stepping.bulk import (
-    count_reaction,
-    keyed_uniform,
-    keyed_word,
-    mixed,
-    publish,
-)
-from gillespie_dask.engines.compiled.stepping.chance import drawn_number
-from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
-    delay_cohorts,
-    drop_stays,
-    match_cohorts,
-    take_due,
-)
-from gillespie_dask.engines.compiled.stepping.recording import count_firings, fail, may_go_on
+from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
+from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform, keyed_word, mixed
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, NONE, VARIES
+from gillespie_dask.jit import singles
+from gillespie_dask.jit.intrinsics import bits_of
+from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
-from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.results.outputs import RUNNING
+from gillespie_dask.jit.vectors import WIDTH, any_of, filled, select
 from gillespie_dask.problem.rules import (
-    COMPLETION_KEY,
     DEPARTURE_SUMS,
-    ENTERING_KEY,
     FIRING_KEY,
     HASTY_EXPOSURE,
-    LEAVING_KEY,
     LEFT,
     LEFT_IN_HASTE,
     MOST_IN_STEPS,
@@ -51,276 +57,239 @@ from gillespie_dask.problem.rules import (
 
 
 @export
-def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
-    """Fire the channels and completions of one step in every lane. Only the sheet's counts move."""
+def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> bool:
+    """Fire the channels and completions of one step in every lane. Only the sheet's counts move.
+
+    Return False if one of them has grown too large.
+    """
     tables = launch.tables
-    lanes = crowd.lanes
-    cells = crowd.cells
-    count = crowd.count
-    sheet = crowd.sheet
+    for n in range(crowd.count, (crowd.count + singles.WIDTH - 1) & -singles.WIDTH):
+        crowd.cells[LENGTH + n] = 0.0
     if steps.irregular_count:  # first, while the counts are still those of the step's start
         draw_flows(launch, steps, crowd)
     for place in range(steps.free_count):
         index = steps.order[place]
         if steps.cares[index]:
-            for n in range(count):
-                cells[FIRED + n] = lanes[n].walk.fired[index]
-            _fire(launch, steps, crowd, index)
-            continue
-        copy_column(cells, columns.RATE, sheet.rates, index * sheet.width, count)
-        for n in range(count):
-            mean = cells[columns.RATE + n] * cells[columns.LENGTH + n]
-            cells[columns.MEAN + n] = min(mean, 2.0 * MOST_IN_STEPS)
-            cells[columns.SHARE + n] = 0.0
-        _draw_and_fire(launch, steps, crowd, NONE, place)
+            _fire_flow(launch, steps, crowd, index)
+        else:
+            _draw_and_fire(launch, steps, crowd, NONE, place)
     for place in range(steps.departure_count):
         _leave(launch, steps, crowd, place)
     for cause in range(tables.channel_count, tables.first_event):
-        for n in range(count):
-            cells[FIRED + n] = take_due(launch, lanes[n].path, cause, cells[THERE + n])
+        path_work.take_completions(launch, crowd, cause)
         _fire(launch, steps, crowd, cause)
-
-
-@export
-def store_counts(launch: Launch, crowd: Crowd, n: int) -> None:
-    """Copy the counts of lane `n` from the sheet to its path."""
-    values = crowd.sheet.values
-    width = crowd.sheet.width
-    counts = crowd.lanes[n].path.counts
-    for species in range(launch.tables.species_count):
-        counts[species] = int(min(values[species * width + n], 2.0 * MOST_IN_STEPS))
+    return _add_arrivals(launch, crowd)
 
 
 @inline
-def finish_step(launch: Launch, steps: StepTables, crowd: Crowd, n: int) -> None:
-    """Publish the counts of the path in lane `n`, and begin the stays of those who have come."""
-    tables = launch.tables
-    lane = crowd.lanes[n]
-    path = lane.path
-    sheet = crowd.sheet
-    path.event_count += sheet.events[n]
-    sheet.events[n] = 0
-    for place in range(steps.departure_count):
-        cell = place * sheet.width + n
-        lane.walk.sums[DEPARTURE_SUMS * place + LEFT] += sheet.departed[cell]
-        sheet.departed[cell] = 0.0
-    for place in range(steps.output_count):
-        slot = steps.outputs[place]
-        path.values[slot] = sheet.values[slot * sheet.width + n]
-    publish(launch, path, crowd.cells[END + n])
-    for pool in range(tables.stay_pool_count):
-        _key_draws(lane, 4 * tables.pools[pool].species + ENTERING_KEY)
-        match_cohorts(launch, path, pool)
-    path.draw_stream[0] = lane.events_high
-    path.draw_stream[1] = lane.events_low
+def step_word(first_word: Word, position: float) -> Word:
+    """Return the word that keys a step from this position, given the first of the path's stream."""
+    return mixed(first_word ^ uint64(bits_of(position)))
+
+
+@inline
+def _add_arrivals(launch: Launch, crowd: Crowd) -> bool:
+    """Add the step's products to the counts. Return False if a count has grown too large."""
+    values = as_vectors(crowd.sheet.values)
+    arrivals = as_vectors(crowd.sheet.arrivals)
+    width = crowd.sheet.width
+    count = crowd.count
+    greatest = filled(0.0)
+    for species in range(launch.tables.species_count):
+        for cell in range(species * width, species * width + count, WIDTH):
+            total = values[cell] + arrivals[cell]
+            values[cell] = total
+            arrivals[cell] = 0.0
+            greatest = select(total > greatest, total, greatest)
+    return not any_of(greatest >= float(MOST_IN_STEPS))
 
 
 @inline
 def _leave(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
-    """Fire the channels of one departure. TRIALS then has those who are left."""
+    """Fire the channels of one departure."""
     tables = launch.tables
-    lanes = crowd.lanes
-    cells = crowd.cells
-    count = crowd.count
     departure = steps.departures[place]
     species = departure.species
-    copy_column(cells, TRIALS, crowd.sheet.values, species * crowd.sheet.width, count)
-    occupied = 0
-    for n in range(count):
-        cells[columns.PRESENT + n] = cells[TRIALS + n]
-        cells[columns.TOTAL + n] = 0.0
-        occupied += cells[TRIALS + n] > 0
-    if not occupied:
-        return
+    pace = HURRIED
     if departure.is_irregular:
         _fire_flows(launch, steps, crowd, place)
     else:
-        _fire_hazards(launch, steps, crowd, departure.first, departure.end)
-    _count_departures(crowd, place)
+        pace = _fire_hazards(launch, steps, crowd, place)
+    if pace == NOBODY_LEAVES:
+        return
+    if crowd.keeps_departures:
+        _count_departures(crowd, place, species, pace == HURRIED)
     if tables.stay_pool_count and tables.pool_of_species[species] != NONE:
-        for n in range(count):
-            path = lanes[n].path
-            pool = tables.pool_of_species[species]
-            _key_draws(lanes[n], 4 * species + LEAVING_KEY)
-            drop_stays(launch, path, pool, int(path.values[species] - cells[TRIALS + n]), NONE)
+        path_work.end_stays(launch, crowd, species)
 
 
 @inline
-def _count_departures(crowd: Crowd, place: int) -> None:
+def _count_departures(crowd: Crowd, place: int, species: int, has_exposures: bool) -> None:
     """Count those who have just left one species, and apart from them any who left in haste."""
-    lanes = crowd.lanes
-    cells = crowd.cells
+    cells = as_vectors(crowd.cells)
+    counts = as_vectors(crowd.sheet.values)
+    departed = as_vectors(crowd.sheet.departed)
+    width = crowd.sheet.width
     count = crowd.count
-    hasty = 0
-    for n in range(count):
-        cells[columns.GONE + n] = cells[columns.PRESENT + n] - cells[TRIALS + n]
-        hasty += cells[columns.EXPOSURE + n] > HASTY_EXPOSURE
-    add_column(crowd.sheet.departed, place * crowd.sheet.width, 1.0, cells, columns.GONE, count)
-    if hasty:
-        first_sum = DEPARTURE_SUMS * place
-        for n in range(count):
-            gone = cells[columns.GONE + n]
-            exposure = cells[columns.EXPOSURE + n]
-            if exposure > HASTY_EXPOSURE and gone > 0:
-                lanes[n].walk.sums[first_sum + LEFT_IN_HASTE] += gone
-                lanes[n].walk.sums[first_sum + SUM_OF_EXPOSURES] += gone * exposure
+    first = DEPARTURE_SUMS * place * width
+    for n in range(0, count, WIDTH):
+        gone = cells[PRESENT + n] - counts[species * width + n]
+        departed[first + LEFT * width + n] = departed[first + LEFT * width + n] + gone
+    if has_exposures:
+        for n in range(0, count, WIDTH):
+            gone = cells[PRESENT + n] - counts[species * width + n]
+            is_hasty = (cells[EXPOSURE + n] > HASTY_EXPOSURE) & (gone > 0.0)
+            cell = first + LEFT_IN_HASTE * width + n
+            departed[cell] = departed[cell] + select(is_hasty, gone, 0.0)
+            cell = first + SUM_OF_EXPOSURES * width + n
+            departed[cell] = departed[cell] + select(is_hasty, gone * cells[EXPOSURE + n], 0.0)
 
 
 @inline
-def _fire_hazards(launch: Launch, steps: StepTables, crowd: Crowd, first: int, end: int) -> None:
-    """Draw and fire the channels of a departure whose rates are all plain hazards."""
+def _fire_hazards(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> int:
+    """Draw and fire a departure whose rates are plain hazards. Return what `scale_rates` does."""
     sheet = crowd.sheet
     cells = crowd.cells
     count = crowd.count
-    for place in range(first, end):
-        add_column(cells, columns.TOTAL, 1.0, sheet.rates, steps.order[place] * sheet.width, count)
-    columns.fill_exposures(cells, count)
-    is_rough = count >= FEWEST_LANES
-    if is_rough:
-        columns.scale_rates(cells, count)
-    for place in range(first, end):
-        if is_rough:
-            copy_column(cells, columns.RATE, sheet.rates, steps.order[place] * sheet.width, count)
-            columns.claim_shares(cells, count)
-        _draw_and_fire(launch, steps, crowd, first, place)
-        for n in range(count):
-            cells[TRIALS + n] -= cells[FIRED + n]
+    first = steps.departures[place].first
+    end = steps.departures[place].end
+    counts_start = steps.departures[place].species * sheet.width
+    copy_column(cells, TOTAL, sheet.rates, steps.order[first] * sheet.width, count)
+    for later in range(first + 1, end):
+        add_column(cells, TOTAL, 1.0, sheet.rates, steps.order[later] * sheet.width, count)
+    pace = scale_rates(crowd, counts_start)
+    if pace != NOBODY_LEAVES:
+        for channel in range(first, end):
+            _draw_and_fire(launch, steps, crowd, place, channel)
+    return pace
 
 
 @jit
 def _fire_flows(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
     """Fire what `draw_flows` has drawn for one departure."""
-    lanes = crowd.lanes
-    cells = crowd.cells
-    count = crowd.count
-    for n in range(count):
-        cells[columns.EXPOSURE + n] = lanes[n].walk.exposures[place]
-    for channel in range(steps.departures[place].first, steps.departures[place].end):
-        index = steps.order[channel]
-        for n in range(count):
-            cells[FIRED + n] = lanes[n].walk.fired[index]
-            cells[TRIALS + n] -= cells[FIRED + n]
-        _fire(launch, steps, crowd, index)
-
-
-@export
-def _draw_and_fire(launch: Launch, steps: StepTables, crowd: Crowd, first: int, place: int) -> None:
-    """Draw the firings of the channel at a place in `steps.order`, in every lane, and apply them.
-
-    `first` is the place of the first channel of its departure, or NONE if it uses up nothing.
-    """
-    lanes = crowd.lanes
-    cells = crowd.cells
-    count = crowd.count
-    index = steps.order[place]
-    key = steps.keys[index] + FIRING_KEY
-    for n in range(count):
-        cells[columns.UNIFORM + n] = keyed_uniform(lanes[n].base, key)
-    is_few = count < FEWEST_LANES
-    outcome = SOME_UNSURE if is_few else draw_column(cells, count)
-    if outcome == SOME_UNSURE:
-        for n in range(count):
-            if is_few or math.isnan(cells[FIRED + n]):
-                cells[FIRED + n] = _draw_exactly(steps, crowd, first, place, n)
-    if outcome != NONE_FIRE:
-        _fire(launch, steps, crowd, index)
+    departure = steps.departures[place]
+    sheet = crowd.sheet
+    copy_column(crowd.cells, PRESENT, sheet.values, departure.species * sheet.width, crowd.count)
+    for n in range(crowd.count):
+        crowd.cells[EXPOSURE + n] = crowd.lanes[n].walk.exposures[place]
+    for channel in range(departure.first, departure.end):
+        _fire_flow(launch, steps, crowd, steps.order[channel])
 
 
 @jit
-def _draw_exactly(steps: StepTables, crowd: Crowd, first: int, place: int, n: int) -> float:
-    """Return the draw of `_draw_and_fire` for lane `n`, from chances that are exact."""
+def _fire_flow(launch: Launch, steps: StepTables, crowd: Crowd, index: int) -> None:
+    """Fire what `draw_flows` has drawn for one channel."""
+    for n in range(crowd.count):
+        crowd.cells[FIRED + n] = crowd.lanes[n].walk.fired[index]
+    _fire(launch, steps, crowd, index)
+
+
+@jit
+def _draw_and_fire(
+    launch: Launch, steps: StepTables, crowd: Crowd, departure: int, place: int
+) -> None:
+    """Draw the firings of the channel at a place in `steps.order`, in every lane, and apply them.
+
+    `departure` is the place of its departure, or NONE if it uses up nothing.
+    """
     cells = crowd.cells
-    if first == NONE:
-        return poisson_quantile(cells[columns.MEAN + n], cells[columns.UNIFORM + n])
-    scale = columns.exact_scale(cells, n)
+    count = crowd.count
+    index = steps.order[place]
+    if count < FEWEST_LANES:
+        for n in range(count):
+            cells[FIRED + n] = _draw_exactly(steps, crowd, departure, place, n)
+    else:
+        turn = BIRTH
+        counts_start = NONE
+        if departure != NONE:
+            turn = FIRST if place == steps.departures[departure].first else LATER
+            counts_start = steps.departures[departure].species * crowd.sheet.width
+        fill_uniforms(crowd, steps.keys[index] + FIRING_KEY)
+        claim_shares(crowd, turn, index * crowd.sheet.width, counts_start)
+        unsure = draw_column(crowd, turn, counts_start)
+        if unsure == NONE_FIRE:
+            return
+        for listed in range(unsure):
+            n = crowd.rough.unsure[listed]
+            cells[FIRED + n] = _draw_exactly(steps, crowd, departure, place, n)
+    _fire(launch, steps, crowd, index)
+
+
+@inline
+def fill_uniforms(crowd: Crowd, key: int) -> None:
+    """Fill in `Rough.uniforms` with the first bits of each lane's uniform for a key."""
+    bases = crowd.sheet.bases
+    uniforms = crowd.rough.uniforms
+    for first in range(0, crowd.count, singles.WIDTH):  # in runs that the compiler writes out
+        for n in range(first, first + singles.WIDTH):
+            uniforms[n] = int64(keyed_word(bases[n], key) >> uint64(64 - UNIFORM_BITS))
+
+
+@jit
+def _draw_exactly(steps: StepTables, crowd: Crowd, departure: int, place: int, n: int) -> float:
+    """Return the draw of `_draw_and_fire` for lane `n`, from chances that are exact."""
+    sheet = crowd.sheet
+    uniform = keyed_uniform(sheet.bases[n], steps.keys[steps.order[place]] + FIRING_KEY)
+    if departure == NONE:
+        mean = sheet.rates[steps.order[place] * sheet.width + n] * crowd.cells[LENGTH + n]
+        return poisson_quantile(min(mean, 2.0 * MOST_IN_STEPS), uniform)
+    exposure = exact_exposure(crowd.cells, n)
+    scale = leaving_chance(exposure) / crowd.cells[TOTAL + n] if exposure > 0 else 0.0
     unclaimed = 1.0
     chance = 0.0
-    for earlier in range(first, place + 1):
+    for earlier in range(steps.departures[departure].first, place + 1):
         unclaimed -= chance
-        chance = crowd.sheet.rates[steps.order[earlier] * crowd.sheet.width + n] * scale
-    share = share_of(chance, unclaimed)
-    return binomial_quantile(cells[TRIALS + n], share, cells[columns.UNIFORM + n])
+        chance = sheet.rates[steps.order[earlier] * sheet.width + n] * scale
+    left = sheet.values[steps.departures[departure].species * sheet.width + n]
+    return binomial_quantile(left, share_of(chance, unclaimed), uniform)
 
 
-@export
+@jit
 def _fire(launch: Launch, steps: StepTables, crowd: Crowd, index: int) -> None:
-    """Apply the firings in the column FIRED to the sheet, and to every lane's outputs."""
+    """Apply the firings in the column FIRED to the sheet."""
     tables = launch.tables
-    lanes = crowd.lanes
     sheet = crowd.sheet
     cells = crowd.cells
     count = crowd.count
-    fired = crowd.scratch
+    channel = tables.channels[index]
+    has_extras = channel.flags & HAS_EXTRAS != 0  # and then `fire_extras` counts them
+    events = sheet.events
+    counted = 0 if has_extras else -1
     all_bits = 0
     for n in range(count):
-        fired[n] = int(cells[FIRED + n])
-        all_bits |= fired[n]
+        fired = int(cells[FIRED + n])
+        events[n] += fired & counted
+        all_bits |= fired
+    if not all_bits:
+        return
     most_firings = steps.most_firings
     if launch.drops_runaways:  # each firing may take a draw of its own
         most_firings = min(most_firings, tables.max_interval_events)
     if all_bits > most_firings:
-        for n in range(count):
-            if fired[n] > most_firings:
-                _fail_in_step(launch, crowd, n)
-    channel = tables.channels[index]
+        _refuse_firings(launch, crowd, most_firings)
+    for n in range(count, (count + WIDTH - 1) & -WIDTH):  # the rest of the last vector
+        cells[FIRED + n] = 0.0
     change = tables.changes[channel.changes]
     while change.amount and change.amount != VARIES:
         target = sheet.arrivals if change.amount > 0 else sheet.values
         add_column(target, change.species * sheet.width, change.amount, cells, FIRED, count)
         change = change[1]
-    if channel.flags & HAS_EXTRAS:
-        role = FIRING_KEY if index < tables.channel_count else COMPLETION_KEY
+    if has_extras:
+        path_work.fire_extras(launch, steps, crowd, index)
+    elif channel.firing_column != NONE:
+        firings = sheet.firings
+        start = channel.firing_column * sheet.width
         for n in range(count):
-            if fired[n] and lanes[n].path.status == RUNNING:
-                _key_draws(lanes[n], steps.keys[index] + role)
-                _fire_extras(launch, crowd, n, index, fired[n])
-        return
-    events = sheet.events
-    for n in range(count):
-        events[n] += fired[n]
-    if channel.firing_column != NONE:
-        for n in range(count):
-            count_firings(launch, lanes[n].path, channel.firing_column, fired[n])
+            firings[start + n] += int(cells[FIRED + n])
 
 
 @jit
-def _fail_in_step(launch: Launch, crowd: Crowd, n: int) -> None:
-    """Fail the path in lane `n` for too many firings, with the time and counts of its step."""
-    path = crowd.lanes[n].path
-    path.clock = crowd.sheet.values[launch.tables.time * crowd.sheet.width + n]
-    store_counts(launch, crowd, n)
-    fail(launch, path, Kind.TOO_MANY, 0, 0.0)
-
-
-@jit
-def _fire_extras(launch: Launch, crowd: Crowd, n: int, index: int, fired: int) -> None:
-    """Add a channel's varying products in lane `n`, and start its waits if it has a delay."""
-    tables = launch.tables
-    sheet = crowd.sheet
-    path = crowd.lanes[n].path
-    extra = tables.extras[index]
-    change = tables.changes[tables.channels[index].changes]
-    for row in range(extra.numbers_start, extra.numbers_stop):
-        value = tables.drawn_values[tables.numbers[row]]
-        made = 0.0
-        turns = fired
-        while turns and may_go_on(launch, path):
-            alike = 1 if value.draws_stop > value.draws_start else turns
-            made += float(drawn_number(launch, path, tables.numbers[row])) * alike
-            turns -= alike
-        while change.amount != VARIES:
-            change = change[1]
-        sheet.arrivals[change.species * sheet.width + n] += min(made, MOST_IN_STEPS)
-        change = change[1]
-    if extra.delay == NONE:
-        count_reaction(launch, path, index, fired)
-    else:
-        delay_cohorts(launch, path, index, crowd.cells[THERE + n], fired)
-
-
-@jit
-def _key_draws(lane: Lane, key: int) -> None:
-    """Seed `path.draw_stream` from the step and `key`, so that no other draw shifts these."""
-    stream = lane.path.draw_stream
-    stream[0] = mixed(keyed_word(lane.base, key) + SPLIT_STEP)
-    stream[1] = mixed(stream[0] + SPLIT_STEP)
+def _refuse_firings(launch: Launch, crowd: Crowd, most_firings: int) -> None:
+    """Fail each path with too many firings in FIRED. A march has no paths, and is given up."""
+    for n in range(crowd.count):
+        if int(crowd.cells[FIRED + n]) <= most_firings:
+            continue
+        if crowd.march.is_under_way:
+            crowd.march.is_given_up = 1
+        else:
+            path_work.fail_in_step(launch, crowd, n)

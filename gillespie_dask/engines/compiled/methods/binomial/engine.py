@@ -1,7 +1,6 @@
 """The engine of the binomial method, which groups the channels by the species that they use up."""
 
 from types import ModuleType
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,35 +9,46 @@ from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepp
 from gillespie_dask.engines.compiled.lowering.events import timed_events
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.binomial import cuts as step_cuts
-from gillespie_dask.engines.compiled.methods.binomial import events, flows
-from gillespie_dask.engines.compiled.methods.binomial.columns import CELLS, MOST_LANES
+from gillespie_dask.engines.compiled.methods.binomial import flows, marches, noise, path_work
+from gillespie_dask.engines.compiled.methods.binomial import paths as path_steps
+from gillespie_dask.engines.compiled.methods.binomial.columns import CELLS, MOST_LANES, ROUGH_CELLS
 from gillespie_dask.engines.compiled.methods.binomial.kernel import binomial_kernel
+from gillespie_dask.engines.compiled.methods.binomial.sheet import ALIKE, VARIED
 from gillespie_dask.engines.compiled.methods.binomial.structures import (
     KNOWN_CROSSINGS,
     Crossing,
     Crowd,
     Departure,
+    DrawStream,
     FlowScratch,
     Lane,
+    March,
+    Rough,
     Sheet,
     StepTables,
     Walk,
 )
 from gillespie_dask.engines.compiled.queues import QueueMemory
-from gillespie_dask.engines.compiled.structures import FAILED, Path
-from gillespie_dask.engines.compiled.table_rows import NONE
+from gillespie_dask.engines.compiled.sampling import sampler_address
+from gillespie_dask.engines.compiled.stepping import tallies
+from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path
+from gillespie_dask.engines.compiled.table_rows import NONE, TRIGGER
+from gillespie_dask.engines.contract import carry_on
+from gillespie_dask.jit import singles
 from gillespie_dask.jit.structs import rows_of, words_of
 from gillespie_dask.jit.units import Call, load_generated
 from gillespie_dask.jit.vectors import WIDTH
 from gillespie_dask.model.network.start import MAX_COUNT
+from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.prepare.steps import NOTHING, cares, draw_keys, most_firings, sources
 from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.rules import DEPARTURE_SUMS
-from gillespie_dask.problem.state.states import Bank
-from gillespie_dask.typedefs import Checkpoint, Floats, Ints
+from gillespie_dask.problem.state.states import STREAM_WORDS, Bank
+from gillespie_dask.typedefs import Checkpoint, Ints
 
 _MOST_SLOTS = 2**17  # in all lanes, which should stay in the cache
+_MOST_PATHS = 64  # that are stepped together, each with a struct of its own
 # Each lane has a queue of its own, which takes time to lay out and room in the cache.
 _LANES_WITH_QUEUES = 8
 _LEAST_PATHS_PER_QUEUE = 16
@@ -54,6 +64,7 @@ class BinomialEngine(CompiledEngine):
         self._code = generate_step(lowered)
         lanes_that_fit = _MOST_SLOTS // self.tables.slot_count
         self.lanes = max(1, min(_most_lanes(problem), lanes_that_fit))
+        self._marching_lanes = max(1, min(MOST_LANES, lanes_that_fit))
         used_up = sources(problem)
         care = cares(problem)
         order = used_up.argsort(kind="stable").astype(np.int32)
@@ -65,12 +76,11 @@ class BinomialEngine(CompiledEngine):
         crossing_inputs = _crossing_inputs(lowered)
         observes_time = _observes_time(lowered)
         allows_streaks = not (observes_time or care.any() or _needs_paths(lowered))
-        needs_observers = self.tables.tracked_count or self.tables.is_observed.any()
-        quiet = _quiet_events(lowered) if allows_streaks else _QuietEvents([], [], [])
-        self._most_captured = len(quiet.targets)
-        observer_slots = _observer_slots(lowered)
-        sheet_inputs = _sheet_inputs(lowered, quiet)
-        outputs = np.setdiff1d(np.array(quiet.targets, np.int64), np.arange(problem.species.count))
+        self.allows_marches = allows_streaks and _has_only_timed_events(lowered)
+        time_inputs = _time_inputs(lowered)
+        sheet_inputs = _sheet_inputs(lowered)
+        events = rows_of(self.tables.events)
+        self._most_captured = (events.assignments_stop - events.assignments_start).max(initial=0)
         self._steps = StepTables(
             order=order,
             free_count=free_count,
@@ -92,12 +102,10 @@ class BinomialEngine(CompiledEngine):
             inputs=sheet_inputs,
             input_count=len(sheet_inputs),
             allows_streaks=allows_streaks,
-            is_quiet=np.isin(np.arange(problem.event_count), quiet.numbers).astype(np.int64),
-            outputs=outputs,
-            output_count=len(outputs),
-            starts_alike=allows_streaks and not needs_observers,
-            observer_slots=observer_slots,
-            observer_slot_count=len(observer_slots),
+            allows_marches=self.allows_marches,
+            time_inputs=time_inputs,
+            time_input_count=len(time_inputs),
+            firing_column_count=max(self.tables.firing_count, self.tables.tally_count),
             observes_time=observes_time,
             crossing_inputs=crossing_inputs,
             crossing_input_count=len(crossing_inputs),
@@ -108,13 +116,17 @@ class BinomialEngine(CompiledEngine):
         needed = {
             flows: self._steps.irregular_count,
             step_cuts: self.problem.watched,
-            events: self._steps.output_count,
+            marches: self.allows_marches,
+            noise: any(draw.distribution == "gamma" for draw in self.problem.draws),
         }
         unneeded = {unit for unit, is_needed in needed.items() if not is_needed}
         return super().unreachable_units(changes_ahead) | unneeded
 
-    def new_crowd(self, size: int, paths: Path, departures: Floats | None) -> Crowd:
-        """Lay out the room for stepping `size` paths together. `departures` are the bank's."""
+    def new_crowd(self, size: int, paths: Path, bank: Bank) -> Crowd:
+        """Lay out the room for stepping `size` paths of a bank together, and for its marches."""
+        departures = bank.departures
+        marching = min(self._marching_lanes, len(bank.states.clock)) if self.allows_marches else 1
+        width = -(-max(size, marching) // WIDTH) * WIDTH
         steps = self._steps
         group = self._most_in_a_group
         channels = self.tables.channel_count if steps.irregular_count else 0
@@ -129,10 +141,22 @@ class BinomialEngine(CompiledEngine):
             ),
             lanes=Lane(size),
             clock=np.nan,
-            last_start=np.zeros(steps.observer_slot_count, np.int64),
-            sheet=self._new_sheet(size),
+            sheet=self._new_sheet(width),
             cells=np.zeros(CELLS),
-            scratch=np.zeros(size + 1, np.int64),
+            rough=Rough(
+                uniforms=np.zeros(MOST_LANES, np.int32),
+                cells=np.zeros(ROUGH_CELLS, np.float32),
+                unsure=np.zeros(MOST_LANES, np.int64),
+            ),
+            march=March(
+                most_lanes=marching,
+                step_words=np.zeros(2 * MOST_LANES, np.uint64),
+                draw_streams=DrawStream(width, words=np.zeros((width, STREAM_WORDS), np.uint64)),
+                rejected=np.zeros(width, np.int64),
+                pieces=np.zeros(width, np.uint64),
+                sampled_events=np.zeros(width, np.int64),
+            ),
+            has_paths=not self.allows_marches,
             flows=FlowScratch(
                 progress=np.zeros(channels, np.int64),
                 group_rates=np.zeros(group),
@@ -145,18 +169,26 @@ class BinomialEngine(CompiledEngine):
             keeps_departures=departures is not None,
         )
 
-    def _new_sheet(self, size: int) -> Sheet:
-        """Return a sheet for `size` lanes, which holds the model's literal numbers."""
+    def _new_sheet(self, width: int) -> Sheet:
+        """Return a sheet of this many lanes, which holds the model's literal numbers.
+
+        A vector of singles is longer than a narrow column, so it may be read beyond the last.
+        """
         tables = self.tables
-        width = -(-size // WIDTH) * WIDTH
+        steps = self._steps
+        captured = self._most_captured if self.allows_marches else 0
         return Sheet(
             width=width,
-            values=tables.template.repeat(width),
-            rates=np.zeros(tables.channel_count * width),
+            values=np.append(tables.template.repeat(width), np.zeros(singles.WIDTH)),
+            spans=np.where(np.arange(tables.slot_count) < tables.species_count, VARIED, ALIKE),
+            rates=np.zeros(tables.channel_count * width + singles.WIDTH),
+            bases=np.zeros(MOST_LANES, np.uint64),
             arrivals=np.zeros(tables.species_count * width),
-            captured=np.zeros(self._most_captured * width),
-            departed=np.zeros(self._steps.departure_count * width),
-            events=np.zeros(size, np.int64),
+            captured=np.zeros(captured * width),
+            captured_spans=np.zeros(captured, np.int64),
+            departed=np.zeros(DEPARTURE_SUMS * steps.departure_count * width),
+            firings=np.zeros(steps.firing_column_count * width, np.int64),
+            events=np.zeros(width, np.int64),
             stamps=np.zeros(tables.slot_count, np.int64),
             stack=np.zeros(tables.slot_count, np.int64),
         )
@@ -165,19 +197,32 @@ class BinomialEngine(CompiledEngine):
         """Return a stepper for a bank of this problem."""
         return _Stepper(self, bank)
 
-    def steps(self, checkpoint: Checkpoint) -> StepTables:
-        """Return the method's tables, after compiling the generated code if there is any."""
+    def bind(
+        self, launch: Launch, crowd: Crowd, without: set[ModuleType], checkpoint: Checkpoint
+    ) -> Call:
+        """Load the kernel and give it its arguments. If it can march, it gets only that code."""
+        if self.allows_marches:
+            without = without | {path_steps, path_work}
+        else:
+            self.load_path_steps(without, checkpoint)
+        kernel = self.fixed_kernel(binomial_kernel, without, checkpoint)
+        if noise not in without:
+            crowd.march.gamma_sampler = sampler_address("gamma")
+        return kernel.bind(launch, self._steps, crowd)
+
+    def load_path_steps(self, without: set[ModuleType], checkpoint: Checkpoint) -> None:
+        """Load the code that steps path by path, with what is generated for it."""
+        self.fixed_kernel(path_steps.step_paths, without, checkpoint)
         source = self._code.source
         if source:
             kernel = self.kernel(StepCode, lambda: load_generated(source), checkpoint)
             rows_of(self.tables.events).generated[self._code.events] = kernel.address
-        return self._steps
 
 
 def _most_lanes(problem: Problem) -> int:
     """Return how many paths may be stepped together."""
     if not problem.has_queue:
-        return MOST_LANES
+        return _MOST_PATHS
     has_delayed_events = any(event.delay is not None for event in problem.events.values())
     is_large = problem.first_event - problem.channel_count > _MOST_COMPLETIONS_IN_LANES
     return 1 if has_delayed_events or is_large else _LANES_WITH_QUEUES
@@ -191,19 +236,18 @@ def _observes_time(lowered: Lowered) -> bool:
     return bool(graph.upstream(graph.reads(programs.astype(np.int64))[0])[tables.time])
 
 
-def _observer_slots(lowered: Lowered) -> Ints:
-    """Return the time, and the slots that switches, invariants, triggers or the stop read or set.
+def _time_inputs(lowered: Lowered) -> Ints:
+    """Return the slots that the conditions on time read or set.
 
     Definitions are left out, since they follow from the other slots.
     """
     tables = lowered.tables
     graph = lowered.graph
-    observers = rows_of(tables.dependents)[tables.first_switch : tables.dependent_count]
-    is_used = graph.upstream(graph.reads(observers.program.astype(np.int64))[0])
+    switches = rows_of(tables.dependents)[tables.first_switch : tables.first_invariant]
+    is_used = graph.upstream(graph.reads(switches.program.astype(np.int64))[0])
+    is_used[tables.watched_inputs] = True
     is_used[graph.defined[0]] = False
-    is_used[observers.index[: tables.switch_count]] = True
-    is_used[lowered.held] = True
-    is_used[tables.time] = True
+    is_used[switches.index] = True
     return np.flatnonzero(is_used)
 
 
@@ -218,42 +262,29 @@ def _needs_paths(lowered: Lowered) -> bool:
     )
 
 
-class _QuietEvents(NamedTuple):
-    """The timed events that a streak may fire, with the slots that they set and their programs."""
-
-    numbers: list[int]
-    targets: list[int]
-    programs: list[int]
-
-
-def _quiet_events(lowered: Lowered) -> _QuietEvents:
-    """Find the timed events that only set slots on which no dependent has to follow."""
+def _has_only_timed_events(lowered: Lowered) -> bool:
+    """Return True if all that is observed are conditions on time, and plain events at set times."""
     tables = lowered.tables
-    quiet = _QuietEvents([], [], [])
-    has_readers = np.diff(tables.first_readers) > 0
-    for number in timed_events(lowered.problem).values():
-        event = rows_of(tables.events)[number]
-        assignments = rows_of(tables.assignments)[event.assignments_start : event.assignments_stop]
-        draws = rows_of(tables.draws)[event.draws_start : event.draws_stop]
-        targets = [*assignments.slot, event.last_fired]
-        does_more = (event.register, event.delay, event.firing_column) != (NONE, NONE, NONE)
-        if not (does_more or has_readers[targets].any()):
-            programs = [*assignments.program, *draws.guard, *draws.a, *draws.b, *draws.c]
-            quiet.numbers.append(number)
-            quiet.targets.extend(targets)
-            quiet.programs.extend(program for program in programs if program != NONE)
-    return quiet
+    problem = lowered.problem
+    observers = rows_of(tables.dependents)[tables.first_invariant : tables.dependent_count]
+    events = rows_of(tables.events)[: tables.event_count]
+    return bool(
+        problem.options.has_refined_steps
+        and len(timed_events(problem)) == tables.event_count
+        and (observers.role == TRIGGER).all()
+        and ((events.register == NONE) & (events.delay == NONE)).all()
+        and tables.first_term == tables.first_switch
+        and not tables.is_observed.any()
+    )
 
 
-def _sheet_inputs(lowered: Lowered, quiet: _QuietEvents) -> Ints:
+def _sheet_inputs(lowered: Lowered) -> Ints:
     """Return the slots, other than the counts and the time, that a sheet needs from the paths.
 
     Definitions are left out, since a sheet works them out.
     """
     graph = lowered.graph
-    of_events = graph.reads(np.array(quiet.programs, np.int64))[0]
-    is_input = graph.upstream(np.append(lowered.channels.reads(graph)[0], of_events))
-    is_input[quiet.targets] = True
+    is_input = graph.upstream(lowered.channels.reads(graph)[0])
     is_input[graph.defined[0]] = False
     is_input[: lowered.tables.species_count] = False
     is_input[lowered.tables.time] = False
@@ -285,11 +316,22 @@ class _Stepper(CompiledStepper):
             self._queues += [QueueMemory(engine.tables, bank.pending) for _ in range(size - 1)]
             pointers = [words_of(queue.struct) for queue in self._queues]
             rows_of(paths).queue = np.squeeze(pointers)
-        self._crowd = engine.new_crowd(size, paths, bank.departures)
+        self._crowd = engine.new_crowd(size, paths, bank)
 
     def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
-        kernel = self._engine.fixed_kernel(binomial_kernel, without, checkpoint)
-        return kernel.bind(self.launch, self._engine.steps(checkpoint), self._crowd)
+        return self._engine.bind(self.launch, self._crowd, without, checkpoint)
+
+    def mend(self, out: Results) -> bool:
+        """Also load the code that steps path by path, once a march has been given up."""
+        if self.launch.fault_kind != Kind.NOT_LOADED:
+            return super().mend(out)
+        without = self._engine.unreachable_units(changes_ahead=True)
+        self._engine.load_path_steps(
+            without if self._bank.tallies else {*without, tallies}, carry_on
+        )
+        self._crowd.has_paths = 1
+        self.launch.fault_kind = 0
+        return True
 
     def _grow_queue(self, out: Results) -> bool:
         """Enlarge the queues that were full, and start again every path that failed meanwhile."""

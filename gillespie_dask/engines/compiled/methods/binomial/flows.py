@@ -41,6 +41,7 @@ def draw_flows(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     """Fill in each lane's `walk.fired` and `walk.exposures`, and change no count."""
     for n in range(crowd.count):
         lane = crowd.lanes[n]
+        lane.base = crowd.sheet.bases[n]
         length = crowd.cells[LENGTH + n]
         for index in range(launch.tables.channel_count):
             lane.path.sums[index] = crowd.sheet.rates[index * crowd.sheet.width + n]

@@ -1,62 +1,53 @@
 """Keeps the slots of the lanes as columns, and works out the propensities of all lanes at once.
 
 These are the interpreter's programs, with its operations in its order. Each instruction is read
-once for a whole column, so a model needs no code of its own. A loop over a column goes by whole
-vectors, and what it leaves beyond the last lane is never used.
+once for a whole column, so a model needs no code of its own.
+
+A slot that is known to be *alike* in all lanes, such as a function of time in a march, is worked
+out for the first vector alone. A lane's value is then at its number masked by the slot's *span*.
 """
 
 import math
 
-from gillespie_dask.engines.compiled.methods.binomial.columns import ACTIVITY
-from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
+from gillespie_dask.engines.compiled.methods.binomial.columns import (
+    ACTIVITY,
+    as_vectors,
+    copy_column,
+    fill_column,
+)
+from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Sheet
 from gillespie_dask.engines.compiled.programs import interpreter as ops
-from gillespie_dask.engines.compiled.stepping.moves import work_out_rates
-from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import Instruction, Tables
 from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.units import export, inline
 from gillespie_dask.jit.vectors import WIDTH, Columns, select
 
-
-@export
-def load_sheet(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
-    """Fill the sheet from the lanes' paths. An invalid propensity fails its path."""
-    sheet = crowd.sheet
-    width = sheet.width
-    for n in range(crowd.count):
-        _load_lane(launch.tables, steps, crowd, n)
-    fill_rates(launch.tables, crowd)
-    for n in range(crowd.count):
-        if not crowd.cells[ACTIVITY + n] < math.inf:  # more care may yet give valid rates
-            path = crowd.lanes[n].path
-            crowd.cells[ACTIVITY + n] = work_out_rates(launch, path)
-            for index in range(launch.tables.channel_count):
-                sheet.rates[index * width + n] = path.sums[index]
+ALIKE, VARIED = 0, -1
+_ABS, _MAX, _MIN, _SQRT = (ops.OPCODES[name] for name in ("abs", "max", "min", "sqrt"))
 
 
 @inline
-def _load_lane(tables: Tables, steps: StepTables, crowd: Crowd, n: int) -> None:
-    """Copy a path's slots into the sheet: all of them, or what has changed since it was there."""
-    sheet = crowd.sheet
-    values = sheet.values
-    width = sheet.width
-    lane = crowd.lanes[n]
-    path = lane.path
-    of_path = path.values
-    for species in range(tables.species_count):
-        values[species * width + n] = of_path[species]
-    values[tables.time * width + n] = of_path[tables.time]
-    for place in range(path.changed_count):
-        slot = path.changed[place]
-        values[slot * width + n] = of_path[slot]
-        path.is_changed[slot] = 0
-    path.changed_count = 0
-    if lane.loaded != lane.walk.load or not lane.loaded:
-        sheet.loads += 1
-        lane.loaded = lane.walk.load = sheet.loads
-        for place in range(steps.input_count):
-            slot = steps.inputs[place]
-            values[slot * width + n] = of_path[slot]
+def value_in(sheet: Sheet, slot: int, lane: int) -> float:
+    """Return a slot's value in one lane."""
+    return float(sheet.values[slot * sheet.width + (lane & sheet.spans[slot])])
+
+
+@inline
+def set_alike(sheet: Sheet, slot: int, value: float) -> None:
+    """Give a slot one value in all lanes."""
+    fill_column(sheet.values, slot * sheet.width, value, 1)
+    sheet.spans[slot] = ALIKE
+    sheet.epoch += 1
+
+
+@inline
+def copy_slot(sheet: Sheet, slot: int, target: Columns, start: int, count: int) -> None:
+    """Copy a slot's values in all lanes to the column of `target` that begins at `start`."""
+    values = as_vectors(sheet.values)
+    source = slot * sheet.width
+    span = sheet.spans[slot]
+    for n in range(0, count, WIDTH):
+        target[start + n] = values[source + (n & span)]
 
 
 @export
@@ -72,14 +63,21 @@ def fill_rates(tables: Tables, crowd: Crowd) -> None:
     fill_column(cells, ACTIVITY, 0.0, count)
     for index in range(tables.channel_count):
         channel = tables.channels[index]
-        coefficient = channel.coefficient * width
+        coefficient = channel.coefficient
         if channel.program >= 0:  # whose `first` and `second` are then the slot for 1
-            coefficient = run_program(tables, crowd, channel.program) * width
-        first = channel.first * width
-        second = channel.second * width
+            coefficient = run_program(tables, crowd, channel.program)
+        first = channel.first
+        second = channel.second
         offset = float(channel.offset)
+        coefficient_span = sheet.spans[coefficient]
+        first_span = sheet.spans[first]
+        second_span = sheet.spans[second]
         for n in range(0, count, WIDTH):
-            rate = values[coefficient + n] * values[first + n] * (values[second + n] - offset)
+            rate = (
+                values[coefficient * width + (n & coefficient_span)]
+                * values[first * width + (n & first_span)]
+                * (values[second * width + (n & second_span)] - offset)
+            )
             rates[index * width + n] = rate
             cells[ACTIVITY + n] = cells[ACTIVITY + n] + select(rate >= 0.0, rate, math.nan)
 
@@ -103,12 +101,18 @@ def run_program(tables: Tables, crowd: Crowd, program: int) -> int:
         elif depth == 0:
             return instruction.a
         else:
-            target = instruction.target * sheet.width
-            copy_column(
-                sheet.values, target, sheet.values, instruction.a * sheet.width, crowd.count
-            )
+            move_slot(crowd, instruction.a, instruction.target)
             depth -= 1
             program = sheet.stack[depth]
+
+
+@inline
+def move_slot(crowd: Crowd, source: int, target: int) -> None:
+    """Give one slot the values of another."""
+    sheet = crowd.sheet
+    sheet.spans[target] = sheet.spans[source]
+    count = crowd.count if sheet.spans[source] else 1
+    copy_column(sheet.values, target * sheet.width, sheet.values, source * sheet.width, count)
 
 
 @inline
@@ -116,80 +120,87 @@ def _operate(tables: Tables, crowd: Crowd, instruction: Instruction) -> None:
     """Carry out one arithmetical instruction in every lane."""
     sheet = crowd.sheet
     values = as_vectors(sheet.values)
-    count = crowd.count
     op = instruction.op
     target = instruction.target * sheet.width
     a = instruction.a * sheet.width
     b = instruction.b * sheet.width
     c = instruction.c * sheet.width
+    in_a = sheet.spans[instruction.a]
+    in_b = sheet.spans[instruction.b]
+    in_c = sheet.spans[instruction.c]
+    in_sum = sheet.spans[instruction.target] if op == ops.ADD_TERM else ALIKE
+    span = sheet.spans[instruction.target] = in_a | in_b | in_c | in_sum
+    # Backwards, since the target may be an operand that so far was alike.
+    last = (crowd.count - 1) & -WIDTH & span
     if op == ops.MULTIPLY:
-        for n in range(0, count, WIDTH):
-            values[target + n] = values[a + n] * values[b + n]
+        for n in range(last, -1, -WIDTH):
+            values[target + n] = values[a + (n & in_a)] * values[b + (n & in_b)]
     elif op == ops.ADD_PRODUCT:
-        for n in range(0, count, WIDTH):
-            values[target + n] = values[c + n] + values[a + n] * values[b + n]
+        for n in range(last, -1, -WIDTH):
+            product = values[a + (n & in_a)] * values[b + (n & in_b)]
+            values[target + n] = values[c + (n & in_c)] + product
     elif op == ops.ADD_TERM:
-        for n in range(0, count, WIDTH):
-            values[target + n] = values[target + n] + values[a + n] * values[b + n] / values[c + n]
+        for n in range(last, -1, -WIDTH):
+            term = values[a + (n & in_a)] * values[b + (n & in_b)] / values[c + (n & in_c)]
+            values[target + n] = values[target + (n & in_sum)] + term
     elif op == ops.ADD:
-        for n in range(0, count, WIDTH):
-            values[target + n] = values[a + n] + values[b + n]
+        for n in range(last, -1, -WIDTH):
+            values[target + n] = values[a + (n & in_a)] + values[b + (n & in_b)]
     elif op == ops.SUBTRACT:
-        for n in range(0, count, WIDTH):
-            values[target + n] = values[a + n] - values[b + n]
+        for n in range(last, -1, -WIDTH):
+            values[target + n] = values[a + (n & in_a)] - values[b + (n & in_b)]
     elif op == ops.DIVIDE:
-        for n in range(0, count, WIDTH):
-            values[target + n] = values[a + n] / values[b + n]
+        for n in range(last, -1, -WIDTH):
+            values[target + n] = values[a + (n & in_a)] / values[b + (n & in_b)]
     elif op == ops.CHOOSE:
-        for n in range(0, count, WIDTH):
-            values[target + n] = select(values[a + n] != 0.0, values[b + n], values[c + n])
+        for n in range(last, -1, -WIDTH):
+            holds = values[a + (n & in_a)] != 0.0
+            values[target + n] = select(holds, values[b + (n & in_b)], values[c + (n & in_c)])
+    elif op == ops.LESS:
+        for n in range(last, -1, -WIDTH):
+            values[target + n] = select(values[a + (n & in_a)] < values[b + (n & in_b)], 1.0, 0.0)
+    elif op == _MAX:
+        for n in range(last, -1, -WIDTH):
+            x = values[a + (n & in_a)]
+            y = values[b + (n & in_b)]
+            values[target + n] = select((x > y) | (x != x), x, y)
+    elif op == _MIN:
+        for n in range(last, -1, -WIDTH):
+            x = values[a + (n & in_a)]
+            y = values[b + (n & in_b)]
+            values[target + n] = select((x < y) | (x != x), x, y)
+    elif op == _ABS:
+        for n in range(last, -1, -WIDTH):
+            values[target + n] = abs(values[a + (n & in_a)])
+    elif op == _SQRT:
+        for n in range(last, -1, -WIDTH):
+            values[target + n] = math.sqrt(values[a + (n & in_a)])
     else:
-        _apply_lane_by_lane(crowd, op, target, a, b)
+        _apply_lane_by_lane(crowd, instruction, in_a, in_b)
 
 
 @inline
-def _apply_lane_by_lane(crowd: Crowd, op: int, target: int, a: int, b: int) -> None:
-    """Carry out an operation that has no vector form, on the columns that start at `a` and `b`."""
-    values = crowd.sheet.values
-    differences = 0
-    for n in range(crowd.count):
-        differences |= bits_of(values[a + n]) ^ bits_of(values[a])
-        differences |= bits_of(values[b + n]) ^ bits_of(values[b])
-    for n in range(crowd.count if differences else 1):  # a function of time is alike in all
+def _apply_lane_by_lane(crowd: Crowd, instruction: Instruction, in_a: int, in_b: int) -> None:
+    """Carry out an operation that has no vector form, on operands with these spans."""
+    sheet = crowd.sheet
+    values = sheet.values
+    op = instruction.op
+    target = instruction.target * sheet.width
+    a = instruction.a * sheet.width
+    b = instruction.b * sheet.width
+    count = 1  # if all lanes turn out to be alike, as they often are in a function of time
+    for n in range(crowd.count if in_a | in_b else 1):
+        is_other = bits_of(values[a + (n & in_a)]) != bits_of(values[a])
+        if is_other or bits_of(values[b + (n & in_b)]) != bits_of(values[b]):
+            count = crowd.count
+            break
+    for n in range(count - 1, -1, -1):
+        x = values[a + (n & in_a)]
+        y = values[b + (n & in_b)]
         if op == ops.POWER:
-            values[target + n] = ops.remembered_power(crowd.paths, values[a + n], values[b + n])
+            values[target + n] = ops.remembered_power(crowd.paths, x, y)
         else:
-            values[target + n] = ops.apply(op, values[a + n], values[b + n])
-    if not differences:
-        fill_column(values, target, values[target], crowd.count)
-
-
-@inline
-def as_vectors(array: Columns) -> Columns:
-    """Return an array of floats, to be read and written by vectors."""
-    return array
-
-
-@inline
-def fill_column(array: Columns, start: int, number: float, count: int) -> None:
-    """Set the column that begins at `start` to a number, in the first `count` lanes."""
-    for n in range(0, count, WIDTH):
-        array[start + n] = number
-
-
-@inline
-def copy_column(
-    target: Columns, start: int, source: Columns, source_start: int, count: int
-) -> None:
-    """Copy a column of `source` to one of `target`."""
-    for n in range(0, count, WIDTH):
-        target[start + n] = source[source_start + n]
-
-
-@inline
-def add_column(
-    target: Columns, start: int, factor: float, source: Columns, source_start: int, count: int
-) -> None:
-    """Add `factor` times a column of `source` to a column of `target`."""
-    for n in range(0, count, WIDTH):
-        target[start + n] = target[start + n] + factor * source[source_start + n]
+            values[target + n] = ops.apply(op, x, y)
+    if count == 1:
+        fill_column(values, target, values[target], 1)
+        sheet.spans[instruction.target] = ALIKE

@@ -1,8 +1,11 @@
 """The structs that the binomial method's kernels work on."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.jit.structs import Short, Struct, Word
-from gillespie_dask.typedefs import Floats, Ints, Shorts
+from gillespie_dask.typedefs import Floats, Ints, Shorts, Words
 
 KNOWN_CROSSINGS = 2**12
 
@@ -33,12 +36,10 @@ class StepTables(Struct):
     allows_streaks: int  # whether nothing needs the paths themselves after each step
     has_timed_events: int
     are_plain: int  # see `Options.in_plain_steps`
-    is_quiet: Ints  # by event: whether a streak may fire it; see events.py
-    outputs: Ints  # the slots, beside the counts, that such events set
-    output_count: int
-    starts_alike: int  # whether the observers read no count and write no output
-    observer_slots: Ints  # the time, and all that the observers read or set
-    observer_slot_count: int
+    allows_marches: int  # whether nothing ever needs them; see marches.py
+    time_inputs: Ints  # the slots that the conditions on time read or set
+    time_input_count: int
+    firing_column_count: int  # those of the outputs, and then those that are only tallied
     observes_time: int  # whether anything but a switch has to be looked at as time passes
     crossing_inputs: Ints  # the slots, other than time, that decide when a condition changes
     crossing_input_count: int
@@ -68,7 +69,7 @@ class Lane(Struct):
     path: Path
     walk: Walk
     loaded: int  # the `Walk.load` of the path whose slots are in this lane's place in the sheet
-    base: Word  # from which this path's keyed draws in this step are made
+    base: Word  # its word in `Sheet.bases`, while its flows are drawn
     events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
     events_low: Word
 
@@ -78,17 +79,58 @@ class Sheet(Struct):
 
     width: int  # a whole number of vectors
     values: Floats  # a column for each slot, of which the first are the counts
+    # For each slot, VARIED or ALIKE. One that is alike in all lanes is only in the first vector.
+    spans: Ints
     rates: Floats  # a column for each channel
+    bases: Words  # by lane: the word from which its keyed draws in this step are made
     # A column for each species, with what the step has made so far. Kept apart from what it uses
     # up, no sum can leave the exact range of a float unless the count does.
     arrivals: Floats
-    captured: Floats  # a column for each value of the quiet event at hand
-    departed: Floats  # a column for each departure, with those whom `Walk.sums` does not have yet
+    captured: Floats  # a column for each value of the event at hand
+    captured_spans: Ints
+    # The next three hold what has happened since it was last handed on.
+    departed: Floats  # DEPARTURE_SUMS columns for each departure
+    firings: Ints  # a column for each of `StepTables.firing_column_count`
+    events: Ints  # by lane: all its firings
     loads: int  # how often a path's slots have been copied in whole
-    events: Ints  # by lane: the firings that `path.event_count` does not have yet
     stamps: Ints  # these three are as in `Path`
     epoch: int
     stack: Ints
+
+
+class Rough(Struct):
+    """Room for drawing a column of counts in single precision. See quantiles.py."""
+
+    uniforms: Shorts  # by lane: the first 31 bits of its uniform
+    cells: NDArray[np.float32]
+    unsure: Ints  # the lanes whose draws are not known yet
+
+
+class DrawStream(Struct):
+    """A marching lane's copy of the stream for the model's own draws."""
+
+    words: Words
+
+
+class March(Struct):
+    """The rows of the bank that are marching, which are as many as `Crowd.count`."""
+
+    most_lanes: int
+    is_under_way: int
+    is_given_up: int  # if so, the launch's remaining rows are stepped path by path
+    has_constants: int  # whether the sheet holds them from an earlier march
+    first_row: int
+    clock: float
+    next_change: int  # in the timetable of the first row
+    next_sample: int
+    patience: int  # how many more idle steps of a lane are worth taking
+    step_words: Words  # two columns, with the words of the lanes' streams that key their steps
+    draw_streams: DrawStream
+    pieces: Words  # by lane: how many later pieces of a cut step it has taken
+    gamma_sampler: int  # its address, if the model has gamma noise
+    rejected: Ints  # scratch, for noise.py
+    anchor: float  # the position from which those are counted
+    sampled_events: Ints  # by lane: `Sheet.events` at the last output time
 
 
 class Crossing(Struct):
@@ -118,17 +160,16 @@ class Crowd(Struct):
     walks: Walk  # one for each of `paths`
     lanes: Lane  # for those of them that take the next step
     count: int
-    last_count: int  # of the streak before
     # The time at which a step was last planned, its position, and the next grid point's of both.
     clock: float
     here: float
     there: float
     on_grid: float
-    last_start: Ints  # the bits of `StepTables.observer_slots` in the path that began last
-    was_start_idle: int  # whether its beginning changed none of them
     sheet: Sheet
     cells: Floats  # see columns.py
-    scratch: Ints
+    rough: Rough
+    march: March
+    has_paths: int  # whether the kernel that steps them path by path is loaded
     flows: FlowScratch
     crossings: Crossing  # KNOWN_CROSSINGS of them, if there are conditions to search for
     departures: Floats  # those of the bank
