@@ -98,6 +98,7 @@ def test_paired_points_give_a_spread_below_that_of_separate_runs(case):
     assert found["std"] < 2**0.5 * results.summary("X", total=True)["std"].isel(time=-1, k=-1)
 
 
+@pytest.mark.slow
 def test_only_binomial_steps_pair_a_chain_of_patches(tmp_path):
     spread = "S[p] -> I[p] @ k * S[p] * (I[p] + (I[p - 1] / 10 if p > 0 else 0)) / 100"
     chain = gd.Model(

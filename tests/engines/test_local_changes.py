@@ -24,6 +24,7 @@ def always_local():
     return mock.patch.dict(METHODS, rejection=method._replace(revisions={method.revision: options}))
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(indexed_models())
 def test_rejection_stays_exact_with_totals_and_local_changes(model):

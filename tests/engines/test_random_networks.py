@@ -25,6 +25,7 @@ from gillespie_dask.problem.results.outputs import empty_results
 methods = st.sampled_from(["direct", "rejection"])
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(any_model, endings, st.booleans(), st.integers(0, 2**32))
 def test_the_engines_agree_bit_for_bit(model, ending, record_all, seed):

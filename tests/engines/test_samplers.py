@@ -327,6 +327,7 @@ def test_draws_are_frozen(name):
     assert fingerprint(name) == FROZEN[name]
 
 
+@pytest.mark.slow
 def test_draws_are_the_same_with_bounds_checked():
     script = f"""
 import numpy as np

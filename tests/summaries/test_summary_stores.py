@@ -137,6 +137,7 @@ def test_clients_at_once_do_no_harm(swept, clean, store, monkeypatch):
     assert gd.verify(store).faults == ()
 
 
+@pytest.mark.slow
 def test_sigkill_at_steps_of_creating_and_extending(seir, examples, tmp_path):
     script, folder = Path(__file__).parents[1] / "store/killed_client.py", tmp_path / "stores"
     folder.mkdir()
