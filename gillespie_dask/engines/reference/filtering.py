@@ -13,12 +13,14 @@ from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.distributions.table import DISTRIBUTIONS, Distribution
 from gillespie_dask.engines.reference.dropping import advance_within
 from gillespie_dask.engines.reference.engine import ReferenceEngine
+from gillespie_dask.engines.reference.walking import walk_on
 from gillespie_dask.engines.spares import Spares
 from gillespie_dask.expressions.evaluate import as_in_c
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.filtering import FilterData, Resampling, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
+from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.states import INHERITED, Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 
@@ -90,7 +92,9 @@ def run_filters(
             results["filtered_quantiles"][0, step, place] = (
                 quantiles if math.isfinite(mean) else np.nan
             )
-        _resample(bank, offspring)
+        _resample(bank, offspring, filter_data.walk)
+        if filter_data.walk:
+            walk_on(filter_data.walk, bank.states.parameters, step, key, work * offspring)
 
 
 def _show(
@@ -171,7 +175,7 @@ def _values(problem: Problem, out: Results, key: np.uint64) -> list[Floats]:
     return values
 
 
-def _resample(bank: Bank, offspring: Ints) -> None:
+def _resample(bank: Bank, offspring: Ints, walk: Walk | None) -> None:
     """Copy particles into the places of those with no offspring, which keep their own streams."""
     sources = np.arange(len(offspring)).repeat(np.maximum(offspring - 1, 0))
     targets = np.flatnonzero(offspring == 0)
@@ -179,5 +183,7 @@ def _resample(bank: Bank, offspring: Ints) -> None:
     arrays += [bank.pending.places, *(bank.timetable if len(bank.timetable.times) > 1 else ())]
     if bank.tallies:
         arrays.append(bank.tallies.totals)
+    if walk:
+        arrays += [walk.positions, walk.families]
     for array in arrays:
         array[targets] = array[sources]

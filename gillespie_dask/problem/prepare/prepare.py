@@ -41,19 +41,20 @@ class Structure(NamedTuple):
     negative: frozenset[str]  # names that are given a value below 0
     already_set: frozenset[str]  # parameters that were set before the start
     irregular: tuple[tuple[str, Care], ...] = ()  # see flows.py; it goes by the undivided network
+    walking: frozenset[str] = frozenset()  # parameters that a filter changes; see start/walking.py
 
 
 def changing_parameters(
-    network: Network, parameters: Mapping[str, Parameter]
+    network: Network, parameters: Mapping[str, Parameter], walking: Collection[str] = ()
 ) -> tuple[set[str], dict[str, Expr]]:
-    """Return the parameters that steps or events change, and the formulas of *followers*.
+    """Return the parameters that steps, events or a walk change, and the formulas of *followers*.
 
     A follower is a parameter whose formula reads one that changes.
     """
     changing = {
         name
         for name, source in parameters.items()
-        if isinstance(source, Steps | TimeSeries) or name in network.assigned
+        if isinstance(source, Steps | TimeSeries) or name in network.assigned or name in walking
     }
     formulas = _in_order(
         {name: formula for name, formula in parameters.items() if isinstance(formula, Name | Call)}
@@ -99,7 +100,7 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
     parameters |= structure.formulas
     lines, pieces = linear_as_formulas(parameters, sizes)
     parameters |= lines | pieces
-    changing, followers = changing_parameters(network, parameters)
+    changing, followers = changing_parameters(network, parameters, structure.walking)
     definitions = _in_order(followers | definitions_with(network, structure.overridden, sizes))
     moving = readers({*changing, *followers, *network.species, TIME.name}, definitions)
     clock = Clock(moving, sizes, searches=not options.in_plain_steps)

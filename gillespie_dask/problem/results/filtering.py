@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import Output, Results
+from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.problem.state.tallies import TallyPlan, plan_tallies
 from gillespie_dask.typedefs import Floats, Ints
@@ -66,6 +67,7 @@ class FilterData(NamedTuple):
     work_limits: Ints | None = None
     # It is called at each time. The bank must then hold only one filter, which `summarises`.
     watcher: Callable[[Resampling], None] | None = None
+    walk: Walk | None = None  # of the parameters. The bank must then hold only one filter.
 
     def with_limits(self, work_limits: Ints | None) -> Self:
         """Return the same data for filters with these limits on their particles' work."""

@@ -118,12 +118,14 @@ class Banks:
         draw_many: DrawMany = sampling.draw_many,
         particles: int | None = None,
         check_growth: CheckGrowth = allow_any,
+        inputs_of: Ints | None = None,
     ) -> Bank:
         """Return the bank of the paths at these positions.
 
         `streams_of` are IDs whose streams take the place of the paths' own. With `particles`, each
         path becomes that many in a row, which have streams of their own. `check_growth` may refuse
-        more memory for what is pending.
+        more memory for what is pending. `inputs_of` are the replicates whose inputs the rows take
+        in place of their own.
         """
         spec = self.spec
         ids = spec.ids_at(positions[-1]) if streams_of is None else streams_of
@@ -140,6 +142,8 @@ class Banks:
             draw_streams = fanned_out(draw_streams, particles)
             if spec.start:
                 ancestors = spec.start.places_of_particles(streams, particles)
+        if inputs_of is not None:
+            positions = [*positions[:-1], inputs_of]
         along, past = self._identify(positions, ancestors)
         rows = len(positions[-1])
         where = self._where(positions)

@@ -15,6 +15,7 @@ from gillespie_dask.engines.compiled.filtering import (
     censoring,
     dropping,
     resampling,
+    walking,
     weighing,
 )
 from gillespie_dask.engines.compiled.filtering.structures import (
@@ -22,6 +23,7 @@ from gillespie_dask.engines.compiled.filtering.structures import (
     FilterOutputs,
     Filters,
     Part,
+    Swarm,
 )
 from gillespie_dask.engines.compiled.layouts import run_in_layout
 from gillespie_dask.engines.compiled.sampling import density_address, sampler_address
@@ -34,6 +36,7 @@ from gillespie_dask.jit.waiting import run_to_the_end
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.filtering import FilterData, Resampling, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
+from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.pending_entries import Pending
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint
@@ -59,7 +62,7 @@ def run_filters(
         results,
         partial(_Layout, engine, filter_data, checkpoint, part_count),
         lambda layout: layout.run(filter_data, checkpoint),
-        spares=spares if engine.can_keep_layouts else None,
+        spares=spares if engine.can_keep_layouts and not filter_data.walk else None,
         key=(part_count, filter_data.work_limits is None, filter_data.watcher is None),
         constants=lambda: [*engine.constants(), filter_data.times, filter_data.values],
     )
@@ -187,6 +190,7 @@ def _kernel(
         bands: filter_data.summarises,
         censoring: filter_data.is_limit is not None,
         dropping: filter_data.work_limits is not None,
+        walking: filter_data.walk is not None,
     }
     without = tuple(unit for unit, is_needed in needed.items() if not is_needed)
     return engine.kernel((function, without), partial(load, function, without), checkpoint)
@@ -243,5 +247,24 @@ def _filters(
         is_dropped=np.zeros(particles, np.int64),
         new_stays=bank.pending.new_stays,
         new_stay_count=len(bank.pending.new_stays),
+        walks=filter_data.walk is not None,
+        swarm=_swarm(filter_data.walk) if filter_data.walk else Swarm(),
         out=FilterOutputs(**results),
+    )
+
+
+def _swarm(walk: Walk) -> Swarm:
+    """Lay out the struct through which a kernel fills the walk's own arrays."""
+    arrays = walk._asdict()
+    scales = arrays.pop("scales")
+    firsts, lasts = scales.ends
+    return Swarm(
+        number_count=len(walk.columns),
+        firsts=firsts,
+        spans=lasts - firsts,
+        lows=scales.low,
+        highs=scales.high,
+        is_log=scales.is_log.astype(np.int64),
+        members=np.empty_like(walk.families),
+        **arrays,
     )

@@ -7,6 +7,7 @@ from numpy import int64, uint64
 from gillespie_dask.engines.compiled.filtering.bands import summarise
 from gillespie_dask.engines.compiled.filtering.dropping import count_work
 from gillespie_dask.engines.compiled.filtering.structures import Filters
+from gillespie_dask.engines.compiled.filtering.walking import copy_position, walk_on
 from gillespie_dask.engines.compiled.stepping.bulk import keyed_word, mixed
 from gillespie_dask.engines.compiled.stepping.state_copies import inherit_fields
 from gillespie_dask.engines.compiled.structures import Launch
@@ -43,6 +44,8 @@ def resample(filters: Filters, launch: Launch) -> int:
         if filters.name_count:
             summarise(filters, cell, total)
         _copy_particles(filters, launch)
+        if filters.walks:
+            walk_on(filters, launch, step_key(filters))
     if launch.drops_runaways:
         count_work(filters, launch, top > -math.inf)
     filters.step += 1
@@ -83,6 +86,8 @@ def _copy_particles(filters: Filters, launch: Launch) -> None:
             while offspring[target]:
                 target += 1
             _copy(launch, first + source, first + target)
+            if filters.walks:
+                copy_position(filters.swarm, source, target)
             target += 1
 
 

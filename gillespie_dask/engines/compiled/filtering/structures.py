@@ -14,6 +14,26 @@ class FilterOutputs(Struct):
     __annotations__ = dict.fromkeys(FILTER_OUTPUTS, Floats) | dict.fromkeys(WORK_OUTPUTS, Ints)
 
 
+class Swarm(Struct):
+    """The walk of a filter's parameters; see `Walk` and `Scales`."""
+
+    number_count: int
+    firsts: Floats  # the value, or its logarithm, at the position 0
+    spans: Floats  # from there to the position 1
+    lows: Floats
+    highs: Floats
+    is_log: Ints
+    step_sizes: Floats
+    columns: Ints
+    positions: Floats
+    families: Ints
+    members: Ints  # scratch, for the size of each family
+    means: Floats
+    variances: Floats
+    diversities: Floats
+    works: Floats
+
+
 class Filters(Struct):
     """The filters of a bank, which are run one after the other."""
 
@@ -46,6 +66,8 @@ class Filters(Struct):
     is_dropped: Ints  # for each particle, on the way to this time
     new_stays: Ints  # see `Pending`; they hold until each filter's first halt
     new_stay_count: int
+    walks: int  # if not, `swarm` is empty
+    swarm: Swarm
     out: FilterOutputs
 
 

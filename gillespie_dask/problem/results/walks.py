@@ -1,0 +1,97 @@
+"""The random walk of parameters within a filter, as both engines take it.
+
+In iterated filtering (Ionides, Nguyen, Atchade, Stoev and King, PNAS 112:719, 2015) each particle
+has values of its own. They take a step after each time of the data, and are resampled with it. A
+particle's *position* has a number from 0 to 1 for each of those values, which spans its bounds.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
+from gillespie_dask.typedefs import Floats, Ints
+
+# A step is the difference of two halves of a random word, which this gives a deviation of 1.
+STEP_UNIT = math.sqrt(6) * 2.0**-32
+LONGEST_STEP = 0.4  # as a deviation; no step is then long enough to pass both bounds
+WALK_TAG = np.uint64(0x57414C4B)  # keeps a step's words apart from the others of a filter's key
+# Once two particles are less likely than this to be of different families, each founds a new one.
+LEAST_DIVERSITY = 0.5
+STAYS = -1  # the column of a number that takes no steps
+
+
+class Scales(NamedTuple):
+    """How positions give values, with an entry for each number."""
+
+    low: Floats
+    high: Floats
+    is_log: NDArray[np.bool_]  # whether positions are even in the logarithm of the value
+    is_count: NDArray[np.bool_]  # whether the value is rounded
+
+    @property
+    def ends(self) -> Floats:
+        """Return the values or their logarithms at 0 and 1. Each count has a whole share."""
+        ends = np.array([self.low - self.is_count / 2, self.high + self.is_count / 2])
+        return np.log(ends, out=ends, where=self.is_log)  # type: ignore[no-any-return]
+
+    def values(self, positions: Floats, exp: Callable[[Floats], Floats] = np.exp) -> Floats:
+        """Return the values at some positions, whose last dim is that of the numbers."""
+        first, last = self.ends
+        values = first + positions * (last - first)
+        values[..., self.is_log] = exp(values[..., self.is_log])
+        rounded: Floats = np.where(self.is_count, np.rint(values), values)
+        return rounded.clip(self.low, self.high) + 0.0
+
+    def of(self, numbers: Any) -> Self:
+        """Return the scales of some of the numbers."""
+        return self._make(array[numbers] for array in self)
+
+
+class Walk(NamedTuple):
+    """What one filter needs for its walk, and what it finds. An engine fills the arrays in place.
+
+    The *drift* measures how much of the swarm's variance resampling has taken by chance alone. It
+    is the logarithm of the factor, as told by how soon families of particles die out.
+    """
+
+    scales: Scales
+    step_sizes: Floats  # the deviation of each number's step
+    columns: Ints  # each number's place among a state's parameters, or STAYS
+    positions: Floats  # (particle, number)
+    families: Ints  # for each particle, the place of the ancestor that founded its family
+    means: Floats  # (time, number): of the positions after resampling; NaN if it did not get there
+    variances: Floats  # the same
+    diversities: Floats  # at each time, the chance that two particles are of different families
+    works: Floats  # at each time, the mean work of the resampled particles
+
+    @classmethod
+    def new(
+        cls, scales: Scales, step_sizes: Floats, columns: Ints, positions: Floats, time_count: int
+    ) -> Self:
+        """Return the walk of a filter that has not begun."""
+        means, variances = np.full((2, time_count, len(columns)), np.nan)
+        diversities, works = np.full((2, time_count), np.nan)
+        families = np.arange(len(positions))
+        return cls(
+            scales, step_sizes, columns, positions, families, means, variances, diversities, works
+        )
+
+    @property
+    def drift(self) -> float:
+        """Add up the drift of each stretch of time that ends when new families are founded."""
+        diversities = self.diversities[~np.isnan(self.diversities)]
+        ends = np.append(diversities[:-1][diversities[:-1] < LEAST_DIVERSITY], diversities[-1:])
+        return float((2 * (1 - ends) / (1 + ends)).sum())  # as -log(ends), but finite at 0
+
+
+def stepped(positions: Floats, step_sizes: Floats, key: np.uint64) -> Floats:
+    """Return the positions after one step each, reflected at the bounds."""
+    cells = np.arange(positions.size, dtype=np.uint64).reshape(positions.shape)
+    words = mixed(mixed(np.array([key ^ WALK_TAG])) + cells * SPLIT_STEP)
+    high, low = (half.astype(np.int64) for half in np.divmod(words, np.uint64(2**32)))
+    moved = np.abs(positions + (high - low) * (step_sizes * STEP_UNIT))
+    return np.minimum(moved, 2 - moved)
