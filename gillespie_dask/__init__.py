@@ -11,6 +11,7 @@ from gillespie_dask.formats.load import load, loads
 from gillespie_dask.formats.opsystem.reader import from_op_system
 from gillespie_dask.inference.data.reading.data import Data
 from gillespie_dask.inference.estimators.fits.fit import Fit
+from gillespie_dask.inference.estimators.maxima.maximize import Maximize
 from gillespie_dask.inference.likelihoods.filters.filter import Filter
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.network import Timed
@@ -32,6 +33,7 @@ __all__ = [
     "Error",
     "Filter",
     "Fit",
+    "Maximize",
     "Model",
     "Status",
     "Termination",

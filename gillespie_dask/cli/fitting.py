@@ -1,8 +1,9 @@
-"""The commands that compare a model with data: `filter` and `fit`."""
+"""The commands that compare a model with data: `filter`, `fit` and `maximize`."""
 
 from typing import Any
 
 import click
+import numpy as np
 
 from gillespie_dask.cli.data_options import data_argument, gaps_option
 from gillespie_dask.cli.ensembles import (
@@ -17,13 +18,18 @@ from gillespie_dask.cli.options import (
     in_order,
     method_options,
     model_argument,
+    number,
+    number_or_date,
     pairs,
     store_argument,
 )
 from gillespie_dask.cli.reporting import reporting
+from gillespie_dask.dates import Calendar, date_text
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.inference.data.reading.data import Data
 from gillespie_dask.inference.estimators.fits.fit import Fit
+from gillespie_dask.inference.estimators.maxima.box import MOST_POINTS
+from gillespie_dask.inference.estimators.maxima.maximize import Maximize
 from gillespie_dask.inference.likelihoods.filters.filter import Filter
 from gillespie_dask.model.model import Model
 
@@ -106,3 +112,77 @@ def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options:
     estimator = Fit(filters, priors, draws=options.pop("size"), chains=options.pop("chains"))
     with reporting(store, options["storage_options"]):
         estimator.run(store, **options)
+
+
+@click.command()
+@model_argument
+@_filter_options
+@click.option(
+    "--bounds",
+    multiple=True,
+    metavar="NAME=LOW..HIGH",
+    callback=pairs,
+    help="A name to maximise over, as in beta=1..4. The limits may be dates.",
+)
+@click.option(
+    "--profile",
+    multiple=True,
+    metavar="NAME=A,B,...|LOW..HIGH/N",
+    callback=pairs,
+    help="Hold a name at each of these values, or at N that are evenly spaced.",
+)
+@click.option(
+    "--starts", metavar="N", callback=count, help="[default: 10, or 3 at each value of a profile]"
+)
+@fixed_input_options
+@execution_options
+def maximize(model: Model, data: Data, store: str, **options: Any) -> None:
+    """Find the maximum or a profile of the likelihood of the table DATA under MODEL, into STORE.
+
+    Exits with 3 if it cannot be trusted.
+    """
+    calendar = model.network.calendar
+    bounds = {
+        name: _limits(text, f"--bounds {name}", calendar)
+        for name, text in options.pop("bounds").items()
+    }
+    profile = {
+        name: _profile_values(text, f"--profile {name}", calendar)
+        for name, text in options.pop("profile").items()
+    }
+    if not (bounds or profile):
+        raise click.UsageError("give --bounds for each name to maximise over, as in beta=1..4")
+    if given_twice := (bounds | profile).keys() & options["settings"].keys():
+        raise click.UsageError(
+            f"{min(given_twice)} is given by both --set and --bounds or --profile"
+        )
+    keywords = filter_keywords(model, options, options["storage_options"])
+    filters = Filter(model, data, **keywords)
+    estimator = Maximize(filters, bounds, profile=profile, starts=options.pop("starts"))
+    with reporting(store, options["storage_options"]):
+        estimator.run(store, **options)
+
+
+def _limits(text: str, what: str, calendar: Calendar | None) -> list[Any]:
+    """Parse `LOW..HIGH`, of numbers or dates."""
+    limits = text.split("..")
+    if len(limits) != 2 or "..." in text:  # 1...5 could be 1 to 5, or 1 to 0.5
+        raise click.UsageError(f"{what}: expected LOW..HIGH, such as 0.5..4, got {text!r}")
+    return [number_or_date(limit, what, calendar) for limit in limits]
+
+
+def _profile_values(text: str, what: str, calendar: Calendar | None) -> list[Any]:
+    """Parse `A,B,...`, or `LOW..HIGH/N` for N values that are evenly spaced."""
+    if ".." not in text:
+        return [number_or_date(word, what, calendar) for word in text.split(",")]
+    span, _, count_text = text.partition("/")
+    size = number(count_text or "0", what)
+    if not (isinstance(size, int) and 2 <= size <= MOST_POINTS):
+        raise click.UsageError(
+            f"{what}: a span needs its number of values, from 2 to {MOST_POINTS:,}, as in 1..4/10"
+        )
+    low, high = _limits(span, what, calendar)
+    if calendar and (isinstance(low, str) or isinstance(high, str)):
+        days = np.linspace(calendar.days(low), calendar.days(high), size)
+        return list(date_text(calendar.dates(days)))
+    return [float(f"{value:.12g}") for value in np.linspace(low, high, size)]

@@ -61,7 +61,7 @@ def are_only_inherited(doubts: str) -> bool:
 
 def kind_of(attrs: Mapping[Any, Any]) -> str:
     """Return what users call the results that have these attributes."""
-    return next((kind for kind in ("fit", "filter") if kind in attrs), "run")
+    return next((kind for kind in ("fit", "maximum", "filter") if kind in attrs), "run")
 
 
 def complaint(attrs: Mapping[Any, Any]) -> str:

@@ -2,6 +2,7 @@
 
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits.job import FitJob
+from gillespie_dask.inference.estimators.maxima.job import MaximumJob
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.runs.ensemble.job import EnsembleJob
 from gillespie_dask.runs.ensemble.summary_job import SummaryJob
@@ -10,7 +11,7 @@ from gillespie_dask.storage.files import Files
 from gillespie_dask.storage.manifest import Manifest, read_manifest
 
 KINDS: dict[str, type[Job]] = {
-    job.kind: job for job in (EnsembleJob, SummaryJob, FilterJob, FitJob)
+    job.kind: job for job in (EnsembleJob, SummaryJob, FilterJob, FitJob, MaximumJob)
 }
 
 

@@ -41,9 +41,9 @@ class Status(ShownAsCard):
     method: str
     seed: str
     created: str
-    stages: tuple[str, ...] = ()  # how far each chain of a fit is
-    row: str = "replicate"  # or "filter" or "chain": what the replicates are
-    kind: str = "ensemble"  # or "summary", "filter" or "fit"
+    stages: tuple[str, ...] = ()  # how far each chain of a fit is, or each point of a maximum
+    row: str = "replicate"  # or "filter", "chain" or "point": what the replicates are
+    kind: str = "ensemble"  # or "summary", "filter", "fit" or "maximum"
     doubts: str = ""  # why it cannot be trusted; those that the results give, once complete
 
     @property

@@ -35,6 +35,7 @@ class Reading:
     models: ClassVar = (NAMES,)
     has_given_seed: ClassVar = False
     work: ClassVar = Work()
+    effort: ClassVar = 0
     findings: ClassVar = {"residual": Finding(np.dtype(float), {})}
     value: float
     seed: Any = None

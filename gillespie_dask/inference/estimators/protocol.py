@@ -1,11 +1,15 @@
 """`Estimator`: all that the rounds know of a method that tries values in a likelihood."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from gillespie_dask.errors import Error
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
+from gillespie_dask.inference.likelihoods.swarms import Swarms
 from gillespie_dask.scheduling.job import Arrays
+
+# What a search wants of a round: log-likelihoods, or passes of swarms through the data.
+Request: TypeAlias = Rows | Swarms
 
 
 class State(Protocol):
@@ -21,7 +25,7 @@ class State(Protocol):
 class Evaluate(Protocol):
     """Computes a likelihood's job for some rows, under a progress bar with this label."""
 
-    def __call__(self, likelihood: Likelihood, rows: Rows, label: str) -> Arrays: ...
+    def __call__(self, likelihood: Likelihood, rows: Request, label: str) -> Arrays: ...
 
 
 S = TypeVar("S", bound=State)
@@ -44,7 +48,7 @@ class Estimator(Protocol[S]):
     def restore(self, saved: bytes) -> S:
         """Return the state that gave these bytes."""
 
-    def ask(self, state: S) -> Rows | None:
+    def ask(self, state: S) -> Request | None:
         """Return the rows of the search's next round, or None if it is done."""
 
     def tell(self, state: S, results: Arrays) -> None:
@@ -53,5 +57,5 @@ class Estimator(Protocol[S]):
     def progress(self, states: Sequence[S]) -> str:
         """Return a label for the next round of these searches."""
 
-    def explain(self, rows: Rows, error: Error) -> Error:
-        """Return the error to raise when the model cannot run with one of these rows."""
+    def explain(self, rows: Any, error: Error) -> Error:
+        """Return the error to raise when the model cannot run with one of the rows it asked for."""

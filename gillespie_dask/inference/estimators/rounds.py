@@ -7,14 +7,15 @@ likelihood, with the rows that all the unfinished searches ask for.
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gillespie_dask.errors import ModelError, SimulationError
-from gillespie_dask.inference.estimators.protocol import Estimator, S, State
+from gillespie_dask.inference.estimators.protocol import Estimator, Request, S, State
+from gillespie_dask.inference.likelihoods.passes import Passes
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.runs.memory import compute_on
 from gillespie_dask.runs.store import SAMPLE_PER_SHARD, Finished, Store
-from gillespie_dask.scheduling.job import Arrays, Staged
+from gillespie_dask.scheduling.job import Arrays, Computation, Staged
 from gillespie_dask.scheduling.progress import progress_bar
 from gillespie_dask.scheduling.runner import Runner
 from gillespie_dask.scheduling.threads import Threads
@@ -63,8 +64,8 @@ def finish_searches(
 ) -> list[S]:
     """Take these searches from their last saved rounds to their ends, and return their states."""
 
-    def evaluate(likelihood: Likelihood, rows: Rows, label: str) -> Arrays:
-        job = likelihood.job(rows, engine)
+    def evaluate(likelihood: Likelihood, rows: Request, label: str) -> Arrays:
+        job = job_for(likelihood, rows, engine)
         shard_size = math.ceil(len(rows.ids) / (_SHARDS_PER_THREAD * runner.threads))
         with progress_bar(progress, len(rows.ids), label=label) as count:
             try:
@@ -83,7 +84,8 @@ def finish_searches(
 
     while asked := _next_round(estimator, states):
         label = estimator.progress([state for state, _ in asked])
-        results = evaluate(estimator.likelihood, Rows.joined([rows for _, rows in asked]), label)
+        requests: list[Any] = [rows for _, rows in asked]
+        results = evaluate(estimator.likelihood, type(requests[0]).joined(requests), label)
         first = 0
         for state, rows in asked:
             end = first + len(rows.ids)
@@ -94,10 +96,20 @@ def finish_searches(
     return states
 
 
-def _next_round(estimator: Estimator[S], states: Sequence[S]) -> list[tuple[S, Rows]]:
-    """Return each search that is not yet done, with the rows that it asks for."""
-    asked = [(state, estimator.ask(state)) for state in states]
-    return [(state, rows) for state, rows in asked if rows is not None]
+def _next_round(estimator: Estimator[S], states: Sequence[S]) -> list[tuple[S, Request]]:
+    """Return each search that is not yet done, with the rows that it asks for.
+
+    A round is one job. So while some ask for passes, those that ask for log-likelihoods wait.
+    """
+    asked = [(state, rows) for state in states if (rows := estimator.ask(state)) is not None]
+    return [(state, rows) for state, rows in asked if not isinstance(rows, Rows)] or asked
+
+
+def job_for(likelihood: Likelihood, rows: Request, engine: str) -> Computation:
+    """Return the job that computes what some searches ask of a likelihood."""
+    if isinstance(rows, Rows):
+        return likelihood.job(rows, engine)
+    return Passes(likelihood, rows, engine)
 
 
 class SearchStore(Store[Staged]):

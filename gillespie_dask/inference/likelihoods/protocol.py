@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
 from gillespie_dask.model.model import Model
 from gillespie_dask.scheduling.job import Arrays, Computation, Outline
 from gillespie_dask.storage.manifest import Definition
@@ -105,6 +106,13 @@ class Likelihood(Protocol):
 
     def for_scouting(self) -> Self:
         """Return the cheapest likelihood with the same work in each repeat, however noisy."""
+
+    @property
+    def effort(self) -> int:
+        """How much it spends on lowering its noise, such as its particles; 0 if it has no noise."""
+
+    def walk(self, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
+        """Take a swarm through the data once. This is only asked of a likelihood with noise."""
 
     # Judging
 

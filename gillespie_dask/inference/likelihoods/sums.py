@@ -10,8 +10,16 @@ import numpy as np
 
 from gillespie_dask.errors import ModelError, SimulationError, StoreError
 from gillespie_dask.inference.likelihoods.kinds import kind_mark, marked_kind
+from gillespie_dask.inference.likelihoods.passes import pass_through
 from gillespie_dask.inference.likelihoods.protocol import Finding, Likelihood, Rows, Wording, Work
 from gillespie_dask.inference.likelihoods.settable import models_with
+from gillespie_dask.inference.likelihoods.swarms import (
+    Passed,
+    Piece,
+    Swarm,
+    numbers_by_name,
+    walk_in_turn,
+)
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.runs.ensemble.records import root_seed, seed_record, seed_text
@@ -105,6 +113,27 @@ class Sum:
 
     def for_scouting(self) -> Self:
         return replace(self, parts=tuple(part.for_scouting() for part in self.parts))
+
+    @property
+    def effort(self) -> int:
+        return max(part.effort for part in self.parts)
+
+    def walk(self, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
+        numbers = numbers_by_name(swarm.sizes)
+
+        def through(part: Likelihood, own: Swarm) -> Passed:
+            limit = part.work.highest_limit
+            if part.work.needs_limit:
+                limit = min(limit, own.work_limit)
+            passed = pass_through(part, own._replace(work_limit=limit), engine, checkpoint)
+            return passed if part.work.needs_limit else passed._replace(work=0.0)
+
+        pieces = []
+        for part in self.parts:
+            sizes = {name: n for name, n in swarm.sizes.items() if models_with(part.models, name)}
+            places = np.concatenate([np.zeros(0, np.int64), *(numbers[name] for name in sizes)])
+            pieces.append(Piece(sizes, places, partial(through, part)))
+        return walk_in_turn(swarm, pieces)
 
     @property
     def findings(self) -> dict[str, Finding]:

@@ -11,8 +11,10 @@ from gillespie_dask.dates import time_text
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob, SuccessiveJobs
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
+from gillespie_dask.inference.likelihoods.filters.walking import Walker
 from gillespie_dask.inference.likelihoods.protocol import Finding, Rows, Wording, Work
 from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
 from gillespie_dask.model.display import Card, counted, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import Input
@@ -108,6 +110,17 @@ class FilterLikelihood:
     def for_scouting(self) -> Self:
         one_particle = self.spec.filter_data._replace(particles=1)
         return replace(self, spec=self.spec._replace(filter_data=one_particle))
+
+    @property
+    def effort(self) -> int:
+        return self.spec.filter_data.particles
+
+    def walk(self, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
+        return self._walker.walk(swarm, engine, checkpoint)
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return Walker(self.spec)
 
     @property
     def findings(self) -> dict[str, Finding]:

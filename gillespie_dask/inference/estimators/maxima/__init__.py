@@ -1,0 +1,1 @@
+"""`Maximize`: the values at which a likelihood is highest, and its profiles."""

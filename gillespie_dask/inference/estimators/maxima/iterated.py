@@ -1,0 +1,241 @@
+"""Iterated filtering, which chooses its own steps, cooling and swarms.
+
+Each round takes the swarm of every running start through the data once, by IF2 (Ionides, Nguyen,
+Atchade, Stoev and King, PNAS 112:719, 2015). A start's estimate is its swarm's mean over a pass.
+
+Let the data alone leave a number the variance `width`, and let its swarm have the variance
+`heat * width`. A pass then takes from that variance the share `heat` by selection and the share
+`drift` by chance, and the walk has to put both back. Since the drift is measured, each pass also
+tells the width. A hot swarm moves fast, but sees a smoothed likelihood; a cold one sees the true
+maximum, but is carried off by drift. So a race climbs while hot, cools as far as its drift allows,
+and then settles, which is to average some passes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gillespie_dask.inference.estimators.maxima.race import (
+    CLIMBING,
+    COOLING,
+    FINISHED,
+    GIVEN_UP,
+    SCORING,
+    SETTLING,
+    UNSETTLED,
+    Climb,
+    Race,
+)
+from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
+from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm, Swarms
+from gillespie_dask.scheduling.job import Arrays
+from gillespie_dask.typedefs import Floats
+
+_FIRST_HEAT = 16.0
+_LEAST_HEAT = 0.15
+_MOST_LAST_HEAT = 4.0
+_COOLING = 0.7  # of the heat, from one pass to the next
+
+_FIRST_WIDTH = 0.003
+_WIDEST = 1 / 12  # the variance of the whole range
+_NARROWEST = 1e-24
+_MOST_WALK = 0.3**2  # the variance of a pass's walk, while hot
+
+_FIRST_SWARM = 250
+_LEAST_LAST_SWARM = 1000
+_MOST_SWARM = 4000  # or the likelihood's own effort, if that is more
+_SWARM_GROWTH = 1.5  # at most, from one pass to the next
+_MOST_WORK_IN_VAIN = 2**26  # of a swarm that may well be abandoned again
+
+_CLIMBING_PASSES = (4, 30)  # the least and the most
+_SETTLING_PASSES = (4, 20)
+_LEAST_FINALISTS = 3
+
+
+class IteratedFiltering(NamedTuple):
+    """Climbs a noisy likelihood. The methods are described in `Climber`."""
+
+    spec: MaximumSpec
+
+    def begin(self, race: Race) -> None:
+        race.heat = _FIRST_HEAT
+        race.swarm_size = _FIRST_SWARM
+        for climb in race.climbs:
+            climb.members = climb.position[None]
+            climb.widths = np.full(len(climb.position), _FIRST_WIDTH)
+            climb.drifts = np.zeros(len(climb.position))
+
+    def ask(self, race: Race) -> Swarms:
+        return Swarms(tuple(self._swarm(race, start) for start in race.running.tolist()))
+
+    def _swarm(self, race: Race, start: int) -> Swarm:
+        """Return a start's swarm at the race's size and heat."""
+        climb = race.climbs[start]
+        size = race.swarm_size
+        if climb.is_abandoned:
+            size = min(size, max(4, _MOST_WORK_IN_VAIN // race.work_limit))
+        members = climb.members[np.arange(size) * len(climb.members) // size]
+
+        heats = np.maximum(race.heat, _last_heats(climb.drifts))
+        wanted = heats * climb.widths
+        walk = wanted * (heats + climb.drifts)
+        if race.phase == CLIMBING and race.steps:  # a number that is on its way keeps its stride
+            walk += (climb.course[-1] - climb.course[-2]) ** 2
+        if climb.heights[-1] == -np.inf:
+            walk[:] = _MOST_WALK
+        else:
+            # Selection alone would take many passes to narrow a cold swarm.
+            centre = members.mean(axis=0)
+            excess = members.var(axis=0) / (wanted * (1 + heats))
+            members = centre + (members - centre) / np.sqrt(np.maximum(excess, 1))
+
+        scales = self.spec.box.scales(race.number)
+        walk = np.minimum(walk, _MOST_WALK * heats / _FIRST_HEAT) * (scales.low < scales.high)
+        pass_id = self.spec.pass_id(race.number, start, race.round)
+        return Swarm(self.spec.box.sizes, scales, members, walk, pass_id, race.work_limit)
+
+    def tell(self, race: Race, results: Arrays) -> None:
+        for row, start in enumerate(race.running.tolist()):
+            passed = Passed(**{name: results[name][row] for name in Passed._fields})
+            self._take(race, start, passed)
+        race.steps += 1
+        is_hindered = race.allow_for_work(
+            results["log_likelihood"], self.spec.likelihood.work.highest_limit
+        )
+        if race.steps + 1 >= _CLIMBING_PASSES[0] or race.phase != CLIMBING:
+            _give_up_on_laggards(race, is_hindered)
+        if race.phase == CLIMBING:
+            self._climb_on(race, is_hindered)
+        elif race.phase == COOLING:
+            self._cool(race)
+        elif race.steps >= _settling_passes(race):
+            _finish(race)
+
+    def _take(self, race: Race, start: int, passed: Passed) -> None:
+        """Update a start with the result of its pass."""
+        climb = race.climbs[start]
+        swarm = self._swarm(race, start)
+        has_failed = passed.log_likelihood == -np.inf
+        if not has_failed:
+            trust = 1.0 if race.phase == CLIMBING else 0.6
+            widths = climb.widths / _excess_of_selection(swarm, passed, climb.widths) ** trust
+            climb.widths = widths.clip(_NARROWEST, _WIDEST)
+            climb.drifts = passed.drifts
+        climb.members = passed.positions
+        climb.spreads = np.sqrt(passed.variances + passed.scatters)
+        climb.work = float(passed.work)
+        climb.is_abandoned = bool(has_failed and passed.dropped)
+        climb.step_to(passed.means, passed.log_likelihood)
+        if has_failed and race.phase == CLIMBING and climb.heights[-2] == -np.inf:
+            # Nothing may explain the data near here, so half of the swarm looks elsewhere.
+            spread = self.spec.spread_positions(race.number, race.round * len(race.climbs) + start)
+            climb.members = climb.members.copy()
+            climb.members[::2] = np.resize(spread, climb.members[::2].shape)
+
+    def _climb_on(self, race: Race, is_hindered: bool) -> None:
+        """Begin to cool once no start gains more than its noise."""
+        least, most = _CLIMBING_PASSES
+        climbs = [race.climbs[start] for start in race.running]
+        is_lost = all(climb.heights[-1] == -np.inf for climb in climbs)
+        if is_lost:
+            self._grow_swarms(race, _SWARM_GROWTH)
+        is_rising = any(_gain(climb) > 2 + 2.5 * _noise(race) for climb in climbs)
+        if race.steps >= most and is_lost:
+            _finish(race)
+        elif race.steps >= most or not (race.steps < least or is_lost or is_rising or is_hindered):
+            race.enter(COOLING)
+            self._cool(race)
+
+    def _cool(self, race: Race) -> None:
+        """Lower the heat and enlarge the swarms, or begin to settle if that is enough."""
+        drifts = _typical_drifts(race)
+        last_heat = float(_last_heats(drifts).min())
+        race.heat = max(_COOLING * race.heat, last_heat)
+        wanted = race.swarm_size * drifts.max() / race.heat
+        wanted = max(wanted, _LEAST_LAST_SWARM * min(1, (last_heat / race.heat) ** 0.5))
+        self._grow_swarms(race, min(wanted / race.swarm_size, _SWARM_GROWTH))
+        if race.heat == last_heat:
+            self._grow_swarms(race, _LEAST_LAST_SWARM / race.swarm_size)
+            finalists = max(_LEAST_FINALISTS, math.ceil(len(race.climbs) / 3))
+            ranked = sorted(race.running, key=lambda start: -_level(race.climbs[start], 3))
+            for start in ranked[finalists:]:
+                race.climbs[start].outcome = GIVEN_UP
+            race.enter(SETTLING)
+
+    def _grow_swarms(self, race: Race, factor: float) -> None:
+        most = max(_MOST_SWARM, self.spec.likelihood.effort)
+        size = min(math.ceil(race.swarm_size * max(factor, 1)), most)
+        for start in race.running:
+            race.climbs[start].drifts = race.climbs[start].drifts * race.swarm_size / size
+        race.swarm_size = size
+
+
+def _excess_of_selection(swarm: Swarm, passed: Passed, widths: Floats) -> Floats:
+    """Return by what factor a pass took more of each variance than these widths would have it.
+
+    Where drift hides the selection, the factor is near 1.
+    """
+    variances = np.maximum(passed.variances, _NARROWEST)
+    lost = swarm.variances + swarm.positions.var(axis=0) - passed.positions.var(axis=0)
+    noise = 2 * np.sqrt(passed.drifts) + 0.01
+    factors: Floats = (lost / variances + noise) / (variances / widths + passed.drifts + noise)
+    return factors.clip(1 / 3, 10)
+
+
+def _last_heats(drifts: Floats) -> Floats:
+    """Return the heats at which the error from smoothing is about that from drift."""
+    return (1.5 * np.sqrt(drifts)).clip(_LEAST_HEAT, _MOST_LAST_HEAT)
+
+
+def _typical_drifts(race: Race) -> Floats:
+    return np.median([race.climbs[start].drifts for start in race.running], axis=0)  # type: ignore[no-any-return]
+
+
+def _noise(race: Race) -> float:
+    """Return about the deviation of a pass's log-likelihood, whose variance goes with the drift."""
+    return math.sqrt(_typical_drifts(race).max())
+
+
+def _level(climb: Climb, passes: int = 2, before: int = 0) -> float:
+    """Return the mean height of a start's last passes, of those that explained the data."""
+    heights = climb.heights[1 : len(climb.heights) - before][-passes:]
+    heights = heights[np.isfinite(heights)]
+    return float(heights.mean()) if len(heights) else -np.inf
+
+
+def _gain(climb: Climb) -> float:
+    """Return how much a start has risen in its last two passes."""
+    level = _level(climb)
+    return 0.0 if level == -np.inf else level - _level(climb, before=2)
+
+
+def _give_up_on_laggards(race: Race, is_hindered: bool) -> None:
+    """Give up on each start that would not soon catch up with the best, at its present pace."""
+    if is_hindered:  # the limit on work may be all that holds a start back
+        return
+    climbs = [race.climbs[start] for start in race.running]
+    best = max(map(_level, climbs))
+    # The walk itself costs about half the heat for each number, and differs between the starts.
+    margin = 3 + 3 * _noise(race) + race.heat * math.sqrt(len(climbs[0].position)) / 2
+    for climb in climbs:
+        if _level(climb) + 2 * max(_gain(climb), 0) < best - margin:
+            climb.outcome = GIVEN_UP
+
+
+def _settling_passes(race: Race) -> int:
+    """Return enough passes for a swarm to forget where it was, a few times over."""
+    return int(np.clip(3 / race.heat, *_SETTLING_PASSES))
+
+
+def _finish(race: Race) -> None:
+    """Give each running start the mean of the estimates that it has settled with."""
+    passes = max(race.steps if race.phase == SETTLING else 1, 1)
+    if passes > _SETTLING_PASSES[0]:
+        passes -= passes // 4  # the first still remember the heat
+    noise = _noise(race)
+    for start in race.running:
+        climb = race.climbs[start]
+        climb.position = climb.course[-passes:].mean(axis=0)
+        climb.outcome = UNSETTLED if _gain(climb) > 3 + 4 * noise else FINISHED
+    race.enter(SCORING)

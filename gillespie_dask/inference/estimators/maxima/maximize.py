@@ -1,0 +1,131 @@
+"""`Maximize`: the values at which a likelihood is highest, or its profile."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gillespie_dask.arguments import check_seed, whole
+from gillespie_dask.errors import InputError
+from gillespie_dask.inference.estimators.maxima.box import read_box
+from gillespie_dask.inference.estimators.maxima.job import MaximumJob
+from gillespie_dask.inference.estimators.maxima.spec import MOST_STARTS, MaximumSpec
+from gillespie_dask.inference.likelihoods.lookup import HasLikelihood, as_likelihood
+from gillespie_dask.model.display import Card, counted, first_lines
+from gillespie_dask.model.model import Model
+from gillespie_dask.runs.runnable import Runnable
+from gillespie_dask.scheduling.placement import runner_for
+from gillespie_dask.scheduling.planning import check_memory
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_STARTS = 10
+_STARTS_IN_A_PROFILE = 3
+_BYTES_PER_NUMBER = 32_000  # of one start: a swarm of a thousand, and its copies in a round
+
+
+class Maximize(Runnable[MaximumJob]):
+    """Finds the maximum of a likelihood, or its profile, from several starts.
+
+    `run` computes it. A particle filter is climbed by iterated filtering, and a likelihood without
+    noise by SciPy; neither needs tuning. The same arguments and seed give the same numbers on any
+    workers. A store keeps every round, so a search that was killed goes on from its last one.
+
+    Args:
+        filter: the model and the data. Its inputs stay fixed, but for the names given here. Its
+            `particles` are those of the fresh filters that score each start. A list of filters
+            adds their log-likelihoods, and their models share a name.
+        bounds: name -> its lower and upper limit, as numbers or dates. A name is a parameter, a
+            definition, an initial count, an element of an array, or a whole array. The starts are
+            spread between the limits, evenly in the logarithm if both are positive.
+        profile: name -> the values to hold it at, while the others are maximised over. With
+            several names, every combination is searched.
+        starts: how many there are, at each value of a profile; by default 10, or there 3.
+        seed: an integer or a SeedSequence; by default the filter's, or the first that a list's
+            filters were given.
+
+    Example:
+        >>> model = gd.Model(
+        ...     species={"X": 20},
+        ...     parameters={"k": 0.3},
+        ...     reactions={"decay": "X -> 0 @ k * X"},
+        ...     observations={"seen": "poisson(X + 1)"},
+        ... )
+        >>> import pandas as pd
+        >>> data = pd.DataFrame({"time": [1, 2, 3], "seen": [16, 12, 9]})
+        >>> filters = gd.Filter(model, data, seed=1)
+        >>> found = gd.Maximize(filters, {"k": (0.01, 5)}, starts=2).run(workers=1)
+        >>> round(found.gillespie.best()["k"], 1)
+        0.3
+    """
+
+    def __init__(
+        self,
+        filter: HasLikelihood | Sequence[HasLikelihood],
+        bounds: Mapping[str, Any],
+        *,
+        profile: Mapping[str, Any] | None = None,
+        starts: int | None = None,
+        seed: int | np.random.SeedSequence | None = None,
+    ) -> None:
+        likelihood = as_likelihood(filter)
+        box = read_box(likelihood.models, bounds, profile)
+        likelihood.check_tried([*box.sizes])
+        if starts is None:
+            starts = _STARTS_IN_A_PROFILE if box.profile else _STARTS
+        starts = whole(starts, "starts", 1, MOST_STARTS)
+        root = likelihood.seed if seed is None else check_seed(seed, starts)
+        if not isinstance(root, np.random.SeedSequence):
+            raise InputError(
+                "a search takes one seed, and gives each start its own numbers from it"
+            )
+        self._spec = MaximumSpec(
+            likelihood.with_seed(root),
+            box,
+            starts if box.bounds else 1,  # with nothing free, all would be the same
+            has_given_seed=seed is not None or likelihood.has_given_seed,
+        )
+
+    def _job(self, engine: str) -> MaximumJob:
+        spec = self._spec
+        numbers = spec.box.point_count * spec.starts * len(spec.box.elements)
+        check_memory(numbers * _BYTES_PER_NUMBER, "the searches", "use fewer starts or values")
+        return MaximumJob(spec, engine)
+
+    def _in_memory(
+        self,
+        job: MaximumJob,
+        client: Any,
+        workers: int | None,
+        _: int | None,
+        progress: bool | None,
+    ) -> "xr.Dataset":
+        points = self._spec.box.point_count
+        with runner_for(client, workers) as runner:
+            job.run_stages(range(points), None, runner, progress)
+        results = job.empty(points)
+        job.compute([np.arange(points)], results, lambda: None)
+        return job.dataset(results)
+
+    def _keep_defaults_of(self, in_store: MaximumJob) -> None:
+        self._spec = self._spec.with_defaults_from(in_store.spec)
+
+    def _known_model(self) -> Model | tuple[Model, ...]:
+        models = self._spec.likelihood.models
+        return models[0] if len(models) == 1 else models
+
+    def _checked_shard_size(self, shard_size: int | None) -> int:
+        if shard_size is not None:
+            raise InputError("a maximum takes no shard_size, since each of its searches is a shard")
+        return 1
+
+    def _card(self) -> Card:
+        spec = self._spec
+        rows = {
+            "bounds": first_lines(spec.box.bound_lines()),
+            "profile": first_lines(spec.box.profile_lines()),
+        }
+        rows |= spec.likelihood.card_rows([*spec.box.sizes])
+        each = " at each value" if spec.box.profile else ""
+        return Card(f"Maximize: {counted(spec.starts, 'start')}{each}", rows)

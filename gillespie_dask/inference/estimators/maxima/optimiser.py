@@ -1,0 +1,213 @@
+"""Climbs a likelihood that has no noise, with SciPy's optimisers.
+
+SciPy calls the function that it optimises, while an estimator is asked for rows. So a start keeps
+all that it has been told, and each round runs the optimiser again from the beginning of its *leg*
+until it wants something new. That costs little beside a likelihood, and needs no state of SciPy's.
+A start takes new legs from its best position for as long as they gain anything.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gillespie_dask.inference.estimators.maxima.race import (
+    FINISHED,
+    GIVEN_UP,
+    RUNNING,
+    SCORING,
+    UNSETTLED,
+    Climb,
+    Race,
+)
+from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
+from gillespie_dask.inference.likelihoods.protocol import Rows
+from gillespie_dask.problem.results.walks import Scales
+from gillespie_dask.scheduling.job import Arrays
+from gillespie_dask.typedefs import Floats
+
+_FIRST_STEP = 0.1  # of the range
+_DIFFERENCE = 1e-6  # of the range, each way, for a slope
+_LEAST_GAIN = 1e-5  # of a leg that is worth another
+_MOST_LEGS = 20
+_ROUNDS_IN_A_LEG = 200
+_MOST_ATTEMPTS = 30  # at finding a first position that explains the data
+_STEPS_TO_JUDGE_BY = 20
+_HOPELESS = 50  # a gap of this many times the gain of those steps
+
+
+class _Unknown(Exception):
+    """The optimiser wants the likelihood at the positions that are this exception's argument."""
+
+
+class Optimiser(NamedTuple):
+    """Climbs a likelihood without noise. The methods are described in `Climber`."""
+
+    spec: MaximumSpec
+
+    def begin(self, race: Race) -> None:
+        for climb in race.climbs:
+            climb.asked = climb.position[None]
+            _forget_leg(climb)
+
+    def ask(self, race: Race) -> Rows:
+        positions = np.vstack([race.climbs[start].asked for start in race.running])
+        values = self.spec.box.scales(race.number).values(positions)
+        return self.spec.rows(values, np.zeros(len(values), np.int64), race.work_limit)
+
+    def tell(self, race: Race, results: Arrays) -> None:
+        climbs = [race.climbs[start] for start in race.running]
+        end = 0
+        for climb in climbs:
+            rows = slice(end, end + len(climb.asked))
+            end = rows.stop
+            _take(climb, {name: array[rows] for name, array in results.items()})
+        heights = np.array([_height(climb) for climb in climbs])
+        race.allow_for_work(heights, self.spec.likelihood.work.highest_limit)
+        race.steps += 1
+
+        scales = self.spec.box.scales(race.number)
+        best = max(map(_height, race.climbs))
+        for start in race.running.tolist():
+            climb = race.climbs[start]
+            if _height(climb) == -np.inf:
+                climb.asked = self.spec.spread_positions(race.number, race.steps)[start][None]
+                climb.outcome = RUNNING if race.steps < _MOST_ATTEMPTS else GIVEN_UP
+            elif best - _height(climb) > 1 + _HOPELESS * _recent_gain(climb):
+                climb.outcome = GIVEN_UP
+            else:
+                _plan(climb, scales)
+        if not len(race.running):
+            race.enter(SCORING)
+
+
+def _height(climb: Climb) -> float:
+    return -np.inf if np.isnan(climb.heights[-1]) else float(climb.heights[-1])
+
+
+def _recent_gain(climb: Climb) -> float:
+    if len(climb.heights) <= _STEPS_TO_JUDGE_BY:
+        return np.inf
+    return float(climb.heights[-1] - climb.heights[-1 - _STEPS_TO_JUDGE_BY])
+
+
+def _forget_leg(climb: Climb) -> None:
+    """Begin a leg, which knows nothing but its first position once that has a height."""
+    is_known = _height(climb) > -np.inf
+    climb.known_positions = climb.position[None][: int(is_known)]
+    climb.known_heights = climb.heights[-1:][: int(is_known)]
+
+
+def _take(climb: Climb, results: Arrays) -> None:
+    """Note the heights of the positions that were asked for. The first is the one to be tried."""
+    heights = results["log_likelihood"]
+    climb.is_abandoned = bool(heights[0] == -np.inf and np.any(results.get("dropped", 0)))
+    if heights[0] > _height(climb):
+        climb.work = float(np.max(results.get("work", 0)))
+        if _height(climb) == -np.inf:  # this is where it really starts
+            climb.position = climb.asked[0]
+            climb.course = climb.asked[:1]
+            climb.heights = heights[:1]
+            _forget_leg(climb)
+            return
+        climb.step_to(climb.asked[0], heights[0])
+    if len(climb.known_heights):
+        climb.known_positions = np.vstack([climb.known_positions, climb.asked])
+        climb.known_heights = np.append(climb.known_heights, heights)
+
+
+def _plan(climb: Climb, scales: Scales) -> None:
+    """Find the positions that a start wants next, or finish it."""
+    while True:
+        try:
+            _Leg(climb, scales).run()
+        except _Unknown as unknown:
+            (climb.asked,) = unknown.args
+            return
+        gain = _height(climb) - climb.known_heights[0]
+        climb.legs += 1
+        _forget_leg(climb)
+        if gain < _LEAST_GAIN or climb.legs == _MOST_LEGS:
+            climb.outcome = FINISHED if gain < _LEAST_GAIN else UNSETTLED
+            return
+
+
+class _Leg:
+    """One run of an optimiser over the free numbers, which is answered from what a start knows."""
+
+    def __init__(self, climb: Climb, scales: Scales) -> None:
+        self._climb = climb
+        self._scales = scales
+        self._free = np.flatnonzero(scales.low < scales.high)
+        self._first = climb.known_positions[0]
+        self._answered = 1
+
+    def run(self) -> None:
+        """Run to the end of the leg, or raise `_Unknown`."""
+        if self._scales.is_count[self._free].any():
+            self._by_simplex()
+        elif len(self._free):
+            self._by_slopes()
+
+    def _losses(self, free: Floats) -> Floats:
+        """Return how far below the leg's first height these positions of the free numbers lie."""
+        climb = self._climb
+        positions = np.tile(self._first, (len(free), 1))
+        positions[:, self._free] = free.clip(0, 1)
+        rows = slice(self._answered, self._answered + len(free))
+        known = climb.known_positions[rows]
+        # Another version of SciPy may take another way, and is then told of that one.
+        if known.shape != positions.shape or not np.allclose(known, positions, 0, 1e-12):
+            climb.known_positions = climb.known_positions[: rows.start]
+            climb.known_heights = climb.known_heights[: rows.start]
+            raise _Unknown(positions)
+        self._answered = rows.stop
+        return climb.known_heights[0] - climb.known_heights[rows]  # type: ignore[no-any-return]
+
+    def _loss_and_slopes(self, free: Floats) -> tuple[float, Floats]:
+        """Return the loss with its slopes, by differences that keep within the bounds."""
+        steps = _DIFFERENCE * np.eye(len(free))
+        above = (free + steps).clip(0, 1)
+        below = (free - steps).clip(0, 1)
+        losses = self._losses(np.vstack([free, above, below]))
+        if losses[0] == np.inf:  # a finite loss lets the optimiser step back
+            return 1.0 + abs(float(self._climb.known_heights[0])), np.zeros(len(free))
+        at_above, at_below = np.where(losses == np.inf, losses[0], losses)[1:].reshape(2, -1)
+        return float(losses[0]), (at_above - at_below) / np.diag(above - below)
+
+    def _by_slopes(self) -> None:
+        from scipy.optimize import minimize
+
+        first = self._first[self._free]
+        at_first = self._loss_and_slopes(first)
+        # L-BFGS-B first steps by the slope, which in these units is not too far.
+        unit = 2.0 ** np.round(np.log2(max(np.linalg.norm(at_first[1]), 1e-9) / _FIRST_STEP) / 2)
+
+        def loss(scaled: Floats) -> tuple[float, Floats]:
+            is_first = np.array_equal(scaled, unit * first)
+            value, slopes = at_first if is_first else self._loss_and_slopes(scaled / unit)
+            return value, slopes / unit
+
+        options = {"maxfun": _ROUNDS_IN_A_LEG, "ftol": 1e-9, "gtol": 0, "maxcor": 30}
+        bounds = [(0, unit)] * len(first)
+        minimize(loss, unit * first, method="L-BFGS-B", jac=True, bounds=bounds, options=options)
+
+    def _by_simplex(self) -> None:
+        """Take the way of Nelder and Mead, since a count has no slope."""
+        from scipy.optimize import minimize
+
+        first = self._first[self._free]
+        scales = self._scales.of(self._free)
+        one_count = np.where(scales.is_count, 1 / (scales.high - scales.low + 1), 0)
+        steps = np.maximum(_FIRST_STEP, one_count) * np.where(first < 0.5, 1, -1)
+        options = {
+            "initial_simplex": np.vstack([first, first + np.diag(steps)]),
+            "maxfev": _ROUNDS_IN_A_LEG,
+            "fatol": _LEAST_GAIN / 10,
+            "xatol": 1,  # a count's position never settles
+            "adaptive": True,
+        }
+
+        def loss(free: Floats) -> float:
+            return min(float(self._losses(free[None])[0]), 1e300)
+
+        minimize(loss, first, method="Nelder-Mead", bounds=[(0, 1)] * len(first), options=options)

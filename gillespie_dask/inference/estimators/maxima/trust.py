@@ -1,0 +1,158 @@
+"""Tells whether a maximum or a profile can be trusted, and what to do if not."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gillespie_dask.inference.estimators.maxima.layout import (
+    NAME,
+    START,
+    Entry,
+    Layout,
+    best_of,
+    heights_of,
+    interval_along,
+)
+from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS
+from gillespie_dask.inference.estimators.maxima.race import OUTCOMES, UNSETTLED
+from gillespie_dask.inference.likelihoods.lookup import kind_in
+from gillespie_dask.inference.likelihoods.protocol import Wording
+from gillespie_dask.model.display import one_line
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_MOST_ERROR = 1.5  # of the best log-likelihood
+_GOOD_ERROR = 0.5
+_AS_HIGH = 1.0  # starts whose heights differ by less, beside their noise, are as good as each other
+_CONFIRMING = 2.0  # a start that is so near to the best, beside their noise, confirms it
+# A swarm that is pressed against a bound lies about 1.3 of its spreads from it.
+_SPREADS_TO_A_BOUND = 1.6
+_NEAR_A_BOUND = (1e-5, 0.15)  # of the range: always nearer than the first, never beyond the second
+_SPREADS_APART = 8
+_FAR_APART = 0.1  # of the range
+_MOST_SHARE_OF_NOISE = 1.0  # a profile's Monte Carlo error over its standard error
+
+
+def doubts(results: "xr.Dataset") -> Iterator[str]:
+    """Yield each reason to doubt a maximum, with its remedy. A profile is judged at its top."""
+    layout = Layout.of(results)
+    likelihood = kind_in(results.attrs)
+    wording = likelihood.wording(results.attrs)
+    best = best_of(results)
+    if best["log_likelihood"] == -np.inf:
+        yield "No start found values that explain the data. Look at the data, or change the bounds"
+        return
+    at_top = results.sel({entry.variable: best[entry.variable] for entry in layout.profile})
+    yield from _on_bounds(at_top, best, layout)
+    if not layout.profile:
+        yield from _disagreements(results, best, layout)
+    for entry in layout.profile:
+        yield from _of_profile(results, entry, wording)
+    yield from _of_best(best, wording)
+    yield from likelihood.doubts(best.expand_dims("point"), "point")
+
+
+def _within(starts: "xr.Dataset", best: "xr.Dataset", gap: float) -> "xr.Dataset":
+    """Select the starts that are no further below the best than this, beside their noise."""
+    errors = np.hypot(starts["log_likelihood_sem"], float(best["log_likelihood_sem"]))
+    allowed = gap + 2 * np.minimum(errors, _MOST_ERROR)
+    return starts.isel({START: (heights_of(starts) >= best["log_likelihood"] - allowed).to_numpy()})
+
+
+def _on_bounds(starts: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> Iterator[str]:
+    """Yield a doubt if the best start, and most that are as good, lie on a bound."""
+    good = _within(starts, best, _AS_HIGH)
+    found = []
+    for name in layout.free_elements(starts):
+        entry = layout.entry_of(name)
+        for side, bound in enumerate(entry.numbers):
+            is_on = _is_on_bound(good.sel({NAME: name}), entry, side)
+            if is_on.sel({START: best[START]}) and is_on.mean() > 0.5:
+                found.append(f"{name} at {entry.text(bound)}")
+    if found:
+        yield (
+            f"The maximum lies on a bound, or too near to tell: {one_line(found)[0]}. Widen the "
+            f"bounds, or hold such a name fixed if it can go no further"
+        )
+
+
+def _is_on_bound(number: "xr.Dataset", entry: Entry, side: int) -> "xr.DataArray":
+    """Tell for each start whether one number lies on its lower bound, or at side 1 its upper."""
+    distance = abs(number["position"] - side)
+    if entry.is_count:
+        low, high = entry.numbers
+        edges = np.array([low - 0.5, low + 0.5, high - 0.5, high + 0.5])
+        edges = np.log(edges) if low > 0 else edges
+        return distance < np.diff(edges)[2 * side] / np.ptp(edges)
+    return distance < (_SPREADS_TO_A_BOUND * number["spread"]).clip(*_NEAR_A_BOUND)
+
+
+def _disagreements(results: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> Iterator[str]:
+    """Yield a doubt if no other start confirms the best, or if one as good lies elsewhere."""
+    count = results.sizes[START]
+    if count > 1 and _within(results, best, _CONFIRMING).sizes[START] == 1:
+        first, second = np.sort(heights_of(results))[:-3:-1]
+        next_best = f"the next is {first - second:.1f} lower" if second > -np.inf else "all failed"
+        yield (
+            f"The starts disagree: only 1 of {count:,} reached the best, and of the others "
+            f"{next_best}, so there may be a higher maximum still. Use more starts, or bounds "
+            f"that lie closer around the best"
+        )
+    good = _within(results, best, _AS_HIGH if layout.is_noisy else 0.01)
+    good = good.isel({START: (good["outcome"] == best["outcome"]).to_numpy()})
+    gaps = abs(good["position"] - best["position"])
+    spreads = np.maximum(good["spread"], best["spread"])
+    is_apart = ((gaps > _FAR_APART) & (gaps > _SPREADS_APART * spreads)).any(START)
+    if names := [name for name in layout.free_elements(results) if is_apart.sel({NAME: name})]:
+        yield (
+            f"The starts disagree on {one_line(names)[0]}, though they are equally high, as with "
+            f"several maxima or a ridge. Look at a profile, and fix what the data cannot decide"
+        )
+
+
+def _of_profile(results: "xr.Dataset", entry: Entry, wording: Wording) -> Iterator[str]:
+    """Yield a doubt if a profile gives no interval, or one that is mostly noise."""
+    interval = interval_along(results, entry, 0.95)
+    if interval is None:
+        yield (
+            f"The profile of {entry.name} gives no interval, since fewer than {FEWEST_POINTS} of "
+            f"its values explain the data. Give it more"
+        )
+        return
+    is_open = {"below": interval.lower == -np.inf, "above": interval.upper == np.inf}
+    ends = zip(is_open.items(), (entry.numbers[0], entry.numbers[-1]), strict=True)
+    if sides := [f"{side} {entry.text(end)}" for (side, goes_on), end in ends if goes_on]:
+        yield (
+            f"The profile of {entry.name} does not close: its 95% interval goes on "
+            f"{' and '.join(sides)}. Give it values further out, unless it can go no further"
+        )
+    elif interval.monte_carlo_error > _MOST_SHARE_OF_NOISE * interval.standard_error:
+        more = f"values, starts or {wording.effort}" if wording.effort else "values or starts"
+        yield (
+            f"The profile of {entry.name} is rough, so its interval owes more to the search's "
+            f"noise than to the data. Use more {more}"
+        )
+
+
+def _of_best(best: "xr.Dataset", wording: Wording) -> Iterator[str]:
+    """Yield doubts about the climb, the noise and the work of the best start."""
+    if best["outcome"] == OUTCOMES[UNSETTLED]:
+        yield (
+            "The best start was still rising when it ended. Search again, with bounds that lie "
+            "closer around it"
+        )
+    if (error := float(best["log_likelihood_sem"])) > _MOST_ERROR:
+        times = math.ceil(min(error / _GOOD_ERROR, 10) ** 2)  # the variance falls as 1 / effort
+        symptom = f"has an error of {error:.1f}" if error < math.inf else "is mostly minus infinity"
+        yield (
+            f"The likelihood is noisy: at the maximum its logarithm {symptom}. Use about "
+            f"{wording.times_the_effort(times)}, or let the observations spread more"
+        )
+    if 2 * int(best["work"]) > (limit := int(best["event_limit"])) > 0:
+        yield (
+            f"The maximum may be cut off: near it, {wording.beyond_limit(limit)}, and were left "
+            f"out. If they are sound, raise {wording.limit_option} or search that region alone"
+        )

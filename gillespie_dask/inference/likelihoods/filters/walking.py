@@ -1,0 +1,169 @@
+"""Takes a swarm through a filter, in which each member is a particle with values of its own."""
+
+from collections.abc import Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gillespie_dask.distributions.streams import first_streams
+from gillespie_dask.engines.choice import choose_engine, needs_writing_out
+from gillespie_dask.engines.methods import engine_for, filter_for
+from gillespie_dask.engines.spares import Spares
+from gillespie_dask.inference.likelihoods.filters.panels import unit_filters
+from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.inference.likelihoods.swarms import (
+    Passed,
+    Piece,
+    Swarm,
+    numbers_by_name,
+    walk_in_turn,
+)
+from gillespie_dask.model.display import one_line
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.network import Network
+from gillespie_dask.problem.failures.faults import Fault
+from gillespie_dask.problem.results.walks import LONGEST_STEP, STAYS, Walk, stepped
+from gillespie_dask.problem.start.walking import WalkingBanks
+from gillespie_dask.runs.ensemble.pending_memory import PARTICLES
+from gillespie_dask.scheduling.planning import check_memory
+from gillespie_dask.scheduling.threads import spare_threads
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints
+
+
+class Walker:
+    """Takes swarms through some filters. The units of a panel take a swarm in turn."""
+
+    def __init__(self, spec: FilterSpec) -> None:
+        self._spec = spec
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._spec,)
+
+    @cached_property
+    def _units(self) -> list[FilterSpec]:
+        return [unit.spec for unit in unit_filters(self._spec) if unit.has_data]
+
+    def walk(self, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
+        """Return the result of one pass."""
+        if not self._spec.is_panel:
+            return _walk_filter(self._spec, swarm, engine=engine, checkpoint=checkpoint)
+        axes = self._spec.paths.model.network.axes
+        numbers = numbers_by_name(swarm.sizes)
+        pieces = []
+        for unit in self._units:
+            known = _known_to(unit.paths.model.network, axes, numbers)
+            walk = partial(_walk_filter, unit, engine=engine, checkpoint=checkpoint)
+            pieces.append(
+                Piece(dict.fromkeys(known, 1), np.array([*known.values()], np.int64), walk)
+            )
+        return walk_in_turn(swarm, pieces)
+
+
+def _known_to(unit: Network, panel_axes: Axes, numbers: Mapping[str, Ints]) -> dict[str, int]:
+    """Return the flat name of each number that a unit reads, with its place in the swarm."""
+    known = {}
+    for name, places in numbers.items():
+        if name in unit.axes.kept:
+            elements = np.atleast_1d(panel_axes.ranks(name, unit.axes.kept[name].array))
+            known |= zip(panel_axes.elements(name, elements), places[elements], strict=True)
+        elif unit.families.section_of(name):
+            flat_names = panel_axes.elements(name) if name in panel_axes.arrays else [name]
+            known |= zip(flat_names, places, strict=True)
+    return known
+
+
+def _walk_filter(spec: FilterSpec, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
+    """Run one filter in which the swarm's values walk.
+
+    A number that cannot walk, or matters only at the start, takes its whole walk in the first step.
+    """
+    size = len(swarm.positions)
+    time_count = len(spec.filter_data.times)
+    engine_name = choose_engine(spec.paths.model, spec.paths.options.method, engine)
+    banks = _banks(spec, swarm, swarm.positions, engine_name)
+    check_memory(size * banks.bytes_per_path, "the swarm", "use fewer particles")
+    columns = _columns(banks, swarm)
+    step_counts = np.where(columns == STAYS, 1, time_count)
+    step_sizes = np.sqrt(swarm.variances / step_counts).clip(max=LONGEST_STEP)
+
+    key = first_streams(spec.paths.seed, np.array([swarm.id], np.uint64), 0)[0, 0]
+    positions = stepped(swarm.positions, step_sizes, key)
+    banks = banks.with_values(_filters_at(spec, swarm, positions).paths) or _banks(
+        spec, swarm, positions, engine_name
+    )
+    walk = Walk.new(swarm.scales, step_sizes, columns, np.ascontiguousarray(positions), time_count)
+    filter_data = spec.filter_data._replace(
+        particles=size, work_limits=np.array([swarm.work_limit]), walk=walk
+    )
+
+    problem = banks.problem
+    prepared = engine_for(problem, engine_name)
+    bank = banks.bank(
+        [np.zeros(1, np.int64)],
+        draw_many=prepared.draw_many,
+        particles=size,
+        inputs_of=np.arange(size),
+    )
+    results = filter_data.empty(problem.options.recorded, 1)
+    run_filters = filter_for(engine_name)
+    try:
+        with PARTICLES.guarding(problem) as check_growth:
+            bank.pending.check_growth = check_growth
+            threads = spare_threads.get()
+            run_filters(prepared, bank, filter_data, results, checkpoint, threads, Spares())
+    except Fault as fault:
+        where = f"a particle with {_values_text(swarm, walk.positions[fault.row])}"
+        raise fault.explain(problem, where, spec.paths.model.hints) from None
+    return _passed(walk, float(results["log_likelihood"][0]), int(results["dropped"][0]))
+
+
+def _filters_at(spec: FilterSpec, swarm: Swarm, positions: Floats) -> FilterSpec:
+    """Return a replicate for each position, all with the swarm's ID.
+
+    One more has the lower bounds, so that the model is prepared for any value that may be negative.
+    """
+    network = spec.paths.model.network
+    values = swarm.values(np.vstack([positions, np.zeros(positions.shape[1])]))
+    inputs = [Settable.named(network, name).input(tried) for name, tried in values.items()]
+    return spec.with_inputs(np.full(len(positions) + 1, swarm.id, np.uint64), inputs)
+
+
+def _banks(spec: FilterSpec, swarm: Swarm, positions: Floats, engine_name: str) -> WalkingBanks:
+    """Prepare the model for particles at these positions. A name that is held fixed cannot walk."""
+    paths = _filters_at(spec, swarm, positions).paths
+    is_free = swarm.scales.low < swarm.scales.high
+    names = [
+        name for name, numbers in numbers_by_name(swarm.sizes).items() if is_free[numbers].any()
+    ]
+    is_flat = needs_writing_out(paths.model, paths.options, engine_name)
+    return WalkingBanks(paths, names, is_written_out=is_flat)
+
+
+def _columns(banks: WalkingBanks, swarm: Swarm) -> Ints:
+    return np.concatenate([np.zeros(0, np.int64), *map(banks.columns_of, swarm.sizes)])
+
+
+def _values_text(swarm: Swarm, position: Floats) -> str:
+    """Return the values at one position, for a message."""
+    values = swarm.values(position[None])
+    texts = [f"{name} = {one_line(row[0], '{:.6g}'.format)[0]}" for name, row in values.items()]
+    return "".join(one_line(texts)) or "the filter's values"
+
+
+def _passed(walk: Walk, log_likelihood: float, dropped: int) -> Passed:
+    """Sum up a walk over the times that it reached."""
+    reached = ~np.isnan(walk.diversities)
+    means = walk.means[reached] if reached.any() else walk.positions.mean(axis=0, keepdims=True)
+    variances = walk.variances[reached] if reached.any() else walk.positions.var(axis=0)[None]
+    return Passed(
+        log_likelihood=log_likelihood,
+        positions=walk.positions,
+        means=means.mean(axis=0),
+        variances=variances.mean(axis=0),
+        scatters=means.var(axis=0),
+        drifts=np.full(len(walk.columns), walk.drift),
+        work=float(walk.works[reached].max(initial=0)),
+        dropped=dropped,
+    )
