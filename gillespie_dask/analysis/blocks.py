@@ -99,7 +99,7 @@ def tile_sizes(values: da.Array, most_cells: int) -> list[tuple[int, ...]]:
 
 def tally(codes: xr.DataArray, kinds: int, dim: str) -> xr.DataArray:
     """Count, lazily, the replicates with each code from 0 to `kinds` - 1, along a new last dim."""
-    codes = codes.transpose(REPLICATE, ...)
+    codes = in_blocks(codes.transpose(REPLICATE, ...))
     # A block's tally is as large as `kinds` rows of it, so shorter blocks are joined first.
     values = codes.data.rechunk({0: _joined_chunks(codes.data.chunks[0], kinds)})
     narrow = np.min_scalar_type(len(values))  # many tallies wait to be merged

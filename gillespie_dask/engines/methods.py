@@ -35,6 +35,8 @@ class MethodOptions(NamedTuple):
     rejects_between_leaps: bool = False
     # Whether a long sum with weights is kept up to date, and has an interval as a count does.
     keeps_weighted_totals: bool = False
+    # Whether a sum of counts is kept up to date even if it is only of middling length.
+    keeps_middling_totals: bool = False
     # A count that so many programs read keeps its old interval too, if it leaves that quickly.
     least_hub_readers: float = math.inf
 
@@ -64,6 +66,9 @@ _EXACT = {
     1: MethodOptions(math.inf, math.inf, keeps_families=False, keeps_bounds=False),
     2: _LATEST,
 }
+_WITH_HUBS = _LATEST._replace(
+    keeps_weighted_totals=True, keeps_middling_totals=True, least_hub_readers=128
+)
 
 METHODS = {
     "direct": Method(
@@ -75,7 +80,7 @@ METHODS = {
         runs_callables=True,
     ),
     "rejection": Method(
-        revisions=_EXACT | {3: _LATEST._replace(keeps_weighted_totals=True, least_hub_readers=128)},
+        revisions=_EXACT | {3: _WITH_HUBS},
         engines={
             "compiled": "gillespie_dask.engines.compiled.methods.rejection.engine:RejectionEngine"
         },

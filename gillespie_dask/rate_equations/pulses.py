@@ -6,7 +6,7 @@ between. The parts of formulas that can do so are bounded over each step by inte
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from gillespie_dask.expressions.trees import (
     Expr,
     Name,
     Number,
+    names_in,
     nodes,
 )
 from gillespie_dask.problem.prepare.problem import Problem
@@ -34,6 +35,7 @@ _HEIGHT = 0.1  # of a pulse, as a share of the largest value that its formula ha
 _ROUNDING = 1e-9  # a lesser height may be noise, as where two terms cancel
 _PIECES = 16  # that a search cuts a stretch of time into
 _DEPTH = 12  # how often it does so within one step
+_PIECES_AHEAD = 64  # that are surveyed at once, if the suspects read no count
 _ASSOCIATIVE = ("+", "*", "and", "or")
 
 
@@ -59,6 +61,8 @@ class Suspects:
         parts = (part for expr in (*exprs, *definitions.values()) for part in self._parts(expr))
         self.parts = list(dict.fromkeys(parts))
         self.definitions = definitions_read_by(self.parts, definitions)
+        formulas = (*self.parts, *self.definitions.values())
+        self.read_counts = any(name in problem.species for f in formulas for name in names_in(f))
 
     def _course(self, expr: Expr) -> _Course:
         """Classify what an expression can do within one step."""
@@ -115,6 +119,15 @@ def _turns(call: Call) -> bool:
     return call.op in FUNCTIONS and FUNCTIONS[call.op].shape != Shape.INCREASING
 
 
+class _Ahead(NamedTuple):
+    """A survey of the time to come: its edges, and what `Pulses._survey` gives for them."""
+
+    edges: Floats
+    values: Floats
+    low: Floats
+    high: Floats
+
+
 class Pulses:
     """Searches the steps of one solution for pulses. Counts are taken as linear within a step."""
 
@@ -122,10 +135,15 @@ class Pulses:
         self._problem = problem
         self._suspects = suspects
         self._largest: Any = 0.0  # of each element of each suspect, so far
+        self._ahead: _Ahead | None = None
+
+    def forget_survey(self) -> None:
+        """Forget what lies ahead, since the parameters may have changed."""
+        self._ahead = None
 
     def within(self, state: State, step: Step) -> float | None:
         """Find a time when a suspect is well outside its values at the step's ends, or None."""
-        if not self._suspects.parts:
+        if not self._suspects.parts or self._is_calm(state, step):
             return None
         edges = np.array([state.time, step.end])
         ends, low, high = self._survey(state, step, edges)
@@ -146,6 +164,21 @@ class Pulses:
             if is_outside.any():
                 return float(edges[is_outside.argmax()])
         return None
+
+    def _is_calm(self, state: State, step: Step) -> bool:
+        """Return True if a survey that serves many steps shows too little change for a pulse."""
+        if self._suspects.read_counts or step.end <= state.time or not np.any(self._largest):
+            return False
+        if self._ahead is None or step.end > self._ahead.edges[-1]:
+            edges = state.time + (step.end - state.time) / 2 * np.arange(_PIECES_AHEAD + 1)
+            self._ahead = _Ahead(edges, *self._survey(state, step, edges))
+        edges, values, low, high = self._ahead
+        first, last = edges.searchsorted([state.time, step.end], "right")
+        if last > first:  # an edge lies in the step
+            self._largest = np.fmax(self._largest, np.abs(values[:, last - 1, None]))
+        pieces = slice(first - 1, last)
+        span = high[:, pieces].max(axis=1) - low[:, pieces].min(axis=1)
+        return bool((span[:, None] <= _HEIGHT * self._largest).all())
 
     def _survey(self, state: State, step: Step, edges: Floats) -> tuple[Floats, Floats, Floats]:
         """Return the suspects' values at the edges, and their two bounds between the edges.

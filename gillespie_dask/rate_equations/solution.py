@@ -125,6 +125,7 @@ class _Solution:
         equations = self._equations
         start = self._state.time
         equations.tape.load(state.parameters)
+        self._pulses.forget_survey()
         equations(state.time, state.values)
         self._require_finite_rates()
         np.maximum(self._peaks, state.values[: self._species_count], out=self._peaks)

@@ -69,14 +69,14 @@ def trace(
     if idle:
         entries = entries[~np.isin(entries["cause"], joined(idle))]
     opens_row = entries["species"] < 0
-    change_times = entries["time"][opens_row]
+    opening = entries if opens_row.all() else entries[opens_row]
     numbered = np.where(problem.counted_causes == NOT_COUNTED, NO_CAUSE, problem.counted_causes)
-    causes = np.append(numbered, NO_CAUSE)[entries["cause"][opens_row]]  # the last is for A_STEP
+    causes = np.append(numbered, NO_CAUSE)[opening["cause"]]  # the last is for A_STEP
     root = None if generator else spec.seed
     options = spec.options
     trajectory = Trajectory(
-        times=np.concatenate([[log.first_time], change_times, spec.times[-1:][:closing_rows]]),
-        states=_states(problem, species, log.first_counts, entries, closing_rows),
+        times=np.concatenate([[log.first_time], opening["time"], spec.times[-1:][:closing_rows]]),
+        states=_states(problem, species, log.first_counts, entries, opening, closing_rows),
         causes=np.concatenate([[NO_CAUSE], causes, np.full(closing_rows, NO_CAUSE)]),
         species=species,
         reactions=flat_names("reactions"),
@@ -101,19 +101,20 @@ def _states(
     species: tuple[str, ...],
     counts: Ints,
     entries: NDArray[Any],
+    opening: NDArray[Any],
     closing_rows: int,
 ) -> Ints:
     """Return the counts in each row, by adding the logged changes to the initial `counts`.
 
     An entry with no species opens a row. Those that follow it are changes to single species.
+    `opening` has only the former.
     """
-    opens_row = entries["species"] < 0
     column_of = np.full(problem.species.count, -1)
     column_of[problem.network.families.numbers(species, problem.species)] = range(len(species))
-    states = np.zeros((1 + opens_row.sum() + closing_rows, len(species)), np.int64)
+    states = np.zeros((1 + len(opening) + closing_rows, len(species)), np.int64)
     states[0, column_of[column_of >= 0]] = counts[column_of >= 0]
 
-    causes = entries["cause"][opens_row]
+    causes = opening["cause"].astype(np.intp)
     has_occurred = np.zeros(len(problem.counted_causes) + 1, bool)  # the last is for A_STEP
     has_occurred[causes] = True
     fixed = _fixed_changes(problem, has_occurred, column_of, len(species))
@@ -121,7 +122,7 @@ def _states(
     # Under its default mode, `take` would fill a copy of the output first.
     np.take(fixed, row_of[causes], axis=0, out=states[1 : 1 + len(causes)], mode="clip")
 
-    places = np.flatnonzero(~opens_row)
+    places = np.flatnonzero(entries["species"] >= 0)
     rows = places - np.arange(len(places))  # as many as the entries before it that open one
     columns = column_of[entries["species"][places]]
     is_recorded = columns >= 0

@@ -254,8 +254,8 @@ class Trajectory:
             names.append(name)
         count = len(self.species)
         parts = [
-            pd.DataFrame(columns),
-            pd.DataFrame(self.states[rows], columns=names[:count], copy=False),
+            pd.DataFrame(columns, copy=False),
+            pd.DataFrame(self.states.take(rows, axis=0), columns=names[:count], copy=False),
         ]
         if self.path_values:
             parts.append(pd.DataFrame(self.path_values.at(self.times[rows]), columns=names[count:]))

@@ -283,3 +283,22 @@ def test_a_path_owes_nothing_to_the_one_before_it(method):
     together = gd.Ensemble(model, replicates=3, sweep={"day": [1, 0.2]}, **options).run(workers=1)
     alone = gd.Ensemble(model, replicates=[2], parameters={"day": 0.2}, **options).run()
     xr.testing.assert_equal(together.counts.sel(day=0.2, replicate=[2], drop=True), alone.counts)
+
+
+def test_a_sum_of_a_few_dozen_counts_is_kept_up_to_date():
+    def totals(model):
+        ensemble = gd.Ensemble(model, times=[1], replicates=1, method="rejection")
+        return engine_for(ensemble._banks.problem, "compiled").tables.total_count
+
+    model = patches(40, "A[p] * sum(A) / 100")
+    assert totals(model) == 1
+    assert totals(patches(40, "A[p] * sum(A[q] for q in patch if q != p) / 100")) == 0
+    assert agrees_with_direct(model, "rejection")
+
+
+def test_watching_a_total_changes_no_path():
+    options = {"times": [1], "replicates": 3, "seed": 1, "method": "rejection"}
+    watched = gd.Ensemble(patches(40), peaks=["all"], **options).run()
+    xr.testing.assert_equal(watched.counts, gd.Ensemble(patches(40), **options).run().counts)
+    path = gd.simulate(patches(40), t_end=1, seed=1, method="rejection")
+    assert watched.peak[0] == path.states.sum(axis=1).max()

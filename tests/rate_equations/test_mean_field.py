@@ -74,6 +74,16 @@ def test_no_pulse_is_stepped_over(rate, expected):
     assert_allclose(found, expected, rtol=2e-4)  # twice the width of a ramp at 50
 
 
+def test_a_survey_of_the_time_ahead_does_not_outlast_a_change_of_parameter():
+    parameters = {"at": {"steps": {0: -9, 50: 50.37}}}
+    rate = "max(1, 1e3 * exp(-(time - at)^2 / 1e-6))"
+    found = solve(
+        times=[100], species={"A": 0}, parameters=parameters, reactions={"r": f"0 -> A @ {rate}"}
+    )
+    above_one = 2e-3 * np.sqrt(np.log(1e3))
+    assert_allclose(found, 100 + np.sqrt(np.pi) - above_one, rtol=1e-5)
+
+
 def test_pulses_of_a_family_in_a_product_and_in_a_trigger():
     model = gd.Model(
         axes={"node": 3},

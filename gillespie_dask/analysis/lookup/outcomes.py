@@ -14,12 +14,12 @@ import xarray as xr
 from numpy.typing import NDArray
 from pandas.errors import InvalidIndexError
 
-from gillespie_dask.analysis.blocks import compute
+from gillespie_dask.analysis.blocks import compute, in_blocks
 from gillespie_dask.analysis.lookup.names import DIMS
 from gillespie_dask.analysis.lookup.validation import (
+    along_replicates,
     check_ends,
     check_time_is_apart,
-    ready_to_reduce,
 )
 from gillespie_dask.errors import InputError
 from gillespie_dask.problem.results.outputs import ABSORBED, ABSORBED_AT, STOPPED
@@ -31,7 +31,7 @@ WITHIN_A_PATH = ("time", *dict.fromkeys(DIMS.values()))
 
 
 class Ends(NamedTuple):
-    """When and how each path ended, as lazy floats that are NaN where there is no path."""
+    """When and how each path ended, as floats that are NaN where there is no path."""
 
     time: xr.DataArray
     termination: xr.DataArray
@@ -114,7 +114,10 @@ class Outcomes:
         return not compute((concerned & (self.by_path(checksum) != expected)).any())[0]
 
     def by_path(self, name: str) -> xr.DataArray:
-        """Return a variable as lazy floats with one value for each path, and the replicate last."""
+        """Return a variable as floats with one value for each path, and the replicate last.
+
+        They are lazy unless the dataset has just those values in memory.
+        """
         if name not in self.dataset:
             raise InputError(
                 f"this needs {name!r}, which the dataset has lost; keep it when you pick variables"
@@ -124,9 +127,12 @@ class Outcomes:
         # `where` and `concat` repeat a path's one value along the dims of its samples.
         repeated = [dim for dim in WITHIN_A_PATH if dim in array.dims]
         array = array.drop_vars(WITHIN_A_PATH, errors="ignore")
+        array = along_replicates(array, name)
+        if not repeated:
+            return array.astype(float, keep_attrs=False).transpose(..., REPLICATE)
         single: xr.DataArray = xr.apply_ufunc(
             _only_value,
-            ready_to_reduce(array, name).astype(float),
+            in_blocks(array).astype(float),
             input_core_dims=[repeated],
             kwargs={"name": name, "dims": repeated},
             dask="parallelized",

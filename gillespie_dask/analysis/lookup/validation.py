@@ -31,6 +31,15 @@ def lost_chunk(name: str) -> StoreError:
 
 def ready_to_reduce(array: xr.DataArray, name: str) -> xr.DataArray:
     """Return the array under Dask, with an unlabelled dim `replicate` and its times in order."""
+    array = in_blocks(along_replicates(array, name))
+    times = array.indexes.get("time")
+    if times is not None and not times.is_unique:
+        raise InputError(f"{name} has a time twice; use .drop_duplicates('time')")
+    return array if times is None or times.is_monotonic_increasing else array.sortby("time")
+
+
+def along_replicates(array: xr.DataArray, name: str) -> xr.DataArray:
+    """Return the array with an unlabelled dim `replicate`, or refuse one that cannot have it."""
     if REPLICATE in array.coords and array[REPLICATE].dims not in ((), (REPLICATE,)):
         dim = array[REPLICATE].dims[0]
         raise InputError(
@@ -52,11 +61,7 @@ def ready_to_reduce(array: xr.DataArray, name: str) -> xr.DataArray:
     if empty := [dim for dim, size in array.sizes.items() if not size]:
         raise InputError(f"the dim {empty[0]!r} of {name} is empty; select more")
     by_replicate = [label for label, coord in array.coords.items() if REPLICATE in coord.dims]
-    array = in_blocks(array.drop_vars(by_replicate))
-    times = array.indexes.get("time")
-    if times is not None and not times.is_unique:
-        raise InputError(f"{name} has a time twice; use .drop_duplicates('time')")
-    return array if times is None or times.is_monotonic_increasing else array.sortby("time")
+    return array.drop_vars(by_replicate)
 
 
 def check_time_is_apart(data: xr.Dataset | xr.DataArray) -> None:
@@ -71,7 +76,7 @@ def check_time_is_apart(data: xr.Dataset | xr.DataArray) -> None:
 def check_same_axes(dataset: xr.Dataset) -> None:
     """Refuse a join of models with different axes, whose totals would leave elements out."""
     if AXES_CHECKSUM in dataset:
-        path_checksums = dataset[AXES_CHECKSUM]
+        path_checksums = dataset.variables[AXES_CHECKSUM]
         expected = checksums(dataset.attrs).get(AXES_CHECKSUM)
         if (path_checksums.notnull() & (path_checksums != expected)).any():
             raise InputError(

@@ -6,6 +6,7 @@ that mean are right all the same, since the replicates are independent of each o
 
 import json
 
+import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.blocks import compute
@@ -116,6 +117,9 @@ def _marks(dataset: xr.Dataset, checksum: str) -> xr.DataArray:
 def _varies(dataset: xr.Dataset, checksum: str, along: str) -> bool:
     """Return True if some replicate's paths along the dim differ in this checksum."""
     if checksum not in dataset or along not in dataset[checksum].dims:
+        return False
+    variable = dataset.variables[checksum]
+    if variable.chunks is None and len(np.unique(variable.to_numpy())) == 1:  # as after one run
         return False
     marks = _marks(dataset, checksum)
     least = marks.fillna(float("inf")).min(along)

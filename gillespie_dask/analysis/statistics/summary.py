@@ -5,7 +5,7 @@ histograms, a block at a time. A summary has kept no replicates, so it answers f
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -25,7 +25,6 @@ from gillespie_dask.analysis.lookup.selection import (
     make_room,
     replicates_of,
     side_by_side,
-    with_axes,
 )
 from gillespie_dask.analysis.lookup.sketched import holds_sketches, sketch_of
 from gillespie_dask.analysis.lookup.validation import LOST_COUNT, lost_chunk
@@ -59,7 +58,7 @@ def summarise(quantities: Sequence[Quantity], quantiles: ArrayLike) -> list[xr.D
             axes = {
                 f"{dim}_" if dim in taken else dim: labels for dim, labels in quantity.axes.items()
             }
-            summaries[id(quantity)] = summary.map(_with_axes, quantity=quantity._replace(axes=axes))
+            summaries[id(quantity)] = _with_axes(summary, axes)
     return [summaries[id(quantity)] for quantity in quantities]
 
 
@@ -91,9 +90,15 @@ def quantile_levels(quantiles: ArrayLike) -> Floats:
     return levels
 
 
-def _with_axes(flat: xr.DataArray, quantity: Quantity) -> xr.DataArray:
-    array = with_axes(flat.transpose(..., NAME), quantity)
-    return array.transpose(..., "quantile", missing_dims="ignore")
+def _with_axes(flat: xr.Dataset, axes: Mapping[str, Any]) -> xr.Dataset:
+    """Unfold the dim of names into these axes, which stand last but for the quantiles."""
+    sizes = {dim: len(labels) for dim, labels in axes.items()}
+    variables = {}
+    for name in flat.data_vars:
+        variable = flat.variables[name]
+        unfolded = variable.unstack({NAME: sizes}) if sizes else variable.squeeze(NAME)
+        variables[name] = unfolded.transpose(..., "quantile", missing_dims="ignore")
+    return xr.Dataset(variables, flat.drop_dims(NAME).coords).assign_coords(axes)
 
 
 def _by_source(

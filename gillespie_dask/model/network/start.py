@@ -16,7 +16,7 @@ from gillespie_dask.distributions.samplers.arithmetic import (
 )
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.evaluate import VECTORISED, Operations, evaluate
-from gillespie_dask.expressions.trees import TIME, Expr, Initial, has_draws, names_in
+from gillespie_dask.expressions.trees import TIME, Expr, Initial, Number, has_draws, names_in
 from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.model.network.network import Network, Source, Steps, dependency_order
 from gillespie_dask.model.network.series import TimeSeries
@@ -84,6 +84,8 @@ def value_at_start(
     """
     if isinstance(source, int):
         return np.int64(source)
+    if isinstance(source, Number):
+        return np.float64(source.value)
     if isinstance(source, Vector):
         return source.array[:, None]
     if isinstance(source, TimeSeries):
@@ -96,7 +98,7 @@ def value_at_start(
         value = evaluate(source.values[0], values)
         for time, later in zip(source.times[1:], source.values[1:], strict=True):
             begun = evaluate(time, values) <= values[TIME.name]
-            if np.any(begun):
+            if begun.any():
                 value = np.where(begun, evaluate(later, values), value)
         return value
 

@@ -36,6 +36,9 @@ _LEAST_SAVING = 32
 # The same holds for this. A shorter sum of simple terms that only a hub reads is cheap to bound
 # whole, and among large counts that is seldom needed.
 _LEAST_FOR_A_LONE_HUB = 512
+# And for these. A *middling* sum of counts is worth a total if few others share its terms.
+_LEAST_MIDDLING = 32
+_MOST_MIDDLING_TOTALS = 2  # of one count
 
 
 class LongSums:
@@ -46,6 +49,7 @@ class LongSums:
         self._assembler = assembler
         self._names: dict[tuple[Call, bool], str] = {}
         self._keeps_weighted_totals = method_options(problem).keeps_weighted_totals
+        self._keeps_middling_totals = method_options(problem).keeps_middling_totals
         self._with_weighted_totals: dict[Call, Call] = {}
         self.totals = Rows(1)  # their slots
         self.weighted_terms = Rows(3)  # a term's program, its slot, and the slot of its total
@@ -62,7 +66,7 @@ class LongSums:
                 self._with_weighted_totals[expr] = self._keep_weighted_totals(expr, expr.data)
             expr = self._with_weighted_totals[expr]
         terms = cast(Terms, expr.data)
-        if is_long(terms):
+        if is_long(terms) or (often and self._is_middling(expr, terms)):
             distinct, places = distinct_sums(expr)
             is_shared = len(terms.counts) < (size or 1)
             name = self._name(distinct, often=often, is_shared=is_shared)
@@ -71,6 +75,13 @@ class LongSums:
         parts = zip(expr.args, terms.positions, strict=True)
         args = tuple(self.named(arg, len(positions), often=often) for arg, positions in parts)
         return expr._replace(args=args)
+
+    def _is_middling(self, sums: Call, terms: Terms) -> bool:
+        """Return True for sums of counts that are not long, but are cheaper to keep up to date."""
+        if not self._keeps_middling_totals or terms.counts.min() < _LEAST_MIDDLING:
+            return False
+        counts = self._counts_in(distinct_sums(sums)[0], len(terms.counts), 0)
+        return counts is not None and np.bincount(counts[1]).max(initial=0) <= _MOST_MIDDLING_TOTALS
 
     def _name(self, sums: Call, *, often: bool, is_shared: bool) -> str | None:
         """Make a total or a definition of these sums and return its name, or else None."""
