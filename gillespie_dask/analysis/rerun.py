@@ -31,7 +31,7 @@ from gillespie_dask.runs.ensemble.simulation import banks_for
 from gillespie_dask.runs.ensemble.summary_job import SummaryJob
 from gillespie_dask.runs.ensemble.variables import SEED_CHECKSUM, bytes_per_path
 from gillespie_dask.runs.memory import compute_in_memory
-from gillespie_dask.runs.origin import origin_in
+from gillespie_dask.runs.origin import HISTORIES, ORIGIN, origin_in
 from gillespie_dask.runs.store import reopened
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
@@ -58,6 +58,11 @@ class Batch(NamedTuple):
 
 def spec_behind(dataset: xr.Dataset, model: Model | None) -> Spec:
     """Return the definition of the run that a dataset came from."""
+    if dataset.attrs.get(ORIGIN) == HISTORIES:
+        raise NotRecomputableError(
+            "the paths of a filter or a fit are known only at the times of its data",
+            "for more times, give the data rows with no value",
+        )
     try:
         origin = origin_in(dataset, "ensemble")
         if origin is None:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _FORMATS = (".png", ".svg", ".pdf")
+_BANDS = ("filtered", "predicted", "smoothed")
 _TIMES_SHOWN = 5
 _ROWS_SHOWN = 60
 
@@ -65,6 +66,10 @@ _shared_options = in_order(
     ),
     click.option("--confidence", type=float, help="Of an interval.  [default: 0.95]"),
     click.option("--part", type=int, help="Of a fit to several filters: the one to show, from 0."),
+    click.option("--draws", type=int, help="Of a fit, to pool for its bands.  [default: 100]"),
+    click.option(
+        "--filters", type=int, help="To pool for a filter's smoothed bands.  [default: enough]"
+    ),
     click.option("--partial", is_flag=True, help="Use what an unfinished store has so far."),
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to use."),
 )
@@ -73,15 +78,15 @@ _shared_options = in_order(
 @click.command()
 @_shared_options
 @click.option(
-    "--kind", type=click.Choice(["statistics", *SHARED_KINDS, "filtered"]), default="statistics"
+    "--kind", type=click.Choice(["statistics", *SHARED_KINDS, *_BANDS]), default="statistics"
 )
 @click.option("--quantiles", metavar="Q,...", callback=_numbers, help="From 0 to 1.")
 @click.option("--output", "-o", metavar="FILE", help="Write all rows as CSV; - is standard output.")
 def summary(kind: str, output: str | None, scheduler: str | None, **options: Any) -> None:
     """Summarise NAMES over the replicates of STORE; by default all that is recorded.
 
-    Of a filter it gives the likelihood, and of a fit the posterior; or for either, the "filtered"
-    means and quantiles.
+    Of a filter it gives the likelihood, and of a fit the posterior; or for either, the "filtered",
+    "predicted" or "smoothed" means and quantiles.
     """
     from gillespie_dask.analysis.statistics.contrasts import SPREAD, UNPAIRED
     from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
@@ -120,7 +125,9 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 @click.command()
 @_shared_options
 @click.option(
-    "--kind", type=click.Choice(["fan", *SHARED_KINDS, "likelihood", "pairs"]), default="fan"
+    "--kind",
+    type=click.Choice(["fan", *SHARED_KINDS, *_BANDS, "likelihood", "pairs"]),
+    default="fan",
 )
 @click.option(
     "--forecast", metavar="STORE", help="An ensemble, to draw after a filter's or a fit's bands."
@@ -140,8 +147,9 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     """Plot NAMES from STORE; by default a fan chart of the species.
 
-    That of a filter or a fit has the data over it. A filter also has its "likelihood", and a fit
-    its "pairs".
+    That of a filter or a fit has the data over an observation's "predicted" bands, and any other
+    name's "smoothed" ones, unless --kind asks for one of those or for "filtered". A filter also has
+    its "likelihood", and a fit its "pairs".
     """
     if Path(output).suffix.lower() not in _FORMATS:
         raise click.UsageError(f"--output must end in one of {', '.join(_FORMATS)}")
@@ -160,6 +168,9 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     dataset = _open_selected(options)
     names = options.pop("names")
     method = "plot" if kind == "fan" else f"plot_{kind.replace('-', '_')}"
+    if kind in _BANDS and "ensemble" not in dataset.attrs:
+        method = "plot"
+        options["kind"] = kind
     with _computing_on(scheduler):
         figure = analyse(dataset, kind, method, names, options, layout)
     try:
@@ -177,11 +188,17 @@ def _remarks(
     from gillespie_dask.analysis.lookup.approximation import is_between_outputs, method_note
     from gillespie_dask.analysis.passage.passage import BOUND
     from gillespie_dask.analysis.statistics.contrasts import UNPAIRED
+    from gillespie_dask.inference.results.histories.coverage import coverage_lines
+    from gillespie_dask.inference.results.histories.smoothing import FEW_ANCESTORS
 
     outputs = (name.partition("(")[0] for name in names)  # `peak` of `peak(I)`
     is_timed = kind in ("extinction", "first-passage") or any(map(is_between_outputs, outputs))
     if note := method_note(dataset, between_outputs=is_timed):
         yield note
+    if kind == "predicted":
+        yield from coverage_lines(result)
+    if FEW_ANCESTORS in result.attrs:
+        yield result.attrs[FEW_ANCESTORS]
     if kind in ("contrast", "sensitivity"):
         interval = result["lower"].attrs["long_name"].removeprefix("lower end of ")
         yield f"lower, upper: {interval}"

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 ORIGIN = "origin"
+HISTORIES = "histories"  # the origin of paths that were pieced together from a filter's particles
 _IN_MEMORY = "memory"
 _RUN = "gillespie_run"  # the key in an encoding
 _ROW_LABELS = (REPLICATE, "chain")

@@ -142,14 +142,14 @@ def test_a_figure_has_the_data_the_bands_and_each_scenario():
     assert (young.get_title(), old.get_xlabel()) == ("age = young", "date")
     np.testing.assert_array_equal(dots(old, "o")[0][:, 1], SEEN["seen[old]"])
     past, none, many, _ = (own[:, 1] for own in dots(old, "None"))
-    np.testing.assert_array_equal(past, ds.filtered_quantiles.sel(name="seen[old]")[0, :, 2])
+    np.testing.assert_array_equal(past, ds.gillespie.predicted("seen[old]").quantiles[:, 0, 2])
     assert none.tolist() == [past[-1], 0, 0]
     np.testing.assert_array_equal(many[1:], forecast.reports[1, :, 1:3, 1].median("replicate"))
     assert "binomial (approximate, dt = 0.5)" in figure.get_supxlabel()
     fresh = gd.Ensemble(AGED, times=[4, 5], record=["seen"], replicates=2).run()
     for names, given, message in (
         ("X", forecast, "forecast: 'X' is not recorded"),
-        ("Y", None, "'Y' is not recorded"),
+        ("Y", None, "names: .*'Y'"),
         (None, forecast.isel(time=[0]), "after the data's last, 2024-03-04"),
         (None, ds, "results of an ensemble"),
         (None, forecast.isel(time=[0, 2]), "steps of 1 in the data, but over 2 here"),
@@ -226,8 +226,6 @@ def test_selections_keep_their_labels_or_are_refused(posterior, surface):
     assert "highest" not in repr(surface.sel(k=0.01).gillespie)  # where every filter failed
     with pytest.raises(InputError, match="unstack"):
         posterior.stack(sample=["chain", "draw"]).gillespie.summary()
-    with pytest.raises(InputError, match="every quantile"):
-        surface.sel(quantile=[0.5]).gillespie.plot()
     with pytest.raises(gd.Error, match="take recorded names"):
         surface.gillespie.filtered(surface.log_likelihood)
 

@@ -55,6 +55,7 @@ from gillespie_dask.problem.results.outputs import (
     TRUNCATED,
     Termination,
 )
+from gillespie_dask.runs.origin import HISTORIES, ORIGIN
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
 # A path's fate is what became of it, as far as the times asked for go.
@@ -81,6 +82,11 @@ class Settings(NamedTuple):
 def extinction(catalogue: Catalogue, names: Names, total: Total, settings: Settings) -> xr.Dataset:
     """Return the probability that the names' sum has reached zero, or else of absorption."""
     stop = _stop_of(catalogue)
+    if names is None and catalogue.dataset.attrs.get(ORIGIN) == HISTORIES:
+        raise InputError(
+            "the paths of a filter or a fit do not tell when nothing could fire any more; name "
+            "the species that die out"
+        )
     if names is None:
         event = "absorption"
         result = _of_absorption(stop, settings)

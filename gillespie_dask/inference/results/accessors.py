@@ -1,6 +1,7 @@
 """What `ds.gillespie` is for the results of a filter and of a fit."""
 
 import textwrap
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +11,31 @@ from numpy.typing import ArrayLike
 from gillespie_dask.analysis.lookup.approximation import caveats, method_note
 from gillespie_dask.analysis.lookup.selection import Names, Total
 from gillespie_dask.analysis.statistics.summary import QUANTILES
+from gillespie_dask.arguments import whole
 from gillespie_dask.dates import date_text
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import Error, InputError
 from gillespie_dask.inference.estimators.fits.variables import FIT
+from gillespie_dask.inference.likelihoods.filters.points import best_point
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.sums import attributes_by_part
-from gillespie_dask.inference.results import bands, draws, likelihoods, particle_states
+from gillespie_dask.inference.results import draws, likelihoods, particle_states
+from gillespie_dask.inference.results.bands import (
+    FILTERED,
+    PREDICTED,
+    SMOOTHED,
+    Bands,
+    recorded_in,
+    require_same_inputs,
+)
+from gillespie_dask.inference.results.histories import smoothing
+from gillespie_dask.inference.results.histories.by_draw import with_draws, with_likelihood_terms
+from gillespie_dask.inference.results.histories.coverage import coverage_lines
+from gillespie_dask.inference.results.histories.pools import Pool
+from gillespie_dask.inference.results.histories.predicting import predicted
 from gillespie_dask.inference.results.particle_states import Models
 from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
+from gillespie_dask.model.expansion.names import recorded_by_default
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.rules import MOST_IN_STEPS
 from gillespie_dask.runs.verdict import verdict_in
@@ -28,6 +45,7 @@ if TYPE_CHECKING:
 
 _LINE = 88
 _BAND_DRAWS = 100
+_DISPLAY_DRAWS = 20
 
 
 class NotOffered(InputError, AttributeError):
@@ -100,23 +118,107 @@ class Filters(_Accessor):
         return likelihoods.summarise(judged(self._dataset))
 
     def filtered(
-        self, names: Names = None, *, total: Total = False, model: Model | None = None
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        model: Model | None = None,
     ) -> xr.Dataset:
         """Return the `mean` and `quantiles` given the data so far, averaged over the filters.
 
-        They lie along `time` and `name`, as does what was `observed`. For a total, the filters are
-        run again, since quantiles do not add up.
+        They lie along `time` and `name`, as does what was `observed`. For whatever the results do
+        not hold, such as a total, the filters are run again.
 
         Args:
-            names: recorded names; by default all, or for a total the observed ones.
+            names: any that can be recorded; by default all that were, or for a total the observed.
             total: the axes to add up over, or True for all of them.
+            quantiles: the levels of the quantiles, between 0 and 1.
             model: the model, if the results come from a store and it has Python callables.
 
         Example:
             >>> ds.gillespie.filtered("X")["mean"].sel(k=0.3).shape
             (3, 1)
         """
-        return bands.of_filters(judged(self._dataset, everywhere=True), names, total, model)
+        return self._bands(model).of_kind(FILTERED, names, total, quantiles)
+
+    def predicted(
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        model: Model | None = None,
+    ) -> xr.Dataset:
+        """Return the same as `filtered`, but given only the data before each time.
+
+        Each datum also has its `pit`, the chance of a lower report, which is uniform if the model
+        is right. For a count that is a random point from `pit_lower` to `pit_upper`.
+
+        Args:
+            names: any that can be recorded; by default the observed ones.
+            total: the axes to add up over, or True for all of them.
+            quantiles: the levels of the quantiles, between 0 and 1.
+            model: the model, if the results come from a store and it has Python callables.
+
+        Example:
+            >>> ds.gillespie.predicted()["pit"].sel(k=0.3).shape
+            (3, 1)
+        """
+        return self._bands(model).of_kind(PREDICTED, names, total, quantiles)
+
+    def smoothed(
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        filters: int | None = None,
+        model: Model | None = None,
+    ) -> xr.Dataset:
+        """Return the same as `filtered`, but given all the data.
+
+        `ancestors` has the effective number of particles that each band rests on. If that is ever
+        below 40, the attribute `few_ancestors` says so.
+
+        Args:
+            names: any that can be recorded; by default all that were, or for a total the observed.
+            total: the axes to add up over, or True for all of them.
+            quantiles: the levels of the quantiles, between 0 and 1.
+            filters: how many filters to pool at each sweep point. By default, further ones join
+                those of the results until there are 400 ancestors or 100 filters.
+            model: the model, if the results come from a store and it has Python callables.
+
+        Example:
+            >>> ds.sel(k=0.3).gillespie.smoothed("X")["ancestors"].min().item() > 40
+            True
+        """
+        return self._bands(model, filters).of_kind(SMOOTHED, names, total, quantiles)
+
+    def paths(
+        self,
+        names: Names = None,
+        *,
+        replicates: int = 100,
+        filters: int | None = None,
+        model: Model | None = None,
+    ) -> xr.Dataset:
+        """Return whole histories given all the data, at its times, as the results of an ensemble.
+
+        Args:
+            names: any that can be recorded; by default all that were.
+            replicates: how many paths, at each sweep point.
+            filters: how many filters they come from. By default each has its own, up to 100.
+            model: the model, if the results come from a store and it has Python callables.
+
+        Example:
+            >>> ds.sel(k=0.3).gillespie.paths(replicates=20).gillespie["X"].shape
+            (20, 3)
+        """
+        require_same_inputs(self._dataset)
+        pool = Pool.of_filters(judged(self._dataset, everywhere=True), model)
+        names = recorded_in(self._dataset) if names is None else names
+        return smoothing.paths(pool, names, whole(replicates, "replicates", 1), filters)
 
     def states(self, *, model: Model | None = None) -> xr.Dataset:
         """Return the particles at the data's last time, to give to `Ensemble(start=)`.
@@ -136,15 +238,21 @@ class Filters(_Accessor):
         *,
         total: Total = False,
         forecast: xr.Dataset | None = None,
+        kind: str | None = None,
+        filters: int | None = None,
         model: Model | None = None,
         **layout: Any,
     ) -> "Figure":
-        """Draw the data over the filtered bands, followed by the bands of any forecast.
+        """Draw the data over the bands, followed by the bands of any forecast.
+
+        An observation gets its predicted bands, and any other name its smoothed ones.
 
         Args:
-            names: what to show, among the recorded names; by default the observed ones.
+            names: what to show; by default the observed names.
             total: the axes to add up over, or True for all of them.
             forecast: the results of an ensemble that was run from `states()`.
+            kind: "filtered", "predicted" or "smoothed", for such bands of every name.
+            filters: how many filters to pool for smoothed bands.
             model: the model, if the results come from a store and it has Python callables.
             **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
 
@@ -153,9 +261,9 @@ class Filters(_Accessor):
         """
         from gillespie_dask.inference.results.band_plots import plot_bands
 
-        filters = judged(self._dataset, everywhere=True)
-        filtered = bands.of_filters(filters, names, total, model)
-        return plot_bands(filtered, names, total, forecast, layout, caveats(filters))
+        bands = self._bands(model, filters)
+        by_kind = bands.for_figure(names, total, kind)
+        return plot_bands(by_kind, names, total, forecast, layout, caveats(bands.result))
 
     def plot_likelihood(self, *, along: str | None = None, **layout: Any) -> "Figure":
         """Draw `summary` as a surface over two swept dims, or as a slice along one.
@@ -175,6 +283,13 @@ class Filters(_Accessor):
 
         filters = judged(self._dataset)
         return plot_likelihood(likelihoods.summarise(filters), along, layout, caveats(filters))
+
+    def _bands(self, model: Model | None, filters: int | None = None) -> Bands:
+        dataset = judged(self._dataset, everywhere=True)
+        return Bands(dataset, lambda: Pool.of_filters(dataset, model), filters)
+
+    def _predictions_at_best(self) -> list[xr.Dataset]:
+        return [Filters(best_point(self._dataset)).predicted(quantiles=())]
 
     def _card(self) -> Card:
         summary = self.summary()
@@ -200,6 +315,7 @@ class Filters(_Accessor):
             "failed": [f"{failed:,}, the first at {likelihoods.first_failure(summary)}"]
             if failed
             else [],
+            "predictions": _prediction_lines(self._predictions_at_best),
             "method": self._method_row(),
         }
         return Card(f"Results of {counted(int(summary['filters'].sum()), 'filter')}", rows)
@@ -247,6 +363,7 @@ class Posterior(_Accessor):
         names: Names = None,
         *,
         total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
         draws: int = _BAND_DRAWS,
         part: int | None = None,
         model: Models = None,
@@ -254,11 +371,12 @@ class Posterior(_Accessor):
         """Return the `mean` and `quantiles` given the data so far, pooled over many draws.
 
         Each draw's filter is run again, so the bands hold the parameters' uncertainty too, and
-        end where a forecast from `states` begins.
+        end where a forecast from `states` begins. The parameters have seen all the data.
 
         Args:
-            names: what to show, among the recorded names; by default the observed ones.
+            names: any that can be recorded; by default the observed ones.
             total: the axes to add up over, or True for all of them.
+            quantiles: the levels of the quantiles, between 0 and 1.
             draws: the most draws whose filters are run again.
             part: for a fit of a list of filters, the place of one in that list.
             model: the model, if the results come from a store and it has Python callables. For
@@ -268,7 +386,112 @@ class Posterior(_Accessor):
             >>> posterior.gillespie.filtered("X", draws=10)["mean"].shape
             (3, 1)
         """
-        return bands.of_posterior(self._dataset, names, total, draws, part, model)
+        return self._bands(draws, part, model).of_kind(FILTERED, names, total, quantiles)
+
+    def predicted(
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        draws: int = _BAND_DRAWS,
+        part: int | None = None,
+        model: Models = None,
+    ) -> xr.Dataset:
+        """Return the same as `filtered`, but given the data before each time, and with its `pit`.
+
+        The draws are reweighted to take that time's own term out of the likelihood, and `left_out`
+        is 1 wherever that could be done in full. They have still seen the later data.
+
+        Args:
+            names: any that can be recorded; by default the observed ones.
+            total: the axes to add up over, or True for all of them.
+            quantiles: the levels of the quantiles, between 0 and 1.
+            draws: the most draws whose filters are run again.
+            part: for a fit of a list of filters, the place of one in that list.
+            model: the model, if the results come from a store and it has Python callables. For
+                a fit of a list of filters, it may be a list with a model for each.
+
+        Example:
+            >>> posterior.gillespie.predicted(draws=10)["pit"].shape
+            (3, 1)
+        """
+        return self._bands(draws, part, model).of_kind(PREDICTED, names, total, quantiles)
+
+    def smoothed(
+        self,
+        names: Names = None,
+        *,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        draws: int = _BAND_DRAWS,
+        part: int | None = None,
+        model: Models = None,
+    ) -> xr.Dataset:
+        """Return the same as `filtered`, but given all the data.
+
+        `ancestors` has the effective number of particles that each band rests on. If that is ever
+        below 40, the attribute `few_ancestors` says so.
+
+        Args:
+            names: any that can be recorded; by default the observed ones.
+            total: the axes to add up over, or True for all of them.
+            quantiles: the levels of the quantiles, between 0 and 1.
+            draws: the most draws whose filters are run again.
+            part: for a fit of a list of filters, the place of one in that list.
+            model: the model, if the results come from a store and it has Python callables. For
+                a fit of a list of filters, it may be a list with a model for each.
+
+        Example:
+            >>> posterior.gillespie.smoothed("X", draws=10)["mean"].shape
+            (3, 1)
+        """
+        return self._bands(draws, part, model).of_kind(SMOOTHED, names, total, quantiles)
+
+    def paths(
+        self,
+        names: Names = None,
+        *,
+        draws: int | None = None,
+        part: int | None = None,
+        model: Models = None,
+    ) -> xr.Dataset:
+        """Return for each draw a history given all the data, as the results of an ensemble.
+
+        The paths have the order of `states`, and end in them. The fitted values are coordinates.
+
+        Args:
+            names: any that can be recorded; by default the model's own choice, and the observed.
+            draws: the most draws to take; by default all.
+            part: for a fit of a list of filters, the place of one in that list.
+            model: the model, if the results come from a store and it has Python callables. For
+                a fit of a list of filters, it may be a list with a model for each.
+
+        Example:
+            >>> posterior.gillespie.paths(draws=20).gillespie["X"].shape
+            (20, 3)
+        """
+        pool = Pool.of_posterior(self._dataset, part, model, draws)
+        if names is None:
+            recorded = pool.filters.paths.options.recorded
+            names = [*recorded_by_default(pool.filters.paths.model.network), *recorded.observation]
+        return with_draws(smoothing.paths(pool, names, pool.size), self._dataset, pool)
+
+    def to_arviz(self, *, model: Models = None) -> Any:
+        """Return the groups `posterior` and `log_likelihood`, for ArviZ's `loo` and `compare`.
+
+        Each draw's filter is run again, for the log probability of each time's data given the
+        earlier data. The terms of a list of filters follow each other along the dim `term`.
+
+        Args:
+            model: the model, if the results come from a store and it has Python callables. For
+                a fit of a list of filters, it may be a list with a model for each.
+
+        Example:
+            >>> posterior.gillespie.to_arviz()["log_likelihood"]["data"].sizes["term"]
+            3
+        """
+        return with_likelihood_terms(self._dataset, model)
 
     def states(self, *, part: int | None = None, model: Models = None) -> xr.Dataset:
         """Return a last particle for each draw, with its parameters, for `Ensemble(start=)`.
@@ -290,17 +513,21 @@ class Posterior(_Accessor):
         *,
         total: Total = False,
         forecast: xr.Dataset | None = None,
+        kind: str | None = None,
         draws: int = _BAND_DRAWS,
         part: int | None = None,
         model: Models = None,
         **layout: Any,
     ) -> "Figure":
-        """Draw the data over the bands of `filtered`, followed by the bands of any forecast.
+        """Draw the data over the bands, followed by the bands of any forecast.
+
+        An observation gets its predicted bands, and any other name its smoothed ones.
 
         Args:
-            names: what to show, among the recorded names; by default the observed ones.
+            names: what to show; by default the observed names.
             total: the axes to add up over, or True for all of them.
             forecast: the results of an ensemble that was run from `states()`.
+            kind: "filtered", "predicted" or "smoothed", for such bands of every name.
             draws: the most draws whose filters are run again.
             part: for a fit of a list of filters, the place of one in that list.
             model: the model, if the results come from a store and it has Python callables. For
@@ -312,8 +539,8 @@ class Posterior(_Accessor):
         """
         from gillespie_dask.inference.results.band_plots import plot_bands
 
-        filtered = self.filtered(names, total=total, draws=draws, part=part, model=model)
-        return plot_bands(filtered, names, total, forecast, layout, self._caveats())
+        by_kind = self._bands(draws, part, model).for_figure(names, total, kind)
+        return plot_bands(by_kind, names, total, forecast, layout, self._caveats())
 
     def plot_pairs(self, names: Names = None) -> "Figure":
         """Draw each fitted number and each pair of them, against the priors.
@@ -328,6 +555,13 @@ class Posterior(_Accessor):
 
         chains = np.atleast_1d(self._dataset.get("chain", 0)).tolist()
         return plot_pairs(draws.flat_draws(self._dataset, names), chains, self._caveats())
+
+    def _bands(self, draws: int, part: int | None, model: Models) -> Bands:
+        return Bands(self._dataset, lambda: Pool.of_posterior(self._dataset, part, model, draws))
+
+    def _predictions_by_part(self) -> list[xr.Dataset]:
+        pools = Pool.of_parts(self._dataset, None, _DISPLAY_DRAWS)
+        return [predicted(pool, None, False, np.zeros(0)) for pool in pools]
 
     def _caveats(self) -> str:
         """Return what a figure must say of any part's approximate method, and of any doubts."""
@@ -351,6 +585,7 @@ class Posterior(_Accessor):
             ):
                 rows[label] = one_line(np.ravel(posterior.get(name, [])), "{:.2f}".format)
             rows["left out"] = _left_out(posterior)
+            rows["predictions"] = _prediction_lines(self._predictions_by_part)
         size = f"{counted(chains, 'chain')} of {counted(posterior.sizes.get('draw', 1), 'draw')}"
         return Card(f"Posterior: {size}", rows | {"method": self._method_row()})
 
@@ -361,6 +596,18 @@ def _verdict_rows(results: xr.Dataset, meaning_of_yes: str) -> dict[str, list[st
     if verdict.get("trusted") == "yes":
         verdict["trusted"] = f"yes, {meaning_of_yes}"
     return {name: textwrap.wrap(text, _LINE) for name, text in verdict.items()}
+
+
+def _prediction_lines(predict: Callable[[], list[xr.Dataset]]) -> list[str]:
+    """Return lines on how well the predictions cover the data, if the results can still tell."""
+    try:
+        predictions = predict()
+    except Error as error:  # a display must not fail
+        return textwrap.wrap(f"Not known: {error}", _LINE)
+    lines = coverage_lines(*predictions)
+    if len(lines) > 1:
+        lines.append("The model or its values may not suit the data; a fit may have missed a mode")
+    return lines
 
 
 def _left_out(posterior: xr.Dataset) -> list[str]:

@@ -1,6 +1,8 @@
-"""The data over the filtered bands, and a forecast's bands after them."""
+"""The data over the bands of a filter or a posterior, and a forecast's bands after them."""
 
-from collections.abc import Mapping, Sequence
+import json
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,19 +21,34 @@ from gillespie_dask.analysis.statistics.summary import NAME, QUANTILES, summaris
 from gillespie_dask.dates import DATE, Calendar, time_text
 from gillespie_dask.dates.in_results import calendar_in
 from gillespie_dask.errors import InputError, InputTypeError
-from gillespie_dask.inference.likelihoods.filters.spec import OBSERVED_BELOW, OBSERVED_OVER
-from gillespie_dask.inference.results.bands import catalogue_of
+from gillespie_dask.inference.likelihoods.filters.spec import (
+    DATA_TABLES,
+    OBSERVED_BELOW,
+    OBSERVED_OVER,
+)
+from gillespie_dask.inference.results.bands import FILTERED, PREDICTED, SMOOTHED, STAND_IN
+from gillespie_dask.inference.results.choice import catalogue_of
+from gillespie_dask.inference.results.histories.coverage import coverage_lines
+from gillespie_dask.inference.results.histories.predicting import LEFT_OUT
+from gillespie_dask.inference.results.histories.smoothing import FEW_ANCESTORS
+from gillespie_dask.model.display import one_line
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.inputs import blamed_on
-from gillespie_dask.trajectories.plots import along_time
+from gillespie_dask.trajectories.plots import along_time, plain
 
 _GREY = "0.4"
 _MANY_DATA = 100
 _STEP_SLACK = 0.11  # months differ by up to 3 days in 28
+_NOTE_WIDTH = 90  # in characters
+_GIVEN = {
+    FILTERED: "filtered, given the data up to and at each time",
+    PREDICTED: "predicted, given the data before each time",
+    SMOOTHED: "smoothed, given all the data",
+}
 
 
 def plot_bands(
-    bands: xr.Dataset,
+    by_kind: Mapping[str, xr.Dataset],
     names: Names,
     total: Total,
     forecast: xr.Dataset | None,
@@ -39,6 +56,7 @@ def plot_bands(
     caveats: str,
 ) -> Figure:
     """Draw the data over the bands, and any forecast's bands after them."""
+    bands = _merged([*by_kind.values()])
     calendar = calendar_in(bands)
     last_time = float(bands["time"].max())
     if names is None:
@@ -47,15 +65,16 @@ def plot_bands(
         )
         names = catalogue_of(with_data, bands.attrs["axes"]).recorded("derived") or None
     wanted = None if names is None else listed(names)
-    if not np.isin(QUANTILES, bands["quantile"]).all():
-        raise InputError("the bands need every quantile; plot them before you select some")
-    filtered = _by_name(bands["quantiles"].sel(quantile=[*QUANTILES]), wanted, bands.attrs["axes"])
+    quantiles = _by_name(bands["quantiles"], wanted, bands.attrs["axes"])
     data = _by_name(bands["observed"], wanted, bands.attrs["axes"])
     limits = []
     if OBSERVED_BELOW in bands:
         limits = _by_name(bands[OBSERVED_BELOW], wanted, bands.attrs["axes"])
-    names = [str(array.name) for array in filtered]
-    notes = [f"Median with the central 50% and 95% from {bands.attrs['source']}"]
+    names = [str(array.name) for array in quantiles]
+    notes = ["Median with the central 50% and 95%"]
+    for kind, of_kind in by_kind.items():
+        for note in _notes(kind, of_kind, names):
+            notes += textwrap.wrap(note, _NOTE_WIDTH)
     ahead: list[xr.DataArray] = []
     if forecast is not None:
         with blamed_on("forecast"):
@@ -67,18 +86,18 @@ def plot_bands(
         notes.append("A triangle is a limit that the count was below")
     if "failed_at" in bands:
         notes.append("A red line is where a filter failed")
-    filtered_dims = labels_along(filtered, "time", "quantile")
+    band_dims = labels_along(quantiles, "time", "quantile")
     dims: dict[str, Sequence[Any]] = {NAME: names} if len(names) > 1 else {}
-    dims |= labels_along([*filtered, *ahead], "time", "quantile")
-    scenario_dim = next((dim for dim in dims if dim not in (NAME, *filtered_dims)), None)
+    dims |= labels_along([*quantiles, *ahead], "time", "quantile")
+    scenario_dim = next((dim for dim in dims if dim not in (NAME, *band_dims)), None)
     facets = _facets(dims, layout, scenario_dim)
 
     for ax, at, colour in facets.draw():
         name_index = at.get(NAME, 0)
         labels = {dim: dims[dim][index] for dim, index in at.items()}
         # What the scenarios share is drawn once, and in no scenario's colour.
-        is_shared = facets.hue not in (NAME, *filtered[name_index].dims)
-        past = _at(filtered[name_index], labels)
+        is_shared = facets.hue not in (NAME, *quantiles[name_index].dims)
+        past = _at(quantiles[name_index], labels)
         if past is not None and not (is_shared and at.get(facets.hue or "")):
             is_grey = is_shared and (forecast is not None or facets.hue is not None)
             _draw_band(ax, past, _GREY if is_grey else colour, calendar)
@@ -99,6 +118,42 @@ def plot_bands(
             ax.axvline(along_time(ax, [last_time], calendar)[0], color=_GREY, ls=":", lw=1)
     y = names[0] if len(names) == 1 else "value"
     return facets.finish(DATE if calendar else "time", y, "\n".join(notes), caveats)
+
+
+def _merged(several: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Return what a figure draws of several sets of bands, whose names differ."""
+    drawn = ("quantiles", *DATA_TABLES)
+    merged = xr.concat(
+        [bands[[name for name in drawn if name in bands]] for bands in several],
+        NAME,
+        data_vars="all",
+        coords="minimal",
+        compat="override",
+        join="exact",
+    )
+    for bands in several:
+        if "failed_at" in bands:
+            merged["failed_at"] = np.fmin(bands["failed_at"], merged.get("failed_at", np.nan))
+    axes: dict[str, Any] = {}
+    for bands in several:
+        for section, entries in json.loads(bands.attrs["axes"]).items():
+            axes[section] = axes.get(section, {}) | entries
+    return merged.assign_attrs(axes=json.dumps(axes))
+
+
+def _notes(kind: str, bands: xr.Dataset, shown: Sequence[str]) -> Iterator[str]:
+    """Yield what a figure says of one kind of bands: whose they are, and how to read them."""
+    arrays = {label.partition("[")[0] for label in bands[NAME].to_numpy()}
+    names = one_line([name for name in shown if name.partition("[")[0] in arrays])[0]
+    yield f"{plain(names)}: {_GIVEN[kind]}, from {bands.attrs['source']}"
+    if LEFT_OUT in bands:
+        own = "" if (bands[LEFT_OUT] == 1).all() else ", and at some times part of that time's"
+        yield f"The parameters have seen the later data{own}"
+    if kind == PREDICTED:
+        yield from coverage_lines(bands)
+    for attribute in (FEW_ANCESTORS, STAND_IN):
+        if attribute in bands.attrs:
+            yield bands.attrs[attribute]
 
 
 def _facets(dims: Mapping[str, Sequence[Any]], layout: Mapping[str, Any], hue: Any) -> Facets:
@@ -148,7 +203,7 @@ def _forecast_bands(
             forecast = _in_steps_of(_step_of(quantity.name, bands), forecast, quantity)
     summaries = summarise(find(Catalogue(forecast), names, total), QUANTILES)
     replicates = replicates_text(*(summary["replicates"] for summary in summaries))
-    note = f"and then from a forecast of {replicates}"
+    note = f"After the dotted line, a forecast of {replicates}"
     return [summary["quantiles"] for summary in summaries], note
 
 

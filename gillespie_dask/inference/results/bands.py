@@ -1,218 +1,201 @@
-"""Filtered means and quantiles beside the data, from filters or from a posterior's draws.
+"""The *bands* of a filter's result or a posterior: means and quantiles beside the data.
 
-These are the *bands*: what the particles say of each name, given the data up to each time.
+Their *kind* tells which data they are given. A filter's result holds some bands already, and for
+all others the filters are run again.
 """
 
-import itertools
-import json
+import math
 import warnings
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.lookup.names import Catalogue
-from gillespie_dask.analysis.lookup.selection import Names, Total, find, find_flat
-from gillespie_dask.analysis.statistics.summary import NAME
-from gillespie_dask.arguments import whole
-from gillespie_dask.dates.in_results import with_dates
-from gillespie_dask.errors import InputError, InputTypeError, brief
-from gillespie_dask.inference.likelihoods.filters.job import FilterJob
+from gillespie_dask.analysis.lookup.selection import Names, Total, find_flat
+from gillespie_dask.analysis.statistics.summary import NAME, QUANTILES, quantile_levels
+from gillespie_dask.errors import InputError, StoreError, UnknownNameError, brief, suggest
+from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
-from gillespie_dask.inference.likelihoods.filters.spec import (
-    DATA_TABLES,
-    OBSERVED,
-    OBSERVED_OVER,
-    FilterSpec,
-)
-from gillespie_dask.inference.likelihoods.sums import attributes_by_part
-from gillespie_dask.inference.results.particle_states import (
-    Models,
-    accepted_filters,
-    place_of_part,
-    require_same,
-    selected_filters,
-)
+from gillespie_dask.inference.likelihoods.filters.spec import DATA_TABLES
+from gillespie_dask.inference.likelihoods.filters.variables import FILTER
+from gillespie_dask.inference.results.choice import Choice, as_texts, catalogue_of
+from gillespie_dask.inference.results.histories.coverage import PIT_BOUNDS, with_pit
+from gillespie_dask.inference.results.histories.pools import Figures, LostRunError, Pool
+from gillespie_dask.inference.results.histories.predicting import predicted
+from gillespie_dask.inference.results.histories.smoothing import smoothed
 from gillespie_dask.model.display import counted
-from gillespie_dask.model.model import Model
-from gillespie_dask.model.network.axes import element_name
-from gillespie_dask.model.schema import listed
-from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, QUANTILES
-from gillespie_dask.runs.chosen_rows import ChosenRows
-from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE, Floats
 
-# Each of these quantiles stands for a hundredth of a filter's particles, so they can be pooled.
-_PERCENTILES = (np.arange(100) + 0.5) / 100
+FILTERED, PREDICTED, SMOOTHED = KINDS = ("filtered", "predicted", "smoothed")
+STAND_IN = "stand_in"  # the attribute of filtered bands that a figure shows for want of others
+# The variables of a filter's result that hold bands, by what the bands call them.
+_HELD = {
+    FILTERED: {"mean": "filtered_mean", "quantiles": "filtered_quantiles"},
+    PREDICTED: {"mean": "predicted_mean", "quantiles": "predicted_quantiles"}
+    | {name: name for name in PIT_BOUNDS},
+}
+_LEAST_SLICES = 100  # each stands for an equal share of a filter's particles, so they can be pooled
+_LOWEST_LEVEL = 1e-12
 
 
-def catalogue_of(values: xr.DataArray, axes: str) -> Catalogue:
-    """Return a catalogue that finds values along the dim `name` by the names of their arrays."""
-    return Catalogue(
-        xr.Dataset({"derived": values.rename({NAME: "definition"})}, attrs={"axes": axes})
-    )
+class Bands:
+    """Gives a result's bands. `find_pool` is called only if its filters must be run again."""
+
+    def __init__(
+        self, result: xr.Dataset, find_pool: Callable[[], Pool], filters: int | None = None
+    ) -> None:
+        self.result = result
+        self._find_pool = find_pool
+        self._filters = filters  # to pool for smoothed bands
+
+    @cached_property
+    def _pool(self) -> Pool:
+        return self._find_pool()
+
+    def of_kind(self, kind: str, names: Names, total: Total, quantiles: ArrayLike) -> xr.Dataset:
+        """Return the bands of one kind."""
+        levels = quantile_levels(quantiles)
+        names = None if names is None else as_texts(names)
+        if FILTER in self.result.attrs:
+            require_same_inputs(self.result)
+            if not total and (held := _held(self.result, kind, names, levels)) is not None:
+                return held
+            if names is None and not total and kind != PREDICTED:
+                names = recorded_in(self.result)
+        if kind == SMOOTHED:
+            return smoothed(self._pool, names, total, levels, self._filters)
+        return (predicted if kind == PREDICTED else _filtered)(self._pool, names, total, levels)
+
+    def for_figure(self, names: Names, total: Total, kind: str | None) -> dict[str, xr.Dataset]:
+        """Return the bands that a figure shows, by kind. With no `kind`, each name has its own."""
+        if kind not in (None, *KINDS):
+            raise InputError(f"kind: there are no {brief(kind)} bands{suggest(kind, KINDS)}")
+        observations = self._observations()
+        arrays = dict.fromkeys(map(array_of, observations))
+        if names is None:
+            names = [*arrays] if total else observations
+        wanted: dict[str, list[str]] = {}
+        for name in as_texts(names):
+            usual = PREDICTED if array_of(name) in arrays else SMOOTHED
+            wanted.setdefault(kind or usual, []).append(name)
+        if not wanted:
+            raise InputError("there is nothing to analyse: no name is given")
+
+        by_kind = {}
+        lacking: list[str] = []
+        for own_kind, own_names in wanted.items():
+            try:
+                by_kind[own_kind] = self.of_kind(own_kind, own_names, total, QUANTILES)
+            except (LostRunError, StoreError):
+                if kind or total or FILTER not in self.result.attrs:
+                    raise
+                lacking += own_names
+        if lacking:
+            why = "Filtered bands stand in, since the filters cannot be run again"
+            stand_in = self.of_kind(FILTERED, lacking, False, QUANTILES)
+            by_kind[FILTERED] = stand_in.assign_attrs({STAND_IN: why})
+        return by_kind
+
+    def _observations(self) -> list[str]:
+        """Return the elements of the observations that the filters record."""
+        if FILTER in self.result.attrs and "observation" in self.result.coords:
+            return [*map(str, np.atleast_1d(self.result["observation"]))]
+        return [*self._pool.filters.paths.options.recorded.observation]
 
 
-def of_filters(dataset: xr.Dataset, names: Names, total: Total, model: Model | None) -> xr.Dataset:
-    """Return the dataset of `Filters.filtered`."""
-    if total:
-        dataset = _with_totals(dataset, names, total, model)
-        names = None
-    means = along_replicates(dataset, "filtered_mean")
-    quantiles = along_replicates(dataset, "filtered_quantiles")
-    if len(points_of(means)[0]) > 1:
+def recorded_in(filters: xr.Dataset) -> list[str] | None:
+    """Return the names that a filter's result has, or None if the user has dropped them."""
+    return [*map(str, np.atleast_1d(filters[NAME]))] if NAME in filters.coords else None
+
+
+def require_same_inputs(filters: xr.Dataset) -> None:
+    """Raise an error if the replicates of a filter's result differ in their inputs."""
+    if len(points_of(along_replicates(filters, "log_likelihood"))[0]) > 1:
         raise InputError(
-            "these filters differ in their inputs, so their bands cannot be averaged; select a "
-            "replicate, or compare their likelihoods with plot_likelihood"
+            "these filters differ in their inputs, so they cannot be pooled; select a replicate, "
+            "or compare their likelihoods with plot_likelihood"
         )
-    if lost := {NAME, "time", "quantile"} - set(quantiles.dims):
+
+
+def _held(
+    dataset: xr.Dataset, kind: str, names: list[str] | None, levels: Floats
+) -> xr.Dataset | None:
+    """Return the bands that a filter's result holds, averaged, or None if it lacks any of them."""
+    variables = _HELD.get(kind)
+    if variables is None or not {*variables.values()} <= dataset.data_vars.keys():
+        return None
+    bands = xr.Dataset({name: along_replicates(dataset, held) for name, held in variables.items()})
+    if "observation" in bands.dims:
+        bands = bands.drop_vars(DATA_TABLES, errors="ignore").rename(observation=NAME)
+    if lost := {NAME, "time"} - set(bands.dims):
         raise InputError(f"the bands need the dim {min(lost)!r}; select along it with a list")
-    bands = _with_data(xr.Dataset({"mean": means, "quantiles": quantiles}), dataset)
-    bands = _chosen(bands, names, dataset.attrs["axes"])
+    if "quantile" not in bands.dims or not np.isin(levels, bands["quantile"]).all():
+        return None
+    if names is not None:
+        try:
+            quantities = find_flat(catalogue_of(bands["mean"], dataset.attrs["axes"]), names, False)
+        except UnknownNameError:
+            return None
+        labels = dict.fromkeys(label for quantity in quantities for label in quantity.labels)
+        bands = bands.sel({NAME: list(labels)})
+
+    filters = bands.sizes[REPLICATE]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if all have failed
-        bands = bands.mean(REPLICATE).compute()
+        bands = bands.sel(quantile=levels).mean(REPLICATE).compute()
+    for name in DATA_TABLES:
+        if name in dataset:
+            table = dataset[name].reset_coords(drop=True).rename(observation=NAME).compute()
+            bands[name] = table.reindex({NAME: bands[NAME].to_numpy()})
     failed_at = along_replicates(dataset, "failed_at").compute()
     if failed_at.notnull().any():
         bands["failed_at"] = failed_at.fillna(np.inf).min(REPLICATE).where(np.isfinite)
-    filters = means.sizes[REPLICATE]
     particles = dataset.attrs["particles"]
-    source = f"{counted(filters, 'filter')} of {counted(particles, 'particle')}"
-    return bands.assign_attrs(
+    bands = bands.assign_attrs(
         verdict_in(dataset.attrs),
         axes=dataset.attrs["axes"],
         t_start=dataset.attrs["t_start"],
-        source=source,
+        source=f"{counted(filters, 'filter')} of {counted(particles, 'particle')}",
     )
+    return with_pit(bands, filters * particles) if kind == PREDICTED else bands
 
 
-def of_posterior(
-    posterior: xr.Dataset, names: Names, total: Total, draws: int, part: int | None, model: Models
-) -> xr.Dataset:
-    """Return the dataset of `Posterior.filtered`."""
-    filters, _, log_likelihoods = accepted_filters(posterior, part, model, whole(draws, "draws", 1))
-    attrs = attributes_by_part(posterior.attrs)[place_of_part(posterior, part)]
-    filters, axes = _summarising(filters, names, total, _PERCENTILES, attrs["axes"])
-    results = compute_in_memory(FilterJob(filters, "auto"), None, None, None, None)
-    require_same(log_likelihoods, results["log_likelihood"])
-    paths = filters.paths
-    wanted, observed = _wanted_and_observed(filters)
-    pooled = np.quantile(
-        results["filtered_quantiles"][:, :, wanted], QUANTILES, (0, 3), method="inverted_cdf"
-    )
-    bands = xr.Dataset(
-        {
-            "mean": (("time", NAME), results["filtered_mean"][:, :, wanted].mean(axis=0)),
-            "quantiles": (("time", NAME, "quantile"), np.moveaxis(pooled, 0, -1)),
-        },
-        {"time": paths.times, NAME: observed["observation"].to_numpy(), "quantile": QUANTILES},
-    )
-    bands = with_dates(_with_data(bands, observed), paths.model.network.calendar)
-    bands = _chosen(bands, None if total else names, axes)
-    source = f"the filters of {counted(len(log_likelihoods), 'draw')}"
-    verdict = verdict_in(posterior.attrs)
-    return bands.assign_attrs(verdict, axes=axes, t_start=paths.t_start, source=source)
+def _filtered(pool: Pool, names: Names, total: Total, levels: Floats) -> xr.Dataset:
+    """Return the bands given the data so far, from filters that are run again."""
+    choice = Choice.of(pool.filters, names, total)
+    taken = _slices_for(levels, pool.particles) if pool.is_posterior else levels
+    filter_data = choice.filters.filter_data._replace(levels=taken.clip(min=_LOWEST_LEVEL))
+    wanted = choice.terms
+    if total:  # whose bands follow those of the recorded names
+        totals = tuple(zip(choice.labels, choice.terms_by_label, strict=True))
+        filter_data = filter_data._replace(totals=totals)
+        wanted = np.arange(-len(totals), 0)
 
-
-def _with_totals(
-    dataset: xr.Dataset, names: Names, total: Total, model: Model | None
-) -> xr.Dataset:
-    """Return the same filters, run again for the bands of totals, since quantiles do not add up."""
-    filters, places, selected = selected_filters(dataset, model)
-    filters, axes = _summarising(filters, names, total, QUANTILES, dataset.attrs["axes"])
-    job = ChosenRows.crossing(FilterJob(filters, "auto"), places)
-    results = compute_in_memory(job, None, None, None, None)
-    require_same(selected, results["log_likelihood"].reshape(selected.shape))
-    wanted, observed = _wanted_and_observed(filters)
-    labels = {"time": filters.paths.times, NAME: observed["observation"].to_numpy()}
-    totals = xr.Dataset(coords={**selected.coords, **labels, "quantile": QUANTILES})
-    for name in ("filtered_mean", "filtered_quantiles"):
-        values = results[name][:, :, wanted]
-        dims = (*selected.dims, *FILTER_OUTPUTS[name].dims)
-        totals[name] = dims, values.reshape(*selected.shape, *values.shape[1:])
-    totals = totals.assign_coords(observed).sel(time=dataset["time"].to_numpy())
-    totals = totals.squeeze([dim for dim in selected.dims if dim not in dataset.dims])
-    rest = dataset.drop_vars(
-        [NAME, "quantile", "observation", *totals.data_vars, *DATA_TABLES], errors="ignore"
-    )
-    return rest.merge(totals, compat="override", join="exact").assign_attrs(axes=axes)
-
-
-def _summarising(
-    filters: FilterSpec, names: Names, total: Total, levels: Floats, axes: str
-) -> tuple[FilterSpec, str]:
-    """Return the filters with these names recorded and their totals taken.
-
-    With them comes the attribute `axes`, as JSON, for the axes that the totals leave.
-    """
-    if "time" in listed(total):
-        raise InputError(
-            "each band is given the data up to its own time, so none adds up over time"
+    by_point: list[Figures] = []
+    for point in pool.points():
+        results = pool.run(choice.filters._replace(filter_data=filter_data), point)
+        quantiles = results["filtered_quantiles"][:, :, wanted]
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            mean = np.nanmean(results["filtered_mean"][:, :, wanted], axis=0)
+            if pool.is_posterior:
+                pooled = np.quantile(quantiles, levels, (0, 3), method="inverted_cdf")
+                quantiles = np.moveaxis(pooled, 0, -1)
+            else:
+                quantiles = np.nanmean(quantiles, axis=0)
+        by_point.append(
+            {
+                "mean": (("time", NAME), mean),
+                "quantiles": (("time", NAME, "quantile"), quantiles),
+                "failed_at": ((), np.fmin.reduce(results["failed_at"])),
+            }
         )
-    observed = filters.paths.options.recorded.observation
-    if names is None:
-        names = (
-            list(dict.fromkeys(element.partition("[")[0] for element in observed)) if total else []
-        )
-    filters = filters.summarising(listed(names), levels)
-    if not total:
-        return filters, axes
-    recorded = np.array(filters.paths.options.recorded.over_time, object)
-    catalogue = catalogue_of(xr.DataArray(np.zeros(len(recorded)), {NAME: recorded}), axes)
-    totals = {}
-    axes_left = {"labels": dict[str, Any](), "arrays": dict[str, Any]()}
-    for quantity in find(catalogue, names, total):
-        groups = np.split(quantity.members, quantity.terms.cumsum()[:-1])
-        for labels, terms in zip(itertools.product(*quantity.axes.values()), groups, strict=True):
-            totals[element_name(quantity.name, labels) if labels else quantity.name] = terms[
-                terms >= 0
-            ]
-        axes_left["labels"] |= quantity.axes
-        if quantity.axes:
-            axes_left["arrays"][quantity.name] = list(quantity.axes)
-    filter_data = filters.filter_data._replace(totals=tuple(totals.items()))
-    return filters._replace(filter_data=filter_data), json.dumps(axes_left)
+    return pool.bands(choice, levels, by_point, pool.source([pool.size]))
 
 
-def _wanted_and_observed(filters: FilterSpec) -> tuple[slice, xr.Dataset]:
-    """Return where the totals, or else all names, lie among the results, and the data for them."""
-    recorded = filters.paths.options.recorded
-    filter_data = filters.filter_data
-    names = np.array(recorded.over_time, object)
-    labels = {"time": filter_data.times, "observation": np.array(recorded.observation, object)}
-    tables = {
-        name: (("time", "observation"), table) for name, table in filters.data_tables().items()
-    }
-    data = xr.Dataset(tables, labels).reindex(observation=names)
-    if not filter_data.totals:
-        return slice(None), data
-    totals = {}
-    for name, combine in ((OBSERVED, np.sum), (OBSERVED_OVER, np.max)):
-        if name in data:
-            columns = [
-                combine(data[name].to_numpy()[:, terms], 1) for _, terms in filter_data.totals
-            ]
-            totals[name] = ("time", "observation"), np.column_stack(columns)
-    labels["observation"] = np.array([name for name, _ in filter_data.totals], object)
-    return slice(len(names), None), xr.Dataset(totals, labels)
-
-
-def _with_data(bands: xr.Dataset, data: xr.Dataset) -> xr.Dataset:
-    """Return the bands with the tables of the data beside them, along the dim `name`."""
-    for name in DATA_TABLES:
-        if name not in data:
-            continue
-        table = data[name].reset_coords(drop=True).rename(observation=NAME).compute()
-        bands = bands.assign({name: table.reindex({NAME: bands[NAME].to_numpy()})})
-    return bands
-
-
-def _chosen(bands: xr.Dataset, names: Names, axes: str) -> xr.Dataset:
-    """Return the bands of these names only. The name of an array stands for all its elements."""
-    if names is None:
-        return bands
-    if isinstance(names, xr.DataArray) or not all(isinstance(name, str) for name in listed(names)):
-        raise InputTypeError(f"the bands take recorded names, got {brief(names)}")
-    quantities = find_flat(catalogue_of(bands["observed"], axes), names, False)
-    labels = dict.fromkeys(label for quantity in quantities for label in quantity.labels)
-    return bands.sel({NAME: list(labels)})
+def _slices_for(levels: Floats, particles: int) -> Floats:
+    """Return the middles of equal slices of probability, as fine as the outermost level needs."""
+    tail = max(np.minimum(levels, 1 - levels).min(initial=1), 1 / particles)
+    count = max(_LEAST_SLICES, math.ceil(1 / tail))
+    return (np.arange(count) + 0.5) / count

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import xarray as xr
@@ -20,6 +20,7 @@ from gillespie_dask.inference.likelihoods.filters.particles import last_particle
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER, RESERVED
+from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.inference.likelihoods.sums import Sum, attributes_by_part, of_part
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.spec import Spec
@@ -31,6 +32,14 @@ from gillespie_dask.typedefs import REPLICATE, START_STATE, Floats, Ints, Words
 
 # What supplies the callables of a fit's store. For a sum it may be a model for each part.
 Models: TypeAlias = Model | Sequence[Model] | None
+
+
+class Accepted(NamedTuple):
+    """The very filters that some draws were accepted with, for one part of a fit's likelihood."""
+
+    filters: FilterSpec
+    keys: Words  # a random integer for each draw
+    log_likelihoods: Floats
 
 
 def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
@@ -150,19 +159,27 @@ def selected_filters(
 
 def accepted_filters(
     posterior: xr.Dataset, part: int | None, model: Models, most: int | None = None
-) -> tuple[FilterSpec, Words, Floats]:
-    """Return the filters that the draws were accepted with, shuffled, and at `most` so many.
-
-    With them come a random integer for each draw, and the log-likelihoods. Of a sum of likelihoods,
-    the filters and the log-likelihoods are those of one `part`.
-    """
+) -> Accepted:
+    """Return what `accepted_parts` does, for the one `part` that a user has chosen."""
     place = place_of_part(posterior, part)
-    spec = _spec_behind(posterior, FIT, FitJob, model)
+    return accepted_parts(posterior, model, most)[place]
+
+
+def shuffled_draws(posterior: xr.Dataset) -> tuple[Words, Ints]:
+    """Return a random integer for each draw, chain by chain, and the order that these give."""
     selected = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
     keys = mixed(
         ((selected["chain"] << 32) + selected["draw"] + 1).to_numpy().astype(np.uint64).ravel()
     )
-    order = keys.argsort()[:most]
+    return keys, keys.argsort()
+
+
+def accepted_parts(posterior: xr.Dataset, model: Models, most: int | None) -> list[Accepted]:
+    """Return for each part the filters of the draws, shuffled, and of at `most` so many."""
+    spec = _spec_behind(posterior, FIT, FitJob, model)
+    selected = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
+    keys, order = shuffled_draws(posterior)
+    order = order[:most]
 
     def by_draw(name: str) -> Any:
         return (
@@ -184,15 +201,26 @@ def accepted_filters(
     likelihood = spec.likelihood
     rows = spec.rows(values, by_draw("filter_id")[:, 0], limits)
     log_likelihoods = by_draw("log_likelihood")[:, 0]
-    if isinstance(likelihood, Sum):  # a posterior holds only the total of the parts
-        results = compute_in_memory(likelihood.job(rows, "auto"), None, None, None, None)
-        require_same(log_likelihoods, results["log_likelihood"])
-        log_likelihoods = of_part(results, place)["log_likelihood"]
-        rows = likelihood.rows_of_part(place, rows)
-        likelihood = likelihood.parts[place]
+    if not isinstance(likelihood, Sum):
+        return [_accepted(likelihood, rows, keys[order], log_likelihoods)]
+    # A posterior holds only the total of the parts.
+    results = compute_in_memory(likelihood.job(rows, "auto"), None, None, None, None)
+    require_same(log_likelihoods, results["log_likelihood"])
+    return [
+        _accepted(
+            part,
+            likelihood.rows_of_part(place, rows),
+            keys[order],
+            of_part(results, place)["log_likelihood"],
+        )
+        for place, part in enumerate(likelihood.parts)
+    ]
+
+
+def _accepted(likelihood: Likelihood, rows: Rows, keys: Words, log_likelihoods: Floats) -> Accepted:
     if not isinstance(likelihood, FilterLikelihood):
         raise InputError(f"bands and states come from a filter, and this is a {likelihood.kind}")
-    return likelihood.filters_at(rows), keys[order], log_likelihoods
+    return Accepted(likelihood.filters_at(rows), keys, log_likelihoods)
 
 
 def place_of_part(posterior: xr.Dataset, part: int | None) -> int:

@@ -1,7 +1,7 @@
 """Groups the results of filters into *points*. A point is the filters with the same inputs."""
 
 from collections.abc import Container, Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -57,3 +57,14 @@ def points_of(array: "xr.DataArray") -> tuple[Ints, Ints]:
     table = np.hstack([np.zeros((array.sizes[REPLICATE], 1)), *inputs])
     _, firsts, points = np.unique(table, return_index=True, return_inverse=True, axis=0)
     return firsts, points.ravel()
+
+
+def best_point(filters: "xr.Dataset") -> "xr.Dataset":
+    """Return the filters that have the inputs of the one with the highest likelihood."""
+    log_likelihoods = along_replicates(filters, "log_likelihood")
+    points = points_of(log_likelihoods)[1]
+    best = np.nan_to_num(log_likelihoods.to_numpy(), nan=-np.inf).argmax()
+    *swept, replicate = np.unravel_index(best, log_likelihoods.shape)
+    places: dict[Hashable, Any] = dict(zip(log_likelihoods.dims, swept, strict=False))
+    places[REPLICATE] = np.flatnonzero(points == points[replicate])
+    return filters.isel(places, missing_dims="ignore")

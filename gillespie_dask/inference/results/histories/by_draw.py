@@ -1,0 +1,66 @@
+"""Puts what the filters of a posterior give beside the draws that they belong to."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from gillespie_dask.formats.optional import require
+from gillespie_dask.inference.results.histories.pools import Pool
+from gillespie_dask.inference.results.particle_states import Models, shuffled_draws
+from gillespie_dask.runs.ensemble.coordinates import Names
+from gillespie_dask.typedefs import REPLICATE, Floats
+
+_DIMS = ("chain", "draw")
+
+
+def with_draws(paths: xr.Dataset, posterior: xr.Dataset, pool: Pool) -> xr.Dataset:
+    """Return the paths of a pool, with each one's chain, draw and fitted values as coordinates."""
+    posterior = _with_both_dims(posterior)
+    order = shuffled_draws(posterior)[1][: pool.size]
+    places = np.unravel_index(order, [posterior.sizes[dim] for dim in _DIMS])
+    along = {dim: xr.Variable(REPLICATE, at) for dim, at in zip(_DIMS, places, strict=True)}
+    draws = posterior.reset_coords(drop=True).isel(along).drop_encoding()
+    names = Names(pool.filters.paths, map(str, paths.variables))
+    draws = draws.rename({name: names.claim(str(name)) for name in draws.variables})
+    return paths.assign_coords(draws.variables)
+
+
+def with_likelihood_terms(posterior: xr.Dataset, model: Models) -> Any:
+    """Return the posterior and the terms of each draw's likelihood, as the groups that ArviZ takes.
+
+    The terms are those of the filter that a draw was accepted with. Its noise is then part of the
+    draw, so leaving a term out by importance sampling takes that term's noise out with it.
+    """
+    arviz = require("arviz", install="'gillespie-dask[arviz]'", purpose="to_arviz")
+    posterior = _with_both_dims(posterior)
+    by_part = [_terms_with_data(pool) for pool in Pool.of_parts(posterior, model, None)]
+    shuffled, times = (np.concatenate(arrays, axis=-1) for arrays in zip(*by_part, strict=True))
+    parts = np.arange(len(by_part)).repeat([len(part_times) for _, part_times in by_part])
+    terms = shuffled[shuffled_draws(posterior)[1].argsort()]
+    shape = [posterior.sizes[dim] for dim in _DIMS]
+    log_likelihood = xr.Dataset(
+        {"data": ((*_DIMS, "term"), terms.reshape(*shape, -1))},
+        {dim: posterior[dim].to_numpy() for dim in _DIMS}
+        | {"term": np.arange(len(times)), "time": ("term", times), "part": ("term", parts)},
+    )
+    draws = posterior.reset_coords(drop=True).drop_encoding().transpose(*_DIMS, ...)
+    tree = xr.DataTree.from_dict({"posterior": draws, "log_likelihood": log_likelihood})
+    # From version 1.0, which needs Python 3.12, ArviZ takes the tree itself.
+    return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def _terms_with_data(pool: Pool) -> tuple[Floats, Floats]:
+    """Return the terms along (draw, time) at the times that have any data, and those times."""
+    filter_data = pool.filters.filter_data
+    has_data = ~np.isnan(filter_data.values).all(axis=1)
+    terms = pool.run(pool.filters, ())["log_likelihood_terms"]
+    return terms[:, has_data], filter_data.times[has_data]
+
+
+def _with_both_dims(posterior: xr.Dataset) -> xr.Dataset:
+    """Return the posterior along `chain` and `draw`, even if a selection has made one a scalar."""
+    for dim in _DIMS:
+        if dim in posterior.coords and not posterior[dim].dims:
+            posterior = posterior.expand_dims(dim)
+    return posterior
