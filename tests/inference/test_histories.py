@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from exact_histories import ILL, errors_of, exact, law_of, normalised, pit_bounds
+from exact_histories import COUNTS, ILL, errors_of, exact, law_of, normalised, pit_bounds
 from master_equation import DATA, MODEL
 from scipy import special, stats
 
@@ -117,6 +117,76 @@ def test_a_posterior_s_bands_are_those_of_the_master_equation(posterior, on_a_gr
     np.testing.assert_allclose([bands.pit_lower, bands.pit_upper], bounds, atol=0.9 / size**0.5)
 
 
+TOWNS = gd.Model(
+    axes={"town": ["a", "b", "c"]},
+    species={"S[town]": 7, "I[town]": 1},
+    parameters={"gamma[town]": 0.5},
+    definitions={"spread": "(I[a] - I[b]) ^ 2"},
+    reactions={
+        "infect[town]": "S[town] -> I[town] @ 2 * S[town] * I[town] / 8",
+        "recover[town]": "I[town] -> 0 @ gamma[town] * I[town]",
+    },
+    observations={"ill[town]": "poisson(I[town] + 0.1)", "all_ill": "poisson(sum(I) + 0.3)"},
+)
+SEEN = {"a": DATA.ill, "b": [1, 0, 4, 6, np.nan, 2], "c": [0, 0, 0, 1, 0, 0]}
+BY_TOWN = DATA[["time"]].assign(**{f"ill[{town}]": seen for town, seen in SEEN.items()})
+
+
+def law_of_sum(laws):
+    total = laws[0]
+    for law in laws[1:]:
+        total = np.array(
+            [np.convolve(*pair)[: law.shape[1]] for pair in zip(total, law, strict=True)]
+        )
+    return total
+
+
+def test_a_panel_s_bands_totals_and_crossings_are_those_of_the_master_equation():
+    ds = gd.Filter(TOWNS, BY_TOWN, particles=4000, seed=1).run()
+    assert "block_log_likelihood" in ds
+    truths = {town: exact(seen=seen) for town, seen in SEEN.items()}
+    for kind in ("predicted", "smoothed"):
+        bands_of = getattr(ds.gillespie, kind)
+        bands = bands_of(["I", "ill", "all_ill", "spread"], quantiles=LEVELS)
+        totals = bands_of(["I", "ill"], total="town", quantiles=LEVELS)
+        laws = {
+            f"{name}[{town}]": law_of(name, getattr(truth, kind))
+            for name in ("I", "ill")
+            for town, truth in truths.items()
+        }
+        laws |= {name: law_of_sum([laws[f"{name}[{t}]"] for t in SEEN]) for name in ("I", "ill")}
+        laws["all_ill"] = laws["ill"]
+        for name, law in laws.items():
+            of_name = (totals if name in totals.name else bands).sel(name=name)
+            size = of_name.ancestors / 2 if kind == "smoothed" else WORTH * 4000
+            assert errors_of(of_name, law, size) < 4.5, (kind, name)
+        squares = np.subtract.outer(COUNTS, COUNTS) ** 2
+        spread = np.einsum("ta,tb,ab->t", laws["I[a]"], laws["I[b]"], squares)
+        # Such a square has a deviation of at most 8.
+        np.testing.assert_allclose(
+            bands["mean"].sel(name="spread"), spread, atol=4.5 * 8 / 1000**0.5
+        )
+    bounds = pit_bounds(law_of("ill", truths["b"].predicted), SEEN["b"])
+    found = ds.gillespie.predicted().sel(name="ill[b]")
+    np.testing.assert_allclose([found.pit_lower, found.pit_upper], bounds, atol=2.25 / 1000**0.5)
+
+
+@pytest.mark.filterwarnings("ignore")  # ArviZ's own
+def test_a_fitted_panel_has_paths_that_end_in_its_states_and_terms_by_unit():
+    likelihood = gd.Filter(TOWNS, BY_TOWN, particles=50, seed=1)
+    fit = gd.Fit(likelihood, {"gamma": "uniform(0.05, 2.5)"}, draws=40, chains=1).run()
+    paths = fit.gillespie.paths(["S", "I", "spread"])
+    np.testing.assert_array_equal(paths.counts.isel(time=-1), fit.gillespie.states().counts)
+    ill = paths.gillespie["I"]
+    np.testing.assert_array_equal(paths.gillespie["spread"], (ill[..., 0] - ill[..., 1]) ** 2)
+    assert "Of 16 values" in repr(fit.gillespie)
+    pytest.importorskip("arviz")
+    for by_unit, count in ((True, 16), (False, 6)):
+        terms = fit.gillespie.to_arviz(by_unit=by_unit)["log_likelihood"]["data"]
+        assert terms.sizes["term"] == count
+        np.testing.assert_allclose(terms.sum("term"), fit.log_likelihood)
+
+
 def test_a_parameter_that_only_one_datum_informs_does_not_predict_that_datum():
     model = gd.Model(species={"A": 1}, parameters={"m": 0}, observations={"y": "normal(m * A, 1)"})
     likelihood = gd.Filter(model, pd.DataFrame({"time": [1], "y": [0.6]}), particles=1, seed=1)
@@ -211,7 +281,7 @@ def test_the_pruned_tree_has_the_very_histories_of_the_whole():
         whole = np.concatenate([whole, values], axis=-1)
         for of_unit, counts in zip(whole, offspring, strict=True):
             of_unit[counts == 0] = of_unit.repeat((counts - 1).clip(min=0), axis=0)
-    lineages = ancestry.lineages(np.array([5, 0, 2]))
+    lineages = ancestry.lineages(np.array([5, 0, 2]), key=0)
     for step, nodes in lineages.backwards():
         np.testing.assert_array_equal(lineages.values[nodes, 0], whole[:, [5, 0, 2], step])
     assert len(lineages.values) < 1.2 * 200 * units

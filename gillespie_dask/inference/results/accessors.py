@@ -477,13 +477,15 @@ class Posterior(_Accessor):
             names = [*recorded_by_default(pool.filters.paths.model.network), *recorded.observation]
         return with_draws(smoothing.paths(pool, names, pool.size), self._dataset, pool)
 
-    def to_arviz(self, *, model: Models = None) -> Any:
+    def to_arviz(self, *, by_unit: bool = True, model: Models = None) -> Any:
         """Return the groups `posterior` and `log_likelihood`, for ArviZ's `loo` and `compare`.
 
         Each draw's filter is run again, for the log probability of each time's data given the
         earlier data. The terms of a list of filters follow each other along the dim `term`.
 
         Args:
+            by_unit: whether each unit of a panel has terms of its own. To compare a panel with a
+                model that is none, give False.
             model: the model, if the results come from a store and it has Python callables. For
                 a fit of a list of filters, it may be a list with a model for each.
 
@@ -491,7 +493,7 @@ class Posterior(_Accessor):
             >>> posterior.gillespie.to_arviz()["log_likelihood"]["data"].sizes["term"]
             3
         """
-        return with_likelihood_terms(self._dataset, model)
+        return with_likelihood_terms(self._dataset, by_unit, model)
 
     def states(self, *, part: int | None = None, model: Models = None) -> xr.Dataset:
         """Return a last particle for each draw, with its parameters, for `Ensemble(start=)`.

@@ -14,7 +14,6 @@ from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.inference.likelihoods.filters.spec import (
-    OBSERVED,
     OBSERVED_BELOW,
     OBSERVED_OVER,
     FilterSpec,
@@ -84,13 +83,11 @@ class Choice(NamedTuple):
         """The places among the recorded names that add up to each label."""
         return np.split(self.terms, self.term_counts.cumsum()[:-1])
 
-    def combined(self, by_term: Floats, ufunc: np.ufunc = np.add, empty: float = 0.0) -> Floats:
-        """Return a row for each label, given one for each term. A total of nothing is `empty`."""
-        if (self.term_counts == 1).all():
-            return by_term
+    def _combined(self, by_term: Floats, ufunc: np.ufunc) -> Floats:
+        """Return a row for each label, given one for each term. A label with no terms has NaN."""
         has_terms = self.term_counts > 0
         firsts = self.term_counts.cumsum() - self.term_counts
-        by_label = np.full((len(self.labels), *by_term.shape[1:]), empty)
+        by_label = np.full((len(self.labels), *by_term.shape[1:]), np.nan)
         by_label[has_terms] = ufunc.reduceat(by_term, firsts[has_terms])
         return by_label
 
@@ -104,8 +101,8 @@ class Choice(NamedTuple):
         tables = {}
         for name, table in self.filters.data_tables().items():
             by_name = np.pad(table.T, ((others, 0), (0, 0)), constant_values=np.nan)
-            ufunc = {OBSERVED: np.add, OBSERVED_BELOW: np.add, OBSERVED_OVER: np.maximum}[name]
-            tables[name] = self.combined(by_name[self.terms], ufunc, np.nan).T
+            ufunc = np.maximum if name == OBSERVED_OVER else np.add
+            tables[name] = self._combined(by_name[self.terms], ufunc).T
         if OBSERVED_BELOW in tables:
             tables[OBSERVED_BELOW][:, self.term_counts > 1] = np.nan
         return tables

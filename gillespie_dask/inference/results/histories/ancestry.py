@@ -5,7 +5,7 @@ holds about one node for each time and N log N more, where all the N particles w
 each time. Units are resampled apart, so each has its own lines of descent within the one tree.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -39,20 +39,32 @@ class Lineages(NamedTuple):
         return self.values.nbytes + self.parents.nbytes + self.places.nbytes + self.tips.nbytes
 
     @classmethod
-    def joined(cls, parts: Sequence[Self], filters: Ints, each: int) -> Self:
-        """Return the first lineages of `each` part, with the parts taking turns.
+    def of_units(cls, parts: Sequence[Self]) -> Self:
+        """Return the lineages of several units of one filter, paired up in their order."""
+        return cls._with_all_nodes(parts, np.concatenate)
 
-        `filters` has a number for each part, which is the same for those of the same filter.
-        """
-        firsts = np.cumsum([0, *(len(part.parents) for part in parts[:-1])])
-        span = 1 + max(int(part.places.max()) for part in parts)
-        placed = list(zip(parts, firsts, filters, strict=True))
-        tips = np.stack([part.tips[:, :each] + first for part, first, _ in placed], axis=-1)
+    @classmethod
+    def of_filters(cls, parts: Sequence[Self], each: int) -> Self:
+        """Return so many lineages of `each` of several filters, with the filters taking turns."""
+
+        def in_turn(tips: list[Ints]) -> Ints:
+            return np.stack([of_part[:, :each] for of_part in tips], -1).reshape(len(tips[0]), -1)
+
+        return cls._with_all_nodes(parts, in_turn)
+
+    @classmethod
+    def _with_all_nodes(cls, parts: Sequence[Self], join: Callable[[list[Ints]], Ints]) -> Self:
+        """Return the nodes of all the parts, with the tips that `join` makes of theirs."""
+        firsts = np.cumsum([0, *(len(part.parents) for part in parts)])
+        values = np.zeros((firsts[-1], max(part.values.shape[1] for part in parts)))
+        placed = list(zip(parts, firsts, strict=False))
+        for part, first in placed:
+            values[first : first + len(part.values), : part.values.shape[1]] = part.values
         return cls(
-            values=np.concatenate([part.values for part in parts]),
-            parents=np.concatenate([part.parents + first for part, first, _ in placed]),
-            places=np.concatenate([part.places + span * number for part, _, number in placed]),
-            tips=tips.reshape(len(tips), -1),
+            values=values,
+            parents=np.concatenate([part.parents + first for part, first in placed]),
+            places=np.concatenate([part.places for part in parts]),
+            tips=join([part.tips + first for part, first in placed]),
             time_count=parts[0].time_count,
         )
 
@@ -102,8 +114,11 @@ class Ancestry:
             remedy = "name less, or use fewer particles"
             check_growth(self._room * node_bytes, 0, "the histories", remedy)
 
-    def lineages(self, particles: Ints) -> Lineages:
-        """Return the lineages of the last particles at these places. That ends the tree's use."""
+    def lineages(self, particles: Ints, key: int) -> Lineages:
+        """Return the lineages of the last particles at these places. That ends the tree's use.
+
+        `key` is a large random number, which tells this filter's nodes from those of others.
+        """
         self._tips = self._tips.reshape(self._unit_count, -1)[:, particles].ravel()
         self._prune()
         values, parents, places = zip(*self._generations, strict=True)
@@ -111,7 +126,7 @@ class Ancestry:
         return Lineages(
             values=np.concatenate(values),
             parents=np.concatenate(parents) + firsts[:-2].repeat(np.diff(firsts[1:])),
-            places=np.concatenate(places),
+            places=np.concatenate(places) ^ key,
             tips=self._tips.reshape(self._unit_count, -1) + firsts[-2],
             time_count=len(values),
         )

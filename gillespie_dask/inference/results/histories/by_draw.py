@@ -6,6 +6,8 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.formats.optional import require
+from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_TERMS
+from gillespie_dask.inference.likelihoods.filters.panels import unit_filters
 from gillespie_dask.inference.results.histories.pools import Pool
 from gillespie_dask.inference.results.particle_states import Models, shuffled_draws
 from gillespie_dask.runs.ensemble.coordinates import Names
@@ -26,7 +28,7 @@ def with_draws(paths: xr.Dataset, posterior: xr.Dataset, pool: Pool) -> xr.Datas
     return paths.assign_coords(draws.variables)
 
 
-def with_likelihood_terms(posterior: xr.Dataset, model: Models) -> Any:
+def with_likelihood_terms(posterior: xr.Dataset, by_unit: bool, model: Models) -> Any:
     """Return the posterior and the terms of each draw's likelihood, as the groups that ArviZ takes.
 
     The terms are those of the filter that a draw was accepted with. Its noise is then part of the
@@ -34,7 +36,7 @@ def with_likelihood_terms(posterior: xr.Dataset, model: Models) -> Any:
     """
     arviz = require("arviz", install="'gillespie-dask[arviz]'", purpose="to_arviz")
     posterior = _with_both_dims(posterior)
-    by_part = [_terms_with_data(pool) for pool in Pool.of_parts(posterior, model, None)]
+    by_part = [_terms_with_data(pool, by_unit) for pool in Pool.of_parts(posterior, model, None)]
     shuffled, times = (np.concatenate(arrays, axis=-1) for arrays in zip(*by_part, strict=True))
     parts = np.arange(len(by_part)).repeat([len(part_times) for _, part_times in by_part])
     terms = shuffled[shuffled_draws(posterior)[1].argsort()]
@@ -50,12 +52,23 @@ def with_likelihood_terms(posterior: xr.Dataset, model: Models) -> Any:
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def _terms_with_data(pool: Pool) -> tuple[Floats, Floats]:
-    """Return the terms along (draw, time) at the times that have any data, and those times."""
-    filter_data = pool.filters.filter_data
-    has_data = ~np.isnan(filter_data.values).all(axis=1)
-    terms = pool.run(pool.filters, ())["log_likelihood_terms"]
-    return terms[:, has_data], filter_data.times[has_data]
+def _terms_with_data(pool: Pool, by_unit: bool) -> tuple[Floats, Floats]:
+    """Return the terms along (draw, term) that have any data, and their times.
+
+    A panel's terms may be taken `by_unit`, one unit after another.
+    """
+    filters = pool.filters
+    results = pool.run(filters, ())
+    terms = results["log_likelihood_terms"][:, None]
+    has_data = ~np.isnan(filters.filter_data.values).all(axis=1)[None]
+    if by_unit and filters.is_panel:
+        of_labels = results[BLOCK_TERMS].reshape(pool.size, terms.shape[-1], -1).swapaxes(1, 2)
+        of_rest = terms - of_labels.sum(axis=1, keepdims=True)
+        terms = np.concatenate([of_labels, of_rest], axis=1)
+        has_data = np.zeros(terms.shape[1:], bool)
+        for unit in unit_filters(filters):
+            has_data[unit.number] = ~np.isnan(unit.spec.filter_data.values).all(axis=1)
+    return terms[:, has_data], filters.filter_data.times[has_data.nonzero()[1]]
 
 
 def _with_both_dims(posterior: xr.Dataset) -> xr.Dataset:

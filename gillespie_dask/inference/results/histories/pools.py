@@ -17,6 +17,7 @@ from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
 from gillespie_dask.inference.results.choice import Choice
+from gillespie_dask.inference.results.histories.division import Division
 from gillespie_dask.inference.results.histories.watching import WatchedFilters, Watcher
 from gillespie_dask.inference.results.particle_states import (
     Accepted,
@@ -32,7 +33,7 @@ from gillespie_dask.runs.chosen_rows import ChosenRows
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.origin import origin_in
 from gillespie_dask.runs.verdict import verdict_in
-from gillespie_dask.scheduling.job import Arrays
+from gillespie_dask.scheduling.job import Arrays, Computation
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints, Words
 
 # The dims that a variable has beside the swept ones, and its values at one sweep point.
@@ -101,11 +102,6 @@ class Pool(NamedTuple):
         """Yield the place of each sweep point, in row-major order."""
         return np.ndindex(self.log_likelihoods.shape[:-1])
 
-    def ids(self, rows: Ints) -> Words:
-        """Return the IDs of the filters in these rows."""
-        own_ids = self.filters.paths.ids_at(self.places[-1][rows % self.size])
-        return self._varied(own_ids, rows)
-
     def picks(self, rows: Ints) -> Ints:
         """Return a last particle for each row. A draw's is the one that `states` gives."""
         keys = self._varied(self.keys[rows % self.size], rows)
@@ -122,10 +118,11 @@ class Pool(NamedTuple):
         choice: Choice,
         point: tuple[int, ...],
         rows: Ints,
-        new_watcher: Callable[[int], Watcher],
+        new_watcher: Callable[[Division, int], Watcher],
     ) -> Arrays:
         """Run the filters in these rows. `new_watcher` is given each one's place among them."""
-        job = WatchedFilters(self._in_rows(choice.filters, rows), new_watcher, self.engine)
+        choice = choice._replace(filters=self._in_rows(choice.filters, rows))
+        job = WatchedFilters(choice, new_watcher, int((rows < self.size).sum()), self.engine)
         return self._computed(job, point, rows)
 
     def run(self, filters: FilterSpec, point: tuple[int, ...]) -> Arrays:
@@ -133,7 +130,7 @@ class Pool(NamedTuple):
         rows = np.arange(self.size)
         return self._computed(FilterJob(self._in_rows(filters, rows), self.engine), point, rows)
 
-    def _computed(self, job: FilterJob, point: tuple[int, ...], rows: Ints) -> Arrays:
+    def _computed(self, job: Computation, point: tuple[int, ...], rows: Ints) -> Arrays:
         """Return a job's arrays at a point, once its filters are known to be the result's own."""
         swept = [along[[place]] for along, place in zip(self.places, point, strict=False)]
         chosen = ChosenRows.crossing(job, [*swept, np.arange(len(rows))])
@@ -156,10 +153,11 @@ class Pool(NamedTuple):
         seed = paths.seed
         if isinstance(seed, np.ndarray):  # each replicate has words of its own, and needs no ID
             seed = np.ascontiguousarray(self._varied(seed[sources].T, rows).T)
-        paths = replace(
-            paths, ids=self.ids(rows), seed=seed, inputs=paths.inputs._replace(items=items)
-        )
-        return filters._replace(paths=paths, filter_data=filters.filter_data.for_filters(sources))
+        ids = self._varied(paths.ids_at(sources), rows)
+        paths = replace(paths, ids=ids, seed=seed, inputs=paths.inputs._replace(items=items))
+        filter_data = filters.filter_data.for_filters(sources)
+        unit_ids = None if filters.unit_ids is None else filters.unit_ids[sources]
+        return filters._replace(paths=paths, filter_data=filter_data, unit_ids=unit_ids)
 
     def source(self, counts: Sequence[int]) -> str:
         """Say what some bands come from, given the number of filters at each point."""

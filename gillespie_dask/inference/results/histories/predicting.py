@@ -2,7 +2,8 @@
 
 A posterior's draws have seen all the data, so plain pooling would let each band see its own datum
 through the parameters. At each time the draws are therefore weighted by one over that time's term
-of their likelihood, as in leave-one-out cross-validation (Gelfand, Dey and Chang, 1992).
+of their likelihood, as in leave-one-out cross-validation (Gelfand, Dey and Chang, 1992). In a
+panel that is the term of the name's own unit.
 """
 
 import math
@@ -40,16 +41,17 @@ def _predictions(
     pool: Pool, choice: Choice, point: tuple[int, ...], levels: Floats
 ) -> tuple[Prediction, dict[str, Floats]]:
     """Return all the filters' predictions, stacked, and their results. Each has a row of levels."""
-    results = pool.watch(choice, point, np.arange(pool.size), partial(Predicting, choice, levels))
+    new_watcher = partial(Predicting, choice.data_tables(), levels)
+    results = pool.watch(choice, point, np.arange(pool.size), new_watcher)
     return Prediction._make(map(np.stack, zip(*results.pop(SEEN), strict=True))), results
 
 
-def _as_figures(prediction: Prediction) -> Figures:
+def _as_figures(mean: Floats, quantiles: Floats, bounds: Floats) -> Figures:
     return {
-        "mean": (("time", NAME), prediction.mean),
-        "quantiles": (("time", NAME, "quantile"), prediction.quantiles),
-        PIT_BOUNDS[0]: (("time", NAME), prediction.shares[..., 0]),
-        PIT_BOUNDS[1]: (("time", NAME), prediction.shares[..., 1]),
+        "mean": (("time", NAME), mean),
+        "quantiles": (("time", NAME, "quantile"), quantiles),
+        PIT_BOUNDS[0]: (("time", NAME), bounds[..., 0]),
+        PIT_BOUNDS[1]: (("time", NAME), bounds[..., 1]),
     }
 
 
@@ -57,8 +59,8 @@ def _of_filters(pool: Pool, choice: Choice, point: tuple[int, ...], levels: Floa
     """Return the figures of filters with the same inputs, which are averaged."""
     each, results = _predictions(pool, choice, point, np.tile(levels, (pool.size, 1)))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if all have failed
-        averaged = Prediction._make(np.nanmean(array, axis=0) for array in each)
-    return {**_as_figures(averaged), "failed_at": ((), np.fmin.reduce(results["failed_at"]))}
+        averaged = [np.nanmean(array, axis=0) for array in (each.mean, each.quantiles, each.bounds)]
+    return {**_as_figures(*averaged), "failed_at": ((), np.fmin.reduce(results["failed_at"]))}
 
 
 def _of_draws(pool: Pool, choice: Choice, point: tuple[int, ...], levels: Floats) -> Figures:
@@ -69,28 +71,29 @@ def _of_draws(pool: Pool, choice: Choice, point: tuple[int, ...], levels: Floats
     """
     count = math.ceil(_POOLED_VALUES / pool.size)
     offsets = (mixed(pool.keys).argsort() + 0.5) / pool.size
-    each, results = _predictions(pool, choice, point, (np.arange(count) + offsets[:, None]) / count)
-    weights, powers = _weights_without(results["log_likelihood_terms"])
+    each, _ = _predictions(pool, choice, point, (np.arange(count) + offsets[:, None]) / count)
+    weights, powers = _weights_without(each.log_terms)
     quantiles = np.empty((*each.mean.shape[1:], len(levels)))
-    for step, of_draws in enumerate(weights.T):
+    for step in range(len(quantiles)):
         values = each.quantiles[:, step].swapaxes(0, 1).reshape(len(choice.labels), -1)
+        of_values = weights[:, step].T.repeat(count, axis=1)
         quantiles[step] = np.quantile(
-            values, levels, axis=1, weights=of_draws.repeat(count), method="inverted_cdf"
+            values, levels, axis=1, weights=of_values, method="inverted_cdf"
         ).T
-    mean = np.einsum("dt,dtn->tn", weights, each.mean)
+    mean = (weights * each.mean).sum(axis=0)
     quantiles[np.isnan(mean)] = np.nan
-    shares = np.einsum("dt,dtnb->tnb", weights, each.shares).clip(0, 1)
-    return {**_as_figures(Prediction(mean, quantiles, shares)), LEFT_OUT: (("time",), powers)}
+    bounds = (weights[..., None] * each.bounds).sum(axis=0).clip(0, 1)
+    return {**_as_figures(mean, quantiles, bounds), LEFT_OUT: (("time", NAME), powers)}
 
 
 def _weights_without(log_terms: Floats) -> tuple[Floats, Floats]:
-    """Return weights along (draw, time) that take a power of each time's term out, and the powers.
+    """Return weights that take a power of each term out, with the draws first, and the powers.
 
     A power is 1, unless the datum sways the parameters so much that few draws would be left.
     """
     log_weights = log_terms.min(axis=0) - log_terms
     enough = _LEAST_EFFECTIVE_SHARE * len(log_terms)
-    powers = np.full(log_terms.shape[1], np.nan)
+    powers = np.full(log_terms.shape[1:], np.nan)
     for power in _POWERS:
         weights = np.exp(power * log_weights)
         effective = weights.sum(axis=0) ** 2 / (weights**2).sum(axis=0)

@@ -22,13 +22,14 @@ from gillespie_dask.dates.in_results import calendar_in
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.results.choice import Choice, ensemble_attributes
 from gillespie_dask.inference.results.histories.ancestry import Lineages
+from gillespie_dask.inference.results.histories.division import Division, adder
 from gillespie_dask.inference.results.histories.pools import Figures, Pool
 from gillespie_dask.inference.results.histories.watching import SEEN, Histories, Tracing
 from gillespie_dask.problem.results.outputs import HORIZON, KEPT
 from gillespie_dask.runs.origin import HISTORIES, ORIGIN
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.scheduling.planning import check_memory
-from gillespie_dask.typedefs import REPLICATE, Floats, Ints
+from gillespie_dask.typedefs import REPLICATE, Floats
 
 ANCESTORS = "ancestors"
 FEW_ANCESTORS = "few_ancestors"  # the attribute that says so
@@ -42,7 +43,7 @@ class _Traced(NamedTuple):
     """The pooled histories at one point."""
 
     histories: Histories | None  # None if every filter failed
-    rows: Ints  # of the filters that came through, whose lineages take turns
+    filters: int  # that came through, whose lineages take turns
     failed_at: float
 
 
@@ -51,6 +52,7 @@ def smoothed(
 ) -> xr.Dataset:
     """Return the bands given all the data. With no number of `filters`, take enough."""
     choice = Choice.of(pool.filters, names, total)
+    division = Division(choice, pool.engine)
     by_point: list[Figures] = []
     counts = []
     for point in pool.points():
@@ -58,7 +60,7 @@ def smoothed(
         shape = len(choice.filters.paths.times), len(choice.labels)
         mean, ancestors = np.full(shape, np.nan), np.zeros(shape)
         quantiles = np.full((*shape, len(levels)), np.nan)
-        for step, values, effective in _backwards(traced.histories, choice):
+        for step, values, effective in _backwards(traced.histories, division):
             mean[step] = values.mean(axis=1)
             quantiles[step] = np.quantile(values, levels, axis=1, method="inverted_cdf").T
             ancestors[step] = effective
@@ -70,7 +72,7 @@ def smoothed(
                 "failed_at": ((), traced.failed_at),
             }
         )
-        counts.append(len(traced.rows))
+        counts.append(traced.filters)
     return _with_any_warning(pool.bands(choice, levels, by_point, pool.source(counts)), pool)
 
 
@@ -84,13 +86,14 @@ def paths(pool: Pool, names: Names, replicates: int, filters: int | None = None)
     if filters is None:
         filters = min(replicates, max(pool.size, _MOST_FILTERS))
 
+    division = Division(choice, pool.engine)
     by_point: list[Figures] = []
     for point in pool.points():
         traced = _trace(pool, choice, point, filters, replicates)
         histories = _first_lineages(traced, replicates, pool, point)
         values = np.empty((replicates, len(times), len(choice.labels)))
         ancestors = np.empty(len(times))
-        for step, at_time, effective in _backwards(histories, choice):
+        for step, at_time, effective in _backwards(histories, division):
             values[:, step] = at_time.T
             ancestors[step] = effective.min()
         figures: dict[str, Any] = {ANCESTORS: (("time",), ancestors)}
@@ -141,20 +144,17 @@ def _trace(
     while True:
         rows = np.arange(len(by_row), count)
         each = math.ceil(lineages / count)
-        results = pool.watch(choice, point, rows, partial(Tracing, choice, pool.picks(rows), each))
+        results = pool.watch(choice, point, rows, partial(Tracing, pool.picks(rows), each))
         by_row += results[SEEN].tolist()
         failed_at = np.fmin.reduce(results["failed_at"], initial=failed_at)
-        parts = {row: seen for row, seen in enumerate(by_row) if isinstance(seen, Histories)}
-        kept_rows = np.array([*parts], np.int64)
+        parts = [seen for seen in by_row if isinstance(seen, Histories)]
         if not parts:
-            return _Traced(None, kept_rows, failed_at)
+            return _Traced(None, 0, failed_at)
 
-        # A posterior's draws may be copies of each other, with the very same filter.
-        same_filters = np.unique(pool.ids(kept_rows), return_inverse=True)[1]
-        pooled = Lineages.joined([part.lineages for part in parts.values()], same_filters, each)
-        histories = parts[kept_rows[0]]._replace(lineages=pooled)
+        pooled = Lineages.of_filters([part.lineages for part in parts], each)
+        histories = parts[0]._replace(lineages=pooled)
         if count == most or (ancestors := _first_ancestors(histories)) >= _ENOUGH:
-            return _Traced(histories, kept_rows, failed_at)
+            return _Traced(histories, len(parts), failed_at)
         count = min(most, math.ceil(1.1 * count * _ENOUGH / ancestors))
 
 
@@ -164,15 +164,28 @@ def _first_ancestors(histories: Histories) -> float:
     return float(histories.lineages.effective_ancestors(nodes)[histories.units].min())
 
 
-def _backwards(histories: Histories | None, choice: Choice) -> Iterator[tuple[int, Floats, Floats]]:
+def _backwards(
+    histories: Histories | None, division: Division
+) -> Iterator[tuple[int, Floats, Floats]]:
     """Yield each time's place, its values along (label, lineage), and each label's ancestors."""
     if histories is None:
         return
     lineages = histories.lineages
+    times = division.choice.filters.paths.times
+    label_count = len(division.choice.labels)
+    is_crossing = division.is_crossing
+    rows = np.concatenate([share.row_of_leaf for share in division.shares])
+    add = adder(rows, division.row_count)
     for step, nodes in lineages.backwards():
-        by_term = lineages.effective_ancestors(nodes)[histories.units]
-        ancestors = choice.combined(by_term, np.minimum, empty=nodes.shape[1])
-        yield step, choice.combined(histories.values_at(nodes)), ancestors
+        values, sums = np.split(add @ histories.values_at(nodes), [label_count])
+        ancestors = np.full(division.row_count, float(nodes.shape[1]))
+        np.minimum.at(ancestors, rows, lineages.effective_ancestors(nodes)[histories.units])
+        of_labels, of_sums = np.split(ancestors, [label_count])
+        if is_crossing.any():
+            key = histories.key + np.uint64(step)
+            values[is_crossing] = division.crossings(sums[:, None], times[[step]], key)[:, 0]
+            of_labels[is_crossing] = of_sums.min(initial=nodes.shape[1])
+        yield step, values, of_labels
 
 
 def _with_any_warning(result: xr.Dataset, pool: Pool) -> xr.Dataset:

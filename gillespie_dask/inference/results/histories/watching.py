@@ -1,67 +1,134 @@
 """The watchers that gather predictions or histories from a filter, and the job that runs them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from gillespie_dask.copying import copy_with
 from gillespie_dask.distributions.streams import mixed
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
-from gillespie_dask.inference.likelihoods.filters.spec import OBSERVED, OBSERVED_BELOW, FilterSpec
+from gillespie_dask.inference.likelihoods.filters.spec import OBSERVED, OBSERVED_BELOW
 from gillespie_dask.inference.results.choice import Choice
 from gillespie_dask.inference.results.histories.ancestry import Ancestry, Lineages
+from gillespie_dask.inference.results.histories.division import Division, Share, adder
 from gillespie_dask.problem.results.filtering import Resampling
 from gillespie_dask.problem.results.predictions import predict, shares_below
-from gillespie_dask.scheduling.job import Arrays
-from gillespie_dask.typedefs import Checkpoint, Floats, Ints
+from gillespie_dask.scheduling.job import Arrays, Batching
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 
 SEEN = "seen"  # the array of results that has what each filter's watcher has gathered
 
 
+class Outcome(NamedTuple):
+    """How the filter of one share went."""
+
+    log_likelihood: float
+    log_terms: Floats
+    failed_at: float
+    key: Words  # one random word, which is the same only for the very same filter
+
+
+# Runs the filter of one share, and shows its particles to the given function at each time.
+Run: TypeAlias = Callable[[Callable[[Resampling], None] | None], Outcome]
+
+
 class Watcher(Protocol):
-    """Looks on while one filter runs."""
+    """Looks on while one filter runs, a share at a time."""
 
-    def __call__(self, resampling: Resampling) -> None:
-        """Take note of the particles at one time."""
+    def follow(self, share: Share, run: Run) -> Outcome:
+        """Run a share's filter, take note of its particles, and return how it went."""
 
-    def result(self) -> Any:
+    def result(self, outcomes: Sequence[Outcome]) -> Any:
         """Return what it has gathered, which must tell its size as `nbytes`."""
 
 
-class WatchedFilters(FilterJob):
-    """Filters that each have a watcher, which `new_watcher` makes for a replicate's place."""
+class WatchedFilters:
+    """A `Computation` of filters that each have a watcher, which is made for a replicate's place.
+
+    Only the first few are `checked` against a result. The others skip the units of a panel that
+    they are not asked about, and so have only a part of their likelihood.
+    """
 
     def __init__(
-        self, spec: FilterSpec, new_watcher: Callable[[int], Watcher], engine: str
+        self,
+        choice: Choice,
+        new_watcher: Callable[[Division, int], Watcher],
+        checked: int,
+        engine: str,
     ) -> None:
-        super().__init__(spec, engine)
+        self._choice = choice
         self._new_watcher = new_watcher
+        self._checked = checked
+        self._engine = engine
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.spec, self._new_watcher, self._engine)
+        return type(self), (self._choice, self._new_watcher, self._checked, self._engine)
+
+    @cached_property
+    def _division(self) -> Division:
+        return Division(self._choice, self._engine)
+
+    @cached_property
+    def _jobs(self) -> list[FilterJob]:
+        return [
+            FilterJob(filters if len(leaves) else filters.for_likelihood(), self._engine)
+            for filters, _, leaves, _ in self._division.shares
+        ]
 
     @property
-    def filters_in_a_bank(self) -> int:
-        return min(super().filters_in_a_bank, 1)
+    def sizes(self) -> tuple[int, ...]:
+        return self._choice.filters.paths.sizes
+
+    @property
+    def batching(self) -> Batching:
+        return Batching(largest_pilot=1)
 
     def empty(self, rows: int) -> Arrays:
-        arrays = self.spec.for_likelihood().filter_data.empty(
-            self.spec.paths.options.recorded, rows
-        )
-        return arrays | {SEEN: np.empty(rows, object)}
+        figures = {name: np.empty(rows) for name in ("log_likelihood", "failed_at")}
+        return figures | {SEEN: np.empty(rows, object)}
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
-        self._set_up()  # so that the copies share what it works out
         for row, replicate in enumerate(positions[-1].tolist()):
-            watcher = self._new_watcher(replicate)
-            filter_data = self.spec.filter_data._replace(watcher=watcher)
-            watched = copy_with(self, spec=self.spec._replace(filter_data=filter_data))
-            one = slice(row, row + 1)
-            figures = {name: array[one] for name, array in out.items() if array.ndim <= 2}
-            FilterJob.compute(watched, [along[one] for along in positions], figures, checkpoint)
-            out[SEEN][row] = watcher.result()
+            position = [along[row : row + 1] for along in positions]
+            watcher = self._new_watcher(self._division, replicate)
+            outcomes = []
+            for share, job in zip(self._division.shares, self._jobs, strict=True):
+                run = partial(_run_one, job, share.unit, position, checkpoint)
+                if len(share.leaves):
+                    outcomes.append(watcher.follow(share, run))
+                elif replicate < self._checked:
+                    outcomes.append(run(None))
+            out["log_likelihood"][row] = sum(outcome.log_likelihood for outcome in outcomes)
+            failures = [outcome.failed_at for outcome in outcomes]
+            out["failed_at"][row] = np.fmin.reduce(failures, initial=np.nan)
+            out[SEEN][row] = watcher.result(outcomes)
+
+    def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
+        for job in self._jobs:
+            job.pilot(positions, checkpoint)
+
+    def probe(self) -> Checkpoint:
+        return FilterJob(self._choice.filters, self._engine).probe()
+
+
+def _run_one(
+    job: FilterJob,
+    unit: int | None,
+    position: Sequence[Ints],
+    checkpoint: Checkpoint,
+    watcher: Callable[[Resampling], None] | None,
+) -> Outcome:
+    paths = job.spec.paths
+    out = {name: np.empty(1) for name in ("log_likelihood", "failed_at")}
+    out["log_likelihood_terms"] = np.empty((1, len(paths.times)))
+    (job.watched_by(watcher) if watcher else job).compute(position, out, checkpoint)
+    key = mixed(mixed(paths.ids_at(position[-1])) + np.uint64(unit or 0))
+    key = mixed(key ^ out["log_likelihood"].view(np.uint64))
+    return Outcome(
+        out["log_likelihood"][0], out["log_likelihood_terms"][0], out["failed_at"][0], key
+    )
 
 
 class Prediction(NamedTuple):
@@ -69,7 +136,8 @@ class Prediction(NamedTuple):
 
     mean: Floats  # (time, label), and NaN after a failure
     quantiles: Floats  # (time, label, level)
-    shares: Floats  # (time, label, 2): those of the reports below the datum, and not above it
+    bounds: Floats  # (time, label, 2): the shares of the reports below the datum, and not above it
+    log_terms: Floats  # (time, label): of the likelihood, for the data that the label may predict
 
     @property
     def nbytes(self) -> int:
@@ -78,36 +146,75 @@ class Prediction(NamedTuple):
 
 
 class Predicting:
-    """A watcher that gives a `Prediction`, with quantiles at the replicate's row of `levels`."""
+    """A watcher that gives a `Prediction`, with quantiles at the replicate's row of `levels`.
 
-    def __init__(self, choice: Choice, levels: Floats, replicate: int) -> None:
-        self._choice = choice
+    `data` are the choice's tables.
+    """
+
+    def __init__(
+        self, data: dict[str, Floats], levels: Floats, division: Division, replicate: int
+    ) -> None:
+        self._division = division
         self._levels = levels[replicate]
-        tables = choice.data_tables()
-        self._observed = tables[OBSERVED]
-        self._limits = tables.get(OBSERVED_BELOW, np.full(self._observed.shape, np.nan))
-        shapes = (), self._levels.shape, (2,)
+        self._observed = data[OBSERVED]
+        self._limits = data.get(OBSERVED_BELOW, np.full(self._observed.shape, np.nan))
+        shapes = (), self._levels.shape, (2,), ()
         self._prediction = Prediction._make(
             np.full((*self._observed.shape, *shape), np.nan) for shape in shapes
         )
+        time_count, label_count = self._observed.shape
+        particles = division.choice.filters.filter_data.particles
+        sum_count = division.row_count - label_count if division.is_crossing.any() else 0
+        self._sums = np.zeros((sum_count, time_count, particles))
 
-    def __call__(self, resampling: Resampling) -> None:
-        step = resampling.step
-        values = self._choice.combined(resampling.values[self._choice.terms])
-        mean, quantiles, shares = self._prediction
-        mean[step], quantiles[step] = predict(values, self._levels)
-        shares[step] = shares_below(values, self._observed[step], self._limits[step])
+    def follow(self, share: Share, run: Run) -> Outcome:
+        label_count = self._observed.shape[1]
+        rows = np.arange(label_count) if share.unit is None else np.unique(share.row_of_leaf)
+        add = adder(rows.searchsorted(share.row_of_leaf), len(rows))
+        labels = rows[rows < label_count]
+        sums = rows[len(labels) :] - label_count if len(self._sums) else rows[:0]
+        order = share.order
 
-    def result(self) -> Prediction:
+        def watch(resampling: Resampling) -> None:
+            step = resampling.step
+            values = add @ resampling.values[share.leaves]
+            self._note(step, labels, values[: len(labels)])
+            if len(sums):
+                self._sums[sums, step] += values[len(labels) :, order]
+                if resampling.offspring is None:
+                    self._sums[sums, step + 1 :] = np.nan
+
+        outcome = run(watch)
+        self._prediction.log_terms[:, labels] = outcome.log_terms[:, None]
+        return outcome
+
+    def result(self, outcomes: Sequence[Outcome]) -> Prediction:
+        labels = np.flatnonzero(self._division.is_crossing)
+        if len(labels):
+            times = self._division.choice.filters.paths.times
+            key = np.bitwise_xor.reduce([outcome.key for outcome in outcomes])
+            crossings = self._division.crossings(self._sums, times, key)
+            for step in range(len(times)):
+                self._note(step, labels, crossings[:, step])
+            log_terms = np.sum([outcome.log_terms for outcome in outcomes], axis=0)
+            self._prediction.log_terms[:, labels] = log_terms[:, None]
         return self._prediction
+
+    def _note(self, step: int, labels: Ints, values: Floats) -> None:
+        """Write the figures of some labels at one time, given their values by particle."""
+        mean, quantiles, bounds, _ = self._prediction
+        mean[step, labels], quantiles[step, labels] = predict(values, self._levels)
+        data = self._observed[step, labels], self._limits[step, labels]
+        bounds[step, labels] = shares_below(values, *data)
 
 
 class Histories(NamedTuple):
-    """The lineages of some last particles, and where their nodes hold each term of a `Choice`."""
+    """The lineages of some last particles, and where their nodes hold the leaves of each share."""
 
     lineages: Lineages
-    units: Ints  # for each term
+    units: Ints  # for each leaf
     columns: Ints
+    key: Words  # one random word
 
     @property
     def nbytes(self) -> int:
@@ -115,7 +222,7 @@ class Histories(NamedTuple):
         return self.lineages.nbytes
 
     def values_at(self, nodes: Ints) -> Floats:
-        """Return the values along (term, lineage), given the nodes of one time."""
+        """Return the values along (leaf, lineage), given the nodes of one time."""
         return self.lineages.values[nodes[self.units], self.columns[:, None]]
 
 
@@ -125,39 +232,53 @@ class Tracing:
     The first of these is the particle that the replicate has among `picks`.
     """
 
-    def __init__(self, choice: Choice, picks: Ints, count: int, replicate: int) -> None:
-        self._choice = choice
-        particles = choice.filters.filter_data.particles
+    def __init__(self, picks: Ints, count: int, division: Division, replicate: int) -> None:
+        particles = division.choice.filters.filter_data.particles
         shuffled = mixed(np.arange(particles, dtype=np.uint64)).argsort()[:count]
         self._traced = (shuffled - shuffled[0] + picks[replicate]) % particles
-        self._ancestry: Ancestry | None = Ancestry()
-        self._units = self._columns = np.zeros(0, np.int64)
+        self._by_share: list[Histories] = []
+        self._has_failed = False
 
-    def __call__(self, resampling: Resampling) -> None:
-        if resampling.offspring is None or self._ancestry is None:
-            self._ancestry = None
-            return
-        if resampling.step == 0:
-            self._place_terms(resampling.units)
-        values = np.zeros((*resampling.offspring.shape, self._columns.max(initial=0) + 1))
-        values[self._units, :, self._columns] = resampling.values[self._choice.terms]
-        self._ancestry.grow(values, resampling.offspring)
+    def follow(self, share: Share, run: Run) -> Outcome:
+        ancestry = Ancestry()
+        units, columns = np.zeros((2, len(share.leaves)), np.int64)
 
-    def _place_terms(self, units_of_names: Ints) -> None:
-        """Give each term a column of its own among those of its unit."""
-        units = self._units = units_of_names[self._choice.terms]
-        if (units < 0).any():
-            recorded = self._choice.filters.paths.options.recorded.over_time
-            raise InputError(
-                f"{recorded[self._choice.terms[units.argmin()]]} reads several units, each of "
-                f"which has its own history; name what it reads, with total= for a sum, or work "
-                f"it out from paths()"
-            )
-        order = units.argsort(kind="stable")
-        self._columns = np.empty_like(units)
-        self._columns[order] = np.arange(len(units)) - units[order].searchsorted(units[order])
+        def watch(resampling: Resampling) -> None:
+            if resampling.offspring is None:
+                return
+            if resampling.step == 0:
+                units[:], columns[:] = _places_in_nodes(share, resampling.units)
+            values = np.zeros((*resampling.offspring.shape, columns.max() + 1))
+            values[units, :, columns] = resampling.values[share.leaves]
+            ancestry.grow(values, resampling.offspring)
 
-    def result(self) -> Histories | Floats:
-        if self._ancestry is None:
+        outcome = run(watch)
+        self._has_failed |= outcome.log_likelihood == -np.inf
+        if not self._has_failed:
+            lineages = ancestry.lineages(share.order[self._traced], int(outcome.key[0]) >> 1)
+            self._by_share.append(Histories(lineages, units, columns, outcome.key))
+        return outcome
+
+    def result(self, outcomes: Sequence[Outcome]) -> Histories | Floats:
+        if self._has_failed:
             return np.zeros(0)
-        return Histories(self._ancestry.lineages(self._traced), self._units, self._columns)
+        lineages, units, columns, keys = zip(*self._by_share, strict=True)
+        firsts = np.cumsum([0, *(len(part.tips) for part in lineages)])
+        units_in_all = [of_share + first for of_share, first in zip(units, firsts, strict=False)]
+        joined = Lineages.of_units(lineages)
+        return Histories(joined, np.concatenate(units_in_all), np.concatenate(columns), keys[0])
+
+
+def _places_in_nodes(share: Share, units_of_names: Ints) -> tuple[Ints, Ints]:
+    """Return the unit of each of a share's leaves, and a column of its own within that unit."""
+    units = units_of_names[share.leaves]
+    if (units < 0).any():
+        name = share.filters.paths.options.recorded.over_time[share.leaves[units.argmin()]]
+        raise InputError(
+            f"{name} reads several blocks, each of which has its own history; name what it reads, "
+            f"with total= for a sum, or work it out from paths()"
+        )
+    order = units.argsort(kind="stable")
+    columns = np.empty_like(units)
+    columns[order] = np.arange(len(units)) - units[order].searchsorted(units[order])
+    return units, columns
