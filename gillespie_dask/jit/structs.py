@@ -92,6 +92,15 @@ def words_of(struct: Struct) -> tuple[int, ...]:
     return words if isinstance(words, tuple) else (words,)
 
 
+def pointers_to_parts(whole: Any, count: int) -> Any:
+    """Return a pointer to each of `count` equal parts of an array, or of some structs.
+
+    They can be assigned to a field of `rows_of`. The caller must keep `whole` alive.
+    """
+    array = whole._memory if isinstance(whole, Struct) else whole
+    return _words_of_rows(array.reshape(count, array.size // count))
+
+
 def _words(array: Any) -> int | tuple[int, int, int]:
     """Return a pointer to an array: its address, and with checks its start and its end."""
     address: int = array.ctypes.data

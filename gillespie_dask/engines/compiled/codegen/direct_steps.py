@@ -19,8 +19,11 @@ from gillespie_dask.engines.compiled.codegen.history import (
     CHANNEL,
     CLOCK,
     COUNTS,
+    DUE_CAUSE,
+    DUE_TIME,
     LANES,
     PICK,
+    QUEUE_CELLS,
     STEPS,
     TOTAL,
     WAIT,
@@ -44,6 +47,7 @@ from gillespie_dask.engines.compiled.codegen.history import (
 from gillespie_dask.engines.compiled.programs import intervals
 from gillespie_dask.engines.compiled.stepping.chance import as_count
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair
+from gillespie_dask.jit.intrinsics import call_kernel
 from gillespie_dask.jit.vectors import WIDTH, ColumnPairs, Columns
 from gillespie_dask.problem.rules import COARSE_CLOCK
 from gillespie_dask.typedefs import Floats, Words
@@ -73,9 +77,9 @@ def step_few(history: {few_columns}, cells: Floats, streams: Words, lanes: Lanes
 
 
 @inline
-def take_steps(
-    history: Columns, cells: Floats, streams: Words, live: int, steps: int, other: Lanes
-) -> None:
+def take_steps(history: Columns, cells: Floats, streams: Words, lanes: Lanes, other: Lanes) -> None:
+    live = lanes.live
+    steps = lanes.block * (live > {few})
     step = lane = first = drawn = cell = 0
     ahead = other.history
     wanted = other.live * (other.live > {few})
@@ -110,7 +114,7 @@ def advance(lanes: Lanes, other: Lanes) -> int:
 {prologue}
     if 0 < live <= {few}:
         step_few(history, history, lanes.draw_streams, lanes)
-    take_steps(history, history, lanes.draw_streams, live, lanes.block * (live > {few}), other)
+    take_steps(history, history, lanes.draw_streams, lanes, other)
     return 0
 """
 _BRANCHING = """
@@ -122,6 +126,7 @@ def branching(history: Floats, streams: Words, step: int, lane: int) -> None:
 {lines}
 """
 _BRANCH = "for one in range(lane, min(lane + WIDTH, live)): branching(cells, streams, step, one)"
+_FOLLOW_QUEUES = "call_kernel(lanes.follow_queues, (lanes, step, lane, min(lane + WIDTH, live)))"
 _DRAW = "ahead[cell + WAIT + {0}], ahead[cell + PICK + {0}], {1} = draw_pair({1})"
 # This stands for a line where the next ones have to wait for a slow operation. It becomes a draw
 # for the other lanes, and a step has four of them.
@@ -136,10 +141,11 @@ class LaneCode(NamedTuple):
     row: int  # the cells in a row of the history
     inputs: list[tuple[int, int]]  # (slot, cell) for each value that a lane needs from its path
     size: int  # the cells in the history
+    draws: bool  # whether the steps draw from the stream for the model's own draws
 
 
 def generate_lanes(lowered: Lowered) -> LaneCode:
-    """Write the steps of a problem that is written out, with no queue."""
+    """Write the steps of a problem that is written out."""
     return _StepWriter(lowered).write()
 
 
@@ -160,9 +166,10 @@ class _StepWriter:
         self._problem = problem
         self._species_count = len(problem.species)
         self._row = COUNTS + LANES * (self._species_count + len(problem.options.recorded.tracked))
-        self._vectors = Vectors(lowered, self._row * (STEPS + 1))
+        self._queue_cells = self._row * (STEPS + 1)
+        self._vectors = Vectors(lowered, self._queue_cells + QUEUE_CELLS * problem.has_queue)
         self._formulas = [cast(Expr, channel.propensity) for channel in problem.channels]
-        self._has_varying_products = any(channel.varying for channel in problem.channels)
+        self._has_varying_products = any(channel.varying for channel in problem.reactions)
 
     def write(self) -> LaneCode:
         """Write the whole module. A *check* is source that holds if the step is ordinary."""
@@ -181,8 +188,15 @@ class _StepWriter:
         checks += self._observe()
         self._add_line(_MEANWHILE_DRAW)
         step += self._closed_block(checks)
-        source = _module(vectors.prologue.lines, step, branching, self._row)
-        return LaneCode(source, self._row, list(vectors.input_cells.items()), vectors.history_size)
+        if self._problem.has_queue:
+            step.append(_FOLLOW_QUEUES)
+        return LaneCode(
+            source=_module(vectors.prologue.lines, step, branching, self._row),
+            row=self._row,
+            inputs=list(vectors.input_cells.items()),
+            size=vectors.history_size,
+            draws=self._has_varying_products and self._problem.has_draw_stream,
+        )
 
     def _add_line(self, line: str) -> None:
         self._vectors.step.lines.append(line)
@@ -217,9 +231,13 @@ class _StepWriter:
         rates = self._bounded_propensities() if is_thinned else self._propensities()
         self._choose(rates)
         checks = ["(arrival > clock)", "(abs(total * clock) < COARSE_CLOCK)"]
+        if self._problem.has_queue:
+            checks += self._complete_if_due()
+        self._find_cause()
         checks += self._change_counts()
         if is_thinned:  # past the lower bounds, `direct_step` has to decide
-            checks.append(f"(target < sum{len(rates.lows) - 1})")
+            is_sure = f"(target < sum{len(rates.lows) - 1})"
+            checks.append(f"({is_sure} | completes)" if self._problem.has_queue else is_sure)
         if rates.doubtful:
             self._add_line(f"valid = {' & '.join(f'({rate} >= 0)' for rate in rates.doubtful)}")
             self._add_line(f"history[now + {TOTAL}] = select(valid, total, math.nan)")
@@ -259,7 +277,7 @@ class _StepWriter:
         return _Propensities(lows, highs, doubtful=lows)
 
     def _choose(self, rates: _Propensities) -> None:
-        """Write the wait, and the channel as the number of running sums that the target is past."""
+        """Write the time of the next reaction, and its target among the running sums."""
         problem = self._problem
         add_line = self._add_line
         last = len(rates.lows) - 1
@@ -273,13 +291,35 @@ class _StepWriter:
         # No `nextafter` is needed: only a subnormal total can round up, and that never fires.
         add_line(f"target = history[now + {PICK}] * total")
         add_line(_MEANWHILE_DRAW)
-        for n in range(last):
-            add_line(f"past{n} = sum{n} <= target")
-        if problem.options.recorded.reaction or problem.tallies or self._has_varying_products:
-            add_line(f"history[now + {CHANNEL}] = {self._of_chosen(list(range(last + 1)))}")
+
+    def _complete_if_due(self) -> list[str]:
+        """Write the completion that takes the reaction's place if it is due by then.
+
+        Return the checks that it is no delayed event, and that the tables would have drawn too.
+        """
+        add_line = self._add_line
+        add_line(f"due = history[{self._queue_cells + DUE_TIME} + lane]")
+        add_line("is_drawn = (arrival > clock) & (arrival < math.inf)")
+        add_line("completes = due <= arrival")
+        add_line(f"due_cause = history[{self._queue_cells + DUE_CAUSE} + lane]")
+        add_line("completion = select(completes, due_cause, 0.0)")
+        add_line("arrival = select(completes, due, arrival)")
+        add_line("target = select(completes, math.inf, target)")
+        return ["is_drawn", f"(completion < {self._problem.first_event}.0)"]
+
+    def _find_cause(self) -> None:
+        """Write whether the step's cause is past each one: the channels, then the completions."""
+        problem = self._problem
+        for n in range(problem.first_event - 1):
+            is_past = f"sum{n} <= target" if n < problem.channel_count - 1 else f"completion > {n}.0"
+            self._add_line(f"past{n} = {is_past}")
+        counts_firings = problem.options.recorded.reaction or problem.tallies
+        if counts_firings or self._has_varying_products or problem.has_queue:
+            cause = self._of_chosen(list(range(problem.first_event)))
+            self._add_line(f"history[now + {CHANNEL}] = {cause}")
 
     def _of_chosen(self, numbers: list[int]) -> str:
-        """Return the source of the chosen channel's number, given one for each channel."""
+        """Return the source of the number for the step's cause, given one for each cause."""
         chosen = f"{numbers[0]}.0"
         for n in range(1, len(numbers)):
             if numbers[n] != numbers[n - 1]:
@@ -294,7 +334,7 @@ class _StepWriter:
             at_risk.update(unguarded(formula, channel.changes))
         checks = []
         for n, species in enumerate(map(Name, self._problem.species)):
-            changes = [channel.changes.get(species, 0) for channel in channels]
+            changes = [channel.changes.get(species, 0) for channel in self._problem.reactions]
             change = f" + {self._of_chosen(changes)}" if any(changes) else ""
             cell = COUNTS + n * LANES  # to load the count again is cheaper than to spill it
             self._add_line(f"history[new + {cell}] = y{n} = history[now + {cell}]{change}")
@@ -308,7 +348,7 @@ class _StepWriter:
             "copy_pair(streams, stream_at(step, lane), stream_at(step + 1, lane))",
             f"arrival = history[new + {CLOCK}]",
         ]
-        for index, channel in enumerate(self._problem.channels):
+        for index, channel in enumerate(self._problem.reactions):
             if channel.varying:
                 self._vectors.continue_in(Block(f"c{index}_"))
                 checks = self._add_products_of(channel)

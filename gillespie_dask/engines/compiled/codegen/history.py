@@ -5,6 +5,8 @@ the state before one step and the draws for it, and a step writes the next row. 
 steps can run with no branch, and be looked over afterwards.
 """
 
+import math
+
 from gillespie_dask.engines.compiled.programs.interpreter import (
     FIRST_FUNCTION,
     POWER,
@@ -12,7 +14,7 @@ from gillespie_dask.engines.compiled.programs.interpreter import (
     power,
 )
 from gillespie_dask.engines.compiled.stepping.draws import Stream, draw_pair, load_stream
-from gillespie_dask.engines.compiled.structures import Path
+from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.structs import Struct
 from gillespie_dask.jit.units import inline
@@ -24,6 +26,10 @@ FEWEST_STEPS = 8
 
 # Where each column starts in a row. Counts follow, and then the values whose peaks are kept.
 CLOCK, WAIT, PICK, TOTAL, CHANNEL, COUNTS = range(0, 6 * LANES, LANES)
+
+# After the last row, a model with a queue has these columns: the time and the cause of what is due
+# first, and the last time and the most steps that the block may reach.
+DUE_TIME, DUE_CAUSE, LAST_TIME, MOST_STEPS, QUEUE_CELLS = range(0, 5 * LANES, LANES)
 
 # A model's own draws have an array of streams, of four words each: one to draw from, and then one
 # for each lane in each row. Only the first row has the increments, which never change.
@@ -42,7 +48,8 @@ class Lanes(Struct):
 
     advance: int  # the address of the generated code
     plain: int  # whether the kernels that run from tables are left out
-    live: int  # the lanes in use
+    width: int  # the lanes that may be used
+    live: int  # those in use
     history: Floats
     row: int
     input_slots: Ints
@@ -56,6 +63,47 @@ class Lanes(Struct):
     block: int  # the steps in a block: a power of two, halved while many lanes are cut short
     is_next: int  # whether this group steps next
     cut_short: int  # the lanes that did not reach the end of the last block
+    # The rest serves a model with a queue; see methods/direct/lane_queues.py.
+    launch: Launch
+    follow_queues: int  # the address of that function
+    queue_cells: int  # where their columns begin in the history
+    changes_queue: Ints  # by cause: whether it is a completion, or starts or ends any wait
+    delayed_steps: Words  # for each lane, a bit for each step of the block that started a delay
+
+
+@inline
+def time_limit(launch: Launch, path: Path) -> float:
+    """Return the last time at which a path can take a step in a lane."""
+    tables = launch.tables
+    breakpoint_time = min(launch.change_times[path.next_change], path.window_end)
+    if tables.watched_count and not tables.watched_reads_state:
+        breakpoint_time = min(breakpoint_time, path.crossing)
+    if breakpoint_time <= launch.horizon:
+        return math.nextafter(breakpoint_time, -math.inf)
+    return launch.horizon
+
+
+@inline
+def most_steps(launch: Launch, path: Path) -> int:
+    """Return how many steps a path can take before it comes to a limit on its events."""
+    return min(
+        launch.tables.max_events - path.event_count - 1,
+        launch.tables.max_interval_events - (path.event_count - path.interval_start),
+    )
+
+
+@inline
+def copy_counts(launch: Launch, lanes: Lanes, path: Path, cell: int) -> None:
+    """Copy the counts in a row of a lane to its path, for programs to read at the path's clock."""
+    counts = path.counts
+    values = path.values
+    history = lanes.history
+    for species in range(launch.tables.species_count):
+        count = history[cell + COUNTS + species * LANES]
+        values[species] = count
+        counts[species] = int(count)
+    values[launch.tables.time] = path.clock
+    path.epoch += 1
 
 
 @inline

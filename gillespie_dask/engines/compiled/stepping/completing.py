@@ -75,19 +75,26 @@ def fire_with_extras(launch: Launch, path: Path, index: int, box: Box) -> bool:
             fail(launch, path, Kind.RUNAWAY, index, 0.0)
     if tables.switch_count or tables.total_count:
         update_switches(tables, path)
-    if extra.stay != NONE and path.status == RUNNING:
-        duration = drawn_delay_inline(launch, path, extra.duration)
-        start_wait(launch, path, path.clock + duration, extra.stay)
-    elif extra.pools_stop > extra.pools_start:
-        match_stays(launch, path, extra.pools_start, extra.pools_stop)
-    if launch.drops_runaways and path.queue.size > tables.max_interval_events:
-        fail(launch, path, Kind.RUNAWAY, index, 0.0)
+    follow_stays(launch, path, index)
     # A stop is not tested while more is due at this instant, so each completion looks again.
     if channel.flags & OBSERVED or path.stops:
         settle(launch, path, index)
     if path.event_count >= tables.max_events and path.status == RUNNING:
         cut_short(launch, path, TRUNCATED)
     return escaped
+
+
+@inline
+def follow_stays(launch: Launch, path: Path, index: int) -> None:
+    """Start and drop the stays of those whom a firing has moved, and check the queue's length."""
+    extra = launch.tables.extras[index]
+    if extra.stay != NONE and path.status == RUNNING:
+        duration = drawn_delay_inline(launch, path, extra.duration)
+        start_wait(launch, path, path.clock + duration, extra.stay)
+    elif extra.pools_stop > extra.pools_start:
+        match_stays(launch, path, extra.pools_start, extra.pools_stop)
+    if launch.drops_runaways and path.queue.size > launch.tables.max_interval_events:
+        fail(launch, path, Kind.RUNAWAY, index, 0.0)
 
 
 @inline

@@ -18,19 +18,24 @@ from gillespie_dask.engines.compiled.codegen.history import (
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.direct import kernel as direct
-from gillespie_dask.engines.compiled.methods.direct import stop_guard
+from gillespie_dask.engines.compiled.methods.direct import lane_queues, stop_guard
 from gillespie_dask.engines.compiled.methods.direct.lanes import lanes_kernel
+from gillespie_dask.engines.compiled.queues import QueueMemory
 from gillespie_dask.engines.compiled.stepping import chance, changes, moves, recording
+from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.step_size import step_size
+from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.jit.units import Call, load_generated
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import RUNNING, Log, Results, reset
 from gillespie_dask.problem.state.states import Bank
-from gillespie_dask.typedefs import Checkpoint
+from gillespie_dask.typedefs import Checkpoint, Ints
 
 # A total too small to invert must never fire (rule 7 in docs/methods.md). The lanes do not test
 # for one, but its event falls past any horizon within these times.
 _LARGEST_TIME_IN_LANES = 5e279
+# Once a path has more than this pending, one path is taken at a time, which saves memory.
+_MOST_PENDING_SIDE_BY_SIDE = 2**14
 
 
 class DirectEngine(CompiledEngine):
@@ -45,6 +50,7 @@ class DirectEngine(CompiledEngine):
             problem.changing
             or problem.thinned
             or problem.events
+            or problem.has_queue
             or problem.network.invariants
             or options.recorded.definition
             or options.recorded.observation
@@ -57,8 +63,10 @@ class DirectEngine(CompiledEngine):
     def steps(self) -> LaneCode | None:
         """The generated code, unless the problem is better run from tables."""
         problem = self.problem
-        if not problem.channels or problem.has_queue:
+        if not problem.channels:
             return None
+        if problem.has_queue and (self.tables.watched_reads_state or self.tables.observe_all):
+            return None  # these look between two steps, when the queue has already moved on
         if problem.switches and self.tables.watched_reads_state:  # any step may turn one
             return None
         if problem.thinned and not self.tables.keeps_bounds:
@@ -77,10 +85,20 @@ class DirectEngine(CompiledEngine):
             problem.stop,
             *tracked,
         ]
-        work = [(channel.propensity, channel.changes) for channel in problem.channels]
+        work = [(channel.propensity, channel.changes) for channel in problem.reactions]
         most = MOST_IN_LANES - len(problem.species)
         size = step_size([*work, *((rule, {}) for rule in observed)], problem.definitions.get, most)
         return generate_lanes(self._lowered) if size <= most else None
+
+    @cached_property
+    def changes_queue(self) -> Ints:
+        """For each reaction, whether it is a completion, or starts or ends any wait."""
+        if not self.problem.has_queue:
+            return np.zeros(0, np.int64)
+        extras = rows_of(self.tables.extras)
+        changes = (extras.delay != NONE) | (extras.pools_stop > extras.pools_start)
+        changes[self.problem.channel_count :] = True
+        return np.array(changes, np.int64)
 
     def stepper(self, bank: Bank) -> "_Stepper":
         """Return a stepper for a bank of this problem."""
@@ -96,6 +114,8 @@ class _Stepper(CompiledStepper):
         super().__init__(engine, bank)
         starts_too_early = bank.states.clock.min(initial=0) < -_LARGEST_TIME_IN_LANES
         self._may_use_lanes = bank.generator is None and not starts_too_early
+        self._groups: list[Lanes] = []  # once the lanes are in use
+        self._lane_queues: QueueMemory | None = None
 
     def _run_kernels(self, out: Results, log: Log | None, checkpoint: Checkpoint) -> None:
         if log is None and self._suits_lanes():
@@ -125,8 +145,41 @@ class _Stepper(CompiledStepper):
             without = {chance, changes, direct, moves, recording}
         if not engine.tables.watched_reads_state:
             without = without | {stop_guard}
-        groups = [self._new_lanes(cast(LaneCode, engine.steps), checkpoint) for _ in range(2)]
-        return engine.fixed_kernel(lanes_kernel, without, checkpoint).bind(self.launch, *groups)
+        if not engine.problem.has_queue:
+            without = without | {lane_queues}
+        kernel = engine.fixed_kernel(lanes_kernel, without, checkpoint)
+        self._groups = [self._new_lanes(cast(LaneCode, engine.steps), checkpoint) for _ in range(2)]
+        if engine.problem.has_queue:
+            self._lane_queues = QueueMemory(engine.tables, self._bank.pending, 2 * LANES)
+            follow_queues = engine.fixed_kernel(lane_queues.follow_queues, without, checkpoint)
+            for number, lanes in enumerate(self._groups):
+                self._lane_queues.give_to(lanes.paths, number * LANES)
+                lanes.launch = self.launch
+                lanes.follow_queues = follow_queues.address
+                lanes.queue_cells = lanes.row * (STEPS + 1)
+                lanes.changes_queue = engine.changes_queue
+        return kernel.bind(self.launch, *self._groups)
+
+    def _grow_queue(self, out: Results) -> bool:
+        """Enlarge the queues of all the lanes, and start again every path that was in one."""
+        if self._lane_queues is None:
+            return super()._grow_queue(out)
+        launch = self.launch
+        first, second = self._groups
+        rows = [int(launch.fault_row)]
+        for lanes in self._groups:
+            paths = rows_of(lanes.paths)
+            rows += paths.row[lanes.order[: lanes.live]].tolist()
+            paths.is_unsaved = lanes.live = 0
+            lanes.order[:] = np.arange(LANES)
+        for row in rows:
+            self._undo(row, out)
+        launch.next_row = min(rows)
+        fault = launch.fault_index, launch.fault_counts
+        if self._lane_queues.entries_needed(*fault) > _MOST_PENDING_SIDE_BY_SIDE:
+            first.width = 1
+            second.width = 0
+        return self._lane_queues.grow(*fault, range(first.width + second.width))
 
     def _new_lanes(self, steps: LaneCode, checkpoint: Checkpoint) -> Lanes:
         engine = self._engine
@@ -142,7 +195,9 @@ class _Stepper(CompiledStepper):
             input_count=len(cells),
             paths=engine.new_paths(LANES, self._queue.struct),
             order=np.arange(LANES),
-            draws=bool(engine.problem.values) and engine.problem.has_draw_stream,
+            width=LANES,
+            draws=steps.draws,
+            delayed_steps=np.zeros(LANES, np.uint64),
             draw_streams=np.zeros(DRAW_STREAM_WORDS, np.uint64),
             marks=np.zeros(MARK_WORDS * LANES, np.uint64),
             block=STEPS,

@@ -3,7 +3,7 @@
 Each round draws a block of numbers for every lane, lets the model's generated code take that many
 steps, and then follows each lane's history as far as it is *ordinary*: a reaction after which
 nothing else needs doing. The generated code marks any other step with a clock of NaN. That step
-is left to `direct_step`, as is a breakpoint.
+is left to `direct_step`, as is a breakpoint. With delays or stays, a completion is ordinary too.
 
 A *plain* problem has only reactions at flat rates. There the lanes end a path themselves, at the
 horizon or on absorption, so that a first run need not compile `direct_step`. A path with any other
@@ -21,10 +21,18 @@ from gillespie_dask.engines.compiled.codegen.history import (
     STEPS,
     TOTAL,
     Lanes,
+    copy_counts,
+    most_steps,
     stream_at,
+    time_limit,
     use_draws,
 )
 from gillespie_dask.engines.compiled.methods.direct.kernel import direct_step
+from gillespie_dask.engines.compiled.methods.direct.lane_queues import (
+    begin_block,
+    save_ended,
+    uncount_delayed,
+)
 from gillespie_dask.engines.compiled.methods.direct.stop_guard import steps_before_stop
 from gillespie_dask.engines.compiled.stepping.moves import begin
 from gillespie_dask.engines.compiled.stepping.recording import after, sample_before, track_peak
@@ -42,11 +50,17 @@ LARGEST_COUNT = 2**52
 @export
 def lanes_kernel(launch: Launch, first: Lanes, second: Lanes) -> int:
     """Run every path. Return 1 if a pause has left work undone."""
+    if launch.tables.has_queue:  # the last call may have ended for lack of room to save one
+        for n in range(LANES):
+            save_ended(launch, first.paths[n])
+            save_ended(launch, second.paths[n])
     while not launch.paused:
         lanes, other = (first, second) if first.is_next else (second, first)
         _fill(launch, other)
-        if lanes.live + other.live == 0:
+        if launch.fault_kind or (lanes.live + other.live == 0 and launch.next_row == launch.size):
             break
+        if launch.tables.has_queue:
+            begin_block(launch, lanes)
         if lanes.draws:
             for lane in range(lanes.live):
                 stream = lanes.paths[lanes.order[lane]].draw_stream
@@ -65,10 +79,13 @@ def lanes_kernel(launch: Launch, first: Lanes, second: Lanes) -> int:
 @inline
 def _fill(launch: Launch, lanes: Lanes) -> None:
     """Load the next paths of the bank into the lanes that are free."""
-    while lanes.live < LANES and launch.next_row < launch.size and not launch.paused:
-        path = lanes.paths[lanes.order[lanes.live]]
-        load_state(launch, path, launch.next_row)
+    while lanes.live < lanes.width and launch.next_row < launch.size and not launch.paused:
+        row = launch.next_row
         launch.next_row += 1
+        if launch.out.termination[row] != RUNNING:  # it ended before the queues had to grow
+            continue
+        path = lanes.paths[lanes.order[lanes.live]]
+        load_state(launch, path, row)
         if not lanes.plain:
             begin(launch, path)
         lanes.live += _enter(launch, lanes, path, lanes.live)
@@ -105,6 +122,8 @@ def _enter(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
     while not (fits or lanes.plain or launch.paused) and path.status == RUNNING:
         direct_step(launch, path)
         fits = _fits(launch, path)
+    if path.is_unsaved:
+        save_ended(launch, path)
     history = lanes.history
     history[CLOCK + lane] = path.clock if fits else math.nan  # NaN makes `_follow` try again
     for species in range(launch.tables.species_count):
@@ -119,11 +138,15 @@ def _fits(launch: Launch, path: Path) -> bool:
     """Return True if a path can go into a lane.
 
     It needs counts that floats hold, no `lead`, and a thinning window that is open. If there are
-    conditions on time alone, `direct_step` must have found their next change.
+    conditions on time alone, `direct_step` must have found their next change. A completion
+    that is due now, or when nothing can fire, takes no draws, which is not so in a lane.
     """
     fits = (path.lead == 0) & (path.clock < path.window_end)
     if launch.tables.watched_count and not launch.tables.watched_reads_state:
         fits &= path.clock < path.crossing
+    if launch.tables.has_queue:
+        could_fire = path.sums[launch.tables.channel_count - 1] > 0  # at the last `direct_step`
+        fits &= (path.clock < path.next_due) & could_fire
     if launch.tables.thinned:
         fits &= path.values[launch.tables.window] < path.values[launch.tables.window + 1]
     for species in range(launch.tables.species_count):
@@ -155,17 +178,10 @@ def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
     history = lanes.history
     if math.isnan(history[CLOCK + lane]):
         return _enter(launch, lanes, path, lane)
-    breakpoint_time = min(launch.change_times[path.next_change], path.window_end)
-    if tables.watched_count and not tables.watched_reads_state:
-        breakpoint_time = min(breakpoint_time, path.crossing)
-    limit = launch.horizon
-    if breakpoint_time <= limit:
-        limit = math.nextafter(breakpoint_time, -math.inf)
-    steps = min(
-        _steps_until(lanes, lane, limit),
-        tables.max_events - path.event_count - 1,
-        tables.max_interval_events - (path.event_count - path.interval_start),
-    )
+    if path.status != RUNNING:  # it failed at its queue
+        return False
+    limit = time_limit(launch, path)
+    steps = min(_steps_until(lanes, lane, limit), most_steps(launch, path))
     if tables.watched_reads_state:
         steps = steps_before_stop(launch, lanes, path, lane, steps)
     last = steps * lanes.row + lane
@@ -183,6 +199,8 @@ def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
         _record(launch, lanes, path, lane, steps, until)
     elif launch.times[path.next_sample] < until:
         _record_counts(launch, lanes, path, lane, steps, until)
+    if lanes.delayed_steps[lane]:
+        uncount_delayed(lanes, path, lane)
     path.event_count += steps
     path.clock = history[last + CLOCK]
     if steps:
@@ -192,7 +210,7 @@ def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
         for word in range(2):
             path.draw_stream[word] = lanes.draw_streams[stream_at(steps, lane) + word]
     if ending != RUNNING:
-        _leave(launch, lanes, path, last)
+        copy_counts(launch, lanes, path, last)
         if ending == HORIZON:
             path.last_active = launch.horizon
         finish(launch, path, ending, path.last_active, launch.horizon)
@@ -204,20 +222,10 @@ def _follow(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
         fits &= history[cell + last] < LARGEST_COUNT
     if steps == lanes.block and fits:
         return True
-    _leave(launch, lanes, path, last)
-    if not lanes.plain:
+    copy_counts(launch, lanes, path, last)
+    if not (lanes.plain or launch.fault_kind):  # a second fault would be lost, so the step waits
         direct_step(launch, path)
     return _enter(launch, lanes, path, lane)
-
-
-@jit
-def _leave(launch: Launch, lanes: Lanes, path: Path, cell: int) -> None:
-    """Copy the counts in a row of a lane to its path."""
-    for species in range(launch.tables.species_count):
-        path.values[species] = lanes.history[cell + COUNTS + species * LANES]
-        path.counts[species] = int(path.values[species])
-    path.values[launch.tables.time] = path.clock
-    path.epoch += 1
 
 
 @jit
@@ -271,7 +279,7 @@ def _record(launch: Launch, lanes: Lanes, path: Path, lane: int, steps: int, unt
         if not time < until:
             break
         if tables.derived_count or tables.argument_count:
-            _leave(launch, lanes, path, step * row + lane)
+            copy_counts(launch, lanes, path, step * row + lane)
             sample_before(launch, path, after(time))
         else:
             _record_counts(launch, lanes, path, lane, steps, after(time))

@@ -95,6 +95,12 @@ def first_place(queue: Queue) -> int:
 
 
 @inline
+def first_cause(queue: Queue) -> int:
+    """Return the cause of the entry that is due first."""
+    return queue.entries[first_place(queue)].order >> SEQUENCE_BITS
+
+
+@inline
 def _key(queue: Queue, place: int) -> int:
     """Return the key of the entry at a place."""
     bits = bits_of(queue.entries[place].time + 0.0)  # the sum turns -0.0 into 0.0
