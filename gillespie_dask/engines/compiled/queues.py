@@ -11,6 +11,7 @@ from gillespie_dask.engines.compiled.structures import (
     Cohort,
     CohortList,
     Entry,
+    EntryDetails,
     Path,
     Pool,
     Queue,
@@ -24,11 +25,12 @@ from gillespie_dask.typedefs import Ints
 
 # A path starts again after each growth, and memory costs nothing until it is written to.
 _FIRST_CAPACITY = 4096
+_MOST_FORESEEN = 2**17
 _GROWTH = 8
 _NEAR_STEPS = 256
 _MOST_RINGS = 4096
 _PADDING = 72  # items after each queue's share, so that the shares use different sets of the cache
-_ENTRY_BYTES = 88  # with its part of the tree, and its places among the members of a pool
+_ENTRY_BYTES = 80  # with its part of the tree, and its places among the members of a pool
 
 
 class QueueMemory:
@@ -89,13 +91,15 @@ class QueueMemory:
         capacity = int(rows.capacity[queues].max())
         members = int(rows.members_capacity[queues].max())
         if needed > capacity:
-            capacity = self._capacity_for(needed, max(_GROWTH * size, 2 * needed), len(queues))
+            ample = max(_GROWTH * size, 2 * needed, self._foreseen(counts))
+            capacity = self._capacity_for(needed, ample, len(queues))
             members = max(members, 4 * capacity)
         else:
             members *= _GROWTH
         nodes = max(4 * capacity, 2 * FEWEST_LEAVES)
         parts = {
             "entries": Entry(len(queues) * (capacity + _PADDING)),
+            "details": EntryDetails(len(queues) * (capacity + _PADDING)),
             "tree": np.empty((len(queues), nodes + _PADDING), np.int64),
             "members": np.empty((len(queues), members + _PADDING), np.int64),
             "cohorts": Cohort(len(queues) * capacity * self._tables.in_steps),
@@ -112,6 +116,12 @@ class QueueMemory:
         if tables.in_steps or not tables.stay_pool_count:
             return 0
         return int(sum(counts[rows_of(tables.pools).species].tolist()))
+
+    def _foreseen(self, counts: Ints) -> int:
+        """Return the room to make beforehand, since everyone may come to stay in a species."""
+        if self._tables.in_steps or not self._tables.stay_pool_count:
+            return 0
+        return int(min(counts.sum(dtype=float), _MOST_FORESEEN))
 
     def _capacity_for(self, needed: int, ample: int, queues: int) -> int:
         """Return the ample capacity, or else less if the machine's memory has no room for it."""

@@ -20,6 +20,7 @@ from gillespie_dask.distributions.samplers import (
     counts,
     departures,
     quantiles,
+    stages,
     urn,
 )
 from gillespie_dask.distributions.samplers.stream import Stream, next_exponential, next_uniform
@@ -48,7 +49,7 @@ def _adopt_all() -> None:
     """Make every sampler and density callable from kernels."""
     substitute(next_uniform, draw_uniform)
     substitute(next_exponential, draw_exponential)
-    samplers = arithmetic, cohorts, continuous, counts, departures, quantiles, urn
+    samplers = arithmetic, cohorts, continuous, counts, departures, quantiles, stages, urn
     for module in (*samplers, terms, real_densities, count_densities, truncation):
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:

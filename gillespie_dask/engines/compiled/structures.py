@@ -9,7 +9,7 @@ from gillespie_dask.jit.structs import Short, Struct, element_of
 from gillespie_dask.problem.results.outputs import OUTPUTS
 from gillespie_dask.problem.state.grid import StepGrid
 from gillespie_dask.problem.state.states import ARRAY_TYPES, FIELDS, ON_PATH
-from gillespie_dask.typedefs import Floats, Ints
+from gillespie_dask.typedefs import Floats, Ints, Words
 
 POWER_BITS = 12  # a path remembers 2**POWER_BITS results of `^`
 FAILED = 4  # a path's status, beside RUNNING and the terminations
@@ -75,6 +75,8 @@ class SavedEntries(Struct):
     width: int
     only_cause: int
     is_kept: int
+    private_until: float
+    own_after: float  # a state whose clock is past this has entries that this launch's filter saved
     block_address: int
     block_cells: int
     used_cells: int
@@ -148,10 +150,14 @@ class Entry(Struct):
 
     time: float
     order: int  # among those of the same time
+
+
+class EntryDetails(Struct):
+    """The rest of an entry, which most models do not need."""
+
     value: float
     assignment: Short
-    pool: Short
-    member: Short  # its place in the pool, or once it is removed the next free place
+    member: Short  # its place in its pool
 
 
 class Pool(Struct):
@@ -182,10 +188,25 @@ class CohortList(Struct):
     table: Floats  # see samplers/cohorts.py; stays that compete use the table of the first
 
 
+class Stages(Struct):
+    """Those in a pool whose stays are kept in stages; see samplers/stages.py."""
+
+    sizes: Floats  # by stage
+    depth: int  # the stages after this one are empty
+    size: int  # of all together
+    chance: float  # that one of them goes down a stage in a step
+    shape: float  # this and the rest describe the stay of the last who entered the pool
+    mean: float
+    entry_chance: float  # 0 if that stay has no stages
+    shares: Floats
+
+
 class Queue(Struct):
     """All that is pending on a path. See `stepping/pending`, whose files work on it."""
 
     entries: Entry
+    details: EntryDetails
+    keeps_details: int  # and the members of its pools
     places_used: int  # those from here on have never held an entry
     free_place: int
     tree: Ints
@@ -206,6 +227,9 @@ class Queue(Struct):
     lists: CohortList  # for each completion
     laws: Floats  # scratch: the distributions of the waits that compete for one individual
     waits: StayRow
+    stages: Stages  # for each pool of stays
+    spare_sizes: Floats  # scratch, for saving those
+    spare_stream: Words
 
 
 class Path(PathState):

@@ -102,6 +102,7 @@ class PoolRow(Struct):
     species: int
     stays_start: int
     stays_stop: int
+    staged_draw: int  # the row in `Tables.draws` of a stay that may have stages, or NONE
 
 
 class StayRow(Struct):
@@ -118,7 +119,7 @@ class ExtraRow(Struct):
     numbers_stop: int
     delay: int  # in `Tables.drawn_values`, or NONE
     completion: int  # with a delay, the row of `Tables.channels` that fires when it is over
-    pools_start: int  # in `Tables.touched_pools`
+    pools_start: int  # in `Tables.touched_pools`; there are none if it starts and drops no stay
     pools_stop: int
     # If all that it does to those pools is to start one stay: its completion, and its duration.
     stay: int  # else NONE
@@ -222,6 +223,7 @@ class Tables(Struct):
     first_fired_count: int
     has_draw_stream: int
     has_queue: int
+    needs_details: int  # whether any entry of the queue is an event's, or can be picked at random
     in_steps: int  # whether the method is `binomial`
     draws: DrawRow
     drawn_values: ValueRow

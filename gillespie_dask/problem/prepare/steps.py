@@ -4,7 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gillespie_dask.distributions.samplers.cohorts import ANY_OTHER, FIXED, KINDS
+from gillespie_dask.distributions.samplers.cohorts import (
+    ANY_OTHER,
+    EXPONENTIAL,
+    FIXED,
+    GAMMA,
+    KINDS,
+)
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.trees import ONE, TIME, Call, Expr, Name, names_in
 from gillespie_dask.model.network.network import Network, reachable
@@ -101,6 +107,16 @@ def is_tabulated(problem: Problem, wait: Value) -> bool:
     ]
     is_steady = read.isdisjoint({TIME.name, *set_often}) and read.isdisjoint(network.species)
     return is_steady and problem.first_event - problem.channel_count <= _MOST_TABLES
+
+
+def may_have_stages(problem: Problem, wait: Value) -> bool:
+    """Return True if binomial steps keep a species' only stay in stages while its shape is whole.
+
+    A register carries stays from one species to another, for which their ends must be known.
+    """
+    if not is_tabulated(problem, wait) or problem.network.has_registers:
+        return False
+    return law_kind(problem, wait) in (EXPONENTIAL, GAMMA) and isinstance(wait.formula, Name)
 
 
 def _is_linear(formula: Expr, name: str) -> bool:

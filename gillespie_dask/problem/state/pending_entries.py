@@ -28,7 +28,7 @@ WHOLE_ENTRY = 4
 # Takes the bytes that are wanted and those already held, and raises if there is no room for them.
 CheckGrowth: TypeAlias = Callable[[int, int], None]
 
-_LEAST_BLOCK_CELLS = 2**16
+_LEAST_BLOCK_CELLS = 2**18
 _LEAST_BLOCK_CELLS_PER_PATH = 8  # so that looking for unused blocks costs less than filling one
 _BLOCKS_FOR_ALL_ENTRIES = 16
 
@@ -48,6 +48,9 @@ class Pending:
         # For each path, the address of its block, and the cell there at which its entries begin.
         self.places = np.zeros((len(counts), 2), np.int64)
         self.kept = True  # if not, an engine drops what is pending when a path ends
+        # Entries that are saved before this time are only read by the engine. It may then leave
+        # them out of order, and keep stays in stages, each with its chance in place of a time.
+        self.private_until = -np.inf
         self.check_growth: CheckGrowth = allow_any
         self._blocks: dict[int, Floats] = {}  # by address
         self._open_blocks: dict[object, int] = {}  # the address that each writer is filling
@@ -106,7 +109,6 @@ class Pending:
 
         Other writers may be at work, but they move a path only into a block that is open.
         """
-        addresses = np.fromiter(self._blocks, np.int64)
-        unused = addresses[~np.isin(addresses, self.places[self.counts > 0, 0])]
-        for address in set(unused.tolist()) - set(self._open_blocks.values()):
+        used = np.unique(self.places[self.counts > 0, 0]).tolist()
+        for address in self._blocks.keys() - used - set(self._open_blocks.values()):
             del self._blocks[address]

@@ -126,7 +126,7 @@ def branching(history: Floats, streams: Words, step: int, lane: int) -> None:
 {lines}
 """
 _BRANCH = "for one in range(lane, min(lane + WIDTH, live)): branching(cells, streams, step, one)"
-_FOLLOW_QUEUES = "call_kernel(lanes.follow_queues, (lanes, step, lane, min(lane + WIDTH, live)))"
+_FOLLOW_QUEUES = "if lane + WIDTH >= live: call_kernel(lanes.follow_queues, (lanes, step))"
 _DRAW = "ahead[cell + WAIT + {0}], ahead[cell + PICK + {0}], {1} = draw_pair({1})"
 # This stands for a line where the next ones have to wait for a slow operation. It becomes a draw
 # for the other lanes, and a step has four of them.
@@ -311,7 +311,9 @@ class _StepWriter:
         """Write whether the step's cause is past each one: the channels, then the completions."""
         problem = self._problem
         for n in range(problem.first_event - 1):
-            is_past = f"sum{n} <= target" if n < problem.channel_count - 1 else f"completion > {n}.0"
+            is_past = (
+                f"sum{n} <= target" if n < problem.channel_count - 1 else f"completion > {n}.0"
+            )
             self._add_line(f"past{n} = {is_past}")
         counts_firings = problem.options.recorded.reaction or problem.tallies
         if counts_firings or self._has_varying_products or problem.has_queue:

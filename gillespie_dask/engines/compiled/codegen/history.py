@@ -43,6 +43,24 @@ MEMO_SIZE = 3 * MEMO_ENTRIES
 MEMO_KEY = 2.0**52  # added to a count, it gives a float whose last bits are the count's
 
 
+# The kinds of `QueueWork`. The middle three only add a wait whose arguments never change, take the
+# first entry off the queue, or do both. GENERAL stands for anything else.
+IDLE, ADDS, TAKES, REPLACES, GENERAL = range(5)
+
+
+class QueueWork(Struct):
+    """What the firing of one cause does to the queue."""
+
+    kind: int
+    pool: int  # that of the entry which it takes
+    new_cause: int  # this and the rest describe the wait that it adds
+    new_pool: int
+    is_delay: int  # and not a stay
+    sampler: int  # an address, or 0 if the wait is fixed
+    a: int  # the slots of the sampler's arguments, or of the fixed wait
+    b: int
+
+
 class Lanes(Struct):
     """A group of lanes. There are two, and one's numbers are drawn while the other steps."""
 
@@ -67,7 +85,7 @@ class Lanes(Struct):
     launch: Launch
     follow_queues: int  # the address of that function
     queue_cells: int  # where their columns begin in the history
-    changes_queue: Ints  # by cause: whether it is a completion, or starts or ends any wait
+    queue_work: QueueWork  # by cause
     delayed_steps: Words  # for each lane, a bit for each step of the block that started a delay
 
 

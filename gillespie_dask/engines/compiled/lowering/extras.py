@@ -1,5 +1,7 @@
 """The tables for draws, products whose number varies, delays and stays."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gillespie_dask.engines.compiled.lowering.assembler import Assembler
@@ -19,8 +21,19 @@ from gillespie_dask.expressions.vectors import Each, edges_of
 from gillespie_dask.jit.structs import rows_of, table
 from gillespie_dask.model.network.families import Numbering
 from gillespie_dask.problem.prepare.problem import Problem, Value
-from gillespie_dask.problem.prepare.steps import is_tabulated, law_kind
+from gillespie_dask.problem.prepare.steps import is_tabulated, law_kind, may_have_stages
 from gillespie_dask.typedefs import Ints
+
+
+class _Shortfalls(NamedTuple):
+    """Pairs of a cause and a pool, with the stays that must start there, or end if negative.
+
+    A product whose number varies counts as `VARIES`.
+    """
+
+    causes: Ints
+    pools: Ints
+    amounts: Ints
 
 
 class Extras:
@@ -47,7 +60,7 @@ class Extras:
         program = self._assembler.program
         users: dict[int, Each] = {}  # by draw: its value's number, or _value_count + its event's
         values = Rows(5)
-        draws = Rows(9)
+        draws = Rows(10)
         numbers = Numbering()
         for value, value_number in zip(problem.values, self.values, strict=True):
             users |= dict.fromkeys(value.draws, value_number)
@@ -96,17 +109,27 @@ class Extras:
         """Number the pools: the species' in the order of their first stays, then the events'."""
         problem = self._problem
         tables = self._tables
-        stays = Rows(3)
+        stays = Rows(4)
         for stay in problem.stays:
-            stays.add(stay.cause, problem.species.of(stay.species), self.values[stay.duration])
-        cause, species, duration = stays.array()[stays.array()[:, 0].argsort()].T
+            stays.add(
+                stay.cause,
+                problem.species.of(stay.species),
+                self.values[stay.duration],
+                may_have_stages(problem, problem.values[stay.duration]),
+            )
+        cause, species, duration, may_be_staged = stays.array()[stays.array()[:, 0].argsort()].T
         staying = species[np.sort(np.unique(species, return_index=True)[1])]
         tables.pool_of_species = np.full(problem.species.count * problem.has_queue, NONE)
         tables.pool_of_species[staying] = np.arange(len(staying))
         pools = tables.pool_of_species[species]
         order = pools.argsort(kind="stable")
         edges = edges_of(np.bincount(pools))
-        tables.pools = table(PoolRow, [staying, edges[:-1], edges[1:]])
+        firsts = order[edges[:-1]]
+        is_staged = (may_be_staged[firsts] != 0) & (np.diff(edges) == 1)
+        draws = np.where(
+            is_staged, rows_of(tables.drawn_values).draws_start[duration[firsts]], NONE
+        )
+        tables.pools = table(PoolRow, [staying, edges[:-1], edges[1:], draws])
         tables.stays = table(StayRow, [cause[order], duration[order]])
         tables.pool_of_cause = np.full(self._causes * problem.has_queue, NONE)
         tables.pool_of_cause[cause] = pools
@@ -157,18 +180,26 @@ class Extras:
         edges, (self._tables.numbers,) = numbers.by_first(count)
         pools = self.first_pools[: count + 1]
         self.has_extras = np.diff(edges) + np.diff(pools) + (delays[0] != NONE) > 0
-        if problem.values:  # else no reaction has extras
-            columns = [edges[:-1], edges[1:], *delays, pools[:-1], pools[1:]]
-            self._tables.extras = table(ExtraRow, [*columns, *self._only_stays()])
+        if not problem.values:  # then no reaction has extras
+            return
+        shortfalls = self._shortfalls()
+        has_work = np.bincount(shortfalls.causes, minlength=count) > 0
+        pools_stop = np.where(has_work, pools[1:], pools[:-1])
+        columns = [edges[:-1], edges[1:], *delays, pools[:-1], pools_stop]
+        self._tables.extras = table(ExtraRow, [*columns, *self._only_stays(shortfalls)])
+        self._tables.needs_details = (
+            (shortfalls.amounts < 0).any()
+            or self.first_pools[-1] > self.first_pools[count]  # an event sets a species with stays
+            or problem.network.has_registers
+            or any(event.delay is not None for event in problem.events.values())
+        )
 
-    def _only_stays(self) -> Ints:
-        """Return the fields `stay` and `duration` of every reaction's row."""
+    def _shortfalls(self) -> _Shortfalls:
+        """Return the stays that each firing leaves a pool short of. A completion ends its own."""
         problem = self._problem
         tables = self._tables
-        only_stays = np.full((2, problem.first_event), NONE)
         if not problem.stays:
-            return only_stays
-        # How many stays each firing leaves each pool short of. A completion has ended its own.
+            return _Shortfalls(*np.zeros((3, 0), np.int64))
         shortfalls = Rows(3)
         for stay in problem.stays:
             shortfalls.add(stay.cause, problem.species.of(stay.species), 1)
@@ -183,7 +214,14 @@ class Extras:
         pairs = (causes * tables.stay_pool_count + pools)[has_pool]
         pairs, pair_numbers = np.unique(pairs, return_inverse=True)
         shortfall = np.bincount(pair_numbers, amounts[has_pool])
-        causes, pools = np.divmod(pairs, tables.stay_pool_count)
+        causes, pools = np.divmod(pairs[shortfall != 0], tables.stay_pool_count)
+        return _Shortfalls(causes, pools, shortfall[shortfall != 0].astype(np.int64))
+
+    def _only_stays(self, shortfalls: _Shortfalls) -> Ints:
+        """Return the fields `stay` and `duration` of every reaction's row."""
+        tables = self._tables
+        causes, pools, shortfall = shortfalls
+        only_stays = np.full((2, self._problem.first_event), NONE)
         rows = rows_of(tables.pools)[pools]
         starts_one = (shortfall == 1) & (rows.stays_stop == rows.stays_start + 1)
         starts_one &= np.bincount(causes, abs(shortfall))[causes] == 1

@@ -29,13 +29,13 @@ from gillespie_dask.problem.rules import MAX_CASCADE, TINY_STEP
 def complete(launch: Launch, path: Path, box: Box) -> int:
     """Do what is due first. Return its cause if it took a count out of `box`, and else NONE."""
     tables = launch.tables
-    cause, assignment, value = take_first(path)
+    cause, assignment, value = take_first(launch, path)
     path.last_active = path.clock
     if cause < tables.first_event:
         return cause if fire_with_extras(launch, path, cause, box) else NONE
     while assignment != NONE:  # the values that the event took from its trigger come first
         path.captured[assignment] = value
-        cause, assignment, value = take_first(path)
+        cause, assignment, value = take_first(launch, path)
     at_once = path.clock - path.last_arrival <= TINY_STEP * (abs(path.clock) + TINY_STEP)
     path.arrivals_at_once = path.arrivals_at_once + 1 if at_once else 0
     path.last_arrival = path.clock

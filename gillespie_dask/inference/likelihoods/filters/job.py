@@ -66,6 +66,7 @@ class FilterJob:
 
     kind: ClassVar[str] = "filter"
     store_type: ClassVar[type[Any]] = Store
+    reads_pending: ClassVar[bool] = False  # whether it reads what the last particles wait for
 
     def __init__(self, spec: FilterSpec, engine: str, defaults: Defaults | None = None) -> None:
         self.spec = spec
@@ -162,6 +163,7 @@ class FilterJob:
             bank = banks.bank(
                 bank_positions, draw_many=engine.draw_many, particles=filter_data.particles
             )
+            bank.pending.private_until = filter_data.halts[-1] if self.reads_pending else np.inf
             if EXPOSURE in out:
                 bank = with_departure_sums(bank)
             bank_results = filter_data.empty(

@@ -86,6 +86,8 @@ def _in_a_row(array: NDArray[Any]) -> NDArray[Any]:
 class _Particles(FilterJob):
     """Filters that also give their last particles: all of them, or the one that each picks."""
 
+    reads_pending = True
+
     def __init__(self, spec: FilterSpec, picks: Ints | None) -> None:
         super().__init__(spec, "auto")
         self._picks = picks

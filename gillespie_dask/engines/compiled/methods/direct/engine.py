@@ -9,11 +9,17 @@ import numpy as np
 from gillespie_dask.engines.choice import MOST_IN_LANES
 from gillespie_dask.engines.compiled.codegen.direct_steps import LaneCode, generate_lanes
 from gillespie_dask.engines.compiled.codegen.history import (
+    ADDS,
     DRAW_STREAM_WORDS,
+    GENERAL,
+    IDLE,
     LANES,
     MARK_WORDS,
+    REPLACES,
     STEPS,
+    TAKES,
     Lanes,
+    QueueWork,
 )
 from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
@@ -29,13 +35,15 @@ from gillespie_dask.jit.units import Call, load_generated
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import RUNNING, Log, Results, reset
 from gillespie_dask.problem.state.states import Bank
-from gillespie_dask.typedefs import Checkpoint, Ints
+from gillespie_dask.typedefs import Checkpoint
 
 # A total too small to invert must never fire (rule 7 in docs/methods.md). The lanes do not test
 # for one, but its event falls past any horizon within these times.
 _LARGEST_TIME_IN_LANES = 5e279
+# A step in a lane waits for the last one's work on its queue, so it takes several paths to gain.
+_FEWEST_WITH_QUEUES = 4
 # Once a path has more than this pending, one path is taken at a time, which saves memory.
-_MOST_PENDING_SIDE_BY_SIDE = 2**14
+_MOST_PENDING_SIDE_BY_SIDE = 2**16
 
 
 class DirectEngine(CompiledEngine):
@@ -90,19 +98,40 @@ class DirectEngine(CompiledEngine):
         size = step_size([*work, *((rule, {}) for rule in observed)], problem.definitions.get, most)
         return generate_lanes(self._lowered) if size <= most else None
 
-    @cached_property
-    def changes_queue(self) -> Ints:
-        """For each reaction, whether it is a completion, or starts or ends any wait."""
-        if not self.problem.has_queue:
-            return np.zeros(0, np.int64)
-        extras = rows_of(self.tables.extras)
-        changes = (extras.delay != NONE) | (extras.pools_stop > extras.pools_start)
-        changes[self.problem.channel_count :] = True
-        return np.array(changes, np.int64)
-
     def stepper(self, bank: Bank) -> "_Stepper":
         """Return a stepper for a bank of this problem."""
         return _Stepper(self, bank)
+
+
+def _queue_work(engine: DirectEngine) -> QueueWork:
+    """Return what each reaction does to the queue. The tables must have the samplers' addresses."""
+    tables = engine.tables
+    values = rows_of(tables.drawn_values)
+    table = QueueWork(tables.first_event)
+    for cause, (work, extra) in enumerate(zip(rows_of(table), rows_of(tables.extras), strict=True)):
+        work.kind = TAKES if cause >= tables.channel_count else IDLE
+        work.pool = tables.pool_of_cause[cause]
+        work.is_delay = extra.delay != NONE
+        keeps_pools = extra.pools_stop == extra.pools_start
+        if keeps_pools and not work.is_delay:
+            continue
+        if work.is_delay:
+            work.new_cause, value = extra.completion, values[extra.delay]
+            is_one_wait = keeps_pools
+        else:
+            work.new_cause, value = extra.stay, values[extra.duration]
+            is_one_wait = extra.stay != NONE
+        is_drawn = value.draws_stop > value.draws_start
+        # Where the steps draw too, the lanes hold the stream.
+        if not is_one_wait or value.a == NONE or (is_drawn and cast(LaneCode, engine.steps).draws):
+            work.kind = GENERAL
+            continue
+        work.kind = REPLACES if work.kind == TAKES else ADDS
+        work.new_pool = tables.pool_of_cause[work.new_cause]
+        work.sampler = rows_of(tables.draws)[value.draws_start].sampler if is_drawn else 0
+        work.a = value.a
+        work.b = value.b
+    return table
 
 
 class _Stepper(CompiledStepper):
@@ -113,7 +142,8 @@ class _Stepper(CompiledStepper):
     def __init__(self, engine: DirectEngine, bank: Bank) -> None:
         super().__init__(engine, bank)
         starts_too_early = bank.states.clock.min(initial=0) < -_LARGEST_TIME_IN_LANES
-        self._may_use_lanes = bank.generator is None and not starts_too_early
+        is_too_few = engine.problem.has_queue and len(bank.states.clock) < _FEWEST_WITH_QUEUES
+        self._may_use_lanes = bank.generator is None and not (starts_too_early or is_too_few)
         self._groups: list[Lanes] = []  # once the lanes are in use
         self._lane_queues: QueueMemory | None = None
 
@@ -152,12 +182,13 @@ class _Stepper(CompiledStepper):
         if engine.problem.has_queue:
             self._lane_queues = QueueMemory(engine.tables, self._bank.pending, 2 * LANES)
             follow_queues = engine.fixed_kernel(lane_queues.follow_queues, without, checkpoint)
+            work = engine.kernel(QueueWork, lambda: _queue_work(engine), checkpoint)
             for number, lanes in enumerate(self._groups):
                 self._lane_queues.give_to(lanes.paths, number * LANES)
                 lanes.launch = self.launch
                 lanes.follow_queues = follow_queues.address
                 lanes.queue_cells = lanes.row * (STEPS + 1)
-                lanes.changes_queue = engine.changes_queue
+                lanes.queue_work = work
         return kernel.bind(self.launch, *self._groups)
 
     def _grow_queue(self, out: Results) -> bool:

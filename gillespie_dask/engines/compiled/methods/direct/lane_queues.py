@@ -10,13 +10,18 @@ import math
 from numpy import uint64
 
 from gillespie_dask.engines.compiled.codegen.history import (
+    ADDS,
     CHANNEL,
     CLOCK,
     DUE_CAUSE,
     DUE_TIME,
+    GENERAL,
+    IDLE,
     LAST_TIME,
     MOST_STEPS,
+    TAKES,
     Lanes,
+    QueueWork,
     copy_counts,
     most_steps,
     stream_at,
@@ -24,12 +29,23 @@ from gillespie_dask.engines.compiled.codegen.history import (
 )
 from gillespie_dask.engines.compiled.stepping.chance import drawn_delay_inline
 from gillespie_dask.engines.compiled.stepping.completing import follow_stays
-from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending, start_wait
-from gillespie_dask.engines.compiled.stepping.pending.queue import first_cause, first_place, remove
+from gillespie_dask.engines.compiled.stepping.pending.delays import (
+    save_pending,
+    start_wait,
+    take_first,
+)
+from gillespie_dask.engines.compiled.stepping.pending.queue import (
+    cause_at,
+    first_place,
+    has_room_at_hand,
+    insert,
+    remove,
+    replace_first,
+)
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
-from gillespie_dask.jit.intrinsics import leading_zeros
-from gillespie_dask.jit.units import export, inline
+from gillespie_dask.jit.intrinsics import call_for_float, leading_zeros
+from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.results.outputs import RUNNING
 
 
@@ -49,41 +65,79 @@ def _show_first_due(lanes: Lanes, path: Path, lane: int) -> None:
     """Put the time and the cause of the queue's first entry where the generated code reads them."""
     lanes.history[lanes.queue_cells + DUE_TIME + lane] = path.next_due
     if path.queue.size:
-        lanes.history[lanes.queue_cells + DUE_CAUSE + lane] = first_cause(path.queue)
+        cause = cause_at(path.queue, first_place(path.queue))
+        lanes.history[lanes.queue_cells + DUE_CAUSE + lane] = cause
 
 
 @export
-def follow_queues(lanes: Lanes, step: int, first: int, end: int) -> int:
-    """Bring the queues of the lanes from `first` up to `end` past one step of the block."""
+def follow_queues(lanes: Lanes, step: int) -> int:
+    """Bring the queue of every live lane past one step of the block."""
+    launch = lanes.launch
     history = lanes.history
-    for lane in range(first, end):
-        now = step * lanes.row + lane
-        cause = int(history[now + CHANNEL])
-        if not lanes.changes_queue[cause]:
+    queue_work = lanes.queue_work
+    now = step * lanes.row
+    new = now + lanes.row
+    cells = lanes.queue_cells
+    for lane in range(lanes.live):
+        cause = int(history[now + CHANNEL + lane])
+        work = queue_work[cause]
+        if work.kind == IDLE:
             continue
-        clock = history[now + lanes.row + CLOCK]
-        cells = lanes.queue_cells + lane
-        is_accepted = (clock <= history[cells + LAST_TIME]) & (step < history[cells + MOST_STEPS])
-        if is_accepted and not _follow_queue(lanes.launch, lanes, lane, step, cause):
-            history[now + lanes.row + CLOCK] = math.nan
+        clock = history[new + CLOCK + lane]
+        is_in_time = clock <= history[cells + LAST_TIME + lane]
+        if not (is_in_time & (step < history[cells + MOST_STEPS + lane])):
+            continue
+        if launch.fault_kind:  # a second fault would be lost, so this step waits for the next block
+            history[new + CLOCK + lane] = math.nan
+            continue
+        path = lanes.paths[lanes.order[lane]]
+        path.clock = clock
+        if work.kind == GENERAL or not _work_quickly(launch, path, work):
+            _work_in_general(launch, lanes, lane, step, cause)
+        if work.is_delay:
+            lanes.delayed_steps[lane] |= uint64(1) << uint64(step)
+        _show_first_due(lanes, path, lane)
     return 0
 
 
 @inline
-def _follow_queue(launch: Launch, lanes: Lanes, lane: int, step: int, cause: int) -> bool:
-    """Do to a lane's queue what `fire_with_extras` would. Return False if the step is not taken."""
-    if launch.fault_kind:  # a second fault would be lost, so this step waits for the next block
+def _work_quickly(launch: Launch, path: Path, work: QueueWork) -> bool:
+    """Do work that needs no counts. If it might fail, do nothing and return False."""
+    queue = path.queue
+    if work.kind == TAKES:
+        remove(path, first_place(queue), work.pool)
+        return True
+    is_too_long = (launch.drops_runaways != 0) & (queue.size >= launch.tables.max_interval_events)
+    if is_too_long or not has_room_at_hand(queue, work.new_pool):
         return False
+    stream = path.draw_stream
+    wait = path.values[work.a]
+    if work.sampler:
+        high, low = stream[0], stream[1]
+        wait = call_for_float(work.sampler, (stream, wait, path.values[work.b], 0.0))
+        if not 0 <= wait < math.inf:
+            stream[0], stream[1] = high, low
+    if not 0 <= wait < math.inf:
+        return False
+    if work.kind == ADDS:
+        insert(path, path.clock + wait, work.new_cause, NONE, 0.0, work.new_pool)
+    else:
+        replace_first(path, work.pool, path.clock + wait, work.new_cause, work.new_pool)
+    return True
+
+
+@jit
+def _work_in_general(launch: Launch, lanes: Lanes, lane: int, step: int, cause: int) -> None:
+    """Do to a lane's queue what `fire_with_extras` would. If that fails, cut the lane short."""
     path = lanes.paths[lanes.order[lane]]
     extra = launch.tables.extras[cause]
     now = step * lanes.row + lane
-    path.clock = lanes.history[now + lanes.row + CLOCK]
     stream = stream_at(step + 1, lane)
     if lanes.draws:
         for word in range(2):
             path.draw_stream[word] = lanes.draw_streams[stream + word]
     if cause >= launch.tables.channel_count:
-        remove(path, first_place(path.queue))
+        take_first(launch, path)
     delay = 0.0
     if extra.delay != NONE:
         copy_counts(launch, lanes, path, now)
@@ -91,13 +145,12 @@ def _follow_queue(launch: Launch, lanes: Lanes, lane: int, step: int, cause: int
     copy_counts(launch, lanes, path, now + lanes.row)
     if extra.delay != NONE and path.status == RUNNING:
         start_wait(launch, path, path.clock + delay, extra.completion)
-        lanes.delayed_steps[lane] |= uint64(1) << uint64(step)
     follow_stays(launch, path, cause)
     if lanes.draws:
         for word in range(2):
             lanes.draw_streams[stream + word] = path.draw_stream[word]
-    _show_first_due(lanes, path, lane)
-    return path.status == RUNNING
+    if path.status != RUNNING:
+        lanes.history[now + lanes.row + CLOCK] = math.nan
 
 
 @export

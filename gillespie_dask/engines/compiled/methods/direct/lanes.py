@@ -118,10 +118,10 @@ def _follow_all(launch: Launch, lanes: Lanes) -> None:
 @jit
 def _enter(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
     """Put a path on the first row of a lane, if it can go on there."""
-    fits = _fits(launch, path)
+    fits = _fits(launch, lanes, path)
     while not (fits or lanes.plain or launch.paused) and path.status == RUNNING:
         direct_step(launch, path)
-        fits = _fits(launch, path)
+        fits = _fits(launch, lanes, path)
     if path.is_unsaved:
         save_ended(launch, path)
     history = lanes.history
@@ -134,19 +134,20 @@ def _enter(launch: Launch, lanes: Lanes, path: Path, lane: int) -> bool:
 
 
 @jit
-def _fits(launch: Launch, path: Path) -> bool:
+def _fits(launch: Launch, lanes: Lanes, path: Path) -> bool:
     """Return True if a path can go into a lane.
 
     It needs counts that floats hold, no `lead`, and a thinning window that is open. If there are
     conditions on time alone, `direct_step` must have found their next change. A completion
-    that is due now, or when nothing can fire, takes no draws, which is not so in a lane.
+    that is due now, or when nothing can fire, takes no draws, which is not so in a lane. And a
+    path that runs alone, since its queue is long, is faster from tables.
     """
     fits = (path.lead == 0) & (path.clock < path.window_end)
     if launch.tables.watched_count and not launch.tables.watched_reads_state:
         fits &= path.clock < path.crossing
     if launch.tables.has_queue:
         could_fire = path.sums[launch.tables.channel_count - 1] > 0  # at the last `direct_step`
-        fits &= (path.clock < path.next_due) & could_fire
+        fits &= (path.clock < path.next_due) & could_fire & (lanes.width > 1)
     if launch.tables.thinned:
         fits &= path.values[launch.tables.window] < path.values[launch.tables.window + 1]
     for species in range(launch.tables.species_count):

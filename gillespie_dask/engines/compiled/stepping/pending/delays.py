@@ -13,12 +13,16 @@ from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
     start_cohorts,
 )
 from gillespie_dask.engines.compiled.stepping.pending.queue import (
-    SEQUENCE_BITS,
+    append,
+    append_saved,
     begin_saving,
+    build_tree,
+    cause_at,
     clear,
     first_place,
     push,
     remove,
+    save_as_they_lie,
     save_entry,
     saved_entry,
 )
@@ -27,6 +31,7 @@ from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.results.outputs import RUNNING
 
 
 @export
@@ -50,13 +55,15 @@ def start_wait(launch: Launch, path: Path, time: float, cause: int) -> None:
 
 
 @inline
-def take_first(path: Path) -> tuple[int, int, float]:
+def take_first(launch: Launch, path: Path) -> tuple[int, int, float]:
     """Remove the entry that is due first, and return its cause, assignment and value."""
-    place = first_place(path.queue)
-    entry = path.queue.entries[place]
-    contents = entry.order >> SEQUENCE_BITS, entry.assignment, entry.value
-    remove(path, place)
-    return contents
+    queue = path.queue
+    place = first_place(queue)
+    cause = cause_at(queue, place)
+    assignment = queue.details[place].assignment if queue.keeps_details else NONE
+    value = queue.details[place].value if queue.keeps_details else 0.0
+    remove(path, place, launch.tables.pool_of_cause[cause])
+    return cause, assignment, value
 
 
 @export
@@ -64,7 +71,7 @@ def cancel(path: Path, pool: int) -> None:
     """Remove all the entries of a pool from the queue."""
     queue = path.queue
     while queue.pools[pool].size:
-        remove(path, queue.members[queue.pools[pool].start])
+        remove(path, queue.members[queue.pools[pool].start], pool)
 
 
 @export
@@ -93,11 +100,11 @@ def move_stays(launch: Launch, path: Path, leaving: int, arriving: int, count: i
             while count and may_go_on(launch, path):
                 place = _random_member(path, source)
                 time = path.queue.entries[place].time
-                cause = path.queue.entries[place].order >> SEQUENCE_BITS
+                cause = cause_at(path.queue, place)
                 kind = 0
                 while tables.stays[old.stays_start + kind].cause != cause:
                     kind += 1
-                remove(path, place)
+                remove(path, place, source)
                 new_cause = tables.stays[new.stays_start + kind].cause
                 push(launch, path, time, new_cause, NONE, 0.0, target)
                 count -= 1
@@ -115,9 +122,10 @@ def _match(launch: Launch, path: Path, index: int) -> None:
     pool = path.queue.pools[index]
     count = path.counts[launch.tables.pools[index].species]
     while pool.size < count and may_go_on(launch, path):
-        _enter(launch, path, index, math.inf, NONE)
+        time, cause = _earliest_stay(launch, path, index, math.inf, NONE)
+        push(launch, path, time, cause, NONE, 0.0, index)
     while pool.size > count and not is_interrupted(launch, path):
-        remove(path, _random_member(path, index))
+        remove(path, _random_member(path, index), index)
 
 
 @jit
@@ -128,8 +136,13 @@ def _random_member(path: Path, index: int) -> int:
 
 
 @inline
-def _enter(launch: Launch, path: Path, pool: int, time: float, cause: int) -> None:
-    """Queue an individual's earliest stay. If it has one, `cause`, it draws only those added."""
+def _earliest_stay(
+    launch: Launch, path: Path, pool: int, time: float, cause: int
+) -> tuple[float, int]:
+    """Draw an individual's stays, and return the time and the cause of the earliest.
+
+    If it has one already, with this `time` and `cause`, it draws only those that are new.
+    """
     tables = launch.tables
     is_new = cause == NONE
     for row in range(tables.pools[pool].stays_start, tables.pools[pool].stays_stop):
@@ -139,7 +152,7 @@ def _enter(launch: Launch, path: Path, pool: int, time: float, cause: int) -> No
             if due < time or cause == NONE:
                 time = due
                 cause = stay.cause
-    push(launch, path, time, cause, NONE, 0.0, pool)
+    return time, cause
 
 
 @export
@@ -147,12 +160,32 @@ def load_pending(launch: Launch, path: Path) -> None:
     """Fill the queue with the entries that the bank holds for the path."""
     tables = launch.tables
     queue = path.queue
-    clear(queue)
     path.is_unsaved = 1
     path.last_arrival = -math.inf
     path.arrivals_at_once = 0
+    clear(queue)
     for index in range(tables.pool_count):
         queue.pools[index].size = queue.pools[index].capacity = 0
+    # States from another run may have more stays than individuals, and the rest are then picked.
+    is_continued = (
+        launch.states.pending_count[path.row] > 0 and path.clock <= launch.saved.own_after
+    )
+    queue.keeps_details = tables.needs_details | is_continued
+    if queue.keeps_details or tables.in_steps:
+        _load_each(launch, path)
+    elif launch.states.pending_count[path.row]:
+        append_saved(launch, path)
+        for index in range(tables.stay_pool_count):
+            queue.pools[index].size = path.counts[tables.pools[index].species]
+    if path.status == RUNNING:
+        build_tree(path)
+        match_stays(launch, path, 0, tables.stay_pool_count)
+
+
+@jit
+def _load_each(launch: Launch, path: Path) -> None:
+    """Append each saved entry with its details, or take it in as a cohort."""
+    tables = launch.tables
     start = position_of(launch.grid, path.clock)
     if tables.in_steps:
         start_cohorts(launch, path, start)
@@ -163,11 +196,10 @@ def load_pending(launch: Launch, path: Path) -> None:
         pool = tables.pool_of_cause[cause]
         if tables.in_steps and cause < tables.first_event:
             load_cohort(launch, path, start, time, cause, int(value) + 1)
-        elif pool != NONE and pool < tables.stay_pool_count:
-            _enter(launch, path, pool, time, cause)
-        else:
-            push(launch, path, time, cause, assignment, value, pool)
-    match_stays(launch, path, 0, tables.stay_pool_count)
+            continue
+        if pool != NONE and pool < tables.stay_pool_count:
+            time, cause = _earliest_stay(launch, path, pool, time, cause)
+        append(launch, path, time, cause, assignment, value, pool)
 
 
 @export
@@ -179,10 +211,15 @@ def save_pending(launch: Launch, path: Path) -> None:
         if not begin_saving(launch, path.row, size):
             fail(launch, path, Kind.NO_ROOM_TO_SAVE, size, 0.0)
             return
-        while queue.size and not is_interrupted(launch, path):
-            time = path.next_due
-            cause, assignment, value = take_first(path)
-            save_entry(launch, time, cause, assignment, value)
+        if launch.horizon < launch.saved.private_until and not (
+            queue.keeps_details or launch.tables.in_steps
+        ):
+            save_as_they_lie(launch, queue)  # their order changes no path
+        else:
+            while queue.size and not is_interrupted(launch, path):
+                time = path.next_due
+                cause, assignment, value = take_first(launch, path)
+                save_entry(launch, time, cause, assignment, value)
         if queue.cohort_count:
             save_cohorts(launch, path)
     launch.states.pending_count[path.row] = size

@@ -6,7 +6,8 @@ its leaf to the root. Unlike a heap, that has no branch to mispredict, and moves
 is one integer, a *key*: its high bits sort by the entry's time, and its low bits are the place.
 
 An entry may belong to a *pool*: the individuals that stay in one species, or the firings of one
-event that can be cancelled. A pool lists its entries' places, so one can be picked.
+event that can be cancelled. A pool lists its entries' places, so one can be picked. Those lists
+and the values of delayed events are the *details*, which a queue only keeps if they can be needed.
 
 Between two launches the entries lie in blocks of the bank's `Pending`.
 """
@@ -25,6 +26,7 @@ from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT, TIME_ALO
 
 SEQUENCE_BITS = 38  # an entry's order is its cause, and below that a count of the entries so far
 FEWEST_LEAVES = 64
+_FREE = -(2**62)  # the order at a free place is this plus the next free place
 _ROOT = 1  # the children of node n are 2n and 2n + 1
 _ALL_BUT_SIGN = 2**63 - 1
 _INFINITE_KEY = 0x7FF0_0000_0000_0000
@@ -46,46 +48,115 @@ def push(
     launch: Launch, path: Path, time: float, cause: int, assignment: int, value: float, pool: int
 ) -> None:
     """Add an entry to the queue and to its pool, or fail the path if the queue is full."""
+    if _has_room(launch, path, pool):
+        insert(path, time, cause, assignment, value, pool)
+
+
+@inline
+def insert(path: Path, time: float, cause: int, assignment: int, value: float, pool: int) -> None:
+    """Add an entry to the queue and to its pool, which must both have room."""
     queue = path.queue
-    if queue.size == queue.capacity or (pool != NONE and not _make_room(queue, queue.pools[pool])):
-        fail(launch, path, Kind.QUEUE_FULL, queue.size, 0.0)
-        return
     place = _take_place(queue)
     queue.size += 1
-    queue.sequence += 1
-    new = queue.entries[place]
-    new.time = time
-    new.order = cause << SEQUENCE_BITS | queue.sequence
-    new.assignment = assignment
-    new.value = value
-    new.pool = pool
-    if pool != NONE:
-        members = queue.pools[pool]
-        new.member = members.size
-        queue.members[members.start + members.size] = place
-        members.size += 1
-    _climb(queue, place)
+    _write(queue, place, time, cause, assignment, value, pool)
+    key = _key(queue, place)
+    if queue.leaves > _LEAVES_IN_CACHE:
+        _climb(queue, place, key)
+    else:
+        _replay(queue, place, key)
     path.next_due = min(path.next_due, time)
 
 
 @inline
-def remove(path: Path, place: int) -> None:
+def append(
+    launch: Launch, path: Path, time: float, cause: int, assignment: int, value: float, pool: int
+) -> None:
+    """Add an entry as `push` does, to a queue that has only been cleared and appended to.
+
+    The tree is left as it is, so `build_tree` must follow the last entry.
+    """
+    queue = path.queue
+    if _has_room(launch, path, pool):
+        _write(queue, queue.size, time, cause, assignment, value, pool)
+        queue.size += 1
+
+
+@inline
+def build_tree(path: Path) -> None:
+    """Put all the entries that have been appended in order."""
+    queue = path.queue
+    if queue.size:
+        queue.places_used = queue.size
+        _fill_tree(queue, max(1 << 64 - leading_zeros(queue.size), FEWEST_LEAVES))
+        path.next_due = queue.entries[first_place(queue)].time
+
+
+@inline
+def remove(path: Path, place: int, pool: int) -> None:
     """Take the entry at a place out of the queue and out of its pool."""
     queue = path.queue
-    entry = queue.entries[place]
-    if entry.pool != NONE:  # its pool's last member takes its place there
-        pool = queue.pools[entry.pool]
-        pool.size -= 1
-        last = queue.members[pool.start + pool.size]
-        queue.members[pool.start + entry.member] = last
-        queue.entries[last].member = entry.member
+    _leave_pool(queue, place, pool)
     queue.size -= 1
-    entry.member = queue.free_place
+    queue.entries[place].order = _FREE + queue.free_place
     queue.free_place = place
-    _replay(queue, place)
-    path.next_due = queue.entries[first_place(queue)].time if queue.size else math.inf
-    if queue.leaves > _LEAVES_IN_CACHE:
-        _fetch_successor(queue, place)
+    first = _replay(queue, place, _empty_key(queue.leaves, place))
+    path.next_due = queue.entries[first].time if queue.size else math.inf
+    _fetch_successor(queue, place)
+
+
+@inline
+def replace_first(path: Path, old_pool: int, time: float, cause: int, pool: int) -> None:
+    """Remove the first entry and insert a reaction's, with one pass through the tree for both."""
+    queue = path.queue
+    place = first_place(queue)
+    _leave_pool(queue, place, old_pool)
+    _write(queue, place, time, cause, NO_ASSIGNMENT, 0.0, pool)
+    path.next_due = queue.entries[_replay(queue, place, _key(queue, place))].time
+    _fetch_successor(queue, place)
+
+
+@inline
+def _write(
+    queue: Queue, place: int, time: float, cause: int, assignment: int, value: float, pool: int
+) -> None:
+    """Write an entry at a place, and add it to its pool."""
+    queue.sequence += 1
+    entry = queue.entries[place]
+    entry.time = time
+    entry.order = cause << SEQUENCE_BITS | queue.sequence
+    if queue.keeps_details:
+        queue.details[place].assignment = assignment
+        queue.details[place].value = value
+    if pool != NONE:
+        _join_pool(queue, place, queue.pools[pool])
+
+
+@inline
+def _join_pool(queue: Queue, place: int, pool: Pool) -> None:
+    """Make the entry at a place the last member of a pool, which must have room for it."""
+    if queue.keeps_details:
+        queue.details[place].member = pool.size
+        queue.members[pool.start + pool.size] = place
+    pool.size += 1
+
+
+@inline
+def _leave_pool(queue: Queue, place: int, index: int) -> None:
+    """Take the entry at a place out of its pool, if it has one. The last member fills the gap."""
+    if index != NONE:
+        pool = queue.pools[index]
+        pool.size -= 1
+        if queue.keeps_details:
+            member = queue.details[place].member
+            last = queue.members[pool.start + pool.size]
+            queue.members[pool.start + member] = last
+            queue.details[last].member = member
+
+
+@inline
+def cause_at(queue: Queue, place: int) -> int:
+    """Return the cause of the entry at a place."""
+    return queue.entries[place].order >> SEQUENCE_BITS
 
 
 @inline
@@ -95,23 +166,23 @@ def first_place(queue: Queue) -> int:
 
 
 @inline
-def first_cause(queue: Queue) -> int:
-    """Return the cause of the entry that is due first."""
-    return queue.entries[first_place(queue)].order >> SEQUENCE_BITS
-
-
-@inline
 def _key(queue: Queue, place: int) -> int:
     """Return the key of the entry at a place."""
-    bits = bits_of(queue.entries[place].time + 0.0)  # the sum turns -0.0 into 0.0
-    ordered = bits ^ (bits >> 63 & _ALL_BUT_SIGN)
-    return int(ordered & -queue.leaves | place)
+    return _key_of(queue.entries[place].time, queue.leaves, place)
 
 
 @inline
-def _empty_key(queue: Queue, place: int) -> int:
+def _key_of(time: float, leaves: int, place: int) -> int:
+    """Return the key for this time and place, in a tree with so many leaves."""
+    bits = bits_of(time + 0.0)  # the sum turns -0.0 into 0.0
+    ordered = bits ^ (bits >> 63 & _ALL_BUT_SIGN)
+    return int(ordered & -leaves | place)
+
+
+@inline
+def _empty_key(leaves: int, place: int) -> int:
     """Return the key of an empty leaf. It comes after every time, and is close to no other key."""
-    return _INFINITE_KEY + (place + 1) * queue.leaves + place
+    return _INFINITE_KEY + (place + 1) * leaves + place
 
 
 @inline
@@ -124,11 +195,10 @@ def _sooner(queue: Queue, leaves: int, key: int, rival: int) -> int:
 
 
 @inline
-def _climb(queue: Queue, place: int) -> None:
-    """Put a new entry in its leaf, and in each node above for as long as it wins."""
+def _climb(queue: Queue, place: int, key: int) -> None:
+    """Put a new key in its leaf, and in each node above for as long as it wins."""
     tree = queue.tree
     leaves = queue.leaves
-    key = _key(queue, place)
     node = leaves + place
     while node and _sooner(queue, leaves, key, tree[node]) == key:
         tree[node] = key
@@ -136,27 +206,29 @@ def _climb(queue: Queue, place: int) -> None:
 
 
 @inline
-def _replay(queue: Queue, place: int) -> None:
-    """Empty a leaf, and replay the matches above it."""
+def _replay(queue: Queue, place: int, key: int) -> int:
+    """Put a key in a leaf, and replay the matches above it. Return the place that wins them."""
     tree = queue.tree
     leaves = queue.leaves
     node = leaves + place
-    key = tree[node] = _empty_key(queue, place)
+    tree[node] = key
     while node > _ROOT:
         key = _sooner(queue, leaves, key, tree[node ^ 1])
         node >>= 1
         tree[node] = key
+    return key & leaves - 1
 
 
 @inline
 def _fetch_successor(queue: Queue, place: int) -> None:
-    """Fetch into the cache the entry that now leads the part of the tree which lost `place`."""
+    """Fetch into the cache the entry that now leads the part of a large tree that lost `place`."""
     leaves = queue.leaves
-    part = (leaves + place) * _FORESEEN >> 63 - leading_zeros(leaves)
-    successor = queue.tree[part] & leaves - 1
-    prefetch(queue.entries, successor)
-    for level in range(_COLD_LEVELS):
-        prefetch(queue.tree, leaves + successor >> level)
+    if leaves > _LEAVES_IN_CACHE:
+        part = (leaves + place) * _FORESEEN >> 63 - leading_zeros(leaves)
+        successor = queue.tree[part] & leaves - 1
+        prefetch(queue.entries, successor)
+        for level in range(_COLD_LEVELS):
+            prefetch(queue.tree, leaves + successor >> level)
 
 
 @inline
@@ -164,34 +236,53 @@ def _take_place(queue: Queue) -> int:
     """Return a free place. The last to be freed is taken first, since it is still in the cache."""
     place = queue.free_place
     if place != NONE:
-        queue.free_place = queue.entries[place].member
+        queue.free_place = queue.entries[place].order - _FREE
         return place
     if queue.places_used == queue.leaves:
-        _widen(queue)
+        _fill_tree(queue, max(2 * queue.leaves, FEWEST_LEAVES))
     queue.places_used += 1
     return queue.places_used - 1
 
 
 @jit
-def _widen(queue: Queue) -> None:
-    """Build a tree with twice as many leaves. Every place of the old one has an entry."""
+def _fill_tree(queue: Queue, leaves: int) -> None:
+    """Build a tree with so many leaves. Every place that has been used must have an entry."""
     tree = queue.tree
-    leaves = queue.leaves = max(2 * queue.leaves, FEWEST_LEAVES)
-    for place in range(leaves):
-        is_used = place < queue.places_used
-        tree[leaves + place] = _key(queue, place) if is_used else _empty_key(queue, place)
+    entries = queue.entries
+    used = queue.places_used
+    queue.leaves = leaves
+    for place in range(used):
+        tree[leaves + place] = _key_of(entries[place].time, leaves, place)
+    for place in range(used, leaves):
+        tree[leaves + place] = _empty_key(leaves, place)
     for node in range(leaves - 1, 0, -1):
         tree[node] = _sooner(queue, leaves, tree[2 * node], tree[2 * node + 1])
 
 
 @inline
-def _make_room(queue: Queue, pool: Pool) -> bool:
-    """Make room for one more member of a pool, and return False if there is none.
+def has_room_at_hand(queue: Queue, pool: int) -> bool:
+    """Return True if the queue and a pool, or NONE, have room for one more entry as they are."""
+    is_listed = queue.keeps_details and pool != NONE
+    if is_listed and queue.pools[pool].size == queue.pools[pool].capacity:
+        return False
+    return queue.size < queue.capacity
 
-    A full pool moves to twice the room, after all the others.
-    """
-    if pool.size < pool.capacity:
+
+@inline
+def _has_room(launch: Launch, path: Path, pool: int) -> bool:
+    """Return True if there is room for one more entry, or can be. Else fail the path."""
+    queue = path.queue
+    if likely(has_room_at_hand(queue, pool)):
         return True
+    if queue.size < queue.capacity and _move_pool(queue, queue.pools[pool]):
+        return True
+    fail(launch, path, Kind.QUEUE_FULL, queue.size, 0.0)
+    return False
+
+
+@jit
+def _move_pool(queue: Queue, pool: Pool) -> bool:
+    """Move a full pool to twice the room, after all the others. Return False if there is none."""
     capacity = 2 * pool.size + 2
     if queue.members_used + capacity > queue.members_capacity:
         return False
@@ -213,6 +304,28 @@ def saved_entry(launch: Launch, row: int, number: int) -> tuple[float, int, int,
         return block[cell], int(block[cell + 1]), int(block[cell + 2]), block[cell + 3]
     cause = saved.only_cause if saved.width == TIME_ALONE else int(block[cell + 1])
     return block[cell], cause, NO_ASSIGNMENT, 0.0
+
+
+@jit
+def append_saved(launch: Launch, path: Path) -> None:
+    """Append a path's saved entries to an empty queue with no details. Pools are left empty."""
+    queue = path.queue
+    saved = launch.saved
+    count = launch.states.pending_count[path.row]
+    if count > queue.capacity:
+        fail(launch, path, Kind.QUEUE_FULL, count - 1, 0.0)
+        return
+    width = saved.width
+    only_cause = saved.only_cause
+    cell = saved.places[2 * path.row + 1]
+    block = floats_at(saved.places[2 * path.row], cell + width * count)
+    entries = queue.entries
+    for place in range(count):
+        cause = only_cause if width == TIME_ALONE else int(block[cell + 1])
+        entries[place].time = block[cell]
+        entries[place].order = cause << SEQUENCE_BITS | place
+        cell += width
+    queue.size = queue.sequence = count
 
 
 @inline
@@ -239,3 +352,21 @@ def save_entry(launch: Launch, time: float, cause: int, assignment: int, value: 
         block[cell + 2] = assignment
         block[cell + 3] = value
     saved.used_cells += saved.width
+
+
+@inline
+def save_as_they_lie(launch: Launch, queue: Queue) -> None:
+    """Write all the entries of a queue that keeps no details, in the order of their places."""
+    saved = launch.saved
+    block = floats_at(saved.block_address, saved.block_cells)
+    entries = queue.entries
+    width = saved.width
+    cell = saved.used_cells
+    end = cell + width * queue.size
+    place = 0
+    while cell < end:  # a free place is written too, and then written over, which saves a branch
+        block[cell + width - 1] = entries[place].order >> SEQUENCE_BITS
+        block[cell] = entries[place].time
+        cell += width * (entries[place].order >= 0)
+        place += 1
+    saved.used_cells = end
