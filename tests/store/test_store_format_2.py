@@ -33,7 +33,7 @@ def padded(states):
     return states.assign(pending=states.gillespie.pending().to_xarray())
 
 
-@pytest.mark.parametrize("name", format_2.JOBS)
+@pytest.mark.parametrize("name", [name for name in format_2.JOBS if name != "fit"])
 def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
     shutil.unpack_archive(format_2.FOLDER / f"{name}.zip", store := tmp_path / "store")
     recorded = json.loads((format_2.FOLDER / f"{name}.json").read_text())
@@ -55,11 +55,30 @@ def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
         assert path.event_count == recorded["replayed_events"]
 
     larger = format_2.JOBS[name](status.replicates + 1)
-    # The sampler has since gained a limit on work, which changes no draw of so cheap a model.
-    fresh = larger.run().drop_vars(["event_limit", "abandoned", "near_limit"], errors="ignore")
+    fresh = larger.run()
     at_stops = [name for name in ("absorbed_at", "absorption_fates") if name in fresh]
     extended = larger.run(store)
     assert_values(extended, format_2.values_of(fresh.drop_vars(at_stops)))
     if at_stops:  # the store has no such record, so its paths are computed again
         assert at_stops[0] not in extended
         xr.testing.assert_equal(extended.gillespie.extinction(), fresh.gillespie.extinction())
+
+
+def test_a_fit_keeps_its_finished_chain_and_starts_the_other_again(tmp_path):
+    shutil.unpack_archive(format_2.FOLDER / "fit.zip", tmp_path)
+    recorded = json.loads((format_2.FOLDER / "fit.json").read_text())
+    assert gd.status(tmp_path).stages == ("chain 0: done", "chain 1: drawing from the priors")
+    assert_values(gd.open(tmp_path, partial=True), recorded["shown"])
+    assert gd.verify(tmp_path).faults == ()
+
+    assert gd.resume(tmp_path).sizes["chain"] == 2
+    extended = format_2.fit(3).run(tmp_path)
+    assert extended.gillespie.states().sizes["replicate"] == 60
+    # The sampler has since gained a limit on work, which changes no draw of so cheap a model.
+    fresh = format_2.fit(3).run().drop_vars(["event_limit", "abandoned", "near_limit"])
+    xr.testing.assert_equal(extended.sel(chain=[1, 2]), fresh.sel(chain=[1, 2]))
+
+    next((tmp_path / "beta").glob("c.0*")).unlink()
+    assert gd.verify(tmp_path, repair=True).damaged_shards == ((0,),)
+    assert_values(gd.open(tmp_path).sel(chain=[0]), recorded["shown"])
+    assert gd.verify(tmp_path).faults == ()

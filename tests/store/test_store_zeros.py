@@ -115,6 +115,10 @@ def test_filters_and_fits_keep_their_likelihoods(tmp_path, name):
 
     assert gd.verify(store).faults == ()
     assert total(gd.resume(store)) == pytest.approx(recorded["stored"], rel=1e-9)
-    if LARGER[name]:
+    if name == "fit":  # a new chain has today's sampler, and the store's likelihood
+        added = total(LARGER[name]().run(store).sel(chain=1))
+        assert added != pytest.approx(total(LARGER[name]().run().sel(chain=1)), rel=1e-9)
+        assert gd.verify(store).faults == ()
+    elif LARGER[name]:
         assert total(LARGER[name]().run(store)) == pytest.approx(recorded["extended"], rel=1e-9)
         assert total(LARGER[name]().run()) != pytest.approx(recorded["extended"], rel=1e-9)

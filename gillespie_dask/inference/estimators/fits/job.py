@@ -74,11 +74,11 @@ class FitJob:
         self._populations |= zip(rows, done, strict=True)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
-        draws = self._spread_draws(_EXAMINED_DRAWS)
+        draws = _spread(self.spec.draws, _EXAMINED_DRAWS)
         for row, chain in enumerate(positions[0].tolist()):
             population = self._populations[chain]
-            values = fitted_values(self.spec.priors, population.normals[draws])
-            examined = self.spec.rows(values, population.ids[draws], population.work_limit)
+            values = fitted_values(self.spec.priors, population.draws.normals[draws])
+            examined = self.spec.rows(values, population.draws.ids[draws], population.work_limit)
             results = variables.results_of(self.spec, population)
             results |= self.spec.likelihood.examine(examined, self._engine, checkpoint)
             for name, result in results.items():
@@ -86,7 +86,7 @@ class FitJob:
 
     def recheck(self, arrays: Arrays, row: int, samples: int | None) -> str | None:
         """Compute the likelihoods of some draws again, and describe the first that differs."""
-        draws = self._spread_draws(samples or self.spec.draws)
+        draws = _spread(arrays["filter_id"].shape[1], samples or self.spec.draws)
         names = variables.variable_names(self.spec)[0]
         values = [arrays[name][0, draws].reshape(len(draws), -1) for name in names]
         rows = self.spec.rows(values, arrays["filter_id"][0, draws], arrays.get("event_limit"))
@@ -110,10 +110,6 @@ class FitJob:
         results = variables.results_of(self.spec, population)
         arrays = {name: np.asarray(result)[None] for name, result in results.items()}
         return self.recheck(arrays, row, samples)
-
-    def _spread_draws(self, most: int) -> Ints:
-        """Return the places of at most so many draws, evenly spread over a chain's."""
-        return np.unique(np.linspace(0, self.spec.draws - 1, most).round().astype(np.int64))
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
         """Do nothing, since a shard is always one chain and there is no size to choose."""
@@ -167,6 +163,11 @@ class FitJob:
         """Return the posterior that users get, given results that were computed into memory."""
         schema = variables.fit_schema(self.spec, Grid(self.sizes, self.sizes), versions())
         return variables.for_users(in_memory(schema, results), self.spec, lambda: self.spec)
+
+
+def _spread(draws: int, most: int) -> Ints:
+    """Return at most so many places, evenly spread over those of a chain's draws."""
+    return np.unique(np.linspace(0, draws - 1, most).round().astype(np.int64))
 
 
 def _stored_spec(origin: InStore) -> FitSpec | None:

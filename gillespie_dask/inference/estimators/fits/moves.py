@@ -1,91 +1,92 @@
-"""Proposals that learn their shape from the population, and their Metropolis ratios.
+"""`JointMoves`: Metropolis moves of all the fitted numbers at once, which fill a stage's pool.
 
-They are Crank-Nicolson steps within a Student t (Grumitt, Karamanis and Seljak, Inverse Problems
-40:125023, 2024). The longest forgets where it began, and the shortest is a small random walk.
+The proposals come from a mixture with the population's shape. Each half of the draws takes that
+shape from the other half, so that no draw adapts to itself.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
+from gillespie_dask.inference.estimators.fits.draws import Draws, Sample
+from gillespie_dask.inference.estimators.fits.mixtures import (
+    ANYWHERE,
+    fit_mixture,
+    log_prior,
+    looking_ahead,
+    squares,
+)
+from gillespie_dask.inference.estimators.fits.population import ACCEPTING, PROPOSING, Population
 from gillespie_dask.typedefs import Floats, Ints
 
-# A step's possible lengths. At 1, a proposal does not depend on where its draw is.
-LENGTHS = np.array([1.0, 0.5, 0.2, 0.07])
-_FREEDOM = 7.0  # the degrees of freedom of the Student t
+_LENGTHS = np.array([ANYWHERE, 1.0, 0.5, 0.2, 0.07])  # of a step; see `Mixture.step`
+_LEAST_CHANCE = 0.03
+# While so many of the independent proposals would be accepted, no others are made.
+_GOOD_ACCEPTANCE = 0.15
 
 
 class Proposals(NamedTuple):
-    """A proposed move for each draw. `normals` are where the draws would go; see priors.py."""
+    """A proposed move for each draw."""
 
     normals: Floats
-    log_ratios: Floats  # of the prior and the proposal; the likelihood's is still to be added
-    kinds: Ints  # places in LENGTHS
-    squared_jumps: Floats  # in units of the population's spread
+    ids: Ints
+    kinds: Ints  # places in _LENGTHS
+    # The logarithm of the priors' density over the mixture's, at the draw and at its proposal.
+    log_ratios_before: Floats
+    log_ratios_after: Floats
+    squared_jumps: Floats  # in units of the spread of the mixture's largest component
 
 
-def propose(normals: Floats, chances: Floats, uniforms: Callable[[int], Floats]) -> Proposals:
-    """Return a proposal for each draw.
+class JointMoves:
+    """Moves every fitted number together. The methods are described in `Moves`.
 
-    `chances` are the weights with which each of LENGTHS is chosen, and `uniforms(n)` gives n random
-    numbers for each draw. Each half of the draws takes its shape from the other half, so that no
-    draw adapts to itself.
+    The population's `tuning` has the chance of each length of step.
     """
-    random_numbers = uniforms(normals.shape[1] + 2)
-    halves = np.array_split(np.arange(len(normals)), 2)
-    parts = [
-        _propose(normals[half], normals[other_half], chances, random_numbers[half])
-        for half, other_half in (halves, halves[::-1])
-    ]
-    return Proposals(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def propose(self, population: Population) -> Proposals:
+        normals = population.draws.normals
+        uniforms = population.uniforms(PROPOSING, normals.shape[1] + 3)
+        chances = population.tuning if len(population.tuning) else _LENGTHS == ANYWHERE
+        kinds = chances.cumsum()[:-1].searchsorted(uniforms[:, 0] * chances.sum())
+        proposed = np.empty_like(normals)
+        before, after, squared_jumps = np.empty((3, len(normals)))
+        halves = np.array_split(np.arange(len(normals)), 2)
+        for half, other_half in (halves, halves[::-1]):
+            others = population.draws.at(other_half)
+            mixture = fit_mixture(others.normals)
+            mixture = looking_ahead(mixture, others.normals, others.log_likelihoods)
+            old = normals[half]
+            new = proposed[half] = mixture.step(old, _LENGTHS[kinds[half]], uniforms[half, 1:])
+            before[half] = log_prior(old) - mixture.log_density(old)
+            after[half] = log_prior(new) - mixture.log_density(new)
+            jumps = mixture.standardised(new) - mixture.standardised(old)
+            squared_jumps[half] = np.minimum(squares(jumps).min(axis=0), 4 * normals.shape[1])
+        ids = population.row_ids(len(normals))
+        return Proposals(proposed, ids, kinds, before, after, squared_jumps)
+
+    def accept(self, population: Population, proposals: Proposals, tried: Draws) -> None:
+        before = Sample(population.draws, proposals.log_ratios_before)
+        before = before.heated(population.temperature)
+        after = Sample(tried, proposals.log_ratios_after).heated(population.temperature)
+        if len(independent := np.flatnonzero(_LENGTHS[proposals.kinds] == ANYWHERE)):
+            pooled = Sample(tried.at(independent), after.log_weights[independent])
+            population.pool = population.pool.with_round(pooled, before, population.log_evidence)
+        acceptance = np.exp(np.minimum(after.log_weights - before.log_weights, 0))
+        is_accepted = population.uniforms(ACCEPTING, 1)[:, 0] < acceptance
+        population.draws = population.draws.replaced(is_accepted, tried)
+        population.tuning = _better_chances(proposals, acceptance)
 
 
-def _propose(normals: Floats, others: Floats, chances: Floats, uniforms: Floats) -> Proposals:
-    """Return proposals for some draws, within a Student t that is fitted to the `others`."""
-    from scipy import special
+def _better_chances(proposals: Proposals, acceptance: Floats) -> Floats:
+    """Return new chances for the lengths, given the probability that each proposal is accepted.
 
-    centre = others.mean(axis=0)
-    factor = np.linalg.cholesky(_spread(others))
-    old = (normals - centre) @ np.linalg.inv(factor).T
-    kinds = chances.cumsum()[:-1].searchsorted(uniforms[:, 0] * chances.sum())
-    length = LENGTHS[kinds, None]
-    power = (_FREEDOM + normals.shape[1]) / 2
-    variance = (_FREEDOM + _squares(old)) / 2 / special.gammaincinv(power, uniforms[:, 1])
-    noise = np.sqrt(variance)[:, None] * special.ndtri(uniforms[:, 2:])
-    new = np.sqrt(1 - length**2) * old + length * noise
-    proposed = centre + new @ factor.T
-    log_prior_ratio = (_squares(normals) - _squares(proposed)) / 2
-    log_proposal_ratio = power * np.log((_FREEDOM + _squares(new)) / (_FREEDOM + _squares(old)))
-    return Proposals(proposed, log_prior_ratio + log_proposal_ratio, kinds, _squares(new - old))
-
-
-def _spread(normals: Floats) -> Floats:
-    """Return the covariance of the draws, shrunk towards its diagonal if few of them differ."""
-    distinct = len(np.unique(normals, axis=0))
-    size = normals.shape[1]
-    covariance = np.atleast_2d(np.cov(normals.T))
-    shrinkage = max(min(size / distinct, 1.0) ** 3, 1e-9)
-    floor = 0.1 if distinct <= 2 else 1e-24
-    spread: Floats = (1 - shrinkage) * covariance + np.diag(
-        shrinkage * covariance.diagonal() + floor
-    )
-    return spread
-
-
-def better_chances(proposals: Proposals, accepted: Floats) -> Floats:
-    """Return new weights for LENGTHS, given the probability that each proposal is `accepted`.
-
-    They favour the lengths that have moved the draws furthest, and rule none out.
+    They favour the lengths that have moved the draws furthest, and those that have not been tried.
     """
-    tried = np.bincount(proposals.kinds, minlength=len(LENGTHS))
-    moved = np.bincount(proposals.kinds, accepted * proposals.squared_jumps, len(LENGTHS))
-    gains = (moved / np.maximum(tried, 1) + 1e-9 / LENGTHS) ** 2
-    chances: Floats = gains / gains.sum() + 0.03
+    tried = np.bincount(proposals.kinds, minlength=len(_LENGTHS))
+    if tried[0] and acceptance[proposals.kinds == 0].mean() >= _GOOD_ACCEPTANCE:
+        return (_LENGTHS == ANYWHERE).astype(float)
+    moved = np.bincount(proposals.kinds, acceptance * proposals.squared_jumps, len(_LENGTHS))
+    gains = moved / np.maximum(tried, 1) + 1e-9 / np.minimum(_LENGTHS, 1)
+    gains[tried == 0] = gains.max() if tried[0] == tried.sum() else 0
+    chances: Floats = gains**2 / (gains**2).sum() + _LEAST_CHANCE
     return chances
-
-
-def _squares(rows: Floats) -> Floats:
-    """Return the squared length of each row."""
-    squares: Floats = (rows * rows).sum(axis=1)
-    return squares

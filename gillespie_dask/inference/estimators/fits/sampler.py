@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from gillespie_dask.errors import Error, SimulationError
 from gillespie_dask.inference.estimators.fits import scouts
-from gillespie_dask.inference.estimators.fits.population import DONE, Population, Unexplained
+from gillespie_dask.inference.estimators.fits.moves import JointMoves
+from gillespie_dask.inference.estimators.fits.population import DONE, Moves, Population, Unexplained
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.work import Estimates
@@ -26,6 +27,11 @@ class Sampler(NamedTuple):
     def likelihood(self) -> Likelihood:
         return self.spec.likelihood
 
+    @property
+    def moves(self) -> Moves:
+        """The moves that suit the fit."""
+        return JointMoves()
+
     def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[Population]:
         populations = [self.spec.new_population(number) for number in numbers]
         if self.spec.limits_work:
@@ -40,12 +46,13 @@ class Sampler(NamedTuple):
     def ask(self, state: Population) -> Rows | None:
         if state.phase == DONE:
             return None
-        normals, ids = state.next_rows()
-        return self.spec.rows(fitted_values(self.spec.priors, normals), ids, state.work_limit)
+        proposed = state.next_rows(self.moves)
+        values = fitted_values(self.spec.priors, proposed.normals)
+        return self.spec.rows(values, proposed.ids, state.work_limit)
 
     def tell(self, state: Population, results: Arrays) -> None:
         try:
-            state.take(Estimates.among(results), self.likelihood.work.highest_limit)
+            state.take(self.moves, Estimates.among(results), self.likelihood.work.highest_limit)
         except Unexplained:
             raise self._hopeless(state, results) from None
 
@@ -84,7 +91,8 @@ class Sampler(NamedTuple):
                 f"to see why, and move the priors away from them"
             )
             remedy = ran_away if population.abandoned == 1 else f"{remedy}. {ran_away}"
+        tried = len(population.draws.ids)
         return SimulationError(
-            f"none of {len(population.ids):,} draws from the priors could explain the data, and "
+            f"none of {tried:,} draws from the priors could explain the data, and "
             f"{how_far}. {remedy}"
         )

@@ -33,7 +33,7 @@ def first_limit(spec: FitSpec, evaluate: Evaluate) -> int:
     cheapest = spec.likelihood.for_scouting()
     count = max(spec.draws, _FEWEST_AT_FIRST)
     scouts = spec._replace(draws=count).new_population(_SCOUTING_CHAIN)
-    normals, ids = scouts.next_rows()
+    normals, ids = scouts.from_prior()
     estimates = Estimates(
         np.full(count, -np.inf), np.zeros(count, np.int64), np.ones(count, np.int64)
     )

@@ -17,7 +17,8 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import Floats, Ints
 
-# The sampler's revisions. Any change to its draws makes a new one. The first has no limit on work.
+# The sampler's revisions. Any change to its draws makes a new one. A store of the first has no room
+# for a limit on work, so the chains that it still lacks are sampled as today, but without one.
 REVISIONS = (1, 2)
 
 
@@ -51,7 +52,7 @@ class FitSpec(NamedTuple):
         """Return the population of a chain before its first round."""
         key = first_streams(self.seed, np.array([chain], np.uint64), 1, for_draws=True)[0, 2]
         size = sum(prior.target.size for prior in self.priors)
-        return Population(chain, int(key) >> 1, np.zeros((self.draws, size)))
+        return Population.new(chain, int(key) >> 1, self.draws, size)
 
     def rows(self, values: list[Floats], ids: Ints, limits: Any) -> Rows:
         """Return rows for the likelihood, given each prior's values and any limits on work."""

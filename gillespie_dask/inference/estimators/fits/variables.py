@@ -35,7 +35,7 @@ FIT = "fit"  # the attribute that marks a posterior, and leads back to its job
 _OF_CHAINS = {
     "log_evidence": (float, "log of the data's probability under the priors"),
     "log_likelihood_noise": (float, "its deviation near the posterior's centre"),
-    "move_correlation": (float, "of the draws before and after the last stage's moves"),
+    "move_correlation": (float, "of the draws with those that the last stage began with"),
     "explaining_draws": (np.int64, "draws from the priors with a likelihood above zero"),
     "distinct_draws": (np.int64, "how many of the draws differ"),
     "stages": (np.int64, "rises in temperature"),
@@ -85,7 +85,7 @@ def empty_chains(spec: FitSpec, rows: int) -> Arrays:
 
 def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
     """Return the variables of one chain, but for the likelihood's findings."""
-    values = fitted_values(spec.priors, population.normals)
+    values = fitted_values(spec.priors, population.draws.normals)
     results: dict[str, Any] = dict(zip(variable_names(spec)[0], values, strict=True))
     if spec.limits_work:
         results["event_limit"] = population.work_limit
@@ -96,11 +96,11 @@ def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
         "log_likelihood_noise": population.noise,
         "move_correlation": population.correlation,
         "explaining_draws": population.explaining,
-        "distinct_draws": len(np.unique(population.ids)),
+        "distinct_draws": len(np.unique(population.draws.ids)),
         "stages": population.stages,
         "rounds": population.round,
-        "log_likelihood": population.log_likelihoods,
-        "filter_id": population.ids,
+        "log_likelihood": population.draws.log_likelihoods,
+        "filter_id": population.draws.ids,
     }
 
 

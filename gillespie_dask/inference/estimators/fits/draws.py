@@ -1,0 +1,105 @@
+"""Draws together with their likelihoods, equally weighted or not."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.typedefs import Floats, Ints
+
+_BISECTIONS = 20  # in the search for a rise in temperature
+
+
+class Draws(NamedTuple):
+    """Points at which the likelihood has been asked. Every field has a row for each.
+
+    A draw keeps the estimate that it was accepted with, so noise leaves the posterior exact.
+    """
+
+    normals: Floats  # (draw, fitted number); see priors.py
+    log_likelihoods: Floats
+    ids: Ints  # of the likelihood's rows that gave those
+
+    @classmethod
+    def none(cls, size: int) -> Self:
+        """Return no draws, of so many fitted numbers."""
+        return cls(np.zeros((0, size)), np.zeros(0), np.zeros(0, np.int64))
+
+    @classmethod
+    def joined(cls, groups: Sequence[Self]) -> Self:
+        """Return the draws of these groups, one after another. At least one must have some."""
+        filled = [group for group in groups if len(group.ids)]
+        return cls._make(map(np.concatenate, zip(*filled, strict=True)))
+
+    def at(self, places: Ints) -> Self:
+        """Return the draws at these places."""
+        return self._make(field[places] for field in self)
+
+    def replaced(self, is_replaced: NDArray[np.bool_], others: Self) -> Self:
+        """Return these draws, with the `others` in some of their places."""
+        count = len(self.ids)
+        return self.joined([self, others]).at(np.arange(count) + count * is_replaced)
+
+
+class Sample(NamedTuple):
+    """Draws with weights, of which only the ratios matter. Some weight must be above zero."""
+
+    draws: Draws
+    log_weights: Floats
+
+    @classmethod
+    def equally_weighted(cls, draws: Draws) -> Self:
+        return cls(draws, np.zeros(len(draws.ids)))
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent draws it is worth. Copies of a draw count as one heavier draw."""
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        copy_of = np.unique(self.draws.ids, return_inverse=True)[1]
+        return effective_size(np.bincount(copy_of, weights))
+
+    def heated(self, rise: float) -> Self:
+        """Return the same draws, weighted for a temperature that is so much higher."""
+        if not rise:  # zero times a log-likelihood of minus infinity is no number
+            return self
+        return self._replace(log_weights=self.log_weights + rise * self.draws.log_likelihoods)
+
+    def greatest_rise(self, room: float) -> float:
+        """Return the greatest rise in temperature, up to `room`, that halves the effective size.
+
+        Draws with no likelihood at all do not count, since any rise loses them.
+        """
+        is_possible = np.isfinite(self.draws.log_likelihoods)
+        log_weights = self.log_weights[is_possible]
+        log_likelihoods = self.draws.log_likelihoods[is_possible]
+        below_top = log_likelihoods - log_likelihoods.max()
+
+        def worth(rise: float) -> float:
+            heated = log_weights + rise * below_top
+            return effective_size(np.exp(heated - heated.max()))
+
+        half = worth(0.0) / 2
+        low, high = room, room
+        while worth(low) < half:
+            low, high = low / 2, low
+        if low == room:
+            return room
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            if worth(middle) >= half:
+                low = middle
+            else:
+                high = middle
+        return low
+
+    def resampled(self, count: int, uniform: float) -> Draws:
+        """Return so many equally weighted draws, chosen systematically. Copies stand together."""
+        cumulative = np.exp(self.log_weights - self.log_weights.max()).cumsum()
+        points = np.minimum((np.arange(count) + uniform) / count, 1)
+        return self.draws.at(cumulative.searchsorted(points * cumulative[-1]))
+
+
+def effective_size(weights: Floats) -> float:
+    """Return Kish's effective size of a sample with these weights."""
+    return float(weights.sum() ** 2 / (weights * weights).sum())

@@ -1,0 +1,74 @@
+"""The importance sample that a stage gathers from its independent proposals.
+
+A proposal's *ratio* is the tempered posterior's density, up to the evidence, over the density that
+it was proposed with. Every proposal counts with that ratio as its weight, accepted or not, and the
+ratios' mean is the evidence.
+
+That alone would lose whatever the proposals seldom reach, such as a small mode or a thin tail, with
+no sign of it. So a proposal counts only up to a cap, and the posterior's mass above the cap is
+*kept* from the population, whose draws have reached it by their moves.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gillespie_dask.inference.estimators.fits.draws import Draws, Sample
+from gillespie_dask.typedefs import Floats
+
+
+class Pool(NamedTuple):
+    """Weighted draws that stand for the tempered posterior, gathered over a stage's rounds."""
+
+    draws: Draws
+    # Of a proposal, its capped ratio. Of a kept draw, how many proposals it stands for.
+    log_weights: Floats
+    is_kept: np.ndarray[tuple[int], np.dtype[np.bool_]]
+    proposed: int = 0
+
+    @classmethod
+    def empty(cls, size: int) -> Self:
+        """Return a pool with no draws, of so many fitted numbers."""
+        return cls(Draws.none(size), np.zeros(0), np.zeros(0, bool))
+
+    def with_round(
+        self, proposals: Sample, population: Sample | None, log_evidence: float | None
+    ) -> Self:
+        """Return the pool with one more round, whose samples have their log ratios as weights.
+
+        The `population` is the one from before the round, and `log_evidence` an estimate from
+        before it. Without them there is no cap.
+        """
+        count = len(proposals.log_weights)
+        groups = [self.draws, proposals.draws]
+        log_weights = [self.log_weights, proposals.log_weights]
+        if population is not None and log_evidence is not None:
+            # The cap is that of Ionides, J. Comput. Graph. Stat. 17:295, 2008.
+            log_cap = log_evidence + np.log(max(count, 4)) / 2
+            log_weights[1] = np.minimum(proposals.log_weights, log_cap)
+            above = np.flatnonzero(population.log_weights > log_cap)
+            excess = -np.expm1(log_cap - population.log_weights[above])
+            groups.append(population.draws.at(above))
+            log_weights.append(np.log(excess * count / len(population.log_weights)))
+        draws = Draws.joined(groups)
+        is_new_kept = np.arange(len(draws.ids) - len(self.is_kept)) >= count
+        is_kept = np.concatenate([self.is_kept, is_new_kept])
+        return type(self)(draws, np.concatenate(log_weights), is_kept, self.proposed + count)
+
+    @property
+    def kept_share(self) -> float:
+        """The share of the posterior that the proposals do not account for."""
+        if not np.isfinite(self.log_weights[~self.is_kept]).any():
+            return 1.0
+        return float(np.exp(self.log_weights[self.is_kept]).sum() / self.proposed)
+
+    @property
+    def log_evidence(self) -> float:
+        """The estimate of the tempered posterior's evidence. `kept_share` must be below 1."""
+        total = np.logaddexp.reduce(self.log_weights[~self.is_kept])
+        return float(total - np.log(self.proposed * (1 - self.kept_share)))
+
+    @property
+    def sample(self) -> Sample:
+        """The proposals and the kept draws, on one scale. `kept_share` must be below 1."""
+        return Sample(self.draws, self.log_weights + self.is_kept * self.log_evidence)
