@@ -157,6 +157,16 @@ def _plot(replicates: int) -> Pair:
     return command, lambda: gd.open(store).gillespie.plot("I").savefig("figure.png")
 
 
+@row(20, "places", PYTHON)
+def summary_of_places(places: int) -> Pair:
+    store = new_store()
+    gd.Ensemble(district(places), times=DAILY, replicates=20, seed=1).run(store, workers=1)
+    return (
+        _command(f"summary {store} --output summary.csv"),
+        lambda: gd.open(store).gillespie.summary().to_dataframe().to_csv("summary.csv"),
+    )
+
+
 def _on_store(line: str, replicates: int) -> Pair:
     store = _swept_store(replicates)
     command, _, options = line.partition(" ")

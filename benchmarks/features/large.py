@@ -211,6 +211,23 @@ for _name in (
     add_row(f"{_name}_in_steps", partial(_with_feature, _name, STEPS), 50, "places", "the same")
 
 
+for _name in ("series", "force", "movement", "register", "triggers", "capacity", "stop"):
+    _prepare = partial(_with_feature, _name, {"method": "tau"})
+    add_row(f"{_name}_in_leaps", _prepare, 50, "places", "the same")
+
+
+def _dense_contacts(method: dict[str, Any], places: int) -> Pair:
+    contacts = np.random.default_rng(1).uniform(0, 2 / places, (places, places))
+    force = _infection("beta * sum(C[place, q] * I[q] for q in place)")
+    sections = district_sections(places, parameters={"C[place, place]": contacts}, reactions=force)
+    return _work(sections, **method), _plain(places, replicates=PATHS * places // 8, **method)
+
+
+for _suffix, _options in {"": {}, "_in_steps": STEPS}.items():
+    _against = "a plain one, with a path for each place"
+    add_row(f"dense{_suffix}", partial(_dense_contacts, _options), 16, "places", _against)
+
+
 @row(50, "places", "an exact method")
 def steps(places: int) -> Pair:
     return _plain(places, **STEPS), _plain(places)

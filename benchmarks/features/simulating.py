@@ -11,6 +11,7 @@ import gillespie_dask as gd
 from benchmarks.features.rows import DAILY, DAYS, Pair, add_row, new_store, row, running, village
 
 STEPS = {"method": "binomial", "dt": 0.25}
+LEAPS = {"method": "tau"}
 _WIGGLE = 0.35 + 0.02 * np.sin(np.arange(DAYS + 1))
 _SERIES = {"table": pd.DataFrame({"day": DAILY, "beta": _WIGGLE}), "time": "day"}
 
@@ -72,6 +73,11 @@ for _name in FEATURES:
     )
 
 
+for _name in ("reports", "peak", "stop", "steps", "cosine", "flow", "trigger", "delay"):
+    _prepare = partial(_with_feature, _name, LEAPS)
+    add_row(f"{_name}_in_leaps", _prepare, 100, "replicates", "the same")
+
+
 def _stays(law: str, method: dict[str, Any], replicates: int) -> Pair:
     """Return a village whose recovery is a stay, and one in which it has three stages."""
     staying = village(reactions={"recovery": f"I -> R after {law}"})
@@ -110,6 +116,21 @@ def leaps(replicates: int) -> Pair:
 def sweep(points: int) -> Pair:
     values = {"beta": np.linspace(0.3, 0.4, points // 10), "gamma": np.linspace(0.13, 0.15, 10)}
     return running(village(), 1, sweep=values), running(village(), points)
+
+
+@row(100, "scenarios", "a sweep of numbers")
+def scenarios(count: int) -> Pair:
+    values = np.linspace(0.3, 0.4, count)
+    named = {f"s{n}": {"steps": {0: 0.35, 10 + n % 40: value}} for n, value in enumerate(values)}
+    return running(village(), 2, sweep={"beta": named}), running(
+        village(), 2, sweep={"beta": values}
+    )
+
+
+@row(5000, "output times", "as many samples, of more replicates")
+def many_times(count: int) -> Pair:
+    dense = running(village(), 16, times=np.linspace(0, DAYS, count))
+    return dense, running(village(), 16 * count // 100, times=np.linspace(0, DAYS / 1000, 100))
 
 
 @row(200, "replicates", "one value for all")

@@ -62,3 +62,11 @@ def places(places: int) -> Pair:
         lambda: gd.mean_field(model, times=DAILY, parameters={"beta": 0.5}),
         lambda: _by_hand(DAILY, lambda _: 0.5, places, method="RK45"),
     )
+
+
+@row(DAYS, "days", "the mean field without it")
+def trigger(days: int) -> Pair:
+    alarm = {"when": "I > 300", "set": {"gamma": 0.15}}
+    options = {"times": range(days + 1), "parameters": {"beta": 0.5}}
+    watched, plain = village(events={"alarm": alarm}), village()
+    return lambda: gd.mean_field(watched, **options), lambda: gd.mean_field(plain, **options)

@@ -29,8 +29,8 @@ _MOST_FOR_DIRECT = 400
 MOST_IN_LANES = 1200
 # Only the direct method pairs the points of a sweep. The replicates that this saves make up for its
 # slower events if the model is well mixed, as when a propensity reads this share of the species.
-LEAST_SHARE_READ = 1 / 20
-MOST_PAIRED_REACTIONS = 600
+_LEAST_SHARE_READ = 1 / 20
+_MOST_PAIRED_REACTIONS = 600
 _MOST_REACTIONS_IN_A_NODE = 32
 _MOST_ACCURACY = {"dt": math.inf, "tolerance": 0.5}
 
@@ -104,7 +104,7 @@ def _best_method(model: Model, compared: bool) -> str:
 def _pairing_pays(model: Model) -> bool:
     """Return True if pairing the points of a sweep makes up for the direct method's cost."""
     reactions = sum(1 if rows is None else len(rows) for rows in live_at_start(model).values())
-    return reactions <= MOST_PAIRED_REACTIONS and _is_well_mixed(model)
+    return reactions <= _MOST_PAIRED_REACTIONS and _is_well_mixed(model)
 
 
 def is_loosely_coupled(model: Model) -> bool:
@@ -118,7 +118,7 @@ def _is_well_mixed(model: Model) -> bool:
     """Return True if some propensity reads a large share of the species."""
     network = model.network
     definitions = definitions_of(model.network)
-    least = LEAST_SHARE_READ * network.numbering("species").count
+    least = _LEAST_SHARE_READ * network.numbering("species").count
     for reaction in flat_reactions(model):
         read = names_reached(reaction.propensity, definitions, set())
         if sum(network.families.section_of(name) == "species" for name in read) >= least:

@@ -31,8 +31,8 @@ class MethodOptions(NamedTuple):
     looks_around: bool = False
     # For a sample inside a leap, so few firings are placed one by one, and more by halving.
     placed_singly: int = 0
-    # Whether the exact steps between leaps are those of rejection, if the network is large.
-    rejects_between_leaps: bool = False
+    # With more channels, the exact steps between leaps are those of rejection.
+    most_direct_channels: float = math.inf
     # Whether a long sum with weights is kept up to date, and has an interval as a count does.
     keeps_weighted_totals: bool = False
     # Whether a sum of counts is kept up to date even if it is only of middling length.
@@ -69,6 +69,13 @@ _EXACT = {
 _WITH_HUBS = _LATEST._replace(
     keeps_weighted_totals=True, keeps_middling_totals=True, least_hub_readers=128
 )
+MOST_DIRECT_IN_LEAPS = 80
+_CAREFUL_LEAPS = _WITH_HUBS._replace(
+    looks_around=True,
+    placed_singly=32,
+    most_direct_channels=MOST_DIRECT_IN_LEAPS,
+    keeps_weighted_totals=False,  # which could not follow the counts to a leap's middle
+)
 
 METHODS = {
     "direct": Method(
@@ -102,10 +109,7 @@ METHODS = {
         accuracy="dt",
     ),
     "tau": Method(
-        revisions={
-            1: _LATEST,
-            2: _LATEST._replace(looks_around=True, placed_singly=32, rejects_between_leaps=True),
-        },
+        revisions={1: _LATEST, 2: _CAREFUL_LEAPS},
         engines={"compiled": "gillespie_dask.engines.compiled.methods.tau.engine:TauEngine"},
         runs_callables=False,
         accuracy="tolerance",

@@ -257,3 +257,11 @@ def test_a_large_network_follows_a_rate_that_moves_with_time():
     counts = run(model, LEAPS, times=[1, 6], replicates=24).counts
     assert mean_agrees(counts.sel(time=1), 5 * np.sinh(1))
     assert mean_agrees(counts.sel(time=6), 5 * np.sinh(6))
+
+
+def test_leaps_read_a_total_at_their_middle_and_keep_clear_of_its_edge():
+    model = patches(10**6, inflow="sum(A) / 25")
+    grown = run(model, LEAPS, times=[2], replicates=4).counts.sum("species")
+    np.testing.assert_allclose(grown, 5e7 * np.exp(2), rtol=2e-3)  # the start's rates give 3% less
+    model = patches(0, inflow="1e5 * (sum(A) < 20000)")
+    assert run(model, LEAPS, times=[0.01], replicates=4).counts.sum("species").max() == 20000

@@ -12,7 +12,8 @@ import xarray as xr
 from gillespie_dask.analysis.blocks import compute
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.outcomes import WITHIN_A_PATH, Outcomes, joined_dims
-from gillespie_dask.engines.choice import MOST_PAIRED_REACTIONS, is_loosely_coupled
+from gillespie_dask.engines.choice import is_loosely_coupled
+from gillespie_dask.engines.methods import MOST_DIRECT_IN_LEAPS
 from gillespie_dask.errors import StoreError
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.problem.inputs.given_states import INPUT
@@ -91,7 +92,7 @@ def with_pairing_mark(states: xr.Dataset, dataset: xr.Dataset) -> xr.Dataset:
 def _paths_part(dataset: xr.Dataset) -> bool:
     """Return True if the method has one stream and the model is loosely coupled.
 
-    They part under `tau` in any very large model too, whose exact steps are those of rejection.
+    They part under `tau` in any large model too, whose exact steps are those of rejection.
     A model that has callables, or is too large for the attributes, cannot be judged.
     """
     if dataset.attrs.get("method") not in _ONE_STREAM_METHODS or "model" not in dataset.attrs:
@@ -101,7 +102,7 @@ def _paths_part(dataset: xr.Dataset) -> bool:
         model = stored_model(json.loads(dataset.attrs["model"]), {}, None, record)
     except StoreError:
         return False
-    is_large = model.network.numbering("reactions").count > MOST_PAIRED_REACTIONS
+    is_large = model.network.numbering("reactions").count > MOST_DIRECT_IN_LEAPS
     return (is_large and dataset.attrs["method"] == "tau") or is_loosely_coupled(model)
 
 

@@ -1,11 +1,11 @@
 """The engine of tau-leaping: which species matter to a leap, and the memory for one."""
 
+import math
 from types import ModuleType
 from typing import cast
 
 import numpy as np
 
-from gillespie_dask.engines.choice import LEAST_SHARE_READ, MOST_PAIRED_REACTIONS
 from gillespie_dask.engines.compiled.engine import CompiledStepper
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.direct import kernel as direct
@@ -27,7 +27,6 @@ from gillespie_dask.typedefs import Checkpoint, Ints
 
 _ARITHMETIC = ("+", SUM, "neg", "*", "/")
 # These shape the draws that a path takes: a change to one is a new revision of the method.
-_MOST_DIRECT_CHANNELS = 80
 _DIRECT_STEPS_BETWEEN_TRIES = 24
 _REJECTION_STEPS_PER_CHANNEL = 4  # between tries, each of which looks at every channel
 
@@ -36,10 +35,12 @@ class TauEngine(BoundingEngine):
     """A problem that is lowered for tau-leaping."""
 
     def __init__(self, problem: Problem) -> None:
-        may_reject = method_options(problem).rejects_between_leaps
-        lowered = Lowered(problem, in_written_order=not may_reject, keeps_totals=False)
+        most_direct = method_options(problem).most_direct_channels
+        self.by_rejection = problem.channel_count > most_direct
+        lowered = Lowered(
+            problem, in_written_order=most_direct == math.inf, keeps_totals=self.by_rejection
+        )
         super().__init__(lowered)
-        self.by_rejection = may_reject and _suits_rejection(lowered)
         self._matters = _species_that_matter(lowered)
         self._has_gentle_rates = _has_gentle_rates(problem)
 
@@ -73,21 +74,6 @@ class TauEngine(BoundingEngine):
         )
 
 
-def _suits_rejection(lowered: Lowered) -> bool:
-    """Return True if the network is too large or too loosely coupled for direct steps.
-
-    As under `auto`, one that is well mixed keeps them longer, since they pair a sweep's points.
-    """
-    count = lowered.tables.channel_count
-    if not _MOST_DIRECT_CHANNELS < count <= MOST_PAIRED_REACTIONS:
-        return bool(count > MOST_PAIRED_REACTIONS)
-    graph = lowered.graph
-    species_count = lowered.tables.species_count
-    read, channels = graph.through_definitions(*lowered.channels.reads(graph), count)
-    most_read = np.bincount(channels[read < species_count]).max(initial=0)
-    return bool(most_read < LEAST_SHARE_READ * species_count)
-
-
 def _species_that_matter(lowered: Lowered) -> Ints:
     """Return 1 for each species that is used up, or that a rate or a condition reads.
 
@@ -100,7 +86,10 @@ def _species_that_matter(lowered: Lowered) -> Ints:
     observers = dependents[tables.first_switch :]
     conditions = observers.program[observers.role != PEAK].astype(np.int64)
     read = joined([lowered.channels.reads(graph)[0], graph.reads(conditions)[0]])
-    matters = graph.upstream(read)[: tables.species_count].astype(np.int64)
+    is_read = graph.upstream(read)
+    matters = is_read[: tables.species_count].astype(np.int64)
+    terms, totals = lowered.assembler.sums.terms.array().T
+    matters[terms[is_read[graph.totals[totals]]]] = 1
     matters[changes.species[(changes.amount < 0) & (changes.amount != VARIES)]] = 1
     return matters
 

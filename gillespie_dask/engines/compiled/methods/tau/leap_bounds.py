@@ -13,6 +13,7 @@ from gillespie_dask.engines.compiled.methods.tau.leap_size import (
     LEAST_FIRINGS,
     Leaps,
     add_up_flows,
+    add_up_totals,
     is_near,
     pays,
 )
@@ -100,7 +101,7 @@ def _is_far_from_edges(launch: Launch, path: Path, leaps: Leaps) -> bool:
         if count >= FEWEST_LEFT:
             box.low[species] = count / _CLEAR_FACTOR
             box.high[species] = count * _CLEAR_FACTOR
-    box.epoch += 1
+    _follow_counts(tables, box)
     is_far = True
     for index in range(tables.channel_count):
         low, high = _enclose_rate(tables, box, index)
@@ -209,6 +210,14 @@ def _span_counts(tables: Tables, path: Path, leaps: Leaps) -> None:
     for species in range(tables.species_count):
         box.low[species] = max(path.values[species] - leaps.radius[species], 0.0)
         box.high[species] = path.values[species] + leaps.radius[species]
+    _follow_counts(tables, box)
+
+
+@inline
+def _follow_counts(tables: Tables, box: Box) -> None:
+    """Bring the rest of a box into line with new ranges of its counts."""
+    add_up_totals(tables, box.low)
+    add_up_totals(tables, box.high)
     box.epoch += 1
 
 

@@ -11,7 +11,7 @@ from gillespie_dask.engines.compiled.methods.rejection.channel_bounds import Bou
 from gillespie_dask.engines.compiled.programs.interpreter import propensity, repaired_propensity
 from gillespie_dask.engines.compiled.stepping.recording import set_time
 from gillespie_dask.engines.compiled.structures import Launch, Path
-from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS
+from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, Tables
 from gillespie_dask.jit.structs import Struct
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.typedefs import Floats, Ints
@@ -116,6 +116,7 @@ def is_steady(launch: Launch, path: Path, leaps: Leaps, length: float) -> bool:
     steady = True
     for species in range(tables.species_count):
         values[species] += 0.5 * length * (leaps.inflow[species] - leaps.outflow[species])
+    add_up_totals(tables, values)
     set_time(tables, path, path.clock + 0.5 * length)
     for index in range(tables.channel_count):
         rate = path.sums[index]
@@ -128,8 +129,20 @@ def is_steady(launch: Launch, path: Path, leaps: Leaps, length: float) -> bool:
         steady &= is_near(rate, middle, 0.5 * length, 0.75 * leaps.tolerance)
     for species in range(tables.species_count):
         values[species] = path.counts[species]
+    add_up_totals(tables, values)
     set_time(tables, path, path.clock)
     return steady
+
+
+@inline
+def add_up_totals(tables: Tables, slots: Floats) -> None:
+    """Make each total among these slots the sum of the counts that they hold."""
+    for total in range(tables.total_count):
+        slots[tables.total_slots[total]] = 0.0
+    if tables.total_count:
+        for species in range(tables.species_count):
+            for n in range(tables.first_totals[species], tables.first_totals[species + 1]):
+                slots[tables.total_slots[tables.totals_of[n]]] += slots[species]
 
 
 @inline
