@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 from gillespie_dask.problem.options import Accuracy, method_text
 
 EARLIER_METHODS = "earlier_methods"  # the attribute of a result that names them
+BLOCKS_TEXT = "a filter by block (approximate)"
 
 
 class Lineage(NamedTuple):
@@ -20,14 +21,17 @@ class Lineage(NamedTuple):
     untrusted_draws: bool = False
     # Whether its states have swept dims along which the earlier paths were not paired.
     unpaired_states: bool = False
+    # Whether its states or its draws go back to a filter that resampled coupled labels by block.
+    after_blocks: bool = False
 
     @property
     def earlier_text(self) -> str:
         """Name the earlier approximate methods. The text is empty if there are none."""
-        return " and ".join(
+        texts = [
             method_text({"method": method} | accuracy.given)
             for method, accuracy in self.earlier_methods
-        )
+        ]
+        return " and ".join([*texts, BLOCKS_TEXT] if self.after_blocks else texts)
 
     def to_record(self) -> dict[str, Any]:
         """Return JSON data for a store's record, with no key for what has its default."""
@@ -44,6 +48,7 @@ class Lineage(NamedTuple):
             earlier_methods=tuple((method, Accuracy(**given)) for method, given in earlier.items()),
             untrusted_draws=record.get("untrusted_draws", False),
             unpaired_states=record.get("unpaired_states", False),
+            after_blocks=record.get("after_blocks", False),
         )
 
 

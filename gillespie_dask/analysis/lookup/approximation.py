@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.blocks import compute
-from gillespie_dask.problem.lineage import EARLIER_METHODS, with_earlier
+from gillespie_dask.problem.lineage import BLOCKS_TEXT, EARLIER_METHODS, with_earlier
 from gillespie_dask.problem.options import AT_RESOLUTION, accuracy_text, method_text
 from gillespie_dask.problem.results.outputs import KEPT
-from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS, EARLIER_MARKS
+from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS, AFTER_BLOCKS, EARLIER_MARKS
 from gillespie_dask.runs.verdict import kind_of
 
 _MOST_VALUES = 3
@@ -28,8 +28,9 @@ def method_note(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
     `between_outputs` is for what shows peaks or passage times.
     """
     methods = _methods(dataset)
-    earlier = " and ".join(_marked(dataset, EARLIER_MARKS)[0])
-    if dataset.data_vars.keys().isdisjoint(EARLIER_MARKS):
+    after_blocks = [BLOCKS_TEXT] if AFTER_BLOCKS in dataset.data_vars else []
+    earlier = " and ".join(_marked(dataset, EARLIER_MARKS)[0] + after_blocks)
+    if dataset.data_vars.keys().isdisjoint([*EARLIER_MARKS, AFTER_BLOCKS]):
         earlier = dataset.attrs.get(EARLIER_METHODS, "")
     if not methods and not earlier:
         return ""

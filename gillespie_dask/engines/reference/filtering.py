@@ -18,7 +18,7 @@ from gillespie_dask.engines.spares import Spares
 from gillespie_dask.expressions.evaluate import as_in_c
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.results.filtering import FilterData, Resampling, reset_filters
+from gillespie_dask.problem.results.filtering import FilterData, Resampling, Weighed, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.states import INHERITED, Bank
@@ -62,6 +62,12 @@ def run_filters(
             results["dropped"][0] += filter_data.particles - len(kept)
         log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, filter_data, step)
         recorded = _values(problem, out, key) if filter_data.summarises else []
+        if filter_data.resampler:
+            dropped = filter_data.particles - len(kept)
+            shown = _of_kept(recorded, kept, filter_data.particles)
+            if filter_data.resampler(bank, Weighed(step, log_weights, shown, work, dropped)):
+                continue
+            return
         greatest_log_weight = log_weights.max()
         if greatest_log_weight == -np.inf:
             results["log_likelihood"][0] = -np.inf
@@ -70,7 +76,7 @@ def run_filters(
             results["effective_sample_size"][0, step] = 0
             _show(filter_data, step, recorded, kept, None)
             return
-        weights = _exp(log_weights - greatest_log_weight)
+        weights = _exp(log_weights[0] - greatest_log_weight)
         total = _sum(weights)
         term = greatest_log_weight + math.log(total / len(weights))
         results["log_likelihood_terms"][0, step] = term
@@ -102,9 +108,15 @@ def _show(
 ) -> None:
     """Show any watcher the values of the particles that were `kept`, and their offspring."""
     if filter_data.watcher:
-        values = np.full((len(recorded), filter_data.particles), np.nan)
-        values[:, kept] = np.array(recorded)[:, kept]
+        values = _of_kept(recorded, kept, filter_data.particles)
         filter_data.watcher(Resampling(step, values, offspring, np.zeros(len(values), np.int64)))
+
+
+def _of_kept(recorded: list[Floats], kept: Ints, particles: int) -> Floats:
+    """Return the values along (name, particle), with NaN for a particle that was not `kept`."""
+    values = np.full((len(recorded), particles), np.nan)
+    values[:, kept] = np.reshape(recorded, values.shape)[:, kept]
+    return values
 
 
 def _sum(values: Floats) -> float:
@@ -122,11 +134,12 @@ def _filter_keys(streams: Words, time_count: int) -> Words:
 def _log_weights(
     problem: Problem, bank: Bank, arguments: Floats, kept: Ints, filter_data: FilterData, step: int
 ) -> Floats:
-    """Return each particle's log density of a step's data, or -inf for one that is not `kept`."""
+    """Return the log density of a step's data by (block, particle), or -inf if not `kept`."""
     observed = filter_data.values[step]
     states = bank.states
-    log_weights = np.full(len(arguments), -np.inf)
-    log_weights[kept] = 0
+    log_weights = np.full((filter_data.block_count, len(arguments)), -np.inf)
+    log_weights[:, kept] = 0
+    blocks = filter_data.observation_blocks
     for column in np.flatnonzero(~np.isnan(observed)).tolist():
         law = DISTRIBUTIONS[problem.observed_distributions[column]]
         is_limit = filter_data.is_limit is not None and filter_data.is_limit[step, column]
@@ -137,7 +150,7 @@ def _log_weights(
             if not density < math.inf:
                 where = row, states.clock[row], states.counts[row]
                 raise Fault(Kind.OBSERVATION, *where, column, density, given)
-            log_weights[row] += density
+            log_weights[blocks[column], row] += density
     return log_weights
 
 

@@ -48,7 +48,7 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     The filters take turns along `replicate`, so that any first few states come from them all.
     """
     spec, places, selected = selected_filters(dataset, model)
-    paths = spec.paths
+    paths = spec.paths_with_lineage
     particles = spec.filter_data.particles
     dims = selected.dims
     if "time" in dataset.coords and not (dataset["time"] >= paths.times[-1]).any():
@@ -132,7 +132,7 @@ def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dat
     picks = (mixed(keys) % np.uint64(filters.filter_data.particles)).astype(np.int64)
     handover, ancestors, computed = last_particles(filters, [np.arange(len(keys))], picks)
     require_same(log_likelihoods, computed)
-    paths = replace(filters.paths, ids=range(len(keys)))
+    paths = replace(filters.paths_with_lineage, ids=range(len(keys)))
     paths = _with_ancestors_inputs(paths, ancestors[:, 0], [])
     picked = handover.rearranged(lambda array: array[:, 0])
     return as_dataset(

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from gillespie_dask.copying import copy_with
 from gillespie_dask.expressions.trees import Expr, Name, has_draws
-from gillespie_dask.expressions.vectors import Vector, groups, joined, spread, thawed
+from gillespie_dask.expressions.vectors import Each, Vector, groups, joined, spread, thawed
 from gillespie_dask.model.network.elementwise import parts_of
 from gillespie_dask.model.network.families import Families, Family, Numbering
 from gillespie_dask.model.network.flat import fits_written_out, written_out
@@ -61,20 +61,21 @@ class Dependence:
         return self.network.families.numbers(flat_names, self.numbering)
 
     def labels(self, axes: Sequence[str]) -> Ints:
-        """Return each vertex's combination of labels on these axes, numbered in row-major order.
-
-        It is NONE for a vertex that lacks one of the axes. Of a repeated axis, the first counts.
-        """
-        known = self.network.axes
+        """Return each vertex's labels on these axes, as `labels_of` does."""
         labels = np.full(self.count, NONE)
-        for name, (array, places) in self.network.families.members.items():
-            over = known.arrays.get(array, ())
-            if set(axes) <= set(over):
-                grid_places = known.grid_places(array)[thawed(places)]
-                along = np.unravel_index(grid_places, known.shape(over))
-                chosen = [along[over.index(axis)] for axis in axes]
-                labels[self.numbering[name]] = np.ravel_multi_index(chosen, known.shape(axes))
+        for name in self.network.families.members:
+            labels[self.numbering[name]] = labels_of(self.network, name, axes)
         return labels
+
+    def reads_labels(self, axes: Sequence[str]) -> Mask:
+        """Return whether each vertex is something random with these axes, or a formula of such."""
+        is_formula = np.ones(self.count, bool)
+        is_formula[joined([*map(self._in, ("species", "reactions", "events", "assignments"))])] = (
+            False
+        )
+        follows = is_formula[self.readers]
+        readers_of = Lists.of(self.read[follows], self.readers[follows], self.count)
+        return readers_of.reached(np.flatnonzero(self.is_random & (self.labels(axes) != NONE)))
 
     @cached_property
     def is_active(self) -> Mask:
@@ -94,8 +95,7 @@ class Dependence:
 
     def component_labels(self, labels: Ints, among: Ints) -> Ints:
         """Return for each component the one label that these vertices give it, NONE or SEVERAL."""
-        among = among[labels[among] != NONE]
-        return _agreed(self.components[among], labels[among], labels[among], self.count)
+        return agreed(self.components[among], labels[among], self.count)
 
     def with_readers(self, units: Ints) -> Ints:
         """Return the `units` of the active vertices, and those of the random ones that read them.
@@ -106,10 +106,7 @@ class Dependence:
         readers, read = self.readers[follows], self.read[follows]
         units = np.where(self.is_active, units, NONE)
         while True:
-            is_known = units[read] != NONE
-            known = units[read[is_known]]
-            further = _agreed(readers[is_known], known, np.abs(known), self.count)
-            further = np.where(self.is_active, units, further)
+            further = np.where(self.is_active, units, agreed(readers, units[read], self.count))
             if np.array_equal(further, units):
                 return units
             units = further
@@ -153,15 +150,30 @@ def _changes(network: Network) -> Iterator[tuple[str, Name]]:
             yield name, assignment.target
 
 
-def _agreed(owners: Ints, lows: Ints, highs: Ints, count: int) -> Ints:
-    """Return for each owner the value that all its items have, NONE if it has none, or SEVERAL.
+def labels_of(network: Network, name: str, axes: Sequence[str]) -> Each:
+    """Return the labels on these axes of each element of a family, numbered in row-major order.
 
-    An item whose low and high differ stands for several values.
+    That is NONE if it lacks one of the axes. Of a repeated axis, the first counts.
     """
+    array, places = network.families.members.get(name, (name, 0))
+    known = network.axes
+    over = known.arrays.get(array, ())
+    if not set(axes) <= set(over):
+        return np.full(np.shape(thawed(places)), NONE)
+    along = np.unravel_index(known.grid_places(array)[thawed(places)], known.shape(over))
+    return np.ravel_multi_index([along[over.index(axis)] for axis in axes], known.shape(axes))
+
+
+def agreed(owners: Ints, units: Ints, count: int) -> Ints:
+    """Return for each of `count` owners the one unit that its items have, NONE or SEVERAL.
+
+    An item may be NONE, and then does not count, or SEVERAL.
+    """
+    owners, units = owners[units != NONE], units[units != NONE]
     least = np.full(count, np.iinfo(np.int64).max)
     greatest = np.full(count, NONE)
-    np.minimum.at(least, owners, lows)
-    np.maximum.at(greatest, owners, highs)
+    np.minimum.at(least, owners, units)
+    np.maximum.at(greatest, owners, np.abs(units))
     return np.where((least == greatest) | (greatest == NONE), greatest, SEVERAL)
 
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # This coordinate of a posterior repeats the attributes that a run inherits from the fit. Unlike
 # those of the Dataset, they stay with one variable and with what is computed from it.
 FILTER_ID = "filter_id"
-INHERITED = ("trusted", "priors", "method", *Accuracy._fields)
+INHERITED = ("trusted", "priors", "method", "blocks", *Accuracy._fields)
 HYPER = "hyperparameter"  # the attribute of a variable that only other priors read
 _LABELS = ("chain", "draw")
 

@@ -1,7 +1,7 @@
 """What an engine is given to filter, and the table of a filter's results."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,12 +31,41 @@ WORK_OUTPUTS = {
     "work": Output(np.int64, (), "the most of any particle that was resampled", 0),
     "dropped": Output(np.int64, (), "particles that passed the limit or overflowed", 0),
 }
+BLOCK_LOG_LIKELIHOOD = "block_log_likelihood"
+BLOCK_TERMS = "block_log_likelihood_terms"
+BLOCK_SIZE = "block_effective_sample_size"
+# Filters that resample the labels of some axes apart give these too, with those axes last.
+BLOCK_OUTPUTS = {
+    BLOCK_LOG_LIKELIHOOD: Output(np.float64, (), "of the data of each label", 0),
+    BLOCK_TERMS: Output(np.float64, ("time",), "of each label, given the earlier data", np.nan),
+    BLOCK_SIZE: Output(np.float64, ("time",), "of the weighted particles of each label", np.nan),
+}
+
+
+class Weighed(NamedTuple):
+    """The particles of one filter at one time, as an engine hands them to a `Resampler`."""
+
+    step: int
+    log_weights: Floats  # (block, particle)
+    values: Floats  # (name, particle); NaN for one that was dropped
+    work: Ints  # of each particle
+    dropped: int
+
+
+class Resampler(Protocol):
+    """Resamples a filter and writes its results, in place of the engine; see engines/blocks.py."""
+
+    block_count: int
+    observation_blocks: Ints  # the block that each recorded observation weighs
+
+    def __call__(self, bank: Bank, weighed: Weighed) -> bool:
+        """Resample the bank's particles, and return False if none could explain the data."""
 
 
 class Resampling(NamedTuple):
     """What a filter shows its watcher at one time. The arrays hold only until the watcher returns.
 
-    A *unit* is a part of the state that is resampled on its own. Within each, a particle with
+    A *unit* here is a block of the state that is resampled on its own. In each, a particle with
     offspring stays in its place, and the further copies fill the other places in order.
     """
 
@@ -68,6 +97,7 @@ class FilterData(NamedTuple):
     # It is called at each time. The bank must then hold only one filter, which `summarises`.
     watcher: Callable[[Resampling], None] | None = None
     walk: Walk | None = None  # of the parameters. The bank must then hold only one filter.
+    resampler: Resampler | None = None  # and so it must with this
 
     def with_limits(self, work_limits: Ints | None) -> Self:
         """Return the same data for filters with these limits on their particles' work."""
@@ -83,6 +113,18 @@ class FilterData(NamedTuple):
     def halts(self) -> Floats:
         """The times at which the particles halt: those of the data, and `other_halts`."""
         return np.union1d(self.times, self.other_halts) if len(self.other_halts) else self.times
+
+    @property
+    def block_count(self) -> int:
+        """The number of parts of the state that are weighed and resampled on their own."""
+        return self.resampler.block_count if self.resampler else 1
+
+    @property
+    def observation_blocks(self) -> Ints:
+        """The block that each recorded observation weighs."""
+        if self.resampler:
+            return self.resampler.observation_blocks
+        return np.zeros(self.values.shape[1], np.int64)
 
     @property
     def exact_values(self) -> Floats:
@@ -123,6 +165,6 @@ class FilterData(NamedTuple):
 
 def reset_filters(results: Results) -> None:
     """Give the results the initial values that an engine expects to find."""
-    for name, output in (FILTER_OUTPUTS | WORK_OUTPUTS).items():
+    for name, output in (FILTER_OUTPUTS | WORK_OUTPUTS | BLOCK_OUTPUTS).items():
         if name in results:
             results[name][:] = output.initial

@@ -25,7 +25,8 @@ ACCURACY_MARKS = {f"{method}_{option}": (method, option) for method, option in A
 EARLIER_MARKS = {f"earlier_{mark}": meaning for mark, meaning in ACCURACY_MARKS.items()}
 STREAM_START = "stream_start"
 PAIRED_BY = "paired_by"  # states with the same value come from paths that were paired
-STATE_MARKS = (*ACCURACY_MARKS, *EARLIER_MARKS, STREAM_START, PAIRED_BY)
+AFTER_BLOCKS = "after_blocks"
+STATE_MARKS = (*ACCURACY_MARKS, *EARLIER_MARKS, AFTER_BLOCKS, STREAM_START, PAIRED_BY)
 
 Fits = Sequence[Mapping[Any, Any]]  # the attributes of the fits that some inputs are drawn from
 
@@ -41,6 +42,8 @@ def method_marks(record: Mapping[str, Any]) -> dict[str, tuple[float, str]]:
         if method in earlier:
             meaning = f"largest {option} of the approximate method {method} in earlier runs"
             marks[mark] = earlier[method].given[option], meaning
+    if Lineage.from_record(record).after_blocks:
+        marks[AFTER_BLOCKS] = 1, "1 if it goes back to a filter by block, which is approximate"
     return marks
 
 
@@ -61,6 +64,8 @@ def lineage_of(options: Options, t_start: float, states: Any, fits: Fits) -> Lin
             earlier_methods=() if states is None else tuple(_earlier_methods(states, options)),
             untrusted_draws=any(fit.get("trusted") == "no" for fit in fits),
             unpaired_states=states is not None and _are_unpaired(states),
+            after_blocks=any("blocks" in fit for fit in fits)
+            or (states is not None and bool(_values_of(states, AFTER_BLOCKS))),
         )
 
 

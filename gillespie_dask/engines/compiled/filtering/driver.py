@@ -34,7 +34,7 @@ from gillespie_dask.jit.structs import copy_of
 from gillespie_dask.jit.units import Call, load
 from gillespie_dask.jit.waiting import run_to_the_end
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.results.filtering import FilterData, Resampling, reset_filters
+from gillespie_dask.problem.results.filtering import FilterData, Resampling, Weighed, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.pending_entries import Pending
@@ -90,9 +90,11 @@ class _Layout:
         self._parts: list[tuple[CompiledStepper, Call]] = []
 
         kernel = partial(_kernel, engine, filter_data, checkpoint)
-        self._returns_at_each_time = part_count > 1 or filter_data.watcher is not None
+        self._returns_at_each_time = part_count > 1 or bool(
+            filter_data.watcher or filter_data.resampler
+        )
         loop = kernel(weighing.weigh_part if self._returns_at_each_time else weighing.filter_kernel)
-        work = np.zeros(len(bank.states.clock), np.int64)
+        work = self._work = np.zeros(len(bank.states.clock), np.int64)
         for first, end in pairwise(particles * n // part_count for n in range(part_count + 1)):
             stepper = engine.stepper(bank)
             launch = stepper.launch
@@ -114,7 +116,7 @@ class _Layout:
             self._parts.append((stepper, loop.bind(self._filters, part)))
             if memory:
                 memory.add(self._filters, part, method)
-        if self._returns_at_each_time:
+        if self._returns_at_each_time and not filter_data.resampler:
             first_launch = self._parts[0][0].launch
             self._resample = kernel(resampling.resample).bind(self._filters, first_launch)
 
@@ -143,12 +145,26 @@ class _Layout:
                     self._finish(*first_part, checkpoint)
                     for other in others:
                         other.result()
-                    step = int(self._filters.step)
-                    self._resample()
-                    if filter_data.watcher:
-                        filter_data.watcher(self._resampling_at(step))
+                    self._end_step(filter_data)
             finally:
                 is_abandoned.set()
+
+    def _end_step(self, filter_data: FilterData) -> None:
+        """Resample the particles, which all parts have weighed, and go on to the next time."""
+        filters = self._filters
+        step = int(filters.step)
+        if filter_data.resampler is None:
+            self._resample()
+            if filter_data.watcher:
+                filter_data.watcher(self._resampling_at(step))
+            return
+        filters.values[:, filters.is_dropped != 0] = np.nan
+        dropped = int(filters.is_dropped.sum())
+        weighed = Weighed(step, filters.weights, filters.values, self._work, dropped)
+        goes_on = filter_data.resampler(self._bank, weighed)
+        filters.step = step + 1
+        if not goes_on or filters.step == filters.time_count:
+            filters.current = filters.count
 
     def _resampling_at(self, step: int) -> Resampling:
         """Return what a watcher is shown of the step that the bank's one filter has just taken."""
@@ -237,7 +253,9 @@ def _filters(
         levels=filter_data.levels,
         level_count=len(filter_data.levels),
         values=np.empty((name_count, particles)),
-        weights=np.empty(particles),
+        weights=np.empty((filter_data.block_count, particles)),
+        block_count=filter_data.block_count,
+        observation_blocks=filter_data.observation_blocks,
         offspring=np.empty(particles, np.int64),
         bins=np.empty(bands.BIN_CELLS * bin_count),
         bin_count=bin_count,

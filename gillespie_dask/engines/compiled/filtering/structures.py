@@ -58,7 +58,10 @@ class Filters(Struct):
     levels: Floats  # of their quantiles
     level_count: int
     values: Floats  # (name, particle)
-    weights: Floats  # logarithms after weighing, until `resample` turns them into weights
+    # (block, particle): logarithms after weighing, until `resample` turns them into weights
+    weights: Floats
+    block_count: int  # more than 1 only with a `Resampler`
+    observation_blocks: Ints
     offspring: Ints
     bins: Floats  # scratch, for quantiles
     bin_count: int

@@ -88,13 +88,15 @@ def _weigh(filters: Filters, part: Part, first: int) -> None:
     """Set each particle's weight to the log density of this time's observations."""
     arguments = part.launch.out.arguments
     width = filters.observation_count
-    for particle in range(part.first, part.end):
-        filters.weights[particle] = -math.inf if filters.is_dropped[particle] else 0.0
+    for row in range(0, filters.block_count * filters.particles, filters.particles):
+        for particle in range(part.first, part.end):
+            filters.weights[row + particle] = -math.inf if filters.is_dropped[particle] else 0.0
     for column in range(width):
         value = filters.observed[filters.step * width + column]
         if math.isnan(value):  # nothing was observed
             continue
         address = filters.densities[column]
+        row = filters.observation_blocks[column] * filters.particles
         is_limit = filters.has_limits and filters.is_limit[filters.step * width + column]
         a = b = c = d = density = math.nan
         for particle in range(part.first, part.end):
@@ -114,7 +116,7 @@ def _weigh(filters: Filters, part: Part, first: int) -> None:
             if not density < math.inf:
                 _blame(part.launch, first + particle, column, density, cell)
                 return
-            filters.weights[particle] += density
+            filters.weights[row + particle] += density
 
 
 @jit

@@ -7,22 +7,19 @@ import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, brief, suggest
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.model.network.units import SEVERAL, independent_axes, units_of
+from gillespie_dask.model.network.units import (
+    NONE,
+    SEVERAL,
+    dependence_of,
+    independent_axes,
+    units_of,
+)
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.given_states import are_marked_independent
-from gillespie_dask.problem.results.outputs import Output, Results
+from gillespie_dask.problem.results.filtering import BLOCK_OUTPUTS
+from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.typedefs import START_STATE
-
-BLOCK_LOG_LIKELIHOOD = "block_log_likelihood"
-BLOCK_TERMS = "block_log_likelihood_terms"
-BLOCK_SIZE = "block_effective_sample_size"
-# Each has the axes of the blocks after these dims.
-BLOCK_OUTPUTS = {
-    BLOCK_LOG_LIKELIHOOD: Output(np.float64, (), "of the data of each label"),
-    BLOCK_TERMS: Output(np.float64, ("time",), "of the data of each label, given the earlier data"),
-    BLOCK_SIZE: Output(np.float64, ("time",), "of the weighted particles of each label"),
-}
 
 
 class Blocks(NamedTuple):
@@ -68,13 +65,27 @@ def choose_blocks(paths: Spec, weighed: Sequence[str], states: Any, asked: Any) 
     if not wanted:
         return None
     if not are_units:
-        raise InputError("the model couples these labels")
+        _check_weighed(network, weighed, wanted)
     if carried := [item.name for item in paths.inputs.items if START_STATE in item.dims]:
         raise InputError(
             f"the states differ in {carried[0]}, so a block would go on with another state's "
             f"value; give it under parameters, or leave blocks out"
         )
     return Blocks(independent if are_units else wanted, are_units, is_exact=False)
+
+
+def _check_weighed(network: Network, weighed: Sequence[str], axes: tuple[str, ...]) -> None:
+    """Refuse data that would weigh no block, though it tells of them."""
+    graph = dependence_of(network, weighed)
+    has_label = graph.labels(axes)[graph.weighed] != NONE
+    along = " and ".join(axes)
+    if not has_label.any():
+        raise InputError(f"no observation with data lies along {along}, so no block can be weighed")
+    if (is_crossing := ~has_label & graph.reads_labels(axes)[graph.weighed]).any():
+        raise InputError(
+            f"{weighed[is_crossing.argmax()]} reads the labels of {along} but has none itself, so "
+            f"its data could weigh no block; leave that data out, or leave blocks out"
+        )
 
 
 def _checked_axes(network: Network, asked: Any) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gillespie_dask.arguments import Ids
 from gillespie_dask.copying import copy_with
+from gillespie_dask.engines.blocks import BlockResampler, Owners
 from gillespie_dask.engines.choice import choose_engine
 from gillespie_dask.engines.contract import Engine
 from gillespie_dask.engines.methods import filter_for
@@ -59,6 +60,7 @@ class _Setup(NamedTuple):
     engine_name: str
     bytes_per_particle: int
     spares: Spares
+    owners: Owners | None  # if it is resampled by block
 
 
 class FilterJob:
@@ -151,7 +153,7 @@ class FilterJob:
 
         After each bank, yield the rows that it filled and the bank itself, with its last particles.
         """
-        banks, engine, engine_name, _, spares = self._set_up()
+        banks, engine, engine_name, _, spares, owners = self._set_up()
         run_filters = filter_for(engine_name)
         threads = spare_threads.get()
         filter_data = self.spec.filter_data
@@ -170,6 +172,12 @@ class FilterJob:
                 self.spec.paths.options.recorded, len(bank_positions[0])
             )
             bank_data = filter_data.for_filters(bank_positions[-1])
+            by_block: Arrays = {}
+            if self.spec.blocks and owners:
+                by_block = {name: array.copy() for name, array in bank_results.items()}
+                by_block |= self.spec.blocks.empty(self.spec.paths, 1)
+                resampler = BlockResampler(banks.problem, owners, bank_data, bank, by_block)
+                bank_data = bank_data._replace(resampler=resampler)
             try:
                 with PARTICLES.guarding(banks.problem) as check_growth:
                     bank.pending.check_growth = check_growth
@@ -180,6 +188,7 @@ class FilterJob:
                 )
                 where = f"a particle of {self.describe(position)}"
                 raise fault.explain(banks.problem, where, self.spec.paths.model.hints) from None
+            bank_results |= by_block
             if bank.departures is not None:
                 bank_results |= empty_step_outputs(self.spec.paths, len(bank_positions[0]))
                 judge_steps(self.spec.paths, banks.problem, bank, bank_results)
@@ -196,7 +205,12 @@ class FilterJob:
             size += departure_bytes(banks.problem)
             if plan := self.spec.filter_data.tally_plan():
                 size += plan.bytes_per_path(banks.problem.tallies.count)
-            self._setup = _Setup(banks, simulation.engine, simulation.engine_name, size, Spares())
+            blocks = self.spec.blocks
+            owners = (
+                Owners.of(banks.problem, blocks.axes) if blocks and not blocks.are_units else None
+            )
+            engine = simulation.engine
+            self._setup = _Setup(banks, engine, simulation.engine_name, size, Spares(), owners)
         return self._setup
 
     @property
@@ -206,7 +220,7 @@ class FilterJob:
         particles = self.spec.filter_data.particles
         needed = particles * setup.bytes_per_particle
         check_memory(needed, "the particles", "use fewer, or record less")
-        if setup.engine_name != "compiled":  # the NumPy filter takes one at a time
+        if setup.engine_name != "compiled" or setup.owners:  # NumPy resamples one at a time
             return 1
         return max(1, setup.engine.bank_size(setup.bytes_per_particle) // particles)
 

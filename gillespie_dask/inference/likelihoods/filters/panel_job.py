@@ -10,11 +10,6 @@ import numpy as np
 from gillespie_dask.arguments import Ids
 from gillespie_dask.copying import copy_with
 from gillespie_dask.distributions.streams import first_streams
-from gillespie_dask.inference.likelihoods.filters.blocks import (
-    BLOCK_LOG_LIKELIHOOD,
-    BLOCK_SIZE,
-    BLOCK_TERMS,
-)
 from gillespie_dask.inference.likelihoods.filters.panels import (
     Panel,
     UnitFilter,
@@ -25,7 +20,14 @@ from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.protocol import UNIT_LOG_LIKELIHOOD
 from gillespie_dask.model.network.units import NONE
 from gillespie_dask.problem.inputs.inputs import Input
-from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, WORK_OUTPUTS, Resampling
+from gillespie_dask.problem.results.filtering import (
+    BLOCK_LOG_LIKELIHOOD,
+    BLOCK_SIZE,
+    BLOCK_TERMS,
+    FILTER_OUTPUTS,
+    WORK_OUTPUTS,
+    Resampling,
+)
 from gillespie_dask.problem.results.long_steps import EXPOSURE, SPECIES, declared_species
 from gillespie_dask.runs.ensemble.simulation import Simulation
 from gillespie_dask.scheduling.job import Arrays

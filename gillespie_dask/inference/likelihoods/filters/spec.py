@@ -69,6 +69,13 @@ class FilterSpec(NamedTuple):
         assert self.blocks is not None
         return units_of(self.paths.model.network, self.weighed, self.blocks.axes)
 
+    @property
+    def paths_with_lineage(self) -> Spec:
+        """The `paths`, as the states that come from these filters must describe them."""
+        if self.blocks is None or self.blocks.is_exact:
+            return self.paths
+        return replace(self.paths, lineage=self.paths.lineage._replace(after_blocks=True))
+
     def ids_of_unit(self, unit: int) -> Ids:
         """Return the IDs that choose the random numbers of one unit of a panel."""
         return self.paths.ids if self.unit_ids is None else self.unit_ids[:, unit].copy()

@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gillespie_dask.dates import Calendar, time_text
-from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_SIZE, Blocks
+from gillespie_dask.inference.likelihoods.filters.blocks import Blocks
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
 from gillespie_dask.model.display import counted
+from gillespie_dask.problem.results.filtering import BLOCK_SIZE
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts
 from gillespie_dask.runs.verdict import inherited_doubts, verdict_of, with_verdict
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_OUTPUTS
 from gillespie_dask.inference.likelihoods.filters.spec import DATA_TABLES, FilterSpec
 from gillespie_dask.problem.options import Recorded
-from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, QUANTILES
+from gillespie_dask.problem.results.filtering import BLOCK_OUTPUTS, FILTER_OUTPUTS, QUANTILES
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels, swept_dims
 from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
