@@ -23,6 +23,7 @@ class Rows(NamedTuple):
     values: Mapping[str, Floats]  # (row, element), for each name that is tried
     ids: Ints  # a row's ID and the likelihood's seed choose its random numbers
     work_limits: Ints | None = None  # see `Work`; with None, too much work is an error
+    unit_ids: Ints | None = None  # (row, unit): if given, these take the place of `ids`
 
     @classmethod
     def joined(cls, groups: Sequence[Self]) -> Self:
@@ -33,7 +34,10 @@ class Rows(NamedTuple):
         }
         ids = np.concatenate([group.ids for group in groups])
         limits = [group.work_limits for group in groups if group.work_limits is not None]
-        return cls(values, ids, np.concatenate(limits) if limits else None)
+        unit_ids = [group.unit_ids for group in groups if group.unit_ids is not None]
+        return cls(
+            values, ids, *(np.concatenate(part) if part else None for part in (limits, unit_ids))
+        )
 
 
 class Work(NamedTuple):
@@ -103,6 +107,17 @@ class Likelihood(Protocol):
     @property
     def work(self) -> Work:
         """How the cost of a row can grow with its values."""
+
+    @property
+    def unit_labels(self) -> tuple[str, ...]:
+        """A label for each of its independent terms, or none unless it is a panel's.
+
+        Its job then also gives UNIT_LOG_LIKELIHOOD, in which a unit's term depends only on its own
+        ID and on the values that it reads. The last unit is the rest, whose label is "".
+        """
+
+    def readers(self, name: str) -> Ints:
+        """Return for each element of a name the one unit that reads it, NONE or SEVERAL."""
 
     def for_scouting(self) -> Self:
         """Return the cheapest likelihood with the same work in each repeat, however noisy."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -11,8 +11,15 @@ import numpy as np
 from gillespie_dask.errors import ModelError, SimulationError, StoreError
 from gillespie_dask.inference.likelihoods.kinds import kind_mark, marked_kind
 from gillespie_dask.inference.likelihoods.passes import pass_through
-from gillespie_dask.inference.likelihoods.protocol import Finding, Likelihood, Rows, Wording, Work
-from gillespie_dask.inference.likelihoods.settable import models_with
+from gillespie_dask.inference.likelihoods.protocol import (
+    UNIT_LOG_LIKELIHOOD,
+    Finding,
+    Likelihood,
+    Rows,
+    Wording,
+    Work,
+)
+from gillespie_dask.inference.likelihoods.settable import Settable, models_with
 from gillespie_dask.inference.likelihoods.swarms import (
     Passed,
     Piece,
@@ -21,6 +28,7 @@ from gillespie_dask.inference.likelihoods.swarms import (
     walk_in_turn,
 )
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.network.units import agreed
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.runs.ensemble.records import root_seed, seed_record, seed_text
 from gillespie_dask.runs.verdict import verdict_in
@@ -82,12 +90,42 @@ class Sum:
         values = {
             name: tried for name, tried in rows.values.items() if models_with(part.models, name)
         }
+        part_rows = Rows(values, rows.ids)
+        if rows.unit_ids is not None:
+            unit_ids = rows.unit_ids[:, self._units_of_parts[place]]
+            part_rows = Rows(
+                values, unit_ids[:, -1], unit_ids=unit_ids if part.unit_labels else None
+            )
         if rows.work_limits is None:
-            return Rows(values, rows.ids)
+            return part_rows
         limits = np.full(len(rows.ids), part.work.highest_limit, np.int64)
         if part.work.needs_limit:
             limits = np.minimum(limits, rows.work_limits)
-        return Rows(values, rows.ids, limits)
+        return part_rows._replace(work_limits=limits)
+
+    @cached_property
+    def unit_labels(self) -> tuple[str, ...]:
+        """The units of all the parts. Those with the same label are one, as are all the rests."""
+        labels = dict.fromkeys(label for part in self.parts for label in part.unit_labels[:-1])
+        return (*labels, "") if labels else ()
+
+    @cached_property
+    def _units_of_parts(self) -> list[Ints]:
+        """For each part, the sum's unit that each of its own adds to. A part with none is a rest."""
+        places = {label: place for place, label in enumerate(self.unit_labels or [""])}
+        return [
+            np.array([places[label] for label in part.unit_labels or [""]]) for part in self.parts
+        ]
+
+    def readers(self, name: str) -> Ints:
+        by_part = []
+        for part, units in zip(self.parts, self._units_of_parts, strict=True):
+            if models := models_with(part.models, name):
+                size = Settable.named(models[0].network, name).size
+                readers = part.readers(name) if part.unit_labels else np.zeros(size, np.int64)
+                by_part.append(np.where(readers < 0, readers, units[readers.clip(0)]))
+        elements = np.indices(np.shape(by_part))[1]
+        return agreed(elements.ravel(), np.ravel(by_part), len(by_part[0]))
 
     def job(self, rows: Rows, engine: str) -> Computation:
         jobs = []
@@ -97,7 +135,7 @@ class Sum:
             jobs.append(part.job(part_rows, engine))
             if rows.work_limits is not None and part_rows.work_limits is not None:
                 work_scales[place] = rows.work_limits / np.maximum(part_rows.work_limits, 1)
-        return _SumJob(jobs, work_scales)
+        return _SumJob(jobs, work_scales, self._units_of_parts if self.unit_labels else [])
 
     @property
     def work(self) -> Work:
@@ -285,7 +323,8 @@ class _SumJob:
 
     batching = Batching(largest_pilot=0)
 
-    def __init__(self, jobs: Sequence[Computation], work_scales: Any) -> None:
+    def __init__(self, jobs: Sequence[Computation], work_scales: Any, units: list[Ints]) -> None:
+        self._units = units  # of each part, if the sum has any
         self._jobs = jobs
         self._work_scales = work_scales
 
@@ -296,10 +335,12 @@ class _SumJob:
     def empty(self, rows: int) -> Arrays:
         totals: Arrays = {name: np.empty(rows, np.int64) for name in ("work", "dropped")}
         totals["log_likelihood"] = np.empty(rows)
+        if self._units:
+            totals[UNIT_LOG_LIKELIHOOD] = np.empty((rows, self._units[0][-1] + 1))
         return totals | _merged([job.empty(rows) for job in self._jobs])
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
-        for name in ("log_likelihood", "work", "dropped"):
+        for name in out.keys() & {"log_likelihood", UNIT_LOG_LIKELIHOOD, "work", "dropped"}:
             out[name][:] = 0
         for place, job in enumerate(self._jobs):
             arrays = of_part(out, place)
@@ -311,6 +352,9 @@ class _SumJob:
             out["log_likelihood"] += arrays["log_likelihood"]
             out["work"][:] = np.maximum(out["work"], work)
             out["dropped"] += arrays.get("dropped", 0)
+            if self._units:
+                terms = arrays.get(UNIT_LOG_LIKELIHOOD, arrays["log_likelihood"][:, None])
+                out[UNIT_LOG_LIKELIHOOD][:, self._units[place]] += terms
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
         for job in self._jobs:

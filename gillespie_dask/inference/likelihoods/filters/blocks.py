@@ -1,5 +1,6 @@
 """`Blocks`: the axes whose labels a filter resamples one by one, and how they are chosen."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -49,6 +50,12 @@ class Blocks(NamedTuple):
             name: np.empty((filters, *(len(paths.times) for _ in output.dims), *shape))
             for name, output in BLOCK_OUTPUTS.items()
         }
+
+
+def block_labels(labels: Mapping[Any, Any], axes: Sequence[Any]) -> list[str]:
+    """Return the words that name each block, such as "town Hull", given each axis's labels."""
+    named = [[f"{axis} {label}" for label in np.asarray(labels[axis], object)] for axis in axes]
+    return [", ".join(words) for words in itertools.product(*named)]
 
 
 def choose_blocks(paths: Spec, weighed: Sequence[str], states: Any, asked: Any) -> Blocks | None:

@@ -8,11 +8,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from gillespie_dask.dates import time_text
+from gillespie_dask.inference.likelihoods.filters.blocks import block_labels
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob, SuccessiveJobs
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
 from gillespie_dask.inference.likelihoods.filters.walking import Walker
-from gillespie_dask.inference.likelihoods.protocol import Finding, Rows, Wording, Work
+from gillespie_dask.inference.likelihoods.protocol import (
+    UNIT_LOG_LIKELIHOOD,
+    Finding,
+    Rows,
+    Wording,
+    Work,
+)
 from gillespie_dask.inference.likelihoods.settable import Settable
 from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
 from gillespie_dask.model.display import Card, counted, one_line
@@ -30,7 +37,7 @@ from gillespie_dask.runs.long_steps import DOUBTED_SHARE, long_step_doubts, step
 from gillespie_dask.scheduling.job import Arrays, OtherJob, Outline
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import Definition
-from gillespie_dask.typedefs import REPLICATE, Checkpoint, Floats
+from gillespie_dask.typedefs import REPLICATE, Checkpoint, Floats, Ints, Words
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -75,13 +82,22 @@ class FilterLikelihood:
 
     def filters_at(self, rows: Rows) -> FilterSpec:
         """Return the filters of these rows."""
-        return self.spec.with_inputs(
-            rows.ids.astype(np.uint64), self._inputs(rows), rows.work_limits
-        )
+        ids = rows.ids.astype(np.uint64)
+        filters = self.spec.with_inputs(ids, self._inputs(rows), rows.work_limits)
+        return filters._replace(unit_ids=_unit_ids(rows))
 
     def job(self, rows: Rows, engine: str) -> FilterJob:
         ids = rows.ids.astype(np.uint64)
-        return self._jobs.job(ids, self._inputs(rows), engine, rows.work_limits)
+        return self._jobs.job(ids, self._inputs(rows), engine, rows.work_limits, _unit_ids(rows))
+
+    @cached_property
+    def unit_labels(self) -> tuple[str, ...]:
+        if not self.spec.is_panel:
+            return ()
+        return (*block_labels(self.spec.paths.model.network.axes.labels, self.spec.units.axes), "")
+
+    def readers(self, name: str) -> Ints:
+        return self.spec.units.readers(self.spec.paths.model.network.axes.elements(name))
 
     def _inputs(self, rows: Rows) -> list[Input]:
         network = self.spec.paths.model.network
@@ -214,12 +230,18 @@ class LikelihoodFilters(FilterJob):
 
     def empty(self, rows: int) -> Arrays:
         arrays = {name: np.empty(rows) for name in ("log_likelihood", "failed_at")}
+        if self.spec.is_panel:
+            arrays[UNIT_LOG_LIKELIHOOD] = np.empty((rows, self.spec.units.rest + 1))
         return arrays | {name: np.zeros(rows, np.int64) for name in WORK_OUTPUTS}
 
     def describe(self, position: tuple[int, ...]) -> str:
         tried = [item for item in self.spec.paths.inputs.items if REPLICATE in item.dims]
         shown = one_line(tried, lambda item: f"{item.name} = {_numbers(item.values[position[-1]])}")
         return f"the filter with {shown[0]}" if shown else "the filter"
+
+
+def _unit_ids(rows: Rows) -> Words | None:
+    return None if rows.unit_ids is None else rows.unit_ids.astype(np.uint64)
 
 
 def _numbers(values: Floats) -> str:

@@ -4,7 +4,6 @@ A filter *collapses* at a time at which only a few of its particles carry the we
 states are then too narrow, and its likelihood is mostly too low.
 """
 
-import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gillespie_dask.dates import Calendar, time_text
-from gillespie_dask.inference.likelihoods.filters.blocks import Blocks
+from gillespie_dask.inference.likelihoods.filters.blocks import Blocks, block_labels
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
 from gillespie_dask.model.display import counted
@@ -124,8 +123,7 @@ def _sizes_by_block(filters: "xr.Dataset") -> "xr.DataArray":
         axes = [dim for dim in filters[BLOCK_SIZE].dims if dim not in whole.dims]
         by_block = filters[BLOCK_SIZE].variable.set_dims([*axes, *whole.dims]).data
         by_block = by_block.reshape(-1, *whole.shape)
-        named = [[f"{axis} {label}" for label in filters[axis].to_numpy()] for axis in axes]
-        labels = [*map(", ".join, itertools.product(*named)), ""]
+        labels = [*block_labels(filters, axes), ""]
         # A selection leaves the whole's size, which may be that of a label that has been left out.
         is_complete = filters[BLOCK_SIZE].attrs.get("blocks") == len(by_block)
         is_the_rest = is_complete & (sizes < by_block.min(axis=0))
