@@ -7,7 +7,7 @@ import xarray as xr
 from master_equation import DATA, MODEL, PEOPLE, exact_filter
 
 import gillespie_dask as gd
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import InputError, SimulationError
 from gillespie_dask.inference.likelihoods.filters.panels import unit_seed
 
 BETAS = [1.5, 2.0, 3.0]
@@ -77,6 +77,13 @@ def test_a_single_call_gives_the_run_s_likelihood_and_takes_arrays_and_elements(
     assert filters.log_likelihood(beta=[1.5, 4, 3]) == other.log_likelihood()
     assert filters.log_likelihood({"beta[b]": 4}) == other.log_likelihood()
     assert "3 along home" in repr(filters)
+
+
+def test_an_error_names_the_unit_that_has_it():
+    filters = gd.Filter(PANEL, PANEL_DATA, particles=50, seed=3)
+    filters.log_likelihood(beta=[1, 1, 1])
+    with pytest.raises(SimulationError, match=r"infect\[c\]"):
+        filters.log_likelihood(beta=[1, 1, -1])
 
 
 COUPLINGS = {

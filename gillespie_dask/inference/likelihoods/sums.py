@@ -111,7 +111,7 @@ class Sum:
 
     @cached_property
     def _units_of_parts(self) -> list[Ints]:
-        """For each part, the sum's unit that each of its own adds to. A part with none is a rest."""
+        """For each part, the sum's unit that each of its own adds to. One with none is a rest."""
         places = {label: place for place, label in enumerate(self.unit_labels or [""])}
         return [
             np.array([places[label] for label in part.unit_labels or [""]]) for part in self.parts

@@ -63,9 +63,18 @@ def run_filters(
         partial(_Layout, engine, filter_data, checkpoint, part_count),
         lambda layout: layout.run(filter_data, checkpoint),
         spares=spares if engine.can_keep_layouts and not filter_data.walk else None,
-        key=(part_count, filter_data.work_limits is None, filter_data.watcher is None),
-        constants=lambda: [*engine.constants(), filter_data.times, filter_data.values],
+        key=(engine, part_count, _layout_key(filter_data)),
+        constants=lambda: [*engine.constants(), filter_data.times],
     )
+
+
+def _layout_key(filter_data: FilterData) -> object:
+    """Return what a layout depends on, of all that can differ between the banks that share it."""
+    tables = [filter_data.is_limit]
+    if filter_data.begins is not None:  # only reports with a value need their tallies
+        tables += [filter_data.begins, np.isnan(filter_data.values)]
+    contents = [None if table is None else table.tobytes() for table in tables]
+    return contents, filter_data.work_limits is None, filter_data.watcher is None
 
 
 class _Layout:
@@ -123,6 +132,7 @@ class _Layout:
     def run(self, filter_data: FilterData, checkpoint: Checkpoint) -> None:
         """Run the filters. This thread takes the first part, and one more thread each other."""
         self._filters.seeds[:] = self._bank.states.streams[:: self._particles, 2]
+        self._filters.observed[:] = filter_data.values
         if filter_data.work_limits is not None:
             self._filters.work_limits[:] = filter_data.work_limits
         first_part, *other_parts = self._parts
@@ -240,7 +250,7 @@ def _filters(
         time_count=len(filter_data.times),
         halts=halts,
         first_halts=np.append(0, halts.searchsorted(filter_data.times[:-1], side="right")),
-        observed=filter_data.values,
+        observed=np.empty_like(filter_data.values),
         is_limit=np.array(() if filter_data.is_limit is None else filter_data.is_limit, np.int64),
         has_limits=filter_data.is_limit is not None,
         observation_count=filter_data.values.shape[1],

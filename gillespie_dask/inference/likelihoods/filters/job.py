@@ -59,7 +59,6 @@ class _Setup(NamedTuple):
     engine: Engine
     engine_name: str
     bytes_per_particle: int
-    spares: Spares
     owners: Owners | None  # if it is resampled by block
 
 
@@ -77,6 +76,7 @@ class FilterJob:
         self._ensemble = EnsembleJob(spec.paths, engine)
         self._setup: _Setup | None = None
         self._panel: PanelJob | None = None
+        self._spares = Spares()  # which the alike units of a panel share
 
     def with_values(
         self,
@@ -141,10 +141,11 @@ class FilterJob:
             pass
 
     def _by_unit(self) -> PanelJob:
-        self._panel = self._panel or PanelJob(
-            self.spec, lambda spec: type(self)(spec, self._engine)
-        )
+        self._panel = self._panel or PanelJob(self.spec, self._of_unit)
         return self._panel
+
+    def _of_unit(self, spec: FilterSpec, spares: Spares) -> Self:
+        return copy_with(type(self)(spec, self._engine), _spares=spares)
 
     def run_banks(
         self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
@@ -153,7 +154,8 @@ class FilterJob:
 
         After each bank, yield the rows that it filled and the bank itself, with its last particles.
         """
-        banks, engine, engine_name, _, spares, owners = self._set_up()
+        banks, engine, engine_name, _, owners = self._set_up()
+        spares = self._spares
         run_filters = filter_for(engine_name)
         threads = spare_threads.get()
         filter_data = self.spec.filter_data
@@ -210,7 +212,7 @@ class FilterJob:
                 Owners.of(banks.problem, blocks.axes) if blocks and not blocks.are_units else None
             )
             engine = simulation.engine
-            self._setup = _Setup(banks, engine, simulation.engine_name, size, Spares(), owners)
+            self._setup = _Setup(banks, engine, simulation.engine_name, size, owners)
         return self._setup
 
     @property

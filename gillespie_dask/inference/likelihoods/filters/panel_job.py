@@ -1,6 +1,7 @@
 """Runs the filters of a panel's units, and joins their results into those of the whole."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, NamedTuple, Protocol, Self
@@ -10,6 +11,9 @@ import numpy as np
 from gillespie_dask.arguments import Ids
 from gillespie_dask.copying import copy_with
 from gillespie_dask.distributions.streams import first_streams
+from gillespie_dask.engines.spares import Spares
+from gillespie_dask.errors import InputError, ModelError, SimulationError
+from gillespie_dask.inference.likelihoods.filters.alike import likenesses
 from gillespie_dask.inference.likelihoods.filters.panels import (
     Panel,
     UnitFilter,
@@ -43,6 +47,7 @@ _FOLDS: dict[str, tuple[np.ufunc, float]] = {
     "work": (np.maximum, 0),
     "dropped": (np.add, 0),
 }
+_LEAST_WORK_FOR_A_THREAD = 10_000  # particles times times in a unit; less is mostly Python's
 _SOURCES = {  # the result of a unit that each result by unit is
     UNIT_LOG_LIKELIHOOD: "log_likelihood",
     BLOCK_LOG_LIKELIHOOD: "log_likelihood",
@@ -78,30 +83,33 @@ class UnitJob(Protocol):
 class PanelJob:
     """Computes the filters of a panel, unit by unit. A unit with nothing to give is not run."""
 
-    def __init__(self, spec: FilterSpec, job_of: Callable[[FilterSpec], UnitJob]) -> None:
+    def __init__(self, spec: FilterSpec, job_of: Callable[[FilterSpec, Spares], UnitJob]) -> None:
         self._spec = spec
         self._panel = Panel(spec)
         self._units = [unit for unit in self._panel.filters if len(unit.places)]
         if not spec.filter_data.summarises:
             self._units = [unit for unit in self._units if unit.has_data]
-        self._jobs = [job_of(unit.spec) for unit in self._units]
+        self._job_of = job_of
+        self._likenesses = list(likenesses([unit.spec for unit in self._units]))
+        spares = defaultdict[int, Spares](Spares)
+        self._jobs = [job_of(alike.spec, spares[alike.pattern]) for alike in self._likenesses]
 
     def with_values(self, spec: FilterSpec, given: Sequence[Input]) -> Self:
         """Return the job for a spec that has other IDs and limits, and these new inputs."""
         jobs = [
             job.with_values(
                 spec.ids_of_unit(unit.number),
-                self._panel.inputs_of(unit.number, given),
+                alike.renamed(self._panel.inputs_of(unit.number, given)),
                 spec.filter_data.work_limits,
             )
-            for unit, job in zip(self._units, self._jobs, strict=True)
+            for unit, alike, job in zip(self._units, self._likenesses, self._jobs, strict=True)
         ]
         return copy_with(self, _spec=spec, _jobs=jobs)
 
     def compile(self, dims: int, checkpoint: Checkpoint) -> None:
-        """Prepare every unit and compile its kernels, so that a pilot does not time that."""
-        for job in self._jobs:
-            job.pilot([np.zeros(0, np.int64)] * dims, checkpoint)
+        """Prepare each kind of unit and compile its kernels, so that a pilot does not time that."""
+        for place in sorted({alike.pattern for alike in self._likenesses}):
+            self._jobs[place].pilot([np.zeros(0, np.int64)] * dims, checkpoint)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         """Fill `out` with the filters at these positions."""
@@ -121,8 +129,10 @@ class PanelJob:
     ) -> Iterator[Arrays]:
         """Yield each unit's results in turn. Spare threads take a unit each."""
         threads = spare_threads.get()
-        if threads <= 1 or len(self._jobs) < threads:  # a unit then shares out its own particles
-            yield from (_computed(job, positions, out, checkpoint) for job in self._jobs)
+        places = range(len(self._jobs))
+        work = len(positions[0]) * self._spec.filter_data.particles * len(self._spec.paths.times)
+        if threads <= 1 or len(places) < threads or work < _LEAST_WORK_FOR_A_THREAD:
+            yield from (self._computed(place, positions, out, checkpoint) for place in places)
             return
         is_abandoned = threading.Event()
 
@@ -134,7 +144,9 @@ class PanelJob:
 
         with ThreadPoolExecutor(threads, "unit") as pool:
             try:
-                yield from pool.map(lambda job: _computed(job, positions, out, check), self._jobs)
+                yield from pool.map(
+                    lambda place: self._computed(place, positions, out, check), places
+                )
             finally:
                 is_abandoned.set()
 
@@ -142,16 +154,44 @@ class PanelJob:
         self, positions: Sequence[Ints], out: Arrays, sums: _Sums, checkpoint: Checkpoint
     ) -> Iterator[Arrays]:
         """Yield each unit's results for one filter, and add its terms to the crossings' sums."""
-        for unit, job in zip(self._units, self._jobs, strict=True):
+        for place, unit in enumerate(self._units):
             names = unit.spec.paths.options.recorded.over_time
             named_terms = self._panel.crossings.terms[unit.number]
             terms = [(names.index(name), number) for name, number in named_terms]
-            if terms:
-                job = job.watched_by(_adding(unit.number, terms, sums.particles))
-            results = _computed(job, positions, out, checkpoint)
-            for place, number in terms:
-                sums.means[number] += results["filtered_mean"][0, :, place]
+            watcher = _adding(unit.number, terms, sums.particles) if terms else None
+            results = self._computed(place, positions, out, checkpoint, watcher)
+            for column, number in terms:
+                sums.means[number] += results["filtered_mean"][0, :, column]
             yield results
+
+    def _computed(
+        self,
+        place: int,
+        positions: Sequence[Ints],
+        out: Arrays,
+        checkpoint: Checkpoint,
+        watcher: Callable[[Resampling], None] | None = None,
+    ) -> Arrays:
+        """Return those results of the unit at this place that the panel's `out` needs."""
+        job = self._jobs[place]
+        wanted = {_SOURCES.get(name, name) for name in out}
+        empty = job.empty(len(positions[0]))
+        results = {name: array for name, array in empty.items() if name in wanted}
+        try:
+            (job.watched_by(watcher) if watcher else job).compute(positions, results, checkpoint)
+        except (InputError, ModelError, SimulationError):
+            if self._likenesses[place].pattern == place:
+                raise
+        else:
+            return results
+        # The error has the names of the unit's pattern, so it is met again under the unit's own.
+        spec = (
+            Panel(self._spec)
+            .filters[self._panel.units.numbers.index(self._units[place].number)]
+            .spec
+        )
+        self._job_of(spec, Spares()).compute(positions, results, checkpoint)
+        return results
 
     def _join(self, by_unit: Iterator[Arrays], out: Arrays) -> None:
         """Fill `out` from the results of each unit."""
@@ -212,18 +252,6 @@ class PanelJob:
             out["filtered_quantiles"][0, :, place] = quantiles
         for place, weighted in self._panel.crossings.means(sums.means).items():
             means[:, place] = weighted
-
-
-def _computed(
-    job: UnitJob, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint
-) -> Arrays:
-    """Return those results of a unit's job that the panel's `out` needs."""
-    wanted = {_SOURCES.get(name, name) for name in out}
-    results = {
-        name: array for name, array in job.empty(len(positions[0])).items() if name in wanted
-    }
-    job.compute(positions, results, checkpoint)
-    return results
 
 
 def _adding(

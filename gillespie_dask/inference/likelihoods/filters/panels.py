@@ -7,7 +7,7 @@ is an unbiased estimate, and each is as good as a separate filter.
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -145,11 +145,13 @@ def unit_order(unit: int, particles: int) -> Ints:
 
 def _data_of(filter_data: FilterData, columns: list[int]) -> FilterData:
     """Return the data of the observations in these columns, with the same times and halts."""
-    tables = {
+    tables: dict[str, Any] = {
         field: np.ascontiguousarray(table[:, columns])
         for field in ("values", "begins", "is_limit")
         if (table := getattr(filter_data, field)) is not None
     }
+    if "is_limit" in tables and not tables["is_limit"].any():
+        tables["is_limit"] = None
     return filter_data._replace(**tables, totals=())
 
 
