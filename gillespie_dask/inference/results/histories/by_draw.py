@@ -6,10 +6,10 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.formats.optional import require
-from gillespie_dask.inference.likelihoods.filters.blocks import BLOCK_TERMS
 from gillespie_dask.inference.likelihoods.filters.panels import unit_filters
 from gillespie_dask.inference.results.histories.pools import Pool
 from gillespie_dask.inference.results.particle_states import Models, shuffled_draws
+from gillespie_dask.problem.results.filtering import BLOCK_TERMS
 from gillespie_dask.runs.ensemble.coordinates import Names
 from gillespie_dask.typedefs import REPLICATE, Floats
 
