@@ -1,5 +1,6 @@
 """The commands that compare a model with data: `filter`, `fit` and `maximize`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -32,6 +33,7 @@ from gillespie_dask.inference.estimators.maxima.box import MOST_POINTS
 from gillespie_dask.inference.estimators.maxima.maximize import Maximize
 from gillespie_dask.inference.likelihoods.filters.filter import Filter
 from gillespie_dask.model.model import Model
+from gillespie_dask.stores.open import open_store
 
 _filter_options = in_order(
     data_argument,
@@ -48,7 +50,6 @@ _filter_options = in_order(
         metavar="AXIS",
         help="Resample each label of this axis on its own though they are coupled. Approximate.",
     ),
-    start_options,
     gaps_option,
     method_options(["auto", *METHODS], default="auto"),
 )
@@ -57,6 +58,7 @@ _filter_options = in_order(
 @click.command("filter")
 @model_argument
 @_filter_options
+@start_options
 @click.option(
     "--replicates",
     metavar="N",
@@ -96,10 +98,22 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
     "--draws",
     "size",
     metavar="N",
-    default="1000",
     callback=count,
-    help="In each chain.  [default: 1000]",
+    help="In each chain.  [default: 500]",
 )
+@click.option(
+    "--start",
+    "earlier",
+    metavar="STORE|FILE.nc",
+    help="Update this posterior, whose data has since grown or been revised. DATA has it all.",
+)
+@click.option(
+    "--states",
+    "start",
+    metavar="STORE",
+    help="Go on from the states of an ensemble, filter or fit. DATA has only what comes later.",
+)
+@click.option("--part", type=int, help="Of --states from a fit to several filters: which, from 0.")
 @click.option("--chains", default=2, show_default=True, help="Independent runs, which must agree.")
 @fixed_input_options
 @execution_options
@@ -109,14 +123,38 @@ def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options:
         raise click.UsageError(f"{min(given_twice)} is given by both --set and --prior")
     keywords = filter_keywords(model, options, options["storage_options"])
     filters = Filter(model, data, **keywords)
-    estimator = Fit(filters, priors, draws=options.pop("size"), chains=options.pop("chains"))
+    start = _posterior(options.pop("earlier"), options["storage_options"])
+    size = {"draws": options.pop("size"), "chains": options.pop("chains")}
+    estimator = Fit(filters, priors, start=start, **size)
     with reporting(store, options["storage_options"]):
         estimator.run(store, **options)
+
+
+def _posterior(place: str | None, storage_options: dict[str, Any]) -> Any:
+    """Return the posterior in a store or a netCDF file, or None if no place is given."""
+    if place is None:
+        return None
+    if Path(place).is_file():
+        import xarray as xr
+
+        try:
+            posterior = xr.load_dataset(place)
+        except (OSError, ValueError):
+            raise click.UsageError(f"--start: {place} is no netCDF file that can be read") from None
+    else:
+        posterior = open_store(place, storage_options=storage_options)
+    if "fit" not in posterior.attrs:
+        raise click.UsageError(
+            f"--start needs a posterior, and {place} holds none; to go on from its states, give it "
+            f"as --states"
+        )
+    return posterior
 
 
 @click.command()
 @model_argument
 @_filter_options
+@start_options
 @click.option(
     "--bounds",
     multiple=True,

@@ -80,6 +80,9 @@ def finish_searches(
     new = [number for number in numbers if number not in by_number]
     if new:
         by_number.update(zip(new, estimator.first_states(new, evaluate), strict=True))
+    for number in new:
+        if store and by_number[number].round:  # it has already taken results
+            store.save(by_number[number])
     states = [by_number[number] for number in numbers]
 
     while asked := _next_round(estimator, states):

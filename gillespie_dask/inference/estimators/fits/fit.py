@@ -12,15 +12,20 @@ from gillespie_dask.inference.estimators.fits.population import DRAW_BITS
 from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
 from gillespie_dask.inference.estimators.fits.priors import tried_names
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
+from gillespie_dask.inference.estimators.fits.start import read_start
+from gillespie_dask.inference.estimators.fits.variables import FIT
 from gillespie_dask.inference.likelihoods.lookup import HasLikelihood, as_likelihood
 from gillespie_dask.model.display import Card, counted, first_lines
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.inputs import blamed_on
+from gillespie_dask.runs.ensemble.variables import versions
 from gillespie_dask.runs.runnable import Runnable
 from gillespie_dask.scheduling.placement import runner_for
 
 if TYPE_CHECKING:
     import xarray as xr
 
+_DEFAULT_DRAWS = 500
 _FEWEST_DRAWS = 20
 _MOST_CHAINS = 1000
 
@@ -39,8 +44,10 @@ class Fit(Runnable[FitJob]):
             definition, an initial count, an element of an array, or a whole array. It cannot be a
             column of the data. A prior may read other fitted names, which the model need not have,
             as in "lognormal(meanlog=mu, sdlog=0.4)". It is truncated to what the model can take.
-        draws: how many draws each chain has.
+        draws: how many draws each chain has; by default 500, or as many as the store has.
         chains: how many independent runs there are. Their agreement is a check on the fit.
+        start: a posterior for the same model and priors, whose data has since grown or been
+            revised. It saves time, and gives the posterior that a fresh fit would.
         seed: an integer or a SeedSequence; by default the filter's, or the first that a list's
             filters were given.
 
@@ -57,6 +64,11 @@ class Fit(Runnable[FitJob]):
         >>> posterior = gd.Fit(filters, {"k": "uniform(0, 1)"}, draws=50).run(workers=1)
         >>> posterior["k"].shape
         (2, 50)
+        >>> data.loc[3] = 4, 7
+        >>> filters = gd.Filter(model, data, particles=30, seed=1)
+        >>> later = gd.Fit(filters, {"k": "uniform(0, 1)"}, draws=50, start=posterior).run()
+        >>> later["updated"].values.tolist()
+        [1, 1]
     """
 
     def __init__(
@@ -64,23 +76,33 @@ class Fit(Runnable[FitJob]):
         filter: HasLikelihood | Sequence[HasLikelihood],
         priors: Mapping[str, str],
         *,
-        draws: int = 1000,
+        draws: int | None = None,
         chains: int = 2,
+        start: "xr.Dataset | None" = None,
         seed: int | np.random.SeedSequence | None = None,
     ) -> None:
         likelihood = as_likelihood(filter)
         chains = whole(chains, "chains", 1, _MOST_CHAINS)
         checked_priors = read_priors(likelihood.models, priors)
         likelihood.check_tried(tried_names(checked_priors))
+        has_given_seed = seed is not None or likelihood.has_given_seed
         root = likelihood.seed if seed is None else check_seed(seed, chains)
         if not isinstance(root, np.random.SeedSequence):
             raise InputError("a fit takes one seed, and gives each chain its own numbers from it")
+        likelihood = likelihood.with_seed(root)
+        checked_start = None
+        if start is not None:
+            with blamed_on("start"):
+                attrs = likelihood.attributes(FIT, versions())
+                checked_start = read_start(start, checked_priors, attrs)
         self._spec = FitSpec(
-            likelihood.with_seed(root),
+            likelihood,
             checked_priors,
-            whole(draws, "draws", _FEWEST_DRAWS, 2**DRAW_BITS),
+            whole(_DEFAULT_DRAWS if draws is None else draws, "draws", _FEWEST_DRAWS, 2**DRAW_BITS),
             chains,
-            has_given_seed=seed is not None or likelihood.has_given_seed,
+            start=checked_start,
+            has_given_seed=has_given_seed,
+            has_given_draws=draws is not None,
         )
 
     def _job(self, engine: str) -> FitJob:
@@ -112,4 +134,6 @@ class Fit(Runnable[FitJob]):
         spec = self._spec
         rows = {"priors": first_lines(spec.prior_texts.items(), " ~ ".join)}
         rows |= spec.likelihood.card_rows(tried_names(spec.priors))
+        if spec.start:
+            rows["start"] = [f"an earlier posterior, by {len(spec.start.normals):,} of its draws"]
         return Card(f"Fit: {counted(spec.chains, 'chain')} of {spec.draws:,} draws", rows)

@@ -106,6 +106,7 @@ class Population:
     has_dropped: bool = False  # whether the limit has made any difference
     abandoned: float = 0.0  # the share of the draws from the priors
     near_limit: float = 0.0  # the share of the last proposals
+    is_updated: bool = False  # whether it went on from an earlier posterior; see updates.py
 
     def __post_init__(self) -> None:
         self._proposed: Proposed | None = None  # this round's, which need not be saved
@@ -179,17 +180,12 @@ class Population:
         """Update the population with one estimate for each row of `next_rows`."""
         proposed = self.next_rows(moves)
         tried = Draws(proposed.normals, estimates.log_likelihood, proposed.ids)
-        self.has_dropped |= bool(estimates.dropped.any())
-        is_near = LEAST_HEADROOM * estimates.needed_work > self.work_limit
-        is_too_low = is_near and 0 < self.work_limit < highest_limit
-        if is_too_low:
-            self.work_limit = min(HEADROOM * estimates.needed_work, highest_limit)
-        if is_too_low and self.has_dropped:
+        if not self.keeps_up_with(estimates, highest_limit):
             self._start_again()
         elif self.phase == FROM_PRIOR:
             self._gather(tried, int(estimates.is_abandoned.sum()))
         elif self.phase == MOVING:
-            self.near_limit = self._share_near_limit(estimates)
+            self.near_limit = float(estimates.is_cut_by(self.work_limit).mean())
             moves.accept(self, proposed, tried)
             self.moves += 1
             self._end_stage_if_done()
@@ -199,6 +195,29 @@ class Population:
             self.phase = DONE
         self.round += 1
         self._proposed = None
+
+    def keeps_up_with(self, estimates: Estimates, highest_limit: int) -> bool:
+        """Raise the limit on work if a round has come near it. Return False if that is too late."""
+        self.has_dropped |= bool(estimates.dropped.any())
+        is_near = LEAST_HEADROOM * estimates.needed_work > self.work_limit
+        if not (is_near and 0 < self.work_limit < highest_limit):
+            return True
+        self.work_limit = min(HEADROOM * estimates.needed_work, highest_limit)
+        return not self.has_dropped
+
+    def begin_at_the_end(self, pool: Pool) -> None:
+        """Skip the tempering, given a first round whose pool stands for the posterior itself."""
+        self.phase = MOVING
+        self.is_updated = True
+        self.temperature = 1.0
+        self.stages = 1
+        self.log_evidence = pool.log_evidence
+        self.explaining = int(np.isfinite(pool.draws.log_likelihoods).sum())
+        self._resample(pool.sample, self.wanted)
+        # A poor round would only add its uneven weights to those of the better ones to come.
+        if pool.sample.effective_size >= _LAST_GOAL.effective_share * self.wanted / 3:
+            self.pool = pool
+            self._end_stage_if_done()
 
     def row_ids(self, count: int) -> Ints:
         """Return IDs for this round's rows, which no other chain or round has."""
@@ -227,11 +246,6 @@ class Population:
         """Go back to the priors, keeping the limit. The rounds count on, for new random numbers."""
         new = Population.new(self.number, self.key, self.wanted, self.draws.normals.shape[1])
         vars(self).update(vars(new), round=self.round, work_limit=self.work_limit)
-
-    def _share_near_limit(self, estimates: Estimates) -> float:
-        """Return the share of the rows whose likelihood the limit on work may have lowered."""
-        is_cut_into = (estimates.dropped > 0) & (estimates.work > self.work_limit / LEAST_HEADROOM)
-        return float((estimates.is_abandoned | is_cut_into).mean())
 
     def _gather(self, tried: Draws, abandoned: int) -> None:
         """Add a round of draws from the priors, and begin the first stage if there are enough."""

@@ -4,9 +4,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gillespie_dask.errors import Error, SimulationError
-from gillespie_dask.inference.estimators.fits import scouts
+from gillespie_dask.inference.estimators.fits import scouts, updates
 from gillespie_dask.inference.estimators.fits.moves import JointMoves
-from gillespie_dask.inference.estimators.fits.population import DONE, Moves, Population, Unexplained
+from gillespie_dask.inference.estimators.fits.population import (
+    DONE,
+    FROM_PRIOR,
+    Moves,
+    Population,
+    Unexplained,
+)
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.work import Estimates
@@ -34,9 +40,12 @@ class Sampler(NamedTuple):
 
     def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[Population]:
         populations = [self.spec.new_population(number) for number in numbers]
-        if self.spec.limits_work:
+        if self.spec.start:
+            updates.update(self.spec, self.spec.start, populations, evaluate)
+        fresh = [population for population in populations if population.phase == FROM_PRIOR]
+        if fresh and self.spec.limits_work:
             limit = scouts.first_limit(self.spec, evaluate)
-            for population in populations:
+            for population in fresh:
                 population.work_limit = limit
         return populations
 

@@ -10,6 +10,7 @@ from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits.population import Population
 from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
 from gillespie_dask.inference.estimators.fits.priors import Prior, tried_values
+from gillespie_dask.inference.estimators.fits.start import Start
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
@@ -30,7 +31,10 @@ class FitSpec(NamedTuple):
     draws: int
     chains: int
     revision: int = REVISIONS[-1]
-    has_given_seed: bool = True  # if not, a store's takes its place
+    start: Start | None = None
+    # What the user has not given is taken from a store.
+    has_given_seed: bool = True
+    has_given_draws: bool = True
 
     @property
     def limits_work(self) -> bool:
@@ -68,7 +72,8 @@ class FitSpec(NamedTuple):
             "sampler_revision": self.revision,
         }
         options = of_likelihood.options | kind_mark(self.likelihood) | options
-        return of_likelihood._replace(replicates=self.chains, options=options)
+        definition = of_likelihood._replace(replicates=self.chains, options=options)
+        return self.start.added_to(definition) if self.start else definition
 
     @classmethod
     def stored(cls, in_store: Definition, models: Sequence[Model]) -> Self:
@@ -80,14 +85,18 @@ class FitSpec(NamedTuple):
             )
         likelihood = kind_in(in_store.options).stored(in_store, models)
         priors = read_priors(likelihood.models, dict(in_store.options["priors"]))
-        return cls(likelihood, priors, in_store.options["draws"], in_store.replicates, revision)
+        draws = in_store.options["draws"]
+        return cls(likelihood, priors, draws, in_store.replicates, revision, Start.stored(in_store))
 
     def with_defaults_from(self, in_store: Self) -> Self:
         """Return the same fit, with the seed and all else that was left open as in a store."""
         likelihood = self.likelihood
         if not self.has_given_seed:
             likelihood = likelihood.with_seed(in_store.seed)
-        return self._replace(likelihood=likelihood.with_defaults_from(in_store.likelihood))
+        return self._replace(
+            likelihood=likelihood.with_defaults_from(in_store.likelihood),
+            draws=self.draws if self.has_given_draws else in_store.draws,
+        )
 
     def differences(self, in_store: Self) -> Iterator[str]:
         """Yield each way in which it is not the fit that a store holds. Chains can be added."""
@@ -99,4 +108,9 @@ class FitSpec(NamedTuple):
             )
         if in_store.draws != self.draws:
             yield f"draws: {in_store.draws} in the store, {self.draws} here"
+        if self.start and in_store.start:
+            if not self.start.is_same(in_store.start):
+                yield "start: another posterior in the store"
+        elif self.start or in_store.start:
+            yield f"start: a posterior only {'here' if self.start else 'in the store'}"
         yield from self.likelihood.differences(in_store.likelihood)

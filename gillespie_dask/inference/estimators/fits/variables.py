@@ -46,6 +46,9 @@ _OF_LIMITS = {  # for each chain too, if the sampler limits work
     "abandoned": (float, "share of the priors in which no particle kept within the limit"),
     "near_limit": (float, "share of the last proposals that the limit cut into"),
 }
+_OF_UPDATES = {  # for each chain too, if the fit has a start
+    "updated": (np.int64, "1 if it went on from the start, 0 if it had to begin from the priors"),
+}
 _OF_DRAWS = {
     "log_likelihood": (float, "the estimate that the draw was accepted with"),
     "filter_id": (np.int64, "the replicate of the filter that gave that estimate"),
@@ -54,7 +57,8 @@ _OF_DRAWS = {
 
 def _of_chains(spec: FitSpec) -> dict[str, tuple[Any, str]]:
     """Return the type and the meaning of each variable that has one value for each chain."""
-    return _OF_CHAINS | _OF_LIMITS if spec.limits_work else _OF_CHAINS
+    of_limits = _OF_LIMITS if spec.limits_work else {}
+    return _OF_CHAINS | of_limits | (_OF_UPDATES if spec.start else {})
 
 
 def variable_names(spec: FitSpec) -> tuple[list[str], dict[_Axis, str]]:
@@ -91,6 +95,8 @@ def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
         results["event_limit"] = population.work_limit
         results["abandoned"] = population.abandoned
         results["near_limit"] = population.near_limit
+    if spec.start:
+        results["updated"] = population.is_updated
     return results | {
         "log_evidence": population.log_evidence,
         "log_likelihood_noise": population.noise,

@@ -43,6 +43,11 @@ class Estimates(NamedTuple):
         is_abandoned: NDArray[np.bool_] = (self.dropped > 0) & (self.log_likelihood == -np.inf)
         return is_abandoned
 
+    def is_cut_by(self, limit: int) -> NDArray[np.bool_]:
+        """Return for each row whether the limit that it had may have lowered its likelihood."""
+        is_cut_into = (self.dropped > 0) & (self.work > limit / LEAST_HEADROOM)
+        return np.asarray(self.is_abandoned | is_cut_into)
+
     @property
     def needed_work(self) -> int:
         """The most work of the draws that explain the data best, and at least `LEAST_NEED`."""
