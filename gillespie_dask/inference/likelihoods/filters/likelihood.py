@@ -203,6 +203,7 @@ class FilterLikelihood:
         schema = make_schema(paths, Grid(paths.sizes, paths.sizes), made_with)
         attrs = renamed_record(schema.attrs, record_name)
         attrs.pop("coordinates", None)
+        attrs["data_size"] = int(np.isfinite(self.spec.filter_data.values).sum())
         return attrs | self.spec.own_options
 
     def definition(self, engine: str) -> Definition:
