@@ -16,9 +16,9 @@ def gillespie(dataset: xr.Dataset) -> "EnsembleResults | Filters | Posterior":
 
         return StatesAccessor(dataset)
     if "ensemble" in dataset.attrs or not {"filter", "fit"} & {*dataset.attrs}:
-        from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
+        from gillespie_dask.inference.forecasts.accessor import Forecasts
 
-        return EnsembleResults(dataset)
+        return Forecasts(dataset)
     from gillespie_dask.inference.results.accessors import Filters, Posterior
 
     return Posterior(dataset) if "fit" in dataset.attrs else Filters(dataset)

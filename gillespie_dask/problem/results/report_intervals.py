@@ -86,10 +86,10 @@ def _first_begin(spec: Spec) -> float | None:
         return None
     if spec.times[0] <= spec.t_start:
         return -np.inf
-    return _one_step_before(spec.times[:3], spec.t_start, spec.model.network.calendar)
+    return one_step_before(spec.times[:3], spec.t_start, spec.model.network.calendar)
 
 
-def _one_step_before(times: Floats, t_start: float, calendar: Calendar | None) -> float | None:
+def one_step_before(times: Floats, t_start: float, calendar: Calendar | None) -> float | None:
     """Return the time one step before the first, if these few times show a step."""
     if len(times) < 2:
         return None

@@ -1,12 +1,9 @@
 """`Data`: a file or a DataFrame, and what its rows mean."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gillespie_dask.model.display import Card, ShownAsCard
-
-if TYPE_CHECKING:
-    from gillespie_dask.inference.data.reading.dated_table import DatedTable
 
 
 class Data(ShownAsCard):
@@ -57,14 +54,10 @@ class Data(ShownAsCard):
         from gillespie_dask.inference.data.reading import dated_table  # pandas is slow to import
 
         with dated_table.as_faults_of_data():
-            self._dated = dated_table.read(source, time, columns, where, period, cumulative)
-
-    @property
-    def dated_table(self) -> "DatedTable":
-        """Return the rows that were kept, with what was declared of them."""
-        return self._dated
+            # The rows that were kept, with what was declared of them.
+            self.dated_table = dated_table.read(source, time, columns, where, period, cumulative)
 
     def _card(self) -> Card:
         from gillespie_dask.inference.data.reading.display import data_card
 
-        return data_card(self._dated)
+        return data_card(self.dated_table)

@@ -1,0 +1,109 @@
+"""The `ds.gillespie` of an ensemble, with the methods that take it for a forecast."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
+from gillespie_dask.analysis.lookup.selection import Total
+from gillespie_dask.dates import When
+from gillespie_dask.inference.forecasts.target import HUB_QUANTILES, Target
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Forecasts(EnsembleResults):
+    """An ensemble's results: their names, summaries and plots, and their use as a forecast.
+
+    A name is a recorded species, reaction, event, definition or observation, or an element such as
+    `I[child]`. `EnsembleResults` describes the names, and the options that the methods share.
+
+    Example:
+        >>> model = gd.Model(
+        ...     calendar="2024-01-06",
+        ...     species={"I": 100},
+        ...     reactions={"admit": "I -> 0 @ 0.03 * I"},
+        ...     observations={"admissions": "poisson(admit)"},
+        ...     record=["admissions"],
+        ... )
+        >>> ds = gd.Ensemble(model, times=[7, 14], replicates=50, seed=1).run()
+    """
+
+    def score(
+        self,
+        name: str,
+        data: Any,
+        *,
+        total: Total = False,
+        gaps: str | Mapping[str, str] | None = None,
+        bands: ArrayLike = (0.5, 0.95),
+    ) -> xr.Dataset:
+        """Score the forecast of a name at each of its times for which the data has a value.
+
+        Args:
+            name: A recorded name, which the data has a column for. It is usually an observation.
+            data: A `gd.Data`, a file or a DataFrame. It may also have earlier and later rows.
+            total: The axes to sum over, or True for all. The data may have the terms or the sums.
+            gaps: What an absent count of firings means, as for `gd.Filter`.
+            bands: The probabilities of the central bands for `covered`.
+
+        Returns:
+            A Dataset along `time`, any axes and any swept dims. `crps` is the continuous ranked
+            probability score, and `wis` the weighted interval score of a hub's 23 quantiles. Both
+            are in the data's units, and lower is better. `covered` is 1 or 0 for each `band`.
+            `observed` and `median` are for comparison. All are NaN where the data has no value.
+
+        Example:
+            >>> import pandas as pd
+            >>> seen = pd.DataFrame({"date": ["2024-01-13", "2024-01-20"], "admissions": [19, 60]})
+            >>> ds.gillespie.score("admissions", seen)["covered"].sel(band=0.95).values
+            array([1., 0.])
+        """
+        from gillespie_dask.inference.forecasts.scoring import score
+
+        return score(self._target(name, total), data, gaps, bands)
+
+    def to_hubverse(
+        self,
+        name: str,
+        *,
+        reference_date: When,
+        target: str,
+        location: str | Mapping[Any, str] | None = None,
+        horizons: ArrayLike | None = None,
+        total: Total = False,
+        quantiles: ArrayLike = HUB_QUANTILES,
+    ) -> "pd.DataFrame":
+        """Return the weekly quantiles of a name as a forecast hub takes them.
+
+        Args:
+            name: A recorded name. If it counts firings, each value is a whole week's.
+            reference_date: The last day of the week whose horizon is 0.
+            target: The hub's name for what is forecast, such as "wk inc flu hosp".
+            location: The hub's code as text, such as "06"; or the labels of an axis -> their codes.
+                An axis named `location` has the codes as its labels by default.
+            horizons: The weeks from the reference date; by default all that the forecast has.
+            total: The axes to sum each replicate over first, or True for all.
+            quantiles: The levels; by default the 23 that the hubs ask for.
+
+        Returns:
+            A DataFrame for `to_csv(path, index=False)`. Quantiles of counts are whole numbers. Any
+            other axis or swept dim gets a column of its own.
+
+        Example:
+            >>> task = {"reference_date": "2024-01-13", "target": "wk inc flu hosp"}
+            >>> table = ds.gillespie.to_hubverse("admissions", **task, location="06")
+            >>> table.shape, table["horizon"].unique().tolist()
+            ((46, 8), [0, 1])
+        """
+        from gillespie_dask.inference.forecasts.hubverse import hub_table
+
+        forecast = self._target(name, total)
+        return hub_table(forecast, reference_date, target, location, horizons, quantiles)
+
+    def _target(self, name: str, total: Total) -> Target:
+        self._checked(name)
+        return Target(self._dataset, name, total)

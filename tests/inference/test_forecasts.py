@@ -1,0 +1,205 @@
+"""Scores against values worked by hand, for data in every form, and a hub's file."""
+
+import datetime
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import integrate, stats
+
+import gillespie_dask as gd
+from gillespie_dask.errors import InputError
+
+LEVELS = [0.01, 0.025, *np.arange(5, 100, 5) / 100, 0.975, 0.99]
+MODEL = gd.Model(
+    calendar="2024-01-06",
+    axes={"state": ["Alabama", "Ohio"]},
+    species={"I[state]": 40},
+    parameters={"rate": 0.03},
+    reactions={"admit[state]": "I[state] -> @ rate * I[state]"},
+    observations={
+        "cases[state]": "poisson(admit[state])",
+        "deaths": {"law": "poisson(0.5 * sum(admit))", "over": 7},
+        "level": "normal(sum(I), 3)",
+    },
+    record=["I", "admit", "cases", "deaths", "level"],
+)
+SATURDAYS = ["2024-01-13", "2024-01-20", "2024-01-27"]
+SEEN = pd.DataFrame(
+    {
+        "date": np.repeat(SATURDAYS, 2),
+        "state": ["Alabama", "Ohio"] * 3,
+        "cases": [8, 30, 5, None, 0, 6],
+    }
+)
+TABLE = SEEN["cases"].to_numpy(float).reshape(3, 2)
+
+
+def run(store=None, times=(7, 14, 21), replicates=30, **options):
+    ensemble = gd.Ensemble(MODEL, times=times, replicates=replicates, seed=1, **options)
+    return ensemble.run(store, workers=1)
+
+
+@pytest.fixture(scope="module")
+def weekly():
+    return run()
+
+
+def crps(values, seen):
+    """By its definition, for replicates along the first dim."""
+    return np.abs(values - seen).mean(0) - np.abs(values - values[:, None]).mean((0, 1)) / 2
+
+
+def wis(values, seen):
+    """As Bracher, Ray, Gneiting and Reich (2021) define it, from 11 intervals and the median."""
+    quantiles = np.quantile(values, LEVELS, axis=0).round()
+    total = abs(seen - quantiles[11]) / 2
+    for level, low, high in zip(LEVELS[:11], quantiles, quantiles[::-1], strict=False):
+        total += level * (high - low) + np.maximum(low - seen, 0) + np.maximum(seen - high, 0)
+    return total / 11.5
+
+
+def test_scores_that_are_worked_by_hand():
+    counts = xr.DataArray([0, 2, 10], dims="replicate")
+    ds = run(replicates=3, parameters={"rate": 0}, initial={"I": counts})
+    data = pd.DataFrame({"date": SATURDAYS, "I[Ohio]": [3, 12, "<3"]})
+    scores = ds.gillespie.score("I[Ohio]", data)
+    # The mean distance from the data, less half of the mean distance between the replicates.
+    np.testing.assert_allclose(scores["crps"], [11 / 3 - 20 / 9, 8 - 20 / 9, 8 / 3 - 16 / 9])
+    assert scores["covered"].values.tolist() == [[1, 1], [0, 0], [1, 1]]
+    np.testing.assert_array_equal(scores["observed"], [3, 12, np.nan])
+    certain = ds.isel(replicate=[1]).gillespie.score("I[Ohio]", data)
+    np.testing.assert_allclose(certain[["crps", "wis"]].to_array(), [[1, 10, 0]] * 2)
+
+
+def test_an_array_is_scored_along_its_axis_and_its_scenarios():
+    ds = run(sweep={"rate": [0.03, 0.1]})
+    scores = ds.gillespie.score("cases", SEEN, gaps="unobserved", bands=[0.8])
+    assert scores["covered"].dims == ("rate", "time", "state", "band")
+    assert scores["date"].dt.strftime("%F").values.tolist() == SATURDAYS
+    values = ds.gillespie["cases"].transpose("replicate", ...).to_numpy()
+    np.testing.assert_allclose(scores["crps"], crps(values, TABLE))
+    np.testing.assert_allclose(scores["wis"], wis(values, TABLE))
+    low, high = np.quantile(values, [0.1, 0.9], axis=0).round()
+    expected = np.where(np.isnan(TABLE), np.nan, (low <= TABLE) & (high >= TABLE))
+    np.testing.assert_array_equal(scores["covered"].squeeze("band"), expected)
+
+
+def test_stores_and_summaries_give_the_same_scores(weekly, tmp_path):
+    expected = weekly.gillespie.score("cases", SEEN, gaps="unobserved")
+    weekly.to_netcdf(tmp_path / "saved.nc")
+    saved = xr.load_dataset(tmp_path / "saved.nc")
+    for ds in run(tmp_path / "all.zarr"), run(keep="summary"), saved:
+        xr.testing.assert_allclose(ds.gillespie.score("cases", SEEN, gaps="unobserved"), expected)
+
+
+def test_many_replicates_give_the_score_of_the_distribution():
+    ds = run(times=[7], replicates=20_000, parameters={"rate": 0}, record=["level"])
+    found = ds.gillespie.score("level", pd.DataFrame({"time": [7], "level": [82.5]}))["crps"].item()
+    law = stats.norm(80, 3)
+    exact = integrate.quad(lambda x: law.cdf(x) ** 2, 50, 82.5)[0]
+    exact += integrate.quad(lambda x: law.sf(x) ** 2, 82.5, 110)[0]
+    assert abs(found - exact) < 4 * 3 / 20_000**0.5
+
+
+def test_totals_come_from_their_terms_or_from_a_column(weekly):
+    values = weekly.gillespie.total("cases").to_numpy()
+    of_terms = weekly.gillespie.score("cases", SEEN, total=True, gaps="unobserved")
+    np.testing.assert_allclose(of_terms["crps"], crps(values[:, [0, 2]], [38, 6]))
+    sums = pd.DataFrame({"date": SATURDAYS, "cases": [38, 9, 6]})
+    of_sums = weekly.gillespie.score("cases", sums, total="state")
+    np.testing.assert_allclose(of_sums["crps"], crps(values, [38, 9, 6]))
+
+
+def test_a_published_file_with_its_history_and_other_series_is_read():
+    states = run(times=[8]).gillespie.states()
+    ahead = gd.Ensemble(MODEL, start=states, times=[15, 22], seed=2).run(workers=1)
+    weeks = pd.DataFrame(
+        {"week": [202351, 202352, 202401, 202402, 202403, 202404, 202405], "other": 1}
+    ).assign(dead=[100, 103, 104, 110, 117, 121, 140])
+    columns = {"deaths": "dead", "level": "other"}
+    data = gd.Data(weeks, time="week", period="mmwr_week", columns=columns, cumulative=["deaths"])
+    scores = ahead.gillespie.score("deaths", data)
+    np.testing.assert_allclose(scores["crps"], crps(ahead.gillespie["deaths"].values, [7, 4]))
+    # The weeks end as Sunday begins, and a hub names them by their Saturdays.
+    table = ahead.gillespie.to_hubverse("deaths", **HUB | {"reference_date": "2024-01-27"})
+    assert table["horizon"].unique().tolist() == [-1, 0]
+    medians = table.query("output_type_id == 0.5")["value"]
+    np.testing.assert_array_equal(medians, scores["median"])
+
+
+def test_firings_are_summed_over_each_value_s_interval_and_reports_are_not():
+    daily = run(times=range(22))
+    data = SEEN.dropna().rename(columns={"cases": "admit"})
+    scores = daily.gillespie.score("admit", data, gaps="counted")
+    firings = daily.gillespie["admit"].to_numpy()[:, 1:].reshape(30, 3, 7, 2).sum(axis=2)
+    firings[:, 2, 1] += firings[:, 1, 1]  # Ohio's last value covers two weeks
+    np.testing.assert_allclose(scores["crps"], crps(firings, TABLE))
+    for ds in daily, daily.sel(time=[7, 14, 21]):
+        with pytest.raises(InputError, match="last 7, but the forecast counts those of the last 1"):
+            ds.gillespie.score("cases", SEEN, gaps="unobserved")
+        with pytest.raises(InputError, match="'over: 7'"):
+            ds.gillespie.to_hubverse("cases[Ohio]", **HUB)
+    with pytest.raises(InputError, match="an output time every 7"):
+        ds.gillespie.score("admit", data, gaps="unobserved")
+    lone = pd.DataFrame({"date": SATURDAYS[1:2], "deaths": [3]})
+    expected = crps(daily.gillespie["deaths"].sel(time=14).values, 3)
+    assert daily.gillespie.score("deaths", lone)["crps"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("deaths", {"date": ["2024-03-02"], "deaths": [1]}, "has no value of deaths at an output"),
+        ("deaths", {"date": SATURDAYS, "deaths": [1, 2.5, 3]}, "is no count"),
+        ("deaths", {"date": SATURDAYS, "value": [1, 2, 3]}, "value"),
+        ("death", {"date": SATURDAYS, "deaths": [1, 2, 3]}, "did you mean .deaths"),
+        ("end_time", {"date": SATURDAYS, "deaths": [1, 2, 3]}, "does not vary with time"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused(weekly, name, data, message):
+    with pytest.raises(gd.Error, match=message):
+        weekly.gillespie.score(name, pd.DataFrame(data))
+
+
+HUB = {"reference_date": "2024-01-13", "target": "wk inc flu hosp", "location": "06"}
+
+
+def test_a_hub_s_file(weekly):
+    codes = {"Ohio": "39", "Alabama": "01"}
+    table = weekly.gillespie.to_hubverse("cases", **HUB | {"location": codes})
+    lines = table.to_csv(index=False).splitlines()
+    assert lines[0] == (
+        "reference_date,target,horizon,target_end_date,location,output_type,output_type_id,value"
+    )
+    expected = np.quantile(weekly.gillespie["cases"], LEVELS, axis=0).round().astype(int)
+    assert lines[1:] == [
+        f"2024-01-13,wk inc flu hosp,{week},{day},{code},quantile,{level},{value}"
+        for state, code in ((1, "39"), (0, "01"))
+        for week, day in enumerate(SATURDAYS)
+        for level, value in zip(LEVELS, expected[:, week, state], strict=True)
+    ]
+    options = HUB | {"reference_date": datetime.date(2024, 1, 20), "horizons": [-1, 1]}
+    by_state = weekly.gillespie.to_hubverse("cases", **options, quantiles=[0.5])
+    found = pd.read_csv(io.StringIO(by_state.to_csv()))[["state", "horizon"]]
+    assert found.values.tolist() == [["Alabama", -1], ["Alabama", 1], ["Ohio", -1], ["Ohio", 1]]
+    assert (weekly.gillespie.to_hubverse("level", **HUB)["value"] % 1).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"location": 6}, "keeps its zero"),
+        ({"location": None}, "give location="),
+        ({"location": {"Ohio": "39", "Albama": "01"}}, "no label Albama.*Alabama"),
+        ({"location": {"Ohio": "39", "Alabama": "39"}}, "twice"),
+        ({"reference_date": "2024-01-10"}, "whole number of weeks from 2024-01-10"),
+        ({"reference_date": 7}, "must be a day"),
+        ({"horizons": range(4)}, r"has \[0, 1, 2\]"),
+    ],
+)
+def test_a_file_that_a_hub_would_refuse_is_not_made(weekly, options, message):
+    with pytest.raises(gd.Error, match=message):
+        weekly.gillespie.to_hubverse("cases", **HUB | options)
