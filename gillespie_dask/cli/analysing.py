@@ -78,7 +78,9 @@ _shared_options = in_order(
 @click.command()
 @_shared_options
 @click.option(
-    "--kind", type=click.Choice(["statistics", *SHARED_KINDS, *_BANDS]), default="statistics"
+    "--kind",
+    type=click.Choice(["statistics", *SHARED_KINDS, *_BANDS, "interval"]),
+    default="statistics",
 )
 @click.option("--quantiles", metavar="Q,...", callback=_numbers, help="From 0 to 1.")
 @click.option("--output", "-o", metavar="FILE", help="Write all rows as CSV; - is standard output.")
@@ -86,7 +88,8 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     """Summarise NAMES over the replicates of STORE; by default all that is recorded.
 
     Of a filter it gives the likelihood, and of a fit the posterior; or for either, the "filtered",
-    "predicted" or "smoothed" means and quantiles.
+    "predicted" or "smoothed" means and quantiles. Of a maximum it gives the starts, or the
+    "interval" of its profile.
     """
     from gillespie_dask.analysis.statistics.contrasts import SPREAD, UNPAIRED
     from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
@@ -126,7 +129,9 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 @_shared_options
 @click.option(
     "--kind",
-    type=click.Choice(["fan", *SHARED_KINDS, *_BANDS, "likelihood", "pairs"]),
+    type=click.Choice(
+        ["fan", *SHARED_KINDS, *_BANDS, "likelihood", "pairs", "searches", "profile"]
+    ),
     default="fan",
 )
 @click.option(
@@ -149,7 +154,7 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
 
     That of a filter or a fit has the data over an observation's "predicted" bands, and any other
     name's "smoothed" ones, unless --kind asks for one of those or for "filtered". A filter also has
-    its "likelihood", and a fit its "pairs".
+    its "likelihood", and a fit its "pairs". A maximum has its "searches", and any "profile".
     """
     if Path(output).suffix.lower() not in _FORMATS:
         raise click.UsageError(f"--output must end in one of {', '.join(_FORMATS)}")

@@ -50,7 +50,7 @@ def analyse(
 
     `kind` is the value of --kind, and `layout` has the options that arrange a plot's panels.
     """
-    job = next(job for job in ("ensemble", "fit", "filter") if job in dataset.attrs)
+    job = next(job for job in ("ensemble", "fit", "maximum", "filter") if job in dataset.attrs)
     if not hasattr(dataset.gillespie, method):
         raise click.UsageError(f"--kind {kind} does not go with this store's {job}")
     given = {option: value for option, value in options.items() if _is_given(value)}
@@ -64,6 +64,8 @@ def analyse(
         given["names"] = [*names]
     function = getattr(dataset.gillespie, method)
     _refuse(given.keys() - inspect.signature(function).parameters, f"--kind {kind} of a {job}")
+    if job == "maximum":  # whose figures have one layout
+        _refuse(set(layout), f"--kind {kind} of a {job}")
     return function(**given, **layout)
 
 

@@ -32,7 +32,7 @@ class Passes:
             "positions": np.empty(rows, object),  # swarms differ in size
             **{
                 name: np.empty((rows, width))
-                for name in ("means", "variances", "scatters", "drifts")
+                for name in ("means", "variances", "scatters", "drifts", "step_counts")
             },
             "work": np.empty(rows),
             "dropped": np.empty(rows, np.int64),
@@ -85,6 +85,7 @@ def pass_through(
         variances=positions.var(axis=0),
         scatters=np.zeros(positions.shape[1]),
         drifts=np.full(positions.shape[1], drift),
+        step_counts=np.ones(positions.shape[1]),
         work=float(out["work"][chosen].mean()) if "work" in out else 0.0,
         dropped=int(np.sum(out.get("dropped", 0))),
     )

@@ -33,12 +33,13 @@ class Swarm(NamedTuple):
 class Passed(NamedTuple):
     """What a pass has found. The arrays have an entry for each number."""
 
-    log_likelihood: float  # of the model whose values walk
+    log_likelihood: float  # roughly, of the model whose values walk
     positions: Floats  # at the end, or where no member could explain the data
     means: Floats  # over the members and the whole pass
     variances: Floats  # among the members, on average
     scatters: Floats  # the variance of the swarm's mean during the pass
     drifts: Floats  # see `Walk`
+    step_counts: Floats  # into how many steps the walk was divided
     work: float  # the mean of the members that were kept, at the time when that was highest
     dropped: int
 
@@ -93,7 +94,7 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
     means = np.where(readers, 0, positions.mean(axis=0))
     variances = np.where(readers, 0, positions.var(axis=0))
     squares = means**2
-    drifts = np.zeros(len(readers))
+    drifts, step_counts = np.zeros((2, len(readers)))
     log_likelihood = work = 0.0
     dropped = 0
     for sizes, numbers, walk in pieces:
@@ -111,8 +112,11 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
         variances[numbers] += share * passed.variances
         squares[numbers] += share * (passed.scatters + passed.means**2)
         drifts[numbers] += passed.drifts
+        step_counts[numbers] += passed.step_counts
         log_likelihood += passed.log_likelihood
         work = max(work, passed.work)
         dropped += passed.dropped
     scatters = (squares - means**2).clip(0)
-    return Passed(log_likelihood, positions, means, variances, scatters, drifts, work, dropped)
+    return Passed(
+        log_likelihood, positions, means, variances, scatters, drifts, step_counts, work, dropped
+    )

@@ -8,17 +8,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.lookup.approximation import caveats, method_note
+from gillespie_dask.analysis.lookup.approximation import caveats
 from gillespie_dask.analysis.lookup.selection import Names, Total
 from gillespie_dask.analysis.statistics.summary import QUANTILES
 from gillespie_dask.arguments import whole
 from gillespie_dask.dates import date_text
-from gillespie_dask.errors import Error, InputError
-from gillespie_dask.inference.estimators.fits.variables import FIT
+from gillespie_dask.errors import Error
 from gillespie_dask.inference.likelihoods.filters.points import best_point
 from gillespie_dask.inference.likelihoods.filters.trust import judged
-from gillespie_dask.inference.likelihoods.lookup import kind_in
-from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.inference.results import draws, likelihoods, particle_states
 from gillespie_dask.inference.results.bands import (
     FILTERED,
@@ -28,59 +25,26 @@ from gillespie_dask.inference.results.bands import (
     recorded_in,
     require_same_inputs,
 )
+from gillespie_dask.inference.results.base import LINE, Accessor, verdict_rows
 from gillespie_dask.inference.results.histories import smoothing
 from gillespie_dask.inference.results.histories.by_draw import with_draws, with_likelihood_terms
 from gillespie_dask.inference.results.histories.coverage import coverage_lines
 from gillespie_dask.inference.results.histories.pools import Pool
 from gillespie_dask.inference.results.histories.predicting import predicted
 from gillespie_dask.inference.results.particle_states import Models
-from gillespie_dask.model.display import Card, ShownAsCard, counted, first_lines, one_line
+from gillespie_dask.model.display import Card, counted, first_lines, one_line
 from gillespie_dask.model.expansion.names import recorded_by_default
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.rules import MOST_IN_STEPS
-from gillespie_dask.runs.verdict import verdict_in
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LINE = 88
 _BAND_DRAWS = 100
 _DISPLAY_DRAWS = 20
 
 
-class NotOffered(InputError, AttributeError):
-    """An analysis is asked of a kind of result that does not have it."""
-
-
-class _Accessor(ShownAsCard):
-    """What the accessors of filters and fits share: an error for any analysis that they lack."""
-
-    _what: str
-
-    def __init__(self, dataset: xr.Dataset) -> None:
-        self._dataset = dataset
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        raise self._not_offered(f"{name}()")
-
-    def __getitem__(self, name: str) -> Any:
-        raise self._not_offered(f"paths of {name!r}")
-
-    def _not_offered(self, what: str) -> NotOffered:
-        offered = ", ".join(name for name in dir(type(self)) if not name.startswith("_"))
-        return NotOffered(
-            f"{self._what} has no {what}, but only {offered}. For the analyses of an ensemble, run "
-            f"one with start=ds.gillespie.states()"
-        )
-
-    def _method_row(self) -> list[str]:
-        attrs = self._dataset.attrs
-        return [kind_in(attrs).wording(attrs).method]
-
-
-class Filters(_Accessor):
+class Filters(Accessor):
     """The likelihoods, bands and last particles of filters, as `ds.gillespie` offers them.
 
     Example:
@@ -308,7 +272,7 @@ class Filters(_Accessor):
         failed = int(summary["failed"].sum())
         has_highest = values.size > 1 and np.isfinite(best["log_likelihood"])
         at_best = " at the best point" if values.size > 1 else ""
-        rows = _verdict_rows(summary, f"in that no check failed{at_best}") | {
+        rows = verdict_rows(summary, f"in that no check failed{at_best}") | {
             "log-likelihood": [
                 f"{text}, the highest, at {best_inputs[0]}" if has_highest else text
             ],
@@ -321,7 +285,7 @@ class Filters(_Accessor):
         return Card(f"Results of {counted(int(summary['filters'].sum()), 'filter')}", rows)
 
 
-class Posterior(_Accessor):
+class Posterior(Accessor):
     """The summaries, bands and states of a fit, as `posterior.gillespie` offers them.
 
     ArviZ takes the dataset itself.
@@ -565,17 +529,10 @@ class Posterior(_Accessor):
         pools = Pool.of_parts(self._dataset, None, _DISPLAY_DRAWS)
         return [predicted(pool, None, False, np.zeros(0)) for pool in pools]
 
-    def _caveats(self) -> str:
-        """Return what a figure must say of any part's approximate method, and of any doubts."""
-        attrs = self._dataset.attrs
-        notes = [method_note(xr.Dataset(attrs=part)) for part in attributes_by_part(attrs)]
-        notes.append(caveats(xr.Dataset(attrs={FIT: attrs[FIT]} | verdict_in(attrs))))
-        return ". ".join(filter(None, dict.fromkeys(notes)))
-
     def _card(self) -> Card:
         posterior = self._dataset
         chains = posterior.sizes.get("chain", 1)
-        rows = _verdict_rows(
+        rows = verdict_rows(
             posterior, "in that no check failed; none can see a mode that no draw found"
         )
         if chains:
@@ -592,20 +549,12 @@ class Posterior(_Accessor):
         return Card(f"Posterior: {size}", rows | {"method": self._method_row()})
 
 
-def _verdict_rows(results: xr.Dataset, meaning_of_yes: str) -> dict[str, list[str]]:
-    """Return the verdict as lines to print, by label."""
-    verdict = verdict_in(results.attrs)
-    if verdict.get("trusted") == "yes":
-        verdict["trusted"] = f"yes, {meaning_of_yes}"
-    return {name: textwrap.wrap(text, _LINE) for name, text in verdict.items()}
-
-
 def _prediction_lines(predict: Callable[[], list[xr.Dataset]]) -> list[str]:
     """Return lines on how well the predictions cover the data, if the results can still tell."""
     try:
         predictions = predict()
     except Error as error:  # a display must not fail
-        return textwrap.wrap(f"Not known: {error}", _LINE)
+        return textwrap.wrap(f"Not known: {error}", LINE)
     lines = coverage_lines(*predictions)
     if len(lines) > 1:
         lines.append("The model or its values may not suit the data; a fit may have missed a mode")

@@ -6,11 +6,9 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.confidence import check_confidence
-from gillespie_dask.analysis.lookup.approximation import caveats, method_note
 from gillespie_dask.analysis.lookup.selection import Names
 from gillespie_dask.errors import InputError, UnknownNameError, suggest
 from gillespie_dask.inference.estimators.maxima.layout import (
-    MAXIMUM,
     NAME,
     START,
     Entry,
@@ -20,9 +18,7 @@ from gillespie_dask.inference.estimators.maxima.layout import (
     interval_along,
 )
 from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, Interval
-from gillespie_dask.inference.likelihoods.sums import attributes_by_part
-from gillespie_dask.inference.results.accessors import _Accessor as Accessor
-from gillespie_dask.inference.results.accessors import _verdict_rows as verdict_rows
+from gillespie_dask.inference.results.base import Accessor, verdict_rows
 from gillespie_dask.model.display import Card, counted, first_lines, one_line
 from gillespie_dask.model.network.axes import element_name
 from gillespie_dask.runs.verdict import verdict_in
@@ -225,13 +221,6 @@ class Maximum(Accessor):
                 raise UnknownNameError(f"{name!r} was not maximised over{suggest(name, free)}")
             chosen += elements
         return chosen
-
-    def _caveats(self) -> str:
-        """Return what a figure must say of any part's approximate method, and of any doubts."""
-        attrs = self._dataset.attrs
-        notes = [method_note(xr.Dataset(attrs=part)) for part in attributes_by_part(attrs)]
-        notes.append(caveats(xr.Dataset(attrs={MAXIMUM: attrs[MAXIMUM]} | verdict_in(attrs))))
-        return ". ".join(filter(None, dict.fromkeys(notes)))
 
     def _card(self) -> Card:
         results = self._dataset

@@ -11,6 +11,7 @@ import numpy as np
 from gillespie_dask.arguments import as_numbers
 from gillespie_dask.dates import Calendar, as_moment, time_text
 from gillespie_dask.errors import InputError, InputTypeError, brief, suggest
+from gillespie_dask.inference.likelihoods.domains import domain_of
 from gillespie_dask.inference.likelihoods.settable import Settable, models_with
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import element_name
@@ -146,6 +147,9 @@ def read_box(models: Sequence[Model], bounds: Any, profile: Any) -> Box:
     for argument, checked in (("bounds", checked_bounds), ("profile", checked_profile)):
         with blamed_on(argument):
             _refuse_repeats(models, checked)
+        for given in checked:
+            with blamed_on(f"{argument}[{given.target.name!r}]"):
+                _check_domain(models, given, [*bounds, *(profile or {})])
 
     box = Box(checked_bounds, checked_profile)
     if len({str(given.calendar) for given in box.tried if given.calendar}) > 1:
@@ -233,6 +237,15 @@ def _checked_profile(given: Given) -> Given:
     if not given.numbers or len(set(given.numbers)) < len(given.numbers):
         raise InputError("give one value or more, and none of them twice")
     return given._replace(numbers=tuple(sorted(given.numbers)))
+
+
+def _check_domain(models: Sequence[Model], given: Given, tried: Sequence[str]) -> None:
+    """Refuse a value that a model is known not to take, such as a rate below zero."""
+    low, high = domain_of(models, given.target.name, tried)
+    if given.numbers[0] < low:
+        raise InputError(f"the model takes no value below {given.text(low)} for it")
+    if given.numbers[-1] > high:
+        raise InputError(f"the model takes no value above {given.text(high)} for it")
 
 
 def _refuse_repeats(models: Sequence[Model], checked: Sequence[Given]) -> None:

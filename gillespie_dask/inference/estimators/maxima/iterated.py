@@ -35,22 +35,24 @@ from gillespie_dask.typedefs import Floats
 _FIRST_HEAT = 16.0
 _LEAST_HEAT = 0.15
 _MOST_LAST_HEAT = 4.0
-_COOLING = 0.7  # of the heat, from one pass to the next
+_COOLING = 0.75  # of the heat, from one pass to the next
 
 _FIRST_WIDTH = 0.003
 _WIDEST = 1 / 12  # the variance of the whole range
 _NARROWEST = 1e-24
-_MOST_WALK = 0.3**2  # the variance of a pass's walk, while hot
+_MOST_WALK = 0.25**2  # the variance of a pass's walk, while hot
 
-_FIRST_SWARM = 250
+_FIRST_SWARM = 300
 _LEAST_LAST_SWARM = 1000
 _MOST_SWARM = 4000  # or the likelihood's own effort, if that is more
 _SWARM_GROWTH = 1.5  # at most, from one pass to the next
 _MOST_WORK_IN_VAIN = 2**26  # of a swarm that may well be abandoned again
 
-_CLIMBING_PASSES = (4, 30)  # the least and the most
-_SETTLING_PASSES = (4, 20)
+_CLIMBING_PASSES = (5, 30)  # the least and the most
+_SETTLING_PASSES = (5, 16)
 _LEAST_FINALISTS = 3
+_LEAST_SETBACK = 5.0  # of the log-likelihood, beside its noise
+_MOST_SETBACKS = 4
 
 
 class IteratedFiltering(NamedTuple):
@@ -64,7 +66,7 @@ class IteratedFiltering(NamedTuple):
         for climb in race.climbs:
             climb.members = climb.position[None]
             climb.widths = np.full(len(climb.position), _FIRST_WIDTH)
-            climb.drifts = np.zeros(len(climb.position))
+            climb.drifts, climb.step_counts = np.zeros((2, len(climb.position)))
 
     def ask(self, race: Race) -> Swarms:
         return Swarms(tuple(self._swarm(race, start) for start in race.running.tolist()))
@@ -80,9 +82,11 @@ class IteratedFiltering(NamedTuple):
         heats = np.maximum(race.heat, _last_heats(climb.drifts))
         wanted = heats * climb.widths
         walk = wanted * (heats + climb.drifts)
+        # A walk of one step need only put back what was lost, which is never more than all.
+        walk = np.where(climb.step_counts == 1, walk / (1 + heats + climb.drifts), walk)
         if race.phase == CLIMBING and race.steps:  # a number that is on its way keeps its stride
             walk += (climb.course[-1] - climb.course[-2]) ** 2
-        if climb.heights[-1] == -np.inf:
+        if _is_lost(climb):
             walk[:] = _MOST_WALK
         else:
             # Selection alone would take many passes to narrow a cold swarm.
@@ -117,17 +121,30 @@ class IteratedFiltering(NamedTuple):
         climb = race.climbs[start]
         swarm = self._swarm(race, start)
         has_failed = passed.log_likelihood == -np.inf
+        # A small swarm may lose its way by chance. Such a pass is undone, unless that keeps on.
+        allowed_fall = (_LEAST_SETBACK + 3 * np.sqrt(climb.drifts.max())) * 2**climb.setbacks
+        is_setback = passed.log_likelihood < climb.heights[-1] - allowed_fall
+        if is_setback and climb.setbacks < _MOST_SETBACKS:
+            climb.setbacks += 1
+            climb.step_to(climb.position, climb.heights[-1])
+            return
+        climb.setbacks = 0
         if not has_failed:
             trust = 1.0 if race.phase == CLIMBING else 0.6
-            widths = climb.widths / _excess_of_selection(swarm, passed, climb.widths) ** trust
+            widths = np.where(
+                passed.step_counts == 1,
+                climb.widths * _excess_of_movement(swarm, passed, climb.widths),
+                climb.widths / _excess_of_selection(swarm, passed, climb.widths) ** trust,
+            )
             climb.widths = widths.clip(_NARROWEST, _WIDEST)
             climb.drifts = passed.drifts
+        climb.step_counts = passed.step_counts
         climb.members = passed.positions
         climb.spreads = np.sqrt(passed.variances + passed.scatters)
         climb.work = float(passed.work)
         climb.is_abandoned = bool(has_failed and passed.dropped)
         climb.step_to(passed.means, passed.log_likelihood)
-        if has_failed and race.phase == CLIMBING and climb.heights[-2] == -np.inf:
+        if race.phase == CLIMBING and _is_lost(climb):
             # Nothing may explain the data near here, so half of the swarm looks elsewhere.
             spread = self.spec.spread_positions(race.number, race.round * len(race.climbs) + start)
             climb.members = climb.members.copy()
@@ -140,7 +157,7 @@ class IteratedFiltering(NamedTuple):
         is_lost = all(climb.heights[-1] == -np.inf for climb in climbs)
         if is_lost:
             self._grow_swarms(race, _SWARM_GROWTH)
-        is_rising = any(_gain(climb) > 2 + 2.5 * _noise(race) for climb in climbs)
+        is_rising = any(_gain(climb) > 2 + 3 * _noise(race) for climb in climbs)
         if race.steps >= most and is_lost:
             _finish(race)
         elif race.steps >= most or not (race.steps < least or is_lost or is_rising or is_hindered):
@@ -152,7 +169,7 @@ class IteratedFiltering(NamedTuple):
         drifts = _typical_drifts(race)
         last_heat = float(_last_heats(drifts).min())
         race.heat = max(_COOLING * race.heat, last_heat)
-        wanted = race.swarm_size * drifts.max() / race.heat
+        wanted = race.swarm_size * drifts.max() / (2 * race.heat)
         wanted = max(wanted, _LEAST_LAST_SWARM * min(1, (last_heat / race.heat) ** 0.5))
         self._grow_swarms(race, min(wanted / race.swarm_size, _SWARM_GROWTH))
         if race.heat == last_heat:
@@ -183,9 +200,27 @@ def _excess_of_selection(swarm: Swarm, passed: Passed, widths: Floats) -> Floats
     return factors.clip(1 / 3, 10)
 
 
+def _excess_of_movement(swarm: Swarm, passed: Passed, widths: Floats) -> Floats:
+    """Return a factor for the widths of numbers that took one step, from how far they ended up.
+
+    Drift may leave such a number no variance, but does not change its mean squared move. That is
+    known only roughly from one pass, so the factor goes part of the way.
+    """
+    before = swarm.positions.var(axis=0) + swarm.variances
+    moves = np.square(passed.positions - swarm.positions.mean(axis=0)).mean(axis=0)
+    expected = np.maximum(before * widths / (before + widths), _NARROWEST)
+    factors: Floats = 0.5 + 0.5 * (moves / expected).clip(max=5)
+    return factors
+
+
+def _is_lost(climb: Climb) -> bool:
+    """Return True if neither of a start's last two passes could explain the data."""
+    return bool(climb.heights[-1] == -np.inf and not (climb.heights[-2:] > -np.inf).any())
+
+
 def _last_heats(drifts: Floats) -> Floats:
     """Return the heats at which the error from smoothing is about that from drift."""
-    return (1.5 * np.sqrt(drifts)).clip(_LEAST_HEAT, _MOST_LAST_HEAT)
+    return (0.8 * np.sqrt(drifts)).clip(_LEAST_HEAT, _MOST_LAST_HEAT)
 
 
 def _typical_drifts(race: Race) -> Floats:
@@ -197,17 +232,18 @@ def _noise(race: Race) -> float:
     return math.sqrt(_typical_drifts(race).max())
 
 
-def _level(climb: Climb, passes: int = 2, before: int = 0) -> float:
+def _level(climb: Climb, passes: int = 2) -> float:
     """Return the mean height of a start's last passes, of those that explained the data."""
-    heights = climb.heights[1 : len(climb.heights) - before][-passes:]
+    heights = climb.heights[1:][-passes:]
     heights = heights[np.isfinite(heights)]
     return float(heights.mean()) if len(heights) else -np.inf
 
 
 def _gain(climb: Climb) -> float:
-    """Return how much a start has risen in its last two passes."""
-    level = _level(climb)
-    return 0.0 if level == -np.inf else level - _level(climb, before=2)
+    """Return how far a start's last two passes have risen above all its earlier ones."""
+    latest = climb.heights[1:][-2:].max()
+    earlier = climb.heights[1:-2].max(initial=-np.inf)
+    return float(latest - earlier) if latest > earlier else 0.0
 
 
 def _give_up_on_laggards(race: Race, is_hindered: bool) -> None:
@@ -219,7 +255,7 @@ def _give_up_on_laggards(race: Race, is_hindered: bool) -> None:
     # The walk itself costs about half the heat for each number, and differs between the starts.
     margin = 3 + 3 * _noise(race) + race.heat * math.sqrt(len(climbs[0].position)) / 2
     for climb in climbs:
-        if _level(climb) + 2 * max(_gain(climb), 0) < best - margin:
+        if climb.heights[1:][-2:].max() + 2 * _gain(climb) < best - margin:
             climb.outcome = GIVEN_UP
 
 

@@ -43,6 +43,8 @@ class Climb:
     members: Floats = field(default_factory=_nothing)  # (member, number)
     widths: Floats = field(default_factory=_nothing)  # the variances that the data alone leave
     drifts: Floats = field(default_factory=_nothing)
+    step_counts: Floats = field(default_factory=_nothing)  # see `Passed`
+    setbacks: int = 0  # how many passes in a row have been undone
     # These are for the optimiser.
     legs: int = 0
     asked: Floats = field(default_factory=_nothing)  # the positions of its next round

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _MOST_ERROR = 1.5  # of the best log-likelihood
 _GOOD_ERROR = 0.5
-_AS_HIGH = 1.0  # starts whose heights differ by less, beside their noise, are as good as each other
+_AS_HIGH = 0.3  # starts whose heights differ by less, beside their noise, are as good as each other
 _CONFIRMING = 2.0  # a start that is so near to the best, beside their noise, confirms it
 # A swarm that is pressed against a bound lies about 1.3 of its spreads from it.
 _SPREADS_TO_A_BOUND = 1.6
@@ -55,16 +55,18 @@ def doubts(results: "xr.Dataset") -> Iterator[str]:
     yield from likelihood.doubts(best.expand_dims("point"), "point")
 
 
-def _within(starts: "xr.Dataset", best: "xr.Dataset", gap: float) -> "xr.Dataset":
-    """Select the starts that are no further below the best than this, beside their noise."""
+def _within(
+    starts: "xr.Dataset", best: "xr.Dataset", gap: float, errors_allowed: float
+) -> "xr.Dataset":
+    """Select the starts that are no further below the best than a gap and so many errors."""
     errors = np.hypot(starts["log_likelihood_sem"], float(best["log_likelihood_sem"]))
-    allowed = gap + 2 * np.minimum(errors, _MOST_ERROR)
+    allowed = gap + errors_allowed * np.minimum(errors, _MOST_ERROR)
     return starts.isel({START: (heights_of(starts) >= best["log_likelihood"] - allowed).to_numpy()})
 
 
 def _on_bounds(starts: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> Iterator[str]:
-    """Yield a doubt if the best start, and most that are as good, lie on a bound."""
-    good = _within(starts, best, _AS_HIGH)
+    """Yield a doubt if the best start, and most that are near to it, lie on a bound."""
+    good = _within(starts, best, _CONFIRMING, 1)
     found = []
     for name in layout.free_elements(starts):
         entry = layout.entry_of(name)
@@ -93,7 +95,7 @@ def _is_on_bound(number: "xr.Dataset", entry: Entry, side: int) -> "xr.DataArray
 def _disagreements(results: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> Iterator[str]:
     """Yield a doubt if no other start confirms the best, or if one as good lies elsewhere."""
     count = results.sizes[START]
-    if count > 1 and _within(results, best, _CONFIRMING).sizes[START] == 1:
+    if count > 1 and _within(results, best, _CONFIRMING, 2).sizes[START] == 1:
         first, second = np.sort(heights_of(results))[:-3:-1]
         next_best = f"the next is {first - second:.1f} lower" if second > -np.inf else "all failed"
         yield (
@@ -101,7 +103,7 @@ def _disagreements(results: "xr.Dataset", best: "xr.Dataset", layout: Layout) ->
             f"{next_best}, so there may be a higher maximum still. Use more starts, or bounds "
             f"that lie closer around the best"
         )
-    good = _within(results, best, _AS_HIGH if layout.is_noisy else 0.01)
+    good = _within(results, best, _AS_HIGH if layout.is_noisy else 0.01, 1)
     good = good.isel({START: (good["outcome"] == best["outcome"]).to_numpy()})
     gaps = abs(good["position"] - best["position"])
     spreads = np.maximum(good["spread"], best["spread"])

@@ -31,6 +31,8 @@ from gillespie_dask.scheduling.planning import check_memory
 from gillespie_dask.scheduling.threads import spare_threads
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
+_DEEPEST_TERM = 40.0
+
 
 class Walker:
     """Takes swarms through some filters. The units of a panel take a swarm in turn."""
@@ -116,7 +118,9 @@ def _walk_filter(spec: FilterSpec, swarm: Swarm, engine: str, checkpoint: Checkp
     except Fault as fault:
         where = f"a particle with {_values_text(swarm, walk.positions[fault.row])}"
         raise fault.explain(problem, where, spec.paths.model.hints) from None
-    return _passed(walk, float(results["log_likelihood"][0]), int(results["dropped"][0]))
+    return _passed(
+        walk, step_counts, _height(results["log_likelihood_terms"][0]), int(results["dropped"][0])
+    )
 
 
 def _filters_at(spec: FilterSpec, swarm: Swarm, positions: Floats) -> FilterSpec:
@@ -152,7 +156,17 @@ def _values_text(swarm: Swarm, position: Floats) -> str:
     return "".join(one_line(texts)) or "the filter's values"
 
 
-def _passed(walk: Walk, log_likelihood: float, dropped: int) -> Passed:
+def _height(terms: Floats) -> float:
+    """Add up a filter's terms, but let none lie far below the usual.
+
+    A small swarm now and then misses one value of the data by far, which says little of its worth.
+    """
+    if not np.isfinite(terms).all():
+        return -np.inf
+    return float(terms.clip(np.median(terms) - _DEEPEST_TERM).sum())
+
+
+def _passed(walk: Walk, step_counts: Ints, log_likelihood: float, dropped: int) -> Passed:
     """Sum up a walk over the times that it reached."""
     reached = ~np.isnan(walk.diversities)
     means = walk.means[reached] if reached.any() else walk.positions.mean(axis=0, keepdims=True)
@@ -164,6 +178,7 @@ def _passed(walk: Walk, log_likelihood: float, dropped: int) -> Passed:
         variances=variances.mean(axis=0),
         scatters=means.var(axis=0),
         drifts=np.full(len(walk.columns), walk.drift),
+        step_counts=step_counts.astype(float),
         work=float(walk.works[reached].max(initial=0)),
         dropped=dropped,
     )
