@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from gillespie_dask.cli.analysing import plot, summary
-from gillespie_dask.cli.fitting import filter_, fit
+from gillespie_dask.cli.fitting import filter_, fit, maximize
 from gillespie_dask.cli.inspecting import check, convert, replay, status, verify
 from gillespie_dask.cli.reporting import doubts_in_plain_words
 from gillespie_dask.cli.running import compare, resume, run
@@ -54,6 +54,7 @@ class _Program(click.Group):
         run,
         filter_,
         fit,
+        maximize,
         resume,
         status,
         verify,

@@ -80,18 +80,24 @@ class Walk(NamedTuple):
             scales, step_sizes, columns, positions, families, means, variances, diversities, works
         )
 
-    @property
-    def drift(self) -> float:
-        """Add up the drift of each stretch of time that ends when new families are founded."""
-        diversities = self.diversities[~np.isnan(self.diversities)]
-        ends = np.append(diversities[:-1][diversities[:-1] < LEAST_DIVERSITY], diversities[-1:])
-        return float((2 * (1 - ends) / (1 + ends)).sum())  # as -log(ends), but finite at 0
+
+def drift_of(diversities: Floats) -> float:
+    """Add up the drift of each stretch of time that ends when new families are founded."""
+    diversities = diversities[~np.isnan(diversities)]
+    ends = np.append(diversities[:-1][diversities[:-1] < LEAST_DIVERSITY], diversities[-1:])
+    return float((2 * (1 - ends) / (1 + ends)).sum())  # as -log(ends), but finite at 0
+
+
+def random_steps(shape: tuple[int, ...], step_sizes: Floats, key: np.uint64) -> Floats:
+    """Return a step for each particle and number."""
+    cells = np.arange(math.prod(shape), dtype=np.uint64).reshape(shape)
+    words = mixed(mixed(np.array([key ^ WALK_TAG])) + cells * SPLIT_STEP)
+    high, low = (half.astype(np.int64) for half in np.divmod(words, np.uint64(2**32)))
+    steps: Floats = (high - low) * (step_sizes * STEP_UNIT)
+    return steps
 
 
 def stepped(positions: Floats, step_sizes: Floats, key: np.uint64) -> Floats:
     """Return the positions after one step each, reflected at the bounds."""
-    cells = np.arange(positions.size, dtype=np.uint64).reshape(positions.shape)
-    words = mixed(mixed(np.array([key ^ WALK_TAG])) + cells * SPLIT_STEP)
-    high, low = (half.astype(np.int64) for half in np.divmod(words, np.uint64(2**32)))
-    moved = np.abs(positions + (high - low) * (step_sizes * STEP_UNIT))
+    moved = np.abs(positions + random_steps(positions.shape, step_sizes, key))
     return np.minimum(moved, 2 - moved)

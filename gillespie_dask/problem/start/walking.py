@@ -43,6 +43,11 @@ class WalkingBanks(Banks):
                 columns[elements] = self._columns.of(family)
         return columns
 
+    def is_pinned(self, name: str) -> bool:
+        """Return True if some element of an input is a parameter that may not walk."""
+        families = {family.name for family, _ in self._families_of(name)}
+        return name in self._names and not families <= self._walking | self._network.species.keys()
+
     def _is_array(self, name: str) -> bool:
         return name in self._network.axes.arrays
 

@@ -1,5 +1,6 @@
 """Takes a swarm through a filter, in which each member is a particle with values of its own."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
@@ -7,9 +8,16 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.distributions.streams import first_streams
+from gillespie_dask.engines.blocks import Owners
 from gillespie_dask.engines.choice import choose_engine, needs_writing_out
 from gillespie_dask.engines.methods import engine_for, filter_for
 from gillespie_dask.engines.spares import Spares
+from gillespie_dask.errors import InputError
+from gillespie_dask.inference.likelihoods.filters.block_walks import (
+    BlockWalk,
+    Shares,
+    blocks_of_numbers,
+)
 from gillespie_dask.inference.likelihoods.filters.panels import unit_filters
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.settable import Settable
@@ -23,8 +31,10 @@ from gillespie_dask.inference.likelihoods.swarms import (
 from gillespie_dask.model.display import one_line
 from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.network.units import NONE
 from gillespie_dask.problem.failures.faults import Fault
-from gillespie_dask.problem.results.walks import LONGEST_STEP, STAYS, Walk, stepped
+from gillespie_dask.problem.results.outputs import Results
+from gillespie_dask.problem.results.walks import LONGEST_STEP, STAYS, Walk, drift_of, stepped
 from gillespie_dask.problem.start.walking import WalkingBanks
 from gillespie_dask.runs.ensemble.pending_memory import PARTICLES
 from gillespie_dask.scheduling.planning import check_memory
@@ -91,36 +101,61 @@ def _walk_filter(spec: FilterSpec, swarm: Swarm, engine: str, checkpoint: Checkp
     step_sizes = np.sqrt(swarm.variances / step_counts).clip(max=LONGEST_STEP)
 
     key = first_streams(spec.paths.seed, np.array([swarm.id], np.uint64), 0)[0, 0]
-    positions = stepped(swarm.positions, step_sizes, key)
-    banks = banks.with_values(_filters_at(spec, swarm, positions).paths) or _banks(
-        spec, swarm, positions, engine_name
-    )
+    shares = _shares(spec, banks, swarm, key)
+    if shares:
+        shares.step(step_sizes, key)
+    positions = shares.positions if shares else stepped(swarm.positions, step_sizes, key)
+    moved = banks.with_values(_filters_at(spec, swarm, positions).paths)
+    banks = moved or _banks(spec, swarm, positions, engine_name)
     walk = Walk.new(swarm.scales, step_sizes, columns, np.ascontiguousarray(positions), time_count)
-    filter_data = spec.filter_data._replace(
-        particles=size, work_limits=np.array([swarm.work_limit]), walk=walk
-    )
 
     problem = banks.problem
     prepared = engine_for(problem, engine_name)
+    first = [np.zeros(1, np.int64)]
     bank = banks.bank(
-        [np.zeros(1, np.int64)],
-        draw_many=prepared.draw_many,
-        particles=size,
-        inputs_of=np.arange(size),
+        first, draw_many=prepared.draw_many, particles=size, inputs_of=np.arange(size)
     )
-    results = filter_data.empty(problem.options.recorded, 1)
+    bank.pending.private_until = np.inf  # since nothing reads what is pending at the end
+    filter_data = spec.filter_data._replace(
+        particles=size, work_limits=np.array([swarm.work_limit])
+    )
+    of_engine = results = filter_data.empty(problem.options.recorded, 1)
+    by_block = None
+    if spec.blocks and shares:
+        results = filter_data.empty(problem.options.recorded, 1) | spec.blocks.empty(spec.paths, 1)
+        owners = Owners.of(problem, spec.blocks.axes)
+        by_block = BlockWalk(problem, owners, filter_data, bank, results)
+        by_block.follow(walk, shares)
+    filter_data = filter_data._replace(resampler=by_block, walk=None if by_block else walk)
+
     run_filters = filter_for(engine_name)
     try:
         with PARTICLES.guarding(problem) as check_growth:
             bank.pending.check_growth = check_growth
             threads = spare_threads.get()
-            run_filters(prepared, bank, filter_data, results, checkpoint, threads, Spares())
+            run_filters(prepared, bank, filter_data, of_engine, checkpoint, threads, Spares())
     except Fault as fault:
         where = f"a particle with {_values_text(swarm, walk.positions[fault.row])}"
         raise fault.explain(problem, where, spec.paths.model.hints) from None
-    return _passed(
-        walk, step_counts, _height(results["log_likelihood_terms"][0]), int(results["dropped"][0])
-    )
+    passed = _passed(walk, step_counts, results)
+    if by_block:
+        return passed._replace(positions=by_block.last_positions, drifts=by_block.drifts)
+    return passed
+
+
+def _shares(spec: FilterSpec, banks: WalkingBanks, swarm: Swarm, key: np.uint64) -> Shares | None:
+    """Return the swarm as shares if the filter resamples by block, and else None."""
+    if not spec.blocks:
+        return None
+    network = spec.paths.model.network
+    blocks = blocks_of_numbers(network, [*swarm.sizes], spec.blocks.axes)
+    for name, numbers in numbers_by_name(swarm.sizes).items():
+        if banks.is_pinned(name) and (blocks[numbers] == NONE).any():
+            raise InputError(
+                f"blocks: {name} is set by an event or times one, so its value cannot follow the "
+                f"blocks as they are resampled; give it a profile, or leave blocks out"
+            )
+    return Shares(blocks, math.prod(network.axes.shape(spec.blocks.axes)), swarm.positions, key)
 
 
 def _filters_at(spec: FilterSpec, swarm: Swarm, positions: Floats) -> FilterSpec:
@@ -166,19 +201,19 @@ def _height(terms: Floats) -> float:
     return float(terms.clip(np.median(terms) - _DEEPEST_TERM).sum())
 
 
-def _passed(walk: Walk, step_counts: Ints, log_likelihood: float, dropped: int) -> Passed:
+def _passed(walk: Walk, step_counts: Ints, results: Results) -> Passed:
     """Sum up a walk over the times that it reached."""
-    reached = ~np.isnan(walk.diversities)
+    reached = ~np.isnan(walk.works)
     means = walk.means[reached] if reached.any() else walk.positions.mean(axis=0, keepdims=True)
     variances = walk.variances[reached] if reached.any() else walk.positions.var(axis=0)[None]
     return Passed(
-        log_likelihood=log_likelihood,
+        log_likelihood=_height(results["log_likelihood_terms"][0]),
         positions=walk.positions,
         means=means.mean(axis=0),
         variances=variances.mean(axis=0),
         scatters=means.var(axis=0),
-        drifts=np.full(len(walk.columns), walk.drift),
+        drifts=np.full(len(walk.columns), drift_of(walk.diversities)),
         step_counts=step_counts.astype(float),
         work=float(walk.works[reached].max(initial=0)),
-        dropped=dropped,
+        dropped=int(results["dropped"][0]),
     )
