@@ -121,7 +121,7 @@ def sweep(points: int) -> Pair:
 @row(100, "scenarios", "a sweep of numbers")
 def scenarios(count: int) -> Pair:
     values = np.linspace(0.3, 0.4, count)
-    named = {f"s{n}": {"steps": {0: 0.35, 10 + n % 40: value}} for n, value in enumerate(values)}
+    named = {f"s{n}": {"steps": {0: 0.35, 30: value}} for n, value in enumerate(values)}
     return running(village(), 2, sweep={"beta": named}), running(
         village(), 2, sweep={"beta": values}
     )

@@ -37,6 +37,8 @@ class MethodOptions(NamedTuple):
     keeps_weighted_totals: bool = False
     # Whether a sum of counts is kept up to date even if it is only of middling length.
     keeps_middling_totals: bool = False
+    # A low count that so many programs read gets a wider interval.
+    least_wide_readers: float = math.inf
     # A count that so many programs read keeps its old interval too, if it leaves that quickly.
     least_hub_readers: float = math.inf
 
@@ -67,7 +69,10 @@ _EXACT = {
     2: _LATEST,
 }
 _WITH_HUBS = _LATEST._replace(
-    keeps_weighted_totals=True, keeps_middling_totals=True, least_hub_readers=128
+    keeps_weighted_totals=True,
+    keeps_middling_totals=True,
+    least_wide_readers=16,
+    least_hub_readers=128,
 )
 MOST_DIRECT_IN_LEAPS = 80
 _CAREFUL_LEAPS = _WITH_HUBS._replace(

@@ -49,10 +49,10 @@ def test_a_rate_that_is_switched_on_before_time_zero_is_bounded_over_its_window(
     assert not mean_agrees(ds.event_count, 11)
 
 
-def patches(size, rate="A[p]", **sections):
+def patches(size, rate="A[p]", initial_count=3, **sections):
     return gd.Model(
         axes={"patch": size},
-        species={"A[patch]": 3, "B[patch]": 0},
+        species={"A[patch]": initial_count, "B[patch]": 0},
         definitions={"both[patch]": "A[patch] + B[patch]", "total": "sum(A)", "all": "sum(both)"},
         reactions={
             "on[p in patch]": f"A[p] -> poisson(1) B[p] @ {rate}",
@@ -302,3 +302,8 @@ def test_watching_a_total_changes_no_path():
     xr.testing.assert_equal(watched.counts, gd.Ensemble(patches(40), **options).run().counts)
     path = gd.simulate(patches(40), t_end=1, seed=1, method="rejection")
     assert watched.peak[0] == path.states.sum(axis=1).max()
+
+
+def test_counts_that_many_rates_read_stay_exact_in_their_wider_intervals():
+    rate = "A[p] * sum(A[q] * (1 + q % 2) for q in patch if q != p) / 300"
+    assert agrees_with_direct(patches(20, rate, initial_count=12), "rejection")

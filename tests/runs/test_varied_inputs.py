@@ -171,3 +171,10 @@ def test_a_value_along_its_own_axis_is_no_sweep():
     for value in (xr.DataArray([1, 2], {"a": ["x", "y"]}), {"x": 1, "y": 2}):
         with pytest.raises(gd.Error, match="one value along its own axis"):
             gd.Ensemble(model, times=[1], replicates=1, sweep={"k": value})
+
+
+def test_scenarios_whose_steps_differ_in_their_times_are_refused_with_a_remedy():
+    model = gd.Model(species={"A": 1}, parameters={"k": 1}, reactions={"r": "A -> 0 @ k * A"})
+    scenarios = {"early": {"steps": {0: 1, 5: 2}}, "late": {"steps": {0: 1, 9: 2}}}
+    with pytest.raises(gd.Error, match="make a step's time a parameter"):
+        gd.Ensemble(model, times=[10], replicates=1, sweep={"k": scenarios})

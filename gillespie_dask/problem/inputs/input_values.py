@@ -95,6 +95,12 @@ class ValueReader:
             aligned = [array.reindex({entry_dim(name): places}, fill_value=0) for array in arrays]
         else:
             aligned = [self.network.axes.align(array, axes) for array in arrays]
+        step_times = [array["time"].values.tolist() for array in arrays if "time" in array.indexes]
+        if any(times != step_times[0] for times in step_times):
+            raise InputError(
+                f"the values along {dim} do not match in the times of their steps. Give each the "
+                f"same times, or in the model make a step's time a parameter, and sweep that"
+            )
         try:
             return xr.concat(xr.broadcast(*xr.align(*aligned, join="exact")), dim, join="exact")
         except ValueError as error:

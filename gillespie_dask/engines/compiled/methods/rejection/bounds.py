@@ -9,6 +9,8 @@ than it has readers, it is *busy*, and its new interval takes in the old one. So
 quickly to and fro soon stays inside.
 """
 
+import math
+
 import numpy as np
 
 from gillespie_dask.engines.compiled.methods.rejection.channel_bounds import (
@@ -47,11 +49,13 @@ def rebuild(launch: Launch, path: Path, bounds: Bounds) -> None:
         load_box(tables, path, bounds.box)
     bounds.is_loaded = 1
     bounds.any_busy_until = 0
+    bounds.has_wide_readers = 0
     _take_changes(path, bounds)
     for n in range(tables.species_count + tables.total_count):
         slot = n if n < tables.species_count else tables.total_slots[n - tables.species_count]
         _fit_afresh(path, bounds, slot)
         bounds.busy_until[slot] = 0
+        bounds.wide_readers[slot] = 0
     # A product of fewer than two counts reads the slot for 1, which `_charge` must not refit.
     bounds.sources[tables.one].rejections_left = _LEAST_REJECTIONS
     if tables.thinned:
@@ -151,11 +155,21 @@ def _next_window(tables: Tables, path: Path, bounds: Bounds) -> None:
 def _fit(path: Path, bounds: Bounds, slot: int) -> None:
     """Give a count a new interval around its present value."""
     count = path.values[slot]
-    width = np.floor(max(_RELATIVE_WIDTH * count, min(0.5 * count, _SMALL_COUNT_WIDTH)))
+    small_width = _SMALL_COUNT_WIDTH
+    if bounds.has_wide_readers and bounds.wide_readers[slot]:
+        # Bounding again costs readers / width^2, and the rejections cost width / count.
+        small_width = _cube_root(bounds.wide_readers[slot] * count)
+    width = np.floor(max(_RELATIVE_WIDTH * count, min(0.5 * count, small_width)))
     bounds.box.low[slot], bounds.box.high[slot] = count - width, count + width
     # A count that falls to 0 or 1 can silence a reaction, so its interval is then always stale.
     bounds.sources[slot].stale_below = max(count - width, min(count, 2.0))
     bounds.box.epoch += 1
+
+
+@jit
+def _cube_root(value: float) -> float:
+    """Return roughly the cube root: the power 5/16, which every machine rounds alike."""
+    return math.sqrt(math.sqrt(value * math.sqrt(math.sqrt(value))))
 
 
 @inline
@@ -252,6 +266,9 @@ def _bound_readers(launch: Launch, path: Path, bounds: Bounds, slot: int) -> Non
                 programs += tables.channels[reader].program != NONE
                 bound_channel(launch, path, bounds, reader)
     bounds.sources[slot].rejections_left = _LEAST_REJECTIONS + live // _READERS_PER_REJECTION
+    if programs >= bounds.least_wide_readers:
+        bounds.wide_readers[slot] = programs
+        bounds.has_wide_readers = 1
     # If only products read a count, their bounds hold however far it falls.
     if programs == 0 and bounds.sources[slot].is_count:
         bounds.box.low[slot] = 0.0

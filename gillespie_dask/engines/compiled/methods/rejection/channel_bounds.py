@@ -38,6 +38,9 @@ class Bounds(Struct):
     least_hub_readers: float  # see `MethodOptions`
     busy_until: Ints  # by slot: the event count before which a hub's interval only grows
     any_busy_until: int  # the greatest of those
+    least_wide_readers: float  # see `MethodOptions`
+    wide_readers: Shorts  # by slot: the programs that read it, if it was found to have so many
+    has_wide_readers: int  # whether any slot has been
     readers: Shorts  # a channel, or the complement of a definition's slot
     queue: Ints
     mark: int

@@ -54,6 +54,8 @@ class BoundingEngine(CompiledEngine):
             is_weighted=self._is_weighted,
             least_hub_readers=options.least_hub_readers,
             busy_until=np.zeros(slot_count, np.int64),
+            least_wide_readers=options.least_wide_readers,
+            wide_readers=np.zeros(slot_count, np.int32),
             readers=self._readers,
             queue=np.empty(slot_count, np.int64),
             lower=np.zeros(channel_count),
