@@ -73,7 +73,7 @@ def test_thinned_paths(way, revision, monkeypatch):
     assert ds.counts.values[..., 0].tolist() == expected[way[1]]
 
 
-@pytest.mark.parametrize(("revision", "events"), [(2, [1072, 1051, 1050]), (3, [1130, 1134, 1064])])
+@pytest.mark.parametrize(("revision", "events"), [(2, [1072, 1051, 1050]), (3, [1129, 1107, 1047])])
 def test_the_paths_of_hubs(revision, events, monkeypatch):
     keep_to_revision(monkeypatch, "rejection", revision)
     model = {

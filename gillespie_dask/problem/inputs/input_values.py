@@ -57,8 +57,10 @@ class ValueReader:
             if not hasattr(steps, "items") or not len(steps):
                 raise InputError(f"steps must map times to values, got {brief(steps)}")
             times, levels = zip(*steps.items(), strict=True)
-            stacked = self._stack(levels, "time")
-            return stacked.assign_coords(time=as_numbers(times, "the times of steps"))
+            coords = {"time": as_numbers(times, "the times of steps")}
+            if not axes and all(map(_is_number, levels)):
+                return xr.DataArray(as_numbers(levels, "the value"), coords, "time")
+            return self._stack(levels, "time").assign_coords(coords)
         if axes:
             model_axes = self.network.axes
             shape = model_axes.shape(axes)
@@ -95,8 +97,12 @@ class ValueReader:
             aligned = [array.reindex({entry_dim(name): places}, fill_value=0) for array in arrays]
         else:
             aligned = [self.network.axes.align(array, axes) for array in arrays]
-        step_times = [array["time"].values.tolist() for array in arrays if "time" in array.indexes]
-        if any(times != step_times[0] for times in step_times):
+        first = aligned[0]
+        if all(_has_same_labels(array, first) for array in aligned):  # which is far quicker
+            stacked = np.stack([array.to_numpy() for array in aligned])
+            return xr.DataArray(stacked, first.coords, (dim, *first.dims), attrs=first.attrs)
+        step_times = [array.indexes["time"] for array in arrays if "time" in array.indexes]
+        if not all(times.equals(step_times[0]) for times in step_times):
             raise InputError(
                 f"the values along {dim} do not match in the times of their steps. Give each the "
                 f"same times, or in the model make a step's time a parameter, and sweep that"
@@ -146,6 +152,19 @@ class ValueReader:
         else:
             labels = labels.astype(np.float64)
         return xr.DataArray(labels, coords=[(name, labels)])
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool)
+
+
+def _has_same_labels(array: "xr.DataArray", other: "xr.DataArray") -> bool:
+    """Return True if two arrays have the same dims, in the same order, and the same coordinates."""
+    ours = array.coords.variables
+    theirs = other.coords.variables
+    if (array.dims, array.shape, ours.keys()) != (other.dims, other.shape, theirs.keys()):
+        return False
+    return all(ours[name].equals(theirs[name]) for name in ours)
 
 
 def _is_one_table(value: Any) -> bool:
