@@ -99,6 +99,17 @@ def test_pit_is_uniform_for_small_and_censored_counts_only_under_the_right_model
     assert p_value < 1e-6
 
 
+def test_the_random_point_of_pit_is_new_for_other_data():
+    def place(later):
+        data = DATA[:2].assign(ill=[0, later])
+        first = (
+            gd.Filter(MODEL, data, particles=50, seed=1).run().gillespie.predicted().isel(time=0)
+        )
+        return first.pit.item()
+
+    assert len({place(later) for later in range(3)}) == 3
+
+
 def test_a_posterior_s_bands_are_those_of_the_master_equation(posterior, on_a_grid):
     terms = np.array([truth.terms for truth in on_a_grid])
     likelihoods = terms.prod(axis=1)

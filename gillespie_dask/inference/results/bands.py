@@ -159,7 +159,9 @@ def _held(
         t_start=dataset.attrs["t_start"],
         source=f"{counted(filters, 'filter')} of {counted(particles, 'particle')}",
     )
-    return with_pit(bands, filters * particles) if kind == PREDICTED else bands
+    if kind == PREDICTED:
+        return with_pit(bands, along_replicates(dataset, "log_likelihood"), particles)
+    return bands
 
 
 def _filtered(pool: Pool, names: Names, total: Total, levels: Floats) -> xr.Dataset:

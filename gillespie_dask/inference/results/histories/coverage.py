@@ -17,7 +17,7 @@ from scipy import special
 from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.distributions.streams import mixed
 from gillespie_dask.model.display import counted
-from gillespie_dask.typedefs import Floats, Ints
+from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
 PIT = "pit"
 PIT_BOUNDS = ("pit_lower", "pit_upper")
@@ -27,17 +27,25 @@ _TOLERATED_MISSES = 1.5  # times as many as there should be, on a series long en
 _TOLERATED_CORRELATION = 0.2
 
 
-def with_pit(bands: xr.Dataset, reports: int) -> xr.Dataset:
-    """Add `pit` to bands that have its bounds, which are shares of so many simulated reports.
+def with_pit(bands: xr.Dataset, log_likelihoods: xr.DataArray, particles: int) -> xr.Dataset:
+    """Add `pit` to bands that have its bounds, given the `log_likelihoods` of their filters.
 
-    The datum is ranked among the reports as one of them, so `pit` is never 0 or 1. The random
-    point follows from the name and the time alone.
+    The datum is ranked among the simulated reports as one of them, so `pit` is never 0 or 1. The
+    random point follows from the name, the time and the first filter's likelihood, so it is new
+    for other data or another seed, and the same after a selection.
     """
     lower, upper = (bands[name] for name in PIT_BOUNDS)
-    names = np.array([zlib.crc32(name.encode()) for name in bands[NAME].to_numpy()], np.uint64)
-    times = bands["time"].to_numpy().astype(float).view(np.uint64)
-    words = mixed(mixed(times)[:, None] + names)
-    uniforms = xr.Variable(("time", NAME), ((words >> np.uint64(12)) + 0.5) * 2.0**-52)
+    reports = particles * log_likelihoods.sizes[REPLICATE]
+    first = log_likelihoods.variable.isel(
+        {dim: 0 for dim in log_likelihoods.dims if dim not in lower.dims}
+    )
+    names = [zlib.crc32(name.encode()) for name in bands[NAME].to_numpy()]
+    keys = first, bands["time"].variable, xr.Variable(NAME, names)
+    words = np.zeros(lower.shape, np.uint64)
+    for key in keys:
+        spread = key.set_dims(lower.sizes).transpose(*lower.dims).to_numpy()
+        words = mixed(words ^ spread.astype(np.float64).view(np.uint64))
+    uniforms = ((words >> np.uint64(12)) + 0.5) * 2.0**-52
     rank = reports * lower + (reports * (upper - lower) + 1) * uniforms
     return bands.assign({PIT: rank / (reports + 1)})
 

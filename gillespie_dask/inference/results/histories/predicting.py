@@ -34,7 +34,7 @@ def predicted(pool: Pool, names: Names, total: Total, levels: Floats) -> xr.Data
     at_point = _of_draws if pool.is_posterior else _of_filters
     by_point = [at_point(pool, choice, point, levels) for point in pool.points()]
     bands = pool.bands(choice, levels, by_point, pool.source([pool.size]))
-    return with_pit(bands, pool.size * pool.particles)
+    return with_pit(bands, pool.log_likelihoods, pool.particles)
 
 
 def _predictions(
