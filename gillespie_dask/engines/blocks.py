@@ -28,6 +28,7 @@ from gillespie_dask.problem.results.filtering import (
     reset_filters,
 )
 from gillespie_dask.problem.results.outputs import Results
+from gillespie_dask.problem.results.predictions import write_predictions
 from gillespie_dask.problem.state.pending_entries import Pending
 from gillespie_dask.problem.state.states import INHERITED, Bank
 from gillespie_dask.problem.state.values import values_in
@@ -141,6 +142,8 @@ class BlockResampler:
 
         offspring = None if has_failed.any() else _offspring(weights, self._offsets(step))
         values = values[: len(self._owners.names)]
+        if self._data.predicts:
+            write_predictions(self._data, step, values, self._results)
         if self._data.watcher:
             self._data.watcher(Resampling(step, values, offspring, self._owners.names))
         if "dropped" in out:

@@ -262,6 +262,13 @@ def test_both_engines_give_the_same_predictions_and_histories():
         xr.testing.assert_allclose(one, other, rtol=1e-12)
 
 
+def test_the_predictions_that_a_result_holds_are_those_of_a_new_run(engine):
+    for model, data in ((MODEL, CENSORED), (TOWNS, BY_TOWN)):
+        ds = gd.Filter(model, data, particles=30, replicates=2, seed=1).run(engine=engine)
+        held = ds.drop_encoding().gillespie.predicted("ill")  # which cannot run it again
+        xr.testing.assert_allclose(held, ds.drop_vars("pit_lower").gillespie.predicted("ill"))
+
+
 def test_further_filters_mend_early_times_and_few_ancestors_are_told():
     ds = gd.Filter(WANDERING, reports_of(WANDERING, 40), particles=40, seed=1).run()
     alone = ds.gillespie.smoothed("level", filters=1)

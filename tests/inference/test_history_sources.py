@@ -16,6 +16,7 @@ from master_equation import DATA, MODEL
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
 from gillespie_dask.errors import InputError
+from gillespie_dask.problem.results.filtering import PREDICTION_OUTPUTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:this (filter|fit) cannot be trusted")
 
@@ -64,7 +65,9 @@ def test_a_copy_that_cannot_be_run_again_answers_as_far_as_it_can(likelihood, tm
     ds.to_netcdf(tmp_path / "copy.nc")
     copy = xr.load_dataset(tmp_path / "copy.nc")
     note = copy.gillespie.plot(["ill", "I"]).get_supxlabel()
-    assert "I: filtered" in note.replace("ill, ", "")
+    assert "ill: predicted" in note
+    assert "I: filtered" in note
+    assert repr(copy.gillespie) == repr(ds.gillespie)
     assert "stand in" in note
     with pytest.raises(InputError, match="save the answer"):
         copy.gillespie.smoothed()
@@ -81,6 +84,11 @@ def test_the_stores_of_release_0_2_answer(name, tmp_path):
     assert smoothed["mean"].notnull().all()
     assert paths.sizes["time"] == predicted.sizes["time"]
     assert "the 50% bands cover" in repr(results.gillespie)
+
+
+def test_a_saved_copy_from_release_0_2_says_that_its_figure_is_filtered(likelihood):
+    old = likelihood.run().drop_vars([*PREDICTION_OUTPUTS]).drop_encoding()
+    assert "ill: filtered" in old.gillespie.plot().get_supxlabel()
 
 
 def test_each_part_of_a_fit_has_its_own_and_arviz_gets_all(likelihood):

@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import gillespie_dask as gd
+from gillespie_dask.problem.results.filtering import PREDICTION_OUTPUTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:this fit cannot be trusted")
 
@@ -58,7 +59,10 @@ def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
     fresh = larger.run()
     at_stops = [name for name in ("absorbed_at", "absorption_fates") if name in fresh]
     extended = larger.run(store)
-    assert_values(extended, format_2.values_of(fresh.drop_vars(at_stops)))
+    predictions = fresh.data_vars.keys() & PREDICTION_OUTPUTS
+    assert_values(extended, format_2.values_of(fresh.drop_vars([*at_stops, *predictions])))
+    if predictions:  # which the store lacks, so its filters are run again
+        xr.testing.assert_allclose(extended.gillespie.predicted(), fresh.gillespie.predicted())
     if at_stops:  # the store has no such record, so its paths are computed again
         assert at_stops[0] not in extended
         xr.testing.assert_equal(extended.gillespie.extinction(), fresh.gillespie.extinction())

@@ -20,6 +20,7 @@ from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.filtering import FilterData, Resampling, Weighed, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
+from gillespie_dask.problem.results.predictions import write_predictions
 from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.states import INHERITED, Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
@@ -62,6 +63,9 @@ def run_filters(
             results["dropped"][0] += filter_data.particles - len(kept)
         log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, filter_data, step)
         recorded = _values(problem, out, key) if filter_data.summarises else []
+        if filter_data.predicts and not filter_data.resampler:
+            shown = _of_kept(recorded, kept, filter_data.particles)
+            write_predictions(filter_data, step, shown, results)
         if filter_data.resampler:
             dropped = filter_data.particles - len(kept)
             shown = _of_kept(recorded, kept, filter_data.particles)

@@ -40,6 +40,7 @@ _GREY = "0.4"
 _MANY_DATA = 100
 _STEP_SLACK = 0.11  # months differ by up to 3 days in 28
 _NOTE_WIDTH = 90  # in characters
+_NOTE_INCHES = 0.15  # the height of a line
 _GIVEN = {
     FILTERED: "filtered, given the data up to and at each time",
     PREDICTED: "predicted, given the data before each time",
@@ -117,7 +118,10 @@ def plot_bands(
         for ax in facets.panels:
             ax.axvline(along_time(ax, [last_time], calendar)[0], color=_GREY, ls=":", lw=1)
     y = names[0] if len(names) == 1 else "value"
-    return facets.finish(DATE if calendar else "time", y, "\n".join(notes), caveats)
+    figure = facets.finish(DATE if calendar else "time", y, "\n".join(notes), caveats)
+    if layout.get("ax") is None:
+        figure.set_figheight(figure.get_figheight() + _NOTE_INCHES * (len(notes) - 1))
+    return figure
 
 
 def _merged(several: Sequence[xr.Dataset]) -> xr.Dataset:

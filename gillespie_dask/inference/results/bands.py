@@ -129,7 +129,7 @@ def _held(
         return None
     bands = xr.Dataset({name: along_replicates(dataset, held) for name, held in variables.items()})
     if "observation" in bands.dims:
-        bands = bands.drop_vars(DATA_TABLES, errors="ignore").rename(observation=NAME)
+        bands = bands.drop_vars([NAME, *DATA_TABLES], errors="ignore").rename(observation=NAME)
     if lost := {NAME, "time"} - set(bands.dims):
         raise InputError(f"the bands need the dim {min(lost)!r}; select along it with a list")
     if "quantile" not in bands.dims or not np.isin(levels, bands["quantile"]).all():
@@ -145,6 +145,8 @@ def _held(
     filters = bands.sizes[REPLICATE]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # if all have failed
         bands = bands.sel(quantile=levels).mean(REPLICATE).compute()
+    if kind == PREDICTED and "units" in dataset.attrs and bands["mean"].isnull().all("time").any():
+        return None  # a panel's result lacks the observations that read several units
     for name in DATA_TABLES:
         if name in dataset:
             table = dataset[name].reset_coords(drop=True).rename(observation=NAME).compute()

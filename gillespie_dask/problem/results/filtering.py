@@ -26,6 +26,16 @@ FILTER_OUTPUTS = {
         np.float64, ("time", "name", "quantile"), "given the data so far", np.nan
     ),
 }
+_OF_REPORTS = ("time", "observation")
+# Filters that predict give these too.
+PREDICTION_OUTPUTS = {
+    "predicted_mean": Output(np.float64, _OF_REPORTS, "given the earlier data", np.nan),
+    "predicted_quantiles": Output(
+        np.float64, (*_OF_REPORTS, "quantile"), "given the earlier data", np.nan
+    ),
+    "pit_lower": Output(np.float64, _OF_REPORTS, "chance of a report below the datum", np.nan),
+    "pit_upper": Output(np.float64, _OF_REPORTS, "chance of a report not above it", np.nan),
+}
 # Filters with a limit on their particles' work give these too.
 WORK_OUTPUTS = {
     "work": Output(np.int64, (), "the most of any particle that was resampled", 0),
@@ -40,6 +50,7 @@ BLOCK_OUTPUTS = {
     BLOCK_TERMS: Output(np.float64, ("time",), "of each label, given the earlier data", np.nan),
     BLOCK_SIZE: Output(np.float64, ("time",), "of the weighted particles of each label", np.nan),
 }
+_ALL_OUTPUTS = FILTER_OUTPUTS | PREDICTION_OUTPUTS | WORK_OUTPUTS | BLOCK_OUTPUTS
 
 
 class Weighed(NamedTuple):
@@ -83,6 +94,7 @@ class FilterData(NamedTuple):
     particles: int
     summarises: bool  # whether the recorded names get filtered means and quantiles
     levels: Floats = QUANTILES
+    predicts: bool = False  # whether, if it summarises, the observations get predictions too
     # Sums within each particle, which are summarised too: a name, and places among those recorded.
     totals: tuple[tuple[str, Ints], ...] = ()
     # Like `values`, as in state/tallies.py. None if every interval begins at the previous time.
@@ -155,8 +167,10 @@ class FilterData(NamedTuple):
     def empty(self, recorded: Recorded, filters: int) -> Results:
         """Return unfilled arrays for the results of so many filters."""
         sizes = {"time": len(self.times), "name": len(self.names(recorded))}
-        sizes["quantile"] = len(self.levels)
+        sizes |= {"quantile": len(self.levels), "observation": len(recorded.observation)}
         outputs = FILTER_OUTPUTS if self.work_limits is None else FILTER_OUTPUTS | WORK_OUTPUTS
+        if self.predicts:
+            outputs = outputs | PREDICTION_OUTPUTS
         return {
             name: np.empty((filters, *(sizes[dim] for dim in output.dims)), output.dtype)
             for name, output in outputs.items()
@@ -165,6 +179,6 @@ class FilterData(NamedTuple):
 
 def reset_filters(results: Results) -> None:
     """Give the results the initial values that an engine expects to find."""
-    for name, output in (FILTER_OUTPUTS | WORK_OUTPUTS | BLOCK_OUTPUTS).items():
+    for name, output in _ALL_OUTPUTS.items():
         if name in results:
             results[name][:] = output.initial

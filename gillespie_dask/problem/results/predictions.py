@@ -2,7 +2,21 @@
 
 import numpy as np
 
+from gillespie_dask.problem.results.filtering import FilterData
+from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.typedefs import Floats
+
+
+def write_predictions(filter_data: FilterData, step: int, values: Floats, results: Results) -> None:
+    """Write one time's predictions of a lone filter, given its recorded values by particle."""
+    observed = filter_data.values[step]
+    reports = values[len(values) - len(observed) :]
+    is_limit = False if filter_data.is_limit is None else filter_data.is_limit[step]
+    mean, quantiles = predict(reports, filter_data.levels)
+    bounds = shares_below(reports, observed, np.where(is_limit, observed, np.nan))
+    results["predicted_mean"][0, step] = mean
+    results["predicted_quantiles"][0, step] = quantiles
+    results["pit_lower"][0, step], results["pit_upper"][0, step] = bounds.T
 
 
 def predict(values: Floats, levels: Floats) -> tuple[Floats, Floats]:

@@ -1,4 +1,4 @@
-"""Filtered means, and quantiles by narrowing histograms, which cost less than a sort."""
+"""Filtered and predicted bands, with quantiles by narrowing histograms, which beats a sort."""
 
 import math
 
@@ -36,6 +36,47 @@ def summarise(filters: Filters, cell: int, total: float) -> None:
                 rank = float(math.ceil(filters.levels[level] * size))
                 quantile = _ranked(filters, first, rank)
                 filters.out.filtered_quantiles[place * filters.level_count + level] = quantile
+
+
+@export
+def predict(filters: Filters, cell: int) -> None:
+    """Write what each observation's reports predict, as problem/results/predictions.py does."""
+    size = filters.particles
+    out = filters.out
+    width = filters.observation_count
+    for column in range(width):
+        first = (filters.name_count - filters.total_count - width + column) * size
+        least = most = filters.observed[filters.step * width + column]
+        if filters.has_limits and filters.is_limit[filters.step * width + column]:
+            least = 0.0
+            most -= 1
+        count = below = not_above = 0
+        total = 0.0
+        low = math.inf
+        high = -math.inf
+        for particle in range(size):
+            value = filters.values[first + particle]
+            counts = not (filters.is_dropped[particle] or math.isnan(value))
+            filters.offspring[particle] = counts  # by which the histograms go
+            if counts:
+                count += 1
+                total += value
+                below += value < least
+                not_above += value <= most
+                low = min(low, value)
+                high = max(high, value)
+        if not count:
+            continue
+        place = cell * width + column
+        out.predicted_mean[place] = total / count
+        if not math.isnan(most):
+            out.pit_lower[place] = below / count
+            out.pit_upper[place] = not_above / count
+        if math.isfinite(total):
+            _fill_bins(filters, 0, first, low, high)
+            for level in range(filters.level_count):
+                quantile = _ranked(filters, first, float(math.ceil(filters.levels[level] * count)))
+                out.predicted_quantiles[place * filters.level_count + level] = quantile
 
 
 @jit

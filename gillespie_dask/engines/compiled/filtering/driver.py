@@ -262,6 +262,7 @@ def _filters(
         total_count=len(filter_data.totals),
         levels=filter_data.levels,
         level_count=len(filter_data.levels),
+        predicts=filter_data.predicts,
         values=np.empty((name_count, particles)),
         weights=np.empty((filter_data.block_count, particles)),
         block_count=filter_data.block_count,

@@ -4,7 +4,7 @@ import math
 
 from numpy import int64, uint64
 
-from gillespie_dask.engines.compiled.filtering.bands import summarise
+from gillespie_dask.engines.compiled.filtering.bands import predict, summarise
 from gillespie_dask.engines.compiled.filtering.dropping import count_work
 from gillespie_dask.engines.compiled.filtering.structures import Filters
 from gillespie_dask.engines.compiled.filtering.walking import copy_position, walk_on
@@ -23,6 +23,8 @@ def resample(filters: Filters, launch: Launch) -> int:
     out = filters.out
     current = filters.current
     cell = current * filters.time_count + filters.step
+    if filters.predicts:
+        predict(filters, cell)
     top = -math.inf
     for particle in range(size):
         top = max(top, weights[particle])

@@ -2,7 +2,11 @@
 
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.jit.structs import Struct
-from gillespie_dask.problem.results.filtering import FILTER_OUTPUTS, WORK_OUTPUTS
+from gillespie_dask.problem.results.filtering import (
+    FILTER_OUTPUTS,
+    PREDICTION_OUTPUTS,
+    WORK_OUTPUTS,
+)
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 CALL_WORDS = 9  # a method's kernel takes up to three pointers, of three words if checked
@@ -11,7 +15,10 @@ CALL_WORDS = 9  # a method's kernel takes up to three pointers, of three words i
 class FilterOutputs(Struct):
     """The arrays of the filters' results."""
 
-    __annotations__ = dict.fromkeys(FILTER_OUTPUTS, Floats) | dict.fromkeys(WORK_OUTPUTS, Ints)
+    __annotations__ = {
+        **dict.fromkeys(FILTER_OUTPUTS | PREDICTION_OUTPUTS, Floats),
+        **dict.fromkeys(WORK_OUTPUTS, Ints),
+    }
 
 
 class Swarm(Struct):
@@ -57,6 +64,7 @@ class Filters(Struct):
     total_count: int
     levels: Floats  # of their quantiles
     level_count: int
+    predicts: int  # whether the observations get predictions too
     values: Floats  # (name, particle)
     # (block, particle): logarithms after weighing, until `resample` turns them into weights
     weights: Floats

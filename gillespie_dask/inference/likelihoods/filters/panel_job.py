@@ -29,7 +29,7 @@ from gillespie_dask.problem.results.filtering import (
     BLOCK_SIZE,
     BLOCK_TERMS,
     FILTER_OUTPUTS,
-    WORK_OUTPUTS,
+    PREDICTION_OUTPUTS,
     Resampling,
 )
 from gillespie_dask.problem.results.long_steps import EXPOSURE, SPECIES, declared_species
@@ -198,6 +198,7 @@ class PanelJob:
         rest = self._panel.units.rest
         initial = {name: first for name, (_, first) in _FOLDS.items()}
         initial |= {BLOCK_SIZE: self._spec.filter_data.particles, SPECIES: -1}
+        initial |= dict.fromkeys(PREDICTION_OUTPUTS, np.nan)  # which no unit gives of a crossing
         for name, array in out.items():
             array[...] = initial.get(name, 0)
         for unit, results in zip(self._units, by_unit, strict=True):
@@ -209,8 +210,8 @@ class PanelJob:
                 elif name in _SOURCES and unit.number != rest:
                     labels = np.unravel_index(unit.number, self._panel.units.shape)
                     array[(..., *labels)] = results[_SOURCES[name]]
-                elif name in FILTER_OUTPUTS | WORK_OUTPUTS:
-                    self._place(unit, FILTER_OUTPUTS[name].dims, results[name], array)
+                elif output := (FILTER_OUTPUTS | PREDICTION_OUTPUTS).get(name):
+                    self._place(unit, output.dims, results[name], array)
             if EXPOSURE in out:
                 self._keep_longest_step(unit, results, out)
 

@@ -39,6 +39,7 @@ OBSERVED_OVER = "observed_over"  # each count's length of time, unless all go fr
 DATA_TABLES = (OBSERVED, OBSERVED_BELOW, OBSERVED_OVER)
 # What a store calls the fields of `FilterData` that only some data has.
 _ARRAYS = {"begins": "data begins", "other_halts": "data halts", "is_limit": "data limits"}
+_PREDICTS = "keeps_predictions"  # an option that the stores of 0.2.0 lack
 
 
 class FilterSpec(NamedTuple):
@@ -99,7 +100,8 @@ class FilterSpec(NamedTuple):
         """Return the same filters, recording nothing but what weighs their particles."""
         recorded = Recorded((), (), (), (), (), self.paths.options.recorded.observation)
         paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
-        return self._replace(paths=paths, filter_data=self.filter_data._replace(summarises=False))
+        filter_data = self.filter_data._replace(summarises=False, predicts=False)
+        return self._replace(paths=paths, filter_data=filter_data)
 
     def summarising(self, names: Iterable[str], levels: Floats) -> Self:
         """Return the same filters, recording quantiles of these names and of the observations."""
@@ -108,7 +110,9 @@ class FilterSpec(NamedTuple):
         record = dict.fromkeys([*observed, *recorded_names(network, names, "names")])
         recorded = make_recorded(network, list(record), ())
         paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
-        filter_data = self.filter_data._replace(begins=self._begins, summarises=True, levels=levels)
+        filter_data = self.filter_data._replace(
+            begins=self._begins, summarises=True, levels=levels, predicts=False
+        )
         return self._replace(paths=paths, filter_data=_for_recorded(filter_data, observed, paths))
 
     @property
@@ -165,8 +169,9 @@ class FilterSpec(NamedTuple):
     def definition(self, engine: str) -> Definition:
         """Return all that a store needs to make these filters again, but for callables."""
         ensemble = EnsembleJob(self.paths, engine).definition()
+        predicts = {_PREDICTS: True} if self.filter_data.predicts else {}
         return ensemble._replace(
-            options=ensemble.options | self.own_options,
+            options=ensemble.options | self.own_options | predicts,
             arrays=ensemble.arrays | _data_arrays(self.filter_data),
         )
 
@@ -181,6 +186,7 @@ class FilterSpec(NamedTuple):
         }
         values = in_store.arrays["data"]
         particles = in_store.options["particles"]
+        further["predicts"] = _PREDICTS in in_store.options
         filter_data = FilterData(paths.times, values, particles, summarises=True, **further)
         return cls(paths, filter_data, blocks=Blocks.from_record(in_store.options))
 
@@ -202,7 +208,10 @@ class FilterSpec(NamedTuple):
         """
         settled = self.with_defaults_from(in_store, defaults)
         options = settled.paths.options._replace(revision=in_store.paths.options.revision)
-        settled = settled._replace(paths=replace(settled.paths, options=options))
+        settled = settled._replace(
+            paths=replace(settled.paths, options=options),
+            filter_data=settled.filter_data._replace(predicts=in_store.filter_data.predicts),
+        )
         if in_store.paths.follows_model_intervals or not self._is_new_reading_of(in_store):
             return settled
         filter_data = in_store.filter_data._replace(
@@ -298,6 +307,7 @@ def make_filter_spec(
         series.values,
         particles,
         summarises=True,
+        predicts=True,
         begins=series.begins,
         other_halts=np.setdiff1d(series.halts, series.times),
         is_limit=series.is_limit if series.is_limit.any() else None,

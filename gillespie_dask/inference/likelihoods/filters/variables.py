@@ -9,7 +9,12 @@ from numpy.typing import NDArray
 
 from gillespie_dask.inference.likelihoods.filters.spec import DATA_TABLES, FilterSpec
 from gillespie_dask.problem.options import Recorded
-from gillespie_dask.problem.results.filtering import BLOCK_OUTPUTS, FILTER_OUTPUTS, QUANTILES
+from gillespie_dask.problem.results.filtering import (
+    BLOCK_OUTPUTS,
+    FILTER_OUTPUTS,
+    PREDICTION_OUTPUTS,
+    QUANTILES,
+)
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels, swept_dims
 from gillespie_dask.runs.ensemble.variables import make_coordinate, make_schema
@@ -18,7 +23,8 @@ from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.schema import Schema
 
 FILTER = "filter"  # the attribute that marks such results, and leads back to their job
-RESERVED = (*FILTER_OUTPUTS, *BLOCK_OUTPUTS, "name", "quantile", *DATA_TABLES)
+_OUTPUTS = FILTER_OUTPUTS | PREDICTION_OUTPUTS
+RESERVED = (*_OUTPUTS, *BLOCK_OUTPUTS, "name", "quantile", *DATA_TABLES)
 
 
 def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) -> Schema:
@@ -31,8 +37,8 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
     results = []
     for name, empty in filter_data.empty(recorded, 0).items():
         row_shape = empty.shape[1:]
-        described: dict[str, Any] = {"long_name": FILTER_OUTPUTS[name].meaning}
-        array_dims = (*dims, *FILTER_OUTPUTS[name].dims)
+        described: dict[str, Any] = {"long_name": _OUTPUTS[name].meaning}
+        array_dims = (*dims, *_OUTPUTS[name].dims)
         shape = (*grid.sizes, *row_shape)
         shard_shape = (*grid.shard, *row_shape)
         results.append(Array(name, array_dims, shape, shard_shape, empty.dtype, described))
