@@ -28,6 +28,6 @@ def walk_on(walk: Walk, parameters: Floats, step: int, key: np.uint64, works: In
         walk.families[:] = np.arange(size)
 
     if step + 1 < len(walk.means):
-        walk.positions[:] = stepped(walk.positions, walk.step_sizes, key)
         moves = walk.columns != STAYS
+        walk.positions[:] = stepped(walk.positions, walk.step_sizes * moves, key)
         parameters[:, walk.columns[moves]] = walk.scales.values(walk.positions, _exp)[:, moves]

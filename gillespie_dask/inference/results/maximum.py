@@ -158,7 +158,7 @@ class Maximum(Accessor):
 
         best = best_of(self._dataset)
         starts = self._dataset.sel(
-            {entry.variable: best[entry.variable] for entry in self._profiled()}
+            {entry.variable: float(best[entry.variable]) for entry in self._profiled()}
         )
         starts = starts if START in starts.dims else starts.expand_dims(START)
         chosen = self._chosen(names)[: None if names else _MOST_SHOWN - 1]

@@ -16,7 +16,7 @@ from gillespie_dask.typedefs import Floats
 
 FEWEST_POINTS = 5
 _SPAN = 0.75  # the share of the points in a local quadratic, at most
-_GRID = 1001
+_GRID = 501
 _NOISELESS = 1e-6
 
 
@@ -115,16 +115,29 @@ def _smoothed(x: Floats, y: Floats, grid: Floats, count: int, noise: float) -> F
         from scipy.interpolate import Akima1DInterpolator
 
         return Akima1DInterpolator(x, y)(grid)  # type: ignore[no-any-return]
-    return np.array([_quadratic(x, y, centre, count).coefficients[0] for centre in grid])
+    _, _, _, solvers = _local_fits(x, grid, count)
+    return solvers[:, 0] @ y  # type: ignore[no-any-return]
+
+
+def _local_fits(x: Floats, centres: Floats, count: int) -> tuple[Floats, ...]:
+    """Prepare a quadratic in the `count` points nearest to each centre, with tricube weights.
+
+    Returns:
+        For each centre: the distance at which the weights end, the weights, the powers of the
+        distances in that unit, and the matrix that turns heights into coefficients.
+    """
+    distances = x - centres[:, None]
+    reaches = 1.1 * np.sort(np.abs(distances))[:, count - 1]
+    distances /= reaches[:, None]
+    weights = (1 - np.abs(distances).clip(max=1) ** 3) ** 3
+    designs = distances[:, :, None] ** np.arange(3)
+    weighted = designs.swapaxes(1, 2) * weights[:, None]
+    return reaches, weights, designs, np.linalg.solve(weighted @ designs, weighted)
 
 
 def _quadratic(x: Floats, y: Floats, centre: float, count: int) -> _Quadratic:
-    """Fit a quadratic to the `count` points nearest to a centre, with tricube weights."""
-    distances = x - centre
-    reach = 1.1 * np.sort(np.abs(distances))[count - 1]
-    weights = (1 - (np.abs(distances) / reach).clip(max=1) ** 3) ** 3
-    design = np.vander(distances / reach, 3, increasing=True)
-    solver = np.linalg.pinv(design * np.sqrt(weights)[:, None]) * np.sqrt(weights)
+    """Fit the local quadratic at one centre, and estimate the noise from its residuals."""
+    reach, weights, design, solver = (part[0] for part in _local_fits(x, np.array([centre]), count))
     coefficients = solver @ y
 
     # The noise is alike at all points, whatever their weights.

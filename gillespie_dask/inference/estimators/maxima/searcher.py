@@ -32,6 +32,7 @@ from gillespie_dask.typedefs import Floats
 
 _SCORES_IF_GIVEN_UP = 2
 _SCORES = (4, 10)  # the least and the most for any other start
+_MOST_RESCORED = 3
 _WANTED_ERROR = 0.1  # of a start that may be the best
 
 
@@ -115,7 +116,8 @@ class Searcher(NamedTuple):
         is_steady = len(scores[heights.argmax()]) == len(race.climbs[heights.argmax()].scores)
         deviation = float(scores[heights.argmax()].std(ddof=1)) if is_steady else 10.0
         count = int(np.clip(math.ceil((deviation / _WANTED_ERROR) ** 2), least, most))
-        may_be_best = np.isfinite(heights) & (heights >= heights.max() - 2 * deviation)
+        may_be_best = np.isfinite(heights) & (heights >= heights.max() - deviation)
+        may_be_best[np.argsort(-heights, kind="stable")[_MOST_RESCORED:]] = False
         return [
             count if is_near else len(climb.scores)
             for climb, is_near in zip(race.climbs, may_be_best, strict=True)

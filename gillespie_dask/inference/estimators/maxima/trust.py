@@ -16,7 +16,7 @@ from gillespie_dask.inference.estimators.maxima.layout import (
     interval_along,
 )
 from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS
-from gillespie_dask.inference.estimators.maxima.race import OUTCOMES, UNSETTLED
+from gillespie_dask.inference.estimators.maxima.race import FINISHED, OUTCOMES, UNSETTLED
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Wording
 from gillespie_dask.model.display import one_line
@@ -45,7 +45,7 @@ def doubts(results: "xr.Dataset") -> Iterator[str]:
     if best["log_likelihood"] == -np.inf:
         yield "No start found values that explain the data. Look at the data, or change the bounds"
         return
-    at_top = results.sel({entry.variable: best[entry.variable] for entry in layout.profile})
+    at_top = results.sel({entry.variable: float(best[entry.variable]) for entry in layout.profile})
     yield from _on_bounds(at_top, best, layout)
     if not layout.profile:
         yield from _disagreements(results, best, layout)
@@ -72,7 +72,7 @@ def _on_bounds(starts: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> Iter
         entry = layout.entry_of(name)
         for side, bound in enumerate(entry.numbers):
             is_on = _is_on_bound(good.sel({NAME: name}), entry, side)
-            if is_on.sel({START: best[START]}) and is_on.mean() > 0.5:
+            if is_on.sel({START: int(best[START])}) and is_on.mean() > 0.5:
                 found.append(f"{name} at {entry.text(bound)}")
     if found:
         yield (
@@ -104,7 +104,10 @@ def _disagreements(results: "xr.Dataset", best: "xr.Dataset", layout: Layout) ->
             f"that lie closer around the best"
         )
     good = _within(results, best, _AS_HIGH if layout.is_noisy else 0.01, 1)
-    good = good.isel({START: (good["outcome"] == best["outcome"]).to_numpy()})
+    # Only two starts that have both finished, and are scored well, are known to be equally high.
+    errors = np.maximum(good["log_likelihood_sem"], float(best["log_likelihood_sem"]))
+    is_known = (good["outcome"] == OUTCOMES[FINISHED]) & (errors < _AS_HIGH)
+    good = good.isel({START: is_known.to_numpy()})
     gaps = abs(good["position"] - best["position"])
     spreads = np.maximum(good["spread"], best["spread"])
     is_apart = ((gaps > _FAR_APART) & (gaps > _SPREADS_APART * spreads)).any(START)
