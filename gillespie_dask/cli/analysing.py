@@ -26,7 +26,8 @@ _TIMES_SHOWN = 5
 _ROWS_SHOWN = 60
 
 
-def _numbers(_: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+def numbers(_: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    """Parse an option that lists numbers with commas, as a callback for click."""
     return None if text is None else [number(item, option.opts[0]) for item in text.split(",")]
 
 
@@ -82,7 +83,7 @@ _shared_options = in_order(
     type=click.Choice(["statistics", *SHARED_KINDS, *_BANDS, "interval"]),
     default="statistics",
 )
-@click.option("--quantiles", metavar="Q,...", callback=_numbers, help="From 0 to 1.")
+@click.option("--quantiles", metavar="Q,...", callback=numbers, help="From 0 to 1.")
 @click.option("--output", "-o", metavar="FILE", help="Write all rows as CSV; - is standard output.")
 def summary(kind: str, output: str | None, scheduler: str | None, **options: Any) -> None:
     """Summarise NAMES over the replicates of STORE; by default all that is recorded.
@@ -95,7 +96,7 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
     from gillespie_dask.analysis.tables import as_table
 
-    dataset = _open_selected(options)
+    dataset = open_selected(options)
     names = options.pop("names")
     notes = []
     is_long = kind in KINDS and KINDS[kind].is_long
@@ -120,7 +121,7 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     if len(table) > _ROWS_SHOWN and is_long:
         notes.append(f"the first {_ROWS_SHOWN} of {len(table):,} rows")
         table = table.head(_ROWS_SHOWN)
-    click.echo(_table_text(table))
+    click.echo(table_text(table))
     if notes and ("time" in table or len(table) == _ROWS_SHOWN):
         click.echo(f"Showing {' and '.join(notes)}; --output FILE writes all as CSV.")
 
@@ -137,7 +138,7 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 @click.option(
     "--forecast", metavar="STORE", help="An ensemble, to draw after a filter's or a fit's bands."
 )
-@click.option("--bands", metavar="P,...", callback=_numbers, help="Of a fan.  [default: 0.5,0.95]")
+@click.option("--bands", metavar="P,...", callback=numbers, help="Of a fan.  [default: 0.5,0.95]")
 @click.option("--paths", type=int, help="Sample paths in a fan.  [default: 3]")
 @click.option(
     "--mean-field/--no-mean-field",
@@ -170,7 +171,7 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     forecast = options["forecast"]
     if forecast is not None:
         options["forecast"] = open_store(forecast, storage_options=options["storage_options"])
-    dataset = _open_selected(options)
+    dataset = open_selected(options)
     names = options.pop("names")
     method = "plot" if kind == "fan" else f"plot_{kind.replace('-', '_')}"
     if kind in _BANDS and "ensemble" not in dataset.attrs:
@@ -228,7 +229,7 @@ def _computing_on(scheduler: str | None) -> Iterator[None]:
         yield
 
 
-def _open_selected(options: dict[str, Any]) -> "xr.Dataset":
+def open_selected(options: dict[str, Any]) -> "xr.Dataset":
     """Open the store at the sweep point of any --at, and remove the options that this uses."""
     from gillespie_dask.analysis.lookup.selection import label_place
 
@@ -246,7 +247,8 @@ def _open_selected(options: dict[str, Any]) -> "xr.Dataset":
     return dataset
 
 
-def _table_text(table: "pd.DataFrame") -> str:
+def table_text(table: "pd.DataFrame") -> str:
+    """Return a table as it is printed."""
     labels = table.select_dtypes(exclude="number").columns
     table = table.assign(**{column: table[column].map(printable) for column in labels})
     return str(table.rename(columns=printable).to_string(index=False, float_format=_number_text))

@@ -10,6 +10,7 @@ import click
 
 from gillespie_dask.cli.analysing import plot, summary
 from gillespie_dask.cli.fitting import filter_, fit, maximize
+from gillespie_dask.cli.forecasting import hubverse, score
 from gillespie_dask.cli.inspecting import check, convert, replay, status, verify
 from gillespie_dask.cli.reporting import doubts_in_plain_words
 from gillespie_dask.cli.running import compare, resume, run
@@ -60,6 +61,8 @@ class _Program(click.Group):
         verify,
         summary,
         plot,
+        score,
+        hubverse,
         replay,
         check,
         compare,

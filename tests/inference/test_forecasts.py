@@ -2,14 +2,17 @@
 
 import datetime
 import io
+import shlex
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from click.testing import CliRunner
 from scipy import integrate, stats
 
 import gillespie_dask as gd
+from gillespie_dask.cli.main import main
 from gillespie_dask.errors import InputError
 
 LEVELS = [0.01, 0.025, *np.arange(5, 100, 5) / 100, 0.975, 0.99]
@@ -203,3 +206,29 @@ def test_a_hub_s_file(weekly):
 def test_a_file_that_a_hub_would_refuse_is_not_made(weekly, options, message):
     with pytest.raises(gd.Error, match=message):
         weekly.gillespie.to_hubverse("cases", **HUB | options)
+
+
+def test_the_commands(weekly, tmp_path, monkeypatch):
+    def say(line):
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    monkeypatch.chdir(tmp_path)
+    run("ahead.zarr")
+    SEEN.rename(columns={"cases": "value"}).to_csv("seen.csv", index=False)
+    score = "score ahead.zarr cases seen.csv --column cases=value --gaps unobserved"
+    expected = weekly.gillespie.score("cases", SEEN, gaps="unobserved")
+    table = pd.read_csv(io.StringIO(say(f"{score} -o -"))).set_index(["time", "state"])
+    np.testing.assert_allclose(table["wis"].to_xarray(), expected["wis"])
+    np.testing.assert_allclose(table["covered95"].to_xarray(), expected["covered"].sel(band=0.95))
+    assert f"{expected['crps'].mean('time')[0].item():.5g}" in say(score).partition("Means")[2]
+    assert "Means" in say(f"{score} --total all")
+    hub = "hubverse ahead.zarr cases --reference-date 2024-01-20 --target t --horizons=-1,0"
+    options = {"reference_date": "2024-01-20", "target": "t", "horizons": [-1, 0]}
+    for words, more in (
+        ("--location Alabama=01", {"location": {"Alabama": "01"}}),
+        ("--location 06 --total state", {"location": "06", "total": "state"}),
+    ):
+        table = weekly.gillespie.to_hubverse("cases", **options, **more)
+        assert say(f"{hub} {words}") == table.to_csv(index=False, lineterminator="\n")
