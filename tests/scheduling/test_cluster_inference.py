@@ -1,6 +1,7 @@
 """Filters and fits on worker processes."""
 
 import pandas as pd
+import pytest
 import xarray as xr
 from distributed import Client
 from store_checks import assert_identical
@@ -20,6 +21,18 @@ def test_a_surface_and_a_fit_equal_those_of_one_thread(cluster, examples, tmp_pa
     fit = gd.Fit(filters, {"beta": "uniform(1.5, 2.5)"}, draws=30)
     stored = fit.run(tmp_path / "fit.zarr", client=cluster.address)
     assert_identical(stored, fit.run(workers=1))
+
+
+@pytest.mark.slow
+def test_a_maximum_equals_that_of_one_thread(cluster, examples, tmp_path):
+    for worker in [cluster.worker(), cluster.worker()]:
+        cluster.joined(worker)
+    model = gd.load(examples / "school/flu.yaml")
+    filters = gd.Filter(model, examples / "school/early.csv", method="binomial", dt=0.25, seed=1)
+    maximize = gd.Maximize(filters, {"beta": (0.5, 10), "gamma": (0.05, 2)}, starts=4)
+    stored = maximize.run(tmp_path / "best.zarr", client=cluster.address)
+    assert "given up" in stored.outcome
+    assert_identical(stored, maximize.run(workers=1))
 
 
 def test_what_is_pending_comes_back_from_workers_and_goes_out_to_them(cluster):

@@ -1,6 +1,6 @@
-"""Begins one fit after another, each time killed some steps later; see killed_client.py.
+"""Begins one fit or profile after another, each time killed some steps later; see killed_client.py.
 
-python killed_fit.py EXAMPLES FOLDER
+python killed_fit.py EXAMPLES FOLDER [profile]
 """
 
 import itertools
@@ -21,13 +21,20 @@ def school_fit(examples):
     return gd.Fit(filters, {"beta": "uniform(1.5, 2.5)"}, draws=20)
 
 
-def main(examples, folder):
+def school_profile(examples):
+    model, data = gd.load(examples / "school/flu.yaml"), examples / "school/early.csv"
+    filters = gd.Filter(model, data, particles=200, method="binomial", dt=0.25, seed=1)
+    return gd.Maximize(filters, {"gamma": (0.05, 2)}, profile={"beta": [1.7, 2]}, starts=2)
+
+
+def main(examples, folder, kind="fit"):
+    estimator, stride = (school_fit, 29) if kind == "fit" else (school_profile, 61)
     dask.config.set(scheduler="synchronous")  # a fork has none of the threads of its pool
-    school_fit(examples).run(folder / "clean", workers=1)  # which loads all that a child needs
-    for step in itertools.count(2, 29):
+    estimator(examples).run(folder / "clean", workers=1)  # which loads all that a child needs
+    for step in itertools.count(2, stride):
         if not (child := os.fork()):
             die_before(step, store := folder / f"{step:03}.zarr")
-            school_fit(examples).run(store, workers=1)
+            estimator(examples).run(store, workers=1)
             os._exit(0)
         code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if code != -signal.SIGKILL:
@@ -35,4 +42,4 @@ def main(examples, folder):
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*map(Path, sys.argv[1:3]), *sys.argv[3:])

@@ -52,7 +52,7 @@ _RESULTS = {
     "log_likelihood": _described((START,), float, "at the start's estimate, computed afresh"),
     "log_likelihood_sem": _described((START,), float, "its standard error"),
     "scores": _described((START,), np.int64, "how many fresh likelihoods it is the mean of"),
-    "outcome": _described((START,), np.int64, "of the start's climb"),
+    "outcome": _described((START,), np.int64, f"as a place among: {', '.join(OUTCOMES)}"),
     "steps": _described((START,), np.int64, "passes through the data, or the optimiser's gains"),
     "work": _described((START,), np.int64, "the most events between two times, at the estimate"),
     "event_limit": _described(
@@ -188,7 +188,7 @@ def for_users(dataset: "xr.Dataset", origin: Any) -> "xr.Dataset":
 
     points = dataset.drop_encoding().compute()
     layout = Layout.of(points)
-    points["outcome"] = points["outcome"].copy(data=np.array(OUTCOMES, object)[points["outcome"]])
+    points["outcome"] = points["outcome"].dims, np.array(OUTCOMES, object)[points["outcome"]]
     used_steps = int(points["course_step"].count(STEP).to_numpy().max(initial=0))
     points = points.isel({STEP: slice(used_steps)})
 
