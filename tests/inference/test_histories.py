@@ -81,6 +81,7 @@ def test_a_filter_s_bands_and_pit_are_those_of_the_master_equation(options):
     assert predicted.pit.sel(name="I").isnull().all()
 
 
+@pytest.mark.slow
 def test_pit_is_uniform_for_small_and_censored_counts_only_under_the_right_model():
     data = reports_of(WANDERING, 1500).astype({"seen": object})
     data.loc[data.seen < 3, "seen"] = "<3"
@@ -139,6 +140,10 @@ TOWNS = gd.Model(
     },
     observations={"ill[town]": "poisson(I[town] + 0.1)", "all_ill": "poisson(sum(I) + 0.3)"},
 )
+_WRITTEN = TOWNS.to_dict()
+_WRITTEN["definitions"] |= {"everyone": "sum(I)", "weighted": "gamma[a] * everyone + time"}
+_WRITTEN["reactions"]["visit[town]"] = "S[town] -> I[town] @ 1e-12 * everyone * S[town]"
+COUPLED = gd.Model(**_WRITTEN)  # by so little that the answers are those of separate towns
 SEEN = {"a": DATA.ill, "b": [1, 0, 4, 6, np.nan, 2], "c": [0, 0, 0, 1, 0, 0]}
 BY_TOWN = DATA[["time"]].assign(**{f"ill[{town}]": seen for town, seen in SEEN.items()})
 
@@ -182,9 +187,30 @@ def test_a_panel_s_bands_totals_and_crossings_are_those_of_the_master_equation()
     np.testing.assert_allclose([found.pit_lower, found.pit_upper], bounds, atol=2.25 / 1000**0.5)
 
 
+def test_blocks_have_histories_of_their_own_from_which_crossings_are_worked_out():
+    ds = gd.Filter(COUPLED, BY_TOWN, particles=2000, seed=1, blocks="town").run()
+    truths = [exact(seen=seen) for seen in SEEN.values()]
+    for kind in ("predicted", "smoothed"):
+        bands = getattr(ds.gillespie, kind)(["I", "everyone"], quantiles=LEVELS)
+        laws = [law_of("I", getattr(truth, kind)) for truth in truths]
+        for name, law in zip(bands.name.values, [*laws, law_of_sum(laws)], strict=True):
+            of_name = bands.sel(name=name)
+            size = of_name.ancestors / 2 if kind == "smoothed" else WORTH * 2000
+            assert errors_of(of_name, law, size) < 4.5, (kind, name)
+    paths = ds.gillespie.paths(["I", "weighted"], replicates=5, filters=1)
+    expected = 0.5 * paths.gillespie.total("I") + paths.time
+    np.testing.assert_array_equal(paths.gillespie["weighted"], expected)
+    assert "blocks = town" in note_of(paths.gillespie.plot("weighted"))
+    rerun = ds.drop_vars("pit_lower").gillespie.predicted()
+    xr.testing.assert_allclose(ds.drop_encoding().gillespie.predicted(), rerun)
+
+
 @pytest.mark.filterwarnings("ignore")  # ArviZ's own
-def test_a_fitted_panel_has_paths_that_end_in_its_states_and_terms_by_unit():
-    likelihood = gd.Filter(TOWNS, BY_TOWN, particles=50, seed=1)
+@pytest.mark.parametrize("blocks", [None, "town"])
+@pytest.mark.slow
+def test_fitted_towns_have_paths_that_end_in_their_states_and_terms_by_town(blocks):
+    model = COUPLED if blocks else TOWNS
+    likelihood = gd.Filter(model, BY_TOWN, particles=50, seed=1, blocks=blocks)
     fit = gd.Fit(likelihood, {"gamma": "uniform(0.05, 2.5)"}, draws=40, chains=1).run()
     paths = fit.gillespie.paths(["S", "I", "spread"])
     np.testing.assert_array_equal(paths.counts.isel(time=-1), fit.gillespie.states().counts)
@@ -198,6 +224,7 @@ def test_a_fitted_panel_has_paths_that_end_in_its_states_and_terms_by_unit():
         np.testing.assert_allclose(terms.sum("term"), fit.log_likelihood)
 
 
+@pytest.mark.slow
 def test_a_parameter_that_only_one_datum_informs_does_not_predict_that_datum():
     model = gd.Model(species={"A": 1}, parameters={"m": 0}, observations={"y": "normal(m * A, 1)"})
     likelihood = gd.Filter(model, pd.DataFrame({"time": [1], "y": [0.6]}), particles=1, seed=1)
@@ -305,6 +332,7 @@ def test_the_pruned_tree_has_the_very_histories_of_the_whole():
     assert len(lineages.values) < 1.2 * 200 * units
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_as_particles_times_times():
     data = reports_of(WANDERING, 600)
 
@@ -320,6 +348,7 @@ def test_memory_does_not_grow_as_particles_times_times():
     assert (peak(600) - peak(60)) / 540 < 2000
 
 
+@pytest.mark.slow
 def test_sweeps_and_selections_change_no_point():
     sweep = {"gamma": [0.3, 0.6], "beta": [2, 3]}
     ds = gd.Filter(MODEL, DATA, particles=200, replicates=2, seed=1, sweep=sweep).run()
@@ -387,6 +416,7 @@ def test_white_noise_does_not_run_through_the_flu_counts(examples):
     assert "errors come in runs" in repr(ds.gillespie)
 
 
+@pytest.mark.slow
 def test_a_fit_s_display_tells_of_predictions_that_miss(posterior):
     assert "Of 5 values, the 50% bands cover" in repr(posterior.gillespie)
     assert "missed a mode" not in repr(posterior.gillespie)

@@ -76,6 +76,7 @@ def test_a_copy_that_cannot_be_run_again_answers_as_far_as_it_can(likelihood, tm
 
 
 @pytest.mark.parametrize("name", ["filter", "fit"])
+@pytest.mark.slow
 def test_the_stores_of_release_0_2_answer(name, tmp_path):
     shutil.unpack_archive(OLD_STORES / f"{name}.zip", tmp_path / "store")
     results = gd.open(tmp_path / "store", partial=True)
@@ -91,6 +92,7 @@ def test_a_saved_copy_from_release_0_2_says_that_its_figure_is_filtered(likeliho
     assert "ill: filtered" in old.gillespie.plot().get_supxlabel()
 
 
+@pytest.mark.slow
 def test_each_part_of_a_fit_has_its_own_and_arviz_gets_all(likelihood):
     other = gd.Filter(MODEL, DATA[:2].assign(ill=[0, 1]), particles=40)
     fit = gd.Fit([likelihood, other], PRIORS, draws=30, chains=1).run()
@@ -121,6 +123,7 @@ def test_further_filters_differ_where_each_replicate_has_a_seed_of_its_own():
     assert len(np.unique(paths.reports, axis=0)) > 6
 
 
+@pytest.mark.slow
 def test_a_fit_s_dropped_particles_are_in_no_band():
     growth = gd.Model(
         species={"I": 5},

@@ -78,6 +78,19 @@ class Choice(NamedTuple):
         counts = np.array([len(places) for places in terms.values()])
         return cls(filters, [*terms], np.concatenate([*terms.values()]), counts, axes)
 
+    def with_terms(self, labels: list[str], terms: Sequence[Sequence[str]]) -> Self:
+        """Return other labels of the same filters, given the names of each one's terms."""
+        names = [name for of_label in terms for name in of_label]
+        filters = self.filters.summarising([*dict.fromkeys(names)], np.zeros(0))
+        recorded = filters.paths.options.recorded.over_time
+        places = {name: place for place, name in enumerate(recorded)}
+        return self._replace(
+            filters=filters,
+            labels=labels,
+            terms=np.array([places[name] for name in names]),
+            term_counts=np.array([len(of_label) for of_label in terms]),
+        )
+
     @property
     def terms_by_label(self) -> Sequence[Ints]:
         """The places among the recorded names that add up to each label."""

@@ -1,17 +1,19 @@
 """Puts what the filters of a posterior give beside the draws that they belong to."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from gillespie_dask.formats.optional import require
-from gillespie_dask.inference.likelihoods.filters.panels import unit_filters
+from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.results.histories.pools import Pool
 from gillespie_dask.inference.results.particle_states import Models, shuffled_draws
+from gillespie_dask.model.network.units import dependence_of
 from gillespie_dask.problem.results.filtering import BLOCK_TERMS
 from gillespie_dask.runs.ensemble.coordinates import Names
-from gillespie_dask.typedefs import REPLICATE, Floats
+from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
 _DIMS = ("chain", "draw")
 
@@ -55,20 +57,30 @@ def with_likelihood_terms(posterior: xr.Dataset, by_unit: bool, model: Models) -
 def _terms_with_data(pool: Pool, by_unit: bool) -> tuple[Floats, Floats]:
     """Return the terms along (draw, term) that have any data, and their times.
 
-    A panel's terms may be taken `by_unit`, one unit after another.
+    Those of a panel, or of blocks, may be taken `by_unit`, one label after another.
     """
     filters = pool.filters
     results = pool.run(filters, ())
     terms = results["log_likelihood_terms"][:, None]
-    has_data = ~np.isnan(filters.filter_data.values).all(axis=1)[None]
-    if by_unit and filters.is_panel:
+    is_observed = ~np.isnan(filters.filter_data.values).T
+    units = np.zeros(len(is_observed), np.int64)
+    if by_unit and filters.blocks:
         of_labels = results[BLOCK_TERMS].reshape(pool.size, terms.shape[-1], -1).swapaxes(1, 2)
         of_rest = terms - of_labels.sum(axis=1, keepdims=True)
         terms = np.concatenate([of_labels, of_rest], axis=1)
-        has_data = np.zeros(terms.shape[1:], bool)
-        for unit in unit_filters(filters):
-            has_data[unit.number] = ~np.isnan(unit.spec.filter_data.values).all(axis=1)
+        units = _units_of_observations(filters, filters.blocks.axes)
+    has_data = np.zeros(terms.shape[1:], bool)
+    np.logical_or.at(has_data, units, is_observed)
     return terms[:, has_data], filters.filter_data.times[has_data.nonzero()[1]]
+
+
+def _units_of_observations(filters: FilterSpec, axes: Sequence[str]) -> Ints:
+    """Return the unit or the block that each observation weighs, with -1 for the rest."""
+    observations = filters.paths.options.recorded.observation
+    if filters.is_panel:
+        return filters.units.homes(observations).clip(min=-1)
+    graph = dependence_of(filters.paths.model.network, ())
+    return graph.labels(axes)[graph.vertices(observations)].clip(min=-1)
 
 
 def _with_both_dims(posterior: xr.Dataset) -> xr.Dataset:

@@ -36,15 +36,13 @@ def with_pit(bands: xr.Dataset, log_likelihoods: xr.DataArray, particles: int) -
     """
     lower, upper = (bands[name] for name in PIT_BOUNDS)
     reports = particles * log_likelihoods.sizes[REPLICATE]
-    first = log_likelihoods.variable.isel(
-        {dim: 0 for dim in log_likelihoods.dims if dim not in lower.dims}
-    )
-    names = [zlib.crc32(name.encode()) for name in bands[NAME].to_numpy()]
-    keys = first, bands["time"].variable, xr.Variable(NAME, names)
+    others = [dim for dim in log_likelihoods.dims if dim not in lower.dims]
+    first = log_likelihoods.isel(dict.fromkeys(others, 0))
+    names = xr.DataArray([zlib.crc32(name.encode()) for name in bands[NAME].to_numpy()], dims=NAME)
     words = np.zeros(lower.shape, np.uint64)
-    for key in keys:
-        spread = key.set_dims(lower.sizes).transpose(*lower.dims).to_numpy()
-        words = mixed(words ^ spread.astype(np.float64).view(np.uint64))
+    for key in (first, bands["time"], names):
+        spread = (xr.zeros_like(lower.variable) + key.variable).to_numpy()
+        words = mixed(words ^ spread.view(np.uint64))
     uniforms = ((words >> np.uint64(12)) + 0.5) * 2.0**-52
     rank = reports * lower + (reports * (upper - lower) + 1) * uniforms
     return bands.assign({PIT: rank / (reports + 1)})
@@ -87,7 +85,8 @@ def _in_a_row(values: xr.DataArray) -> Floats:
 
 def _first_times(values: xr.DataArray) -> NDArray[np.bool_]:
     """Return which of the values in a row begin a name's series."""
-    return np.arange(values.size) % values.sizes["time"] == 0
+    is_first: NDArray[np.bool_] = np.arange(values.size) % values.sizes["time"] == 0
+    return is_first
 
 
 def _share_within(lower: Floats, upper: Floats, band: float) -> float:

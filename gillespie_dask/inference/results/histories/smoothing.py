@@ -21,6 +21,7 @@ from gillespie_dask.dates import time_text
 from gillespie_dask.dates.in_results import calendar_in
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.results.choice import Choice, ensemble_attributes
+from gillespie_dask.inference.results.histories.across_blocks import AcrossBlocks
 from gillespie_dask.inference.results.histories.ancestry import Lineages
 from gillespie_dask.inference.results.histories.division import Division, adder
 from gillespie_dask.inference.results.histories.pools import Figures, Pool
@@ -52,15 +53,16 @@ def smoothed(
 ) -> xr.Dataset:
     """Return the bands given all the data. With no number of `filters`, take enough."""
     choice = Choice.of(pool.filters, names, total)
-    division = Division(choice, pool.engine)
+    across = AcrossBlocks(choice)
+    division = Division(across.traced, pool.engine)
     by_point: list[Figures] = []
     counts = []
     for point in pool.points():
-        traced = _trace(pool, choice, point, filters, _POOLED_LINEAGES)
+        traced = _trace(pool, across.traced, point, filters, _POOLED_LINEAGES)
         shape = len(choice.filters.paths.times), len(choice.labels)
         mean, ancestors = np.full(shape, np.nan), np.zeros(shape)
         quantiles = np.full((*shape, len(levels)), np.nan)
-        for step, values, effective in _backwards(traced.histories, division):
+        for step, values, effective in _backwards(traced.histories, division, across):
             mean[step] = values.mean(axis=1)
             quantiles[step] = np.quantile(values, levels, axis=1, method="inverted_cdf").T
             ancestors[step] = effective
@@ -86,14 +88,15 @@ def paths(pool: Pool, names: Names, replicates: int, filters: int | None = None)
     if filters is None:
         filters = min(replicates, max(pool.size, _MOST_FILTERS))
 
-    division = Division(choice, pool.engine)
+    across = AcrossBlocks(choice)
+    division = Division(across.traced, pool.engine)
     by_point: list[Figures] = []
     for point in pool.points():
-        traced = _trace(pool, choice, point, filters, replicates)
+        traced = _trace(pool, across.traced, point, filters, replicates)
         histories = _first_lineages(traced, replicates, pool, point)
         values = np.empty((replicates, len(times), len(choice.labels)))
         ancestors = np.empty(len(times))
-        for step, at_time, effective in _backwards(histories, division):
+        for step, at_time, effective in _backwards(histories, division, across):
             values[:, step] = at_time.T
             ancestors[step] = effective.min()
         figures: dict[str, Any] = {ANCESTORS: (("time",), ancestors)}
@@ -110,7 +113,7 @@ def paths(pool: Pool, names: Names, replicates: int, filters: int | None = None)
     coords = {dim: along for dim, along in coords.items() if len(along)}
     dataset = pool.dataset(by_point, coords | {REPLICATE: np.arange(replicates)})
     dataset.attrs = verdict_in(pool.result.attrs) | ensemble_attributes(choice.filters)
-    dataset.attrs[ORIGIN] = HISTORIES
+    dataset.attrs |= {**choice.filters.own_options, ORIGIN: HISTORIES}
     return _with_any_warning(dataset.set_coords(ANCESTORS), pool)
 
 
@@ -165,7 +168,7 @@ def _first_ancestors(histories: Histories) -> float:
 
 
 def _backwards(
-    histories: Histories | None, division: Division
+    histories: Histories | None, division: Division, across: AcrossBlocks
 ) -> Iterator[tuple[int, Floats, Floats]]:
     """Yield each time's place, its values along (label, lineage), and each label's ancestors."""
     if histories is None:
@@ -185,7 +188,7 @@ def _backwards(
             key = histories.key + np.uint64(step)
             values[is_crossing] = division.crossings(sums[:, None], times[[step]], key)[:, 0]
             of_labels[is_crossing] = of_sums.min(initial=nodes.shape[1])
-        yield step, values, of_labels
+        yield step, *across.chosen(values, of_labels, times[step])
 
 
 def _with_any_warning(result: xr.Dataset, pool: Pool) -> xr.Dataset:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from gillespie_dask.distributions.streams import mixed
-from gillespie_dask.errors import InputError
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.spec import OBSERVED, OBSERVED_BELOW
 from gillespie_dask.inference.results.choice import Choice
@@ -241,22 +240,24 @@ class Tracing:
 
     def follow(self, share: Share, run: Run) -> Outcome:
         ancestry = Ancestry()
-        units, columns = np.zeros((2, len(share.leaves)), np.int64)
+        places = _Places(*np.zeros((3, 0), np.int64))
 
         def watch(resampling: Resampling) -> None:
+            nonlocal places
             if resampling.offspring is None:
                 return
             if resampling.step == 0:
-                units[:], columns[:] = _places_in_nodes(share, resampling.units)
-            values = np.zeros((*resampling.offspring.shape, columns.max() + 1))
-            values[units, :, columns] = resampling.values[share.leaves]
-            ancestry.grow(values, resampling.offspring)
+                places = _places_in_nodes(resampling.units[share.leaves])
+            offspring = resampling.offspring[places.blocks]
+            values = np.zeros((*offspring.shape, places.columns.max() + 1))
+            values[places.units, :, places.columns] = resampling.values[share.leaves]
+            ancestry.grow(values, offspring)
 
         outcome = run(watch)
         self._has_failed |= outcome.log_likelihood == -np.inf
         if not self._has_failed:
             lineages = ancestry.lineages(share.order[self._traced], int(outcome.key[0]) >> 1)
-            self._by_share.append(Histories(lineages, units, columns, outcome.key))
+            self._by_share.append(Histories(lineages, places.units, places.columns, outcome.key))
         return outcome
 
     def result(self, outcomes: Sequence[Outcome]) -> Histories | Floats:
@@ -269,16 +270,18 @@ class Tracing:
         return Histories(joined, np.concatenate(units_in_all), np.concatenate(columns), keys[0])
 
 
-def _places_in_nodes(share: Share, units_of_names: Ints) -> tuple[Ints, Ints]:
-    """Return the unit of each of a share's leaves, and a column of its own within that unit."""
-    units = units_of_names[share.leaves]
-    if (units < 0).any():
-        name = share.filters.paths.options.recorded.over_time[share.leaves[units.argmin()]]
-        raise InputError(
-            f"{name} reads several blocks, each of which has its own history; name what it reads, "
-            f"with total= for a sum, or work it out from paths()"
-        )
+class _Places(NamedTuple):
+    """Where the nodes of a tree hold some leaves."""
+
+    blocks: Ints  # those of the filter that have any leaf, which are the tree's units
+    units: Ints  # for each leaf
+    columns: Ints
+
+
+def _places_in_nodes(blocks_of_leaves: Ints) -> _Places:
+    """Give each leaf a column of its own within its block."""
+    blocks, units = np.unique(blocks_of_leaves, return_inverse=True)
     order = units.argsort(kind="stable")
     columns = np.empty_like(units)
     columns[order] = np.arange(len(units)) - units[order].searchsorted(units[order])
-    return units, columns
+    return _Places(blocks, units, columns)
