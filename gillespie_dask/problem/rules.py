@@ -34,6 +34,7 @@ MOST_IN_STEPS = 2**53  # every count stays below it, so that a float holds it
 
 # The draws of a step are keyed by four times the written number of a reaction or a species, plus:
 FIRING_KEY, COMPLETION_KEY, LEAVING_KEY, ENTERING_KEY = range(4)
+STAGE_KEY = 2**40  # a multiple of it is added for each stage of a stay
 # The draws of steady flows have the same keys with their bits inverted. The first two go by the
 # species and the others by the reaction:
 STEADY_KEY, EARLY_KEY, SHARING_KEY, ARRIVAL_KEY = range(4)

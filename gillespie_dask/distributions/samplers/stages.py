@@ -32,7 +32,9 @@ def chance_of_tick(shape: float, mean: float, dt: float) -> float:
 
 
 def fill_shares(shares: Floats, shape: int, mean: float, dt: float) -> None:
-    """Work out, for each stage below `shape`, its share of those who enter at it or at a later."""
+    """Work out each stage's share of those who enter at it or at a later one."""
+    for stage in range(shape, MOST_STAGES):
+        shares[stage] = 1.0
     ticks = shape * dt / mean
     # The scratch has the chance of each number of ticks so far, for a stay that has not ended.
     chance = math.exp(-0.5 * ticks)

@@ -22,7 +22,7 @@ from gillespie_dask.engines.compiled.stepping import (
     thinning,
     waking,
 )
-from gillespie_dask.engines.compiled.stepping.pending import cohorts, delays
+from gillespie_dask.engines.compiled.stepping.pending import cohorts, delays, stages
 from gillespie_dask.engines.compiled.structures import (
     POWER_BITS,
     Box,
@@ -158,6 +158,7 @@ class CompiledEngine(ABC):
         needed = {
             chance: problem.draws or problem.values,
             cohorts: problem.has_queue and problem.options.in_steps,
+            stages: problem.has_queue and problem.options.in_steps,
             completing: problem.values,
             delays: problem.has_queue,
             registers: problem.network.has_registers,

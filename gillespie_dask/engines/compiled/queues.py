@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.distributions.samplers.cohorts import LAW_SIZE, TABLE_SIZE
+from gillespie_dask.distributions.samplers.stages import MOST_STAGES, SHARES_SIZE
 from gillespie_dask.engines.compiled.stepping.pending.queue import FEWEST_LEAVES
 from gillespie_dask.engines.compiled.structures import (
     Cohort,
@@ -15,12 +16,14 @@ from gillespie_dask.engines.compiled.structures import (
     Path,
     Pool,
     Queue,
+    Stages,
 )
-from gillespie_dask.engines.compiled.table_rows import StayRow, Tables
+from gillespie_dask.engines.compiled.table_rows import NONE, StayRow, Tables
 from gillespie_dask.errors import TooLargeError
 from gillespie_dask.jit.structs import pointers_to_parts, rows_of
 from gillespie_dask.problem.rules import MAX_PENDING
 from gillespie_dask.problem.state.pending_entries import Pending
+from gillespie_dask.problem.state.states import STREAM_WORDS
 from gillespie_dask.typedefs import Ints
 
 # A path starts again after each growth, and memory costs nothing until it is written to.
@@ -47,6 +50,12 @@ class QueueMemory:
             parts["lists"] = self._cohort_lists(completions)
             parts["laws"] = np.zeros((count, LAW_SIZE * (completions + 1)))
             parts["waits"] = StayRow(count * (completions + 1))
+        if tables.in_steps and (rows_of(tables.pools).staged_draw != NONE).any():
+            pools = count * tables.stay_pool_count
+            sizes = np.zeros((pools, MOST_STAGES + 1))
+            parts["stages"] = Stages(pools, sizes=sizes, shares=np.zeros((pools, SHARES_SIZE)))
+            parts["spare_sizes"] = np.zeros((count, MOST_STAGES + 1))
+            parts["spare_stream"] = np.zeros((count, STREAM_WORDS), np.uint64)
         # The kernels hold bare pointers, so these keep the memory alive.
         self._fixed_parts = parts
         self._grown_parts: dict[int, object] = {}  # by queue

@@ -8,47 +8,22 @@ one of its individuals times the length of the step. A *cohort* is a number of i
 delays or stays end at the same step.
 """
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
 
 from gillespie_dask.distributions.samplers import quantiles
-from gillespie_dask.distributions.samplers.cohorts import (
-    ANY_OTHER,
-    CELL_COUNT,
-    DRAWN_CELL,
-    DRAWN_SIZE,
-    FIXED,
-    ROW,
-    STEPS_SKIPPED,
-    TABLE_SIZE,
-    due_step,
-    fill_table,
-    next_cohort,
-    share_of_law,
-    share_out,
-)
-from gillespie_dask.distributions.samplers.counts import binomial
-from gillespie_dask.distributions.samplers.urn import hypergeometric
-from gillespie_dask.distributions.sampling import ScalarStream
 from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.engines.reference.chance import Chance
 from gillespie_dask.engines.reference.engine import Loop, ReferenceEngine
 from gillespie_dask.engines.reference.flows import Flows
 from gillespie_dask.engines.reference.paths import ALL, LivePaths
-from gillespie_dask.engines.reference.queues import Queues
+from gillespie_dask.engines.reference.stages import StagedCohorts, Uniforms
 from gillespie_dask.problem import rules
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
-from gillespie_dask.problem.prepare.problem import Stay
 from gillespie_dask.problem.prepare.steps import NOTHING, draw_keys, most_firings, sources
 from gillespie_dask.problem.results.outputs import A_STEP, HORIZON, Log, Results
 from gillespie_dask.problem.state.grid import StepGrid
-from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Floats, Ints, Words
 
 _binomial = np.vectorize(quantiles.binomial_quantile, [float])
@@ -62,15 +37,17 @@ class BinomialEngine(ReferenceEngine):
     def new_loop(self, paths: LivePaths, out: Results, log: Log | None) -> "_BinomialLoop":
         """Return the loop that takes binomial steps, for one advance of these paths."""
         grid = cast(StepGrid, paths.bank.grid)
-        return _BinomialLoop(paths, out, log, Cohorts(paths, Chance(paths), grid))
+        return _BinomialLoop(paths, out, log, StagedCohorts(paths, Chance(paths), grid))
 
 
 class _BinomialLoop(Loop):
     """The main loop of the binomial method. A breakpoint or an output time cuts a step short."""
 
-    queues: "Cohorts"
+    queues: StagedCohorts
 
-    def __init__(self, paths: LivePaths, out: Results, log: Log | None, queues: "Cohorts") -> None:
+    def __init__(
+        self, paths: LivePaths, out: Results, log: Log | None, queues: StagedCohorts
+    ) -> None:
         super().__init__(paths, out, log, queues)
         problem = self.problem
         self.grid = cast(StepGrid, paths.bank.grid)
@@ -171,11 +148,7 @@ class _BinomialLoop(Loop):
             else:
                 self._leave(species, causes, *self._draw_hazards(species, causes, rates, length))
         for cause in range(problem.channel_count, problem.first_event):
-            due = [
-                self.queues.take_due(column, cause, position)
-                for column, position in zip(columns, end_position, strict=True)
-            ]
-            self._fire(cause, np.array(due), rules.COMPLETION_KEY)
+            self._fire(cause, self._take_due(cause), rules.COMPLETION_KEY)
         state.counts[:, columns] += self._changes
         state.clock[columns] = end
         self._check_counts(columns)
@@ -183,9 +156,27 @@ class _BinomialLoop(Loop):
         for species in np.flatnonzero(self._changes[:, 0]).tolist():
             self.recorder.note(A_STEP, species, self._changes[species, 0])
         for name in self.queues.stays:
-            self._key_draws(4 * problem.species[name] + rules.ENTERING_KEY)
+            key = 4 * problem.species[name] + rules.ENTERING_KEY
+            self._key_draws(key)
+            for place, column in enumerate(columns):
+                self.queues.enter_stages(column, name, self._stage_uniforms(key, place))
             self.queues.match_stays([name], columns)
         state.draw_stream[:, columns] = saved_draw_stream
+
+    def _take_due(self, cause: int) -> Ints:
+        """Return how many in each stepping path end their waits by one cause in this step."""
+        due = np.zeros(len(self._columns), np.int64)
+        for place, column in enumerate(self._columns):
+            position = self._end_positions[place]
+            due[place] = self.queues.take_due(column, cause, position)
+            if position == np.floor(position):
+                uniforms = self._stage_uniforms(self.keys[cause] + rules.COMPLETION_KEY, place)
+                due[place] += self.queues.step_stages(column, cause, uniforms)
+        return due
+
+    def _stage_uniforms(self, key: int, place: int) -> Uniforms:
+        """Return the uniforms for the stages of one stepping path, which go with a key."""
+        return lambda stage: float(self._uniforms(key + stage * rules.STAGE_KEY, [place])[0])
 
     def _step_words(self, columns: Ints, positions: Floats) -> Words:
         """Key a step by its position, and a later piece of a cut step by its number.
@@ -288,14 +279,14 @@ class _BinomialLoop(Loop):
         if largest.max(initial=0) >= rules.MOST_IN_STEPS:
             self.paths.fail(Kind.TOO_MANY, columns[largest.argmax()])
 
-    def _words(self, key: int) -> Words:
+    def _words(self, key: int, places: Any = ALL) -> Words:
         """Return a random word for each stepping path, which its step and `key` determine."""
-        words: Words = mixed(self._step_keys + np.int64(key).view(np.uint64) * SPLIT_STEP)
+        words: Words = mixed(self._step_keys[places] + np.int64(key).view(np.uint64) * SPLIT_STEP)
         return words
 
-    def _uniforms(self, key: int) -> Floats:
+    def _uniforms(self, key: int, places: Any = ALL) -> Floats:
         """Return the words of a key as uniform numbers, strictly between 0 and 1."""
-        return ((self._words(key) >> 12) + 0.5) * 2.0**-52
+        return ((self._words(key, places) >> 12) + 0.5) * 2.0**-52
 
     def _firing_uniforms(self, cause: int) -> Floats:
         return self._uniforms(self.keys[cause] + rules.FIRING_KEY)
@@ -305,189 +296,3 @@ class _BinomialLoop(Loop):
         if self.problem.has_draw_stream:
             high = mixed(self._words(key) + SPLIT_STEP)
             self.state.draw_stream[:2, self._columns] = high, mixed(high + SPLIT_STEP)
-
-
-Wait = tuple[int, int]  # the cause of a completion, and the value that gives the time until it
-Due = tuple[int, float]  # such a cause, and its step
-
-
-@lru_cache(maxsize=64)
-def _table_of(laws: tuple[float, ...], count: int, dt: float) -> Floats:
-    """Return the table of `count` laws that compete."""
-    table = np.zeros(TABLE_SIZE)
-    fill_table(table, np.array(laws), count, dt)
-    return table
-
-
-def _share_from_table(
-    stream: ScalarStream, table: Floats, cohorts: list[Counter[float]], start: float, count: float
-) -> tuple[float, float]:
-    """Add individuals to each law's cohorts. Return the last step, and how many outlast it."""
-    cells = int(table[CELL_COUNT])
-    skipped = start + float(table[STEPS_SKIPPED])
-    drawn = share_out(stream, table, count)
-    for cell in table[DRAWN_CELL::ROW][:drawn].astype(int).tolist():
-        if cell < cells:
-            steps, law = divmod(cell, len(cohorts))
-            cohorts[law][skipped + steps + 1] += int(table[ROW * cell + DRAWN_SIZE])
-    return skipped + cells // len(cohorts), float(table[ROW * cells + DRAWN_SIZE])
-
-
-class Cohorts(Queues):
-    """What is pending under the binomial method: cohorts, each due at one step of the grid.
-
-    Delayed events stay in the ordinary queue, since they fire at their own times.
-    """
-
-    def __init__(self, paths: LivePaths, chance: Chance, grid: StepGrid) -> None:
-        super().__init__(paths, chance)
-        self._grid = grid
-        self._cohorts: defaultdict[int, defaultdict[int, Counter[float]]]  # by row, cause and step
-        self._cohorts = defaultdict(lambda: defaultdict(Counter))
-
-    def are_waiting(self) -> Ints:
-        """Return for each path whether it has any cohort."""
-        return np.array([any(self._cohorts[row].values()) for row in self._state.row.tolist()])
-
-    def is_waiting(self, column: int) -> bool:
-        """Return True if a path has a delayed event or a cohort pending."""
-        return super().is_waiting(column) or any(self._cohorts_of(column).values())
-
-    def take_due(self, column: int, cause: int, position: float) -> int:
-        """Remove a cause's cohorts that are due by a position, and return their total size."""
-        sizes_by_step = self._cohorts_of(column)[cause]
-        return sum(sizes_by_step.pop(step) for step in list(sizes_by_step) if step <= position)
-
-    def begin_waits(
-        self, column: int, waits: list[Wait], start: float, count: int, earlier: Due | None = None
-    ) -> None:
-        """Put `count` individuals, who begin to wait at the position `start`, into cohorts.
-
-        The soonest of an individual's `waits` wins. A wait that it began `earlier` competes too.
-        """
-        path = np.array([column])
-        dt = self._grid.dt
-        laws: list[list[float]] = []
-        causes = []
-        earlier_delays = []
-        if earlier:
-            earlier_cause, earlier_step = earlier
-            delay = (earlier_step - start) * dt
-            earlier_delays.append(delay)
-            laws.append([FIXED, 0.0, 0.0, delay, 1.0])
-            causes.append(earlier_cause)
-        for cause, value in waits:
-            laws.append(self.chance.law(value, path))
-            causes.append(cause)
-        cohorts = [self._cohorts_of(column)[cause] for cause in causes]
-
-        if not self._problem.has_draw_stream:  # so this is one delay, of a fixed length
-            _, _, _, delay, _ = laws[0]
-            if count:
-                cohorts[0][due_step(start, delay, dt)] += count
-            return
-        if any(law[0] == ANY_OTHER for law in laws):  # such a law can only be drawn singly
-            for _ in range(count):
-                delays = earlier_delays + [
-                    self.chance.delay(value, path).item() for _, value in waits
-                ]
-                cohorts[np.argmin(delays)][due_step(start, min(delays), dt)] += 1
-            return
-
-        flat_laws = np.ravel(laws)
-        step = float(math.floor(start))
-        remaining = float(count)
-        with self._stream(column) as stream:
-            is_tabulated = all(self.chance.is_tabulated[value] for _, value in waits)
-            if is_tabulated and step == start and not earlier:
-                table = _table_of(tuple(flat_laws), len(laws), dt).copy()
-                step, remaining = _share_from_table(stream, table, cohorts, start, remaining)
-            while remaining:
-                self._paths.checkpoint()
-                step, due = next_cohort(stream, flat_laws, len(laws), start, dt, step, remaining)
-                remaining -= due
-                for law, sizes_by_step in enumerate(cohorts):
-                    taken = due
-                    if law + 1 < len(laws) and due:
-                        share = share_of_law(flat_laws, law, len(laws), start, dt, step)
-                        taken = binomial(stream, due, share)
-                    sizes_by_step += Counter({step: int(taken)})
-                    due -= taken
-
-    def match_stays(self, names: Iterable[str], columns: Ints) -> None:
-        """Start or drop stays until these species have one for each individual."""
-        for species in names:
-            waits = [(stay.cause, stay.duration) for stay in self.stays[species]]
-            for column in columns:
-                count = int(self._state.counts[self._paths.species[species], column])
-                lacking = count - self._staying(column, self.stays[species])
-                if lacking > 0:
-                    self.begin_waits(column, waits, self._position(column), lacking)
-                self.drop_stays(column, self.stays[species], max(-lacking, 0))
-
-    def move_stays(self, column: int, *ends: str | None, count: int) -> None:
-        """Carry over the stays of individuals who moved between `ends`, as `Queues` does."""
-        leaving, arriving = (self.stays.get(species or "", []) for species in ends)
-        if leaving and len(leaving) == len(arriving):
-            self.drop_stays(column, leaving, count, arriving)
-        self.match_stays([species for species in ends if species in self.stays], np.array([column]))
-
-    def drop_stays(
-        self, column: int, stays: list[Stay], count: int, arriving: list[Stay] | None = None
-    ) -> None:
-        """End the stays of `count` random individuals, or carry them over to `arriving`."""
-        cohorts = self._cohorts_of(column)
-        others = self._staying(column, stays)
-        with self._stream(column) as stream:
-            for kind, stay in enumerate(stays):
-                for step, size in sorted(cohorts[stay.cause].items()):
-                    others -= size
-                    taken = int(hypergeometric(stream, size, others, count)) if count else 0
-                    cohorts[stay.cause] -= Counter({step: taken})
-                    if arriving:
-                        cohorts[arriving[kind].cause] += Counter({step: taken})
-                    count -= taken
-
-    def _load(self, column: int, time: float, cause: int, assignment: int, value: float) -> None:
-        """Take in a saved entry. That of a cohort has the cohort's size less one as its value."""
-        problem = self._problem
-        start = self._position(column)
-        if cause >= problem.first_event:
-            super()._load(column, time, cause, assignment, value)
-            return
-        step = max(float(np.ceil(self._grid.position(time))), math.floor(start) + 1.0)
-        is_new = self._paths.bank.pending.new_stays
-        stays = self.stays.get(self._species_of.get(cause, ""), [])
-        new_waits = [
-            (stay.cause, stay.duration)
-            for stay in stays
-            if is_new[stay.cause - problem.channel_count]
-        ]
-        if new_waits:
-            self.begin_waits(column, new_waits, start, int(value) + 1, (cause, step))
-        else:
-            self._cohorts_of(column)[cause][step] += int(value) + 1
-
-    def _take_all(self, row: int) -> list[tuple[float, int, int, float]]:
-        return super()._take_all(row) + [
-            (self._grid.time_at(step), cause, NO_ASSIGNMENT, size - 1)
-            for cause, sizes_by_step in sorted(self._cohorts.pop(row, {}).items())
-            for step, size in sorted(sizes_by_step.items())
-        ]
-
-    def _cohorts_of(self, column: int) -> defaultdict[int, Counter[float]]:
-        return self._cohorts[int(self._state.row[column])]
-
-    def _staying(self, column: int, stays: list[Stay]) -> int:
-        """Return how many individuals of a path are in these stays."""
-        return sum(self._cohorts_of(column)[stay.cause].total() for stay in stays)
-
-    def _position(self, column: int) -> float:
-        return float(self._grid.position(self._state.clock[column]))
-
-    @contextmanager
-    def _stream(self, column: int) -> Iterator[ScalarStream]:
-        """Lend a path's draw stream to scalar samplers, and then save where it has got to."""
-        stream = ScalarStream(*self._state.draw_stream[:, column].tolist())
-        yield stream
-        self._state.draw_stream[:2, column] = stream.words

@@ -74,6 +74,12 @@ class Chance:
             self._paths.fail(Kind.NUMBER, columns[place], index, number[place])
         return np.rint(number).astype(np.int64)
 
+    def arguments(self, index: int, path: Ints) -> list[float]:
+        """Return the arguments, in one path, of a value that is a single draw."""
+        draw = self._paths.problem.values[index].draws[0]
+        _, *arguments = self._paths.evaluate(self._arguments[draw], path).ravel().tolist()
+        return arguments
+
     def law(self, index: int, path: Ints) -> list[float]:
         """Return a wait's distribution in one path, as `samplers.cohorts` takes it.
 

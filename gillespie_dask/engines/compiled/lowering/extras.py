@@ -179,7 +179,9 @@ class Extras:
                 delays[:, channel.cause] = self.values[channel.delay], channel.completion
         edges, (self._tables.numbers,) = numbers.by_first(count)
         pools = self.first_pools[: count + 1]
-        self.has_extras = np.diff(edges) + np.diff(pools) + (delays[0] != NONE) > 0
+        self.has_extras = (np.diff(edges) > 0) | (delays[0] != NONE)
+        if not problem.options.in_steps:  # a step looks at every pool, whatever has fired
+            self.has_extras |= np.diff(pools) > 0
         if not problem.values:  # then no reaction has extras
             return
         shortfalls = self._shortfalls()

@@ -1,6 +1,6 @@
 """The draws of one binomial step, on several paths at once."""
 
-from numpy import int64, uint64
+from numpy import uint64
 
 from gillespie_dask.distributions.samplers.departures import share_of
 from gillespie_dask.distributions.samplers.quantiles import (
@@ -8,7 +8,7 @@ from gillespie_dask.distributions.samplers.quantiles import (
     leaving_chance,
     poisson_quantile,
 )
-from gillespie_dask.engines.compiled.methods.binomial import path_work
+from gillespie_dask.engines.compiled.methods.binomial import path_work, waits
 from gillespie_dask.engines.compiled.methods.binomial.chances import (
     BIRTH,
     FIRST,
@@ -30,14 +30,14 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     copy_column,
 )
 from gillespie_dask.engines.compiled.methods.binomial.flows import draw_flows
+from gillespie_dask.engines.compiled.methods.binomial.keys import fill_uniforms
 from gillespie_dask.engines.compiled.methods.binomial.quantiles import (
     FEWEST_LANES,
     NONE_FIRE,
-    UNIFORM_BITS,
     draw_column,
 )
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
-from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform, keyed_word, mixed
+from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform, mixed
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, NONE, VARIES
 from gillespie_dask.jit import singles
@@ -76,7 +76,7 @@ def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> bool:
     for place in range(steps.departure_count):
         _leave(launch, steps, crowd, place)
     for cause in range(tables.channel_count, tables.first_event):
-        path_work.take_completions(launch, crowd, cause)
+        waits.take_completions(launch, steps, crowd, cause)
         _fire(launch, steps, crowd, cause)
     return _add_arrivals(launch, crowd)
 
@@ -120,7 +120,7 @@ def _leave(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> None:
     if crowd.keeps_departures:
         _count_departures(crowd, place, species, pace == HURRIED)
     if tables.stay_pool_count and tables.pool_of_species[species] != NONE:
-        path_work.end_stays(launch, crowd, species)
+        waits.end_stays(launch, crowd, species)
 
 
 @inline
@@ -213,16 +213,6 @@ def _draw_and_fire(
             n = crowd.rough.unsure[listed]
             cells[FIRED + n] = _draw_exactly(steps, crowd, departure, place, n)
     _fire(launch, steps, crowd, index)
-
-
-@inline
-def fill_uniforms(crowd: Crowd, key: int) -> None:
-    """Fill in `Rough.uniforms` with the first bits of each lane's uniform for a key."""
-    bases = crowd.sheet.bases
-    uniforms = crowd.rough.uniforms
-    for first in range(0, crowd.count, singles.WIDTH):  # in runs that the compiler writes out
-        for n in range(first, first + singles.WIDTH):
-            uniforms[n] = int64(keyed_word(bases[n], key) >> uint64(64 - UNIFORM_BITS))
 
 
 @jit

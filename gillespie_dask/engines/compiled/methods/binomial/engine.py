@@ -9,7 +9,7 @@ from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepp
 from gillespie_dask.engines.compiled.lowering.events import timed_events
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.binomial import cuts as step_cuts
-from gillespie_dask.engines.compiled.methods.binomial import flows, marches, noise, path_work
+from gillespie_dask.engines.compiled.methods.binomial import flows, marches, noise, path_work, waits
 from gillespie_dask.engines.compiled.methods.binomial import paths as path_steps
 from gillespie_dask.engines.compiled.methods.binomial.columns import CELLS, MOST_LANES, ROUGH_CELLS
 from gillespie_dask.engines.compiled.methods.binomial.kernel import binomial_kernel
@@ -32,16 +32,23 @@ from gillespie_dask.engines.compiled.queues import QueueMemory
 from gillespie_dask.engines.compiled.sampling import sampler_address
 from gillespie_dask.engines.compiled.stepping import tallies
 from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path
-from gillespie_dask.engines.compiled.table_rows import NONE, TRIGGER
+from gillespie_dask.engines.compiled.table_rows import NONE, OBSERVED, TRIGGER
 from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.jit import singles
-from gillespie_dask.jit.structs import rows_of, words_of
+from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.jit.units import Call, load_generated
 from gillespie_dask.jit.vectors import WIDTH
 from gillespie_dask.model.network.start import MAX_COUNT
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.prepare.steps import NOTHING, cares, draw_keys, most_firings, sources
+from gillespie_dask.problem.prepare.steps import (
+    NOTHING,
+    cares,
+    draw_keys,
+    is_tabulated,
+    most_firings,
+    sources,
+)
 from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.rules import DEPARTURE_SUMS
 from gillespie_dask.problem.state.states import STREAM_WORDS, Bank
@@ -50,8 +57,8 @@ from gillespie_dask.typedefs import Checkpoint, Ints
 _MOST_SLOTS = 2**17  # in all lanes, which should stay in the cache
 _MOST_PATHS = 64  # that are stepped together, each with a struct of its own
 # Each lane has a queue of its own, which takes time to lay out and room in the cache.
-_LANES_WITH_QUEUES = 8
-_LEAST_PATHS_PER_QUEUE = 16
+_LANES_WITH_QUEUES = 32
+_LEAST_PATHS_PER_QUEUE = 1
 _MOST_COMPLETIONS_IN_LANES = 64
 
 
@@ -76,7 +83,8 @@ class BinomialEngine(CompiledEngine):
         crossing_inputs = _crossing_inputs(lowered)
         observes_time = _observes_time(lowered)
         allows_streaks = not (observes_time or care.any() or _needs_paths(lowered))
-        self.allows_marches = allows_streaks and _has_only_timed_events(lowered)
+        may_march = allows_streaks and not problem.has_queue
+        self.allows_marches = may_march and _has_only_timed_events(lowered)
         time_inputs = _time_inputs(lowered)
         sheet_inputs = _sheet_inputs(lowered)
         events = rows_of(self.tables.events)
@@ -102,6 +110,7 @@ class BinomialEngine(CompiledEngine):
             inputs=sheet_inputs,
             input_count=len(sheet_inputs),
             allows_streaks=allows_streaks,
+            has_steady_waits=_has_steady_waits(problem),
             allows_marches=self.allows_marches,
             time_inputs=time_inputs,
             time_input_count=len(time_inputs),
@@ -116,6 +125,7 @@ class BinomialEngine(CompiledEngine):
         needed = {
             flows: self._steps.irregular_count,
             step_cuts: self.problem.watched,
+            waits: self.problem.completions,
             marches: self.allows_marches,
             noise: any(draw.distribution == "gamma" for draw in self.problem.draws),
         }
@@ -254,12 +264,21 @@ def _time_inputs(lowered: Lowered) -> Ints:
 def _needs_paths(lowered: Lowered) -> bool:
     """Return True if a step's firings, or the counts after it, need a look at each path."""
     tables = lowered.tables
+    problem = lowered.problem
     return bool(
-        lowered.channels.has_flags
-        or tables.has_queue
+        (rows_of(tables.channels)["flags"] & OBSERVED).any()
+        or any(channel.varying for channel in problem.reactions)
+        or not _has_steady_waits(problem)
         or tables.watched_reads_state
         or tables.max_events < MAX_COUNT
     )
+
+
+def _has_steady_waits(problem: Problem) -> bool:
+    """Return True if no delay or stay reads the counts, the time or what changes at every step."""
+    delays = [channel.delay for channel in problem.channels if channel.delay is not None]
+    durations = [stay.duration for stay in problem.stays]
+    return all(is_tabulated(problem, problem.values[wait]) for wait in [*delays, *durations])
 
 
 def _has_only_timed_events(lowered: Lowered) -> bool:
@@ -311,11 +330,9 @@ class _Stepper(CompiledStepper):
         paths_per_lane = _LEAST_PATHS_PER_QUEUE if has_queue else 1
         size = max(1, min(engine.lanes, self.launch.size // paths_per_lane))
         paths = self._one_path() if size == 1 else engine.new_paths(size, self._queue.struct)
-        self._queues = [self._queue]
         if has_queue and size > 1:
-            self._queues += [QueueMemory(engine.tables, bank.pending) for _ in range(size - 1)]
-            pointers = [words_of(queue.struct) for queue in self._queues]
-            rows_of(paths).queue = np.squeeze(pointers)
+            self._queue = QueueMemory(engine.tables, bank.pending, size)
+            self._queue.give_to(paths)
         self._crowd = engine.new_crowd(size, paths, bank)
 
     def _bind(self, without: set[ModuleType], checkpoint: Checkpoint) -> Call:
@@ -335,14 +352,16 @@ class _Stepper(CompiledStepper):
 
     def _grow_queue(self, out: Results) -> bool:
         """Enlarge the queues that were full, and start again every path that failed meanwhile."""
-        if len(self._queues) == 1:
-            self._queue.struct.lacks_room = 0
+        queues = rows_of(self._queue.struct)
+        if len(queues) == 1:
+            queues.lacks_room = 0
             return super()._grow_queue(out)
-        for queue in self._queues:
-            if queue.struct.lacks_room:
-                if not queue.grow(queue.struct.capacity, self.launch.fault_counts):
-                    return False
-                queue.struct.lacks_room = 0
+        is_full = queues.lacks_room != 0
+        capacity = int(queues.capacity[is_full].max(initial=0))
+        full = np.flatnonzero(is_full).tolist()
+        if full and not self._queue.grow(capacity, self.launch.fault_counts, full):
+            return False
+        queues.lacks_room = 0
         paths = rows_of(self._crowd.paths)
         walks = rows_of(self._crowd.walks)
         has_failed = (paths.status == FAILED) & (walks.is_under_way != 0)

@@ -1,16 +1,18 @@
 """The parts of a binomial step that need each lane's own path: waits, products and faults."""
 
-from gillespie_dask.distributions.streams import SPLIT_STEP
-from gillespie_dask.engines.compiled.methods.binomial.columns import END, FIRED, PRESENT, THERE
+from gillespie_dask.engines.compiled.methods.binomial.columns import END, FIRED, THERE
+from gillespie_dask.engines.compiled.methods.binomial.keys import key_draws
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
-from gillespie_dask.engines.compiled.stepping.bulk import count_reaction, keyed_word, mixed, publish
+from gillespie_dask.engines.compiled.stepping.bulk import (
+    count_reaction,
+    position_of,
+    publish,
+)
 from gillespie_dask.engines.compiled.stepping.chance import drawn_number
 from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
     delay_cohorts,
-    drop_stays,
-    match_cohorts,
-    take_due,
 )
+from gillespie_dask.engines.compiled.stepping.pending.stages import match_pool
 from gillespie_dask.engines.compiled.stepping.recording import count_firings, fail, may_go_on
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import NONE, VARIES
@@ -22,14 +24,13 @@ from gillespie_dask.problem.rules import (
     DEPARTURE_SUMS,
     ENTERING_KEY,
     FIRING_KEY,
-    LEAVING_KEY,
     MOST_IN_STEPS,
 )
 
 
 @export
 def finish_steps(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
-    """Hand each lane's counts and sums to its path, and begin the stays of those who have come."""
+    """Hand each lane's counts and sums to its path, and begin any stays that read them."""
     tables = launch.tables
     sheet = crowd.sheet
     width = sheet.width
@@ -48,9 +49,10 @@ def finish_steps(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
                 lane.walk.sums[column] += sheet.departed[column * width + n]
                 sheet.departed[column * width + n] = 0.0
         publish(launch, path, crowd.cells[END + n])
-        for pool in range(tables.stay_pool_count):
-            _key_draws(crowd, n, 4 * tables.pools[pool].species + ENTERING_KEY)
-            match_cohorts(launch, path, pool)
+        if not steps.has_steady_waits:
+            for pool in range(tables.stay_pool_count):
+                key_draws(crowd, n, 4 * tables.pools[pool].species + ENTERING_KEY)
+                match_pool(launch, path, pool, position_of(launch.grid, path.clock))
         path.draw_stream[0] = lane.events_high
         path.draw_stream[1] = lane.events_low
 
@@ -63,25 +65,6 @@ def _store_counts(launch: Launch, crowd: Crowd, n: int) -> None:
     counts = crowd.lanes[n].path.counts
     for species in range(launch.tables.species_count):
         counts[species] = int(min(values[species * width + n], 2.0 * MOST_IN_STEPS))
-
-
-@export
-def take_completions(launch: Launch, crowd: Crowd, cause: int) -> None:
-    """Fill in FIRED with those whose delays or stays end in this step by one cause."""
-    cells = crowd.cells
-    for n in range(crowd.count):
-        cells[FIRED + n] = take_due(launch, crowd.lanes[n].path, cause, cells[THERE + n])
-
-
-@export
-def end_stays(launch: Launch, crowd: Crowd, species: int) -> None:
-    """End the stays of those who have just left a species by other reactions."""
-    pool = launch.tables.pool_of_species[species]
-    sheet = crowd.sheet
-    for n in range(crowd.count):
-        gone = crowd.cells[PRESENT + n] - sheet.values[species * sheet.width + n]
-        _key_draws(crowd, n, 4 * species + LEAVING_KEY)
-        drop_stays(launch, crowd.lanes[n].path, pool, int(gone), NONE)
 
 
 @export
@@ -100,7 +83,7 @@ def fire_extras(launch: Launch, steps: StepTables, crowd: Crowd, index: int) -> 
     for n in range(crowd.count):
         fired = int(crowd.cells[FIRED + n])
         if fired and crowd.lanes[n].path.status == RUNNING:
-            _key_draws(crowd, n, steps.keys[index] + role)
+            key_draws(crowd, n, steps.keys[index] + role)
             _fire_extras_in_lane(launch, crowd, n, index, fired)
 
 
@@ -127,12 +110,5 @@ def _fire_extras_in_lane(launch: Launch, crowd: Crowd, n: int, index: int, fired
     if extra.delay == NONE:
         count_reaction(launch, path, index, fired)
     else:
+        path.clock = sheet.values[tables.time * sheet.width + n]  # for a fault within a streak
         delay_cohorts(launch, path, index, crowd.cells[THERE + n], fired)
-
-
-@jit
-def _key_draws(crowd: Crowd, n: int, key: int) -> None:
-    """Seed the draw stream of lane `n` from the step and `key`, so no other draw shifts these."""
-    stream = crowd.lanes[n].path.draw_stream
-    stream[0] = mixed(keyed_word(crowd.sheet.bases[n], key) + SPLIT_STEP)
-    stream[1] = mixed(stream[0] + SPLIT_STEP)

@@ -19,6 +19,7 @@ from gillespie_dask.engines.compiled.methods.binomial.draws import step_word, ta
 from gillespie_dask.engines.compiled.methods.binomial.path_work import finish_steps
 from gillespie_dask.engines.compiled.methods.binomial.sheet import fill_rates
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
+from gillespie_dask.engines.compiled.methods.binomial.waits import begin_new_stays
 from gillespie_dask.engines.compiled.stepping.bulk import time_at
 from gillespie_dask.engines.compiled.stepping.moves import work_out_rates
 from gillespie_dask.engines.compiled.structures import Launch
@@ -74,7 +75,10 @@ def take_streak(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     may_go_on = steps.allows_streaks and launch.log_capacity == NONE
     while True:
         counts_fit = take_step(launch, steps, crowd)
-        if not (may_go_on and counts_fit and not launch.paused and _plan_next(launch, crowd)):
+        if launch.tables.stay_pool_count:
+            begin_new_stays(launch, steps, crowd)
+        is_halted = launch.paused or launch.fault_kind
+        if is_halted or not (may_go_on and counts_fit and _plan_next(launch, crowd)):
             break
     finish_steps(launch, steps, crowd)
 
@@ -94,6 +98,9 @@ def _plan_next(launch: Launch, crowd: Crowd) -> bool:
     if 2 * moving <= count:
         return False
     fill_rates(launch.tables, crowd)
+    if launch.tables.has_queue:
+        for n in range(count):
+            cells[ACTIVITY + n] += crowd.lanes[n].path.queue.cohort_count
     moving = invalid = 0
     dt = grid.dt
     for n in range(count):

@@ -34,6 +34,7 @@ class StepTables(Struct):
     inputs: Ints  # the slots that a sheet takes from the paths, beside the counts and the time
     input_count: int
     allows_streaks: int  # whether nothing needs the paths themselves after each step
+    has_steady_waits: int  # whether no delay or stay can change during a streak
     has_timed_events: int
     are_plain: int  # see `Options.in_plain_steps`
     allows_marches: int  # whether nothing ever needs them; see marches.py
@@ -72,6 +73,8 @@ class Lane(Struct):
     base: Word  # its word in `Sheet.bases`, while its flows are drawn
     events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
     events_low: Word
+    sizes: Floats  # these two are those of the path's `Stages` at hand
+    shares: Floats
 
 
 class Sheet(Struct):

@@ -149,7 +149,7 @@ def _count(launch: Launch, path: Path, cause: int, change: int) -> None:
         path.queue.pools[launch.tables.pool_of_cause[cause]].size += change
 
 
-@export
+@inline
 def take_due(launch: Launch, path: Path, cause: int, position: float) -> int:
     """Remove a completion's cohorts that are due by `position`, and return their total size."""
     cohort_list = list_of(launch, path, cause)
@@ -179,31 +179,45 @@ def take_due(launch: Launch, path: Path, cause: int, position: float) -> int:
 def delay_cohorts(launch: Launch, path: Path, index: int, start: float, count: int) -> None:
     """Start the waits of `count` firings of a delayed reaction."""
     extra = launch.tables.extras[index]
-    _describe(launch, path, 0, extra.completion, extra.delay)
-    _begin_waits(launch, path, 1, start, count)
+    if not _begin_fixed_wait(launch, path, extra.completion, extra.delay, start, count):
+        _describe(launch, path, 0, extra.completion, extra.delay)
+        _begin_waits(launch, path, 1, start, count)
+
+
+@inline
+def _begin_fixed_wait(
+    launch: Launch, path: Path, cause: int, value: int, start: float, count: int
+) -> bool:
+    """Make a cohort of a wait that has no draw and no rival. Return False for any other wait."""
+    row = launch.tables.drawn_values[value]
+    if row.law != FIXED or not row.is_tabulated:
+        return False
+    wait = evaluate(launch.tables, path, row.program)
+    if not 0 <= wait < math.inf:
+        return False
+    add_cohort(launch, path, cause, due_step(start, wait, launch.grid.dt), count)
+    return True
 
 
 @export
-def match_cohorts(launch: Launch, path: Path, pool: int) -> None:
-    """Start or drop stays until the pool has one for each individual."""
+def begin_stays(launch: Launch, path: Path, pool: int, start: float, count: int) -> None:
+    """Put `count` individuals, who enter a pool at the position `start`, into cohorts."""
     row = launch.tables.pools[pool]
-    lacking = path.counts[row.species] - path.queue.pools[pool].size
-    if lacking > 0:
-        for n in range(row.stays_start, row.stays_stop):
-            stay = launch.tables.stays[n]
-            _describe(launch, path, n - row.stays_start, stay.cause, stay.duration)
-        start = position_of(launch.grid, path.clock)
-        _begin_waits(launch, path, row.stays_stop - row.stays_start, start, lacking)
-    elif lacking < 0:
-        drop_stays(launch, path, pool, -lacking, NONE)
+    kinds = row.stays_stop - row.stays_start
+    first = launch.tables.stays[row.stays_start]
+    if kinds == 1 and _begin_fixed_wait(launch, path, first.cause, first.duration, start, count):
+        return
+    for n in range(kinds):
+        _describe(launch, path, n, first[n].cause, first[n].duration)
+    _begin_waits(launch, path, kinds, start, count)
 
 
 @export
-def drop_stays(launch: Launch, path: Path, pool: int, count: int, target: int) -> None:
-    """End the stays of `count` random individuals, or carry them over to a `target` pool."""
+def drop_stays(launch: Launch, path: Path, pool: int, count: int, among: int, target: int) -> None:
+    """End `count` random stays `among` all in a pool's cohorts, or carry them to `target`."""
     tables = launch.tables
     queue = path.queue
-    others = queue.pools[pool].size
+    others = among
     queue.pools[pool].size -= count
     stream: Any = path.draw_stream  # to the samplers, a stream
     first = tables.pools[pool].stays_start
@@ -258,24 +272,29 @@ def load_cohort(
         _begin_waits(launch, path, law_count, start, size)
 
 
-@export
-def save_cohorts(launch: Launch, path: Path) -> None:
-    """Write each cohort to the bank as one entry, whose value is its size less one."""
-    for cause in range(launch.tables.channel_count, launch.tables.first_event):
-        cohort_list = list_of(launch, path, cause)
-        for step in range(cohort_list.passed + 1, cohort_list.last + 1):
-            size = cohort_list.ring[step & path.queue.near_steps - 1]
-            if size:
-                _save_cohort(launch, cause, float(step), size)
-        place = cohort_list.first
-        while place != NONE:
-            cohort = path.queue.cohorts[place]
-            _save_cohort(launch, cause, cohort.step, cohort.size)
-            place = cohort.next
+@jit
+def save_cohorts(launch: Launch, path: Path, cause: int, writes: bool) -> int:
+    """Return how many cohorts a completion has, and if it `writes`, save each as one entry."""
+    cohort_list = list_of(launch, path, cause)
+    entries = 0
+    for step in range(cohort_list.passed + 1, cohort_list.last + 1):
+        size = cohort_list.ring[step & path.queue.near_steps - 1]
+        entries += size > 0
+        if writes and size:
+            save_cohort(launch, cause, float(step), size)
+    place = cohort_list.first
+    while place != NONE:
+        cohort = path.queue.cohorts[place]
+        entries += 1
+        if writes:
+            save_cohort(launch, cause, cohort.step, cohort.size)
+        place = cohort.next
+    return entries
 
 
 @inline
-def _save_cohort(launch: Launch, cause: int, step: float, size: int) -> None:
+def save_cohort(launch: Launch, cause: int, step: float, size: int) -> None:
+    """Write a cohort to the bank, as an entry whose value is its size less one."""
     save_entry(launch, time_at(launch.grid, step), cause, NONE, float(size - 1))
 
 

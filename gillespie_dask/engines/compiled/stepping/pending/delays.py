@@ -8,8 +8,6 @@ from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
 from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
     drop_stays,
     load_cohort,
-    match_cohorts,
-    save_cohorts,
     start_cohorts,
 )
 from gillespie_dask.engines.compiled.stepping.pending.queue import (
@@ -25,6 +23,12 @@ from gillespie_dask.engines.compiled.stepping.pending.queue import (
     save_as_they_lie,
     save_entry,
     saved_entry,
+)
+from gillespie_dask.engines.compiled.stepping.pending.stages import (
+    clear_stages,
+    load_stage,
+    match_pool,
+    save_waits,
 )
 from gillespie_dask.engines.compiled.stepping.recording import fail, is_interrupted, may_go_on
 from gillespie_dask.engines.compiled.structures import Launch, Path
@@ -95,7 +99,7 @@ def move_stays(launch: Launch, path: Path, leaving: int, arriving: int, count: i
         new = tables.pools[target]
         alike = old.stays_stop - old.stays_start == new.stays_stop - new.stays_start
         if alike and tables.in_steps:
-            drop_stays(launch, path, source, count, target)
+            drop_stays(launch, path, source, count, path.queue.pools[source].size, target)
         elif alike:
             while count and may_go_on(launch, path):
                 place = _random_member(path, source)
@@ -117,7 +121,7 @@ def move_stays(launch: Launch, path: Path, leaving: int, arriving: int, count: i
 def _match(launch: Launch, path: Path, index: int) -> None:
     """Start or drop stays until one pool has one for each individual."""
     if launch.tables.in_steps:
-        match_cohorts(launch, path, index)
+        match_pool(launch, path, index, position_of(launch.grid, path.clock))
         return
     pool = path.queue.pools[index]
     count = path.counts[launch.tables.pools[index].species]
@@ -189,13 +193,17 @@ def _load_each(launch: Launch, path: Path) -> None:
     start = position_of(launch.grid, path.clock)
     if tables.in_steps:
         start_cohorts(launch, path, start)
+        clear_stages(launch, path)
     for number in range(launch.states.pending_count[path.row]):
         if not may_go_on(launch, path):
             return
         time, cause, assignment, value = saved_entry(launch, path.row, number)
         pool = tables.pool_of_cause[cause]
         if tables.in_steps and cause < tables.first_event:
-            load_cohort(launch, path, start, time, cause, int(value) + 1)
+            if assignment == NONE:
+                load_cohort(launch, path, start, time, cause, int(value) + 1)
+            else:
+                load_stage(path, pool, time, assignment, int(value) + 1)
             continue
         if pool != NONE and pool < tables.stay_pool_count:
             time, cause = _earliest_stay(launch, path, pool, time, cause)
@@ -206,7 +214,9 @@ def _load_each(launch: Launch, path: Path) -> None:
 def save_pending(launch: Launch, path: Path) -> None:
     """Write an ended path's queue back to the bank, or fail if its block has no room."""
     queue = path.queue
-    size = queue.size + queue.cohort_count if launch.saved.is_kept else 0
+    size = queue.size if launch.saved.is_kept else 0
+    if launch.saved.is_kept and queue.cohort_count:
+        size += save_waits(launch, path, False)
     if size:
         if not begin_saving(launch, path.row, size):
             fail(launch, path, Kind.NO_ROOM_TO_SAVE, size, 0.0)
@@ -221,6 +231,6 @@ def save_pending(launch: Launch, path: Path) -> None:
                 cause, assignment, value = take_first(launch, path)
                 save_entry(launch, time, cause, assignment, value)
         if queue.cohort_count:
-            save_cohorts(launch, path)
+            save_waits(launch, path, True)
     launch.states.pending_count[path.row] = size
     path.is_unsaved = 0
