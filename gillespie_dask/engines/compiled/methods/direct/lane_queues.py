@@ -37,10 +37,11 @@ from gillespie_dask.engines.compiled.stepping.pending.delays import (
 from gillespie_dask.engines.compiled.stepping.pending.queue import (
     cause_at,
     first_place,
+    first_time,
     has_room_at_hand,
     insert,
-    remove,
     replace_first,
+    take_out,
 )
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
@@ -63,6 +64,7 @@ def begin_block(launch: Launch, lanes: Lanes) -> None:
 @inline
 def _show_first_due(lanes: Lanes, path: Path, lane: int) -> None:
     """Put the time and the cause of the queue's first entry where the generated code reads them."""
+    path.next_due = first_time(path.queue)
     lanes.history[lanes.queue_cells + DUE_TIME + lane] = path.next_due
     if path.queue.size:
         cause = cause_at(path.queue, first_place(path.queue))
@@ -78,6 +80,7 @@ def follow_queues(lanes: Lanes, step: int) -> int:
     now = step * lanes.row
     new = now + lanes.row
     cells = lanes.queue_cells
+    has_changed = False
     for lane in range(lanes.live):
         cause = int(history[now + CHANNEL + lane])
         work = queue_work[cause]
@@ -96,7 +99,10 @@ def follow_queues(lanes: Lanes, step: int) -> int:
             _work_in_general(launch, lanes, lane, step, cause)
         if work.is_delay:
             lanes.delayed_steps[lane] |= uint64(1) << uint64(step)
-        _show_first_due(lanes, path, lane)
+        has_changed = True
+    if has_changed:  # only now, so that the entries have had time to come from memory
+        for lane in range(lanes.live):
+            _show_first_due(lanes, lanes.paths[lanes.order[lane]], lane)
     return 0
 
 
@@ -105,7 +111,7 @@ def _work_quickly(launch: Launch, path: Path, work: QueueWork) -> bool:
     """Do work that needs no counts. If it might fail, do nothing and return False."""
     queue = path.queue
     if work.kind == TAKES:
-        remove(path, first_place(queue), work.pool)
+        take_out(queue, first_place(queue), work.pool)
         return True
     is_too_long = (launch.drops_runaways != 0) & (queue.size >= launch.tables.max_interval_events)
     if is_too_long or not has_room_at_hand(queue, work.new_pool):
@@ -120,9 +126,9 @@ def _work_quickly(launch: Launch, path: Path, work: QueueWork) -> bool:
     if not 0 <= wait < math.inf:
         return False
     if work.kind == ADDS:
-        insert(path, path.clock + wait, work.new_cause, NONE, 0.0, work.new_pool)
+        insert(queue, path.clock + wait, work.new_cause, NONE, 0.0, work.new_pool)
     else:
-        replace_first(path, work.pool, path.clock + wait, work.new_cause, work.new_pool)
+        replace_first(queue, work.pool, path.clock + wait, work.new_cause, work.new_pool)
     return True
 
 

@@ -49,13 +49,13 @@ def push(
 ) -> None:
     """Add an entry to the queue and to its pool, or fail the path if the queue is full."""
     if _has_room(launch, path, pool):
-        insert(path, time, cause, assignment, value, pool)
+        insert(path.queue, time, cause, assignment, value, pool)
+        path.next_due = min(path.next_due, time)
 
 
 @inline
-def insert(path: Path, time: float, cause: int, assignment: int, value: float, pool: int) -> None:
+def insert(queue: Queue, time: float, cause: int, assignment: int, value: float, pool: int) -> None:
     """Add an entry to the queue and to its pool, which must both have room."""
-    queue = path.queue
     place = _take_place(queue)
     queue.size += 1
     _write(queue, place, time, cause, assignment, value, pool)
@@ -64,7 +64,6 @@ def insert(path: Path, time: float, cause: int, assignment: int, value: float, p
         _climb(queue, place, key)
     else:
         _replay(queue, place, key)
-    path.next_due = min(path.next_due, time)
 
 
 @inline
@@ -88,30 +87,34 @@ def build_tree(path: Path) -> None:
     if queue.size:
         queue.places_used = queue.size
         _fill_tree(queue, max(1 << 64 - leading_zeros(queue.size), FEWEST_LEAVES))
-        path.next_due = queue.entries[first_place(queue)].time
+        path.next_due = first_time(queue)
 
 
 @inline
 def remove(path: Path, place: int, pool: int) -> None:
-    """Take the entry at a place out of the queue and out of its pool."""
-    queue = path.queue
+    """Take the entry at a place out of a path's queue and out of its pool."""
+    take_out(path.queue, place, pool)
+    path.next_due = first_time(path.queue)
+
+
+@inline
+def take_out(queue: Queue, place: int, pool: int) -> None:
+    """Do what `remove` does to the queue itself."""
     _leave_pool(queue, place, pool)
     queue.size -= 1
     queue.entries[place].order = _FREE + queue.free_place
     queue.free_place = place
-    first = _replay(queue, place, _empty_key(queue.leaves, place))
-    path.next_due = queue.entries[first].time if queue.size else math.inf
+    _replay(queue, place, _empty_key(queue.leaves, place))
     _fetch_successor(queue, place)
 
 
 @inline
-def replace_first(path: Path, old_pool: int, time: float, cause: int, pool: int) -> None:
+def replace_first(queue: Queue, old_pool: int, time: float, cause: int, pool: int) -> None:
     """Remove the first entry and insert a reaction's, with one pass through the tree for both."""
-    queue = path.queue
     place = first_place(queue)
     _leave_pool(queue, place, old_pool)
     _write(queue, place, time, cause, NO_ASSIGNMENT, 0.0, pool)
-    path.next_due = queue.entries[_replay(queue, place, _key(queue, place))].time
+    _replay(queue, place, _key(queue, place))
     _fetch_successor(queue, place)
 
 
@@ -151,6 +154,12 @@ def _leave_pool(queue: Queue, place: int, index: int) -> None:
             last = queue.members[pool.start + pool.size]
             queue.members[pool.start + member] = last
             queue.details[last].member = member
+
+
+@inline
+def first_time(queue: Queue) -> float:
+    """Return the time of the entry that is due first, or infinity if there is none."""
+    return queue.entries[first_place(queue)].time if queue.size else math.inf
 
 
 @inline
@@ -206,8 +215,8 @@ def _climb(queue: Queue, place: int, key: int) -> None:
 
 
 @inline
-def _replay(queue: Queue, place: int, key: int) -> int:
-    """Put a key in a leaf, and replay the matches above it. Return the place that wins them."""
+def _replay(queue: Queue, place: int, key: int) -> None:
+    """Put a key in a leaf, replay the matches above it, and fetch the winner into the cache."""
     tree = queue.tree
     leaves = queue.leaves
     node = leaves + place
@@ -216,7 +225,7 @@ def _replay(queue: Queue, place: int, key: int) -> int:
         key = _sooner(queue, leaves, key, tree[node ^ 1])
         node >>= 1
         tree[node] = key
-    return key & leaves - 1
+    prefetch(queue.entries, key & leaves - 1)
 
 
 @inline
