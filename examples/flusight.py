@@ -44,7 +44,8 @@ def main(folder, location="25", population=7_000_000, particles=100, **size):
         began = time.process_time()
         posterior = gd.Fit(filters, PRIORS, start=start, **size).run()
         how = "afresh" if start is None else "as an update"
-        print(f"Fitted up to {saturday} {how}, in {time.process_time() - began:.1f} CPU seconds")
+        cost = f"{posterior['rounds'].values} rounds and {time.process_time() - began:.1f} CPU s"
+        print(f"Fitted up to {saturday} {how}, in {cost}")
         return posterior
 
     posterior = None
@@ -67,7 +68,10 @@ def main(folder, location="25", population=7_000_000, particles=100, **size):
         print(by_date.to_pandas().round(1), end="\n\n")
 
     fitted(SATURDAYS[-1])  # only to show what the update has saved
-    posterior.gillespie.plot(["admissions", "Rt"], forecast=ahead).savefig("flusight.png")
+    figure = posterior.gillespie.plot(["admissions", "Rt"], forecast=ahead)
+    figure.axes[0].set_yscale("log")
+    figure.set_size_inches(8, 4.6)
+    figure.savefig("flusight.png")
     return posterior, scores
 
 

@@ -3,8 +3,11 @@
 import runpy
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
+
+import gillespie_dask as gd
 
 STANDARD_ERRORS = 4
 
@@ -40,6 +43,26 @@ def test_cases_averted(example, capsys):
     low, high = np.quantile(before - less, [0.025, 0.975])
     assert low > 0
     assert f"(95% interval {low:,.0f} to {high:,.0f})" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:this .* cannot be trusted")
+def test_flusight(example, tmp_path):
+    script = example("flusight")
+    saturdays = pd.date_range("2023-10-07", periods=17, freq="7D")
+    options = {"replicates": 1, "seed": 3, "method": "binomial", "dt": 0.5}
+    counts = gd.Ensemble(script["MODEL"], times=saturdays, **options).run().reports.values.ravel()
+    table = pd.DataFrame({"date": saturdays, "location": "06", "value": counts})
+    for name, weeks in ("as_of_2023-12-23", 12), ("as_of_2023-12-30", 13), ("latest", 17):
+        table[:weeks].to_csv(tmp_path / f"{name}.csv.gz")
+    _, scores = script["main"](tmp_path, "06", particles=60, draws=50, chains=1)
+    np.testing.assert_array_equal(scores["observed"], counts[13:])
+    sent = pd.read_csv("2024-01-06-team-model.csv", dtype={"location": str})
+    assert {*sent["location"]} == {"06"}
+    assert sent["horizon"].unique().tolist() == [0, 1, 2, 3]
+    errors = counts[13:, None] - sent["value"].to_numpy().reshape(4, 23)
+    levels = sent["output_type_id"].to_numpy()[:23]
+    np.testing.assert_allclose(scores["wis"], 2 * (errors * (levels - (errors < 0))).mean(axis=1))
 
 
 def test_gene_expression(example):

@@ -84,7 +84,7 @@ def _read(target: Target, data: Data, gaps: Any, axis_of: Mapping[str, str]) -> 
 
     def on_grid(table: Any, filler: Any) -> tuple[tuple[str, ...], Any]:
         grid = np.full((len(target.times), int(np.prod(shape))), filler)
-        grid[np.ix_(places[places >= 0], columns)] = table[places >= 0]
+        grid[np.ix_(places[places >= 0], np.array(columns))] = table[places >= 0]
         return ("time", *labels), grid.reshape(-1, *shape)
 
     tables = {

@@ -149,7 +149,7 @@ class Target:
         if self.law and self.is_continued and outputs[0] > self.t_start:
             first = one_step_before(outputs[:3], self.t_start, self.calendar)
         begins = np.append(self.t_start if first is None else first, outputs[:-1])
-        return np.maximum(begins, self.t_start)[places_among(outputs, times)]
+        return np.asarray(begins.clip(self.t_start)[places_among(outputs, times)])
 
     def _steps(self, begin: float, time: float) -> list[int]:
         """Return the places of the output times whose firings add up to those of an interval."""
