@@ -36,6 +36,7 @@ class Reading:
     has_given_seed: ClassVar = False
     work: ClassVar = Work()
     effort: ClassVar = 0
+    unit_labels: ClassVar = ()
     findings: ClassVar = {"residual": Finding(np.dtype(float), {})}
     value: float
     seed: Any = None

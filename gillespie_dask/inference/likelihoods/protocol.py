@@ -34,10 +34,15 @@ class Rows(NamedTuple):
         }
         ids = np.concatenate([group.ids for group in groups])
         limits = [group.work_limits for group in groups if group.work_limits is not None]
-        unit_ids = [group.unit_ids for group in groups if group.unit_ids is not None]
-        return cls(
-            values, ids, *(np.concatenate(part) if part else None for part in (limits, unit_ids))
-        )
+        joined = cls(values, ids, np.concatenate(limits) if limits else None)
+        widths = [group.unit_ids.shape[1] for group in groups if group.unit_ids is not None]
+        if not widths:
+            return joined
+        unit_ids = [
+            group.ids[:, None].repeat(widths[0], 1) if group.unit_ids is None else group.unit_ids
+            for group in groups
+        ]
+        return joined._replace(unit_ids=np.concatenate(unit_ids))
 
 
 class Work(NamedTuple):

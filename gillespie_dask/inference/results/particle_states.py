@@ -13,7 +13,7 @@ from gillespie_dask.arguments import whole
 from gillespie_dask.distributions.streams import mixed
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.fits.job import FitJob
-from gillespie_dask.inference.estimators.fits.variables import FIT, variable_names
+from gillespie_dask.inference.estimators.fits.variables import FIT, UNIT_IDS, variable_names
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikelihood
 from gillespie_dask.inference.likelihoods.filters.particles import last_particles
@@ -199,7 +199,8 @@ def accepted_parts(posterior: xr.Dataset, model: Models, most: int | None) -> li
             by_chain.broadcast_like(selected).transpose(*selected.dims).to_numpy().ravel()[order]
         )
     likelihood = spec.likelihood
-    rows = spec.rows(values, by_draw("filter_id")[:, 0], limits)
+    unit_ids = by_draw(UNIT_IDS) if spec.roles else None
+    rows = spec.rows(values, by_draw("filter_id")[:, 0], limits, unit_ids)
     log_likelihoods = by_draw("log_likelihood")[:, 0]
     if not isinstance(likelihood, Sum):
         return [_accepted(likelihood, rows, keys[order], log_likelihoods)]

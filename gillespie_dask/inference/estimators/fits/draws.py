@@ -6,9 +6,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.inference.estimators.fits.work import Estimates
 from gillespie_dask.typedefs import Floats, Ints
 
 _BISECTIONS = 20  # in the search for a rise in temperature
+# This stands for a unit's term of minus infinity. Hardly a draw from the priors may suit all the
+# units at once, but under a finite penalty the moves can mend one unit after another.
+_IMPOSSIBLE = -1e9
 
 
 class Draws(NamedTuple):
@@ -20,11 +24,36 @@ class Draws(NamedTuple):
     normals: Floats  # (draw, fitted number); see priors.py
     log_likelihoods: Floats
     ids: Ints  # of the likelihood's rows that gave those
+    # Under `PanelMoves` the units' terms come from different rows. Otherwise these have no columns.
+    unit_log_likelihoods: Floats
+    unit_ids: Ints
+
+    @classmethod
+    def tried(cls, normals: Floats, ids: Ints, estimates: Estimates) -> Self:
+        """Return the draws of some rows, given what the likelihood made of them."""
+        if estimates.by_unit is None:
+            return cls.without_units(normals, estimates.log_likelihood, ids)
+        terms = np.maximum(estimates.by_unit, _IMPOSSIBLE)
+        return cls(
+            normals, terms.sum(axis=1), ids, terms, ids[:, None].repeat(terms.shape[1], axis=1)
+        )
+
+    @classmethod
+    def without_units(cls, normals: Floats, log_likelihoods: Floats, ids: Ints) -> Self:
+        """Return draws that have only the whole likelihood."""
+        no_columns = np.zeros((len(ids), 0))
+        return cls(normals, log_likelihoods, ids, no_columns, no_columns.astype(np.int64))
+
+    @property
+    def explaining(self) -> int:
+        """How many have a likelihood above zero. Of a panel, that goes by its worst unit."""
+        whole = np.isfinite(self.log_likelihoods).sum()
+        return int((self.unit_log_likelihoods > _IMPOSSIBLE).sum(axis=0).min(initial=whole))
 
     @classmethod
     def none(cls, size: int) -> Self:
         """Return no draws, of so many fitted numbers."""
-        return cls(np.zeros((0, size)), np.zeros(0), np.zeros(0, np.int64))
+        return cls.without_units(np.zeros((0, size)), np.zeros(0), np.zeros(0, np.int64))
 
     @classmethod
     def joined(cls, groups: Sequence[Self]) -> Self:

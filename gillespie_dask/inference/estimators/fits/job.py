@@ -89,7 +89,9 @@ class FitJob:
         draws = _spread(arrays["filter_id"].shape[1], samples or self.spec.draws)
         names = variables.variable_names(self.spec)[0]
         values = [arrays[name][0, draws].reshape(len(draws), -1) for name in names]
-        rows = self.spec.rows(values, arrays["filter_id"][0, draws], arrays.get("event_limit"))
+        ids = arrays["filter_id"][0, draws]
+        unit_ids = arrays[variables.UNIT_IDS][0, draws] if self.spec.roles else None
+        rows = self.spec.rows(values, ids, arrays.get("event_limit"), unit_ids)
         job = self.spec.likelihood.job(rows, self._engine)
         out = job.empty(len(draws))
         job.compute([np.arange(len(draws))], out, lambda: None)
@@ -106,6 +108,8 @@ class FitJob:
         saved = SavedStates(store.files, store.uuid).load(row)
         population = Population.from_bytes(saved) if saved else None
         if population is None or population.phase == FROM_PRIOR:  # it has no draws yet
+            return None
+        if population.draws.explaining < len(population.draws.ids):  # a panel's are being mended
             return None
         results = variables.results_of(self.spec, population)
         arrays = {name: np.asarray(result)[None] for name, result in results.items()}

@@ -35,6 +35,7 @@ class Proposals(NamedTuple):
     log_ratios_before: Floats
     log_ratios_after: Floats
     squared_jumps: Floats  # in units of the spread of the mixture's largest component
+    unit_ids: None = None
 
 
 class JointMoves:

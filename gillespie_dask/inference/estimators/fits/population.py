@@ -61,12 +61,19 @@ class Proposed(Protocol):
     @property
     def ids(self) -> Ints: ...
 
+    @property
+    def unit_ids(self) -> Ints | None: ...
+
 
 class Asked(NamedTuple):
     """Rows that need nothing else."""
 
     normals: Floats
     ids: Ints
+
+    @property
+    def unit_ids(self) -> None:
+        """A panel's units take the IDs of their rows."""
 
 
 class Moves(Protocol):
@@ -144,7 +151,7 @@ class Population:
             return cls(draws=Draws(**held(Draws)), pool=pool, **held(cls))
         population = cls.new(saved["number"], saved["key"], *saved["normals"].shape)
         if saved["phase"] == DONE:
-            vars(population).update(held(cls), draws=Draws(**held(Draws)))
+            vars(population).update(held(cls), draws=Draws.without_units(**held(Draws)))
         return population
 
     @property
@@ -179,7 +186,7 @@ class Population:
     def take(self, moves: Moves, estimates: Estimates, highest_limit: int) -> None:
         """Update the population with one estimate for each row of `next_rows`."""
         proposed = self.next_rows(moves)
-        tried = Draws(proposed.normals, estimates.log_likelihood, proposed.ids)
+        tried = Draws.tried(proposed.normals, proposed.ids, estimates)
         if not self.keeps_up_with(estimates, highest_limit):
             self._start_again()
         elif self.phase == FROM_PRIOR:
@@ -190,8 +197,7 @@ class Population:
             self.moves += 1
             self._end_stage_if_done()
         else:
-            is_finite = np.isfinite(tried.log_likelihoods).all()
-            self.noise = tried.log_likelihoods.std(ddof=1) if is_finite else np.inf
+            self.noise = estimates.noise
             self.phase = DONE
         self.round += 1
         self._proposed = None
@@ -256,7 +262,7 @@ class Population:
         is_enough = count - abandoned >= min(self.wanted / 2, _ENOUGH_FROM_PRIOR)
         if not is_enough and count < _MOST_ROUNDS_FROM_PRIOR * self.wanted:
             return
-        self.explaining = int(np.isfinite(self.draws.log_likelihoods).sum())
+        self.explaining = self.draws.explaining
         if not self.explaining:
             raise Unexplained
         self.phase = MOVING
@@ -276,7 +282,7 @@ class Population:
             self.log_evidence = pool.log_evidence
             sample = pool.sample
         else:
-            self.correlation = _largest_correlation(self.at_stage_start, normals)
+            self.correlation = largest_correlation(self.at_stage_start, normals)
             # Where few draws move, a correlation is low only by chance.
             unmoved = (self.at_stage_start == normals).all(axis=1).mean()
             if max(self.correlation, unmoved) > goal.correlation and self.moves < goal.most_moves:
@@ -286,6 +292,8 @@ class Population:
             self._begin_stage(sample, is_pooled)
         else:
             self._resample(sample, self.wanted)
+            if self.draws.explaining < self.wanted:  # no values suit all of a panel's units
+                raise Unexplained
             self.phase = MEASURING_NOISE
 
     def _begin_stage(self, sample: Sample, is_pooled: bool) -> None:
@@ -310,7 +318,7 @@ class Population:
         self.pool = Pool.empty(self.draws.normals.shape[1])
 
 
-def _largest_correlation(before: Floats, after: Floats) -> float:
+def largest_correlation(before: Floats, after: Floats) -> float:
     """Return the largest correlation of any fitted number, less what chance alone would give."""
     draws, size = before.shape
     centred_before = before - before.mean(axis=0)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gillespie_dask.errors import Error, SimulationError
 from gillespie_dask.inference.estimators.fits import scouts, updates
 from gillespie_dask.inference.estimators.fits.moves import JointMoves
+from gillespie_dask.inference.estimators.fits.panel_moves import PanelMoves
 from gillespie_dask.inference.estimators.fits.population import (
     DONE,
     FROM_PRIOR,
@@ -15,7 +16,6 @@ from gillespie_dask.inference.estimators.fits.population import (
 )
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
-from gillespie_dask.inference.estimators.fits.work import Estimates
 from gillespie_dask.inference.estimators.protocol import Evaluate
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.model.display import one_line
@@ -36,7 +36,8 @@ class Sampler(NamedTuple):
     @property
     def moves(self) -> Moves:
         """The moves that suit the fit."""
-        return JointMoves()
+        roles = self.spec.roles
+        return JointMoves() if roles is None else PanelMoves(self.spec.priors, roles)
 
     def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[Population]:
         populations = [self.spec.new_population(number) for number in numbers]
@@ -57,11 +58,11 @@ class Sampler(NamedTuple):
             return None
         proposed = state.next_rows(self.moves)
         values = fitted_values(self.spec.priors, proposed.normals)
-        return self.spec.rows(values, proposed.ids, state.work_limit)
+        return self.spec.rows(values, proposed.ids, state.work_limit, proposed.unit_ids)
 
     def tell(self, state: Population, results: Arrays) -> None:
         try:
-            state.take(self.moves, Estimates.among(results), self.likelihood.work.highest_limit)
+            state.take(self.moves, self.spec.estimates(results), self.likelihood.work.highest_limit)
         except Unexplained:
             raise self._hopeless(state, results) from None
 

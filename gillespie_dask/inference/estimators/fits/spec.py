@@ -10,11 +10,14 @@ from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits.population import Population
 from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
 from gillespie_dask.inference.estimators.fits.priors import Prior, tried_values
+from gillespie_dask.inference.estimators.fits.roles import Roles
 from gillespie_dask.inference.estimators.fits.start import Start
+from gillespie_dask.inference.estimators.fits.work import Estimates
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.model.model import Model
+from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -42,6 +45,11 @@ class FitSpec(NamedTuple):
         return self.revision > 1
 
     @property
+    def roles(self) -> Roles | None:
+        """The units that the fitted numbers belong to, if the fit moves unit by unit."""
+        return Roles.of(self.likelihood, self.priors)
+
+    @property
     def seed(self) -> np.random.SeedSequence:
         seed = self.likelihood.seed
         assert seed is not None  # `Fit` has given it one
@@ -58,10 +66,17 @@ class FitSpec(NamedTuple):
         size = sum(prior.target.size for prior in self.priors)
         return Population.new(chain, int(key) >> 1, self.draws, size)
 
-    def rows(self, values: list[Floats], ids: Ints, limits: Any) -> Rows:
+    def rows(
+        self, values: list[Floats], ids: Ints, limits: Any, unit_ids: Ints | None = None
+    ) -> Rows:
         """Return rows for the likelihood, given each prior's values and any limits on work."""
         by_name = tried_values(self.priors, values)
-        return Rows(by_name, ids, np.full(len(ids), limits, np.int64) if self.limits_work else None)
+        work_limits = np.full(len(ids), limits, np.int64) if self.limits_work else None
+        return Rows(by_name, ids, work_limits, unit_ids)
+
+    def estimates(self, results: Arrays) -> Estimates:
+        """Return what the sampler takes from the arrays of the likelihood's job."""
+        return Estimates.among(results, by_unit=self.roles is not None)
 
     def definition(self, engine: str) -> Definition:
         """Return all that a store needs to make this fit again, but for callables."""

@@ -75,9 +75,15 @@ def _of_sampling(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:
             f"few moves were accepted. Use more {wording.effort or 'draws'}"
         )
     elif float(posterior["move_correlation"].max()) > _MOST_CORRELATION:
+        # The noise of a panel is given by unit, but a name that all of them read meets all of it.
+        of_panel = (
+            f", more {wording.effort} for shared names"
+            if "unit_filter_id" in posterior.coords
+            else ""
+        )
         yield (
-            "The moves did not mix the draws, as with separate modes or a narrow curved ridge. Use "
-            "more draws and chains, or fit fewer or other parameters"
+            f"The moves did not mix the draws, as with separate modes or a narrow curved ridge. "
+            f"Use more draws and chains{of_panel}, or fit fewer or other parameters"
         )
     if posterior.sizes["chain"] > 1:
         yield from _disagreements(posterior, wording)

@@ -25,7 +25,6 @@ from gillespie_dask.inference.estimators.fits.population import PROPOSING, Popul
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.start import Start
-from gillespie_dask.inference.estimators.fits.work import Estimates
 from gillespie_dask.inference.estimators.protocol import Evaluate
 
 _SHARE_FROM_PRIOR = 0.03  # which keeps any weight bounded, and finds a broad mode that is new
@@ -59,13 +58,13 @@ def update(
         population.work_limit = limit
         while True:
             rows = spec.rows(values, ids, population.work_limit)
-            estimates = Estimates.among(evaluate(spec.likelihood, rows, "likelihoods; updating"))
+            estimates = spec.estimates(evaluate(spec.likelihood, rows, "likelihoods; updating"))
             if population.keeps_up_with(estimates, work.highest_limit):
                 break
             population.has_dropped = False
 
         log_densities = mixture.log_density(normals)
-        tried = Draws(normals, estimates.log_likelihood, ids)
+        tried = Draws.tried(normals, ids, estimates)
         sample = Sample(tried, log_prior(normals) - log_densities).heated(1.0)
         pool = Pool.empty(size).with_round(sample, None, None)
         if _is_within_reach(pool) and not _is_surprise(start, pool):

@@ -49,6 +49,8 @@ _OF_LIMITS = {  # for each chain too, if the sampler limits work
 _OF_UPDATES = {  # for each chain too, if the fit has a start
     "updated": (np.int64, "1 if it went on from the start, 0 if it had to begin from the priors"),
 }
+UNIT_IDS = "unit_filter_id"  # along the draws and `_UNIT`, if the fit moves by unit
+_UNIT = "filtered_unit"
 _OF_DRAWS = {
     "log_likelihood": (float, "the estimate that the draw was accepted with"),
     "filter_id": (np.int64, "the replicate of the filter that gave that estimate"),
@@ -66,7 +68,7 @@ def variable_names(spec: FitSpec) -> tuple[list[str], dict[_Axis, str]]:
     models = spec.likelihood.models
     dated = next((model for model in models if model.network.calendar), models[0])
     taken = ["chain", "draw", *_of_chains(spec), *_OF_DRAWS, *spec.likelihood.findings]
-    names = Names(dated, taken)
+    names = Names(dated, [*taken, UNIT_IDS, _UNIT])
     variables = [names.claim(prior.target.name) for prior in spec.priors]
     axes = dict.fromkeys(axis for prior in spec.priors for axis in prior.target.axes)
     return variables, {(dim, labels): names.claim(dim) for dim, labels in axes}
@@ -84,6 +86,8 @@ def empty_chains(spec: FitSpec, rows: int) -> Arrays:
     }
     for name, (kind, _) in _OF_DRAWS.items():
         arrays[name] = np.empty((rows, spec.draws), kind)
+    if roles := spec.roles:
+        arrays[UNIT_IDS] = np.empty((rows, spec.draws, roles.unit_count), np.int64)
     return arrays
 
 
@@ -97,6 +101,8 @@ def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
         results["near_limit"] = population.near_limit
     if spec.start:
         results["updated"] = population.is_updated
+    if spec.roles:
+        results[UNIT_IDS] = population.draws.unit_ids
     return results | {
         "log_evidence": population.log_evidence,
         "log_likelihood_noise": population.noise,
@@ -119,6 +125,7 @@ def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schem
     }
     layouts |= {name: (("draw",), {"long_name": text}) for name, (_, text) in _OF_DRAWS.items()}
     layouts |= {name: ((), finding.attrs) for name, finding in spec.likelihood.findings.items()}
+    layouts[UNIT_IDS] = ("draw", _UNIT), {"long_name": "the filter_id of each unit's own estimate"}
     labels = {"draw": np.arange(spec.draws)}
     labels |= {dim: as_labels(along) for (_, along), dim in dims.items()}
     for name, prior in zip(names, spec.priors, strict=True):

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.inference.likelihoods.protocol import UNIT_LOG_LIKELIHOOD
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -28,14 +29,24 @@ class Estimates(NamedTuple):
     log_likelihood: Floats
     work: Ints
     dropped: Ints
+    by_unit: Floats | None = None  # the terms of the log-likelihood, if the fit moves by unit
 
     @classmethod
-    def among(cls, results: Arrays) -> Self:
+    def among(cls, results: Arrays, *, by_unit: bool = False) -> Self:
         """Pick the estimates from a job's arrays. A likelihood without a limit reports no work."""
         zeros = np.zeros(len(results["log_likelihood"]), np.int64)
         return cls(
-            results["log_likelihood"], results.get("work", zeros), results.get("dropped", zeros)
+            results["log_likelihood"],
+            results.get("work", zeros),
+            results.get("dropped", zeros),
+            results[UNIT_LOG_LIKELIHOOD] if by_unit else None,
         )
+
+    @property
+    def noise(self) -> float:
+        """The deviation of these estimates, all at one point. By unit, it is the noisiest one's."""
+        terms = self.log_likelihood if self.by_unit is None else self.by_unit
+        return float(terms.std(axis=0, ddof=1).max()) if np.isfinite(terms).all() else np.inf
 
     @property
     def is_abandoned(self) -> NDArray[np.bool_]:

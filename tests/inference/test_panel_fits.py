@@ -1,0 +1,127 @@
+"""Fits of panels, whose draws move unit by unit."""
+
+import cells
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from scipy import stats
+
+import gillespie_dask as gd
+from gillespie_dask.errors import SimulationError
+from gillespie_dask.model.network.units import SEVERAL
+
+CELLS = 8
+MODEL = cells.model_of(CELLS)
+DATA = cells.data_of(CELLS)
+PRIORS = cells.PRIORS | cells.LOSS_PRIOR
+
+
+def worst_error(posterior, exact, effective):
+    """The largest error of any mean or deviation, in standard errors of so many draws."""
+    errors = []
+    for name, draws in posterior.data_vars.items():
+        mean, deviation = exact[name]
+        errors += [*np.ravel((draws.mean(["chain", "draw"]) - mean) / deviation * effective**0.5)]
+        # The rates are skewed, which makes their deviations twice as noisy as a normal's.
+        errors += [
+            *np.ravel((draws.std(["chain", "draw"]) / deviation - 1) * (effective / 2) ** 0.5)
+        ]
+    return np.abs(errors).max()
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return gd.Fit(gd.Filter(MODEL, DATA, particles=12), PRIORS, draws=200, seed=1)
+
+
+@pytest.fixture(scope="module")
+def posterior(fit):
+    return fit.run(workers=1)
+
+
+def test_own_shared_and_hyper_parameters_follow_the_master_equation(posterior):
+    evidence, exact = cells.exact_posterior(DATA, cells.losses_in_prior(8))
+    assert "unit_filter_id" in posterior.coords
+    assert worst_error(posterior, exact, effective=250) < 4.5
+    assert abs(posterior.log_evidence.mean() - evidence) < 0.6
+    other = cells.exact_posterior(DATA, cells.losses_in_prior(8) * 0.7)[1]
+    assert worst_error(posterior, other, effective=250) > 4.5
+
+
+def test_a_draw_s_particles_are_those_that_each_unit_was_accepted_with(posterior):
+    assert (posterior.unit_filter_id.isel(filtered_unit=0) != posterior.filter_id).any()
+    some = posterior.isel(draw=slice(0, 200, 20))
+    assert some.gillespie.states().sizes["replicate"] == 20  # which checks their likelihoods
+    assert np.isfinite(some.gillespie.filtered("M", total="cell")["mean"]).all()
+    assert np.isfinite(some.gillespie.smoothed("M[0]")["mean"]).all()
+
+
+@pytest.mark.slow
+def test_a_store_resumes_and_verifies_to_the_same_draws(fit, posterior, tmp_path, monkeypatch):
+    from gillespie_dask.inference.estimators.rounds import SavedStates
+
+    save = SavedStates.save
+
+    def stop_midway(self, state):
+        save(self, state)
+        if state.round == 5:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(SavedStates, "save", stop_midway)
+        fit.run(tmp_path / "fit.zarr")
+    xr.testing.assert_equal(gd.resume(tmp_path / "fit.zarr", workers=2), posterior)
+    assert gd.verify(tmp_path / "fit.zarr").ok
+
+
+def roles_of(likelihood, priors):
+    return gd.Fit(likelihood, priors)._spec.roles
+
+
+def test_a_number_is_a_unit_s_own_only_if_nothing_carries_it_to_another():
+    filters = gd.Filter(MODEL, DATA)
+    roles = roles_of(filters, PRIORS)
+    assert roles.owners.tolist() == [SEVERAL, *range(CELLS), SEVERAL]
+    assert roles.free == ("mu",)
+    chained = {"k[0]": "uniform(1, 3)", "k[1]": "lognormal(meanlog=log(k[0]), sdlog=0.1)"}
+    chained |= {f"k[{cell}]": "uniform(1, 3)" for cell in range(2, CELLS)}
+    assert roles_of(filters, chained).owners.tolist() == [SEVERAL, *range(1, CELLS)]
+    assert roles_of(filters, cells.LOSS_PRIOR) is None
+
+
+@pytest.mark.slow
+def test_parts_that_have_the_same_cells_share_their_units():
+    again = DATA.assign(seen=DATA.seen[::-1].to_numpy().reshape(-1, CELLS)[::-1].ravel())
+    one_cell = gd.Model(
+        species={"X": 20},
+        parameters={"g": 0.5},
+        reactions={"lose": "X -> 0 @ g * X"},
+        observations={"left": "poisson(X + 0.1)"},
+    )
+    parts = [gd.Filter(MODEL, data, particles=12) for data in (DATA, again)]
+    parts.append(gd.Filter(one_cell, pd.DataFrame({"time": [1], "left": [12]}), particles=12))
+    assert roles_of(parts, PRIORS).owners.tolist() == [SEVERAL, *range(CELLS), SEVERAL]
+    posterior = gd.Fit(parts, PRIORS, draws=60, chains=1, seed=2).run()
+    for part in range(3):
+        assert posterior.gillespie.states(part=part).sizes["replicate"] == 60
+
+
+@pytest.mark.slow
+def test_units_that_most_values_cannot_explain_are_mended_one_by_one():
+    """Each cell rules out two thirds of its prior, so no draw from it suits all twelve."""
+    model = gd.Model(
+        axes={"cell": 12},
+        species={"M[cell]": 0},
+        parameters={"top[cell]": 1},
+        reactions={"make[cell]": "0 -> M[cell] @ 1"},
+        observations={"seen[cell]": "uniform(0, top[cell])"},
+    )
+    data = pd.DataFrame({"time": 1, "cell": range(12), "seen": 3.0})
+    filters = gd.Filter(model, data, particles=1)
+    posterior = gd.Fit(filters, {"top": "uniform(1, 4)"}, draws=300, chains=1, seed=3).run()
+    shares = np.log(posterior.top / 3) / np.log(4 / 3)
+    assert stats.kstest(shares.values.ravel()[::7], "uniform").pvalue > 1e-4
+    assert abs(posterior.log_evidence.item() - 12 * np.log(np.log(4 / 3) / 3)) < 1.5
+    with pytest.raises(SimulationError, match="could explain the data"):
+        gd.Fit(filters, {"top": "uniform(1, 2.9)"}, draws=50, seed=3).run()
