@@ -1,6 +1,5 @@
 """Fits of panels, whose draws move unit by unit."""
 
-import cells
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +7,7 @@ import xarray as xr
 from scipy import stats
 
 import gillespie_dask as gd
+from benchmarks import cells
 from gillespie_dask.errors import SimulationError
 from gillespie_dask.model.network.units import SEVERAL
 

@@ -11,8 +11,8 @@ LOSS = 0.5
 SPREAD = 0.4  # of the logarithm of the rates
 PRIORS = {"mu": "normal(0.5, 0.5)", "k": f"lognormal(meanlog=mu, sdlog={SPREAD})"}
 LOSS_PRIOR = {"g": "uniform(0.25, 1)"}
-_COUNTS = np.arange(70)
-_LOG_RATES = np.linspace(-2.2, 2.9, 103)
+_COUNTS = np.arange(50)
+_LOG_RATES = np.linspace(-2.2, 2.9, 52)
 _MUS = np.linspace(-1, 2, 301)
 
 
@@ -43,21 +43,29 @@ def data_of(cells, seed=0):
     return pd.concat(rows)
 
 
-def exact_terms(data, k, g=LOSS):
+def report_chances(data):
+    """The probability of each report given each count, along (time, cell, count)."""
+    reports = data.pivot(index="time", columns="cell", values="seen").to_numpy()
+    return stats.poisson.pmf(reports[..., None], _COUNTS + 0.1)
+
+
+def exact_terms(of_reports, k, g=LOSS):
     """The log-likelihood of each cell's data, if all have these rates."""
     generator = np.diag(np.full(len(_COUNTS) - 1, k), 1) + np.diag(g * _COUNTS[1:], -1)
     step = linalg.expm(generator - np.diag(generator.sum(axis=1))).clip(0)
-    reports = data.pivot(index="time", columns="cell", values="seen").to_numpy()
-    chances = np.eye(len(_COUNTS))[[0] * reports.shape[1]]
-    for seen in reports:
-        chances = chances @ step * stats.poisson.pmf(seen[:, None], _COUNTS + 0.1)
+    chances = np.eye(len(_COUNTS))[0]
+    for of_report in of_reports:
+        chances = chances @ step * of_report
     return np.log(chances.sum(axis=1))
 
 
 def exact_posterior(data, losses=(LOSS,)):
     """The log evidence, and the mean and deviation of each name, under an even prior on `losses`."""
     rates = np.exp(_LOG_RATES)
-    terms = np.array([[exact_terms(data, k, g) for k in rates] for g in losses])  # (g, k, cell)
+    of_reports = report_chances(data)
+    terms = np.array(
+        [[exact_terms(of_reports, k, g) for k in rates] for g in losses]
+    )  # (g, k, cell)
     of_rate = stats.norm.pdf(_LOG_RATES, _MUS[:, None], SPREAD) * np.diff(_LOG_RATES)[0]
     moments = [of_rate * rates**power @ np.exp(terms) for power in range(3)]  # (g, mu, cell)
     logs = np.log(moments[0]).sum(axis=2) + stats.norm.logpdf(_MUS, 0.5, 0.5)
