@@ -60,7 +60,7 @@ def exact_terms(of_reports, k, g=LOSS):
 
 
 def exact_posterior(data, losses=(LOSS,)):
-    """The log evidence, and the mean and deviation of each name, under an even prior on `losses`."""
+    """The log evidence, and each name's mean and deviation, under an even prior on `losses`."""
     rates = np.exp(_LOG_RATES)
     of_reports = report_chances(data)
     terms = np.array(

@@ -9,6 +9,7 @@ from scipy import stats
 import gillespie_dask as gd
 from benchmarks import cells
 from gillespie_dask.errors import SimulationError
+from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.model.network.units import SEVERAL
 
 CELLS = 8
@@ -59,8 +60,6 @@ def test_a_draw_s_particles_are_those_that_each_unit_was_accepted_with(posterior
 
 @pytest.mark.slow
 def test_a_store_resumes_and_verifies_to_the_same_draws(fit, posterior, tmp_path, monkeypatch):
-    from gillespie_dask.inference.estimators.rounds import SavedStates
-
     save = SavedStates.save
 
     def stop_midway(self, state):
@@ -68,9 +67,10 @@ def test_a_store_resumes_and_verifies_to_the_same_draws(fit, posterior, tmp_path
         if state.round == 5:
             raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(SavedStates, "save", stop_midway)
+    monkeypatch.setattr(SavedStates, "save", stop_midway)
+    with pytest.raises(KeyboardInterrupt):
         fit.run(tmp_path / "fit.zarr")
+    monkeypatch.undo()
     xr.testing.assert_equal(gd.resume(tmp_path / "fit.zarr", workers=2), posterior)
     assert gd.verify(tmp_path / "fit.zarr").ok
 
