@@ -300,7 +300,7 @@ def test_a_fit_shows_no_value_that_a_prior_replaces():
 def test_a_prior_that_holds_the_draws_back_is_named(prior, law, is_doubted, named):
     draws = law.ppf((np.arange(40) + 0.5) / 40)[None]
     posterior = xr.Dataset({"q": (("chain", "draw"), draws, {"prior": prior})})
-    found = [named in text for text in held_back(posterior, lambda _: False, is_doubted=is_doubted)]
+    found = [named in text for text in held_back(posterior, lambda _: [], is_doubted=is_doubted)]
     assert found == [True] * bool(named)
 
 

@@ -1,5 +1,7 @@
 """Priors that are truncated, that read each other, and that a model cannot take in full."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -181,7 +183,7 @@ def test_wrong_priors_are_refused(priors, message):
 )
 def test_the_verdict_sees_a_pile_at_any_limit_but_a_natural_one(text, draws, doubt):
     posterior = xr.Dataset({"x": (("chain", "draw"), draws[None], {"prior": text})})
-    doubts = list(held_back(posterior, lambda _: False, is_doubted=False))
+    doubts = list(held_back(posterior, lambda _: [], is_doubted=False))
     assert [f"pile up at {doubt}," in found for found in doubts] == [True] * bool(doubt)
 
 
@@ -206,6 +208,59 @@ def test_a_normal_prior_on_a_rate_gives_the_posterior_and_the_evidence_of_its_po
     assert_exact(posterior, "rate", rate, prior * rate * np.exp(-2 * rate))
 
 
+def test_draws_that_break_a_joint_limit_are_left_out_of_the_priors():
+    model = gd.Model(
+        axes={"age": ["young", "old"]},
+        species={"A[age]": "round(N * share[age])", "B": "N - sum(A)"},
+        parameters={"N": 1, "share[age]": 0.2, "p": 0.5},
+        observations={"y": "binomial(1, share[young] + p)"},
+    )
+    data = pd.DataFrame({"time": [1], "y": [1]})
+    given = {"N": 10**6, "share[old]": 0.5}
+    filters = gd.Filter(model, data, particles=1, seed=1, parameters=given)
+    priors = {"share[young]": "uniform(0, 1)", "p": "uniform(0, 1)"}
+    fit = gd.Fit(filters, priors, draws=300, chains=8)
+    assert re.search("less the 6[23]% in which the model cannot run", repr(fit))
+    posterior = fit.run(workers=1)
+    # What is left has a share of up to 1/2, and a p of up to 1 less that. Its area is 3/8.
+    share = np.linspace(0, 0.5, 501)
+    assert_exact(posterior, next(iter(posterior.data_vars)), share, (1 - share**2) / 2 / (3 / 8))
+    with pytest.raises(InputError, match="in 100.0% of their draws"):
+        gd.Fit([filters, FILTER], {"share": "uniform(0.6, 1)", "rate": "beta(1, 1)"})
+
+
+@pytest.mark.parametrize(
+    "mean",
+    [
+        "(a > b) * (a - b) * A",
+        "(a > 0) * a * A",
+        "max(a, 0) * A",
+        "a * a * A",
+        "a * A if off else exp(a)",
+        "off * (b - a - 2) * A",
+    ],
+)
+def test_nothing_is_left_out_that_the_model_guards_against(mean):
+    parameters = {"a": 2, "b": 1, "off": 0}
+    model = gd.Model(
+        species={"A": 1}, parameters=parameters, observations={"y": f"poisson({mean})"}
+    )
+    filters = gd.Filter(model, pd.DataFrame({"time": [1], "y": [0]}))
+    shown = repr(gd.Fit(filters, {"a": "normal(0, 1)", "b": "normal(0, 1)"}))
+    assert not re.search("low=|high=|cannot run", shown)
+
+
+def test_draws_may_pile_up_where_the_model_has_cut_their_prior():
+    model = gd.Model(
+        species={"A": 1}, parameters={"p": 0.1}, observations={"y": "binomial(50, 2 * p)"}
+    )
+    filters = gd.Filter(model, pd.DataFrame({"time": [1], "y": [50]}), particles=1, seed=1)
+    posterior = gd.Fit(filters, {"p": "uniform(0, 1)"}, draws=200).run(workers=1)
+    assert 0.48 < posterior["p"].median() < 0.5
+    assert posterior.attrs["trusted"] == "yes"
+
+
+@pytest.mark.slow
 def test_a_hyperparameter_is_fitted_stored_and_kept_from_the_model(tmp_path):
     priors = {"rate": "lognormal(meanlog=mu, sdlog=0.4)", "mu": "normal(1, 1)"}
     fit = gd.Fit(FILTER, priors, draws=300, chains=8)

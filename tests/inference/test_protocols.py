@@ -50,6 +50,9 @@ class Reading:
     def check_tried(self, names):
         pass
 
+    def can_run(self, values):
+        return np.ones(len(values["a"]), bool)
+
     def job(self, rows, engine):
         return ReadingJob(self.value, rows)
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gillespie_dask.distributions.table import DISTRIBUTIONS, LIMITS, written_name
-from gillespie_dask.expressions.facts import can_be_negative, is_zero
+from gillespie_dask.expressions.facts import CONDITIONS, can_be_negative, is_zero
 from gillespie_dask.expressions.trees import (
     SUM,
     TIME,
@@ -181,18 +181,27 @@ class Demands:
                 yield demand
                 waiting += self._following(demand)
 
+    def initial_counts(self) -> list[Expr]:
+        """Return the formulas of initial counts that read a tried name."""
+        formulas = (part for name in self._network.species for part in self._count_of(name))
+        return [formula for formula in formulas if self.reads_tried(formula)]
+
     def is_tried(self, name: Name) -> bool:
         """Return True if values are tried for this name, or for some element of its array."""
         return self._array_of(name.name) in self._arrays
 
     def reads_tried(self, formula: Expr) -> bool:
-        """Return True if a formula reads a tried parameter, itself or through other names."""
+        """Return True if a formula reads a tried name, itself or through other names."""
         return any(map(self._name_reads_tried, names_in(formula)))
+
+    def _reads_tried_parameter(self, formula: Expr) -> bool:
+        names = (name for name in names_in(formula) if name not in self._network.species)
+        return any(map(self._name_reads_tried, names))
 
     def _name_reads_tried(self, name: str) -> bool:
         if name not in self._reads_tried:
             self._reads_tried[name] = self.is_tried(Name(name)) or any(
-                map(self.reads_tried, self._formulas_of(name))
+                map(self.reads_tried, self._formulas_of(name) + self._count_of(name))
             )
         return self._reads_tried[name]
 
@@ -206,14 +215,16 @@ class Demands:
             return ()
         return _values_of(self._formulas.get(name))
 
+    def _count_of(self, name: str) -> tuple[Expr, ...]:
+        """Return the formula of a species' initial count, unless it has none or is tried."""
+        if name in self._whole or self._array_of(name) in self._whole:
+            return ()
+        return _values_of(self._network.species.get(name))
+
     def _first(self) -> Iterator[Demand]:
         network = self._network
-        counts = (
-            count
-            for name, count in network.species.items()
-            if name not in self._whole and self._array_of(name) not in self._whole
-        )
-        amounts: list[Any] = [*counts, *(event.after for event in network.events.values())]
+        amounts: list[Any] = self.initial_counts()
+        amounts += (event.after for event in network.events.values())
         for reaction in network.reactions.values():
             amounts += [reaction.propensity, reaction.after]
             amounts += (number for _, number in reaction.varying)
@@ -232,8 +243,10 @@ class Demands:
         op, args, _ = formula
         if op == "neg":
             yield demand._replace(formula=args[0], domain=domain.divided(-1))
-        elif op == "if" and not self.reads_tried(args[0]):
-            yield from (demand._replace(formula=branch) for branch in args[1:])
+        elif op == "if" and not self._reads_tried_parameter(args[0]):
+            # A switch among the parameters may leave one branch unused for good.
+            is_presumed = demand.is_presumed or all(map(self._is_plain, names_in(args[0])))
+            yield from (Demand(branch, domain, is_presumed) for branch in args[1:])
         elif (
             (op in _ROUNDING and domain.low == 0)
             or op in ("sqrt", "log")
@@ -282,10 +295,23 @@ class Demands:
             if len(signed) == 1:
                 yield demand._replace(formula=signed[0], domain=NOT_NEGATIVE.divided(-1))
             return
+        switches = [factor for factor in formulas if self._is_switch(factor)]
         for factor in formulas:
             if self.reads_tried(factor) and formulas.count(factor) == 1:
-                is_presumed = any(other is not factor for other in signed)
+                is_presumed = any(other is not factor for other in (*signed, *switches))
                 yield Demand(factor, NOT_NEGATIVE, demand.is_presumed or is_presumed)
+
+    def _is_switch(self, factor: Expr) -> bool:
+        """Return True for a factor such as `a > b`, which may be 0 where another is negative."""
+        is_condition = isinstance(factor, Call) and factor.op in (*CONDITIONS, "if")
+        return is_condition and self._reads_tried_parameter(factor)
+
+    def _is_plain(self, name: str) -> bool:
+        """Return True for a parameter or a definition that keeps its value."""
+        formula = self._formulas.get(name)
+        if name in self._network.assigned or not isinstance(formula, Expr):
+            return False
+        return all(map(self._is_plain, names_in(formula)))
 
     def _is_wave(self, factor: Expr) -> bool:
         """Return True for the sine or the cosine of something that moves with time."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
 from gillespie_dask.model.model import Model
@@ -24,6 +25,12 @@ class Rows(NamedTuple):
     ids: Ints  # a row's ID and the likelihood's seed choose its random numbers
     work_limits: Ints | None = None  # see `Work`; with None, too much work is an error
     unit_ids: Ints | None = None  # (row, unit): if given, these take the place of `ids`
+
+    def at(self, places: Any) -> Self:
+        """Return some of the rows."""
+        values = {name: tried[places] for name, tried in self.values.items()}
+        optional = (None if part is None else part[places] for part in self[2:])
+        return type(self)(values, self.ids[places], *optional)
 
     @classmethod
     def joined(cls, groups: Sequence[Self]) -> Self:
@@ -105,6 +112,9 @@ class Likelihood(Protocol):
 
     def check_tried(self, names: Sequence[str]) -> None:
         """Raise an InputError if values cannot be tried for one of these names of its models."""
+
+    def can_run(self, values: Mapping[str, Floats]) -> NDArray[np.bool_]:
+        """Return for each row whether its models can take these values; see joint_limits.py."""
 
     def job(self, rows: Rows, engine: str) -> Computation:
         """Return a job whose arrays have a `log_likelihood` for each row, and may have more."""

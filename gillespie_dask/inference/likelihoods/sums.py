@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.errors import ModelError, SimulationError, StoreError
 from gillespie_dask.inference.likelihoods.kinds import kind_mark, marked_kind
@@ -35,7 +36,7 @@ from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.scheduling.job import Arrays, Batching, Computation, OtherJob, Outline
 from gillespie_dask.scheduling.tasks import check_all
 from gillespie_dask.storage.manifest import Definition
-from gillespie_dask.typedefs import Checkpoint, Ints
+from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -83,6 +84,13 @@ class Sum:
         for place, part in enumerate(self.parts):
             with blamed_on(f"part {place}"):
                 part.check_tried([name for name in names if models_with(part.models, name)])
+
+    def can_run(self, values: Mapping[str, Floats]) -> NDArray[np.bool_]:
+        is_allowed = np.ones(len(next(iter(values.values()))), bool)
+        for part in self.parts:
+            if own := {name: values[name] for name in values if models_with(part.models, name)}:
+                is_allowed &= part.can_run(own)
+        return is_allowed
 
     def rows_of_part(self, place: int, rows: Rows) -> Rows:
         """Return the same rows, with the names and the limits that one part takes."""

@@ -1,10 +1,10 @@
 """Finds draws that their prior holds back from where the data would take them.
 
-Draws may rightly pile up at a natural bound: at 0, or at 1 for a name that the model uses as a
-probability. So this file also finds those names.
+Draws may rightly pile up at a *natural bound*: at 0, at an end of a name's domain, or at 1 for a
+name that the model uses as a probability. So this file also finds those names.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -42,21 +42,20 @@ _UNIFORM_DRAW = Call("uniform", (ZERO, ONE))
 
 
 def held_back(
-    posterior: "xr.Dataset", is_probability: Callable[[str], bool], *, is_doubted: bool
+    posterior: "xr.Dataset", bounds_of: Callable[[str], Collection[float]], *, is_doubted: bool
 ) -> Iterator[str]:
     """Yield a doubt, with its remedy, for each variable whose draws are held back by its prior.
 
-    Signs that may be innocent are reported only if the fit `is_doubted` anyway. `is_probability`
-    tells whether the model uses a variable of the posterior as a probability.
+    Signs that may be innocent are reported only if the fit `is_doubted` anyway. `bounds_of` gives
+    the natural bounds that the model sets for a variable of the posterior.
     """
     calendar = Calendar.starting(posterior.attrs.get("calendar"))
     for name, draws in posterior.data_vars.items():
         prior = stored_prior(draws.attrs["prior"], calendar)
         elements = draws.to_numpy().reshape(posterior.sizes["chain"] * posterior.sizes["draw"], -1)
-        may_end_at_one = partial(is_probability, str(name))
+        bounds = partial(bounds_of, str(name))
         places = (
-            _pile(prior, values, may_end_at_one, is_doubted)
-            or (is_doubted and _tail(prior, values))
+            _pile(prior, values, bounds, is_doubted) or (is_doubted and _tail(prior, values))
             for values in elements.T
         )
         if place := next(filter(None, places), None):
@@ -81,7 +80,7 @@ def _tail(prior: Prior, values: Floats) -> str | None:
 
 
 def _pile(
-    prior: Prior, values: Floats, is_probability: Callable[[], bool], is_doubted: bool
+    prior: Prior, values: Floats, bounds: Callable[[], Collection[float]], is_doubted: bool
 ) -> str | None:
     """Return words for a message if the draws pile up at a prior's limit, or else None."""
     for side, edge in zip(("lower", "upper"), prior.limits, strict=True):
@@ -90,11 +89,14 @@ def _pile(
         gaps = np.abs(values - edge)
         if not _is_against_edge(_in_prior_widths(prior, values, edge), is_doubted):
             continue
-        # Most numbers cannot go below 0, and a probability cannot pass 1. An edge such as 0.001
-        # stands for such a bound, if the draws cannot tell the two apart. A date has none.
-        bound = 0 if side == "lower" else 1
-        is_at_bound = abs(edge - bound) <= np.median(gaps) and not prior.calendar
-        if not (is_at_bound and (side == "lower" or is_probability())):
+        # An edge such as 0.001 stands for a natural bound beyond it, if the draws cannot tell the
+        # two apart. Most numbers cannot go below 0, but a date has no bound.
+        outward = -1 if side == "lower" else 1
+        is_at_zero = side == "lower" and abs(edge) <= np.median(gaps)
+        is_natural = is_at_zero or any(
+            0 <= outward * (bound - edge) <= np.median(gaps) for bound in bounds()
+        )
+        if prior.calendar or not is_natural:
             shown = time_text(edge, prior.calendar) if prior.calendar else f"{edge:g}"
             return f"pile up at {shown}, the {side} edge"
     return None

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_DRAWS = 500
 _FEWEST_DRAWS = 20
+_LEAST_SHARE_THAT_RUNS = 0.02
 _MOST_CHAINS = 1000
 
 
@@ -104,6 +105,13 @@ class Fit(Runnable[FitJob]):
             has_given_seed=has_given_seed,
             has_given_draws=draws is not None,
         )
+        self._share_that_runs = self._spec.share_that_runs()
+        if self._share_that_runs < _LEAST_SHARE_THAT_RUNS:
+            raise InputError(
+                f"priors: in {1 - self._share_that_runs:.1%} of their draws, the model would have "
+                f"a negative count or rate, or a probability above 1. Narrow them, or fit shares "
+                f"that cannot add up to too much; the filter's log_likelihood names the fault"
+            )
 
     def _job(self, engine: str) -> FitJob:
         return FitJob(self._spec, engine)
@@ -133,6 +141,9 @@ class Fit(Runnable[FitJob]):
     def _card(self) -> Card:
         spec = self._spec
         rows = {"priors": first_lines(spec.prior_texts.items(), " ~ ".join)}
+        if self._share_that_runs < 1:
+            share = 100 * (1 - self._share_that_runs)
+            rows["priors"].append(f"less the {share:.2g}% in which the model cannot run")
         rows |= spec.likelihood.card_rows(tried_names(spec.priors))
         if spec.start:
             rows["start"] = [f"an earlier posterior, by {len(spec.start.normals):,} of its draws"]

@@ -9,7 +9,12 @@ from gillespie_dask.distributions.streams import first_streams
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits.population import Population
 from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
-from gillespie_dask.inference.estimators.fits.priors import Prior, tried_values
+from gillespie_dask.inference.estimators.fits.priors import (
+    Prior,
+    tried_names,
+    tried_values,
+    typical_values,
+)
 from gillespie_dask.inference.estimators.fits.roles import Roles
 from gillespie_dask.inference.estimators.fits.start import Start
 from gillespie_dask.inference.estimators.fits.work import Estimates
@@ -24,6 +29,8 @@ from gillespie_dask.typedefs import Floats, Ints
 # The sampler's revisions. Any change to its draws makes a new one. A store of the first has no room
 # for a limit on work, so the chains that it still lacks are sampled as today, but without one.
 REVISIONS = (1, 2)
+_FEWEST_TESTED = 1000  # draws from the priors, against the joint limits
+_MOST_NUMBERS_TESTED = 2**18
 
 
 class FitSpec(NamedTuple):
@@ -59,6 +66,19 @@ class FitSpec(NamedTuple):
     def prior_texts(self) -> dict[str, str]:
         """The text of each prior, by the fitted name."""
         return {prior.target.name: prior.text for prior in self.priors}
+
+    def share_that_runs(self) -> float:
+        """Return the share of the priors that keeps within the models' joint limits.
+
+        The priors are truncated to that part, so the sampler's evidence is divided by its share.
+        """
+        size = sum(prior.target.size for prior in self.priors)
+        for count in _FEWEST_TESTED, max(_MOST_NUMBERS_TESTED // size, _FEWEST_TESTED):
+            draws = typical_values(self.priors, count)
+            tried = {name: draws[name] for name in tried_names(self.priors)}
+            if (share := float(self.likelihood.can_run(tried).mean())) == 1:
+                break
+        return share
 
     def new_population(self, chain: int) -> Population:
         """Return the population of a chain before its first round."""

@@ -1,7 +1,7 @@
 """Tells whether a fit can be trusted, and what to do if not."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,16 +23,16 @@ _MOST_EVIDENCE_GAP = 2.0
 _MOST_NEAR_LIMIT = 0.05
 
 
-def doubts(posterior: "xr.Dataset", is_probability: Callable[[str], bool]) -> Iterator[str]:
+def doubts(posterior: "xr.Dataset", bounds_of: Callable[[str], Collection[float]]) -> Iterator[str]:
     """Yield each reason to doubt a posterior, with its remedy.
 
-    Doubts about a prior come first, since a prior can cause all the others. `is_probability` tells
-    whether the model uses a variable of the posterior as a probability.
+    Doubts about a prior come first, since a prior can cause all the others. `bounds_of` gives
+    the natural bounds that the model sets for a variable of the posterior.
     """
     likelihood = kind_in(posterior.attrs)
     wording = likelihood.wording(posterior.attrs)
     sampling = list(_of_sampling(posterior, wording))
-    yield from held_back(posterior, is_probability, is_doubted=bool(sampling))
+    yield from held_back(posterior, bounds_of, is_doubted=bool(sampling))
     yield from sampling
     if "near_limit" in posterior.coords:  # revision 1 of the sampler has no limit on work
         yield from _of_limit(posterior, wording)

@@ -41,6 +41,7 @@ def update(
 ) -> None:
     """Give each new population a round of proposals. Those that they do not suit stay new."""
     size = start.normals.shape[1]
+    start = start._replace(log_evidence=start.log_evidence + math.log(spec.share_that_runs()))
     earlier = fit_mixture(start.normals)
     priors = Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
     mixture = earlier.blended(priors, _SHARE_FROM_PRIOR)

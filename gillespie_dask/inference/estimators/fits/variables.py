@@ -9,9 +9,10 @@ import numpy as np
 
 from gillespie_dask.inference.estimators.fits.edges import probabilities_in
 from gillespie_dask.inference.estimators.fits.population import Population
-from gillespie_dask.inference.estimators.fits.priors import fitted_values
+from gillespie_dask.inference.estimators.fits.priors import fitted_values, tried_names
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.trust import doubts
+from gillespie_dask.inference.likelihoods.domains import domain_of
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.settable import models_with
 from gillespie_dask.problem.inputs.posteriors import FILTER_ID, HYPER, INHERITED
@@ -104,7 +105,7 @@ def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
     if spec.roles:
         results[UNIT_IDS] = population.draws.unit_ids
     return results | {
-        "log_evidence": population.log_evidence,
+        "log_evidence": population.log_evidence - np.log(spec.share_that_runs()),
         "log_likelihood_noise": population.noise,
         "move_correlation": population.correlation,
         "explaining_draws": population.explaining,
@@ -148,18 +149,17 @@ def fit_schema(spec: FitSpec, grid: Grid, made_with: Mapping[str, str]) -> Schem
     return Schema(tuple(results), tuple(coordinates), attrs)
 
 
-def _probabilities(spec: FitSpec | None) -> set[str]:
-    """Return the variables of the posterior that some model uses as probabilities."""
+def _natural_bounds(spec: FitSpec | None, variable: str) -> list[float]:
+    """Return the ends of a variable's domain, and 1 if some model uses it as a probability."""
     if spec is None:
-        return set()
-    probabilities = set()
-    for model in spec.likelihood.models:
-        declared = probabilities_in(model.network)
-        for variable, name in zip(variable_names(spec)[0], spec.prior_texts, strict=True):
-            array = (model.network.axes.find(name) or (name,))[0]
-            if array in declared and models_with([model], name):
-                probabilities.add(variable)
-    return probabilities
+        return []
+    name = dict(zip(variable_names(spec)[0], spec.prior_texts, strict=True))[variable]
+    models = models_with(spec.likelihood.models, name)
+    bounds = [*domain_of(models, name, tried_names(spec.priors), presumed=True)]
+    for network in (model.network for model in models):
+        if (network.axes.find(name) or (name,))[0] in probabilities_in(network):
+            bounds.append(1.0)
+    return bounds
 
 
 def for_users(
@@ -170,7 +170,8 @@ def for_users(
     A posterior is small, so it is read at once. `load_spec` is called only if the verdict depends
     on the model.
     """
-    is_probability = cache(lambda name: name in _probabilities(load_spec()))
+    spec = cache(load_spec)
+    bounds_of = cache(lambda variable: _natural_bounds(spec(), variable))
     posterior = dataset.drop_encoding().compute().rename({REPLICATE: "chain"})
     posterior = posterior.set_coords(
         [name for name, variable in posterior.data_vars.items() if "prior" not in variable.attrs]
@@ -180,7 +181,7 @@ def for_users(
     if about_inputs := dataset.attrs.get("doubts"):  # the likelihood has inherited these
         reasons.append(about_inputs.removesuffix("."))
     if posterior.sizes["chain"]:
-        reasons += doubts(posterior, is_probability)
+        reasons += doubts(posterior, bounds_of)
     else:
         reasons.append("No chain has finished")
     posterior = with_origin(with_verdict(posterior, verdict_of(reasons)), FIT, origin)

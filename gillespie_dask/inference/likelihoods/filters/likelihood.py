@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.dates import time_text
 from gillespie_dask.inference.likelihoods.filters.blocks import block_labels
@@ -13,6 +14,7 @@ from gillespie_dask.inference.likelihoods.filters.job import FilterJob, Successi
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
 from gillespie_dask.inference.likelihoods.filters.walking import Walker
+from gillespie_dask.inference.likelihoods.joint_limits import JointLimits, SomeRows
 from gillespie_dask.inference.likelihoods.protocol import (
     UNIT_LOG_LIKELIHOOD,
     Finding,
@@ -34,7 +36,7 @@ from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.simulation import banks_for
 from gillespie_dask.runs.ensemble.variables import make_schema
 from gillespie_dask.runs.long_steps import DOUBTED_SHARE, long_step_doubts, step_attributes
-from gillespie_dask.scheduling.job import Arrays, OtherJob, Outline
+from gillespie_dask.scheduling.job import Arrays, Computation, OtherJob, Outline
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import REPLICATE, Checkpoint, Floats, Ints, Words
@@ -86,7 +88,23 @@ class FilterLikelihood:
         filters = self.spec.with_inputs(ids, self._inputs(rows), rows.work_limits)
         return filters._replace(unit_ids=_unit_ids(rows))
 
-    def job(self, rows: Rows, engine: str) -> FilterJob:
+    def can_run(self, values: Mapping[str, Floats]) -> NDArray[np.bool_]:
+        names = tuple(values)
+        if names not in self._joint_limits:
+            self._joint_limits[names] = JointLimits(self.spec.paths, names)
+        return self._joint_limits[names](values)
+
+    @cached_property
+    def _joint_limits(self) -> dict[tuple[str, ...], JointLimits]:
+        return {}
+
+    def job(self, rows: Rows, engine: str) -> Computation:
+        if not rows.values or (is_allowed := self.can_run(rows.values)).all():
+            return self._job(rows, engine)
+        allowed = rows.at(is_allowed) if is_allowed.any() else Rows({}, rows.ids[:1])
+        return SomeRows(self._job(allowed, engine), is_allowed, self.spec.paths.t_start)
+
+    def _job(self, rows: Rows, engine: str) -> FilterJob:
         ids = rows.ids.astype(np.uint64)
         return self._jobs.job(ids, self._inputs(rows), engine, rows.work_limits, _unit_ids(rows))
 
