@@ -29,20 +29,34 @@ class Scales(NamedTuple):
 
     low: Floats
     high: Floats
-    is_log: NDArray[np.bool_]  # whether positions are even in the logarithm of the value
+    is_log: NDArray[np.bool_]  # whether positions are even in the logarithm of `value + offset`
+    offsets: Floats
     is_count: NDArray[np.bool_]  # whether the value is rounded
+
+    @classmethod
+    def spanning(cls, low: Floats, high: Floats, is_count: Any, is_date: Any) -> Self:
+        """Choose the scales for some bounds. What cannot be negative has a logarithmic one.
+
+        If it may be zero, the scale is even up to about a hundredth of the upper bound.
+        """
+        is_log = (low >= 0) & (high > 0) & np.logical_not(is_date)
+        offsets = np.where(is_log & (low == 0), high / 100 + is_count, 0.0)
+        return cls(low, high, is_log, offsets, np.asarray(is_count, bool))
 
     @property
     def ends(self) -> Floats:
-        """Return the values or their logarithms at 0 and 1. Each count has a whole share."""
-        ends = np.array([self.low - self.is_count / 2, self.high + self.is_count / 2])
-        return np.log(ends, out=ends, where=self.is_log)  # type: ignore[no-any-return]
+        """Return what positions are even in, at 0 and at 1. Each count has a whole share."""
+        return self._even(np.array([self.low - self.is_count / 2, self.high + self.is_count / 2]))
+
+    def _even(self, values: Floats) -> Floats:
+        shifted: Floats = values + self.offsets
+        return np.log(shifted, out=shifted, where=self.is_log)  # type: ignore[no-any-return]
 
     def values(self, positions: Floats, exp: Callable[[Floats], Floats] = np.exp) -> Floats:
         """Return the values at some positions, whose last dim is that of the numbers."""
         first, last = self.ends
         values = first + positions * (last - first)
-        values[..., self.is_log] = exp(values[..., self.is_log])
+        values[..., self.is_log] = exp(values[..., self.is_log]) - self.offsets[self.is_log]
         rounded: Floats = np.where(self.is_count, np.rint(values), values)
         return rounded.clip(self.low, self.high) + 0.0
 

@@ -291,6 +291,7 @@ def _swarm(walk: Walk) -> Swarm:
         number_count=len(walk.columns),
         firsts=firsts,
         spans=lasts - firsts,
+        offsets=scales.offsets,
         lows=scales.low,
         highs=scales.high,
         is_log=scales.is_log.astype(np.int64),

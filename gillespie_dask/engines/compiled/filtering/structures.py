@@ -30,6 +30,7 @@ class Swarm(Struct):
     lows: Floats
     highs: Floats
     is_log: Ints
+    offsets: Floats
     step_sizes: Floats
     columns: Ints
     positions: Floats

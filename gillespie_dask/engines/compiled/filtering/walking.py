@@ -82,6 +82,7 @@ def _step(swarm: Swarm, launch: Launch, size: int, base: Word) -> None:
         low = swarm.lows[number]
         high = swarm.highs[number]
         is_log = swarm.is_log[number]
+        offset = swarm.offsets[number]
         for particle in range(size):
             cell = particle * width + number
             word = keyed_word(base, cell)
@@ -90,6 +91,6 @@ def _step(swarm: Swarm, launch: Launch, size: int, base: Word) -> None:
             position = swarm.positions[cell] = min(moved, 2 - moved)
             value = first + position * span
             if is_log:
-                value = math.exp(value)
+                value = math.exp(value) - offset
             value = min(max(value, low), high) + 0.0
             launch.states.parameters[particle * launch.path_parameter_count + column] = value

@@ -83,15 +83,12 @@ class Box:
         return [(g, g.numbers[place]) for g, place in zip(self.profile, places, strict=True)]
 
     def scales(self, point: int) -> Scales:
-        """Return the scales at a point, where both bounds of a profiled number are its value.
-
-        Positive bounds are spanned evenly in the logarithm, unless they are dates.
-        """
+        """Return the scales at a point, where both bounds of a profiled number are its value."""
         low, high, is_count, is_date = self._by_number.copy()
         for given, value in self.held_at(point):
             number = self.elements.index(given.target.name)
             low[number] = high[number] = value
-        return Scales(low, high, (low > 0) & (is_date == 0), is_count == 1)
+        return Scales.spanning(low, high, is_count, is_date)
 
     @cached_property
     def _by_number(self) -> Floats:

@@ -37,7 +37,7 @@ _LEAST_HEAT = 0.15
 _MOST_LAST_HEAT = 4.0
 _COOLING = 0.75  # of the heat, from one pass to the next
 
-_FIRST_WIDTH = 0.003
+_FIRST_WIDTH = 0.005
 _WIDEST = 1 / 12  # the variance of the whole range
 _NARROWEST = 1e-24
 _MOST_WALK = 0.25**2  # the variance of a pass's walk, while hot
@@ -95,7 +95,9 @@ class IteratedFiltering(NamedTuple):
             members = centre + (members - centre) / np.sqrt(np.maximum(excess, 1))
 
         scales = self.spec.box.scales(race.number)
-        walk = np.minimum(walk, _MOST_WALK * heats / _FIRST_HEAT) * (scales.low < scales.high)
+        walk = np.minimum(walk, _MOST_WALK * np.sqrt(heats / _FIRST_HEAT)) * (
+            scales.low < scales.high
+        )
         pass_id = self.spec.pass_id(race.number, start, race.round)
         return Swarm(self.spec.box.sizes, scales, members, walk, pass_id, race.work_limit)
 

@@ -38,7 +38,7 @@ class Maximize(Runnable[MaximumJob]):
             adds their log-likelihoods, and their models share a name.
         bounds: name -> its lower and upper limit, as numbers or dates. A name is a parameter, a
             definition, an initial count, an element of an array, or a whole array. The starts are
-            spread between the limits, evenly in the logarithm if both are positive.
+            spread between the limits, about evenly in the logarithm if neither is negative.
         profile: name -> the values to hold it at, while the others are maximised over. With
             several names, every combination is searched.
         starts: how many there are, at each value of a profile; by default 10, or there 3.

@@ -20,6 +20,7 @@ from gillespie_dask.inference.estimators.maxima.race import FINISHED, OUTCOMES, 
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Wording
 from gillespie_dask.model.display import one_line
+from gillespie_dask.problem.results.walks import Scales
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -85,10 +86,10 @@ def _is_on_bound(number: "xr.Dataset", entry: Entry, side: int) -> "xr.DataArray
     """Tell for each start whether one number lies on its lower bound, or at side 1 its upper."""
     distance = abs(number["position"] - side)
     if entry.is_count:
-        low, high = entry.numbers
-        edges = np.array([low - 0.5, low + 0.5, high - 0.5, high + 0.5])
-        edges = np.log(edges) if low > 0 else edges
-        return distance < np.diff(edges)[2 * side] / np.ptp(edges)
+        low, high = np.array(entry.numbers)[:, None]
+        scales = Scales.spanning(low, high, [True], [False])
+        counts = scales.values(number["position"].to_numpy()[:, None])[:, 0]
+        return distance.copy(data=counts == entry.numbers[side])
     return distance < (_SPREADS_TO_A_BOUND * number["spread"]).clip(*_NEAR_A_BOUND)
 
 
