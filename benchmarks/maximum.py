@@ -143,7 +143,7 @@ def search(seed: int, pomp_starts: int, pomp_passes: int) -> None:
 
 
 def profile(seed: int, values: int, starts: int) -> None:
-    held = {"R0": np.geomspace(10, 120, values)}
+    held = {"R0": np.geomspace(15, 100, values)}
     maximize = gd.Maximize(
         filters_of("consett", DATA), BOUNDS, profile=held, starts=starts, seed=seed
     )

@@ -179,7 +179,9 @@ class IteratedFiltering(NamedTuple):
             finalists = max(_LEAST_FINALISTS, math.ceil(len(race.climbs) / 3))
             ranked = sorted(race.running, key=lambda start: -_level(race.climbs[start], 3))
             for start in ranked[finalists:]:
-                race.climbs[start].outcome = GIVEN_UP
+                climb = race.climbs[start]
+                climb.position = climb.course[-3:].mean(axis=0)
+                climb.outcome = GIVEN_UP
             race.enter(SETTLING)
 
     def _grow_swarms(self, race: Race, factor: float) -> None:
