@@ -146,20 +146,23 @@ nearer_negative = _on_bits(_least_signed)  # of a negative number and any other,
 _times_two_to = _on_bits(_add_to_exponent)  # the power is given as its sum with _ROUNDER
 
 
-def fitted(function: Callable[[Any], Any], degree: int, low: float, high: float) -> Any:
-    """Return a kernel function of `Singles`: a polynomial that is near `function` in a range."""
-    series = np.polynomial.Chebyshev.interpolate(function, degree, [low, high])
-    *lower, highest = series.convert(kind=np.polynomial.Polynomial).coef.tolist()
-    coefficients = tuple(reversed(lower))
+def polynomial(*coefficients: float) -> Any:
+    """Return a kernel function of `Singles`, with these coefficients from the highest power."""
     multiply_add = vectors.by_intrinsic("fmuladd")
 
     def emit(builder: Any, x: Any) -> Any:
-        total = x.type([highest] * WIDTH)
-        for coefficient in coefficients:
+        total = x.type([coefficients[0]] * WIDTH)
+        for coefficient in coefficients[1:]:
             total = multiply_add(builder, total, x, x.type([coefficient] * WIDTH))
         return total
 
     return vectors.operation(_UNARY, emit)
+
+
+def fitted(function: Callable[[Any], Any], degree: int, low: float, high: float) -> Any:
+    """Return a `polynomial` that is near `function` from `low` to `high`."""
+    series = np.polynomial.Chebyshev.interpolate(function, degree, [low, high])
+    return polynomial(*series.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
 
 
 def for_singles(function: Callable[..., Any], results: int) -> Any:

@@ -33,15 +33,16 @@ def draw_gammas(crowd: Crowd, target: int) -> bool:
     streams = crowd.march.draw_streams
     waiting = crowd.rough.unsure
     count = crowd.count
-    usual = 0
+    known_shape = centre = spread = math.nan
     for n in range(count):
         shape = cells[_SHAPE + n]
-        mean = cells[_MEAN + n]
-        usual += (shape > 0.0) & (shape < math.inf) & (mean > 0.0) & (mean < math.inf)
-        cells[_CENTRE + n], cells[_SPREAD + n] = gamma_constants(shape + (shape < 1.0))
-    if usual < count:
-        return False
-    for n in range(count):
+        if not (0.0 < shape < math.inf and 0.0 < cells[_MEAN + n] < math.inf):
+            return False
+        if shape != known_shape:
+            centre, spread = gamma_constants(shape + 1.0 if shape < 1.0 else shape)
+            known_shape = shape
+        cells[_CENTRE + n] = centre
+        cells[_SPREAD + n] = spread
         waiting[n] = n
     left = count
     while left:

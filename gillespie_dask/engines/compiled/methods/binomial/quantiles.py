@@ -58,6 +58,12 @@ _NORMAL_ERROR = 2.0**-15  # of a quantile by the expansion, in standard deviatio
 _RECIPROCALS = 1 / np.arange(1, 129, dtype=np.float32)  # of more counts than any search reaches
 
 _expansion_terms = singles.for_singles(expansion_terms, results=4)
+# fmt: off
+_inverse_erf_series = singles.polynomial(  # of Giles (Approximating the erfinv function, 2010)
+    2.81022636e-08, 3.43273939e-07, -3.5233877e-06, -4.39150654e-06, 0.00021858087,
+    -0.00125372503, -0.00417768164, 0.246640727, 1.50140941,
+)
+# fmt: on
 # Of z squared, for log2((1 - z) / (1 + z)) over z.
 _log_series = singles.fitted(lambda s: -2 * np.arctanh(s**0.5) / s**0.5 / math.log(2), 4, 0, 1 / 9)
 
@@ -194,16 +200,9 @@ def _expand(rough: Rough, first: int, offset: Singles) -> Singles:
 
 @inline
 def _normal_quantile(uniform: Singles) -> Singles:
-    """Return standard normal quantiles, or NaN beyond 2.9 deviations.
-
-    The polynomial is that of Giles (Approximating the erfinv function, 2010).
-    """
+    """Return standard normal quantiles, or NaN beyond 2.9 deviations."""
     w = -2.5 - singles.log(4.0 * uniform * (1.0 - uniform))
-    series = fused(fused(2.81022636e-08, w, 3.43273939e-07), w, -3.5233877e-06)
-    series = fused(fused(series, w, -4.39150654e-06), w, 0.00021858087)
-    series = fused(fused(series, w, -0.00125372503), w, -0.00417768164)
-    series = fused(fused(series, w, 0.246640727), w, 1.50140941)
-    return select(w < 2.5, series * ((uniform - 0.5) * math.sqrt(8.0)), math.nan)
+    return select(w < 2.5, _inverse_erf_series(w) * ((uniform - 0.5) * math.sqrt(8.0)), math.nan)
 
 
 @jit

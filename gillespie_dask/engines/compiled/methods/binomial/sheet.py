@@ -20,10 +20,11 @@ from gillespie_dask.engines.compiled.programs import interpreter as ops
 from gillespie_dask.engines.compiled.table_rows import Instruction, Tables
 from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.units import export, inline
-from gillespie_dask.jit.vectors import WIDTH, Columns, select
+from gillespie_dask.jit.vectors import WIDTH, Columns, any_of, filled, lanewise, select
 
 ALIKE, VARIED = 0, -1
 _ABS, _MAX, _MIN, _SQRT = (ops.OPCODES[name] for name in ("abs", "max", "min", "sqrt"))
+_lesser = lanewise(min, "minnum")
 
 
 @inline
@@ -61,25 +62,32 @@ def fill_rates(tables: Tables, crowd: Crowd) -> None:
     count = crowd.count
     sheet.epoch += 1
     fill_column(cells, ACTIVITY, 0.0, count)
+    least = filled(0.0)
     for index in range(tables.channel_count):
         channel = tables.channels[index]
-        coefficient = channel.coefficient
+        slot = channel.coefficient
         if channel.program >= 0:  # whose `first` and `second` are then the slot for 1
-            coefficient = run_program(tables, crowd, channel.program)
-        first = channel.first
-        second = channel.second
+            slot = run_program(tables, crowd, channel.program)
+        coefficient = slot * width
+        first = channel.first * width
+        second = channel.second * width
+        in_coefficient = sheet.spans[slot]
+        in_first = sheet.spans[channel.first]
+        in_second = sheet.spans[channel.second]
+        has_second = channel.second != tables.one
         offset = float(channel.offset)
-        coefficient_span = sheet.spans[coefficient]
-        first_span = sheet.spans[first]
-        second_span = sheet.spans[second]
         for n in range(0, count, WIDTH):
-            rate = (
-                values[coefficient * width + (n & coefficient_span)]
-                * values[first * width + (n & first_span)]
-                * (values[second * width + (n & second_span)] - offset)
-            )
+            rate = values[coefficient + (n & in_coefficient)] * values[first + (n & in_first)]
+            if has_second:
+                rate = rate * (values[second + (n & in_second)] - offset)
             rates[index * width + n] = rate
-            cells[ACTIVITY + n] = cells[ACTIVITY + n] + select(rate >= 0.0, rate, math.nan)
+            cells[ACTIVITY + n] = cells[ACTIVITY + n] + rate
+            least = _lesser(least, rate)
+    if any_of(least < 0.0):
+        for index in range(tables.channel_count):
+            for n in range(0, count, WIDTH):
+                is_negative = rates[index * width + n] < 0.0
+                cells[ACTIVITY + n] = select(is_negative, math.nan, cells[ACTIVITY + n])
 
 
 @export
@@ -139,6 +147,10 @@ def _operate(tables: Tables, crowd: Crowd, instruction: Instruction) -> None:
         for n in range(last, -1, -WIDTH):
             product = values[a + (n & in_a)] * values[b + (n & in_b)]
             values[target + n] = values[c + (n & in_c)] + product
+    elif op == ops.ADD_TERM and instruction.c == tables.one:
+        for n in range(last, -1, -WIDTH):
+            term = values[a + (n & in_a)] * values[b + (n & in_b)]
+            values[target + n] = values[target + (n & in_sum)] + term
     elif op == ops.ADD_TERM:
         for n in range(last, -1, -WIDTH):
             term = values[a + (n & in_a)] * values[b + (n & in_b)] / values[c + (n & in_c)]
