@@ -16,6 +16,7 @@ from gillespie_dask.scheduling.progress import progress_bar
 from gillespie_dask.scheduling.runner import Runner
 from gillespie_dask.scheduling.tasks import ComputeShard
 from gillespie_dask.storage.grid import Grid, Shard
+from gillespie_dask.terminal import someone_is_watching
 
 
 def compute_in_memory(
@@ -30,8 +31,13 @@ def compute_in_memory(
     needed = rows * (bytes_per_row(job) + 8)  # with each replicate's ID
     check_memory(needed, "the results", "give run() a store, or record less")
     with runner_for(client, workers) as runner:
-        plan = plan_in_place if runner.in_process else plan_shards
-        grid = Grid.with_rows(job.sizes, shard_size) if shard_size else plan(job, runner.threads)
+        is_watched = someone_is_watching() if progress is None else progress
+        if shard_size:
+            grid = Grid.with_rows(job.sizes, shard_size)
+        elif runner.in_process:
+            grid = plan_in_place(job, runner.threads, is_watched=is_watched)
+        else:
+            grid = plan_shards(job, runner.threads)
         with progress_bar(progress, rows) as count:
             return compute_on(runner, job, grid, count)
 

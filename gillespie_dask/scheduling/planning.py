@@ -33,9 +33,14 @@ class _PilotOverran(Exception):
     """A pilot has taken too long, and is cancelled."""
 
 
-def plan_in_place(job: Computation, threads: int) -> Grid:
-    """Plan shards for results that go straight into memory, where a shard costs very little."""
+def plan_in_place(job: Computation, threads: int, *, is_watched: bool) -> Grid:
+    """Plan shards for results that go straight into memory, where a shard costs very little.
+
+    They serve to balance the threads, and to show the progress if that `is_watched`.
+    """
     rows_per_thread = -(-math.prod(job.sizes) // threads)
+    if threads == 1 and not is_watched:
+        return Grid.with_rows(job.sizes, rows_per_thread)
     rows = min(
         rows_per_thread, max(job.batching.efficient, -(-rows_per_thread // _SHARDS_PER_THREAD))
     )

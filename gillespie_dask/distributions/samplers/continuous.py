@@ -139,6 +139,7 @@ def accepts_gamma(centre: float, t: float, allowance: float) -> bool:
     on that remainder settles nearly every draw, and more of them the larger the shape.
     """
     square = t * t
-    return allowance * min(1.0 + t, 1.0) >= 0.75 * centre * square * square or (
+    capped_root = 1.0 + 0.5 * (t - abs(t))  # min(1 + t, 1), with no branch to mispredict
+    return allowance * capped_root >= 0.75 * centre * square * square or (
         allowance >= 3.0 * centre * (t - square / 2.0 + square * t / 3.0 - math.log1p(t))
     )

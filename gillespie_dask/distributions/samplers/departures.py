@@ -15,7 +15,7 @@ from gillespie_dask.typedefs import Floats
 # that is a parabola in the count.
 PROBE_SHARE = 2 / 3
 _ALL_HAZARD = 1 - 1e-6  # an elasticity that is 1 but for rounding
-_MOST_MEAN = 2.0**54
+MOST_MEAN = 2.0**54
 
 
 def steady_part(rate: float, present: float, probed_rate: float, probed_count: float) -> float:
@@ -51,8 +51,11 @@ def draw_departures(
         exposure = hazard_total * length / present
         scale = leaving_chance(exposure) / hazard_total
 
-    offered = poisson_quantile(min(steady_total * length, _MOST_MEAN), uniforms[2 * reactions])
-    early = _taken_early(present, offered, exposure, uniforms[2 * reactions + 1])
+    offered = poisson_quantile(min(steady_total * length, MOST_MEAN), uniforms[2 * reactions])
+    found = min(offered, present)
+    early = binomial_quantile(
+        found, early_chance(found, offered, exposure), uniforms[2 * reactions + 1]
+    )
     left = present - early
     unclaimed = 1.0
     for reaction in range(reactions):
@@ -75,18 +78,15 @@ def draw_departures(
     return exposure
 
 
-def _taken_early(present: float, offered: float, exposure: float, uniform: float) -> float:
-    """Draw how many the steady flows take before the hazards, so that those have the right mean.
+def early_chance(taken: float, offered: float, exposure: float) -> float:
+    """Return the chance that a steady firing comes before the hazards, which keeps their mean.
 
     The firings that are offered fall at uniform times in the step, and the first `taken` of them
     find somebody. Whoever is taken has been at risk until then. The divisor is for a risk that
     adds up less than linearly.
     """
-    if exposure == 0.0:
-        return 0.0
-    taken = min(offered, present)
     mean_wait = (taken + 1.0) / (2.0 * (offered + 1.0))
-    return binomial_quantile(taken, 1.0 - mean_wait / (1.0 + exposure / 6.0), uniform)
+    return 1.0 - mean_wait / (1.0 + exposure / 6.0) if exposure else 0.0
 
 
 def share_of(chance: float, unclaimed: float) -> float:

@@ -13,6 +13,7 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     EXCESS_ERROR,
     EXPECTED,
     EXPOSURE,
+    FEWEST_LANES,
     LENGTH,
     LOSS,
     MEAN,
@@ -58,6 +59,11 @@ def scale_rates(crowd: Crowd, counts_start: int) -> int:
     cells = crowd.cells
     near = crowd.rough.cells
     values = crowd.sheet.values
+    if crowd.count < FEWEST_LANES:  # which are drawn exactly
+        for n in range(crowd.count):
+            cells[PRESENT + n] = values[counts_start + n]
+            cells[EXPOSURE + n] = exact_exposure(cells, n)
+        return HURRIED
     greatest = filled(0.0)
     for first in range(0, crowd.count, WIDTH):
         write(cells, PRESENT + first, read(values, counts_start + first))

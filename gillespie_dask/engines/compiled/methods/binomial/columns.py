@@ -7,6 +7,7 @@ from gillespie_dask.jit.units import inline
 from gillespie_dask.jit.vectors import WIDTH, Columns
 
 MOST_LANES = 128
+FEWEST_LANES = 4  # that are worth drawing in vectors
 # Where each column starts, in one array of CELLS numbers.
 # fmt: off
 (
@@ -24,8 +25,10 @@ MOST_LANES = 128
     FIRED,  # its firings
     ARGUMENTS, _, _, _,  # of one of an event's draws
     NOISE, _, _,  # scratch, for noise.py
+    TRIALS, CHANCE,  # see counts.py
+    FLOWS, _, _, _, _, _,  # scratch, for flows.py
     CELLS,
-) = range(0, 20 * MOST_LANES, MOST_LANES)
+) = range(0, 28 * MOST_LANES, MOST_LANES)
 # The same for the columns in single precision, in `Rough.cells`.
 (
     ROUGH_PRESENT,

@@ -21,6 +21,7 @@ from gillespie_dask.engines.compiled.methods.binomial.chances import (
 )
 from gillespie_dask.engines.compiled.methods.binomial.columns import (
     EXPOSURE,
+    FEWEST_LANES,
     FIRED,
     LENGTH,
     PRESENT,
@@ -32,7 +33,6 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
 from gillespie_dask.engines.compiled.methods.binomial.flows import draw_flows
 from gillespie_dask.engines.compiled.methods.binomial.keys import fill_uniforms
 from gillespie_dask.engines.compiled.methods.binomial.quantiles import (
-    FEWEST_LANES,
     NONE_FIRE,
     draw_column,
 )
@@ -44,7 +44,7 @@ from gillespie_dask.jit import singles
 from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, inline, jit
-from gillespie_dask.jit.vectors import WIDTH, any_of, filled, select
+from gillespie_dask.jit.vectors import WIDTH, any_of, filled, lanewise, select
 from gillespie_dask.problem.rules import (
     DEPARTURE_SUMS,
     FIRING_KEY,
@@ -54,6 +54,8 @@ from gillespie_dask.problem.rules import (
     MOST_IN_STEPS,
     SUM_OF_EXPOSURES,
 )
+
+_greater = lanewise(max, "maxnum")
 
 
 @export
@@ -78,7 +80,7 @@ def take_step(launch: Launch, steps: StepTables, crowd: Crowd) -> bool:
     for cause in range(tables.channel_count, tables.first_event):
         waits.take_completions(launch, steps, crowd, cause)
         _fire(launch, steps, crowd, cause)
-    return _add_arrivals(launch, crowd)
+    return _add_arrivals(steps, crowd)
 
 
 @inline
@@ -88,19 +90,20 @@ def step_word(first_word: Word, position: float) -> Word:
 
 
 @inline
-def _add_arrivals(launch: Launch, crowd: Crowd) -> bool:
+def _add_arrivals(steps: StepTables, crowd: Crowd) -> bool:
     """Add the step's products to the counts. Return False if a count has grown too large."""
     values = as_vectors(crowd.sheet.values)
     arrivals = as_vectors(crowd.sheet.arrivals)
     width = crowd.sheet.width
     count = crowd.count
     greatest = filled(0.0)
-    for species in range(launch.tables.species_count):
-        for cell in range(species * width, species * width + count, WIDTH):
+    for place in range(steps.product_count):
+        start = steps.products[place] * width
+        for cell in range(start, start + count, WIDTH):
             total = values[cell] + arrivals[cell]
             values[cell] = total
             arrivals[cell] = 0.0
-            greatest = select(total > greatest, total, greatest)
+            greatest = _greater(greatest, total)
     return not any_of(greatest >= float(MOST_IN_STEPS))
 
 
@@ -170,8 +173,7 @@ def _fire_flows(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> 
     departure = steps.departures[place]
     sheet = crowd.sheet
     copy_column(crowd.cells, PRESENT, sheet.values, departure.species * sheet.width, crowd.count)
-    for n in range(crowd.count):
-        crowd.cells[EXPOSURE + n] = crowd.lanes[n].walk.exposures[place]
+    copy_column(crowd.cells, EXPOSURE, crowd.flows.exposures, place * sheet.width, crowd.count)
     for channel in range(departure.first, departure.end):
         _fire_flow(launch, steps, crowd, steps.order[channel])
 
@@ -179,8 +181,7 @@ def _fire_flows(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> 
 @jit
 def _fire_flow(launch: Launch, steps: StepTables, crowd: Crowd, index: int) -> None:
     """Fire what `draw_flows` has drawn for one channel."""
-    for n in range(crowd.count):
-        crowd.cells[FIRED + n] = crowd.lanes[n].walk.fired[index]
+    copy_column(crowd.cells, FIRED, crowd.flows.fired, index * crowd.sheet.width, crowd.count)
     _fire(launch, steps, crowd, index)
 
 

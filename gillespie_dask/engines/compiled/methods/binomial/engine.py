@@ -31,8 +31,8 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
 from gillespie_dask.engines.compiled.queues import QueueMemory
 from gillespie_dask.engines.compiled.sampling import sampler_address
 from gillespie_dask.engines.compiled.stepping import tallies
-from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path
-from gillespie_dask.engines.compiled.table_rows import NONE, OBSERVED, TRIGGER
+from gillespie_dask.engines.compiled.structures import FAILED, Launch, Path, Queue
+from gillespie_dask.engines.compiled.table_rows import NONE, OBSERVED, TRIGGER, VARIES
 from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.jit import singles
 from gillespie_dask.jit.structs import rows_of
@@ -79,16 +79,17 @@ class BinomialEngine(CompiledEngine):
         free_count = len(used_up) - sizes.sum()
         ends = free_count + sizes.cumsum()
         is_irregular = np.isin(species, used_up[care != 0])
-        self._most_in_a_group = sizes[is_irregular].max(initial=0)
         crossing_inputs = _crossing_inputs(lowered)
         observes_time = _observes_time(lowered)
-        allows_streaks = not (observes_time or care.any() or _needs_paths(lowered))
+        allows_streaks = not (observes_time or _needs_paths(lowered))
         may_march = allows_streaks and not problem.has_queue
         self.allows_marches = may_march and _has_only_timed_events(lowered)
         time_inputs = _time_inputs(lowered)
         sheet_inputs = _sheet_inputs(lowered)
         events = rows_of(self.tables.events)
         self._most_captured = (events.assignments_stop - events.assignments_start).max(initial=0)
+        changes = rows_of(self.tables.changes)
+        products = np.unique(changes.species[(changes.amount > 0) | (changes.amount == VARIES)])
         self._steps = StepTables(
             order=order,
             free_count=free_count,
@@ -104,6 +105,8 @@ class BinomialEngine(CompiledEngine):
             irregular=order[care[order] != 0],
             irregular_count=np.count_nonzero(care),
             keys=draw_keys(problem),
+            products=products,
+            product_count=len(products),
             most_firings=most_firings(problem),
             has_timed_events=bool(timed_events(problem)),
             are_plain=problem.options.in_plain_steps,
@@ -138,17 +141,10 @@ class BinomialEngine(CompiledEngine):
         marching = min(self._marching_lanes, len(bank.states.clock)) if self.allows_marches else 1
         width = -(-max(size, marching) // WIDTH) * WIDTH
         steps = self._steps
-        group = self._most_in_a_group
-        channels = self.tables.channel_count if steps.irregular_count else 0
         return Crowd(
             size=size,
             paths=paths,
-            walks=Walk(
-                size,
-                sums=np.zeros((size, DEPARTURE_SUMS * steps.departure_count)),
-                fired=np.zeros((size, channels)),
-                exposures=np.zeros((size, steps.departure_count)),
-            ),
+            walks=Walk(size, sums=np.zeros((size, DEPARTURE_SUMS * steps.departure_count))),
             lanes=Lane(size),
             clock=np.nan,
             sheet=self._new_sheet(width),
@@ -167,13 +163,7 @@ class BinomialEngine(CompiledEngine):
                 sampled_events=np.zeros(width, np.int64),
             ),
             has_paths=not self.allows_marches,
-            flows=FlowScratch(
-                progress=np.zeros(channels, np.int64),
-                group_rates=np.zeros(group),
-                group_steady=np.zeros(group),
-                group_uniforms=np.zeros(2 * group + 2),
-                group_fired=np.zeros(group),
-            ),
+            flows=self._new_flow_scratch(width) if steps.irregular_count else FlowScratch(),
             crossings=Crossing(KNOWN_CROSSINGS if self.problem.watched else 1),
             departures=np.zeros(0) if departures is None else departures,
             keeps_departures=departures is not None,
@@ -201,6 +191,20 @@ class BinomialEngine(CompiledEngine):
             events=np.zeros(width, np.int64),
             stamps=np.zeros(tables.slot_count, np.int64),
             stack=np.zeros(tables.slot_count, np.int64),
+        )
+
+    def _new_flow_scratch(self, width: int) -> FlowScratch:
+        tables = self.tables
+        path = self.new_paths(1, Queue())
+        path.values[0] = tables.template
+        return FlowScratch(
+            counts=np.zeros(tables.species_count * width),
+            steady=np.zeros(tables.channel_count * width),
+            fired=np.zeros(tables.channel_count * width),
+            exposures=np.zeros(self._steps.departure_count * width),
+            path=path,
+            lane_fired=np.zeros(tables.channel_count),
+            progress=np.zeros(tables.channel_count, np.int64),
         )
 
     def stepper(self, bank: Bank) -> "_Stepper":

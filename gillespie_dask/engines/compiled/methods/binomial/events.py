@@ -23,7 +23,7 @@ from gillespie_dask.engines.compiled.methods.binomial.sheet import (
 )
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd
 from gillespie_dask.engines.compiled.stepping.chance import as_count
-from gillespie_dask.engines.compiled.stepping.changes import mark_readers, take_mark
+from gillespie_dask.engines.compiled.stepping.changes import list_change, mark_readers, take_mark
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import (
     CONSTANT,
@@ -75,7 +75,7 @@ def follow_timetable(launch: Launch, crowd: Crowd) -> None:
 def assign(
     tables: Tables, crowd: Crowd, slot: int, source: Floats, start: int, stride: int
 ) -> None:
-    """Give any slot but a count's the values in `source`, and mark what reads it.
+    """Give any slot but a count's the values in `source`, list it, and mark what reads it.
 
     The first lane's is at `start`, and the others follow at each `stride`, which may be 0.
     """
@@ -96,6 +96,7 @@ def assign(
         set_alike(sheet, slot, value)
     if differences or not is_unchanged:
         mark_readers(tables, crowd.paths, slot)
+        list_change(crowd.paths, slot)
 
 
 @inline
@@ -126,6 +127,8 @@ def _fire_event(launch: Launch, crowd: Crowd, event: EventRow) -> None:
             _assign_numbers(tables, crowd, slot, place)
     set_alike(sheet, event.due, 0.0)
     set_alike(sheet, event.last_fired, march.clock)
+    list_change(crowd.paths, event.due)
+    list_change(crowd.paths, event.last_fired)
     if event.firing_column != NONE:
         for n in range(crowd.count):
             sheet.firings[event.firing_column * sheet.width + n] += 1
@@ -191,7 +194,7 @@ def _draw(tables: Tables, crowd: Crowd, draw: DrawRow) -> None:
     span |= sheet.spans[guard]
     _set_varied(crowd, draw.target)
     is_noise = draw.guard == NONE and draw.sampler == crowd.march.gamma_sampler
-    if is_noise and draw_gammas(crowd, draw.target * sheet.width):
+    if is_noise and draw_gammas(crowd, draw.target * sheet.width, span == ALIKE):
         return
     before = streams.words[1]
     invalid = 0

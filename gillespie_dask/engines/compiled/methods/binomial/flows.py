@@ -1,233 +1,293 @@
-"""The firings of reactions that are not plain hazards. `reference/flows.py` is the definition.
+"""The firings of reactions that are not plain hazards, for a column of lanes at a time.
 
-Rates are tried at other counts by changing `path.values`, which are then set back to the counts.
+`reference/flows.py` is the definition, and `samplers/departures.py` has the draws for one path.
+Rates are tried at other counts by changing the sheet's, which are then set back.
 """
 
 from gillespie_dask.distributions.samplers.departures import (
+    MOST_MEAN,
     PROBE_SHARE,
-    draw_departures,
+    early_chance,
+    share_of,
     steady_part,
 )
-from gillespie_dask.distributions.samplers.quantiles import binomial_quantile, poisson_quantile
-from gillespie_dask.engines.compiled.methods.binomial.columns import LENGTH
-from gillespie_dask.engines.compiled.methods.binomial.structures import (
-    Crowd,
-    FlowScratch,
-    Lane,
-    StepTables,
+from gillespie_dask.distributions.samplers.quantiles import leaving_chance
+from gillespie_dask.engines.compiled.methods.binomial.columns import (
+    CHANCE,
+    EXPECTED,
+    FIRED,
+    FLOWS,
+    LENGTH,
+    MOST_LANES,
+    TRIALS,
+    add_column,
+    copy_column,
+    fill_column,
 )
-from gillespie_dask.engines.compiled.programs.interpreter import propensity
-from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform
-from gillespie_dask.engines.compiled.structures import Launch, Path
-from gillespie_dask.engines.compiled.table_rows import NONE, VARIES, Tables
-from gillespie_dask.jit.units import export, jit
+from gillespie_dask.engines.compiled.methods.binomial.counts import draw_binomials, draw_poissons
+from gillespie_dask.engines.compiled.methods.binomial.limits import take_back
+from gillespie_dask.engines.compiled.methods.binomial.sheet import fill_some_rates, value_in
+from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
+from gillespie_dask.engines.compiled.structures import Launch
+from gillespie_dask.engines.compiled.table_rows import VARIES, Tables
+from gillespie_dask.jit.intrinsics import select
+from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.prepare.flows import Care
 from gillespie_dask.problem.rules import (
-    ARRIVAL_KEY,
     EARLY_KEY,
     FIRING_KEY,
     MOST_IN_STEPS,
-    MOST_PARTS,
-    PARTS_PER_FIRING,
     SHARING_KEY,
     STEADY_KEY,
 )
+from gillespie_dask.typedefs import Floats
 
 _PROBED = Care.PROBED.value
+# fmt: off
+(
+    _HAZARD,  # the total of a species' hazards, and then what takes one to a chance
+    _STEADY,  # a total of steady parts
+    _OFFERED,  # the firings that those would make if nobody ran out
+    _EARLY,  # how many of them come before the hazards
+    _UNCLAIMED,  # the chance to leave by none of the hazards so far
+    _SPARE,
+) = range(FLOWS, FLOWS + 6 * MOST_LANES, MOST_LANES)
+# fmt: on
 
 
 @export
 def draw_flows(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
-    """Fill in each lane's `walk.fired` and `walk.exposures`, and change no count."""
-    for n in range(crowd.count):
-        lane = crowd.lanes[n]
-        lane.base = crowd.sheet.bases[n]
-        length = crowd.cells[LENGTH + n]
-        for index in range(launch.tables.channel_count):
-            lane.path.sums[index] = crowd.sheet.rates[index * crowd.sheet.width + n]
-        _draw_births(steps, lane, length)
-        _move_to_probe(launch.tables, steps, lane, length)
-        for place in range(steps.departure_count):
-            if steps.departures[place].is_irregular:
-                _draw(launch.tables, steps, lane, crowd.flows, place, length)
-        _set_back(launch.tables, steps, lane.path)
-        _take_back(launch.tables, steps, lane, crowd.flows)
-
-
-@jit
-def _draw_births(steps: StepTables, lane: Lane, length: float) -> None:
-    """Draw the firings of the irregular channels that use up nothing."""
+    """Fill in `FlowScratch.fired` and `FlowScratch.exposures`, and change no count."""
+    tables = launch.tables
+    sheet = crowd.sheet
+    flows = crowd.flows
+    _copy_counts(tables, crowd, flows.counts, sheet.values)
     for place in range(steps.free_count):
-        index = steps.order[place]
-        if steps.cares[index]:
-            mean = min(lane.path.sums[index] * length, 2.0 * MOST_IN_STEPS)
-            uniform = keyed_uniform(lane.base, steps.keys[index] + FIRING_KEY)
-            lane.walk.fired[index] = poisson_quantile(mean, uniform)
-
-
-@jit
-def _move_to_probe(tables: Tables, steps: StepTables, lane: Lane, length: float) -> None:
-    """Move the path's values a little way along the flows, where the rates are tried again."""
-    values = lane.path.values
-    for place in range(steps.departure_count):
-        departure = steps.departures[place]
-        total = 0.0
-        for n in range(departure.first, departure.end):
-            if steps.cares[steps.order[n]] & _PROBED:
-                total += lane.path.sums[steps.order[n]]
-        if total > 0:
-            reach = min(length, lane.path.counts[departure.species] / total)
-            for n in range(departure.first, departure.end):
-                index = steps.order[n]
-                if steps.cares[index] & _PROBED:
-                    _shift(tables, lane.path, index, lane.path.sums[index] * reach * PROBE_SHARE)
+        if steps.cares[steps.order[place]]:
+            _draw_births(steps, crowd, steps.order[place])
+    _move_to_probe(tables, steps, crowd)
     for place in range(steps.departure_count):
         if steps.departures[place].is_irregular:
-            species = steps.departures[place].species
-            values[species] = max(values[species], min(float(lane.path.counts[species]), 1.0))
+            _find_steady_parts(tables, steps, crowd, place)
+            _draw_early_firings(steps, crowd, place)
+            _draw_hazards(steps, crowd, place)
+            _share_steady_firings(steps, crowd, place)
+    _copy_counts(tables, crowd, sheet.values, flows.counts)
+    _keep_to_limits(tables, steps, crowd)
 
 
 @jit
-def _draw(
-    tables: Tables, steps: StepTables, lane: Lane, scratch: FlowScratch, place: int, length: float
-) -> None:
-    """Draw the firings of one departure, while the path's values are those of the probe."""
-    path = lane.path
-    departure = steps.departures[place]
-    species = departure.species
-    present = float(lane.path.counts[species])
-    size = departure.end - departure.first
-    for n in range(size):
-        index = steps.order[departure.first + n]
-        rate = scratch.group_rates[n] = lane.path.sums[index]
-        scratch.group_steady[n] = 0.0
-        if steps.cares[index] & _PROBED and rate > 0:
-            probed = propensity(tables, path, index)
-            scratch.group_steady[n] = steady_part(rate, present, probed, path.values[species])
-        scratch.group_uniforms[n] = keyed_uniform(lane.base, steps.keys[index] + FIRING_KEY)
-        scratch.group_uniforms[size + n] = keyed_uniform(
-            lane.base, ~(steps.keys[index] + SHARING_KEY)
-        )
-    scratch.group_uniforms[2 * size] = keyed_uniform(lane.base, ~(4 * species + STEADY_KEY))
-    scratch.group_uniforms[2 * size + 1] = keyed_uniform(lane.base, ~(4 * species + EARLY_KEY))
-    lane.walk.exposures[place] = draw_departures(
-        present,
-        length,
-        size,
-        scratch.group_rates,
-        scratch.group_steady,
-        scratch.group_uniforms,
-        scratch.group_fired,
-    )
-    for n in range(size):
-        lane.walk.fired[steps.order[departure.first + n]] = scratch.group_fired[n]
+def _copy_counts(tables: Tables, crowd: Crowd, target: Floats, source: Floats) -> None:
+    width = crowd.sheet.width
+    for start in range(0, tables.species_count * width, width):
+        copy_column(target, start, source, start, crowd.count)
+    crowd.sheet.epoch += 1
 
 
 @jit
-def _take_back(tables: Tables, steps: StepTables, lane: Lane, scratch: FlowScratch) -> None:
-    """Take back the firings of a channel that would come after its rate has reached zero."""
-    path = lane.path
-    fired = lane.walk.fired
-    for n in range(steps.irregular_count):
-        _shift(tables, path, steps.irregular[n], fired[steps.irregular[n]])
-    overshooting = 0
-    for n in range(steps.irregular_count):
-        index = steps.irregular[n]
-        scratch.progress[index] = NONE
-        if fired[index] > 0 and _has_overshot(tables, path, index):
-            scratch.progress[index] = 0
-            overshooting += 1
-    _set_back(tables, steps, path)
-    if overshooting > 1:
-        _share_limits(tables, steps, lane, scratch)
-    if overshooting:
-        for n in range(steps.irregular_count):
-            index = steps.irregular[n]
-            if scratch.progress[index] != NONE:
-                fired[index] = _most_possible(tables, path, index, fired[index])
-                _shift(tables, path, index, fired[index])
-        _set_back(tables, steps, path)
-
-
-@jit
-def _has_overshot(tables: Tables, path: Path, index: int) -> bool:
-    """Return True if a channel's rate is zero, and was so before its last firing too."""
-    if propensity(tables, path, index) > 0:
-        return False
-    _shift(tables, path, index, -1.0)
-    was_open = propensity(tables, path, index) > 0
-    _shift(tables, path, index, 1.0)
-    return not was_open
-
-
-@jit
-def _share_limits(tables: Tables, steps: StepTables, lane: Lane, scratch: FlowScratch) -> None:
-    """Keep the firings of each overshooting channel that come before its limit is reached."""
-    progress = scratch.progress
-    drawn = 0.0
-    for n in range(steps.irregular_count):
-        if progress[steps.irregular[n]] != NONE:
-            drawn += lane.walk.fired[steps.irregular[n]]
-    parts = 1
-    while parts < min(PARTS_PER_FIRING * drawn, MOST_PARTS):
-        parts *= 2
-        for n in range(steps.irregular_count):
-            index = steps.irregular[n]
-            if progress[index] != NONE:
-                progress[index] *= 2
-                arrived = _arrived(steps, lane, index, (progress[index] + 1) / parts)
-                _shift(tables, lane.path, index, arrived)
-        for n in range(steps.irregular_count):
-            index = steps.irregular[n]
-            if progress[index] != NONE and propensity(tables, lane.path, index) > 0:
-                progress[index] += 1
-        _set_back(tables, steps, lane.path)
-    for n in range(steps.irregular_count):
-        index = steps.irregular[n]
-        if progress[index] != NONE:
-            lane.walk.fired[index] = _arrived(steps, lane, index, (progress[index] + 1) / parts)
-
-
-@jit
-def _arrived(steps: StepTables, lane: Lane, index: int, share: float) -> float:
-    """Return how many of a channel's firings lie within the first `share` of the step."""
-    uniform = keyed_uniform(lane.base, ~(steps.keys[index] + ARRIVAL_KEY))
-    return binomial_quantile(lane.walk.fired[index], share, uniform)
-
-
-@jit
-def _most_possible(tables: Tables, path: Path, index: int, drawn: float) -> float:
-    """Bisect for the last firing that starts from a rate above zero, trying the last first."""
-    possible = 0
-    impossible = int(drawn) + 1
-    tried = int(drawn)
-    while impossible - possible > 1:
-        _shift(tables, path, index, tried - 1.0)
-        if propensity(tables, path, index) > 0:
-            possible = tried
-        else:
-            impossible = tried
-        _shift(tables, path, index, 1.0 - tried)
-        tried = possible + (impossible - possible) // 2
-    return float(possible)
-
-
-@jit
-def _shift(tables: Tables, path: Path, index: int, firings: float) -> None:
-    """Change the path's values, but not its counts, by some firings of a channel."""
+def _shift(tables: Tables, crowd: Crowd, index: int, firings: Floats, start: int) -> None:
+    """Change the sheet's counts by a column of firings of one channel."""
+    sheet = crowd.sheet
     change = tables.changes[tables.channels[index].changes]
     while change.amount and change.amount != VARIES:
-        path.values[change.species] += change.amount * firings
+        target = change.species * sheet.width
+        add_column(sheet.values, target, change.amount, firings, start, crowd.count)
         change = change[1]
-    path.epoch += 1
+    sheet.epoch += 1
+
+
+@inline
+def _draw_births(steps: StepTables, crowd: Crowd, index: int) -> None:
+    """Draw the firings of an irregular channel that uses up nothing."""
+    cells = crowd.cells
+    rates = crowd.sheet.rates
+    start = index * crowd.sheet.width
+    for n in range(crowd.count):
+        cells[EXPECTED + n] = min(rates[start + n] * cells[LENGTH + n], 2.0 * MOST_IN_STEPS)
+    draw_poissons(crowd, steps.keys[index] + FIRING_KEY)
+    copy_column(crowd.flows.fired, start, cells, FIRED, crowd.count)
+
+
+@inline
+def _move_to_probe(tables: Tables, steps: StepTables, crowd: Crowd) -> None:
+    """Move the sheet's counts a little way along the flows, where the rates are tried again."""
+    cells = crowd.cells
+    rates = crowd.sheet.rates
+    values = crowd.sheet.values
+    counts = crowd.flows.counts
+    width = crowd.sheet.width
+    count = crowd.count
+    for place in range(steps.departure_count):
+        departure = steps.departures[place]
+        if not departure.is_irregular:
+            continue
+        fill_column(cells, _STEADY, 0.0, count)
+        for channel in range(departure.first, departure.end):
+            if steps.cares[steps.order[channel]] & _PROBED:
+                add_column(cells, _STEADY, 1.0, rates, steps.order[channel] * width, count)
+        start = departure.species * width
+        for n in range(count):
+            reach = min(cells[LENGTH + n], counts[start + n] / cells[_STEADY + n])
+            cells[_STEADY + n] = select(cells[_STEADY + n] > 0, reach, 0.0)
+        for channel in range(departure.first, departure.end):
+            index = steps.order[channel]
+            if steps.cares[index] & _PROBED:
+                for n in range(count):
+                    cells[_SPARE + n] = rates[index * width + n] * cells[_STEADY + n] * PROBE_SHARE
+                _shift(tables, crowd, index, cells, _SPARE)
+    for place in range(steps.departure_count):
+        if steps.departures[place].is_irregular:
+            start = steps.departures[place].species * width
+            for cell in range(start, start + count):
+                values[cell] = max(values[cell], min(counts[cell], 1.0))
+
+
+@inline
+def _find_steady_parts(tables: Tables, steps: StepTables, crowd: Crowd, place: int) -> None:
+    """Fill in a departure's `FlowScratch.steady`, _STEADY and _HAZARD, from the probe's rates."""
+    cells = crowd.cells
+    rates = crowd.sheet.rates
+    values = crowd.sheet.values
+    counts = crowd.flows.counts
+    steady = crowd.flows.steady
+    count = crowd.count
+    departure = steps.departures[place]
+    counts_start = departure.species * crowd.sheet.width
+    fill_column(cells, _HAZARD, 0.0, count)
+    fill_column(cells, _STEADY, 0.0, count)
+    for channel in range(departure.first, departure.end):
+        index = steps.order[channel]
+        start = index * crowd.sheet.width
+        if steps.cares[index] & _PROBED:
+            fill_some_rates(tables, crowd, index, index + 1, steady, _SPARE)
+            for n in range(count):
+                steady[start + n] = steady_part(
+                    rates[start + n],
+                    counts[counts_start + n],
+                    steady[start + n],
+                    values[counts_start + n],
+                )
+        else:
+            fill_column(steady, start, 0.0, count)
+        for n in range(count):
+            cells[_HAZARD + n] += rates[start + n] - steady[start + n]
+        add_column(cells, _STEADY, 1.0, steady, start, count)
+
+
+@inline
+def _draw_early_firings(steps: StepTables, crowd: Crowd, place: int) -> None:
+    """Fill in a departure's exposures, _OFFERED and _EARLY, and turn _HAZARD into a scale."""
+    cells = crowd.cells
+    counts = crowd.flows.counts
+    exposures = crowd.flows.exposures
+    count = crowd.count
+    species = steps.departures[place].species
+    counts_start = species * crowd.sheet.width
+    start = place * crowd.sheet.width
+    for n in range(count):
+        hazard = cells[_HAZARD + n]
+        exposure = scale = 0.0
+        if hazard > 0.0 and counts[counts_start + n] > 0.0:
+            exposure = hazard * cells[LENGTH + n] / counts[counts_start + n]
+            scale = leaving_chance(exposure) / hazard
+        exposures[start + n] = exposure
+        cells[_HAZARD + n] = scale
+        cells[EXPECTED + n] = min(cells[_STEADY + n] * cells[LENGTH + n], MOST_MEAN)
+    draw_poissons(crowd, ~(4 * species + STEADY_KEY))
+    for n in range(count):
+        offered = cells[_OFFERED + n] = cells[FIRED + n]
+        taken = cells[TRIALS + n] = min(offered, counts[counts_start + n])
+        cells[CHANCE + n] = early_chance(taken, offered, exposures[start + n])
+    draw_binomials(crowd, ~(4 * species + EARLY_KEY))
+    for n in range(count):
+        cells[_EARLY + n] = cells[FIRED + n]
+        cells[TRIALS + n] = counts[counts_start + n] - cells[FIRED + n]
+
+
+@inline
+def _draw_hazards(steps: StepTables, crowd: Crowd, place: int) -> None:
+    """Draw the firings of a departure's hazards from TRIALS, which then has those who are left."""
+    cells = crowd.cells
+    rates = crowd.sheet.rates
+    steady = crowd.flows.steady
+    count = crowd.count
+    fill_column(cells, _UNCLAIMED, 1.0, count)
+    for channel in range(steps.departures[place].first, steps.departures[place].end):
+        index = steps.order[channel]
+        start = index * crowd.sheet.width
+        for n in range(count):
+            chance = (rates[start + n] - steady[start + n]) * cells[_HAZARD + n]
+            cells[CHANCE + n] = share_of(chance, cells[_UNCLAIMED + n])
+            cells[_UNCLAIMED + n] -= chance
+        draw_binomials(crowd, steps.keys[index] + FIRING_KEY)
+        copy_column(crowd.flows.fired, start, cells, FIRED, count)
+        add_column(cells, TRIALS, -1.0, cells, FIRED, count)
+
+
+@inline
+def _share_steady_firings(steps: StepTables, crowd: Crowd, place: int) -> None:
+    """Share the offered firings that find somebody among a departure's channels."""
+    cells = crowd.cells
+    steady = crowd.flows.steady
+    width = crowd.sheet.width
+    count = crowd.count
+    end = steps.departures[place].end
+    for n in range(count):
+        cells[TRIALS + n] = min(cells[_OFFERED + n], cells[_EARLY + n] + cells[TRIALS + n])
+    for channel in range(steps.departures[place].first, end):
+        index = steps.order[channel]
+        if not steps.cares[index] & _PROBED:
+            continue
+        fill_column(cells, _STEADY, 0.0, count)  # added afresh, so that the last share is exactly 1
+        for later in range(channel, end):
+            add_column(cells, _STEADY, 1.0, steady, steps.order[later] * width, count)
+        for n in range(count):
+            cells[CHANCE + n] = share_of(steady[index * width + n], cells[_STEADY + n])
+        draw_binomials(crowd, ~(steps.keys[index] + SHARING_KEY))
+        add_column(crowd.flows.fired, index * width, 1.0, cells, FIRED, count)
+        add_column(cells, TRIALS, -1.0, cells, FIRED, count)
+
+
+@inline
+def _keep_to_limits(tables: Tables, steps: StepTables, crowd: Crowd) -> None:
+    """Take back firings in each lane where a channel's rate has reached zero."""
+    cells = crowd.cells
+    flows = crowd.flows
+    fired = flows.fired
+    final_rates = flows.steady  # whose work is done
+    width = crowd.sheet.width
+    count = crowd.count
+    for place in range(steps.irregular_count):
+        _shift(tables, crowd, steps.irregular[place], fired, steps.irregular[place] * width)
+    fill_column(cells, _STEADY, 0.0, count)
+    for place in range(steps.irregular_count):
+        index = steps.irregular[place]
+        fill_some_rates(tables, crowd, index, index + 1, final_rates, _SPARE)
+        for n in range(count):
+            is_closed = (fired[index * width + n] > 0) & (not final_rates[index * width + n] > 0)
+            cells[_STEADY + n] += select(is_closed, 1.0, 0.0)
+    _copy_counts(tables, crowd, crowd.sheet.values, flows.counts)
+    for n in range(count):
+        if cells[_STEADY + n]:
+            _take_back_in_lane(tables, steps, crowd, n)
 
 
 @jit
-def _set_back(tables: Tables, steps: StepTables, path: Path) -> None:
-    """Undo every `_shift`, by copying the counts to the values."""
-    for n in range(steps.irregular_count):
-        change = tables.changes[tables.channels[steps.irregular[n]].changes]
-        while change.amount and change.amount != VARIES:
-            path.values[change.species] = path.counts[change.species]
-            change = change[1]
-    path.epoch += 1
+def _take_back_in_lane(tables: Tables, steps: StepTables, crowd: Crowd, n: int) -> None:
+    sheet = crowd.sheet
+    flows = crowd.flows
+    path = flows.path
+    for species in range(tables.species_count):
+        path.values[species] = value_in(sheet, species, n)
+        path.counts[species] = int(path.values[species])
+    path.values[tables.time] = value_in(sheet, tables.time, n)
+    for place in range(steps.input_count):
+        path.values[steps.inputs[place]] = value_in(sheet, steps.inputs[place], n)
+    flows.base = sheet.bases[n]
+    for place in range(steps.irregular_count):
+        index = steps.irregular[place]
+        flows.lane_fired[index] = flows.fired[index * sheet.width + n]
+    take_back(tables, steps, flows)
+    for place in range(steps.irregular_count):
+        index = steps.irregular[place]
+        flows.fired[index * sheet.width + n] = flows.lane_fired[index]

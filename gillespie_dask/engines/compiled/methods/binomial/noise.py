@@ -16,6 +16,7 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     ARGUMENTS,
     MOST_LANES,
     NOISE,
+    fill_column,
 )
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd
 from gillespie_dask.engines.compiled.stepping.draws import draw_exponential, draw_uniform
@@ -26,23 +27,25 @@ _SIZE, _SPREAD, _CENTRE = NOISE, NOISE + MOST_LANES, NOISE + 2 * MOST_LANES
 
 
 @export
-def draw_gammas(crowd: Crowd, target: int) -> bool:
-    """Fill in the sheet's column at `target` from ARGUMENTS, unless any of them is unusual."""
+def draw_gammas(crowd: Crowd, target: int, are_alike: bool) -> bool:
+    """Fill in the sheet's column at `target` from ARGUMENTS, unless any of them is unusual.
+
+    `are_alike` tells that all lanes have the same arguments.
+    """
     cells = crowd.cells
     values = crowd.sheet.values
     streams = crowd.march.draw_streams
     waiting = crowd.rough.unsure
     count = crowd.count
-    known_shape = centre = spread = math.nan
-    for n in range(count):
+    for n in range(1 if are_alike else count):
         shape = cells[_SHAPE + n]
         if not (0.0 < shape < math.inf and 0.0 < cells[_MEAN + n] < math.inf):
             return False
-        if shape != known_shape:
-            centre, spread = gamma_constants(shape + 1.0 if shape < 1.0 else shape)
-            known_shape = shape
-        cells[_CENTRE + n] = centre
-        cells[_SPREAD + n] = spread
+        cells[_CENTRE + n], cells[_SPREAD + n] = gamma_constants(shape + (shape < 1.0))
+    if are_alike:
+        fill_column(cells, _CENTRE, cells[_CENTRE], count)
+        fill_column(cells, _SPREAD, cells[_SPREAD], count)
+    for n in range(count):
         waiting[n] = n
     left = count
     while left:

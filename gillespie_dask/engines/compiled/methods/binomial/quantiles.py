@@ -47,9 +47,8 @@ from gillespie_dask.jit.units import export, inline, jit
 
 NONE_FIRE = -1
 UNIFORM_BITS = 31
-FEWEST_LANES = 3  # that are worth a vector
 _RARE_MEAN = 0.4  # up to this average, it pays to gather the lanes that may fire
-_CHEAP_MEAN = 14.0  # up to this one, a search costs less than the expansion
+_CHEAP_MEAN = 20.0  # up to this one, a search costs less than the expansion
 _MOST_MEAN = 40.0  # for a search
 _MOST_SHARE = 0.9  # for the expansion; nearer to 1, the variance loses its digits
 # The next two are over three times the largest errors that were found.

@@ -129,6 +129,10 @@ def _load_parameters(launch: Launch, crowd: Crowd) -> None:
         slot = tables.parameters + launch.path_parameters[place]
         start = march.first_row * stride + place
         assign(tables, crowd, slot, launch.states.parameters, start, stride)
+    scout = crowd.paths
+    for place in range(scout.changed_count):  # from now on it lists what has to be saved
+        scout.is_changed[scout.changed[place]] = 0
+    scout.changed_count = 0
 
 
 @export
@@ -250,7 +254,8 @@ def save_rows(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     stride = launch.path_parameter_count
     for place in range(stride):
         slot = tables.parameters + launch.path_parameters[place]
-        _store(crowd, slot, states.parameters, first * stride + place, stride)
+        if crowd.paths.is_changed[slot]:
+            _store(crowd, slot, states.parameters, first * stride + place, stride)
     if tables.has_draw_stream:
         for n in range(count):
             words = march.draw_streams[n].words

@@ -21,6 +21,7 @@ from gillespie_dask.engines.compiled.table_rows import Instruction, Tables
 from gillespie_dask.jit.intrinsics import bits_of
 from gillespie_dask.jit.units import export, inline
 from gillespie_dask.jit.vectors import WIDTH, Columns, any_of, filled, lanewise, select
+from gillespie_dask.typedefs import Floats
 
 ALIKE, VARIED = 0, -1
 _ABS, _MAX, _MIN, _SQRT = (ops.OPCODES[name] for name in ("abs", "max", "min", "sqrt"))
@@ -54,16 +55,27 @@ def copy_slot(sheet: Sheet, slot: int, target: Columns, start: int, count: int) 
 @export
 def fill_rates(tables: Tables, crowd: Crowd) -> None:
     """Work out the sheet's propensities from its slots, and their sum as the column ACTIVITY."""
+    crowd.sheet.epoch += 1
+    fill_some_rates(tables, crowd, 0, tables.channel_count, crowd.sheet.rates, ACTIVITY)
+
+
+@export
+def fill_some_rates(
+    tables: Tables, crowd: Crowd, first_channel: int, end: int, target: Floats, total: int
+) -> None:
+    """Put some channels' propensities in their columns of `target`.
+
+    Their sum goes to the column of `Crowd.cells` at `total`, and is NaN if one is negative.
+    """
     sheet = crowd.sheet
     values = as_vectors(sheet.values)
-    rates = as_vectors(sheet.rates)
+    rates = as_vectors(target)
     cells = as_vectors(crowd.cells)
     width = sheet.width
     count = crowd.count
-    sheet.epoch += 1
-    fill_column(cells, ACTIVITY, 0.0, count)
+    fill_column(cells, total, 0.0, count)
     least = filled(0.0)
-    for index in range(tables.channel_count):
+    for index in range(first_channel, end):
         channel = tables.channels[index]
         slot = channel.coefficient
         if channel.program >= 0:  # whose `first` and `second` are then the slot for 1
@@ -81,13 +93,13 @@ def fill_rates(tables: Tables, crowd: Crowd) -> None:
             if has_second:
                 rate = rate * (values[second + (n & in_second)] - offset)
             rates[index * width + n] = rate
-            cells[ACTIVITY + n] = cells[ACTIVITY + n] + rate
+            cells[total + n] = cells[total + n] + rate
             least = _lesser(least, rate)
     if any_of(least < 0.0):
-        for index in range(tables.channel_count):
+        for index in range(first_channel, end):
             for n in range(0, count, WIDTH):
                 is_negative = rates[index * width + n] < 0.0
-                cells[ACTIVITY + n] = select(is_negative, math.nan, cells[ACTIVITY + n])
+                cells[total + n] = select(is_negative, math.nan, cells[total + n])
 
 
 @export

@@ -30,6 +30,8 @@ class StepTables(Struct):
     irregular: Shorts  # the channels that need some care, in the order of their departures
     irregular_count: int
     keys: Ints  # for each channel and completion, the first key of its draws
+    products: Shorts  # the species that some reaction makes
+    product_count: int
     most_firings: int
     inputs: Ints  # the slots that a sheet takes from the paths, beside the counts and the time
     input_count: int
@@ -60,8 +62,6 @@ class Walk(Struct):
     searched_inputs: Word  # a hash of the slots that it depended on
     sums: Floats  # (departure, DEPARTURE_SUMS), since the path was loaded
     is_unreported: int  # whether those have yet to be added to the bank's
-    fired: Floats  # in this step, for each channel of an irregular departure
-    exposures: Floats  # in this step, for each irregular departure
 
 
 class Lane(Struct):
@@ -70,7 +70,6 @@ class Lane(Struct):
     path: Path
     walk: Walk
     loaded: int  # the `Walk.load` of the path whose slots are in this lane's place in the sheet
-    base: Word  # its word in `Sheet.bases`, while its flows are drawn
     events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
     events_low: Word
     sizes: Floats  # these two are those of the path's `Stages` at hand
@@ -144,15 +143,18 @@ class Crossing(Struct):
 
 
 class FlowScratch(Struct):
-    """Room for the work on one path's flows."""
+    """Room for the work on flows. See flows.py."""
 
+    counts: Floats  # a column for each species, as it was when the step began
+    steady: Floats  # a column for each channel, with the steady part of its rate
+    fired: Floats  # a column for each channel, of which those of irregular departures are used
+    exposures: Floats  # a column for each departure
+    # The rest is for the one lane that limits.py works on.
+    path: Path
+    base: Word
+    lane_fired: Floats  # by channel
     # By channel: the parts of the step before it reaches a limit, or NONE if it overshoots none.
     progress: Ints
-    # The arguments of `draw_departures`, for the channels of one departure.
-    group_rates: Floats
-    group_steady: Floats
-    group_uniforms: Floats
-    group_fired: Floats
 
 
 class Crowd(Struct):

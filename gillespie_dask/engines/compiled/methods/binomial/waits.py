@@ -8,31 +8,22 @@ import math
 import numpy as np
 
 from gillespie_dask.distributions.samplers.cohorts import FIXED, due_step
-from gillespie_dask.distributions.samplers.quantiles import binomial_quantile
-from gillespie_dask.engines.compiled.methods.binomial.chances import BIRTH
 from gillespie_dask.engines.compiled.methods.binomial.columns import (
+    CHANCE,
     END,
-    EXPECTED,
     EXPOSURE,
     FIRED,
     LENGTH,
-    MEAN,
     PRESENT,
-    SHARE,
     THERE,
-    TOTAL,
+    TRIALS,
     copy_column,
     fill_column,
 )
-from gillespie_dask.engines.compiled.methods.binomial.keys import fill_uniforms, key_draws
-from gillespie_dask.engines.compiled.methods.binomial.quantiles import (
-    FEWEST_LANES,
-    NONE_FIRE,
-    draw_column,
-)
+from gillespie_dask.engines.compiled.methods.binomial.counts import draw_binomials
+from gillespie_dask.engines.compiled.methods.binomial.keys import key_draws
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
 from gillespie_dask.engines.compiled.programs.interpreter import evaluate
-from gillespie_dask.engines.compiled.stepping.bulk import keyed_uniform
 from gillespie_dask.engines.compiled.stepping.pending.cohorts import (
     add_cohort,
     begin_stays,
@@ -47,7 +38,6 @@ from gillespie_dask.engines.compiled.stepping.pending.stages import (
 )
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
-from gillespie_dask.jit import singles
 from gillespie_dask.jit.intrinsics import select
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.results.outputs import RUNNING
@@ -59,9 +49,7 @@ from gillespie_dask.problem.rules import (
     STAGE_KEY,
 )
 
-# The departures are over by then, so their columns serve for the stages.
-_TRIALS = PRESENT
-_CHANCE = TOTAL
+# The departures are over by then, so one of their columns serves for the stages.
 _DUE = EXPOSURE
 
 
@@ -101,12 +89,12 @@ def _step_stages(crowd: Crowd, pool: int, key: int) -> None:
         stages = lanes[n].path.queue.stages[pool]
         lanes[n].sizes = stages.sizes
         moves = (cells[LENGTH + n] > 0) & (cells[THERE + n] == np.floor(cells[THERE + n]))
-        cells[_CHANCE + n] = select(moves, stages.chance, 0.0)
+        cells[CHANCE + n] = select(moves, stages.chance, 0.0)
         depth = max(depth, select(stages.size > 0, stages.depth, 0))
     for stage in range(1, depth + 1):
         for n in range(count):
-            cells[_TRIALS + n] = lanes[n].sizes[stage]
-        if not _draw_shares(crowd, key + stage * STAGE_KEY):
+            cells[TRIALS + n] = lanes[n].sizes[stage]
+        if not draw_binomials(crowd, key + stage * STAGE_KEY):
             continue
         for n in range(count):
             sizes = lanes[n].sizes
@@ -204,21 +192,21 @@ def _enter_stages(launch: Launch, crowd: Crowd, pool: int) -> None:
         stages = path.queue.stages[pool]
         lanes[n].sizes = stages.sizes
         lanes[n].shares = stages.shares
-        cells[_TRIALS + n] = newcomers
+        cells[TRIALS + n] = newcomers
         count_staged(path.queue, pool, newcomers)
         most_stages = max(most_stages, select(newcomers > 0, stages.depth, 0))
     for stage in range(most_stages):
         for n in range(count):
-            cells[_CHANCE + n] = lanes[n].shares[stage]
-        if not _draw_shares(crowd, key + (stage + 1) * STAGE_KEY):
+            cells[CHANCE + n] = lanes[n].shares[stage]
+        if not draw_binomials(crowd, key + (stage + 1) * STAGE_KEY):
             continue
         for n in range(count):
-            cells[_TRIALS + n] -= cells[FIRED + n]
+            cells[TRIALS + n] -= cells[FIRED + n]
             lanes[n].sizes[stage] += cells[FIRED + n]
         if stage == 0:
             _make_soonest_due(launch, crowd, pool)
     for n in range(count):
-        lanes[n].sizes[most_stages] += cells[_TRIALS + n]
+        lanes[n].sizes[most_stages] += cells[TRIALS + n]
 
 
 @jit
@@ -232,43 +220,3 @@ def _make_soonest_due(launch: Launch, crowd: Crowd, pool: int) -> None:
             count_staged(path.queue, pool, -soonest)
             next_step = crowd.cells[THERE + n] + 1.0
             add_cohort(launch, path, cause_of(launch.tables, pool), next_step, soonest)
-
-
-@jit
-def _draw_shares(crowd: Crowd, key: int) -> bool:
-    """Fill in FIRED with binomial draws of _TRIALS and _CHANCE, or return False if all are 0."""
-    cells = crowd.cells
-    rough = crowd.rough
-    near = rough.cells
-    count = crowd.count
-    if count < FEWEST_LANES:
-        for n in range(count):
-            cells[FIRED + n] = _draw_exactly(crowd, n, key)
-        return True
-    for n in range(count, (count + singles.WIDTH - 1) & -singles.WIDTH):
-        cells[_TRIALS + n] = 0.0
-    for first in range(0, count, singles.WIDTH):
-        trials = singles.read(cells, _TRIALS + first)
-        chance = singles.read(cells, _CHANCE + first)
-        singles.write(cells, EXPECTED + first, trials * chance)
-        has_trials = singles.narrowed(trials) > 0.0
-        mean = singles.narrowed(singles.read(cells, EXPECTED + first))
-        singles.write(near, MEAN + first, singles.select(has_trials, mean, 0.0))
-        singles.write(
-            near, SHARE + first, singles.select(has_trials, singles.narrowed(chance), 0.0)
-        )
-    fill_uniforms(crowd, key)
-    unsure = draw_column(crowd, BIRTH, NONE)
-    if unsure == NONE_FIRE:
-        return False
-    for listed in range(unsure):
-        n = rough.unsure[listed]
-        cells[FIRED + n] = _draw_exactly(crowd, n, key)
-    return True
-
-
-@inline
-def _draw_exactly(crowd: Crowd, n: int, key: int) -> float:
-    """Return the draw of `_draw_shares` for lane `n`."""
-    uniform = keyed_uniform(crowd.sheet.bases[n], key)
-    return binomial_quantile(crowd.cells[_TRIALS + n], crowd.cells[_CHANCE + n], uniform)
