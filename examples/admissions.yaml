@@ -16,7 +16,7 @@ parameters:
 definitions:
   Rt: exp(log_R) * S / (susceptible * population)
 reactions:
-  infection: S -> E @ Rt * I / 2 + 5
+  infection: S -> E @ exp(log_R) * S * (I + 10) / (2 * susceptible * population)   # 10 are visitors
   onset: E -> I @ E / 1.4
   recovery: I -> 0 @ (1 - severe) * I / 2
   worsening: I -> H @ severe * I / 2
