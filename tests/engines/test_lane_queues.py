@@ -77,6 +77,14 @@ def test_the_lanes_give_the_paths_and_the_states_of_the_tables(monkeypatch, mode
         xr.testing.assert_equal(*pair)
 
 
+@pytest.mark.parametrize(
+    ("model", "events"), [(LEAN, [274, 375, 313, 323, 497]), (TANGLED, [426, 383, 510, 325, 391])]
+)
+def test_the_paths_are_those_of_release_0_2(model, events):
+    ds = gd.Ensemble(model, times=[9], replicates=5, seed=1).run()
+    assert ds.event_count.values.tolist() == events
+
+
 @pytest.mark.usefixtures("room")
 def test_a_filter_in_lanes_hands_over_what_the_reference_does():
     filters = gd.Filter(LEAN, CASES, particles=24, seed=1)
