@@ -62,7 +62,8 @@ class StagedCohorts(Cohorts):
     def are_waiting(self) -> Ints:
         """Return for each path whether it has anyone in a cohort or a stage."""
         in_stages = [self._has_staged(column) for column in range(len(self._state.row))]
-        return super().are_waiting() | np.array(in_stages, bool)
+        are_waiting: Ints = super().are_waiting() | np.array(in_stages, bool)
+        return are_waiting
 
     def is_waiting(self, column: int) -> bool:
         """Return True if a path has anything pending."""

@@ -189,7 +189,7 @@ class Extras:
         pools_stop = np.where(has_work, pools[1:], pools[:-1])
         columns = [edges[:-1], edges[1:], *delays, pools[:-1], pools_stop]
         self._tables.extras = table(ExtraRow, [*columns, *self._only_stays(shortfalls)])
-        self._tables.needs_details = (
+        self._tables.needs_details = bool(
             (shortfalls.amounts < 0).any()
             or self.first_pools[-1] > self.first_pools[count]  # an event sets a species with stays
             or problem.network.has_registers
