@@ -17,8 +17,8 @@ from benchmarks.approximate import header, row
 from benchmarks.speed.measure import timed
 from gillespie_dask.engines.compiled.filtering import driver
 
-_CALLS = 50
-_LOOPS = 10
+_CALLS = 20
+_LOOPS = 30
 _STEPS = {"method": "binomial", "dt": 1}
 _Call = Callable[[dict[str, float], int], object]
 
