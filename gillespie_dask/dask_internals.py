@@ -4,12 +4,14 @@ Each is imported where it is used, because both libraries are slow to import.
 """
 
 import asyncio
+import functools
 import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any
 
 
+@functools.cache
 def cpu_count() -> int:
     """Return the number of usable cores, heeding CPU affinity and a container's limit."""
     from dask.system import CPU_COUNT

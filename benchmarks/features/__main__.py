@@ -22,7 +22,7 @@ from benchmarks.approximate import row as print_cells
 from benchmarks.features.rows import ROWS, Work
 from benchmarks.speed.measure import timed
 
-GROUPS = ("simulating", "large", "solving", "inferring", "analysing", "commands")
+GROUPS = ("simulating", "large", "solving", "inferring", "studying", "analysing", "commands")
 _ENOUGH_SECONDS = 0.05
 _MOST_REPEATS = 3
 

@@ -26,6 +26,7 @@ from benchmarks.features.rows import (
     village,
 )
 from benchmarks.features.simulating import STEPS
+from benchmarks.features.studying import BOUNDS
 from gillespie_dask.cli.main import main
 
 PYTHON = "the same in Python"
@@ -143,6 +144,15 @@ def fit(draws: int) -> Pair:
     priors = " ".join(f"--prior '{name}={law}'" for name, law in PRIORS.items())
     command = _command(f"fit {FILTER} {priors} --particles 32 --draws {draws} --chains 1")
     return command, lambda: gd.Fit(filters, PRIORS, draws=draws, chains=1).run(workers=1)
+
+
+@row(5, "days", "the same in Python, in memory")
+def maximize(days: int) -> Pair:
+    daily_cases(days).to_csv("cases.csv", index=False)
+    filters = gd.Filter(_village(), "cases.csv", particles=100, seed=1, **STEPS)
+    bounds = " ".join(f"--bounds {name}={low}..{high}" for name, (low, high) in BOUNDS.items())
+    command = _command(f"maximize {FILTER} {bounds} --particles 100 --starts 2")
+    return command, lambda: gd.Maximize(filters, BOUNDS, starts=2).run(workers=1)
 
 
 def _swept_store(replicates: int) -> str:

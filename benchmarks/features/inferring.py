@@ -28,44 +28,44 @@ CASES = {"cases": "poisson(rho * infection + 0.1)"}
 PRIORS = {"beta": "uniform(0.25, 0.45)", "rho": "uniform(0.2, 0.6)"}
 
 
-def _filter(data: Any, particles: int, observations: Any = CASES, **options: Any) -> gd.Filter:
+def make_filter(data: Any, particles: int, observations: Any = CASES, **options: Any) -> gd.Filter:
     options = {"particles": particles, "seed": 1, **STEPS} | options
     return gd.Filter(village(observations=observations), data, **options)
 
 
 def _filtering(*arguments: Any, **options: Any) -> Work:
-    return lambda: _filter(*arguments, **options).run(workers=1, progress=False)
+    return lambda: make_filter(*arguments, **options).run(workers=1, progress=False)
 
 
 @row(500, "particles", "as many paths")
 def likelihood(particles: int) -> Pair:
-    filters = _filter(daily_cases(DAYS), particles)
+    filters = make_filter(daily_cases(DAYS), particles)
     return filters.log_likelihood, running(village(), particles, times=[DAYS], **STEPS)
 
 
 @row(200, "particles", "as many paths")
 def exact_likelihood(particles: int) -> Pair:
-    filters = _filter(daily_cases(DAYS), particles, method="auto", dt=None)
+    filters = make_filter(daily_cases(DAYS), particles, method="auto", dt=None)
     return filters.log_likelihood, running(village(), particles, times=[DAYS])
 
 
 @row(500, "particles", "its likelihood")
 def bands_and_verdict(particles: int) -> Pair:
     data = daily_cases(DAYS)
-    return _filtering(data, particles), _filter(data, particles).log_likelihood
+    return _filtering(data, particles), make_filter(data, particles).log_likelihood
 
 
 @row(100, "days", "its likelihood")
 def long_data(days: int) -> Pair:
     data = daily_cases(days)
-    return _filtering(data, 100), _filter(data, 100).log_likelihood
+    return _filtering(data, 100), make_filter(data, 100).log_likelihood
 
 
 @row(20, "points", "as many likelihoods")
 def surface(points: int) -> Pair:
     data, values = daily_cases(DAYS), np.linspace(0.3, 0.4, points)
     swept = _filtering(data, 100, sweep={"beta": values})
-    single = _filter(data, 100)
+    single = make_filter(data, 100)
     return (
         lambda: swept().gillespie.summary(),
         lambda: [single.log_likelihood(beta=value) for value in values],
@@ -108,7 +108,7 @@ def _filter_with_feature(name: str, particles: int) -> Pair:
     data = daily_cases(DAYS)
     model = village(observations=CASES, **changes)
     filters = gd.Filter(model, data, particles=particles, seed=1, **STEPS)
-    return filters.log_likelihood, _filter(data, particles).log_likelihood
+    return filters.log_likelihood, make_filter(data, particles).log_likelihood
 
 
 for _name in ("steps", "cosine", "flow", "noise", "trigger", "bursts", "delay", "drawn_start"):
@@ -119,13 +119,13 @@ for _name in ("steps", "cosine", "flow", "noise", "trigger", "bursts", "delay", 
 
 @row(200, "particles", "as many paths")
 def leaping_likelihood(particles: int) -> Pair:
-    filters = _filter(daily_cases(DAYS), particles, method="tau", dt=None)
+    filters = make_filter(daily_cases(DAYS), particles, method="tau", dt=None)
     return filters.log_likelihood, running(village(), particles, times=[DAYS], method="tau")
 
 
 @row(500, "particles", "a run into memory, saved and opened by xarray")
 def filter_store(particles: int) -> Pair:
-    filters = _filter(daily_cases(DAYS), particles)
+    filters = make_filter(daily_cases(DAYS), particles)
 
     def by_xarray() -> None:
         filters.run(workers=1).drop_encoding().to_zarr(store := new_store())
@@ -154,15 +154,15 @@ def _fitting(filters: Any, draws: int) -> Work:
 
 @row(20, "draws", "20 likelihoods for each draw")
 def fit(draws: int) -> Pair:
-    filters = _filter(daily_cases(10), 32)
-    many = _filter(daily_cases(10), 32 * 20 * draws)
+    filters = make_filter(daily_cases(10), 32)
+    many = make_filter(daily_cases(10), 32 * 20 * draws)
     return _fitting(filters, draws), many.log_likelihood
 
 
 @cache
 def _posterior(draws: int) -> tuple[Any, Work]:
     """Return a posterior that several rows share, and the fit that makes it."""
-    fit = _fitting(_filter(daily_cases(10), 32), draws)
+    fit = _fitting(make_filter(daily_cases(10), 32), draws)
     return fit(), fit
 
 
@@ -181,23 +181,23 @@ for _name, _ask in {
 
 @row(200, "replicates", "one value for all")
 def posterior_as_parameters(replicates: int) -> Pair:
-    posterior = _fitting(_filter(daily_cases(10), 32), 20)()
+    posterior = _fitting(make_filter(daily_cases(10), 32), 20)()
     model = village(observations=CASES)
     return running(model, replicates, parameters=posterior), running(model, replicates)
 
 
 @row(2, "sets of data", "one set, as long as all")
 def joint_fit(sets: int) -> Pair:
-    parts = [_filter(daily_cases(5), 32) for _ in range(sets)]
-    return _fitting(parts, 20), _fitting(_filter(daily_cases(5 * sets), 32), 20)
+    parts = [make_filter(daily_cases(5), 32) for _ in range(sets)]
+    return _fitting(parts, 20), _fitting(make_filter(daily_cases(5 * sets), 32), 20)
 
 
-def _reporting_district(places: int) -> gd.Model:
+def reporting_district(places: int, **changes: Any) -> gd.Model:
     observations = {"cases[place]": "poisson(rho * infection[place] + 0.1)"}
-    return district(places, observations=observations, calendar="2024-01-01")
+    return district(places, observations=observations, calendar="2024-01-01", **changes)
 
 
-def _published(model: gd.Model, days: int) -> pd.DataFrame:
+def published(model: gd.Model, days: int) -> pd.DataFrame:
     dates = pd.date_range("2024-01-02", periods=days).strftime("%Y-%m-%d")
     index = pd.MultiIndex.from_product([dates, model.axes["place"]], names=["date", "place"])
     cases = np.random.default_rng(1).poisson(1.2, len(index))
@@ -205,8 +205,8 @@ def _published(model: gd.Model, days: int) -> pd.DataFrame:
 
 
 def _reading(form: str, places: int) -> Pair:
-    model, options = _reporting_district(places), {}
-    table = _published(model, 700 if form == "weeks" else 100)
+    model, options = reporting_district(places), {}
+    table = published(model, 700 if form == "weeks" else 100)
     if form == "wide":
         table = table.pivot(index="place", columns="date", values="cases").reset_index()
     elif form == "weeks":
@@ -217,7 +217,7 @@ def _reading(form: str, places: int) -> Pair:
         table["cases"] = table.groupby("place")["cases"].cumsum()
         options = {"cumulative": ["cases"]}
     table.to_csv(path := f"{form}{places}.csv", index=False)
-    one_day = _published(model, 1)
+    one_day = published(model, 1)
     return (
         lambda: gd.Filter(model, gd.Data(path, **options)),
         lambda: (pd.read_csv(path, dtype=str), gd.Filter(model, one_day)),
@@ -230,7 +230,7 @@ for _form in ("long", "wide", "weeks", "totals"):
 
 
 def _workbook(places: int) -> Pair:
-    _published(_reporting_district(places), 100).to_excel(path := "data.xlsx", index=False)
+    published(reporting_district(places), 100).to_excel(path := "data.xlsx", index=False)
     return lambda: gd.Data(path), lambda: pd.read_excel(path)
 
 
@@ -240,8 +240,8 @@ if find_spec("openpyxl"):
 
 @row(10, "places", "as many paths")
 def filter_of_places(places: int) -> Pair:
-    model = _reporting_district(places)
-    data = _published(model, 28)
+    model = reporting_district(places)
+    data = published(model, 28)
     return (
         lambda: gd.Filter(model, data, particles=100, seed=1, **STEPS).run(workers=1),
         running(model, 100, times=range(29), **STEPS),

@@ -33,9 +33,14 @@ def verdict_in(attrs: Mapping[Any, Any]) -> dict[str, str]:
 def with_verdict(results: "xr.Dataset", verdict: Mapping[str, str]) -> "xr.Dataset":
     """Return the same results, with this verdict first among their attributes."""
     judged = results.copy(deep=False)
-    others = {name: value for name, value in results.attrs.items() if name not in _ATTRIBUTES}
-    judged.attrs = {**verdict, **others}
+    set_verdict(judged, verdict)
     return judged
+
+
+def set_verdict(results: "xr.Dataset", verdict: Mapping[str, str]) -> None:
+    """Put this verdict first among the attributes of the results, in place of any other."""
+    others = {name: value for name, value in results.attrs.items() if name not in _ATTRIBUTES}
+    results.attrs = {**verdict, **others}
 
 
 def inherited_doubts(record: Mapping[str, Any]) -> list[str]:

@@ -38,7 +38,10 @@ class Feed(NamedTuple):
 
     def is_ever_negative(self, inputs: Sequence[Input]) -> bool:
         """Return True if the value is below zero for any path."""
-        values = inputs[self.place].values[..., self.step, self.columns]
+        values = inputs[self.place].values
+        if values.size == 1:  # as in each call of an optimiser
+            return bool(values.item() < 0)
+        values = values[..., self.step, self.columns]
         return bool(values.size and values.item(values.argmin()) < 0)
 
 

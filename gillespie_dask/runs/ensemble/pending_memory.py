@@ -4,7 +4,7 @@ What is *pending* are the delayed reactions and the stays that have begun and no
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.state.pending import by_name
-from gillespie_dask.problem.state.pending_entries import CheckGrowth, Pending
+from gillespie_dask.problem.state.pending_entries import CheckGrowth, Pending, allow_any
 from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
@@ -35,10 +35,13 @@ class Holder(NamedTuple):
     what: str
     remedy: str
 
-    @contextmanager
-    def guarding(self, problem: Problem) -> Iterator[CheckGrowth]:
+    def guarding(self, problem: Problem) -> AbstractContextManager[CheckGrowth]:
         """Give the check for a bank's `Pending`, and explain any shortage that it did not see."""
-        with explaining_shortage(*self) if problem.has_queue else nullcontext():
+        return self._guarding_a_queue() if problem.has_queue else nullcontext(allow_any)
+
+    @contextmanager
+    def _guarding_a_queue(self) -> Iterator[CheckGrowth]:
+        with explaining_shortage(*self):
             yield partial(check_growth, what=self.what, remedy=self.remedy)
 
 

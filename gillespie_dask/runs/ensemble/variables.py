@@ -30,8 +30,8 @@ from gillespie_dask.runs.templates import new_dataset
 from gillespie_dask.runs.verdict import (
     inherited_doubts,
     inherited_verdict,
+    set_verdict,
     verdict_of,
-    with_verdict,
 )
 from gillespie_dask.scheduling.job import InStore
 from gillespie_dask.storage.arrays import Array
@@ -221,10 +221,10 @@ def _marks(
 
 
 def _judged(dataset: "xr.Dataset", record: Mapping[str, Any]) -> "xr.Dataset":
-    """Return the dataset, with a verdict if its method's steps can be too long."""
+    """Give the dataset a verdict if its method's steps can be too long, and return it."""
     if has_step_findings(dataset):
         doubts = [*inherited_doubts(record), *long_step_doubts(dataset)]
-        return with_verdict(dataset, verdict_of(doubts))
+        set_verdict(dataset, verdict_of(doubts))
     return dataset
 
 

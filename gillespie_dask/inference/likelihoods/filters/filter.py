@@ -145,7 +145,8 @@ class Filter(Runnable[FilterJob]):
         """
         jobs = self._likelihood_jobs
         filter_id = self._spec.paths.ids[0] if replicate is None else replicate
-        filter_id = whole(filter_id, "replicate", 0, MAX_ID)
+        if type(filter_id) is not int or not 0 <= filter_id <= MAX_ID:  # the full check is slow
+            filter_id = whole(filter_id, "replicate", 0, MAX_ID)
         network = self.model.network
         inputs = []
         for name, value in (dict(values or {}) | named).items():
