@@ -96,6 +96,9 @@ def towns(size: int = 2000) -> None:
     apart = [_timed_filter(_towns_model(town), rows, size) for town, rows in data.groupby("town")]
     total = sum(result.log_likelihood.item() for _, result in apart)
     row("ten filters", f"{total:.1f}", f"{sum(seconds for seconds, _ in apart):.1f}")
+    more = gd.Filter(_towns_model(), data, particles=size, replicates=range(1, 4), **_STEPS).run()
+    four = np.append(whole.log_likelihood, more.log_likelihood)
+    row("one filter, four times", f"{four.mean():.1f}, deviation {four.std(ddof=1):.1f}", "")
 
 
 def coupled(size: int = 2000) -> None:

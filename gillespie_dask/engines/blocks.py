@@ -215,12 +215,13 @@ def _offspring(weights: Floats, offsets: Floats) -> Ints:
     reached = weights.cumsum(axis=1)
     totals = reached[:, -1:]
     points = np.minimum(np.floor(reached * (size / totals) + offsets[:, None]), size)
-    return np.diff(np.where(reached == totals, size, points), axis=1, prepend=0).astype(np.int64)
+    passed: Ints = np.where(reached == totals, size, points).astype(np.int64)
+    return np.diff(passed, axis=1, prepend=0)
 
 
 def _sources(offspring: Ints) -> Ints:
     """Return the particle that each takes each block from. Survivors stay in their places."""
-    sources = np.indices(offspring.shape)[1]
+    sources: Ints = np.indices(offspring.shape)[1]
     sources[offspring == 0] = sources.ravel().repeat(np.maximum(offspring - 1, 0).ravel())
     return sources
 

@@ -221,7 +221,8 @@ class PanelMoves(NamedTuple):
 
         count, size = normals.shape
         edges = np.cumsum([prior.target.size for prior in self.priors])[:-1]
-        columns = by_name(self.priors, np.split(np.arange(size), edges))
+        names = [prior.target.name for prior in self.priors]
+        columns = dict(zip(names, np.split(np.arange(size), edges), strict=True))
         free = np.concatenate([columns[name] for name in self.roles.free])
         values = by_name(self.priors, fitted_values(self.priors, normals))
         walking = parents_first(self.priors)

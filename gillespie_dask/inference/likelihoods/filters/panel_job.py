@@ -185,12 +185,9 @@ class PanelJob:
         else:
             return results
         # The error has the names of the unit's pattern, so it is met again under the unit's own.
-        spec = (
-            Panel(self._spec)
-            .filters[self._panel.units.numbers.index(self._units[place].number)]
-            .spec
-        )
-        self._job_of(spec, Spares()).compute(positions, results, checkpoint)
+        specs = {unit.number: unit.spec for unit in Panel(self._spec).filters}
+        own_job = self._job_of(specs[self._units[place].number], Spares())
+        own_job.compute(positions, results, checkpoint)
         return results
 
     def _join(self, by_unit: Iterator[Arrays], out: Arrays) -> None:
@@ -209,7 +206,8 @@ class PanelJob:
                     array[:, unit.number] = results[_SOURCES[name]]
                 elif name in _SOURCES and unit.number != rest:
                     labels = np.unravel_index(unit.number, self._panel.units.shape)
-                    array[(..., *labels)] = results[_SOURCES[name]]
+                    cells: Any = (..., *labels)
+                    array[cells] = results[_SOURCES[name]]
                 elif output := (FILTER_OUTPUTS | PREDICTION_OUTPUTS).get(name):
                     self._place(unit, output.dims, results[name], array)
             if EXPOSURE in out:

@@ -57,7 +57,7 @@ class FilterSpec(NamedTuple):
     def weighed(self) -> tuple[str, ...]:
         """The elements of the observations that have any data."""
         has_data = ~np.isnan(self.filter_data.values).all(axis=0)
-        return tuple(compress(self.paths.options.recorded.observation, has_data))
+        return tuple(compress(self.paths.options.recorded.observation, np.ravel(has_data)))
 
     @property
     def is_panel(self) -> bool:

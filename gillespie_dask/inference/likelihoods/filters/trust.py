@@ -121,7 +121,8 @@ def _sizes_by_block(filters: "xr.Dataset") -> "xr.DataArray":
     sizes = whole.data[None]
     if BLOCK_SIZE in filters and filters[BLOCK_SIZE].size:
         axes = [dim for dim in filters[BLOCK_SIZE].dims if dim not in whole.dims]
-        by_block = filters[BLOCK_SIZE].variable.set_dims([*axes, *whole.dims]).data
+        lacking = [dim for dim in whole.dims if dim not in filters[BLOCK_SIZE].dims]
+        by_block = filters[BLOCK_SIZE].expand_dims(lacking).transpose(*axes, *whole.dims).data
         by_block = by_block.reshape(-1, *whole.shape)
         labels = [*block_labels(filters, axes), ""]
         # A selection leaves the whole's size, which may be that of a label that has been left out.
