@@ -250,6 +250,23 @@ def test_nothing_is_left_out_that_the_model_guards_against(mean):
     assert not re.search("low=|high=|cannot run", shown)
 
 
+@pytest.mark.slow
+def test_the_units_of_a_panel_may_each_have_a_joint_limit():
+    model = gd.Model(
+        axes={"cell": ["a", "b"]},
+        species={"X[cell]": 1},
+        parameters={"p[cell]": 0.2, "q[cell]": 0.2},
+        reactions={"decay[cell]": "X[cell] -> @ X[cell]"},
+        observations={"y[cell]": "binomial(1 + 0 * X[cell], p[cell] + q[cell])"},
+    )
+    data = pd.DataFrame({"time": 1, "cell": ["a", "b"], "y": 1})
+    filters = gd.Filter(model, data, particles=1, seed=1)
+    priors = {"p": "uniform(0, 1)", "q": "uniform(0, 1)"}
+    posterior = gd.Fit(filters, priors, draws=1500, chains=8).run(workers=1)
+    p = np.linspace(0, 1, 501)
+    assert_exact(posterior.sel(cell="a"), "p", p, (1 - p**2) * 2 / 3)  # the other cell gives 2/3
+
+
 def test_draws_may_pile_up_where_the_model_has_cut_their_prior():
     model = gd.Model(
         species={"A": 1}, parameters={"p": 0.1}, observations={"y": "binomial(50, 2 * p)"}

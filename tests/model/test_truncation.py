@@ -94,6 +94,7 @@ MODEL = gd.Model(
 )
 
 
+@pytest.mark.slow
 def test_a_model_draws_within_the_limits_in_both_engines_and_from_its_store(tmp_path):
     record = ["A", "B", "k", "noise", "level"]
     ensemble = gd.Ensemble(MODEL, times=[0, 0.49, 2], replicates=8, seed=1, record=record)
@@ -107,13 +108,13 @@ def test_a_model_draws_within_the_limits_in_both_engines_and_from_its_store(tmp_
     assert MODEL.parameters["k"] == pytest.approx(9.9 / math.log(100))
 
 
-@pytest.mark.xfail(strict=False, reason="binomial steps do not yet pass a fourth argument")
 def test_noise_at_every_binomial_step_can_be_truncated():
     model = gd.Model(
-        species={"A": 50},
-        parameters={"noise": 1},
-        reactions={"go": "A -> @ noise * A"},
-        events={"shake": {"every": 0.25, "set": {"noise": "normal(1, 5, low=0.9, high=1.1)"}}},
+        axes={"town": 3},
+        species={"A[town]": 50},
+        parameters={"noise[town]": 1},
+        reactions={"go[town]": "A[town] -> @ noise[town] * A[town]"},
+        events={"shake": {"every": 0.25, "set": {"noise[town]": "normal(1, 5, low=0.5, high=2)"}}},
     )
     options = {"method": "binomial", "dt": 0.25, "record": ["A", "noise"]}
     ensemble = gd.Ensemble(model, times=[2], replicates=20, seed=1, **options)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.distributions.samplers.arithmetic import WHOLE_TOLERANCE
 from gillespie_dask.expressions.evaluate import evaluate
 from gillespie_dask.expressions.trees import Call, Expr, Initial, has_draws, names_in
 from gillespie_dask.expressions.vectors import Vector, thawed
@@ -20,8 +21,6 @@ from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.scheduling.job import Arrays, Batching, Computation
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
-
-_ROUNDING = 1e-9
 
 
 class _NotFixed(Exception):
@@ -106,7 +105,8 @@ class _Values:
         """Return for each column whether any element of a demand's formula is out of its domain."""
         found = np.atleast_2d(self.of(demand.formula))
         low, high = demand.domain
-        return np.asarray(((found < low - _ROUNDING) | (found > high + _ROUNDING)).any(axis=0))
+        slack = WHOLE_TOLERANCE if self._is_at_start else 0.0  # a count is rounded, a rate is not
+        return np.asarray(((found < low - slack) | (found > high)).any(axis=0))
 
     def _of_family(self, name: str) -> Any:
         network = self._network

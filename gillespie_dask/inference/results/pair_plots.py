@@ -53,7 +53,8 @@ def plot_pairs(fitted: Sequence[Fitted], chain_labels: Sequence[Any], caveats: s
         if row == column:
             _draw_margin(ax, x, priors[row], edges[row])
             continue
-        if len(priors[column]) and len(priors[row]):
+        # Shuffled points would misrepresent priors that depend on each other.
+        if x.prior and y.prior and not (x.prior.reads or y.prior.reads):
             _dots(ax, shuffled[column][:_MOST_DOTS], shuffled[row][:_MOST_DOTS], _PRIOR)
         every = max(1, draws // shown)
         for chain in range(chains):
