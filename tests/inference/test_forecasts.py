@@ -98,6 +98,7 @@ def test_stores_and_summaries_give_the_same_scores(weekly, tmp_path):
         xr.testing.assert_allclose(ds.gillespie.score("cases", SEEN, gaps="unobserved"), expected)
 
 
+@pytest.mark.slow
 def test_many_replicates_give_the_score_of_the_distribution():
     ds = run(times=[7], replicates=20_000, parameters={"rate": 0}, record=["level"])
     found = ds.gillespie.score("level", pd.DataFrame({"time": [7], "level": [82.5]}))["crps"].item()
