@@ -47,10 +47,11 @@ def plan_in_place(job: Computation, threads: int, *, is_watched: bool) -> Grid:
     return Grid.with_rows(job.sizes, rows)
 
 
-def plan_shards(job: Computation, threads: int) -> Grid:
+def plan_shards(job: Computation, threads: int, *, may_grow: bool = True) -> Grid:
     """Plan shards for results that are stored or sent, by their bytes and a pilot's time.
 
     A shard may be far larger than a small job, since a store keeps its shape when it is extended.
+    Only for a job that `may_grow` so is the pilot ever larger than the job.
     """
     total = math.prod(job.sizes)
     rows_per_thread = -(-total // threads)
@@ -60,7 +61,7 @@ def plan_shards(job: Computation, threads: int) -> Grid:
         worth_sharing = total > width
         rows = min(rows, efficient, max(width, rows_per_thread) if worth_sharing else rows)
         return Grid.with_rows(job.sizes, rows)
-    row_seconds = _seconds_per_row(job, min(rows, largest_pilot))
+    row_seconds = _seconds_per_row(job, min(rows, largest_pilot, rows if may_grow else total))
     shard_seconds = row_seconds * rows_per_thread / _SHARDS_PER_THREAD
     shard_seconds = min(max(shard_seconds, _LEAST_SHARD_SECONDS), _MOST_SHARD_SECONDS)
     # A shard has the job's full width, unless that makes a few long ones and leaves threads idle.

@@ -164,8 +164,10 @@ def reduce_in_memory(
 ) -> Arrays:
     """Run a job with no store, and return the arrays of its summary."""
     with runner_for(client, workers) as runner:
-        threads = runner.threads
-        grid = Grid.with_rows(job.sizes, shard_size) if shard_size else plan_shards(job, threads)
+        if shard_size:
+            grid = Grid.with_rows(job.sizes, shard_size)
+        else:
+            grid = plan_shards(job, runner.threads, may_grow=False)
         gathering = Gathering(grid, Progress(job.nothing(), {}))
         gathering.run(job, runner, progress)
     return gathering.progress().prefix.arrays()

@@ -96,7 +96,7 @@ def _with_axes(flat: xr.Dataset, axes: Mapping[str, Any]) -> xr.Dataset:
     variables = {}
     for name in flat.data_vars:
         variable = flat.variables[name]
-        unfolded = variable.unstack({NAME: sizes}) if sizes else variable.squeeze(NAME)
+        unfolded = variable.unstack({NAME: sizes}) if sizes else variable.isel({NAME: 0})
         variables[name] = unfolded.transpose(..., "quantile", missing_dims="ignore")
     return xr.Dataset(variables, flat.drop_dims(NAME).coords).assign_coords(axes)
 
