@@ -126,7 +126,7 @@ def _work_quickly(launch: Launch, path: Path, work: QueueWork) -> bool:
     if not 0 <= wait < math.inf:
         return False
     if work.kind == ADDS:
-        insert(queue, path.clock + wait, work.new_cause, NONE, 0.0, work.new_pool)
+        insert(queue, path.clock + wait, work.new_cause, work.new_pool)
     else:
         replace_first(queue, work.pool, path.clock + wait, work.new_cause, work.new_pool)
     return True

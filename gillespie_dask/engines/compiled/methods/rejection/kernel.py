@@ -35,6 +35,7 @@ from gillespie_dask.engines.compiled.stepping.moves import (
     interrupt,
     move_clock,
     next_boundary,
+    only_completes,
     stalls,
     sum_propensities,
 )
@@ -185,6 +186,9 @@ def _reach(launch: Launch, path: Path, wait: float, groups: Groups) -> bool:
     set_time(launch.tables, path, path.clock)
     arrival = arrival_time(launch.tables, path, wait, bound)
     boundary = next_boundary(launch, path, arrival)
+    if boundary <= arrival and only_completes(launch, path, boundary):
+        move_clock(launch, path, boundary)
+        return False
     if boundary <= arrival or arrival > launch.horizon or path.status != RUNNING:
         interrupt(launch, path, boundary, _is_active(launch, path, groups))
         return False

@@ -49,21 +49,32 @@ def push(
 ) -> None:
     """Add an entry to the queue and to its pool, or fail the path if the queue is full."""
     if _has_room(launch, path, pool):
-        insert(path.queue, time, cause, assignment, value, pool)
+        place = _add(path.queue, time, cause, assignment, value, pool)
+        _climb(path.queue, place, _key(path.queue, place))
         path.next_due = min(path.next_due, time)
 
 
 @inline
-def insert(queue: Queue, time: float, cause: int, assignment: int, value: float, pool: int) -> None:
-    """Add an entry to the queue and to its pool, which must both have room."""
-    place = _take_place(queue)
-    queue.size += 1
-    _write(queue, place, time, cause, assignment, value, pool)
+def insert(queue: Queue, time: float, cause: int, pool: int) -> None:
+    """Add a reaction's entry to the queue of a lane and to its pool, which must both have room.
+
+    A replay has no branch to mispredict, so the processor can go on to the next lane meanwhile.
+    """
+    place = _add(queue, time, cause, NO_ASSIGNMENT, 0.0, pool)
     key = _key(queue, place)
     if queue.leaves > _LEAVES_IN_CACHE:
         _climb(queue, place, key)
     else:
         _replay(queue, place, key)
+
+
+@inline
+def _add(queue: Queue, time: float, cause: int, assignment: int, value: float, pool: int) -> int:
+    """Write an entry at a free place, and return that place."""
+    place = _take_place(queue)
+    queue.size += 1
+    _write(queue, place, time, cause, assignment, value, pool)
+    return place
 
 
 @inline
