@@ -22,7 +22,10 @@ MODEL = {
         "die": "I -> 0 @ 0.3 * I",
         "report": "I -> I + M @ 0.1 * I after uniform(1, 2)",
     },
-    "events": {"faster": {"at": 3.2, "set": {"wait": 1}}},
+    "events": {
+        "faster": {"at": 3.2, "set": {"wait": 1}},
+        "clear": {"when": "M > 2", "after": 0.7, "set": {"M": 0}},
+    },
     "observations": {"cases": "negative_binomial(mean=onset + 1, size=2)"},
 }
 

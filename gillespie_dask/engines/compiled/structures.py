@@ -222,7 +222,7 @@ class Queue(Struct):
     cohort_count: int
     cohorts_used: int
     free_cohort: int
-    lacks_room: int  # whether a cohort found none, and the memory has not grown since
+    lacks_room: int  # whether an entry or a cohort found none, and the memory has not grown since
     near_steps: int  # the length of each list's ring: a power of two, or 0
     lists: CohortList  # for each completion
     laws: Floats  # scratch: the distributions of the waits that compete for one individual

@@ -58,7 +58,6 @@ _MOST_SLOTS = 2**17  # in all lanes, which should stay in the cache
 _MOST_PATHS = 64  # that are stepped together, each with a struct of its own
 # Each lane has a queue of its own, which takes time to lay out and room in the cache.
 _LANES_WITH_QUEUES = 32
-_LEAST_PATHS_PER_QUEUE = 1
 _MOST_COMPLETIONS_IN_LANES = 64
 
 
@@ -237,9 +236,8 @@ def _most_lanes(problem: Problem) -> int:
     """Return how many paths may be stepped together."""
     if not problem.has_queue:
         return _MOST_PATHS
-    has_delayed_events = any(event.delay is not None for event in problem.events.values())
     is_large = problem.first_event - problem.channel_count > _MOST_COMPLETIONS_IN_LANES
-    return 1 if has_delayed_events or is_large else _LANES_WITH_QUEUES
+    return 1 if is_large else _LANES_WITH_QUEUES
 
 
 def _observes_time(lowered: Lowered) -> bool:
@@ -331,8 +329,7 @@ class _Stepper(CompiledStepper):
     def __init__(self, engine: BinomialEngine, bank: Bank) -> None:
         super().__init__(engine, bank)
         has_queue = engine.problem.has_queue
-        paths_per_lane = _LEAST_PATHS_PER_QUEUE if has_queue else 1
-        size = max(1, min(engine.lanes, self.launch.size // paths_per_lane))
+        size = max(1, min(engine.lanes, self.launch.size))
         paths = self._one_path() if size == 1 else engine.new_paths(size, self._queue.struct)
         if has_queue and size > 1:
             self._queue = QueueMemory(engine.tables, bank.pending, size)
@@ -362,8 +359,9 @@ class _Stepper(CompiledStepper):
             return super()._grow_queue(out)
         is_full = queues.lacks_room != 0
         capacity = int(queues.capacity[is_full].max(initial=0))
-        full = np.flatnonzero(is_full).tolist()
-        if full and not self._queue.grow(capacity, self.launch.fault_counts, full):
+        # Those with no room at all hold nothing, and would soon be full too.
+        full = np.flatnonzero(is_full | (queues.capacity == 0)).tolist()
+        if is_full.any() and not self._queue.grow(capacity, self.launch.fault_counts, full):
             return False
         queues.lacks_room = 0
         paths = rows_of(self._crowd.paths)

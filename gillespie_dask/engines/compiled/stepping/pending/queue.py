@@ -296,6 +296,7 @@ def _has_room(launch: Launch, path: Path, pool: int) -> bool:
         return True
     if queue.size < queue.capacity and _move_pool(queue, queue.pools[pool]):
         return True
+    queue.lacks_room = 1
     fail(launch, path, Kind.QUEUE_FULL, queue.size, 0.0)
     return False
 
