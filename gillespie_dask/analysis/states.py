@@ -35,7 +35,7 @@ from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
 from gillespie_dask.runs.ensemble.pending_memory import STATES
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts
-from gillespie_dask.runs.origin import origin_in
+from gillespie_dask.runs.origin import HISTORIES, ORIGIN, origin_in
 from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
 from gillespie_dask.typedefs import REPLICATE, Ints
 
@@ -45,6 +45,10 @@ _TEXT_BYTES = 12  # for each value of a table of what is pending
 
 def origin_of(dataset: xr.Dataset, name: str) -> Any:
     """Return what leads back from a dataset to its run, or raise an error if nothing does."""
+    if dataset.attrs.get(ORIGIN) == HISTORIES:
+        raise InputError(
+            "these paths end in the states() of their filter or fit; ask that for them"
+        )
     origin = origin_in(dataset, name)
     if origin is None:
         raise InputError(

@@ -191,11 +191,14 @@ def _remarks(
     dataset: "xr.Dataset", kind: str, names: tuple[str, ...], result: Any
 ) -> Iterator[str]:
     """Yield the lines that go above a summary's table, to say how it should be read."""
-    from gillespie_dask.analysis.lookup.approximation import is_between_outputs, method_note
+    from gillespie_dask.analysis.lookup.approximation import (
+        FEW_ANCESTORS,
+        is_between_outputs,
+        method_note,
+    )
     from gillespie_dask.analysis.passage.passage import BOUND
     from gillespie_dask.analysis.statistics.contrasts import UNPAIRED
     from gillespie_dask.inference.results.histories.coverage import coverage_lines
-    from gillespie_dask.inference.results.histories.smoothing import FEW_ANCESTORS
 
     outputs = (name.partition("(")[0] for name in names)  # `peak` of `peak(I)`
     is_timed = kind in ("extinction", "first-passage") or any(map(is_between_outputs, outputs))

@@ -238,6 +238,7 @@ def test_a_parameter_that_only_one_datum_informs_does_not_predict_that_datum():
     assert 1 / (weights[:, 1] ** 2).sum() >= 4
 
 
+@pytest.mark.slow
 def test_paths_have_the_exact_joint_law_and_an_ensemble_s_analyses():
     ds = gd.Filter(MODEL, DATA, particles=2000, seed=1).run()
     paths = ds.gillespie.paths(["S", "I", "recover", "ill"], replicates=2000, filters=20)
@@ -254,6 +255,8 @@ def test_paths_have_the_exact_joint_law_and_an_ensemble_s_analyses():
     assert len(paths.gillespie.plot().axes[0].lines) > 2
     with pytest.raises(InputError, match="name the species"):
         paths.gillespie.extinction()
+    with pytest.raises(InputError, match="of their filter or fit"):
+        paths.gillespie.states()
 
 
 def test_a_posterior_has_a_path_for_each_draw_which_ends_in_its_state(posterior):
@@ -296,12 +299,14 @@ def test_the_predictions_that_a_result_holds_are_those_of_a_new_run(engine):
         xr.testing.assert_allclose(held, ds.drop_vars("pit_lower").gillespie.predicted("ill"))
 
 
+@pytest.mark.slow
 def test_further_filters_mend_early_times_and_few_ancestors_are_told():
     ds = gd.Filter(WANDERING, reports_of(WANDERING, 40), particles=40, seed=1).run()
     alone = ds.gillespie.smoothed("level", filters=1)
     assert alone.ancestors[0] < 3
     assert "few ancestors" in alone.few_ancestors
     assert "few ancestors" in note_of(ds.gillespie.plot("level", filters=1))
+    assert "few ancestors" in note_of(ds.gillespie.paths(filters=1).gillespie.plot())
     pooled = ds.gillespie.smoothed("level")
     assert pooled.source == "100 filters of 40 particles"
     assert pooled.ancestors.min() > 90
@@ -403,6 +408,7 @@ def test_a_figure_says_which_bands_each_name_has(filters, posterior):
         filters.gillespie.plot(kind="smooth")
 
 
+@pytest.mark.slow
 def test_white_noise_does_not_run_through_the_flu_counts(examples):
     noise = gd.Model(
         species={"X": 1},
@@ -432,6 +438,7 @@ def test_a_fit_s_display_tells_of_predictions_that_miss(posterior):
 
 
 @pytest.mark.filterwarnings("ignore")  # ArviZ's own
+@pytest.mark.slow
 def test_the_terms_of_a_posterior_give_the_exact_score_to_arviz(posterior, on_a_grid):
     arviz = pytest.importorskip("arviz")
     tree = posterior.gillespie.to_arviz()

@@ -50,6 +50,7 @@ def likelihood():
     return gd.Filter(MODEL, DATA, particles=40, seed=1)
 
 
+@pytest.mark.slow
 def test_a_store_and_its_saved_copy_answer_as_the_run_does(likelihood, tmp_path):
     stored = likelihood.run(tmp_path / "filter.zarr")
     stored.to_netcdf(tmp_path / "copy.nc")

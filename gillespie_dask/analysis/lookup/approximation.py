@@ -12,6 +12,7 @@ from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS, AFTER_BLOCKS, EARLIER_MARKS
 from gillespie_dask.runs.verdict import kind_of
 
+FEW_ANCESTORS = "few_ancestors"  # an attribute that says so, of a filter's or a fit's histories
 _MOST_VALUES = 3
 
 
@@ -19,7 +20,8 @@ def caveats(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
     """Return the text under a figure that names any approximate method and any doubt."""
     doubt = f"The {kind_of(dataset.attrs)} cannot be trusted" if "doubts" in dataset.attrs else ""
     note = method_note(dataset, between_outputs=between_outputs)
-    return ". ".join(text for text in (note, doubt) if text)
+    caveat = ". ".join(text for text in (note, doubt) if text)
+    return "\n".join(text for text in (dataset.attrs.get(FEW_ANCESTORS), caveat) if text)
 
 
 def method_note(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:

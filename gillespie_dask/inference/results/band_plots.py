@@ -10,7 +10,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gillespie_dask.analysis.lookup.approximation import method_note
+from gillespie_dask.analysis.lookup.approximation import FEW_ANCESTORS, method_note
 from gillespie_dask.analysis.lookup.firings import data_step, recent_length
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.quantities import Quantity
@@ -30,7 +30,6 @@ from gillespie_dask.inference.results.bands import FILTERED, PREDICTED, SMOOTHED
 from gillespie_dask.inference.results.choice import catalogue_of
 from gillespie_dask.inference.results.histories.coverage import coverage_lines
 from gillespie_dask.inference.results.histories.predicting import LEFT_OUT
-from gillespie_dask.inference.results.histories.smoothing import FEW_ANCESTORS
 from gillespie_dask.model.display import one_line
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.inputs import blamed_on

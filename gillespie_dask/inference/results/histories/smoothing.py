@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from gillespie_dask.analysis.lookup.approximation import FEW_ANCESTORS
 from gillespie_dask.analysis.lookup.names import SERIES
 from gillespie_dask.analysis.lookup.selection import Names, Total
 from gillespie_dask.analysis.statistics.summary import NAME
@@ -33,7 +34,6 @@ from gillespie_dask.scheduling.planning import check_memory
 from gillespie_dask.typedefs import REPLICATE, Floats
 
 ANCESTORS = "ancestors"
-FEW_ANCESTORS = "few_ancestors"  # the attribute that says so
 _FEW = 40  # with fewer, the ends of a 95% band are merely the least and the greatest
 _ENOUGH = 400  # a median is then known to a sixteenth of a deviation
 _MOST_FILTERS = 100  # unless the user asks for more, or has run more
@@ -198,7 +198,7 @@ def _with_any_warning(result: xr.Dataset, pool: Pool) -> xr.Dataset:
     if not is_few.any():
         return result
     last = time_text(float(result["time"].where(is_few).max()), calendar_in(result))
-    remedy = "take more draws" if pool.is_posterior else "take more filters or particles"
+    remedy = "take more draws" if pool.is_posterior else "take more filters"
     fewest = round(float(ancestors.min()))
     text = f"Up to {last} the histories rest on few ancestors, down to {fewest}; {remedy}"
     return result.assign_attrs({FEW_ANCESTORS: text})
