@@ -214,10 +214,25 @@ def test_an_explosive_corner_costs_little():
     assert found.event_limit < 10**6
 
 
+def test_values_that_break_a_joint_limit_are_left_out():
+    """Most of the bounds would give a negative count, or a negative mean."""
+    model = gd.Model(
+        species={"N": "round(10 - a - b)", "X": 0},
+        parameters={"a": 1, "b": 0},
+        reactions={"never": "X -> 0 @ X"},
+        observations={"y": "poisson(a - b)", "z": "normal(b, 0.5)"},
+    )
+    data = pd.DataFrame({"time": [1, 2], "y": [3, 5], "z": [1.5, 2.5]})
+    maximize = gd.Maximize(gd.Filter(model, data), {"a": (0, 30), "b": (0, 30)}, starts=1, seed=1)
+    best = maximize.run(workers=1).gillespie.best()
+    assert best["b"] == pytest.approx(2, abs=0.5 / np.sqrt(2) / 4)
+    assert best["a"] - best["b"] == pytest.approx(4, abs=np.sqrt(2) / 4)
+
+
 def test_what_goes_wrong_within_the_bounds_is_named():
     with pytest.raises(InputError, match=r"bounds\['gamma'\]: the model takes no value below 0"):
         gd.Maximize(FILTER, {"gamma": (-1, 1)})
-    sections = {"parameters": {"a": 0, "b": 0}, "observations": {"y": "poisson(a - b)"}}
+    sections = {"parameters": {"a": 0, "b": 0}, "observations": {"y": "poisson(a - b + X)"}}
     with pytest.raises(SimulationError, match=r"look at a from 0 to 2(.|\n)*particle with a = "):
         gd.Maximize(still({"time": [1], "y": [1]}, **sections), {"a": (0, 2), "b": (1, 2)}).run()
     sections["observations"] = {"y": "binomial(3, a)"}

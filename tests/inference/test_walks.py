@@ -12,7 +12,7 @@ from gillespie_dask.inference.estimators.maxima.box import read_box
 from gillespie_dask.inference.likelihoods.filters import walking
 from gillespie_dask.inference.likelihoods.lookup import as_likelihood
 from gillespie_dask.inference.likelihoods.swarms import Swarm
-from gillespie_dask.problem.results.walks import STAYS
+from gillespie_dask.problem.state.walks import STAYS
 from gillespie_dask.scheduling.threads import sparing
 
 # It has each way in which a model can read a name that is tried.
@@ -80,6 +80,15 @@ def test_the_engines_agree(options):
     assert_same(by_numpy, passed(filters, swarm))
 
 
+def test_the_engines_keep_to_a_joint_limit_alike():
+    sections = {"parameters": {"a": 1, "b": 0}, "observations": {"y": "poisson(a - b)"}}
+    filters = still({"time": [1, 2, 3], "y": [0, 1, 0]}, **sections)
+    swarm = swarm_for(filters, {"a": (0, 3), "b": (0, 3)}, 30)
+    by_numpy = passed(filters, swarm, "numpy")
+    assert (np.diff(by_numpy.positions) < 0).all()
+    assert_same(by_numpy, passed(filters, swarm))
+
+
 @pytest.mark.slow
 def test_the_engines_agree_with_queues_and_draws():
     filters = gd.Filter(RICH, CASES, seed=1)
@@ -101,11 +110,13 @@ def test_a_swarm_that_stands_still_is_an_ordinary_filter():
     swarm = swarm_for(filters, WALKING | STAYING, 200, variance=0)
     values = {name: row.item() for name, row in swarm.values(swarm.positions[:1]).items()}
     walked = [passed(filters, swarm._replace(id=n)).log_likelihood for n in range(20)]
-    plain = [filters.log_likelihood(values, replicate=n) for n in range(20, 40)]
-    error = np.hypot(np.std(walked), np.std(plain)) / np.sqrt(19)
-    assert abs(np.mean(walked) - np.mean(plain)) < 4.5 * error
-    late = filters.log_likelihood(values | {"change": 4}, replicate=40)
-    assert abs(np.mean(walked) - late) > 4.5 * np.std(plain)
+
+    def errors(values):
+        plain = [filters.log_likelihood(values, replicate=n) for n in range(20, 40)]
+        error = np.hypot(np.std(walked), np.std(plain)) / np.sqrt(19)
+        return abs(np.mean(walked) - np.mean(plain)) / error
+
+    assert errors(values) < 4.5 < errors(values | {"change": 4})
 
 
 def test_a_walk_is_weighed_as_by_the_kalman_filter():

@@ -21,8 +21,8 @@ from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.filtering import FilterData, Resampling, Weighed, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
 from gillespie_dask.problem.results.predictions import write_predictions
-from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.states import INHERITED, Bank
+from gillespie_dask.problem.state.walks import Walk
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
 
 _exp = as_in_c(np.exp, math.exp)

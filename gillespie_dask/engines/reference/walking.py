@@ -1,11 +1,11 @@
-"""The walk of a filter's parameters, which `problem/results/walks.py` describes."""
+"""The walk of a filter's parameters, which `problem/state/walks.py` describes."""
 
 import math
 
 import numpy as np
 
 from gillespie_dask.expressions.evaluate import as_in_c
-from gillespie_dask.problem.results.walks import LEAST_DIVERSITY, STAYS, Walk, stepped
+from gillespie_dask.problem.state.walks import LEAST_DIVERSITY, STAYS, Walk, stepped
 from gillespie_dask.typedefs import Floats, Ints
 
 _exp = as_in_c(np.exp, math.exp)
@@ -31,3 +31,4 @@ def walk_on(walk: Walk, parameters: Floats, step: int, key: np.uint64, works: In
         moves = walk.columns != STAYS
         walk.positions[:] = stepped(walk.positions, walk.step_sizes * moves, key)
         parameters[:, walk.columns[moves]] = walk.scales.values(walk.positions, _exp)[:, moves]
+    walk.keep_allowed(parameters)

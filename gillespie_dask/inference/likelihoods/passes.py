@@ -6,7 +6,7 @@ import numpy as np
 
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm, Swarms
-from gillespie_dask.problem.results.walks import LONGEST_STEP, stepped
+from gillespie_dask.problem.state.walks import LONGEST_STEP, stepped
 from gillespie_dask.scheduling.job import Arrays, Batching
 from gillespie_dask.typedefs import Checkpoint, Ints
 

@@ -1,6 +1,6 @@
 """Swarms, which a noisy likelihood takes through its data so that they move towards its maximum.
 
-A *swarm* is some positions within the bounds (see problem/results/walks.py). In a *pass* they walk
+A *swarm* is some positions within the bounds (see problem/state/walks.py). In a *pass* they walk
 at random, and are resampled by how well they explain each piece of the data. Independent pieces
 take the swarm in turn (Breto, Ionides and King, JASA 115:1178, 2020), and each leaves alone the
 numbers that it does not read.
@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gillespie_dask.problem.results.walks import Scales
+from gillespie_dask.problem.state.walks import Scales
 from gillespie_dask.typedefs import Floats, Ints
 
 

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import Output, Results
-from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.problem.state.tallies import TallyPlan, plan_tallies
+from gillespie_dask.problem.state.walks import Walk
 from gillespie_dask.typedefs import Floats, Ints
 
 QUANTILES = np.array([0.025, 0.25, 0.5, 0.75, 0.975])

@@ -16,10 +16,10 @@ from gillespie_dask.model.network.network import Parameter, Steps, reachable
 from gillespie_dask.model.network.start import formulas_of
 from gillespie_dask.problem.prepare.prepare import Structure, given_value
 from gillespie_dask.problem.prepare.problem import Problem
-from gillespie_dask.problem.results.walks import STAYS
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.problem.start.overrides import Overrides
+from gillespie_dask.problem.state.walks import STAYS
 from gillespie_dask.typedefs import Ints
 
 
@@ -75,7 +75,7 @@ class WalkingBanks(Banks):
         structure = super()._structure(overrides)
         network = self._network
         sources = dict(structure.formulas)
-        formulas = {
+        formulas: dict[str, Expr] = {
             name: source for name, source in sources.items() if isinstance(source, Name | Call)
         }
         formulas |= overrides.definitions

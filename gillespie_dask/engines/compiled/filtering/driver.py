@@ -36,9 +36,9 @@ from gillespie_dask.jit.waiting import run_to_the_end
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.filtering import FilterData, Resampling, Weighed, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
-from gillespie_dask.problem.results.walks import Walk
 from gillespie_dask.problem.state.pending_entries import Pending
 from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.walks import Walk
 from gillespie_dask.typedefs import Checkpoint
 
 _LEAST_PARTICLES_IN_A_THREAD = 250
@@ -100,7 +100,9 @@ class _Layout:
 
         kernel = partial(_kernel, engine, filter_data, checkpoint)
         self._returns_at_each_time = part_count > 1 or bool(
-            filter_data.watcher or filter_data.resampler
+            filter_data.watcher
+            or filter_data.resampler
+            or (filter_data.walk and filter_data.walk.allows)
         )
         loop = kernel(weighing.weigh_part if self._returns_at_each_time else weighing.filter_kernel)
         work = self._work = np.zeros(len(bank.states.clock), np.int64)
@@ -165,6 +167,8 @@ class _Layout:
         step = int(filters.step)
         if filter_data.resampler is None:
             self._resample()
+            if filter_data.walk:
+                filter_data.walk.keep_allowed(self._bank.states.parameters)
             if filter_data.watcher:
                 filter_data.watcher(self._resampling_at(step))
             return
@@ -285,6 +289,7 @@ def _filters(
 def _swarm(walk: Walk) -> Swarm:
     """Lay out the struct through which a kernel fills the walk's own arrays."""
     arrays = walk._asdict()
+    del arrays["allows"]  # which is asked between the kernel's calls
     scales = arrays.pop("scales")
     firsts, lasts = scales.ends
     return Swarm(

@@ -9,7 +9,7 @@ from gillespie_dask.engines.compiled.stepping.bulk import keyed_word, mixed
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.jit.structs import Word
 from gillespie_dask.jit.units import export, jit
-from gillespie_dask.problem.results.walks import LEAST_DIVERSITY, STAYS, STEP_UNIT, WALK_TAG
+from gillespie_dask.problem.state.walks import LEAST_DIVERSITY, STAYS, STEP_UNIT, WALK_TAG
 
 
 @export

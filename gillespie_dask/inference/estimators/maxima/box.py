@@ -18,7 +18,7 @@ from gillespie_dask.model.network.axes import element_name
 from gillespie_dask.model.network.network import READABLE
 from gillespie_dask.problem.inputs.given_states import Taken
 from gillespie_dask.problem.inputs.inputs import blamed_on
-from gillespie_dask.problem.results.walks import Scales
+from gillespie_dask.problem.state.walks import Scales
 from gillespie_dask.typedefs import Floats
 
 MOST_NUMBERS = 10_000

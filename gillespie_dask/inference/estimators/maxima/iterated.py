@@ -228,7 +228,7 @@ def _last_heats(drifts: Floats) -> Floats:
 
 
 def _typical_drifts(race: Race) -> Floats:
-    return np.median([race.climbs[start].drifts for start in race.running], axis=0)  # type: ignore[no-any-return]
+    return np.median([race.climbs[start].drifts for start in race.running], axis=0)
 
 
 def _noise(race: Race) -> float:

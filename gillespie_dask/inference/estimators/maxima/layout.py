@@ -79,7 +79,7 @@ def best_of(results: "xr.Dataset", keep: str | None = None) -> "xr.Dataset":
     """Select the highest start over all dims, or that for each label of the dim to `keep`."""
     heights = heights_of(results)
     dims = [dim for dim in heights.dims if dim != keep]
-    return results.isel(heights.argmax(dims)) if dims else results  # type: ignore[arg-type]
+    return results.isel(heights.argmax(dims)) if dims else results
 
 
 def interval_along(results: "xr.Dataset", entry: Entry, confidence: float) -> Interval | None:

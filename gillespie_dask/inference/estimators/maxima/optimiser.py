@@ -21,7 +21,7 @@ from gillespie_dask.inference.estimators.maxima.race import (
 )
 from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
 from gillespie_dask.inference.likelihoods.protocol import Rows
-from gillespie_dask.problem.results.walks import Scales
+from gillespie_dask.problem.state.walks import Scales
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Floats
 
@@ -180,7 +180,8 @@ class _Leg:
         first = self._first[self._free]
         at_first = self._loss_and_slopes(first)
         # L-BFGS-B first steps by the slope, which in these units is not too far.
-        unit = 2.0 ** np.round(np.log2(max(np.linalg.norm(at_first[1]), 1e-9) / _FIRST_STEP) / 2)
+        slope = max(float(np.linalg.norm(at_first[1])), 1e-9)
+        unit = 2.0 ** np.round(np.log2(slope / _FIRST_STEP) / 2)
 
         def loss(scaled: Floats) -> tuple[float, Floats]:
             is_first = np.array_equal(scaled, unit * first)

@@ -116,7 +116,7 @@ def _smoothed(x: Floats, y: Floats, grid: Floats, count: int, noise: float) -> F
 
         return Akima1DInterpolator(x, y)(grid)  # type: ignore[no-any-return]
     _, _, _, solvers = _local_fits(x, grid, count)
-    return solvers[:, 0] @ y  # type: ignore[no-any-return]
+    return solvers[:, 0] @ y
 
 
 def _local_fits(x: Floats, centres: Floats, count: int) -> tuple[Floats, ...]:

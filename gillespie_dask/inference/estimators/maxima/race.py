@@ -29,7 +29,7 @@ def _nothing() -> Floats:
 
 @dataclass
 class Climb:
-    """How far one start has got. Positions lie from 0 to 1, as in problem/results/walks.py."""
+    """How far one start has got. Positions lie from 0 to 1, as in problem/state/walks.py."""
 
     position: Floats  # its estimate so far
     course: Floats  # (step, number): its first position, and its estimate after each step

@@ -20,7 +20,7 @@ from gillespie_dask.inference.estimators.maxima.race import FINISHED, OUTCOMES, 
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Wording
 from gillespie_dask.model.display import one_line
-from gillespie_dask.problem.results.walks import Scales
+from gillespie_dask.problem.state.walks import Scales
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -21,7 +21,7 @@ from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
 from gillespie_dask.inference.estimators.maxima.trust import doubts
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.swarms import values_by_name
-from gillespie_dask.problem.results.walks import Scales
+from gillespie_dask.problem.state.walks import Scales
 from gillespie_dask.runs.ensemble.coordinates import Names, as_labels
 from gillespie_dask.runs.ensemble.variables import make_coordinate, replicate_coordinate
 from gillespie_dask.runs.origin import with_origin

@@ -16,14 +16,14 @@ from gillespie_dask.expressions.vectors import thawed
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.units import NONE, labels_of
 from gillespie_dask.problem.results.filtering import Weighed
-from gillespie_dask.problem.results.walks import (
+from gillespie_dask.problem.state.states import Bank
+from gillespie_dask.problem.state.walks import (
     LEAST_DIVERSITY,
     STAYS,
     Walk,
     drift_of,
     random_steps,
 )
-from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Floats, Ints
 
 
@@ -105,6 +105,7 @@ class BlockWalk(BlockResampler):
         walk.positions[:] = shares.positions
         values = walk.scales.values(walk.positions)
         bank.states.parameters[:, walk.columns[moves]] = values[:, moves]
+        walk.keep_allowed(bank.states.parameters)
         return True
 
     def _copy(self, bank: Bank, sources: Ints) -> None:

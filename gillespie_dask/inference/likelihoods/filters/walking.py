@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.distributions.streams import first_streams
 from gillespie_dask.engines.blocks import Owners
@@ -20,6 +21,7 @@ from gillespie_dask.inference.likelihoods.filters.block_walks import (
 )
 from gillespie_dask.inference.likelihoods.filters.panels import unit_filters
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.joint_limits import JointLimits
 from gillespie_dask.inference.likelihoods.settable import Settable
 from gillespie_dask.inference.likelihoods.swarms import (
     Passed,
@@ -33,15 +35,24 @@ from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.units import NONE
 from gillespie_dask.problem.failures.faults import Fault
-from gillespie_dask.problem.results.outputs import Results
-from gillespie_dask.problem.results.walks import LONGEST_STEP, STAYS, Walk, drift_of, stepped
 from gillespie_dask.problem.start.walking import WalkingBanks
+from gillespie_dask.problem.state.walks import (
+    LONGEST_STEP,
+    STAYS,
+    Allows,
+    Walk,
+    allowed_sources,
+    drift_of,
+    random_steps,
+    stepped,
+)
 from gillespie_dask.runs.ensemble.pending_memory import PARTICLES
 from gillespie_dask.scheduling.planning import check_memory
 from gillespie_dask.scheduling.threads import spare_threads
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 _DEEPEST_TERM = 40.0
+_CORNERS = 256  # that are tried against the model's joint limits
 
 
 class Walker:
@@ -49,6 +60,7 @@ class Walker:
 
     def __init__(self, spec: FilterSpec) -> None:
         self._spec = spec
+        self._limits: dict[tuple[Any, ...], JointLimits] = {}  # by the filter and the names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._spec,)
@@ -60,22 +72,40 @@ class Walker:
     def walk(self, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
         """Return the result of one pass."""
         if not self._spec.is_panel:
-            return _walk_filter(self._spec, swarm, engine=engine, checkpoint=checkpoint)
+            return self._walk_one(self._spec, swarm, engine, checkpoint)
         axes = self._spec.paths.model.network.axes
         numbers = numbers_by_name(swarm.sizes)
         pieces = []
         for unit in self._units:
             known = _known_to(unit.paths.model.network, axes, numbers)
-            walk = partial(_walk_filter, unit, engine=engine, checkpoint=checkpoint)
+            walk = partial(self._walk_one, unit, engine=engine, checkpoint=checkpoint)
             pieces.append(
                 Piece(dict.fromkeys(known, 1), np.array([*known.values()], np.int64), walk)
             )
         return walk_in_turn(swarm, pieces)
 
+    def _walk_one(
+        self, spec: FilterSpec, swarm: Swarm, engine: str, checkpoint: Checkpoint
+    ) -> Passed:
+        """Run one filter, within the model's joint limits if a corner of the bounds breaks one."""
+        if not swarm.sizes:
+            return _walk_filter(spec, swarm, None, engine, checkpoint)
+        key = (id(spec), *swarm.sizes)
+        if key not in self._limits:
+            self._limits[key] = JointLimits(spec.paths, [*swarm.sizes])
+
+        def allows(positions: Floats) -> NDArray[np.bool_]:
+            return self._limits[key](swarm.values(positions))
+
+        width = len(swarm.variances)
+        corners = random_steps((_CORNERS, width), np.ones(width), np.uint64(0)) > 0
+        is_limited = not allows(corners.astype(float)).all()
+        return _walk_filter(spec, swarm, allows if is_limited else None, engine, checkpoint)
+
 
 def _known_to(unit: Network, panel_axes: Axes, numbers: Mapping[str, Ints]) -> dict[str, int]:
     """Return the flat name of each number that a unit reads, with its place in the swarm."""
-    known = {}
+    known: dict[str, int] = {}
     for name, places in numbers.items():
         if name in unit.axes.kept:
             elements = np.atleast_1d(panel_axes.ranks(name, unit.axes.kept[name].array))
@@ -86,7 +116,9 @@ def _known_to(unit: Network, panel_axes: Axes, numbers: Mapping[str, Ints]) -> d
     return known
 
 
-def _walk_filter(spec: FilterSpec, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
+def _walk_filter(
+    spec: FilterSpec, swarm: Swarm, allows: Allows | None, engine: str, checkpoint: Checkpoint
+) -> Passed:
     """Run one filter in which the swarm's values walk.
 
     A number that cannot walk, or matters only at the start, takes its whole walk in the first step.
@@ -105,9 +137,15 @@ def _walk_filter(spec: FilterSpec, swarm: Swarm, engine: str, checkpoint: Checkp
     if shares:
         shares.step(step_sizes, key)
     positions = shares.positions if shares else stepped(swarm.positions, step_sizes, key)
+    if allows:
+        if not (is_allowed := allows(positions)).any():
+            walk = Walk.new(swarm.scales, step_sizes, columns, positions, time_count)
+            return _passed(walk, step_counts, -np.inf, 0)
+        positions = positions[allowed_sources(is_allowed)]
     moved = banks.with_values(_filters_at(spec, swarm, positions).paths)
     banks = moved or _banks(spec, swarm, positions, engine_name)
     walk = Walk.new(swarm.scales, step_sizes, columns, np.ascontiguousarray(positions), time_count)
+    walk = walk._replace(allows=allows)
 
     problem = banks.problem
     prepared = engine_for(problem, engine_name)
@@ -137,7 +175,8 @@ def _walk_filter(spec: FilterSpec, swarm: Swarm, engine: str, checkpoint: Checkp
     except Fault as fault:
         where = f"a particle with {_values_text(swarm, walk.positions[fault.row])}"
         raise fault.explain(problem, where, spec.paths.model.hints) from None
-    passed = _passed(walk, step_counts, results)
+    height = _height(results["log_likelihood_terms"][0])
+    passed = _passed(walk, step_counts, height, int(results["dropped"][0]))
     if by_block:
         return passed._replace(positions=by_block.last_positions, drifts=by_block.drifts)
     return passed
@@ -201,13 +240,13 @@ def _height(terms: Floats) -> float:
     return float(terms.clip(np.median(terms) - _DEEPEST_TERM).sum())
 
 
-def _passed(walk: Walk, step_counts: Ints, results: Results) -> Passed:
+def _passed(walk: Walk, step_counts: Ints, height: float, dropped: int) -> Passed:
     """Sum up a walk over the times that it reached."""
     reached = ~np.isnan(walk.works)
     means = walk.means[reached] if reached.any() else walk.positions.mean(axis=0, keepdims=True)
     variances = walk.variances[reached] if reached.any() else walk.positions.var(axis=0)[None]
     return Passed(
-        log_likelihood=_height(results["log_likelihood_terms"][0]),
+        log_likelihood=height,
         positions=walk.positions,
         means=means.mean(axis=0),
         variances=variances.mean(axis=0),
@@ -215,5 +254,5 @@ def _passed(walk: Walk, step_counts: Ints, results: Results) -> Passed:
         drifts=np.full(len(walk.columns), drift_of(walk.diversities)),
         step_counts=step_counts.astype(float),
         work=float(walk.works[reached].max(initial=0)),
-        dropped=int(results["dropped"][0]),
+        dropped=dropped,
     )

@@ -7,7 +7,7 @@ particle's *position* has a number from 0 to 1 for each of those values, which s
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,9 @@ WALK_TAG = np.uint64(0x57414C4B)  # keeps a step's words apart from the others o
 # Once two particles are less likely than this to be of different families, each founds a new one.
 LEAST_DIVERSITY = 0.5
 STAYS = -1  # the column of a number that takes no steps
+
+# Tells for each of some positions whether the model can take all its values together.
+Allows: TypeAlias = Callable[[Floats], NDArray[np.bool_]]
 
 
 class Scales(NamedTuple):
@@ -50,19 +53,20 @@ class Scales(NamedTuple):
 
     def _even(self, values: Floats) -> Floats:
         shifted: Floats = values + self.offsets
-        return np.log(shifted, out=shifted, where=self.is_log)  # type: ignore[no-any-return]
+        return np.log(shifted, out=shifted, where=self.is_log)
 
     def values(self, positions: Floats, exp: Callable[[Floats], Floats] = np.exp) -> Floats:
         """Return the values at some positions, whose last dim is that of the numbers."""
         first, last = self.ends
         values = first + positions * (last - first)
         values[..., self.is_log] = exp(values[..., self.is_log]) - self.offsets[self.is_log]
-        rounded: Floats = np.where(self.is_count, np.rint(values), values)
-        return rounded.clip(self.low, self.high) + 0.0
+        rounded = np.where(self.is_count, np.rint(values), values)
+        within: Floats = rounded.clip(self.low, self.high) + 0.0
+        return within
 
     def of(self, numbers: Any) -> Self:
         """Return the scales of some of the numbers."""
-        return self._make(array[numbers] for array in self)
+        return type(self)(*(array[numbers] for array in self))
 
 
 class Walk(NamedTuple):
@@ -81,6 +85,7 @@ class Walk(NamedTuple):
     variances: Floats  # the same
     diversities: Floats  # at each time, the chance that two particles are of different families
     works: Floats  # at each time, the mean work of the resampled particles
+    allows: Allows | None = None  # None if the model can take all values within the bounds
 
     @classmethod
     def new(
@@ -93,6 +98,22 @@ class Walk(NamedTuple):
         return cls(
             scales, step_sizes, columns, positions, families, means, variances, diversities, works
         )
+
+    def keep_allowed(self, parameters: Floats) -> None:
+        """Give each particle that has stepped out of what is allowed the values of another."""
+        if self.allows:
+            sources = allowed_sources(self.allows(self.positions))
+            moves = self.columns != STAYS
+            self.positions[:, moves] = self.positions[sources][:, moves]
+            parameters[:, self.columns[moves]] = parameters[sources][:, self.columns[moves]]
+
+
+def allowed_sources(is_allowed: NDArray[np.bool_]) -> Ints:
+    """Return each particle's own place if it is allowed, or else that of one which is, if any."""
+    sources = np.arange(len(is_allowed))
+    if is_allowed.any():
+        sources[~is_allowed] = np.resize(sources[is_allowed], np.count_nonzero(~is_allowed))
+    return sources
 
 
 def drift_of(diversities: Floats) -> float:
@@ -114,4 +135,5 @@ def random_steps(shape: tuple[int, ...], step_sizes: Floats, key: np.uint64) -> 
 def stepped(positions: Floats, step_sizes: Floats, key: np.uint64) -> Floats:
     """Return the positions after one step each, reflected at the bounds."""
     moved = np.abs(positions + random_steps(positions.shape, step_sizes, key))
-    return np.minimum(moved, 2 - moved)
+    reflected: Floats = np.minimum(moved, 2 - moved)
+    return reflected
