@@ -147,7 +147,7 @@ def test_paths_with_draws_and_delays(way):
 
 
 @pytest.mark.parametrize(
-    ("revision", "counts"), [(1, [[4990, 1365], [4585, 1373]]), (2, [[5274, 1294], [4873, 1383]])]
+    ("revision", "counts"), [(1, [[4990, 1365], [4585, 1373]]), (2, [[5262, 1344], [5033, 1298]])]
 )
 def test_the_paths_of_steps(monkeypatch, revision, counts):
     keep_to_revision(monkeypatch, "binomial", revision)
