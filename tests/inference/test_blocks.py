@@ -124,3 +124,23 @@ def test_every_method_takes_blocks(method):
     ds = gd.Filter(BARELY, PANEL_DATA, blocks="home", record=[], **options).run()
     exact = sum(exact_filter(beta)[0] for beta in BETAS)
     assert errors(np.exp(ds.log_likelihood - exact), 1) < 4.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "method", [{"method": "direct"}, {"method": "binomial", "dt": 0.25}], ids=str
+)
+def test_blocks_carry_stays_and_tallies_as_separate_filters_do(method):
+    sections = TOWNS.to_dict()
+    del sections["events"]["daily"]["set"]["weather"]
+    rate = sections["reactions"]["infect[town]"]
+    means = []
+    for visits in ("1e-12 * sum(I)", "0"):
+        sections["reactions"]["infect[town]"] = rate.replace("0.1 * sum(I)", visits)
+        options = {"particles": 200, "replicates": 30, "seed": 4, "record": ["I"]} | method
+        ds = gd.Filter(gd.Model(**sections), CASES, blocks="town", **options).run()
+        assert ("blocks" in ds.attrs) == (visits != "0")
+        last = ds.filtered_mean.sel(time=4).to_numpy()
+        means.append(np.hstack([last, ds.block_log_likelihood]))
+    for gaps in (means[0] - means[1]).T:
+        assert errors(gaps, 0) < 4.5

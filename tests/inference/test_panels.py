@@ -265,3 +265,18 @@ def test_the_verdict_names_the_unit_that_collapsed(tmp_path):
 def test_blocks_must_name_an_axis(blocks, message):
     with pytest.raises((InputError, TypeError), match=message):
         gd.Filter(PANEL, PANEL_DATA, blocks=blocks)
+
+
+def test_a_store_whose_labels_share_their_particles_keeps_to_that(tmp_path):
+    """Every store of release 0.2.0 is one."""
+
+    def filters(replicates, *, as_one):
+        made = gd.Filter(PANEL, PANEL_DATA, particles=300, replicates=replicates, seed=8)
+        if as_one:
+            made._spec = made._spec._replace(blocks=None)
+        return made
+
+    filters(1, as_one=True).run(tmp_path / "old.zarr")
+    extended = filters(2, as_one=False).run(tmp_path / "old.zarr")
+    xr.testing.assert_equal(extended, filters(2, as_one=True).run())
+    assert gd.verify(tmp_path / "old.zarr").ok

@@ -217,10 +217,8 @@ class PanelJob:
         """Put a unit's results along its names, or its observations, among the panel's."""
         places = unit.places
         if "observation" in dims:
-            recorded = self._spec.paths.options.recorded
             places = places[len(places) - len(unit.spec.paths.options.recorded.observation) :]
-            first = len(recorded.over_time) - len(recorded.observation)
-            places = np.where(places == NONE, NONE, places - first)
+            places = np.where(places == NONE, NONE, places - self._panel.first_observation)
         axis = 1 + dims.index("observation" if "observation" in dims else "name")
         if values.shape[axis]:
             is_wanted = places != NONE

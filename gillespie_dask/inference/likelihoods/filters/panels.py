@@ -59,7 +59,7 @@ class Panel:
         self.crossings = Crossings(self.units, names, homes[:summarised], spec.filter_data.totals)
 
         self._fields = [field for field in _OVER_TIME for _ in getattr(recorded, field)]
-        self._first_observation = len(names) - len(recorded.observation)
+        self.first_observation = len(names) - len(recorded.observation)
         places = defaultdict(list)
         for place, home in enumerate(homes.tolist()):
             places[home].append(place)
@@ -80,11 +80,11 @@ class Panel:
         by_field: dict[str, dict[str, int]] = {field: {} for field in _OVER_TIME}
         for place in places:
             by_field[self._fields[place]][names[place]] = place
-        columns = [place - self._first_observation for place in by_field["observation"].values()]
+        columns = [place - self.first_observation for place in by_field["observation"].values()]
         for piece in pieces:
             by_field["definition" if piece.report is None else "observation"][piece.name] = NONE
             if piece.report is not None:
-                columns.append(piece.report - self._first_observation)
+                columns.append(piece.report - self.first_observation)
         recorded = Recorded(
             **{field: tuple(chosen) for field, chosen in by_field.items()},
             recorded_event=tuple(name for name in by_field["reaction"] if name in network.events),
