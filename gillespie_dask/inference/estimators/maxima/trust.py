@@ -29,9 +29,9 @@ _MOST_ERROR = 1.5  # of the best log-likelihood
 _GOOD_ERROR = 0.5
 _AS_HIGH = 0.3  # starts whose heights differ by less, beside their noise, are as good as each other
 _CONFIRMING = 2.0  # a start that is so near to the best, beside their noise, confirms it
-# A swarm that is pressed against a bound lies about 1.3 of its spreads from it.
-_SPREADS_TO_A_BOUND = 1.6
-_NEAR_A_BOUND = (1e-5, 0.15)  # of the range: always nearer than the first, never beyond the second
+# A swarm that is pressed against a bound lies 1.3 to 2 of its spreads from it.
+_SPREADS_TO_A_BOUND = 2.2
+_NEAR_A_BOUND = (1e-5, 0.12)  # of the range: always nearer than the first, never beyond the second
 _SPREADS_APART = 8
 _FAR_APART = 0.1  # of the range
 _MOST_SHARE_OF_NOISE = 1.0  # a profile's Monte Carlo error over its standard error
