@@ -156,7 +156,8 @@ def interrupt_in_round_3(fit, store):
 def test_an_interrupted_fit_resumes_to_the_same_draws(tmp_path):
     store, clean = tmp_path / "fit.zarr", outbreak_fit(chains=3).run(workers=1)
     interrupt_in_round_3(outbreak_fit(), store)
-    assert "chain 1: stage" in repr(gd.status(store))
+    assert not gd.status(store).complete
+    assert "not begun" not in repr(gd.status(store))
     (store / "gillespie/chains/1").write_bytes(b"damaged")
     xr.testing.assert_equal(gd.resume(store), clean.isel(chain=slice(2)))
     xr.testing.assert_equal(outbreak_fit(chains=3).run(store), clean)

@@ -33,7 +33,9 @@ class Draws(NamedTuple):
         """Return the draws of some rows, given what the likelihood made of them."""
         if estimates.by_unit is None:
             return cls.without_units(normals, estimates.log_likelihood, ids)
-        terms = np.maximum(estimates.by_unit, _IMPOSSIBLE)
+        # A row that the model cannot run at all tells nothing of its units, so it stays impossible.
+        has_run = np.isfinite(estimates.by_unit).any(axis=1, keepdims=True)
+        terms = np.maximum(estimates.by_unit, np.where(has_run, _IMPOSSIBLE, -np.inf))
         return cls(
             normals, terms.sum(axis=1), ids, terms, ids[:, None].repeat(terms.shape[1], axis=1)
         )
@@ -72,7 +74,7 @@ class Draws(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Draws with weights, of which only the ratios matter. Some weight must be above zero."""
+    """Draws with weights, which need not add up to 1. Some weight must be above zero."""
 
     draws: Draws
     log_weights: Floats
@@ -87,6 +89,10 @@ class Sample(NamedTuple):
         weights = np.exp(self.log_weights - self.log_weights.max())
         copy_of = np.unique(self.draws.ids, return_inverse=True)[1]
         return effective_size(np.bincount(copy_of, weights))
+
+    @property
+    def log_mean_weight(self) -> float:
+        return float(np.logaddexp.reduce(self.log_weights) - np.log(len(self.log_weights)))
 
     def heated(self, rise: float) -> Self:
         """Return the same draws, weighted for a temperature that is so much higher."""
@@ -123,10 +129,30 @@ class Sample(NamedTuple):
         return low
 
     def resampled(self, count: int, uniform: float) -> Draws:
-        """Return so many equally weighted draws, chosen systematically. Copies stand together."""
-        cumulative = np.exp(self.log_weights - self.log_weights.max()).cumsum()
+        """Return so many equally weighted draws in their old order, so copies stand together.
+
+        They are chosen systematically, in an order that has neighbours side by side. Every region
+        then gets very nearly its share.
+        """
+        by_region = _by_region(self.draws.normals)
+        cumulative = np.exp(self.log_weights - self.log_weights.max())[by_region].cumsum()
         points = np.minimum((np.arange(count) + uniform) / count, 1)
-        return self.draws.at(cumulative.searchsorted(points * cumulative[-1]))
+        return self.draws.at(np.sort(by_region[cumulative.searchsorted(points * cumulative[-1])]))
+
+    def share_above(self, log_likelihood: float) -> float:
+        """Return the share of the weight that is on draws with a higher log-likelihood."""
+        weights = np.exp(self.log_weights - self.log_weights.max())
+        return float(np.average(self.draws.log_likelihoods > log_likelihood, weights=weights))
+
+
+def _by_region(normals: Floats) -> Ints:
+    """Return an order of the draws that halves them by one fitted number after another."""
+    count, size = normals.shape
+    order = np.arange(count)
+    for depth in range(count.bit_length()):
+        regions = (np.arange(count) << depth) // count
+        order = order[np.lexsort((normals[order, depth % size], regions))]
+    return order
 
 
 def effective_size(weights: Floats) -> float:

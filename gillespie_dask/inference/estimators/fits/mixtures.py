@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gillespie_dask.inference.estimators.fits.draws import effective_size
+from gillespie_dask.inference.estimators.fits.draws import Draws, Sample, effective_size
 from gillespie_dask.typedefs import Floats
 
 ANYWHERE = np.inf  # the length of a step that does not depend on where it begins
@@ -20,7 +20,8 @@ _BEST_SHARES = (0.3, 0.1)
 _AHEAD_SHARE = 0.08
 _MOST_COMPONENTS = 12
 _FEWEST_FOR_A_NUMBER = 2  # a component needs so many draws for each fitted number, and for one more
-_COST_OF_A_PARAMETER = 1.0  # in log-likelihood, when a mixture is compared with a smaller one
+_COST_OF_A_PARAMETER = 1.3  # in log-likelihood, when a mixture is compared with a smaller one
+_MOST_GAIN = 2.0  # for each draw, that is worth seeking; it spares futile splits in many numbers
 _SPLITS_IN_VAIN = 2
 _IMPROVEMENTS = 8  # steps of expectation and maximisation after each split
 
@@ -36,6 +37,14 @@ class Mixture(NamedTuple):
         """Return the logarithm of the density at each point."""
         density: Floats = np.logaddexp.reduce(self._log_terms(points), axis=0)
         return density
+
+    def log_prior_ratio(self, normals: Floats) -> Floats:
+        """Return the logarithm of the priors' density over the mixture's, at each point."""
+        return log_prior(normals) - self.log_density(normals)
+
+    def weighted(self, draws: Draws, temperature: float) -> Sample:
+        """Return the draws, weighted by the tempered posterior's density over the mixture's."""
+        return Sample(draws, self.log_prior_ratio(draws.normals)).heated(temperature)
 
     def step(self, points: Floats, lengths: Floats, uniforms: Floats) -> Floats:
         """Return where steps of these lengths lead, which are reversible under the mixture.
@@ -107,7 +116,8 @@ def fit_mixture(normals: Floats) -> Mixture:
     best = _fitted(points, weights[None])
     shares, best_score = _shares(best, points, weights)
     in_vain = 0
-    while len(shares) < _MOST_COMPONENTS and in_vain < _SPLITS_IN_VAIN:
+    most_components = min(_MOST_COMPONENTS, _MOST_GAIN * weights.sum() / cost)
+    while len(shares) < most_components and in_vain < _SPLITS_IN_VAIN:
         split = _split(points, shares)
         if split is None or (improved := _improved(points, weights, split)) is None:
             break
@@ -132,9 +142,9 @@ def looking_ahead(mixture: Mixture, normals: Floats, log_likelihoods: Floats) ->
         if len(best) < _FEWEST_FOR_A_NUMBER * (points.shape[1] + 1):
             break
         ahead = _fitted(best, np.ones((1, len(best))))
-        lead = (ahead.centres - normals.mean(axis=0)) / 2
-        spread = ahead.factors @ ahead.factors.swapaxes(1, 2) + lead.T @ lead
-        ahead = Mixture(ahead.weights, ahead.centres + lead, np.linalg.cholesky(spread))
+        lead = ahead.centres - normals.mean(axis=0)
+        spread = ahead.factors @ ahead.factors.swapaxes(1, 2) + lead.T @ lead / 2
+        ahead = Mixture(ahead.weights, ahead.centres + lead / 2, np.linalg.cholesky(spread))
         mixture = mixture.blended(ahead, _AHEAD_SHARE)
     return mixture
 

@@ -11,8 +11,8 @@ import numpy as np
 from gillespie_dask.inference.estimators.fits.draws import Draws, Sample
 from gillespie_dask.inference.estimators.fits.mixtures import (
     ANYWHERE,
+    Mixture,
     fit_mixture,
-    log_prior,
     looking_ahead,
     squares,
 )
@@ -34,7 +34,8 @@ class Proposals(NamedTuple):
     # The logarithm of the priors' density over the mixture's, at the draw and at its proposal.
     log_ratios_before: Floats
     log_ratios_after: Floats
-    squared_jumps: Floats  # in units of the spread of the mixture's largest component
+    squared_jumps: Floats  # in units of the mixture's spread
+    mixtures: list[Mixture]  # of each half of the draws
     unit_ids: None = None
 
 
@@ -49,33 +50,47 @@ class JointMoves:
         uniforms = population.uniforms(PROPOSING, normals.shape[1] + 3)
         chances = population.tuning if len(population.tuning) else _LENGTHS == ANYWHERE
         kinds = chances.cumsum()[:-1].searchsorted(uniforms[:, 0] * chances.sum())
+        halves = np.array_split(np.arange(len(normals)), 2)
+        mixtures = [_shaped_like(population.draws.at(half)) for half in halves[::-1]]
         proposed = np.empty_like(normals)
         before, after, squared_jumps = np.empty((3, len(normals)))
-        halves = np.array_split(np.arange(len(normals)), 2)
-        for half, other_half in (halves, halves[::-1]):
-            others = population.draws.at(other_half)
-            mixture = fit_mixture(others.normals)
-            mixture = looking_ahead(mixture, others.normals, others.log_likelihoods)
+        for half, mixture in zip(halves, mixtures, strict=True):
             old = normals[half]
-            new = proposed[half] = mixture.step(old, _LENGTHS[kinds[half]], uniforms[half, 1:])
-            before[half] = log_prior(old) - mixture.log_density(old)
-            after[half] = log_prior(new) - mixture.log_density(new)
+            new = mixture.step(old, _LENGTHS[kinds[half]], uniforms[half, 1:])
+            proposed[half] = new
+            before[half] = mixture.log_prior_ratio(old)
+            after[half] = mixture.log_prior_ratio(new)
             jumps = mixture.standardised(new) - mixture.standardised(old)
             squared_jumps[half] = np.minimum(squares(jumps).min(axis=0), 4 * normals.shape[1])
         ids = population.row_ids(len(normals))
-        return Proposals(proposed, ids, kinds, before, after, squared_jumps)
+        return Proposals(proposed, ids, kinds, before, after, squared_jumps, mixtures)
 
     def accept(self, population: Population, proposals: Proposals, tried: Draws) -> None:
-        before = Sample(population.draws, proposals.log_ratios_before)
-        before = before.heated(population.temperature)
-        after = Sample(tried, proposals.log_ratios_after).heated(population.temperature)
         if len(independent := np.flatnonzero(_LENGTHS[proposals.kinds] == ANYWHERE)):
-            pooled = Sample(tried.at(independent), after.log_weights[independent])
-            population.pool = population.pool.with_round(pooled, before, population.log_evidence)
-        acceptance = np.exp(np.minimum(after.log_weights - before.log_weights, 0))
+            _add_to_pool(population, proposals, tried.at(independent))
+        gains = tried.log_likelihoods - population.draws.log_likelihoods
+        log_ratios = proposals.log_ratios_after - proposals.log_ratios_before
+        acceptance = np.exp(np.minimum(log_ratios + population.temperature * gains, 0))
         is_accepted = population.uniforms(ACCEPTING, 1)[:, 0] < acceptance
         population.draws = population.draws.replaced(is_accepted, tried)
         population.tuning = _better_chances(proposals, acceptance)
+
+
+def _add_to_pool(population: Population, proposals: Proposals, independent: Draws) -> None:
+    """Add the independent proposals to the pool, as draws from the two mixtures together."""
+    temperature = population.temperature
+    first, second = proposals.mixtures
+    count = len(proposals.ids)
+    pooled = first.blended(second, count // 2 / count).weighted(independent, temperature)
+    by_mixture = [half.weighted(independent, temperature).log_weights for half in (first, second)]
+    before = Sample(population.draws, proposals.log_ratios_before).heated(temperature)
+    population.pool = population.pool.with_round(
+        pooled, np.array(by_mixture), before, population.log_evidence
+    )
+
+
+def _shaped_like(draws: Draws) -> Mixture:
+    return looking_ahead(fit_mixture(draws.normals), draws.normals, draws.log_likelihoods)
 
 
 def _better_chances(proposals: Proposals, acceptance: Floats) -> Floats:

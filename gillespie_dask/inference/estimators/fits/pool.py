@@ -32,28 +32,33 @@ class Pool(NamedTuple):
         return cls(Draws.none(size), np.zeros(0), np.zeros(0, bool))
 
     def with_round(
-        self, proposals: Sample, population: Sample | None, log_evidence: float | None
+        self, proposals: Sample, by_mixture: Floats, population: Sample, log_evidence: float
     ) -> Self:
         """Return the pool with one more round, whose samples have their log ratios as weights.
 
-        The `population` is the one from before the round, and `log_evidence` an estimate from
-        before it. Without them there is no cap.
+        The `population` and the `log_evidence` are from before the round. A mixture seems to cover
+        the draws that it was fitted to, so each of the population's ratios is under a mixture that
+        has not seen that draw. The cap goes by the same mixtures, and `by_mixture` has the
+        proposals' log ratios under each of them, along (mixture, proposal).
         """
         count = len(proposals.log_weights)
-        groups = [self.draws, proposals.draws]
-        log_weights = [self.log_weights, proposals.log_weights]
-        if population is not None and log_evidence is not None:
-            # The cap is that of Ionides, J. Comput. Graph. Stat. 17:295, 2008.
-            log_cap = log_evidence + np.log(max(count, 4)) / 2
-            log_weights[1] = np.minimum(proposals.log_weights, log_cap)
-            above = np.flatnonzero(population.log_weights > log_cap)
-            excess = -np.expm1(log_cap - population.log_weights[above])
-            groups.append(population.draws.at(above))
-            log_weights.append(np.log(excess * count / len(population.log_weights)))
-        draws = Draws.joined(groups)
-        is_new_kept = np.arange(len(draws.ids) - len(self.is_kept)) >= count
-        is_kept = np.concatenate([self.is_kept, is_new_kept])
-        return type(self)(draws, np.concatenate(log_weights), is_kept, self.proposed + count)
+        # The cap is that of Ionides, J. Comput. Graph. Stat. 17:295, 2008.
+        log_cap = log_evidence + np.log(max(count, 4)) / 2
+        log_shares = np.logaddexp.reduce(np.minimum(log_cap - by_mixture, 0), axis=0)
+        capped = proposals.log_weights + log_shares - np.log(len(by_mixture))
+        above = np.flatnonzero(population.log_weights > log_cap)
+        excess = -np.expm1(log_cap - population.log_weights[above])
+        kept = np.log(excess * count / len(population.log_weights))
+        return type(self)(
+            Draws.joined([self.draws, proposals.draws, population.draws.at(above)]),
+            np.concatenate([self.log_weights, capped, kept]),
+            np.concatenate([self.is_kept, np.arange(count + len(above)) >= count]),
+            self.proposed + count,
+        )
+
+    def is_worth(self, effective_size: float, most_kept: float) -> bool:
+        """Return True if it has this effective size, with at most this share kept."""
+        return self.kept_share <= most_kept and self.sample.effective_size >= effective_size
 
     @property
     def kept_share(self) -> float:

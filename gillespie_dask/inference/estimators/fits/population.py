@@ -34,6 +34,7 @@ _ENOUGH_FROM_PRIOR = 64
 _MOST_ROUNDS_FROM_PRIOR = 8
 # While the pools end the stages, those before the last have a quarter of the draws, or this many.
 _ENOUGH_ON_THE_WAY = 500
+_BEST_SHARE = 0.03  # of a stage's first draws, which lie above its `high_log_likelihood`
 
 
 class _Goal(NamedTuple):
@@ -45,7 +46,11 @@ class _Goal(NamedTuple):
 
 
 _EARLY_GOAL = _Goal(0.4, 0.35, 20)
-_LAST_GOAL = _Goal(0.6, 0.1, 50)
+EFFECTIVE_SHARE = 0.6  # of a chain's last draws
+_LAST_GOAL = _Goal(EFFECTIVE_SHARE, 0.1, 50)
+# A pool that cannot end a stage may still give a better evidence than the weights of the stages
+# before, whose errors add up.
+_FAIR_POOL = _Goal(0.2, 0.6, 0)
 
 
 class Unexplained(Exception):
@@ -108,6 +113,7 @@ class Population:
     correlation: float = 1.0  # of the draws with where they were at the stage's start
     noise: float = np.nan  # the deviation of the log-likelihood at the most central draw
     at_stage_start: Floats = field(default_factory=lambda: np.zeros(0))
+    high_log_likelihood: float = np.inf
     tuning: Floats = field(default_factory=lambda: np.zeros(0))  # whatever the moves have learnt
     work_limit: int = 0  # or 0 for none, as in a store of revision 1
     has_dropped: bool = False  # whether the limit has made any difference
@@ -188,7 +194,7 @@ class Population:
         proposed = self.next_rows(moves)
         tried = Draws.tried(proposed.normals, proposed.ids, estimates)
         if not self.keeps_up_with(estimates, highest_limit):
-            self._start_again()
+            self.start_again()
         elif self.phase == FROM_PRIOR:
             self._gather(tried, int(estimates.is_abandoned.sum()))
         elif self.phase == MOVING:
@@ -211,19 +217,18 @@ class Population:
         self.work_limit = min(HEADROOM * estimates.needed_work, highest_limit)
         return not self.has_dropped
 
-    def begin_at_the_end(self, pool: Pool) -> None:
-        """Skip the tempering, given a first round whose pool stands for the posterior itself."""
+    def begin_at_the_end(self, sample: Sample) -> None:
+        """Skip the tempering, given an importance sample of the posterior itself."""
         self.phase = MOVING
         self.is_updated = True
         self.temperature = 1.0
         self.stages = 1
-        self.log_evidence = pool.log_evidence
-        self.explaining = int(np.isfinite(pool.draws.log_likelihoods).sum())
-        self._resample(pool.sample, self.wanted)
-        # A poor round would only add its uneven weights to those of the better ones to come.
-        if pool.sample.effective_size >= _LAST_GOAL.effective_share * self.wanted / 3:
-            self.pool = pool
-            self._end_stage_if_done()
+        self.log_evidence = sample.log_mean_weight
+        self.explaining = sample.draws.explaining
+        self._resample(sample, self.wanted)
+        if sample.effective_size >= EFFECTIVE_SHARE * self.wanted:
+            self.correlation = 0.0
+            self.phase = MEASURING_NOISE
 
     def row_ids(self, count: int) -> Ints:
         """Return IDs for this round's rows, which no other chain or round has."""
@@ -248,7 +253,7 @@ class Population:
         central = (gaps**2).sum(axis=1).argmin()
         return Asked(normals[[central] * NOISE_ROWS], self.row_ids(NOISE_ROWS))
 
-    def _start_again(self) -> None:
+    def start_again(self) -> None:
         """Go back to the priors, keeping the limit. The rounds count on, for new random numbers."""
         new = Population.new(self.number, self.key, self.wanted, self.draws.normals.shape[1])
         vars(self).update(vars(new), round=self.round, work_limit=self.work_limit)
@@ -273,14 +278,16 @@ class Population:
         goal = _LAST_GOAL if self.temperature == 1 else _EARLY_GOAL
         normals = self.draws.normals
         pool = self.pool
-        is_pooled = (
-            pool.kept_share <= goal.correlation
-            and pool.sample.effective_size >= goal.effective_share * len(normals)
-        )
+        is_pooled = pool.is_worth(goal.effective_share * len(normals), goal.correlation)
         if is_pooled:
             self.correlation = pool.kept_share
             self.log_evidence = pool.log_evidence
             sample = pool.sample
+            if self._is_behind(sample):
+                if self.moves < goal.most_moves:
+                    self._resample(sample, len(normals))
+                    return
+                self.correlation = 1.0  # it has not settled, which the verdict must say
         else:
             self.correlation = largest_correlation(self.at_stage_start, normals)
             # Where few draws move, a correlation is low only by chance.
@@ -288,6 +295,8 @@ class Population:
             if max(self.correlation, unmoved) > goal.correlation and self.moves < goal.most_moves:
                 return
             sample = Sample.equally_weighted(self.draws)
+            if pool.is_worth(_FAIR_POOL.effective_share * len(normals), _FAIR_POOL.correlation):
+                self.log_evidence = pool.log_evidence
         if self.temperature < 1:
             self._begin_stage(sample, is_pooled)
         else:
@@ -296,13 +305,20 @@ class Population:
                 raise Unexplained
             self.phase = MEASURING_NOISE
 
+    def _is_behind(self, sample: Sample) -> bool:
+        """Return True if a new sample has far more weight on high likelihoods than the draws had.
+
+        The draws had then not reached all of their posterior, and the sample may not have either.
+        """
+        error = np.sqrt(_BEST_SHARE / (len(self.draws.ids) / 4))  # a quarter of them are effective
+        return bool(sample.share_above(self.high_log_likelihood) > _BEST_SHARE + 3 * error)
+
     def _begin_stage(self, sample: Sample, is_pooled: bool) -> None:
         """Raise the temperature, and resample the draws from a sample of the old one."""
         room = 1 - self.temperature
         rise = sample.greatest_rise(room)
         heated = sample.heated(rise)
-        self.log_evidence += np.logaddexp.reduce(heated.log_weights)
-        self.log_evidence -= np.logaddexp.reduce(sample.log_weights)
+        self.log_evidence += heated.log_mean_weight - sample.log_mean_weight
         self.temperature = 1.0 if rise == room else self.temperature + rise
         count = self.wanted
         if is_pooled and self.temperature < 1:
@@ -315,6 +331,7 @@ class Population:
         """Take so many draws from the sample, and empty the pool."""
         self.draws = sample.resampled(count, self.uniforms(_RESAMPLING, 1, 1).item())
         self.at_stage_start = self.draws.normals
+        self.high_log_likelihood = float(np.quantile(self.draws.log_likelihoods, 1 - _BEST_SHARE))
         self.pool = Pool.empty(self.draws.normals.shape[1])
 
 

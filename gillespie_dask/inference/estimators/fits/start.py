@@ -33,7 +33,7 @@ class Start(NamedTuple):
     The draws only shape the first proposals (see updates.py), so no result rests on them.
     """
 
-    normals: Floats  # (draw, fitted number)
+    normals: Floats  # (draw, fitted number), in the order of rising likelihood
     log_evidence: float
     log_likelihood_per_value: float  # of its data, on average over its draws
     added_values: int  # how many more the new data has, or 0 if that is unknown
@@ -82,6 +82,7 @@ def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]
             f"fit, or select more"
         )
     places = places[:: -(-len(places) // _MOST_DRAWS)]
+    places = places[log_likelihoods.to_numpy().ravel()[places].argsort(kind="stable")]
     values = [draws[places] for draws in values]
     within = np.random.default_rng(0).random(np.hstack(values).shape)  # which only counts need
     normals = fitted_normals(priors, values, within)

@@ -18,16 +18,23 @@ from gillespie_dask.inference.estimators.fits.mixtures import (
     ANYWHERE,
     Mixture,
     fit_mixture,
-    log_prior,
+    looking_ahead,
 )
-from gillespie_dask.inference.estimators.fits.pool import Pool
-from gillespie_dask.inference.estimators.fits.population import PROPOSING, Population
+from gillespie_dask.inference.estimators.fits.population import (
+    EFFECTIVE_SHARE,
+    PROPOSING,
+    Population,
+)
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.start import Start
 from gillespie_dask.inference.estimators.protocol import Evaluate
 
 _SHARE_FROM_PRIOR = 0.03  # which keeps any weight bounded, and finds a broad mode that is new
+# A proposal's efficiency is the share of an effective draw that it gives. Below the least, the
+# sampler's own moves take over, which follow the new posterior.
+_HOPED_EFFICIENCY = 0.85
+_LEAST_EFFICIENCY = 0.2
 # To go on from it, the sample must be worth this share of the draws, and so many for each number.
 _LEAST_EFFECTIVE_SHARE = 0.05
 _LEAST_FOR_A_NUMBER = 3
@@ -39,10 +46,11 @@ _USUAL_CHANGE = 5.0
 def update(
     spec: FitSpec, start: Start, populations: Sequence[Population], evaluate: Evaluate
 ) -> None:
-    """Give each new population a round of proposals. Those that they do not suit stay new."""
+    """Take each new population to the posterior, or else leave it to begin from the priors."""
     size = start.normals.shape[1]
     start = start._replace(log_evidence=start.log_evidence + math.log(spec.share_that_runs()))
-    earlier = fit_mixture(start.normals)
+    ranks = np.arange(len(start.normals), dtype=float)
+    earlier = looking_ahead(fit_mixture(start.normals), start.normals, ranks)
     priors = Mixture(np.ones(1), np.zeros((1, size)), np.eye(size)[None])
     mixture = earlier.blended(priors, _SHARE_FROM_PRIOR)
     work = spec.likelihood.work
@@ -51,46 +59,63 @@ def update(
         limit = scouts.first_limit(spec, evaluate)
 
     for population in populations:
-        count = population.wanted
+        population.work_limit = limit
+        sample = _importance_sample(spec, mixture, population, evaluate)
+        if _is_within_reach(sample) and not _is_surprise(start, sample):
+            population.abandoned = start.abandoned
+            population.begin_at_the_end(sample)
+        else:
+            population.start_again()
+
+
+def _importance_sample(
+    spec: FitSpec, mixture: Mixture, population: Population, evaluate: Evaluate
+) -> Sample:
+    """Return proposals from the mixture, with their log ratios as weights (see pool.py).
+
+    Each round asks for as many as seem to be lacking, until they are enough or prove poor.
+    """
+    size = mixture.centres.shape[1]
+    goal = EFFECTIVE_SHARE * population.wanted
+    tried = Draws.none(size)
+    count = min(math.ceil(goal / _HOPED_EFFICIENCY), population.wanted)
+    while True:
         uniforms = population.uniforms(PROPOSING, size + 2, count)
         normals = mixture.step(np.zeros((count, size)), np.full(count, ANYWHERE), uniforms)
-        values = fitted_values(spec.priors, normals)
         ids = population.row_ids(count)
-        population.work_limit = limit
-        while True:
-            rows = spec.rows(values, ids, population.work_limit)
-            estimates = spec.estimates(evaluate(spec.likelihood, rows, "likelihoods; updating"))
-            if population.keeps_up_with(estimates, work.highest_limit):
-                break
-            population.has_dropped = False
-
-        log_densities = mixture.log_density(normals)
-        tried = Draws.tried(normals, ids, estimates)
-        sample = Sample(tried, log_prior(normals) - log_densities).heated(1.0)
-        pool = Pool.empty(size).with_round(sample, None, None)
-        if _is_within_reach(pool) and not _is_surprise(start, pool):
-            is_like_earlier = earlier.log_density(normals) > log_densities
-            is_cut = estimates.is_cut_by(population.work_limit)
-            population.near_limit = float((is_cut & is_like_earlier).mean())
-            population.abandoned = start.abandoned
-            population.begin_at_the_end(pool)
-        else:
-            population.has_dropped = False
+        rows = spec.rows(fitted_values(spec.priors, normals), ids, population.work_limit)
+        estimates = spec.estimates(evaluate(spec.likelihood, rows, "likelihoods; updating"))
         population.round += 1
+        if not population.keeps_up_with(estimates, spec.likelihood.work.highest_limit):
+            population.start_again()
+            tried = Draws.none(size)
+            continue
+        if not len(tried.ids):
+            # Those that are there to stand for the priors say nothing of the posterior's edge.
+            is_far_out = mixture.log_prior_ratio(normals) > np.log(0.5 / _SHARE_FROM_PRIOR)
+            is_cut = estimates.is_cut_by(population.work_limit)
+            population.near_limit = float((is_cut & ~is_far_out).mean())
+        tried = Draws.joined([tried, Draws.tried(normals, ids, estimates)])
+        sample = mixture.weighted(tried, 1.0)
+        effective = sample.effective_size if tried.explaining else 0.0
+        efficiency = effective / len(tried.ids)
+        if effective >= goal or efficiency < _LEAST_EFFICIENCY:
+            return sample
+        count = min(math.ceil((goal - effective) / efficiency + goal / 10), population.wanted)
 
 
-def _is_within_reach(pool: Pool) -> bool:
+def _is_within_reach(sample: Sample) -> bool:
     """Return True if enough of the proposals lie in the new posterior to go on from."""
-    size = pool.draws.normals.shape[1]
-    least = max(_LEAST_EFFECTIVE_SHARE * pool.proposed, _LEAST_FOR_A_NUMBER * (size + 1))
-    return pool.kept_share < 1 and pool.sample.effective_size >= least
+    count, size = sample.draws.normals.shape
+    least = max(_LEAST_EFFECTIVE_SHARE * count, _LEAST_FOR_A_NUMBER * (size + 1))
+    return bool(sample.draws.explaining) and sample.effective_size >= least
 
 
-def _is_surprise(start: Start, pool: Pool) -> bool:
+def _is_surprise(start: Start, sample: Sample) -> bool:
     """Return True if the evidence has changed by far more, or less, than the added values explain.
 
     Values far from the earlier draws may then explain the data better.
     """
     expected = start.added_values * start.log_likelihood_per_value
     allowed = _USUAL_CHANGE + math.sqrt(abs(start.added_values)) + abs(expected) / 2
-    return abs(pool.log_evidence - start.log_evidence - expected) > allowed
+    return abs(sample.log_mean_weight - start.log_evidence - expected) > allowed
