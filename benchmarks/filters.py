@@ -1,11 +1,10 @@
-"""The accuracy and the speed of filters and fits: `python -m benchmarks.filters PART`.
+"""The accuracy and the speed of filters: `python -m benchmarks.filters PART`.
 
 A filter's time is CPU time on one core, warm, and a ratio's two sides come from one run. A peer is
 used if it is installed. Every part reads `flu/` or `measles/` in GILLESPIE_DASK_DATA.
 """
 
 import argparse
-import time
 from functools import partial
 
 import numpy as np
@@ -91,20 +90,10 @@ def _show(label: str, ours: float, scale: float, name: str, seconds: float, valu
     row(label, name, f"{scale * seconds:.4g}", f"{seconds / ours:.1f}", f"{value:.2f}")
 
 
-def posterior(size: int = 1000) -> None:
-    """The wall time, on two cores, of two chains of SIZE draws from all 14 counts."""
-    priors = {"beta": "uniform(1, 4)", "gamma": "uniform(0.1, 1)", "rho": "uniform(0.5, 1)"}
-    filters = filters_of("flu", DATA, particles=200)
-    filters.log_likelihood()
-    start = time.monotonic()
-    found = gd.Fit(filters, priors, draws=size).run(workers=2)
-    print(f"{time.monotonic() - start:.0f} s, in {found.rounds.values} rounds\n{found.gillespie}")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parts = parser.add_subparsers(required=True)
-    for part in (likelihoods, flu, london, posterior):
+    for part in (likelihoods, flu, london):
         own = parts.add_parser(part.__name__, help=part.__doc__)
         own.add_argument("--size", type=int, default=argparse.SUPPRESS)
         own.set_defaults(part=part)

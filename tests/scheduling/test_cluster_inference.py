@@ -9,7 +9,7 @@ from store_checks import assert_identical
 import gillespie_dask as gd
 
 
-def test_a_surface_and_a_fit_equal_those_of_one_thread(cluster, examples, tmp_path):
+def test_a_surface_a_fit_and_an_update_equal_those_of_one_thread(cluster, examples, tmp_path):
     for worker in [cluster.worker(), cluster.worker()]:
         cluster.joined(worker)
     arguments = gd.load(examples / "school/flu.yaml"), examples / "school/early.csv"
@@ -21,6 +21,10 @@ def test_a_surface_and_a_fit_equal_those_of_one_thread(cluster, examples, tmp_pa
     fit = gd.Fit(filters, {"beta": "uniform(1.5, 2.5)"}, draws=30)
     stored = fit.run(tmp_path / "fit.zarr", client=cluster.address)
     assert_identical(stored, fit.run(workers=1))
+    update = gd.Fit(filters, {"beta": "uniform(1.5, 2.5)"}, draws=30, start=stored)
+    updated = update.run(tmp_path / "update.zarr", client=cluster.address)
+    assert updated.updated.any()
+    assert_identical(updated, update.run(workers=1))
 
 
 @pytest.mark.slow

@@ -38,3 +38,15 @@ def test_a_profile_that_is_killed_at_any_moment_resumes_to_the_same_numbers(exam
             stages += gd.status(store).stages
         assert_identical(killed_fit.school_profile(examples).run(store, workers=1), clean)
     assert all(phase in " ".join(stages) for phase in ("cooling", "settling", "done"))
+
+
+@pytest.mark.slow
+def test_an_update_that_is_killed_at_any_moment_resumes_to_the_same_draws(examples, tmp_path):
+    command = [sys.executable, killed_fit.__file__, examples, tmp_path, "update"]
+    subprocess.run(command, check=True, timeout=DEADLINE_SECONDS)
+    clean, update = gd.open(tmp_path / "clean"), killed_fit.school_update(examples)
+    assert clean.updated.any()
+    stores = [*tmp_path.glob("*.zarr")]
+    assert len(stores) > 3
+    for store in stores:
+        assert_identical(update.run(store, workers=1), clean)
