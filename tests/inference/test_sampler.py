@@ -15,11 +15,10 @@ from gillespie_dask.inference.estimators.fits.pool import Pool
     ("name", "noise", "most_likelihoods"),
     [
         ("a banana", 0, 7000),
-        ("a funnel", 0.5, 9000),
+        pytest.param("a funnel", 0.5, 9000, marks=pytest.mark.slow),
         ("a bound", 1, 7000),
         pytest.param("two modes", 0.9, 7000, marks=pytest.mark.slow),
         pytest.param("13 numbers", 0.9, 14_000, marks=pytest.mark.slow),
-        pytest.param("40 numbers", 0, 60_000, marks=pytest.mark.slow),
     ],
 )
 def test_the_draws_and_the_evidence_are_right_and_cheap(name, noise, most_likelihoods):

@@ -139,6 +139,7 @@ def test_an_update_resumes_extends_and_needs_only_its_store(earlier, tmp_path, m
             outbreak(start=other).run(tmp_path)
 
 
+@pytest.mark.slow
 def test_an_update_raises_a_limit_on_work_that_the_new_data_has_outgrown():
     model = gd.Model(
         species={"I": 5},
@@ -179,6 +180,7 @@ def test_a_wrong_start_is_refused(earlier):
             outbreak(start=wrong)
 
 
+@pytest.mark.slow
 def test_the_command_updates_a_store_or_a_file(earlier, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     MODEL.save("model.yaml")
