@@ -6,7 +6,7 @@ A loop over a column goes by whole vectors, and what it leaves beyond the last l
 from gillespie_dask.jit.units import inline
 from gillespie_dask.jit.vectors import WIDTH, Columns
 
-MOST_LANES = 128
+MOST_LANES = 256
 FEWEST_LANES = 4  # that are worth drawing in vectors
 # Where each column starts, in one array of CELLS numbers.
 # fmt: off

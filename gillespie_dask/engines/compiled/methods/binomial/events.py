@@ -86,11 +86,13 @@ def assign(
     is_unchanged = sheet.spans[slot] == ALIKE and bits_of(values[target]) == bits_of(value)
     differences = 0
     if stride:
+        differences = bits_of(source[start + (crowd.count - 1) * stride]) ^ bits_of(value)
+    if stride and not differences:
         for n in range(crowd.count):
-            of_lane = source[start + n * stride]
-            differences |= bits_of(of_lane) ^ bits_of(value)
-            values[target + n] = of_lane
+            differences |= bits_of(source[start + n * stride]) ^ bits_of(value)
     if differences:
+        for n in range(crowd.count):
+            values[target + n] = source[start + n * stride]
         _set_varied(crowd, slot)
     else:
         set_alike(sheet, slot, value)

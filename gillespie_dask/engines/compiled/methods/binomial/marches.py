@@ -116,7 +116,9 @@ def _move_on(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
         there = position_of(grid, end)
         if there - here <= SLIVER * (abs(end) * grid.per_unit + abs(there)):
             there = here
-    if active:
+    if active == crowd.count:
+        fill_column(crowd.cells, LAST_ACTIVE, end, crowd.count)
+    elif active:
         _note_activity(crowd, end)
     if active and there > here:
         fill_column(crowd.cells, LENGTH, (there - here) * grid.dt, crowd.count)

@@ -71,13 +71,13 @@ def _draw_normal_sizes(crowd: Crowd, count: int) -> None:
     rejected = crowd.march.rejected
     lanes = crowd.rough.unsure
     while count:
+        for place in range(count):
+            cells[_SIZE + lanes[place]] = draw_exponential(streams[lanes[place]].words)
         left = 0
         for place in range(count):
             n = lanes[place]
-            words = streams[n].words
-            size = cells[_SIZE + n] = draw_exponential(words)
             rejected[left] = n
-            left += not accepts_normal(size, draw_exponential(words))
+            left += not accepts_normal(cells[_SIZE + n], draw_exponential(streams[n].words))
         lanes = rejected
         count = left
 
@@ -89,13 +89,17 @@ def _try_gammas(crowd: Crowd, count: int, target: int) -> int:
     cells = crowd.cells
     values = crowd.sheet.values
     lanes = crowd.rough.unsure
+    for place in range(count):
+        n = lanes[place]
+        cells[_SIZE + n] = math.copysign(cells[_SIZE + n], draw_uniform(streams[n].words) - 0.5)
     left = 0
     for place in range(count):
         n = lanes[place]
-        words = streams[n].words
-        t = cells[_SPREAD + n] * math.copysign(cells[_SIZE + n], draw_uniform(words) - 0.5)
+        centre = cells[_CENTRE + n]
+        t = cells[_SPREAD + n] * cells[_SIZE + n]
         root = 1.0 + t
-        values[target + n] = cells[_CENTRE + n] * (root * root * root)
-        lanes[left] = n
-        left += not (root > 0.0 and accepts_gamma(cells[_CENTRE + n], t, draw_exponential(words)))
+        values[target + n] = centre * (root * root * root)
+        if not (root > 0.0 and accepts_gamma(centre, t, draw_exponential(streams[n].words))):
+            lanes[left] = n
+            left += 1
     return left

@@ -47,8 +47,9 @@ from gillespie_dask.jit.units import export, inline, jit
 
 NONE_FIRE = -1
 UNIFORM_BITS = 31
-_RARE_MEAN = 0.4  # up to this average, it pays to gather the lanes that may fire
-_CHEAP_MEAN = 20.0  # up to this one, a search costs less than the expansion
+# Lanes that may fire are gathered, if at each place in the vectors they are at most this share.
+_MOST_GATHERED = 0.8
+_CHEAP_MEAN = 17.0  # up to this average, a search costs less than the expansion
 _MOST_MEAN = 40.0  # for a search
 _MOST_SHARE = 0.9  # for the expansion; nearer to 1, the variance loses its digits
 # The next two are over three times the largest errors that were found.
@@ -78,21 +79,23 @@ def draw_column(crowd: Crowd, turn: int, counts_start: int) -> int:
     near = rough.cells
     uniforms = rough.uniforms
     count = crowd.count
-    reach = greatest = total = filled(0.0)
+    tally = greatest = total = filled(0.0)
     for first in range(0, count, WIDTH):
         mean = read(near, MEAN + first)
         uniform = read(uniforms, first) * 2.0**-UNIFORM_BITS
         write(near, UNIFORM + first, uniform)
-        reach = greater(reach, uniform + mean)
+        # P(0) is at least 1 less the mean, so only these lanes may fire.
+        tally = singles.tally_negative(tally, (1.0 - _SEARCH_ERROR) - (uniform + mean))
         greatest = greater(greatest, mean)
         total = total + mean
-    if not any_of(reach > 1.0 - _SEARCH_ERROR):  # P(0) is at least 1 less the mean
+    may_fire = singles.bits_of(tally)
+    if not any_of(may_fire > 0.0):
         return NONE_FIRE
     vectors = (count + WIDTH - 1) // WIDTH
     if any_of((greatest > _MOST_MEAN) | (total > _CHEAP_MEAN * vectors)):
         fill_excesses(crowd, turn, counts_start)
         _expand_all(crowd)
-    elif any_of(total > _RARE_MEAN * vectors):
+    elif any_of(may_fire > _MOST_GATHERED * vectors):
         _search_all(rough, count)
         _keep_found(crowd)
         return _list_unsure(rough, count)
