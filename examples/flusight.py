@@ -24,7 +24,7 @@ SATURDAYS = np.array(["2023-12-23", "2023-12-30"], "datetime64[D]")
 WEEK = np.timedelta64(7, "D")
 
 
-def main(folder, location="25", population=7_000_000, particles=100, **size):
+def main(folder, location="25", population=7_000_000, particles=200, **size):
     def admissions(file):
         where = {"location": location, "date": {"from": "2023-10-07"}}
         path = Path(folder, file)
