@@ -56,7 +56,8 @@ def room(request, monkeypatch):
         monkeypatch.setattr(queues, "_MOST_FORESEEN", 1)
         monkeypatch.setattr(pending_entries, "_LEAST_BLOCK_CELLS", 1)
     if request.param == "alone":
-        monkeypatch.setattr(direct, "_MOST_PENDING_SIDE_BY_SIDE", 30)
+        monkeypatch.setattr(direct, "_MOST_PENDING_IN_ALL_LANES", 20)
+        monkeypatch.setattr(direct, "_MOST_PENDING_SIDE_BY_SIDE", 50)
 
 
 @pytest.mark.usefixtures("room")

@@ -100,7 +100,7 @@ class QueueMemory:
         capacity = int(rows.capacity[queues].max())
         members = int(rows.members_capacity[queues].max())
         if needed > capacity:
-            ample = max(_GROWTH * size, 2 * needed, self._foreseen(counts))
+            ample = max(_GROWTH * size, 2 * needed, self.entries_foreseen(counts))
             capacity = self._capacity_for(needed, ample, len(queues))
             members = max(members, 4 * capacity)
         else:
@@ -126,7 +126,7 @@ class QueueMemory:
             return 0
         return int(sum(counts[rows_of(tables.pools).species].tolist()))
 
-    def _foreseen(self, counts: Ints) -> int:
+    def entries_foreseen(self, counts: Ints) -> int:
         """Return the room to make beforehand, since everyone may come to stay in a species."""
         if self._tables.in_steps or not self._tables.stay_pool_count:
             return 0

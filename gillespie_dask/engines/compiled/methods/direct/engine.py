@@ -32,6 +32,7 @@ from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.engines.step_size import step_size
 from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.jit.units import Call, load_generated
+from gillespie_dask.jit.vectors import WIDTH
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import RUNNING, Log, Results, reset
 from gillespie_dask.problem.state.states import Bank
@@ -42,6 +43,8 @@ from gillespie_dask.typedefs import Checkpoint
 _LARGEST_TIME_IN_LANES = 5e279
 # A step in a lane waits for the last one's work on its queue, so it takes several paths to gain.
 _FEWEST_WITH_QUEUES = 4
+# Longer queues than this would push each other out of the cache, so only one vector is used.
+_MOST_PENDING_IN_ALL_LANES = 2**14
 # Once a path has more than this pending, one path is taken at a time, which saves memory.
 _MOST_PENDING_SIDE_BY_SIDE = 2**16
 
@@ -206,11 +209,17 @@ class _Stepper(CompiledStepper):
         for row in rows:
             self._undo(row, out)
         launch.next_row = min(rows)
-        fault = launch.fault_index, launch.fault_counts
-        if self._lane_queues.entries_needed(*fault) > _MOST_PENDING_SIDE_BY_SIDE:
+        queues = self._lane_queues
+        size = launch.fault_index
+        counts = launch.fault_counts
+        needed = queues.entries_needed(size, counts)
+        if max(needed, queues.entries_foreseen(counts)) > _MOST_PENDING_IN_ALL_LANES:
+            first.width = min(first.width, WIDTH)
+            second.width = 0
+        if needed > _MOST_PENDING_SIDE_BY_SIDE:
             first.width = 1
             second.width = 0
-        return self._lane_queues.grow(*fault, range(first.width + second.width))
+        return queues.grow(size, counts, range(first.width + second.width))
 
     def _new_lanes(self, steps: LaneCode, checkpoint: Checkpoint) -> Lanes:
         engine = self._engine
