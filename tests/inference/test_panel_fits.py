@@ -125,3 +125,14 @@ def test_units_that_most_values_cannot_explain_are_mended_one_by_one():
     assert abs(posterior.log_evidence.item() - 12 * np.log(np.log(4 / 3) / 3)) < 1.5
     with pytest.raises(SimulationError, match="could explain the data"):
         gd.Fit(filters, {"top": "uniform(1, 2.9)"}, draws=50, seed=3).run()
+
+
+@pytest.mark.slow
+def test_a_fit_with_a_hyperparameter_is_updated_to_the_exact_posterior():
+    def fit(data, **options):
+        filters = gd.Filter(MODEL, data, particles=20)
+        return gd.Fit(filters, cells.PRIORS, draws=200, seed=4, **options).run()
+
+    posterior = fit(DATA, start=fit(DATA[DATA.time < 5]))
+    assert worst_error(posterior, cells.exact_posterior(DATA)[1], effective=250) < 4.5
+    assert posterior.gillespie.states().sizes["replicate"] == 400

@@ -132,11 +132,13 @@ def _holds_draws(value: Any, network: Network) -> bool:
     return hasattr(value, "dims") and _draw_dims(value, network) is not None
 
 
-def by_fitted_name(posterior: "xr.Dataset") -> dict[str, "xr.DataArray"]:
+def by_fitted_name(
+    posterior: "xr.Dataset", *, with_hyper: bool = False
+) -> dict[str, "xr.DataArray"]:
     """Return a posterior's variables under the names that were fitted.
 
     A fitted name that cannot be a variable's was altered to become one. Hyperparameters are left
-    out, since no model has them.
+    out unless `with_hyper`, since no model has them.
     """
 
     def letters(name: str) -> str:
@@ -148,7 +150,7 @@ def by_fitted_name(posterior: "xr.Dataset") -> dict[str, "xr.DataArray"]:
     return {
         key if key in priors else altered.get(letters(key), key): array
         for key, array in arrays.items()
-        if HYPER not in array.attrs
+        if with_hyper or HYPER not in array.attrs
     }
 
 

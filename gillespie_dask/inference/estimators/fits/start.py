@@ -72,7 +72,7 @@ def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]
     for name in ("log_likelihood", "log_evidence"):
         if name not in posterior.variables:
             raise InputError(f"the posterior has lost its {name}; give it whole, {_AFRESH}")
-    by_name = by_fitted_name(posterior)
+    by_name = by_fitted_name(posterior, with_hyper=True)
     log_likelihoods = posterior["log_likelihood"]
     values = [_draws_of(by_name, prior, log_likelihoods) for prior in priors]
     places = np.flatnonzero(np.isfinite(np.hstack(values)).all(axis=1))

@@ -146,6 +146,10 @@ def _count_departures(crowd: Crowd, place: int, species: int, has_exposures: boo
             departed[cell] = departed[cell] + select(is_hasty, gone, 0.0)
             cell = first + SUM_OF_EXPOSURES * width + n
             departed[cell] = departed[cell] + select(is_hasty, gone * cells[EXPOSURE + n], 0.0)
+    # The last vector may reach past the lanes in use, and a later path must not find sums there.
+    for n in range(count, -(-count // WIDTH) * WIDTH):
+        for kind in range(DEPARTURE_SUMS):
+            crowd.sheet.departed[first + kind * width + n] = 0.0
 
 
 @inline
