@@ -140,7 +140,7 @@ def fits(size: int = 100) -> None:
     _fits([10, round((10 * size) ** 0.5), size], shares_loss=False)
 
 
-def shared(size: int = 100) -> None:
+def shared(size: int = 32) -> None:
     """The same with 10 and SIZE cells, and a rate of loss that all of them read."""
     _fits([10, size], shares_loss=True)
 
