@@ -1,7 +1,7 @@
 """Draws together with their likelihoods, equally weighted or not."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,7 +65,8 @@ class Draws(NamedTuple):
 
     def at(self, places: Ints) -> Self:
         """Return the draws at these places."""
-        return self._make(field[places] for field in self)
+        fields: tuple[Any, ...] = self
+        return type(self)(*(field[places] for field in fields))
 
     def replaced(self, is_replaced: NDArray[np.bool_], others: Self) -> Self:
         """Return these draws, with the `others` in some of their places."""
@@ -88,7 +89,7 @@ class Sample(NamedTuple):
         """How many independent draws it is worth. Copies of a draw count as one heavier draw."""
         weights = np.exp(self.log_weights - self.log_weights.max())
         copy_of = np.unique(self.draws.ids, return_inverse=True)[1]
-        return effective_size(np.bincount(copy_of, weights))
+        return effective_size(np.bincount(copy_of, weights).astype(float))
 
     @property
     def log_mean_weight(self) -> float:

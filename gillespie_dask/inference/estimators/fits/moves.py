@@ -100,7 +100,7 @@ def _better_chances(proposals: Proposals, acceptance: Floats) -> Floats:
     """
     tried = np.bincount(proposals.kinds, minlength=len(_LENGTHS))
     if tried[0] and acceptance[proposals.kinds == 0].mean() >= _GOOD_ACCEPTANCE:
-        return (_LENGTHS == ANYWHERE).astype(float)
+        return np.where(_LENGTHS == ANYWHERE, 1.0, 0.0)
     moved = np.bincount(proposals.kinds, acceptance * proposals.squared_jumps, len(_LENGTHS))
     gains = moved / np.maximum(tried, 1) + 1e-9 / np.minimum(_LENGTHS, 1)
     gains[tried == 0] = gains.max() if tried[0] == tried.sum() else 0

@@ -55,9 +55,8 @@ class Start(NamedTuple):
 
     def is_same(self, other: Self) -> bool:
         """Return True if both come from the same draws, but for the last bits of a float."""
-        return self.normals.shape == other.normals.shape and all(
-            np.allclose(ours, theirs, 1e-9, 1e-9) for ours, theirs in zip(self, other, strict=True)
-        )
+        ours, theirs = (np.append(start.normals, start[1:]) for start in (self, other))
+        return ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-9, 1e-9)
 
 
 def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]) -> Start:
