@@ -9,9 +9,10 @@ import xarray as xr
 from scipy import integrate, stats
 
 import gillespie_dask as gd
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import InputError, StoreError
+from gillespie_dask.inference.estimators.fits import fit as fit_module
 from gillespie_dask.inference.estimators.fits.edges import held_back
-from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
+from gillespie_dask.inference.estimators.fits.prior_texts import read_as_written, read_priors
 from gillespie_dask.inference.estimators.fits.priors import (
     fitted_normals,
     fitted_values,
@@ -208,6 +209,19 @@ def test_a_normal_prior_on_a_rate_gives_the_posterior_and_the_evidence_of_its_po
     assert_exact(posterior, "rate", rate, prior * rate * np.exp(-2 * rate))
 
 
+def test_a_store_keeps_the_priors_that_it_was_begun_with(tmp_path, monkeypatch):
+    """Release 0.2.0 cut none, so the negative part of a count's prior stood for 0."""
+    priors = {"A": "normal(0, 1)"}
+    filters = gd.Filter(SEEN, pd.DataFrame({"time": [1], "y": [0]}), particles=1, seed=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(fit_module, "read_priors", read_as_written)
+        gd.Fit(filters, priors, draws=100, chains=1).run(tmp_path, workers=1)
+    posterior = gd.Fit(filters, priors, draws=100, chains=2).run(tmp_path, workers=1)
+    assert posterior["A"].attrs["prior"] == "normal(0, 1)"
+    with pytest.raises(StoreError, match="priors"):
+        gd.Fit(filters, {"A": "normal(0, 2)"}, draws=100).run(tmp_path)
+
+
 def test_draws_that_break_a_joint_limit_are_left_out_of_the_priors():
     model = gd.Model(
         axes={"age": ["young", "old"]},
@@ -227,6 +241,30 @@ def test_draws_that_break_a_joint_limit_are_left_out_of_the_priors():
     assert_exact(posterior, next(iter(posterior.data_vars)), share, (1 - share**2) / 2 / (3 / 8))
     with pytest.raises(InputError, match="in 100.0% of their draws"):
         gd.Fit([filters, FILTER], {"share": "uniform(0.6, 1)", "rate": "beta(1, 1)"})
+
+
+def test_a_formula_that_is_replaced_limits_nothing():
+    model = gd.Model(
+        axes={"age": ["young", "old"]},
+        species={"A[age]": 1, "B[age]": "round(10 - A[age] - a - b)"},
+        parameters={"a": 1, "b": 0, "mean": "a - b"},
+        observations={"y": "poisson(mean * sum(A) * sum(B))"},
+    )
+
+    def can_run(values, **options):
+        filters = gd.Filter(model, pd.DataFrame({"time": [2], "y": [0]}), **options)
+        likelihood = gd.Fit(filters, {"a": "uniform(0, 1)"})._spec.likelihood
+        return likelihood.can_run({name: np.full((1, 1), values[name]) for name in values}).item()
+
+    assert not can_run({"a": 1, "b": 2})
+    assert can_run({"a": 1, "b": 2}, parameters={"mean": 1})
+    assert not can_run({"A[old]": 20})
+    assert can_run({"A[old]": 20}, initial={"B": 5})
+    assert can_run({"A[old]": 20}, initial={"B[old]": 5})
+    assert can_run({"A[old]": 20, "B[old]": 5})
+    assert not can_run({"A[old]": 20}, initial={"B[young]": 5})
+    states = gd.Ensemble(model, times=[1], replicates=1).run().gillespie.states()
+    assert can_run({"a": 20, "b": 2}, start=states)
 
 
 @pytest.mark.parametrize(

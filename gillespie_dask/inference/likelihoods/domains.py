@@ -115,7 +115,8 @@ class _Bounds:
     def __init__(self, network: Network, demands: "Demands", presumed: bool) -> None:
         self._network = network
         self._limits: dict[str, Floats] = {}  # (low or high, element), by the array's name
-        for formula, domain, is_presumed in demands.followed():
+        counts = [Demand(count, NOT_NEGATIVE) for count in demands.initial_counts().values()]
+        for formula, domain, is_presumed in demands.followed(counts):
             if isinstance(formula, Name) and (presumed or not is_presumed):
                 array, places = self._elements(formula)
                 lows, highs = self._limits_of(array)
@@ -157,19 +158,27 @@ class _Bounds:
 
 
 class Demands:
-    """Follows what a network demands of its formulas back to the names that are `tried`."""
+    """Follows what a network demands of its formulas back to the names that are `tried`.
 
-    def __init__(self, network: Network, tried: Collection[str]) -> None:
+    The model's formula for such a name does not count, nor does that for one which is `given`.
+    """
+
+    def __init__(
+        self, network: Network, tried: Collection[str], given: Collection[str] = ()
+    ) -> None:
         self._network = network
         self._formulas = {**network.parameters, **network.definitions}
-        self._whole = set(tried)  # the others are elements, beside which a formula still counts
+        self._replaced = {*tried, *given}  # beside a mere element, a formula still counts
         self._arrays = {(network.axes.find(name) or (name,))[0] for name in tried}
         self._reads_tried: dict[str, bool] = {}
         self._is_signed: dict[str, bool] = {}
 
-    def followed(self) -> Iterator[Demand]:
-        """Yield each demand on a formula that reads a tried name, and all that follow from it."""
-        waiting = list(self._first())
+    def followed(self, further: Iterable[Demand] = ()) -> Iterator[Demand]:
+        """Yield each demand on a formula that reads a tried name, and all that follow from it.
+
+        They are the demands of a path once it has begun, and any `further` ones.
+        """
+        waiting = [*further, *self._first()]
         seen = set()
         while waiting:
             demand = waiting.pop()
@@ -181,10 +190,10 @@ class Demands:
                 yield demand
                 waiting += self._following(demand)
 
-    def initial_counts(self) -> list[Expr]:
-        """Return the formulas of initial counts that read a tried name."""
-        formulas = (part for name in self._network.species for part in self._count_of(name))
-        return [formula for formula in formulas if self.reads_tried(formula)]
+    def initial_counts(self) -> dict[str, Expr]:
+        """Return the formulas of initial counts that read a tried name, by family of species."""
+        pairs = ((name, part) for name in self._network.species for part in self._count_of(name))
+        return {name: formula for name, formula in pairs if self.reads_tried(formula)}
 
     def is_tried(self, name: Name) -> bool:
         """Return True if values are tried for this name, or for some element of its array."""
@@ -209,22 +218,24 @@ class Demands:
         family = self._network.families.members.get(name)
         return family.array if family else name
 
+    def _is_replaced(self, name: str) -> bool:
+        return name in self._replaced or self._array_of(name) in self._replaced
+
     def _formulas_of(self, name: str) -> tuple[Expr, ...]:
-        """Return the formulas that give a name its values, unless it is tried."""
-        if name in self._whole or self._array_of(name) in self._whole:
+        """Return the formulas that give a name its values, unless they are replaced."""
+        if self._is_replaced(name):
             return ()
         return _values_of(self._formulas.get(name))
 
     def _count_of(self, name: str) -> tuple[Expr, ...]:
-        """Return the formula of a species' initial count, unless it has none or is tried."""
-        if name in self._whole or self._array_of(name) in self._whole:
+        """Return the formula of a species' initial count, unless it has none or is replaced."""
+        if self._is_replaced(name):
             return ()
         return _values_of(self._network.species.get(name))
 
     def _first(self) -> Iterator[Demand]:
         network = self._network
-        amounts: list[Any] = self.initial_counts()
-        amounts += (event.after for event in network.events.values())
+        amounts: list[Any] = [event.after for event in network.events.values()]
         for reaction in network.reactions.values():
             amounts += [reaction.propensity, reaction.after]
             amounts += (number for _, number in reaction.varying)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gillespie_dask.distributions.samplers.arithmetic import WHOLE_TOLERANCE
 from gillespie_dask.expressions.evaluate import evaluate
-from gillespie_dask.expressions.trees import Call, Expr, Initial, has_draws, names_in
+from gillespie_dask.expressions.trees import Call, Expr, Initial, Name, has_draws, names_in
 from gillespie_dask.expressions.vectors import Vector, thawed
 from gillespie_dask.inference.likelihoods.domains import NOT_NEGATIVE, Demand, Demands
 from gillespie_dask.inference.likelihoods.protocol import UNIT_LOG_LIKELIHOOD
@@ -38,10 +38,11 @@ class JointLimits:
             item.name: None if item.dims or item.times is not None else item.values.reshape(1, -1)
             for item in spec.inputs.items
         }
-        demands = Demands(network, tried)
+        demands = Demands(network, tried, self._given)
         counts = () if self._is_continued else demands.initial_counts()
         later = (demand for demand in demands.followed() if not demand.is_presumed)
-        candidates = [(Demand(count, NOT_NEGATIVE), True) for count in counts]
+        # A count is read by its name, since values for some elements may replace its formula.
+        candidates = [(Demand(Name(species), NOT_NEGATIVE), True) for species in counts]
         candidates += [(each, False) for each in later if isinstance(each.formula, Call)]
         self._demands: list[tuple[Demand, bool]] = []  # each with whether it reads initial counts
         ones = {name: np.ones((1, 1)) for name in tried}

@@ -21,6 +21,7 @@ from gillespie_dask.expressions.trees import (
 )
 from gillespie_dask.inference.estimators.fits.priors import (
     Prior,
+    parents_first,
     tried_names,
     typical_values,
 )
@@ -41,12 +42,12 @@ _LEAST_SHARE_IF_PRESUMED = 0.8  # of a prior within a presumed limit; with less,
 _ROUNDS_TO_ZERO = -0.5
 
 
-def cut_to_domains(models: Sequence[Model], ordered: Sequence[Prior]) -> list[Prior]:
-    """Return the priors, which come after their parents, with only values that can be used."""
-    tried = tried_names(ordered)
-    of_priors = _demands_of(ordered)
+def cut_to_domains(models: Sequence[Model], written: Sequence[Prior]) -> tuple[Prior, ...]:
+    """Return the same priors, with only the values that can be used."""
+    tried = tried_names(written)
+    of_priors = _demands_of(written)
     priors: list[Prior] = []
-    for prior in ordered:
+    for prior in parents_first(written):
         name = prior.target.name
         certain = domain_of(models, name, tried).within(of_priors.get(name, Domain()))
         presumed = domain_of(models, name, tried, presumed=True)
@@ -59,7 +60,8 @@ def cut_to_domains(models: Sequence[Model], ordered: Sequence[Prior]) -> list[Pr
                 priors[-1] = _cut(priors[-1], _meant(priors[-1], draws, presumed))
     if any(prior.reads for prior in priors):
         typical_values(priors, _TRIAL_DRAWS)  # which raises an error for invalid arguments
-    return priors
+    cut = {prior.target.name: prior for prior in priors}
+    return tuple(cut[prior.target.name] for prior in written)
 
 
 def _demands_of(priors: Sequence[Prior]) -> dict[str, Domain]:

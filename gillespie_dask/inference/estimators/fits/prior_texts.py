@@ -46,7 +46,12 @@ _ONE_CALENDAR = "give the models the same calendar"
 
 
 def read_priors(models: Sequence[Model], priors: Any) -> tuple[Prior, ...]:
-    """Read a user's priors for the models of a likelihood, which share what has the same name."""
+    """Read a user's priors, and cut them to the values that the models can take."""
+    return cut_to_domains(models, read_as_written(models, priors))
+
+
+def read_as_written(models: Sequence[Model], priors: Any) -> tuple[Prior, ...]:
+    """Read priors for the models of a likelihood, which share what has the same name."""
     if not isinstance(priors, Mapping) or not priors:
         example = "{'beta': 'uniform(1, 4)'}"
         raise InputTypeError(
@@ -59,9 +64,8 @@ def read_priors(models: Sequence[Model], priors: Any) -> tuple[Prior, ...]:
         raise InputError(f"priors: {count:,} numbers are more than the limit of {MOST_FITTED:,}")
     linked = _linked(models, checked)
     with blamed_on("priors"):
-        ordered = parents_first(linked)
-    cut = {prior.target.name: prior for prior in cut_to_domains(models, ordered)}
-    return tuple(cut[prior.target.name] for prior in linked)
+        parents_first(linked)  # which refuses a cycle
+    return tuple(linked)
 
 
 def stored_prior(text: str, calendar: Calendar | None) -> Prior:

@@ -8,7 +8,8 @@ import numpy as np
 from gillespie_dask.distributions.streams import first_streams
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits.population import Population
-from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
+from gillespie_dask.inference.estimators.fits.prior_limits import cut_to_domains
+from gillespie_dask.inference.estimators.fits.prior_texts import read_as_written
 from gillespie_dask.inference.estimators.fits.priors import (
     Prior,
     tried_names,
@@ -119,17 +120,23 @@ class FitSpec(NamedTuple):
                 f"gillespie_dask does not have; gd.open still reads it"
             )
         likelihood = kind_in(in_store.options).stored(in_store, models)
-        priors = read_priors(likelihood.models, dict(in_store.options["priors"]))
+        priors = read_as_written(likelihood.models, dict(in_store.options["priors"]))
         draws = in_store.options["draws"]
         return cls(likelihood, priors, draws, in_store.replicates, revision, Start.stored(in_store))
 
     def with_defaults_from(self, in_store: Self) -> Self:
-        """Return the same fit, with the seed and all else that was left open as in a store."""
+        """Return the same fit, with the seed and all else that was left open as in a store.
+
+        A store of 0.2.0 also keeps its priors uncut, so that all its chains have the same ones.
+        """
         likelihood = self.likelihood
+        cut = in_store._replace(priors=cut_to_domains(in_store.likelihood.models, in_store.priors))
+        has_same_priors = [*cut.prior_texts.items()] == [*self.prior_texts.items()]
         if not self.has_given_seed:
             likelihood = likelihood.with_seed(in_store.seed)
         return self._replace(
             likelihood=likelihood.with_defaults_from(in_store.likelihood),
+            priors=in_store.priors if has_same_priors else self.priors,
             draws=self.draws if self.has_given_draws else in_store.draws,
         )
 
