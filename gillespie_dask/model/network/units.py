@@ -270,7 +270,7 @@ class Units:
 def _with_only(flat: Network, entries: Sequence[tuple[str, str]]) -> Network:
     """Return a written-out network with only these elements, each given by section and name."""
     sections: dict[str, Any] = {section: {} for section in SECTIONS}
-    places = defaultdict(list)
+    places = defaultdict[str, list[Any]](list)
     members = {}
     for section, name in entries:
         sections[section][name] = getattr(flat, section)[name]
