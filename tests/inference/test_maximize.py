@@ -114,6 +114,7 @@ def test_an_interrupted_search_resumes_to_the_same_numbers(found, tmp_path):
         gd.Maximize(FILTER, BOUNDS | {"gamma": (0.01, 9)}, starts=4).run(store)
 
 
+@pytest.mark.slow
 def test_a_list_shares_names_and_a_count_is_whole():
     """The count matters only at the start. Each part also has a name that the other lacks."""
     model = gd.Model(
@@ -206,6 +207,7 @@ def test_the_units_of_a_panel_have_shared_and_own_values(blocks):
     assert np.isfinite(gd.Filter(model, data, parameters=best).log_likelihood())
 
 
+@pytest.mark.slow
 def test_an_explosive_corner_costs_little():
     filters = gd.Filter(growth(), COUNTS, particles=200, seed=1)
     found = gd.Maximize(filters, {"r": (0, 50)}, starts=2).run(workers=1)
@@ -229,6 +231,7 @@ def test_values_that_break_a_joint_limit_are_left_out():
     assert best["a"] - best["b"] == pytest.approx(4, abs=np.sqrt(2) / 4)
 
 
+@pytest.mark.slow
 def test_what_goes_wrong_within_the_bounds_is_named():
     with pytest.raises(InputError, match=r"bounds\['gamma'\]: the model takes no value below 0"):
         gd.Maximize(FILTER, {"gamma": (-1, 1)})
