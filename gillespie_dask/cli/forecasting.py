@@ -68,6 +68,11 @@ def _locations(context: click.Context, option: click.Parameter, given: tuple[str
 )
 @click.option("--horizons", metavar="H,...", callback=numbers, help="In weeks.  [default: all]")
 @click.option("--quantiles", metavar="Q,...", callback=numbers, help="[default: the hubs' 23]")
+@click.option(
+    "--periods/--no-periods",
+    default=None,
+    help="Whether the model's data has a period. A daily forecast needs this.",
+)
 @click.option("--output", "-o", default="-", metavar="FILE", help="[default: standard output]")
 def hubverse(name: str, output: str, **options: Any) -> None:
     """Write the weekly quantiles of NAME in STORE as a forecast hub's CSV file."""

@@ -145,7 +145,7 @@ def test_firings_are_summed_over_each_value_s_interval_and_reports_are_not():
         with pytest.raises(InputError, match="last 7, but the forecast counts those of the last 1"):
             ds.gillespie.score("cases", SEEN, gaps="unobserved")
         with pytest.raises(InputError, match="'over: 7'"):
-            ds.gillespie.to_hubverse("cases[Ohio]", **HUB)
+            ds.gillespie.to_hubverse("cases[Ohio]", **HUB, periods=False)
     with pytest.raises(InputError, match="an output time every 7"):
         ds.gillespie.score("admit", data, gaps="unobserved")
     lone = pd.DataFrame({"date": SATURDAYS[1:2], "deaths": [3]})
@@ -207,6 +207,19 @@ def test_a_hub_s_file(weekly):
 def test_a_file_that_a_hub_would_refuse_is_not_made(weekly, options, message):
     with pytest.raises(gd.Error, match=message):
         weekly.gillespie.to_hubverse("cases", **HUB | options)
+
+
+@pytest.mark.parametrize("start", [1, 4], ids=["Sunday", "Wednesday"])
+def test_a_daily_forecast_is_told_when_its_weeks_end(start):
+    states = run(times=[start]).gillespie.states()
+    daily = gd.Ensemble(MODEL, start=states, times=range(start + 1, 17), seed=2).run(workers=1)
+    options = HUB | {"horizons": [1], "quantiles": [0, 1]}
+    with pytest.raises(InputError, match="periods=True"):
+        daily.gillespie.to_hubverse("admit[Ohio]", **options)
+    for periods in False, True:
+        table = daily.gillespie.to_hubverse("admit[Ohio]", **options, periods=periods)
+        week = daily.gillespie["admit[Ohio]"].sel(time=slice(8 + periods, 14 + periods)).sum("time")
+        assert table["value"].tolist() == [week.min(), week.max()]
 
 
 def test_the_commands(weekly, tmp_path, monkeypatch):

@@ -204,6 +204,13 @@ def test_blocks_have_histories_of_their_own_from_which_crossings_are_worked_out(
     rerun = ds.drop_vars("pit_lower").gillespie.predicted()
     xr.testing.assert_allclose(ds.drop_encoding().gillespie.predicted(), rerun)
 
+    # These are the terms that a posterior's predictions take out.
+    pool = predicting.Pool.of_filters(ds, None)
+    choice = predicting.Choice.of(pool.filters, ["ill", "everyone"], False)
+    terms = predicting._predictions(pool, choice, (), np.zeros((1, 0)))[0].log_terms
+    np.testing.assert_array_equal(terms[..., :-1], ds.block_log_likelihood_terms)
+    np.testing.assert_array_equal(terms[..., -1], ds.log_likelihood_terms)
+
 
 @pytest.mark.filterwarnings("ignore")  # ArviZ's own
 @pytest.mark.parametrize("blocks", [None, "town"])

@@ -76,6 +76,7 @@ class Forecasts(EnsembleResults):
         horizons: ArrayLike | None = None,
         total: Total = False,
         quantiles: ArrayLike = HUB_QUANTILES,
+        periods: bool | None = None,
     ) -> "pd.DataFrame":
         """Return the weekly quantiles of a name as a forecast hub takes them.
 
@@ -88,6 +89,8 @@ class Forecasts(EnsembleResults):
             horizons: The weeks from the reference date; by default all that the forecast has.
             total: The axes to sum each replicate over first, or True for all.
             quantiles: The levels; by default the 23 that the hubs ask for.
+            periods: Whether the model's data has a `period`, so that a week ends with its last day
+                and not as that begins. It is needed only if the forecast has both of those times.
 
         Returns:
             A DataFrame for `to_csv(path, index=False)`. Quantiles of counts are whole numbers. Any
@@ -102,7 +105,7 @@ class Forecasts(EnsembleResults):
         from gillespie_dask.inference.forecasts.hubverse import hub_table
 
         forecast = self._target(name, total)
-        return hub_table(forecast, reference_date, target, location, horizons, quantiles)
+        return hub_table(forecast, reference_date, target, location, horizons, quantiles, periods)
 
     def _target(self, name: str, total: Total) -> Target:
         self._checked(name)

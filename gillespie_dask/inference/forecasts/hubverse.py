@@ -29,6 +29,7 @@ def hub_table(
     location: Any,
     horizons: ArrayLike | None,
     quantiles: ArrayLike,
+    periods: bool | None,
 ) -> pd.DataFrame:
     """Return the table of `Forecasts.to_hubverse`."""
     if not isinstance(target_name, str):
@@ -38,7 +39,7 @@ def hub_table(
     if target.calendar is None:
         raise InputError("a hub's forecast needs dates; give the model a calendar")
     day = _day(reference_date)
-    times, weeks = _weeks(target, float(in_days(day, target.calendar)), horizons)
+    times, weeks = _weeks(target, float(in_days(day, target.calendar)), periods, horizons)
     summary = target.summary(times, times - _WEEK, np.sort(quantile_levels(quantiles)))
     values = target.rounded(summary["quantiles"]).reset_coords(drop=True)
     values = _with_locations(values.assign_coords(time=weeks), location)
@@ -71,33 +72,44 @@ def _day(date: Any) -> np.datetime64:
     return moment
 
 
-def _weeks(target: Target, reference: float, horizons: ArrayLike | None) -> tuple[Floats, Ints]:
+def _weeks(
+    target: Target, reference: float, periods: bool | None, horizons: ArrayLike | None
+) -> tuple[Floats, Ints]:
     """Return the output times at which a week ends, and the horizon of each.
 
-    A week's last day is either the date of its time, or ends at that time, as a period does. If the
-    forecast has both, it goes on as the data before its start did.
+    A week ends as its last day begins, which is that day's date, or with `periods` as it ends.
     """
-    delays = sorted((0, 1), key=lambda delay: (target.t_start - reference - delay) % _WEEK != 0)
-    for delay in delays if target.is_continued else (0, 1):
-        weeks = np.rint((target.times - reference - delay) / _WEEK).astype(np.int64)
-        times = reference + delay + _WEEK * np.unique(weeks).astype(np.float64)
-        is_there = target.places_of(times) >= 0
-        if target.quantity.is_by_interval:
-            is_there &= times - _WEEK >= target.t_start
-        if is_there.any():
-            break
-    else:
+    delays = (0, 1) if periods is None else (int(periods),)
+    choices = [_whole_weeks(target, reference + delay) for delay in delays]
+    choices = [(times, weeks) for times, weeks in choices if len(times)]
+    if not choices:
         raise InputError(
             f"no whole week of the forecast ends a whole number of weeks from "
-            f"{target.text(reference)}; its first output time is {target.text(target.times[0])}"
+            f"{target.text(reference + delays[0])}; its first output time is "
+            f"{target.text(target.times[0])}"
         )
-    times, weeks = times[is_there], np.unique(weeks)[is_there]
+    if len(choices) > 1:
+        raise InputError(
+            "the forecast has output times at both ends of a week's last day; give periods=True if "
+            "the model's data has a period, such as 'day', and periods=False if it has plain dates"
+        )
+    times, weeks = choices[0]
     if horizons is None:
         return times, weeks
     wanted = np.unique(horizons)
     if not len(wanted) or not np.isin(wanted, weeks).all():
         raise InputError(f"horizons: the forecast has {weeks.tolist()}, not {wanted.tolist()}")
     return times[np.isin(weeks, wanted)], weeks[np.isin(weeks, wanted)]
+
+
+def _whole_weeks(target: Target, end: float) -> tuple[Floats, Ints]:
+    """Return the times that are forecast and lie whole weeks from an `end`, and how many weeks."""
+    weeks = np.unique(np.rint((target.times - end) / _WEEK).astype(np.int64))
+    times = end + _WEEK * weeks.astype(np.float64)
+    is_there = target.places_of(times) >= 0
+    if target.quantity.is_by_interval:
+        is_there &= times - _WEEK >= target.t_start
+    return times[is_there], weeks[is_there]
 
 
 def _with_locations(values: xr.DataArray, location: Any) -> xr.DataArray:

@@ -3,7 +3,7 @@
 A posterior's draws have seen all the data, so plain pooling would let each band see its own datum
 through the parameters. At each time the draws are therefore weighted by one over that time's term
 of their likelihood, as in leave-one-out cross-validation (Gelfand, Dey and Chang, 1992). In a
-panel that is the term of the name's own unit.
+panel, or under `blocks=`, that is the term of the name's own unit or block.
 """
 
 import math

@@ -12,7 +12,8 @@ from gillespie_dask.inference.likelihoods.filters.spec import OBSERVED, OBSERVED
 from gillespie_dask.inference.results.choice import Choice
 from gillespie_dask.inference.results.histories.ancestry import Ancestry, Lineages
 from gillespie_dask.inference.results.histories.division import Division, Share, adder
-from gillespie_dask.problem.results.filtering import Resampling
+from gillespie_dask.model.network.units import SEVERAL, agreed
+from gillespie_dask.problem.results.filtering import BLOCK_TERMS, Resampling
 from gillespie_dask.problem.results.predictions import predict, shares_below
 from gillespie_dask.scheduling.job import Arrays, Batching
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints, Words
@@ -25,6 +26,7 @@ class Outcome(NamedTuple):
 
     log_likelihood: float
     log_terms: Floats
+    block_terms: Floats  # (time, block), with no columns unless it is resampled by block
     failed_at: float
     key: Words  # one random word, which is the same only for the very same filter
 
@@ -122,11 +124,17 @@ def _run_one(
     paths = job.spec.paths
     out = {name: np.empty(1) for name in ("log_likelihood", "failed_at")}
     out["log_likelihood_terms"] = np.empty((1, len(paths.times)))
+    blocks = job.spec.blocks
+    out[BLOCK_TERMS] = blocks.empty(paths, 1)[BLOCK_TERMS] if blocks else np.empty((1, 0))
     (job.watched_by(watcher) if watcher else job).compute(position, out, checkpoint)
     key = mixed(mixed(paths.ids_at(position[-1])) + np.uint64(unit or 0))
     key = mixed(key ^ out["log_likelihood"].view(np.uint64))
     return Outcome(
-        out["log_likelihood"][0], out["log_likelihood_terms"][0], out["failed_at"][0], key
+        log_likelihood=out["log_likelihood"][0],
+        log_terms=out["log_likelihood_terms"][0],
+        block_terms=out[BLOCK_TERMS].reshape(len(paths.times), -1),
+        failed_at=out["failed_at"][0],
+        key=key,
     )
 
 
@@ -173,9 +181,11 @@ class Predicting:
         labels = rows[rows < label_count]
         sums = rows[len(labels) :] - label_count if len(self._sums) else rows[:0]
         order = share.order
+        blocks_of_leaves = np.empty(len(share.leaves), np.int64)
 
         def watch(resampling: Resampling) -> None:
             step = resampling.step
+            blocks_of_leaves[:] = resampling.units[share.leaves]
             values = add @ resampling.values[share.leaves]
             self._note(step, labels, values[: len(labels)])
             if len(sums):
@@ -185,6 +195,13 @@ class Predicting:
 
         outcome = run(watch)
         self._prediction.log_terms[:, labels] = outcome.log_terms[:, None]
+        if block_count := outcome.block_terms.shape[1]:
+            # A label that lies within one block predicts only that block's data.
+            has_label = (blocks_of_leaves >= 0) & (blocks_of_leaves < block_count)
+            blocks = agreed(
+                share.row_of_leaf, np.where(has_label, blocks_of_leaves, SEVERAL), label_count
+            )
+            self._prediction.log_terms[:, blocks >= 0] = outcome.block_terms[:, blocks[blocks >= 0]]
         return outcome
 
     def result(self, outcomes: Sequence[Outcome]) -> Prediction:
