@@ -140,7 +140,7 @@ class BlockResampler:
         out[BLOCK_TERMS][step] = terms[:-1].reshape(shape)
         out[BLOCK_SIZE][step] = sizes[:-1].reshape(shape)
 
-        offspring = None if has_failed.any() else _offspring(weights, self._offsets(step))
+        offspring = None if has_failed.any() else offspring_of(weights, self._offsets(step))
         values = values[: len(self._owners.names)]
         if self._data.predicts:
             write_predictions(self._data, step, values, self._results)
@@ -209,7 +209,7 @@ class BlockResampler:
         out["filtered_quantiles"][step] = np.where(np.isfinite(means)[:, None], quantiles, np.nan)
 
 
-def _offspring(weights: Floats, offsets: Floats) -> Ints:
+def offspring_of(weights: Floats, offsets: Floats) -> Ints:
     """Return each particle's number of copies in each block, by systematic resampling."""
     size = weights.shape[1]
     reached = weights.cumsum(axis=1)

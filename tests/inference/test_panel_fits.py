@@ -9,6 +9,7 @@ from scipy import stats
 import gillespie_dask as gd
 from benchmarks import cells
 from gillespie_dask.errors import SimulationError
+from gillespie_dask.inference.estimators.fits.population import DRAW_BITS
 from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.model.network.units import SEVERAL
 
@@ -136,3 +137,26 @@ def test_a_fit_with_a_hyperparameter_is_updated_to_the_exact_posterior():
     posterior = fit(DATA, start=fit(DATA[DATA.time < 5]))
     assert worst_error(posterior, cells.exact_posterior(DATA)[1], effective=250) < 4.5
     assert posterior.gillespie.states().sizes["replicate"] == 400
+
+
+@pytest.mark.slow
+def test_a_unit_that_breaks_a_joint_limit_holds_up_no_other():
+    """Each cell's p + q may not pass 1, and its data press it against that."""
+    model = gd.Model(
+        axes={"cell": 24},
+        species={"M[cell]": 1},
+        parameters={"p[cell]": 0.2, "q[cell]": 0.2},
+        reactions={"lose[cell]": "M[cell] -> 0 @ M[cell]"},
+        observations={"seen[cell]": "binomial(5 + 0 * M[cell], p[cell] + q[cell])"},
+    )
+    data = pd.DataFrame({"time": 1, "cell": range(24), "seen": 5})
+    priors = dict.fromkeys("pq", "uniform(0, 0.6)")
+    posterior = gd.Fit(
+        gd.Filter(model, data, particles=1), priors, draws=200, chains=1, seed=1
+    ).run()
+    sums = (np.arange(2000) + 0.5) / 2000
+    exact = np.average(sums, weights=np.minimum(sums, 1.2 - sums) * sums**5)
+    means = (posterior.p + posterior.q).mean(["chain", "draw"]).to_numpy()
+    assert abs(means.mean() - exact) < 4.5 * stats.sem(means)
+    rounds = posterior.filter_id.max() >> DRAW_BITS
+    assert rounds < 50  # it takes 86 if one such unit spoils its whole row

@@ -14,9 +14,9 @@ from gillespie_dask.inference.estimators.fits import fit as fit_module
 from gillespie_dask.inference.estimators.fits.edges import held_back
 from gillespie_dask.inference.estimators.fits.prior_texts import read_as_written, read_priors
 from gillespie_dask.inference.estimators.fits.priors import (
+    by_name,
     fitted_normals,
     fitted_values,
-    log_densities,
 )
 
 NAMES = [
@@ -144,7 +144,8 @@ def test_values_normals_and_densities_agree():
         np.log(rounded.cdf(count + 0.5) - rounded.cdf(count - 0.5)),
         stats.poisson.logpmf(counts, 3),
     ]
-    for found, right in zip(log_densities(priors, values), expected, strict=True):
+    for prior, draws, right in zip(priors, values, expected, strict=True):
+        found = prior.law(by_name(priors, values)).log_density(draws)
         np.testing.assert_allclose(found, right, atol=1e-8)
 
 

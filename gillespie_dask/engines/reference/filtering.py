@@ -11,6 +11,7 @@ import numpy as np
 from gillespie_dask.distributions.sampling import draw_many
 from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.distributions.table import DISTRIBUTIONS, Distribution
+from gillespie_dask.engines.blocks import offspring_of
 from gillespie_dask.engines.reference.dropping import advance_within
 from gillespie_dask.engines.reference.engine import ReferenceEngine
 from gillespie_dask.engines.reference.walking import walk_on
@@ -86,7 +87,7 @@ def run_filters(
         results["log_likelihood_terms"][0, step] = term
         results["log_likelihood"][0] += term
         results["effective_sample_size"][0, step] = total * total / _sum(weights * weights)
-        offspring = _offspring(weights, int(key >> 11) * 2.0**-53)
+        offspring = offspring_of(weights[None], np.array([int(key >> 11) * 2.0**-53]))[0]
         if limit is not None:
             results["work"][0] = max(results["work"][0], work[offspring > 0].max())
         _show(filter_data, step, recorded, kept, offspring[None])
@@ -163,16 +164,6 @@ def _log_probability_below(law: Distribution, limit: float, *arguments: float) -
     terms = np.array([law.log_density(float(count), *arguments) for count in range(int(limit))])
     top = float(terms.max())
     return top + math.log(_sum(_exp(terms - top))) if math.isfinite(top) else top
-
-
-def _offspring(weights: Floats, offset: float) -> Ints:
-    """Return how many evenly spaced points fall in each particle's share of the weight."""
-    running_sums = weights.cumsum()
-    points = np.floor(running_sums * (len(weights) / running_sums[-1]) + offset)
-    points = np.where(
-        running_sums == running_sums[-1], len(weights), np.minimum(points, len(weights))
-    )
-    return np.diff(points, prepend=0).astype(np.int64)
 
 
 def _values(problem: Problem, out: Results, key: np.uint64) -> list[Floats]:

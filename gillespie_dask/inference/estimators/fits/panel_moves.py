@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.inference.estimators.fits.draws import Draws
 from gillespie_dask.inference.estimators.fits.mixtures import squares
@@ -26,10 +27,13 @@ from gillespie_dask.inference.estimators.fits.population import (
 from gillespie_dask.inference.estimators.fits.priors import (
     Prior,
     by_name,
+    by_prior,
     fitted_values,
     parents_first,
+    tried_values,
 )
 from gillespie_dask.inference.estimators.fits.roles import Roles
+from gillespie_dask.inference.likelihoods.protocol import Likelihood
 from gillespie_dask.model.network.units import SEVERAL
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -131,6 +135,7 @@ class PanelMoves(NamedTuple):
 
     priors: Sequence[Prior]
     roles: Roles
+    likelihood: Likelihood
 
     def propose(self, population: Population) -> Proposals:
         draws = population.draws
@@ -164,6 +169,10 @@ class PanelMoves(NamedTuple):
                     normals[half[:, None, None], table] += np.tensordot(lead, slopes, 1)
         deciding = np.zeros(size, int) if is_shared else self.roles.owners.clip(0)
         np.add.at(log_ratios.T, deciding, (draws.normals**2 - normals**2).T / 2)
+        if not is_shared:  # a row cannot run if any of its units breaks a limit, so those stay
+            is_refused = self._breaks_limit(draws.normals, normals)
+            normals = np.where(is_refused[:, deciding], draws.normals, normals)
+            log_ratios[is_refused] = -np.inf
 
         ids = population.row_ids(count)
         unit_ids = draws.unit_ids if is_shared else ids[:, None].repeat(decisions, axis=1)
@@ -200,6 +209,24 @@ class PanelMoves(NamedTuple):
     @property
     def _free_priors(self) -> list[Prior]:
         return [prior for prior in self.priors if prior.target.name in self.roles.free]
+
+    def _breaks_limit(self, old_normals: Floats, new_normals: Floats) -> NDArray[np.bool_]:
+        """Return along (draw, unit) whether that unit's move alone would break a joint limit."""
+
+        def can_run(numbers: Floats) -> NDArray[np.bool_]:
+            values = by_prior(self.priors, numbers)
+            return self.likelihood.can_run(tried_values(self.priors, values))
+
+        breaks = np.zeros((len(old_normals), self.roles.unit_count), bool)
+        new = np.hstack(fitted_values(self.priors, new_normals))
+        if (is_allowed := can_run(new)).all():
+            return breaks
+        old = np.hstack(fitted_values(self.priors, old_normals))
+        rows = np.flatnonzero(~is_allowed & can_run(old))
+        old, new = old[rows], new[rows]
+        for unit in range(self.roles.unit_count):
+            breaks[rows, unit] = ~can_run(np.where(self.roles.owners == unit, new, old))
+        return breaks
 
     def _is_shared_next(self, population: Population) -> bool:
         """Return True if the shared numbers have mixed less in this stage than the units' own."""

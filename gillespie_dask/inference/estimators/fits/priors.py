@@ -87,7 +87,7 @@ class Prior(NamedTuple):
 
 def fitted_values(priors: Sequence[Prior], normals: Floats) -> list[Floats]:
     """Turn normals of shape (draw, fitted number) into a (draw, element) array for each prior."""
-    columns = by_name(priors, _by_prior(priors, normals))
+    columns = by_name(priors, by_prior(priors, normals))
     fitted: dict[str, Floats] = {}
     for prior in parents_first(priors):
         fitted[prior.target.name] = prior.values(columns[prior.target.name], fitted)
@@ -103,20 +103,14 @@ def fitted_normals(
     and by default it is their median.
     """
     fitted = by_name(priors, values)
-    shares = [0.5] * len(priors) if within is None else _by_prior(priors, within)
+    shares = [0.5] * len(priors) if within is None else by_prior(priors, within)
     rows = zip(priors, values, shares, strict=True)
     return np.hstack([prior.law(fitted).normals(draws, share) for prior, draws, share in rows])
 
 
-def _by_prior(priors: Sequence[Prior], numbers: Floats) -> list[Any]:
+def by_prior(priors: Sequence[Prior], numbers: Floats) -> list[Any]:
     """Split an array of shape (draw, fitted number) into one for each prior."""
     return np.split(numbers, np.cumsum([prior.target.size for prior in priors])[:-1], axis=1)
-
-
-def log_densities(priors: Sequence[Prior], values: Sequence[Floats]) -> list[Floats]:
-    """Return the log density of each element of these values, given the values of its parents."""
-    fitted = by_name(priors, values)
-    return [prior.law(fitted).log_density(fitted[prior.target.name]) for prior in priors]
 
 
 def tried_values(priors: Sequence[Prior], values: Sequence[Floats]) -> dict[str, Floats]:

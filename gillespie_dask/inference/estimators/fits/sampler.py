@@ -37,7 +37,9 @@ class Sampler(NamedTuple):
     def moves(self) -> Moves:
         """The moves that suit the fit."""
         roles = self.spec.roles
-        return JointMoves() if roles is None else PanelMoves(self.spec.priors, roles)
+        return (
+            JointMoves() if roles is None else PanelMoves(self.spec.priors, roles, self.likelihood)
+        )
 
     def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[Population]:
         populations = [self.spec.new_population(number) for number in numbers]

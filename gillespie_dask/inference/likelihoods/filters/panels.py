@@ -17,7 +17,7 @@ from gillespie_dask.inference.likelihoods.filters.crossings import Crossings, wi
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.model.model import with_part
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.model.network.units import NONE, SEVERAL, Units
+from gillespie_dask.model.network.units import NONE, Units
 from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.results.filtering import FilterData
@@ -64,11 +64,6 @@ class Panel:
         for place, home in enumerate(homes.tolist()):
             places[home].append(place)
         self.filters = [self._unit_filter(unit, places[unit]) for unit in self.units.numbers]
-
-    def owners(self, name: str) -> Ints:
-        """Return the one unit that reads each element of a name, or NONE if it is not just one."""
-        readers = self.units.readers(self.spec.paths.model.network.axes.elements(name))
-        return np.where(readers == SEVERAL, NONE, readers)
 
     def _unit_filter(self, unit: int, places: list[int]) -> UnitFilter:
         """Return the filters of a unit, which record the panel's names at these places."""
