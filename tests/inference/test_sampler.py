@@ -30,6 +30,13 @@ def test_the_draws_and_the_evidence_are_right_and_cheap(name, noise, most_likeli
     assert found.likelihoods < most_likelihoods
 
 
+def test_the_first_draws_of_a_chain_are_like_the_last():
+    draws = sample(SHAPES["3 numbers"], 0, chains=20, draws=100).standardised
+    gaps = draws[:, :50].mean(axis=1) - draws[:, 50:].mean(axis=1)
+    inflation = (gaps**2).mean() / (2 / 50)  # copies alone would make it at most 2
+    assert inflation < 2 * (1 + 3 * np.sqrt(2 / gaps.size))
+
+
 def test_the_steps_of_a_mixture_keep_its_density():
     mixture = Mixture(np.array([0.3, 0.7]), np.array([[-1.0], [2]]), np.array([[[0.5]], [[1.5]]]))
     grid = np.linspace(-60, 60, 24_001)

@@ -301,6 +301,10 @@ class Population:
             self._begin_stage(sample, is_pooled)
         else:
             self._resample(sample, self.wanted)
+            # Each half of a round has its own mixture, so only a shuffle makes any first few a fair
+            # sample. Copies have the same ID, and stay together.
+            keys = mixed(self.draws.ids.astype(np.uint64))
+            self.draws = self.draws.at(keys.argsort(kind="stable"))
             if self.draws.explaining < self.wanted:  # no values suit all of a panel's units
                 raise Unexplained
             self.phase = MEASURING_NOISE
