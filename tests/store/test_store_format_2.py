@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 import gillespie_dask as gd
+from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.problem.results.filtering import PREDICTION_OUTPUTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:this fit cannot be trusted")
@@ -66,6 +67,18 @@ def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
     if at_stops:  # the store has no such record, so its paths are computed again
         assert at_stops[0] not in extended
         xr.testing.assert_equal(extended.gillespie.extinction(), fresh.gillespie.extinction())
+
+
+def test_a_chain_that_starts_again_saves_rounds_that_the_old_one_had_passed(tmp_path, monkeypatch):
+    def save_and_stop(files, chain, save=SavedStates.save):
+        save(files, chain)
+        raise KeyboardInterrupt
+
+    shutil.unpack_archive(format_2.FOLDER / "fit.zip", tmp_path)
+    monkeypatch.setattr(SavedStates, "save", save_and_stop)
+    with pytest.raises(KeyboardInterrupt):
+        gd.resume(tmp_path, workers=1)
+    assert gd.status(tmp_path).stages[1].startswith("chain 1: stage 1, move 1")
 
 
 def test_a_fit_keeps_its_finished_chain_and_starts_the_other_again(tmp_path):

@@ -77,6 +77,8 @@ def finish_searches(
     for number in numbers:
         if store and (saved := store.load(number)):
             by_number[number] = estimator.restore(saved)
+            if not by_number[number].round:  # it starts again, and a file never goes back a round
+                store.forget(number)
     new = [number for number in numbers if number not in by_number]
     if new:
         by_number.update(zip(new, estimator.first_states(new, evaluate), strict=True))
