@@ -106,6 +106,13 @@ def test_a_likelihood_without_noise_goes_with_a_filter():
         (PEAKS, {"a": (-9, 30)}, {}, "disagree: only 1 of 3 reached the best"),
         (VALLEY, SQUARE, {"profile": {"a": np.linspace(-1, 1.5, 6)}}, "goes on above 1.5\\."),
         (VALLEY, SQUARE, {"profile": {"a": [0, 1]}}, "gives no interval"),
+        (
+            VALLEY,
+            {"a": (0.5, 1.5)},
+            {"profile": {"b": np.linspace(-0.5, 3, 15)}},
+            "with a at 0.5",
+        ),
+        (VALLEY, {"b": (-3, 200)}, {"profile": {"a": [-9, -5, 1.5, 5, 9]}}, "of a is coarse"),
     ],
 )
 def test_doubts(surface, bounds, options, message):

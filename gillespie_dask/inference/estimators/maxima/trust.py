@@ -1,7 +1,8 @@
 """Tells whether a maximum or a profile can be trusted, and what to do if not."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from gillespie_dask.inference.estimators.maxima.layout import (
     heights_of,
     interval_along,
 )
-from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS
+from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, Interval
 from gillespie_dask.inference.estimators.maxima.race import FINISHED, OUTCOMES, UNSETTLED
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Wording
@@ -35,10 +36,11 @@ _NEAR_A_BOUND = (1e-5, 0.12)  # of the range: always nearer than the first, neve
 _SPREADS_APART = 8
 _FAR_APART = 0.1  # of the range
 _MOST_SHARE_OF_NOISE = 1.0  # a profile's Monte Carlo error over its standard error
+_FEWEST_INSIDE = 2  # of a profile's values, within its interval
 
 
 def doubts(results: "xr.Dataset") -> Iterator[str]:
-    """Yield each reason to doubt a maximum, with its remedy. A profile is judged at its top."""
+    """Yield each reason to doubt a maximum, with its remedy."""
     layout = Layout.of(results)
     likelihood = kind_in(results.attrs)
     wording = likelihood.wording(results.attrs)
@@ -46,12 +48,24 @@ def doubts(results: "xr.Dataset") -> Iterator[str]:
     if best["log_likelihood"] == -np.inf:
         yield "No start found values that explain the data. Look at the data, or change the bounds"
         return
-    at_top = results.sel({entry.variable: float(best[entry.variable]) for entry in layout.profile})
-    yield from _on_bounds(at_top, best, layout)
+    on_bounds = _on_bounds(results, best, layout)
+    if on_bounds:
+        yield (
+            f"The maximum lies on a bound, or too near to tell: {one_line(on_bounds)[0]}. Widen "
+            f"the bounds, or hold such a name fixed if it can go no further"
+        )
     if not layout.profile:
         yield from _disagreements(results, best, layout)
     for entry in layout.profile:
-        yield from _of_profile(results, entry, wording)
+        interval = interval_along(results, entry, 0.95)
+        if interval is None:
+            yield (
+                f"The profile of {entry.name} gives no interval, since fewer than {FEWEST_POINTS} "
+                f"of its values explain the data. Give it more"
+            )
+            continue
+        yield from _of_interval(interval, entry, wording)
+        yield from _of_searches_behind(interval, results, entry, on_bounds)
     yield from _of_best(best, wording)
     yield from likelihood.doubts(best.expand_dims("point"), "point")
 
@@ -65,8 +79,9 @@ def _within(
     return starts.isel({START: (heights_of(starts) >= best["log_likelihood"] - allowed).to_numpy()})
 
 
-def _on_bounds(starts: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> Iterator[str]:
-    """Yield a doubt if the best start, and most that are near to it, lie on a bound."""
+def _on_bounds(results: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> list[str]:
+    """Name each bound on which a point's best start lies, with most that are near to it."""
+    starts = results.sel({entry.variable: float(best[entry.variable]) for entry in layout.profile})
     good = _within(starts, best, _CONFIRMING, 1)
     found = []
     for name in layout.free_elements(starts):
@@ -75,11 +90,7 @@ def _on_bounds(starts: "xr.Dataset", best: "xr.Dataset", layout: Layout) -> Iter
             is_on = _is_on_bound(good.sel({NAME: name}), entry, side)
             if is_on.sel({START: int(best[START])}) and is_on.mean() > 0.5:
                 found.append(f"{name} at {entry.text(bound)}")
-    if found:
-        yield (
-            f"The maximum lies on a bound, or too near to tell: {one_line(found)[0]}. Widen the "
-            f"bounds, or hold such a name fixed if it can go no further"
-        )
+    return found
 
 
 def _is_on_bound(number: "xr.Dataset", entry: Entry, side: int) -> "xr.DataArray":
@@ -119,15 +130,8 @@ def _disagreements(results: "xr.Dataset", best: "xr.Dataset", layout: Layout) ->
         )
 
 
-def _of_profile(results: "xr.Dataset", entry: Entry, wording: Wording) -> Iterator[str]:
-    """Yield a doubt if a profile gives no interval, or one that is mostly noise."""
-    interval = interval_along(results, entry, 0.95)
-    if interval is None:
-        yield (
-            f"The profile of {entry.name} gives no interval, since fewer than {FEWEST_POINTS} of "
-            f"its values explain the data. Give it more"
-        )
-        return
+def _of_interval(interval: Interval, entry: Entry, wording: Wording) -> Iterator[str]:
+    """Yield a doubt if a profile's interval is open, lies between its values or is mostly noise."""
     is_open = {"below": interval.lower == -np.inf, "above": interval.upper == np.inf}
     ends = zip(is_open.items(), (entry.numbers[0], entry.numbers[-1]), strict=True)
     if sides := [f"{side} {entry.text(end)}" for (side, goes_on), end in ends if goes_on]:
@@ -135,11 +139,56 @@ def _of_profile(results: "xr.Dataset", entry: Entry, wording: Wording) -> Iterat
             f"The profile of {entry.name} does not close: its 95% interval goes on "
             f"{' and '.join(sides)}. Give it values further out, unless it can go no further"
         )
+    elif _is_coarse(interval, entry):
+        yield (
+            f"The profile of {entry.name} is coarse: fewer than {_FEWEST_INSIDE} of its values lie "
+            f"within its 95% interval, whose ends are therefore guesses. Give it more values "
+            f"around {entry.text(interval.lower)} to {entry.text(interval.upper)}"
+        )
     elif interval.monte_carlo_error > _MOST_SHARE_OF_NOISE * interval.standard_error:
         more = f"values, starts or {wording.effort}" if wording.effort else "values or starts"
         yield (
             f"The profile of {entry.name} is rough, so its interval owes more to the search's "
             f"noise than to the data. Use more {more}"
+        )
+
+
+def _values_behind(interval: Interval, entry: Entry) -> list[float]:
+    """Return the values that an interval rests on: those within it, and the next at each end."""
+    first = max(bisect_left(entry.numbers, interval.lower) - 1, 0)
+    return entry.numbers[first : bisect_right(entry.numbers, interval.upper) + 1]
+
+
+def _is_coarse(interval: Interval, entry: Entry) -> bool:
+    """Return True if too few of a profile's values lie within its interval, though more could."""
+    values = _values_behind(interval, entry)
+    has_every_count = entry.is_count and values[-1] - values[0] < len(values)
+    inside = sum(interval.lower <= value <= interval.upper for value in values)
+    return inside < _FEWEST_INSIDE and not has_every_count
+
+
+def _of_searches_behind(
+    interval: Interval, results: "xr.Dataset", entry: Entry, known_bounds: Collection[str]
+) -> Iterator[str]:
+    """Yield a doubt if an interval rests on searches that fell short, which make it too narrow.
+
+    The `known_bounds` are those that the maximum itself lies on.
+    """
+    layout = Layout.of(results)
+    causes = []
+    for value in _values_behind(interval, entry):
+        best = best_of(results.sel({entry.variable: value}))
+        if best["log_likelihood"] == -np.inf:
+            continue
+        where = f"where {entry.name} is {entry.text(value)}"
+        bounds = [each for each in _on_bounds(results, best, layout) if each not in known_bounds]
+        causes += [f"the search stops with {bound} {where}" for bound in bounds]
+        if best["outcome"] == OUTCOMES[UNSETTLED]:
+            causes.append(f"the search was still rising {where}")
+    if causes:
+        yield (
+            f"The interval of {entry.name} may be too narrow: {one_line(causes)[0]}. Widen any "
+            f"such bound, unless its name can go no further, or use more starts"
         )
 
 
