@@ -117,6 +117,17 @@ def test_rough_quantiles_are_kept_only_where_they_are_right(turn, means):
     assert is_sure.mean() > 0.1
 
 
+def test_a_species_with_thousands_of_reactions_has_the_same_paths_in_any_shards():
+    """Single precision would lose count of their chances. Two paths alone are drawn exactly."""
+    model = gd.Model(
+        axes={"to": 4000},
+        species={"A": 10**7, "B[to]": 0},
+        reactions={"go[to]": "A -> B[to] @ 1.1 / 4000 * A"},
+    )
+    ensemble = gd.Ensemble(model, times=[1], replicates=32, method="binomial", dt=1, seed=1)
+    xr.testing.assert_equal(ensemble.run(workers=1), ensemble.run(workers=1, shard_size=2))
+
+
 # Paths die out at different times, one rate reads the time, and a condition cuts some steps.
 OUTBREAK = gd.Model(
     species={"S": 400, "I": 2, "R": 0},

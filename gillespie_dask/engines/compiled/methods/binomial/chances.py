@@ -12,12 +12,12 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     EXCESS,
     EXCESS_ERROR,
     EXPECTED,
+    EXPECTED_SO_FAR,
     EXPOSURE,
     FEWEST_LANES,
     LENGTH,
     LOSS,
     MEAN,
-    NEXT_CLAIMED,
     PRESENT,
     ROUGH_PRESENT,
     SCALE,
@@ -123,13 +123,15 @@ def claim_shares(crowd: Crowd, turn: int, rates_start: int, counts_start: int) -
         if turn == FIRST:
             share = select(chance < 1.0, chance, 1.0)
             trials = read(near, ROUGH_PRESENT + first)
-            write(near, NEXT_CLAIMED + first, chance)
+            write(cells, EXPECTED_SO_FAR + first, exactly)
         else:
-            claimed = read(near, NEXT_CLAIMED + first)
+            # This sum is of doubles, or its error would grow with the number of channels.
+            earlier = read(cells, EXPECTED_SO_FAR + first)
+            claimed = narrowed(earlier) * read(near, SCALE + first)
             share = select(claimed < _MOST_CLAIMED, chance / (1.0 - claimed), 1.0)
             trials = narrowed(read(values, counts_start + first))
             write(near, CLAIMED + first, claimed)
-            write(near, NEXT_CLAIMED + first, claimed + chance)
+            write(cells, EXPECTED_SO_FAR + first, earlier + exactly)
         mean = trials * share
         write(near, SHARE + first, select(mean > 0.0, share, 0.0))
         write(near, MEAN + first, mean)

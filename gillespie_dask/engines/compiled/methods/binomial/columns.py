@@ -23,19 +23,19 @@ FEWEST_LANES = 4  # that are worth drawing in vectors
     EXPOSURE,  # their hazard times the step's length, where that is known exactly
     EXPECTED,  # the propensity of the reaction at hand, times the step's length
     FIRED,  # its firings
+    EXPECTED_SO_FAR,  # by that reaction and the species' earlier ones
     ARGUMENTS, _, _, _,  # of one of an event's draws
     NOISE, _, _,  # scratch, for noise.py
     TRIALS, CHANCE,  # see counts.py
     FLOWS, _, _, _, _, _,  # scratch, for flows.py
     CELLS,
-) = range(0, 28 * MOST_LANES, MOST_LANES)
+) = range(0, 29 * MOST_LANES, MOST_LANES)
 # The same for the columns in single precision, in `Rough.cells`.
 (
     ROUGH_PRESENT,
     SCALE,  # takes EXPECTED to the chance that one of those present leaves by that reaction
     LOSS,  # the share of all that is EXPECTED which does not fire, since the count falls
     CLAIMED,  # the chance to leave by the species' earlier reactions
-    NEXT_CLAIMED,  # and by the one at hand too
     SHARE, MEAN, UNIFORM,  # the arguments of that reaction's quantile
     EXCESS,  # of MEAN over EXPECTED, which is known more precisely than MEAN itself
     EXCESS_ERROR,  # a bound on its error
@@ -43,7 +43,7 @@ FEWEST_LANES = 4  # that are worth drawing in vectors
     MASS,  # the probability of 0
     FOUND,  # the quantile, or NaN if it is not known yet
     ROUGH_CELLS,
-) = range(0, 14 * MOST_LANES, MOST_LANES)
+) = range(0, 13 * MOST_LANES, MOST_LANES)
 # fmt: on
 
 

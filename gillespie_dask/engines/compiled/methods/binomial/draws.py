@@ -166,6 +166,7 @@ def _fire_hazards(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -
         add_column(cells, TOTAL, 1.0, sheet.rates, steps.order[later] * sheet.width, count)
     pace = scale_rates(crowd, counts_start)
     if pace != NOBODY_LEAVES:
+        crowd.departures_drawn += 1
         for channel in range(first, end):
             _draw_and_fire(launch, steps, crowd, place, channel)
     return pace
@@ -228,15 +229,19 @@ def _draw_exactly(steps: StepTables, crowd: Crowd, departure: int, place: int, n
     if departure == NONE:
         mean = sheet.rates[steps.order[place] * sheet.width + n] * crowd.cells[LENGTH + n]
         return poisson_quantile(min(mean, 2.0 * MOST_IN_STEPS), uniform)
-    exposure = exact_exposure(crowd.cells, n)
-    scale = leaving_chance(exposure) / crowd.cells[TOTAL + n] if exposure > 0 else 0.0
-    unclaimed = 1.0
-    chance = 0.0
-    for earlier in range(steps.departures[departure].first, place + 1):
-        unclaimed -= chance
-        chance = sheet.rates[steps.order[earlier] * sheet.width + n] * scale
+    claim = crowd.claims[n]
+    if claim.departure != crowd.departures_drawn:  # else it goes on from the lane's last draw
+        exposure = exact_exposure(crowd.cells, n)
+        claim.departure = crowd.departures_drawn
+        claim.place = steps.departures[departure].first
+        claim.scale = leaving_chance(exposure) / crowd.cells[TOTAL + n] if exposure > 0 else 0.0
+        claim.unclaimed = 1.0
+    for earlier in range(claim.place, place):
+        claim.unclaimed -= sheet.rates[steps.order[earlier] * sheet.width + n] * claim.scale
+    claim.place = place
+    chance = sheet.rates[steps.order[place] * sheet.width + n] * claim.scale
     left = sheet.values[steps.departures[departure].species * sheet.width + n]
-    return binomial_quantile(left, share_of(chance, unclaimed), uniform)
+    return binomial_quantile(left, share_of(chance, claim.unclaimed), uniform)
 
 
 @jit

@@ -16,6 +16,7 @@ from gillespie_dask.engines.compiled.methods.binomial.kernel import binomial_ker
 from gillespie_dask.engines.compiled.methods.binomial.sheet import ALIKE, VARIED
 from gillespie_dask.engines.compiled.methods.binomial.structures import (
     KNOWN_CROSSINGS,
+    Claim,
     Crossing,
     Crowd,
     Departure,
@@ -153,6 +154,7 @@ class BinomialEngine(CompiledEngine):
                 cells=np.zeros(ROUGH_CELLS, np.float32),
                 unsure=np.zeros(MOST_LANES, np.int64),
             ),
+            claims=Claim(width),
             march=March(
                 most_lanes=marching,
                 step_words=np.zeros(2 * MOST_LANES, np.uint64),

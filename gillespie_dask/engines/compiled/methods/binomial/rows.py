@@ -117,6 +117,8 @@ def _load_parameters(launch: Launch, crowd: Crowd) -> None:
     if not march.has_constants:
         for slot in range(tables.slot_count):
             crowd.paths.values[slot] = tables.template[slot]
+        for slot in range(tables.species_count, tables.slot_count):  # single paths vary them all
+            set_alike(crowd.sheet, slot, tables.template[slot])
         for parameter in range(tables.parameter_count):
             set_alike(
                 crowd.sheet, tables.parameters + parameter, launch.shared_parameters[parameter]

@@ -108,6 +108,15 @@ class Rough(Struct):
     unsure: Ints  # the lanes whose draws are not known yet
 
 
+class Claim(Struct):
+    """How far one lane's exact chances are worked out, among the channels of a departure."""
+
+    departure: int  # what `Crowd.departures_drawn` was then
+    place: int  # in `StepTables.order`
+    scale: float  # takes a channel's rate to its chance
+    unclaimed: float  # the chance to leave by none of the channels before `place`
+
+
 class DrawStream(Struct):
     """A marching lane's copy of the stream for the model's own draws."""
 
@@ -173,6 +182,8 @@ class Crowd(Struct):
     sheet: Sheet
     cells: Floats  # see columns.py
     rough: Rough
+    claims: Claim  # by lane
+    departures_drawn: int  # in all steps so far, with the one at hand
     march: March
     has_paths: int  # whether the kernel that steps them path by path is loaded
     flows: FlowScratch
