@@ -1,11 +1,11 @@
 """`Fit`: draws from the posterior of a model's parameters, and the evidence for the model."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gillespie_dask.arguments import check_seed, whole
+from gillespie_dask.arguments import whole
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.fits.job import FitJob
 from gillespie_dask.inference.estimators.fits.population import DRAW_BITS
@@ -14,13 +14,11 @@ from gillespie_dask.inference.estimators.fits.priors import tried_names
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.start import read_start
 from gillespie_dask.inference.estimators.fits.variables import FIT
+from gillespie_dask.inference.estimators.runnable import RunnableSearches
 from gillespie_dask.inference.likelihoods.lookup import HasLikelihood, as_likelihood
 from gillespie_dask.model.display import Card, counted, first_lines
-from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.runs.ensemble.variables import versions
-from gillespie_dask.runs.runnable import Runnable
-from gillespie_dask.scheduling.placement import runner_for
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,7 +29,7 @@ _LEAST_SHARE_THAT_RUNS = 0.02
 _MOST_CHAINS = 1000
 
 
-class Fit(Runnable[FitJob]):
+class Fit(RunnableSearches[FitJob, FitSpec]):
     """Draws from the posterior of a model's parameters, by sequential Monte Carlo.
 
     `run` computes them. The same arguments and seed give the same draws on any workers. A store
@@ -72,6 +70,9 @@ class Fit(Runnable[FitJob]):
         [1, 1]
     """
 
+    _what = "a fit"
+    _search = "chain"
+
     def __init__(
         self,
         filter: HasLikelihood | Sequence[HasLikelihood],
@@ -87,10 +88,7 @@ class Fit(Runnable[FitJob]):
         checked_priors = read_priors(likelihood.models, priors)
         likelihood.check_tried(tried_names(checked_priors))
         has_given_seed = seed is not None or likelihood.has_given_seed
-        root = likelihood.seed if seed is None else check_seed(seed, chains)
-        if not isinstance(root, np.random.SeedSequence):
-            raise InputError("a fit takes one seed, and gives each chain its own numbers from it")
-        likelihood = likelihood.with_seed(root)
+        likelihood = self._seeded(likelihood, seed, chains)
         checked_start = None
         if start is not None:
             with blamed_on("start"):
@@ -115,28 +113,6 @@ class Fit(Runnable[FitJob]):
 
     def _job(self, engine: str) -> FitJob:
         return FitJob(self._spec, engine)
-
-    def _in_memory(
-        self, job: FitJob, client: Any, workers: int | None, _: int | None, progress: bool | None
-    ) -> "xr.Dataset":
-        chains = self._spec.chains
-        with runner_for(client, workers) as runner:
-            job.run_stages(range(chains), None, runner, progress)
-        results = job.empty(chains)
-        job.compute([np.arange(chains)], results, lambda: None)
-        return job.dataset(results)
-
-    def _keep_defaults_of(self, in_store: FitJob) -> None:
-        self._spec = self._spec.with_defaults_from(in_store.spec)
-
-    def _known_model(self) -> Model | tuple[Model, ...]:
-        models = self._spec.likelihood.models
-        return models[0] if len(models) == 1 else models
-
-    def _checked_shard_size(self, shard_size: int | None) -> int:
-        if shard_size is not None:
-            raise InputError("a fit takes no shard_size, since each of its chains is a shard")
-        return 1
 
     def _card(self) -> Card:
         spec = self._spec

@@ -11,15 +11,13 @@ from gillespie_dask.inference.estimators.fits.population import FROM_PRIOR, Popu
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
 from gillespie_dask.inference.estimators.fits.sampler import Sampler
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
-from gillespie_dask.inference.estimators.rounds import SavedStates, SearchStore, finish_searches
+from gillespie_dask.inference.estimators.job import SearchJob
+from gillespie_dask.inference.estimators.rounds import SearchStore
 from gillespie_dask.inference.likelihoods.lookup import kind_in
-from gillespie_dask.inference.likelihoods.protocol import Rows
-from gillespie_dask.model.model import Model
 from gillespie_dask.runs.ensemble.variables import in_memory, versions
 from gillespie_dask.runs.store import first_difference, reopened
 from gillespie_dask.runs.verdict import warned_of
-from gillespie_dask.scheduling.job import Arrays, Batching, InStore, OtherJob, Outline
-from gillespie_dask.scheduling.runner import Runner
+from gillespie_dask.scheduling.job import Arrays, InStore, Outline
 from gillespie_dask.storage.commit import ShardFiles
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import Definition
@@ -40,43 +38,28 @@ class FitStore(SearchStore):
         return f"chain {number}: {Population.from_bytes(saved).progress if saved else 'not begun'}"
 
 
-class FitJob:
-    """Computes the chains of a `FitSpec`. Most methods are described in `Job`.
-
-    `run_stages` does the sampling. `compute` then only turns the finished chains into arrays.
-    """
+class FitJob(SearchJob[FitSpec, Population]):
+    """Computes the chains of a `FitSpec`. Most methods are described in `Job`."""
 
     kind: ClassVar[str] = "fit"
     store_type: ClassVar[type[Any]] = FitStore
+    spec_type = FitSpec
 
-    def __init__(self, spec: FitSpec, engine: str) -> None:
-        self.spec = spec
-        self._engine = engine
-        self._populations: dict[int, Population] = {}
+    @property
+    def estimator(self) -> Sampler:
+        return Sampler(self.spec)
 
     @property
     def sizes(self) -> tuple[int, ...]:
         return (self.spec.chains,)
 
-    @property
-    def batching(self) -> Batching:
-        return Batching(largest_pilot=0)
-
     def empty(self, rows: int) -> Arrays:
         return variables.empty_chains(self.spec, rows)
-
-    def run_stages(
-        self, rows: Sequence[int], store: ShardFiles | None, runner: Runner, progress: bool | None
-    ) -> None:
-        """Take the chains of these rows through all their rounds, saving each in any `store`."""
-        saved = SavedStates(store.files, store.uuid) if store else None
-        done = finish_searches(Sampler(self.spec), rows, self._engine, saved, runner, progress)
-        self._populations |= zip(rows, done, strict=True)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         draws = _spread(self.spec.draws, _EXAMINED_DRAWS)
         for row, chain in enumerate(positions[0].tolist()):
-            population = self._populations[chain]
+            population = self._finished[chain]
             values = fitted_values(self.spec.priors, population.draws.normals[draws])
             examined = self.spec.rows(values, population.draws.ids[draws], population.work_limit)
             results = variables.results_of(self.spec, population)
@@ -92,9 +75,7 @@ class FitJob:
         ids = arrays["filter_id"][0, draws]
         unit_ids = arrays[variables.UNIT_IDS][0, draws] if self.spec.roles else None
         rows = self.spec.rows(values, ids, arrays.get("event_limit"), unit_ids)
-        job = self.spec.likelihood.job(rows, self._engine)
-        out = job.empty(len(draws))
-        job.compute([np.arange(len(draws))], out, lambda: None)
+        out = self._computed(rows)
         difference = first_difference({"log_likelihood": arrays["log_likelihood"][0, draws]}, out)
         if not difference:
             return None
@@ -105,8 +86,7 @@ class FitJob:
 
     def recheck_saved(self, store: ShardFiles, row: int, samples: int | None) -> str | None:
         """Recheck the likelihoods in a chain's saved state, and describe the first that differs."""
-        saved = SavedStates(store.files, store.uuid).load(row)
-        population = Population.from_bytes(saved) if saved else None
+        population = self._saved_state(store, row)
         if population is None or population.phase == FROM_PRIOR:  # it has no draws yet
             return None
         if population.draws.explaining < len(population.draws.ids):  # a panel's are being mended
@@ -115,42 +95,16 @@ class FitJob:
         arrays = {name: np.asarray(result)[None] for name, result in results.items()}
         return self.recheck(arrays, row, samples)
 
-    def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
-        """Do nothing, since a shard is always one chain and there is no size to choose."""
-
-    def probe(self) -> Checkpoint:
-        return self.spec.likelihood.job(Rows({}, np.zeros(1, np.int64)), self._engine).probe()
-
-    @property
-    def has_callables(self) -> bool:
-        return any(model.network.callbacks for model in self.spec.likelihood.models)
-
     def describe(self, position: tuple[int, ...]) -> str:
         return f"chain {position[0]}"
-
-    def definition(self) -> Definition:
-        return self.spec.definition(self._engine)
 
     def schema(self, grid: Grid, provenance: Mapping[str, Any]) -> Schema:
         return variables.fit_schema(self.spec, grid, provenance["versions"])
 
     def match(self, in_store: Definition) -> Self:
-        likelihood = self.spec.likelihood
-        if (stored_kind := kind_in(in_store.options).kind) != likelihood.kind:
-            raise OtherJob(
-                f"the likelihood: a {stored_kind} in the store, a {likelihood.kind} here"
-            )
-        stored = FitSpec.stored(in_store, likelihood.models)
-        if differences := list(self.spec.with_defaults_from(stored).differences(stored)):
-            raise OtherJob(*differences)
+        stored = super().match(in_store).spec
         chains = max(stored.chains, self.spec.chains)
         return type(self)(stored._replace(chains=chains), self._engine)
-
-    @classmethod
-    def load(cls, in_store: Definition, model: Model | Sequence[Model] | None, engine: str) -> Self:
-        """Return the store's job. For a sum of likelihoods, `model` may have one for each part."""
-        models = [model] if isinstance(model, Model) else model or []
-        return cls(FitSpec.stored(in_store, models), engine)
 
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:

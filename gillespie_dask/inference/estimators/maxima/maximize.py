@@ -1,31 +1,25 @@
 """`Maximize`: the values at which a likelihood is highest, or its profile."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gillespie_dask.arguments import check_seed, whole
-from gillespie_dask.errors import InputError
+from gillespie_dask.arguments import whole
 from gillespie_dask.inference.estimators.maxima.box import read_box
 from gillespie_dask.inference.estimators.maxima.job import MaximumJob
 from gillespie_dask.inference.estimators.maxima.spec import MOST_STARTS, MaximumSpec
+from gillespie_dask.inference.estimators.runnable import RunnableSearches
 from gillespie_dask.inference.likelihoods.lookup import HasLikelihood, as_likelihood
 from gillespie_dask.model.display import Card, counted, first_lines
-from gillespie_dask.model.model import Model
-from gillespie_dask.runs.runnable import Runnable
-from gillespie_dask.scheduling.placement import runner_for
 from gillespie_dask.scheduling.planning import check_memory
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 _STARTS = 10
 _STARTS_IN_A_PROFILE = 3
 _BYTES_PER_NUMBER = 32_000  # of one start: a swarm of a thousand, and its copies in a round
 
 
-class Maximize(Runnable[MaximumJob]):
+class Maximize(RunnableSearches[MaximumJob, MaximumSpec]):
     """Finds the maximum of a likelihood, or its profile, from several starts.
 
     `run` computes it. A particle filter is climbed by iterated filtering, and a likelihood without
@@ -60,6 +54,9 @@ class Maximize(Runnable[MaximumJob]):
         0.3
     """
 
+    _what = "a maximum"
+    _search = "search"
+
     def __init__(
         self,
         filter: HasLikelihood | Sequence[HasLikelihood],
@@ -75,13 +72,8 @@ class Maximize(Runnable[MaximumJob]):
         if starts is None:
             starts = _STARTS_IN_A_PROFILE if box.profile else _STARTS
         starts = whole(starts, "starts", 1, MOST_STARTS)
-        root = likelihood.seed if seed is None else check_seed(seed, starts)
-        if not isinstance(root, np.random.SeedSequence):
-            raise InputError(
-                "a search takes one seed, and gives each start its own numbers from it"
-            )
         self._spec = MaximumSpec(
-            likelihood.with_seed(root),
+            self._seeded(likelihood, seed, starts),
             box,
             starts if box.bounds else 1,  # with nothing free, all would be the same
             has_given_seed=seed is not None or likelihood.has_given_seed,
@@ -92,33 +84,6 @@ class Maximize(Runnable[MaximumJob]):
         numbers = spec.box.point_count * spec.starts * len(spec.box.elements)
         check_memory(numbers * _BYTES_PER_NUMBER, "the searches", "use fewer starts or values")
         return MaximumJob(spec, engine)
-
-    def _in_memory(
-        self,
-        job: MaximumJob,
-        client: Any,
-        workers: int | None,
-        _: int | None,
-        progress: bool | None,
-    ) -> "xr.Dataset":
-        points = self._spec.box.point_count
-        with runner_for(client, workers) as runner:
-            job.run_stages(range(points), None, runner, progress)
-        results = job.empty(points)
-        job.compute([np.arange(points)], results, lambda: None)
-        return job.dataset(results)
-
-    def _keep_defaults_of(self, in_store: MaximumJob) -> None:
-        self._spec = self._spec.with_defaults_from(in_store.spec)
-
-    def _known_model(self) -> Model | tuple[Model, ...]:
-        models = self._spec.likelihood.models
-        return models[0] if len(models) == 1 else models
-
-    def _checked_shard_size(self, shard_size: int | None) -> int:
-        if shard_size is not None:
-            raise InputError("a maximum takes no shard_size, since each of its searches is a shard")
-        return 1
 
     def _card(self) -> Card:
         spec = self._spec
