@@ -14,7 +14,7 @@ import numpy as np
 
 import gillespie_dask as gd
 
-MODEL = gd.load(Path(__file__).with_name("admissions.yaml"))
+MODEL = gd.load(Path(__file__).parent / "hospital/admissions.yaml")
 PRIORS = {
     "seeded": "loguniform(1e-6, 1e-3)",
     "drift": "normal(0, 0.1)",
