@@ -80,10 +80,12 @@ def test_the_engines_agree(options):
     assert_same(by_numpy, passed(filters, swarm))
 
 
-def test_the_engines_keep_to_a_joint_limit_alike():
+@pytest.mark.parametrize("events", [{}, {"pins": {"at": "b", "set": {"X": 0}}}], ids=len)
+def test_the_engines_keep_to_a_joint_limit_alike(events):
+    """If `b` times an event, a particle cannot take it from another."""
     sections = {"parameters": {"a": 1, "b": 0}, "observations": {"y": "poisson(a - b)"}}
-    filters = still({"time": [1, 2, 3], "y": [0, 1, 0]}, **sections)
-    swarm = swarm_for(filters, {"a": (0, 3), "b": (0, 3)}, 30)
+    filters = still({"time": [1, 2, 3], "y": [0, 1, 0]}, events=events, **sections)
+    swarm = swarm_for(filters, {"a": (0, 3), "b": (0, 3)}, 100)
     by_numpy = passed(filters, swarm, "numpy")
     assert (np.diff(by_numpy.positions) < 0).all()
     assert_same(by_numpy, passed(filters, swarm))

@@ -85,6 +85,7 @@ class Walk(NamedTuple):
     variances: Floats  # the same
     diversities: Floats  # at each time, the chance that two particles are of different families
     works: Floats  # at each time, the mean work of the resampled particles
+    last_allowed: Floats  # the positions before the latest resampling; only `allows` needs them
     allows: Allows | None = None  # None if the model can take all values within the bounds
 
     @classmethod
@@ -95,17 +96,33 @@ class Walk(NamedTuple):
         means, variances = np.full((2, time_count, len(columns)), np.nan)
         diversities, works = np.full((2, time_count), np.nan)
         families = np.arange(len(positions))
-        return cls(
-            scales, step_sizes, columns, positions, families, means, variances, diversities, works
-        )
+        findings = means, variances, diversities, works
+        return cls(scales, step_sizes, columns, positions, families, *findings, positions.copy())
 
     def keep_allowed(self, parameters: Floats) -> None:
         """Give each particle that has stepped out of what is allowed the values of another."""
-        if self.allows:
-            sources = allowed_sources(self.allows(self.positions))
-            moves = self.columns != STAYS
-            self.positions[:, moves] = self.positions[sources][:, moves]
-            parameters[:, self.columns[moves]] = parameters[sources][:, self.columns[moves]]
+        if not self.allows:
+            return
+        moves = self.columns != STAYS
+        is_allowed = self.allows(self.positions)
+        sources = allowed_sources(is_allowed)
+        self.positions[:, moves] = self.positions[sources][:, moves]
+        parameters[:, self.columns[moves]] = parameters[sources][:, self.columns[moves]]
+        if not (is_allowed.all() or moves.all()):  # those may not suit its numbers that stay
+            self._take_from_relatives(np.flatnonzero(~self.allows(self.positions)), parameters)
+        self.last_allowed[:] = self.positions
+
+    def _take_from_relatives(self, particles: Ints, parameters: Floats) -> None:
+        """Give each of these particles the last values of one with the same numbers that stay."""
+        from scipy.spatial import KDTree
+
+        moves = self.columns != STAYS
+        _, relatives = KDTree(self.last_allowed[:, ~moves]).query(
+            self.positions[particles][:, ~moves]
+        )
+        positions = self.last_allowed[relatives]
+        self.positions[np.ix_(particles, moves)] = positions[:, moves]
+        parameters[np.ix_(particles, self.columns[moves])] = self.scales.values(positions)[:, moves]
 
 
 def allowed_sources(is_allowed: NDArray[np.bool_]) -> Ints:

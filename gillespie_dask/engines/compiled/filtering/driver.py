@@ -289,7 +289,7 @@ def _filters(
 def _swarm(walk: Walk) -> Swarm:
     """Lay out the struct through which a kernel fills the walk's own arrays."""
     arrays = walk._asdict()
-    del arrays["allows"]  # which is asked between the kernel's calls
+    del arrays["allows"], arrays["last_allowed"]  # which are for between the kernel's calls
     scales = arrays.pop("scales")
     firsts, lasts = scales.ends
     return Swarm(
