@@ -36,7 +36,7 @@ _NEAR_A_BOUND = (1e-5, 0.12)  # of the range: always nearer than the first, neve
 _SPREADS_APART = 8
 _FAR_APART = 0.1  # of the range
 _MOST_SHARE_OF_NOISE = 1.0  # a profile's Monte Carlo error over its standard error
-_FEWEST_INSIDE = 2  # of a profile's values, within its interval
+_FEWEST_INSIDE = 3  # of a profile's values, within its interval
 
 
 def doubts(results: "xr.Dataset") -> Iterator[str]:
