@@ -14,7 +14,9 @@ from ways import mean_agrees
 import gillespie_dask as gd
 from gillespie_dask.engines.compiled.lowering import long_sums
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
+from gillespie_dask.engines.compiled.table_rows import FEEDS_TERMS, OBSERVED
 from gillespie_dask.engines.methods import METHODS, engine_for
+from gillespie_dask.jit.structs import rows_of
 from gillespie_dask.model.network import elementwise
 
 
@@ -163,6 +165,21 @@ def test_a_weighted_total_follows_every_kind_of_change():
     assert ds.event_count.min() > 1000
     alone = gd.Ensemble(model, replicates=[2], peaks=["force"], **options).run()
     xr.testing.assert_equal(alone.counts, ds.counts.sel(replicate=[2]))
+
+
+def test_a_weighted_total_that_only_rates_read_gives_the_paths_of_one_that_is_observed():
+    model = gd.Model(
+        axes={"patch": 200},
+        species={"A[patch]": 9, "B[patch]": 0},
+        parameters={"w[patch]": "1 / (1 + patch)"},
+        definitions={"force": "sum(w[p] * A[p] / (1 + B[p]) for p in patch)"},
+        reactions={"on[patch]": "A[patch] -> B[patch] @ A[patch] * force / 20"},
+    )
+    options = {"times": [1, 9], "replicates": 3, "seed": 1, "method": "rejection"}
+    plain, observed = (gd.Ensemble(model, peaks=peaks, **options) for peaks in ([], ["force"]))
+    assert (rows_of(tables_of(plain).channels)["flags"] == FEEDS_TERMS).all()
+    assert (rows_of(tables_of(observed).channels)["flags"] == OBSERVED).all()
+    xr.testing.assert_equal(plain.run(workers=1).counts, observed.run(workers=1).counts)
 
 
 def test_a_stay_reads_a_weighted_total_in_the_state_after_its_start():

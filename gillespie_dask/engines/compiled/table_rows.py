@@ -12,7 +12,9 @@ from gillespie_dask.typedefs import Floats, Ints
 NONE = -1
 # The roles of a dependent. A TERM is one of a weighted total; see lowering/long_sums.py.
 CONSTANT, DEFINITION, TERM, SWITCH, INVARIANT, PEAK, STOP, TRIGGER = range(8)
-OBSERVED, HAS_EXTRAS = 1, 2  # the flags of a channel
+# The flags of a channel. It is OBSERVED if a dependent or a total reads a count that it changes.
+# It FEEDS_TERMS instead if all of those are terms, whose weighted totals no dependent reads.
+OBSERVED, HAS_EXTRAS, FEEDS_TERMS = 1, 2, 4
 VARIES = -(2**31)  # the amount of a change whose number is worked out at each firing
 
 
@@ -36,7 +38,7 @@ class ChannelRow(Struct):
     program: Short
     changes: Short  # its first row in `Tables.changes`; an amount of 0 ends them
     firing_column: Short
-    flags: Short  # OBSERVED if a dependent or a total reads a count that it changes
+    flags: Short
 
 
 class ChangeRow(Struct):

@@ -10,9 +10,11 @@ from gillespie_dask.engines.compiled.lowering.dependencies import Dependencies, 
 from gillespie_dask.engines.compiled.lowering.products import as_product, gate_of
 from gillespie_dask.engines.compiled.lowering.rows import Rows
 from gillespie_dask.engines.compiled.table_rows import (
+    FEEDS_TERMS,
     HAS_EXTRAS,
     NONE,
     OBSERVED,
+    TERM,
     VARIES,
     ChangeRow,
     ChannelRow,
@@ -20,7 +22,7 @@ from gillespie_dask.engines.compiled.table_rows import (
 )
 from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.expressions.vectors import Each
-from gillespie_dask.jit.structs import table
+from gillespie_dask.jit.structs import rows_of, table
 from gillespie_dask.problem.prepare.problem import Channel, Problem
 
 
@@ -50,11 +52,13 @@ class Channels:
 
     def fill(self, tables: Tables, has_extras: NDArray[np.bool_]) -> None:
         """Put the rows into `tables`, which must already tell which species are observed."""
-        species, amounts = self._changes
         firsts = self._first_changes
-        observed = np.append(tables.is_observed != 0, False)[species] & (amounts != 0)
-        noticed = np.logical_or.reduceat(observed, firsts[:-1]) | bool(tables.observe_all)
+        noticed = self._change_any(tables.is_observed != 0) | bool(tables.observe_all)
         flags = OBSERVED * noticed + HAS_EXTRAS * has_extras
+        if tables.first_term < tables.first_switch and not tables.observe_all:
+            feeds_terms = (flags == OBSERVED) & ~self._change_any(_reach_beyond_terms(tables))
+            feeds_terms[self._problem.channel_count :] = False  # completions are always settled
+            flags[feeds_terms] = FEEDS_TERMS
         columns = self._problem.firing_columns[0][: len(flags)]
         tables.channels = table(ChannelRow, [*self._forms, firsts[:-1], columns, flags])
         tables.channel_count = self._problem.channel_count
@@ -62,6 +66,12 @@ class Channels:
         tables.repaired = self._repaired.astype(np.int64)
         tables.changes = table(ChangeRow, self._changes)
         del self._changes, self._first_changes
+
+    def _change_any(self, is_chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return for each reaction whether it changes any of the chosen species."""
+        species, amounts = self._changes
+        hits = np.append(is_chosen, False)[species] & (amounts != 0)
+        return np.logical_or.reduceat(hits, self._first_changes[:-1])
 
     def reads(self, graph: Dependencies) -> Pairs:
         """Return the pairs of a slot and a channel that reads it directly."""
@@ -85,3 +95,13 @@ class Channels:
         gate = assembler.constant(gate_of(self._problem.network, propensity, assembler.constants))
         program = assembler.program(propensity, channel.size, often=True)
         return gate, assembler.one, assembler.one, 0, program
+
+
+def _reach_beyond_terms(tables: Tables) -> NDArray[np.bool_]:
+    """Return for each species whether it has a total, or reaches a dependent that is no term."""
+    dependents = rows_of(tables.dependents)
+    reader_counts = np.diff(tables.first_readers)
+    goes_further = (dependents.role != TERM) | (reader_counts[dependents.root] > 0)
+    read = np.repeat(np.arange(len(reader_counts)), reader_counts)
+    reaches = np.isin(np.arange(tables.species_count), read[goes_further[tables.readers]])
+    return reaches | (np.diff(tables.first_totals) > 0)

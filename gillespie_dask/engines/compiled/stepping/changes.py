@@ -8,7 +8,7 @@ dependents must be worked out. A change is also *listed*, for the method to rene
 import math
 
 from gillespie_dask.engines.compiled.programs.interpreter import execute
-from gillespie_dask.engines.compiled.structures import Path
+from gillespie_dask.engines.compiled.structures import Box, Path
 from gillespie_dask.engines.compiled.table_rows import (
     DEFINITION,
     NONE,
@@ -169,6 +169,25 @@ def total_with(slots: Floats, term: DependentRow, value: float) -> float:
         value += slots[before_root + (node ^ 1)]
         node >>= 1
     return value
+
+
+@export
+def follow_terms(tables: Tables, path: Path, index: int, box: Box) -> None:
+    """Update the weighted totals after a channel that FEEDS_TERMS. List those that leave `box`.
+
+    Nothing else depends on its counts, so this needs no marks.
+    """
+    change = tables.changes[tables.channels[index].changes]
+    while change.amount:
+        species = change.species
+        for n in range(tables.first_readers[species], tables.first_readers[species + 1]):
+            term = tables.dependents[tables.readers[n]]
+            total = total_with(path.values, term, execute(tables, path, term.program))
+            path.values[term.root] = total
+            if not box.low[term.root] <= total <= box.high[term.root]:
+                list_change(path, term.root)
+        change = change[1]
+    path.epoch += 1
 
 
 @export

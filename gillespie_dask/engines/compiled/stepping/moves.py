@@ -12,6 +12,7 @@ from gillespie_dask.engines.compiled.programs.interpreter import propensity, rep
 from gillespie_dask.engines.compiled.stepping.changes import (
     disturb,
     follow_count,
+    follow_terms,
     is_marked,
     mark_readers,
     set_value,
@@ -35,7 +36,13 @@ from gillespie_dask.engines.compiled.stepping.recording import (
 from gillespie_dask.engines.compiled.stepping.states import finish
 from gillespie_dask.engines.compiled.stepping.waking import may_wake
 from gillespie_dask.engines.compiled.structures import Box, Launch, Path
-from gillespie_dask.engines.compiled.table_rows import HAS_EXTRAS, NONE, Tables
+from gillespie_dask.engines.compiled.table_rows import (
+    FEEDS_TERMS,
+    HAS_EXTRAS,
+    NONE,
+    OBSERVED,
+    Tables,
+)
 from gillespie_dask.jit.intrinsics import call_for_float
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, THE_START, Kind
@@ -284,9 +291,11 @@ def fire(launch: Launch, path: Path, index: int, box: Box) -> bool:
     path.epoch += 1
     path.last_active = path.clock
     count_firings(launch, path, channel.firing_column, 1)
+    if channel.flags == FEEDS_TERMS:
+        follow_terms(tables, path, index, box)
     if (
         (signs < 0)
-        | (channel.flags != 0)
+        | (channel.flags == OBSERVED)
         | (launch.log_capacity != NONE)
         | (path.event_count >= tables.max_events)
         | (path.event_count - path.interval_start > tables.max_interval_events)
@@ -310,7 +319,7 @@ def _follow_up(launch: Launch, path: Path, index: int, signs: int) -> None:
     if path.event_count - path.interval_start > tables.max_interval_events:
         fail(launch, path, Kind.RUNAWAY, index, 0.0)
     note(launch, path, index, NONE, 0)
-    if channel.flags:
+    if channel.flags == OBSERVED:
         change = tables.changes[channel.changes]
         while change.amount:
             if tables.is_observed[change.species]:
