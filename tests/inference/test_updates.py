@@ -85,6 +85,17 @@ def test_a_surprise_finds_a_mode_that_the_earlier_draws_lack():
     assert posterior.a.max() < 0
 
 
+def test_a_mode_that_the_earlier_fit_left_behind_comes_back_without_a_surprise():
+    """Ten readings give the size of `a`. The others tell its sign, until they are revised."""
+    law = "normal(4 * a^2 if time < 11 else a, 2)"
+    sizes = [36.0] * 10
+    start = readings([*sizes, 3, 3], law, draws=500, chains=2).run(workers=1)
+    assert (start.a < 0).mean() < 0.01
+    assert 5 < start.rival_depth.min() < 13  # the other sign is 9 lower
+    posterior = readings([*sizes, 1, -1], law, start=start).run(workers=1)
+    assert errors((posterior.a < 0).mean("draw"), 0.5) < 4.5
+
+
 def test_counts_and_arrays_are_updated():
     model = gd.Model(
         axes={"age": ["young", "old"]},

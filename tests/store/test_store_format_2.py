@@ -92,7 +92,8 @@ def test_a_fit_keeps_its_finished_chain_and_starts_the_other_again(tmp_path):
     extended = format_2.fit(3).run(tmp_path)
     assert extended.gillespie.states().sizes["replicate"] == 60
     # The sampler has since gained a limit on work, which changes no draw of so cheap a model.
-    fresh = format_2.fit(3).run().drop_vars(["event_limit", "abandoned", "near_limit"])
+    newer = ["event_limit", "abandoned", "near_limit", "rival_depth"]
+    fresh = format_2.fit(3).run().drop_vars(newer)
     xr.testing.assert_equal(extended.sel(chain=[1, 2]), fresh.sel(chain=[1, 2]))
 
     next((tmp_path / "beta").glob("c.0*")).unlink()

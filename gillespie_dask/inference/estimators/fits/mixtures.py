@@ -105,6 +105,12 @@ class Mixture(NamedTuple):
 
 
 def fit_mixture(normals: Floats) -> Mixture:
+    """Return the `closest_mixture` to these draws, with a wider twin for each component."""
+    closest = closest_mixture(normals)
+    return closest.blended(closest._replace(factors=_TWIN_WIDTH * closest.factors), _TWIN_SHARE)
+
+
+def closest_mixture(normals: Floats) -> Mixture:
     """Return a mixture with the shape of these equally weighted draws, of which some may be copies.
 
     It splits one component after another, and keeps as many as the draws give evidence for.
@@ -126,7 +132,7 @@ def fit_mixture(normals: Floats) -> Mixture:
         in_vain += 1
         if score > best_score:
             best, best_score, in_vain = mixture, score, 0
-    return best.blended(best._replace(factors=_TWIN_WIDTH * best.factors), _TWIN_SHARE)
+    return best
 
 
 def looking_ahead(mixture: Mixture, normals: Floats, log_likelihoods: Floats) -> Mixture:

@@ -21,6 +21,7 @@ import numpy as np
 from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.inference.estimators.fits.draws import Draws, Sample
 from gillespie_dask.inference.estimators.fits.pool import Pool
+from gillespie_dask.inference.estimators.fits.rivals import NO_RIVAL, longer_trail, rival_depth
 from gillespie_dask.inference.estimators.fits.work import HEADROOM, LEAST_HEADROOM, Estimates
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -120,6 +121,8 @@ class Population:
     abandoned: float = 0.0  # the share of the draws from the priors
     near_limit: float = 0.0  # the share of the last proposals
     is_updated: bool = False  # whether it went on from an earlier posterior; see updates.py
+    trail: Floats = field(default_factory=lambda: np.zeros(0))  # see rivals.py
+    rival_depth: float = NO_RIVAL
 
     def __post_init__(self) -> None:
         self._proposed: Proposed | None = None  # this round's, which need not be saved
@@ -204,6 +207,7 @@ class Population:
             self._end_stage_if_done()
         else:
             self.noise = estimates.noise
+            self.rival_depth = min(self.rival_depth, rival_depth(self.trail, self.draws))
             self.phase = DONE
         self.round += 1
         self._proposed = None
@@ -335,6 +339,7 @@ class Population:
         """Take so many draws from the sample, and empty the pool."""
         self.draws = sample.resampled(count, self.uniforms(_RESAMPLING, 1, 1).item())
         self.at_stage_start = self.draws.normals
+        self.trail = longer_trail(self.trail, self.draws)
         self.high_log_likelihood = float(np.quantile(self.draws.log_likelihoods, 1 - _BEST_SHARE))
         self.pool = Pool.empty(self.draws.normals.shape[1])
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.estimators.fits.priors import Prior, fitted_normals
+from gillespie_dask.inference.estimators.fits.rivals import NO_RIVAL
 from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.problem.inputs.posteriors import by_fitted_name
 from gillespie_dask.storage.manifest import Definition
@@ -30,7 +31,7 @@ _AFRESH = "or leave start out to fit afresh"
 class Start(NamedTuple):
     """Some draws of an earlier posterior, and a few numbers about it.
 
-    The draws only shape the first proposals (see updates.py), so no result rests on them.
+    The draws only shape the first proposals (see updates.py), and are never among the new ones.
     """
 
     normals: Floats  # (draw, fitted number), in the order of rising likelihood
@@ -39,6 +40,7 @@ class Start(NamedTuple):
     added_values: int  # how many more the new data has, or 0 if that is unknown
     work_limit: int  # or 0 if it had none
     abandoned: float
+    rival_depth: float  # see rivals.py
 
     def added_to(self, definition: Definition) -> Definition:
         """Return a fit's definition with this start in it."""
@@ -96,6 +98,7 @@ def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]
         _data_size(attrs) - earlier_size if earlier_size else 0,
         int(np.nanmax(posterior.get("event_limit", 0))),
         float(np.nanmean(posterior.get("abandoned", 0))),
+        float(np.nanmin(posterior.get("rival_depth", NO_RIVAL))),
     )
 
 

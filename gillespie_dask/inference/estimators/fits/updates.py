@@ -4,7 +4,8 @@ They are an importance sample of the new posterior, weighted by the priors and b
 all the new data. So the earlier data is not needed, and it does not matter how it has changed.
 
 Such a sample sees only the neighbourhood of the earlier draws. The chain therefore starts from the
-priors, as in a fresh fit, if the posterior has moved out of reach or the new data is a surprise.
+priors, as in a fresh fit, if the posterior has moved out of reach, if the new data is a surprise,
+or if it may have raised a rival of the earlier posterior (see rivals.py).
 """
 
 import math
@@ -26,6 +27,7 @@ from gillespie_dask.inference.estimators.fits.population import (
     Population,
 )
 from gillespie_dask.inference.estimators.fits.priors import fitted_values
+from gillespie_dask.inference.estimators.fits.rivals import NO_RIVAL
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.start import Start
 from gillespie_dask.inference.estimators.protocol import Evaluate
@@ -41,6 +43,7 @@ _LEAST_FOR_A_NUMBER = 3
 # A change in the log evidence that is no surprise, whatever was added. A mode with under a
 # thousandth of the earlier posterior needs more than this to take over.
 _USUAL_CHANGE = 5.0
+_LEAST_RIVAL_DEPTH = 7.0  # at which a rival has about a thousandth of the posterior
 
 
 def update(
@@ -61,8 +64,13 @@ def update(
     for population in populations:
         population.work_limit = limit
         sample = _importance_sample(spec, mixture, population, evaluate)
-        if _is_within_reach(sample) and not _is_surprise(start, sample):
+        if (
+            _is_within_reach(sample)
+            and not _is_surprise(start, sample)
+            and _rival_depth(start, sample) > _LEAST_RIVAL_DEPTH
+        ):
             population.abandoned = start.abandoned
+            population.rival_depth = _rival_depth(start, sample)
             population.begin_at_the_end(sample)
         else:
             population.start_again()
@@ -116,6 +124,28 @@ def _is_surprise(start: Start, sample: Sample) -> bool:
 
     Values far from the earlier draws may then explain the data better.
     """
-    expected = start.added_values * start.log_likelihood_per_value
-    allowed = _USUAL_CHANGE + math.sqrt(abs(start.added_values)) + abs(expected) / 2
-    return abs(sample.log_mean_weight - start.log_evidence - expected) > allowed
+    return (
+        _unexpected_change(start, sample) > _usual_change(start) + abs(_expected_change(start)) / 2
+    )
+
+
+def _rival_depth(start: Start, sample: Sample) -> float:
+    """Return the depth to which the earlier posterior's highest rival may have risen."""
+    if start.rival_depth == NO_RIVAL:
+        return NO_RIVAL
+    return start.rival_depth - _unexpected_change(start, sample) - _usual_change(start)
+
+
+def _expected_change(start: Start) -> float:
+    """Return the change in the log evidence if the added values are like the earlier ones."""
+    return start.added_values * start.log_likelihood_per_value
+
+
+def _unexpected_change(start: Start, sample: Sample) -> float:
+    """Return how far the sample's log evidence lies from what is expected."""
+    return abs(sample.log_mean_weight - start.log_evidence - _expected_change(start))
+
+
+def _usual_change(start: Start) -> float:
+    """Return how far from what is expected the log evidence may lie by chance."""
+    return _USUAL_CHANGE + math.sqrt(abs(start.added_values))

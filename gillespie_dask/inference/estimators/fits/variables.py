@@ -42,10 +42,11 @@ _OF_CHAINS = {
     "stages": (np.int64, "rises in temperature"),
     "rounds": (np.int64, "ensembles of filters that were run"),
 }
-_OF_LIMITS = {  # for each chain too, if the sampler limits work
+_OF_REVISION_2 = {  # for each chain too, unless the store has no room for them
     "event_limit": (np.int64, "events between two times, beyond which a particle was dropped"),
     "abandoned": (float, "share of the priors in which no particle kept within the limit"),
     "near_limit": (float, "share of the last proposals that the limit cut into"),
+    "rival_depth": (float, "how far below the posterior the chain left another mode, at most 1000"),
 }
 _OF_UPDATES = {  # for each chain too, if the fit has a start
     "updated": (np.int64, "1 if it went on from the start, 0 if it had to begin from the priors"),
@@ -60,8 +61,8 @@ _OF_DRAWS = {
 
 def _of_chains(spec: FitSpec) -> dict[str, tuple[Any, str]]:
     """Return the type and the meaning of each variable that has one value for each chain."""
-    of_limits = _OF_LIMITS if spec.limits_work else {}
-    return _OF_CHAINS | of_limits | (_OF_UPDATES if spec.start else {})
+    newer = _OF_REVISION_2 if spec.limits_work else {}
+    return _OF_CHAINS | newer | (_OF_UPDATES if spec.start else {})
 
 
 def variable_names(spec: FitSpec) -> tuple[list[str], dict[_Axis, str]]:
@@ -100,6 +101,7 @@ def results_of(spec: FitSpec, population: Population) -> dict[str, Any]:
         results["event_limit"] = population.work_limit
         results["abandoned"] = population.abandoned
         results["near_limit"] = population.near_limit
+        results["rival_depth"] = population.rival_depth
     if spec.start:
         results["updated"] = population.is_updated
     if spec.roles:
