@@ -93,7 +93,19 @@ COUPLINGS = {
         "reactions": {"visit[home]": "S[home] -> I[home] @ 0.01 * all * S[home]"},
     },
     "a move": {"reactions": {"move": "S[a] -> S[b] @ 0.1 * S[a]"}},
-    "a shared species": {"species": {"R": 0}, "reactions": {"die[home]": "I[home] -> R @ I[home]"}},
+    "a sink that a rate reads": {
+        "species": {"R": 0},
+        "reactions": {"die[home]": "I[home] -> R @ I[home] / (1 + R)"},
+    },
+    "a sink that is emptied": {
+        "species": {"R": 0},
+        "reactions": {"die[home]": "I[home] -> R @ I[home]", "bury": "R -> 0 after 1"},
+    },
+    "a sink that is reset": {
+        "species": {"R": 0},
+        "reactions": {"die[home]": "I[home] -> R @ I[home]"},
+        "events": {"e": {"at": 2, "set": {"R": 0}}},
+    },
     "a draw at the start": {"parameters": {"gamma": {"initial": "uniform(0.4, 0.6)"}}},
     "a drawn count": {
         "parameters": {"n": {"initial": "poisson(1)"}},
@@ -108,7 +120,6 @@ COUPLINGS = {
         "events": {"e": {"at": 1, "after": "uniform(0, 1)", "set": {"beta[home]": 1}}}
     },
     "a report": {"observations": {"ill[home]": "poisson(I[home] + 0.1 * sum(I) + 0.1)"}},
-    "a stay": {"species": {"Q": 0}, "reactions": {"go[home]": "S[home] -> Q after 9"}},
     "a register": {
         "events": {
             "e": {
@@ -119,6 +130,7 @@ COUPLINGS = {
     },
 }
 HARMLESS = {
+    "a sink of stays": {"species": {"Q": 0}, "reactions": {"go[home]": "S[home] -> Q after 9"}},
     "a timed event": {"events": {"e": {"at": 2, "set": {"gamma": 0.6}}}},
     "a draw for each": {"events": {"e": {"every": 1, "set": {"beta[home]": "uniform(1, 2)"}}}},
     "a condition for each": {
@@ -143,6 +155,39 @@ def test_only_what_is_shared_and_random_couples_the_labels(name):
 def test_data_on_a_total_couples_the_labels():
     model = changed(observations={"all": "poisson(sum(I) + 1)"})
     assert units_of(model, PANEL_DATA.assign(all=3)) is None
+    model = changed(
+        species={"R": 0},
+        reactions={"die[home]": "I[home] -> R @ I[home]"},
+        observations={"dead": "poisson(R + 1)"},
+    )
+    assert units_of(model, PANEL_DATA.assign(dead=3)) is None
+
+
+@pytest.mark.parametrize("sink", ["R", "R[well]"])
+def test_a_sink_that_all_units_fill_is_the_sum_of_their_parts(sink):
+    model = changed(
+        axes={"fate": ["well", "dead"]},
+        species={"R" if sink == "R" else "R[fate]": 2},
+        reactions={"recover[home]": f"I[home] -> {sink} @ gamma * I[home]"},
+        definitions={"all": f"{sink} + I[a] + I[b] + I[c] + sum(S)"},
+    )
+    options = {"particles": 200, "seed": 4}
+    everyone = 3 * PEOPLE + 7
+    ds = gd.Filter(model, PANEL_DATA, initial={"R": 7}, record=["R", "all"], **options).run()
+    without = gd.Filter(PANEL, PANEL_DATA, **options).run()
+    np.testing.assert_array_equal(ds.block_log_likelihood, without.block_log_likelihood)
+    others = without.filtered_mean.sel(name=[f"{x}[{home}]" for x in "SI" for home in "abc"])
+    np.testing.assert_allclose(ds.filtered_mean.sel(name=sink) + others.sum("name"), everyone)
+    assert (ds.filtered_quantiles.sel(name="all") == everyone).all()
+    np.testing.assert_allclose(ds.gillespie.smoothed("all")["mean"], everyone)
+
+    states = ds.gillespie.states()
+    counts = states.counts.drop_sel(species="R[dead]", errors="ignore")
+    assert (counts.sum("species") == everyone).all()
+    later = PANEL_DATA[:1].assign(time=7)
+    assert units_of(model, later, start=states) is None
+    going_on = gd.Filter(model, later, start=states.isel(replicate=0), record=["all"], **options)
+    assert (going_on.run().filtered_quantiles.sel(name="all") == everyone).all()
 
 
 def test_names_that_read_several_units_have_the_bands_of_their_sum():

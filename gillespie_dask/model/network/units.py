@@ -3,6 +3,10 @@
 A *unit* is all that belongs to one such label, or to one combination of labels on several axes.
 One more unit, the *rest*, comes last and has whatever belongs to no label. What is not random, such
 as a parameter or a timed event, is copied into every unit that reads it.
+
+A *sink* is a species that reactions only add to, and that no path or weight depends on, such as the
+dead of all towns. It couples nothing. If several units share one, each counts its own part from
+zero, the rest has the initial count, and the sink is the sum of those.
 """
 
 import math
@@ -49,12 +53,41 @@ class Dependence:
             self.numbering.count += in_section.count
         self.readers, self.read, self.count = self._edges()
         self.weighed = self.vertices(weighed)
-        self.reads = Lists.of(self.readers, self.read, self.count)
 
         sources = joined([self.weighed, *self._drawing()])
         self.is_random = Lists.of(self.read, self.readers, self.count).reached(sources)
+        self.reads = Lists.of(self.readers, self.read, self.count)
         # The others, such as a definition that is only recorded, change no path and no weight.
         self.matters = self.reads.reached(joined([self.weighed, *map(self._in, _CHANGING)]))
+        self._set_sinks_apart(sources)
+
+    def _set_sinks_apart(self, sources: Ints) -> None:
+        """Find the sinks that several reactions fill. Those no longer matter, nor link them."""
+        readers, read = self.readers, self.read
+        is_reaction, is_sink = np.zeros((2, self.count), bool)
+        is_reaction[self._in("reactions")] = True
+        is_sink[self._in("species")] = True
+        fills = is_sink[readers] & is_reaction[read]
+        is_sink &= np.bincount(readers[fills], minlength=self.count) > 1
+        is_sink[sources] = False
+        is_sink[readers[~fills & self.is_random[read]]] = False  # its initial count is random
+        is_sink[read[self.matters[readers] & ~is_reaction[readers]]] = False
+        used = Reads(self.numbering)
+        for name, reaction in self.network.reactions.items():
+            amounts = [amount for _, amount in reaction.varying]
+            for part in (*reaction.reactants, reaction.propensity, reaction.after, *amounts):
+                used.add(self.numbering[name], part)
+        for name, assignment in self.network.assignments.items():
+            used.add(self.numbering[name], assignment.target)
+        used_vertices = used.edges()[1]
+        is_sink[used_vertices[used_vertices < self.numbering.count]] = False
+
+        self.is_sink = is_sink
+        self.matters &= ~is_sink
+        fills &= is_sink[readers]
+        self.sinks_of = Lists.of(read[fills], readers[fills], self.count)  # by reaction
+        links = ~fills & ~(is_reaction[readers] & is_sink[read])
+        self.reads = Lists.of(readers[links], read[links], self.count)
 
     def vertices(self, flat_names: Sequence[str]) -> Ints:
         """Return the vertex of each of these elements."""
@@ -225,6 +258,7 @@ class Units:
         units = np.where(by_data == NONE, by_state, by_data)[graph.components]
         self._homes = graph.with_readers(np.where(units < 0, self.rest, units))
         self._readers = np.full(graph.count, NONE)
+        self._is_shared_sink = graph.is_sink & (self._homes == SEVERAL)
         self._members = self._gather()
         self._networks: dict[int, Network] = {}
 
@@ -237,12 +271,14 @@ class Units:
         for unit in [*sorted(roots.keys() - {self.rest}), self.rest]:
             first = roots.get(unit, at_home[:0])
             if unit == self.rest:
-                first = np.append(first, np.flatnonzero(homes == NONE))
+                first = np.append(first, np.flatnonzero((homes == NONE) | self._is_shared_sink))
             reached = np.flatnonzero(self._graph.reads.reached(first))
             homes[reached[homes[reached] == NONE]] = unit
-            is_read = self._graph.reads.reached(first[self._graph.is_active[first]])
+            is_root = self._graph.is_active[first] | self._graph.is_sink[first]
+            is_read = self._graph.reads.reached(first[is_root])
             self._readers[is_read] = np.where(self._readers[is_read] == NONE, unit, SEVERAL)
             if len(reached):
+                reached = np.union1d(reached, self._graph.sinks_of.at(reached)[1])
                 members[unit] = reached[reached < len(self._entries)]
         return members
 
@@ -259,11 +295,30 @@ class Units:
         """Return the unit whose paths or weights depend on each element, NONE or SEVERAL."""
         return self._readers[self._graph.vertices(flat_names)]
 
+    @cached_property
+    def shared_sinks(self) -> dict[str, list[int]]:
+        """The sinks that several units fill, each with the units that have a part of it."""
+        holders = defaultdict(list)
+        for unit in self._members:
+            for name in self._sinks_in(unit):
+                holders[name].append(unit)
+        return dict(holders)
+
+    def counted_from_zero(self, unit: int) -> list[str]:
+        """Return the shared sinks of which a unit counts only what it adds itself."""
+        return [] if unit == self.rest else self._sinks_in(unit)
+
+    def _sinks_in(self, unit: int) -> list[str]:
+        members = self._members[unit]
+        return [self._entries[vertex][1] for vertex in members[self._is_shared_sink[members]]]
+
     def network(self, unit: int) -> Network:
         """Return a unit as a network, written out, whose arrays have only the unit's elements."""
         if unit not in self._networks:
             entries = [self._entries[vertex] for vertex in self._members[unit].tolist()]
-            self._networks[unit] = _with_only(self.flat, entries)
+            network = _with_only(self.flat, entries)
+            network.species.update(dict.fromkeys(self.counted_from_zero(unit), 0))
+            self._networks[unit] = network
         return self._networks[unit]
 
 

@@ -126,5 +126,7 @@ def _starts_independent(
     ]
     if not varied and not start.labels.delayed:
         return True
-    readers = units_of(paths.model.network, weighed, axes).readers(varied)
-    return are_marked_independent(states, axes) and SEVERAL not in readers
+    units = units_of(paths.model.network, weighed, axes)
+    if not units.shared_sinks.keys().isdisjoint(varied):  # no state says which unit gave how many
+        return False
+    return are_marked_independent(states, axes) and SEVERAL not in units.readers(varied)

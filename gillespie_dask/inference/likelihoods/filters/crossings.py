@@ -48,6 +48,7 @@ class Crossings:
         self.sum_count = 0
         self._units = units
         self._cut_before: dict[tuple[int, int | None], Expr] = {}
+        self._sinks: dict[str, Expr] = {}
         self._formulas: dict[int, Expr] = {}  # by place among the names, and then the totals
         self._laws: dict[int, Call] = {}  # of the observations
 
@@ -103,6 +104,8 @@ class Crossings:
 
     def _cut(self, expr: Expr, report: int | None) -> Expr:
         """Return the same formula in terms of sums of pieces. Formulas may share a long sum."""
+        if isinstance(expr, Name) and expr.name in self._units.shared_sinks:
+            return self._sink(expr)
         if isinstance(expr, Name) and self._unit_with(expr) == SEVERAL:
             expr = self._units.flat.definitions[expr.name]
             return self._cut(expr, None)
@@ -119,6 +122,19 @@ class Crossings:
                 self._cut_before[key] = Call(expr.op, args)
         return self._cut_before[key]
 
+    def _sink(self, sink: Name) -> Expr:
+        """Return the sum of the units' parts of a sink that they share."""
+        if sink.name not in self._sinks:
+            holders = self._units.shared_sinks[sink.name]
+            self._sinks[sink.name] = self._sum_of([self._piece(unit, sink) for unit in holders])
+        return self._sinks[sink.name]
+
+    def _piece(self, unit: int, formula: Expr, report: int | None = None) -> tuple[int, str]:
+        """Have a unit record a formula, and return the unit with the name that it has there."""
+        name = hidden_name("piece", str(len(self.pieces[unit])))
+        self.pieces[unit].append(Piece(name, formula, report))
+        return unit, name
+
     def _added(self, terms: Sequence[Expr], report: int | None) -> Expr:
         """Return the sum of some terms, with a piece for each of those that lie within a unit."""
         within = []
@@ -130,9 +146,7 @@ class Crossings:
             elif unit == SEVERAL:
                 others.append(self._cut(term, report))
             else:
-                piece = Piece(hidden_name("piece", str(len(self.pieces[unit]))), term, report)
-                self.pieces[unit].append(piece)
-                within.append((unit, piece.name))
+                within.append(self._piece(unit, term, report))
         return Call("+", (ZERO, self._sum_of(within), *others))
 
     def _sum_of(self, within: Sequence[tuple[int, str]]) -> Expr:
@@ -149,8 +163,11 @@ class Crossings:
         names = list(set(names_in(expr)) - {TIME.name})
         if not names:
             return None
-        for unit in np.unique(self._units.homes(names)).tolist():
-            if unit != SEVERAL and all(map(self._units.network(unit).families.section_of, names)):
+        homes = np.unique(self._units.homes(names)).tolist()
+        if SEVERAL in homes:
+            return SEVERAL
+        for unit in homes:
+            if all(map(self._units.network(unit).families.section_of, names)):
                 return int(unit)
         return SEVERAL
 

@@ -71,6 +71,7 @@ class Panel:
         names = paths.options.recorded.over_time
         pieces = self.crossings.pieces[unit]
         network = with_pieces(self.units.network(unit), pieces)
+        from_zero = self.units.counted_from_zero(unit)
 
         by_field: dict[str, dict[str, int]] = {field: {} for field in _OVER_TIME}
         for place in places:
@@ -93,7 +94,7 @@ class Panel:
             ids=self.spec.ids_of_unit(unit),
             seed=unit_seed(paths.seed, unit),
             inputs=paths.inputs._replace(items=tuple(self.inputs_of(unit, paths.inputs.items))),
-            start=paths.start and _start_of(paths.start, network),
+            start=paths.start and _start_of(paths.start, network, from_zero),
         )
         filter_data = _data_of(self.spec.filter_data, columns)
         unit_places = [place for chosen in by_field.values() for place in chosen.values()]
@@ -105,12 +106,16 @@ class Panel:
         """Return those of the inputs that a unit reads, each with only the unit's elements."""
         axes = self.spec.paths.model.network.axes
         network = self.units.network(unit)
+        from_zero = self.units.counted_from_zero(unit)
         inputs = []
         for item in items:
             if item.name in network.axes.kept:
                 columns = axes.ranks(item.name, network.axes.kept[item.name].array)
-                inputs.append(item._replace(values=item.values[..., columns]))
-            elif network.families.section_of(item.name):
+                values = item.values[..., columns]
+                if from_zero:
+                    values[..., np.isin(network.axes.elements(item.name), from_zero)] = 0
+                inputs.append(item._replace(values=values))
+            elif network.families.section_of(item.name) and item.name not in from_zero:
                 inputs.append(item)
         return inputs
 
@@ -150,8 +155,8 @@ def _data_of(filter_data: FilterData, columns: list[int]) -> FilterData:
     return filter_data._replace(**tables, totals=())
 
 
-def _start_of(start: Start, network: Network) -> Start:
-    """Return the same states, with only the names that a unit's network has."""
+def _start_of(start: Start, network: Network, from_zero: Sequence[str]) -> Start:
+    """Return the same states, with only the names that a unit's network has, and empty sinks."""
     labels = start.labels
     delayed = set(pending_names(network, in_cohorts=True))
     kept = Labels(
@@ -160,4 +165,6 @@ def _start_of(start: Start, network: Network) -> Start:
         events=tuple(name for name in labels.events if name in network.events),
         delayed=tuple(name for name in labels.delayed if name in delayed),
     )
-    return start._replace(handover=start.handover.with_only(kept))
+    handover = start.handover.with_only(kept)
+    handover["counts"][..., np.isin(kept.species, from_zero)] = 0
+    return start._replace(handover=handover)

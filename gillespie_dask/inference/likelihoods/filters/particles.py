@@ -1,6 +1,6 @@
 """The last particles of some filters, which are computed again when they are asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -73,8 +73,19 @@ def _of_units(spec: FilterSpec, places: Sequence[Ints], picks: Ints | None) -> L
         parts.append(last.handover.rearranged(shuffle))
         log_likelihoods += last.log_likelihoods
     handover = Handover.of_parts(spec.paths.state_labels, parts)
+    _add_up_sinks(spec.units.shared_sinks, parts, handover)
     # The start states of a panel all carry the same inputs, so any will do as the ancestor.
     return LastParticles(handover, np.zeros(handover.time.shape, np.int64), log_likelihoods)
+
+
+def _add_up_sinks(sinks: Collection[str], parts: Sequence[Handover], whole: Handover) -> None:
+    """Make each shared sink of the `whole` the sum of its counts in the units' `parts`."""
+    columns = {name: column for column, name in enumerate(whole.labels.species) if name in sinks}
+    whole["counts"][..., list(columns.values())] = 0
+    for part in parts:
+        for column, name in enumerate(part.labels.species):
+            if name in sinks:
+                whole["counts"][..., columns[name]] += part["counts"][..., column]
 
 
 def _in_a_row(array: NDArray[Any]) -> NDArray[Any]:
