@@ -8,6 +8,7 @@ from master_equation import DATA, MODEL, PEOPLE, exact_filter
 
 import gillespie_dask as gd
 from gillespie_dask.errors import InputError, SimulationError
+from gillespie_dask.inference.likelihoods.filters import alike, particles
 from gillespie_dask.inference.likelihoods.filters.panels import unit_seed
 
 BETAS = [1.5, 2.0, 3.0]
@@ -152,6 +153,14 @@ def test_only_what_is_shared_and_random_couples_the_labels(name):
     assert units_of(model) == (("home",) if name in HARMLESS else None)
 
 
+def test_an_invariant_is_checked_in_its_unit_or_else_warned_of():
+    within = gd.Model(**HOMES, invariants=[f"S[home] + I[home] == {PEOPLE}"])
+    with pytest.raises(SimulationError, match="the invariant .* does not hold"):
+        gd.Filter(within, PANEL_DATA, particles=5, seed=1).run(engine="numpy")
+    with pytest.warns(UserWarning, match="an invariant that reads several of them is not checked"):
+        gd.Filter(gd.Model(**HOMES, invariants=["sum(I) < 3"]), PANEL_DATA)
+
+
 def test_data_on_a_total_couples_the_labels():
     model = changed(observations={"all": "poisson(sum(I) + 1)"})
     assert units_of(model, PANEL_DATA.assign(all=3)) is None
@@ -269,6 +278,24 @@ def test_the_engines_agree_on_a_rich_panel_and_its_states_go_on(method):
     going_on = gd.Filter(RICH, more, start=states, particles=40, seed=5).run()
     assert going_on.attrs["units"] == "dose, cell"
     assert np.isfinite(going_on.log_likelihood).all()
+
+
+@pytest.mark.slow
+def test_alike_units_share_a_prepared_model_for_their_states(monkeypatch):
+    ds = gd.Filter(RICH, RICH_DATA, particles=40, replicates=2, seed=5).run()
+    models = set()
+    compute = particles._Particles.compute
+
+    def noting(job, *arguments):
+        models.add(tuple(job.spec.paths.model.network.species))
+        compute(job, *arguments)
+
+    monkeypatch.setattr(particles._Particles, "compute", noting)
+    shared = ds.gillespie.states()
+    assert len(models) == 3  # a cell with data, the one without, and the rest
+    monkeypatch.setattr(alike, "_MOST_PATTERNS", 0)
+    xr.testing.assert_equal(ds.gillespie.states(), shared)
+    assert len(models) == 5
 
 
 def test_a_filter_goes_on_by_unit_only_from_states_that_are_independent():

@@ -47,10 +47,10 @@ class Dependence:
         self.network = network
         self.numbering = Numbering()
         for section in SECTIONS:
-            in_section = network.numbering(section)
+            numbering = network.numbering(section)
             first = self.numbering.count
-            self.numbering |= {name: first + numbers for name, numbers in in_section.items()}
-            self.numbering.count += in_section.count
+            self.numbering |= {name: first + numbers for name, numbers in numbering.items()}
+            self.numbering.count += numbering.count
         self.readers, self.read, self.count = self._edges()
         self.weighed = self.vertices(weighed)
 
@@ -58,15 +58,15 @@ class Dependence:
         self.is_random = Lists.of(self.read, self.readers, self.count).reached(sources)
         self.reads = Lists.of(self.readers, self.read, self.count)
         # The others, such as a definition that is only recorded, change no path and no weight.
-        self.matters = self.reads.reached(joined([self.weighed, *map(self._in, _CHANGING)]))
+        self.matters = self.reads.reached(joined([self.weighed, *map(self.in_section, _CHANGING)]))
         self._set_sinks_apart(sources)
 
     def _set_sinks_apart(self, sources: Ints) -> None:
         """Find the sinks that several reactions fill. Those no longer matter, nor link them."""
         readers, read = self.readers, self.read
         is_reaction, is_sink = np.zeros((2, self.count), bool)
-        is_reaction[self._in("reactions")] = True
-        is_sink[self._in("species")] = True
+        is_reaction[self.in_section("reactions")] = True
+        is_sink[self.in_section("species")] = True
         fills = is_sink[readers] & is_reaction[read]
         is_sink &= np.bincount(readers[fills], minlength=self.count) > 1
         is_sink[sources] = False
@@ -103,9 +103,9 @@ class Dependence:
     def reads_labels(self, axes: Sequence[str]) -> Mask:
         """Return whether each vertex is something random with these axes, or a formula of such."""
         is_formula = np.ones(self.count, bool)
-        is_formula[joined([*map(self._in, ("species", "reactions", "events", "assignments"))])] = (
-            False
-        )
+        is_formula[
+            joined([*map(self.in_section, ("species", "reactions", "events", "assignments"))])
+        ] = False
         follows = is_formula[self.readers]
         readers_of = Lists.of(self.read[follows], self.readers[follows], self.count)
         return readers_of.reached(np.flatnonzero(self.is_random & (self.labels(axes) != NONE)))
@@ -144,14 +144,15 @@ class Dependence:
                 return units
             units = further
 
-    def _in(self, section: str) -> Ints:
+    def in_section(self, section: str) -> Ints:
+        """Return the vertices of a section's elements."""
         return joined(
             [np.atleast_1d(self.numbering[name]) for name in getattr(self.network, section)]
         )
 
     def _drawing(self) -> Iterator[Ints]:
         """Yield the vertices that draw random numbers themselves."""
-        yield self._in("reactions")
+        yield self.in_section("reactions")
         for section in ("species", "parameters", "definitions", "events", "assignments"):
             for name, item in getattr(self.network, section).items():
                 if any(isinstance(part, Expr) and has_draws(part) for part in parts_of(item)):
@@ -294,6 +295,11 @@ class Units:
     def readers(self, flat_names: Sequence[str]) -> Ints:
         """Return the unit whose paths or weights depend on each element, NONE or SEVERAL."""
         return self._readers[self._graph.vertices(flat_names)]
+
+    @property
+    def has_invariant_across(self) -> bool:
+        """Whether an invariant reads several units, so that none of them can check it."""
+        return SEVERAL in self._homes[self._graph.in_section("invariants")]
 
     @cached_property
     def shared_sinks(self) -> dict[str, list[int]]:

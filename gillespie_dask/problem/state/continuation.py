@@ -120,12 +120,18 @@ class Handover:
         for variable in STATE_VARIABLES:
             if not variable.dim:  # a time
                 whole[variable.name][...] = np.max([part[variable.name] for part in parts], axis=0)
+        places = {
+            dim: {label: place for place, label in enumerate(labels.along(dim))}
+            for dim in LABELLED_DIMS
+        }
         for part in parts:
+            columns = {
+                dim: [places[dim][label] for label in part.labels.along(dim)] for dim in places
+            }
             for variable in STATE_VARIABLES:
                 if variable.dim:
-                    columns = labels.places_of(part.labels, variable.dim)
-                    whole[variable.name][..., columns] = part[variable.name]
-            lists = labels.places_of(part.labels, "delayed")
+                    whole[variable.name][..., columns[variable.dim]] = part[variable.name]
+            lists = columns["delayed"]
             first[..., lists] = filled + part.pending.first
             length[..., lists] = part.pending.length
             filled += len(part.pending.values)

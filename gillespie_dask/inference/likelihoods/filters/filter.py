@@ -1,5 +1,6 @@
 """`Filter`: the likelihood of data under a model, and the states that go with the data."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -109,6 +110,13 @@ class Filter(Runnable[FilterJob]):
         )
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
         banks_for(self._spec.paths, "auto")  # so that a faulty start is refused at once
+        if self._spec.is_panel and self._spec.units.has_invariant_across:
+            warnings.warn(
+                f"the labels of {self._spec.own_options['units']} are filtered apart, so an "
+                f"invariant that reads several of them is not checked; write it for each label, "
+                f"or check it by running an Ensemble",
+                stacklevel=2,
+            )
 
     @property
     def model(self) -> Model:

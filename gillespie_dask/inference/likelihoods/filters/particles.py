@@ -1,14 +1,19 @@
 """The last particles of some filters, which are computed again when they are asked for."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gillespie_dask.copying import copy_with
 from gillespie_dask.dates import time_text
+from gillespie_dask.engines.spares import Spares
 from gillespie_dask.errors import InputError
+from gillespie_dask.inference.likelihoods.filters.alike import likenesses
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
 from gillespie_dask.inference.likelihoods.filters.panels import unit_filters, unit_order
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
@@ -44,8 +49,14 @@ def last_particles(
     """
     if spec.is_panel:
         return _of_units(spec, places, picks)
+    return _of_plain_filters(spec.for_likelihood(), places, picks, Spares())
+
+
+def _of_plain_filters(
+    spec: FilterSpec, places: Sequence[Ints], picks: Ints | None, spares: Spares
+) -> LastParticles:
     shape = tuple(map(len, places))
-    job = ChosenRows.crossing(_Particles(spec.for_likelihood(), picks), places)
+    job = ChosenRows.crossing(copy_with(_Particles(spec, picks), _spares=spares), places)
     arrays = compute_in_memory(job, None, None, None, None)
     failed = np.flatnonzero(~np.isnan(arrays["failed_at"]))
     if len(failed):
@@ -66,11 +77,15 @@ def _of_units(spec: FilterSpec, places: Sequence[Ints], picks: Ints | None) -> L
     """Return the last particles of a panel, in which those of its units pair up at random."""
     parts = []
     log_likelihoods = np.zeros(tuple(map(len, places)))
-    for unit in unit_filters(spec.for_likelihood()):
+    units = unit_filters(spec.for_likelihood())
+    spares = defaultdict[int, Spares](Spares)
+    for unit, alike in zip(units, likenesses([unit.spec for unit in units]), strict=True):
         order = unit_order(unit.number, spec.filter_data.particles)
-        last = last_particles(unit.spec, places, None if picks is None else order[picks])
+        unit_picks = None if picks is None else order[picks]
+        last = _of_plain_filters(alike.spec, places, unit_picks, spares[alike.pattern])
+        under_own_names = replace(last.handover, labels=unit.spec.paths.state_labels)
         shuffle = itemgetter((..., order if picks is None else slice(None), slice(None)))
-        parts.append(last.handover.rearranged(shuffle))
+        parts.append(under_own_names.rearranged(shuffle))
         log_likelihoods += last.log_likelihoods
     handover = Handover.of_parts(spec.paths.state_labels, parts)
     _add_up_sinks(spec.units.shared_sinks, parts, handover)
