@@ -104,10 +104,14 @@ def _try_candidates(launch: Launch, path: Path, bounds: Bounds) -> None:
     tables = launch.tables
     groups = bounds.groups
     next_wait, next_pick = (bounds.wait, bounds.pick) if bounds.has_draws else draw(launch, path)
-    next_index = 0
-    next_needed = 0.0
     bounds.has_draws = 0
-    groups.total = math.nan
+    if math.isnan(groups.total):
+        add_up(groups)
+    if _completes_first(launch, path, next_wait, groups.total):
+        draw(launch, path)  # the loop below would spend the following candidate's numbers too
+        move_clock(launch, path, path.next_due)
+        return
+    next_index, next_needed = pick_channel(groups, next_pick)
     quiet_until = -math.inf
     later_wait, later_pick, later_stream = draw_pair(load_stream(path.stream))
     while not launch.paused:
@@ -154,6 +158,14 @@ def _try_candidates(launch: Launch, path: Path, bounds: Bounds) -> None:
     bounds.wait = next_wait
     bounds.pick = next_pick
     bounds.has_draws = 1
+
+
+@inline
+def _completes_first(launch: Launch, path: Path, wait: float, total: float) -> bool:
+    """Return True if `_reach` would only go to a completion, so that no channel need be picked."""
+    due = path.next_due
+    is_first = (due <= path.clock + wait / total) & (due <= path.window_end)
+    return is_first & (abs(path.clock * total) < COARSE_CLOCK) and only_completes(launch, path, due)
 
 
 @jit
