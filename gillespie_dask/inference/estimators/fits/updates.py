@@ -67,7 +67,7 @@ def update(
         if (
             _is_within_reach(sample)
             and not _is_surprise(start, sample)
-            and _rival_depth(start, sample) > _LEAST_RIVAL_DEPTH
+            and _rival_depth(start, sample) > _LEAST_RIVAL_DEPTH + _usual_change(start)
         ):
             population.abandoned = start.abandoned
             population.rival_depth = _rival_depth(start, sample)
@@ -130,10 +130,10 @@ def _is_surprise(start: Start, sample: Sample) -> bool:
 
 
 def _rival_depth(start: Start, sample: Sample) -> float:
-    """Return the depth to which the earlier posterior's highest rival may have risen."""
+    """Return the depth of the earlier posterior's rival, less the unexpected change."""
     if start.rival_depth == NO_RIVAL:
         return NO_RIVAL
-    return start.rival_depth - _unexpected_change(start, sample) - _usual_change(start)
+    return start.rival_depth - _unexpected_change(start, sample)
 
 
 def _expected_change(start: Start) -> float:
