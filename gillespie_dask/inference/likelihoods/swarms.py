@@ -2,8 +2,8 @@
 
 A *swarm* is some positions within the bounds (see problem/state/walks.py). In a *pass* they walk
 at random, and are resampled by how well they explain each piece of the data. Independent pieces
-take the swarm in turn (Breto, Ionides and King, JASA 115:1178, 2020), and each leaves alone the
-numbers that it does not read.
+take the swarm in turn (Breto, Ionides and King, JASA 115:1178, 2020), and each resamples only
+the numbers that it reads.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +13,10 @@ import numpy as np
 
 from gillespie_dask.problem.state.walks import Scales
 from gillespie_dask.typedefs import Floats, Ints
+
+# This share of a number's walk is added to its variance in a regression, lest a swarm that has
+# collapsed give a wild slope.
+_DAMPING = 0.01
 
 
 class Swarm(NamedTuple):
@@ -97,8 +101,12 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
     drifts, step_counts = np.zeros((2, len(readers)))
     log_likelihood = work = 0.0
     dropped = 0
+    left_behind = []
     for sizes, numbers, walk in pieces:
         share = shares[numbers]
+        shared = numbers[readers[numbers] > 1]
+        own = numbers[readers[numbers] == 1]
+        _follow(positions, own, shared, swarm.positions[:, shared], swarm.variances[shared])
         passed = walk(
             swarm._replace(
                 sizes=sizes,
@@ -108,6 +116,7 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
             )
         )
         positions[:, numbers] = passed.positions
+        left_behind.append((own, shared, positions[:, shared]))
         means[numbers] += share * passed.means
         variances[numbers] += share * passed.variances
         squares[numbers] += share * (passed.scatters + passed.means**2)
@@ -116,7 +125,27 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
         log_likelihood += passed.log_likelihood
         work = max(work, passed.work)
         dropped += passed.dropped
+    for own, shared, earlier in left_behind:
+        _follow(positions, own, shared, earlier, swarm.variances[shared])
     scatters = (squares - means**2).clip(0)
     return Passed(
         log_likelihood, positions, means, variances, scatters, drifts, step_counts, work, dropped
     )
+
+
+def _follow(positions: Floats, own: Ints, shared: Ints, earlier: Floats, walks: Floats) -> None:
+    """Move a piece's own numbers as they go with the shared ones, which were at `earlier`.
+
+    Other pieces have since moved and resampled the shared numbers. To leave the own ones as they
+    are would lose their correlation, so that the swarm could not go along a ridge. To resample them
+    too would soon leave them few values. So they follow by their regression on the shared ones.
+    """
+    if not (len(own) and len(shared)):
+        return
+    # Unlike a product of matrices, einsum rounds in the same way on any number of threads.
+    deviations = earlier - earlier.mean(axis=0)
+    among_shared = np.einsum("ms,mt->st", deviations, deviations) / len(earlier)
+    with_own = np.einsum("ms,mo->so", deviations, positions[:, own]) / len(earlier)
+    slopes = np.linalg.lstsq(among_shared + np.diag(_DAMPING * walks), with_own, rcond=None)[0]
+    moved = positions[:, own] + np.einsum("ms,so->mo", positions[:, shared] - earlier, slopes)
+    positions[:, own] = 1 - np.abs(1 - moved % 2)  # reflected at the bounds

@@ -8,7 +8,8 @@ Let the data alone leave a number the variance `width`, and let its swarm have t
 `drift` by chance, and the walk has to put both back. Since the drift is measured, each pass also
 tells the width. A hot swarm moves fast, but sees a smoothed likelihood; a cold one sees the true
 maximum, but is carried off by drift. So a race climbs while hot, cools as far as its drift allows,
-and then settles, which is to average some passes.
+and then settles, which is to average some passes. A hot swarm may have gone far along a ridge, so a
+race that is still on its way back settles again.
 """
 
 import math
@@ -50,6 +51,7 @@ _MOST_WORK_IN_VAIN = 2**26  # of a swarm that may well be abandoned again
 
 _CLIMBING_PASSES = (5, 30)  # the least and the most
 _SETTLING_PASSES = (5, 16)
+_MOST_SETTLINGS = 5
 _LEAST_FINALISTS = 3
 _LEAST_SETBACK = 5.0  # of the log-likelihood, beside its noise
 _MOST_SETBACKS = 4
@@ -115,8 +117,10 @@ class IteratedFiltering(NamedTuple):
             self._climb_on(race, is_hindered)
         elif race.phase == COOLING:
             self._cool(race)
-        elif race.steps >= _settling_passes(race):
-            _finish(race)
+        elif race.steps % _settling_passes(race) == 0:
+            is_travelling = _is_travelling(race)
+            if not is_travelling or race.steps == _MOST_SETTLINGS * _settling_passes(race):
+                _finish(race, is_travelling)
 
     def _take(self, race: Race, start: int, passed: Passed) -> None:
         """Update a start with the result of its pass."""
@@ -268,14 +272,30 @@ def _settling_passes(race: Race) -> int:
     return int(np.clip(3 / race.heat, *_SETTLING_PASSES))
 
 
-def _finish(race: Race) -> None:
+def _is_travelling(race: Race) -> bool:
+    """Return True if the starts have kept to one direction while they settled.
+
+    That shows a slow climb long before the noisy heights do. A number's squared distance is on
+    average the sum of its squared strides if it wanders freely, and less about a maximum.
+    """
+    passes = _settling_passes(race)
+    courses = [race.climbs[start].course[-passes - 1 :] for start in race.running]
+    strides = np.diff(courses, axis=1)  # (start, pass, number)
+    squares = np.square(strides).sum(axis=1)
+    moves = squares > _NARROWEST
+    straightness = np.square(strides.sum(axis=1))[moves] / squares[moves]
+    return bool(straightness.sum() > 2 * len(straightness))
+
+
+def _finish(race: Race, is_travelling: bool = False) -> None:
     """Give each running start the mean of the estimates that it has settled with."""
-    passes = max(race.steps if race.phase == SETTLING else 1, 1)
+    passes = _settling_passes(race) if race.phase == SETTLING else 1
     if passes > _SETTLING_PASSES[0]:
         passes -= passes // 4  # the first still remember the heat
     noise = _noise(race)
     for start in race.running:
         climb = race.climbs[start]
         climb.position = climb.course[-passes:].mean(axis=0)
-        climb.outcome = UNSETTLED if _gain(climb) > 3 + 4 * noise else FINISHED
+        is_rising = is_travelling or _gain(climb) > 3 + 4 * noise
+        climb.outcome = UNSETTLED if is_rising else FINISHED
     race.enter(SCORING)
