@@ -52,7 +52,10 @@ def _locations(context: click.Context, option: click.Parameter, given: tuple[str
     """Return one code, or the code of each label, or None."""
     if len(given) == 1 and "=" not in given[0]:
         return given[0]
-    return pairs(context, option, given) or None
+    codes = pairs(context, option, given)
+    if any("=" in code for code in codes.values()):
+        raise click.BadParameter("repeat the option for each label")
+    return codes or None
 
 
 @click.command()

@@ -246,3 +246,5 @@ def test_the_commands(weekly, tmp_path, monkeypatch):
     ):
         table = weekly.gillespie.to_hubverse("cases", **options, **more)
         assert say(f"{hub} {words}") == table.to_csv(index=False, lineterminator="\n")
+    in_one = CliRunner().invoke(main, f"{hub} --location Alabama=01,Ohio=39")
+    assert "repeat the option for each label" in in_one.output

@@ -12,6 +12,7 @@ from test_fit import interrupt_in_round_3, still
 from test_fitted_dates import CASES, DATED
 
 import gillespie_dask as gd
+from gillespie_dask.analysis.lookup.selection import label_place
 from gillespie_dask.cli.main import main
 from gillespie_dask.errors import InputError, InputTypeError, SimulationError, StoreError
 from gillespie_dask.runs.verdict import UntrustedFitWarning
@@ -135,6 +136,11 @@ def test_a_list_shares_names_and_a_count_is_whole():
     assert best["gamma"] == pytest.approx(0.9, abs=0.2 / np.sqrt(2) / 4)
 
 
+def test_the_results_are_not_parameters(found):
+    with pytest.raises(InputTypeError, match=r"give \.gillespie\.best\(\)"):
+        gd.Filter(MODEL, DATA, parameters=found)
+
+
 def test_a_maximum_on_a_bound_is_doubted():
     with pytest.warns(UntrustedFitWarning, match="lies on a bound.*: beta at 1.2\\. Widen"):
         gd.Maximize(FILTER, BOUNDS | {"beta": (0.1, 1.2)}, starts=1).run(workers=1)
@@ -208,6 +214,51 @@ def test_the_units_of_a_panel_have_shared_and_own_values(blocks):
 
 
 @pytest.mark.slow
+def test_a_panel_comes_back_along_a_ridge_of_shared_and_own_values():
+    """The data tell each `arrival / loss` closely, and a hot swarm prefers a slow loss."""
+    model = gd.Model(
+        axes={"town": 6},
+        species={"X[town]": 10},
+        parameters={"arrival[town]": 1, "loss": 1},
+        reactions={
+            "arrive[town]": "0 -> X[town] @ arrival[town]",
+            "leave[town]": "X[town] -> 0 @ loss * X[town]",
+        },
+        observations={"seen[town]": "poisson(0.6 * X[town] + 0.1)"},
+    )
+    seen = [
+        [2, 2, 0, 2, 0, 3, 4, 2, 2, 0, 0, 2],
+        [5, 4, 4, 4, 4, 5, 4, 1, 3, 0, 3, 3],
+        [5, 6, 2, 3, 7, 8, 7, 6, 6, 4, 6, 5],
+        [6, 6, 5, 7, 7, 8, 6, 5, 7, 4, 6, 7],
+        [10, 10, 8, 10, 6, 4, 6, 6, 6, 6, 6, 9],
+        [4, 2, 13, 6, 14, 8, 9, 5, 5, 10, 2, 0],
+    ]
+    counts = np.arange(50)
+
+    def exact(loss, *arrivals):
+        kept = np.exp(-loss)
+        stay = stats.binom.pmf(counts, counts[:, None], kept)
+        total = 0
+        for arrival, reports in zip(arrivals, seen, strict=True):
+            step = stay @ stats.poisson.pmf(counts - counts[:, None], arrival / loss * (1 - kept))
+            chances = counts == 10
+            for weights in stats.poisson.pmf(np.c_[reports], 0.6 * counts + 0.1):
+                chances = chances @ step * weights
+            total += np.log(chances.sum())
+        return total
+
+    highest = -optimize.minimize(lambda z: -exact(*np.exp(z)), [0, 1, 2, 2, 2, 2, 2], tol=0.01).fun
+    data = pd.DataFrame({f"seen[{town}]": reports for town, reports in enumerate(seen)})
+    filters = gd.Filter(model, data.assign(time=range(1, 13)), particles=300, seed=1)
+    bounds = {"arrival": (0.01, 100), "loss": (0.05, 3)}
+    found = gd.Maximize(filters, bounds, starts=2).run(workers=1).gillespie
+    best = found.best()
+    assert highest - exact(best["loss"], *best["arrival"].values) < CUTOFF / 2
+    assert repr(found).index("loss =") < repr(found).index("arrival[0] =")
+
+
+@pytest.mark.slow
 def test_an_explosive_corner_costs_little():
     filters = gd.Filter(growth(), COUNTS, particles=200, seed=1)
     found = gd.Maximize(filters, {"r": (0, 50)}, starts=2).run(workers=1)
@@ -264,3 +315,10 @@ def test_what_goes_wrong_within_the_bounds_is_named():
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises((InputError, InputTypeError), match=message):
         gd.Maximize(FILTER, **arguments)
+
+
+def test_a_value_of_a_profile_answers_to_its_printed_digits():
+    values = xr.DataArray([0.24297810658, 1.000001, 1.000002], name="mu")
+    assert label_place(values, "0.24298") == 0
+    with pytest.raises(InputError, match="mu has no label 1"):
+        label_place(values, "1")

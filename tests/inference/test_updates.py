@@ -191,6 +191,12 @@ def test_a_wrong_start_is_refused(earlier):
             outbreak(start=wrong)
 
 
+def test_the_new_rows_alone_are_refused(earlier):
+    with pytest.raises(InputError, match="give that the earlier rows too"):
+        outbreak(DATA[4:], start=earlier)
+    assert "an earlier posterior" in repr(outbreak(DATA[1:], start=earlier))
+
+
 @pytest.mark.slow
 def test_the_command_updates_a_store_or_a_file(earlier, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

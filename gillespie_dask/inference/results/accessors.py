@@ -537,6 +537,8 @@ class Posterior(Accessor):
         )
         if chains:
             flat = draws.flat_draws(posterior, None)
+            # Few lines are shown, and the elements of a long array must not hide a shared number.
+            flat.sort(key=lambda fitted: "[" in fitted.name)
             rows["median (95%)"] = first_lines(flat, _interval)
             for label, name in (
                 ("log evidence", "log_evidence"),

@@ -238,6 +238,7 @@ class Maximum(Accessor):
                 f"{name} = {layout.entry_of(name).text(float(value))}"
                 for name, value in numbers.items()
             ]
+            texts.sort(key=lambda text: "[" in text)  # so that no long array hides a shared number
             in_fours = [", ".join(texts[first : first + 4]) for first in range(0, len(texts), 4)]
             rows["best"] = first_lines(in_fours)
         if profiled := self._profiled():

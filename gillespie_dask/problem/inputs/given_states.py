@@ -74,7 +74,7 @@ class Taken:
     def take(self, name: str) -> None:
         """Note that a name has an input, or raise if any of it already has."""
         if self.covers(name) or name in self._elements:
-            raise InputError("it is set twice")
+            raise InputError(f"{name} is set twice, as a whole or in part")
         self.names.add(name)
         if (array := self._array_of(name)) is not None:
             self._elements[array] += 1

@@ -50,6 +50,8 @@ def sort_given(network: Network, sweep: Any, parameters: Any, initial: Any) -> G
     initial = initial or {}
     if _is_posterior(parameters):
         return Given(sweep, {}, initial, by_fitted_name(parameters))
+    if "maximum" in getattr(parameters, "attrs", ()):
+        raise InputTypeError("parameters: of the results of gd.Maximize, give .gillespie.best()")
     plain = dict(parameters or {})
     names = [name for name, value in plain.items() if _holds_draws(value, network)]
     fitted = {name: plain.pop(name) for name in names}

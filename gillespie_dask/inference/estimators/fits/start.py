@@ -70,6 +70,7 @@ def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]
         )
     if difference := next(_differences(posterior.attrs, priors, attrs), None):
         raise InputError(f"{difference}; give a posterior of the same model and priors, {_AFRESH}")
+    _refuse_only_later_data(posterior.attrs, attrs)
     for name in ("log_likelihood", "log_evidence"):
         if name not in posterior.variables:
             raise InputError(f"the posterior has lost its {name}; give it whole, {_AFRESH}")
@@ -100,6 +101,16 @@ def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]
         float(np.nanmean(posterior.get("abandoned", 0))),
         float(np.nanmin(posterior.get("rival_depth", NO_RIVAL))),
     )
+
+
+def _refuse_only_later_data(earlier: Mapping[str, Any], attrs: Mapping[str, Any]) -> None:
+    """Refuse the new rows alone, whose posterior would have forgotten all the earlier ones."""
+    for there, here in zip(attributes_by_part(earlier), attributes_by_part(attrs), strict=True):
+        if here.get("data_begins", -np.inf) > there.get("data_ends", np.inf):
+            raise InputError(
+                "the data begins after that of the posterior ends. An update learns only from "
+                f"its filter's data, so give that the earlier rows too, {_AFRESH}"
+            )
 
 
 def _data_size(attrs: Mapping[str, Any]) -> int:

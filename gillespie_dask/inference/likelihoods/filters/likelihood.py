@@ -222,6 +222,7 @@ class FilterLikelihood:
         attrs = renamed_record(schema.attrs, record_name)
         attrs.pop("coordinates", None)
         attrs["data_size"] = int(np.isfinite(self.spec.filter_data.values).sum())
+        attrs["data_begins"], attrs["data_ends"] = self.spec.filter_data.times[[0, -1]].tolist()
         return attrs | self.spec.own_options
 
     def definition(self, engine: str) -> Definition:
