@@ -21,6 +21,7 @@ MODEL = {
         "leave": "E -> 0 after 2 + lognormal(meanlog=0, sdlog=4)",
         "die": "I -> 0 @ 0.3 * I",
         "report": "I -> I + M @ 0.1 * I after uniform(1, 2)",
+        "forget": "M -> 0 after gamma(shape=2, mean=wait, low=0.6, high=4)",
     },
     "events": {
         "faster": {"at": 3.2, "set": {"wait": 1}},
@@ -37,6 +38,11 @@ MODEL = {
         ("gamma(shape=3, mean=3)", stats.gamma(3)),
         ("2 + weibull(shape=0.7, scale=1)", stats.weibull_min(0.7, loc=2)),
         ("lognormal(meanlog=1, sdlog=2.5)", stats.lognorm(2.5, scale=np.e)),  # outlasts its table
+        ("normal(2, 3, low=1.1)", stats.truncnorm(-0.3, np.inf, 2, 3)),
+        ("1 + 2 * exponential(mean=2, low=0.5, high=3)", stats.truncexpon(1.25, 2, 4)),
+        ("weibull(shape=2, scale=4, high=5)", stats.truncweibull_min(2, 0, 1.25, scale=4)),
+        ("normal(-14, 1, low=1)", stats.truncnorm(15, np.inf, -14)),  # too far out for a table
+        ("gamma(shape=2, mean=600)", stats.gamma(2, scale=300)),  # most steps move no stage
     ],
 )
 def test_a_stay_ends_at_the_nearest_step(stay, law, individuals, replicates):

@@ -1,7 +1,8 @@
 """Shares many individuals out among the steps at which their waits end, with no draw for each.
 
-A *law* is `LAW_SIZE` floats: a kind, its two arguments, and the offset and slope of the wait as a
-function of the draw. Several laws compete. Times are *positions* on the grid, counted in steps.
+A *law* is `LAW_SIZE` floats: a kind, its two arguments, the offset and slope of the wait as a
+function of the draw, and the cumulative hazards at the two limits that the draw is truncated to.
+Several laws compete. Times are *positions* on the grid, counted in steps.
 
 Waits that begin on the grid can be shared out from a *table*, with no law to evaluate. It has a
 *cell* for each step and law in turn, and a last one for the *tail*: the waits that end later still.
@@ -15,10 +16,21 @@ from gillespie_dask.distributions.samplers.quantiles import binomial_quantile
 from gillespie_dask.distributions.samplers.stream import Stream, next_exponential, next_uniform
 from gillespie_dask.typedefs import Floats
 
-LAW_SIZE = 5
-KINDS = ("exponential", "gamma", "weibull", "lognormal", "uniform")
-EXPONENTIAL, GAMMA, WEIBULL, LOGNORMAL, UNIFORM, FIXED, ANY_OTHER = range(7)
+LAW_SIZE = 7
+LOW_HAZARD, HIGH_HAZARD = 5, 6  # their places in a law
+KINDS = (
+    "exponential",
+    "gamma",
+    "weibull",
+    "lognormal",
+    "uniform",
+    "normal",
+)  # the last if truncated
+EXPONENTIAL, GAMMA, WEIBULL, LOGNORMAL, UNIFORM, NORMAL, FIXED, ANY_OTHER = range(8)
 _NEVER = 2.0**52  # a step that no run reaches
+# Limits that lie further out in a tail, or closer together, leave the hazards too few digits.
+_MOST_HAZARD = 100.0
+_LEAST_HAZARD = 1e-4
 
 # A table begins with the number of cells before the tail, and of the steps before the first cell.
 CELL_COUNT, STEPS_SKIPPED, _GUIDE = range(3)
@@ -37,6 +49,23 @@ _SINGLES_PER_BINOMIAL = 8.0  # so many individuals are placed in the time of one
 def due_step(start: float, wait: float, dt: float) -> float:
     """Return the step nearest to the end of a wait, but at the soonest the one after its start."""
     return min(max(floor(start + wait / dt + 0.5), floor(start) + 1.0), _NEVER)
+
+
+def truncate_law(laws: Floats, at: int, low: float, high: float) -> None:
+    """Limit the draw of the law that begins at `at`. If that cannot be done, make it ANY_OTHER."""
+    kind = int(laws[at])
+    a = float(laws[at + 1])
+    b = float(laws[at + 2])
+    at_low = at_high = 0.0
+    if low > 0.0 or kind == NORMAL:
+        at_low = _hazard_of_draw(kind, a, b, low)
+    if high > 0.0:
+        at_high = _hazard_of_draw(kind, a, b, high)
+    laws[at + LOW_HAZARD] = at_low
+    laws[at + HIGH_HAZARD] = at_high
+    may_be_negative = kind == NORMAL and not (low >= 0.0 and b > 0.0)
+    if may_be_negative or not (at_low < _MOST_HAZARD and at_high - at_low > _LEAST_HAZARD):
+        laws[at] = ANY_OTHER
 
 
 def next_cohort(
@@ -175,8 +204,20 @@ def _hazard(laws: Floats, first: int, end: int, age: float) -> float:
     for at in range(LAW_SIZE * first, LAW_SIZE * end, LAW_SIZE):
         if age > laws[at + 3]:
             draw = (age - laws[at + 3]) / laws[at + 4]
-            total += _hazard_of_draw(int(laws[at]), float(laws[at + 1]), float(laws[at + 2]), draw)
+            whole = _hazard_of_draw(int(laws[at]), float(laws[at + 1]), float(laws[at + 2]), draw)
+            total += _between(whole, float(laws[at + LOW_HAZARD]), float(laws[at + HIGH_HAZARD]))
     return total
+
+
+def _between(hazard: float, at_low: float, at_high: float) -> float:
+    """Return what a cumulative hazard becomes for a draw that is known to lie between limits."""
+    if hazard >= at_high:
+        return math.inf
+    if hazard <= at_low:
+        return 0.0
+    if at_high == math.inf:
+        return hazard - at_low
+    return hazard - at_low - math.log(math.expm1(hazard - at_high) / math.expm1(at_low - at_high))
 
 
 def _hazard_of_draw(kind: int, a: float, b: float, x: float) -> float:
@@ -187,8 +228,9 @@ def _hazard_of_draw(kind: int, a: float, b: float, x: float) -> float:
         return _gamma_hazard(a, x * a / b)
     if kind == WEIBULL and b > 0.0:
         return exp_or_infinity(a * math.log(x / b))
-    if kind == LOGNORMAL and b > 0.0:
-        above = 0.5 * math.erfc((math.log(x) - a) / (b * math.sqrt(2.0)))
+    if kind in (LOGNORMAL, NORMAL) and b > 0.0:
+        normal = x if kind == NORMAL else math.log(x)
+        above = 0.5 * math.erfc((normal - a) / (b * math.sqrt(2.0)))
         return -math.log(above) if above > 0.0 else math.inf
     if kind == UNIFORM and a < x < b:
         return -math.log((b - x) / (b - a))

@@ -12,14 +12,15 @@ whose stay ends within that half, who are due at the first step.
 
 import math
 
+from gillespie_dask.distributions.samplers.arithmetic import floor
 from gillespie_dask.distributions.samplers.quantiles import binomial_quantile
-from gillespie_dask.distributions.samplers.stream import Stream, next_uniform
+from gillespie_dask.distributions.samplers.stream import Stream, next_exponential, next_uniform
 from gillespie_dask.typedefs import Floats
 
 MOST_STAGES = 32
 SHARES_SIZE = 2 * MOST_STAGES  # the second half is scratch
-# The ticks in a step. Beyond these limits cohorts are few, or turning stages into them is slow.
-_FEWEST_TICKS = 2.0**-10
+# Ticks in a step. With fewer, a float could not count a stay's steps. With more, cohorts are few.
+_FEWEST_TICKS = 2.0**-40
 _MOST_TICKS = 4.0
 
 
@@ -69,11 +70,33 @@ def draw_share(stream: Stream, individuals: float, chance: float) -> float:
     return binomial_quantile(individuals, chance, max(next_uniform(stream), 2.0**-53))
 
 
-def step_stages(stream: Stream, sizes: Floats, depth: int, chance: float) -> float:
-    """Take the sizes of the stages from 1 to `depth` through a step, and return how many leave."""
-    sizes[0] = 0.0
+def next_leavers(stream: Stream, sizes: Floats, depth: int, chance: float) -> tuple[float, float]:
+    """Take the stages from 1 to `depth` on until some leave. Return the steps, and how many leave.
+
+    Step by step, each individual in turn has its chance to move. One draw passes over all the turns
+    before the next move, so the steps in which nobody moves cost nothing.
+    """
+    individuals = 0.0
     for stage in range(1, depth + 1):
-        moving = draw_share(stream, sizes[stage], chance)
+        individuals += sizes[stage]
+    steps = 0.0
+    sizes[0] = 0.0
+    while not sizes[0]:
+        turns = floor(next_exponential(stream) / -math.log1p(-chance))
+        steps += floor(turns / individuals) + 1.0
+        _step_with_move(stream, sizes, depth, chance, turns % individuals)
+    return steps, float(sizes[0])
+
+
+def _step_with_move(stream: Stream, sizes: Floats, depth: int, chance: float, first: float) -> None:
+    """Take the stages through a step in which individual number `first` is the first to move."""
+    for stage in range(1, depth + 1):
+        size = float(sizes[stage])
+        moving = 0.0
+        if first < 0.0:
+            moving = draw_share(stream, size, chance)
+        elif first < size:
+            moving = 1.0 + draw_share(stream, size - first - 1.0, chance)
+        first -= size
         sizes[stage] -= moving
         sizes[stage - 1] += moving
-    return float(sizes[0])

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from gillespie_dask.distributions.samplers.cohorts import ANY_OTHER, FIXED, UNIFORM
+from gillespie_dask.distributions.samplers.cohorts import (
+    ANY_OTHER,
+    EXPONENTIAL,
+    FIXED,
+    UNIFORM,
+    truncate_law,
+)
 from gillespie_dask.distributions.sampling import draw_many
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.model.network.start import is_count
@@ -83,9 +89,9 @@ class Chance:
     def law(self, index: int, path: Ints) -> list[float]:
         """Return a wait's distribution in one path, as `samplers.cohorts` takes it.
 
-        That is its kind, its two arguments, and the shift and the scale that turn a draw into the
-        wait. One wait is drawn, to check the arguments, which for a tabulated wait leaves the
-        stream as it was.
+        That is its kind, its two arguments, the shift and the scale that turn a draw into the
+        wait, and the hazards at its limits. One wait is drawn, to check the arguments, which for a
+        tabulated wait leaves the stream as it was.
         """
         paths = self._paths
         wait = self._paths.problem.values[index]
@@ -95,9 +101,9 @@ class Chance:
         if self.is_tabulated[index]:
             paths.state.draw_stream[:, path] = stream
         if kind in (FIXED, ANY_OTHER):
-            return [kind, 0.0, 0.0, drawn, 1.0]
-        guard_and_arguments = paths.evaluate(self._arguments[wait.draws[0]], path)
-        _, first, second = np.append(guard_and_arguments, 0.0)[:3]
+            return [kind, 0.0, 0.0, drawn, 1.0, 0.0, np.inf]
+        first, *limits = self.arguments(index, path)
+        second = 0.0 if kind == EXPONENTIAL else limits.pop(0)
 
         def wait_for(draw: float) -> float:
             paths.state.temporaries[wait.draws[0], path] = draw
@@ -105,5 +111,9 @@ class Chance:
 
         at_zero = wait_for(0.0)
         at_one = wait_for(1.0)
-        is_usable = 0 <= at_zero < at_one and (kind != UNIFORM or first >= 0)
-        return [kind if is_usable else ANY_OTHER, first, second, at_zero, at_one - at_zero]
+        law = np.array([kind, first, second, at_zero, at_one - at_zero, 0.0, np.inf])
+        if limits:
+            truncate_law(law, 0, *limits)
+        if not (0 <= at_zero < at_one and (kind != UNIFORM or first >= 0)):
+            law[0] = ANY_OTHER
+        return list(law.tolist())

@@ -101,7 +101,7 @@ class Cohorts(Queues):
             earlier_cause, earlier_step = earlier
             delay = (earlier_step - start) * dt
             earlier_delays.append(delay)
-            laws.append([FIXED, 0.0, 0.0, delay, 1.0])
+            laws.append([FIXED, 0.0, 0.0, delay, 1.0, 0.0, math.inf])
             causes.append(earlier_cause)
         for cause, value in waits:
             laws.append(self.chance.law(value, path))
@@ -111,7 +111,7 @@ class Cohorts(Queues):
         is_tabulated = all(self.chance.is_tabulated[value] for _, value in waits)
         is_one_fixed_wait = len(laws) == 1 and laws[0][0] == FIXED
         if is_one_fixed_wait and (is_tabulated or not self._problem.has_draw_stream):
-            _, _, _, delay, _ = laws[0]
+            delay = laws[0][3]
             if count:
                 cohorts[0][due_step(start, delay, dt)] += count
             return

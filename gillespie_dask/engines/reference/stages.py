@@ -14,7 +14,7 @@ from gillespie_dask.distributions.samplers.stages import (
     chance_of_tick,
     draw_share,
     fill_shares,
-    step_stages,
+    next_leavers,
 )
 from gillespie_dask.distributions.samplers.urn import hypergeometric
 from gillespie_dask.distributions.sampling import ScalarStream
@@ -159,9 +159,9 @@ class StagedCohorts(Cohorts):
         depth = max(stages.occupied, default=0)
         step = float(math.floor(self._position(column)))
         while stages.sizes[1:].any():
-            step += 1
-            due = step_stages(stream, stages.sizes, depth, stages.chance)
-            self._cohorts_of(column)[cause] += Counter({step: int(due)})
+            steps, due = next_leavers(stream, stages.sizes, depth, stages.chance)
+            step += steps
+            self._cohorts_of(column)[cause][step] += int(due)
         stages.sizes[0] = 0.0
 
     def _load(self, column: int, time: float, cause: int, assignment: int, value: float) -> None:

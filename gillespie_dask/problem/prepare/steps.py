@@ -6,11 +6,10 @@ import numpy as np
 
 from gillespie_dask.distributions.samplers.cohorts import (
     ANY_OTHER,
-    EXPONENTIAL,
     FIXED,
-    GAMMA,
     KINDS,
 )
+from gillespie_dask.distributions.table import written_name
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.trees import ONE, TIME, Call, Expr, Name, names_in
 from gillespie_dask.model.network.network import Network, reachable
@@ -84,9 +83,11 @@ def law_kind(problem: Problem, wait: Value) -> int:
     if not wait.draws:
         return FIXED
     draw = problem.draws[wait.draws[0]]
-    is_plain = len(wait.draws) == 1 and draw.guard == ONE and draw.distribution in KINDS
+    name = written_name(draw.distribution)
+    is_known = name in KINDS and draw.distribution != "normal"  # which can be negative
+    is_plain = len(wait.draws) == 1 and draw.guard == ONE and is_known
     if is_plain and _is_linear(wait.formula, draw.target):
-        return KINDS.index(draw.distribution)
+        return KINDS.index(name)
     return ANY_OTHER
 
 
@@ -116,7 +117,9 @@ def may_have_stages(problem: Problem, wait: Value) -> bool:
     """
     if not is_tabulated(problem, wait) or problem.network.has_registers:
         return False
-    return law_kind(problem, wait) in (EXPONENTIAL, GAMMA) and isinstance(wait.formula, Name)
+    if not (wait.draws and isinstance(wait.formula, Name)):
+        return False
+    return problem.draws[wait.draws[0]].distribution in ("exponential", "gamma")
 
 
 def _is_linear(formula: Expr, name: str) -> bool:

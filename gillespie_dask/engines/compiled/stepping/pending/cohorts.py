@@ -15,8 +15,11 @@ from gillespie_dask.distributions.samplers.cohorts import (
     CELL_COUNT,
     DRAWN_CELL,
     DRAWN_SIZE,
+    EXPONENTIAL,
     FIXED,
+    HIGH_HAZARD,
     LAW_SIZE,
+    LOW_HAZARD,
     ROW,
     STEPS_SKIPPED,
     UNIFORM,
@@ -25,6 +28,7 @@ from gillespie_dask.distributions.samplers.cohorts import (
     next_cohort,
     share_of_law,
     share_out,
+    truncate_law,
 )
 from gillespie_dask.distributions.samplers.counts import binomial
 from gillespie_dask.distributions.samplers.urn import hypergeometric
@@ -310,6 +314,8 @@ def _set_law(path: Path, law: int, cause: int, value: int, kind: int, wait: floa
     queue.laws[at + 2] = 0.0
     queue.laws[at + 3] = wait
     queue.laws[at + 4] = 1.0
+    queue.laws[at + LOW_HAZARD] = 0.0
+    queue.laws[at + HIGH_HAZARD] = math.inf
 
 
 @jit
@@ -330,7 +336,11 @@ def _describe(launch: Launch, path: Path, law: int, cause: int, value: int) -> N
     _set_law(path, law, cause, value, row.law, 0.0)
     draw = tables.draws[row.draws_start]
     laws[at + 1] = evaluate(tables, path, draw.a)
-    laws[at + 2] = 0.0 if draw.b == NONE else evaluate(tables, path, draw.b)
+    if row.law != EXPONENTIAL:
+        laws[at + 2] = evaluate(tables, path, draw.b)
+    if draw.c != NONE:  # the limits are the last two arguments
+        low, high = (draw.b, draw.c) if draw.d == NONE else (draw.c, draw.d)
+        truncate_law(laws, at, evaluate(tables, path, low), evaluate(tables, path, high))
     for end in range(2):
         path.values[draw.target] = end
         path.epoch += 1
@@ -339,9 +349,9 @@ def _describe(launch: Launch, path: Path, law: int, cause: int, value: int) -> N
         laws[at] = ANY_OTHER
     laws[at + 4] -= laws[at + 3]
     if row.is_tabulated and not _is_in_table(launch, path, law):
-        high, low = path.draw_stream[0], path.draw_stream[1]
+        words = path.draw_stream[0], path.draw_stream[1]
         drawn_delay(launch, path, value)
-        path.draw_stream[0], path.draw_stream[1] = high, low
+        path.draw_stream[0], path.draw_stream[1] = words
 
 
 @inline

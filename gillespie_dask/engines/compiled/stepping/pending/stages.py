@@ -4,6 +4,7 @@ A pool may hold cohorts beside its stages: those who entered between two points 
 before the stay's distribution changed, or in an earlier run.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from gillespie_dask.distributions.samplers.stages import (
     chance_of_tick,
     draw_share,
     fill_shares,
-    step_stages,
+    next_leavers,
 )
 from gillespie_dask.distributions.samplers.urn import hypergeometric
 from gillespie_dask.engines.compiled.programs.interpreter import evaluate
@@ -104,10 +105,10 @@ def _turn_into_cohorts(launch: Launch, path: Path, pool: int, step: float) -> No
     stages = path.queue.stages[pool]
     stream: Any = path.draw_stream  # to the samplers, a stream
     while stages.size:
-        step += 1.0
-        due = int(step_stages(stream, stages.sizes, stages.depth, stages.chance))
-        count_staged(path.queue, pool, -due)
-        add_cohort(launch, path, cause_of(launch.tables, pool), step, due)
+        steps, due = next_leavers(stream, stages.sizes, stages.depth, stages.chance)
+        step += steps
+        count_staged(path.queue, pool, -int(due))
+        add_cohort(launch, path, cause_of(launch.tables, pool), step, int(due))
     stages.sizes[0] = 0.0
 
 
@@ -215,13 +216,22 @@ def _save_as_cohorts(launch: Launch, path: Path, pool: int, writes: bool) -> int
     step = float(cohort_list.passed) if cohort_list.last > cohort_list.passed else now
     place = cohort_list.first
     entries = 0
+    steps, leavers = next_leavers(stream, sizes, stages.depth, stages.chance)
+    leaving_at = now + steps
     while staged or step < cohort_list.last or place != NONE:
-        step = step + 1.0 if staged or step < cohort_list.last else queue.cohorts[place].step
-        size = int(step_stages(stream, sizes, stages.depth, stages.chance)) if step > now else 0
-        staged -= size
+        far_step = math.inf if place == NONE else queue.cohorts[place].step
+        step = step + 1.0 if step < cohort_list.last else min(leaving_at, far_step)
+        size = 0
+        if step == leaving_at:
+            size = int(leavers)
+            staged -= size
+            leaving_at = math.inf
+            if staged:
+                steps, leavers = next_leavers(stream, sizes, stages.depth, stages.chance)
+                leaving_at = step + steps
         if step <= cohort_list.last:
             size += cohort_list.ring[int(step) & queue.near_steps - 1]
-        if place != NONE and queue.cohorts[place].step <= step:
+        if far_step <= step:
             size += queue.cohorts[place].size
             place = queue.cohorts[place].next
         entries += size > 0
