@@ -222,6 +222,32 @@ def test_a_daily_forecast_is_told_when_its_weeks_end(start):
         assert table["value"].tolist() == [week.min(), week.max()]
 
 
+@pytest.mark.parametrize(
+    ("start", "times", "advice"),
+    [
+        (1, [7, 14, 21], "'mmwr_week' ends.*a day later, such as 2024-01-14.*periods=False"),
+        (0, [8, 15, 22], "plain dates ends.*a day earlier, such as 2024-01-13.*periods=True"),
+    ],
+)
+def test_a_forecast_that_is_a_day_off_from_its_data_is_refused(start, times, advice):
+    states = run(times=[start]).gillespie.states()
+    ahead = gd.Ensemble(MODEL, start=states, times=times, seed=2).run(workers=1).gillespie
+    for name, horizons in ("cases[Ohio]", None), ("cases[Ohio]", [1, 2]), ("level", None):
+        with pytest.raises(InputError, match=advice):
+            ahead.to_hubverse(name, **HUB, horizons=horizons)
+    table = ahead.to_hubverse("level", **HUB, periods=not start)
+    assert table["horizon"].unique().tolist() == [0, 1, 2]
+
+
+def test_horizon_zero_is_left_out_only_on_request():
+    wednesday = run(times=[4]).gillespie.states()
+    ahead = gd.Ensemble(MODEL, start=wednesday, times=[7, 14, 21], seed=2).run(workers=1).gillespie
+    with pytest.raises(InputError, match=r"start it by 2024-01-06.*horizons=\[1, 2\]"):
+        ahead.to_hubverse("cases[Ohio]", **HUB)
+    table = ahead.to_hubverse("cases[Ohio]", **HUB, horizons=[1, 2])
+    assert table["horizon"].unique().tolist() == [1, 2]
+
+
 def test_the_commands(weekly, tmp_path, monkeypatch):
     def say(line):
         result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)

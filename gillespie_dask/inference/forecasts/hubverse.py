@@ -80,8 +80,8 @@ def _weeks(
     A week ends as its last day begins, which is that day's date, or with `periods` as it ends.
     """
     delays = (0, 1) if periods is None else (int(periods),)
-    choices = [_whole_weeks(target, reference + delay) for delay in delays]
-    choices = [(times, weeks) for times, weeks in choices if len(times)]
+    by_delay = {delay: _whole_weeks(target, reference + delay) for delay in delays}
+    choices = [delay for delay, (times, _) in by_delay.items() if len(times)]
     if not choices:
         raise InputError(
             f"no whole week of the forecast ends a whole number of weeks from "
@@ -93,13 +93,44 @@ def _weeks(
             "the forecast has output times at both ends of a week's last day; give periods=True if "
             "the model's data has a period, such as 'day', and periods=False if it has plain dates"
         )
-    times, weeks = choices[0]
+    delay = choices[0]
+    times, weeks = by_delay[delay]
+    if periods is None:
+        _refuse_a_day_off(target, reference, delay)
     if horizons is None:
+        _refuse_part_of_week_zero(target, reference + delay, weeks)
         return times, weeks
     wanted = np.unique(horizons)
     if not len(wanted) or not np.isin(wanted, weeks).all():
         raise InputError(f"horizons: the forecast has {weeks.tolist()}, not {wanted.tolist()}")
     return times[np.isin(weeks, wanted)], weeks[np.isin(weeks, wanted)]
+
+
+def _refuse_a_day_off(target: Target, reference: float, delay: int) -> None:
+    """Refuse a forecast that starts at one end of a week's last day and reports at the other."""
+    other_end = reference + 1 - delay
+    if not target.is_continued or (target.t_start - other_end) % _WEEK:
+        return
+    if delay:
+        data, shift = "with plain dates", "earlier"
+    else:
+        data, shift = "with a period such as 'mmwr_week'", "later"
+    raise InputError(
+        f"the forecast starts at {target.text(target.t_start)}, where a week of data {data} ends, "
+        f"but its output times are a day off from such weeks; run it with times a day {shift}, "
+        f"such as {target.text(target.t_start + _WEEK)}. If its weeks are as you mean them, give "
+        f"periods={bool(delay)}"
+    )
+
+
+def _refuse_part_of_week_zero(target: Target, end: float, weeks: Ints) -> None:
+    """Refuse to leave out horizon 0 unasked, where the forecast counts only a part of that week."""
+    if target.quantity.is_by_interval and end - _WEEK < target.t_start < end:
+        raise InputError(
+            f"the forecast starts at {target.text(target.t_start)}, so it lacks a part of the week "
+            f"of horizon 0; start it by {target.text(end - _WEEK)}, or leave that week out with "
+            f"horizons={weeks.tolist()}"
+        )
 
 
 def _whole_weeks(target: Target, end: float) -> tuple[Floats, Ints]:
