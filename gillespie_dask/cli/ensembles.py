@@ -41,6 +41,7 @@ input_options = in_order(
     click.option(
         "--posterior", metavar="STORE", help="A fit, whose draws the replicates take in turn."
     ),
+    click.option("--best", metavar="STORE", help="A maximum, whose best values are taken."),
     click.option(
         "--record",
         multiple=True,
@@ -93,6 +94,9 @@ def input_keywords(
     if fit_store is not None:
         fitted = _fitted_values(fit_store, options["part"], model, storage_options)
         parameters = fitted | parameters
+    maximum_store = options.pop("best", None)
+    if maximum_store is not None:
+        parameters = _best_values(maximum_store, storage_options) | parameters
     sweep = {
         name: [number_or_date(item, f"--sweep {name}", calendar) for item in text.split(",")]
         for name, text in options.pop("sweep", {}).items()
@@ -182,6 +186,14 @@ def _fitted_values(
             f"the names of one part of that fit"
         )
     return draws
+
+
+def _best_values(store: str, storage_options: dict[str, Any]) -> Any:
+    """Return the best values in the store of a maximum, by their names."""
+    found = open_store(store, storage_options=storage_options)
+    if "maximum" not in found.attrs:
+        raise click.UsageError(f"--best needs the store of a maximum, and {store} holds none")
+    return found.gillespie.best()
 
 
 def _data_step(results: "xr.Dataset", part: int | None) -> float | None:

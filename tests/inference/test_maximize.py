@@ -322,3 +322,46 @@ def test_a_value_of_a_profile_answers_to_its_printed_digits():
     assert label_place(values, "0.24298") == 0
     with pytest.raises(InputError, match="mu has no label 1"):
         label_place(values, "1")
+
+
+def test_the_best_values_are_taken_as_a_posteriors_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = gd.Model(
+        species={"N": 1, "X": 0},
+        parameters={"half": 1, "other": 1},
+        definitions={"level": "2 * half"},
+        reactions={"never": "X -> 0 @ other * X"},
+        observations={"y": "normal(N, 1)", "z": "normal(level, 1)"},
+    )
+    data = pd.DataFrame({"time": [1, 2], "y": [6, 8], "z": [4, 6]})
+    bounds = {"N": (1, 20), "level": (1, 9)}
+    found = gd.Maximize(gd.Filter(model, data, seed=1), bounds, starts=2).run("best", workers=1)
+    best = found.gillespie.best()
+    assert best == {"N": 7, "level": pytest.approx(5, abs=0.05)}
+
+    def run(**keywords):
+        ensemble = gd.Ensemble(model, times=[3], replicates=1, record=["N", "level"], **keywords)
+        return ensemble.run(workers=1)
+
+    def values(results):
+        return [results.gillespie[name].values.ravel().tolist() for name in ("N", "level")]
+
+    level = best["level"]
+    assert values(run(parameters=best)) == [[7], [level]]
+    assert values(run(parameters=best, initial={"N": 3})) == [[3], [level]]
+    assert values(run(parameters=best | {"other": 2})) == [[7], [level]]
+    assert values(run(parameters=best, sweep={"level": [1, 2]})) == [[7, 7], [1, 2]]
+    earlier = gd.Ensemble(model, times=[1], replicates=1, initial={"N": 4}).run(workers=1)
+    assert values(run(parameters=best, start=earlier.gillespie.states())) == [[4], [level]]
+    with pytest.raises(InputError, match=r"from the maximum.*best\.pop\('level'\)"):
+        run(parameters=best | {"half": 4})
+    with pytest.raises(InputError, match="set it with initial="):
+        run(parameters=best | {"N": 2})
+
+    model.save("m.yaml")
+    line = ["run", "m.yaml", "--times=3", "--replicates=1", "--record=N,level"]
+    result = CliRunner().invoke(main, [*line, "ahead", "--best=best", "--set=other=2"])
+    assert result.exit_code == 0, result.output
+    assert values(gd.open("ahead")) == [[7], [level]]
+    result = CliRunner().invoke(main, [*line, "wrong", "--best=ahead"])
+    assert "needs the store of a maximum" in result.output

@@ -21,6 +21,7 @@ from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, I
 from gillespie_dask.inference.results.base import Accessor, verdict_rows
 from gillespie_dask.model.display import Card, counted, first_lines, one_line
 from gillespie_dask.model.network.axes import element_name
+from gillespie_dask.problem.inputs.estimates import Estimates
 from gillespie_dask.runs.verdict import verdict_in
 
 if TYPE_CHECKING:
@@ -55,8 +56,8 @@ class Maximum(Accessor):
     def best(self) -> dict[str, Any]:
         """Return the values of the highest start, by name, with those of any profiled names.
 
-        They suit `parameters=`, or `initial=` for a count, and all of them `log_likelihood`. An
-        array is a DataArray, and a date is in days.
+        They suit `parameters=` and `log_likelihood`, with any initial counts among them. An array
+        is a DataArray, and a date is in days.
 
         Example:
             >>> found.gillespie.best()
@@ -74,7 +75,7 @@ class Maximum(Accessor):
             value = value.astype(np.int64) if entry.is_count else value
             if entry.name.partition("[")[0] not in values:  # or else its array has it
                 values[entry.name] = value if value.ndim else value.item()
-        return values
+        return Estimates(values)
 
     def summary(self, names: Names = None) -> xr.Dataset:
         """Return each start's `log_likelihood`, its error, its outcome and each of its numbers.

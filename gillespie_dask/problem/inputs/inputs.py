@@ -15,6 +15,7 @@ from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.network.start import checked_counts, checked_parameter
+from gillespie_dask.problem.inputs.estimates import Estimates
 from gillespie_dask.problem.inputs.given_states import GivenStates, Taken, varies_by_state
 from gillespie_dask.problem.inputs.input_values import ValueReader, is_species
 from gillespie_dask.problem.inputs.nested import same_values
@@ -64,7 +65,7 @@ def gather_inputs(
 ) -> tuple[Inputs, Start | None, dict[str, Ints]]:
     """Return a run's inputs, its start, and the places of each sparse array that they widen.
 
-    What is given goes before a posterior's values, and those before what the `states` carry. A
+    What is given goes before the fitted values, and those before what the `states` carry. A
     sparse array is widened if the inputs give it more entries than it has in the model.
     """
     gatherer = _Gatherer(network, ids)
@@ -112,7 +113,7 @@ def gather_inputs(
 def _add_fitted(
     gatherer: "_Gatherer", fitted: Mapping[str, Any], stop: Expr | None, *, is_continued: bool
 ) -> None:
-    """Add those of a posterior's values that nothing else which is given takes the place of."""
+    """Add those of the fitted values that nothing else which is given takes the place of."""
     network = gatherer.network
     values = {}
     carried = {}
@@ -122,8 +123,11 @@ def _add_fitted(
         is_past = is_continued and is_species(network, name)  # the states have later counts
         if not is_past and not gatherer.taken.covers(name):
             values[name] = value
-            removal = f"posterior.drop_vars([{value.name!r}])"
-            carried[name] = Carried("the posterior", removal, is_drawn=True)
+            if isinstance(fitted, Estimates):
+                holder, removal = "the maximum", f"best.pop({written!r})"
+            else:
+                holder, removal = "the posterior", f"posterior.drop_vars([{value.name!r}])"
+            carried[name] = Carried(holder, removal, is_drawn=True)
     counts = {name for name in gatherer.arrays if is_species(network, name)}
     scenario = gatherer.arrays.keys() - counts
     released = released_inputs(network, Roles(scenario, counts, carried), None, stop)

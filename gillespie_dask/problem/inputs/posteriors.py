@@ -14,6 +14,7 @@ import numpy as np
 from gillespie_dask.arguments import Ids, id_array
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.network.network import Network
+from gillespie_dask.problem.inputs.estimates import Estimates
 from gillespie_dask.problem.inputs.given_states import GivenStates, varies_by_state
 from gillespie_dask.problem.inputs.nested import arrays_in, same_values, with_arrays
 from gillespie_dask.problem.options import Accuracy
@@ -37,8 +38,9 @@ class Given(NamedTuple):
     sweep: Mapping[str, Any]
     parameters: Mapping[str, Any]
     initial: Mapping[str, Any]
-    # The part of `parameters=` that is a posterior's. It may have counts, and the rest goes first.
-    fitted: Mapping[str, Any]
+    # The part of `parameters=` that is a posterior's or a maximum's. It may have counts, and the
+    # rest goes first.
+    fitted: dict[str, Any]
 
 
 def sort_given(network: Network, sweep: Any, parameters: Any, initial: Any) -> Given:
@@ -55,6 +57,9 @@ def sort_given(network: Network, sweep: Any, parameters: Any, initial: Any) -> G
     plain = dict(parameters or {})
     names = [name for name, value in plain.items() if _holds_draws(value, network)]
     fitted = {name: plain.pop(name) for name in names}
+    if isinstance(parameters, Estimates):
+        found = {name: plain.pop(name) for name in parameters.unchanged_names()}
+        fitted = Estimates(found) | fitted
     return Given(sweep, plain, initial, fitted)
 
 
@@ -94,7 +99,8 @@ class Draws:
     def count(self) -> int | None:
         """The number of draws, or None if no input comes from a posterior."""
         if self._labels is None:
-            return 1 if self._given.fitted else None
+            fitted = self._given.fitted
+            return 1 if fitted and not isinstance(fitted, Estimates) else None
         return len(self._labels)
 
     def by_replicate(self, ids: Ids, states: GivenStates | None) -> Given:
@@ -120,7 +126,8 @@ class Draws:
             name: values if hasattr(values, "dims") else with_arrays(values, spread)
             for name, values in sweep.items()
         }
-        given = Given(sweep, *with_arrays([parameters, initial, fitted], spread))
+        parameters, initial, dealt_fitted = with_arrays([parameters, initial, fitted], spread)
+        given = Given(sweep, parameters, initial, fitted | dealt_fitted)
         if states is not None:
             _refuse_unpaired(dealt, fits_behind(*self._given), states)
         return given

@@ -31,11 +31,11 @@ from gillespie_dask.problem.state.continuation import Start
 
 
 class Carried(NamedTuple):
-    """An input that comes from the states or from a posterior."""
+    """An input that comes from the states, a posterior or a maximum."""
 
-    holder: str  # "the states" or "the posterior"
+    holder: str  # "the states", "the posterior" or "the maximum"
     removal: str  # the code that takes it out of that
-    is_drawn: bool  # it differs between replicates, as what was fitted does
+    is_drawn: bool  # it was fitted, or differs between replicates as a posterior's draws do
 
 
 class Roles(NamedTuple):
