@@ -47,6 +47,7 @@ def test_the_normal_quantile_and_the_chance_of_leaving():
     ],
 )
 def test_the_hazards_of_waits(kind, a, b, law):
-    ages, laws = np.linspace(0.05, 9, 60), np.array([kind, a, b, 0.5, 2.0])
+    ages = np.linspace(0.05, 9, 60)
+    laws = np.array([kind, a, b, 0.5, 2.0, 0.0, np.inf])
     ours = [cohorts._hazard(laws, 0, 1, age) for age in ages]
     np.testing.assert_allclose(ours, -law.logsf((ages - 0.5) / 2), rtol=1e-9, atol=1e-14)
