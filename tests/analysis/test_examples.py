@@ -9,6 +9,8 @@ from scipy import stats
 
 import gillespie_dask as gd
 
+pytestmark = pytest.mark.slow
+
 STANDARD_ERRORS = 4
 
 
@@ -45,7 +47,6 @@ def test_cases_averted(example, capsys):
     assert f"(95% interval {low:,.0f} to {high:,.0f})" in capsys.readouterr().out
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:this .* cannot be trusted")
 def test_flusight(example, tmp_path):
     script = example("flusight")
@@ -121,7 +122,6 @@ def test_single_path(example, capsys):
     assert "absorbing_state at time 0.00" in printed
 
 
-@pytest.mark.slow
 def test_splitting(example):
     estimate, error = example("splitting")["main"](2000, 10)
     assert abs(estimate - 1 / (2**27 - 1)) < 4 * error < 0.25 * estimate

@@ -12,6 +12,8 @@ import gillespie_dask as gd
 from gillespie_dask.engines.methods import engine_for
 from gillespie_dask.jit.cache import source_digest
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = '''
 from gillespie_dask.jit import numba_internals, units
 from gillespie_dask.engines.compiled.structures import Box

@@ -10,6 +10,8 @@ from ways import every_way, mean_agrees, run, variance_agrees
 
 import gillespie_dask as gd
 
+pytestmark = pytest.mark.slow
+
 FILE = os.environ.get("GILLESPIE_DASK_PROBES")
 GROUPS = YAML(typ="safe", pure=True).load(Path(FILE)) if FILE else {}
 PROBES = [pytest.param(p, id=f"{g}-{n}") for g, group in GROUPS.items() for n, p in group.items()]

@@ -13,6 +13,8 @@ from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
+pytestmark = pytest.mark.slow
+
 COUNTS = pd.DataFrame({"time": [7, 14, 21], "y": [20, 80, 330]})
 
 

@@ -16,6 +16,8 @@ from store_checks import assert_equal, assert_finished, markers, outbreaks
 
 import gillespie_dask as gd
 
+pytestmark = pytest.mark.slow
+
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
 

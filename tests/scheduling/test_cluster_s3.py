@@ -20,6 +20,8 @@ from gillespie_dask.scheduling.reducing import Gathering
 from gillespie_dask.storage import remote
 from gillespie_dask.storage.locations import files_at
 
+pytestmark = pytest.mark.slow
+
 SECRETS = {"key": "dummy-key-1234", "secret": "dummy/secret+5678", "token": "dummy-token-9012"}
 
 
@@ -193,7 +195,6 @@ def test_an_update_never_overwrites_a_write_that_it_did_not_see(s3, url, present
     assert files.read("key") == b"rival"
 
 
-@pytest.mark.slow
 def test_a_cluster_fills_a_summary_although_a_worker_is_killed(seir, s3, url, cluster, monkeypatch):
     def summary(replicates):
         return outbreaks(seir, replicates, keep="summary", sweep={"beta": [0.2, 0.3]})
