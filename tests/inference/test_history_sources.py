@@ -12,6 +12,7 @@ import xarray as xr
 from click.testing import CliRunner
 from exact_histories import errors_of, exact, law_of
 from master_equation import DATA, MODEL
+from process_cluster import used_process_cluster
 
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
@@ -156,15 +157,9 @@ def test_the_commands_give_each_kind(likelihood, tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_a_process_cluster_changes_no_number(likelihood, tmp_path):
-    from distributed import Client
-
     results = [likelihood.run(), gd.Fit(likelihood, PRIORS, draws=20, chains=1).run()]
     here = [answer for result in results for answer in answers(result)]
-    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with Client(
-        n_workers=2, threads_per_worker=1, local_directory=str(tmp_path), **options
-    ) as client:
+    with used_process_cluster(tmp_path):
         there = [answer for result in results for answer in answers(result)]
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     for one, other in zip(here, there, strict=True):
         xr.testing.assert_equal(one, other)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from process_cluster import used_process_cluster
 from scipy import stats
 
 import gillespie_dask as gd
@@ -78,16 +79,10 @@ def test_a_store_resumes_and_verifies_to_the_same_draws(fit, posterior, tmp_path
 
 @pytest.mark.slow
 def test_a_process_cluster_gives_the_same_draws(tmp_path):
-    from distributed import Client
-
     fit = gd.Fit(gd.Filter(MODEL, DATA, particles=12), PRIORS, draws=50, seed=1)
     here = fit.run(workers=1)
-    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with Client(
-        n_workers=2, threads_per_worker=1, local_directory=str(tmp_path), **local
-    ) as client:
+    with used_process_cluster(tmp_path) as client:
         there = fit.run(tmp_path / "fit.zarr", client=client).load()
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
     assert "unit_filter_id" in there.coords
     xr.testing.assert_equal(there, here)
 

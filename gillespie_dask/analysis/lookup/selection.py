@@ -197,10 +197,10 @@ def label_place(labels: xr.DataArray, wanted: Any) -> int:
         with suppress(TypeError, ValueError):
             # A label from linspace, such as 0.30000000000000004, answers to 0.3.
             matches = np.isclose(known, float(wanted), rtol=1e-12, atol=0)
-            # So does any label to its digits in a table, if no other has the same ones.
-            as_printed = np.array([float(f"{label:.5g}") for label in known]) == float(wanted)
-            if not matches.any() and known.dtype.kind == "f" and as_printed.sum() == 1:
-                matches = as_printed
+            if not matches.any() and known.dtype.kind == "f":
+                # So does any label to its digits in a table, if no other has the same ones.
+                as_printed = np.array([float(f"{label:.5g}") for label in known]) == float(wanted)
+                matches = as_printed if as_printed.sum() == 1 else matches
     if not matches.any():
         raise UnknownNameError(f"{labels.name} has no label {wanted}{suggest(wanted, known)}")
     return int(matches.argmax())

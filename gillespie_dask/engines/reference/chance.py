@@ -17,6 +17,11 @@ from gillespie_dask.problem.prepare.steps import is_tabulated, law_kind
 from gillespie_dask.typedefs import Floats, Ints
 
 
+def law_without_draw(kind: int, wait: float) -> list[float]:
+    """Return a law of which `samplers.cohorts` knows only the kind and one wait."""
+    return [kind, 0.0, 0.0, wait, 1.0, 0.0, np.inf]
+
+
 class Chance:
     """Evaluates the problem's `values`: formulas, such as delays, that may hold random draws.
 
@@ -101,7 +106,7 @@ class Chance:
         if self.is_tabulated[index]:
             paths.state.draw_stream[:, path] = stream
         if kind in (FIXED, ANY_OTHER):
-            return [kind, 0.0, 0.0, drawn, 1.0, 0.0, np.inf]
+            return law_without_draw(kind, drawn)
         first, *limits = self.arguments(index, path)
         second = 0.0 if kind == EXPONENTIAL else limits.pop(0)
 

@@ -26,7 +26,7 @@ from gillespie_dask.distributions.samplers.cohorts import (
 from gillespie_dask.distributions.samplers.counts import binomial
 from gillespie_dask.distributions.samplers.urn import hypergeometric
 from gillespie_dask.distributions.sampling import ScalarStream
-from gillespie_dask.engines.reference.chance import Chance
+from gillespie_dask.engines.reference.chance import Chance, law_without_draw
 from gillespie_dask.engines.reference.paths import LivePaths
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.problem.prepare.problem import Stay
@@ -101,7 +101,7 @@ class Cohorts(Queues):
             earlier_cause, earlier_step = earlier
             delay = (earlier_step - start) * dt
             earlier_delays.append(delay)
-            laws.append([FIXED, 0.0, 0.0, delay, 1.0, 0.0, math.inf])
+            laws.append(law_without_draw(FIXED, delay))
             causes.append(earlier_cause)
         for cause, value in waits:
             laws.append(self.chance.law(value, path))

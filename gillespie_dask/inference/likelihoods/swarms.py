@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gillespie_dask.problem.state.walks import Scales
+from gillespie_dask.problem.state.walks import Scales, within_bounds
 from gillespie_dask.typedefs import Floats, Ints
 
 # This share of a number's walk is added to its variance in a regression, lest a swarm that has
@@ -148,4 +148,4 @@ def _follow(positions: Floats, own: Ints, shared: Ints, earlier: Floats, walks: 
     with_own = np.einsum("ms,mo->so", deviations, positions[:, own]) / len(earlier)
     slopes = np.linalg.lstsq(among_shared + np.diag(_DAMPING * walks), with_own, rcond=None)[0]
     moved = positions[:, own] + np.einsum("ms,so->mo", positions[:, shared] - earlier, slopes)
-    positions[:, own] = 1 - np.abs(1 - moved % 2)  # reflected at the bounds
+    positions[:, own] = within_bounds(moved)

@@ -149,6 +149,12 @@ def random_steps(shape: tuple[int, ...], step_sizes: Floats, key: np.uint64) -> 
     return steps
 
 
+def within_bounds(positions: Floats) -> Floats:
+    """Return positions that may lie any distance outside the bounds, reflected back at those."""
+    reflected: Floats = 1 - np.abs(positions % 2 - 1)
+    return reflected
+
+
 def stepped(positions: Floats, step_sizes: Floats, key: np.uint64) -> Floats:
     """Return the positions after one step each, reflected at the bounds."""
     moved = np.abs(positions + random_steps(positions.shape, step_sizes, key))

@@ -64,11 +64,7 @@ def update(
     for population in populations:
         population.work_limit = limit
         sample = _importance_sample(spec, mixture, population, evaluate)
-        if (
-            _is_within_reach(sample)
-            and not _is_surprise(start, sample)
-            and _rival_depth(start, sample) > _LEAST_RIVAL_DEPTH + _usual_change(start)
-        ):
+        if _is_within_reach(sample) and not _may_miss_a_mode(start, sample):
             population.abandoned = start.abandoned
             population.rival_depth = _rival_depth(start, sample)
             population.begin_at_the_end(sample)
@@ -117,6 +113,13 @@ def _is_within_reach(sample: Sample) -> bool:
     count, size = sample.draws.normals.shape
     least = max(_LEAST_EFFECTIVE_SHARE * count, _LEAST_FOR_A_NUMBER * (size + 1))
     return bool(sample.draws.explaining) and sample.effective_size >= least
+
+
+def _may_miss_a_mode(start: Start, sample: Sample) -> bool:
+    """Return True if the new data is a surprise, or may have raised the earlier fit's rival."""
+    if _is_surprise(start, sample):
+        return True
+    return not _rival_depth(start, sample) > _LEAST_RIVAL_DEPTH + _usual_change(start)
 
 
 def _is_surprise(start: Start, sample: Sample) -> bool:

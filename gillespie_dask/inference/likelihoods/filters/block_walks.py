@@ -23,6 +23,7 @@ from gillespie_dask.problem.state.walks import (
     Walk,
     drift_of,
     random_steps,
+    within_bounds,
 )
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -73,8 +74,7 @@ class Shares:
     @property
     def positions(self) -> Floats:
         """The sum of each particle's shares, reflected at the bounds."""
-        positions: Floats = 1 - np.abs((self._centre + self.summed(self.values)) % 2 - 1)
-        return positions
+        return within_bounds(self._centre + self.summed(self.values))
 
 
 class BlockWalk(BlockResampler):
