@@ -18,14 +18,8 @@ from gillespie_dask.typedefs import Floats
 
 LAW_SIZE = 7
 LOW_HAZARD, HIGH_HAZARD = 5, 6  # their places in a law
-KINDS = (
-    "exponential",
-    "gamma",
-    "weibull",
-    "lognormal",
-    "uniform",
-    "normal",
-)  # the last if truncated
+# A normal draw is a law only if it is truncated.
+KINDS = ("exponential", "gamma", "weibull", "lognormal", "uniform", "normal")
 EXPONENTIAL, GAMMA, WEIBULL, LOGNORMAL, UNIFORM, NORMAL, FIXED, ANY_OTHER = range(8)
 _NEVER = 2.0**52  # a step that no run reaches
 # Limits that lie further out in a tail, or closer together, leave the hazards too few digits.

@@ -54,7 +54,7 @@ def outcomes_of(target: Target, data: Any, gaps: Any) -> xr.Dataset:
 
 def _is_left(dim: str, target: Target) -> bool:
     """Return True if the target has a dim, which may have been renamed to make room."""
-    return dim.rstrip("_") in (own.rstrip("_") for own in target.quantity.axes)
+    return dim.rstrip("_") in (axis.rstrip("_") for axis in target.quantity.axes)
 
 
 def _read(target: Target, data: Data, gaps: Any, axis_of: Mapping[str, str]) -> xr.Dataset:

@@ -153,10 +153,10 @@ class Target:
 
     def _steps(self, begin: float, time: float) -> list[int]:
         """Return the places of the output times whose firings add up to those of an interval."""
-        own = time - self._begins(np.array([time]))[0]
+        counted = time - self._begins(np.array([time]))[0]
         cause = (
             f"at {self.text(time)}, {self.name} should count the firings of the last "
-            f"{time - begin:g}, but the forecast counts those of the last {own:g}"
+            f"{time - begin:g}, but the forecast counts those of the last {counted:g}"
         )
         remedy = f"give the forecast an output time every {time - begin:g}"
         if self.law:  # the sum of several reports has another spread than one report

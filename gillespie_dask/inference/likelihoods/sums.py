@@ -88,8 +88,8 @@ class Sum:
     def can_run(self, values: Mapping[str, Floats]) -> NDArray[np.bool_]:
         is_allowed = np.ones(len(next(iter(values.values()))), bool)
         for part in self.parts:
-            if own := {name: values[name] for name in values if models_with(part.models, name)}:
-                is_allowed &= part.can_run(own)
+            if read := {name: values[name] for name in values if models_with(part.models, name)}:
+                is_allowed &= part.can_run(read)
         return is_allowed
 
     def rows_of_part(self, place: int, rows: Rows) -> Rows:
@@ -167,11 +167,11 @@ class Sum:
     def walk(self, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
         numbers = numbers_by_name(swarm.sizes)
 
-        def through(part: Likelihood, own: Swarm) -> Passed:
+        def through(part: Likelihood, share: Swarm) -> Passed:
             limit = part.work.highest_limit
             if part.work.needs_limit:
-                limit = min(limit, own.work_limit)
-            passed = pass_through(part, own._replace(work_limit=limit), engine, checkpoint)
+                limit = min(limit, share.work_limit)
+            passed = pass_through(part, share._replace(work_limit=limit), engine, checkpoint)
             return passed if part.work.needs_limit else passed._replace(work=0.0)
 
         pieces = []

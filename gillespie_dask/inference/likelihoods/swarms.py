@@ -105,8 +105,8 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
     for sizes, numbers, walk in pieces:
         share = shares[numbers]
         shared = numbers[readers[numbers] > 1]
-        own = numbers[readers[numbers] == 1]
-        _follow(positions, own, shared, swarm.positions[:, shared], swarm.variances[shared])
+        unshared = numbers[readers[numbers] == 1]
+        _follow(positions, unshared, shared, swarm.positions[:, shared], swarm.variances[shared])
         passed = walk(
             swarm._replace(
                 sizes=sizes,
@@ -116,7 +116,7 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
             )
         )
         positions[:, numbers] = passed.positions
-        left_behind.append((own, shared, positions[:, shared]))
+        left_behind.append((unshared, shared, positions[:, shared]))
         means[numbers] += share * passed.means
         variances[numbers] += share * passed.variances
         squares[numbers] += share * (passed.scatters + passed.means**2)
@@ -125,27 +125,29 @@ def walk_in_turn(swarm: Swarm, pieces: Sequence[Piece]) -> Passed:
         log_likelihood += passed.log_likelihood
         work = max(work, passed.work)
         dropped += passed.dropped
-    for own, shared, earlier in left_behind:
-        _follow(positions, own, shared, earlier, swarm.variances[shared])
+    for unshared, shared, earlier in left_behind:
+        _follow(positions, unshared, shared, earlier, swarm.variances[shared])
     scatters = (squares - means**2).clip(0)
     return Passed(
         log_likelihood, positions, means, variances, scatters, drifts, step_counts, work, dropped
     )
 
 
-def _follow(positions: Floats, own: Ints, shared: Ints, earlier: Floats, walks: Floats) -> None:
-    """Move a piece's own numbers as they go with the shared ones, which were at `earlier`.
+def _follow(
+    positions: Floats, unshared: Ints, shared: Ints, earlier: Floats, walks: Floats
+) -> None:
+    """Move a piece's unshared numbers as they go with the shared ones, which were at `earlier`.
 
-    Other pieces have since moved and resampled the shared numbers. To leave the own ones as they
+    Other pieces have since moved and resampled the shared numbers. To leave the others as they
     are would lose their correlation, so that the swarm could not go along a ridge. To resample them
     too would soon leave them few values. So they follow by their regression on the shared ones.
     """
-    if not (len(own) and len(shared)):
+    if not (len(unshared) and len(shared)):
         return
     # Unlike a product of matrices, einsum rounds in the same way on any number of threads.
     deviations = earlier - earlier.mean(axis=0)
     among_shared = np.einsum("ms,mt->st", deviations, deviations) / len(earlier)
-    with_own = np.einsum("ms,mo->so", deviations, positions[:, own]) / len(earlier)
-    slopes = np.linalg.lstsq(among_shared + np.diag(_DAMPING * walks), with_own, rcond=None)[0]
-    moved = positions[:, own] + np.einsum("ms,so->mo", positions[:, shared] - earlier, slopes)
-    positions[:, own] = within_bounds(moved)
+    with_unshared = np.einsum("ms,mo->so", deviations, positions[:, unshared]) / len(earlier)
+    slopes = np.linalg.lstsq(among_shared + np.diag(_DAMPING * walks), with_unshared, rcond=None)[0]
+    moved = positions[:, unshared] + np.einsum("ms,so->mo", positions[:, shared] - earlier, slopes)
+    positions[:, unshared] = within_bounds(moved)

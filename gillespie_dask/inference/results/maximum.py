@@ -21,7 +21,7 @@ from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, I
 from gillespie_dask.inference.results.base import Accessor, verdict_rows
 from gillespie_dask.model.display import Card, counted, first_lines, one_line
 from gillespie_dask.model.network.axes import element_name
-from gillespie_dask.problem.inputs.estimates import Estimates
+from gillespie_dask.problem.inputs.best_values import BestValues
 from gillespie_dask.runs.verdict import verdict_in
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Maximum(Accessor):
             value = value.astype(np.int64) if entry.is_count else value
             if entry.name.partition("[")[0] not in values:  # or else its array has it
                 values[entry.name] = value if value.ndim else value.item()
-        return Estimates(values)
+        return BestValues(values)
 
     def summary(self, names: Names = None) -> xr.Dataset:
         """Return each start's `log_likelihood`, its error, its outcome and each of its numbers.

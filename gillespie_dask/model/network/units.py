@@ -103,9 +103,8 @@ class Dependence:
     def reads_labels(self, axes: Sequence[str]) -> Mask:
         """Return whether each vertex is something random with these axes, or a formula of such."""
         is_formula = np.ones(self.count, bool)
-        is_formula[
-            joined([*map(self.in_section, ("species", "reactions", "events", "assignments"))])
-        ] = False
+        for section in ("species", "reactions", "events", "assignments"):
+            is_formula[self.in_section(section)] = False
         follows = is_formula[self.readers]
         readers_of = Lists.of(self.read[follows], self.readers[follows], self.count)
         return readers_of.reached(np.flatnonzero(self.is_random & (self.labels(axes) != NONE)))

@@ -15,7 +15,7 @@ from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.network.start import checked_counts, checked_parameter
-from gillespie_dask.problem.inputs.estimates import Estimates
+from gillespie_dask.problem.inputs.best_values import BestValues
 from gillespie_dask.problem.inputs.given_states import GivenStates, Taken, varies_by_state
 from gillespie_dask.problem.inputs.input_values import ValueReader, is_species
 from gillespie_dask.problem.inputs.nested import same_values
@@ -123,7 +123,7 @@ def _add_fitted(
         is_past = is_continued and is_species(network, name)  # the states have later counts
         if not is_past and not gatherer.taken.covers(name):
             values[name] = value
-            if isinstance(fitted, Estimates):
+            if isinstance(fitted, BestValues):
                 holder, removal = "the maximum", f"best.pop({written!r})"
             else:
                 holder, removal = "the posterior", f"posterior.drop_vars([{value.name!r}])"

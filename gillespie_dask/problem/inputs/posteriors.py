@@ -14,7 +14,7 @@ import numpy as np
 from gillespie_dask.arguments import Ids, id_array
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.problem.inputs.estimates import Estimates
+from gillespie_dask.problem.inputs.best_values import BestValues
 from gillespie_dask.problem.inputs.given_states import GivenStates, varies_by_state
 from gillespie_dask.problem.inputs.nested import arrays_in, same_values, with_arrays
 from gillespie_dask.problem.options import Accuracy
@@ -57,9 +57,9 @@ def sort_given(network: Network, sweep: Any, parameters: Any, initial: Any) -> G
     plain = dict(parameters or {})
     names = [name for name, value in plain.items() if _holds_draws(value, network)]
     fitted = {name: plain.pop(name) for name in names}
-    if isinstance(parameters, Estimates):
+    if isinstance(parameters, BestValues):
         found = {name: plain.pop(name) for name in parameters.unchanged_names()}
-        fitted = Estimates(found) | fitted
+        fitted = BestValues(found) | fitted
     return Given(sweep, plain, initial, fitted)
 
 
@@ -100,7 +100,7 @@ class Draws:
         """The number of draws, or None if no input comes from a posterior."""
         if self._labels is None:
             fitted = self._given.fitted
-            return 1 if fitted and not isinstance(fitted, Estimates) else None
+            return 1 if fitted and not isinstance(fitted, BestValues) else None
         return len(self._labels)
 
     def by_replicate(self, ids: Ids, states: GivenStates | None) -> Given:

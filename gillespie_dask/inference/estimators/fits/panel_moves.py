@@ -155,7 +155,7 @@ class PanelMoves(NamedTuple):
         for half, other_half in (halves, halves[::-1]):
             old = draws.normals[half]
             others = draws.normals[other_half]
-            for table in [shared[None]] if is_shared else self.roles.own:
+            for table in [shared[None]] if is_shared else self.roles.unit_numbers:
                 columns = np.zeros(1, int) if is_shared else self.roles.owners[table[:, 0]]
                 cells = np.ix_(half, columns)
                 shape = Shape.fitted(others[:, table], others[:, given])
@@ -164,7 +164,7 @@ class PanelMoves(NamedTuple):
                 normals[half[:, None, None], table], log_ratios[cells], squared_jumps[cells] = step
             if is_shared:  # each unit's own numbers keep their distance from their centre
                 lead = normals[half][:, shared] - old[:, shared]
-                for table in self.roles.own:
+                for table in self.roles.unit_numbers:
                     slopes = Shape.fitted(others[:, table], others[:, shared]).slopes
                     normals[half[:, None, None], table] += np.tensordot(lead, slopes, 1)
         deciding = np.zeros(size, int) if is_shared else self.roles.owners.clip(0)
@@ -236,11 +236,11 @@ class PanelMoves(NamedTuple):
         if is_shared.all():
             return True
         before, after = population.at_stage_start, population.draws.normals
-        shared, own = (
+        of_shared, of_units = (
             largest_correlation(before[:, columns], after[:, columns])
             for columns in (is_shared, ~is_shared)
         )
-        return shared > own
+        return of_shared > of_units
 
     def _with_free_moves(self, normals: Floats, uniforms: Floats) -> Floats:
         """Return the normals after the hyperparameters have walked, with all other values fixed."""

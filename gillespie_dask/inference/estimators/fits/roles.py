@@ -60,7 +60,7 @@ class Roles(NamedTuple):
         return np.flatnonzero(self.owners == SEVERAL)
 
     @property
-    def own(self) -> list[Ints]:
+    def unit_numbers(self) -> list[Ints]:
         """The own numbers, as a (unit, number) array for each lot of units with equally many."""
         by_unit = [numbers for numbers in groups(self.owners) if self.owners[numbers[0]] != SEVERAL]
         alike = groups(np.array([len(numbers) for numbers in by_unit]))

@@ -90,12 +90,12 @@ def _in_names_of(place: int, pattern: FilterSpec, spec: FilterSpec) -> Likeness:
     likeness = Likeness(place, spec, names)
     given = Taken.of(network.axes, [item.name for item in spec.paths.inputs.items])
     usual = _numbers(pattern.paths.model.network)
-    own = [
+    differing = [
         Input(name, (), None, np.array(number, ndmin=2))
         for name, number in _numbers(network).items()
         if number != usual[names[name]] and not given.covers(name)
     ]
-    items = likeness.renamed([*spec.paths.inputs.items, *own])
+    items = likeness.renamed([*spec.paths.inputs.items, *differing])
     paths = replace(
         spec.paths,
         model=pattern.paths.model,

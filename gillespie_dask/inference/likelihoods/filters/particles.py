@@ -83,9 +83,9 @@ def _of_units(spec: FilterSpec, places: Sequence[Ints], picks: Ints | None) -> L
         order = unit_order(unit.number, spec.filter_data.particles)
         unit_picks = None if picks is None else order[picks]
         last = _of_plain_filters(alike.spec, places, unit_picks, spares[alike.pattern])
-        under_own_names = replace(last.handover, labels=unit.spec.paths.state_labels)
+        relabelled = replace(last.handover, labels=unit.spec.paths.state_labels)
         shuffle = itemgetter((..., order if picks is None else slice(None), slice(None)))
-        parts.append(under_own_names.rearranged(shuffle))
+        parts.append(relabelled.rearranged(shuffle))
         log_likelihoods += last.log_likelihoods
     handover = Handover.of_parts(spec.paths.state_labels, parts)
     _add_up_sinks(spec.units.shared_sinks, parts, handover)

@@ -98,12 +98,12 @@ def _keeps_in_step(launch: Launch, first: int, row: int) -> bool:
         if states.triggers[row * launch.tables.event_count + event]:
             return False
     while launch.change_stride:
-        own = row * launch.change_stride + line
+        of_row = row * launch.change_stride + line
         of_first = first * launch.change_stride + line
-        if min(launch.change_times[own], launch.change_times[of_first]) > launch.horizon:
+        if min(launch.change_times[of_row], launch.change_times[of_first]) > launch.horizon:
             break
-        is_other = launch.change_parameters[own] != launch.change_parameters[of_first]
-        if is_other or launch.change_times[own] != launch.change_times[of_first]:
+        is_other = launch.change_parameters[of_row] != launch.change_parameters[of_first]
+        if is_other or launch.change_times[of_row] != launch.change_times[of_first]:
             return False
         line += 1
     return True

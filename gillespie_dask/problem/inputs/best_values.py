@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 
-class Estimates(dict[str, Any]):
+class BestValues(dict[str, Any]):
     """The values that a search found, by name, which `parameters=` takes as it does a posterior's.
 
     So they may have initial counts, and they give way to all else that is given. A value that the
@@ -18,8 +18,8 @@ class Estimates(dict[str, Any]):
         self._found = dict(found)
 
     def __or__(self, other: Any) -> Any:
-        """Return these values with others, as estimates still."""
-        joined = Estimates({name: self[name] for name in self.unchanged_names()})
+        """Return these values with others, and still know which of them were found."""
+        joined = BestValues({name: self[name] for name in self.unchanged_names()})
         joined.update(self)
         joined.update(other)
         return joined
