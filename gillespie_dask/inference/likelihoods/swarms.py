@@ -138,9 +138,9 @@ def _follow(
 ) -> None:
     """Move a piece's unshared numbers as they go with the shared ones, which were at `earlier`.
 
-    Other pieces have since moved and resampled the shared numbers. To leave the others as they
-    are would lose their correlation, so that the swarm could not go along a ridge. To resample them
-    too would soon leave them few values. So they follow by their regression on the shared ones.
+    Other pieces have since moved and resampled the shared numbers. To leave the unshared ones as
+    they are would lose their correlation, so that the swarm could not go along a ridge. To resample
+    them too would soon leave them few values. So they follow by regression on the shared ones.
     """
     if not (len(unshared) and len(shared)):
         return
