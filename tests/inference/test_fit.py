@@ -11,7 +11,7 @@ import gillespie_dask as gd
 from gillespie_dask.distributions.table import DISTRIBUTIONS, WRITTEN
 from gillespie_dask.errors import InputError, SimulationError, StoreError
 from gillespie_dask.inference.estimators.fits.edges import held_back, probabilities_in
-from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
+from gillespie_dask.inference.estimators.fits.priors.texts import read_priors
 from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters

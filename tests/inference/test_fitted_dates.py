@@ -12,7 +12,7 @@ from scipy import stats
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
 from gillespie_dask.errors import InputError
-from gillespie_dask.inference.estimators.fits.prior_texts import read_priors
+from gillespie_dask.inference.estimators.fits.priors.texts import read_priors
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
 SECTIONS = {

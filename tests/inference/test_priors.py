@@ -12,12 +12,12 @@ import gillespie_dask as gd
 from gillespie_dask.errors import InputError, StoreError
 from gillespie_dask.inference.estimators.fits import fit as fit_module
 from gillespie_dask.inference.estimators.fits.edges import held_back
-from gillespie_dask.inference.estimators.fits.prior_texts import read_as_written, read_priors
-from gillespie_dask.inference.estimators.fits.priors import (
+from gillespie_dask.inference.estimators.fits.priors.prior import (
     by_name,
     fitted_normals,
     fitted_values,
 )
+from gillespie_dask.inference.estimators.fits.priors.texts import read_as_written, read_priors
 
 NAMES = [
     "beta",

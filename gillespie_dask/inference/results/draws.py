@@ -12,8 +12,8 @@ from gillespie_dask.analysis.lookup.selection import Names
 from gillespie_dask.analysis.statistics.summary import NAME, quantile_levels
 from gillespie_dask.dates import Calendar
 from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
-from gillespie_dask.inference.estimators.fits.prior_texts import stored_draws, stored_prior
-from gillespie_dask.inference.estimators.fits.priors import Prior
+from gillespie_dask.inference.estimators.fits.priors.prior import Prior
+from gillespie_dask.inference.estimators.fits.priors.texts import stored_draws, stored_prior
 from gillespie_dask.model.network.axes import element_name
 from gillespie_dask.model.schema import listed
 from gillespie_dask.runs.verdict import verdict_in

@@ -21,7 +21,7 @@ class Draws(NamedTuple):
     A draw keeps the estimate that it was accepted with, so noise leaves the posterior exact.
     """
 
-    normals: Floats  # (draw, fitted number); see priors.py
+    normals: Floats  # (draw, fitted number); see priors/prior.py
     log_likelihoods: Floats
     ids: Ints  # of the likelihood's rows that gave those
     # Under `PanelMoves` the units' terms come from different rows. Otherwise these have no columns.

@@ -21,8 +21,8 @@ from gillespie_dask.expressions.trees import (
     Name,
     nodes,
 )
-from gillespie_dask.inference.estimators.fits.prior_texts import stored_prior
-from gillespie_dask.inference.estimators.fits.priors import Prior
+from gillespie_dask.inference.estimators.fits.priors.prior import Prior
+from gillespie_dask.inference.estimators.fits.priors.texts import stored_prior
 from gillespie_dask.model.network.elementwise import parts_of
 from gillespie_dask.model.network.network import SECTIONS, Network, Parameter
 from gillespie_dask.typedefs import Floats

@@ -8,7 +8,7 @@ import numpy as np
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits import variables
 from gillespie_dask.inference.estimators.fits.population import FROM_PRIOR, Population
-from gillespie_dask.inference.estimators.fits.priors import fitted_values
+from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
 from gillespie_dask.inference.estimators.fits.sampler import Sampler
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.job import SearchJob

@@ -24,7 +24,7 @@ from gillespie_dask.inference.estimators.fits.population import (
     Population,
     largest_correlation,
 )
-from gillespie_dask.inference.estimators.fits.priors import (
+from gillespie_dask.inference.estimators.fits.priors.prior import (
     Prior,
     by_name,
     by_prior,

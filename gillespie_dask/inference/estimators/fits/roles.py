@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gillespie_dask.expressions.vectors import groups, spread
-from gillespie_dask.inference.estimators.fits.priors import Prior, parents_first
+from gillespie_dask.inference.estimators.fits.priors.prior import Prior, parents_first
 from gillespie_dask.inference.likelihoods.protocol import Likelihood
 from gillespie_dask.model.network.units import NONE, SEVERAL, agreed
 from gillespie_dask.typedefs import Ints

@@ -14,7 +14,7 @@ from gillespie_dask.inference.estimators.fits.population import (
     Population,
     Unexplained,
 )
-from gillespie_dask.inference.estimators.fits.priors import fitted_values
+from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.protocol import Evaluate
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows

@@ -6,7 +6,7 @@ beyond any limit that whole rows could afford, and so find a costly region that 
 
 import numpy as np
 
-from gillespie_dask.inference.estimators.fits.priors import fitted_values
+from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.work import HEADROOM, LEAST_NEED, Estimates
 from gillespie_dask.inference.estimators.protocol import Evaluate

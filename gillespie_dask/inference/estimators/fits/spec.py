@@ -8,14 +8,14 @@ import numpy as np
 from gillespie_dask.distributions.streams import first_streams
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits.population import Population
-from gillespie_dask.inference.estimators.fits.prior_limits import cut_to_domains
-from gillespie_dask.inference.estimators.fits.prior_texts import read_as_written
-from gillespie_dask.inference.estimators.fits.priors import (
+from gillespie_dask.inference.estimators.fits.priors.limits import cut_to_domains
+from gillespie_dask.inference.estimators.fits.priors.prior import (
     Prior,
     tried_names,
     tried_values,
     typical_values,
 )
+from gillespie_dask.inference.estimators.fits.priors.texts import read_as_written
 from gillespie_dask.inference.estimators.fits.roles import Roles
 from gillespie_dask.inference.estimators.fits.start import Start
 from gillespie_dask.inference.estimators.fits.work import Estimates

@@ -26,7 +26,7 @@ from gillespie_dask.inference.estimators.fits.population import (
     PROPOSING,
     Population,
 )
-from gillespie_dask.inference.estimators.fits.priors import fitted_values
+from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
 from gillespie_dask.inference.estimators.fits.rivals import NO_RIVAL
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.start import Start

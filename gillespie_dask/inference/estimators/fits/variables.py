@@ -9,7 +9,7 @@ import numpy as np
 
 from gillespie_dask.inference.estimators.fits.edges import probabilities_in
 from gillespie_dask.inference.estimators.fits.population import Population
-from gillespie_dask.inference.estimators.fits.priors import fitted_values, tried_names
+from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values, tried_names
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.inference.likelihoods.domains import domain_of

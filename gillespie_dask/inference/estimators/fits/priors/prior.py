@@ -15,7 +15,7 @@ from gillespie_dask.distributions.table import DISTRIBUTIONS, LIMITS
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.evaluate import evaluate
 from gillespie_dask.expressions.trees import Expr
-from gillespie_dask.inference.estimators.fits.laws import Law
+from gillespie_dask.inference.estimators.fits.priors.laws import Law
 from gillespie_dask.inference.likelihoods.settable import Settable
 from gillespie_dask.model.network.network import dependency_order
 from gillespie_dask.problem.failures.faults import unmet_needs

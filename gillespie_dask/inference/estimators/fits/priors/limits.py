@@ -19,7 +19,7 @@ from gillespie_dask.expressions.trees import (
     quote,
     show,
 )
-from gillespie_dask.inference.estimators.fits.priors import (
+from gillespie_dask.inference.estimators.fits.priors.prior import (
     Prior,
     parents_first,
     tried_names,

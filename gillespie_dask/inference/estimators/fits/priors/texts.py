@@ -21,12 +21,12 @@ from gillespie_dask.expressions.trees import (
     has_draws,
     names_in,
 )
-from gillespie_dask.inference.estimators.fits.prior_limits import (
+from gillespie_dask.inference.estimators.fits.priors.limits import (
     check_values,
     cut_to_domains,
     text_of,
 )
-from gillespie_dask.inference.estimators.fits.priors import (
+from gillespie_dask.inference.estimators.fits.priors.prior import (
     Prior,
     Read,
     parents_first,
