@@ -3,10 +3,11 @@
 import html
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from gillespie_dask.expressions.trees import is_hidden
 from gillespie_dask.model.listing import LISTED, Listing
 from gillespie_dask.model.network.network import Network
 
@@ -93,10 +94,18 @@ def counted(count: int, noun: str) -> str:
 
 
 def model_size(network: Network) -> str:
-    """Return the numbers of species and reactions in words."""
-    species = counted(network.numbering("species").count, "species")
-    reactions = counted(network.numbering("reactions").count, "reaction")
-    return f"{species}, {reactions}"
+    """Return the numbers of species, of any variables and of reactions in words."""
+
+    def count(names: Iterable[str]) -> int:
+        return sum(network.families.count(name) for name in names if not is_hidden(name))
+
+    continuous = count(network.continuous)
+    variables = count(network.variables) - continuous
+    sizes = [counted(network.numbering("species").count + continuous, "species")]
+    if variables:
+        sizes.append(counted(variables, "variable"))
+    sizes.append(counted(count(network.families.declared("reactions")), "reaction"))
+    return ", ".join(sizes)
 
 
 def axis_lines(network: Network) -> list[str]:

@@ -37,7 +37,10 @@ from gillespie_dask.model.network.register import is_register
 from gillespie_dask.model.network.series import TimeSeries, is_series
 from gillespie_dask.model.network.start import random_at_start
 
-LISTED = (*READABLE, "reactions", "invariants", "events", "observations")
+LISTED = (
+    "species", "variables", "parameters", "definitions", "reactions", "invariants", "events",
+    "observations",
+)  # fmt: skip
 
 
 class Listing:
@@ -51,8 +54,8 @@ class Listing:
 
     def entries(self, section: str) -> list[Any]:
         """Return the keys of a section's entries, as `line` takes them."""
-        if self._network.is_written_out:
-            return list(getattr(self._network, section))
+        if self._network.is_written_out and section == "invariants":
+            return list(self._network.invariants)
         return list(self._spec.get(section, ()))
 
     def line(self, section: str, key: Any) -> str:
@@ -64,7 +67,8 @@ class Listing:
             return str(rule) if isinstance(rule, str | int | float) else rule_text(rule)
         if section == "parameters" and (dated := self._with_dates(key)):
             return f"{key}{sign}{dated}"
-        if network.is_written_out or not self._has_elements(section, key):
+        is_as_written = section == "variables"
+        if not is_as_written and (network.is_written_out or not self._has_elements(section, key)):
             return f"{key}{sign}{self._text(section, key)}"
         name, loops = parse_key(key)
         count = f" ({_size(network.axes, name)})" if loops else ""
@@ -74,8 +78,14 @@ class Listing:
         """Yield a heading for each section that has entries, and a line for each entry."""
         for section in LISTED:
             if entries := self.entries(section):
-                yield f"{section} ({self._network.numbering(section).count:,})"
+                yield f"{section} ({self._count(section):,})"
                 yield from (f"  {self.line(section, key)}" for key in entries)
+
+    def _count(self, section: str) -> int:
+        """Return the number of elements that are written in a section."""
+        if section == "invariants":
+            return self._network.numbering(section).count
+        return sum(self._network.families.count(parse_key(key)[0]) for key in self._spec[section])
 
     def _with_dates(self, key: str) -> str | None:
         """Return a single parameter as it is written, if it holds dates, and else None.

@@ -52,6 +52,8 @@ class Model(ShownAsCard):
     Args:
         **sections: Any of the keywords below.
         species: Each species' initial count, as a number or an expression.
+        variables: Each real number that follows a differential equation, as
+            `{"initial": 1, "rate": "growth * volume"}`.
         parameters: Each parameter's value: a number, an expression, `{"steps": {time: value}}`,
             or `{"initial": expression}` to keep the value that the expression has at the start.
         definitions: Named expressions of the current state.
@@ -64,7 +66,8 @@ class Model(ShownAsCard):
         observations: The distribution of each thing that is reported, as in `"poisson(rho * I)"`.
             The name of a reaction or an event there stands for its firings since the previous
             time, or with `{"law": ..., "over": 7}` for those of the last 7 units of time.
-        record: The names that an ensemble keeps by default. If left out, it keeps all species.
+        record: The names that an ensemble keeps by default. If left out, it keeps all species
+            and variables.
         axes: The labels of each axis, for declarations such as `"S[age]"`.
         calendar: The date of time 0. Time is then in days, and a date can stand for any time.
         check_reactants: False allows a propensity that ignores a species which it uses up.
@@ -124,15 +127,28 @@ class Model(ShownAsCard):
     @property
     def parameters(self) -> Mapping[str, float]:
         """The parameters' values at time 0, by flat name. A draw stands as its mean."""
-        return self._by_flat_name("parameters", np.float64)
+        return self._floats(of_variables=False)
+
+    @property
+    def variables(self) -> Mapping[str, float]:
+        """The variables' values at time 0, by flat name. A draw stands as its mean."""
+        return self._floats(of_variables=True)
+
+    def _floats(self, *, of_variables: bool) -> Mapping[str, float]:
+        """Return the variables or else the parameters, which the network keeps together."""
+        is_variable = self._network.is_variable
+        pairs = self._by_flat_name("parameters", np.float64).items()
+        return MappingProxyType(
+            {name: value for name, value in pairs if is_variable(name) == of_variables}
+        )
 
     def _by_flat_name(self, section: str, dtype: type) -> Mapping[str, Any]:
         numbering = self._network.numbering(section)
         values: Any = np.empty((numbering.count, 1), dtype)
         for name, numbers in numbering.items():
             values[numbers] = self._start[name]
-        names = self._network.families.flat_names(section)
-        return MappingProxyType(dict(zip(names, values[:, 0].tolist(), strict=True)))
+        names = self._network.families.flat_names(section)  # any hidden ones come after these
+        return MappingProxyType(dict(zip(names, values[:, 0].tolist(), strict=False)))
 
     @property
     def definitions(self) -> tuple[str, ...]:

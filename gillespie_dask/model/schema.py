@@ -23,7 +23,9 @@ from gillespie_dask.model.network.series import (
     normalise_series,
 )
 
-NAMED_SECTIONS = ("species", "parameters", "definitions", "reactions", "events", "observations")
+NAMED_SECTIONS = (
+    "species", "variables", "parameters", "definitions", "reactions", "events", "observations",
+)  # fmt: skip
 KEYWORDS = ("calendar", "axes", *NAMED_SECTIONS, "invariants", "record", "check_reactants", "hints")
 EVENT_FLAGS = ("fires_at_start", "persistent", "values_from_trigger")
 
@@ -147,6 +149,8 @@ def _entry(section: str, key: str, value: Any, axes: Axes, species: Mapping[str,
         return _observation(value)
     over = [loop.axis for loop in parse_key(key)[1]]
     shape = axes.shape(over)
+    if section == "variables":
+        return _variable(value, over, axes)
     if section == "events" and register.is_register(value):
         if over:
             raise ModelError("a register takes no axes in its key; its rows name the nodes")
@@ -170,6 +174,17 @@ def _entry(section: str, key: str, value: Any, axes: Axes, species: Mapping[str,
         if not over:
             check_keys(value, ("steps", "initial", "table"))
     return _array(value, over, axes)
+
+
+def _variable(value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any]:
+    if isinstance(value, Mapping):
+        check_keys(value, ("initial", "rate"))
+    if not isinstance(value, Mapping) or len(value) < 2:
+        raise ModelError(
+            f"a variable needs its first value and its rate of change, as in "
+            f"{{initial: 1, rate: growth * volume}}, got {brief(value)}"
+        )
+    return {key: _array(value[key], over, axes) for key in ("initial", "rate")}
 
 
 def _sparse(value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any] | None:

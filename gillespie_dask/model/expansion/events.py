@@ -143,7 +143,7 @@ class EventBinder:
         if name.name not in self.sections:
             raise self.binder.unknown(name.name)
         if self.sections[name.name] not in ("species", "parameters"):
-            raise ModelError(f"an event sets species and parameters; {name.name} is neither")
+            raise ModelError(f"an event sets species, variables and parameters, not {name.name}")
         return name
 
     def _check_set_once(self, blocks: list[Block]) -> None:

@@ -9,8 +9,8 @@ import numpy as np
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.keys import parse_filter, parse_key
 from gillespie_dask.expressions.parser import Loop, Reference
-from gillespie_dask.expressions.trees import TIME, Expr, Initial, names_in
-from gillespie_dask.expressions.vectors import Vector
+from gillespie_dask.expressions.trees import TIME, Expr, Initial, Name, names_in
+from gillespie_dask.expressions.vectors import Vector, frozen
 from gillespie_dask.model.expansion import sparsity
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.cells import COUNT, Cells, is_exact_count, with_digits_read
@@ -28,9 +28,11 @@ from gillespie_dask.model.network.network import (
     READABLE,
     Block,
     Network,
+    Reaction,
     Steps,
     Timed,
     dependency_order,
+    rate_name,
 )
 from gillespie_dask.model.network.register import is_register
 from gillespie_dask.model.network.series import is_series, series_of
@@ -60,6 +62,7 @@ class _Expander:
         self.axes = Axes({axis: tuple(labels) for axis, labels in spec.get("axes", {}).items()})
         self.sections: dict[str, str] = {}
         self.keys: dict[str, tuple[str, tuple[Loop, ...]]] = {}  # by name
+        self._variables: dict[str, None] = {}  # whose section is "parameters"
         for section in NAMED_SECTIONS:
             for key in spec.get(section, ()):
                 self._at_entry(section, key, self._declare)
@@ -74,7 +77,9 @@ class _Expander:
 
     def network(self) -> Network:
         if not any(section in READABLE for section in self.sections.values()):
-            raise ModelError("a model needs at least one entry under 'species' or 'parameters'")
+            raise ModelError(
+                "a model needs at least one entry under 'species', 'variables' or 'parameters'"
+            )
         for name in self.axes.arrays:
             self._find_elements(name)
         blocks = [
@@ -94,6 +99,7 @@ class _Expander:
             calendar=calendar_of(self.spec),
             hints=self.spec.get("hints", {}),
             over=self._over,
+            variables=tuple(self._variables),
             has_old_zeros=self._has_old_zeros,
             blocks=tuple(blocks) if self.axes.labels else (),
         )
@@ -131,7 +137,11 @@ class _Expander:
         if not name or name != name.strip() or "`" in name or not name.isprintable():
             raise ModelError("a name must be printable, with no backtick and no space at its ends")
         if name in self.sections or name in self.axes.labels:
-            raise ModelError(f"{name} is already declared under {self.sections.get(name, 'axes')}")
+            first = "variables" if name in self._variables else self.sections.get(name, "axes")
+            raise ModelError(f"{name} is already declared under {first}")
+        if section == "variables":
+            self._variables[name] = None
+            section = "parameters"
         if parse_filter(key) is not None and section in READABLE:
             raise ModelError(
                 "only the indices of reactions, events and observations can be filtered"
@@ -143,7 +153,7 @@ class _Expander:
 
     def _find_elements(self, name: str) -> None:
         """Note in `axes.kept` which elements an array has, if it is sparse or filtered."""
-        if name not in self.axes.arrays or name in self._examined:
+        if name not in self.axes.arrays or name in self._examined or name in self._variables:
             return
         self._examined.add(name)
         key, _ = self.keys[name]
@@ -184,6 +194,8 @@ class _Expander:
             return register_blocks(name, value, self.binder, self._first_species())
         scope = Scope.of_array(self.axes, name, loops) if loops else Scope()
         self.binder.spend(scope.size or 0)
+        if section == "variables":
+            return self._variable_blocks(name, value, scope)
         families = in_families(scope, self._builder(section, value))
         blocks = [Block(section, name, rows, item) for rows, item in families]
         if section == "events":
@@ -192,6 +204,21 @@ class _Expander:
             laws = [block.item for block in blocks]
             self._over[name] = self._observations.length(value["over"], laws)
         return blocks
+
+    def _variable_blocks(self, name: str, value: Mapping[str, Any], scope: Scope) -> list[Block]:
+        """Return the blocks of a variable: its first values, and the reactions that move it."""
+        rates = _cells(value["rate"])
+
+        def bind_rate(group: Scope) -> Reaction:
+            variable = Name(name, None if group.size is None else frozen(_rows(group)))
+            return Reaction({}, {variable: 1}, self.binder.expression(rates, group))
+
+        firsts = in_families(scope, self._builder("parameters", {"initial": value["initial"]}))
+        moves = in_families(scope, bind_rate)
+        return [
+            *(Block("parameters", name, rows, first) for rows, first in firsts),
+            *(Block("reactions", rate_name(name), rows, move) for rows, move in moves),
+        ]
 
     def _builder(self, section: str, value: Any) -> Callable[[Scope], Any]:
         """Return the function that binds an entry for the elements in a scope."""
@@ -239,7 +266,7 @@ class _Expander:
     def _check_constant(self, formulas: Sequence[Expr]) -> None:
         for formula in formulas:
             for name in names_in(formula):
-                if self.sections.get(name) != "parameters":
+                if self.sections.get(name) != "parameters" or name in self._variables:
                     raise ModelError(
                         f"only parameters can be read here, and {name} is not one. A value that "
                         f"follows it belongs under definitions; a parameter that keeps its value "

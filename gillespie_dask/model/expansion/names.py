@@ -27,8 +27,11 @@ def resolve_names(network: Network, names: Sequence[str]) -> tuple[str, ...]:
 
 
 def recorded_by_default(network: Network) -> tuple[str, ...]:
-    """Return the flat names under the model's `record`, or else those of all species."""
-    return resolve_names(network, network.record) or network.families.flat_names("species")
+    """Return the flat names under the model's `record`, or else all species and variables."""
+    if network.record:
+        return resolve_names(network, network.record)
+    variables = [name for name in network.variables if not is_hidden(name)]
+    return network.families.flat_names("species") + resolve_names(network, variables)
 
 
 def check_names(names: Sequence[str], axes: Axes, known: Collection[str]) -> list[Listed]:

@@ -150,6 +150,11 @@ class Network:
     hints: Mapping[str, str] = field(default_factory=dict, compare=False, kw_only=True)
     # For the declared observations that have one, the length of time whose firings they count.
     over: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    # The declared names that move between events. Each is kept as an `Initial` parameter, and a
+    # reaction can change it. The rate of one under `variables:` is a hidden reaction that makes it.
+    variables: tuple[str, ...] = field(default=(), kw_only=True)
+    # Those of them that the model declares as species, in written order; see continuum.py.
+    continuous: tuple[str, ...] = field(default=(), kw_only=True)
     # Whether it belongs to a store of 0.1.0 or 0.2.0. Those releases saw a zero through fewer
     # operations, so they kept more reactions, and a store's labels and paths depend on that.
     has_old_zeros: bool = field(default=False, compare=False, kw_only=True)
@@ -232,10 +237,26 @@ class Network:
 
     @cached_property
     def assigned(self) -> frozenset[str]:
-        """The species and parameters that events set."""
-        return frozenset(
-            assignment.target.name for assignment in self.assignments.values() if assignment.target
-        )
+        """The species and parameters that events set, and the variables."""
+        targets = (assignment.target for assignment in self.assignments.values())
+        return self.variable_families.union(target.name for target in targets if target)
+
+    @cached_property
+    def variable_families(self) -> frozenset[str]:
+        """The families that the `variables` are divided into."""
+        return frozenset(name for array in self.variables for name in self.families.of(array))
+
+    @cached_property
+    def amounts(self) -> frozenset[str]:
+        """The families that are never negative: species, whole or continuous, and their stages."""
+        signed = {array for array in self.variables if rate_name(array) in self.families.sections}
+        real = (name for name in self.variable_families if self._array_of(name) not in signed)
+        return frozenset([*self.species, *real])
+
+    def is_variable(self, name: str) -> bool:
+        """Return True if a name is a variable, an array of them or an element of one."""
+        element = None if name in self.families.sections else self.axes.find(name)
+        return (element[0] if element else name) in self.variables
 
     def counts_firings(self, elements: Sequence[str]) -> NDArray[np.bool_]:
         """Return for each element of an observation whether it reads a reaction or an event."""
@@ -284,6 +305,11 @@ class Network:
         for name, assignment in self.assignments.items():
             by_event[assignment.event.name][name] = assignment
         return by_event
+
+
+def rate_name(variable: str) -> str:
+    """Return the name of the hidden reaction whose rate is that of a declared variable."""
+    return f"`rate {variable}"
 
 
 def dependency_order(reads: Mapping[str, Iterable[str]]) -> list[str]:

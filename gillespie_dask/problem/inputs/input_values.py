@@ -26,6 +26,11 @@ def is_species(network: Network, name: str) -> bool:
     return network.families.section_of(name) == "species"
 
 
+def takes_initial(network: Network, name: str) -> bool:
+    """Return True if a name is of a species or a variable, so that an input is its first value."""
+    return is_species(network, name) or network.is_variable(name)
+
+
 class ValueReader:
     """Reads what is given for one name, in a run with so many replicates."""
 

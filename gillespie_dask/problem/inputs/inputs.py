@@ -17,7 +17,7 @@ from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.network.start import checked_counts, checked_parameter
 from gillespie_dask.problem.inputs.best_values import BestValues
 from gillespie_dask.problem.inputs.given_states import GivenStates, Taken, varies_by_state
-from gillespie_dask.problem.inputs.input_values import ValueReader, is_species
+from gillespie_dask.problem.inputs.input_values import ValueReader, is_species, takes_initial
 from gillespie_dask.problem.inputs.nested import same_values
 from gillespie_dask.problem.inputs.posteriors import Given
 from gillespie_dask.problem.inputs.scenarios import Carried, Roles, released_inputs
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 RESULT_DIMS = (REPLICATE, "time", *Recorded._fields)
-_SECTIONS = {"parameters": ("parameters", "definitions"), "initial": ("species",)}
 
 
 class Input(NamedTuple):
@@ -93,7 +92,7 @@ def gather_inputs(
     fixed = {
         name
         for name in gatherer.arrays
-        if is_species(network, name) or gatherer.has_value(name, states.input(name))
+        if takes_initial(network, name) or gatherer.has_value(name, states.input(name))
     }
     scenario = gatherer.arrays.keys() - fixed
     released = released_inputs(network, Roles(scenario, fixed, carried), start, stop)
@@ -120,7 +119,7 @@ def _add_fitted(
     for written, value in fitted.items():
         with blamed_on(f"parameters[{written!r}]"):
             name = input_name(network, "sweep", written)
-        is_past = is_continued and is_species(network, name)  # the states have later counts
+        is_past = is_continued and takes_initial(network, name)  # the states have later counts
         if not is_past and not gatherer.taken.covers(name):
             values[name] = value
             if isinstance(fitted, BestValues):
@@ -128,7 +127,7 @@ def _add_fitted(
             else:
                 holder, removal = "the posterior", f"posterior.drop_vars([{value.name!r}])"
             carried[name] = Carried(holder, removal, is_drawn=True)
-    counts = {name for name in gatherer.arrays if is_species(network, name)}
+    counts = {name for name in gatherer.arrays if takes_initial(network, name)}
     scenario = gatherer.arrays.keys() - counts
     released = released_inputs(network, Roles(scenario, counts, carried), None, stop)
     for name, value in values.items():
@@ -158,7 +157,7 @@ def with_given(
             for item in kept
             if item.name in start.carried
         }
-        scenario = {item.name for item in given if not is_species(network, item.name)}
+        scenario = {item.name for item in given if not takes_initial(network, item.name)}
         fixed = {item.name for item in (*kept, *given)} - scenario - carried.keys()
         released = released_inputs(network, Roles(scenario, fixed, carried), start, None)
         kept = [item for item in kept if item.name not in released]
@@ -185,7 +184,11 @@ class blamed_on:
 def input_name(network: Network, argument: str, given: str) -> str:
     """Return a given name as the network spells it, or raise if `argument` cannot set it."""
     families = network.families
-    allowed = _SECTIONS.get(argument, READABLE)
+
+    def is_allowed(name: str) -> bool:
+        is_initial = takes_initial(network, name)
+        return is_initial == (argument == "initial") or argument not in ("initial", "parameters")
+
     try:
         name, places = resolve_name(str(given), network.axes, families.sections)
     except ModelError:
@@ -193,16 +196,18 @@ def input_name(network: Network, argument: str, given: str) -> str:
             raise
         if given == "molecules_per_unit":
             raise InputError("this model has no scale; give one when you load its file") from None
-        known = [name for section in allowed for name in families.declared(section)]
+        declared = (name for section in READABLE for name in families.declared(section))
+        known = list(filter(is_allowed, declared))
         raise InputError(f"unknown name{suggest(given, known)}") from None
     if families.sections[name] not in READABLE:
         is_observation = families.sections[name] == "observations"
         what = "an observation" if is_observation else "a reaction or an event"
         raise InputError(f"this is {what}; set something that it reads")
-    if families.sections[name] not in allowed:
-        if is_species(network, name):
-            raise InputError("this is a species; set it with initial=")
-        raise InputError("this is no species; set it with parameters=")
+    if not is_allowed(name):
+        if argument == "initial":
+            raise InputError("this is no species or variable; set it with parameters=")
+        is_count = is_species(network, name) or name in network.continuous
+        raise InputError(f"this is a {'species' if is_count else 'variable'}; set it with initial=")
     if places is not None and len(places) != 1:
         raise InputError("name a whole array or one element of it")
     name = name if places is None else network.axes.elements(name, places)[0]
@@ -238,7 +243,7 @@ class _Gatherer:
             self.arrays[name] = as_numbers(value, "the value"), None
             return
         labels = ChainMap(*(self.network.axes.positions[axis] for axis in axes))
-        is_count = is_species(self.network, name)
+        is_count = takes_initial(self.network, name)
         calendar = None if is_count else self.network.calendar
         written = value
         if argument == "sweep":
