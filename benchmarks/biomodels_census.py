@@ -14,11 +14,11 @@ import sys
 from pathlib import Path
 
 import libsbml
-from census import Finding, command_line, failure, take_census
+from census import Finding, command_line, failure, method_for, take_census
 
 import gillespie_dask as gd
 
-AT_LEAST = 740
+AT_LEAST = 860
 LARGEST = 1000
 MOST_SUGGESTED = 10**7  # molecules of one species
 HORIZON = 100
@@ -76,9 +76,9 @@ def examine(path: Path) -> Finding:
     if advised.outcome == "fails":
         return advised
     try:
-        # The rejection method compiles nothing for a new model.
+        method = method_for(model)
         gd.Ensemble(
-            model, times=[HORIZON], replicates=1, seed=1, max_events=MAX_EVENTS, method="rejection"
+            model, times=[HORIZON], replicates=1, seed=1, max_events=MAX_EVENTS, method=method
         ).run(workers=1, progress=False)
     except gd.Error as error:
         return failure("stops in the run", error)

@@ -3,6 +3,7 @@
 import argparse
 import multiprocessing
 import re
+import signal
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from multiprocessing.connection import Connection
@@ -12,9 +13,9 @@ from typing import NamedTuple
 import gillespie_dask as gd
 
 FAULTS = ("crashes", "hangs", "differs", "not compared", "fails")  # one file fails a census
+PATIENCE = 10  # a file that uses no CPU hangs after so many times its limit
 # A pattern in an error's message -> the cause that it is counted under. The first match counts.
 CAUSES = {
-    "rate rule": "rate rule",
     "algebraic rule": "algebraic rule",
     "form of its law cannot be judged": "a law past the limits",
     "tfun|mratio": "tfun or mratio",
@@ -32,7 +33,7 @@ CAUSES = {
     "is negative|is -[0-9]+(\\.0)?; it must be a whole": "negative amount",
     "would set": "an event sets an impossible value",
     "different substance units|own substanceUnits": "mixed substance units",
-    "size of its compartment": "an event sets a concentration and its size",
+    "size of its compartment": "a delayed concentration in a changing size",
     "too short to move the clock": "a rate too fast for the clock",
     "cascade": "a cascade of events",
     "ignore_sizes": "counts or concentrations",
@@ -58,9 +59,15 @@ def failure(outcome: str, error: gd.Error) -> Finding:
     return Finding(outcome, next(causes, "other, named in the message"), str(error))
 
 
-def _serve(examine: Examine, pipe: Connection) -> None:
+def method_for(model: gd.Model) -> str:
+    """The rejection method compiles nothing for a new model, but cannot move a variable."""
+    return "hybrid" if model.variables else "rejection"
+
+
+def _serve(examine: Examine, pipe: Connection, seconds: float) -> None:
     while True:
         path = pipe.recv()
+        signal.setitimer(signal.ITIMER_PROF, seconds)  # so much CPU time ends this process
         try:
             pipe.send(examine(path))
         except Exception as error:
@@ -73,14 +80,16 @@ def _findings(examine: Examine, paths: list[Path], seconds: float) -> Iterator[F
     for path in paths:
         if child is None:
             pipe, far_end = context.Pipe()
-            child = context.Process(target=_serve, args=(examine, far_end), daemon=True)
+            child = context.Process(target=_serve, args=(examine, far_end, seconds), daemon=True)
             child.start()
             far_end.close()
         pipe.send(path)
         try:
-            finding = pipe.recv() if pipe.poll(seconds) else Finding("hangs")
+            finding = pipe.recv() if pipe.poll(PATIENCE * seconds) else Finding("hangs")
         except EOFError:
-            finding = Finding("crashes", "the process died")
+            child.join()
+            is_late = child.exitcode == -signal.SIGPROF
+            finding = Finding("hangs") if is_late else Finding("crashes", "the process died")
         if finding.outcome in ("hangs", "crashes"):
             child.kill()
             child = None
@@ -94,7 +103,7 @@ def command_line(description: str, at_least: int) -> argparse.ArgumentParser:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", nargs="+", help="parts of names; it sets --at-least aside")
     parser.add_argument("--at-least", type=int, default=at_least, help="files that must succeed")
-    parser.add_argument("--seconds", type=float, default=300, help="longer than this is a hang")
+    parser.add_argument("--seconds", type=float, default=300, help="more CPU time is a hang")
     return parser
 
 

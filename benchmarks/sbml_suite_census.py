@@ -20,11 +20,11 @@ from typing import Any
 import libsbml
 import numpy as np
 import pandas as pd
-from census import Finding, command_line, failure, take_census
+from census import Finding, command_line, failure, method_for, take_census
 
 import gillespie_dask as gd
 
-AT_LEAST = 980
+AT_LEAST = 1250
 PEAKS = (1e4, 1e6, 1e7)  # molecules of the most abundant species, at each attempt
 REPLICATES = 8
 CANDIDATES = (64, 2048)  # paths to choose from at each attempt, if the model has delayed events
@@ -65,7 +65,7 @@ def compartments(path: Path) -> dict[str, tuple[str, float]]:
 
 def formulas(model: gd.Model, settings: dict[str, list[str]], homes: dict[str, Any]) -> Any:
     """Each variable in the file's units, as a formula of the imported model."""
-    known = {*model.species, *model.parameters, *model.definitions}
+    known = {*model.species, *model.variables, *model.parameters, *model.definitions}
     rates = {
         name: text.split(" @ ")[1] for name, text in model.to_dict().get("reactions", {}).items()
     }
@@ -99,7 +99,7 @@ def simulate(
         seed=1,
         record=[*outputs, *delayed],
         max_interval_events=MAX_EVENTS // len(times),
-        method="rejection",  # it compiles nothing for a new model
+        method=method_for(model),
     )
     results = ensemble.run(workers=1, progress=False)
     if not delayed:

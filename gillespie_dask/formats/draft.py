@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,13 @@ def _side(counts: Mapping[str, int]) -> str:
     return " + ".join(terms) or "0"
 
 
+class Variable(NamedTuple):
+    """A real number that follows a differential equation. The fields are the native keys."""
+
+    initial: Expr
+    rate: Expr
+
+
 class Draft:
     """The sections of a model. Species and propensities count molecules, not the file's units."""
 
@@ -49,6 +56,8 @@ class Draft:
         self.names = Namespace()
         self.species: dict[str, Expr] = {}
         self.fixed: set[str] = set()  # species that no reaction changes
+        self.variables: dict[str, Variable] = {}
+        self.variable_species: set[str] = set()  # the variables that stand for species
         self.parameters: dict[str, Expr | Initial] = {}
         self.definitions: dict[str, Expr] = {}
         self.reactions: dict[str, str] = {}
@@ -87,7 +96,8 @@ class Draft:
 
     def start_formulas(self) -> dict[str, Expr]:
         """Return the formula of every name at the start, each after those that it reads."""
-        sources = {**self.species, **self.parameters, **self.definitions}
+        first_values = {name: variable.initial for name, variable in self.variables.items()}
+        sources = {**self.species, **first_values, **self.parameters, **self.definitions}
         return in_dependency_order(
             {name: formulas_of(source)[0] for name, source in sources.items()}
         )
@@ -105,21 +115,25 @@ class Draft:
 
     def model(self) -> Model:
         """Build the finished model."""
+        recorded = [*self.species, *self.variables, *self.recorded_definitions]
         return Model(
             species={name: as_data(count) for name, count in self.species.items()},
+            variables={name: as_data(variable) for name, variable in self.variables.items()},
             parameters={name: as_data(value) for name, value in self.parameters.items()},
             definitions={name: as_data(formula) for name, formula in self.definitions.items()},
             reactions=self.reactions,
             events=self.events,
             invariants=[show(condition) for condition in self.invariants],
-            record=[*self.species, *self.recorded_definitions] if self.recorded_definitions else [],
+            record=recorded if self.recorded_definitions else [],
             check_reactants=False,
             hints=self.hints,
         )
 
 
-def as_data(value: Expr | Initial) -> Any:
+def as_data(value: Expr | Initial | Variable) -> Any:
     """Return a value as a model file would hold it."""
+    if isinstance(value, Variable):
+        return {key: as_data(formula) for key, formula in value._asdict().items()}
     if isinstance(value, Initial):
         return {"initial": as_data(value.formula)}
     if not isinstance(value, Number):

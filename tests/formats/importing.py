@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gillespie_dask.expressions.evaluate import evaluate
+from gillespie_dask.expressions.trees import is_hidden
 from gillespie_dask.model.network.flat import written_out
 
 
@@ -24,7 +25,7 @@ class _Values(dict):
 
 def value(model, formula, **changes):
     """A tree's value at the start, with some names changed."""
-    given = {"time": 0, **model.species, **model.parameters, **changes}
+    given = {"time": 0, **model.species, **model.variables, **model.parameters, **changes}
     values = _Values({name: np.float64(number) for name, number in given.items()})
     values.definitions = written_out(model.network).definitions
     with np.errstate(all="ignore"):
@@ -32,8 +33,16 @@ def value(model, formula, **changes):
 
 
 def rates(model, **changes):
-    reactions = written_out(model.network).reactions
-    return {name: value(model, r.propensity, **changes) for name, r in reactions.items()}
+    reactions = written_out(model.network).reactions.items()
+    shown = {name: reaction for name, reaction in reactions if not is_hidden(name)}
+    return {name: value(model, r.propensity, **changes) for name, r in shown.items()}
+
+
+def slopes(model, **changes):
+    """Each variable's rate of change."""
+    reactions = written_out(model.network).reactions.items()
+    hidden = [reaction for name, reaction in reactions if is_hidden(name)]
+    return {v.name: value(model, r.propensity, **changes) for r in hidden for v in r.products}
 
 
 def changes(model):

@@ -171,7 +171,7 @@ DOUBLING = "model m0()\n x = 1\nend\n" + "".join(
 )
 REFUSED = {
     "line 2": "A = 1\nA -> ; ;; )\n",
-    "rate rule": "species A = 1; A' = -A",
+    "rate rule for x: x is needed, but has no finite value": "x' = 1",
     "molecules_per_unit": "unit substance = 1e-3 mole; species A = 1",
     "draws random numbers": "species A = 1; k := normal(0, 1)",
     "at least one entry under 'species'": "",

@@ -31,7 +31,7 @@ def test_a_slightly_wrong_rate_differs(tmp_path, monkeypatch, rate, outcome):
         ({"Reactions": [reaction("R", "A", "", "A")]}, ("finishes", "it needs no scale")),
         ({"Species": [dissolved("A", 0.1)]}, ("finishes", "the suggested scale loads")),
         ({"Reactions": [reaction("R", "A", "", "99")]}, ("stops in the run", "negative count")),
-        ({"Rules": [rule("A", "1", "rateRule")]}, ("refused", "rate rule")),
+        ({"Rules": [rule(None, "A - B", "algebraicRule")]}, ("refused", "algebraic rule")),
     ],
 )
 def test_each_failure_has_its_cause(tmp_path, parts, finding):

@@ -62,7 +62,7 @@ def test_a_rule_that_is_written_out_is_refused_with_what_to_set(rules, reactants
 
 
 def test_the_reported_rate_of_a_reaction_cannot_be_set():
-    with pytest.raises(gd.Error, match="only reports the rate of reaction R"):
+    with pytest.raises(gd.Error, match="only reports the rate of R"):
         final_counts(load("kf * A", {"flux": "R"}), R_rate=0)
 
 

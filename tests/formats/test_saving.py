@@ -6,7 +6,7 @@ import libsbml
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from importing import rates, value
+from importing import rates, slopes, value
 from random_models import random_model
 
 import gillespie_dask as gd
@@ -27,6 +27,13 @@ def saved(model, path):
 def as_other_tools_see_it(path, **options):
     text = re.sub("<annotation>.*</annotation>", "", path.read_text("utf-8"))
     return gd.loads(text, "sbml", **options)
+
+
+def assert_valid(path):
+    document = libsbml.readSBMLFromFile(str(path))
+    document.setConsistencyChecks(libsbml.LIBSBML_CAT_UNITS_CONSISTENCY, False)
+    document.setConsistencyChecks(libsbml.LIBSBML_CAT_MODELING_PRACTICE, False)
+    assert document.checkConsistency() == 0, document.getErrorLog().toString()
 
 
 def paths(model):
@@ -50,11 +57,40 @@ def test_a_saved_model_loads_as_itself(extension, examples, tmp_path):
 def test_the_sbml_alone_is_valid_and_gives_the_same_paths(seed, tmp_path):
     model = random_model(seed)
     path = saved(model, tmp_path / "model.sbml")
-    document = libsbml.readSBMLFromFile(str(path))
-    document.setConsistencyChecks(libsbml.LIBSBML_CAT_UNITS_CONSISTENCY, False)
-    document.setConsistencyChecks(libsbml.LIBSBML_CAT_MODELING_PRACTICE, False)
-    assert document.checkConsistency() == 0, document.getErrorLog().toString()
+    assert_valid(path)
     np.testing.assert_array_equal(paths(as_other_tools_see_it(path)), paths(model))
+
+
+GROWING = {
+    "axes": {"side": ["in", "out"]},
+    "species": {"P": 4},
+    "variables": {
+        "volume": {"initial": "P / 2", "rate": "growth * volume * (time < 2)"},
+        "charge[side]": {"initial": [-1.5, 0], "rate": ["P - charge[side]", 0]},
+    },
+    "parameters": {"growth": 0.5},
+    "reactions": {"make": "0 -> P @ 3 * volume * (time < volume)"},
+    "events": {"divide": {"when": "volume >= 3", "set": {"volume": "volume / 2"}}},
+}
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_a_model_with_variables_loads_as_itself(extension, tmp_path):
+    for model in (gd.Model(**GROWING), gd.Model(variables={"x": {"initial": 1, "rate": "-x"}})):
+        loaded = gd.load(saved(model, tmp_path / f"model{extension}"))
+        assert (loaded, loaded.to_dict()) == (model, model.to_dict())
+
+
+def test_in_the_sbml_alone_variables_have_rate_rules(tmp_path):
+    path = saved(gd.Model(**GROWING), tmp_path / "model.xml")
+    assert_valid(path)
+    plain = as_other_tools_see_it(path)
+    assert plain.variables == {"volume": 2, "charge_in": -1.5, "charge_out": 0}
+    assert slopes(plain) == {"volume": 1, "charge_in": 5.5, "charge_out": 0}
+    assert slopes(plain, time=2)["volume"] == 0
+    assert rates(plain) == {"make": 6}
+    # The rate's jump is marked for other simulators; `time < volume` has no fixed time.
+    assert list(plain.to_dict()["events"]) == ["divide", "jump_1"]
 
 
 def test_yaml_reads_as_a_person_would_write_it(tmp_path):

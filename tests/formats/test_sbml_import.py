@@ -208,16 +208,10 @@ DOUBLING = [function("f0", "lambda(x, x + 1)")] + [
     function(f"f{n}", f"lambda(x, f{n - 1}(x) * f{n - 1}(x + 1))") for n in range(1, 40)
 ]
 REFUSED = {
-    "rate rule for A": {"Rules": [rule("A", "1", "rateRule")]},
     "algebraic rule": {"Rules": [rule(None, "A - B", "algebraicRule")]},
     "event priority": {"Events": [event("e", "time > 1", {"A": "1"}, priority="B")]},
     "equal priority": {"Events": [event(e, "B > 1", {"A": "1"}, priority="1") for e in "ef"]},
-    "size of its compartment": {
-        "Species": [dissolved("A", 1)],
-        "Events": [event("e", "time > 1", {"A": "1", "cell": "2"})],
-    },
     "delay function": {"Reactions": [reaction("R", "A", "", "delay(A, 1)")]},
-    "rateOf": {"Reactions": [reaction("R", "A", "", "rateOf(B)")]},
     "factorial": {"Reactions": [reaction("R", "A", "", "factorial(B)")]},
     "fast reaction": {"version": 1, "Reactions": [reaction("R", "A", "", "A", fast=True)]},
     "fractional stoichiometry": {"Reactions": [reaction("R", "A", {"B": 0.5}, "A")]},

@@ -9,12 +9,7 @@ from gillespie_dask.expressions.evaluate import WITH_MEANS
 from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Name, names_in, rewrite
 from gillespie_dask.formats.amounts import AmountRounding, Dose
 from gillespie_dask.formats.draft import Draft, as_data
-from gillespie_dask.formats.sbml.event_order import (
-    NO_PRIORITY,
-    ImportedEvent,
-    in_firing_order,
-    reads,
-)
+from gillespie_dask.formats.sbml.event_order import NO_PRIORITY, ImportedEvent, in_firing_order
 from gillespie_dask.formats.sbml.laws.forms import has_factor
 from gillespie_dask.formats.sbml.symbols import Symbols
 from gillespie_dask.model.network.start import is_whole, value_at_start
@@ -83,7 +78,8 @@ def _delay(symbols: Symbols, event: Any) -> Expr | None:
 def _changing(draft: Draft, events: list[ImportedEvent]) -> set[str]:
     """Return the names whose values can change along a path."""
     assigned = {name for event in events for name in (*event.assignments, *event.draws)}
-    return draft.readers({*filter(draft.is_changing, draft.species), *assigned, TIME.name})
+    reacting = filter(draft.is_changing, draft.species)
+    return draft.readers({*reacting, *draft.variables, *assigned, TIME.name})
 
 
 def doses(draft: Draft, events: list[ImportedEvent]) -> list[Dose]:
@@ -120,7 +116,7 @@ def add_events(draft: Draft, rounding: AmountRounding, events: list[ImportedEven
     if not events:
         return
     drawn = [name for event in events for name in event.draws]
-    varying = draft.readers([*filter(draft.is_changing, draft.species), *drawn])
+    varying = draft.readers([*filter(draft.is_changing, draft.species), *draft.variables, *drawn])
     changing = _changing(draft, events)
     for event in events:
         with at(f"event {event.name}"):
@@ -162,7 +158,10 @@ def _check_sizes_stay(event: ImportedEvent, changing: set[str]) -> None:
 def _assignments(
     symbols: Symbols, event: Any
 ) -> tuple[dict[str, Expr], dict[str, Expr], list[Expr]]:
-    """Return the named draws, the assignments, and the sizes that make concentrations amounts."""
+    """Return the named draws, the assignments, and the sizes that make concentrations amounts.
+
+    As the standard says, those are the sizes before the event, even if it sets them too.
+    """
     draft = symbols.draft
     draws: dict[str, Expr] = {}
     assignments: dict[str, Expr] = {}
@@ -177,22 +176,19 @@ def _assignments(
         if not item.isSetMath():
             continue
         symbol = item.getVariable()
-        name = symbols.names.get(symbol, "")
+        name = symbols.concentrations.get(symbol) or symbols.names.get(symbol, "")
         if symbol in symbols.species:
             symbols.require_amount(symbol)
-        if name not in draft.species and name not in draft.parameters:
+        if not (name in draft.species or name in draft.variables or name in draft.parameters):
             raise ModelError(
                 f"it sets {symbol}, which is not supported: an event can set a species, or a "
-                f"parameter or compartment with a value, but no stoichiometry and no rule's target"
+                f"parameter or compartment with a value, but no stoichiometry and nothing that "
+                f"an assignment rule sets"
             )
         if name in assignments:
             raise ModelError(f"it sets {symbol} twice")
         assignments[name] = symbols.read_drawing(item.getMath(), keep)
-        if symbol in symbols.species:
+        if symbol in symbols.species and symbol not in symbols.concentrations:
             assignments[name] = symbols.count(symbol, assignments[name])
             sizes.append(symbols.size_of(symbol))
-    if not reads(draft, sizes).isdisjoint(assignments):
-        raise ModelError(
-            "setting a concentration and the size of its compartment at once is not supported"
-        )
     return draws, assignments, sizes

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.algebra import (
@@ -29,7 +29,8 @@ from gillespie_dask.formats.sbml.draws import Draws, Keep, made_once
 
 MAX_MODEL_TERMS = 3_000_000
 
-Resolver = Callable[[str], Expr]
+# Before SBML had `rateOf`, tools wrote it as a function with this in its annotation.
+_RATE_OF_ANNOTATION = "en.wikipedia.org/wiki/Derivative"
 
 # The keys are libsbml's AST_ constants, in lower case.
 _CONSTANTS: dict[str, Expr] = {
@@ -41,10 +42,13 @@ _CONSTANTS: dict[str, Expr] = {
     "constant_false": ZERO,
 }
 _COMPARISONS = {"eq": "==", "neq": "!=", "lt": "<", "leq": "<=", "gt": ">", "geq": ">="}
-_REFUSED = {
-    "function_delay": "the delay function is not supported: the past is no part of the state",
-    "function_rate_of": "rateOf is not supported: a count has no derivative",
-}
+
+
+class Resolver(NamedTuple):
+    """Gives the expression that an SBML id stands for, and the one for `rateOf` that id."""
+
+    value: Callable[[str], Expr]
+    rate: Callable[[str], Expr]
 
 
 @functools.cache
@@ -65,7 +69,7 @@ class MathReader:
     def read(self, node: Any, resolve: Resolver, keep: Keep | None = None) -> Expr:
         """Turn a MathML tree into an expression.
 
-        `resolve` gives what an SBML id stands for. The formula may draw only if `keep` is given.
+        The formula may draw only if `keep` is given.
         """
         return made_once(self._counted(self._read(node, resolve, 0)), keep)
 
@@ -87,9 +91,13 @@ class MathReader:
         if kind in _CONSTANTS:
             return _CONSTANTS[kind]
         if kind == "name":
-            return resolve(node.getName())
-        if kind in _REFUSED:
-            raise ModelError(_REFUSED[kind])
+            return resolve.value(node.getName())
+        if kind == "function_delay":
+            raise ModelError(
+                "the delay function is not supported: the past is no part of the state"
+            )
+        if self._is_rate_of(node, kind):
+            return resolve.rate(_only_id(node))
         if _is_sum(node):
             return add(*self._terms_of(node, resolve, depth))
         args = [self._read(child, resolve, depth + 1) for child in _operands(node, kind)]
@@ -98,6 +106,11 @@ class MathReader:
         if kind.startswith("distrib_function_"):
             return self._draws.draw(kind.removeprefix("distrib_function_"), args)
         return _operation(kind.removeprefix("function_"), args)
+
+    def _is_rate_of(self, node: Any, kind: str) -> bool:
+        if kind == "function" and node.getName() in self._definitions:
+            return _RATE_OF_ANNOTATION in self._definitions[node.getName()].getAnnotationString()
+        return kind == "function_rate_of"
 
     def _terms_of(self, node: Any, resolve: Resolver, depth: int) -> list[Expr]:
         """Return the terms of `a + b - c + ...`, which libsbml nests as deep as it is long."""
@@ -134,11 +147,15 @@ class MathReader:
         if name not in self._bodies:
             formal = [arg.getName() for arg in _children(definition.getMath())[:-1]]
 
-            def resolve(symbol: str) -> Expr:
+            def argument(symbol: str) -> Expr:
                 if symbol not in formal:
                     raise ModelError(f"the function {name} reads {symbol}, which is no argument")
                 return Name(f"#{formal.index(symbol)}")
 
+            def refuse_rate(_: str) -> Expr:
+                raise ModelError(f"rateOf is not supported inside a function, here {name}")
+
+            resolve = Resolver(argument, refuse_rate)
             self._bodies[name] = None
             self._bodies[name] = self._counted(self._read(definition.getBody(), resolve, depth + 1))
         body = self._bodies[name]
@@ -157,6 +174,13 @@ def _literal(node: Any, kind: str) -> Expr:
 
 def _children(node: Any) -> list[Any]:
     return [node.getChild(place) for place in range(node.getNumChildren())]
+
+
+def _only_id(rate_of: Any) -> str:
+    """Return the id that is the argument of a call of `rateOf`."""
+    if [_kinds()[child.getType()] for child in _children(rate_of)] != ["name"]:
+        raise ModelError("rateOf takes one id, and no formula")
+    return str(rate_of.getChild(0).getName())
 
 
 def _is_sum(node: Any) -> bool:

@@ -7,7 +7,7 @@ from gillespie_dask.errors import ModelError, brief, suggest
 from gillespie_dask.expressions.trees import Expr, Name
 from gillespie_dask.formats.sbml.bioscrape import delayed_part
 from gillespie_dask.formats.sbml.laws.channels import Reaction
-from gillespie_dask.formats.sbml.symbols import Symbols, value_of
+from gillespie_dask.formats.sbml.symbols import Symbols, is_fixed, value_of
 from gillespie_dask.model.schema import at
 
 
@@ -62,8 +62,7 @@ def _sides(symbols: Symbols, reaction: Any) -> tuple[Counter[str], Counter[str]]
             symbol = reference.getSpecies()
             if symbol not in symbols.species:
                 raise ModelError(f"unknown species {symbol!r}")
-            species = symbols.species[symbol]
-            if species.getBoundaryCondition() or species.getConstant():
+            if is_fixed(symbols.species[symbol]):
                 # Nothing changes it, so its stoichiometry may be anything.
                 written = reference.getStoichiometry()
                 count = written if written.is_integer() and written > 0 else 1.0

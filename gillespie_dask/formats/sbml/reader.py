@@ -57,12 +57,12 @@ def read_sbml(
 
 
 def _define_rates(symbols: Symbols, reactions: list[Reaction]) -> None:
-    """Add a definition for each reaction whose id some formula reads, as its rate."""
-    laws = {reaction.id: reaction.law for reaction in reactions}
-    for reaction, name in symbols.rates.items():
-        symbols.draft.definitions[name] = laws[reaction]
+    """Add a definition for each reaction or rate rule whose rate some formula reads."""
+    formulas = {reaction.id: reaction.law for reaction in reactions} | symbols.rate_rules
+    for symbol, name in symbols.rates.items():
+        symbols.draft.definitions[name] = formulas[symbol]
         symbols.draft.hints[f"set {name}"] = (
-            f"it only reports the rate of reaction {reaction}; set something that its law reads"
+            f"it only reports the rate of {symbol}; set something that its formula reads"
         )
 
 
@@ -93,11 +93,6 @@ def _give_unit_sizes(model: Any) -> None:
 
 def _refuse_unsupported(model: Any) -> None:
     for rule in model.getListOfRules():
-        if rule.isRate():
-            raise ModelError(
-                f"the rate rule for {rule.getVariable()} is not supported: "
-                f"it is a differential equation, not a jump process"
-            )
         if rule.isAlgebraic():
             raise ModelError(f"line {rule.getLine()}: an algebraic rule is not supported")
     for item in (model, *model.getListOfSpecies()):

@@ -5,11 +5,19 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gillespie_dask.errors import ModelError
-from gillespie_dask.expressions.algebra import divide, is_constant, multiply, number
-from gillespie_dask.expressions.trees import ONE, Expr, Initial, Name, Number, names_in
-from gillespie_dask.formats.draft import Draft
+from gillespie_dask.expressions.algebra import (
+    add,
+    divide,
+    is_constant,
+    multiply,
+    negate,
+    number,
+    subtract,
+)
+from gillespie_dask.expressions.trees import ONE, ZERO, Expr, Initial, Name, names_in
+from gillespie_dask.formats.draft import Draft, Variable
 from gillespie_dask.formats.sbml.draws import Keep
-from gillespie_dask.formats.sbml.mathml import MathReader
+from gillespie_dask.formats.sbml.mathml import MathReader, Resolver
 from gillespie_dask.model.network.start import value_at_start
 from gillespie_dask.model.schema import at
 
@@ -17,7 +25,7 @@ from gillespie_dask.model.schema import at
 class Symbols:
     """The ids of an SBML model, and what each one becomes in the draft.
 
-    In a formula a species is in the file's units; in the draft it is a count of molecules.
+    In a formula a species is in the file's units; in the draft it is a number of molecules.
     """
 
     def __init__(self, model: Any, draft: Draft) -> None:
@@ -36,18 +44,30 @@ class Symbols:
             if reference.isSetId()
         }
         self.rules = _formulas((rule.getVariable(), rule) for rule in model.getListOfRules())
+        self._moved = {symbol for symbol in self.rules if model.getRule(symbol).isRate()}
+        self._assigned = self.rules.keys() - self._moved  # the targets of assignment rules
         self._initial = _formulas(
             (item.getSymbol(), item) for item in model.getListOfInitialAssignments()
         )
         self.names = self._claim_names()  # each id's name in the draft
         draft.unit_factors |= {self.names[symbol] for symbol in self._compartments}
-        self.rates: dict[str, str] = {}  # reactions that a formula reads -> their definitions
+        self.rate_rules: dict[str, Expr] = {}  # in the file's units, by the id that each moves
+        # For each reaction or rate rule whose rate a formula reads, the name of its definition.
+        self.rates: dict[str, str] = {}
+        # For each species that is kept as a concentration, the name of that variable.
+        self.concentrations: dict[str, str] = {}
 
     def declare(self) -> None:
-        """Add the parameters, species and rules to the draft."""
+        """Add the parameters, species, variables and rules to the draft."""
         for symbol in (*self.rules, *self._initial):
             if not (symbol in self._values or symbol in self.species or symbol in self._references):
                 raise ModelError(f"a rule or an initial assignment sets the unknown id {symbol}")
+        for symbol in filter(self._moved.__contains__, self.rules):
+            with at(f"the rate rule for {symbol}"):
+                if symbol in self._references:
+                    raise ModelError("variable stoichiometry is not supported")
+                self._meaning(symbol)  # raises if it has no first value
+                self.rate_rules[symbol] = self.read(self.rules[symbol])
         for symbol in self._values:
             with at(symbol):
                 self._declare_parameter(symbol)
@@ -58,7 +78,7 @@ class Symbols:
     def read(self, node: Any, local: Mapping[str, Expr | None] | None = None) -> Expr:
         """Read a formula. `local` holds the parameters of a kinetic law, which hide other ids."""
 
-        def resolve(symbol: str) -> Expr:
+        def value_of_id(symbol: str) -> Expr:
             if local is None or symbol not in local:
                 return self._meaning(symbol)
             value = local[symbol]
@@ -66,11 +86,14 @@ class Symbols:
                 raise ModelError(f"the local parameter {symbol} has no finite value")
             return value
 
-        return self._math.read(node, resolve)
+        def rate_of_id(symbol: str) -> Expr:
+            return ZERO if local and symbol in local else self._rate_of(symbol)
+
+        return self._math.read(node, Resolver(value_of_id, rate_of_id))
 
     def read_drawing(self, node: Any, keep: Keep) -> Expr:
         """Read a formula that is evaluated once for each use, and so may draw."""
-        return self._math.read(node, self._meaning, keep)
+        return self._math.read(node, Resolver(self._meaning, self._rate_of), keep)
 
     def _initial_value(self, symbol: str) -> Expr:
         def keep(draw: Expr) -> Expr:
@@ -100,7 +123,7 @@ class Symbols:
         """Raise unless something gives a species its initial amount."""
         species = self.species[symbol]
         is_given = species.isSetInitialAmount() or species.isSetInitialConcentration()
-        if not (is_given or symbol in self.rules or symbol in self._initial):
+        if not (is_given or symbol in self._assigned or symbol in self._initial):
             raise ModelError(f"{symbol} is needed, but has no initial amount or concentration")
 
     def stoichiometry(self, reference: Any) -> float:
@@ -118,7 +141,7 @@ class Symbols:
                 f"reads {read}"
             )
 
-        formula = self._math.read(node, refuse)
+        formula = self._math.read(node, Resolver(refuse, refuse))
         if names_in(formula):  # every other name has been refused already
             refuse("time")
         return float(value_at_start(formula, {}))
@@ -142,39 +165,120 @@ class Symbols:
 
     def _declare_parameter(self, symbol: str) -> None:
         name = self.names[symbol]
-        value = self._values[symbol]
-        if symbol in self.rules:
+        if symbol in self._assigned:
             self.draft.definitions[name] = self.read(self.rules[symbol])
-        elif symbol in self._initial:
-            formula = self._initial_value(symbol)
-            self.draft.parameters[name] = formula if is_constant(formula) else Initial(formula)
-        elif value is not None:
-            self.draft.parameters[name] = value
+            return
+        value = self._initial_value(symbol) if symbol in self._initial else self._values[symbol]
+        if value is None:
+            return  # it is refused only where it is used
+        if symbol in self._moved:
+            self.draft.variables[name] = Variable(value, self.rate_rules[symbol])
+        else:
+            self.draft.parameters[name] = value if is_constant(value) else Initial(value)
 
     def _declare_species(self, symbol: str, species: Any) -> None:
         draft = self.draft
         name = self.names[symbol]
-        if symbol in self.rules:
-            draft.definitions[name] = self.count(symbol, self.read(self.rules[symbol]))
-            draft.recorded_definitions.append(name)
+        if symbol in self._assigned:
+            self._define_species(symbol, self.read(self.rules[symbol]))
             return
-        if symbol in self._initial:
-            draft.species[name] = self.count(symbol, self._initial_value(symbol))
-        elif species.isSetInitialAmount():
-            draft.species[name] = draft.in_molecules(number(species.getInitialAmount()))
-        elif species.isSetInitialConcentration():
-            concentration = number(species.getInitialConcentration())
-            compartment = species.getCompartment()
-            size = (
-                ONE
-                if concentration == Number(0) or self._is_point(compartment)
-                else self._meaning(compartment)
-            )
-            draft.species[name] = draft.in_molecules(multiply(concentration, size))
-        else:
+        molecules = self._first_molecules(symbol, species)
+        if molecules is None:
             return  # it is refused only where it is used
-        if species.getBoundaryCondition() or species.getConstant():
+        if symbol in self._moved:
+            self._declare_moved_species(symbol, molecules)
+            return
+        draft.species[name] = molecules
+        if is_fixed(species):
             draft.fixed.add(name)
+
+    def _define_species(self, symbol: str, value: Expr) -> None:
+        """Add the definition of a species' molecules, given what its id is in a formula."""
+        self.draft.definitions[self.names[symbol]] = self.count(symbol, value)
+        self.draft.recorded_definitions.append(self.names[symbol])
+
+    def _first_molecules(self, symbol: str, species: Any) -> Expr | None:
+        """Return a species' molecules at the start, or None if the file does not give them."""
+        if symbol in self._initial:
+            return self.count(symbol, self._initial_value(symbol))
+        if species.isSetInitialAmount():
+            return self.draft.in_molecules(number(species.getInitialAmount()))
+        if not species.isSetInitialConcentration():
+            return None
+        concentration = number(species.getInitialConcentration())
+        compartment = species.getCompartment()
+        needs_no_size = concentration == ZERO or self._is_point(compartment)
+        size = ONE if needs_no_size else self._meaning(compartment)
+        return self.draft.in_molecules(multiply(concentration, size))
+
+    def _declare_moved_species(self, symbol: str, molecules: Expr) -> None:
+        """Add the variable for a species with a rate rule, which holds its molecules if it can.
+
+        The rate of an amount needs that of the size, which an assignment rule does not give. In
+        such a compartment the variable is the concentration, and the molecules are a definition.
+        """
+        draft = self.draft
+        size = self.size_of(symbol)
+        rate = self.rate_rules[symbol]
+        if size != ONE and self.species[symbol].getCompartment() in self._assigned:
+            name = draft.names.claim(f"{symbol}_concentration")
+            draft.variables[name] = Variable(divide(draft.in_units(molecules), size), rate)
+            self.concentrations[symbol] = name
+            self._define_species(symbol, Name(name))
+        else:
+            name = self.names[symbol]
+            flow = add(multiply(rate, size), self._flow_for_growth(symbol))
+            draft.variables[name] = Variable(molecules, draft.in_molecules(flow))
+        draft.variable_species.add(name)
+
+    def _flow_for_growth(self, symbol: str) -> Expr:
+        """Return the amount per time that keeps a concentration as it is while its size moves."""
+        if self.size_of(symbol) == ONE:
+            return ZERO
+        growth = self._rate_of(self.species[symbol].getCompartment())
+        return ZERO if growth == ZERO else multiply(self._meaning(symbol), growth)
+
+    def _rate_of(self, symbol: str) -> Expr:
+        """Return the expression for `rateOf(symbol)`.
+
+        A count has no derivative, so for a species that reacts it is the rate of change that the
+        laws give, which is the expected one.
+        """
+        if symbol in self._moved:
+            return self._named_rate(symbol)
+        if symbol in self.rules or symbol in self._reactions:
+            raise ModelError(
+                f"rateOf needs the rate of {symbol}, which SBML does not define for a reaction or "
+                f"for what an assignment rule sets"
+            )
+        self._meaning(symbol)  # raises if it is unknown, or has no value
+        if symbol not in self.species:
+            return ZERO
+        flow = self._flow_by_reactions(symbol)
+        dilution = self._flow_for_growth(symbol)
+        net = flow if dilution == ZERO else subtract(flow, dilution)
+        return divide(net, self.size_of(symbol))
+
+    def _flow_by_reactions(self, symbol: str) -> Expr:
+        """Return the net amount per time that the reactions make of a species."""
+        if is_fixed(self.species[symbol]):
+            return ZERO
+        terms = []
+        for reaction in self.model.getListOfReactions():
+            used, made = (
+                sum(self.stoichiometry(item) for item in side if item.getSpecies() == symbol)
+                for side in (reaction.getListOfReactants(), reaction.getListOfProducts())
+            )
+            if made != used:
+                flow = multiply(number(abs(made - used)), self._named_rate(reaction.getId()))
+                terms.append(flow if made > used else negate(flow))
+        return add(*terms)
+
+    def _named_rate(self, symbol: str) -> Expr:
+        """Return the name of the definition that will hold a reaction's law or a rate rule."""
+        if symbol not in self.rates:
+            self.rates[symbol] = self.draft.names.claim(f"{symbol}_rate")
+        return Name(self.rates[symbol])
 
     def _is_point(self, symbol: str) -> bool:
         """Return True if a compartment has no dimensions and no size, and so no concentrations."""
@@ -185,7 +289,8 @@ class Symbols:
         return bool(is_flat and (self.model.getLevel() < 3 or not self._has_value(symbol)))
 
     def _has_value(self, symbol: str) -> bool:
-        return self._values[symbol] is not None or symbol in self.rules or symbol in self._initial
+        has_formula = symbol in self._assigned or symbol in self._initial
+        return has_formula or self._values[symbol] is not None
 
     def _meaning(self, symbol: str) -> Expr:
         """Return the expression that an id stands for in a formula."""
@@ -199,12 +304,15 @@ class Symbols:
                 raise ModelError(f"{symbol} is needed, but has no finite {lack}")
             return Name(self.names[symbol])
         if symbol in self._reactions:
-            if symbol not in self.rates:
-                self.rates[symbol] = self.draft.names.claim(f"{symbol}_rate")
-            return Name(self.rates[symbol])
+            return self._named_rate(symbol)
         if symbol in self._references:
             return number(self.stoichiometry(self._references[symbol]))
         raise ModelError(f"unknown id {symbol!r}")
+
+
+def is_fixed(species: Any) -> bool:
+    """Return True if the file says that no reaction changes a species."""
+    return bool(species.getBoundaryCondition() or species.getConstant())
 
 
 def value_of(parameter: Any) -> Expr | None:

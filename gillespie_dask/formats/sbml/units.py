@@ -7,6 +7,7 @@ from typing import Any
 from gillespie_dask.errors import ModelError
 from gillespie_dask.formats.amounts import AVOGADRO, Units, is_cell_sized
 from gillespie_dask.formats.sbml.document import import_libsbml
+from gillespie_dask.formats.sbml.symbols import is_fixed
 
 _MOLECULES = {"item": 1.0, "dimensionless": 1.0, "mole": AVOGADRO, "avogadro": AVOGADRO}
 _LITRES = {("litre", 1): 1.0, ("metre", 3): 1000.0}  # by a unit's kind and exponent
@@ -19,16 +20,16 @@ def declared_units(model: Any) -> Units:
     default = model.getSubstanceUnits() or redefined
     reacting: dict[str, str] = {}  # a species for each unit, by the unit's description
     uses: list[tuple[bool, str, str]] = []  # whether it does not react, what it is, and its unit
-    for species in model.getListOfSpecies():
+    # What a rule sets is never rounded, so it may be in any unit.
+    counted = [item for item in model.getListOfSpecies() if model.getRule(item.getId()) is None]
+    for species in counted:
         unit = species.getSubstanceUnits() or default
         if not unit or (unit == "substance" and not redefined):
             continue
-        is_fixed = species.getBoundaryCondition() or species.getConstant()
-        if model.getRule(species.getId()) is None:
-            uses.append((is_fixed, f"the amount of {species.getId()}", unit))
-        if not is_fixed:
+        uses.append((is_fixed(species), f"the amount of {species.getId()}", unit))
+        if not is_fixed(species):
             reacting[_describe(model, unit)] = species.getId()
-    if model.getExtentUnits() and model.getNumSpecies():
+    if model.getExtentUnits() and counted:
         uses.append((True, "the extent of reactions", model.getExtentUnits()))
     if len(reacting) > 1:
         listed = " and ".join(f"{name} in {unit}" for unit, name in list(reacting.items())[:2])
@@ -44,9 +45,7 @@ def declared_units(model: Any) -> Units:
     volume = _first_volume(model)
     if uses:
         return Units("", 1.0, volume)
-    has_concentrations = not all(
-        species.getHasOnlySubstanceUnits() for species in model.getListOfSpecies()
-    )
+    has_concentrations = not all(species.getHasOnlySubstanceUnits() for species in counted)
     doubt = "the species are concentrations in a cell-sized volume, so amounts are hardly counts"
     return Units("", None, volume, doubt if has_concentrations and is_cell_sized(volume) else "")
 

@@ -14,7 +14,6 @@ from gillespie_dask.expressions.functions import FUNCTIONS, Sign
 from gillespie_dask.expressions.trees import (
     COMPARISONS,
     ONE,
-    TIME,
     Call,
     Expr,
     Name,
@@ -79,9 +78,8 @@ class Judge:
             return Likeness.FACTOR if is_constant else Likeness.ONE_WAY
         if is_constant:
             # `(birth - death) * X` is a net rate, where `(1 - p) * k * X` is a share of one.
-            is_share = reads([TIME.name]) or any(
-                isinstance(term, Number) for term in (*added, minus)
-            )
+            drifts = not self._rules.drifting.isdisjoint(names_in(difference))
+            is_share = drifts or any(isinstance(term, Number) for term in (*added, minus))
             return Likeness.FACTOR if is_share else Likeness.AMBIGUOUS
         if reads(self._used) and self._grows_with_product(minus):
             return Likeness.EXCHANGE

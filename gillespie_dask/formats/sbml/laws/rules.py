@@ -12,6 +12,7 @@ from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.algebra import checked_size
 from gillespie_dask.expressions.facts import Logic, can_be_negative, is_zero, when_zero
 from gillespie_dask.expressions.trees import (
+    TIME,
     Call,
     Expr,
     Name,
@@ -48,11 +49,13 @@ class Rules:
         self._long_sums: dict[int, tuple[set[int], dict[str, list[int]]]] = {}
         changing = set(filter(draft.is_changing, draft.species))
         self.varying = self.readers(changing)  # the names whose values reactions change
-        self.reading_species = self.readers({*draft.species, *draft.fixed})
+        self.reading_species = self.readers({*draft.species, *draft.fixed, *draft.variable_species})
+        # The names whose values move by themselves, as the clock does.
+        self.drifting = self.readers({TIME.name, *draft.variables})
         # A rule for a species is an amount, which is never negative, whatever its formula.
         self._rates = self.varying - changing - set(draft.recorded_definitions)
         self._vanishing = self.varying - self._rates  # 0 once the species that they read are
-        self._signed: set[str] = set()  # they may be negative
+        self._signed = draft.variables.keys() - draft.unit_factors  # they may be negative
         self._dividing: set[str] = set()  # they may divide by 0
         self._factors = {name: {name} for name in changing}  # see `species_factors`
         for name in self._places:

@@ -47,14 +47,17 @@ class Event(NamedTuple):
 
 
 class Lowered:
-    """A network's parameters, definitions and events, rewritten in the terms that SBML has.
+    """A network's parameters, definitions, reactions and events, in the terms that SBML has.
 
-    `values` are set at the start and by events, and `rules` hold at all times.
+    `values` are set at the start and by events, and `rules` hold at all times. The values that are
+    variables also move, at their `rates`.
     """
 
     def __init__(self, network: Network) -> None:
         self.values: dict[str, Expr] = {}
         self.rules: dict[str, Expr] = {}
+        self.rates: dict[str, Expr] = {}
+        self.reactions: dict[str, Reaction] = {}
         self.events: dict[str, Event] = {}
         self._names = Namespace()
         for section in (*READABLE, "reactions", "events"):
@@ -64,13 +67,20 @@ class Lowered:
         self._overrides: dict[str, tuple[str, dict[str, Expr]]] = {}
         self._add_parameters(network)
         self.rules |= network.definitions
+        self._add_reactions(network)
         for name in network.events:
             self._add_event(network, name)
-        self._mark_jumps(network)
+        self._mark_jumps()
         self._signed: set[str] = set()
         for name, formula in in_dependency_order(self.rules).items():
             if self._is_signed(formula):
                 self._signed.add(name)
+
+    @property
+    def changing(self) -> set[str]:
+        """The names that events set or that rates move."""
+        assigned = {name for event in self.events.values() for name in event.assignments}
+        return assigned | self.rates.keys()
 
     def law(self, reaction: Reaction) -> Expr:
         """Return the propensity, in a form that no reader takes for a deterministic rate law.
@@ -121,6 +131,16 @@ class Lowered:
                 if name in network.assigned:
                     self._allow_override(name, ONE)
 
+    def _add_reactions(self, network: Network) -> None:
+        """Tell the model's reactions from the hidden ones, which hold the rates of variables."""
+        for name, reaction in network.reactions.items():
+            moved = [made.name for made in reaction.products if made.name in self.values]
+            if moved:
+                assert isinstance(reaction.propensity, Expr)
+                self.rates[moved[0]] = reaction.propensity
+            else:
+                self.reactions[name] = reaction
+
     def _allow_override(self, name: str, step: Expr) -> None:
         """Let events set a rule's target, which SBML forbids, through a value that it prefers.
 
@@ -163,18 +183,17 @@ class Lowered:
         self.values[name] = TIME
         return Name(name)
 
-    def _mark_jumps(self, network: Network) -> None:
+    def _mark_jumps(self) -> None:
         """Add an event, which changes no rate, at each time that a formula compares the clock with.
 
         COPASI's stochastic methods see a jump in a rate only where an event stops them.
         """
-        assigned = {name for event in self.events.values() for name in event.assignments}
-        constants = self.values.keys() - assigned
-        propensities = [reaction.propensity for reaction in network.reactions.values()]
+        constants = self.values.keys() - self.changing
+        propensities = [reaction.propensity for reaction in self.reactions.values()]
         laws = [propensity for propensity in propensities if isinstance(propensity, Expr)]
         triggers = dict.fromkeys(
             call(_TURNS_AT[node.op], *node.args)
-            for formula in (*self.rules.values(), *laws)
+            for formula in (*self.rules.values(), *self.rates.values(), *laws)
             for node in nodes(formula)
             if isinstance(node, Call) and node.op in _TURNS_AT and node.args[0] == TIME
             if constants.issuperset(names_in(node.args[1]))

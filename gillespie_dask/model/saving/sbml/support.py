@@ -16,8 +16,8 @@ from gillespie_dask.model.schema import at
 # These lists are spelled out, and not taken from the schema, so that they do not grow with it.
 _FLAGS = ("fires_at_start", "persistent", "values_from_trigger")
 _PARTS = (
-    "axes", "species", "parameters", "definitions", "reactions", "invariants", "events", "record",
-    "calendar",
+    "axes", "species", "variables", "parameters", "definitions", "reactions", "invariants",
+    "events", "record", "calendar",
 )  # fmt: skip
 _SECTIONS = (*_PARTS, "check_reactants", "hints")
 _EVENT_KEYS = ("at", "when", "after", "set", *_FLAGS)

@@ -51,9 +51,9 @@ class _Writer:
         lowered = Lowered(network)
         self.network = network
         self.lowered = lowered
-        self.start: dict[str, float] = {**model.species, **model.parameters}
+        self.start: dict[str, float] = {**model.species, **model.variables, **model.parameters}
         names = [*network.species, *lowered.values, *lowered.rules]
-        names += [*network.reactions, *lowered.events]
+        names += [*lowered.reactions, *lowered.events]
         taken = Namespace()
         # Names that are ids already come first, so that they stay as they are.
         names.sort(key=lambda name: _as_id(name) != name)
@@ -79,7 +79,7 @@ class _Writer:
             *_list("Rules", self._rules()),
             *_list("Constraints", self._constraints()),
             *_list(
-                "Reactions", (self._reaction(*entry) for entry in self.network.reactions.items())
+                "Reactions", (self._reaction(*entry) for entry in self.lowered.reactions.items())
             ),
             *_list("Events", self._events()),
             substanceUnits="substance",
@@ -103,10 +103,10 @@ class _Writer:
         )
 
     def _parameters(self) -> Iterator[Element]:
-        assigned = {name for event in self.lowered.events.values() for name in event.assignments}
+        changing = self.lowered.changing
         for name in self.lowered.values:
             value = repr(self.start.get(name, 0.0))
-            constant = _flag(name not in assigned)
+            constant = _flag(name not in changing)
             yield self._named("parameter", name, value=value, constant=constant)
         for name in self.lowered.rules:
             yield self._named("parameter", name, constant="false")
@@ -117,7 +117,7 @@ class _Writer:
         for section, sources in sections.items():
             for name, source in sources.items():
                 if not isinstance(source, int | Number):
-                    with at(section, name):
+                    with at("variables" if name in self.lowered.rates else section, name):
                         math = self.math.number(source)
                     yield element("initialAssignment", math, symbol=self.ids[name])
 
@@ -126,6 +126,10 @@ class _Writer:
             with at("definitions" if name in self.network.definitions else "parameters", name):
                 math = self.math.number(formula)
             yield element("assignmentRule", math, variable=self.ids[name])
+        for name, rate in self.lowered.rates.items():
+            with at("variables", name):
+                math = self.math.number(rate)
+            yield element("rateRule", math, variable=self.ids[name])
 
     def _constraints(self) -> Iterator[Element]:
         for invariant in self.network.invariants.values():
