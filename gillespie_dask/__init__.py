@@ -16,7 +16,7 @@ from gillespie_dask.inference.likelihoods.filters.filter import Filter
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.network import Timed
 from gillespie_dask.problem.results.outputs import Termination
-from gillespie_dask.rate_equations.mean_field import mean_field
+from gillespie_dask.rate_equations import mean_field
 from gillespie_dask.runs.ensemble.ensemble import Ensemble
 from gillespie_dask.stores.open import open_store as open
 from gillespie_dask.stores.resume import resume

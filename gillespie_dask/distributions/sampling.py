@@ -77,3 +77,10 @@ def draw_many(name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
         values[row] = sample(stream, *row_arguments)
         streams[row, 0], streams[row, 1] = stream.words
     return values
+
+
+def means(name: str, arguments: Sequence[Floats], streams: Words) -> Floats:
+    """Stand in for `draw_many`, and return the distribution's mean for each row."""
+    with np.errstate(all="ignore"):
+        mean = DISTRIBUTIONS[name].mean(*arguments)
+    return np.array(np.broadcast_to(mean, len(streams)), np.float64)

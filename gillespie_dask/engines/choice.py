@@ -21,7 +21,7 @@ from gillespie_dask.engines.step_size import (
 from gillespie_dask.errors import InputError, suggest
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.flat import fits_written_out
-from gillespie_dask.problem.options import EXACT, Accuracy, Options
+from gillespie_dask.problem.options import EXACT, HYBRID, MEAN_FIELD, Accuracy, Options
 from gillespie_dask.problem.prepare.steps import check_steppable
 
 # Limits on the operations in a direct step; docs/performance.md has the measurements.
@@ -33,6 +33,7 @@ _LEAST_SHARE_READ = 1 / 20
 _MOST_PAIRED_REACTIONS = 600
 _MOST_REACTIONS_IN_A_NODE = 32
 _MOST_ACCURACY = {"dt": math.inf, "tolerance": 0.5}
+_INTEGRATORS_TOLERANCES = 1e-13, 1e-3
 
 
 def choose_method(model: Model, method: str, *, compared: bool, smooth_inputs: bool = False) -> str:
@@ -42,13 +43,22 @@ def choose_method(model: Model, method: str, *, compared: bool, smooth_inputs: b
     gives a parameter which moves smoothly with time.
     """
     network = model.network
+    if method == "auto" and network.variables:
+        return HYBRID
     if method == "auto":
         best = network.remembered("method", compared, lambda: _best_method(model, compared))
         return "rejection" if smooth_inputs and not METHODS[best].runs_smooth_rates else best
-    if str(method).lower() in ("ode", "deterministic", "mean_field"):
-        raise InputError(f"method {method!r} has no replicates: call gd.mean_field")
+    if str(method).lower() in ("ode", "deterministic"):
+        raise InputError(f"unknown method {method!r}: call gd.mean_field")
     if method not in list(METHODS):
         raise InputError(f"unknown method {method!r}{suggest(method, ['auto', *METHODS])}")
+    if method == HYBRID and not network.variables:
+        raise InputError(
+            "method 'hybrid' needs a model with variables, or species under continuous="
+        )
+    if network.variables and method not in (HYBRID, MEAN_FIELD):
+        what = "continuous species" if network.continuous else "variables"
+        raise InputError(f"method {method!r} cannot run {what}; use 'hybrid', which 'auto' picks")
     if network.callbacks and not METHODS[method].runs_callables:
         raise InputError(f"method {method!r} cannot run a Python callable; use 'direct'")
     if not METHODS[method].runs_smooth_rates and (smooth_inputs or has_smooth_rates(network)):
@@ -67,7 +77,7 @@ def choose_accuracy(method: str, asked: Accuracy) -> Accuracy:
     `method` may be `auto`, which is exact and takes neither.
     """
     option = METHODS[method].accuracy if method in METHODS else None
-    other_options = asked.given.keys() - {option}
+    other_options = (asked.given.keys() & _MOST_ACCURACY.keys()) - {option}
     if other_options:
         name = min(other_options)
         remedy = f"{option} in its place" if option else f"leave {name} out"
@@ -88,7 +98,12 @@ def choose_accuracy(method: str, asked: Accuracy) -> Accuracy:
     if not 0 < value <= most:
         limit = f" and at most {most:g}" if most < math.inf else ""
         raise InputError(f"{option} must be above 0{limit}, got {value:g}")
-    return Accuracy(**{option: value})
+    least, most = _INTEGRATORS_TOLERANCES
+    if method in (HYBRID, MEAN_FIELD) and not least <= value <= most:
+        raise InputError(
+            f"tolerance must be from {least:g} to {most:g} for {method!r}, got {value:g}"
+        )
+    return asked._replace(**{option: value})
 
 
 def _best_method(model: Model, compared: bool) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from gillespie_dask.engines.contract import Engine, RunFilters
+from gillespie_dask.problem.options import HYBRID, MEAN_FIELD
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.rules import COARSE_CLOCK
 
@@ -82,6 +83,16 @@ _CAREFUL_LEAPS = _WITH_HUBS._replace(
     keeps_weighted_totals=False,  # which could not follow the counts to a leap's middle
 )
 
+_INTEGRATING = Method(
+    revisions={1: _LATEST},
+    engines={
+        "compiled": "gillespie_dask.engines.compiled.methods.hybrid.engine:HybridEngine",
+        "numpy": "gillespie_dask.engines.reference.hybrid:HybridEngine",
+    },
+    runs_callables=True,
+    accuracy="tolerance",
+    default_accuracy=1e-6,
+)
 METHODS = {
     "direct": Method(
         revisions=_EXACT,
@@ -120,6 +131,8 @@ METHODS = {
         accuracy="tolerance",
         default_accuracy=0.03,
     ),
+    HYBRID: _INTEGRATING,
+    MEAN_FIELD: _INTEGRATING._replace(default_accuracy=1e-8),
 }
 APPROXIMATE = {name: row.accuracy for name, row in METHODS.items() if row.accuracy}
 

@@ -42,6 +42,11 @@ def _power(general: Callable[..., Any], base: Any, exponent: Any) -> Any:
     return np.where(exponent == 2, base * base, general(base, exponent))
 
 
+def mean_operation(distribution: str) -> str:
+    """Return the operation that gives a distribution's mean. No engine has it, only NumPy."""
+    return f"mean of {distribution}"
+
+
 VECTORISED: Operations = {
     "neg": np.negative,
     "not": _as_number(np.logical_not),
@@ -58,6 +63,7 @@ VECTORISED: Operations = {
     "==": _as_number(np.equal),
     "!=": _as_number(np.not_equal),
     **{name: function.vectorised for name, function in FUNCTIONS.items()},
+    **{mean_operation(name): distribution.mean for name, distribution in DISTRIBUTIONS.items()},
 }
 # Along a path one bit can decide which numbers are drawn, so both engines use the C library.
 AS_IN_C: Operations = {
@@ -103,7 +109,7 @@ def evaluate(expr: Expr, values: Mapping[str, Any], operations: Operations = VEC
     if expr.op == "if":
         return np.where(args[0] != 0, args[1], args[2])
     operation = operations[expr.op]
-    folds = len(args) > 2 and expr.op not in DISTRIBUTIONS
+    folds = len(args) > 2 and expr.op in ("+", "*", "and", "or", "min", "max")
     return functools.reduce(operation, args) if folds else operation(*args)
 
 

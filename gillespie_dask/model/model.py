@@ -101,6 +101,7 @@ class Model(ShownAsCard):
         self, spec: dict[str, Any], in_days: Mapping[str, Any], *, has_old_zeros: bool
     ) -> None:
         self._spec = spec
+        self._declared: Model | None = None  # if this one runs some of its species as variables
         self._network = expand(in_days, has_old_zeros=has_old_zeros)
         self._start = _default_start(self._network)
 
@@ -249,6 +250,18 @@ def with_part(model: Model, part: Network) -> Model:
     smaller = with_network(model, part)
     smaller._start = part.remembered("start", None, lambda: _default_start(part))
     return smaller
+
+
+def with_variables(model: Model, network: Network) -> Model:
+    """Return a copy that runs as this network, in which some of its species are variables."""
+    changed = with_part(model, network)
+    changed._declared = as_declared(model)
+    return changed
+
+
+def as_declared(model: Model) -> Model:
+    """Return the model as its user wrote it, with no species turned into variables."""
+    return model._declared or model
 
 
 def model_from_store(data: Mapping[str, Any], *, has_old_zeros: bool = False) -> Model:

@@ -1,11 +1,13 @@
 """The options that are the same for every path, and that a prepared model depends on."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from gillespie_dask.expressions.trees import Expr
 
 MAX_INTERVAL_EVENTS = 10**9
+HYBRID = "hybrid"
+MEAN_FIELD = "mean_field"
 # Said of the peaks and passage times of an approximate method.
 AT_RESOLUTION = "at the steps' resolution"
 
@@ -34,14 +36,27 @@ class Limits(NamedTuple):
 
 
 class Accuracy(NamedTuple):
-    """The setting of an approximate method, which has one field set. An exact one has none."""
+    """The settings that decide how close a method comes. One that fires every event has none."""
 
     dt: float | None = None
     tolerance: float | None = None
+    atol: float | None = None  # the error allowed in a continuous species, in individuals
+    continuous: tuple[str, ...] | None = None  # the species that `hybrid` takes as real numbers
 
     @property
-    def given(self) -> dict[str, float]:
-        """The field that is set, by name. It is empty for an exact method."""
+    def amount_tolerance(self) -> float:
+        """The `atol` of a method that integrates, which by default follows from its tolerance."""
+        return self.atol or 0.01 * self.given["tolerance"]
+
+    @classmethod
+    def from_record(cls, record: Mapping[Any, Any]) -> Self:
+        """Read the settings among the keys of a store's record."""
+        accuracy = cls(*map(record.get, cls._fields))
+        return accuracy._replace(continuous=accuracy.continuous and tuple(accuracy.continuous))
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The fields that are set, by name."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
 
@@ -57,6 +72,17 @@ class Options(NamedTuple):
     method: str
     revision: int
     accuracy: Accuracy = EXACT
+    reports_means: bool = False  # whether an observation is given as its mean, and not drawn
+
+    @property
+    def is_mean_field(self) -> bool:
+        """True if all species are continuous, and each draw counts as its mean."""
+        return self.method == MEAN_FIELD
+
+    @property
+    def integrates(self) -> bool:
+        """True if the method solves differential equations between events."""
+        return self.method in (HYBRID, MEAN_FIELD)
 
     @property
     def in_steps(self) -> bool:
@@ -85,7 +111,7 @@ def method_text(record: Mapping[Any, Any]) -> str:
 
 def accuracy_text(record: Mapping[Any, Any]) -> str:
     """Describe the setting of an approximate method, and a filter's blocks. It is "" if exact."""
-    given = [f"{name} = {record[name]:g}" for name in Accuracy._fields if record.get(name)]
+    given = [f"{name} = {record[name]:g}" for name in ("dt", "tolerance") if record.get(name)]
     if "blocks" in record:
         given.append(f"blocks = {record['blocks']}")
     return f"(approximate, {', '.join(given)})" if given else ""

@@ -42,3 +42,14 @@ STEADY_KEY, EARLY_KEY, SHARING_KEY, ARRIVAL_KEY = range(4)
 # firing, and at most so many in all.
 PARTS_PER_FIRING = 256
 MOST_PARTS = 2**52
+
+# The integrator of variables. A change to any of these is a new revision of the methods that use it.
+RAMP_TOLERANCE = 1e-8  # at most, if a flow has a graded condition, so that its ramp is resolved
+VARIABLE_FLOOR = 1e-6  # a variable that cannot multiply may err by this share of the tolerance
+FINEST_FLOOR = 1e-290  # what any other may err by, however small it is
+FADED = 1e-280  # an amount is followed down to here; to grow back from below is an error
+ERROR_MARGIN = 1000  # times the tolerance: how far below zero its error may take an amount
+LEAST_AMOUNT_SET = -1e-5  # times 1 plus its value: an event's result down to here counts as 0
+PULSE_HEIGHT = 0.1  # as a share of the largest value that its formula has had
+PULSE_NOISE = 1e-9  # a lesser height may be rounding, as where two terms cancel
+TINY_CROSSING = 1e-10  # of the clock: a threshold that is met so soon after an event is met at once

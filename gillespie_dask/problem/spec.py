@@ -129,4 +129,6 @@ class Spec:
         """Name the path at a position along the swept dims and the replicates."""
         points = zip(self.inputs.points.items(), position, strict=False)
         at = ", ".join(f"{dim}={labels[place]}" for (dim, labels), place in points)
-        return f"replicate {self.ids[position[-1]]}" + (f" ({at})" if at else "")
+        is_alone = self.options.reports_means and len(self.ids) == 1
+        path = "the mean field" if is_alone else f"replicate {self.ids[position[-1]]}"
+        return f"{path} ({at})" if at else path

@@ -11,9 +11,6 @@ from scipy.sparse.linalg import expm_multiply
 
 import gillespie_dask as gd
 from gillespie_dask.errors import SimulationError
-from gillespie_dask.rate_equations.solution import System
-from gillespie_dask.rate_equations.solvers import Accuracy
-from gillespie_dask.rate_equations.state import Starts
 
 T = np.array([0, 0.5, 1, 2, 4.0])
 DECAY = {"species": {"A": 1000}, "parameters": {"k": 1}, "reactions": {"decay": "A -> 0 @ k * A"}}

@@ -19,16 +19,16 @@ from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.expressions.keys import parse_key
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.problem.spec import Spec
-from gillespie_dask.rate_equations.mean_field import INPUTS, METHOD, mean_field_beside
+from gillespie_dask.rate_equations import INPUTS, mean_field_beside
 from gillespie_dask.runs.origin import origin_in
 from gillespie_dask.typedefs import REPLICATE
 
-_SECTIONS = ("species", "parameters", "definitions", "reactions", "events")
+_SECTIONS = ("species", "variables", "parameters", "definitions", "reactions", "events")
 
 
 def is_mean_field(dataset: object) -> bool:
     """Return True if this is a result of `gd.mean_field`."""
-    return isinstance(dataset, xr.Dataset) and dataset.attrs.get("method") == METHOD
+    return isinstance(dataset, xr.Dataset) and INPUTS in dataset.attrs
 
 
 def mean_field_of(

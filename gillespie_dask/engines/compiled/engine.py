@@ -11,7 +11,7 @@ import numpy as np
 from gillespie_dask.engines.compiled.layouts import last_change, run_in_layout
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.queues import QueueMemory
-from gillespie_dask.engines.compiled.sampling import draw_many, sampler_address
+from gillespie_dask.engines.compiled.sampling import draw_many, mean_address, sampler_address
 from gillespie_dask.engines.compiled.stepping import (
     chance,
     completing,
@@ -136,7 +136,8 @@ class CompiledEngine(ABC):
 
         def loader() -> Kernel:
             if chance not in without:
-                samplers = [sampler_address(draw.distribution) for draw in self.problem.draws]
+                address = mean_address if self.problem.options.is_mean_field else sampler_address
+                samplers = [address(draw.distribution) for draw in self.problem.draws]
                 addresses = np.array(samplers, np.int64)[self._draw_families]
                 self.tables.draws.sampler = addresses  # type: ignore[assignment]
             movements = [event.register for event in self.problem.events.values() if event.register]
@@ -155,17 +156,18 @@ class CompiledEngine(ABC):
         """
         problem = self.problem
         has_stop = problem.stop is not None
+        can_rest = not problem.variables
         needed = {
             chance: problem.draws or problem.values,
             cohorts: problem.has_queue and problem.options.in_steps,
             stages: problem.has_queue and problem.options.in_steps,
-            completing: problem.values,
+            completing: problem.values or problem.channels_change_variables,
             delays: problem.has_queue,
             registers: problem.network.has_registers,
             thinning: problem.thinned,
             crossings: problem.watched,
-            stopping: has_stop,
-            waking: problem.thinned or problem.switches or changes_ahead or has_stop,
+            stopping: has_stop and can_rest,
+            waking: can_rest and (problem.thinned or problem.switches or changes_ahead or has_stop),
         }
         return {unit for unit, is_needed in needed.items() if not is_needed}
 
@@ -244,6 +246,7 @@ class CompiledStepper(ABC):
             grid=Grid(**bank.grid._asdict() if bank.grid else {}),
             out=Outputs(),
             fault_counts=np.zeros(engine.problem.species.count, np.int64),
+            fault_variables=np.zeros(engine.problem.variables.count),
             fault_arguments=np.zeros(4),
             saved=SavedEntries(
                 places=bank.pending.places,
@@ -303,7 +306,8 @@ class CompiledStepper(ABC):
         if kind == Kind.NO_ROOM_TO_SAVE:
             self._open_block(index)
         elif not (kind == Kind.QUEUE_FULL and self._grow_queue(out)):
-            details = index, launch.fault_value, launch.fault_arguments.tolist()
+            arguments = launch.fault_arguments.tolist()
+            details = index, launch.fault_value, arguments, launch.fault_variables.tolist()
             raise Fault(kind, row, launch.fault_time, launch.fault_counts, *details)
         launch.fault_kind = 0
         return True

@@ -3,9 +3,11 @@
 Once this module is imported, kernel code can call any of them by a global name.
 """
 
+import ctypes
 import functools
 import inspect
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +29,7 @@ from gillespie_dask.distributions.samplers.stream import Stream, next_exponentia
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.engines.compiled.stepping.draws import draw_exponential, draw_uniform
 from gillespie_dask.jit.intrinsics import call_for_float
-from gillespie_dask.jit.structs import Struct
+from gillespie_dask.jit.structs import Struct, words_of
 from gillespie_dask.jit.units import adopt, export, load, load_generated, substitute
 from gillespie_dask.typedefs import Floats, Words
 
@@ -66,6 +68,25 @@ def sampler_address(name: str) -> int:
     It is a C function of a stream and its arguments. It ignores any further floats.
     """
     return _address(_SOURCE, name)
+
+
+def mean_address(name: str) -> int:
+    """Return the address of a stand-in for a sampler, which gives the distribution's mean."""
+    return ctypes.cast(_mean_callback(name), ctypes.c_void_p).value or 0
+
+
+@functools.cache
+def _mean_callback(name: str) -> Any:
+    """Return a C function that calls back into Python. Most means have formulas instead."""
+    distribution = DISTRIBUTIONS[name]
+    stream_words = len(words_of(ManyDraws()))
+
+    def mean(*words: Any) -> float:
+        with np.errstate(all="ignore"):
+            return float(distribution.mean(*words[stream_words:][: len(distribution.arguments)]))
+
+    arguments = [*[ctypes.c_int64] * stream_words, *[ctypes.c_double] * 4]
+    return ctypes.CFUNCTYPE(ctypes.c_double, *arguments)(mean)
 
 
 def _address(source: str, name: str) -> int:

@@ -121,6 +121,7 @@ class Launch(Struct):
     fault_index: int
     fault_value: float
     fault_counts: Ints
+    fault_variables: Floats
     fault_arguments: Floats
     saved: SavedEntries
     new_stays: Ints  # see `Pending`

@@ -42,7 +42,7 @@ class ChannelRow(Struct):
 
 
 class ChangeRow(Struct):
-    """What one firing of a channel adds to one species."""
+    """What one firing of a channel adds to one species, or to the slot of a continuous one."""
 
     species: Short
     amount: Short
@@ -133,6 +133,7 @@ class AssignmentRow(Struct):
 
     slot: int
     program: int
+    is_amount: int  # whether the slot is that of a continuous species
 
 
 class DependentRow(Struct):
@@ -172,6 +173,8 @@ class Tables(Struct):
     time: int  # the slot that holds the time
     parameters: int  # the first parameter's slot
     parameter_count: int
+    variable_slots: Ints  # which are among those of the parameters
+    variable_count: int
     channels: ChannelRow  # and then the completions
     channel_count: int
     first_event: int  # causes are numbered: channels, then completions, then events
@@ -215,6 +218,7 @@ class Tables(Struct):
     firing_count: int
     derived: Ints
     derived_count: int
+    derives_firings: int  # whether any of those is the tally of a flow
     arguments: Ints  # programs or NONE, for the recorded observations
     argument_count: int
     first_tally: int  # the slot for column 0 of the firings

@@ -146,6 +146,11 @@ class Families:
         alone = [] if declared in self.axes.arrays else [declared]
         return self._of_array.get(declared, alone)
 
+    def array_of(self, name: str) -> str:
+        """Return the array that a family is part of. Any other name stands for itself."""
+        family = self.members.get(name)
+        return name if family is None else family.array
+
     def count(self, declared: str) -> int:
         """Return the number of elements of a declared name."""
         return sum(self.sizes.get(name, 1) for name in self.of(declared))

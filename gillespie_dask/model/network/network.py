@@ -5,7 +5,7 @@ An element's *flat name* is its array's name with its labels, such as `S[child]`
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -199,7 +199,7 @@ class Network:
 
     def written(self, name: str, rows: Ints | None = None) -> list[Any]:
         """Return a family's elements, or those in these rows, each written out in flat names."""
-        section = self.families.sections[self._array_of(name)]
+        section = self.families.sections[self.families.array_of(name)]
         item = getattr(self, section)[name]
         size = self.families.sizes.get(name)
         if rows is not None and size is not None:
@@ -212,11 +212,6 @@ class Network:
         [(name, _)] = self.families.locate([flat_name])
         rows = name.places.array if isinstance(name.places, Vector) else None
         return self.written(name.name, rows)[0]
-
-    def _array_of(self, name: str) -> str:
-        """Return the array that a family is part of. Any other name stands for itself."""
-        family = self.families.members.get(name)
-        return name if family is None else family.array
 
     @cached_property
     def callbacks(self) -> list[Callback]:
@@ -250,8 +245,32 @@ class Network:
     def amounts(self) -> frozenset[str]:
         """The families that are never negative: species, whole or continuous, and their stages."""
         signed = {array for array in self.variables if rate_name(array) in self.families.sections}
-        real = (name for name in self.variable_families if self._array_of(name) not in signed)
+        real = (
+            name for name in self.variable_families if self.families.array_of(name) not in signed
+        )
         return frozenset([*self.species, *real])
+
+    @cached_property
+    def variable_numbering(self) -> Numbering:
+        """The position of each element among the variables, in the order of `variables`."""
+        sections = dict.fromkeys(self.variables, "variables")
+        families = replace(self.families, sections=sections)
+        in_order = (name for name in self.parameters if name in self.variable_families)
+        return families.numbering("variables", list(in_order))
+
+    @cached_property
+    def flowing(self) -> frozenset[str]:
+        """The families of reactions that change only variables, and so flow instead of firing."""
+
+        def flows(reaction: Reaction) -> bool:
+            changed = {name.name for name in (*reaction.changes, *dict(reaction.varying))}
+            if not changed:  # it only counts something, which is whole while any species is
+                return not self.species and bool(self.continuous) and reaction.after is None
+            return reaction.after is None and changed <= self.variable_families
+
+        if not self.variables:
+            return frozenset()
+        return frozenset(name for name, reaction in self.reactions.items() if flows(reaction))
 
     def is_variable(self, name: str) -> bool:
         """Return True if a name is a variable, an array of them or an element of one."""
@@ -290,7 +309,7 @@ class Network:
             parts = (part for entry in entries for part in parts_of(entry))
             direct = (name for part in parts if isinstance(part, Expr) for name in names_in(part))
             names = reachable(direct, self.definitions)
-            return {self._array_of(name) for name in names}
+            return {self.families.array_of(name) for name in names}
 
         if self.callbacks:  # which may read anything
             return ()

@@ -33,7 +33,9 @@ class Register:
     targets: Vector
     counts: Vector
     shares: Vector  # in a row whose count is 0, the chance with which each individual moves
-    species: Vector  # (node, column): the positions of those that move, and last of the newborn
+    # (node, column): the positions of those that move, and last of the newborn. They count through
+    # the network's species, and then through its variables.
+    species: Vector
     unless: str | None  # a definition along the axis; a row is skipped if it holds at either end
     rows: Ints = field(compare=False)  # in the table, for messages
 

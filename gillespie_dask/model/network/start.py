@@ -157,6 +157,21 @@ def checked_parameter(name: Named, value: Any, where: Callable[[int], str]) -> A
     return value
 
 
+def checked_amounts(name: Named, value: Any, where: Callable[[int], str]) -> Any:
+    """Return the first value of a continuous species as float64, and refuse any below zero."""
+    value = np.asarray(value, dtype=np.float64)
+    is_valid = (value >= 0) & (value < np.inf)
+    if np.count_nonzero(is_valid) < value.size:
+        wrong = int(np.argmin(is_valid))
+        name = name if isinstance(name, str) else name(wrong)
+        raise ModelError(
+            f"the initial count of {name} is {value.flat[wrong]}{where(wrong)}; "
+            f"it must be finite and not negative",
+            ("species", name),
+        )
+    return value
+
+
 def checked_value(
     network: Network,
     name: str,
@@ -185,5 +200,6 @@ def checked_value(
             element_name, value, lambda flat: where(flat % path_count), advice=advice
         )
     if name in network.parameters:
-        return checked_parameter(element_name, value, lambda flat: where(flat % path_count))
+        check = checked_amounts if name in network.amounts else checked_parameter
+        return check(element_name, value, lambda flat: where(flat % path_count))
     return value

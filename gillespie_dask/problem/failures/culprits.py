@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.expressions.trees import Expr, names_in, show
+from gillespie_dask.expressions.trees import Expr, is_hidden, names_in, show
 from gillespie_dask.model.network.elementwise import length, select, unroll
 from gillespie_dask.model.network.families import Families, Numbering
-from gillespie_dask.problem.prepare.problem import Channel, Meaning, Problem, meaning_of
+from gillespie_dask.problem.prepare.problem import Channel, Flow, Meaning, Problem, meaning_of
 
 _MOST_NAMES_FOLLOWED = 1000
 
@@ -46,6 +46,32 @@ class Culprits:
         family_row = None if channel.rows is None else int(channel.rows[row])
         name = self._families.spell_one(channel.name, family_row)
         return self.flat(channel, row)._replace(name=name)  # type: ignore[no-any-return]
+
+    def flow(self, number: int) -> Flow:
+        """Return the single flow with this number among `Equations.rates`, under its flat name.
+
+        The name of a variable's rate is that of the variable.
+        """
+        assert self._problem.equations is not None
+        rates = self._problem.equations.rates
+        place, row = nth((source.size for source in rates), number)
+        source = rates[place]
+        if isinstance(source, Channel):
+            source = Flow(source.name, source.rows, source.propensity, source.changes)
+        flow: Flow = self.flat(source, row)
+        if source.is_signed:
+            return flow._replace(name=next(iter(flow.changes)).name)
+        if is_hidden(source.name):  # it leads through the stages of a stay
+            return flow._replace(name=meaning_of(source.name).partition("[")[0])
+        family_row = None if source.rows is None else int(source.rows[row])
+        return flow._replace(name=self._families.spell_one(source.name, family_row))
+
+    def in_state(self, number: int) -> str:
+        """Return the flat name at a position that counts through the species and the variables."""
+        species = self._problem.species
+        if number < species.count:
+            return self._families.spell_one(*species.find(number))
+        return self._families.spell_one(*self._problem.variables.find(number - species.count))
 
     def event(self, number: int) -> str:
         """Return the flat name of the event with this number."""

@@ -15,10 +15,11 @@ from gillespie_dask.errors import (
     SimulationError,
     TooLargeError,
 )
-from gillespie_dask.expressions.trees import names_in
+from gillespie_dask.expressions.trees import is_hidden, names_in
 from gillespie_dask.model.network.families import Families
 from gillespie_dask.model.network.network import reachable
 from gillespie_dask.model.network.register import NOWHERE
+from gillespie_dask.problem.failures import integration
 from gillespie_dask.problem.failures.culprits import Culprits, nth, words_for
 from gillespie_dask.problem.prepare.problem import Channel, Draw, Problem
 from gillespie_dask.problem.rules import MAX_CASCADE, MAX_PENDING
@@ -59,6 +60,21 @@ class Kind(IntEnum):
     NO_ROOM_TO_SAVE = auto()  # which an engine mends itself
     NOT_LOADED = auto()  # the same, for code that is only compiled once a path needs it
     INTERRUPTED = auto()  # a checkpoint raised its own error in the middle of a move
+    FLOW = auto()  # index: counts through `Equations.rates`; value: that rate
+    # For the next four, index: the variable; value: the flow that changes it most, or -1.
+    NEGATIVE = auto()
+    STUCK = auto()
+    STEPS = auto()
+    FADED = auto()
+    ENDLESS = auto()  # thresholds are crossed again and again, with no time between
+
+
+_OF_A_VARIABLE = {
+    Kind.NEGATIVE: integration.NEGATIVE,
+    Kind.STUCK: integration.STUCK,
+    Kind.STEPS: integration.STEPS,
+    Kind.FADED: integration.FADED,
+}
 
 
 class Fault(Exception):
@@ -73,7 +89,9 @@ class Fault(Exception):
         index: int = 0,
         value: float = 0.0,
         arguments: Sequence[float] = (),
+        variables: Sequence[float] = (),
     ) -> None:
+        self.variables = list(variables)
         self.arguments = list(arguments)
         self.kind = kind
         self.row = int(row)
@@ -93,23 +111,28 @@ class Fault(Exception):
         return error(f"{replicate} at time {time} in state ({state}): {cause}")
 
     def _state(self, problem: Problem, relevant: Collection[str]) -> str:
-        """List the counts. Of a large model, list the `relevant` and then some non-zero ones."""
+        """List the state. Of a large model, list the `relevant` and then some non-zero values."""
         families = problem.network.families
-        shown = np.arange(len(self.counts))
+        species_count = len(self.counts)
+        values = np.append(self.counts, self.variables)
+        shown = np.arange(len(values))
         if len(shown) > _SPECIES_SHOWN:
-            numbers = families.numbers(list(relevant), problem.species)
-            shown = np.lexsort((self.counts == 0, ~np.isin(shown, numbers)))[:_SPECIES_SHOWN]
-        pairs = (
-            f"{families.spell_one(*problem.species.find(number))}={self.counts[number]}"
-            for number in shown.tolist()
-        )
-        return ", ".join(pairs) + ", ..." * (len(shown) < len(self.counts))
+            numbers = families.numbers(list(relevant), problem.species, problem.variables)
+            shown = np.lexsort((values == 0, ~np.isin(shown, numbers)))[:_SPECIES_SHOWN]
+        pairs = []
+        for number in shown.tolist():
+            name = self._culprits.in_state(number)
+            value = self.counts[number] if number < species_count else f"{values[number]:.6g}"
+            if not is_hidden(name):
+                pairs.append(f"{name}={value}")
+        return ", ".join(pairs) + ", ..." * (len(shown) < len(values))
 
     def _hint(self, error: type[Error], hints: Mapping[str, str]) -> str | None:
         """Return the model's hint for this kind of failure, if it has one."""
-        if self.kind == Kind.PROPENSITY:
+        if self.kind in (Kind.PROPENSITY, Kind.FLOW):
             failure = "negative" if -math.inf < self.value < 0 else "undefined"
-            name = self._culprits.reaction(self.index).name
+            find = self._culprits.flow if self.kind == Kind.FLOW else self._culprits.reaction
+            name = find(self.index).name
         elif self.kind in (Kind.STALLED, Kind.RUNAWAY) or error is CountOverflowError:
             failure = "runaway"
             name = self._culprits.reaction(self.index).name
@@ -127,6 +150,18 @@ class Fault(Exception):
             changed = [species.name for species in channel.changes]
             relevant = {*changed, *self._culprits.read_by(channel.propensity)}
             return *self._describe_reaction(problem, channel), relevant
+        if self.kind == Kind.FLOW:
+            return SimulationError, *integration.describe_flow(
+                self._culprits, self.index, self.value
+            )
+        if self.kind in _OF_A_VARIABLE:
+            flow = int(self.value)
+            cause = integration.describe_variable(
+                problem, _OF_A_VARIABLE[self.kind], self.index, flow
+            )
+            return SimulationError, *cause
+        if self.kind == Kind.ENDLESS:
+            return SimulationError, integration.describe_endless_crossings(problem), ()
         if self.kind == Kind.TOO_MANY:
             return CountOverflowError, _TOO_MANY, ()
         if self.kind == Kind.LOG_FULL:
@@ -148,19 +183,23 @@ class Fault(Exception):
         source = register.sources.array[row]
         count = register.counts.array[row]
         species = register.species.array[source, :-1]
-        present = sum(self.counts[species].tolist())
+        state = [*self.counts.tolist(), *self.variables]
+        present = sum(state[number] for number in species.tolist())
         what = f"row {register.rows[row]} of {name}"
         if source == NOWHERE or present >= count:
             return f"{what} meets counts of 2^53 or more, which a register cannot move", []
         label = families.axes.labels[register.axis][source]
-        cause = f"{what} moves {count} from {register.axis} {label}, which has only {present}"
-        return cause, [families.spell_one(*problem.species.find(number)) for number in species]
+        cause = f"{what} moves {count} from {register.axis} {label}, which has only {present:.12g}"
+        return cause, [self._culprits.in_state(number) for number in species]
 
     def _describe_reaction(self, problem: Problem, channel: Channel) -> tuple[type[Error], str]:
         name = channel.name
         if self.kind == Kind.COUNT:
             changes = {species.name: 0 for species, _ in channel.varying}
             changes |= {species.name: change for species, change in channel.changes.items()}
+            changes = {
+                name: n for name, n in changes.items() if not problem.network.is_variable(name)
+            }
             numbers = problem.network.families.numbers(list(changes), problem.species)
             state = dict(zip(changes, self.counts[numbers].tolist(), strict=True))
             for species, change in changes.items():
@@ -211,6 +250,8 @@ class Fault(Exception):
             name, target = self._culprits.setting(self.index)
             is_count = problem.network.families.section_of(target) == "species"
             need = "a whole number from 0 to 2^53" if is_count else "finite"
+            if target.partition("[")[0] in problem.network.continuous:
+                need = "finite and not negative"
             return f"event {name} would set {target} to {self.value}; it must be {need}"
         if self.kind == Kind.CASCADE:
             return (

@@ -5,8 +5,15 @@ Any other fault is one of the model or of a prior, and stays an error.
 
 from gillespie_dask.problem.failures.faults import Kind
 
-_TOO_MUCH_WORK = (Kind.RUNAWAY, Kind.LEAPS, Kind.ARRIVALS, Kind.SWITCHING, Kind.QUEUE_FULL)
-_TOO_MUCH_FOR_A_FLOAT = (Kind.STALLED, Kind.TOTAL, Kind.TOO_MANY)
+_TOO_MUCH_WORK = (
+    Kind.RUNAWAY,
+    Kind.LEAPS,
+    Kind.ARRIVALS,
+    Kind.SWITCHING,
+    Kind.QUEUE_FULL,
+    Kind.STEPS,
+)
+_TOO_MUCH_FOR_A_FLOAT = (Kind.STALLED, Kind.TOTAL, Kind.TOO_MANY, Kind.STUCK)
 
 # The two masks below have a bit for each kind of fault that they hold.
 RUNAWAY_KINDS = sum(1 << kind for kind in _TOO_MUCH_WORK + _TOO_MUCH_FOR_A_FLOAT)

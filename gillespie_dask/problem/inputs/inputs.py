@@ -14,7 +14,7 @@ from gillespie_dask.errors import InputError, ModelError, suggest
 from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.network.network import READABLE, Network
-from gillespie_dask.model.network.start import checked_counts, checked_parameter
+from gillespie_dask.model.network.start import checked_amounts, checked_counts, checked_parameter
 from gillespie_dask.problem.inputs.best_values import BestValues
 from gillespie_dask.problem.inputs.given_states import GivenStates, Taken, varies_by_state
 from gillespie_dask.problem.inputs.input_values import ValueReader, is_species, takes_initial
@@ -315,6 +315,8 @@ class _Gatherer:
 
             if is_species(self.network, name):
                 checked = checked_counts(name, values, where, advice="")
+            elif name.partition("[")[0] in self.network.continuous:
+                checked = checked_amounts(name, values, where)
             else:
                 checked = checked_parameter(name, values, where)
             rules = self.table_rules.get(name)

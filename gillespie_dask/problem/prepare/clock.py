@@ -39,14 +39,18 @@ JUMPING = {*COMPARISONS, *(name for name, function in FUNCTIONS.items() if funct
 class Clock:
     """Collects the hidden parameters, switches and timetable that take the place of jumps."""
 
-    def __init__(self, moving: set[str], sizes: Sizes, *, searches: bool) -> None:
+    def __init__(
+        self, moving: set[str], sizes: Sizes, *, searches: bool, integrated: Collection[str] = ()
+    ) -> None:
         """Begin with the `moving` names, which change along a path.
 
-        Only a method that `searches` for the changes of a condition gets switches.
+        Only a method that `searches` for the changes of a condition gets switches. A jump that
+        reads one of the `integrated` names, which follow the variables, is left to the integrator.
         """
         self.moving = moving
         self._sizes = sizes
         self._searches = searches
+        self._integrated = frozenset(integrated)
         self.smooth = {TIME.name}  # and the definitions that move with it
         self.hidden: dict[str, Parameter] = {}
         self.switches: dict[str, Expr] = {}
@@ -115,7 +119,12 @@ class Clock:
         """Declare a hidden parameter, with as many elements as its owner."""
         return self._declare(hidden_name(role, owner), source, self._sizes.get(owner))
 
-    def _parameter_for(self, expr: Expr, source: Parameter) -> Name:
+    def size_of(self, name: str) -> int | None:
+        """Return the number of elements of a name, or None if it is single."""
+        return self._sizes.get(name)
+
+    def parameter_for(self, expr: Expr, source: Parameter) -> Name:
+        """Declare a hidden parameter that stands for an expression."""
         name = hidden_name(str(len(self.hidden)), f"({show(expr, meaning_of)})")
         return self._declare(name, source, length(expr))
 
@@ -134,10 +143,10 @@ class Clock:
             for op, (left, right) in ((node.op, node.args), (_MIRRORED[node.op], node.args[::-1])):
                 if self._is_time(left) and self.moving.isdisjoint(names_in(right)):
                     return self._compare(op, right)
-        if not self._searches:
+        if not (self._searches and self._integrated.isdisjoint(names_in(node))):
             return node
         if node not in self._replacements:
-            switch = self._parameter_for(node, ZERO)
+            switch = self.parameter_for(node, ZERO)
             self._replacements[node] = switch
             self.switches[switch.name] = node
         return self._replacements[node]
@@ -146,9 +155,9 @@ class Clock:
         """Return what stands for `time op moment`, where the moment is known at the start."""
         if op in (">=", ">"):
             if (op, moment) not in self._replacements:
-                time = self._parameter_for(moment, Initial(moment))
+                time = self.parameter_for(moment, Initial(moment))
                 at_start = Initial(Call(op, (TIME, time)))
-                passed = self._parameter_for(Call(op, (TIME, moment)), at_start)
+                passed = self.parameter_for(Call(op, (TIME, moment)), at_start)
                 self.timetable.append(Change(time, passed.name, ONE, just_after=op == ">"))
                 self._replacements[op, moment] = passed
             return self._replacements[op, moment]

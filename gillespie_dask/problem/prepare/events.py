@@ -43,6 +43,7 @@ class Events:
         self._network = network
         self._sizes = sizes
         self._followers = followers
+        self._settable = network.parameters.keys() - network.variable_families
         self._clock = clock
         self._chance = chance
         self.named_draws: dict[str, Expr] = {}  # definitions, each after those that it reads
@@ -113,7 +114,7 @@ class Events:
             if target is None:
                 self.named_draws[name] = value
                 continue
-            if target.name in self._network.parameters:
+            if target.name in self._settable:
                 marks.append(Setting(_hidden(SET_AT, target), TIME, rows, math.inf))
             target = _hidden(SET_TO, target) if target.name in self._followers else target
             settings.append(Setting(target, value, rows, ranks))

@@ -23,6 +23,8 @@ from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.prepare.actions import Actions
 from gillespie_dask.problem.prepare.chance import Chance
 from gillespie_dask.problem.prepare.clock import Clock
+from gillespie_dask.problem.prepare.continuous.equations import EquationMaker, with_sharp_rules
+from gillespie_dask.problem.prepare.continuous.limit import Limit
 from gillespie_dask.problem.prepare.events import SET_AT, SET_TO, Events
 from gillespie_dask.problem.prepare.flows import Care
 from gillespie_dask.problem.prepare.problem import Change, Problem, hidden_name
@@ -103,9 +105,15 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
     changing, followers = changing_parameters(network, parameters, structure.walking)
     definitions = _in_order(followers | definitions_with(network, structure.overridden, sizes))
     moving = readers({*changing, *followers, *network.species, TIME.name}, definitions)
-    clock = Clock(moving, sizes, searches=not options.in_plain_steps)
+    limit = Limit(network, definitions) if options.integrates else None
+    integrated = limit.moving if limit else ()
+    clock = Clock(moving, sizes, searches=not options.in_plain_steps, integrated=integrated)
     _schedule(clock, network, parameters)
-    settable = network.assigned | structure.already_set
+    stop = options.stop and in_terms_of(network, options.stop)
+    if limit:
+        network = with_sharp_rules(network, limit, options)
+        stop = stop and limit.sharp(stop)
+    settable = (network.assigned | structure.already_set) - network.variable_families
     for name in [name for name in parameters if name in settable]:
         first = Initial(TIME) if isinstance(parameters[name], Initial) else Number(NEVER)
         is_set = Call(">", (clock.parameter(first, name, SET_AT), Number(NEVER)))
@@ -125,28 +133,36 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
             thinned |= clock.is_smooth(smooth_part)
     chance = Chance(sizes)
     live = live_reactions(network, structure.zeros)
+    if limit:
+        maker = EquationMaker(network, limit, clock, propensities, definitions, live)
+        live = {name: rows for name, rows in live.items() if name not in network.flowing}
+        definitions = {name: limit.sharp(formula) for name, formula in definitions.items()}
+        for name in live:
+            if isinstance(propensity := propensities[name], Expr):
+                propensities[name] = limit.sharp(propensity)
     actions = Actions(network, chance, live)
     events = Events(network, sizes, clock, chance, followers)
     event_actions = events.actions()
     definitions |= _in_order(events.named_draws)
 
     non_followers = {name: source for name, source in parameters.items() if name not in followers}
-    repairs = Repairs(
-        network.species, non_followers, settable, structure.negative, definitions, sizes
-    )
+    variables = network.variable_families
+    steady = {name: source for name, source in non_followers.items() if name not in variables}
+    negative = structure.negative | (variables - network.amounts)
+    repairs = Repairs(network.species, steady, settable, negative, definitions, sizes)
     reactions = {name: actions.live_part(name, propensities[name]) for name in live}
     channels = [
         actions.channel(name, reaction, repairs.of(reaction.propensity))
         for name, reaction in reactions.items()
     ]
-    stop = options.stop and in_terms_of(network, options.stop)
     if options.in_plain_steps:
         conditions = [*(event.when for event in event_actions.values()), stop or ZERO]
         thinned |= any(map(clock.is_smooth, conditions))
     elif options.in_steps:
         stop = stop and clock.without_jumps(stop)  # which spares a search in every step
-    else:
+    elif not limit:
         _refuse_smooth_peaks(network, clock, options)
+    is_integrated = bool(limit and stop and limit.moves(stop))
     return Problem(
         network=network,
         options=options,
@@ -162,12 +178,13 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
         values=tuple(chance.values),
         stop=stop,
         switches=clock.switches,
-        watched=() if options.in_plain_steps else _watched(clock, stop),
+        watched=() if options.in_plain_steps else _watched(clock, None if is_integrated else stop),
         changing=frozenset(changing | set(clock.hidden) | repairs.changing),
-        thinned=thinned,
+        thinned=thinned and not limit,
         hidden=pieces | clock.hidden | repairs.parameters,
         timetable=tuple(clock.timetable),
         irregular=dict(structure.irregular),
+        equations=maker.equations(channels, event_actions, stop) if limit else None,
     )
 
 

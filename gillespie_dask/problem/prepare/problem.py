@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.expressions.trees import Call, Expr, Name, names_in
 from gillespie_dask.expressions.vectors import Each, joined, thawed
@@ -125,6 +126,44 @@ class Change(NamedTuple):
     last: Expr | None = None
 
 
+class Flow(NamedTuple):
+    """A family of reactions that change variables smoothly, at their rate."""
+
+    name: str  # of its reactions
+    rows: Ints | None  # the elements of that family which it covers; None if there is no family
+    rate: Expr | Callback
+    changes: dict[Name, int]
+    is_signed: bool = False  # it is the rate of a declared variable, which may be negative
+    is_of_products: bool = False  # it makes a reaction's varying product, and is no firing
+
+    @property
+    def size(self) -> int | None:
+        """The number of elements, or None if there is no family."""
+        return None if self.rows is None else len(self.rows)
+
+
+class Equations(NamedTuple):
+    """The differential equations of a problem's variables, and what is watched along them."""
+
+    flows: tuple[Flow, ...]
+    # All that the flows read, in dependency order. Unlike the problem's, these are graded.
+    definitions: dict[str, Expr]
+    moving_channels: tuple[Channel, ...]  # those whose propensity changes between events
+    thresholds: tuple[Expr, ...]  # conditions on variables, a change in which is a breakpoint
+    suspects: tuple[Expr, ...]  # the parts of rates that can pulse within a step
+    reading_time: frozenset[str]  # the time, and the definitions that move smoothly with it
+    # By variable: whether a trace of it could grow, so that it must be followed however far it fades.
+    can_multiply: NDArray[np.bool_]
+    has_ramps: bool  # whether a flow has a graded condition
+
+    @property
+    def rates(self) -> tuple[Flow | Channel, ...]:
+        """All whose rate moves, in the order in which faults number them. Signed ones are last."""
+        unsigned = (flow for flow in self.flows if not flow.is_signed)
+        signed = (flow for flow in self.flows if flow.is_signed)
+        return (*unsigned, *self.moving_channels, *signed)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """A network in which all that happens at set times has become a change of parameter."""
@@ -149,12 +188,48 @@ class Problem:
     hidden: dict[str, Parameter]  # the parameters that preparing has added, with their first values
     timetable: tuple[Change, ...]
     irregular: dict[str, Care]  # the declared reactions that binomial steps take with more care
+    equations: Equations | None = None  # if the method integrates any
     engines: dict[str, Any] = field(default_factory=dict)  # by name, once they have lowered it
 
     @property
     def species(self) -> Numbering:
         """The number of each species among a path's counts."""
         return self.network.numbering("species")
+
+    @property
+    def variables(self) -> Numbering:
+        """The number of each variable among them all. Its value is among the parameters."""
+        return self.network.variable_numbering
+
+    @cached_property
+    def variable_parameters(self) -> Ints:
+        """The number that each variable has among the parameters."""
+        numbers = np.zeros(self.variables.count, np.int64)
+        for name, places in self.variables.items():
+            numbers[places] = self.parameters[name]
+        return numbers
+
+    @cached_property
+    def is_amount(self) -> NDArray[np.bool_]:
+        """For each variable, whether it is a continuous species, and so never negative."""
+        is_amount = np.zeros(self.variables.count, bool)
+        for name, places in self.variables.items():
+            is_amount[places] = name in self.network.amounts
+        return is_amount
+
+    @cached_property
+    def channels_change_variables(self) -> bool:
+        """True if a reaction that fires also changes a continuous species."""
+        changed = (name.name for channel in self.reactions for name in channel.changes)
+        return bool(self.variables) and any(name in self.variables for name in changed)
+
+    @cached_property
+    def recorded_flows(self) -> list[str]:
+        """The families of reactions that flow and are recorded, as definitions are."""
+        if not self.network.flowing:
+            return []
+        located = self.network.families.locate(self.options.recorded.definition)
+        return [name.name for name, _ in located if name.name in self.network.reactions]
 
     @cached_property
     def reactions(self) -> tuple[Channel, ...]:
@@ -240,12 +315,12 @@ class Problem:
 
     @cached_property
     def _tallied(self) -> dict[str, Each]:
-        """The reactions and events that observations read, numbered as in `counted_causes`."""
+        """The recorded flows and all that observations count, numbered as in `counted_causes`."""
         reactions, events = map(self.network.numbering, ("reactions", "events"))
+        read = [name for call, _ in self.observed for name in names_in(call)]
         return {
             name: reactions[name] if name in reactions else reactions.count + events[name]
-            for call, _ in self.observed
-            for name in names_in(call)
+            for name in (*read, *self.recorded_flows)
             if name in reactions or name in events
         }
 

@@ -49,7 +49,7 @@ def when_silent(
     """Return when a propensity of this network is zero, given when some of its parts are."""
 
     def is_signed(name: Name) -> bool:
-        return name.name not in network.species
+        return name.name not in network.amounts
 
     if network.has_old_zeros:  # which were seen only in a factor that stands alone
         propensity = Call("*", tuple(filter(_stands_alone, factors(propensity))))

@@ -48,9 +48,7 @@ class Banks:
     What is the same for all paths is worked out once, and the rest for each bank.
     """
 
-    def __init__(
-        self, spec: Spec, *, is_written_out: bool = False, starts: type[StartValues] = StartValues
-    ) -> None:
+    def __init__(self, spec: Spec, *, is_written_out: bool = False) -> None:
         """Prepare the problem. Whether it `is_written_out` by element changes no path."""
         overrides = Overrides(spec, is_written_out=is_written_out)
         self.spec = spec
@@ -60,11 +58,11 @@ class Banks:
         self._negative_feeds = self._negative_among(overrides.inputs)
         horizon = float(spec.times[-1])
         check_covered(overrides.sources, spec.t_start, horizon, self._network.calendar)
-        start = self._start = starts(spec, overrides)
+        start = self._start = StartValues(spec, overrides)
         self.problem = problem = self._prepared(self._structure(overrides))
         start.add_hidden(problem)
 
-        self._shared_counts = _row(problem.species, start.shared_counts, start.count_type)
+        self._shared_counts = _row(problem.species, start.shared_counts, np.int64)
         self._shared = _row(problem.parameters, start.shared, np.float64)
         per_path = [
             name for name in problem.parameters if name in start.varied or name in problem.changing
@@ -133,6 +131,8 @@ class Banks:
             self._seed(positions), ids, spec.generation, spec.lineage.stream_start
         )
         draw_streams = self._draw_streams(positions, ids, generator)
+        if spec.options.is_mean_field:
+            draw_many = sampling.means
         if generator and spec.options.accuracy.given:  # whose draws are keyed by the stream
             streams = first_streams(_seed_from(generator), ids, 0)
         ancestors = None
@@ -230,13 +230,14 @@ class Banks:
         )
         sizes = spec.sizes if replicates_differ else (*spec.sizes[:-1], 1)
         paths = math.prod(sizes)
+        draw_many = sampling.means if spec.options.is_mean_field else sampling.draw_many
         rows = max(1, _SURVEY_BYTES // self.bytes_per_path)
         for first in range(0, paths, rows):
             positions = np.unravel_index(np.arange(first, min(first + rows, paths)), sizes)
             along, past = self._identify(positions)
             where = self._where(positions)
             streams = self._draw_streams(positions, spec.ids_at(positions[-1]), None)
-            values, _ = start.of(self._inputs, along, past, where, streams, sampling.draw_many)
+            values, _ = start.of(self._inputs, along, past, where, streams, draw_many)
             self._timetables.make_room(values, where)
 
     def _carry_over_events(self, past: Handover, states: States) -> None:
@@ -281,7 +282,7 @@ class Banks:
         silencing = {
             name: values[name] for name in steady if is_large or name in network.families.members
         }
-        if self.spec.options.accuracy.tolerance:  # a leap's length goes by the silent reactions too
+        if self.spec.options.method == "tau":  # a leap's length goes by the silent reactions too
             silencing = {}
         negative = [
             name for name in (*names, TIME.name) if name in values and (values[name] < 0).any()

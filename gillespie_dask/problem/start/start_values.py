@@ -36,8 +36,6 @@ class StartValues:
     Values are floats in the shapes that `evaluate` takes. Counts are also kept as integers.
     """
 
-    count_type: type = np.int64  # of what `checked_count` gives
-
     def __init__(self, spec: Spec, overrides: Overrides) -> None:
         self._network = overrides.network
         self._sizes = overrides.sizes
@@ -153,15 +151,12 @@ class StartValues:
     ) -> None:
         """Check a value and put it in `values`, and also in `counts` if it is a count."""
         if name in self._network.species:
-            value = counts[name] = self.checked_count(name, value, where)
+            advice = DRAW_WHOLE if self.drawn else SCALE_AMOUNTS
+            value = checked_value(self._network, name, self._sizes.get(name), value, where, advice)
+            counts[name] = value
         else:
             value = checked_value(self._network, name, self._sizes.get(name), value, where)
         values[name] = np.asarray(value, np.float64)
-
-    def checked_count(self, name: str, value: Any, where: Where) -> Any:
-        """Return a valid count, or raise. A subclass may allow fractions."""
-        advice = DRAW_WHOLE if self.drawn else SCALE_AMOUNTS
-        return checked_value(self._network, name, self._sizes.get(name), value, where, advice)
 
 
 def _stepped_since(source: Source, since: Any, values: Mapping[str, Any]) -> Any:

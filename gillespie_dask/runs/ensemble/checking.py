@@ -14,17 +14,18 @@ from gillespie_dask.errors import InputError, InputTypeError, ModelError, brief
 from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.expansion.names import recorded_by_default, resolve_names
-from gillespie_dask.model.model import Model, with_entries
+from gillespie_dask.model.model import Model, as_declared, with_entries
 from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.schema import at, listed
 from gillespie_dask.problem.inputs.given_states import GivenStates, check_horizon
 from gillespie_dask.problem.inputs.inputs import blamed_on, gather_inputs
 from gillespie_dask.problem.inputs.posteriors import Draws, fits_behind, sort_given
 from gillespie_dask.problem.inputs.reuse import refuse_reuse
-from gillespie_dask.problem.options import Accuracy, Limits, Options, Recorded
+from gillespie_dask.problem.options import HYBRID, Accuracy, Limits, Options, Recorded
 from gillespie_dask.problem.results.report_intervals import report_intervals
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.grid import StepGrid
+from gillespie_dask.runs.ensemble.continuous import continuous_species, model_to_run
 from gillespie_dask.runs.ensemble.inheriting import inherited_method, lineage_of, naming_inherited
 
 _RECORDED = ("species", "reactions", "definitions", "events")
@@ -47,6 +48,9 @@ def make_spec(
     method: str = "auto",
     dt: Any = None,
     tolerance: Any = None,
+    continuous: Any = None,
+    atol: float | None = None,
+    reports_means: bool = False,
     default_replicates: int | None = None,
     sweeps_draws: bool = False,
     cuts_steps: bool = False,
@@ -62,6 +66,13 @@ def make_spec(
     """
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
+    asked_method = method
+    asked = Accuracy(
+        dt, tolerance, atol, continuous_species(as_declared(model).network, continuous)
+    )
+    fits = fits_behind(sweep, parameters, initial)
+    method, accuracy = inherited_method(start, asked_method, asked, fits)
+    model = model_to_run(model, method, accuracy)
     network = model.network
     states = None
     given = sort_given(network, sweep, parameters, initial)
@@ -76,10 +87,7 @@ def make_spec(
         ids = states.ids
     else:
         raise InputError("each state starts at its own time, so give start or t_start, not both")
-    asked_method = method
-    fits = fits_behind(sweep, parameters, initial)
     start_states = states and states.states
-    method, accuracy = inherited_method(start_states, asked_method, Accuracy(dt, tolerance), fits)
     source = "posterior" if states is None else "states"
     if not sweeps_draws:
         given = draws.by_replicate(ids, states)
@@ -87,8 +95,9 @@ def make_spec(
         refuse_written_date(_with_days(network, stop_when))
     stop = parse_stop(network, stop_when)
     inputs, start, entries = gather_inputs(network, ids, states, given, stop)
-    if entries:
-        model = with_entries(model, entries)
+    if entries or network.continuous:
+        model = with_entries(as_declared(model), entries) if entries else model
+        model = model_to_run(model, method, accuracy, inputs.items)
         network = model.network
         stop = parse_stop(network, stop_when)
     with blamed_on("times"):
@@ -104,7 +113,7 @@ def make_spec(
     is_swept = any(len(labels) > 1 for labels in inputs.points.values())
     with naming_inherited(asked_method, method, accuracy, source):
         chosen = choose_method(model, method, compared=is_swept, smooth_inputs=inputs.move_smoothly)
-        accuracy = choose_accuracy(method, accuracy)
+        accuracy = choose_accuracy(chosen if chosen == HYBRID else method, accuracy)
     options = Options(
         recorded=make_recorded(network, record, peaks),
         stop=stop,
@@ -112,6 +121,7 @@ def make_spec(
         method=chosen,
         revision=METHODS[chosen].revision,
         accuracy=accuracy,
+        reports_means=reports_means,
     )
     seed = arguments.check_seed(seed, len(ids))
     lineage = lineage_of(options, t_start, start_states, fits)
@@ -179,16 +189,25 @@ def make_recorded(network: Network, record: Any, peaks: Any) -> Recorded:
     )
     tracked = recorded_names(network, peaks, "peaks")
     section_of = network.families.section_of
+    fired = [name for name in chosen if section_of(name) == "reactions"] if network.flowing else []
+    flowing = {
+        fired[place]
+        for family, places in network.families.locate(fired)
+        if family.name in network.flowing
+        for place in np.atleast_1d(places).tolist()
+    }
     by_section = defaultdict(list)
     for name in chosen:
         section = section_of(name)
-        # A parameter's value at each time is sampled just as a definition's is.
-        by_section["definitions" if section == "parameters" else section].append(name)
+        # The value of a parameter or a variable is sampled just as a definition's is, and so are
+        # the firings of a reaction that flows, which are real numbers too.
+        is_real = section == "parameters" or name in flowing
+        by_section["definitions" if is_real else section].append(name)
         if section == "events":  # whose firings are counted with those of the reactions
             by_section["reactions"].append(name)
     for name in tracked:
-        if section_of(name) not in ("species", "definitions"):
-            raise InputError(f"peaks: {name} is neither a species nor a definition")
+        if section_of(name) not in ("species", "definitions") and not network.is_variable(name):
+            raise InputError(f"peaks: {name} is neither a species nor a definition, nor a variable")
     species, fired, definitions, events = (tuple(by_section[section]) for section in _RECORDED)
     return Recorded(species, fired, definitions, events, tracked, tuple(by_section["observations"]))
 

@@ -10,7 +10,7 @@ from gillespie_dask.arguments import Ids
 from gillespie_dask.dates import When
 from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.model.display import Card
-from gillespie_dask.model.model import Model
+from gillespie_dask.model.model import Model, as_declared
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.reducers.summaries import replicates_in
@@ -65,6 +65,9 @@ class Ensemble(Runnable[EnsembleJob]):
             those led to, "auto" goes on with it, and with its `dt` or `tolerance`.
         dt: the length of a step, for "binomial". Every time must lie a whole number from the start.
         tolerance: for "tau", the share by which a count may change in a leap; by default 0.03.
+            For "hybrid" and "mean_field", the integrator's relative error in a step.
+        continuous: species to take as real numbers, which is approximate. A reaction that changes
+            only them flows, and the others still fire. The method is then "hybrid".
         keep: "replicates", or "summary" for only their statistics, in room that does not grow.
 
     Example:
@@ -94,6 +97,7 @@ class Ensemble(Runnable[EnsembleJob]):
         method: str = "auto",
         dt: float | None = None,
         tolerance: float | None = None,
+        continuous: Iterable[str] | None = None,
         keep: str = "replicates",
     ) -> None:
         if not isinstance(keep, str) or keep not in KEEPS:
@@ -116,6 +120,7 @@ class Ensemble(Runnable[EnsembleJob]):
             method=method,
             dt=dt,
             tolerance=tolerance,
+            continuous=continuous,
         )
         self._is_summary = keep == "summary"
         self._kind: type[EnsembleJob] = SummaryJob if self._is_summary else EnsembleJob
@@ -127,7 +132,7 @@ class Ensemble(Runnable[EnsembleJob]):
     @property
     def model(self) -> Model:
         """The model that is simulated."""
-        return self._spec.model
+        return as_declared(self._spec.model)
 
     @property
     def times(self) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from gillespie_dask.engines.reference.engine import WIDEST_BANK
 from gillespie_dask.errors import SimulationError
-from gillespie_dask.model.model import Model, with_zeros
+from gillespie_dask.model.model import Model, as_declared, with_zeros
 from gillespie_dask.problem.lineage import Lineage, with_earlier
 from gillespie_dask.problem.options import Recorded, method_text
 from gillespie_dask.problem.spec import Spec
@@ -215,6 +215,7 @@ class EnsembleJob:
 
 def stored_spec(stored: Definition, model: Model | None) -> Spec:
     """Return the ensemble that a store holds. Any `model` must be the same as the store's."""
+    model = model and as_declared(model)
     rebuilt = stored_model(stored.model, stored.arrays, model, stored.options)
     spec = from_record(stored.options, stored.arrays.get, rebuilt, stored.replicates)
     if model is not None and model != rebuilt:

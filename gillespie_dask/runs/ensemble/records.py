@@ -24,6 +24,7 @@ from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.continuation import BLOCKS, Handover, Labels, Start
 from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.runs.ensemble.checking import parse_stop
+from gillespie_dask.runs.ensemble.continuous import model_to_run
 
 # How a record calls `Recorded`'s fields. Format 1 has no events or observations.
 _RECORDED = ("species", "reactions", "definitions", "events", "peaks", "observations")
@@ -151,15 +152,6 @@ def from_record(
             f"the store was computed with revision {revision} of the {method} method on stream "
             f"{record['stream']}, which this gillespie_dask does not have; gd.open still reads it"
         )
-    lengths = [record["recorded"].get(key, 0) for key in _RECORDED]
-    options = Options(
-        recorded=Recorded(*_split(array("recorded"), lengths)),
-        stop=parse_stop(model.network, record["stop_when"]),
-        limits=Limits(*(record[name] for name in Limits._fields)),
-        method=method,
-        revision=revision,
-        accuracy=Accuracy(*map(record.get, Accuracy._fields)),
-    )
     first = record["first_replicate"]
     root = record["seed"]
     ids = array("replicates") if first is None else range(int(first), int(first) + replicates)
@@ -176,6 +168,17 @@ def from_record(
         for name, item in record["inputs"].items()
     )
     inputs = Inputs(points, items)
+    accuracy = Accuracy.from_record(record)
+    model = model_to_run(model, method, accuracy, items)
+    lengths = [record["recorded"].get(key, 0) for key in _RECORDED]
+    options = Options(
+        recorded=Recorded(*_split(array("recorded"), lengths)),
+        stop=parse_stop(model.network, record["stop_when"]),
+        limits=Limits(*(record[name] for name in Limits._fields)),
+        method=method,
+        revision=revision,
+        accuracy=accuracy,
+    )
     start = _stored_start(record["start"], array) if "start" in record else None
     times = array("times")
     t_start = record["t_start"]

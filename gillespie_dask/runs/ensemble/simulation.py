@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gillespie_dask.distributions import sampling
 from gillespie_dask.engines.choice import choose_engine, needs_writing_out
 from gillespie_dask.engines.contract import Engine, carry_on
 from gillespie_dask.engines.methods import engine_for
@@ -120,7 +121,8 @@ class Simulation:
     @cached_property
     def _reports(self) -> Reports:
         latest_starts = self._intervals.latest_starts
-        return Reports(self.banks.problem, self.spec.times, latest_starts, self.engine.draw_many)
+        draw_many = sampling.means if self.spec.options.reports_means else self.engine.draw_many
+        return Reports(self.banks.problem, self.spec.times, latest_starts, draw_many)
 
     @cached_property
     def _intervals(self) -> ReportIntervals:

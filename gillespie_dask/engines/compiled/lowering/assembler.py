@@ -4,7 +4,7 @@ A `size` is the number of elements in a family, or None for a single expression.
 number for each element, or one for all.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,14 @@ class Assembler:
         lines = self._calls(expr, size)
         result = self._operand(expr, 0, size, lines)
         return self._emit(lines, size, self._discard if target is None else target, result)
+
+    def program_of(self, blocks: Iterable[NDArray[np.int32]]) -> int:
+        """Add instructions that are already written as one program, and return its position."""
+        start = self._code.count
+        for block in blocks:
+            self._code.add_block(block)
+        self._code.add_single([self._line(ops.RETURN, self._discard, self.one)])
+        return start
 
     def constant(self, expr: Expr) -> Each:
         """Return the slot that holds a name, or an expression that is constant."""

@@ -43,7 +43,7 @@ class Channels:
             rows.add(channel.cause, *self._form(channel), repaired)
             varying = ((name, VARIES) for name, _ in channel.varying)
             for name, amount in (*channel.changes.items(), *varying):
-                changes.add(channel.cause, problem.species.of(name), amount)
+                changes.add(channel.cause, assembler.slots.of(name), amount)
             changes.add(channel.cause, 0, 0)
         *self._forms, self._repaired = rows.by_first(problem.first_event)[1]
         self._first_changes, self._changes = changes.by_first(problem.first_event)
@@ -68,9 +68,9 @@ class Channels:
         del self._changes, self._first_changes
 
     def _change_any(self, is_chosen: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Return for each reaction whether it changes any of the chosen species."""
+        """Return for each reaction whether it changes a chosen species, or a continuous one."""
         species, amounts = self._changes
-        hits = np.append(is_chosen, False)[species] & (amounts != 0)
+        hits = np.append(is_chosen, True)[species.clip(max=len(is_chosen))] & (amounts != 0)
         return np.logical_or.reduceat(hits, self._first_changes[:-1])
 
     def reads(self, graph: Dependencies) -> Pairs:

@@ -15,7 +15,7 @@ class Constants:
         if problem.options.in_steps:
             for event in problem.events.values():
                 often_set += [setting.target.name for setting in event.settings]
-        sources = [*problem.species, *temporaries, *often_set, TIME.name]
+        sources = [*problem.species, *problem.variables, *temporaries, *often_set, TIME.name]
         self.moving = readers(sources, problem.definitions)
 
     def holds(self, expr: Expr) -> bool:

@@ -30,7 +30,7 @@ def lower_events(
     count = problem.event_count
     first = problem.first_event
     events = Rows(5)
-    settings = Rows(5)
+    settings = Rows(6)
     registers = [event.register for event in problem.events.values() if event.register]
     register_numbers = iter(range(len(registers)))
     for name, event in problem.events.items():
@@ -44,7 +44,10 @@ def lower_events(
         for place, ((target, value, rows, _), number) in enumerate(numbered):
             program = assembler.program(value, None if rows is None else len(rows), often=is_family)
             owner = np.atleast_1d(event.number)[0 if rows is None else rows]
-            settings.add(number, assembler.constant(target), program, owner, place < taken)
+            is_amount = target.name in problem.network.amounts and target.name in problem.variables
+            settings.add(
+                number, assembler.constant(target), program, is_amount, owner, place < taken
+            )
     *assignments, owners, is_taken = settings.by_first(0)[1]
     persistent, delay, arrival, register = events.by_first(count)[1]
     edges = edges_of(np.bincount(owners, minlength=count))
@@ -120,6 +123,7 @@ def _lower_registers(
     instants = Rows(1)
     cells = Rows(1)
     times = [np.zeros(0)]
+    slots = np.append(np.arange(problem.species.count if registers else 0), tables.variable_slots)
     for register in registers:
         nodes, columns = register.species.array.shape
         unless = np.full(nodes, NONE)
@@ -137,7 +141,7 @@ def _lower_registers(
         times.append(distinct)
         instants.add(movements.count + firsts)
         movements.add(sources, targets, register.counts.array)
-        cells.add(np.column_stack([register.species.array, unless]).ravel())
+        cells.add(np.column_stack([slots[register.species.array], unless]).ravel())
     tables.registers = table(RegisterRow, rows.array().T)
     tables.movements = table(Movement, movements.array().T)
     shares = [register.shares.array for register in registers]

@@ -182,7 +182,10 @@ class Extras:
         self.has_extras = (np.diff(edges) > 0) | (delays[0] != NONE)
         if not problem.options.in_steps:  # a step looks at every pool, whatever has fired
             self.has_extras |= np.diff(pools) > 0
-        if not problem.values:  # then no reaction has extras
+        for channel in problem.reactions:
+            if any(name.name in problem.variables for name in channel.changes):
+                self.has_extras[channel.cause] = True
+        if not (problem.values or problem.channels_change_variables):  # then none has extras
             return
         shortfalls = self._shortfalls()
         has_work = np.bincount(shortfalls.causes, minlength=count) > 0
@@ -206,10 +209,10 @@ class Extras:
         for stay in problem.stays:
             shortfalls.add(stay.cause, problem.species.of(stay.species), 1)
         for channel in problem.reactions:
-            for name, amount in channel.changes.items():
-                shortfalls.add(channel.cause, problem.species.of(name), amount)
-            for name, _ in channel.varying:
-                shortfalls.add(channel.cause, problem.species.of(name), VARIES)
+            varying = ((name, VARIES) for name, _ in channel.varying)
+            for name, amount in (*channel.changes.items(), *varying):
+                if name.name in problem.species:
+                    shortfalls.add(channel.cause, problem.species.of(name), amount)
         causes, species, amounts = shortfalls.array().T
         pools = tables.pool_of_species[species]
         has_pool = pools != NONE

@@ -1,5 +1,6 @@
 """Turns a problem into the tables that the fixed kernels run from."""
 
+from collections.abc import Callable
 from typing import cast
 
 import numpy as np
@@ -24,7 +25,15 @@ from gillespie_dask.typedefs import Ints
 class Lowered:
     """A problem's `tables`, and what the methods and the generators of code need to know."""
 
-    def __init__(self, problem: Problem, *, in_written_order: bool, keeps_totals: bool) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        *,
+        in_written_order: bool,
+        keeps_totals: bool,
+        add: Callable[[Assembler], None] = lambda _: None,
+    ) -> None:
+        """Lower a problem. With `add`, a method writes further programs of its own."""
         self.problem = problem
         often_read = _often_read(problem) if keeps_totals else None
         self.assembler = assembler = Assembler(problem, often_read)
@@ -43,7 +52,9 @@ class Lowered:
             recorded=families.numbers(recorded.species, problem.species),
             recorded_count=len(recorded.species),
             firing_count=len(recorded.reaction),
-            derived=self._derived(),
+            variable_slots=assembler.time + 1 + problem.variable_parameters,
+            variable_count=problem.variables.count,
+            derives_firings=bool(problem.recorded_flows),
             derived_count=len(recorded.definition),
             tracked_count=len(recorded.tracked),
             first_fired_count=len(recorded.recorded_event),
@@ -54,6 +65,7 @@ class Lowered:
             },
         )
         lower_observations(problem, assembler, tables)
+        tables.derived = self._derived()
         observers = Observers(problem, assembler)
         self.channels = Channels(problem, assembler, in_written_order=in_written_order)
         self.extras = Extras(problem, assembler, tables)
@@ -63,6 +75,7 @@ class Lowered:
         if problem.thinned:
             tables.keeps_bounds = method_options(problem).keeps_bounds
             tables.window = assembler.allocate(2)[0]
+        add(assembler)
         self.graph = Dependencies(problem, assembler)
         observers.fill(tables, self.graph)
         self.channels.fill(tables, self.extras.has_extras)

@@ -3,7 +3,11 @@
 from numpy import int64, uint64
 
 from gillespie_dask.engines.compiled.stepping.chance import drawn_delay_inline, drawn_number
-from gillespie_dask.engines.compiled.stepping.changes import follow_count, update_switches
+from gillespie_dask.engines.compiled.stepping.changes import (
+    follow_count,
+    set_value,
+    update_switches,
+)
 from gillespie_dask.engines.compiled.stepping.instant import make_pending, settle
 from gillespie_dask.engines.compiled.stepping.pending.delays import (
     match_stays,
@@ -100,10 +104,12 @@ def follow_stays(launch: Launch, path: Path, index: int) -> None:
 @inline
 def _change_counts(launch: Launch, path: Path, index: int, box: Box) -> bool:
     """Apply a channel's changes, fixed and drawn. Return True if a count has left `box`."""
+    species_count = launch.tables.species_count
     first = change = launch.tables.changes[launch.tables.channels[index].changes]
     while change.amount and change.amount != VARIES:
         # Unsigned, so that a count which passes int64 wraps to below zero.
-        if int64(uint64(path.counts[change.species]) + uint64(change.amount)) < 0:
+        is_whole = change.species < species_count
+        if is_whole and int64(uint64(path.counts[change.species]) + uint64(change.amount)) < 0:
             fail(launch, path, Kind.COUNT, index, 0.0)
             return False
         change = change[1]
@@ -116,9 +122,14 @@ def _change_counts(launch: Launch, path: Path, index: int, box: Box) -> bool:
         species = change.species
         amount = change.amount
         change = change[1]
-        if amount == VARIES:
+        is_drawn = amount == VARIES
+        if is_drawn:
             amount = path.numbers[varying]
             varying += 1
+        if species >= species_count:  # the slot of a continuous one
+            set_value(launch.tables, path, species, path.values[species] + amount)
+            continue
+        if is_drawn:
             if int64(uint64(path.counts[species]) + uint64(amount)) < 0:
                 fail(launch, path, Kind.COUNT, index, 0.0)
                 return False

@@ -45,7 +45,7 @@ from gillespie_dask.jit.intrinsics import call_kernel
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.results.outputs import RUNNING, STOPPED
-from gillespie_dask.problem.rules import MAX_CASCADE
+from gillespie_dask.problem.rules import LEAST_AMOUNT_SET, MAX_CASCADE
 
 
 @export
@@ -163,6 +163,10 @@ def _fire_event(launch: Launch, path: Path, index: int) -> None:
         if tables.assignments[row].slot < tables.species_count:
             path.captured[row] = as_count(value)
             is_valid = path.captured[row] != NONE
+        elif tables.assignments[row].is_amount:
+            least = LEAST_AMOUNT_SET * (1 + path.values[tables.assignments[row].slot])
+            path.captured[row] = max(value, 0.0)
+            is_valid = least <= value < math.inf
         else:
             is_valid = math.isfinite(value)
         if not is_valid:

@@ -91,7 +91,7 @@ def cut_short(launch: Launch, path: Path, termination: int) -> None:
     sample_before(launch, path, after(path.clock))
     mark_missing(launch, path.row, path.next_sample, launch.time_count)
     finish(launch, path, termination, path.clock, path.clock)
-    if termination == STOPPED:
+    if termination == STOPPED and not launch.tables.variable_count:  # which never come to rest
         note_absorption(launch, path)
 
 
@@ -106,6 +106,8 @@ def fail(launch: Launch, path: Path, kind: int, index: int, value: float) -> Non
         launch.fault_time = path.clock
         for species in range(launch.tables.species_count):
             launch.fault_counts[species] = path.counts[species]
+        for variable in range(launch.tables.variable_count):
+            launch.fault_variables[variable] = path.values[launch.tables.variable_slots[variable]]
     if launch.drops_runaways and kind != Kind.NO_ROOM_TO_SAVE:
         # The filter may go on, and the bank keeps the state that the path set out from.
         path.is_unsaved = 0

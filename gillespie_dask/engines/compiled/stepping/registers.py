@@ -5,7 +5,11 @@ species that move. `leaving` and `arriving` are species.
 """
 
 from gillespie_dask.engines.compiled.programs.interpreter import execute
-from gillespie_dask.engines.compiled.stepping.changes import add_to_count, update_switches
+from gillespie_dask.engines.compiled.stepping.changes import (
+    add_to_count,
+    set_value,
+    update_switches,
+)
 from gillespie_dask.engines.compiled.stepping.draws import draw_uniform
 from gillespie_dask.engines.compiled.stepping.pending.delays import move_stays
 from gillespie_dask.engines.compiled.stepping.recording import (
@@ -19,7 +23,7 @@ from gillespie_dask.engines.compiled.table_rows import NONE, RegisterRow, Tables
 from gillespie_dask.jit.intrinsics import call_for_float
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.rules import MOST_MOVED_SINGLY, TOO_MANY_TO_MOVE
+from gillespie_dask.problem.rules import LEAST_AMOUNT_SET, MOST_MOVED_SINGLY, TOO_MANY_TO_MOVE
 
 
 @export
@@ -43,8 +47,10 @@ def apply_register(launch: Launch, path: Path, index: int) -> None:
             note(launch, path, tables.first_event + index, NONE, 0)
         if event.firing_column != NONE:
             count_event(launch, path, event)
-        if count == 0 and tables.movement_shares[row] > 0:
-            share = tables.movement_shares[row]
+        share = tables.movement_shares[row] if count == 0 else 0.0
+        if cells[max(source, target)] >= tables.species_count:
+            done = _move_amounts(tables, path, source, target, width, count, share)
+        elif share > 0:
             done = _move_share(launch, path, index, source, target, width, share)
         elif source == NONE:
             done = _transfer(launch, path, index, NONE, cells[target + width], count)
@@ -76,6 +82,34 @@ def _is_barred(tables: Tables, path: Path, source: int, target: int, width: int)
         if node != NONE and execute(tables, path, tables.node_cells[node + width + 1]) != 0:
             return True
     return False
+
+
+@jit
+def _move_amounts(
+    tables: Tables, path: Path, source: int, target: int, width: int, count: int, share: float
+) -> bool:
+    """Move the same share of each continuous species. Return False if too little is there."""
+    cells = tables.node_cells
+    values = path.values
+    if source == NONE:
+        newborn = cells[target + width]
+        set_value(tables, path, newborn, values[newborn] + count + share * values[newborn])
+        return True
+    if count:
+        present = 0.0
+        for cell in range(source, source + width):
+            present += values[cells[cell]]
+        if present - count < LEAST_AMOUNT_SET * (1 + present):
+            return False
+        share = min(count / present, 1.0)
+    for column in range(width):
+        leaving = cells[source + column]
+        moved = share * values[leaving]
+        set_value(tables, path, leaving, values[leaving] - moved)
+        if target != NONE:
+            arriving = cells[target + column]
+            set_value(tables, path, arriving, values[arriving] + moved)
+    return True
 
 
 @inline

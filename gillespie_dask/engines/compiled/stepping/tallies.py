@@ -32,6 +32,13 @@ def observe_by_plan(launch: Launch, path: Path, cell: int) -> None:
         firings = totals[now + n] - totals[last_output + n]
         launch.out.firings[cell * tables.firing_count + n] = int(firings)
 
+    if tables.derives_firings:
+        _load_tallies(launch, path, now, last_output)
+        for n in range(tables.derived_count):
+            launch.out.derived[cell * tables.derived_count + n] = execute(
+                tables, path, tables.derived[n]
+            )
+
     first_entry = halt * plan.observation_count
     loaded = NO_REPORT
     for entry in range(first_entry, first_entry + plan.observation_count):

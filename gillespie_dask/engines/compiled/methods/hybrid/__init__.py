@@ -1,0 +1,1 @@
+"""The methods that integrate variables between events: `hybrid` and the mean field."""

@@ -1,0 +1,268 @@
+"""Chooses the integrator's steps: their kind, their length and the error that they may have.
+
+Neither the output times nor the horizon has a say, so a step may pass both. The error in a
+component may be `rtol` of its size, plus its *floor*. For a variable that can multiply the floor is
+next to nothing, since how far an epidemic sinks under a lockdown decides when it returns.
+"""
+
+import math
+
+from gillespie_dask.engines.compiled.methods.hybrid.integrator.curve import (
+    note_invalid_flow,
+    work_out_rates,
+)
+from gillespie_dask.engines.compiled.methods.hybrid.integrator.explicit import (
+    stiffness,
+    try_explicit_step,
+)
+from gillespie_dask.engines.compiled.methods.hybrid.integrator.failing import (
+    fail_for_flow,
+    fail_for_variable,
+)
+from gillespie_dask.engines.compiled.methods.hybrid.integrator.implicit import (
+    adapt_implicit_steps,
+    begin_implicit_steps,
+    shrink_implicit_step,
+    try_implicit_step,
+)
+from gillespie_dask.engines.compiled.methods.hybrid.structures import STAGES, Solver
+from gillespie_dask.engines.compiled.structures import Launch, Path
+from gillespie_dask.engines.compiled.table_rows import NONE, Tables
+from gillespie_dask.jit.units import inline, jit
+from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.rules import FADED, FINEST_FLOOR, VARIABLE_FLOOR
+
+_RESOLVED = 1e6  # times atol: from here on, an amount that can multiply is followed as it fades
+_RESOLUTION = 1e-14  # of the clock: an error that is too large even over so short a step is noise
+_SHORTEST = 1e-40  # of that resolution
+_LONGEST = 1e300
+_MOST_ROUGH_TRIALS = 100
+_HUGE = 1e100  # a variable that has passed this is blowing up
+# Implicit steps take over once so many explicit ones have been this long beside the fastest
+# relaxation. Starting them costs about as much as those steps, and more in a large system.
+_HELD_BACK_STEPS = 25
+_HELD_BACK_STEPS_PER_VARIABLE = 0.25
+_MOST_HELD_BACK_STEPS = 200
+_HELD_BACK = 1.0
+
+
+@jit
+def begin_path(tables: Tables, solver: Solver) -> None:
+    """Forget the last path."""
+    system = solver.system
+    solver.first_length = 0.0
+    for n in range(system.controlled):
+        solver.floors[n] = system.atol
+    for n in range(tables.variable_count):
+        solver.largest[n] = 0.0
+        if not system.is_amount[n]:
+            solver.floors[n] = FINEST_FLOOR
+    if system.hazard != NONE:
+        solver.floors[system.hazard] = system.rtol
+
+
+@jit
+def restart(launch: Launch, path: Path, solver: Solver) -> None:
+    """Begin at the clock, from the values in the path's slots."""
+    tables = launch.tables
+    system = solver.system
+    for n in range(tables.variable_count):
+        value = path.values[tables.variable_slots[n]]
+        solver.state[n] = value
+        solver.least[n] = 0.0 if system.is_amount[n] else -math.inf
+        if system.is_amount[n] and system.can_multiply[n]:
+            solver.floors[n] = FINEST_FLOOR if value > 0 else system.atol
+    for n in range(tables.variable_count, system.size):
+        solver.state[n] = 0.0
+    solver.restarted_at = solver.pace_start = solver.end = path.clock
+    solver.end_lag = 0.0
+    solver.steps_since_restart = solver.rough_trials = 0
+    follow_sizes(tables, solver)
+    start_explicit_steps(launch, path, solver)
+    if solver.first_length == 0:
+        solver.first_length = solver.time_scale = _first_length(tables, solver)
+    solver.next_length = solver.first_length
+
+
+@jit
+def start_explicit_steps(launch: Launch, path: Path, solver: Solver) -> None:
+    """Work out the rates in `state` at `end`, as if an explicit step had led there."""
+    solver.is_stiff = solver.held_back = 0
+    solver.begin = solver.end
+    solver.lag = solver.end_lag
+    solver.length = 0.0
+    work_out_rates(launch.tables, path, solver, solver.state, 0.0, STAGES - 1)
+    solver.invalid_flow = NONE
+    note_invalid_flow(path, solver)
+    if solver.invalid_flow != NONE:
+        fail_for_flow(launch, path, solver, solver.invalid_flow, solver.invalid_rate)
+
+
+@inline
+def _first_length(tables: Tables, solver: Solver) -> float:
+    """Return a length in which no variable changes by more than a small share of itself."""
+    length = 1.0
+    last_stage = (STAGES - 1) * solver.system.size
+    for n in range(tables.variable_count):
+        if solver.state[n] != 0:
+            length = min(length, abs(solver.state[n] / solver.rates[last_stage + n]))
+    return max(0.01 * length, 1e-100)
+
+
+@inline
+def needs_jacobian(tables: Tables, solver: Solver) -> bool:
+    """Return True if stability has held the explicit steps back for so long that they must go."""
+    patience = _HELD_BACK_STEPS + _HELD_BACK_STEPS_PER_VARIABLE * tables.variable_count
+    return solver.held_back > min(patience, _MOST_HELD_BACK_STEPS)
+
+
+@jit
+def take_step(launch: Launch, path: Path, solver: Solver) -> bool:
+    """Take one step on from the last. Return False, with the path failed, if none can be taken."""
+    tables = launch.tables
+    system = solver.system
+    size = system.size
+    solver.begin = solver.end
+    solver.lag = solver.end_lag
+    for n in range(size):
+        solver.before[n] = solver.state[n]
+    if solver.is_stiff:
+        adapt_implicit_steps(solver)
+    else:
+        for n in range(size):
+            solver.rates[n] = solver.rates[(STAGES - 1) * size + n]
+        if needs_jacobian(tables, solver):
+            begin_implicit_steps(solver)
+
+    failures = 0
+    while True:
+        _choose_length(solver)
+        solver.invalid_flow = NONE
+        if solver.is_stiff:
+            error = try_implicit_step(tables, path, solver)
+        else:
+            error = try_explicit_step(tables, path, solver)
+        if error <= 1:
+            break
+        failures += 1
+        if not _can_try_again(launch, path, solver, error):
+            return False
+        if solver.is_stiff:
+            shrink_implicit_step(solver, error, failures)
+        else:
+            solver.next_length = solver.length * max(_explicit_growth(error), 0.1)
+
+    if not solver.is_stiff:
+        _adapt_explicit_steps(tables, solver, error, failures)
+    if solver.length > 1e-4 * (solver.begin - solver.restarted_at):
+        solver.rough_trials = 0
+    solver.steps_since_restart += 1
+    return True
+
+
+@inline
+def _choose_length(solver: Solver) -> None:
+    """Set the length of the next trial, and the time of its end."""
+    system = solver.system
+    length = min(solver.next_length, _LONGEST)
+    if system.hazard != NONE and not solver.is_stiff:  # little is gained past the next firing
+        to_go = 1.25 * (solver.wait - solver.before[system.hazard]) + 0.05
+        if length * solver.rates[system.hazard] > to_go:
+            length = to_go / solver.rates[system.hazard]
+    room = (solver.step_limit - solver.begin) - solver.lag
+    if length * 1.01 >= room:
+        solver.length = room
+        solver.end = solver.step_limit
+        solver.end_lag = 0.0
+        return
+    # What the clock cannot hold is carried over, so a sharp turn late in a run is still resolved.
+    solver.length = length
+    solver.end = solver.begin + (solver.lag + length)
+    solver.end_lag = (solver.lag + length) - (solver.end - solver.begin)
+
+
+@inline
+def _explicit_growth(error: float) -> float:
+    """Return the factor for the length of an explicit step that had this error."""
+    return (
+        0.85 / (math.sqrt(math.sqrt(error)) + 1e-6)
+        if error > 1
+        else 0.9 / (_fifth_root(error) + 1e-6)
+    )
+
+
+@inline
+def _fifth_root(value: float) -> float:
+    """Return nearly the fifth root, as the power 3/16, which needs only exact arithmetic."""
+    eighth = math.sqrt(math.sqrt(math.sqrt(value)))
+    return eighth * math.sqrt(eighth)
+
+
+@inline
+def _adapt_explicit_steps(tables: Tables, solver: Solver, error: float, failures: int) -> None:
+    """Choose the next length after an explicit step, and count it if stability limited it."""
+    was_cut = solver.length < solver.next_length
+    proposed = solver.length * min(_explicit_growth(error), 1.0 if failures else 10.0)
+    solver.next_length = max(proposed, solver.next_length) if was_cut and error < 0.1 else proposed
+    if solver.steps_since_restart == 0:  # the next event is apt to set off a like change
+        solver.first_length = solver.next_length
+    elif stiffness(tables, solver) > _HELD_BACK:
+        solver.held_back += 1
+    elif solver.held_back:
+        solver.held_back -= solver.steps_since_restart % 4 == 0
+
+
+@jit
+def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> bool:
+    """Judge a trial that has failed. Raise the floors if its error is noise, or fail the path."""
+    tables = launch.tables
+    system = solver.system
+    resolution = _RESOLUTION * max(abs(solver.begin), solver.time_scale)
+    worst = solver.worst
+    is_shortest = solver.length < max(_SHORTEST * resolution, 1e-300)
+    if is_shortest or (error == math.inf and solver.length < resolution):
+        is_huge = False
+        for n in range(tables.variable_count):
+            if abs(solver.before[n]) > _HUGE:
+                is_huge = True
+                worst = n
+        if solver.invalid_flow != NONE and not is_huge:
+            fail_for_flow(launch, path, solver, solver.invalid_flow, solver.invalid_rate)
+        else:
+            fail_for_variable(launch, path, solver, Kind.STUCK, worst)
+        return False
+    if error == math.inf:
+        return True
+
+    # No share of a value is small enough where it leaves zero, or is only the noise of rounding.
+    is_rough = solver.errors[worst] > 1e-3 * abs(solver.state[worst] - solver.before[worst])
+    solver.rough_trials += is_rough
+    is_noise = is_rough and solver.rough_trials > _MOST_ROUGH_TRIALS
+    if is_noise or solver.length < resolution:
+        for n in range(tables.variable_count):
+            if solver.errors[n] * solver.weights[n] <= 1:
+                continue
+            if not system.is_amount[n]:
+                raised = min(100 * solver.errors[n], VARIABLE_FLOOR * system.rtol)
+                solver.floors[n] = max(solver.floors[n], raised)
+            elif solver.length < resolution:
+                solver.floors[n] = system.atol
+    return True
+
+
+@jit
+def follow_sizes(tables: Tables, solver: Solver) -> None:
+    """Bring the floors up to date with the state at the end of a step."""
+    system = solver.system
+    for n in range(tables.variable_count):
+        size = abs(solver.state[n])
+        solver.largest[n] = max(solver.largest[n], size)
+        if not system.can_multiply[n]:
+            if not system.is_amount[n]:
+                floor = VARIABLE_FLOOR * system.rtol * min(size, 1.0)
+                solver.floors[n] = max(solver.floors[n], floor)
+        elif system.is_amount[n]:
+            if solver.state[n] > _RESOLVED * system.atol:
+                solver.floors[n] = FINEST_FLOOR
+            elif solver.state[n] <= FADED and solver.floors[n] == FINEST_FLOOR:
+                solver.least[n] = FADED  # it is held there, to see whether it would grow back

@@ -1,0 +1,1 @@
+"""Turns a problem's equations into the tables that the integrator reads."""

@@ -1,0 +1,219 @@
+"""Searches the integrator's last step for thresholds that are crossed, pulses and peaks."""
+
+import math
+
+from gillespie_dask.engines.compiled.methods.hybrid.integrator.curve import (
+    bounds_on_curve,
+    on_curve,
+    place_in_step,
+)
+from gillespie_dask.engines.compiled.methods.hybrid.structures import Solver
+from gillespie_dask.engines.compiled.programs.interpreter import execute
+from gillespie_dask.engines.compiled.programs.intervals import enclose, load_box, span_time
+from gillespie_dask.engines.compiled.stepping.recording import after, set_time, track_peak
+from gillespie_dask.engines.compiled.structures import Launch, Path
+from gillespie_dask.engines.compiled.table_rows import Tables
+from gillespie_dask.expressions.functions import greater
+from gillespie_dask.jit.units import export, jit
+from gillespie_dask.problem.rules import PULSE_HEIGHT, PULSE_NOISE
+
+# Bounds may never settle a search, as when two sides of a comparison move together. After so many,
+# it goes on by values alone, at so many points of the step.
+_MOST_BOUNDS = 160
+_POINTS = 8
+_PEAK_SHARES = (1e-4, 0.25, 0.5, 0.75, 1 - 1e-4, 1.0)  # of a step, at which a peak is looked for
+_GOLDEN = (3 - math.sqrt(5)) / 2
+_GOLDEN_STEPS = 32
+
+
+@export
+def start_watching(tables: Tables, path: Path, solver: Solver) -> None:
+    """Note the values of the thresholds and the suspects after a restart."""
+    system = solver.system
+    set_time(tables, path, path.clock)
+    for n in range(system.threshold_count):
+        solver.held[n] = execute(tables, path, system.thresholds[n])
+    for n in range(system.suspect_count):
+        solver.suspect_values[n] = execute(tables, path, system.suspects[n])
+    load_box(tables, path, path.box)
+
+
+@export
+def first_threshold(tables: Tables, path: Path, solver: Solver, until: float) -> float:
+    """Return the first float after the clock at which a threshold has changed, or infinity."""
+    system = solver.system
+    crossing = math.inf
+    _bound_variables(tables, path, solver, path.clock, until)
+    for n in range(system.threshold_count):
+        program = system.thresholds[n]
+        held = solver.held[n]
+        low, high = enclose(tables, path.box, program)
+        if low != held or high != held:
+            found = _first_outside(tables, path, solver, program, held, held, until, True)
+            crossing = min(crossing, found)
+            until = min(until, found)
+            _bound_variables(tables, path, solver, path.clock, until)
+    return crossing
+
+
+@export
+def pulse_within(tables: Tables, path: Path, solver: Solver) -> float:
+    """Return a time at which a suspect is well outside its values at the step's ends, or infinity."""
+    system = solver.system
+    _place_variables(tables, path, solver, solver.end)
+    for n in range(system.suspect_count):
+        solver.end_values[n] = execute(tables, path, system.suspects[n])
+    _bound_variables(tables, path, solver, path.clock, solver.end)
+    for n in range(system.suspect_count):
+        program = system.suspects[n]
+        first = solver.suspect_values[n]
+        last = solver.end_values[n]
+        solver.suspect_sizes[n] = max(solver.suspect_sizes[n], abs(first), abs(last))
+        margin = PULSE_HEIGHT * solver.suspect_sizes[n] + PULSE_NOISE
+        least = min(first, last) - margin
+        most = max(first, last) + margin
+        low, high = enclose(tables, path.box, program)
+        if math.isfinite(first + last) and not (least <= low and high <= most):
+            found = _first_outside(tables, path, solver, program, least, most, solver.end, False)
+            if found < solver.end:
+                return found
+            _bound_variables(tables, path, solver, path.clock, solver.end)
+    for n in range(system.suspect_count):
+        solver.suspect_values[n] = solver.end_values[n]
+    return math.inf
+
+
+@export
+def track_peaks(launch: Launch, path: Path, solver: Solver, until: float) -> None:
+    """Keep the highest value that each tracked name has from the clock to `until`."""
+    tables = launch.tables
+    system = solver.system
+    for n in range(system.peak_count):
+        program = system.peaks[n]
+        column = system.peak_columns[n]
+        peak = launch.out.peak[path.row * tables.tracked_count + column]
+        if not system.peak_is_condition[n]:
+            time = _time_of_peak(tables, path, solver, program, peak, until)
+        elif peak == 0:
+            time = _first_outside(tables, path, solver, program, 0.0, 0.0, until, True)
+        else:
+            continue
+        if time <= until:
+            track_peak(
+                launch, path.row, column, _value_at(tables, path, solver, program, time), time
+            )
+
+
+@jit
+def _time_of_peak(
+    tables: Tables, path: Path, solver: Solver, program: int, peak: float, until: float
+) -> float:
+    """Return the first time of a program's greatest value up to `until`.
+
+    Return infinity if that is no higher than `peak`.
+    """
+    best = _value_at(tables, path, solver, program, path.clock)
+    earlier = time = later = last = path.clock
+    for share in _PEAK_SHARES:
+        now = until if share == 1 else path.clock + share * (until - path.clock)
+        value = _value_at(tables, path, solver, program, now)
+        if value > best or math.isnan(best):
+            best = value
+            earlier = last
+            time = later = now
+        elif time == last:
+            later = now
+        last = now
+    if earlier < time < later:
+        start = earlier
+        for _ in range(_GOLDEN_STEPS):
+            is_early = time - start > later - time
+            probe = time + _GOLDEN * ((start if is_early else later) - time)
+            value = _value_at(tables, path, solver, program, probe)
+            if value > best:
+                start, later = (start, time) if is_early else (time, later)
+                best = value
+                time = probe
+            else:
+                start, later = (probe, later) if is_early else (start, probe)
+    if best <= peak or math.isnan(best):
+        return math.inf
+    if _value_at(tables, path, solver, program, until) == best and time < until:  # a plateau
+        below = math.nextafter(best, -math.inf)
+        return _first_outside(tables, path, solver, program, -math.inf, below, time, True)
+    return time
+
+
+@jit
+def _first_outside(
+    tables: Tables,
+    path: Path,
+    solver: Solver,
+    program: int,
+    least: float,
+    most: float,
+    until: float,
+    is_precise: bool,
+) -> float:
+    """Return the first float after the clock at which a program's value is outside these limits.
+
+    Return infinity if there is none up to `until`. Unless the search `is_precise`, any such time
+    will do. It takes strides, which are doubled where the value stays inside and else halved.
+    """
+    safe = path.clock
+    span = stride = until - safe
+    found = math.inf
+    bounds_left = _MOST_BOUNDS
+    while safe < until:
+        start = after(safe)
+        end = min(max(safe + stride, start), until)
+        is_inside = False
+        if bounds_left and start < end:
+            bounds_left -= 1
+            _bound_variables(tables, path, solver, start, end)
+            low, high = enclose(tables, path.box, program)
+            is_inside = least <= low and high <= most
+        if not is_inside:
+            value = _value_at(tables, path, solver, program, end)
+            if value < least or value > most:
+                if start == end or not is_precise:
+                    return end
+                found = until = end
+            else:
+                is_inside = start == end or not bounds_left
+        stride = (end - safe) * (2.0 if is_inside else 0.5)
+        if not bounds_left:
+            stride = min(stride, span / _POINTS)
+        if is_inside:
+            safe = end
+    return found
+
+
+@jit
+def _value_at(tables: Tables, path: Path, solver: Solver, program: int, time: float) -> float:
+    _place_variables(tables, path, solver, time)
+    return execute(tables, path, program)
+
+
+@jit
+def _place_variables(tables: Tables, path: Path, solver: Solver, time: float) -> None:
+    """Set the time, and the variables that are watched, to a moment within the step."""
+    place = place_in_step(solver, time)
+    for n in range(solver.system.watched_count):
+        variable = solver.system.watched[n]
+        value = greater(on_curve(solver, variable, place), solver.least[variable])
+        path.values[tables.variable_slots[variable]] = value
+    set_time(tables, path, time)
+
+
+@jit
+def _bound_variables(tables: Tables, path: Path, solver: Solver, start: float, end: float) -> None:
+    """Make the path's box hold a stretch of the step."""
+    box = path.box
+    first = place_in_step(solver, start)
+    last = place_in_step(solver, end)
+    for n in range(solver.system.watched_count):
+        variable = solver.system.watched[n]
+        slot = tables.variable_slots[variable]
+        box.low[slot], box.high[slot] = bounds_on_curve(solver, variable, first, last)
+    span_time(tables, box, start, end)

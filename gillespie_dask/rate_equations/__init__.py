@@ -1,1 +1,0 @@
-"""The mean field: a model's rate equations, solved by SciPy."""
