@@ -43,7 +43,7 @@ STEADY_KEY, EARLY_KEY, SHARING_KEY, ARRIVAL_KEY = range(4)
 PARTS_PER_FIRING = 256
 MOST_PARTS = 2**52
 
-# The integrator of variables. A change to any of these is a new revision of the methods that use it.
+# The integrator of variables. A change to any of these is a new revision of its methods.
 RAMP_TOLERANCE = 1e-8  # at most, if a flow has a graded condition, so that its ramp is resolved
 VARIABLE_FLOOR = 1e-6  # a variable that cannot multiply may err by this share of the tolerance
 FINEST_FLOOR = 1e-290  # what any other may err by, however small it is

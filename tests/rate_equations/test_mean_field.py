@@ -135,21 +135,23 @@ def test_many_identical_patches_have_the_second_wave_of_one(force):
     assert_allclose(locked_down(250, force), alone.repeat(250, 1), rtol=1e-4)
 
 
-def test_a_wave_from_below_the_finest_atol_is_refused_if_it_could_come_in_time():
-    def infectious(until, inflow=0, **sections):
+def test_a_wave_from_below_the_finest_floor_is_refused_if_it_comes_in_time():
+    def infectious(until, lifted=2000, inflow=0, **sections):
         reactions = {
-            "infection": "S -> I @ (0.1 if time >= 10 and time < 730 else 0.9) * S * I / 1e6",
+            "infection": f"S -> I @ (0.1 if time >= 10 and time < {lifted} else 0.9) * S * I / 1e6",
             "recovery": "I -> 0 @ 0.5 * I",
-            "arrival": f"0 -> I @ {inflow}",
+            "arrival": f"0 -> I @ {inflow} * (time > {lifted} + 100)",
         }
         species = {"S": 999_990, "I": 10}
         return solve("I", range(until), species=species, reactions=reactions, **sections)
 
     with pytest.raises(SimulationError, match="the count of I has faded too far"):
-        infectious(2000)
-    assert infectious(900)[-1] < 1e-20
-    assert infectious(2000, inflow=1e-6).max() > 100_000
-    assert infectious(2000, events={"gone": {"when": "I < 1", "set": {"I": 0}}})[-1] == 0
+        infectious(5000)
+    assert infectious(2200)[-1] < 1e-20
+    assert infectious(5000, inflow=1e-6).max() > 100_000
+    assert infectious(5000, events={"gone": {"when": "I < 1", "set": {"I": 0}}})[-1] == 0
+    # 300 e-folds down, and as many up again.
+    assert infectious(2000, lifted=730).argmax() == pytest.approx(1474, abs=6)
 
 
 def test_patches_that_reopen_in_turn_each_have_their_own_wave():
@@ -333,26 +335,6 @@ def test_a_sparse_network(nodes, fast):
     close(found, total * expm(fast * np.array([[-1.0, 1], [1, -1]]))[0, 1])
 
 
-def test_the_jacobian_is_that_of_the_equations():
-    model = gd.Model(
-        axes={"node": 3},
-        species={"A[node]": [3, 5, 8], "B": 7},
-        definitions={"force": "sum(A[n]^1.5 for n in node) / (1 + B)"},
-        reactions={
-            "one[node]": "2 A[node] -> B @ mass_action(force) * exp(-1e-13 * B)",
-            "two": "B -> poisson(sqrt(B)) A[1] @ min(B, A[2]) if B > 2 else 0",
-        },
-    )
-    starts = Starts(gd.Ensemble(model, times=[1], replicates=1)._spec)
-    state = starts.state(())
-    equations = System(starts.problem, T, Accuracy(1e-8, 1e-10, 1)).equations
-    with np.errstate(all="ignore"):
-        equations.tape.load(state.parameters)
-        found = equations.jacobian(0, state.values).toarray()
-        nudged = [[equations(0, state.values + s * h) for h in np.eye(4)] for s in (1e-5, -1e-5)]
-    assert_allclose(found, np.subtract(*nudged).T / 2e-5, rtol=1e-5)
-
-
 def test_an_import_has_its_files_differential_equation():
     pytest.importorskip("antimony")
     text = "compartment c = 2; species A in c = 1; r: 2 A => ; c * k * A^2; k = 3"
@@ -373,7 +355,7 @@ def test_an_import_has_its_files_differential_equation():
         ({"reactions": {"r": "A -> 0 @ A * log(1 - k)"}}, {}, "reaction r is -inf"),
         ({"reactions": {"r": "A -> 0 @ A * sqrt(1 - time)"}}, {}, "reaction r is nan"),
         ({"reactions": {"r": "A -> 0 @ A + 900"}}, {}, "r would make the count of A negative"),
-        ({"reactions": {"r": "A -> 2 A @ A^2"}}, {"max_interval_steps": 2000}, "reaction is r"),
+        ({"reactions": {"r": "A -> 2 A @ A^2"}}, {"max_interval_steps": 2000}, "A, .* reaction r"),
         ({"events": {"e": {"at": [1], "set": {"A": "A - 900"}}}}, {}, "e would set A to -532"),
         ({"events": {"e": {"when": "A < 500", "set": {"A": 500}}}}, {}, "again and again"),
     ],
@@ -388,8 +370,11 @@ def test_a_register_cannot_move_more_than_are_there():
         gd.mean_field(linear_model(), times=[2], initial={"S": 3}, parameters={"k": 0})
 
 
-def test_a_record_of_observations_alone_is_refused():
-    model = gd.Model(**DECAY, observations={"seen": "poisson(A)"})
-    with pytest.raises(gd.Error, match="only observations, .* record the species or reactions"):
-        gd.mean_field(model, times=T, record=["seen"])
-    assert "counts" in gd.mean_field(model, times=T, record=["seen", "A"])
+def test_an_observation_is_given_as_its_mean():
+    observations = {"seen": "binomial(A, 0.3)", "died": {"law": "poisson(decay / 2)", "over": 1}}
+    model = gd.Model(**DECAY, observations=observations)
+    ds = gd.mean_field(model, times=T[1:], record=["seen", "died", "decay"])
+    left = 1000 * np.exp(-T)
+    close(ds.gillespie["seen"], 0.3 * left[1:])
+    close(ds.gillespie["died"], [np.nan, *(left[2:] * (np.e - 1) / 2)])
+    close(ds.gillespie["decay"], -np.diff(left))

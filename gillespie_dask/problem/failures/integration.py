@@ -15,7 +15,7 @@ STUCK = (
     "look for a rate that grows without bound or divides by zero"
 )
 STEPS = (
-    "the integrator would pass {limit} steps between two output times, held back by {name}"
+    "the integrator would pass {limit} between two output times, held back by {name}"
     "{by_reaction}. If the model is not running away or switching without end, raise that limit"
 )
 FADED = (

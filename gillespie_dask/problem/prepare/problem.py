@@ -152,7 +152,7 @@ class Equations(NamedTuple):
     thresholds: tuple[Expr, ...]  # conditions on variables, a change in which is a breakpoint
     suspects: tuple[Expr, ...]  # the parts of rates that can pulse within a step
     reading_time: frozenset[str]  # the time, and the definitions that move smoothly with it
-    # By variable: whether a trace of it could grow, so that it must be followed however far it fades.
+    # By variable: whether a trace of it could grow, so that it is followed however far it fades.
     can_multiply: NDArray[np.bool_]
     has_ramps: bool  # whether a flow has a graded condition
 

@@ -99,8 +99,8 @@ def _stage_counts(model: Model, continuous: Iterable[str], given: dict[str, Any]
         counts[species] = max(counts.get(species, 0), int(shapes.max()))
     if counts and network.has_registers:
         raise InputError(
-            f"{next(iter(counts))} has a gamma stay and the model has a register, which cannot move "
-            f"the stages of that stay; write the stages as species"
+            f"{next(iter(counts))} has a gamma stay and the model has a register, which cannot "
+            f"move the stages of that stay; write the stages as species"
         )
     return counts
 

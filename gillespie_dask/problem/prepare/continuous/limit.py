@@ -86,7 +86,7 @@ class Limit:
         return rewrite(expr, self._sharp) if self.moves(expr) else expr
 
     def with_whole_arguments(self, expr: Expr) -> Expr:
-        """Round the amounts in those arguments of draws that must be whole, such as binomial's n."""
+        """Round those arguments of draws that move but must be whole, such as binomial's n."""
 
         def replace(node: Expr) -> Expr:
             if not (isinstance(node, Call) and node.op in _WHOLE_ARGUMENTS):

@@ -18,9 +18,10 @@ from gillespie_dask.jit.units import export, jit
 from gillespie_dask.problem.rules import PULSE_HEIGHT, PULSE_NOISE
 
 # Bounds may never settle a search, as when two sides of a comparison move together. After so many,
-# it goes on by values alone, at so many points of the step.
-_MOST_BOUNDS = 160
+# it goes on by values alone, at so many points of the step. So it does in a tiny share of the step.
+_MOST_BOUNDS = 1000
 _POINTS = 8
+_FINEST_SHARE = 2.0**-30
 _PEAK_SHARES = (1e-4, 0.25, 0.5, 0.75, 1 - 1e-4, 1.0)  # of a step, at which a peak is looked for
 _GOLDEN = (3 - math.sqrt(5)) / 2
 _GOLDEN_STEPS = 32
@@ -58,7 +59,7 @@ def first_threshold(tables: Tables, path: Path, solver: Solver, until: float) ->
 
 @export
 def pulse_within(tables: Tables, path: Path, solver: Solver) -> float:
-    """Return a time at which a suspect is well outside its values at the step's ends, or infinity."""
+    """Return a time at which a suspect is far from its values at the step's ends, or infinity."""
     system = solver.system
     _place_variables(tables, path, solver, solver.end)
     for n in range(system.suspect_count):
@@ -168,7 +169,8 @@ def _first_outside(
         start = after(safe)
         end = min(max(safe + stride, start), until)
         is_inside = False
-        if bounds_left and start < end:
+        goes_by_bounds = bounds_left > 0 and end - start > _FINEST_SHARE * span
+        if goes_by_bounds:
             bounds_left -= 1
             _bound_variables(tables, path, solver, start, end)
             low, high = enclose(tables, path.box, program)
@@ -180,7 +182,7 @@ def _first_outside(
                     return end
                 found = until = end
             else:
-                is_inside = start == end or not bounds_left
+                is_inside = not goes_by_bounds
         stride = (end - safe) * (2.0 if is_inside else 0.5)
         if not bounds_left:
             stride = min(stride, span / _POINTS)

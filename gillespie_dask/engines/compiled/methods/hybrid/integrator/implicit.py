@@ -135,7 +135,7 @@ def adapt_implicit_steps(solver: Solver) -> None:
 
 @jit
 def _growth(error: float, power: int, caution: float) -> float:
-    """Return the factor by which a step may grow, if its error goes with this power of its length."""
+    """Return the factor by which a step may grow, if its error goes with this power of it."""
     return 1 / (caution * (math.pow(error, 1 / power) + 1e-6))
 
 

@@ -23,10 +23,9 @@ from gillespie_dask.typedefs import Ints
 # total that every node reads would else make the Jacobian dense.
 _MOST_DENSE = 400
 _LONGEST_SUM = 128
-# Eliminating a row and a column whose lengths have at most this product always fills the matrix
-# in. Dearer ones do so only until they have taken so many operations, as in a random network.
-_CHEAP_ELIMINATION = 2**10
-_MOST_OPERATIONS = 3 * 10**7
+# If factorising would take more operations than this, as in a large random network, the factors keep
+# only the entries that the matrix itself has.
+_MOST_OPERATIONS = 10**8
 _JUMPING = [
     *(ops.LESS, ops.AT_MOST, ops.EQUAL, ops.UNEQUAL, ops.AND, ops.OR, ops.NOT),
     *(ops.OPCODES[name] for name, function in FUNCTIONS.items() if function.jumps),
@@ -54,10 +53,11 @@ def jacobian_tables(
     rows = np.repeat(np.arange(size), counts)
     columns = gradients.variables[entries]
 
-    components, filled = _eliminated(size, rows.tolist(), columns.tolist())
+    pairs = list(zip(rows.tolist(), columns.tolist(), strict=True))
+    components, filled = _eliminated(size, pairs) or _with_no_fill(size, pairs)
     row_of = components.argsort()
     lengths = np.array([len(row) for row in filled])
-    keys = np.repeat(row_of * size, lengths) + row_of[joined([np.array(row) for row in filled])]
+    keys = np.repeat(row_of * size, lengths) + row_of[joined([np.array([*row]) for row in filled])]
     keys.sort()
     sources = np.full(len(keys), len(gradients.variables))
     sources[keys.searchsorted(row_of[rows] * size + row_of[columns])] = entries
@@ -116,18 +116,19 @@ def _gradients(tables: Tables, levels: Sequence[NDArray[np.int32]]) -> _Gradient
     return _Gradients(firsts, counts, variables, np.hstack(links))
 
 
-def _eliminated(size: int, rows: list[int], columns: list[int]) -> tuple[Ints, list[list[int]]]:
+def _eliminated(size: int, pairs: list[tuple[int, int]]) -> tuple[Ints, list[set[int]]] | None:
     """Return an order of elimination, and each row's columns once the matrix has filled in.
 
     The pivots are on the diagonal, and the next is that with the least work (Markowitz's rule).
+    Return None if that takes too many operations. `pairs` has the row and the column of each entry.
     """
     in_row: list[set[int]] = [set() for _ in range(size)]
     in_column: list[set[int]] = [set() for _ in range(size)]
-    for row, column in zip(rows, columns, strict=True):
+    for row, column in pairs:
         if row != column:
             in_row[row].add(column)
             in_column[column].add(row)
-    filled = [[row] for row in range(size)]
+    filled = [{row} for row in range(size)]
 
     def work(pivot: int) -> int:
         return len(in_row[pivot]) * len(in_column[pivot])
@@ -140,19 +141,28 @@ def _eliminated(size: int, rows: list[int], columns: list[int]) -> tuple[Ints, l
         operations, pivot = heapq.heappop(waiting)
         if pivot in order or operations != work(pivot):  # it has been listed again since
             continue
+        if operations * (size - len(order)) > 3 * operations_left:  # as if the rest were dense
+            return None
         order[pivot] = None
         operations_left -= operations
-        fills = operations <= _CHEAP_ELIMINATION or operations_left > 0
         right = in_row[pivot]
         below = in_column[pivot]
-        filled[pivot] += right
+        filled[pivot] |= right
         for row in below:
-            filled[row].append(pivot)
-        for neighbours, others, lists in ((below, right, in_row), (right, below, in_column)):
-            for neighbour in neighbours:
-                if fills:
-                    lists[neighbour] |= others
-                lists[neighbour] -= {pivot, neighbour}
+            filled[row].add(pivot)
+            in_row[row] |= right
+            in_row[row] -= {pivot, row}
+        for column in right:
+            in_column[column] |= below
+            in_column[column] -= {pivot, column}
         for neighbour in right | below:
             heapq.heappush(waiting, (work(neighbour), neighbour))
     return np.array(list(order)), filled
+
+
+def _with_no_fill(size: int, pairs: list[tuple[int, int]]) -> tuple[Ints, list[set[int]]]:
+    """Return an order of elimination, with the longest rows last, and each row's own columns."""
+    filled = [{row} for row in range(size)]
+    for row, column in pairs:
+        filled[row].add(column)
+    return np.argsort([len(row) for row in filled], kind="stable"), filled

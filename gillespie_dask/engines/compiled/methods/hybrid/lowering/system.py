@@ -90,7 +90,7 @@ class LoweredSystem:
         self._list_flows(flows, channels)
 
     def _terms(self, tape: Tape, flows: list[Node], channels: list[Node]) -> Rows:
-        """Number the components. Return rows of a component, and two slots whose product it gains."""
+        """Number the components. Return rows of one, and two slots whose product is in its rate."""
         problem = self._problem
         equations = self._equations
         system = self.system
