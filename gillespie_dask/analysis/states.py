@@ -216,8 +216,8 @@ def as_dataset(
             variables[name] = variable_dims, values[name], attrs
         if dim and columns[dim]:
             coords[dim] = np.array(columns[dim], object)
-    for name, (value, meaning) in state_marks(spec).items():
-        attrs = {"long_name": meaning, INPUT: ""}
+    for name, (value, described) in state_marks(spec).items():
+        attrs = described | {INPUT: ""}
         variables[name] = tuple(dims.values()), np.full(handover.time.shape, value, float), attrs
     for name, (carried_dims, carried_values, attrs) in carried_coordinates(
         spec, dims, names

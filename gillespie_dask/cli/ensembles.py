@@ -101,7 +101,7 @@ def input_keywords(
         name: [number_or_date(item, f"--sweep {name}", calendar) for item in text.split(",")]
         for name, text in options.pop("sweep", {}).items()
     }
-    passed_on = ("seed", "method", *Accuracy._fields, "max_interval_events")
+    passed_on = ("seed", "method", "dt", "tolerance", "max_interval_events")
     return {
         "t_start": None if t_start is None else time_of(t_start, "--t-start", calendar),
         "parameters": parameters,

@@ -20,7 +20,7 @@ from gillespie_dask.model.display import axis_lines
 from gillespie_dask.model.listing import Listing
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.flat import written_out
-from gillespie_dask.problem.options import Accuracy, method_text
+from gillespie_dask.problem.options import STEPPING, Accuracy, method_text
 from gillespie_dask.stores.status import status as status_of
 from gillespie_dask.stores.verify import verify as verify_store
 from gillespie_dask.trajectories import simulate
@@ -100,7 +100,7 @@ def replay(store: str, record: tuple[str], model_events: bool, output: str, **op
     path = simulate.replay(store, record=record or None, **options)
     if model_events:
         table = "model_events"
-    elif path.accuracy.given:
+    elif path.method in STEPPING:
         table = "changes"
     else:
         table = "events"

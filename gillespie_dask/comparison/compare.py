@@ -12,11 +12,10 @@ import numpy as np
 from gillespie_dask.comparison.differences import FEWEST_KNOWN, Noise, are_comparable, differences
 from gillespie_dask.comparison.report import Comparison
 from gillespie_dask.engines.choice import choose_accuracy
-from gillespie_dask.engines.methods import APPROXIMATE
 from gillespie_dask.errors import InputError, brief
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.posteriors import fits_behind, without_fit_method
-from gillespie_dask.problem.options import Accuracy, method_text
+from gillespie_dask.problem.options import STEPPING, Accuracy, method_text
 from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.runs.ensemble.ensemble import Ensemble, SeedLike
 from gillespie_dask.runs.ensemble.inheriting import inherited_method, without_method
@@ -75,8 +74,8 @@ def compare(
     inputs = {name: ensemble.get(name) for name in ("sweep", "parameters", "initial")}
     fits = fits_behind(*inputs.values())
     method, accuracy = inherited_method(start, method, Accuracy(dt, tolerance), fits)
-    if method not in list(APPROXIMATE):
-        choices = " or ".join(f"method={name!r}" for name in APPROXIMATE)
+    if method not in STEPPING:
+        choices = " or ".join(f"method={name!r}" for name in STEPPING)
         raise InputError(f"compare needs an approximate method, {choices}; got {brief(method)}")
     if against not in AGAINST:
         raise InputError(f"against must be 'exact' or 'half', got {brief(against)}")

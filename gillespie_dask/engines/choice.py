@@ -88,6 +88,8 @@ def choose_accuracy(method: str, asked: Accuracy) -> Accuracy:
         )
     if option is None:
         return EXACT
+    if method == MEAN_FIELD and asked.continuous:
+        raise InputError("all species are continuous in the mean field; leave continuous out")
     value = asked.given.get(option, METHODS[method].default_accuracy)
     if value is None:
         raise InputError(

@@ -53,7 +53,7 @@ class Method(NamedTuple):
     engines: Mapping[str, str]  # the class for each engine; Numba is only imported if it is used
     runs_callables: bool
     runs_smooth_rates: bool = True
-    accuracy: str | None = None  # the field of `Accuracy` that it takes, if it is approximate
+    accuracy: str | None = None  # the field of `Accuracy` that sets the size of its steps
     default_accuracy: float | None = None
 
     @property
@@ -134,7 +134,6 @@ METHODS = {
     HYBRID: _INTEGRATING,
     MEAN_FIELD: _INTEGRATING._replace(default_accuracy=1e-8),
 }
-APPROXIMATE = {name: row.accuracy for name, row in METHODS.items() if row.accuracy}
 
 _FILTERS = {
     "compiled": "gillespie_dask.engines.compiled.filtering.driver:run_filters",

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
-from gillespie_dask.problem.options import Accuracy, method_text
+from gillespie_dask.problem.options import Accuracy, Approximation
 
 EARLIER_METHODS = "earlier_methods"  # the attribute of a result that names them
 BLOCKS_TEXT = "a filter by block (approximate)"
@@ -16,7 +16,7 @@ class Lineage(NamedTuple):
     stream_start: float = 0.0
     # The approximate methods that led to its states, each at its coarsest. One that is no coarser
     # than the run's own method is left out.
-    earlier_methods: tuple[tuple[str, Accuracy], ...] = ()
+    earlier_methods: tuple[Approximation, ...] = ()
     # Whether its parameters are draws from a fit that cannot be trusted.
     untrusted_draws: bool = False
     # Whether its states have swept dims along which the earlier paths were not paired.
@@ -27,10 +27,7 @@ class Lineage(NamedTuple):
     @property
     def earlier_text(self) -> str:
         """Name the earlier approximate methods. The text is empty if there are none."""
-        texts = [
-            method_text({"method": method} | accuracy.given)
-            for method, accuracy in self.earlier_methods
-        ]
+        texts = [earlier.text for earlier in self.earlier_methods]
         return " and ".join([*texts, BLOCKS_TEXT] if self.after_blocks else texts)
 
     def to_record(self) -> dict[str, Any]:
@@ -45,7 +42,10 @@ class Lineage(NamedTuple):
         earlier = record.get("earlier_methods", {})
         return cls(
             stream_start=record.get("stream_start", 0.0),
-            earlier_methods=tuple((method, Accuracy(**given)) for method, given in earlier.items()),
+            earlier_methods=tuple(
+                Approximation(method, Accuracy.from_record(given))
+                for method, given in earlier.items()
+            ),
             untrusted_draws=record.get("untrusted_draws", False),
             unpaired_states=record.get("unpaired_states", False),
             after_blocks=record.get("after_blocks", False),

@@ -1,5 +1,6 @@
 """The options that are the same for every path, and that a prepared model depends on."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -8,8 +9,13 @@ from gillespie_dask.expressions.trees import Expr
 MAX_INTERVAL_EVENTS = 10**9
 HYBRID = "hybrid"
 MEAN_FIELD = "mean_field"
-# Said of the peaks and passage times of an approximate method.
+# The methods that can be approximate, each with the field of `Accuracy` that tells how coarse it
+# is. With no continuous species, `hybrid` is exact but for the tolerance of its integrator.
+APPROXIMATE = {"binomial": "dt", "tau": "tolerance", HYBRID: "continuous", MEAN_FIELD: None}
+# These fire many reactions in one step, so their peaks and passage times are `AT_RESOLUTION`.
+STEPPING = ("binomial", "tau")
 AT_RESOLUTION = "at the steps' resolution"
+_MOST_NAMES = 6  # of continuous species, in the text of a method
 
 
 class Recorded(NamedTuple):
@@ -36,7 +42,7 @@ class Limits(NamedTuple):
 
 
 class Accuracy(NamedTuple):
-    """The settings that decide how close a method comes. One that fires every event has none."""
+    """The settings that decide how close a method comes. See `Approximation` for labels."""
 
     dt: float | None = None
     tolerance: float | None = None
@@ -50,17 +56,77 @@ class Accuracy(NamedTuple):
 
     @classmethod
     def from_record(cls, record: Mapping[Any, Any]) -> Self:
-        """Read the settings among the keys of a store's record."""
-        accuracy = cls(*map(record.get, cls._fields))
-        return accuracy._replace(continuous=accuracy.continuous and tuple(accuracy.continuous))
+        """Read the settings among the keys of a store's record, or among a dataset's attributes."""
+        names = record.get("continuous")
+        if isinstance(names, str):
+            names = json.loads(names)
+        return cls(*map(record.get, cls._fields))._replace(continuous=names and tuple(names))
 
     @property
     def given(self) -> dict[str, Any]:
         """The fields that are set, by name."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """The fields that are set, as the plain numbers and text that netCDF can hold."""
+        return self.given | ({"continuous": json.dumps(self.continuous)} if self.continuous else {})
+
 
 EXACT = Accuracy()
+
+
+class Approximation(NamedTuple):
+    """An approximate method, and the one setting that tells how coarse it is.
+
+    This is what results are labelled with, and what later runs inherit.
+    """
+
+    method: str
+    accuracy: Accuracy
+
+    @classmethod
+    def of(cls, method: str, accuracy: Accuracy) -> Self | None:
+        """Return the approximation that a run makes, or None if it is exact."""
+        if method not in APPROXIMATE:
+            return None
+        name = APPROXIMATE[method]
+        if name is None:
+            return cls(method, EXACT)
+        value = getattr(accuracy, name)
+        return cls(method, Accuracy(**{name: value})) if value else None
+
+    @classmethod
+    def from_record(cls, record: Mapping[Any, Any]) -> Self | None:
+        """Return the approximation that a store's record or a dataset's attributes name."""
+        return cls.of(record.get("method", ""), Accuracy.from_record(record))
+
+    @property
+    def setting(self) -> Any:
+        """The `dt`, the `tolerance` or the continuous species. The mean field has None."""
+        return next(iter(self.accuracy.given.values()), None)
+
+    @property
+    def setting_text(self) -> str:
+        """The value of the setting, in words."""
+        names = self.accuracy.continuous
+        if names is None:
+            return "" if self.setting is None else f"{self.setting:g}"
+        more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+        return ", ".join(names[:_MOST_NAMES]) + more
+
+    @property
+    def text(self) -> str:
+        """The method and its setting, in words."""
+        return method_text({"method": self.method} | self.accuracy.given)
+
+    def is_coarser_than(self, other: "Approximation | None") -> bool:
+        """Return True unless the other is the same method, and approximates at least as much."""
+        if other is None or other.method != self.method:
+            return True
+        if self.accuracy.continuous:
+            return not set(self.setting) <= set(other.setting)
+        return self.setting is not None and bool(self.setting > other.setting)
 
 
 class Options(NamedTuple):
@@ -73,6 +139,11 @@ class Options(NamedTuple):
     revision: int
     accuracy: Accuracy = EXACT
     reports_means: bool = False  # whether an observation is given as its mean, and not drawn
+
+    @property
+    def approximation(self) -> Approximation | None:
+        """The approximation that the method makes, or None if it is exact."""
+        return Approximation.of(self.method, self.accuracy)
 
     @property
     def is_mean_field(self) -> bool:
@@ -111,7 +182,10 @@ def method_text(record: Mapping[Any, Any]) -> str:
 
 def accuracy_text(record: Mapping[Any, Any]) -> str:
     """Describe the setting of an approximate method, and a filter's blocks. It is "" if exact."""
-    given = [f"{name} = {record[name]:g}" for name in ("dt", "tolerance") if record.get(name)]
+    approximation = Approximation.from_record(record)
+    words = ["approximate"]
+    if approximation and approximation.setting:
+        words.append(f"{APPROXIMATE[approximation.method]} = {approximation.setting_text}")
     if "blocks" in record:
-        given.append(f"blocks = {record['blocks']}")
-    return f"(approximate, {', '.join(given)})" if given else ""
+        words.append(f"blocks = {record['blocks']}")
+    return f"({', '.join(words)})" if approximation or "blocks" in record else ""

@@ -13,7 +13,7 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage, with_earlier
-from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, Accuracy, method_text
+from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, STEPPING, Accuracy, Approximation
 from gillespie_dask.problem.results.outputs import Termination
 from gillespie_dask.trajectories.path_values import PathValues
 from gillespie_dask.typedefs import Floats, Ints
@@ -115,8 +115,10 @@ class Trajectory:
         coords: dict[str, Any] = {name: ("time", when) for name, when in self._when(wanted).items()}
         coords["species"] = np.array(self.species, object)
         attrs: dict[str, Any] = {"replicate": str(self.replicate)}
-        if given := self.accuracy.given:
-            attrs |= {"long_name": f"count, {AT_RESOLUTION}", "method": self.method, **given}
+        if self.method in STEPPING:
+            attrs["long_name"] = f"count, {AT_RESOLUTION}"
+        if self.accuracy.given:
+            attrs |= {"method": self.method, **self.accuracy.attributes}
         if earlier := self.lineage.earlier_text:
             attrs[EARLIER_METHODS] = earlier
         if self.seed is not None:
@@ -200,14 +202,14 @@ class Trajectory:
     @property
     def _approximation(self) -> str:
         """Name the method, unless the path and all that led to its start are exact."""
-        given = self.accuracy.given
+        approximation = Approximation.of(self.method, self.accuracy)
         earlier = self.lineage.earlier_text
-        method = method_text({"method": self.method} | given)
-        return with_earlier(method, earlier) if given or earlier else ""
+        method = approximation.text if approximation else self.method
+        return with_earlier(method, earlier) if approximation or earlier else ""
 
     @cached_property
     def _reaction_rows(self) -> Ints:
-        if self.accuracy.given:
+        if self.method in STEPPING:
             raise InputError(
                 f"method {self.method!r} fires many reactions at once, so the path has `changes` "
                 f"but no single events; use an exact method for those"

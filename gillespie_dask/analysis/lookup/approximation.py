@@ -2,14 +2,26 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import xarray as xr
 
 from gillespie_dask.analysis.blocks import compute
 from gillespie_dask.problem.lineage import BLOCKS_TEXT, EARLIER_METHODS, with_earlier
-from gillespie_dask.problem.options import AT_RESOLUTION, accuracy_text, method_text
+from gillespie_dask.problem.options import (
+    APPROXIMATE,
+    AT_RESOLUTION,
+    HYBRID,
+    STEPPING,
+    Approximation,
+    accuracy_text,
+    method_text,
+)
 from gillespie_dask.problem.results.outputs import KEPT
-from gillespie_dask.runs.ensemble.inheriting import ACCURACY_MARKS, AFTER_BLOCKS, EARLIER_MARKS
+from gillespie_dask.runs.ensemble.marks import (
+    AFTER_BLOCKS,
+    EARLIER_MARKS,
+    METHOD_MARKS,
+    marked_approximations,
+)
 from gillespie_dask.runs.verdict import kind_of
 
 FEW_ANCESTORS = "few_ancestors"  # an attribute that says so, of a filter's or a fit's histories
@@ -32,28 +44,29 @@ def method_note(dataset: xr.Dataset, *, between_outputs: bool = False) -> str:
     methods = _methods(dataset)
     after_blocks = [BLOCKS_TEXT] if AFTER_BLOCKS in dataset.data_vars else []
     earlier = " and ".join(_marked(dataset, EARLIER_MARKS)[0] + after_blocks)
-    if dataset.data_vars.keys().isdisjoint([*EARLIER_MARKS, AFTER_BLOCKS]):
+    if dataset.data_vars.keys().isdisjoint([*EARLIER_MARKS.values(), AFTER_BLOCKS]):
         earlier = dataset.attrs.get(EARLIER_METHODS, "")
     if not methods and not earlier:
         return ""
     note = with_earlier(f"Method: {' and '.join(methods) or 'exact'}", earlier)
-    return f"{note}; {AT_RESOLUTION}" if methods and between_outputs else note
+    takes_steps = any(text.startswith(STEPPING) for text in methods)
+    return f"{note}; {AT_RESOLUTION}" if takes_steps and between_outputs else note
 
 
 def is_between_outputs(variable: object) -> bool:
     """Return True if the variable is found along the whole path, as a peak is.
 
-    An approximate method then finds it only as finely as it steps.
+    A method that takes steps then finds it only as finely as those.
     """
     return variable in KEPT and KEPT[str(variable)].between_outputs
 
 
 def _methods(dataset: xr.Dataset) -> list[str]:
     """Return a text for each method of the paths, or none if they are all exact."""
-    if dataset.data_vars.keys().isdisjoint(ACCURACY_MARKS):
+    if dataset.data_vars.keys().isdisjoint(METHOD_MARKS.values()):
         # The user may have dropped the marks, so the attributes have to serve.
         return [method_text(dataset.attrs)] if accuracy_text(dataset.attrs) else []
-    methods, unmarked = _marked(dataset, ACCURACY_MARKS)
+    methods, unmarked = _marked(dataset, METHOD_MARKS)
     if methods and "termination" in dataset and unmarked.any():
         is_exact = unmarked & dataset.termination.notnull()
         if compute(is_exact.any())[0]:
@@ -61,24 +74,26 @@ def _methods(dataset: xr.Dataset) -> list[str]:
     return methods
 
 
-def _marked(
-    dataset: xr.Dataset, marks: Mapping[str, tuple[str, str]]
-) -> tuple[list[str], xr.DataArray]:
-    """Return the methods that some paths have these marks for, and the paths that have none.
-
-    A mark is a variable that gives each path the step or the tolerance of one method.
-    """
-    names = [name for name in marks if name in dataset.data_vars]
-    mark_values = compute(*(dataset[name] for name in names)) if names else ()
-    methods = []
+def _marked(dataset: xr.Dataset, marks: Mapping[str, str]) -> tuple[list[str], xr.DataArray]:
+    """Return the methods that some paths have these marks for, and the paths that have none."""
+    present = {method: dataset[name] for method, name in marks.items() if name in dataset.data_vars}
+    computed = compute(*present.values()) if present else ()
+    texts = []
     unmarked = xr.DataArray(True)
-    for name, values in zip(names, mark_values, strict=True):
-        unmarked = unmarked & values.isnull()
-        distinct = np.unique(values.to_numpy()[values.notnull().to_numpy()])
-        if len(distinct):
-            text = ", ".join(f"{value:g}" for value in distinct)
-            if len(distinct) > _MOST_VALUES:
-                text = f"{distinct[0]:g} to {distinct[-1]:g}"
-            method, accuracy = marks[name]
-            methods.append(f"{method} (approximate, {accuracy} = {text})")
-    return methods, unmarked
+    for method, mark in zip(present, computed, strict=True):
+        unmarked = unmarked & mark.isnull()
+        if approximations := marked_approximations(method, mark):
+            texts.append(_text_of(approximations))
+    return texts, unmarked
+
+
+def _text_of(approximations: list[Approximation]) -> str:
+    """Describe one method that has these settings among the paths."""
+    method = approximations[0].method
+    if len(approximations) == 1:
+        return approximations[0].text
+    settings = [approximation.setting_text for approximation in approximations]
+    text = (" or " if method == HYBRID else ", ").join(settings)
+    if len(settings) > _MOST_VALUES:
+        text = f"{settings[0]} to {settings[-1]}"
+    return f"{method} (approximate, {APPROXIMATE[method]} = {text})"

@@ -21,13 +21,14 @@ from gillespie_dask.problem.inputs.reuse import DRAWN_WITH
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import method_text
 from gillespie_dask.runs.ensemble.inheriting import PAIRED_BY
+from gillespie_dask.runs.ensemble.marks import checksum_of
 from gillespie_dask.runs.ensemble.records import stored_model
-from gillespie_dask.runs.ensemble.variables import METHOD_CHECKSUM, SEED_CHECKSUM, checksum_of
+from gillespie_dask.runs.ensemble.variables import METHOD_CHECKSUM, SEED_CHECKSUM
 
 # Its candidates come from bounds that differ between the points, so their paths part at once.
 _UNPAIRING_METHOD = "rejection"
 # These have one stream for all reactions, so an event in one patch shifts those of all the others.
-_ONE_STREAM_METHODS = ("direct", "tau")
+_ONE_STREAM_METHODS = ("direct", "tau", "hybrid")
 _PAIRING_METHODS = (
     "the approximate method='binomial' and a dt, or if the model is well mixed with method='direct'"
 )

@@ -67,12 +67,14 @@ def make_spec(
     if not isinstance(model, Model):
         raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
     asked_method = method
-    asked = Accuracy(
-        dt, tolerance, atol, continuous_species(as_declared(model).network, continuous)
-    )
+    declared = as_declared(model).network
+    asked = Accuracy(dt, tolerance, atol, continuous_species(declared, continuous))
     fits = fits_behind(sweep, parameters, initial)
     method, accuracy = inherited_method(start, asked_method, asked, fits)
-    model = model_to_run(model, method, accuracy)
+    source = "posterior" if start is None else "states"
+    with naming_inherited(asked_method, method, accuracy, source):
+        accuracy = accuracy._replace(continuous=continuous_species(declared, accuracy.continuous))
+        model = model_to_run(model, method, accuracy)
     network = model.network
     states = None
     given = sort_given(network, sweep, parameters, initial)
@@ -88,7 +90,6 @@ def make_spec(
     else:
         raise InputError("each state starts at its own time, so give start or t_start, not both")
     start_states = states and states.states
-    source = "posterior" if states is None else "states"
     if not sweeps_draws:
         given = draws.by_replicate(ids, states)
     with at("stop_when"):

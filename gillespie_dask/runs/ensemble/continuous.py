@@ -19,7 +19,9 @@ from gillespie_dask.problem.options import MEAN_FIELD, Accuracy
 
 
 def continuous_species(network: Network, names: Any) -> tuple[str, ...] | None:
-    """Return the species that `continuous=` names, in written order, or None if there are none."""
+    """Return the species that `continuous=` names, in written order, or None if it is None."""
+    if names is None:
+        return None
     sections = network.families.sections
     try:
         named = check_names([str(name) for name in listed(names)], network.axes, sections)
@@ -31,7 +33,7 @@ def continuous_species(network: Network, names: Any) -> tuple[str, ...] | None:
         if places is not None and len(places) < network.axes.count(name):
             raise InputError(f"continuous: name all of {name}, and not only some of its elements")
     chosen = dict(named)
-    return tuple(name for name in sections if name in chosen) or None
+    return tuple(name for name in sections if name in chosen)
 
 
 def model_to_run(

@@ -63,8 +63,9 @@ class Defaults(NamedTuple):
             spec = replace(spec, follows_model_intervals=False)
         if spec.has_absorbed_at and not stored.keeps_absorption:
             spec = replace(spec, keeps_absorption=False)
-        is_exact = not (stored.options.accuracy.given or asked.options.accuracy.given)
-        if self.method and is_exact and spec.options.method != stored.options.method:
+        # The methods that have no settings are all exact, so one serves for another.
+        are_alike = not (stored.options.accuracy.given or asked.options.accuracy.given)
+        if self.method and are_alike and spec.options.method != stored.options.method:
             spec = replace(spec, options=spec.options._replace(method=stored.options.method))
         if self.seed and not isinstance(stored.seed, np.ndarray):
             return replace(spec, seed=stored.seed)

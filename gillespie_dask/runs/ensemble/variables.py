@@ -3,7 +3,6 @@
 import functools
 import json
 import math
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -16,12 +15,12 @@ from gillespie_dask.dates import DATE, MOMENT, Calendar
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
-from gillespie_dask.problem.options import AT_RESOLUTION, method_text
+from gillespie_dask.problem.options import AT_RESOLUTION, STEPPING, method_text
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.results.outputs import KEPT, MISSING, STOP_OUTPUTS, Output
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.coordinates import Names, swept_dims, varied_coordinates
-from gillespie_dask.runs.ensemble.inheriting import method_marks
+from gillespie_dask.runs.ensemble.marks import Mark, checksum_of, method_marks
 from gillespie_dask.runs.ensemble.records import root_seed, seed_text, split_model, to_record
 from gillespie_dask.runs.ensemble.simulation import END_STATE, empty_arrays, kept_arrays
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts, step_attributes
@@ -107,7 +106,7 @@ def make_schema(
 
 def _describe(output: Output, spec: Spec, drawn_with: str) -> dict[str, Any]:
     attrs: dict[str, Any] = {"long_name": output.meaning, DRAWN_WITH: drawn_with}
-    if output.between_outputs and spec.options.accuracy.given:
+    if output.between_outputs and spec.options.method in STEPPING:
         attrs["long_name"] += f", {AT_RESOLUTION}"
     if flags := output.flags:
         attrs |= {"flag_values": list(range(len(flags))), "flag_meanings": " ".join(flags)}
@@ -190,9 +189,8 @@ def paths_in_memory(
     taken = {array.name for array in schema.arrays}
     arrays = list(schema.results)
     results = dict(results)
-    for name, (value, meaning) in _marks(schema.attrs, record, each_path.attrs[DRAWN_WITH]).items():
+    for name, (value, attrs) in _marks(schema.attrs, record, each_path.attrs[DRAWN_WITH]).items():
         if name not in taken:
-            attrs = {"long_name": meaning}
             arrays.append(each_path._replace(name=name, dtype=value.dtype, attrs=attrs))
             results[name] = np.full(each_path.shape, value)
     dataset = in_memory(schema._replace(results=tuple(arrays)), results)
@@ -201,8 +199,8 @@ def paths_in_memory(
 
 def _marks(
     attrs: Mapping[Any, Any], record: Mapping[str, Any], drawn_with: str | None
-) -> dict[str, tuple[np.generic, str]]:
-    """Return the value and the meaning of each variable that is the same for all paths.
+) -> dict[str, Mark]:
+    """Return each variable that is the same for all paths.
 
     `concat` keeps the attributes of its first dataset alone, so each path gets checksums of those
     that analysis reads, and a mark if it is approximate.
@@ -212,11 +210,10 @@ def _marks(
         sums[SEED_CHECKSUM] = checksum_of(drawn_with)
     if record["method"] != "direct":
         sums[METHOD_CHECKSUM] = checksum_of(method_text(record))
-    marks: dict[str, tuple[np.generic, str]] = {}
-    for name, value in sums.items():
-        marks[name] = np.int32(value), "tells whether the attributes describe this path"
-    for name, (accuracy, meaning) in method_marks(record).items():
-        marks[name] = np.float64(accuracy), meaning
+    meaning = "tells whether the attributes describe this path"
+    marks = {name: Mark(np.int32(value), {"long_name": meaning}) for name, value in sums.items()}
+    for name, mark in method_marks(record).items():
+        marks[name] = mark._replace(value=np.float64(mark.value))
     return marks
 
 
@@ -228,7 +225,7 @@ def _judged(dataset: "xr.Dataset", record: Mapping[str, Any]) -> "xr.Dataset":
     return dataset
 
 
-def _mark(each_path: "xr.Variable", value: np.generic, meaning: str) -> "xr.Variable":
+def _mark(each_path: "xr.Variable", value: np.generic, attrs: dict[str, str]) -> "xr.Variable":
     """Return a variable that has one value for every path, and is lazy if `each_path` is."""
     import xarray as xr
 
@@ -236,7 +233,7 @@ def _mark(each_path: "xr.Variable", value: np.generic, meaning: str) -> "xr.Vari
         values = np.full(each_path.shape, value)
     else:
         values = xr.full_like(each_path, value, value.dtype).data
-    return xr.Variable(each_path.dims, values, {"long_name": meaning})
+    return xr.Variable(each_path.dims, values, attrs)
 
 
 def stop_condition(attrs: Mapping[Any, Any]) -> str | None:
@@ -264,11 +261,6 @@ def checksums(attrs: Mapping[Any, Any]) -> dict[str, int]:
     return {name: checksum_of(text) for name, text in texts.items()}
 
 
-def checksum_of(text: str) -> int:
-    """Return a checksum of 31 bits, since netCDF 3 has no larger integers."""
-    return zlib.crc32(text.encode()) >> 1
-
-
 def _masked_in_place(counts: NDArray[np.int64]) -> NDArray[np.float64]:
     """Turn counts into floats in the same memory, with NaN for those that are missing."""
     flat = counts.reshape(-1)
@@ -289,7 +281,7 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
         **inherited_verdict(record),
         "seed": seed_text(record["seed"]),
         **{key: record[key] for key in ("stream", "method", "method_revision", "t_start")},
-        **spec.options.accuracy.given,
+        **spec.options.accuracy.attributes,
         "ensemble": json.dumps(record),
         "versions": json.dumps(made_with),
         "axes": json.dumps(
