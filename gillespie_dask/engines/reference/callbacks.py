@@ -9,7 +9,7 @@ from gillespie_dask.model.network.network import Callback, Timed
 from gillespie_dask.typedefs import Floats, Ints
 
 
-def call(callback: Callback, name: str, counts: Ints, time: Floats, progress: int) -> Any:
+def call(callback: Callback, name: str, counts: Ints | Floats, time: Floats, progress: int) -> Any:
     """Return a callable's value for each replicate, and refuse one that couples replicates.
 
     `name` is for messages. `progress` is a count of events, which spaces out the checks.
@@ -31,7 +31,7 @@ def call(callback: Callback, name: str, counts: Ints, time: Floats, progress: in
     return values
 
 
-def _checked_call(callback: Callback, name: str, counts: Ints, time: Floats) -> Any:
+def _checked_call(callback: Callback, name: str, counts: Ints | Floats, time: Floats) -> Any:
     """Call with read-only arrays, and refuse anything but one number for each replicate."""
     state = counts.astype(np.float64)
     clock = time.copy()

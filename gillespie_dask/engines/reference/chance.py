@@ -9,7 +9,7 @@ from gillespie_dask.distributions.samplers.cohorts import (
     UNIFORM,
     truncate_law,
 )
-from gillespie_dask.distributions.sampling import draw_many
+from gillespie_dask.distributions.sampling import draw_many, means
 from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.model.network.start import is_count
 from gillespie_dask.problem.failures.faults import Kind
@@ -33,6 +33,7 @@ class Chance:
         problem = paths.problem
         self._arguments = [Rules(problem, [draw.guard, *draw.arguments]) for draw in problem.draws]
         self._formulas = [Rules(problem, [value.formula]) for value in problem.values]
+        self._draw_many = means if problem.options.is_mean_field else draw_many
         self.is_tabulated = [is_tabulated(problem, value) for value in problem.values]
 
     def make_draws(self, draws: range, columns: Ints) -> None:
@@ -47,7 +48,7 @@ class Chance:
             drawing = columns[guard != 0]
             arguments = [row[guard != 0] for row in arguments]
             streams = state.draw_stream[:, drawing].T.copy()
-            drawn = draw_many(paths.problem.draws[index].distribution, arguments, streams)
+            drawn = self._draw_many(paths.problem.draws[index].distribution, arguments, streams)
             if np.isnan(drawn).any():
                 place = np.isnan(drawn).argmax()
                 given = [row[place] for row in arguments]

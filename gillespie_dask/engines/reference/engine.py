@@ -13,7 +13,7 @@ from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.engines.methods import BANK_BYTES, method_options
 from gillespie_dask.engines.reference.chance import Chance
 from gillespie_dask.engines.reference.instant import Firing, Instant
-from gillespie_dask.engines.reference.lookahead import Lookahead
+from gillespie_dask.engines.reference.lookahead import Lookahead, hardly_moves
 from gillespie_dask.engines.reference.paths import ALL, Columns, LivePaths, Propensities
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.engines.reference.recorder import Recorder
@@ -29,7 +29,7 @@ from gillespie_dask.problem.results.outputs import (
     Results,
     reset,
 )
-from gillespie_dask.problem.rules import LAST_CHECK, TINY_STEP
+from gillespie_dask.problem.rules import LAST_CHECK
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
@@ -173,8 +173,8 @@ class Loop:
 
         passing = np.flatnonzero(~is_over & (boundary <= arrival))
         passed = boundary[passing]
+        is_tiny = hardly_moves(state.clock[passing], passed)
         just_before = np.nextafter(passed, -np.inf)
-        is_tiny = just_before - state.clock[passing] <= TINY_STEP * (np.abs(passed) + TINY_STEP)
         # A boundary also discards what was rounded up to it, so that stretch is run again.
         state.lead[passing] = np.where(state.lead[passing] != 0, passed - just_before, 0)
         state.clock = np.where(is_over, state.clock, reached)
@@ -188,7 +188,7 @@ class Loop:
             causes = causes[causes >= 0]
             state.last_active[firing] = reached[firing]
         else:
-            causes = _channel_at(target, running_sums).take(firing)
+            causes = channel_at(target, running_sums).take(firing)
         if len(firing):
             self.firing.fire(firing, causes)
 
@@ -210,9 +210,9 @@ class Loop:
         """
         channel_count = len(lower_sums) - 1
         if not self.lookahead.keeps_bounds:
-            causes = _channel_at(target, self._running_sums(columns))
+            causes = channel_at(target, self._running_sums(columns))
             return np.where(causes < channel_count, causes, -1)
-        causes = _channel_at(target, lower_sums)
+        causes = channel_at(target, lower_sums)
         undecided = np.flatnonzero(causes == channel_count)
         if len(undecided):
             lower_sums = lower_sums[:, undecided]
@@ -221,7 +221,7 @@ class Loop:
             self._running_sums(columns)  # which checks the rates
             excess = np.maximum(self.propensities.values(columns) - np.diff(lower_sums, axis=0), 0)
             excess_sums = np.vstack([lower_sums[-1], excess]).cumsum(axis=0)
-            channels = _channel_at(target[undecided], excess_sums)
+            channels = channel_at(target[undecided], excess_sums)
             causes[undecided] = np.where(channels < channel_count, channels, -1)
         return causes
 
@@ -303,7 +303,7 @@ class Loop:
         self.instant.settle(columns, np.full(len(columns), cause))
 
 
-def _channel_at(target: Floats, running_sums: Floats) -> Ints:
+def channel_at(target: Floats, running_sums: Floats) -> Ints:
     """Return the channel whose share of the sums holds each target, or their number if none."""
     channels: Ints = (running_sums[1:] <= target).sum(axis=0)
     return channels

@@ -154,7 +154,9 @@ def _log_weights(
             density = log_density(float(observed[column]), *given)
             if not density < math.inf:
                 where = row, states.clock[row], states.counts[row]
-                raise Fault(Kind.OBSERVATION, *where, column, density, given)
+                places = bank.path_parameters.searchsorted(problem.variable_parameters)
+                variables = states.parameters[row, places].tolist()
+                raise Fault(Kind.OBSERVATION, *where, column, density, given, variables)
             log_weights[blocks[column], row] += density
     return log_weights
 

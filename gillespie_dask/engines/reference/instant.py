@@ -14,10 +14,11 @@ from gillespie_dask.engines.reference.paths import LivePaths, Rules
 from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.engines.reference.recorder import Recorder
 from gillespie_dask.engines.reference.registers import Movements
+from gillespie_dask.expressions.trees import Name
 from gillespie_dask.model.network.start import is_count
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
 from gillespie_dask.problem.results.outputs import RUNNING, STOPPED, TRUNCATED
-from gillespie_dask.problem.rules import MAX_CASCADE, TINY_STEP
+from gillespie_dask.problem.rules import LEAST_AMOUNT_SET, MAX_CASCADE, TINY_STEP
 from gillespie_dask.problem.state.pending_entries import NO_ASSIGNMENT
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -53,6 +54,7 @@ class Instant:
             Rules(problem, [setting.value for setting in event.settings]) for event in self.events
         ]
         self.first_assignments = np.cumsum([0, *(len(event.settings) for event in self.events)])
+        self._amounts = problem.network.amounts & problem.network.variable_families
         self.stop = Rules(problem, [] if problem.stop is None else [problem.stop])
         self.movements = {
             index: Movements(index, event.register, recorder, queues, self.update_switches)
@@ -176,6 +178,9 @@ class Instant:
         targets = [setting.target.name for setting in event.settings]
         for number, (name, value) in enumerate(zip(targets, values, strict=True)):
             is_valid = is_count(value) if name in species else np.isfinite(value)
+            if name in self._amounts:
+                before = state.parameters[self.paths.parameter_places[name], columns]
+                is_valid &= value >= LEAST_AMOUNT_SET * (1 + before)
             if not is_valid.all():
                 place = is_valid.argmin()
                 self.paths.fail(
@@ -190,7 +195,8 @@ class Instant:
             self.recorder.count_event(columns, cause)
         for name, value in zip(targets, values, strict=True):
             if name not in species:
-                state.parameters[self.paths.parameter_places[name], columns] = value
+                least = 0.0 if name in self._amounts else -np.inf
+                state.parameters[self.paths.parameter_places[name], columns] = value.clip(least)
                 continue
             change = np.rint(value).astype(np.int64) - state.counts[species[name], columns]
             state.counts[species[name], columns] += change
@@ -219,9 +225,11 @@ class Firing:
         reactions = problem.reactions
         # Row k holds the k-th species that each reaction changes, padded with changes of zero.
         width = max((len(channel.changes) for channel in reactions), default=0)
+        width = min(width, problem.species.count)
         self.changed, self.changes = np.zeros((2, width, len(reactions)), np.int64)
         for column, channel in enumerate(reactions):
-            for row, (species, change) in enumerate(channel.changes.items()):
+            whole = (item for item in channel.changes.items() if item[0].name in problem.species)
+            for row, (species, change) in enumerate(whole):
                 self.changed[row, column] = self.paths.species[species.name]
                 self.changes[row, column] = change
         self.has_extras = np.array([channel.has_extras for channel in reactions], bool)
@@ -236,6 +244,11 @@ class Firing:
             self._fire_with_extras(columns[causes == cause], cause)
         self.instant.settle(columns, causes)
         self.truncate(columns)
+
+    def changes_in_variables(self, cause: int) -> Floats:
+        """Return what a reaction always adds to each variable, if that is a continuous species."""
+        changes = self.problem.reactions[cause].changes
+        return np.array([changes.get(Name(name), 0) for name in self.paths.variable_names], float)
 
     def truncate(self, columns: Ints) -> None:
         """End those of the paths that have had `max_events` firings."""
@@ -289,6 +302,9 @@ class Firing:
         times = None if channel.delay is None else self.chance.due_after(channel.delay, columns)
         self._change_counts(columns, causes)
         for (name, _), number in zip(channel.varying, numbers, strict=True):
+            if name.name in self.problem.variables:
+                self.state.parameters[self.paths.parameter_places[name.name], columns] += number
+                continue
             species = self.paths.species[name.name]
             after = self.state.counts[species, columns] + number
             if after.min() < 0:
@@ -314,6 +330,10 @@ class Firing:
             self.paths.fail(Kind.COUNT, columns[place], causes[place])
         for row in reversed(range(len(places))):  # padding first, so that it overwrites nothing
             counts[places[row]] = after[row]
+        if self.problem.channels_change_variables:
+            variables = self.paths.variable_places
+            for column, cause in zip(columns, causes, strict=True):
+                self.state.parameters[variables, column] += self.changes_in_variables(cause)
         self.recorder.note(causes[0])
 
     def _count(self, columns: Ints, causes: Ints) -> None:

@@ -13,8 +13,19 @@ from gillespie_dask.engines.methods import method_options
 from gillespie_dask.engines.reference.instant import Instant
 from gillespie_dask.engines.reference.paths import ALL, Columns, LivePaths, Propensities, Rules
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.rules import COARSE_CLOCK, MAX_SEARCH_STEPS, MAX_TINY_STEPS, MAX_WINDOW
+from gillespie_dask.problem.rules import (
+    COARSE_CLOCK,
+    MAX_SEARCH_STEPS,
+    MAX_TINY_STEPS,
+    MAX_WINDOW,
+    TINY_STEP,
+)
 from gillespie_dask.typedefs import Floats, Ints
+
+
+def hardly_moves(start: Floats, end: Floats) -> Any:
+    """Return whether the clock goes only a few floats from `start` to a breakpoint at `end`."""
+    return np.nextafter(end, -np.inf) - start <= TINY_STEP * (np.abs(end) + TINY_STEP)
 
 
 class Lookahead:

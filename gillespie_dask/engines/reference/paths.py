@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -108,6 +109,8 @@ class LivePaths:
         self.parameter_places = {
             names[number]: place for place, number in enumerate(bank.path_parameters)
         }
+        self.variable_names = sorted(problem.variables, key=problem.variables.__getitem__)
+        self.variable_places = [self.parameter_places[name] for name in self.variable_names]
         self._temporaries = {draw.target: place for place, draw in enumerate(problem.draws)}
         self.state = LiveState(
             row=np.arange(size),
@@ -132,6 +135,17 @@ class LivePaths:
             crossings=np.zeros(size, np.int64),
             tiny_crossings=np.zeros(size, np.int64),
         )
+
+    @cached_property
+    def declared_species(self) -> list[str]:
+        """The species that a callable is given, whole or continuous, in their written order."""
+        network = self.problem.network
+        return [
+            element
+            for name, section in network.families.sections.items()
+            if section == "species" or name in network.continuous
+            for element in network.axes.elements(name)
+        ]
 
     def save(self, columns: Ints, clock: Floats) -> None:
         """Write the states of paths that end at these times back to the bank."""
@@ -180,16 +194,16 @@ class LivePaths:
         columns: Columns,
         time: Floats | None = None,
         names: Sequence[str] = (),
-        firings: Mapping[str, Floats] | None = None,
+        given: Mapping[str, Floats] | None = None,
     ) -> Floats:
         """Return a row for each rule, at each path's clock unless a `time` is given.
 
-        `names` are what messages call the rules that are callables. `firings` gives the values of
-        the counts of firings that observations read.
+        `names` are what messages call the rules that are callables. The `given` values, such as
+        the counts of firings that observations read, stand in for any of the state's.
         """
         time = self.state.clock[columns] if time is None else time
         values = self.values(columns, time)
-        values.update(firings or {})
+        values.update(given or {})
         for name, formula in rules.definitions:
             values[name] = evaluate(formula, values, AS_IN_C)
         result = np.empty((len(rules.rules), len(time)))
@@ -197,7 +211,9 @@ class LivePaths:
             if isinstance(rule, Expr):
                 result[place] = evaluate(rule, values, AS_IN_C)
             else:
-                counts = self.state.counts[:, columns]
+                counts: Any = self.state.counts[:, columns]
+                if self.problem.network.continuous:
+                    counts = np.array([values[name] for name in self.declared_species])
                 progress = int(self.state.event_count[columns][0])
                 result[place] = callbacks.call(rule, names[place], counts, time, progress)
         return result
@@ -210,7 +226,7 @@ class LivePaths:
         value: Any = 0.0,
         arguments: Sequence[float] = (),
     ) -> NoReturn:
-        """Raise a `Fault` with the row, the clock and the counts of one path."""
+        """Raise a `Fault` with the row, the clock and the state of one path."""
         state = self.state
         raise Fault(
             kind,
@@ -220,6 +236,7 @@ class LivePaths:
             index,
             value,
             arguments,
+            state.parameters[self.variable_places, column].tolist(),
         )
 
 

@@ -23,7 +23,8 @@ from gillespie_dask.typedefs import Floats, Ints
 class Recorder:
     """Writes samples, firings, peaks and endings to `out`, and each change to any `log`.
 
-    A *tally* counts the firings that an observation reads, since the last output time.
+    A *tally* counts firings since the last output time: those that an observation reads, and those
+    of a recorded reaction that flows.
     """
 
     def __init__(self, paths: LivePaths, queues: Queues, out: Results, log: Log | None) -> None:
@@ -54,6 +55,10 @@ class Recorder:
         due = np.flatnonzero(self.upcoming.take(self.state.next_sample) < time)
         self._sample(due, self.times.searchsorted(time[due]))
 
+    def sample_next(self, columns: Ints) -> None:
+        """Write the present state of these paths at their next output times."""
+        self._sample(columns, self.state.next_sample[columns] + 1)
+
     def _sample(self, due: Ints, until: Ints) -> None:
         """Write the `due` paths at each output from their next up to the place `until`."""
         if not len(due):
@@ -64,28 +69,28 @@ class Recorder:
         places = np.arange(len(columns)) + (until - lengths.cumsum()).repeat(lengths)
         rows = state.row[columns]
         self.out["counts"][rows, places] = state.counts.take(columns, axis=1)[self.species].T
-        if self.derived.rules:
-            derived = self.paths.evaluate(self.derived, columns, self.times[places])
-            self.out["derived"][rows, places] = derived.T
         tallies = self.paths.bank.tallies
         if tallies:
             for place in np.unique(places).tolist():
                 self._observe_by_plan(tallies, columns[places == place], place)
-        elif self._arguments.rules and len(columns):
+        elif len(columns):
             self._observe(columns, places)
         state.next_sample[due] = until
         state.interval_start[due] = state.event_count[due]
         state.crossings[due] = 0
 
     def _observe(self, columns: Ints, places: Ints) -> None:
-        """Write the arguments of the observations' distributions, and clear the tallies.
+        """Write the derived values and the observations' arguments, and clear the tallies.
 
         Of several times that a path passes at once, the first has all the firings.
         """
         rows = self.state.row[columns]
         is_first = places == self.state.next_sample[columns]
         fired = self._tallies[rows] * is_first[:, None]
-        self.out["arguments"][rows, places] = self._arguments_of(columns, self.times[places], fired)
+        self._derive(columns, places, fired)
+        if self._arguments.rules:
+            arguments = self._arguments_of(columns, self.times[places], fired)
+            self.out["arguments"][rows, places] = arguments
         self._tallies[rows] = 0
 
     def _observe_by_plan(self, tallies: Tallies, columns: Ints, place: int) -> None:
@@ -100,6 +105,7 @@ class Recorder:
 
         since_last_output = totals_now - totals[rows, plan.firings_from[halt]]
         self.out["firings"][rows, place] = since_last_output[:, : self.out["firings"].shape[-1]]
+        self._derive(columns, np.full(len(rows), place), since_last_output)
 
         times = np.full(len(rows), self.times[place])
         readings = plan.reports_from[halt]
@@ -109,11 +115,21 @@ class Recorder:
             arguments[:, readings == reading] = values[:, readings == reading]
         self.out["arguments"][rows, place] = arguments
 
+    def _derive(self, columns: Ints, places: Ints, fired: Floats) -> None:
+        """Write the definitions, the variables and the firings of flows at these output times."""
+        if self.derived.rules:
+            derived = self._evaluate(self.derived, columns, self.times[places], fired)
+            self.out["derived"][self.state.row[columns], places] = derived.T
+
     def _arguments_of(self, columns: Ints, times: Floats, fired: Floats) -> Floats:
-        """Return (path, observation, argument), given each path's firings by column of tallies."""
-        firings = {name: fired[:, column] for name, column in self.paths.problem.tallies.items()}
-        values = self.paths.evaluate(self._arguments, columns, times, firings=firings)
+        """Return the arguments along (path, observation, argument)."""
+        values = self._evaluate(self._arguments, columns, times, fired)
         return values.T.reshape(len(columns), -1, MOST_ARGUMENTS)
+
+    def _evaluate(self, rules: Rules, columns: Ints, times: Floats, fired: Floats) -> Floats:
+        """Return a row for each rule, given each path's firings by column of tallies."""
+        firings = {name: fired[:, column] for name, column in self.paths.problem.tallies.items()}
+        return self.paths.evaluate(rules, columns, times, given=firings)
 
     def count_firings(self, columns: Ints, causes: Any, firings: Any = 1) -> None:
         """Add firings to the recorded counts and to the tallies, where their causes have any."""
@@ -126,6 +142,11 @@ class Recorder:
             kept = (places >= 0) & (places < self._tallies.shape[-1])
             self._tallies[rows[kept], places[kept]] += firings[kept]
 
+    def count_flows(self, column: int, places: list[Any], firings: Floats) -> None:
+        """Add the firings of flows to these places among one path's tallies."""
+        cells = self.state.row[column], places
+        self._tallies[cells] = np.maximum(self._tallies[cells] + firings, 0)
+
     def count_event(self, columns: Ints, cause: int) -> None:
         """Count a firing of an event, and record its time if it is the first."""
         self.count_firings(columns, cause)
@@ -134,6 +155,11 @@ class Recorder:
             cells = self.state.row[columns], place
             first = self.out["first_fired"]
             first[cells] = np.fmin(first[cells], self.state.clock[columns])
+
+    def peaks_of(self, column: int) -> Floats:
+        """Return the highest value that each tracked name has had in one path."""
+        peaks: Floats = self.out["peak"][self.state.row[column]]
+        return peaks
 
     def track_peaks(self, columns: Ints) -> None:
         """Record each tracked value that is higher than any before it, with the time."""
@@ -171,7 +197,7 @@ class Recorder:
         clock = self.state.clock[columns]
         self._sample(columns, self.times.searchsorted(clock, side="right"))
         self._blank(self.state.row[columns], self.times > clock[:, None])
-        if termination == STOPPED:
+        if termination == STOPPED and not self.paths.problem.variables:  # which never come to rest
             idle = columns
             if self.paths.problem.has_queue:
                 idle = columns[[not self._queues.is_waiting(column) for column in columns]]

@@ -16,7 +16,7 @@ from gillespie_dask.engines.reference.recorder import Recorder
 from gillespie_dask.expressions.trees import Name
 from gillespie_dask.model.network.register import NOWHERE, Register
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.rules import MOST_MOVED_SINGLY, TOO_MANY_TO_MOVE
+from gillespie_dask.problem.rules import LEAST_AMOUNT_SET, MOST_MOVED_SINGLY, TOO_MANY_TO_MOVE
 from gillespie_dask.typedefs import Ints
 
 
@@ -40,6 +40,7 @@ class Movements:
         problem = self._paths.problem
         self._cause = problem.first_event + index
         self._names = list(problem.species)
+        self._moves_amounts = (register.species.array >= problem.species.count).any()
         nodes = np.arange(len(register.species))
         barring = problem.network.axes.elements(register.unless, nodes) if register.unless else []
         self._unless = [Rules(problem, [Name(name)]) for name in barring]
@@ -63,7 +64,9 @@ class Movements:
             self._row = row  # for messages
             count = int(register.counts.array[row])
             share = float(register.shares.array[row])
-            if share:
+            if self._moves_amounts:
+                self._move_amounts(column, source, target, count, share)
+            elif share:
                 self._move_share(path, source, target, share)
             elif source is not None:
                 self._draw_and_move(path, source[:-1], target, count)
@@ -75,6 +78,31 @@ class Movements:
         self._update_switches(path)
         rules = (self._unless[node] for node in ends if node != NOWHERE)
         return any(self._paths.evaluate(rule, path).item() != 0 for rule in rules)
+
+    def _move_amounts(
+        self, column: int, source: Ints | None, target: Ints | None, count: int, share: float
+    ) -> None:
+        """Move the same share of each continuous species. Their numbers follow the whole ones'."""
+        paths = self._paths
+        values = paths.state.parameters[:, column]
+        places = np.array(paths.variable_places)
+        leaving, arriving = (
+            None if node is None else places[node - paths.species.count]
+            for node in (source, target)
+        )
+        if leaving is None:
+            assert arriving is not None
+            values[arriving[-1]] += count + share * values[arriving[-1]]
+            return
+        if count:
+            present = values[leaving[:-1]].sum()
+            if present - count < LEAST_AMOUNT_SET * (1 + present):
+                paths.fail(Kind.MOVEMENT, column, self._index, self._row)
+            share = min(count / present, 1.0)
+        moved = share * values[leaving[:-1]]
+        values[leaving[:-1]] -= moved
+        if arriving is not None:
+            values[arriving[:-1]] += moved
 
     def _draw_and_move(self, path: Ints, source: Ints, target: Ints | None, count: int) -> None:
         """Move `count` individuals, drawn without replacement from the species of `source`."""

@@ -18,6 +18,7 @@ from gillespie_dask.model.network.network import Callback, Network, Parameter
 from gillespie_dask.model.network.register import Register
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.prepare.flows import Care
+from gillespie_dask.problem.rules import RAMP_TOLERANCE
 from gillespie_dask.typedefs import Ints
 
 NOT_COUNTED = -1
@@ -162,6 +163,11 @@ class Equations(NamedTuple):
         unsigned = (flow for flow in self.flows if not flow.is_signed)
         signed = (flow for flow in self.flows if flow.is_signed)
         return (*unsigned, *self.moving_channels, *signed)
+
+    def tolerance(self, options: Options) -> float:
+        """Return the error that one step may have, as a share of each value."""
+        asked: float = options.accuracy.given["tolerance"]
+        return min(asked, RAMP_TOLERANCE) if self.has_ramps else asked
 
 
 @dataclass(frozen=True, eq=False)

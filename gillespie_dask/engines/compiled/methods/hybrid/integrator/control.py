@@ -30,14 +30,12 @@ from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.rules import FADED, FINEST_FLOOR, VARIABLE_FLOOR
+from gillespie_dask.problem.rules import BLOWING_UP, FADED, FINEST_FLOOR, RESOLVED, VARIABLE_FLOOR
 
-_RESOLVED = 1e6  # times atol: from here on, an amount that can multiply is followed as it fades
 _RESOLUTION = 1e-14  # of the clock: an error that is too large even over so short a step is noise
 _SHORTEST = 1e-40  # of that resolution
 _LONGEST = 1e300
 _MOST_ROUGH_TRIALS = 100
-_HUGE = 1e100  # a variable that has passed this is blowing up
 # Implicit steps take over once so many explicit ones have been this long beside the fastest
 # relaxation. Starting them costs about as much as those steps, and more in a large system.
 _HELD_BACK_STEPS = 25
@@ -223,7 +221,7 @@ def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> 
     if is_shortest or (error == math.inf and solver.length < resolution):
         is_huge = False
         for n in range(tables.variable_count):
-            if abs(solver.before[n]) > _HUGE:
+            if abs(solver.before[n]) > BLOWING_UP:
                 is_huge = True
                 worst = n
         if solver.invalid_flow != NONE and not is_huge:
@@ -262,7 +260,7 @@ def follow_sizes(tables: Tables, solver: Solver) -> None:
                 floor = VARIABLE_FLOOR * system.rtol * min(size, 1.0)
                 solver.floors[n] = max(solver.floors[n], floor)
         elif system.is_amount[n]:
-            if solver.state[n] > _RESOLVED * system.atol:
+            if solver.state[n] > RESOLVED * system.atol:
                 solver.floors[n] = FINEST_FLOOR
             elif solver.state[n] <= FADED and solver.floors[n] == FINEST_FLOOR:
                 solver.least[n] = FADED  # it is held there, to see whether it would grow back

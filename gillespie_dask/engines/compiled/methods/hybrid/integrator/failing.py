@@ -15,11 +15,8 @@ from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.rules import ERROR_MARGIN, FADED
+from gillespie_dask.problem.rules import ERROR_MARGIN, FADED, NOTICEABLY_UNDONE, RETURNED, RETURNING
 
-_NOTICEABLE = 1e-3  # firings that a negative rate may undo before it is examined
-_RETURNING = 1e-205  # an amount that was held as faded is examined if it rises past this
-_RETURNED = 1e-200
 _STEPS_TO_JUDGE_BY = 2**20
 
 
@@ -57,7 +54,7 @@ def _examine_step(launch: Launch, path: Path, solver: Solver, until: float) -> N
     needs_examining = False
     for flow in range(system.unsigned_flow_count):
         solver.undone[flow] -= length * min(path.values[system.flow_slots[flow]], 0.0)
-        needs_examining |= solver.undone[flow] > _NOTICEABLE
+        needs_examining |= solver.undone[flow] > NOTICEABLY_UNDONE
     if needs_examining:
         _run_tape_at(launch, path, solver, until, 0.0)
         _require_forward_rates(launch, path, solver)
@@ -73,10 +70,10 @@ def _examine_step(launch: Launch, path: Path, solver: Solver, until: float) -> N
     for n in range(tables.variable_count):
         if system.is_amount[n] and solver.state[n] < -_error_bound(solver, solver.largest[n]):
             fail_for_variable(launch, path, solver, Kind.NEGATIVE, n)
-        elif solver.least[n] == FADED and solver.state[n] > _RETURNING:
-            _run_tape_at(launch, path, solver, until, _RETURNED)
+        elif solver.least[n] == FADED and solver.state[n] > RETURNING:
+            _run_tape_at(launch, path, solver, until, RETURNED)
             is_fed = path.values[system.first_rate + n] > 0  # by anything that has not faded
-            if solver.state[n] < _RETURNED and not is_fed:
+            if solver.state[n] < RETURNED and not is_fed:
                 fail_for_variable(launch, path, solver, Kind.FADED, n)
             solver.least[n] = 0.0
 
@@ -109,7 +106,7 @@ def _require_forward_rates(launch: Launch, path: Path, solver: Solver) -> None:
         box.high[slot] = path.values[slot] + error
     enclose(tables, box, system.moving_tape)
     for flow in range(system.unsigned_flow_count):
-        if solver.undone[flow] > _NOTICEABLE:
+        if solver.undone[flow] > NOTICEABLY_UNDONE:
             solver.undone[flow] = 0.0
             slot = system.flow_slots[flow]
             if box.high[slot] < 0 and path.values[slot] < 0:

@@ -19,7 +19,6 @@ from gillespie_dask.model.network.elementwise import length
 from gillespie_dask.model.network.network import readers
 from gillespie_dask.problem.prepare.continuous.limit import definitions_read_by
 from gillespie_dask.problem.prepare.problem import Equations, Problem
-from gillespie_dask.problem.rules import RAMP_TOLERANCE
 from gillespie_dask.typedefs import Ints
 
 _CORNERS = [ops.CHOOSE, *(ops.OPCODES[name] for name in ("min", "max", "abs", "sqrt"))]
@@ -34,12 +33,10 @@ class LoweredSystem:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._equations = equations = cast(Equations, problem.equations)
-        accuracy = problem.options.accuracy.given
-        rtol = accuracy["tolerance"]
         self.system = System(
             is_amount=problem.is_amount.astype(np.int64),
             can_multiply=equations.can_multiply.astype(np.int64),
-            rtol=min(rtol, RAMP_TOLERANCE) if equations.has_ramps else rtol,
+            rtol=equations.tolerance(problem.options),
             atol=problem.options.accuracy.amount_tolerance,
         )
 

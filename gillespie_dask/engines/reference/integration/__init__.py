@@ -1,0 +1,1 @@
+"""Solves a path's differential equations between two of its events, for `hybrid.py`."""
