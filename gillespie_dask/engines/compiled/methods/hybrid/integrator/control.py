@@ -53,6 +53,7 @@ def begin_path(tables: Tables, solver: Solver) -> None:
         solver.floors[n] = system.atol
     for n in range(tables.variable_count):
         solver.largest[n] = 0.0
+        solver.least[n] = 0.0 if system.is_amount[n] else -math.inf
         if not system.is_amount[n]:
             solver.floors[n] = FINEST_FLOOR
     if system.hazard != NONE:
@@ -67,7 +68,8 @@ def restart(launch: Launch, path: Path, solver: Solver) -> None:
     for n in range(tables.variable_count):
         value = path.values[tables.variable_slots[n]]
         solver.state[n] = value
-        solver.least[n] = 0.0 if system.is_amount[n] else -math.inf
+        if value == 0 and system.is_amount[n]:  # an event may have ended one that had faded
+            solver.least[n] = 0.0
         if system.is_amount[n] and system.can_multiply[n]:
             solver.floors[n] = FINEST_FLOOR if value > 0 else system.atol
     for n in range(tables.variable_count, system.size):

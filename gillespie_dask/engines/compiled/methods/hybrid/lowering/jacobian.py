@@ -23,8 +23,8 @@ from gillespie_dask.typedefs import Ints
 # total that every node reads would else make the Jacobian dense.
 _MOST_DENSE = 400
 _LONGEST_SUM = 128
-# If factorising would take more operations than this, as in a large random network, the factors keep
-# only the entries that the matrix itself has.
+# If factorising would take more operations than this, as in a large random network, the factors
+# keep only the entries that the matrix itself has.
 _MOST_OPERATIONS = 10**8
 _JUMPING = [
     *(ops.LESS, ops.AT_MOST, ops.EQUAL, ops.UNEQUAL, ops.AND, ops.OR, ops.NOT),
