@@ -378,3 +378,12 @@ def test_an_observation_is_given_as_its_mean():
     close(ds.gillespie["seen"], 0.3 * left[1:])
     close(ds.gillespie["died"], [np.nan, *(left[2:] * (np.e - 1) / 2)])
     close(ds.gillespie["decay"], -np.diff(left))
+
+
+@pytest.mark.parametrize(
+    "state", [{"variables": {"x": {"initial": 0.5, "rate": 0}}}, {"parameters": {"x": 0.5}}]
+)
+def test_a_reaction_that_only_counts_flows_even_with_no_species(state):
+    model = gd.Model(**state, reactions={"tick": "0 -> 0 @ x"})
+    solution = gd.mean_field(model, times=[3], record=["tick"])
+    assert solution["firings"].item() == pytest.approx(1.5)

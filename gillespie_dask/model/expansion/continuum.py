@@ -51,6 +51,7 @@ def _with_continuous(
         **divide(staging.axes, sections, blocks, {}),
         variables=(*variables, *staging.stage_names),
         continuous=continuous,
+        has_no_counts=species.issuperset(network.families.declared("species")),
         blocks=tuple(blocks) if network.blocks else (),
     )
 

@@ -155,6 +155,8 @@ class Network:
     variables: tuple[str, ...] = field(default=(), kw_only=True)
     # Those of them that the model declares as species, in written order; see continuum.py.
     continuous: tuple[str, ...] = field(default=(), kw_only=True)
+    # Whether a run takes all counts as real numbers, as the mean field does even with no species.
+    has_no_counts: bool = field(default=False, kw_only=True)
     # Whether it belongs to a store of 0.1.0 or 0.2.0. Those releases saw a zero through fewer
     # operations, so they kept more reactions, and a store's labels and paths depend on that.
     has_old_zeros: bool = field(default=False, compare=False, kw_only=True)
@@ -265,10 +267,10 @@ class Network:
         def flows(reaction: Reaction) -> bool:
             changed = {name.name for name in (*reaction.changes, *dict(reaction.varying))}
             if not changed:  # it only counts something, which is whole while any species is
-                return not self.species and bool(self.continuous) and reaction.after is None
+                return self.has_no_counts and reaction.after is None
             return reaction.after is None and changed <= self.variable_families
 
-        if not self.variables:
+        if not (self.variables or self.has_no_counts):
             return frozenset()
         return frozenset(name for name, reaction in self.reactions.items() if flows(reaction))
 

@@ -46,10 +46,10 @@ def model_to_run(
     model = as_declared(model)
     network = model.network
     is_mean_field = method == MEAN_FIELD
-    species = network.families.declared("species") if is_mean_field else accuracy.continuous
+    species = network.families.declared("species") if is_mean_field else accuracy.continuous or ()
     if is_mean_field and network.has_delays:
         _refuse_delays(network)
-    if not species:
+    if not (species or is_mean_field):
         return model
     stage_counts: dict[str, int] = {}
     if network.has_delays:
