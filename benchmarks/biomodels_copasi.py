@@ -5,14 +5,17 @@
 FOLDER is as for biomodels_census.py, and COPASI comes with copasi-basico. Each file is loaded with
 its largest species scaled to 10^12 molecules, so that rounding hardly matters, and is solved with
 the default tolerances. COPASI reads the file by itself. Files are taken from the smallest up.
+The species that reactions or events change are compared, and all that rate rules move.
 """
 
 import signal
 import sys
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import basico
+import libsbml
 import numpy as np
 import pandas as pd
 from biomodels_census import find, largest_amount
@@ -22,19 +25,36 @@ import gillespie_dask as gd
 
 LARGEST = 1e12
 TIMES = np.linspace(0, 10 * np.pi**2, 21)  # clear of the round times at which events fire
-TOLERANCE = 1e-3  # of a species' own peak
-ROUNDING = 10  # molecules, which are allowed on top of that
+TOLERANCE = 1e-3  # of each one's own peak
+ROUNDING = 10  # molecules, which are allowed on top of that in a count
 KNOWN = {
     "BIOMD0000000143": "the file's equations make amounts negative, which the import prevents",
     "BIOMD0000000285": "an event waits for a whole molecule, and COPASI's for any amount above 0",
+    "BIOMD0000000429": "even this scale rounds a species of 38 molecules",
     "BIOMD0000000478": "in A (A - 1) the import takes away one molecule, and COPASI one unit",
     "BIOMD0000000879": "COPASI steps over the later infusions",
     "BIOMD0000000930": "even this scale rounds a dose of 7.2 molecules",
 }
 
 
-def copasi(path: Path, rtol: float) -> pd.DataFrame | None:
-    """Amounts in the file's units, by SBML id."""
+class Ids(NamedTuple):
+    """Some of the ids in a file."""
+
+    species: list[str]
+    moved: list[str]  # by rate rules
+
+
+def ids_in(path: Path) -> Ids:
+    document = libsbml.readSBMLFromFile(str(path))
+    model = document.getModel()
+    return Ids(
+        [species.getId() for species in model.getListOfSpecies()],
+        [rule.getVariable() for rule in model.getListOfRules() if rule.isRate()],
+    )
+
+
+def copasi(path: Path, scale: float, rtol: float) -> pd.DataFrame | None:
+    """Values by SBML id, with the species in molecules at this scale."""
     model = basico.load_model(str(path))
     try:
         table = basico.run_time_course(
@@ -51,26 +71,31 @@ def copasi(path: Path, rtol: float) -> pd.DataFrame | None:
         factor = model.getModel().getQuantity2NumberFactor()
     finally:
         basico.remove_datamodel(model)
-    return table.reset_index(drop=True) / factor if len(table) == len(TIMES) else None
+    if len(table) != len(TIMES):
+        return None
+    factors = np.where(table.columns.isin(ids_in(path).species), scale / factor, 1)
+    return table.reset_index(drop=True) * factors
 
 
-def gaps(own: pd.DataFrame, peer: pd.DataFrame) -> pd.Series:
-    """The largest of each species, as a share of its peak."""
-    largest = (own - peer).abs().mask(own.isna() & peer.isna(), 0).fillna(np.inf).max()
-    return largest / (peer.abs().max().fillna(0) + ROUNDING / TOLERANCE)
+def gaps(values: pd.DataFrame, peer: pd.DataFrame, model: gd.Model) -> pd.Series:
+    """The largest in each column, as a share of its peak."""
+    peer = peer[values.columns]
+    largest = (values - peer).abs().mask(values.isna() & peer.isna(), 0).fillna(np.inf).max()
+    rounding = ROUNDING * values.columns.isin(model.species)
+    return (largest / (peer.abs().max().fillna(0) + rounding / TOLERANCE)).mask(largest == 0, 0)
 
 
-def mean_field(model: gd.Model, limit: float) -> pd.DataFrame:
+def mean_field(model: gd.Model, names: list[str], limit: float) -> pd.DataFrame:
     def give_up(*_: object) -> None:
         raise TimeoutError
 
     signal.signal(signal.SIGVTALRM, give_up)
     signal.setitimer(signal.ITIMER_VIRTUAL, limit)
     try:
-        ds = gd.mean_field(model, times=TIMES, record=list(model.species))
+        ds = gd.mean_field(model, times=TIMES, record=names, workers=1, progress=False)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-    return pd.DataFrame(ds.counts.to_numpy(), columns=ds.species.to_numpy())
+    return pd.DataFrame({name: ds.gillespie[name].to_numpy() for name in names})
 
 
 def examine(path: Path, limit: float) -> Finding:
@@ -79,27 +104,29 @@ def examine(path: Path, limit: float) -> Finding:
         model = gd.load(path, molecules_per_unit=scale, round_to_zero=True)
     except gd.Error:
         return Finding("refused at import")
-    if not (model.species and (model.reactions or model.events)):
-        return Finding("has no species that changes")
+    counted = model.species if model.reactions or model.events else ()
+    moved = [name for name in ids_in(path).moved if name in (*model.variables, *model.definitions)]
+    if not (counted or moved):
+        return Finding("has nothing that changes")
     try:
-        own = mean_field(model, limit)
+        ours = mean_field(model, [*counted, *moved], limit)
     except gd.Error as error:
         return failure("not solved", error)
     except TimeoutError:
         return Finding("not solved", "past the limit on time")
-    if (peer := copasi(path, 1e-9)) is None:
+    if (peer := copasi(path, scale, 1e-9)) is None:
         return Finding("COPASI gives no solution")
-    names = own.columns.intersection(peer.columns)
-    if names.empty:
-        return Finding("not compared", "no species has the same name")
-    shares = gaps(own[names], scale * peer[names])
+    ours = ours[ours.columns.intersection(peer.columns)]
+    if ours.columns.empty:
+        return Finding("not compared", "nothing has the same name")
+    shares = gaps(ours, peer, model)
     detail = f"{shares.idxmax()} is off by {shares.max():.1e} of its peak"
     if shares.max() <= TOLERANCE:
-        return Finding("agrees", "", detail)
-    finer = copasi(path, 1e-11)
-    if finer is not None and gaps(own[names], scale * finer[names]).max() <= TOLERANCE:
+        return Finding("agrees", "with rate rules" if moved else "", detail)
+    finer = copasi(path, scale, 1e-11)
+    if finer is not None and gaps(ours, finer, model).max() <= TOLERANCE:
         return Finding("agrees", "once COPASI's tolerance is finer", detail)
-    if finer is not None and gaps(scale * peer[names], scale * finer[names]).max() > TOLERANCE:
+    if finer is not None and gaps(peer[ours.columns], finer, model).max() > TOLERANCE:
         return Finding("undecided", "COPASI's two tolerances disagree", detail)
     cause = KNOWN.get(path.parent.name)
     return Finding("differs for a known cause" if cause else "differs", cause or "", detail)

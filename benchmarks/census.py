@@ -40,6 +40,7 @@ CAUSES = {
     "invalid SBML|not well-formed|not UTF-8": "not valid SBML",
     "propensity of reaction .* is -[0-9]": "negative rate",
     "propensity of reaction .* is (nan|-?inf)": "undefined rate",
+    "rate of variable .* is (nan|-?inf)": "undefined rate",
     "would make the count": "negative count",
     "rate equations cannot hold": "a delay",
 }
