@@ -12,13 +12,14 @@ from gillespie_dask.arguments import finite, whole
 from gillespie_dask.dates import DATE, When
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.model import Model, as_declared
+from gillespie_dask.problem.lineage import EARLIER_METHODS
 from gillespie_dask.problem.options import MEAN_FIELD, Recorded
 from gillespie_dask.problem.results.outputs import KEPT, MISSING
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec
 from gillespie_dask.runs.ensemble.continuous import model_to_run
 from gillespie_dask.runs.ensemble.job import EnsembleJob
-from gillespie_dask.runs.ensemble.variables import make_schema, versions
+from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES, make_schema, versions
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.origin import with_origin
 from gillespie_dask.runs.templates import new_dataset
@@ -35,7 +36,17 @@ INPUTS = "inputs"  # the attribute that lists what was given
 _RTOL = 1e-8
 _ATOL = 1e-10
 _MAX_INTERVAL_STEPS = 1_000_000
-_ATTRIBUTES = ("t_start", "versions", "axes", "calendar", "model", "trusted", "doubts")
+_ATTRIBUTES = (
+    "t_start",
+    "versions",
+    "axes",
+    "calendar",
+    "model",
+    "trusted",
+    "doubts",
+    EARLIER_METHODS,
+    CONTINUOUS_NAMES,
+)
 
 
 def mean_field(

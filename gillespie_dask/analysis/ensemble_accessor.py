@@ -24,7 +24,7 @@ from gillespie_dask.analysis.lookup.selection import (
 from gillespie_dask.analysis.lookup.sketched import is_summary, unanswerable
 from gillespie_dask.analysis.passage.passage import Settings, extinction, first_passage
 from gillespie_dask.analysis.plots.overlay import is_mean_field, mean_field_of
-from gillespie_dask.analysis.states import states_of
+from gillespie_dask.analysis.states import mean_field_states, states_of
 from gillespie_dask.analysis.statistics.autocorrelation import autocorrelation
 from gillespie_dask.analysis.statistics.contrasts import UNPAIRED, Paired
 from gillespie_dask.analysis.statistics.distribution import distribution, joint_distribution
@@ -41,9 +41,9 @@ if TYPE_CHECKING:
 class EnsembleResults:
     """Names, summaries and plots of an ensemble's results, in bounded memory.
 
-    A name is a recorded species, reaction, event or definition, an element such as `I[child]`,
-    `peak(I)`, `peak_time(I)`, `first_fired(lockdown)`, or a variable such as `end_time`. A
-    DataArray along "replicate" can stand in for one. `total` sums each replicate over some axes
+    A name is a recorded species, variable, reaction, event or definition, an element such as
+    `I[child]`, `peak(I)`, `peak_time(I)`, `first_fired(lockdown)`, or an output such as `end_time`.
+    A DataArray along "replicate" can stand in for one. `total` sums each replicate over some axes
     first, or over all if True; "time" among them sums firings over the output times.
 
     If the results have dates, a date can stand for any time, and plots lie along the dates.
@@ -395,6 +395,8 @@ class EnsembleResults:
             >>> states["counts"].sel(gamma=1, replicate=0).values.tolist()
             [0, 10]
         """
+        if is_mean_field(self._dataset):
+            return mean_field_states(self._dataset)
         self._require_replicates("the states in which its paths ended")
         return with_pairing_mark(states_of(self._dataset, model), self._dataset)
 
@@ -411,7 +413,7 @@ class EnsembleResults:
         """Draw a fan chart, and return its Figure. A mean field's plot has only its curves.
 
         Args:
-            names: A name, or several; by default the recorded species.
+            names: A name, or several; by default the recorded species and variables.
             total: The axes to sum each replicate over first, or True for all.
             bands: The share of the replicates within each band around the median.
             paths: How many of the first replicates to draw.
@@ -427,7 +429,7 @@ class EnsembleResults:
         from gillespie_dask.analysis.plots.plots import plot_curves, plot_fan
 
         if names is None:
-            names = self._catalogue.recorded("counts") or None
+            names = self._catalogue.species_and_variables() or None
         quantities = self._find(names, total)
         overlay = []
         if mean_field is not None and mean_field is not False:
@@ -566,7 +568,7 @@ class EnsembleResults:
         return Catalogue(self._dataset)
 
     def _catalogue_at(self, time: Times) -> Catalogue:
-        return Catalogue(select_times(self._dataset, time))
+        return self._catalogue if time is None else Catalogue(select_times(self._dataset, time))
 
     def _require_replicates(self, what: str, remedy: str = "") -> None:
         """Refuse a summary, which does not keep `what`."""

@@ -1,7 +1,7 @@
 """`ds.gillespie.states()`: where each of a dataset's paths ended, as a Dataset to start from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -9,17 +9,18 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from gillespie_dask.analysis.lookup.outcomes import Outcomes
+from gillespie_dask.analysis.lookup.outcomes import WITHIN_A_PATH, Outcomes
 from gillespie_dask.arguments import Ids
 from gillespie_dask.dates import DATE
 from gillespie_dask.errors import InputError
-from gillespie_dask.model.model import Model
+from gillespie_dask.model.model import Model, as_declared
 from gillespie_dask.model.network.units import independent_axes
 from gillespie_dask.problem.inputs.given_states import (
     CHECKS,
     INPUT,
     PENDING_LINE,
     STATE_DIMS,
+    STAY_STAGE,
     VARIABLES,
     checksum,
     independence_mark,
@@ -27,13 +28,17 @@ from gillespie_dask.problem.inputs.given_states import (
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Handover
+from gillespie_dask.problem.state.continuous_species import declared_states
 from gillespie_dask.problem.state.pending_tables import as_lines
 from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.problem.state.states import STATE_VARIABLES
+from gillespie_dask.rate_equations import INPUTS
 from gillespie_dask.runs.ensemble.coordinates import Names, carried_coordinates, swept_dims
 from gillespie_dask.runs.ensemble.end_states import FINGERPRINT, EndStates
 from gillespie_dask.runs.ensemble.inheriting import STATE_MARKS, state_marks
+from gillespie_dask.runs.ensemble.job import InMemory
 from gillespie_dask.runs.ensemble.pending_memory import STATES
+from gillespie_dask.runs.ensemble.variables import axes_attribute, continuous_attributes
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts
 from gillespie_dask.runs.origin import HISTORIES, ORIGIN, origin_in
 from gillespie_dask.scheduling.planning import check_growth, explaining_shortage
@@ -62,11 +67,7 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     """Return the end state of each path that the dataset has after any selection or mask."""
     source = EndStates(origin_of(dataset, "ensemble"), model)
     spec = source.spec
-    if "time" in dataset.coords and not (dataset["time"] >= spec.times[-1]).any():
-        raise InputError(
-            f"states() gives the paths at their end, time {spec.times[-1]:g}, which this selection "
-            f"leaves out. For the states at an earlier time, run the ensemble up to that time"
-        )
+    _require_last_time(dataset, spec)
     dims = swept_dims(spec, Names(spec))
     fingerprints = _paths_in(dataset, list(dims.values()))
     labels: list[Any] = [*spec.inputs.points.values(), spec.ids]
@@ -87,15 +88,42 @@ def states_of(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     is_whole = len(places[-1]) == len(spec.ids)
     independent = _independent_axes(spec) if is_whole else ()
     states = as_dataset(spec, handover, places, untrusted=untrusted, independent=independent)
-    state_dims = states["time"].dims
     if not present.all():
-        states = states.where(xr.DataArray(present, dims=state_dims))
-    selected_away = [
-        state_dim
-        for state_dim, dim in zip(state_dims, dims.values(), strict=True)
-        if dim not in dataset.dims
-    ]
-    return states.squeeze(selected_away)
+        states = states.where(xr.DataArray(present, dims=states["time"].dims))
+    return _as_selected(states, dataset, dims.values())
+
+
+def mean_field_states(dataset: xr.Dataset) -> xr.Dataset:
+    """Return the end state of each solution that a result of `gd.mean_field` has."""
+    spec = origin_of(dataset, INPUTS)
+    _require_last_time(dataset, spec)
+    dims = list(swept_dims(spec, Names(spec)).values())
+    if extra := [dim for dim in dataset.dims if dim not in (*dims, *WITHIN_A_PATH)]:
+        refuse_joined(f"its run has no dim {extra[0]!r}")
+    places = []
+    for dim, known in zip(dims, [*spec.inputs.points.values(), spec.ids], strict=True):
+        if dim not in dataset.coords and len(known) > 1:
+            raise InputError(f"states() needs the coordinate {dim!r}, which the dataset has lost")
+        labels = dataset[dim].to_numpy() if dim in dataset.coords else known[0]
+        if len(np.unique(labels)) < np.size(labels):
+            refuse_joined(f"it has a {dim} twice")
+        places.append(places_along(xr.Dataset({dim: np.atleast_1d(labels)}), dim, known))
+    handover, _ = EndStates(InMemory(spec, {}), None).at(places)
+    return _as_selected(as_dataset(spec, handover, places), dataset, dims)
+
+
+def _require_last_time(dataset: xr.Dataset, spec: Spec) -> None:
+    if "time" in dataset.coords and not (dataset["time"] >= spec.times[-1]).any():
+        raise InputError(
+            f"states() gives the paths at their end, time {spec.times[-1]:g}, which this selection "
+            f"leaves out. For the states at an earlier time, run the ensemble up to that time"
+        )
+
+
+def _as_selected(states: xr.Dataset, dataset: xr.Dataset, dims: Iterable[str]) -> xr.Dataset:
+    """Return the states without those of the run's dims that the dataset no longer has."""
+    pairs = zip(states["time"].dims, dims, strict=True)
+    return states.squeeze([state_dim for state_dim, dim in pairs if dim not in dataset.dims])
 
 
 def _independent_axes(spec: Spec) -> tuple[str, ...]:
@@ -184,11 +212,20 @@ def as_dataset(
     tells which of them come from results that cannot be trusted, and `filtered` whether they are
     particles. They are `independent` between the labels of those axes.
     """
+    network = spec.model.network
+    values: dict[str, Any] = {}
     labels = handover.labels
+    if network.continuous:
+        declared = declared_states(handover, network, as_declared(spec.model).network)
+        handover = declared.handover
+        labels = handover.labels._replace(species=declared.species)
+        values["counts"] = declared.counts
+        if declared.shares.size:
+            values["stage_shares"] = declared.shares
     names = Names(spec, [*VARIABLES, *STATE_DIMS, *STATE_MARKS])
     dims = swept_dims(spec, names)
     chosen = dict(zip(dims.values(), places, strict=True))
-    values = {variable.name: handover[variable.name] for variable in STATE_VARIABLES}
+    values = {variable.name: handover[variable.name] for variable in STATE_VARIABLES} | values
     values["generation"] = np.full(handover.time.shape, spec.generation + 1)
     if filtered:
         values["filtered"] = np.ones(handover.time.shape)
@@ -205,17 +242,21 @@ def as_dataset(
     if labels.delayed:
         pending, coords[PENDING_LINE] = packed(handover.pending)
         values |= pending
-    if calendar := spec.model.network.calendar:
+    if "stage_shares" in values:
+        coords[STAY_STAGE] = 1 + np.arange(values["stage_shares"].shape[-1])
+    if calendar := network.calendar:
         values["calendar"] = np.full(handover.time.shape, calendar.origin)
         coords[DATE] = tuple(dims.values()), calendar.dates(handover.time), {INPUT: ""}
     drawn_with = seed_mark(spec.seed, spec.generation, spec.lineage.stream_start)
     for name, (dim, meaning) in VARIABLES.items():
         if name in values and (dim is None or columns[dim]):
             attrs = {"long_name": meaning, DRAWN_WITH: drawn_with}
-            variable_dims = (*dims.values(), dim)[: values[name].ndim]
+            variable_dims = (*dims.values(), dim, STAY_STAGE)[: values[name].ndim]
             variables[name] = variable_dims, values[name], attrs
         if dim and columns[dim]:
             coords[dim] = np.array(columns[dim], object)
+    if "changed" in variables:
+        variables["changed"][2].update(continuous_attributes(network, labels.parameters))
     for name, (value, described) in state_marks(spec).items():
         attrs = described | {INPUT: ""}
         variables[name] = tuple(dims.values()), np.full(handover.time.shape, value, float), attrs
@@ -235,4 +276,7 @@ def as_dataset(
         # As data along the replicates, it is neither dropped by `sel` nor passed over by `concat`.
         spread = {} if REPLICATE in array.dims else {REPLICATE: len(places[-1])}
         variables[name] = array.expand_dims(spread).variable
-    return xr.Dataset(variables, coords)
+    states = xr.Dataset(variables, coords)
+    if network.axes.labels:
+        states.attrs["axes"] = axes_attribute(network.axes, [*labels.species, *labels.parameters])
+    return states

@@ -1,13 +1,17 @@
 """The `ds.gillespie` of a Dataset of states."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
+from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.states import packed
 from gillespie_dask.problem.inputs.given_states import PENDING_LINE, SLOT, VARIABLES, StateVariables
 from gillespie_dask.runs.ensemble.pending_memory import STATES
+from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES
 from gillespie_dask.scheduling.planning import check_growth
 from gillespie_dask.typedefs import REPLICATE
 
@@ -28,6 +32,18 @@ class StatesAccessor(EnsembleResults):
         >>> float(states.gillespie.summary("I")["mean"])
         2.0
     """
+
+    @property
+    def _catalogue(self) -> Catalogue:
+        """The names of the states, with the model's variables where results have them."""
+        states = self._dataset
+        kinds = states["changed"].attrs.get(CONTINUOUS_NAMES) if "changed" in states else None
+        if kinds is None or "parameter" not in states.dims:
+            return Catalogue(states)
+        arrays = json.loads(kinds)
+        is_variable = [name.partition("[")[0] in arrays for name in states["parameter"].to_numpy()]
+        values = states["changed"].isel(parameter=is_variable).rename(parameter="definition")
+        return Catalogue(states.assign(derived=values))
 
     def pending(self) -> "pd.Series[float]":
         """Return when each delay or stay is due, or the value that an event will then set.

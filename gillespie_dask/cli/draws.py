@@ -13,6 +13,7 @@ from gillespie_dask.model.tables.folder import ANYWHERE
 from gillespie_dask.model.tables.reading import TableReader
 from gillespie_dask.model.tables.table import Table, elements_like
 from gillespie_dask.model.tables.times import numbers_or_dates
+from gillespie_dask.problem.inputs.input_values import takes_initial
 from gillespie_dask.typedefs import REPLICATE
 
 
@@ -38,7 +39,7 @@ def read_draws(path: str, network: Network) -> tuple[Any, dict[str, xr.DataArray
         name = _flat_name(names[0], network, table)
         if name in draws:
             raise table.fault(f"there are two columns for {name}")
-        calendar = None if families.section_of(name) == "species" else network.calendar
+        calendar = None if takes_initial(network, name) else network.calendar
         values = in_days(numbers_or_dates(table, [column], calendar)[:, 0], calendar)
         draws[name] = xr.DataArray(values, {REPLICATE: ids})
     if not draws:

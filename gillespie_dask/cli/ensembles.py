@@ -4,10 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gillespie_dask.cli.options import count, in_order, number_or_date, pairs
+from gillespie_dask.cli.options import (
+    continuous_names,
+    count,
+    in_order,
+    listed_names,
+    number_or_date,
+    pairs,
+)
 from gillespie_dask.cli.timing import output_times, time_of, time_options
 from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.input_values import takes_initial
 from gillespie_dask.problem.inputs.posteriors import by_fitted_name, fits_behind
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS, Accuracy
 from gillespie_dask.runs.ensemble.inheriting import inherited_method
@@ -24,7 +32,7 @@ fixed_input_options = in_order(
         multiple=True,
         metavar="NAME=VALUE",
         callback=pairs,
-        help="Set a parameter or an initial count.",
+        help="Set a parameter, an initial count or a variable's initial value.",
     ),
     click.option(
         "--max-interval-events", metavar="N", default=str(MAX_INTERVAL_EVENTS), callback=count
@@ -46,7 +54,7 @@ input_options = in_order(
         "--record",
         multiple=True,
         metavar="NAME",
-        help="A species, reaction, event, definition, parameter or observation.",
+        help="A species, variable, reaction, event, definition, parameter or observation.",
     ),
 )
 start_options = in_order(
@@ -88,7 +96,7 @@ def input_keywords(
         values |= draws
         if options["replicates"] is None and options.get("start") is None:
             options["replicates"] = ids
-    counts = {name: value for name, value in values.items() if _is_species(model, name)}
+    counts = {name: value for name, value in values.items() if _takes_initial(model, name)}
     parameters = {name: value for name, value in values.items() if name not in counts}
     fit_store = options.pop("posterior", None)
     if fit_store is not None:
@@ -102,12 +110,14 @@ def input_keywords(
         for name, text in options.pop("sweep", {}).items()
     }
     passed_on = ("seed", "method", "dt", "tolerance", "max_interval_events")
+    continuous = continuous_names(model, options.pop("continuous"))
     return {
+        **({} if continuous is None else {"continuous": continuous}),
         "t_start": None if t_start is None else time_of(t_start, "--t-start", calendar),
         "parameters": parameters,
         "initial": counts,
         "sweep": sweep,
-        "record": _names(model, options.pop("record", ())),
+        "record": listed_names(model, options.pop("record", ())),
         **{key: options.pop(key) for key in passed_on},
     }
 
@@ -138,16 +148,16 @@ def ensemble_keywords(
     if start is not None:
         step = _data_step(results, part)
         t_start = float(start["time"].min())
-    asked = Accuracy(keywords["dt"], keywords["tolerance"])
+    asked = Accuracy(keywords["dt"], keywords["tolerance"], None, keywords.get("continuous"))
     fits = fits_behind(keywords["parameters"])
     _, accuracy = inherited_method(start, keywords["method"], asked, fits)
-    keywords |= accuracy.given  # an inherited dt places the output times
+    keywords["dt"] = accuracy.dt  # an inherited one places the output times
     return keywords | {
         "start": start,
         "times": output_times(
             options, t_start, calendar, keywords["dt"], continues=start is not None, data_step=step
         ),
-        "peaks": _names(model, options.pop("peaks")),
+        "peaks": listed_names(model, options.pop("peaks")),
         **{key: options.pop(key) for key in ("replicates", "stop_when", "max_events")},
     }
 
@@ -209,16 +219,7 @@ def _data_step(results: "xr.Dataset", part: int | None) -> float | None:
     return data_step(results["time"], results.attrs["t_start"])
 
 
-def _is_species(model: Model, name: str) -> bool:
+def _takes_initial(model: Model, name: str) -> bool:
     network = model.network
     array, _ = resolve_name(name, network.axes, network.families.sections)
-    return network.families.sections[array] == "species"
-
-
-def _names(model: Model, given: tuple[str, ...]) -> list[str] | None:
-    """Split `S,I` into two names, but leave commas that belong to one, as in `S[child,north]`."""
-    names: list[str] = []
-    for text in given:
-        is_one_name = text in model.network.species or "[" in text
-        names += [text] if is_one_name else text.split(",")
-    return [name.strip() for name in names] or None
+    return takes_initial(network, array)

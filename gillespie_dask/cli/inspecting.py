@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from gillespie_dask.cli.options import (
+    continuous_names,
     engine_option,
     execution_options,
     method_options,
@@ -20,7 +21,8 @@ from gillespie_dask.model.display import axis_lines
 from gillespie_dask.model.listing import Listing
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.flat import written_out
-from gillespie_dask.problem.options import STEPPING, Accuracy, method_text
+from gillespie_dask.problem.options import HYBRID, STEPPING, Accuracy, method_text
+from gillespie_dask.runs.ensemble.continuous import model_to_run
 from gillespie_dask.stores.status import status as status_of
 from gillespie_dask.stores.verify import verify as verify_store
 from gillespie_dask.trajectories import simulate
@@ -31,15 +33,20 @@ from gillespie_dask.trajectories.trace import MAX_BYTES
 @model_argument
 @click.option("--expand", is_flag=True, help="Write out every element of every array.")
 @method_options(["auto", *METHODS], default="auto", help="Check that it can run MODEL.")
-def check(model: Model, expand: bool, method: str, **accuracy: float | None) -> None:
+def check(
+    model: Model, expand: bool, method: str, continuous: tuple[str, ...], **steps: Any
+) -> None:
     """Show what MODEL is read as, with a line for each array, and the method that suits it."""
     network = model.network
     lines: list[str] = []
-    given = choose_accuracy(method, Accuracy(**accuracy)).given
-    if method == "auto":
+    asked = Accuracy(**steps, continuous=continuous_names(model, continuous) or None)
+    to_run = model_to_run(model, method, asked)
+    chosen = choose_method(to_run, method, compared=False)
+    accuracy = choose_accuracy(chosen if chosen == HYBRID else method, asked)
+    if method == "auto" and chosen != HYBRID:
         method = describe_choice(model)
     else:
-        method = method_text({"method": choose_method(model, method, compared=False)} | given)
+        method = method_text({"method": chosen} | accuracy.given)
     listing = Listing(network, model.written, model.start)
     if expand:
         listing = Listing(

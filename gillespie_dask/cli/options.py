@@ -12,6 +12,8 @@ from gillespie_dask.dates import Calendar, as_moment
 from gillespie_dask.dates.recognition import REMEDY, is_dated
 from gillespie_dask.engines.methods import ENGINES
 from gillespie_dask.formats.load import load
+from gillespie_dask.model.model import Model
+from gillespie_dask.runs.ensemble.continuous import continuous_species
 from gillespie_dask.storage.locations import files_at
 
 if TYPE_CHECKING:
@@ -84,8 +86,26 @@ def fraction(_: click.Context, option: click.Parameter, text: str | None) -> flo
         raise click.BadParameter(f"{text!r} is not a number or a fraction such as 1/12") from None
 
 
+def listed_names(model: Model, given: Sequence[str]) -> list[str] | None:
+    """Return the names of a repeated option, or None if it is not given.
+
+    This splits `S,I` into two names, but leaves commas that belong to one, as in `S[child,north]`.
+    """
+    names: list[str] = []
+    for text in given:
+        is_one_name = text in model.network.species or "[" in text
+        names += [text] if is_one_name else text.split(",")
+    return [name.strip() for name in names] or None
+
+
+def continuous_names(model: Model, given: Sequence[str]) -> tuple[str, ...] | None:
+    """Return the species of --continuous, which are none for '', or None if it is not given."""
+    names = listed_names(model, given)
+    return continuous_species(model.network, names and [name for name in names if name])
+
+
 def method_options(methods: Iterable[str], **settings: Any) -> Callable[[F], F]:
-    """Return a decorator for --method, --dt and --tolerance. `settings` go to --method."""
+    """Return a decorator for --method and its options. `settings` go to --method."""
     return in_order(
         click.option("--method", type=click.Choice([*methods]), **settings),
         click.option(
@@ -94,7 +114,17 @@ def method_options(methods: Iterable[str], **settings: Any) -> Callable[[F], F]:
             callback=fraction,
             help="The step of binomial, such as 0.25 or 1/12.",
         ),
-        click.option("--tolerance", type=float, help="Of tau.  [default: 0.03]"),
+        click.option(
+            "--tolerance",
+            type=float,
+            help="Of tau, hybrid or mean_field.  [default: 0.03, 1e-6 or 1e-8]",
+        ),
+        click.option(
+            "--continuous",
+            multiple=True,
+            metavar="SPECIES",
+            help="Take it as a real number, which is approximate. '' keeps all species whole.",
+        ),
     )
 
 

@@ -19,7 +19,7 @@ from gillespie_dask.comparison.compare import AGAINST, REPLICATES
 from gillespie_dask.comparison.compare import compare as compare_methods
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.options import STEPPING
+from gillespie_dask.problem.options import APPROXIMATE
 from gillespie_dask.runs.ensemble.ensemble import KEEPS, Ensemble
 from gillespie_dask.runs.runnable import fill_store
 from gillespie_dask.storage.locations import files_at
@@ -69,7 +69,7 @@ def resume(store: str, storage_options: dict[str, Any], **options: Any) -> None:
 
 @click.command()
 @model_argument
-@method_options(STEPPING, required=True)
+@method_options(["auto", *APPROXIMATE], default="auto")
 @click.option(
     "--against",
     type=click.Choice(AGAINST),

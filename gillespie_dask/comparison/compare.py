@@ -12,11 +12,12 @@ import numpy as np
 from gillespie_dask.comparison.differences import FEWEST_KNOWN, Noise, are_comparable, differences
 from gillespie_dask.comparison.report import Comparison
 from gillespie_dask.engines.choice import choose_accuracy
-from gillespie_dask.errors import InputError, brief
+from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.posteriors import fits_behind, without_fit_method
-from gillespie_dask.problem.options import STEPPING, Accuracy, method_text
+from gillespie_dask.problem.options import HYBRID, MEAN_FIELD, STEPPING, Accuracy, method_text
 from gillespie_dask.problem.results.outputs import KEPT
+from gillespie_dask.runs.ensemble.continuous import continuous_species
 from gillespie_dask.runs.ensemble.ensemble import Ensemble, SeedLike
 from gillespie_dask.runs.ensemble.inheriting import inherited_method, without_method
 from gillespie_dask.typedefs import REPLICATE
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 AGAINST = ("exact", "half")
 REPLICATES = 400
+_STEP_ERRORS = 100  # an integrator's error along a path may be so many times its tolerance
 _BLOCK_VALUES = 2**20  # values are compared in blocks of about this many, to bound memory
 
 
@@ -36,6 +38,7 @@ def compare(
     method: str = "auto",
     dt: float | None = None,
     tolerance: float | None = None,
+    continuous: Iterable[str] | None = None,
     against: str = "exact",
     replicates: int | Iterable[int] = REPLICATES,
     seed: SeedLike = None,
@@ -49,10 +52,11 @@ def compare(
 
     Args:
         model: The model to simulate.
-        method: The approximate method, "tau" or "binomial". It may be left out if `start`, or a
-            posterior among the inputs, came from an approximate method.
+        method: The approximate method: "tau", "binomial" or "mean_field". It may be left out with
+            `continuous`, or if `start` or a posterior among the inputs came from such a method.
         dt: The length of a step of "binomial".
-        tolerance: The accuracy of "tau".
+        tolerance: The accuracy of "tau", or of the integrator.
+        continuous: Species to take as real numbers, which the exact side keeps whole.
         against: "exact", or "half" for the same method with half the `dt` or `tolerance`.
         replicates: The number of replicates of each method, at least 20, or their IDs.
         seed: The seed that both methods use.
@@ -73,27 +77,40 @@ def compare(
     start = ensemble.pop("start", None)
     inputs = {name: ensemble.get(name) for name in ("sweep", "parameters", "initial")}
     fits = fits_behind(*inputs.values())
-    method, accuracy = inherited_method(start, method, Accuracy(dt, tolerance), fits)
-    if method not in STEPPING:
-        choices = " or ".join(f"method={name!r}" for name in STEPPING)
-        raise InputError(f"compare needs an approximate method, {choices}; got {brief(method)}")
+    if not isinstance(model, Model):
+        raise InputTypeError(f"model must come from gd.Model or gd.load, got {brief(model)}")
+    asked = Accuracy(dt, tolerance, continuous=continuous_species(model.network, continuous))
+    method, accuracy = inherited_method(start, method, asked, fits)
+    if not (method in (*STEPPING, MEAN_FIELD) or accuracy.continuous):
+        raise InputError(
+            f"compare needs an approximate method, method='binomial' or method='tau' or "
+            f"method='mean_field', or species under continuous=; got {brief(method)}"
+        )
     if against not in AGAINST:
         raise InputError(f"against must be 'exact' or 'half', got {brief(against)}")
     if ensemble.get("keep") == "summary":
         raise InputError("compare needs each replicate, to pair it; leave out keep='summary'")
-    step_options = choose_accuracy(method, accuracy).given
+    if method in STEPPING:
+        accuracy = choose_accuracy(method, accuracy)
+    elif against == "half":
+        raise InputError(
+            "continuous species have no step to halve, since their error is the noise that they "
+            "lack; compare against='exact', if need be with smaller counts"
+        )
     # States and posteriors name the method that made them, which the exact side would inherit.
     ensemble["start"] = without_method(start)
     ensemble |= {name: without_fit_method(values) for name, values in inputs.items()}
-    tested_method: dict[str, Any] = {"method": method, **step_options}
+    tested_method: dict[str, Any] = {"method": method, **accuracy.given}
     tested_ensemble = Ensemble(model, replicates=replicates, seed=seed, **tested_method, **ensemble)
     count = len(tested_ensemble.replicates)
     if count < FEWEST_KNOWN:
         raise InputError(f"compare needs at least {FEWEST_KNOWN} replicates, got {count}")
     reference_method: dict[str, Any] = {}
     if against == "half":
-        halved = {name: value / 2 for name, value in step_options.items()}
+        halved = {name: value / 2 for name, value in accuracy.given.items()}
         reference_method = tested_method | halved
+    elif model.network.variables:
+        reference_method = {"tolerance": accuracy.tolerance}
     # One seed pairs what is drawn at the start and by events, which both methods draw alike.
     seed = tested_ensemble.seed if seed is None else seed
     reference_ensemble = Ensemble(
@@ -119,16 +136,21 @@ def _table(tested: "xr.Dataset", reference: "xr.Dataset", *, has_stop: bool) -> 
     import pandas as pd
 
     noise = Noise(tested.sizes[REPLICATE])
+    accuracy = 0.0
+    if reference.attrs["method"] == HYBRID:
+        accuracy = _STEP_ERRORS * max(side.attrs["tolerance"] for side in (tested, reference))
     sweep_dims = tested["termination"].dims[:-1]
-    variables = [name for name, output in KEPT.items() if output.dims and name in tested.data_vars]
+    variables = [name for name, output in KEPT.items() if output.dims and name in reference]
     if has_stop:
         variables.append("end_time")
     parts: dict[str, list[pd.DataFrame]] = {}
     for variable in variables:
         for cells, tested_values, reference_values in _blocks(
-            tested[variable], reference[variable], len(sweep_dims)
+            _laid_out_like(reference[variable], tested), reference[variable], len(sweep_dims)
         ):
-            for statistic, columns in differences(tested_values, reference_values, noise).items():
+            for statistic, columns in differences(
+                tested_values, reference_values, noise, accuracy
+            ).items():
                 parts.setdefault(statistic, []).append(pd.DataFrame(columns._asdict(), cells))
     if not parts:
         raise InputError(
@@ -145,6 +167,22 @@ def _table(tested: "xr.Dataset", reference: "xr.Dataset", *, has_stop: bool) -> 
     table["is_clear"] = table.pop("score") > noise.level
     table["bound"] = (table["difference"].abs() + noise.standard_errors * table["error"]) / scale
     return table
+
+
+def _laid_out_like(reference: "xr.DataArray", tested: "xr.Dataset") -> "xr.DataArray":
+    """Return the tested values of the names in one of the reference's variables.
+
+    Continuous species and flows are in `derived` on the tested side alone.
+    """
+    import xarray as xr
+
+    variable = str(reference.name)
+    if variable not in ("counts", "firings", "derived") or "derived" not in tested:
+        return tested[variable]
+    dim = reference.dims[-1]
+    outputs = [tested[name] for name in dict.fromkeys([variable, "derived"]) if name in tested]
+    joined = xr.concat([array.rename({array.dims[-1]: dim}) for array in outputs], dim)
+    return joined.sel({dim: reference[dim].to_numpy()}).rename(variable)
 
 
 def _blocks(

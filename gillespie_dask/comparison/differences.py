@@ -62,15 +62,23 @@ def are_comparable(tested: Floats, reference: Floats) -> NDArray[np.bool_]:
     return enough
 
 
-def differences(tested: Floats, reference: Floats, noise: Noise) -> dict[str, Figures]:
-    """Return the figures of the "mean" and the "std" of comparable cells, and add to `noise`."""
+def differences(
+    tested: Floats, reference: Floats, noise: Noise, accuracy: float = 0.0
+) -> dict[str, Figures]:
+    """Return the figures of the "mean" and the "std" of comparable cells, and add to `noise`.
+
+    `accuracy` is the share by which an integrator may miss a value. A cell in which all values
+    agree that closely has no difference.
+    """
     values = np.array([tested, reference], np.float64)  # (side, replicate, cell)
     known = np.isfinite(values)
     counts = known.sum(axis=1, keepdims=True)
     weights = known / counts
     values = np.where(known, values, 0)
     means = values.sum(axis=1, keepdims=True) / counts
-    rounding = _ROUNDING * np.abs(means).max(axis=0)[0]
+    size = np.abs(means).max(axis=0)[0]
+    spread = np.where(known, np.abs(values - means[0]), 0).max(axis=(0, 1))
+    rounding = np.where(spread < accuracy * size, 2 * accuracy, _ROUNDING) * size
     centred = np.where(known & (np.abs(values - means) > rounding), values - means, 0)
     squares = centred**2 * counts / (counts - 1)
     variances = (weights * squares).sum(axis=1, keepdims=True)
@@ -91,8 +99,8 @@ def differences(tested: Floats, reference: Floats, noise: Noise) -> dict[str, Fi
         error = np.sqrt((paired**2).sum(axis=0) * len(tested) / (len(tested) - 1))
         pooled = (weights * test_values).sum(axis=1).mean(axis=0)
         terms = np.subtract(*weights * (test_values - pooled))
-        size = np.sqrt((terms**2).sum(axis=0))
-        terms /= np.where(size > 0, size, np.inf)
+        norm = np.sqrt((terms**2).sum(axis=0))
+        terms /= np.where(norm > 0, norm, np.inf)
         noise.add(terms)
         score = np.abs(terms.sum(axis=0)) * (difference != 0)
         return Figures(statistic[0, 0], statistic[1, 0], difference, error, score)

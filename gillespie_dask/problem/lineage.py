@@ -23,12 +23,15 @@ class Lineage(NamedTuple):
     unpaired_states: bool = False
     # Whether its states or its draws go back to a filter that resampled coupled labels by block.
     after_blocks: bool = False
+    # Whether it has rounded the continuous species of its states to whole counts.
+    rounded_counts: bool = False
 
     @property
     def earlier_text(self) -> str:
         """Name the earlier approximate methods. The text is empty if there are none."""
         texts = [earlier.text for earlier in self.earlier_methods]
-        return " and ".join([*texts, BLOCKS_TEXT] if self.after_blocks else texts)
+        text = " and ".join([*texts, BLOCKS_TEXT] if self.after_blocks else texts)
+        return f"{text}, rounded to whole counts" if self.rounded_counts else text
 
     def to_record(self) -> dict[str, Any]:
         """Return JSON data for a store's record, with no key for what has its default."""
@@ -49,6 +52,7 @@ class Lineage(NamedTuple):
             untrusted_draws=record.get("untrusted_draws", False),
             unpaired_states=record.get("unpaired_states", False),
             after_blocks=record.get("after_blocks", False),
+            rounded_counts=record.get("rounded_counts", False),
         )
 
 

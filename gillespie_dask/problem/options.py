@@ -9,6 +9,7 @@ from gillespie_dask.expressions.trees import Expr
 MAX_INTERVAL_EVENTS = 10**9
 HYBRID = "hybrid"
 MEAN_FIELD = "mean_field"
+INTEGRATING = (HYBRID, MEAN_FIELD)  # they solve differential equations between events
 # The methods that can be approximate, each with the field of `Accuracy` that tells how coarse it
 # is. With no continuous species, `hybrid` is exact but for the tolerance of its integrator.
 APPROXIMATE = {"binomial": "dt", "tau": "tolerance", HYBRID: "continuous", MEAN_FIELD: None}
@@ -153,7 +154,7 @@ class Options(NamedTuple):
     @property
     def integrates(self) -> bool:
         """True if the method solves differential equations between events."""
-        return self.method in (HYBRID, MEAN_FIELD)
+        return self.method in INTEGRATING
 
     @property
     def in_steps(self) -> bool:

@@ -90,6 +90,22 @@ def test_states_with_different_continuous_species_need_a_choice():
         going_on(states)
 
 
+def test_only_an_earlier_run_with_more_continuous_species_is_named():
+    states = ensemble(continuous=["P"]).run().gillespie.states()
+    assert "earlier_methods" not in going_on(states, continuous=["M", "P"]).run().attrs
+    other = going_on(states, method="mean_field").run()
+    earlier = "hybrid (approximate, continuous = P)"
+    assert method_note(other) == f"Method: mean_field (approximate), after {earlier}"
+    assert going_on(other.gillespie.states(), times=[3]).run().attrs["earlier_methods"] == earlier
+
+
+def test_continuous_species_take_the_place_of_an_inherited_method():
+    states = ensemble(method="tau").run().gillespie.states()
+    later = going_on(states, continuous=["P"]).run()
+    assert later.attrs["method"] == "hybrid"
+    assert later.attrs["earlier_methods"] == "tau (approximate, tolerance = 0.03)"
+
+
 @pytest.mark.parametrize("label", LABELS)
 def test_auto_takes_the_approximation_of_a_posterior(label):
     model = gd.Model(**GENE.to_dict() | {"parameters": {"k": 1}})

@@ -31,10 +31,10 @@ def with_intervals(quantities: Sequence[Quantity], attrs: Mapping[Any, Any]) -> 
 
     def marked(quantity: Quantity) -> Quantity:
         name = quantity.name.partition("[")[0]
-        if quantity.source.name not in ("firings", "reports") or name in levels:
+        if quantity.output not in ("firings", "reports") or name in levels:
             return quantity
         quantity = quantity._replace(is_by_interval=True, continued_at=continued_at)
-        if quantity.source.name == "firings":
+        if quantity.output == "firings":
             return quantity
         if over := intervals["over"].get(name):
             first_report = record["t_start"] + over * (1 - _ROUNDING)
@@ -64,7 +64,9 @@ def summed_over_time(quantities: Sequence[Quantity]) -> list[Quantity]:
         start = quantity.continued_at
         if start is not None:
             # An event can fire at the very start, but a report there is of no time at all.
-            in_run = source["time"] >= start if source.name == "firings" else source["time"] > start
+            in_run = (
+                source["time"] >= start if quantity.output == "firings" else source["time"] > start
+            )
             source = source.isel(time=in_run.to_numpy())
         source = source.isel(time=(source["time"] >= quantity.first_report).to_numpy())
         _require_adjoining(quantity, source["time"].to_numpy())

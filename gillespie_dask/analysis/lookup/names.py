@@ -21,6 +21,7 @@ from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, 
 from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.model.network.axes import Axes, Label, dim_names, element_name
 from gillespie_dask.problem.results.outputs import KEPT
+from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES, FLOW
 from gillespie_dask.typedefs import REPLICATE, Ints
 
 SERIES = {
@@ -74,6 +75,15 @@ class Catalogue:
         )
         return list(dict.fromkeys(names))
 
+    def species_and_variables(self) -> list[str]:
+        """Return the names of the recorded species, whole or continuous, and of the variables."""
+        real = [name for name in self.recorded("derived") if self.kind_of(name) not in (None, FLOW)]
+        return [*self.recorded("counts"), *real]
+
+    def kind_of(self, name: str) -> str | None:
+        """Return what `CONTINUOUS_NAMES` says of a name in `derived`, or of its array."""
+        return self._kinds.get(name) or self._kinds.get(name.partition("[")[0])
+
     def everything(self) -> list[str]:
         """Return every recorded name, and the variables that tell how each path ended."""
         ends = [name for name in ("event_count", "end_time") if name in self.dataset]
@@ -98,24 +108,35 @@ class Catalogue:
         variables = [variable for variable in variables if variable in self._indexes]
         if inner not in self.axes.arrays:
             for spelling in _spellings(inner):
-                for variable in variables:
-                    if spelling in self._indexes[variable]:
-                        return self._single(variable, spelling)
+                holders = [
+                    variable for variable in variables if spelling in self._indexes[variable]
+                ]
+                if holders:
+                    return self._with_kind(self._single(_only(holders, inner), spelling))
         if inner in self._off_axes:
             raise UnknownNameError(
                 f"the dataset has {self._off_axes[inner]}, which the axes in its attributes lack, "
                 f"as after a concat of different models; analyse each model's results alone, "
                 f"or name single elements"
             )
-        for variable in variables:
-            if inner in self._arrays[variable]:
-                return self._array(variable, inner, total)
+        if holders := [variable for variable in variables if inner in self._arrays[variable]]:
+            return self._with_kind(self._array(_only(holders, inner), inner, total))
         if name in self.dataset.variables and name not in self.dataset.dims:
             is_sketch = self.is_summary and name in KEPT
             whole = _of_array(name, guarded(self.dataset, self.dataset[name]), is_sketch)
             unfired = self._unfired(whole.source) if name == "first_fired" else None
             return whole._replace(unfired=unfired)
         raise self._unknown_name_error(name, inner)
+
+    def _with_kind(self, quantity: Quantity) -> Quantity:
+        """Mark a quantity that is a variable, a continuous species or a flow."""
+        is_real = quantity.source.name == "derived"
+        return quantity._replace(kind=self.kind_of(quantity.name)) if is_real else quantity
+
+    @cached_property
+    def _kinds(self) -> dict[str, str]:
+        kinds: dict[str, str] = json.loads(self.dataset.attrs.get(CONTINUOUS_NAMES, "{}"))
+        return kinds
 
     def _unknown_name_error(self, name: str, inner: str) -> UnknownNameError:
         """Return the error for a name. `inner` is the name without any `peak(...)` around it."""
@@ -327,6 +348,17 @@ def unused(name: str, taken: Container[Hashable]) -> str:
     while name in taken:
         name += "_"
     return name
+
+
+def _only(holders: list[str], name: str) -> str:
+    """Return the variable that holds a name, or refuse one that is both whole and continuous."""
+    if "derived" in holders[1:] and holders[0] in ("counts", "firings"):
+        raise InputError(
+            f"{name} is partly in {holders[0]!r} and partly, as real numbers, in 'derived'. If the "
+            f"dataset joins runs that differ in their continuous species, analyse each alone; if "
+            f"only some elements of {name} flow, name single elements"
+        )
+    return holders[0]
 
 
 def _spellings(name: str) -> list[str]:

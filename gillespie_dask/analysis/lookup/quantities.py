@@ -9,12 +9,14 @@ import xarray as xr
 
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.network.axes import Label
+from gillespie_dask.runs.ensemble.variables import CONTINUOUS_SPECIES, FLOW
 from gillespie_dask.typedefs import Ints
 
 # In place of a member, for a cell that has none.
 NO_VALUE = -1
 NO_TERMS = -2  # a total of nothing, which is zero
 MAX_GAPS = 1_000_000
+_OUTPUTS_IF_WHOLE = {CONTINUOUS_SPECIES: "counts", FLOW: "firings"}
 
 
 class Quantity(NamedTuple):
@@ -36,6 +38,12 @@ class Quantity(NamedTuple):
     continued_at: float | None = None  # if so, when its run went on from the states of another
     over: float | None = None  # if so, a fixed length of time that it counts them for instead
     first_report: float = -np.inf  # a report before this time would begin before its run
+    kind: str | None = None  # whether it is a variable, a continuous species or a flow
+
+    @property
+    def output(self) -> str:
+        """The output that holds it, or that would hold it if all species were whole."""
+        return _OUTPUTS_IF_WHOLE.get(self.kind or "", str(self.source.name))
 
     @property
     def dims(self) -> tuple[Hashable, ...]:

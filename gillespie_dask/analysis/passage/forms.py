@@ -13,6 +13,8 @@ from gillespie_dask.expressions import facts
 from gillespie_dask.expressions.trees import Call, Expr, Name, names_in
 from gillespie_dask.model.network.flat import fits_written_out, written_out
 from gillespie_dask.model.network.network import Network, Reaction, in_dependency_order
+from gillespie_dask.problem.options import Accuracy
+from gillespie_dask.runs.ensemble.continuous import model_to_run
 from gillespie_dask.runs.ensemble.records import stored_model
 
 
@@ -29,9 +31,10 @@ def forms_behind(dataset: xr.Dataset) -> "Forms | None":
         return None
     record = json.loads(dataset.attrs.get("ensemble", "{}"))
     try:
-        network = stored_model(json.loads(dataset.attrs["model"]), {}, None, record).network
+        model = stored_model(json.loads(dataset.attrs["model"]), {}, None, record)
     except StoreError:
         return None
+    network = model_to_run(model, record.get("method", ""), Accuracy.from_record(record)).network
     if not fits_written_out(network):
         return None
     return Forms(written_out(network), record.get("inputs", ()))

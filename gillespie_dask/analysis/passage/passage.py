@@ -141,7 +141,7 @@ def _sum_text(quantities: Sequence[Quantity]) -> str:
 
 def _firings_text(quantities: Sequence[Quantity]) -> str:
     """Return the sum of those quantities that are firings as text, which is empty if none is."""
-    return _sum_text([quantity for quantity in quantities if quantity.source.name == "firings"])
+    return _sum_text([quantity for quantity in quantities if quantity.output == "firings"])
 
 
 def _times_asked(dataset: xr.Dataset, times: ArrayLike | None) -> Floats:
@@ -229,9 +229,11 @@ def _of_level(
     """Return the probability that the sum of the quantities has passed a threshold."""
     grouped = _grouped(quantities)
     sums = _terms_of_sums(stop.catalogue, grouped)
-    if any(quantity.source.name in ("firings", "reports") for quantity in grouped):
+    if any(quantity.output in ("firings", "reports") for quantity in grouped):
         # These have values only at the output times, so there is nothing between them to miss.
         return _from_samples(stop, grouped, sums, threshold, settings)
+    if sums is not None and not threshold.rising and threshold.level <= 0:
+        _refuse_continuous_zero(stop, sums)
     if sums is None:
         sampled = _from_samples(stop, grouped, sums, threshold, settings)
         return _as_bound(sampled, "a DataArray has values only at those times; give a name instead")
@@ -257,6 +259,16 @@ def _of_level(
     # Any path that has not been seen to pass may have done so.
     upper = sampled["upper"].clip(min=1)
     return _as_bound(sampled.assign(upper=upper.variable), why)
+
+
+def _refuse_continuous_zero(stop: Stop, sums: xr.DataArray) -> None:
+    """Refuse to time the zero of a continuous species, which rounding would decide."""
+    names = [name for terms in sums.to_numpy().flat for name in terms]
+    if continuous := stop.continuous_among(names):
+        raise InputError(
+            f"{continuous[0]} is continuous in this run, so it may fade and never reach zero; "
+            f"take first_passage with a level such as at_most=0.5, or keep that species whole"
+        )
 
 
 def _as_bound(result: xr.Dataset, why: str) -> xr.Dataset:
@@ -379,9 +391,10 @@ def _from_samples(
 
 def _grouped(quantities: Sequence[Quantity]) -> list[Quantity]:
     """Return the same sum in few terms: one for all that share their variable and their axes."""
-    groups: dict[tuple[int, str], list[Quantity]] = {}
+    groups: dict[tuple[int, str, str], list[Quantity]] = {}
     for quantity in quantities:
-        groups.setdefault((id(quantity.source), repr(quantity.axes)), []).append(quantity)
+        key = id(quantity.source), quantity.output, repr(quantity.axes)
+        groups.setdefault(key, []).append(quantity)
     return [added(group)._replace(name=_sum_text(group)) for group in groups.values()]
 
 

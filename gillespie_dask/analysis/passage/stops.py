@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +13,12 @@ from gillespie_dask.errors import InputError, ModelError
 from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, Number, names_in
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.network.elementwise import unroll
-from gillespie_dask.runs.ensemble.variables import MODEL_CHECKSUM, STOP_CHECKSUM, stop_condition
+from gillespie_dask.runs.ensemble.variables import (
+    CONTINUOUS_SPECIES,
+    MODEL_CHECKSUM,
+    STOP_CHECKSUM,
+    stop_condition,
+)
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
@@ -98,6 +103,14 @@ class Stop:
             for clause in self._clauses
             for known in clause
         ]
+
+    def continuous_among(self, names: Sequence[str]) -> list[str]:
+        """Return the continuous species in the sum of these flat names."""
+        if self.forms is None:
+            return [name for name in names if self.catalogue.kind_of(name) == CONTINUOUS_SPECIES]
+        network = self.forms.network
+        real = network.amounts.difference(network.species)
+        return [name for name in self.forms.terms_of(names) if name in real]
 
     @cached_property
     def _applies(self) -> bool:

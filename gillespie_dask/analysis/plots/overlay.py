@@ -166,7 +166,8 @@ def _value_given(
 def _written_value(dataset: xr.Dataset, name: str) -> Any:
     """Return the model's numbers for a name, or NaN if it has a formula or is not at hand."""
     model = json.loads(dataset.attrs.get("model", "{}"))
-    for key, value in (model.get("species", {}) | model.get("parameters", {})).items():
+    variables = {key: entry["initial"] for key, entry in model.get("variables", {}).items()}
+    for key, value in (model.get("species", {}) | variables | model.get("parameters", {})).items():
         if parse_key(key)[0] == name:
             with suppress(TypeError, ValueError):
                 return np.array(value, float)
@@ -205,7 +206,7 @@ def _matched(solution: Quantity, quantity: Quantity) -> xr.DataArray:
     times = values["time"].to_numpy()
     span = fan["time"].to_numpy()
     values = values.isel(time=(times >= span.min()) & (times <= span.max()))
-    if solution.source.name == "firings" and not np.array_equal(values["time"], np.sort(span)):
+    if solution.output == "firings" and not np.array_equal(values["time"], np.sort(span)):
         raise InputError(
             f"{solution.name} is counted by interval, so it needs the ensemble's times"
         )

@@ -82,10 +82,10 @@ def plot_fan(
         summary_dims = [dim for dim in sample.dims if dim != REPLICATE]
         index = tuple(at.get(str(dim), slice(None)) for dim in summary_dims)
         summary = summaries[name_place]
-        is_firings = quantities[name_place].is_by_interval
+        style = _path_style(quantities[name_place])
         curve_paths = sample.isel(at).dropna(REPLICATE, how="all").head({REPLICATE: paths})
         drawn = max(drawn, curve_paths.sizes[REPLICATE])
-        _draw_fan(curve, summary["quantiles"][index], curve_paths, is_firings, calendar)
+        _draw_fan(curve, summary["quantiles"][index], curve_paths, style, calendar)
         if mean_field:
             _draw_mean_field(curve, curve_at(mean_field[name_place], labels), calendar)
         if loses_replicates:
@@ -213,11 +213,18 @@ def _first_paths(array: xr.DataArray, paths: int) -> xr.DataArray:
     return unmasked
 
 
+def _path_style(quantity: Quantity) -> str:
+    """Return how matplotlib is to join the samples of a path."""
+    if quantity.is_by_interval:  # firings belong to the interval before their time
+        return "steps-pre"
+    return "steps-post" if quantity.kind is None else "default"
+
+
 def _draw_fan(
     curve: Curve,
     quantiles: xr.DataArray,
     paths: xr.DataArray,
-    firings: bool,
+    path_style: str,
     calendar: Calendar | None,
 ) -> None:
     """Draw one curve. The quantiles are the median, the bands' lower ends and their upper ends."""
@@ -228,10 +235,8 @@ def _draw_fan(
     median, *ends = quantiles.to_numpy().T
     for lower, upper in zip(ends[: len(ends) // 2], ends[len(ends) // 2 :], strict=True):
         ax.fill_between(times, lower, upper, color=colour, alpha=0.18, lw=0)
-    # A count holds from its time on, but firings belong to the interval before theirs.
-    steps = "steps-pre" if firings else "steps-post"
     for path in paths.transpose(REPLICATE, "time").to_numpy():
-        ax.plot(times, path, drawstyle=steps, color=colour, lw=0.6, alpha=0.65)
+        ax.plot(times, path, drawstyle=path_style, color=colour, lw=0.6, alpha=0.65)
     ax.plot(times, median, color=colour, lw=2)
     ax.margins(x=0)
 
@@ -307,7 +312,7 @@ def replicates_text(*replicates: xr.DataArray) -> str:
 
 def _meaning(quantities: Sequence[Quantity]) -> str:
     """Return the label of the y axis for these quantities."""
-    kinds = (_MEANINGS.get(str(quantity.source.name), "value") for quantity in quantities)
+    kinds = (_MEANINGS.get(quantity.output, "value") for quantity in quantities)
     kind = " or ".join(dict.fromkeys(kinds))
     if len(quantities) > 1:
         return kind

@@ -156,16 +156,19 @@ class Staging:
                     {_stage(species, stage + 1): 1},
                     _compared(">", shape, stage) if stage < count else ZERO,
                 ),
-                ({}, _compared("==", shape, stage)),
+                ({}, _compared("<=", shape, stage)),
             ):
                 if share != ZERO:
                     rate = multiply(share, pace, here)
                     yield self._hidden(block, "reactions", Reaction({here: 1}, products, rate))
 
     def _in_last_stage(self, species: Name, shape: Expr) -> Expr:
-        """Return the amount in the stage whose number is the shape."""
+        """Return the amount in the stage whose number is the shape, and in any after it.
+
+        Those hold something only if the states of a run with a greater shape have put it there.
+        """
         stages = range(1, self._stage_counts[species.name] + 1)
-        shares = {stage: _compared("==", shape, stage) for stage in stages}
+        shares = {stage: _compared("<=", shape, stage) for stage in stages}
         return add(
             *(
                 multiply(share, _stage(species, stage))
@@ -224,5 +227,5 @@ def _compared(op: str, shape: Expr, stage: int) -> Expr:
     """Return the condition `shape op stage`, settled at once if the shape is a plain number."""
     if not isinstance(shape, Number):
         return call(op, shape, Number(float(stage)))
-    holds = shape.value > stage if op == ">" else shape.value == stage
+    holds = shape.value > stage if op == ">" else shape.value <= stage
     return ONE if holds else ZERO

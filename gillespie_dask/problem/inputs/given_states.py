@@ -10,12 +10,16 @@ import numpy as np
 from gillespie_dask.arguments import Ids, as_numbers, check_replicates, id_array
 from gillespie_dask.dates import as_numpy_dates, date_text
 from gillespie_dask.errors import InputError, InputTypeError, brief, suggest
+from gillespie_dask.model.expansion.stages import gamma_shape
+from gillespie_dask.model.model import Model, as_declared
 from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.model.network.start import checked_counts
+from gillespie_dask.model.network.start import checked_amounts, checked_counts
+from gillespie_dask.problem.inputs.input_values import takes_initial
 from gillespie_dask.problem.inputs.reuse import marked_generation
 from gillespie_dask.problem.state.continuation import LABELLED_DIMS, Handover, Labels, Start
-from gillespie_dask.problem.state.pending import holds_times
+from gillespie_dask.problem.state.continuous_species import in_stages, stages_of, with_amounts
+from gillespie_dask.problem.state.pending import holds_times, pending_names, stay_of_list
 from gillespie_dask.problem.state.pending_tables import from_lines
 from gillespie_dask.problem.state.ragged import Ragged
 from gillespie_dask.problem.state.states import STATE_VARIABLES
@@ -31,6 +35,7 @@ VARIABLES = {
     "pending_first": ("delayed", "the place of the first of those in its table"),
     "pending_table": (None, "the checksum of that table, which pending_line holds"),
     "pending": ("delayed", "when each is due, or the value that an event will then set"),
+    "stage_shares": ("species", "the share of it that is in each stage of its gamma stay"),
     "generation": (None, "how many runs have led to the state"),
     "calendar": (None, "the date of time 0, if its model has one"),
     "untrusted": (None, "1 if it goes back to a fit that cannot be trusted"),
@@ -39,7 +44,8 @@ VARIABLES = {
 }
 SLOT = "slot"  # a further dim of `pending`, which may stand in for the three before it
 PENDING_LINE = "pending_line"  # see pending_tables.py
-STATE_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE)
+STAY_STAGE = "stay_stage"  # a further dim of `stage_shares`
+STATE_DIMS = (*(dim for dim, _ in VARIABLES.values() if dim), SLOT, PENDING_LINE, STAY_STAGE)
 # Attributes of a variable that carries an input: the parameter, the dim of its steps, and whether
 # the replicates shared it. A large one is held once, and each state has only its checksum.
 INPUT = "input"
@@ -170,11 +176,17 @@ class GivenStates(StateVariables):
     """The states given as `start=`, read for one model."""
 
     def __init__(
-        self, states: Any, network: Network, replicates: Any, *, for_particles: bool = False
+        self, states: Any, model: Model, replicates: Any, *, may_round: bool, for_particles: bool
     ) -> None:
-        """Check the states. With `for_particles`, each replicate is a filter of them all."""
+        """Check the states. With `for_particles`, each replicate is a filter of them all.
+
+        With `may_round`, as after continuous species, a count that must be whole is rounded.
+        """
         super().__init__(states)
-        self._network = network
+        self._network = model.network
+        self._declared = as_declared(model).network
+        self._may_round = may_round
+        self.has_rounded = False
         self._for_particles = for_particles
         count = self.states.sizes[REPLICATE]
         self.ids = self._ids_of_states() if replicates is None else check_replicates(replicates)
@@ -217,7 +229,7 @@ class GivenStates(StateVariables):
 
         `dims` are the swept dims, in the ensemble's order.
         """
-        families = self._network.families
+        families = self._declared.families
         self._check_calendar()
         self._check_changed()
         for name in self._labels("counts"):
@@ -233,6 +245,37 @@ class GivenStates(StateVariables):
         untrusted = "untrusted" in self.states and bool((self._values("untrusted", dims) > 0).any())
         return Start(dims, handover, self._cyclic, generation, untrusted, self._for_particles)
 
+    def with_stages(self, start: Start, network: Network) -> Start:
+        """Return the start with the stages that the run's final network has, or refuse to lose any.
+
+        The inputs decide how many stages there are, so this comes after `start`.
+        """
+        carried = {*start.labels.species, *start.labels.parameters}
+        species = [name for name in self._labels("stage_shares") if name in carried]
+        if not species:
+            return start
+        if STAY_STAGE not in self.states["stage_shares"].dims:
+            raise InputError(f"stage_shares needs its dim {STAY_STAGE!r}; select whole states")
+        shares = self._values("stage_shares", start.dims, species, STAY_STAGE).swapaxes(-1, -2)
+        if (shares < 0).any() or np.isinf(shares).any():
+            raise InputError("stage_shares must be finite and not negative")
+        handover = start.handover
+        column_of = {name: place for place, name in enumerate(start.labels.parameters)}
+        names = []
+        amounts = [np.zeros((*handover.time.shape, 0))]
+        for place, name in enumerate(species):
+            if stages := stages_of(network, name):
+                amount = handover["changed"][..., column_of[name]]
+                names += stages
+                amounts.append(in_stages(amount, shares[..., place, :], len(stages)))
+            elif (shares[..., place, 1:] > 0).any():
+                raise InputError(
+                    f"{name} is in the stages of a gamma stay, which only the mean field of a "
+                    f"model with that stay goes on with. To let all begin their stay anew, use "
+                    f"states.drop_vars('stage_shares')"
+                )
+        return start._replace(handover=with_amounts(handover, names, np.concatenate(amounts, -1)))
+
     def _handover(self, dims: tuple[str, ...], overridden: Taken) -> Handover:
         time = self._values("time", dims)
         delayed, pending = self.pending(dims)
@@ -244,9 +287,7 @@ class GivenStates(StateVariables):
             if variable.name in self.states or columns == ():
                 values = self._values(variable.name, dims, columns)
             if variable.name == "counts":
-                values = checked_counts(
-                    "a species", values, lambda flat: _for_species(labels.species, flat)
-                )
+                values = self._as_counts(values, labels.species)
             handover[variable.name][...] = values
 
         # These two times are the state's own, unless it has earlier ones.
@@ -254,13 +295,61 @@ class GivenStates(StateVariables):
         changed_at = handover["changed_at"]
         np.fmin(last_active, time, out=last_active)
         np.fmin(changed_at, time[..., None] + 0 * handover["changed"], out=changed_at)
-        if "species" in map(self._network.families.section_of, overridden.names):
+        if self.has_rounded or any(takes_initial(self._network, name) for name in overridden.names):
             last_active[...] = time  # the state changes at once
-        return handover
+        return self._with_continuous(handover, dims, overridden)
+
+    def _as_counts(self, values: Any, species: tuple[str, ...]) -> Any:
+        if self._may_round and (values % 1 > 0).any():
+            self.has_rounded = True
+            values = np.rint(values)
+        return checked_counts("a species", values, lambda flat: _for_species(species, flat))
+
+    def _with_continuous(
+        self, handover: Handover, dims: tuple[str, ...], overridden: Taken
+    ) -> Handover:
+        """Add the species that this run takes as real numbers, less the stays that they had."""
+        network = self._network
+        if not network.continuous:
+            return handover
+        species = tuple(
+            name
+            for name in self._labels("counts")
+            if network.is_variable(name) and not overridden.covers(name)
+        )
+        amounts = checked_amounts(
+            "a species",
+            self._values("counts", dims, species),
+            lambda flat: _for_species(species, flat),
+        )
+        ended = self._stays_that_flow(handover, overridden)
+        return with_amounts(handover.without({*species, *ended}), species, amounts)
+
+    def _stays_that_flow(self, handover: Handover, overridden: Taken) -> Iterator[str]:
+        """Yield the pending lists of the stays of continuous species, which can be dropped.
+
+        What is left of an exponential stay has the law of a new one. That of a gamma stay has not.
+        """
+        flowing = set(pending_names(self._declared, in_cohorts=True))
+        flowing -= set(pending_names(self._network, in_cohorts=True))
+        for place, name in enumerate(handover.labels.delayed):
+            if name not in flowing:
+                continue
+            reaction, species = stay_of_list(name)
+            is_needed = handover.pending.length[..., place].any() and not overridden.covers(species)
+            if is_needed and gamma_shape(self._declared.element(reaction)) is not None:
+                raise InputError(
+                    f"those in {species} are partway through the gamma stay {reaction}, and the "
+                    f"states do not tell at which stage. To let all begin their stay anew, use "
+                    f"states.drop_dims('delayed')"
+                )
+            yield name
 
     def _kept_labels(self, overridden: Taken) -> Labels:
         """Return the names that the states have values for, and that the model takes from them."""
         families = self._network.families
+        # A variable that the user has added to the states goes before its value under `changed`.
+        added = Taken.of(families.axes, filter(self._network.is_variable, self._keys))
         kept = {}
         for dim, section in zip(LABELLED_DIMS, Labels._fields, strict=True):
             variables = [variable.name for variable in STATE_VARIABLES if variable.dim == dim]
@@ -269,7 +358,7 @@ class GivenStates(StateVariables):
                 name
                 for name in labels
                 if families.section_of(name) == section and name not in families.axes.arrays
-                if not overridden.covers(name)
+                if not (overridden.covers(name) or added.covers(name))
             )
         return Labels(**kept)
 
@@ -298,7 +387,7 @@ class GivenStates(StateVariables):
         return keys
 
     def _is_settable(self, name: str) -> bool:
-        return self._network.families.section_of(name) in ("parameters", "definitions")
+        return self._declared.families.section_of(name) in ("parameters", "definitions")
 
     def _removal(self, key: str) -> str:
         checksums = [
@@ -310,7 +399,7 @@ class GivenStates(StateVariables):
 
     def _check_changed(self) -> None:
         """Refuse to lose a value that an event or the start gave to a parameter."""
-        families = self._network.families
+        families = self._declared.families
         for name in self._labels("changed"):
             if families.section_of(name) == "parameters" and name not in families.axes.arrays:
                 continue

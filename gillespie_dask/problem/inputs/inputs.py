@@ -25,6 +25,7 @@ from gillespie_dask.problem.inputs.sparse_inputs import entry_dim, with_model_en
 from gillespie_dask.problem.inputs.table_inputs import TABLE_RULES, series_with
 from gillespie_dask.problem.options import Recorded
 from gillespie_dask.problem.state.continuation import Start
+from gillespie_dask.problem.state.continuous_species import stages_behind
 from gillespie_dask.typedefs import REPLICATE, START_STATE, Floats, Ints
 
 if TYPE_CHECKING:
@@ -149,6 +150,7 @@ def with_given(
     if start is not None:
         in_states = (*start.labels.species, *start.labels.parameters)
         if overridden := {name for name in in_states if taken.covers(name)}:
+            overridden.update(list(stages_behind(network, list(overridden))))
             start = start._replace(handover=start.handover.without(overridden))
         carried = {
             item.name: Carried(
@@ -265,7 +267,8 @@ class _Gatherer:
         times = None
         if "time" in array.dims:
             if is_count:
-                raise InputError("an initial count cannot vary along 'time'; use an event")
+                kind = "count" if is_species(self.network, name) else "value"
+                raise InputError(f"an initial {kind} cannot vary along 'time'; use an event")
             if "time" not in array.coords:
                 raise InputError("steps along 'time' need a coordinate that holds their times")
             times = check_times(array["time"].to_numpy(), -np.inf)

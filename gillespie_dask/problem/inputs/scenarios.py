@@ -56,9 +56,9 @@ def released_inputs(
 
 
 def decides_counts(network: Network, names: Iterable[str]) -> bool:
-    """Return True if one of these inputs is an initial count, or is read by the formula of one."""
+    """Return True if one of these inputs is an initial value, or is read by the formula of one."""
     members = network.families.members
-    reached = reachable(network.species, _reads(network))
+    reached = reachable([*network.species, *network.variable_families], _reads(network))
     arrays = {members[name].array if name in members else name for name in reached}
     return any(_declared(network, name) in arrays for name in names)
 
@@ -127,7 +127,7 @@ class _Conflicts:
 
     def _read_directly(self) -> set[str]:
         """Return what rates and observations read, other than through a constant's formula."""
-        moving = {*self._network.species, TIME.name}
+        moving = {*self._network.species, *self._network.variable_families, TIME.name}
         for name in dependency_order(self._reads):
             if name in self._network.definitions and not moving.isdisjoint(self._reads[name]):
                 moving.add(name)
@@ -157,8 +157,9 @@ class _Conflicts:
             if settled in network.events:
                 what = f"the event {shown}, which is over by the states' time"
                 remedy = "start from states before that event"
-            elif settled in network.species:
-                what = f"the initial count of {shown}, and the states have their own"
+            elif settled in network.species or settled in network.variable_families:
+                kind = "count" if settled in network.amounts else "value"
+                what = f"the initial {kind} of {shown}, and the states have their own"
                 remedy = f"set {shown} with initial="
             else:
                 what = f"{shown}, which keeps the value that an event or the first start gave it"

@@ -77,6 +77,12 @@ def _stay_list(reaction: str, species: str) -> str:
     return f"{reaction} from {species}"
 
 
+def stay_of_list(name: str) -> tuple[str, str]:
+    """Return the reaction and the species that a list of a stay is named after."""
+    reaction, _, species = name.removesuffix(_HOW_MANY).partition(" from ")
+    return reaction, species
+
+
 def _value_list(event: str, target: str) -> str:
     return f"{event} `sets` {target}"
 

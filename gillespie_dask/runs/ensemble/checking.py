@@ -26,7 +26,12 @@ from gillespie_dask.problem.results.report_intervals import report_intervals
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.grid import StepGrid
 from gillespie_dask.runs.ensemble.continuous import continuous_species, model_to_run
-from gillespie_dask.runs.ensemble.inheriting import inherited_method, lineage_of, naming_inherited
+from gillespie_dask.runs.ensemble.inheriting import (
+    follow_continuous_species,
+    inherited_method,
+    lineage_of,
+    naming_inherited,
+)
 
 _RECORDED = ("species", "reactions", "definitions", "events")
 
@@ -85,11 +90,16 @@ def make_spec(
         ids = arguments.check_replicates(replicates)
     elif t_start is None:
         with blamed_on("start"):
-            states = GivenStates(start, network, replicates, for_particles=for_particles)
+            states = GivenStates(
+                start,
+                model,
+                replicates,
+                may_round=follow_continuous_species(start),
+                for_particles=for_particles,
+            )
         ids = states.ids
     else:
         raise InputError("each state starts at its own time, so give start or t_start, not both")
-    start_states = states and states.states
     if not sweeps_draws:
         given = draws.by_replicate(ids, states)
     with at("stop_when"):
@@ -101,6 +111,9 @@ def make_spec(
         model = model_to_run(model, method, accuracy, inputs.items)
         network = model.network
         stop = parse_stop(network, stop_when)
+    if states and start:
+        with blamed_on("start"):
+            start = states.with_stages(start, network)
     with blamed_on("times"):
         times = in_days(times, network.calendar)
     if start is None:
@@ -125,7 +138,7 @@ def make_spec(
         reports_means=reports_means,
     )
     seed = arguments.check_seed(seed, len(ids))
-    lineage = lineage_of(options, t_start, start_states, fits)
+    lineage = lineage_of(options, t_start, states, fits)
     spec = Spec(model, options, times, t_start, ids, seed, inputs, stop_when, start, lineage)
     refuse_reuse(seed, ids, spec.generation, lineage.stream_start, given._asdict())
     if spec.grid:

@@ -11,6 +11,7 @@ from gillespie_dask.dates import DATE, date_text
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.problem.inputs.given_states import INPUT, SHARED, STEPS_ALONG
+from gillespie_dask.problem.inputs.input_values import takes_initial
 from gillespie_dask.problem.inputs.inputs import RESULT_DIMS, Input
 from gillespie_dask.problem.inputs.sparse_inputs import ON_AXES, entry_dim, labels_checksum
 from gillespie_dask.problem.inputs.table_inputs import TABLE_RULES
@@ -74,9 +75,9 @@ def varied_coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> dic
 
 
 def carried_coordinates(spec: Spec, dims: Mapping[str, str], names: Names) -> dict[str, Labelled]:
-    """Return the coordinates of the inputs that states carry on: all but initial counts."""
-    section_of = spec.model.network.families.section_of
-    items = [item for item in spec.inputs.items if section_of(item.name) != "species"]
+    """Return the coordinates of the inputs that states carry on: all but initial values."""
+    network = spec.model.network
+    items = [item for item in spec.inputs.items if not takes_initial(network, item.name)]
     return _coordinates(spec, items, dims, names)
 
 

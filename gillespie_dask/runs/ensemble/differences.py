@@ -8,6 +8,7 @@ import numpy as np
 from gillespie_dask.arguments import Ids, Seed, id_array
 from gillespie_dask.errors import brief
 from gillespie_dask.model.schema import listed
+from gillespie_dask.problem.inputs.input_values import takes_initial
 from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.continuation import Handover, Start
@@ -39,7 +40,10 @@ def differences(stored: Spec, asked: Spec) -> Iterator[str]:
         yield _change("stop_when", stored.stop_when, asked.stop_when)
     was = stored.options.recorded
     now = asked.options.recorded
-    if was.over_time != now.over_time:
+    # Species are recorded in another order if they are continuous, which is told already.
+    is_reordered = sorted(was.over_time) == sorted(now.over_time)
+    has_same_species = stored.model.network.continuous == asked.model.network.continuous
+    if was.over_time != now.over_time and (has_same_species or not is_reordered):
         yield _change("record", was.over_time, now.over_time)
     if was.tracked != now.tracked:
         yield _change("peaks", was.tracked, now.tracked)
@@ -52,7 +56,7 @@ def differences(stored: Spec, asked: Spec) -> Iterator[str]:
         yield _change("seed", seed_text(stored_root), seed_text(asked_root))
     elif not _same_replicate_seeds(stored.seed, asked.seed, shared):
         yield "seed"
-    if not _same_start(stored, asked, shared):
+    if has_same_species and not _same_start(stored, asked, shared):
         yield "start"
     yield from _input_differences(stored, asked, shared)
 
@@ -102,7 +106,7 @@ def _input_differences(stored: Spec, asked: Spec, shared: int) -> Iterator[str]:
     for name in old | new:
         pair = [_comparable(side[name], shared) if name in side else () for side in (old, new)]
         if len(pair[0]) != len(pair[1]) or not all(map(np.array_equal, *pair)):
-            is_count = asked.model.network.families.section_of(name) == "species"
+            is_count = takes_initial(asked.model.network, name)
             values = (np.squeeze(side[-1]) if side else "the model's value" for side in pair)
             yield _change(f"{'initial' if is_count else 'parameters'} ({name})", *values)
         elif old[name].table_rules != new[name].table_rules:

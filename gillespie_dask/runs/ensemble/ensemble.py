@@ -51,23 +51,25 @@ class Ensemble(Runnable[EnsembleJob]):
             DataArray along "replicate", "time" (steps), the name's axes or dims of your own.
             A definition can be set too, in place of its formula. With a posterior, or its
             variables, replicate i takes draw i modulo their number; by default each has one.
-        initial: the same for initial counts.
-        sweep: name -> values; each parameter or species makes a new dim.
-        record: species, reactions (their firings), definitions, parameters and observations
-            (simulated reports); by default the model's choice.
-        peaks: species or definitions whose maximum, and its first time, are kept. They are
-            exact, or under an approximate method at the steps' resolution.
+        initial: the same for initial counts, and the initial values of variables.
+        sweep: name -> values; each parameter, species or variable makes a new dim.
+        record: species, variables, reactions (their firings), definitions, parameters and
+            observations (simulated reports); by default the model's choice.
+        peaks: species, variables or definitions whose maximum, and its first time, are kept.
+            Under "binomial" and "tau" they are at the steps' resolution.
         stop_when: a condition that ends a replicate; its later samples are NaN.
         max_events: ends a replicate after this many reactions; its later samples are NaN.
         max_interval_events: more reactions than this between two output times is an error.
-        method: "auto" chooses among the exact "direct", "rejection" and "nodes". For large
-            populations there are the approximate "binomial" and "tau". From a `start` that one of
-            those led to, "auto" goes on with it, and with its `dt` or `tolerance`.
+        method: "auto" chooses among the exact "direct", "rejection" and "nodes", or "hybrid" for
+            a model with variables. For large populations there are the approximate "binomial",
+            "tau" and "mean_field". From a `start` that an approximate run led to, "auto" goes on
+            with its method, and with its `dt`, its tau's `tolerance` or its `continuous`.
         dt: the length of a step, for "binomial". Every time must lie a whole number from the start.
         tolerance: for "tau", the share by which a count may change in a leap; by default 0.03.
             For "hybrid" and "mean_field", the integrator's relative error in a step.
         continuous: species to take as real numbers, which is approximate. A reaction that changes
-            only them flows, and the others still fire. The method is then "hybrid".
+            only them flows, and the others still fire. The method is then "hybrid". An empty list
+            keeps all species whole, whatever the states of `start` came from.
         keep: "replicates", or "summary" for only their statistics, in room that does not grow.
 
     Example:

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from gillespie_dask.errors import InputError
-from gillespie_dask.problem.inputs.given_states import checked_states
+from gillespie_dask.problem.inputs.given_states import GivenStates, checked_states
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.options import (
     APPROXIMATE,
     HYBRID,
-    MEAN_FIELD,
+    INTEGRATING,
     Accuracy,
     Approximation,
     Options,
@@ -52,8 +52,9 @@ def state_marks(spec: Spec) -> dict[str, Mark]:
     return marks
 
 
-def lineage_of(options: Options, t_start: float, states: Any, fits: Fits) -> Lineage:
-    """Return the lineage of a new run. `states` are those that it goes on from, or None."""
+def lineage_of(options: Options, t_start: float, given: GivenStates | None, fits: Fits) -> Lineage:
+    """Return the lineage of a new run, which goes on from any `given` states."""
+    states = None if given is None else given.states
     with blamed_on("start"):
         return Lineage(
             stream_start=_stream_start(t_start, states),
@@ -62,7 +63,14 @@ def lineage_of(options: Options, t_start: float, states: Any, fits: Fits) -> Lin
             unpaired_states=states is not None and _are_unpaired(states),
             after_blocks=any("blocks" in fit for fit in fits)
             or (states is not None and bool(_values_of(states, AFTER_BLOCKS))),
+            rounded_counts=given is not None and given.has_rounded,
         )
+
+
+def follow_continuous_species(states: Any) -> bool:
+    """Return True if any of the states go back to a run that took species as real numbers."""
+    marks = (names[method] for names in (METHOD_MARKS, EARLIER_MARKS) for method in INTEGRATING)
+    return any(mark in getattr(states, "data_vars", ()) for mark in marks)
 
 
 def inherited_method(
@@ -79,7 +87,7 @@ def inherited_method(
         found[fitted_by.method] = sorted({*found.get(fitted_by.method, ()), fitted_by})
         sources = "the draws" if start is None else "start: the states and the draws"
     if asked.continuous is not None:
-        found = {name: found[name] for name in found if name not in (HYBRID, MEAN_FIELD)}
+        found = {name: found[name] for name in found if name not in INTEGRATING}
         asked = asked._replace(continuous=asked.continuous or None)
     if method == "auto" and not asked.continuous:
         if len(found) > 1:
@@ -119,10 +127,10 @@ def naming_inherited(asked: str, method: str, accuracy: Accuracy, source: str) -
     try:
         yield
     except InputError as error:
-        inherited = Approximation.of(method, accuracy)
-        if method == asked or inherited is None:
+        inherited = None if method == asked else Approximation.of(method, accuracy)
+        if inherited is None:
             raise
-        remedy = "continuous=[]" if method in (HYBRID, MEAN_FIELD) else "method='direct'"
+        remedy = "continuous=[]" if method in INTEGRATING else "method='direct'"
         raise InputError(
             f"{error}. The method is that of the {source}, {inherited.text}; "
             f"{remedy} goes on exactly"

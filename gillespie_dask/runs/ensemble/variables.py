@@ -12,7 +12,10 @@ from numpy.typing import NDArray
 
 from gillespie_dask.arguments import Ids, id_array
 from gillespie_dask.dates import DATE, MOMENT, Calendar
+from gillespie_dask.expressions.trees import is_hidden
 from gillespie_dask.model.model import Model
+from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
 from gillespie_dask.problem.options import AT_RESOLUTION, STEPPING, method_text
@@ -47,6 +50,11 @@ STOP_CHECKSUM = "stop_checksum"
 MODEL_CHECKSUM = "model_checksum"
 SEED_CHECKSUM = "seed_checksum"
 METHOD_CHECKSUM = "method_checksum"
+# This attribute tells which of the names in `derived` are one of the three kinds below.
+CONTINUOUS_NAMES = "continuous_names"
+VARIABLE = "variable"
+CONTINUOUS_SPECIES = "species"
+FLOW = "flow"  # the firings of a reaction that changes only real numbers
 
 _CHUNK_BYTES = 64 * 2**20  # a larger shard is cut along time
 _COORDINATE_CHUNK = 2**18
@@ -274,9 +282,7 @@ def _masked_in_place(counts: NDArray[np.int64]) -> NDArray[np.float64]:
 def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
     """Return the attributes, as plain text and numbers so that netCDF can hold them too."""
     record = to_record(spec)[0]
-    axes = spec.model.network.axes
-    recorded = {name.partition("[")[0] for names in spec.options.recorded for name in names}
-    kept = {name: places.array.tolist() for name, places in axes.kept.items() if name in recorded}
+    recorded = (name for names in spec.options.recorded for name in names)
     attrs = {
         **inherited_verdict(record),
         "seed": seed_text(record["seed"]),
@@ -284,9 +290,8 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
         **spec.options.accuracy.attributes,
         "ensemble": json.dumps(record),
         "versions": json.dumps(made_with),
-        "axes": json.dumps(
-            {"labels": axes.labels, "arrays": axes.arrays} | ({"kept": kept} if kept else {})
-        ),
+        "axes": axes_attribute(spec.model.network.axes, recorded),
+        **continuous_attributes(spec.model.network, spec.options.recorded.definition),
     }
     if earlier := spec.lineage.earlier_text:
         attrs[EARLIER_METHODS] = earlier
@@ -296,6 +301,30 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
     if text := model.network.remembered("model text", (model,), lambda: _model_text(model)):
         attrs["model"] = text
     return attrs
+
+
+def axes_attribute(axes: Axes, names: Iterable[str]) -> str:
+    """Return the attribute by which the accessor lays these flat names out along their axes."""
+    named = {name.partition("[")[0] for name in names}
+    kept = {name: places.array.tolist() for name, places in axes.kept.items() if name in named}
+    arrays = {name: over for name, over in axes.arrays.items() if not is_hidden(name)}
+    return json.dumps({"labels": axes.labels, "arrays": arrays} | ({"kept": kept} if kept else {}))
+
+
+def continuous_attributes(network: Network, names: Iterable[str]) -> dict[str, str]:
+    """Return the attribute `CONTINUOUS_NAMES` for these real-valued names, if any needs it.
+
+    An array is listed once, by its own name.
+    """
+    if not network.variables:
+        return {}
+    kinds = {}
+    for array in network.families.gather(list(names)):
+        if array in network.variables:
+            kinds[array] = CONTINUOUS_SPECIES if array in network.continuous else VARIABLE
+        elif network.families.sections[array] == "reactions":
+            kinds[array] = FLOW
+    return {CONTINUOUS_NAMES: json.dumps(kinds)} if kinds else {}
 
 
 def _model_text(model: Model) -> str:
