@@ -53,7 +53,7 @@ INPUTS = [
 
 
 @st.composite
-def indexed_models(draw, factors=FACTORS, equations=EQUATIONS, others=(MOVES, STAYS, EVENTS)):
+def indexed_models(draw, factors=FACTORS, equations=EQUATIONS, others=(MOVES, STAYS, EVENTS), make=gd.Model):
     def some(choices, most):
         return draw(st.lists(st.sampled_from(choices), max_size=most)) if choices else []
 
@@ -67,7 +67,7 @@ def indexed_models(draw, factors=FACTORS, equations=EQUATIONS, others=(MOVES, ST
         reactions[f"s{number}[a in age, p in node]"] = stay
     random = np.random.default_rng(draw(st.integers(0, 9)))
     matrix = random.random((NODES, NODES)) * (random.random((NODES, NODES)) < 0.4)
-    return gd.Model(
+    return make(
         axes={"age": ["young", "old"], "node": NODES},
         species={
             "A[age, node]": random.integers(0, 12, (2, NODES)),

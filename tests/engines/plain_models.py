@@ -37,7 +37,7 @@ sides = st.lists(st.sampled_from(SPECIES), max_size=2)
 
 
 @st.composite
-def models(draw, factors=FACTORS, events=(), bursts=(), delays=(), reactants=sides):
+def models(draw, factors=FACTORS, events=(), bursts=(), delays=(), reactants=sides, make=gd.Model):
     reactions = {}
     for number in range(draw(st.integers(1, 6))):
         left, right = draw(reactants), draw(sides)
@@ -55,7 +55,7 @@ def models(draw, factors=FACTORS, events=(), bursts=(), delays=(), reactants=sid
     ):
         reactions[f"s{number}"] = f"{stay} after {draw(st.sampled_from(delays))}"
     chosen = draw(st.lists(st.sampled_from(events), max_size=3)) if events else []
-    return gd.Model(
+    return make(
         species={name: draw(st.integers(0, 12)) for name in SPECIES}
         | ({"B": "poisson(A + k)"} if bursts else {}),
         parameters={"k": 1.5, "boost": draw(st.sampled_from([2, {"steps": {0: 0, 0.8: 3, 2: 1}}]))},

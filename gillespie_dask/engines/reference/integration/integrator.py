@@ -20,6 +20,7 @@ from gillespie_dask.problem.prepare.problem import Equations
 from gillespie_dask.typedefs import Floats
 
 _LEAST_RTOL = 3e-14  # that SciPy takes
+_NEWTON_TOLERANCE = 0.03  # of the error allowed; SciPy's own is lost in the rounding on a ramp
 _FLOOR_AT_ZERO = 1e-30  # no share of a variable's value is small enough where it leaves zero
 _REVIEW_EVERY = 25  # steps
 _MOST_IDLE_STEPS = 2000  # in a row, which together hardly move the clock
@@ -134,9 +135,11 @@ class Integrator:
             "first_step": min(self._length, span),
             "rtol": max(self._rtol * self._strictness, _LEAST_RTOL),
         }
-        if self._is_stiff:
-            return BDF(change, 0.0, state, span, jac=jacobian, **options)
-        return RK45(change, 0.0, state, span, **options)
+        if not self._is_stiff:
+            return RK45(change, 0.0, state, span, **options)
+        solver = BDF(change, 0.0, state, span, jac=jacobian, **options)
+        solver.newton_tol = _NEWTON_TOLERANCE
+        return solver
 
     @property
     def _strictness(self) -> float:

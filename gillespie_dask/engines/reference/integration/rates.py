@@ -5,6 +5,7 @@ A *source* is a flow, or a channel whose propensity moves, in the order of `Equa
 but for the signed ones, which are the rates of declared variables.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -13,7 +14,7 @@ from scipy import sparse
 
 from gillespie_dask.engines.reference import callbacks
 from gillespie_dask.engines.reference.paths import LivePaths, Lookup
-from gillespie_dask.expressions.evaluate import VECTORISED, evaluate
+from gillespie_dask.expressions.evaluate import VECTORISED, Operations, evaluate
 from gillespie_dask.expressions.trees import TIME, Expr, Name
 from gillespie_dask.model.network.network import Callback
 from gillespie_dask.problem.prepare.continuous.limit import SPELLED_OUT, definitions_read_by
@@ -25,10 +26,18 @@ def _graded_operation(spell: Callable[..., Expr]) -> Callable[..., Any]:
     """Return the function of numbers that a graded operation stands for."""
     operands = "abc"[: spell.__code__.co_argcount]
     formula = spell(*map(Name, operands))
-    return lambda *values: evaluate(formula, dict(zip(operands, values, strict=True)))
+    return lambda *values: evaluate(formula, dict(zip(operands, values, strict=True)), _OPERATIONS)
 
 
-_OPERATIONS = VECTORISED | {op: _graded_operation(spell) for op, spell in SPELLED_OUT.items()}
+_OPERATIONS: Operations = {
+    **VECTORISED,
+    # On NumPy's scalars, Python's operators are several times quicker than NumPy's functions.
+    "+": operator.add,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "neg": operator.neg,
+    **{op: _graded_operation(spell) for op, spell in SPELLED_OUT.items()},
+}
 
 
 class Rates:

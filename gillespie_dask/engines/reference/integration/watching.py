@@ -16,7 +16,7 @@ _EDGES = np.linspace(0, 1, 33)  # of the pieces that a search cuts a stretch of 
 # Bounds may never settle a search, as when two sides of a comparison move together. With more
 # pieces than this in doubt, it goes by the values at their ends alone.
 _MOST_IN_DOUBT = 128
-_ZOOMS = 8  # on a peak, each to two of the pieces
+_PEAK_PRECISION = 1e-9  # of the time of a peak, as a share of its step
 
 
 class Watcher:
@@ -58,16 +58,21 @@ class Watcher:
         for place, rule in self._watched.tracked.items():
             peak = np.nan_to_num(peaks[place], nan=-np.inf, posinf=np.inf)
             best = self._time_outside(rule, (-np.inf, peak), step, until)
-            if best > until:
-                continue
-            early = step.begin
-            late = until
-            for _ in range(_ZOOMS):
-                times = np.union1d(np.minimum(early + _EDGES * (late - early), late), [best, late])
-                highest = np.nanargmax(self._values(rule, step, times)[0])
-                early, best, late = times[np.clip(highest + np.arange(-1, 2), 0, len(times) - 1)]
-            found.append(best)
+            if best <= until:
+                found.append(self._time_of_peak(rule, step, until, best))
         return sorted(found)
+
+    def _time_of_peak(self, rule: Rules, step: Step, until: float, best: float) -> float:
+        """Return the first time of a rule's greatest value, by zooming in on a grid's highest."""
+        early = step.begin
+        late = until
+        precision = _PEAK_PRECISION * (late - early) + 4 * abs(np.spacing(late))
+        while late - early > 2 * precision:
+            inner = early + _EDGES[:-1] * (late - early)
+            times = np.union1d(inner, [best, late - precision, late])  # most are at the end
+            highest = np.nanargmax(self._values(rule, step, times)[0])
+            early, best, late = times[np.clip(highest + np.arange(-1, 2), 0, len(times) - 1)]
+        return best
 
     def _time_outside(
         self, rules: Rules, limits: Any, step: Step, until: float, *, is_first: bool = False
