@@ -20,6 +20,7 @@ test-slow: $(VENV)/.has-test
 test-bounds: $(VENV)/.has-test
 	GILLESPIE_DASK_CHECK_BOUNDS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal \
 		tests/engines/test_random_networks.py tests/engines/test_binomial.py tests/inference/test_filter.py \
+		tests/engines/test_hybrid_random_networks.py \
 		-k "random_networks or engines_agree"
 
 lint: $(VENV)/.has-lint

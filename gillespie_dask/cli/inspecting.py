@@ -83,6 +83,13 @@ def verify(store: str, **options: Any) -> None:
     unfinished = report.unfinished_shards
     rest = f"; {unfinished:,} are not computed yet" if unfinished else ""
     click.echo(f"Checked {report.checked_shards:,} shards: {outcome}{rest}.")
+    if report.compared_paths:
+        agreeing = report.compared_paths - report.parted_paths
+        click.echo(
+            f"The {options['engine']} engine, which did not compute the store, agrees to the "
+            f"tolerance on {agreeing:,} of {report.compared_paths:,} paths. A path on which the "
+            f"engines part at a firing is no fault."
+        )
 
 
 @click.command()
@@ -93,7 +100,7 @@ def verify(store: str, **options: Any) -> None:
     "--record",
     multiple=True,
     metavar="NAME",
-    help="A species, parameter or definition.  [default: all species]",
+    help="A species, variable, parameter or definition.  [default: all species and variables]",
 )
 @click.option("--model-events", is_flag=True, help="List the model's events, not its reactions.")
 @click.option("--max-bytes", default=MAX_BYTES, show_default=True, help="Limits the log's memory.")

@@ -23,6 +23,7 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.flat import fits_written_out
 from gillespie_dask.problem.options import EXACT, HYBRID, MEAN_FIELD, Accuracy, Options
 from gillespie_dask.problem.prepare.steps import check_steppable
+from gillespie_dask.problem.spec import Spec
 
 # Limits on the operations in a direct step; docs/performance.md has the measurements.
 _MOST_FOR_DIRECT = 400
@@ -173,11 +174,15 @@ def describe_choice(model: Model) -> str:
     return alone if alone == swept else f"{alone}, or direct to pair the points of a sweep"
 
 
-def choose_engine(model: Model, method: str, engine: str) -> str:
-    """Return the engine to use for `engine`, which may be `auto`, or refuse it."""
+def choose_engine(spec: Spec, engine: str) -> str:
+    """Return the engine to use for `engine`, which may be `auto`, or refuse it.
+
+    Paths that depend on their engine keep to the one that first computed them.
+    """
+    method = spec.options.method
     if engine not in ENGINES:
         raise InputError(f"unknown engine {engine!r}{suggest(engine, ENGINES)}")
-    has_callbacks = bool(model.network.callbacks)
+    has_callbacks = bool(spec.model.network.callbacks)
     if engine == "compiled" and has_callbacks:
         raise InputError("the compiled engine cannot run a Python callable; use engine='numpy'")
     if engine == "numpy" and engine not in METHODS[method].engines:
@@ -185,6 +190,8 @@ def choose_engine(model: Model, method: str, engine: str) -> str:
             f"this ensemble uses the {method} method, which the NumPy engine does not have. "
             f"Use the compiled engine, or ask for method='direct', which gives other paths"
         )
+    if spec.engine is not None:
+        return spec.engine
     if engine != "auto":
         return engine
     return "numpy" if has_callbacks else "compiled"

@@ -40,6 +40,8 @@ class Spec:
     follows_model_intervals: bool = True
     keeps_absorption: bool = True  # of its stopped paths; stores of 0.2.0 do not
     given_grid: StepGrid | None = None  # the grid of the same paths with other output times
+    # The engine that has computed these paths, if the other would agree only to the tolerance.
+    engine: str | None = None
 
     @property
     def has_absorbed_at(self) -> bool:

@@ -31,7 +31,7 @@ class Runnable(ShownAsCard, Generic[J]):
         storage_options: Options = None,
         progress: bool | None = None,
     ) -> "xr.Dataset":
-        """Compute the results. Nothing given here changes a number.
+        """Compute the results. Nothing given here changes a number, but see `engine`.
 
         Args:
             store: a folder or URL for a Zarr store; None keeps the results in memory. If the store
@@ -40,6 +40,7 @@ class Runnable(ShownAsCard, Generic[J]):
                 else this machine's cores.
             workers: how many cores to use when there is no client; by default all.
             engine: "compiled", "numpy", or "auto": compiled unless the model has callables.
+                On variables the two agree only to the tolerance, so such a store keeps its first.
             shard_size: replicates in a shard; by default from a pilot. A store keeps its first.
                 A fit takes none, since each of its chains is a shard.
             storage_options: passed to fsspec for a URL. They are never stored.

@@ -26,7 +26,7 @@ from gillespie_dask.storage.folders import in_portable_folders, require_distinct
 from gillespie_dask.storage.grid import Grid, Shard
 from gillespie_dask.storage.manifest import Manifest, has_uuid, load_definition
 from gillespie_dask.storage.schema import Schema
-from gillespie_dask.typedefs import REPLICATE
+from gillespie_dask.typedefs import REPLICATE, Ints
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -132,15 +132,20 @@ class Store(Generic[J]):
             self.ledger.lengths[shard] = 0  # so that it is not published before it is mended
         self._compute(runner, shards, self.grid, progress=False)
 
-    def mismatch(self, shard: Shard, rows: int = SAMPLE_PER_SHARD) -> str | None:
-        """Recompute some rows of a finished shard, and describe the first that differs."""
+    def sample(self, shard: Shard, rows: int) -> tuple[list[Ints], Arrays]:
+        """Return the positions of some rows of a finished shard, and what is stored of them."""
         shape = (*self.grid.shape(shard)[:-1], int(self.ledger.lengths[shard]))
         chosen = np.unique(np.linspace(0, math.prod(shape) - 1, rows).astype(np.int64))
         offsets = np.unravel_index(chosen, shape)
         stored = {name: array[offsets] for name, array in self.read(shard).items()}
         corner = [part.start for part in self.grid.region(shard)]
         positions = [offset + start for offset, start in zip(offsets, corner, strict=True)]
-        computed = self.job.empty(len(chosen))
+        return positions, stored
+
+    def mismatch(self, shard: Shard, rows: int = SAMPLE_PER_SHARD) -> str | None:
+        """Recompute some rows of a finished shard, and describe the first that differs."""
+        positions, stored = self.sample(shard, rows)
+        computed = self.job.empty(len(positions[0]))
         self.job.compute(positions, computed, lambda: None)
         difference = first_difference(stored, computed)
         if difference is None:

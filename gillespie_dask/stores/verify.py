@@ -4,14 +4,17 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from gillespie_dask.arguments import whole
+from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.errors import StoreError
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.rules import ERROR_MARGIN
+from gillespie_dask.runs.ensemble.job import EnsembleJob
 from gillespie_dask.runs.store import Store, load_store, without_remedy
 from gillespie_dask.runs.summaries.audit import Audit
 from gillespie_dask.runs.summaries.store import SummaryStore
@@ -47,6 +50,10 @@ class Verification:
     faults: tuple[str, ...]
     damaged_shards: tuple[Shard, ...]
     repaired: bool
+    # For a store of variables, and the engine that did not compute it: how many paths that engine
+    # has computed too, and how many of those have parted from the store's, which is no fault.
+    compared_paths: int = 0
+    parted_paths: int = 0
 
     @property
     def ok(self) -> bool:
@@ -96,7 +103,9 @@ def verify(
         repair: whether to compute the shards at fault again.
         sample: about how many replicates to recompute and compare with the store.
         model: the store's model, which is needed only if it has Python callables.
-        client, workers, engine, storage_options, progress: as for `Ensemble.run`.
+        engine: as for `Ensemble.run`. A store of variables is always checked and mended by its own.
+            If this is the other, the two are also compared on the sample, to the tolerance.
+        client, workers, storage_options, progress: as for `Ensemble.run`.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
@@ -140,6 +149,7 @@ def verify(
                 f"so nothing is repaired"
             )
         damaged |= mismatches
+        agreements = list(_agreements(loaded, sound, sample, engine))
         faults = [*_metadata_faults(loaded, shown), *(damaged[shard] for shard in sorted(damaged))]
         if repair and faults:
             _repair(loaded, runner, sorted(damaged))
@@ -149,6 +159,8 @@ def verify(
         faults=tuple(faults),
         damaged_shards=tuple(sorted(damaged)),
         repaired=repair and bool(faults),
+        compared_paths=len(agreements),
+        parted_paths=agreements.count(False),
     )
 
 
@@ -178,10 +190,45 @@ def _recompute_sample(
     store: Store[Job], shards: list[Shard], sample: int
 ) -> Iterator[tuple[Shard, str]]:
     """Recompute about `sample` rows of these shards, and yield each shard that differs, and how."""
+    for shard, rows in _spread(shards, sample):
+        if mismatch := store.mismatch(shard, rows):
+            yield shard, mismatch
+
+
+def _spread(shards: list[Shard], sample: int) -> Iterator[tuple[Shard, int]]:
+    """Yield some of the shards, each with its number of the `sample` rows."""
     count = min(len(shards), sample, max(_SAMPLED_SHARDS, sample // _SAMPLED_SHARDS))
     for place in np.linspace(0, len(shards) - 1, count).astype(int):
-        if mismatch := store.mismatch(shards[place], -(-sample // count)):
-            yield shards[place], mismatch
+        yield shards[place], -(-sample // count)
+
+
+def _agreements(store: Store[Job], shards: list[Shard], sample: int, engine: str) -> Iterator[bool]:
+    """Yield for a sample of the paths whether they agree with those of an engine not the store's.
+
+    Where the integrators' errors decide which reaction fires, the two paths part for good.
+    """
+    job = store.job
+    if not isinstance(job, EnsembleJob) or job.spec.engine in (None, engine) or engine == "auto":
+        return
+    other = EnsembleJob(replace(job.spec, engine=engine), engine)
+    margin = ERROR_MARGIN * job.spec.options.accuracy.given["tolerance"]
+    for shard, rows in _spread(shards, sample):
+        positions, stored = store.sample(shard, rows)
+        computed = other.empty(len(positions[0]))
+        other.compute(positions, computed, carry_on)
+        stored.pop("peak_time", None)  # which the least error moves far, if a peak is flat
+        by_array = [_are_close(old, computed[name], margin) for name, old in stored.items()]
+        yield from np.all(by_array, axis=0).tolist()
+
+
+def _are_close(stored: Any, computed: Any, margin: float) -> Any:
+    """Return whether each row agrees, in its floats to this share of their name's largest value."""
+    is_same = stored == computed
+    if stored.dtype.kind == "f":
+        sizes = np.abs(np.where(np.isfinite(stored), stored, 0))
+        largest = sizes.max(axis=tuple(range(max(stored.ndim - 1, 1))))
+        is_same = np.isclose(stored, computed, 0, margin * largest, equal_nan=True)
+    return is_same.reshape(len(stored), -1).all(axis=1)
 
 
 def _metadata_faults(store: Store[Any], shown: int | None) -> Iterator[str]:

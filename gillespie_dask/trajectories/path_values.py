@@ -1,4 +1,4 @@
-"""The parameters and definitions along one path, which may also change between its events."""
+"""The variables, parameters and definitions along a path, which change between its events too."""
 
 from copy import deepcopy
 from dataclasses import replace

@@ -1,23 +1,24 @@
 """Plots of a single path."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from matplotlib import colormaps, pyplot
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import ScaledTranslation
 
 from gillespie_dask.dates import DATE, Calendar
-from gillespie_dask.errors import UnknownNameError, suggest
 from gillespie_dask.model.display import printable
-from gillespie_dask.model.schema import listed
 from gillespie_dask.typedefs import Floats, Ints
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _LONGEST_LEGEND = 20  # as many as there are colours
+_RIGHT_AXIS_WIDTH = 0.7  # in inches, with its labels
 _MOST_VECTOR_POINTS = 20_000  # beyond, an SVG or a PDF gets a picture of them
 
 
@@ -36,39 +37,42 @@ def along_time(ax: Axes, times: Any, calendar: Calendar | None) -> Any:
     return calendar.dates(np.asarray(times))
 
 
-def plot_steps(
-    times: Floats,
-    states: Ints | Floats,
-    species: tuple[str, ...],
-    end_time: float,
-    chosen: Any,
-    ax: Axes | None,
-    calendar: Calendar | None,
-    method: str,
+class Line(NamedTuple):
+    """One name's values along a path."""
+
+    times: Floats
+    values: Ints | Floats
+    is_count: bool  # whole or continuous
+    is_smooth: bool  # else it is drawn as steps
+
+
+def plot_path(
+    lines: Mapping[str, Line], ax: Axes | None, calendar: Calendar | None, method: str
 ) -> Axes:
-    """Draw the `chosen` columns of `states` as steps. `method` is empty if the path is exact."""
-    columns = []
-    for name in species if chosen is None else listed(chosen):
-        matches = [
-            place
-            for place, element in enumerate(species)
-            if name in (element, element.partition("[")[0])
-        ]
-        if not matches:
-            raise UnknownNameError(f"unknown species {name!r}{suggest(name, species)}")
-        columns += matches
+    """Draw these lines, by name. `method` is empty if the path is exact."""
     ax = ax or pyplot.subplots(layout="constrained")[1]
-    states = states[:, columns]
-    if end_time > times[-1]:  # stopped between two changes
-        times = np.append(times, end_time)
-        states = np.vstack([states, states[-1]])
-    lines = ax.plot(along_time(ax, times, calendar), states, drawstyle="steps-post")
-    are_counts = states.dtype.kind == "i"
-    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=are_counts, steps=[1, 2, 5, 10]))
+    on_right = [name for name, line in lines.items() if line.is_smooth and not line.is_count]
+    if not any(line.is_count for line in lines.values()):
+        on_right = []
+    left = [line for name, line in lines.items() if name not in on_right]
+    right: Any = ax.twinx() if on_right else None
+    first_colour = len(ax.lines)
+    artists = []
+    for place, (name, line) in enumerate(lines.items()):
+        artists += (right if name in on_right else ax).plot(
+            along_time(ax, line.times, calendar),
+            line.values,
+            drawstyle="default" if line.is_smooth else "steps-post",
+            color=f"C{first_colour + place}",
+        )
+    are_whole = all(line.values.dtype.kind == "i" for line in left)
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=are_whole, steps=[1, 2, 5, 10]))
     x = (DATE if calendar else "time") + (f"\nMethod: {method}" if method else "")
-    _label(
-        ax, x, "count" if are_counts else "value", lines, [species[column] for column in columns]
-    )
+    y = "count" if all(line.is_count for line in left) else "value"
+    if on_right:
+        right.set_ylabel(plain(on_right[0]) if len(on_right) == 1 else "value")
+    names = [f"{name} (right)" if name in on_right else name for name in lines]
+    _label(ax, x, y, artists, names, gap=_RIGHT_AXIS_WIDTH if on_right else 0)
     return ax
 
 
@@ -90,7 +94,8 @@ def plot_waits(events: "pd.DataFrame", ax: Axes | None) -> Axes:
     return ax
 
 
-def _label(ax: Axes, x: str, y: str, artists: list[Any], names: list[str]) -> None:
+def _label(ax: Axes, x: str, y: str, artists: list[Any], names: list[str], gap: float = 0) -> None:
+    """Label the axes, and put a legend to their right, after a `gap` in inches."""
     ax.set(xlabel=x, ylabel=y)
     for artist, name in zip(artists, names, strict=True):
         artist.set_label(plain(name))
@@ -98,6 +103,12 @@ def _label(ax: Axes, x: str, y: str, artists: list[Any], names: list[str]) -> No
         for place, artist in enumerate(artists):
             artist.set_color(colormaps["tab20"](place))
     if 0 < len(names) <= _LONGEST_LEGEND:
+        beside = ax.transAxes + ScaledTranslation(gap, 0, ax.figure.dpi_scale_trans)
         ax.legend(
-            artists, map(plain, names), loc="upper left", bbox_to_anchor=(1, 1), frameon=False
+            artists,
+            map(plain, names),
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            bbox_transform=beside,
+            frameon=False,
         )

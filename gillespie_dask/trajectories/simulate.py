@@ -49,6 +49,7 @@ def simulate(
     method: str = "auto",
     dt: float | None = None,
     tolerance: float | None = None,
+    continuous: Iterable[str] | None = None,
     engine: str = "auto",
     max_bytes: int = MAX_BYTES,
 ) -> Trajectory:
@@ -59,10 +60,10 @@ def simulate(
         t_end: the time at which the path ends.
         seed: as for `Ensemble`, or a `Generator`, which is drawn from directly and so advances.
         replicate: the ID of the replicate.
-        record: the species to keep, by default all, and any parameters or definitions for
-            `Trajectory.derived`.
+        record: the species and variables to keep, by default all, and any parameters or
+            definitions. `Trajectory.derived` gives all of those but the whole species.
         t_start, start, parameters, initial, stop_when: as for `Ensemble`.
-        max_events, max_interval_events, method, dt, tolerance: as for `Ensemble`.
+        max_events, max_interval_events, method, dt, tolerance, continuous: as for `Ensemble`.
         engine: as for `Ensemble.run`.
         max_bytes: a path that would take more memory than this is an error.
 
@@ -94,6 +95,7 @@ def simulate(
         method=method,
         dt=dt,
         tolerance=tolerance,
+        continuous=continuous,
     )
     if spec.inputs.points:
         dim = next(iter(spec.inputs.points))

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from gillespie_dask.arguments import whole
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.vectors import joined, spread
-from gillespie_dask.model.network.network import READABLE
+from gillespie_dask.model.expansion.names import state_names
+from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.problem.prepare.problem import NOT_COUNTED, Problem
 from gillespie_dask.problem.results.outputs import ABSORBED, LOG_ENTRY, Log, Results, Termination
 from gillespie_dask.runs.ensemble.checking import recorded_names
@@ -35,20 +36,20 @@ def trace(
     problem = simulation.banks.problem
     network = spec.model.network
     flat_names = network.families.flat_names
-    names = flat_names("species") if record is None else recorded_names(network, record, "record")
+    names = state_names(network) if record is None else recorded_names(network, record, "record")
     section_of = network.families.section_of
     for name in names:
         if section_of(name) not in READABLE:
             raise InputError(
-                f"record: a trajectory keeps species, parameters and definitions, and {name} is "
-                f"none of these"
+                f"record: a trajectory keeps species, variables, parameters and definitions, and "
+                f"{name} is none of these"
             )
     species = tuple(name for name in names if section_of(name) == "species")
     derived = tuple(name for name in names if section_of(name) != "species")
     unused_generator = deepcopy(generator) if derived else None
     if whole(max_bytes, "max_bytes", 0) > MAX_BYTES:
         check_memory(max_bytes, "a log of max_bytes", "lower max_bytes")
-    log = Log(int(max_bytes) // (8 * len(species) + 16 + LOG_ENTRY.itemsize))
+    log = Log(int(max_bytes) // (8 * len(names) + 16 + LOG_ENTRY.itemsize))
     positions = [np.array([place]) for place in position]
     out = empty_arrays(spec, 1, with_states=True)
     simulation.compute(positions, out, log=log, generator=generator)
@@ -70,7 +71,10 @@ def trace(
         entries = entries[~np.isin(entries["cause"], joined(idle))]
     opens_row = entries["species"] < 0
     opening = entries if opens_row.all() else entries[opens_row]
-    numbered = np.where(problem.counted_causes == NOT_COUNTED, NO_CAUSE, problem.counted_causes)
+    counted = problem.counted_causes
+    if network.variables:
+        counted = _declared_numbers(network)[counted]
+    numbered = np.where(problem.counted_causes == NOT_COUNTED, NO_CAUSE, counted)
     causes = np.append(numbered, NO_CAUSE)[opening["cause"]]  # the last is for A_STEP
     root = None if generator else spec.seed
     options = spec.options
@@ -92,8 +96,21 @@ def trace(
         method=options.method,
         accuracy=options.accuracy,
         path_values=path_values,
+        variables=tuple(filter(network.is_variable, derived)),
+        continuous=network.continuous,
     )
     return trajectory, out
+
+
+def _declared_numbers(network: Network) -> Ints:
+    """Number the reactions and events again, without the hidden reactions that move variables."""
+    families = network.families
+    numberings = network.numbering("reactions"), network.numbering("events")
+    declared = families.flat_names("reactions") + families.flat_names("events")
+    numbers = np.full(sum(numbering.count for numbering in numberings) + 1, NO_CAUSE)
+    old_numbers = families.numbers(declared, *numberings)
+    numbers[old_numbers] = range(len(declared))
+    return numbers
 
 
 def _states(
@@ -142,6 +159,8 @@ def _fixed_changes(
         if not has_occurred[causes].any():
             continue
         for name, change in channel.changes.items():
+            if name.name not in problem.species:  # it is continuous
+                continue
             columns = spread(column_of[problem.species.of(name)], channel.size)
             is_wanted = has_occurred[causes] & (columns >= 0)
             fixed[row_of[causes[is_wanted]], columns[is_wanted]] = change

@@ -1,5 +1,6 @@
 """`Trajectory`: one right-continuous path."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,11 +10,19 @@ from numpy.typing import ArrayLike
 
 from gillespie_dask.arguments import as_numbers
 from gillespie_dask.dates import DATE, Calendar, in_days
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import InputError, UnknownNameError, suggest
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage, with_earlier
-from gillespie_dask.problem.options import AT_RESOLUTION, EXACT, STEPPING, Accuracy, Approximation
+from gillespie_dask.problem.options import (
+    AT_RESOLUTION,
+    EXACT,
+    HYBRID,
+    MEAN_FIELD,
+    STEPPING,
+    Accuracy,
+    Approximation,
+)
 from gillespie_dask.problem.results.outputs import Termination
 from gillespie_dask.trajectories.path_values import PathValues
 from gillespie_dask.typedefs import Floats, Ints
@@ -24,7 +33,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 NO_CAUSE = -1
-_PLOTTED_TIMES = 1000  # beside those of the rows, since a parameter changes between them too
+_PLOTTED_TIMES = 4000  # beside those of the rows, for the values that change between them
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +45,8 @@ class Trajectory:
     A path that was stopped or truncated has no closing row, and is unknown after `end_time`.
     A delayed reaction fires when it completes. The row in which it uses things up has no cause.
     Nor has a step or a leap of an approximate method, in which many reactions fire.
-    In its tables, a recorded parameter or definition has its value after all changes at that time.
+    In its tables, a variable, parameter or definition has its value after all changes at that time.
+    A continuous species counts as a variable, and a reaction that flows has no rows.
 
     Example:
         >>> model = gd.Model(
@@ -63,7 +73,9 @@ class Trajectory:
     method: str = "direct"
     accuracy: Accuracy = EXACT
     lineage: Lineage = NO_LINEAGE
-    path_values: PathValues | None = None  # of the parameters and definitions that are recorded
+    path_values: PathValues | None = None  # of all that is recorded, but the whole species
+    variables: tuple[str, ...] = ()  # those that are recorded, with the continuous species
+    continuous: tuple[str, ...] = ()  # the declared species that are taken as real numbers
 
     @cached_property
     def reaction_indices(self) -> Ints:
@@ -99,7 +111,7 @@ class Trajectory:
         return self._table(np.arange(len(self.times)), **self._when(self.times))
 
     def sample(self, times: ArrayLike) -> "xr.DataArray":
-        """Return the state after the last change at or before each time.
+        """Return the counts after the last change at or before each time. See also `derived`.
 
         Args:
             times: times or dates that the path covers.
@@ -126,7 +138,7 @@ class Trajectory:
         return xr.DataArray(values, coords, ("time", "species"), "counts", attrs)
 
     def derived(self, times: ArrayLike | None = None) -> "xr.DataArray":
-        """Return the recorded parameters and definitions, as an ensemble would sample them.
+        """Return the recorded variables, parameters and definitions, as an ensemble samples them.
 
         This computes the path again.
 
@@ -140,43 +152,54 @@ class Trajectory:
         import xarray as xr
 
         if self.path_values is None:
-            raise InputError("no parameter or definition is recorded; name them with record=")
+            raise InputError(
+                "no variable, parameter or definition is recorded; name them with record="
+            )
         wanted = np.unique(self.times) if times is None else self._covered(times)
         coords: dict[str, Any] = {name: ("time", when) for name, when in self._when(wanted).items()}
         coords["definition"] = np.array(self.path_values.names, object)
         return xr.DataArray(self.path_values.at(wanted), coords, ("time", "definition"), "derived")
 
     def plot(self, species: Any = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the counts of some or all species as steps, or else any of the recorded names.
+        """Draw counts as steps and variables as curves, or else any of the recorded names.
+
+        Beside counts, the curves of anything else have an axis of their own, on the right.
 
         Args:
-            species: a recorded name, or several; by default all species.
+            species: a recorded name, or several; by default all species and variables.
             ax: the matplotlib axes to draw on; by default those of a new figure.
 
         Example:
             >>> path.plot("A").get_ylabel()
             'count'
         """
-        from gillespie_dask.trajectories.plots import plot_steps
+        from gillespie_dask.trajectories.plots import Line, plot_path
 
+        derived = self.path_values.names if self.path_values else ()
+        if species is None:
+            chosen = [*self.species, *self.variables] or list(derived)
+        else:
+            chosen = _elements(listed(species), (*self.species, *derived))
         times = self.times
-        states = self.states
-        names = self.species
-        asks_for_values = not self.species or not all(map(self._is_species, listed(species)))
-        if self.path_values is not None and asks_for_values:
-            times = np.union1d(times, np.linspace(times[0], self._last_time, _PLOTTED_TIMES))
-            states = np.hstack([self.sample(times).to_numpy(), self.path_values.at(times)])
-            names += self.path_values.names
-        return plot_steps(
-            times,
-            states,
-            names,
-            self.end_time,
-            species,
-            ax,
-            self.calendar,
-            self._approximation,
-        )
+        if self.end_time > times[-1]:  # stopped between two changes
+            times = np.append(times, self.end_time)
+        rows = np.arange(len(times)).clip(max=len(self.times) - 1)
+        column_of = {name: column for column, name in enumerate(self.species)}
+        lines = {
+            name: Line(times, self.states[rows, column_of[name]], is_count=True, is_smooth=False)
+            for name in chosen
+            if name in column_of
+        }
+        if self.path_values and not all(name in lines for name in chosen):
+            # With the moment before each row, a jump is upright.
+            before_rows = np.nextafter(times[times > times[0]], -np.inf)
+            evenly = np.linspace(times[0], times[-1], _PLOTTED_TIMES)
+            times = np.unique(np.concatenate([times, before_rows, evenly]))
+            is_smooth = self.method in (HYBRID, MEAN_FIELD)
+            for name, values in zip(derived, self.path_values.at(times).T, strict=True):
+                lines[name] = Line(times, values, _array_of(name) in self.continuous, is_smooth)
+        shown = {name: lines[name] for name in chosen}
+        return plot_path(shown, ax, self.calendar, self._approximation)
 
     def plot_waiting_times(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the wait before each event by its number, coloured by reaction.
@@ -220,9 +243,6 @@ class Trajectory:
     def _last_time(self) -> float:
         return float(max(self.times[-1], self.end_time))
 
-    def _is_species(self, name: str) -> bool:
-        return any(name in (element, element.partition("[")[0]) for element in self.species)
-
     def _covered(self, times: ArrayLike) -> Floats:
         """Return times or dates as a flat array of times, all of which the path must cover."""
         days = as_numbers(in_days(times, self.calendar), "times")
@@ -262,3 +282,18 @@ class Trajectory:
         if self.path_values:
             parts.append(pd.DataFrame(self.path_values.at(self.times[rows]), columns=names[count:]))
         return pd.concat(parts, axis=1)
+
+
+def _array_of(element: str) -> str:
+    return element.partition("[")[0]
+
+
+def _elements(names: Iterable[str], recorded: Sequence[str]) -> list[str]:
+    """Return the recorded elements that some names stand for, and refuse a name that has none."""
+    elements = []
+    for name in names:
+        matches = [element for element in recorded if name in (element, _array_of(element))]
+        if not matches:
+            raise UnknownNameError(f"unknown species {name!r}{suggest(name, recorded)}")
+        elements += matches
+    return elements

@@ -46,7 +46,11 @@ def _with_variables(draw, model, events):
         },
         "observations": OBSERVATIONS,
     }
-    sections["parameters"]["dose"] = {"times": [0, 1.1, 9], "values": [0, 1, 0], "between": "linear"}
+    sections["parameters"]["dose"] = {
+        "times": [0, 1.1, 9],
+        "values": [0, 1, 0],
+        "between": "linear",
+    }
     sections["definitions"]["density"] = "total / V"
     sections["events"] |= {f"t{number}": event for number, event in enumerate(chosen)}
     return gd.Model(**sections)
@@ -67,7 +71,7 @@ def plain_runs(draw):
 @st.composite
 def continuous_runs(draw):
     """The same, with some or all of the species as real numbers."""
-    # A rate that flows cannot follow a rounded amount, nor pass on one that is held at a tie.
+    # A rate that flows and jumps at each whole number would take the NumPy engine many steps.
     factors = [f for f in FACTORS if not any(word in f for word in ("floor", "==", "not", "if"))]
     events = [
         {"at": [0.5, 1.5], "set": {"A": "A + 3", "k": "k / 2"}},
@@ -94,17 +98,21 @@ def indexed_runs(draw):
     factors = [*indexed_models.FACTORS, *["W[p]", "sum(W) / 5", "(W[p] > 1.21)"] * 5]
     others = [indexed_models.MOVES, indexed_models.STAYS, indexed_models.EVENTS]
     if way:
-        timed = [event for event in indexed_models.EVENTS if "when" not in event[1]]
+        timed = [event for event in indexed_models.EVENTS if not {"when", "draw"} & {*event[1]}]
         factors = [factor for factor in factors if "time > A" not in factor]
         others = [indexed_models.MOVES[:3], [], timed]
     sections = draw(indexed_models.indexed_models(factors, others=others, make=dict))
     rates = ["k[p] * W[p] / 3", "N[p] / 17 - W[p]", "sum(M[p, q] * W[q] for q in node) / 2"]
     initial = 1 + np.arange(indexed_models.NODES) / 31
-    sections["variables"] = {"W[p in node]": {"initial": initial, "rate": draw(st.sampled_from(rates))}}
+    sections["variables"] = {
+        "W[p in node]": {"initial": initial, "rate": draw(st.sampled_from(rates))}
+    }
     if draw(st.booleans()):
         halving = {"W[p]": "W[p] / 2", "A[old, p]": "binomial(A[old, p], 0.5)"}
         sections["events"]["split[p in node]"] = {"when": "W[p] > 1.37", "set": halving}
-    sections["observations"] = {"seen[p in node]": {"law": "poisson(r0[young, p] + W[p])", "over": 1}}
+    sections["observations"] = {
+        "seen[p in node]": {"law": "poisson(r0[young, p] + W[p])", "over": 1}
+    }
     inputs = draw(st.sampled_from(indexed_models.INPUTS[:3]))
     recording = {"record": ["A", "B", "W", "N", "r0", "seen"], "peaks": ["W", "N[1]"]}
     return gd.Model(**sections), recording | inputs | way

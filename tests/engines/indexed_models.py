@@ -53,7 +53,9 @@ INPUTS = [
 
 
 @st.composite
-def indexed_models(draw, factors=FACTORS, equations=EQUATIONS, others=(MOVES, STAYS, EVENTS), make=gd.Model):
+def indexed_models(
+    draw, factors=FACTORS, equations=EQUATIONS, others=(MOVES, STAYS, EVENTS), make=gd.Model
+):
     def some(choices, most):
         return draw(st.lists(st.sampled_from(choices), max_size=most)) if choices else []
 

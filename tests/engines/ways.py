@@ -39,3 +39,11 @@ def mean_agrees(values, mean):
 def variance_agrees(values, variance):
     values = np.asarray(values, float).ravel()
     return mean_agrees((values - values.mean()) ** 2 * len(values) / (len(values) - 1), variance)
+
+
+def agree_to_tolerance(first, second):
+    """Two datasets of the integrating methods: the same in whole numbers, and close in others."""
+    return set(first) == set(second) and all(
+        np.allclose(first[name], second[name], rtol=1e-5, atol=1e-6, equal_nan=True)
+        for name in first
+    )

@@ -24,6 +24,7 @@ from store_checks import (
 import gillespie_dask as gd
 
 ENDLESS = "species: {A: 1000}\nreactions: {birth: '-> A @ 1e6', death: 'A -> @ 1000 * A'}\n"
+GROWING = "species: {A: 0}\nvariables: {x: {initial: 1, rate: x}}\nreactions: {r: '-> A @ x'}\n"
 
 
 @pytest.fixture
@@ -78,6 +79,22 @@ def test_sigkill_at_several_moments_then_resume(seir, examples, processes, tmp_p
     gd.resume(store)
     assert_finished(store, clean)
     assert not rewritten(store, kept)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("engine", "replicates"), [("compiled", 1200), ("numpy", 120)])
+def test_a_killed_run_with_variables_resumes_on_its_engine(processes, tmp_path, engine, replicates):
+    model, store = tmp_path / "growing.yaml", tmp_path / "growing.zarr"
+    model.write_text(GROWING)
+    ensemble = gd.Ensemble(gd.load(model), times=[0, 1, 2], replicates=replicates, seed=1)
+    clean = ensemble.run(engine=engine, workers=1)
+    options = ("--t-end", 2, "--points", 3, "--seed", 1, "--replicates", replicates)
+    client = processes.command("run", model, store, *options, "--shard-size", 2, "--engine", engine)
+    wait_until(lambda: len(markers(store)) >= 3)
+    processes.kill(client)
+    assert not gd.status(store).complete
+    gd.resume(store)
+    assert_finished(store, clean)
 
 
 def _interrupt(processes, client):

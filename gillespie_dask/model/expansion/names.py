@@ -28,8 +28,11 @@ def resolve_names(network: Network, names: Sequence[str]) -> tuple[str, ...]:
 
 def recorded_by_default(network: Network) -> tuple[str, ...]:
     """Return the flat names under the model's `record`, or else all species and variables."""
-    if network.record:
-        return resolve_names(network, network.record)
+    return resolve_names(network, network.record) if network.record else state_names(network)
+
+
+def state_names(network: Network) -> tuple[str, ...]:
+    """Return the flat names of all the species, and then of all the variables."""
     variables = [name for name in network.variables if not is_hidden(name)]
     return network.families.flat_names("species") + resolve_names(network, variables)
 

@@ -14,6 +14,7 @@ from gillespie_dask.expressions.trees import TIME, Initial, plain_numbers
 from gillespie_dask.expressions.vectors import joined
 from gillespie_dask.model.network.families import Numbering
 from gillespie_dask.problem.inputs.inputs import Input
+from gillespie_dask.problem.options import STEPPING
 from gillespie_dask.problem.prepare.clock import DUE, LAST_FIRED
 from gillespie_dask.problem.prepare.flows import irregular_reactions
 from gillespie_dask.problem.prepare.prepare import (
@@ -133,7 +134,7 @@ class Banks:
         draw_streams = self._draw_streams(positions, ids, generator)
         if spec.options.is_mean_field:
             draw_many = sampling.means
-        if generator and spec.options.accuracy.given:  # whose draws are keyed by the stream
+        if generator and spec.options.method in STEPPING:  # whose draws are keyed by the stream
             streams = first_streams(_seed_from(generator), ids, 0)
         ancestors = None
         if particles is not None:

@@ -122,6 +122,13 @@ class EnsembleJob:
             return self._simulation
 
     @property
+    def as_computed(self) -> Spec:
+        """The spec that gives these very paths again. An integrator's depend on the engine."""
+        if not self.spec.options.integrates:
+            return self.spec
+        return replace(self.spec, engine=self.simulation.engine_name)
+
+    @property
     def sizes(self) -> tuple[int, ...]:
         return self.spec.sizes
 
@@ -165,6 +172,8 @@ class EnsembleJob:
 
     def definition(self) -> Definition:
         options, arrays = to_record(self.spec)
+        if engine := self.as_computed.engine:
+            options["engine"] = engine
         provenance = {"versions": versions(), "engine": self.simulation.engine_name}
         model, tables = split_model(self.spec.model)
         return Definition(self.sizes[-1], options, model, arrays | tables, provenance)
@@ -177,6 +186,8 @@ class EnsembleJob:
         ours = self._defaults.taken_from(theirs, self.spec)
         if ours.options.revision != theirs.options.revision:
             ours = replace(ours, options=ours.options._replace(revision=theirs.options.revision))
+        if ours.engine != theirs.engine:
+            ours = replace(ours, engine=theirs.engine)
         _require_same(theirs, ours)
         banks = self._banks if ours is self.spec and len(ours.ids) >= len(theirs.ids) else None
         larger = ours if len(ours.ids) > len(theirs.ids) else theirs
@@ -204,7 +215,7 @@ class EnsembleJob:
         """Return the dataset that users get for results that were computed into memory."""
         schema = make_schema(self.spec, Grid(self.sizes, self.sizes), versions())
         per_path = {name: array for name, array in results.items() if array.ndim < 3}
-        return paths_in_memory(schema, results, InMemory(self.spec, per_path))
+        return paths_in_memory(schema, results, InMemory(self.as_computed, per_path))
 
     @classmethod
     def _checked(cls, spec: Spec, engine: str, banks: Banks | None) -> Self:

@@ -189,6 +189,7 @@ def from_record(
         spec,
         follows_model_intervals="intervals" in record,
         keeps_absorption="keeps_absorption" in record,
+        engine=record.get("engine"),
     )
 
 

@@ -102,7 +102,7 @@ class Simulation:
 
     def __init__(self, spec: Spec, engine: str, banks: Banks | None = None) -> None:
         self.spec = spec
-        self.engine_name = choose_engine(spec.model, spec.options.method, engine)
+        self.engine_name = choose_engine(spec, engine)
         self.banks = banks_for(spec, self.engine_name, banks)
 
     @cached_property

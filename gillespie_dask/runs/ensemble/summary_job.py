@@ -92,7 +92,7 @@ class SummaryJob(EnsembleJob):
         return summary_schema(self.spec, provenance["versions"])
 
     def dataset(self, results: Arrays) -> "xr.Dataset":
-        origin = InMemory(self.spec, {})
+        origin = InMemory(self.as_computed, {})
         return for_users(in_memory(summary_schema(self.spec, versions()), results), origin)
 
     def nothing(self) -> Summary:

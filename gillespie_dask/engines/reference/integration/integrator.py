@@ -26,7 +26,6 @@ _REVIEW_EVERY = 25  # steps
 _MOST_IDLE_STEPS = 2000  # in a row, which together hardly move the clock
 _RESOLUTION = 1e-14  # of the clock
 _NUDGE = 1e-8  # the share by which a variable is changed to find a slope
-_ROUNDING = 1 + np.arange(16) * np.finfo(float).eps
 _LEAST_GAIN = 1e-6  # of the firings that a solver has added up; a lesser gain loses too many digits
 
 
@@ -200,10 +199,10 @@ class Integrator:
         relaxation = -self._jacobian(time, self._variables).diagonal()[: self._count].clip(max=0)
         self._is_stiff |= bool(length * relaxation.max(initial=0) > 1)
 
-        rounded = self._sources(time * _ROUNDING, np.outer(self._variables, _ROUNDING))
-        spread = np.ptp(self._rates.changes @ rounded, axis=1)[: self._count]
+        readable = np.maximum(self._variables, self._least)
+        rounding = self._rates.rounding(self._steady, min(time, self._last_moment), readable)
         memory = 1 / (relaxation + 1 / (time - self.restarted_at + self.time_scale))
-        noise = np.nan_to_num(spread * memory, posinf=0)
+        noise = np.nan_to_num(rounding[: self._count] * memory, posinf=0)
         self._noise = np.minimum(noise, rules.VARIABLE_FLOOR * self._rtol)
 
         steps_then, time_then = self._progress

@@ -38,6 +38,8 @@ _OPERATIONS: Operations = {
     "neg": operator.neg,
     **{op: _graded_operation(spell) for op, spell in SPELLED_OUT.items()},
 }
+# Only sums lose digits. The rates that these give differ by what rounding may do to them.
+_BADLY_ROUNDED: Operations = {**_OPERATIONS, "+": lambda a, b: a * (1 + 2.0**-50) + b}
 
 
 class Rates:
@@ -71,32 +73,44 @@ class Rates:
                 self.tally_columns[firings] = problem.tallies[source.name]
         self.changes = changes.tocsr()
 
-    def at(self, steady: Lookup, time: Any, variables: Floats) -> Floats:
+    def at(
+        self, steady: Lookup, time: Any, variables: Floats, operations: Operations = _OPERATIONS
+    ) -> Floats:
         """Return the rate of each source, given the `steady` values of all other names.
 
         `variables` may have a second dim, for several states, which the result then has too.
         """
-        graded = self._values(steady, time, variables, self._graded_definitions)
-        sharp = self._values(steady, time, variables, self._sharp_definitions)
+        graded = self._values(steady, time, variables, self._graded_definitions, operations)
+        sharp = self._values(steady, time, variables, self._sharp_definitions, operations)
         rates = np.empty((len(self._sources), *variables.shape[1:]))
         for place, source in enumerate(self._sources):
             rate, values = (
                 (source.rate, graded) if isinstance(source, Flow) else (source.propensity, sharp)
             )
             if isinstance(rate, Expr):
-                rates[place] = evaluate(rate, values, _OPERATIONS)
+                rates[place] = evaluate(rate, values, operations)
             else:
                 rates[place] = self._call(rate, source.name, values)
         return rates
 
+    def rounding(self, steady: Lookup, time: float, variables: Floats) -> Floats:
+        """Return about how much rounding adds to each component's rate of change."""
+        errors = self.at(steady, time, variables, _BADLY_ROUNDED) - self.at(steady, time, variables)
+        return np.abs(np.asarray(self.changes @ errors))
+
     def _values(
-        self, steady: Lookup, time: Any, variables: Floats, definitions: dict[str, Expr]
+        self,
+        steady: Lookup,
+        time: Any,
+        variables: Floats,
+        definitions: dict[str, Expr],
+        operations: Operations,
     ) -> Lookup:
         values = Lookup(steady.__getitem__)
         values.update(zip(self._paths.variable_names, variables, strict=True))
         values[TIME.name] = time
         for name, formula in definitions.items():
-            values[name] = evaluate(formula, values, _OPERATIONS)
+            values[name] = evaluate(formula, values, operations)
         return values
 
     def _call(self, callback: Callback, reaction: str, values: Lookup) -> Floats:

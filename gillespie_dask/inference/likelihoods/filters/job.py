@@ -108,11 +108,7 @@ class FilterJob:
         return copy_with(self, spec=self.spec._replace(filter_data=filter_data))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = self.spec.paths.options
-        return type(self), (
-            self.spec,
-            choose_engine(self.spec.paths.model, options.method, self._engine),
-        )
+        return type(self), (self.spec, choose_engine(self.spec.paths, self._engine))
 
     @property
     def simulation(self) -> Simulation:

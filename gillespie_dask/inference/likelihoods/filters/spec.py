@@ -202,14 +202,14 @@ class FilterSpec(NamedTuple):
         )
 
     def settled_by(self, in_store: Self, defaults: Defaults) -> Self:
-        """Return these filters with the store's revision, and its choices where the user made none.
+        """Return these filters with the store's revision and engine, and any choice left open.
 
         A store of 0.2.0 also keeps the intervals that it read the same values with.
         """
         settled = self.with_defaults_from(in_store, defaults)
         options = settled.paths.options._replace(revision=in_store.paths.options.revision)
         settled = settled._replace(
-            paths=replace(settled.paths, options=options),
+            paths=replace(settled.paths, options=options, engine=in_store.paths.engine),
             filter_data=settled.filter_data._replace(predicts=in_store.filter_data.predicts),
         )
         if in_store.paths.follows_model_intervals or not self._is_new_reading_of(in_store):

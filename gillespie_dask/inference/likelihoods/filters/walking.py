@@ -125,7 +125,7 @@ def _walk_filter(
     """
     size = len(swarm.positions)
     time_count = len(spec.filter_data.times)
-    engine_name = choose_engine(spec.paths.model, spec.paths.options.method, engine)
+    engine_name = choose_engine(spec.paths, engine)
     banks = _banks(spec, swarm, swarm.positions, engine_name)
     check_memory(size * banks.bytes_per_path, "the swarm", "use fewer particles")
     columns = _columns(banks, swarm)
