@@ -135,7 +135,9 @@ def copasi_course(sbml: str, horizon: float, method: dict) -> Solve:
         titles = [series.getTitle(place) for place in range(series.getNumVariables())]
         columns = {int(t[1:]): p for p, t in enumerate(titles) if t[0] == "s" and t[1:].isdigit()}
         rows = range(series.getRecordedSteps())
-        return np.array([[series.getData(row, columns[n]) for n in sorted(columns)] for row in rows])
+        return np.array(
+            [[series.getData(row, columns[n]) for n in sorted(columns)] for row in rows]
+        )
 
     return solve
 
@@ -156,7 +158,9 @@ def mean_field(name: str) -> None:
     solves["COPASI"] = copasi_course(as_rate_equations(model), horizon, method)
     with tempfile.TemporaryDirectory() as folder:
         solves |= bngsim_ways(model, horizon, Path(folder))
-        exact = gd.mean_field(model, times=times, record=record, rtol=1e-12, atol=1e-14).counts.values
+        exact = gd.mean_field(
+            model, times=times, record=record, rtol=1e-12, atol=1e-14
+        ).counts.values
         results = {peer: solve() for peer, solve in solves.items()}
         seconds = least_seconds(solves)
     print(f"{name}: {len(species)} species, {len(model.reactions)} reactions")
@@ -203,9 +207,13 @@ def metabolism(replicates: int = 100) -> None:
     for peer, counts in paths.items():
         means = counts[:, times >= 150].mean(axis=1)
         errors = means.std(axis=0, ddof=1) / np.sqrt(replicates)
-        figures = (f"{name} {means[:, n].mean():.4g} ({errors[n]:.2g})" for n, name in enumerate(species))
+        figures = (
+            f"{name} {means[:, n].mean():.4g} ({errors[n]:.2g})" for n, name in enumerate(species)
+        )
         ratio = seconds[peer] / seconds["ours"]
-        print(f"  {peer:16} {1e3 * seconds[peer] / replicates:7.1f} ms {ratio:6.2f} x ours  {', '.join(figures)}")
+        print(
+            f"  {peer:16} {1e3 * seconds[peer] / replicates:7.1f} ms {ratio:6.2f} x ours  {', '.join(figures)}"
+        )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The engine of the methods that integrate: their tables, and the memory for one path."""
 
+import threading
 from functools import cached_property
 from types import ModuleType
 
@@ -10,6 +11,11 @@ from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.hybrid import watching
 from gillespie_dask.engines.compiled.methods.hybrid.integrator import implicit
 from gillespie_dask.engines.compiled.methods.hybrid.kernel import hybrid_kernel
+from gillespie_dask.engines.compiled.methods.hybrid.lowering.generated import (
+    MOST_LINES,
+    rates_source,
+    solve_source,
+)
 from gillespie_dask.engines.compiled.methods.hybrid.lowering.jacobian import (
     jacobian_tables,
     with_memory,
@@ -21,14 +27,16 @@ from gillespie_dask.engines.compiled.methods.hybrid.structures import (
     Jacobian,
     Solver,
 )
-from gillespie_dask.engines.contract import carry_on
-from gillespie_dask.jit.units import Call, load
+from gillespie_dask.engines.compiled.table_rows import NONE
+from gillespie_dask.jit.units import Call, load, load_generated
 from gillespie_dask.problem.failures.faults import Kind
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint
 
+# So many steps from tables take about as long as compiling the code that then takes over.
+STEPS_BEFORE_COMPILING = 500_000
 _BY_COMPONENT = (
     "before", "state", "trial", "errors", "floors", "largest", "least", "correction",
     "last_correction", "weights", "credited",
@@ -46,6 +54,12 @@ class HybridEngine(CompiledEngine):
         equations.finish(lowered.graph, self.tables.variable_slots)
         self.system = equations.system
         self._levels = equations.levels
+        self._jacobian: Jacobian | None = None  # its tables, once a path has proved stiff
+        self._lock = threading.Lock()
+        is_small = sum(map(len, self._levels)) <= MOST_LINES
+        self._lowered = lowered if is_small else None
+        self.system.steps_taken = np.zeros(1, np.int64)
+        self.system.steps_before_compiling = STEPS_BEFORE_COMPILING if is_small else NONE
 
     def stepper(self, bank: Bank) -> "_Stepper":
         """Return a stepper for a bank of this problem."""
@@ -68,12 +82,26 @@ class HybridEngine(CompiledEngine):
 
     def new_jacobian(self) -> Jacobian:
         """Return the Jacobian for one path. The first call makes its tables, and loads its code."""
+        with self._lock:
+            if self._jacobian is None:
+                load(implicit.begin_implicit_steps)  # type: ignore[arg-type]
+                self._jacobian = jacobian_tables(self.tables, self.system, self._levels)
+                if self._lowered:  # there is more to generate now
+                    self.system.steps_before_compiling = STEPS_BEFORE_COMPILING
+        return with_memory(self._jacobian)
 
-        def loader() -> Jacobian:
-            load(implicit.begin_implicit_steps)  # type: ignore[arg-type]
-            return jacobian_tables(self.tables, self.system, self._levels)
-
-        return with_memory(self.kernel(Jacobian, loader, carry_on))
+    def generate(self) -> None:
+        """Compile the generated code, if the problem has taken enough steps to pay for that."""
+        system = self.system
+        with self._lock:
+            if not (self._lowered and 0 <= system.steps_before_compiling < system.steps_taken[0]):
+                return
+            system.steps_before_compiling = NONE  # other threads go on from tables meanwhile
+            system.steps_taken[0] = 0
+            jacobian = self._jacobian
+        system.generated_rates = load_generated(rates_source(self._lowered, system)).address
+        if jacobian and len(jacobian.columns) <= MOST_LINES:
+            system.generated_solve = load_generated(solve_source(jacobian)).address
 
 
 class _Stepper(CompiledStepper):
@@ -98,10 +126,12 @@ class _Stepper(CompiledStepper):
         return kernel.bind(self.launch, self._one_path(), self._solver)
 
     def mend(self, out: Results) -> bool:
-        """Also give the integrator its Jacobian, once a path has proved stiff."""
+        """Also give the integrator the Jacobian or the generated code that it has stopped for."""
         if self.launch.fault_kind != Kind.NOT_LOADED:
             return super().mend(out)
-        self._solver.jacobian = self._jacobian
-        self._solver.has_jacobian = 1
+        if self._solver.wants_jacobian:
+            self._solver.jacobian = self._jacobian
+            self._solver.has_jacobian = 1
+        self._engine.generate()
         self.launch.fault_kind = 0
         return True

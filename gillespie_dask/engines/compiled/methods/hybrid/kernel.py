@@ -48,6 +48,7 @@ from gillespie_dask.problem.results.outputs import RUNNING
 from gillespie_dask.problem.rules import MAX_TINY_STEPS, TINY_CROSSING
 
 _MOST_ROOT_STEPS = 60
+_STEPS_COUNTED_AT_ONCE = 64  # since all threads write to the one count
 
 
 @export
@@ -90,11 +91,28 @@ def _hybrid_step(launch: Launch, path: Path, solver: Solver) -> None:
         interrupt(launch, path, math.inf, True)
     elif solver.needs_restart:
         _restart(launch, path, solver)
-    elif control.needs_jacobian(tables, solver) and not solver.has_jacobian:
+    elif _lacks_code(tables, solver):
         launch.fault_kind = Kind.NOT_LOADED
         launch.paused = 1
     elif control.take_step(launch, path, solver):
         _follow_step(launch, path, solver)
+
+
+@inline
+def _lacks_code(tables: Tables, solver: Solver) -> bool:
+    """Return True if the next step needs a Jacobian, or it is time to compile generated code."""
+    system = solver.system
+    if not solver.has_jacobian and control.needs_jacobian(tables, solver):
+        solver.wants_jacobian = 1
+        return True
+    if system.steps_before_compiling == NONE:
+        return False
+    solver.uncounted_steps += 1
+    if solver.uncounted_steps < _STEPS_COUNTED_AT_ONCE:
+        return False
+    system.steps_taken[0] += solver.uncounted_steps
+    solver.uncounted_steps = 0
+    return bool(system.steps_taken[0] > system.steps_before_compiling)
 
 
 @jit

@@ -55,6 +55,12 @@ class System(Struct):
     watched_count: int
     rtol: float
     atol: float
+    # The addresses of generated code, or 0. All threads add their steps to `steps_taken`, which may
+    # lose a few, and ask for that code past `steps_before_compiling`, unless that is NONE.
+    generated_rates: int
+    generated_solve: int
+    steps_taken: Ints
+    steps_before_compiling: int
 
 
 class Link(Struct):
@@ -92,7 +98,9 @@ class Solver(Struct):
 
     system: System
     jacobian: Jacobian
+    wants_jacobian: int
     has_jacobian: int  # it is only made once a path needs it
+    uncounted_steps: int  # not yet in `System.steps_taken`
 
     needs_restart: int  # whether anything has happened since the last step
     restarted_at: float

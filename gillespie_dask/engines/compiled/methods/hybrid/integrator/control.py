@@ -49,8 +49,8 @@ def begin_path(tables: Tables, solver: Solver) -> None:
     """Forget the last path."""
     system = solver.system
     solver.first_length = 0.0
-    for n in range(system.controlled):
-        solver.floors[n] = system.atol
+    for n in range(system.size):
+        solver.floors[n] = system.atol if n < system.controlled else math.inf
     for n in range(tables.variable_count):
         solver.largest[n] = 0.0
         solver.least[n] = 0.0 if system.is_amount[n] else -math.inf

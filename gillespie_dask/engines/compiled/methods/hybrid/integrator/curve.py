@@ -8,6 +8,7 @@ from gillespie_dask.engines.compiled.programs.interpreter import apply
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.expressions.functions import greater
+from gillespie_dask.jit.intrinsics import call_kernel
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.typedefs import Floats
 
@@ -37,24 +38,29 @@ def run_tape(tables: Tables, path: Path, tape: int) -> None:
         instruction = instruction[1]
 
 
-@jit
+@inline
 def work_out_rates(
     tables: Tables, path: Path, solver: Solver, state: Floats, share: float, stage: int
 ) -> None:
     """Fill a row of `solver.rates`, in a state at this share of the step that is being tried."""
     system = solver.system
+    path.values[tables.time] = solver.begin + (solver.lag + share * solver.length)
+    first = stage * system.size
+    if system.generated_rates:
+        call_kernel(system.generated_rates, (path, state, solver.least, solver.rates, first))
+    else:
+        _interpret_rates(tables, path, solver, state, first)
+
+
+@jit
+def _interpret_rates(tables: Tables, path: Path, solver: Solver, state: Floats, first: int) -> None:
+    system = solver.system
     values = path.values
-    slots = tables.variable_slots
-    least = solver.least
     for n in range(tables.variable_count):
-        values[slots[n]] = greater(state[n], least[n])
-    values[tables.time] = solver.begin + (solver.lag + share * solver.length)
+        values[tables.variable_slots[n]] = greater(state[n], solver.least[n])
     run_tape(tables, path, system.moving_tape)
-    rates = solver.rates
-    size = system.size
-    first = system.first_rate
-    for n in range(size):
-        rates[stage * size + n] = values[first + n]
+    for n in range(system.size):
+        solver.rates[first + n] = values[system.first_rate + n]
 
 
 @jit

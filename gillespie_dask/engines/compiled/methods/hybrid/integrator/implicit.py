@@ -16,6 +16,7 @@ from gillespie_dask.engines.compiled.methods.hybrid.integrator.matrix import fac
 from gillespie_dask.engines.compiled.methods.hybrid.structures import MOST_ORDER, Solver
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.engines.compiled.table_rows import Tables
+from gillespie_dask.jit.intrinsics import select
 from gillespie_dask.jit.units import export, inline, jit
 
 _WIDTH = MOST_ORDER + 1
@@ -23,7 +24,7 @@ _FACTORIALS = tuple(float(math.factorial(n)) for n in range(_WIDTH))
 _MOST_ITERATIONS = 4
 _MOST_MATRIX_AGE = 40  # steps
 _MOST_MISMATCH = 0.3  # between the matrix's factor of the Jacobian and the step's
-_LEAST_GROWTH = 1.3  # that is worth a change of length
+_LEAST_GROWTH = 1.2  # that is worth a change of length
 _MOST_GROWTH = 10.0
 _NOT_CONVERGED = 1e3  # stands for the error of a step whose iteration failed
 
@@ -57,32 +58,51 @@ def try_implicit_step(tables: Tables, path: Path, solver: Solver) -> float:
 
     If that is at most 1, the history moves on to the end of the step.
     """
-    system = solver.system
-    size = system.size
-    order = solver.degree
     _predict(solver)
     has_converged = _correct(tables, path, solver)
     if not has_converged and solver.matrix_age > 0:
         has_converged = _correct(tables, path, solver)
     if not has_converged:
         return _NOT_CONVERGED if math.isfinite(solver.last_error) else math.inf
-    scale = _GAINS[order * _WIDTH] / (order + 1)
-    error = 0.0
-    for n in range(system.controlled):
-        solver.errors[n] = scale * abs(solver.correction[n])
-        if solver.errors[n] * solver.weights[n] > error:
-            error = solver.errors[n] * solver.weights[n]
-            solver.worst = n
+    error = _error(solver)
     solver.last_error = error
     if error <= 1:
-        for power in range(order + 1):
-            gain = _GAINS[order * _WIDTH + power]
-            for n in range(size):
-                cell = power * size + n
-                solver.curve[cell] = solver.predicted[cell] + gain * solver.correction[n]
+        _move_history_on(solver)
         solver.steps_alike += 1
         solver.matrix_age += 1
     return error
+
+
+@inline
+def _error(solver: Solver) -> float:
+    """Fill in the errors, and return the greatest as a share of what is allowed."""
+    scale = _GAINS[solver.degree * _WIDTH] / (solver.degree + 1)
+    errors = solver.errors
+    weights = solver.weights
+    correction = solver.correction
+    greatest = 0.0
+    worst = 0
+    for n in range(solver.system.controlled):
+        errors[n] = error = scale * abs(correction[n])
+        share = error * weights[n]
+        worst = select(share > greatest, n, worst)
+        greatest = select(share > greatest, share, greatest)
+    solver.worst = worst
+    return greatest
+
+
+@inline
+def _move_history_on(solver: Solver) -> None:
+    size = solver.system.size
+    first = solver.degree * _WIDTH
+    curve = solver.curve
+    predicted = solver.predicted
+    for n in range(size):
+        correction = solver.correction[n]
+        for power in range(_WIDTH):
+            curve[power * size + n] = (
+                predicted[power * size + n] + _GAINS[first + power] * correction
+            )
 
 
 @export
@@ -121,7 +141,7 @@ def adapt_implicit_steps(solver: Solver) -> None:
             solver.degree = order + 1
         if 0.95 < best < _LEAST_GROWTH:
             solver.degree = order
-            solver.steps_alike = order - 1  # so it is judged again soon
+            solver.steps_alike = order - 2  # so it is judged again soon
         else:
             solver.next_length = solver.length * min(best, _MOST_GROWTH)
             solver.steps_alike = 0
@@ -129,8 +149,9 @@ def adapt_implicit_steps(solver: Solver) -> None:
             gain = _GAINS[order * _WIDTH + order] / (order + 1)
             for n in range(size):
                 solver.curve[(order + 1) * size + n] = gain * solver.correction[n]
-    for n in range(system.controlled):
-        solver.last_correction[n] = solver.correction[n]
+    if solver.steps_alike == order:  # the next step is the one to judge by
+        for n in range(system.controlled):
+            solver.last_correction[n] = solver.correction[n]
 
 
 @jit
@@ -147,6 +168,10 @@ def _predict(solver: Solver) -> None:
     order = solver.degree
     curve = solver.curve
     predicted = solver.predicted
+    before = solver.before
+    weights = solver.weights
+    floors = solver.floors
+    rtol = system.rtol
     if solver.length != solver.curve_length:
         ratio = solver.length / solver.curve_length
         scale = 1.0
@@ -158,21 +183,19 @@ def _predict(solver: Solver) -> None:
         solver.steps_alike = 0
     for n in range(size):
         # Rows past the order count as zero, so that one pattern of additions serves every order.
-        a = solver.before[n]
+        a = before[n]
         b = curve[size + n]
         c = curve[2 * size + n] if order > 1 else 0.0
         d = curve[3 * size + n] if order > 2 else 0.0
         e = curve[4 * size + n] if order > 3 else 0.0
         f = curve[5 * size + n] if order > 4 else 0.0
-        predicted[n] = a + (b + (c + (d + (e + f))))
+        predicted[n] = value = a + (b + (c + (d + (e + f))))
         predicted[size + n] = b + (2 * c + (3 * d + (4 * e + 5 * f)))
         predicted[2 * size + n] = c + (3 * d + (6 * e + 10 * f))
         predicted[3 * size + n] = d + (4 * e + 10 * f)
         predicted[4 * size + n] = e + 5 * f
         predicted[5 * size + n] = f
-    for n in range(system.controlled):
-        extent = max(abs(solver.before[n]), abs(predicted[n]))
-        solver.weights[n] = 1 / (solver.floors[n] + system.rtol * extent)
+        weights[n] = 1 / (floors[n] + rtol * max(abs(a), abs(value)))
 
 
 @jit
@@ -185,37 +208,41 @@ def _correct(tables: Tables, path: Path, solver: Solver) -> bool:
     size = system.size
     order = solver.degree
     gain = _GAINS[order * _WIDTH]
-    factor = gain * solver.length
+    length = solver.length
+    factor = gain * length
     state = solver.state
     change = solver.trial
+    predicted = solver.predicted
+    correction = solver.correction
     for n in range(size):
-        state[n] = solver.predicted[n]
-        solver.correction[n] = 0.0
+        correction[n] = 0.0
     limit = 0.5 / (order + 2) * (order + 1) / gain
-    last_norm = 0.0
+    norm = last_norm = 0.0
     for iteration in range(_MOST_ITERATIONS):
-        work_out_rates(tables, path, solver, state, 1.0, 0)
+        work_out_rates(tables, path, solver, state if iteration else predicted, 1.0, 0)
         is_stale = abs(factor - solver.factored_for) > _MOST_MISMATCH * solver.factored_for
         if iteration == 0 and (is_stale or solver.matrix_age >= _MOST_MATRIX_AGE):
             factorise(tables, path, solver, factor)
             solver.factored_for = factor
             solver.matrix_age = 0
             solver.contraction = 0.7
+        rates = solver.rates
         for n in range(size):
-            slope = solver.predicted[size + n] + solver.correction[n]
-            change[n] = solver.length * solver.rates[n] - slope
+            change[n] = length * rates[n] - (predicted[size + n] + correction[n])
         solve(solver, change)
         # This is between what suits a slow component and a stiff one, if the factor has changed.
-        damping = 2 / (1 + factor / solver.factored_for)
+        damping = 2 * solver.factored_for / (solver.factored_for + factor)
         norm = 0.0
+        total = 0.0  # which is finite only if all are
+        weights = solver.weights
         for n in range(size):
-            solver.correction[n] += damping * change[n]
-            state[n] = solver.predicted[n] + gain * solver.correction[n]
-        for n in range(system.controlled):
-            share = abs(change[n]) * solver.weights[n] if math.isfinite(state[n]) else math.inf
-            if share > norm:
-                norm = share
-                solver.worst = n
+            correction[n] += damping * change[n]
+            state[n] = predicted[n] + gain * correction[n]
+            share = abs(change[n]) * weights[n]
+            norm = select(share > norm, share, norm)
+            total += 0 * state[n]
+        if total != 0:
+            norm = math.inf
         solver.last_error = norm
         if norm == math.inf:
             note_invalid_flow(path, solver)
@@ -227,6 +254,8 @@ def _correct(tables: Tables, path: Path, solver: Solver) -> bool:
         last_norm = norm
     for n in range(system.controlled):
         solver.errors[n] = gain * abs(change[n])
+        if solver.errors[n] * solver.weights[n] >= gain * norm:
+            solver.worst = n
     solver.factored_for = 0.0
     return False
 

@@ -5,11 +5,13 @@ The pivots are on the diagonal. A poor one only fails the step, and a shorter st
 
 import math
 
+from gillespie_dask.engines.compiled.methods.hybrid.integrator.curve import run_tape
 from gillespie_dask.engines.compiled.methods.hybrid.structures import Jacobian, Solver
 from gillespie_dask.engines.compiled.programs import interpreter as ops
 from gillespie_dask.engines.compiled.programs.interpreter import apply
 from gillespie_dask.engines.compiled.structures import Path
 from gillespie_dask.engines.compiled.table_rows import Tables
+from gillespie_dask.jit.intrinsics import call_kernel
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.typedefs import Floats
 
@@ -23,6 +25,7 @@ _MAX = ops.OPCODES["max"]
 def factorise(tables: Tables, path: Path, solver: Solver, factor: float) -> None:
     """Make and factorise the matrix, in the state in which the rates were last worked out."""
     jacobian = solver.jacobian
+    run_tape(tables, path, solver.system.moving_tape)  # generated code keeps only its results
     _work_out_slopes(tables, path, solver)
     _apply_chain_rule(tables, jacobian)
     entries = jacobian.entries
@@ -47,9 +50,17 @@ def factorise(tables: Tables, path: Path, solver: Solver, factor: float) -> None
             entries[entry] = row[columns[entry]]
 
 
-@jit
+@inline
 def solve(solver: Solver, vector: Floats) -> None:
     """Multiply a vector by the inverse of the factorised matrix, in place."""
+    if solver.system.generated_solve:
+        call_kernel(solver.system.generated_solve, (solver.jacobian.entries, vector))
+    else:
+        _solve_from_tables(solver, vector)
+
+
+@jit
+def _solve_from_tables(solver: Solver, vector: Floats) -> None:
     jacobian = solver.jacobian
     entries = jacobian.entries
     columns = jacobian.columns
