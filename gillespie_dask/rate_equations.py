@@ -19,6 +19,7 @@ from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec
 from gillespie_dask.runs.ensemble.continuous import model_to_run
 from gillespie_dask.runs.ensemble.job import EnsembleJob
+from gillespie_dask.runs.ensemble.simulation import empty_arrays
 from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES, make_schema, versions
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.origin import with_origin
@@ -47,6 +48,13 @@ _ATTRIBUTES = (
     EARLIER_METHODS,
     CONTINUOUS_NAMES,
 )
+
+
+class _Job(EnsembleJob):
+    """An ensemble whose last states are of no use."""
+
+    def empty(self, rows: int) -> Arrays:
+        return empty_arrays(self.spec, rows, with_states=False)
 
 
 def mean_field(
@@ -123,7 +131,7 @@ def mean_field(
     has_replicates = start is not None and REPLICATE in start.dims
     if not has_replicates:
         _refuse_replicates(spec)
-    results = compute_in_memory(EnsembleJob(spec, "auto"), client, workers, None, progress)
+    results = compute_in_memory(_Job(spec, "auto"), client, workers, None, progress)
     return warned_of(_dataset(spec, record, results, has_replicates), stacklevel=2)
 
 
@@ -150,7 +158,7 @@ def mean_field_beside(ensemble: Spec) -> "xr.Dataset":
     )
     model = model_to_run(spec.model, MEAN_FIELD, spec.options.accuracy, ensemble.inputs.items)
     spec = replace(spec, model=model, inputs=ensemble.inputs)
-    results = compute_in_memory(EnsembleJob(spec, "auto"), None, None, None, False)
+    results = compute_in_memory(_Job(spec, "auto"), None, None, None, False)
     return _dataset(spec, record, results, has_replicates=False)
 
 

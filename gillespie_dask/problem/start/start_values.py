@@ -1,11 +1,11 @@
 """The counts and values that paths start with. Those that all share are worked out only once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gillespie_dask.expressions.trees import TIME, has_draws
+from gillespie_dask.expressions.trees import TIME, Number, has_draws
 from gillespie_dask.model.network.network import Source, Steps
 from gillespie_dask.model.network.series import TimeSeries
 from gillespie_dask.model.network.start import (
@@ -28,6 +28,15 @@ from gillespie_dask.typedefs import REPLICATE, Ints, Words
 
 # Takes the row of a path, and returns the words that name that path in a message.
 Where: TypeAlias = Callable[[int], str]
+
+
+class _Worked(NamedTuple):
+    """The order in which one run worked out its values, their sources, and those that it shared."""
+
+    order: dict[str, list[str]]  # each name with those that it reads
+    sources: dict[str, Source]
+    shared: dict[str, Any]
+    counts: dict[str, Any]
 
 
 class StartValues:
@@ -80,19 +89,55 @@ class StartValues:
 
     def _work_out_shared(self) -> None:
         per_path = {*self._carried_counts, *self.carried_parameters, *self.drawn}
-        for name, reads in start_order(self.sources, self._definitions).items():
+        first = self._first_alike()
+        has_same_start = first.shared[TIME.name] == self.shared[TIME.name]
+        as_first = {TIME.name}  # the names that have the values which they had there
+        for name, reads in first.order.items():
             source = self._source(name)
             reads_clock = TIME.name in reads or isinstance(source, Steps | TimeSeries)
             if (
                 name in self.varied
                 or name in per_path
                 or (reads_clock and self._clocks_differ)
-                or any(read in self.varied for read in reads)
+                or (self.varied and any(read in self.varied for read in reads))
             ):
                 self.varied[name] = None
-            elif name not in self.shared:
+            elif name in self.shared:
+                continue
+            elif (
+                has_same_start
+                and name in first.shared
+                and source is first.sources.get(name)
+                and as_first.issuperset(reads)
+            ):
+                as_first.add(name)
+                self.shared[name] = first.shared[name]
+                if name in first.counts:
+                    self.shared_counts[name] = first.counts[name]
+            else:
                 value = value_at_start(source, self.shared)
                 self._keep(name, value, self.shared, self.shared_counts, lambda _: "")
+
+    def _first_alike(self) -> _Worked:
+        """Return the work of the first run whose sources differed from these only in numbers.
+
+        A loop that tries new values then works out again only what follows from those.
+        """
+        formulas = {
+            name: source
+            for name, source in self.sources.items()
+            if not isinstance(source, Number | int)
+        }
+        return self._network.remembered(
+            "start values",
+            ([*self.sources], formulas),
+            lambda: _Worked(
+                start_order(self.sources, self._definitions),
+                dict(self.sources),
+                self.shared,
+                self.shared_counts,
+            ),
+        )
 
     def of(
         self,

@@ -22,8 +22,10 @@ from gillespie_dask.jit.units import export, inline, jit
 _WIDTH = MOST_ORDER + 1
 _FACTORIALS = tuple(float(math.factorial(n)) for n in range(_WIDTH))
 _MOST_ITERATIONS = 4
-_MOST_MATRIX_AGE = 40  # steps
-_MOST_MISMATCH = 0.3  # between the matrix's factor of the Jacobian and the step's
+# Of a step's error, for the iteration. With LSODE's 0.5, its noise costs a third more steps.
+_ITERATION_SHARE = 0.15
+_MOST_MATRIX_AGE = 15  # steps
+_MOST_MISMATCH = 0.15  # between the matrix's factor of the Jacobian and the step's
 _LEAST_GROWTH = 1.2  # that is worth a change of length
 _MOST_GROWTH = 10.0
 _NOT_CONVERGED = 1e3  # stands for the error of a step whose iteration failed
@@ -216,7 +218,7 @@ def _correct(tables: Tables, path: Path, solver: Solver) -> bool:
     correction = solver.correction
     for n in range(size):
         correction[n] = 0.0
-    limit = 0.5 / (order + 2) * (order + 1) / gain
+    limit = _ITERATION_SHARE / (order + 2) * (order + 1) / gain
     norm = last_norm = 0.0
     for iteration in range(_MOST_ITERATIONS):
         work_out_rates(tables, path, solver, state if iteration else predicted, 1.0, 0)
