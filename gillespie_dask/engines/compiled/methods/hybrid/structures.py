@@ -134,7 +134,7 @@ class Solver(Struct):
     largest: Floats  # by variable: its greatest size so far
     least: Floats  # by variable: what it is read as if it is lower
     worst: int  # the component with the greatest error in the last trial
-    rough_trials: int  # those that have failed since the steps were last of a good length
+    rough_trials: int  # failed ones in a row that showed noise, with no long step between
     invalid_flow: int  # the flow that was not finite in the last trial, or NONE
     invalid_rate: float
 

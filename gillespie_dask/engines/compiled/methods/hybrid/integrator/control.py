@@ -35,7 +35,7 @@ from gillespie_dask.problem.rules import BLOWING_UP, FADED, FINEST_FLOOR, RESOLV
 _RESOLUTION = 1e-14  # of the clock: an error that is too large even over so short a step is noise
 _SHORTEST = 1e-40  # of that resolution
 _LONGEST = 1e300
-_MOST_ROUGH_TRIALS = 100
+_MOST_ROUGH_TRIALS = 60
 # Implicit steps take over once so many explicit ones have been this long beside the fastest
 # relaxation. Starting them costs about as much as those steps, and more in a large system.
 _HELD_BACK_STEPS = 25
@@ -216,7 +216,6 @@ def _adapt_explicit_steps(tables: Tables, solver: Solver, error: float, failures
 def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> bool:
     """Judge a trial that has failed. Raise the floors if its error is noise, or fail the path."""
     tables = launch.tables
-    system = solver.system
     resolution = _RESOLUTION * max(abs(solver.begin), solver.time_scale)
     worst = solver.worst
     is_shortest = solver.length < max(_SHORTEST * resolution, 1e-300)
@@ -231,23 +230,45 @@ def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> 
         else:
             fail_for_variable(launch, path, solver, Kind.STUCK, worst)
         return False
-    if error == math.inf:
-        return True
-
-    # No share of a value is small enough where it leaves zero, or is only the noise of rounding.
-    is_rough = solver.errors[worst] > 1e-3 * abs(solver.state[worst] - solver.before[worst])
-    solver.rough_trials += is_rough
-    is_noise = is_rough and solver.rough_trials > _MOST_ROUGH_TRIALS
-    if is_noise or solver.length < resolution:
-        for n in range(tables.variable_count):
-            if solver.errors[n] * solver.weights[n] <= 1:
-                continue
-            if not system.is_amount[n]:
-                raised = min(100 * solver.errors[n], VARIABLE_FLOOR * system.rtol)
-                solver.floors[n] = max(solver.floors[n], raised)
-            elif solver.length < resolution:
-                solver.floors[n] = system.atol
+    if error < math.inf:
+        if solver.length < resolution:
+            _spare_those_leaving_zero(tables, solver)
+        _allow_for_noise(tables, solver)
     return True
+
+
+@inline
+def _spare_those_leaving_zero(tables: Tables, solver: Solver) -> None:
+    """Raise the floors of those whose error is too large even in a step that cannot be shorter.
+
+    No share of a value is small enough where it leaves zero or reaches it.
+    """
+    system = solver.system
+    for n in range(tables.variable_count):
+        if solver.errors[n] * solver.weights[n] > 1:
+            raised = min(100 * solver.errors[n], VARIABLE_FLOOR * system.rtol)
+            solver.floors[n] = system.atol if system.is_amount[n] else max(solver.floors[n], raised)
+
+
+@inline
+def _allow_for_noise(tables: Tables, solver: Solver) -> None:
+    """Raise the variables' floors above the noise of a rate that is only rounding, if there is one.
+
+    Such a variable is tiny, and in one failed trial after another its error rivals its rise.
+    """
+    system = solver.system
+    noise = 0.0
+    for n in range(tables.variable_count):
+        is_tiny = not system.is_amount[n] and abs(solver.state[n]) < VARIABLE_FLOOR
+        if is_tiny and solver.errors[n] > 1e-3 * abs(solver.state[n] - solver.before[n]):
+            noise = max(noise, solver.errors[n] / solver.length)
+    solver.rough_trials = solver.rough_trials + 1 if noise else 0
+    if solver.rough_trials > _MOST_ROUGH_TRIALS:
+        span = max(solver.begin - solver.restarted_at, solver.time_scale)
+        raised = min(1e6 * noise * span, VARIABLE_FLOOR * system.rtol)
+        for n in range(tables.variable_count):
+            if not system.is_amount[n]:
+                solver.floors[n] = max(solver.floors[n], raised)
 
 
 @jit

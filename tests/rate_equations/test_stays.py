@@ -1,0 +1,95 @@
+"""Stays in the mean field, against closed forms and the means of exact ensembles."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import gillespie_dask as gd
+
+T = np.array([0.5, 1, 2, 4.0])
+
+
+def staying(law, **sections):
+    reactions = {"leave": f"A -> B after {law}"} | sections.pop("reactions", {})
+    return gd.Model(species={"A": 100, "B": 0}, reactions=reactions, **sections)
+
+
+@pytest.mark.parametrize(
+    ("law", "shape"),
+    [("exponential(mean=2)", 1), ("gamma(shape=1, mean=2)", 1), ("gamma(shape=5, mean=2)", 5)],
+)
+def test_a_stay_ends_as_its_distribution_says(law, shape):
+    ds = gd.mean_field(staying(law), times=T, record=["B", "leave"])
+    ended = 100 * stats.gamma.cdf(T, shape, scale=2 / shape)
+    assert_allclose(ds.gillespie["B"], ended, rtol=1e-6)
+    assert_allclose(ds.gillespie["leave"].cumsum(), ended, rtol=1e-6)
+
+
+def test_a_shape_can_be_swept_past_the_models():
+    model = staying("gamma(shape=k, mean=2)", parameters={"k": 2})
+    shapes = np.array([[1], [2], [7]])
+    ds = gd.mean_field(model, times=T, sweep={"k": shapes[:, 0]})
+    assert_allclose(ds.gillespie["A"], 100 * stats.gamma.sf(T, shapes, scale=2 / shapes), rtol=1e-6)
+
+
+def test_stages_follow_all_that_adds_to_a_species_or_takes_from_it():
+    def model(death):
+        return gd.Model(
+            axes={"age": 2},
+            species={"A[age]": [30, 10], "B": 0},
+            parameters={"shape[age]": [2, 4]},
+            reactions={
+                "divide[age]": "A[age] -> 2 A[age] + B after gamma(shape=shape[age], mean=1.5)",
+                "escape[age]": "A[age] -> 0 after exponential(mean=8)",
+                "die[age]": f"A[age] -> 0 @ {death} * A[age]",
+                "grow": "A[0] -> A[1] @ 0.3 * A[0]",
+                "arrive": "0 -> poisson(2) A[0] @ 3",
+            },
+            events={
+                "cull": {"at": [1.2], "set": {"A[age]": "binomial(A[age], 0.4)"}},
+                "stock": {"at": [2.2], "set": {"A[1]": "A[1] + 20"}},
+            },
+        )
+
+    exact = gd.Ensemble(model(0.2), times=T, replicates=4000, seed=1).run(workers=1).counts
+    error = exact.std("replicate") / np.sqrt(4000)
+    for death, is_right in ((0.2, True), (0.22, False)):
+        gap = gd.mean_field(model(death), times=T).counts - exact.mean("replicate")
+        assert (abs(gap) < 4 * error).all() == is_right
+
+
+@pytest.mark.parametrize(
+    ("law", "sections", "message"),
+    [
+        ("2", {}, "reaction leave is a stay that is neither exponential nor gamma"),
+        ("gamma(shape=2.5, mean=2)", {}, "gamma stay of shape 2.5"),
+        (
+            "gamma(shape=2, mean=m)",
+            {"parameters": {"m": {"steps": {0: 1, 1: 2}}}},
+            "m changes over time",
+        ),
+        ("exponential(mean=1 + B)", {}, "waits of leave are fixed at the start"),
+        (
+            "gamma(shape=2, mean=2)",
+            {"reactions": {"die": "A -> 0 after gamma(shape=3, mean=2)"}},
+            "two gamma stays that compete in A",
+        ),
+    ],
+)
+def test_a_stay_that_has_no_stages_is_refused(law, sections, message):
+    with pytest.raises(gd.Error, match=message):
+        gd.mean_field(staying(law, **sections), times=T)
+
+
+@pytest.mark.parametrize("draw", ["rounded_normal(0.3, 2)", "weibull(shape=2, scale=3)"])
+def test_a_draw_whose_mean_has_no_formula(draw):
+    model = gd.Model(
+        species={"A": 0, "B": 0},
+        reactions={"burst": f"0 -> ({draw}) A @ 1"},
+        events={"add": {"at": [1], "set": {"B": draw.replace("2", "(2 + B)")}}},
+    )
+    mean = 3 * np.sqrt(np.pi) / 2
+    if "normal" in draw:
+        mean = stats.norm.sf(np.arange(50) + 0.5, 0.3, 2).sum()
+    assert_allclose(gd.mean_field(model, times=[2]).counts[0, :2], [2 * mean, mean], rtol=1e-7)
