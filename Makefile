@@ -36,6 +36,7 @@ benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python -m benchmarks.calls
 	$(BIN)/python -m benchmarks.delays
 	$(BIN)/python -m benchmarks.networks
+	$(BIN)/python -m benchmarks.integrator
 	$(BIN)/python -m benchmarks.features
 
 clean:

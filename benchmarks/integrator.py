@@ -29,16 +29,17 @@ from gillespie_dask.runs.ensemble.checking import make_spec
 RTOL = 1e-8
 ATOL = 1e-10
 POINTS = 201
-REPEATS = 9
+SWEEP_POINTS = 100
+REPEATS = 7
 DATA = Path(os.environ["GILLESPIE_DASK_DATA"])
-# Each model's file, the keywords for loading it, and its horizon.
+# Each model's file and its horizon.
 MODELS = {
-    "vilar": (Path(__file__).parents[1] / "examples/vilar.yaml", {}, 200),
-    "repressilator": (DATA / "biomodels/BIOMD0000000012.xml", {}, 1000),
-    "p53": (DATA / "biomodels/BIOMD0000000188.xml", {}, 100_000),
-    "hsp90": (DATA / "biomodels/BIOMD0000000091.xml", {}, 100_000),
-    "multistate": (DATA / "networks/multistate.net", {}, 10),
-    "egfr_net": (DATA / "networks/egfr_net.net", {}, 100),
+    "vilar": (Path(__file__).parents[1] / "examples/vilar.yaml", 200),
+    "repressilator": (DATA / "biomodels/BIOMD0000000012.xml", 1000),
+    "p53": (DATA / "biomodels/BIOMD0000000188.xml", 100_000),
+    "hsp90": (DATA / "biomodels/BIOMD0000000091.xml", 100_000),
+    "multistate": (DATA / "networks/multistate.net", 10),
+    "egfr_net": (DATA / "networks/egfr_net.net", 100),
 }
 Solve = Callable[[], np.ndarray]  # gives the counts as (time, species)
 
@@ -143,79 +144,81 @@ def copasi_course(sbml: str, horizon: float, method: dict) -> Solve:
 
 
 def mean_field(name: str) -> None:
-    path, keywords, horizon = MODELS[name]
-    model = gd.load(path, **keywords)
-    if model.events:
-        model = gd.Model(**{key: part for key, part in model.to_dict().items() if key != "events"})
+    """Print the time of one solution by each tool, and ours also for one point of a sweep."""
+    path, horizon = MODELS[name]
+    sections = gd.load(path).to_dict()
+    model = gd.Model(
+        **{key: part for key, part in sections.items() if key not in ("events", "record")}
+    )
     times = np.linspace(0, horizon, POINTS)
-    species = list(model.species)
-    solves = {
-        "ours": lambda: gd.mean_field(model, times=times, record=record, workers=1).counts.values
-    }
-    record = species if model.network.record else None
+    swept, value = next(iter(model.parameters.items()))
+    is_small = len(model.species) < 100
+    sweep = {swept: value * np.linspace(1, 1.001, SWEEP_POINTS if is_small else 2)}
+
+    def ours(**options: object) -> np.ndarray:
+        return gd.mean_field(model, times=times, workers=1, **options).counts.values
+
+    before_compiling = least_seconds({"ours": ours})["ours"]
+    for _ in range(20 * is_small):  # so many steps bring the generated code
+        ours(sweep=sweep)
+    solves = {"ours": ours, "ours, a point of a sweep": lambda: ours(sweep=sweep)[0]}
     method = {"name": "Deterministic (LSODA)", "Max Internal Steps": 10**9}
     method |= {"Relative Tolerance": RTOL, "Absolute Tolerance": ATOL}
     solves["COPASI"] = copasi_course(as_rate_equations(model), horizon, method)
     with tempfile.TemporaryDirectory() as folder:
         solves |= bngsim_ways(model, horizon, Path(folder))
-        exact = gd.mean_field(
-            model, times=times, record=record, rtol=1e-12, atol=1e-14
-        ).counts.values
-        results = {peer: solve() for peer, solve in solves.items()}
+        results = {tool: solve() for tool, solve in solves.items()}
         seconds = least_seconds(solves)
-    print(f"{name}: {len(species)} species, {len(model.reactions)} reactions")
-    for peer, result in results.items():
+    seconds["ours, a point of a sweep"] /= len(sweep[swept])
+    exact = ours(rtol=1e-12, atol=1e-14)
+    print(f"{name}: {len(model.species)} species, {len(model.reactions)} reactions")
+    print(f"  {'ours, before any code is generated':36} {1e3 * before_compiling:9.2f} ms")
+    for tool, result in results.items():
         counts = result() if callable(result) else result
-        error = np.nan
-        if counts.shape == exact.shape:
-            error = (abs(counts - exact) / (exact.max(axis=0) + 1e-6)).max()
-        ratio = seconds[peer] / seconds["ours"]
-        print(f"  {peer:32} {1e3 * seconds[peer]:9.2f} ms  {ratio:6.2f} x ours  error {error:.0e}")
+        ratio = seconds[tool] / seconds["ours"]
+        line = f"  {tool:36} {1e3 * seconds[tool]:9.2f} ms  {ratio:6.2f} x ours"
+        if counts.shape == exact.shape:  # COPASI leaves out a species that nothing changes
+            line += f"  error {(abs(counts - exact) / (exact.max(axis=0) + 1e-6)).max():.0e}"
+        print(line)
 
 
 def metabolism(replicates: int = 100) -> None:
+    """Print the time of a path with its metabolites continuous, and the mean of each species."""
     model = gd.load(DATA.parent / "workloads/metabolism.yaml")
     times = np.linspace(0, 600, POINTS)
     method = {"name": "Hybrid (LSODA)", "Max Internal Steps": 10**9}
     method |= {"Lower Limit": 5000.0, "Upper Limit": 10_000.0}
-    ways = {
-        "COPASI (LSODA)": method,
-        "COPASI (RK-45)": {"name": "Hybrid (RK-45)", "Max Internal Steps": 10**9},
-    }
-    species = list(model.species)
+    course = copasi_course(as_rate_equations(model), 600, method)
 
     def ours() -> np.ndarray:
         options = {"times": times, "replicates": replicates, "seed": 1, "continuous": ["S", "P"]}
         results = gd.Ensemble(model, **options).run(workers=1).gillespie
-        return np.stack([results[name] for name in species], axis=-1)
+        return np.stack([results[name] for name in model.species], axis=-1)
 
     ours()
     start = time.process_time()
-    paths = {"ours": ours()}
-    seconds = {"ours": time.process_time() - start}
-    for peer, settings in ways.items():
-        course = copasi_course(as_rate_equations(model), 600, settings)
-        seconds[peer] = 0.0
-        found = []
-        for _ in range(replicates):
-            start = time.process_time()
-            read = course()
-            seconds[peer] += time.process_time() - start
-            found.append(read())
-        paths[peer] = np.array(found)
-    print(f"metabolism: means from time 150 on, with standard errors over {replicates} paths")
-    for peer, counts in paths.items():
-        means = counts[:, times >= 150].mean(axis=1)
-        errors = means.std(axis=0, ddof=1) / np.sqrt(replicates)
-        figures = (
-            f"{name} {means[:, n].mean():.4g} ({errors[n]:.2g})" for n, name in enumerate(species)
-        )
-        ratio = seconds[peer] / seconds["ours"]
-        print(
-            f"  {peer:16} {1e3 * seconds[peer] / replicates:7.1f} ms {ratio:6.2f} x ours  {', '.join(figures)}"
-        )
+    paths = {"ours": ours(), "COPASI": np.empty((replicates, POINTS, len(model.species)))}
+    seconds = {"ours": time.process_time() - start, "COPASI": 0.0}
+    for path in paths["COPASI"]:
+        start = time.process_time()
+        read = course()
+        seconds["COPASI"] += time.process_time() - start
+        path[:] = read()
+    print(f"metabolism: from time 150 on, with standard errors over {replicates} paths")
+    for tool, counts in paths.items():
+        ratio = seconds[tool] / seconds["ours"]
+        print(f"  {tool:8} {1e3 * seconds[tool] / replicates:7.1f} ms  {ratio:6.2f} x ours")
+        for statistic in (np.mean, np.std):
+            values = statistic(counts[:, times >= 150], axis=1)
+            errors = values.std(axis=0, ddof=1) / np.sqrt(replicates)
+            rows = zip(model.species, values.mean(axis=0), errors, strict=True)
+            figures = (f"{name} {value:.4g} ({error:.2g})" for name, value, error in rows)
+            print(f"    {statistic.__name__}: {', '.join(figures)}")
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or [*MODELS, "metabolism"]:
-        metabolism() if name == "metabolism" else mean_field(name)
+        if name in MODELS:
+            mean_field(name)
+        else:
+            metabolism()

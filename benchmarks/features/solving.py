@@ -1,5 +1,6 @@
 """The mean field, against the same equations written for SciPy by hand."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,3 +71,33 @@ def trigger(days: int) -> Pair:
     options = {"times": range(days + 1), "parameters": {"beta": 0.5}}
     watched, plain = village(events={"alarm": alarm}), village()
     return lambda: gd.mean_field(watched, **options), lambda: gd.mean_field(plain, **options)
+
+
+@row(20, "replicates", "the same model with that quantity as a formula in time")
+def variable(replicates: int) -> Pair:
+    infection = {"infection": "S -> I @ beta * contact * S * I / 2000"}
+    relaxing = {"contact": {"initial": 0.5, "rate": "(1 - contact) / 20"}}
+    models = [
+        village(reactions=infection, variables=relaxing),
+        village(reactions=infection, definitions={"contact": "1 - exp(-time / 20) / 2"}),
+    ]
+    hybrid, exact = (
+        gd.Ensemble(model, times=DAILY, replicates=replicates, seed=1) for model in models
+    )
+    return partial(hybrid.run, workers=1), partial(exact.run, workers=1)
+
+
+@row(10, "points", "the stages written as species")
+def stay(points: int) -> Pair:
+    stages = {
+        "species": {"J": 0, "K": 0},
+        "reactions": {
+            "infection": "S -> I @ beta * S * (I + J + K) / 2000",
+            "recovery": "I -> J @ 3 * gamma * I",
+            "second": "J -> K @ 3 * gamma * J",
+            "third": "K -> R @ 3 * gamma * K",
+        },
+    }
+    staying = village(reactions={"recovery": "I -> R after gamma(shape=3, mean=1 / gamma)"})
+    solve = partial(gd.mean_field, times=DAILY, sweep={"beta": np.linspace(0.3, 0.5, points)})
+    return partial(solve, staying), partial(solve, village(**stages))

@@ -137,11 +137,21 @@ def test_hes1(example):
 
 
 def test_dividing_cell(example):
-    newborn = example("dividing_cell")["main"](3000).gillespie["protein"].sel(time=12).values
-    mean = 10 * 6 / np.log(2) * (1 - 2**-12)
-    for values, exact in ((newborn, mean), ((newborn - mean) ** 2, 5 * mean)):
-        tolerance = STANDARD_ERRORS * stats.sem(values)
-        assert abs(values.mean() - exact) < tolerance < 0.15 * exact
+    results = example("dividing_cell")["main"](3000).gillespie
+    concentration = results["concentration"].sel(time=12).values
+    exact = 10 * 6 / np.log(2) * (1 - 2**-12)
+    assert (
+        abs(concentration.mean() - exact)
+        < STANDARD_ERRORS * stats.sem(concentration)
+        < 0.03 * exact
+    )
+    assert 1.99 < results["volume"].max() <= 2
+
+
+def test_neuron(example):
+    per_second, resting = example("neuron")["main"](2)
+    assert per_second.sel(area=1).min() > 30 > per_second.sel(area=100).max()
+    np.testing.assert_allclose(resting.sel(time=slice(50, None)), -65, atol=0.01)
 
 
 def test_outbreak(example, capsys):

@@ -159,7 +159,9 @@ def adapt_implicit_steps(solver: Solver) -> None:
 @jit
 def _growth(error: float, power: int, caution: float) -> float:
     """Return the factor by which a step may grow, if its error goes with this power of it."""
-    return 1 / (caution * (math.pow(error, 1 / power) + 1e-6))
+    # Rounded, so that the last bits of a maths library's power next to never change a step.
+    root = np.ceil(1024 * math.pow(error, 1 / power)) / 1024
+    return float(1 / (caution * (root + 1e-6)))
 
 
 @inline
