@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gillespie_dask.distributions import truncation
+from gillespie_dask.distributions import real_trials, truncation
 from gillespie_dask.distributions.densities import continuous as real_densities
 from gillespie_dask.distributions.densities import counts as count_densities
 from gillespie_dask.distributions.samplers import continuous, counts, urn
@@ -260,8 +260,21 @@ _TRUNCATIONS: dict[str, tuple[int, Callable[..., float], Callable[..., float]]] 
 TRUNCATED = {name: f"truncated_{name}" for name in _TRUNCATIONS}  # the name of that form
 DISTRIBUTIONS |= {TRUNCATED[name]: _truncated(name, *row) for name, row in _TRUNCATIONS.items()}
 
+# The forms that an observation takes if its n is a real number, by the names that users write.
+WITH_REAL_TRIALS = {"binomial": "real_binomial", "beta_binomial": "real_beta_binomial"}
+DISTRIBUTIONS["real_binomial"] = DISTRIBUTIONS["binomial"]._replace(
+    sample=real_trials.draw_binomial,
+    log_density=real_trials.weigh_binomial,
+    needs="n from 0 to 2^53, and p from 0 to 1",
+)
+DISTRIBUTIONS["real_beta_binomial"] = DISTRIBUTIONS["beta_binomial"]._replace(
+    sample=real_trials.draw_beta_binomial,
+    log_density=real_trials.weigh_beta_binomial,
+    needs="n from 0 to 2^53, and finite a and b above 0",
+)
+_WRITTEN_NAMES = {form: name for name, form in (TRUNCATED | WITH_REAL_TRIALS).items()}
+
 
 def written_name(name: str) -> str:
-    """Return the name by which users know a distribution, which may be a truncated form."""
-    truncates = DISTRIBUTIONS[name].truncates
-    return truncates[0] if truncates else name
+    """Return the name by which users know a distribution, which may be another form of it."""
+    return _WRITTEN_NAMES.get(name, name)

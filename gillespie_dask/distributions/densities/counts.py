@@ -41,8 +41,11 @@ def binomial(x: float, n: float, p: float) -> float:
         return math.nan
     if not (is_count(x) and x <= trials):
         return outside(x)
-    if trials == 0.0:
-        return 0.0
+    return binomial_within(x, trials, p) if trials else 0.0
+
+
+def binomial_within(x: float, trials: float, p: float) -> float:
+    """Return what `binomial` does, for valid arguments. `trials` is above 0, and may be real."""
     y = trials - x
     q = 1.0 - p
     return binomial_term(x, y, p, q, x * q - y * p)
@@ -98,17 +101,20 @@ def negative_binomial(x: float, mean: float, size: float) -> float:
 
 
 def beta_binomial(x: float, n: float, a: float, b: float) -> float:
-    """Return the log probability of `x` under the beta-binomial distribution.
-
-    By Bayes' rule it is likelihood times prior over posterior, here at the posterior's mean.
-    """
+    """Return the log probability of `x` under the beta-binomial distribution."""
     trials = as_count(n)
     if not (trials >= 0.0 and 0.0 < a < math.inf and 0.0 < b < math.inf):
         return math.nan
     if not (is_count(x) and x <= trials):
         return outside(x)
-    if trials == 0.0:
-        return 0.0
+    return beta_binomial_within(x, trials, a, b) if trials else 0.0
+
+
+def beta_binomial_within(x: float, trials: float, a: float, b: float) -> float:
+    """Return what `beta_binomial` does, for valid arguments. `trials` is above 0, and may be real.
+
+    By Bayes' rule it is likelihood times prior over posterior, here at the posterior's mean.
+    """
     y = trials - x
     total = a + b + trials
     p = (a + x) / total

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gillespie_dask.distributions import truncation
+from gillespie_dask.distributions import real_trials, truncation
 from gillespie_dask.distributions.densities import continuous as real_densities
 from gillespie_dask.distributions.densities import counts as count_densities
 from gillespie_dask.distributions.densities import terms
@@ -52,7 +52,7 @@ def _adopt_all() -> None:
     substitute(next_uniform, draw_uniform)
     substitute(next_exponential, draw_exponential)
     samplers = arithmetic, cohorts, continuous, counts, departures, quantiles, stages, urn
-    for module in (*samplers, terms, real_densities, count_densities, truncation):
+    for module in (*samplers, terms, real_densities, count_densities, truncation, real_trials):
         for _, function in inspect.getmembers(module, inspect.isfunction):
             if function.__module__ == module.__name__:
                 adopt(function, {Stream: Words}, inline=function in quantiles.AT_EVERY_DRAW)

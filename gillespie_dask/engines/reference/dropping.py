@@ -79,6 +79,8 @@ def _is_runaway(fault: Fault) -> bool:
     """Return True if a fault comes from growth without bound, and not from a bad model."""
     if runaways.KINDS_WITH_A_COUNT >> fault.kind & 1:
         return runaways.HUGE_VALUE <= fault.value < math.inf
+    if fault.kind == Kind.FLOW:
+        return abs(fault.value) == math.inf
     if fault.kind == Kind.COUNT:
         return bool(fault.counts.max() >= runaways.HUGE_COUNT)
     return bool(runaways.RUNAWAY_KINDS >> fault.kind & 1)

@@ -18,6 +18,7 @@ from gillespie_dask.engines.reference.walking import walk_on
 from gillespie_dask.engines.spares import Spares
 from gillespie_dask.expressions.evaluate import as_in_c
 from gillespie_dask.problem.failures.faults import Fault, Kind
+from gillespie_dask.problem.failures.runaways import HUGE_VALUE
 from gillespie_dask.problem.prepare.problem import Problem
 from gillespie_dask.problem.results.filtering import FilterData, Resampling, Weighed, reset_filters
 from gillespie_dask.problem.results.outputs import Results, empty_results
@@ -60,9 +61,10 @@ def run_filters(
             else:
                 work = np.maximum(work, advance_within(engine, bank, halt, limit, out, checkpoint))
         kept = np.flatnonzero(work <= (limit or 0))
+        arguments = out["arguments"][:, 0]
+        log_weights, kept = _log_weights(problem, bank, arguments, kept, filter_data, step)
         if limit is not None:
             results["dropped"][0] += filter_data.particles - len(kept)
-        log_weights = _log_weights(problem, bank, out["arguments"][:, 0], kept, filter_data, step)
         recorded = _values(problem, out, key) if filter_data.summarises else []
         if filter_data.predicts and not filter_data.resampler:
             shown = _of_kept(recorded, kept, filter_data.particles)
@@ -138,8 +140,12 @@ def _filter_keys(streams: Words, time_count: int) -> Words:
 
 def _log_weights(
     problem: Problem, bank: Bank, arguments: Floats, kept: Ints, filter_data: FilterData, step: int
-) -> Floats:
-    """Return the log density of a step's data by (block, particle), or -inf if not `kept`."""
+) -> tuple[Floats, Ints]:
+    """Return the log density of a step's data by (block, particle), and the particles still kept.
+
+    Any other has -inf. Under a limit on work, one whose variables have blown up is not kept.
+    """
+    may_blow_up = filter_data.work_limits is not None and problem.variables.count
     observed = filter_data.values[step]
     states = bank.states
     log_weights = np.full((filter_data.block_count, len(arguments)), -np.inf)
@@ -152,13 +158,17 @@ def _log_weights(
         for row in kept.tolist():
             given = arguments[row, column, : len(law.arguments)].tolist()
             density = log_density(float(observed[column]), *given)
-            if not density < math.inf:
+            if density < math.inf:
+                log_weights[blocks[column], row] += density
+            elif may_blow_up and max(map(abs, given[:3])) >= HUGE_VALUE:
+                log_weights[:, row] = -np.inf
+                kept = kept[kept != row]
+            else:
                 where = row, states.clock[row], states.counts[row]
                 places = bank.path_parameters.searchsorted(problem.variable_parameters)
                 variables = states.parameters[row, places].tolist()
                 raise Fault(Kind.OBSERVATION, *where, column, density, given, variables)
-            log_weights[blocks[column], row] += density
-    return log_weights
+    return log_weights, kept
 
 
 def _log_probability_below(law: Distribution, limit: float, *arguments: float) -> float:

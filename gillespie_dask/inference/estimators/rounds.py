@@ -5,6 +5,7 @@ likelihood, with the rows that all the unfinished searches ask for.
 """
 
 import math
+import time
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from gillespie_dask.storage.manifest import Manifest
 from gillespie_dask.storage.state_file import Saved, StateFile
 
 _SHARDS_PER_THREAD = 4
+_LEAST_SECONDS_IN_A_SHARD = 0.01
 
 
 class SavedStates(NamedTuple):
@@ -54,6 +56,30 @@ class SavedStates(NamedTuple):
         return StateFile(self.files, self.uuid, f"{PRIVATE}/chains/{number}")
 
 
+class _Sharing:
+    """Chooses the shards of each round, which change no result.
+
+    A whole round of a likelihood without noise may take less time than handing its shards out.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+        self._seconds_per_row = math.inf
+
+    def grid(self, job: Computation, likelihood: Likelihood) -> Grid:
+        """Return the shards for the next round."""
+        (rows,) = job.sizes
+        count: float = _SHARDS_PER_THREAD * self._threads
+        if not likelihood.effort:
+            count = min(count, max(rows * self._seconds_per_row / _LEAST_SECONDS_IN_A_SHARD, 1))
+        return Grid.with_rows(job.sizes, math.ceil(rows / int(count)))
+
+    def note(self, grid: Grid, seconds: float) -> None:
+        """Take note of how long a round took."""
+        (rows,) = grid.sizes
+        self._seconds_per_row = seconds * min(self._threads / rows, 1 / grid.shard[0])
+
+
 def finish_searches(
     estimator: Estimator[S],
     numbers: Sequence[int],
@@ -63,15 +89,19 @@ def finish_searches(
     progress: bool | None,
 ) -> list[S]:
     """Take these searches from their last saved rounds to their ends, and return their states."""
+    sharing = _Sharing(runner.threads)
 
     def evaluate(likelihood: Likelihood, rows: Request, label: str) -> Arrays:
         job = job_for(likelihood, rows, engine)
-        shard_size = math.ceil(len(rows.ids) / (_SHARDS_PER_THREAD * runner.threads))
+        grid = sharing.grid(job, likelihood)
+        began = time.perf_counter()
         with progress_bar(progress, len(rows.ids), label=label) as count:
             try:
-                return compute_on(runner, job, Grid.with_rows(job.sizes, shard_size), count)
+                results = compute_on(runner, job, grid, count)
             except (ModelError, SimulationError) as error:
                 raise estimator.explain(rows, error) from None
+        sharing.note(grid, time.perf_counter() - began)
+        return results
 
     by_number = {}
     for number in numbers:

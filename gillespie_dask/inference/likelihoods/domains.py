@@ -132,9 +132,10 @@ class _Bounds:
         """Return the domain of a name. An array has the widest of the elements that are read."""
         element = self._network.axes.find(name)
         array = element[0] if element else name
-        if self._network.families.sections[array] == "species":
+        if self._network.families.sections[array] == "species" or array in self._network.continuous:
             return NOT_NEGATIVE
-        if not self._read[array]:
+        # What is demanded of a variable as it moves says nothing of where it may begin.
+        if not self._read[array] or array in self._network.variables:
             return Domain()
         places = [element[1]] if element else np.concatenate(self._read[array])
         lows, highs = self._limits_of(array)[:, places]
@@ -168,6 +169,10 @@ class Demands:
     ) -> None:
         self._network = network
         self._formulas = {**network.parameters, **network.definitions}
+        self._initial = {
+            **network.species,
+            **{name: self._formulas.pop(name) for name in sorted(network.variable_families)},
+        }
         self._replaced = {*tried, *given}  # beside a mere element, a formula still counts
         self._arrays = {(network.axes.find(name) or (name,))[0] for name in tried}
         self._reads_tried: dict[str, bool] = {}
@@ -192,7 +197,8 @@ class Demands:
 
     def initial_counts(self) -> dict[str, Expr]:
         """Return the formulas of initial counts that read a tried name, by family of species."""
-        pairs = ((name, part) for name in self._network.species for part in self._count_of(name))
+        species = (name for name in self._initial if name in self._network.amounts)
+        pairs = ((name, part) for name in species for part in self._count_of(name))
         return {name: formula for name, formula in pairs if self.reads_tried(formula)}
 
     def is_tried(self, name: Name) -> bool:
@@ -204,7 +210,7 @@ class Demands:
         return any(map(self._name_reads_tried, names_in(formula)))
 
     def _reads_tried_parameter(self, formula: Expr) -> bool:
-        names = (name for name in names_in(formula) if name not in self._network.species)
+        names = (name for name in names_in(formula) if name not in self._initial)
         return any(map(self._name_reads_tried, names))
 
     def _name_reads_tried(self, name: str) -> bool:
@@ -228,15 +234,17 @@ class Demands:
         return _values_of(self._formulas.get(name))
 
     def _count_of(self, name: str) -> tuple[Expr, ...]:
-        """Return the formula of a species' initial count, unless it has none or is replaced."""
+        """Return the formula of an initial count or value, if it has one that is not replaced."""
         if self._is_replaced(name):
             return ()
-        return _values_of(self._network.species.get(name))
+        return _values_of(self._initial.get(name))
 
     def _first(self) -> Iterator[Demand]:
         network = self._network
         amounts: list[Any] = [event.after for event in network.events.values()]
-        for reaction in network.reactions.values():
+        for name, reaction in network.reactions.items():
+            if network.is_rate(name):
+                continue
             amounts += [reaction.propensity, reaction.after]
             amounts += (number for _, number in reaction.varying)
         yield from (Demand(amount, NOT_NEGATIVE) for amount in amounts if isinstance(amount, Expr))
@@ -343,14 +351,16 @@ class Demands:
     def _can_be_negative(self, formula: Expr) -> bool:
         """Return False if a formula is not negative while all names keep their declared signs."""
         match formula:
-            case Call("+", (Name(name), Call("neg", (Number(),)))) if name in self._network.species:
+            case Call("+", (Name(name), Call("neg", (Number(),)))) if name in self._network.amounts:
                 return False  # as in X * (X - 1)
         return can_be_negative(formula, self._name_can_be_negative)
 
     def _name_can_be_negative(self, name: Name) -> bool:
         if name.name not in self._is_signed:
             source = self._formulas.get(name.name)
-            if isinstance(source, TimeSeries):
+            if name.name in self._initial:
+                is_signed = name.name not in self._network.amounts
+            elif isinstance(source, TimeSeries):
                 is_signed = bool((source.values < 0).any())
             else:
                 is_signed = any(map(self._can_be_negative, _values_of(source)))

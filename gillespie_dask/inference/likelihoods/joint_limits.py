@@ -106,7 +106,9 @@ class _Values:
         """Return for each column whether any element of a demand's formula is out of its domain."""
         found = np.atleast_2d(self.of(demand.formula))
         low, high = demand.domain
-        slack = WHOLE_TOLERANCE if self._is_at_start else 0.0  # a count is rounded, a rate is not
+        # A count is rounded, while a rate or a continuous species is not.
+        is_count = isinstance(demand.formula, Name) and demand.formula.name in self._network.species
+        slack = WHOLE_TOLERANCE if self._is_at_start and is_count else 0.0
         return np.asarray(((found < low - slack) | (found > high)).any(axis=0))
 
     def _of_family(self, name: str) -> Any:

@@ -13,18 +13,23 @@ from gillespie_dask.errors import InputError, ModelError
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.network.network import Network
-from gillespie_dask.model.network.start import checked_counts, checked_parameter
+from gillespie_dask.model.network.start import checked_amounts, checked_counts, checked_parameter
 from gillespie_dask.problem.inputs.inputs import Input, input_name
 from gillespie_dask.typedefs import REPLICATE, Floats
 
 
 class Settable(NamedTuple):
-    """A parameter, a definition or an initial count: a single one, an element or a whole array."""
+    """A parameter, a definition, an initial count or a variable's initial value.
+
+    It is a single one, an element or a whole array. A continuous species is an *amount*, which is
+    real like a variable, and never negative like a count.
+    """
 
     name: str
     size: int
     is_count: bool
     axes: tuple[tuple[str, tuple[Any, ...]], ...] = ()  # each dim of a whole array, with its labels
+    is_amount: bool = False
 
     @classmethod
     def named(cls, network: Network, given: str) -> Self:
@@ -43,14 +48,24 @@ class Settable(NamedTuple):
         axis_names = network.axes.arrays.get(name, ())
         labels = [tuple(network.axes.labels[axis]) for axis in axis_names]
         axes = tuple(zip(dim_names(axis_names), labels, strict=True))
-        return cls(name, size, network.families.section_of(name) == "species", axes)
+        is_count = network.families.section_of(name) == "species"
+        return cls(name, size, is_count, axes, name.partition("[")[0] in network.continuous)
+
+    @property
+    def is_species(self) -> bool:
+        """Whether it is the initial count of a species, whole or continuous."""
+        return self.is_count or self.is_amount
+
+    def has_shape_of(self, other: Self) -> bool:
+        """Return True if both have the same name, with the same elements."""
+        return (self.name, self.size, self.axes) == (other.name, other.size, other.axes)
 
     def given(self, network: Network, value: Any) -> Input:
         """Return the input for one replicate, from a value as a user gives it."""
-        if isinstance(value, float) and math.isfinite(value) and not (self.is_count or self.axes):
+        if isinstance(value, float) and math.isfinite(value) and not (self.is_species or self.axes):
             return Input(self.name, (REPLICATE,), None, np.array(value, ndmin=3))
         axis_names = network.axes.arrays.get(self.name, ())
-        if network.calendar and not self.is_count:
+        if network.calendar and not self.is_species:
             labels = ChainMap(*(network.axes.positions[axis] for axis in axis_names))
             value = with_days(value, network.calendar, axis_names, labels)
         if axis_names and np.ndim(value):
@@ -64,6 +79,8 @@ class Settable(NamedTuple):
         """Return the checked input, given values of shape (replicate, element)."""
         if self.is_count:
             checked = checked_counts(self.name, values, lambda _: "", advice="")
+        elif self.is_amount:
+            checked = checked_amounts(self.name, values, lambda _: "")
         else:
             checked = checked_parameter(self.name, values, lambda _: "")
         return Input(self.name, (REPLICATE,), None, np.ascontiguousarray(checked[:, None]))

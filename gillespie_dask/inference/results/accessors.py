@@ -16,6 +16,7 @@ from gillespie_dask.dates import date_text
 from gillespie_dask.errors import Error
 from gillespie_dask.inference.likelihoods.filters.points import best_point
 from gillespie_dask.inference.likelihoods.filters.trust import judged
+from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.results import draws, likelihoods, particle_states
 from gillespie_dask.inference.results.bands import (
     FILTERED,
@@ -545,6 +546,8 @@ class Posterior(Accessor):
                 ("noise", "log_likelihood_noise"),
             ):
                 rows[label] = one_line(np.ravel(posterior.get(name, [])), "{:.2f}".format)
+            if not kind_in(posterior.attrs).wording(posterior.attrs).effort:
+                del rows["noise"]
             rows["left out"] = _left_out(posterior)
             rows["predictions"] = _prediction_lines(self._predictions_by_part)
         size = f"{counted(chains, 'chain')} of {counted(posterior.sizes.get('draw', 1), 'draw')}"
@@ -569,8 +572,13 @@ def _left_out(posterior: xr.Dataset) -> list[str]:
     if not np.any(shares):
         return []
     limit = int(posterior["event_limit"].min())
-    cause = "overflow" if limit >= MOST_IN_STEPS else f"pass {limit:,} events between two times"
-    return [f"{100 * float(np.mean(shares)):.3g}% of the priors, whose paths {cause}"]
+    wording = kind_in(posterior.attrs).wording(posterior.attrs)
+    cause = f"whose paths pass {limit:,} events between two times"
+    if not wording.effort:
+        cause = f"in which {wording.beyond_limit(limit)}"
+    elif limit >= MOST_IN_STEPS:
+        cause = "whose paths overflow"
+    return [f"{100 * float(np.mean(shares)):.3g}% of the priors, {cause}"]
 
 
 def _interval(fitted: draws.Fitted) -> str:

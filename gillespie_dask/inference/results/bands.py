@@ -22,10 +22,14 @@ from gillespie_dask.inference.likelihoods.filters.spec import DATA_TABLES
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
 from gillespie_dask.inference.results.choice import Choice, as_texts, catalogue_of
 from gillespie_dask.inference.results.histories.coverage import PIT_BOUNDS, with_pit
-from gillespie_dask.inference.results.histories.pools import Figures, LostRunError, Pool
+from gillespie_dask.inference.results.histories.pools import (
+    Figures,
+    LostRunError,
+    Pool,
+    source_text,
+)
 from gillespie_dask.inference.results.histories.predicting import predicted
 from gillespie_dask.inference.results.histories.smoothing import smoothed
-from gillespie_dask.model.display import counted
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE, Floats
 
@@ -159,7 +163,7 @@ def _held(
         verdict_in(dataset.attrs),
         axes=dataset.attrs["axes"],
         t_start=dataset.attrs["t_start"],
-        source=f"{counted(filters, 'filter')} of {counted(particles, 'particle')}",
+        source=source_text([filters], dataset.attrs),
     )
     if kind == PREDICTED:
         return with_pit(bands, along_replicates(dataset, "log_likelihood"), particles)

@@ -49,7 +49,7 @@ def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
     """
     spec, places, selected = selected_filters(dataset, model)
     paths = spec.paths_with_lineage
-    particles = spec.filter_data.particles
+    particles = spec.for_likelihood().filter_data.particles
     dims = selected.dims
     if "time" in dataset.coords and not (dataset["time"] >= paths.times[-1]).any():
         raise InputError(

@@ -279,6 +279,10 @@ class Network:
         element = None if name in self.families.sections else self.axes.find(name)
         return (element[0] if element else name) in self.variables
 
+    def is_rate(self, reaction: str) -> bool:
+        """Return True if a family of reactions is a declared variable's rate, of either sign."""
+        return reaction.startswith(rate_name(""))
+
     def counts_firings(self, elements: Sequence[str]) -> NDArray[np.bool_]:
         """Return for each element of an observation whether it reads a reaction or an event."""
         reads_firings = np.zeros(len(elements), bool)

@@ -2,7 +2,8 @@
 
 A *unit* is all that belongs to one such label, or to one combination of labels on several axes.
 One more unit, the *rest*, comes last and has whatever belongs to no label. What is not random, such
-as a parameter or a timed event, is copied into every unit that reads it.
+as a parameter, a timed event or a variable that follows only those, is copied into every unit that
+reads it.
 
 A *sink* is a species that reactions only add to, and that no path or weight depends on, such as the
 dead of all towns. It couples nothing. If several units share one, each counts its own part from
@@ -151,11 +152,13 @@ class Dependence:
 
     def _drawing(self) -> Iterator[Ints]:
         """Yield the vertices that draw random numbers themselves."""
-        yield self.in_section("reactions")
-        for section in ("species", "parameters", "definitions", "events", "assignments"):
-            for name, item in getattr(self.network, section).items():
-                if any(isinstance(part, Expr) and has_draws(part) for part in parts_of(item)):
-                    yield np.atleast_1d(self.numbering[name])
+        network = self.network
+        names = [*random_families(network)]
+        if not network.species:
+            # Labels whose equations are coupled stay together, or each unit would solve them all.
+            names += [name for name in network.flowing if name in network.families.members]
+        for name in names:
+            yield np.atleast_1d(self.numbering[name])
 
     def _edges(self) -> tuple[Ints, Ints, int]:
         """Return the reader of each edge, what it reads, and the number of vertices."""
@@ -170,6 +173,18 @@ class Dependence:
             read.append(np.atleast_1d(self.numbering[name]))
             readers.append(spread(self.numbering.of(target), len(read[-1])))
         return joined(readers), joined(read), reads.count
+
+
+def random_families(network: Network) -> Iterator[str]:
+    """Yield the reactions that fire, and each other family but an observation that has a draw."""
+    for section in ("species", "parameters", "definitions", "reactions", "events", "assignments"):
+        for name, item in getattr(network, section).items():
+            if section == "reactions":
+                is_random = name not in network.flowing
+            else:
+                is_random = any(isinstance(p, Expr) and has_draws(p) for p in parts_of(item))
+            if is_random:
+                yield name
 
 
 def _changes(network: Network) -> Iterator[tuple[str, Name]]:
@@ -344,7 +359,15 @@ def _with_only(flat: Network, entries: Sequence[tuple[str, str]]) -> Network:
     declared = {name: section for name, section in flat.families.sections.items() if name in places}
     families = Families(copy_with(axes, arrays=arrays, kept=kept), declared, members)
     over = {name: length for name, length in flat.over.items() if name in places}
-    return replace(flat, families=families, record=(), over=over, **sections)
+    return replace(
+        flat,
+        families=families,
+        record=(),
+        over=over,
+        variables=tuple(name for name in flat.variables if name in places),
+        continuous=tuple(name for name in flat.continuous if name in places),
+        **sections,
+    )
 
 
 def units_of(network: Network, weighed: Sequence[str], axes: Sequence[str]) -> Units:

@@ -110,6 +110,13 @@ class FilterData(NamedTuple):
     watcher: Callable[[Resampling], None] | None = None
     walk: Walk | None = None  # of the parameters. The bank must then hold only one filter.
     resampler: Resampler | None = None  # and so it must with this
+    # Whether nothing is random but the reports, so that all the particles have the same path.
+    are_alike: bool = False
+
+    @property
+    def advanced(self) -> int:
+        """How many of a filter's particles an engine must advance; one may stand for all."""
+        return 1 if self.are_alike and not self.resampler else self.particles
 
     def with_limits(self, work_limits: Ints | None) -> Self:
         """Return the same data for filters with these limits on their particles' work."""

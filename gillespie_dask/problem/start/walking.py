@@ -46,7 +46,12 @@ class WalkingBanks(Banks):
     def is_pinned(self, name: str) -> bool:
         """Return True if some element of an input is a parameter that may not walk."""
         families = {family.name for family, _ in self._families_of(name)}
-        return name in self._names and not families <= self._walking | self._network.species.keys()
+        return name in self._names and not families <= self._walking | self._in_state
+
+    @property
+    def _in_state(self) -> set[str]:
+        """The species and the variables, whose inputs matter only at the start."""
+        return {*self._network.species, *self._network.variable_families}
 
     def _is_array(self, name: str) -> bool:
         return name in self._network.axes.arrays
@@ -79,10 +84,10 @@ class WalkingBanks(Banks):
             name: source for name, source in sources.items() if isinstance(source, Name | Call)
         }
         formulas |= overrides.definitions
-        settable = network.assigned | structure.already_set
+        settable = (network.assigned | structure.already_set) - self._in_state
         pinned = settable | reachable(self._fixed_at_start(sources, settable), formulas)
         wanted = {family.name for name in self._names for family, _ in self._families_of(name)}
-        self._walking = frozenset(wanted - pinned - network.species.keys())
+        self._walking = frozenset(wanted - pinned - self._in_state)
         for name, source in sources.items():
             if isinstance(source, Steps):
                 reads = {read for formula in formulas_of(source) for read in names_in(formula)}
@@ -118,6 +123,9 @@ def _formulas_in(problem: Problem) -> Iterator[Expr]:
     for channel in problem.reactions:
         if isinstance(channel.propensity, Expr):
             yield channel.propensity
+    for flow in problem.equations.flows if problem.equations else ():
+        if isinstance(flow.rate, Expr):
+            yield flow.rate
     for event in problem.events.values():
         yield event.when
         yield from (setting.value for setting in event.settings)

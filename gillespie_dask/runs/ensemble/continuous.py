@@ -12,7 +12,7 @@ from gillespie_dask.model.expansion.continuum import with_continuous
 from gillespie_dask.model.expansion.names import check_names
 from gillespie_dask.model.expansion.stages import MOST_STAGES, gamma_shape
 from gillespie_dask.model.model import Model, as_declared, with_variables
-from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.network.network import Network, reachable
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.options import MEAN_FIELD, Accuracy
@@ -60,6 +60,27 @@ def model_to_run(
             f"runs as stages; leave that species whole, or write its stages as species"
         )
     return with_variables(model, with_continuous(network, species, [*stage_counts.items()]))
+
+
+def names_of_shapes(model: Model) -> frozenset[str]:
+    """Return the declared names on which the stages of a model that is run depend."""
+    network = as_declared(model).network
+    if not (model.network.continuous and network.has_delays):
+        return frozenset()
+
+    def work() -> frozenset[str]:
+        shapes = [
+            shape
+            for reaction in network.reactions.values()
+            if (shape := gamma_shape(reaction)) is not None
+            and network.families.array_of(next(iter(reaction.reactants)).name) in staged
+        ]
+        formulas = {name: f for name, f in network.parameters.items() if isinstance(f, Expr)}
+        read = reachable({name for shape in shapes for name in names_in(shape)}, formulas)
+        return frozenset(map(network.families.array_of, read))
+
+    staged = model.network.continuous
+    return network.remembered("names of shapes", staged, work)
 
 
 def _refuse_delays(network: Network) -> None:

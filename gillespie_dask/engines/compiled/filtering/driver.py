@@ -56,7 +56,7 @@ def run_filters(
     spares: Spares,
 ) -> None:
     """Run the filters of a bank one after the other, each on up to `threads` threads."""
-    part_count = max(1, min(threads, filter_data.particles // _LEAST_PARTICLES_IN_A_THREAD))
+    part_count = max(1, min(threads, filter_data.advanced // _LEAST_PARTICLES_IN_A_THREAD))
     run_in_layout(
         bank,
         results,
@@ -74,7 +74,12 @@ def _layout_key(filter_data: FilterData) -> object:
     if filter_data.begins is not None:  # only reports with a value need their tallies
         tables += [filter_data.begins, np.isnan(filter_data.values)]
     contents = [None if table is None else table.tobytes() for table in tables]
-    return contents, filter_data.work_limits is None, filter_data.watcher is None
+    return (
+        contents,
+        filter_data.advanced,
+        filter_data.work_limits is None,
+        filter_data.watcher is None,
+    )
 
 
 class _Layout:
@@ -106,7 +111,8 @@ class _Layout:
         )
         loop = kernel(weighing.weigh_part if self._returns_at_each_time else weighing.filter_kernel)
         work = self._work = np.zeros(len(bank.states.clock), np.int64)
-        for first, end in pairwise(particles * n // part_count for n in range(part_count + 1)):
+        edges = [filter_data.advanced * n // part_count for n in range(part_count + 1)]
+        for first, end in pairwise(edges):
             stepper = engine.stepper(bank)
             launch = stepper.launch
             method = stepper.for_many_times(filter_data.halts, self._out, checkpoint)
@@ -250,6 +256,7 @@ def _filters(
     return Filters(
         count=len(bank.states.clock) // particles,
         particles=particles,
+        are_alike=filter_data.advanced < particles,
         times=filter_data.times,
         time_count=len(filter_data.times),
         halts=halts,

@@ -25,6 +25,8 @@ def forgive_runaway(launch: Launch) -> bool:
         is_runaway = HUGE_VALUE <= launch.fault_value < math.inf
     elif launch.fault_kind == Kind.QUEUE_FULL:  # a smaller queue is given more room
         is_runaway = launch.fault_index >= MAX_PENDING
+    elif launch.fault_kind == Kind.FLOW:
+        is_runaway = abs(launch.fault_value) == math.inf
     elif launch.fault_kind == Kind.COUNT:
         for species in range(launch.tables.species_count):
             is_runaway |= launch.fault_counts[species] >= HUGE_COUNT

@@ -49,6 +49,7 @@ class Filters(Struct):
     current: int
     step: int  # the observation time that the current one is to reach next
     particles: int
+    are_alike: int  # if so, only the first particle is advanced, and stands for all
     times: Floats
     time_count: int
     halts: Floats  # the times, and those between them at which an interval of firings begins

@@ -18,6 +18,7 @@ from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.intrinsics import call_for_float, call_kernel
 from gillespie_dask.jit.units import export, jit
 from gillespie_dask.problem.failures.faults import Kind
+from gillespie_dask.problem.failures.runaways import HUGE_VALUE
 from gillespie_dask.problem.results.outputs import MOST_ARGUMENTS, RUNNING
 
 
@@ -55,6 +56,10 @@ def weigh_part(filters: Filters, part: Part) -> int:
             break
     part.halts_passed = 0
     _weigh(filters, part, first)
+    if filters.are_alike:
+        for particle in range(1, filters.particles):
+            filters.weights[particle] = filters.weights[0]
+            filters.is_dropped[particle] = filters.is_dropped[0]
     if filters.name_count:
         _gather(filters, part, first)
     return 0
@@ -113,10 +118,21 @@ def _weigh(filters: Filters, part: Part, first: int) -> None:
                     density = log_probability_below(address, value, a, b, c)
                 else:
                     density = call_for_float(address, (value, a, b, c, d))
-            if not density < math.inf:
+            if density < math.inf:
+                filters.weights[row + particle] += density
+            elif _has_blown_up(part.launch, max(abs(a), abs(b), abs(c))):
+                filters.is_dropped[particle] = 1
+                for block in range(filters.block_count):
+                    filters.weights[block * filters.particles + particle] = -math.inf
+            else:
                 _blame(part.launch, first + particle, column, density, cell)
                 return
-            filters.weights[row + particle] += density
+
+
+@jit
+def _has_blown_up(launch: Launch, size: float) -> bool:
+    """Return True if a particle is to be dropped for an invalid observation of this size."""
+    return launch.drops_runaways != 0 and launch.tables.variable_count > 0 and size >= HUGE_VALUE
 
 
 @jit
@@ -143,10 +159,10 @@ def _gather(filters: Filters, part: Part, first: int) -> None:
     stream = part.stream
     key = step_key(filters)
     width = filters.particles
-    for particle in range(part.first, part.end):
+    for particle in range(part.first, width if filters.are_alike else part.end):
         if filters.is_dropped[particle]:
             continue
-        row = first + particle
+        row = first if filters.are_alike else first + particle
         cell = particle
         for n in range(row * tables.recorded_count, (row + 1) * tables.recorded_count):
             filters.values[cell] = out.counts[n]

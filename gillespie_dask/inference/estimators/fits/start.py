@@ -24,7 +24,7 @@ _OUTSIDE = 30.0  # a normal beyond this is that of a value on its prior's edge, 
 # The sections of a model whose formulas must be the same. Of the others only the names must be,
 # since a table of values or a list of times may grow with the data.
 _FORMULAS = ("reactions", "definitions", "observations")
-_NAMES = ("species", "parameters", "events")
+_NAMES = ("species", "variables", "parameters", "events")
 _AFRESH = "or leave start out to fit afresh"
 
 

@@ -181,8 +181,11 @@ def _target(models: Sequence[Model], name: str) -> Settable:
         families = [model.network.families for model in models]
         known = [known for each in families for part in READABLE for known in each.declared(part)]
         raise InputError(f"no part's model has this name{suggest(name, known)}")
-    first, *others = (Settable.named(model.network, name) for model in owners)
-    if any(other != first for other in others):
+    targets = [Settable.named(model.network, name) for model in owners]
+    first = max(targets, key=lambda target: target.is_count)  # which is whole if any part needs it
+    if not all(
+        first.has_shape_of(each) and first.is_species == each.is_species for each in targets
+    ):
         raise InputError(
             "the parts differ in its axes, or in whether it is an initial count; give it the same "
             "labels in the same order, or name its elements one by one, or rename one of them"
@@ -197,7 +200,7 @@ def _given(models: Sequence[Model], name: str, values: Any) -> Given:
         raise InputError(f"expected numbers in a row, such as (1, 4), got {brief(values)}")
     calendars = [model.network.calendar for model in models_with(models, name)]
     calendar = None
-    if calendars[0] and not target.is_count and any(as_moment(v) is not None for v in values):
+    if calendars[0] and not target.is_species and any(as_moment(v) is not None for v in values):
         if len(set(map(str, calendars))) > 1:
             raise InputError("the parts' calendars differ; give the models the same calendar")
         calendar = calendars[0]
@@ -209,6 +212,8 @@ def _given(models: Sequence[Model], name: str, values: Any) -> Given:
         raise InputError(
             f"it is an initial count, so give whole numbers from 0, not {brief(values)}"
         )
+    if target.is_amount and (numbers < 0).any():
+        raise InputError(f"it is an initial count, so give numbers from 0, not {brief(values)}")
     return Given(target, tuple(numbers.tolist()), calendar)
 
 

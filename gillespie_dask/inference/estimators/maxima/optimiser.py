@@ -1,19 +1,22 @@
 """Climbs a likelihood that has no noise, with SciPy's optimisers.
 
-SciPy calls the function that it optimises, while an estimator is asked for rows. So a start keeps
-all that it has been told, and each round runs the optimiser again from the beginning of its *leg*
-until it wants something new. That costs little beside a likelihood, and needs no state of SciPy's.
-A start takes new legs from its best position for as long as they gain anything.
+SciPy calls the function that it optimises, while an estimator is asked for rows. So each run of an
+optimiser, a *leg*, is a `Dialogue` that waits between the rounds. A start keeps all that its leg
+has been told, and after a stop tells it again, so that no state of SciPy's need be saved. It takes
+new legs from its best position for as long as they gain anything.
 """
 
+import math
+import threading
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gillespie_dask.inference.estimators.maxima.dialogue import Ask, Dialogue
 from gillespie_dask.inference.estimators.maxima.race import (
     FINISHED,
     GIVEN_UP,
-    RUNNING,
     SCORING,
     UNSETTLED,
     Climb,
@@ -30,13 +33,13 @@ _DIFFERENCE = 1e-6  # of the range, each way, for a slope
 _LEAST_GAIN = 1e-5  # of a leg that is worth another
 _MOST_LEGS = 20
 _ROUNDS_IN_A_LEG = 200
-_MOST_ATTEMPTS = 30  # at finding a first position that explains the data
+# A start that explains nothing tries twice as many new positions in each round, for so many rounds,
+# or for fewer if another start has found its way.
+_MOST_ATTEMPTS = 10
+_MOST_ATTEMPTS_BESIDE_OTHERS = 5
 _STEPS_TO_JUDGE_BY = 20
 _HOPELESS = 50  # a gap of this many times the gain of those steps
-
-
-class _Unknown(Exception):
-    """The optimiser wants the likelihood at the positions that are this exception's argument."""
+_MOST_THREADS = 500  # beyond which a leg does not wait, and is told everything in each round
 
 
 class Optimiser(NamedTuple):
@@ -67,17 +70,25 @@ class Optimiser(NamedTuple):
 
         scales = self.spec.box.scales(race.number)
         best = max(map(_height, race.climbs))
+        attempts = _MOST_ATTEMPTS if best == -np.inf else _MOST_ATTEMPTS_BESIDE_OTHERS
         for start in race.running.tolist():
             climb = race.climbs[start]
-            if _height(climb) == -np.inf:
-                climb.asked = self.spec.spread_positions(race.number, race.steps)[start][None]
-                climb.outcome = RUNNING if race.steps < _MOST_ATTEMPTS else GIVEN_UP
+            if _height(climb) == -np.inf and race.steps < attempts:
+                climb.asked = self._new_positions(race, start)
+            elif _height(climb) == -np.inf:
+                climb.outcome = GIVEN_UP
             elif best - _height(climb) > 1 + _HOPELESS * _recent_gain(climb):
                 climb.outcome = GIVEN_UP
+                climb.leg = None
             else:
                 _plan(climb, scales)
         if not len(race.running):
             race.enter(SCORING)
+
+    def _new_positions(self, race: Race, start: int) -> Floats:
+        """Return the positions that a start tries next, if none so far has explained the data."""
+        attempts = range(2**race.steps - 1, 2 ** (race.steps + 1) - 1)
+        return np.array([self.spec.spread_positions(race.number, n)[start] for n in attempts])
 
 
 def _height(climb: Climb) -> float:
@@ -92,36 +103,44 @@ def _recent_gain(climb: Climb) -> float:
 
 def _forget_leg(climb: Climb) -> None:
     """Begin a leg, which knows nothing but its first position once that has a height."""
+    climb.leg = None
     is_known = _height(climb) > -np.inf
     climb.known_positions = climb.position[None][: int(is_known)]
     climb.known_heights = climb.heights[-1:][: int(is_known)]
 
 
 def _take(climb: Climb, results: Arrays) -> None:
-    """Note the heights of the positions that were asked for. The first is the one to be tried."""
+    """Note the heights of the positions that were asked for. The first is the one to be tried.
+
+    A start that has explained nothing so far takes the best of them, and really starts there.
+    """
     heights = results["log_likelihood"]
-    climb.is_abandoned = bool(heights[0] == -np.inf and np.any(results.get("dropped", 0)))
-    if heights[0] > _height(climb):
+    is_lost = _height(climb) == -np.inf
+    tried = int(heights.argmax()) if is_lost else 0
+    climb.is_abandoned = bool(heights[tried] == -np.inf and np.any(results.get("dropped", 0)))
+    if heights[tried] > _height(climb):
         climb.work = float(np.max(results.get("work", 0)))
-        if _height(climb) == -np.inf:  # this is where it really starts
-            climb.position = climb.asked[0]
-            climb.course = climb.asked[:1]
-            climb.heights = heights[:1]
+        if is_lost:
+            climb.position = climb.asked[tried]
+            climb.course = climb.asked[[tried]]
+            climb.heights = heights[[tried]]
             _forget_leg(climb)
             return
         climb.step_to(climb.asked[0], heights[0])
     if len(climb.known_heights):
         climb.known_positions = np.vstack([climb.known_positions, climb.asked])
         climb.known_heights = np.append(climb.known_heights, heights)
+    if climb.leg:
+        climb.leg.answer(heights)
 
 
 def _plan(climb: Climb, scales: Scales) -> None:
     """Find the positions that a start wants next, or finish it."""
     while True:
-        try:
-            _Leg(climb, scales).run()
-        except _Unknown as unknown:
-            (climb.asked,) = unknown.args
+        leg = climb.leg or _leg_so_far(climb, scales)
+        if leg.question is not None:
+            climb.asked = leg.question
+            climb.leg = leg if threading.active_count() <= _MOST_THREADS else None
             return
         gain = _height(climb) - climb.known_heights[0]
         climb.legs += 1
@@ -131,18 +150,39 @@ def _plan(climb: Climb, scales: Scales) -> None:
             return
 
 
-class _Leg:
-    """One run of an optimiser over the free numbers, which is answered from what a start knows."""
+def _leg_so_far(climb: Climb, scales: Scales) -> Dialogue:
+    """Begin a start's leg, and answer it from what the start knows."""
+    leg = Dialogue(partial(_run_leg, climb.known_positions[0], climb.known_heights[0], scales))
+    answered = 1
+    while leg.question is not None:
+        rows = slice(answered, answered + len(leg.question))
+        known = climb.known_positions[rows]
+        # Another version of SciPy may take another way, and is then told of that one.
+        if known.shape != leg.question.shape or not np.allclose(known, leg.question, 0, 1e-12):
+            climb.known_positions = climb.known_positions[:answered]
+            climb.known_heights = climb.known_heights[:answered]
+            break
+        leg.answer(climb.known_heights[rows])
+        answered = rows.stop
+    return leg
 
-    def __init__(self, climb: Climb, scales: Scales) -> None:
-        self._climb = climb
+
+def _run_leg(first: Floats, height: float, scales: Scales, ask: Ask) -> None:
+    _Leg(first, height, scales, ask).run()
+
+
+class _Leg:
+    """One run of an optimiser over the free numbers, from a `first` position of known `height`."""
+
+    def __init__(self, first: Floats, height: float, scales: Scales, heights_at: Ask) -> None:
+        self._first = first
+        self._height = float(height)
         self._scales = scales
+        self._heights_at = heights_at
         self._free = np.flatnonzero(scales.low < scales.high)
-        self._first = climb.known_positions[0]
-        self._answered = 1
 
     def run(self) -> None:
-        """Run to the end of the leg, or raise `_Unknown`."""
+        """Run to the end of the leg."""
         if self._scales.is_count[self._free].any():
             self._by_simplex()
         elif len(self._free):
@@ -150,18 +190,9 @@ class _Leg:
 
     def _losses(self, free: Floats) -> Floats:
         """Return how far below the leg's first height these positions of the free numbers lie."""
-        climb = self._climb
         positions = np.tile(self._first, (len(free), 1))
         positions[:, self._free] = free.clip(0, 1)
-        rows = slice(self._answered, self._answered + len(free))
-        known = climb.known_positions[rows]
-        # Another version of SciPy may take another way, and is then told of that one.
-        if known.shape != positions.shape or not np.allclose(known, positions, 0, 1e-12):
-            climb.known_positions = climb.known_positions[: rows.start]
-            climb.known_heights = climb.known_heights[: rows.start]
-            raise _Unknown(positions)
-        self._answered = rows.stop
-        return climb.known_heights[0] - climb.known_heights[rows]  # type: ignore[no-any-return]
+        return self._height - self._heights_at(positions)
 
     def _loss_and_slopes(self, free: Floats) -> tuple[float, Floats]:
         """Return the loss with its slopes, by differences that keep within the bounds."""
@@ -170,7 +201,7 @@ class _Leg:
         below = (free - steps).clip(0, 1)
         losses = self._losses(np.vstack([free, above, below]))
         if losses[0] == np.inf:  # a finite loss lets the optimiser step back
-            return 1.0 + abs(float(self._climb.known_heights[0])), np.zeros(len(free))
+            return 1.0 + abs(self._height), np.zeros(len(free))
         at_above, at_below = np.where(losses == np.inf, losses[0], losses)[1:].reshape(2, -1)
         return float(losses[0]), (at_above - at_below) / np.diag(above - below)
 
@@ -180,7 +211,7 @@ class _Leg:
         first = self._first[self._free]
         at_first = self._loss_and_slopes(first)
         # L-BFGS-B first steps by the slope, which in these units is not too far.
-        slope = max(float(np.linalg.norm(at_first[1])), 1e-9)
+        slope = max(math.hypot(*at_first[1]), 1e-9)
         unit = 2.0 ** np.round(np.log2(slope / _FIRST_STEP) / 2)
 
         def loss(scaled: Floats) -> tuple[float, Floats]:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from gillespie_dask.inference.estimators.fits.work import HEADROOM
+from gillespie_dask.inference.estimators.maxima.dialogue import Dialogue
 from gillespie_dask.typedefs import Floats, Ints
 
 # A race's phases. Only iterated filtering cools and settles.
@@ -50,6 +51,7 @@ class Climb:
     asked: Floats = field(default_factory=_nothing)  # the positions of its next round
     known_positions: Floats = field(default_factory=_nothing)  # all those of its present leg
     known_heights: Floats = field(default_factory=_nothing)
+    leg: Dialogue | None = None  # which is not saved, since those two can bring it back
 
     @classmethod
     def at(cls, position: Floats) -> Self:
@@ -61,6 +63,9 @@ class Climb:
         self.position = position
         self.course = np.vstack([self.course, position])
         self.heights = np.append(self.heights, height)
+
+
+_SAVED = [each.name for each in fields(Climb) if each.name != "leg"]
 
 
 @dataclass
@@ -121,7 +126,7 @@ class Race:
         """Return every field as the content of an .npz file."""
         arrays = {name: value for name, value in vars(self).items() if name != "climbs"}
         for start, climb in enumerate(self.climbs):
-            arrays |= {f"{start}.{name}": value for name, value in vars(climb).items()}
+            arrays |= {f"{start}.{name}": getattr(climb, name) for name in _SAVED}
         buffer = io.BytesIO()
         np.savez(buffer, starts=len(self.climbs), **arrays)
         return buffer.getvalue()
@@ -132,7 +137,7 @@ class Race:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             saved = {name: array if array.ndim else array.item() for name, array in arrays.items()}
         climbs = [
-            Climb(**{each.name: saved.pop(f"{start}.{each.name}") for each in fields(Climb)})
+            Climb(**{name: saved.pop(f"{start}.{name}") for name in _SAVED})
             for start in range(saved.pop("starts"))
         ]
         return cls(climbs=climbs, **saved)

@@ -51,9 +51,12 @@ def _names(network: Network) -> list[str]:
 
 
 def _numbers(network: Network) -> dict[str, Any]:
-    """Return the initial counts and the parameters that are plain numbers."""
+    """Return the initial counts and values, and the parameters, that are plain numbers."""
     counts = {name: count for name, count in network.species.items() if isinstance(count, int)}
-    sources = network.parameters.items()
+    sources = [
+        (name, source.formula if name in network.variable_families else source)  # type: ignore[union-attr]
+        for name, source in network.parameters.items()
+    ]
     return counts | {name: source.value for name, source in sources if isinstance(source, Number)}
 
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gillespie_dask.distributions.streams import fanned_out
+from gillespie_dask.distributions.table import WITH_REAL_TRIALS
 from gillespie_dask.expressions.evaluate import evaluate
 from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, names_in, nodes
 from gillespie_dask.model.network.network import Network
@@ -55,7 +56,8 @@ class Crossings:
         for place in np.flatnonzero(homes == SEVERAL).tolist():
             if names[place] in units.flat.observations:
                 law = units.flat.observations[names[place]]
-                self._laws[place] = Call(law.op, tuple(self._cut(arg, place) for arg in law.args))
+                op = WITH_REAL_TRIALS.get(law.op, law.op) if units.flat.variables else law.op
+                self._laws[place] = Call(op, tuple(self._cut(arg, place) for arg in law.args))
             else:
                 self._formulas[place] = self._cut(Name(names[place]), None)
         for place, (_, terms) in enumerate(totals, len(names)):

@@ -15,7 +15,7 @@ from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikeli
 from gillespie_dask.inference.likelihoods.filters.spec import make_filter_spec
 from gillespie_dask.inference.likelihoods.settable import Settable
 from gillespie_dask.model.display import Card
-from gillespie_dask.model.model import Model
+from gillespie_dask.model.model import Model, as_declared
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.runs.ensemble.ensemble import SeedLike
@@ -39,6 +39,8 @@ class Filter(Runnable[FilterJob]):
         data: a `Data`, or a file or a DataFrame with a column `time` or `date`, one for each
             observation and one for each of their axes. An empty cell was not observed.
         particles: how many paths each filter follows. With more, its likelihood is less noisy.
+            Where nothing is random, as in the mean field, one path is computed, and this is only
+            the number of reports that are drawn from it for the bands.
         replicates: how many independent filters, or their IDs. By default there is one, or one
             for each draw of a posterior under `parameters`.
         seed: the root of the random numbers. By default a new one is drawn.
@@ -54,8 +56,10 @@ class Filter(Runnable[FilterJob]):
         record: the names that get filtered means and quantiles, beside the observations.
         blocks: an axis, or several, whose labels are resampled one by one though they are coupled.
             That is approximate. Labels that share nothing random are resampled so in any case.
-        max_interval_events: the most events that a particle may have between two times.
-        method, dt, tolerance: how the particles are simulated, as in `Ensemble`.
+        max_interval_events: the most events that a particle may have between two times. An
+            integrator's steps count too. Without noise, an estimator allows 100,000 by default.
+        method, dt, tolerance, continuous: how the particles are simulated, as in `Ensemble`. The
+            method "mean_field" gives the likelihood of the rate equations, which has no noise.
 
     Example:
         >>> model = gd.Model(
@@ -91,6 +95,7 @@ class Filter(Runnable[FilterJob]):
         method: str = "auto",
         dt: float | None = None,
         tolerance: float | None = None,
+        continuous: str | Iterable[str] | None = None,
     ) -> None:
         options: dict[str, Any] = {
             "replicates": replicates,
@@ -102,6 +107,7 @@ class Filter(Runnable[FilterJob]):
             "method": method,
             "dt": dt,
             "tolerance": tolerance,
+            "continuous": continuous,
             "start": start,
             "default_replicates": 1,
         }
@@ -121,7 +127,7 @@ class Filter(Runnable[FilterJob]):
     @property
     def model(self) -> Model:
         """The model whose particles are simulated."""
-        return self._spec.paths.model
+        return as_declared(self._spec.paths.model)
 
     @property
     def seed(self) -> np.random.SeedSequence | None:
@@ -155,13 +161,12 @@ class Filter(Runnable[FilterJob]):
         filter_id = self._spec.paths.ids[0] if replicate is None else replicate
         if type(filter_id) is not int or not 0 <= filter_id <= MAX_ID:  # the full check is slow
             filter_id = whole(filter_id, "replicate", 0, MAX_ID)
-        network = self.model.network
+        network = self._spec.paths.model.network
         inputs = []
         for name, value in (dict(values or {}) | named).items():
             with blamed_on(str(name)):
                 inputs.append(Settable.named(network, name).given(network, value))
-        if self._spec.column_names:
-            self._spec.refuse_columns(item.name for item in inputs)
+        self._spec.check_tried(item.name for item in inputs)
         job = jobs.job(range(filter_id, filter_id + 1), inputs, "auto")
         out = {"log_likelihood": np.empty(1)}
         with sparing(dask_internals.cpu_count()):

@@ -16,7 +16,7 @@ from gillespie_dask.engines.contract import Engine
 from gillespie_dask.engines.methods import filter_for
 from gillespie_dask.engines.spares import Spares
 from gillespie_dask.inference.likelihoods.filters.panel_job import PanelJob
-from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.filters.spec import NOISE, FilterSpec
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER, filter_schema
 from gillespie_dask.model.model import Model
@@ -261,7 +261,9 @@ class FilterJob:
     @staticmethod
     def outline(options: Mapping[str, Any]) -> Outline:
         outline = EnsembleJob.outline(options)
-        method = f"{outline.method}, {options['particles']:,} particles"
+        method = outline.method
+        if NOISE not in options:
+            method += f", {options['particles']:,} particles"
         return outline._replace(method=method, row="filter", is_judged=True)
 
     @staticmethod

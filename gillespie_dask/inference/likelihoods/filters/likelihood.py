@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gillespie_dask.dates import time_text
 from gillespie_dask.inference.likelihoods.filters.blocks import block_labels
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob, SuccessiveJobs
-from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.filters.spec import NOISE, FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
 from gillespie_dask.inference.likelihoods.filters.walking import Walker
 from gillespie_dask.inference.likelihoods.joint_limits import JointLimits, SomeRows
@@ -27,7 +27,7 @@ from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
 from gillespie_dask.model.display import Card, counted, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import Input
-from gillespie_dask.problem.options import method_text
+from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS, method_text
 from gillespie_dask.problem.results.filtering import WORK_OUTPUTS
 from gillespie_dask.problem.results.long_steps import EXPOSURE, SPECIES, empty_step_outputs
 from gillespie_dask.problem.rules import MOST_IN_STEPS
@@ -43,6 +43,10 @@ from gillespie_dask.typedefs import REPLICATE, Checkpoint, Floats, Ints, Words
 
 if TYPE_CHECKING:
     import xarray as xr
+
+# The default limit where all the work is an integrator's steps. Equations that need more between
+# two times have all but stalled, and an estimator would meet them thousands of times.
+_MOST_STEPS = 100_000
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ class FilterLikelihood:
         return type(self)(spec, self.defaults._replace(seed=False))
 
     def check_tried(self, names: Sequence[str]) -> None:
-        self.spec.refuse_columns(names)
+        self.spec.check_tried(names)
 
     def filters_at(self, rows: Rows) -> FilterSpec:
         """Return the filters of these rows."""
@@ -133,8 +137,11 @@ class FilterLikelihood:
         if options.in_steps:  # a plain step costs the same however many fire in it
             problem = banks_for(paths, "auto").problem
             needs_limit = bool(problem.has_queue or problem.values)
+        limit = MOST_IN_STEPS if options.in_steps else options.limits.max_interval_events
+        if not self.effort and limit == MAX_INTERVAL_EVENTS:
+            limit = _MOST_STEPS
         return Work(
-            highest_limit=MOST_IN_STEPS if options.in_steps else options.limits.max_interval_events,
+            highest_limit=limit,
             needs_limit=needs_limit,
             repeats=self.spec.filter_data.particles
             * (self.spec.units.rest if self.spec.is_panel else 1),
@@ -147,7 +154,8 @@ class FilterLikelihood:
 
     @property
     def effort(self) -> int:
-        return self.spec.filter_data.particles
+        filter_data = self.spec.filter_data
+        return 0 if filter_data.are_alike else filter_data.particles
 
     def walk(self, swarm: Swarm, engine: str, checkpoint: Checkpoint) -> Passed:
         return self._walker.walk(swarm, engine, checkpoint)
@@ -185,8 +193,10 @@ class FilterLikelihood:
         when = time_text(results["failed_at"].max(), self.spec.paths.model.network.calendar)
         remedy = (
             "Look at the data there, let the observation give any count, as poisson(rho * I + 0.1) "
-            "does, use more particles"
+            "does"
         )
+        if self.effort:
+            remedy += ", use more particles"
         return f"no filter got past {when}", remedy
 
     @staticmethod
@@ -195,6 +205,12 @@ class FilterLikelihood:
 
     @staticmethod
     def wording(attrs: Mapping[Any, Any]) -> Wording:
+        if NOISE in attrs:
+            return Wording(
+                method=method_text(attrs),
+                beyond_limit="paths blew up, faded or passed {:,} steps between two times".format,
+                limit_option="max_interval_events",
+            )
         particles = attrs["particles"]
         return Wording(
             method=f"{method_text(attrs)}, {counted(particles, 'particle')}",
@@ -271,7 +287,10 @@ def _numbers(values: Floats) -> str:
 def filter_card(spec: FilterSpec) -> Card:
     """Return the title and the lines with which filters are printed."""
     title, rows = ensemble_card(spec.paths)
-    first = {"particles": [f"{spec.filter_data.particles:,}"], "data": spec.data_lines()}
+    particles = "1, since nothing is random"
+    if not spec.filter_data.are_alike:
+        particles = f"{spec.filter_data.particles:,}"
+    first = {"particles": [particles], "data": spec.data_lines()}
     shared = {label: lines for label, lines in rows.items() if label != "results"}
     options = spec.paths.options
     own_options = spec.own_options

@@ -47,9 +47,10 @@ def last_particles(
 
     With `picks`, only one particle of each replicate is kept: the one at the place that it gives.
     """
+    spec = spec.for_likelihood()
     if spec.is_panel:
         return _of_units(spec, places, picks)
-    return _of_plain_filters(spec.for_likelihood(), places, picks, Spares())
+    return _of_plain_filters(spec, places, picks, Spares())
 
 
 def _of_plain_filters(
@@ -77,7 +78,7 @@ def _of_units(spec: FilterSpec, places: Sequence[Ints], picks: Ints | None) -> L
     """Return the last particles of a panel, in which those of its units pair up at random."""
     parts = []
     log_likelihoods = np.zeros(tuple(map(len, places)))
-    units = unit_filters(spec.for_likelihood())
+    units = unit_filters(spec)
     spares = defaultdict[int, Spares](Spares)
     for unit, alike in zip(units, likenesses([unit.spec for unit in units]), strict=True):
         order = unit_order(unit.number, spec.filter_data.particles)

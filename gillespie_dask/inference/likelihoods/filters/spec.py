@@ -17,7 +17,7 @@ from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.inference.likelihoods.filters.blocks import Blocks, choose_blocks
 from gillespie_dask.model.expansion.names import recorded_by_default
 from gillespie_dask.model.model import Model, with_part
-from gillespie_dask.model.network.units import Units, units_of
+from gillespie_dask.model.network.units import Units, random_families, units_of
 from gillespie_dask.problem.inputs.given_states import checked_states
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on, with_given
 from gillespie_dask.problem.options import Recorded
@@ -27,6 +27,7 @@ from gillespie_dask.problem.results.spacing import Spacing
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.tallies import plan_tallies
 from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec, recorded_names
+from gillespie_dask.runs.ensemble.continuous import names_of_shapes
 from gillespie_dask.runs.ensemble.differences import differences
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob, stored_spec
 from gillespie_dask.storage.manifest import Definition
@@ -39,6 +40,7 @@ OBSERVED_OVER = "observed_over"  # each count's length of time, unless all go fr
 DATA_TABLES = (OBSERVED, OBSERVED_BELOW, OBSERVED_OVER)
 # What a store calls the fields of `FilterData` that only some data has.
 _ARRAYS = {"begins": "data begins", "other_halts": "data halts", "is_limit": "data limits"}
+NOISE = "noise"  # an option and an attribute, which only filters without any noise have
 _PREDICTS = "keeps_predictions"  # an option that the stores of 0.2.0 lack
 
 
@@ -85,7 +87,8 @@ class FilterSpec(NamedTuple):
     def own_options(self) -> dict[str, Any]:
         """What a store's options and a result's attributes say beside those of an ensemble."""
         blocks = self.blocks.to_record() if self.blocks else {}
-        return {"particles": self.filter_data.particles, **blocks}
+        noise = {NOISE: "none"} if self.filter_data.are_alike else {}
+        return {"particles": self.filter_data.particles, **noise, **blocks}
 
     def refuse_columns(self, names: Iterable[str]) -> None:
         """Raise an InputError if the data already gives the values of one of these names."""
@@ -96,11 +99,27 @@ class FilterSpec(NamedTuple):
                     f"leave it out, or drop the column"
                 )
 
+    def check_tried(self, names: Iterable[str]) -> None:
+        """Raise an InputError if values cannot be tried for one of these names."""
+        shapes = names_of_shapes(self.paths.model)
+        if not (shapes or self.column_names):
+            return
+        names = list(names)
+        self.refuse_columns(names)
+        for name in map(array_of, names):
+            if name in shapes:
+                raise InputError(
+                    f"{name} sets the shape of a gamma stay, and so the number of stages in the "
+                    f"rate equations; give it under parameters, or sweep its whole values"
+                )
+
     def for_likelihood(self) -> Self:
         """Return the same filters, recording nothing but what weighs their particles."""
         recorded = Recorded((), (), (), (), (), self.paths.options.recorded.observation)
         paths = replace(self.paths, options=self.paths.options._replace(recorded=recorded))
         filter_data = self.filter_data._replace(summarises=False, predicts=False)
+        if filter_data.are_alike:
+            filter_data = filter_data._replace(particles=1)
         return self._replace(paths=paths, filter_data=filter_data)
 
     def summarising(self, names: Iterable[str], levels: Floats) -> Self:
@@ -187,6 +206,7 @@ class FilterSpec(NamedTuple):
         values = in_store.arrays["data"]
         particles = in_store.options["particles"]
         further["predicts"] = _PREDICTS in in_store.options
+        further["are_alike"] = NOISE in in_store.options
         filter_data = FilterData(paths.times, values, particles, summarises=True, **further)
         return cls(paths, filter_data, blocks=Blocks.from_record(in_store.options))
 
@@ -311,6 +331,7 @@ def make_filter_spec(
         begins=series.begins,
         other_halts=np.setdiff1d(series.halts, series.times),
         is_limit=series.is_limit if series.is_limit.any() else None,
+        are_alike=_has_one_path(paths),
     )
     column_names = frozenset(array_of(column.name) for column in series.inputs)
     spec = FilterSpec(paths, _for_recorded(filter_data, series.observation, paths), column_names)
@@ -318,7 +339,17 @@ def make_filter_spec(
     with blamed_on("blocks"):
         spec = spec._replace(blocks=choose_blocks(spec.paths, spec.weighed, states, blocks))
     is_inherited = bool(paths.options.accuracy.given)  # `auto` has taken a posterior's method
-    return _with_best_method(spec) if options["method"] == "auto" and not is_inherited else spec
+    is_open = options["method"] == "auto" and not is_inherited and not paths.options.integrates
+    return _with_best_method(spec) if is_open else spec
+
+
+def _has_one_path(paths: Spec) -> bool:
+    """Return True if all particles follow the same equations from the same state."""
+    network = paths.model.network
+    if not paths.options.integrates or (paths.start and paths.start.size > 1):
+        return False
+    draws_movers = network.has_registers and bool(network.species)
+    return paths.options.is_mean_field or not (draws_movers or any(random_families(network)))
 
 
 def _with_best_method(spec: FilterSpec) -> FilterSpec:

@@ -14,7 +14,7 @@ from gillespie_dask.distributions.streams import SPLIT_STEP, mixed
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.fits.variables import FIT
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
-from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.filters.spec import NOISE, FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
 from gillespie_dask.inference.results.choice import Choice
 from gillespie_dask.inference.results.histories.division import Division
@@ -38,6 +38,9 @@ from gillespie_dask.typedefs import REPLICATE, Floats, Ints, Words
 
 # The dims that a variable has beside the swept ones, and its values at one sweep point.
 Figures = Mapping[str, tuple[tuple[str, ...], Any]]
+_REPORTS_OF_A_PATH = (
+    100  # that are drawn for each draw of a posterior, where nothing else is random
+)
 
 
 class LostRunError(InputError):
@@ -85,6 +88,9 @@ class Pool(NamedTuple):
     @classmethod
     def _of_draws(cls, posterior: xr.Dataset, accepted: Accepted) -> Self:
         filters, keys, log_likelihoods = accepted
+        if filters.filter_data.are_alike:  # its likelihood needed only one
+            filter_data = filters.filter_data._replace(particles=_REPORTS_OF_A_PATH)
+            filters = filters._replace(filter_data=filter_data)
         along = xr.DataArray(log_likelihoods, dims=REPLICATE)
         return cls(posterior, filters, [np.arange(len(keys))], along, keys, is_posterior=True)
 
@@ -163,8 +169,7 @@ class Pool(NamedTuple):
         """Say what some bands come from, given the number of filters at each point."""
         if self.is_posterior:
             return f"the filters of {counted(self.size, 'draw')}"
-        fewest = f"{min(counts):,} to " if min(counts) < max(counts) else ""
-        return f"{fewest}{counted(max(counts), 'filter')} of {counted(self.particles, 'particle')}"
+        return source_text(counts, self.result.attrs)
 
     def dataset(self, by_point: Sequence[Figures], coords: Mapping[str, Any]) -> xr.Dataset:
         """Return the figures of each point along the swept dims, at the result's times."""
@@ -202,6 +207,14 @@ class Pool(NamedTuple):
             t_start=self.filters.paths.t_start,
             source=source,
         )
+
+
+def source_text(counts: Sequence[int], attrs: Mapping[Any, Any]) -> str:
+    """Name so many filters at each point, of a result with these attributes."""
+    if NOISE in attrs:
+        return f"one path, with {counted(min(counts) * attrs['particles'], 'report')}"
+    fewest = f"{min(counts):,} to " if min(counts) < max(counts) else ""
+    return f"{fewest}{counted(max(counts), 'filter')} of {counted(attrs['particles'], 'particle')}"
 
 
 def _require_origin(result: xr.Dataset, record: str) -> None:

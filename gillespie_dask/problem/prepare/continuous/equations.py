@@ -27,6 +27,7 @@ from gillespie_dask.model.network.graph import Reads
 from gillespie_dask.model.network.network import Callback, Network, Reaction
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.prepare.clock import Clock
+from gillespie_dask.problem.prepare.continuous.laws import law_of_reals
 from gillespie_dask.problem.prepare.continuous.limit import Limit
 from gillespie_dask.problem.prepare.continuous.suspects import suspects_among
 from gillespie_dask.problem.prepare.problem import Action, Channel, Equations, Flow, meaning_of
@@ -42,7 +43,8 @@ def with_sharp_rules(network: Network, limit: Limit, options: Options) -> Networ
         )
 
     def observing(law: Call) -> Expr:
-        return limit.sharp(law if options.reports_means else limit.with_whole_arguments(law))
+        sharp = Call(law.op, tuple(map(limit.sharp, law.args)))
+        return sharp if options.reports_means else law_of_reals(sharp, limit, options)
 
     def holding(rule: Expr | Callback) -> Expr | Callback:
         """An invariant of whole counts need not hold of real amounts, so it is left out."""

@@ -58,6 +58,7 @@ class Limit:
         self._amounts = network.amounts & self._variables
         self.moving = readers(self._variables, definitions)
         self._on_amounts = readers(self._amounts, definitions)
+        self._real = self.moving | network.flowing
         self.has_ramps = False
 
         self._sums = set(self._amounts)  # the names that are sums of amounts
@@ -77,6 +78,10 @@ class Limit:
         """Return True if an expression depends on a variable."""
         return not self.moving.isdisjoint(names_in(expr))
 
+    def is_real(self, expr: Expr) -> bool:
+        """Return True if an expression depends on a variable, or on the firings of a flow."""
+        return not self._real.isdisjoint(names_in(expr))
+
     def reads_amounts(self, expr: Expr) -> bool:
         """Return True if an expression depends on a continuous species."""
         return not self._on_amounts.isdisjoint(names_in(expr))
@@ -92,7 +97,9 @@ class Limit:
             if not (isinstance(node, Call) and node.op in _WHOLE_ARGUMENTS):
                 return node
             count = _WHOLE_ARGUMENTS[node.op]
-            rounded = (call("round", arg) if self.moves(arg) else arg for arg in node.args[:count])
+            rounded = (
+                call("round", arg) if self.is_real(arg) else arg for arg in node.args[:count]
+            )
             return Call(node.op, (*rounded, *node.args[count:]))
 
         return rewrite(expr, replace)

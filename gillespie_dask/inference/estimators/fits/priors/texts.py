@@ -138,11 +138,12 @@ class _Reader:
 
 def _shared(readings: Sequence[Prior]) -> Prior:
     """Return the prior that several models have read, if it means the same to them all."""
-    first = readings[0]
-    for other in readings[1:]:
-        if other.target.is_count != first.target.is_count:
+    # A species that is continuous in only some of the parts must be whole for the others.
+    first = max(readings, key=lambda prior: prior.target.is_count)
+    for other in readings:
+        if other.target.is_species != first.target.is_species:
             raise InputError("it is an initial count in only some of the parts; rename one of them")
-        if other.target != first.target:
+        if not other.target.has_shape_of(first.target):
             raise InputError(
                 "its axes or their labels differ between the parts; give it the same ones, in the "
                 "same order, or fit its elements one by one, or rename one of them"
@@ -154,7 +155,7 @@ def _shared(readings: Sequence[Prior]) -> Prior:
 
 def _prior(target: Settable, text: Any, calendar: Calendar | None) -> Prior:
     """Parse a prior. If it reads no name, check that it has a range of finite values."""
-    calendar = None if target.is_count else calendar
+    calendar = None if target.is_species else calendar
     call = _call(text, calendar)
     prior = Prior(target, call.op, _arguments(call), text_of(call))
     if calendar and calendar.in_expression(text) != text:

@@ -35,6 +35,7 @@ from gillespie_dask.problem.rules import BLOWING_UP, FADED, FINEST_FLOOR, RESOLV
 _RESOLUTION = 1e-14  # of the clock: an error that is too large even over so short a step is noise
 _SHORTEST = 1e-40  # of that resolution
 _LONGEST = 1e300
+_SUDDEN = 1e-3  # a variable that changes by this share within that resolution is blowing up
 _MOST_ROUGH_TRIALS = 60
 # Implicit steps take over once so many explicit ones have been this long beside the fastest
 # relaxation. Starting them costs about as much as those steps, and more in a large system.
@@ -222,7 +223,8 @@ def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> 
     if is_shortest or (error == math.inf and solver.length < resolution):
         is_huge = False
         for n in range(tables.variable_count):
-            if abs(solver.before[n]) > BLOWING_UP:
+            size = abs(solver.before[n])
+            if size > BLOWING_UP or abs(solver.rates[n]) * resolution > _SUDDEN * max(size, 1.0):
                 is_huge = True
                 worst = n
         if solver.invalid_flow != NONE and not is_huge:
