@@ -77,6 +77,7 @@ class HybridEngine(CompiledEngine):
             curve=np.zeros((MOST_ORDER + 1) * size),
             predicted=np.zeros((MOST_ORDER + 1) * size),
             undone=np.zeros(system.flow_count),
+            chosen=np.zeros(system.watched_count, np.int64),
             held=np.zeros(system.threshold_count),
         )
 

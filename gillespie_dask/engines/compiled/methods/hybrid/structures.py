@@ -53,6 +53,7 @@ class System(Struct):
     peak_count: int
     watched: Ints  # the variables that any of those three read
     watched_count: int
+    variable_of_slot: Ints  # or NONE
     rtol: float
     atol: float
     # The addresses of generated code, or 0. All threads add their steps to `steps_taken`, which may
@@ -154,6 +155,8 @@ class Solver(Struct):
     credited: Floats  # by component: how much of this step is already in its tally
     undone: Floats  # by flow: the firings that it has taken back, at a negative rate
     tiny_crossings: int  # of thresholds, in a row, that hardly moved the clock
+    chosen: Ints  # variables; see watching.py
+    chosen_count: int
     held: Floats  # by threshold: its value at the restart
     suspect_values: Floats  # by suspect: its value at `begin`
     suspect_sizes: Floats  # and its greatest size so far

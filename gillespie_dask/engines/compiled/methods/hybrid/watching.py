@@ -1,4 +1,7 @@
-"""Searches the integrator's last step for thresholds that are crossed, pulses and peaks."""
+"""Searches the integrator's last step for thresholds that are crossed, pulses and peaks.
+
+A search moves only the *chosen* variables along the step, so that it costs the same in any model.
+"""
 
 import math
 
@@ -8,11 +11,12 @@ from gillespie_dask.engines.compiled.methods.hybrid.integrator.curve import (
     place_in_step,
 )
 from gillespie_dask.engines.compiled.methods.hybrid.structures import Solver
+from gillespie_dask.engines.compiled.programs import interpreter as ops
 from gillespie_dask.engines.compiled.programs.interpreter import execute
 from gillespie_dask.engines.compiled.programs.intervals import enclose, load_box, span_time
 from gillespie_dask.engines.compiled.stepping.recording import after, set_time, track_peak
 from gillespie_dask.engines.compiled.structures import Launch, Path
-from gillespie_dask.engines.compiled.table_rows import Tables
+from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.expressions.functions import greater
 from gillespie_dask.jit.units import export, jit
 from gillespie_dask.problem.rules import PULSE_HEIGHT, PULSE_NOISE
@@ -22,6 +26,7 @@ from gillespie_dask.problem.rules import PULSE_HEIGHT, PULSE_NOISE
 _MOST_BOUNDS = 1000
 _POINTS = 8
 _FINEST_SHARE = 2.0**-30
+_SCATTER = 1_000_000_007  # a prime
 _PEAK_SHARES = (1e-4, 0.25, 0.5, 0.75, 1 - 1e-4, 1.0)  # of a step, at which a peak is looked for
 _GOLDEN = (3 - math.sqrt(5)) / 2
 _GOLDEN_STEPS = 32
@@ -44,12 +49,16 @@ def first_threshold(tables: Tables, path: Path, solver: Solver, until: float) ->
     """Return the first float after the clock at which a threshold has changed, or infinity."""
     system = solver.system
     crossing = math.inf
+    _choose_all(solver)
     _bound_variables(tables, path, solver, path.clock, until)
-    for n in range(system.threshold_count):
+    for turn in range(system.threshold_count):
+        # In a scattered order only a few are earlier than all before them, and need a full search.
+        n = turn * _SCATTER % system.threshold_count
         program = system.thresholds[n]
         held = solver.held[n]
         low, high = enclose(tables, path.box, program)
         if low != held or high != held:
+            _choose_inputs(tables, path, solver, program)
             found = _first_outside(tables, path, solver, program, held, held, until, True)
             crossing = min(crossing, found)
             until = min(until, found)
@@ -61,6 +70,7 @@ def first_threshold(tables: Tables, path: Path, solver: Solver, until: float) ->
 def pulse_within(tables: Tables, path: Path, solver: Solver) -> float:
     """Return a time at which a suspect is far from its values at the step's ends, or infinity."""
     system = solver.system
+    _choose_all(solver)
     _place_variables(tables, path, solver, solver.end)
     for n in range(system.suspect_count):
         solver.end_values[n] = execute(tables, path, system.suspects[n])
@@ -75,6 +85,7 @@ def pulse_within(tables: Tables, path: Path, solver: Solver) -> float:
         most = max(first, last) + margin
         low, high = enclose(tables, path.box, program)
         if math.isfinite(first + last) and not (least <= low and high <= most):
+            _choose_inputs(tables, path, solver, program)
             found = _first_outside(tables, path, solver, program, least, most, solver.end, False)
             if found < solver.end:
                 return found
@@ -93,6 +104,7 @@ def track_peaks(launch: Launch, path: Path, solver: Solver, until: float) -> Non
         program = system.peaks[n]
         column = system.peak_columns[n]
         peak = launch.out.peak[path.row * tables.tracked_count + column]
+        _choose_inputs(tables, path, solver, program)
         if not system.peak_is_condition[n]:
             time = _time_of_peak(tables, path, solver, program, peak, until)
         elif peak == 0:
@@ -192,6 +204,43 @@ def _first_outside(
 
 
 @jit
+def _choose_all(solver: Solver) -> None:
+    """Choose all the variables that are watched."""
+    solver.chosen_count = solver.system.watched_count
+    for n in range(solver.chosen_count):
+        solver.chosen[n] = solver.system.watched[n]
+
+
+@jit
+def _choose_inputs(tables: Tables, path: Path, solver: Solver, program: int) -> None:
+    """Choose only the variables that one program reads, itself or through definitions."""
+    box = path.box
+    box.epoch += 1  # its stamps mark the definitions and the variables that have been met
+    solver.chosen_count = 0
+    box.stack[0] = program
+    waiting = 1
+    while waiting:
+        waiting -= 1
+        instruction = tables.code[box.stack[waiting]]
+        while True:
+            if instruction.op != ops.CALL:
+                for slot in (instruction.a, instruction.b, instruction.c):
+                    variable = solver.system.variable_of_slot[slot]
+                    if variable != NONE and box.stamps[slot] != box.epoch:
+                        box.stamps[slot] = box.epoch
+                        solver.chosen[solver.chosen_count] = variable
+                        solver.chosen_count += 1
+            elif box.stamps[instruction.target] != box.epoch:
+                box.stamps[instruction.target] = box.epoch
+                box.stack[waiting] = instruction.c
+                waiting += 1
+            if instruction.op == ops.RETURN:
+                break
+            instruction = instruction[1]
+    box.epoch += 1
+
+
+@jit
 def _value_at(tables: Tables, path: Path, solver: Solver, program: int, time: float) -> float:
     _place_variables(tables, path, solver, time)
     return execute(tables, path, program)
@@ -199,10 +248,10 @@ def _value_at(tables: Tables, path: Path, solver: Solver, program: int, time: fl
 
 @jit
 def _place_variables(tables: Tables, path: Path, solver: Solver, time: float) -> None:
-    """Set the time, and the variables that are watched, to a moment within the step."""
+    """Set the time, and the chosen variables, to a moment within the step."""
     place = place_in_step(solver, time)
-    for n in range(solver.system.watched_count):
-        variable = solver.system.watched[n]
+    for n in range(solver.chosen_count):
+        variable = solver.chosen[n]
         value = greater(on_curve(solver, variable, place), solver.least[variable])
         path.values[tables.variable_slots[variable]] = value
     set_time(tables, path, time)
@@ -210,12 +259,12 @@ def _place_variables(tables: Tables, path: Path, solver: Solver, time: float) ->
 
 @jit
 def _bound_variables(tables: Tables, path: Path, solver: Solver, start: float, end: float) -> None:
-    """Make the path's box hold a stretch of the step."""
+    """Make the path's box hold the time and the chosen variables over a stretch of the step."""
     box = path.box
     first = place_in_step(solver, start)
     last = place_in_step(solver, end)
-    for n in range(solver.system.watched_count):
-        variable = solver.system.watched[n]
+    for n in range(solver.chosen_count):
+        variable = solver.chosen[n]
         slot = tables.variable_slots[variable]
         box.low[slot], box.high[slot] = bounds_on_curve(solver, variable, first, last)
     span_time(tables, box, start, end)

@@ -61,6 +61,8 @@ class LoweredSystem:
         programs = joined([system.thresholds, system.suspects, system.peaks])
         system.watched = np.flatnonzero(graph.upstream(graph.reads(programs)[0])[variable_slots])
         system.watched_count = len(system.watched)
+        system.variable_of_slot = np.full(graph.count, NONE)
+        system.variable_of_slot[variable_slots] = np.arange(len(variable_slots))
 
     def _write_tapes(self) -> None:
         problem = self._problem
