@@ -79,6 +79,11 @@ def test_a_continuous_species_has_no_extinction(results, names):
         results.gillespie.extinction(names)
 
 
+def test_there_is_no_chance_of_absorption_to_give(results):
+    with pytest.raises(InputError, match="'hybrid' is never absorbed"):
+        results.gillespie.extinction()
+
+
 @pytest.mark.parametrize("condition", ["A < 50", "A <= 50"])
 def test_a_stop_at_a_real_level_is_not_taken_for_a_whole_one(condition):
     stopped = ensemble(stop_when=condition).run()
@@ -104,6 +109,7 @@ def test_contrasts_of_an_initial_value_are_paired():
     close(effect["max"], 2 * at_one.max())
 
 
+@pytest.mark.slow
 def test_a_summary_has_the_figures_of_the_replicates(results, tmp_path):
     ensemble(keep="summary", replicates=10).run(tmp_path / "store")
     summary = ensemble(keep="summary").run(tmp_path / "store")
@@ -111,6 +117,7 @@ def test_a_summary_has_the_figures_of_the_replicates(results, tmp_path):
         close(summary.gillespie.summary()[figure], results.gillespie.summary()[figure])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", [{}, {"continuous": None, "method": "mean_field"}])
 def test_a_store_extends_and_resumes(way, tmp_path):
     store = tmp_path / "store"
@@ -123,6 +130,7 @@ def test_a_store_extends_and_resumes(way, tmp_path):
     xr.testing.assert_equal(gd.open(store).gillespie.states(), whole.gillespie.states())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -80,6 +80,7 @@ def test_initial_values_are_set_swept_and_read_from_a_table(command, tmp_path):
     np.testing.assert_allclose(last("A", "drawn.zarr"), np.array([0.5, 1.5]) / np.e, 1e-6)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_with_the_continuous_species_unless_told_not_to(command):
     command(f"{RUN} --replicates 2 --continuous A,B")
     assert LABEL in command("run cell.yaml on.zarr --start s.zarr --times 4").stdout

@@ -47,6 +47,7 @@ from gillespie_dask.dates import in_days
 from gillespie_dask.dates.in_results import calendar_in, with_dates
 from gillespie_dask.errors import InputError
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.options import INTEGRATING
 from gillespie_dask.problem.results.outputs import (
     ABSORBED,
     ABSORBED_AT,
@@ -86,6 +87,11 @@ def extinction(catalogue: Catalogue, names: Names, total: Total, settings: Setti
         raise InputError(
             "the paths of a filter or a fit do not tell when nothing could fire any more; name "
             "the species that die out"
+        )
+    if names is None and (method := catalogue.dataset.attrs.get("method")) in INTEGRATING:
+        raise InputError(
+            f"a path of the method {method!r} is never absorbed, since its real numbers may always "
+            f"move; name the species that die out, or take a first_passage"
         )
     if names is None:
         event = "absorption"

@@ -222,8 +222,10 @@ def make_recorded(network: Network, record: Any, peaks: Any) -> Recorded:
     for name in tracked:
         if section_of(name) not in ("species", "definitions") and not network.is_variable(name):
             raise InputError(f"peaks: {name} is neither a species nor a definition, nor a variable")
-    species, fired, definitions, events = (tuple(by_section[section]) for section in _RECORDED)
-    return Recorded(species, fired, definitions, events, tracked, tuple(by_section["observations"]))
+    species, counted, definitions, events = (tuple(by_section[section]) for section in _RECORDED)
+    return Recorded(
+        species, counted, definitions, events, tracked, tuple(by_section["observations"])
+    )
 
 
 def recorded_names(network: Network, names: Any, argument: str) -> tuple[str, ...]:
