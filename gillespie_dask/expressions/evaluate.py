@@ -63,8 +63,9 @@ VECTORISED: Operations = {
     "==": _as_number(np.equal),
     "!=": _as_number(np.not_equal),
     **{name: function.vectorised for name, function in FUNCTIONS.items()},
-    **{mean_operation(name): distribution.mean for name, distribution in DISTRIBUTIONS.items()},
 }
+# For the values that a path starts with, some of which are the means of draws.
+AT_START = VECTORISED | {mean_operation(name): row.mean for name, row in DISTRIBUTIONS.items()}
 # Along a path one bit can decide which numbers are drawn, so both engines use the C library.
 AS_IN_C: Operations = {
     **VECTORISED,

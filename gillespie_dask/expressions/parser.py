@@ -72,7 +72,8 @@ _TOKEN = re.compile(
 _KEYWORD = re.compile(rf"{IDENTIFIER}\s*=(?!=)")
 _FOLDS = ("+", "*", "and", "or")
 _INFIX = {"+", "-", "*", "/", "%", "^", "**", "and", "or", "if", *COMPARISONS}
-_FUNCTIONS = (*FUNCTIONS, *WRITTEN, "sum", "mass_action")
+LENGTH = "len"  # of an axis
+_FUNCTIONS = (*FUNCTIONS, *WRITTEN, LENGTH, "sum", "mass_action")
 _HINTS = {
     "=": "compare with ==",
     "&": "write 'and'",
@@ -271,6 +272,10 @@ class _Parser:
             raise ModelError(f"unknown function {brief(name)}{suggest(name, _FUNCTIONS)}")
         if name in DISTRIBUTIONS:
             return self.draw(name)
+        if name == LENGTH:
+            axis = self.word()
+            self.expect(")")
+            return Operation(LENGTH, (Reference(axis),))
         args = [self.expression()]
         if name == "sum":
             return self.summation(args[0])

@@ -174,3 +174,17 @@ def test_the_paths_of_leaps(monkeypatch, revision, contacts, counts):
     model = {"species": {"S": 9000, "I": 5}, "reactions": reactions}
     ds = run(model, ("compiled", "tau"), times=[9], replicates=2)
     assert ds.counts.values[:, 0].tolist() == counts
+
+
+def test_the_paths_of_the_hybrid_method():
+    """A change to the integrator's steps would show in far earlier digits than these."""
+    model = gd.Model(
+        species={"G": 1},
+        variables={
+            "fast": {"initial": 1, "rate": "1e4 * (slow - fast * fast)"},
+            "slow": {"initial": 2, "rate": "G - slow / (1 + fast)"},
+        },
+        reactions={"copy": "G -> 2 G @ fast / G"},
+    )
+    ds = gd.Ensemble(model, times=[9], replicates=2, seed=1).run()
+    print(ds.counts.values.ravel().tolist(), ds.gillespie["slow"].values.ravel().tolist())

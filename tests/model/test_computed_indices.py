@@ -75,3 +75,57 @@ def test_any_index_gives_a_model_or_a_clear_error(index):
     except gd.Error:
         return
     assert [*model.definitions] == ["f"]
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+@pytest.mark.parametrize("count", ["len(site)", "{size}"])
+def test_an_index_wraps_as_if_the_ring_were_written_out(size, count):
+    count = count.format(size=size)
+    ring = gd.Model(
+        axes={"site": size},
+        species={"A[i in site]": "9 + i"},
+        definitions={"left[i in site]": f"A[(i - 1) % {count}]"},
+        reactions={"hop[i in site]": f"A[i] -> A[(i + 1) % {count}] @ A[i] * left[i]"},
+        events={"flip": {"at": [0.1], "set": {"A[site]": f"A[{count} - 1 - site]"}}},
+    )
+    sites = range(size)
+    written_out = gd.Model(
+        species={f"A{i}": 9 + i for i in sites},
+        reactions={
+            f"hop{i}": f"A{i} -> A{(i + 1) % size} @ A{i} * A{(i - 1) % size}" for i in sites
+        },
+        events={"flip": {"at": [0.1], "set": {f"A{i}": f"A{size - 1 - i}" for i in sites}}},
+    )
+    options = {"times": [0.05, 0.2], "replicates": 3, "seed": 1}
+    found, expected = (gd.Ensemble(m, **options).run(engine="numpy") for m in (ring, written_out))
+    assert (found.counts.values == expected.counts.values).all()
+    assert found.event_count.min() > 0
+
+
+def test_a_filter_and_a_sum_take_formulas_of_indices():
+    model = gd.Model(
+        axes={"site": 4},
+        species={"A[site]": "site + 1", "B": "sum(A[(2 * i) % len(site)] for i in site)"},
+        reactions={"halve[i in site if 2 * i < len(site)]": "A[2 * i + 1] -> A[i] @ A[2 * i + 1]"},
+    )
+    assert model.species["B"] == 1 + 3 + 1 + 3
+    assert model.reactions == ("halve[0]", "halve[1]")
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        ("(i + 1) % 5", r"comes to 4, which is no position on axis 'site'; wrap it"),
+        ("i / 2", "comes to 0.5"),
+        ("(i + 1) % n", r"reads more than index variables.* len\(site\)"),
+        ("i % len(sites)", "unknown axis 'sites'"),
+    ],
+)
+def test_a_formula_of_indices_must_give_a_position(target, message):
+    with pytest.raises(gd.Error, match=message):
+        gd.Model(
+            axes={"site": 4},
+            species={"A[site]": 1},
+            parameters={"n": 4},
+            reactions={"hop[i in site]": f"A[i] -> A[{target}] @ A[i]"},
+        )

@@ -17,6 +17,7 @@ import numpy as np
 from gillespie_dask.errors import ModelError, brief, suggest
 from gillespie_dask.expressions.evaluate import evaluate
 from gillespie_dask.expressions.parser import (
+    LENGTH,
     Index,
     Loop,
     Operation,
@@ -50,7 +51,9 @@ from gillespie_dask.model.expansion.indexing import (
     as_choice,
     draw_places,
     free_words,
+    from_indices,
     grid_places,
+    label_count,
     position,
 )
 from gillespie_dask.model.expansion.scopes import AMBIGUOUS, ELEMENT, Scope, common, in_families
@@ -210,6 +213,8 @@ class Binder:
             return self._reference(node, scope)
         if isinstance(node, Summation):
             return self._sum(self._with_loops(node, scope), scope, reactants)
+        if node.op == LENGTH:
+            return Number(float(label_count(self.axes, node)))
         if node.op in ("if", "and", "or"):
             return self._condition(node, scope, reactants)
         args = [self._bind(arg, scope, reactants) for arg in node.args]
@@ -271,7 +276,7 @@ class Binder:
         raise self.unknown(reference.name)
 
     def _formula(self, index: Index, axis: str, scope: Scope) -> Syntax | None:
-        """Return the expression that an index stands for, unless it is a variable or a label."""
+        """Return the expression that an index stands for, unless the indices alone settle it."""
         formula = index.formula
         if formula is None:
             is_plain = index.text in scope.indices or index.text in self.axes.positions[axis]
@@ -280,14 +285,11 @@ class Binder:
             formula = Reference(index.text)
             if index.shift:
                 formula = Operation("+", (formula, Number(float(index.shift))))
+        elif from_indices(self.axes, scope, formula) is not None:
+            return None
         if distribution := first_draw(formula):
             raise ModelError(f"an index cannot draw, as {distribution}(...) does; name it first")
         bound = self._bind(formula, scope, None)
-        if not names_in(bound):
-            raise ModelError(
-                f"the index {brief(index.text)} reads neither the time nor any other value; write "
-                f"a label, or a variable with a whole number to shift it by"
-            )
         if len(self.axes.labels[axis]) * len(list(nodes(bound))) > MAX_CHOICE_TERMS:
             raise ModelError(
                 f"the index {brief(index.text)} is tested against each label of {axis!r}, which "

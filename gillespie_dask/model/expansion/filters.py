@@ -27,7 +27,7 @@ def kept_places(axes: Axes, loops: Sequence[Loop], condition: str, among: Ints |
     variables = [loop.variable for loop in loops]
     readable = [variable for variable in variables if variables.count(variable) == 1]
     try:
-        test = Binder(Axes(), readable).expression(condition)
+        test = Binder(Axes(axes.labels), readable).expression(condition)
         if TIME.name in names_in(test):
             raise ModelError("it reads time")
     except ModelError as error:

@@ -1,12 +1,14 @@
 """Turns the indices of a reference, as in `S[age, p + 1]`, into the places that it names."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gillespie_dask.errors import ModelError, brief
+from gillespie_dask.expressions.evaluate import VECTORISED, evaluate
 from gillespie_dask.expressions.parser import (
+    LENGTH,
     Index,
     Loop,
     Operation,
@@ -15,7 +17,7 @@ from gillespie_dask.expressions.parser import (
     Syntax,
     children,
 )
-from gillespie_dask.expressions.trees import ZERO, Number
+from gillespie_dask.expressions.trees import ZERO, Call, Name, Number
 from gillespie_dask.expressions.vectors import Each
 from gillespie_dask.model.expansion.scopes import AMBIGUOUS, ELEMENT, NamedDraw, Scope, common
 from gillespie_dask.model.network.axes import Axes
@@ -28,10 +30,7 @@ class OffAxisError(ModelError):
 def position(axes: Axes, scope: Scope, axis: str, index: Index) -> Each:
     """Return the position along an axis that an index gives, for each element in scope."""
     if index.formula is not None:
-        raise ModelError(
-            f"the index {brief(index.text)} is an expression, which can pick a value to read but "
-            f"not what is changed; write a label, or a variable with a whole number to shift it by"
-        )
+        return _computed_position(axes, scope, axis, index, index.formula)
     if not index.quoted and index.text in scope.indices:
         source, positions = scope.indices[index.text]
         if source == axis:
@@ -52,19 +51,66 @@ def position(axes: Axes, scope: Scope, axis: str, index: Index) -> Each:
     return axes.positions[axis][axes.check_label(axis, index.text)]
 
 
+def label_count(axes: Axes, call: Operation) -> int:
+    """Return the value of `len(axis)`."""
+    axis = cast(Reference, call.args[0]).name
+    return axes.shape([axis])[0]
+
+
+def from_indices(axes: Axes, scope: Scope, formula: Syntax) -> Any:
+    """Return the value of a formula of index variables and axes' lengths, or None for any other."""
+    if isinstance(formula, Number):
+        return np.float64(formula.value)
+    if isinstance(formula, Reference):
+        axis, positions = scope.indices.get(formula.name, (AMBIGUOUS, None))
+        return None if formula.indices or axis == AMBIGUOUS else np.float64(positions)
+    if isinstance(formula, Summation) or formula.op not in (*VECTORISED, "if", LENGTH):
+        return None
+    if formula.op == LENGTH:
+        return np.float64(label_count(axes, formula))
+    operands = {str(n): from_indices(axes, scope, arg) for n, arg in enumerate(formula.args)}
+    if any(operand is None for operand in operands.values()):
+        return None
+    with np.errstate(all="ignore"):
+        return evaluate(Call(formula.op, tuple(map(Name, operands))), operands)
+
+
+def _computed_position(axes: Axes, scope: Scope, axis: str, index: Index, formula: Syntax) -> Each:
+    """Return the position that an index such as `(i + 1) % len(site)` gives."""
+    values = from_indices(axes, scope, formula)
+    if values is None:
+        raise ModelError(
+            f"the index {brief(index.text)} reads more than index variables, so it can pick a "
+            f"value to read but not what is changed; the number of labels is len({axis})"
+        )
+    if not any(free_words(formula)):
+        raise ModelError(
+            f"the index {brief(index.text)} reads neither the time nor any other value; "
+            f"write a label"
+        )
+    is_on_axis = (values >= 0) & (values < len(axes.labels[axis])) & (values == np.floor(values))
+    if not common(is_on_axis):
+        raise OffAxisError(
+            f"the index {brief(index.text)} comes to {np.ravel(values)[0]:g}, which is no position "
+            f"on axis {axis!r}; wrap it with % len({axis}), or rule that out with 'if'"
+        )
+    return values.astype(np.int64) if np.ndim(values) else int(values)
+
+
 def _shifted(axes: Axes, axis: str, positions: Each, index: Index) -> Each:
-    label_count = len(axes.labels[axis])
+    count = len(axes.labels[axis])
     shifted = positions + index.shift
-    if common((shifted >= 0) & (shifted < label_count)):
+    if common((shifted >= 0) & (shifted < count)):
         return shifted
     variable = index.text
     distance = abs(index.shift)
     first = np.ravel(positions)[0]
     sign = "+" if index.shift > 0 else "-"
-    guard = f"< {label_count - distance}" if index.shift > 0 else f">= {distance}"
+    guard = f"< {count - distance}" if index.shift > 0 else f">= {distance}"
     raise OffAxisError(
         f"the index {variable} {sign} {distance} leaves axis {axis!r} at {variable} = {first}; "
-        f"rule that out with 'if {variable} {guard}', in the key or in the expression"
+        f"rule that out with 'if {variable} {guard}', in the key or in the expression, "
+        f"or wrap it as ({variable} {sign} {distance}) % len({axis})"
     )
 
 

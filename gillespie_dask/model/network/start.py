@@ -15,7 +15,7 @@ from gillespie_dask.distributions.samplers.arithmetic import (
     WHOLE_ULPS,
 )
 from gillespie_dask.errors import ModelError
-from gillespie_dask.expressions.evaluate import VECTORISED, Operations, evaluate
+from gillespie_dask.expressions.evaluate import AT_START, Operations, evaluate
 from gillespie_dask.expressions.trees import TIME, Expr, Initial, Number, has_draws, names_in
 from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.model.network.network import Network, Source, Steps, dependency_order
@@ -76,7 +76,7 @@ def random_at_start(network: Network) -> set[str]:
 
 
 def value_at_start(
-    source: Source, values: Mapping[str, Any], operations: Operations = VECTORISED
+    source: Source, values: Mapping[str, Any], operations: Operations = AT_START
 ) -> Any:
     """Return the value of a source at the start.
 
