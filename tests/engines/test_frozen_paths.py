@@ -187,4 +187,6 @@ def test_the_paths_of_the_hybrid_method():
         reactions={"copy": "G -> 2 G @ fast / G"},
     )
     ds = gd.Ensemble(model, times=[9], replicates=2, seed=1).run()
-    print(ds.counts.values.ravel().tolist(), ds.gillespie["slow"].values.ravel().tolist())
+    assert ds.counts.values.ravel().tolist() == [6, 9]
+    slow = ds.gillespie["slow"].values.ravel().tolist()
+    assert slow == pytest.approx([13.920086571005402, 29.65443996255532], rel=1e-12)
