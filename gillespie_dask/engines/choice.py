@@ -106,7 +106,7 @@ def choose_accuracy(method: str, asked: Accuracy) -> Accuracy:
         raise InputError(
             f"tolerance must be from {least:g} to {most:g} for {method!r}, got {value:g}"
         )
-    return Accuracy(**asked.given | {option: value})
+    return Accuracy.from_record(asked.given | {option: value})
 
 
 def _best_method(model: Model, compared: bool) -> str:
