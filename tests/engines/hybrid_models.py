@@ -81,6 +81,11 @@ def continuous_runs(draw):
     ]
     bursts = ["", "geometric(mean=k) A"]
     sections = draw(models(factors + TIME_FACTORS + MOVING_FACTORS, events, bursts, make=dict))
+    # Where a flow came to rest at a sharp brake, rounding alone would decide what still fires.
+    sections["reactions"] = {
+        name: text.replace("(total < 40)", "max(0, 1 - total / 40)")
+        for name, text in sections["reactions"].items()
+    }
     model = _with_variables(draw, sections, [THRESHOLD_EVENTS[n] for n in (0, 1, 2, 5)])
     ways = [{"method": "mean_field"}, *({"continuous": [*names]} for names in ("A", "BC", "ABC"))]
     return model, _recording(model) | draw(st.sampled_from(ways))

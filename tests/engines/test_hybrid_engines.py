@@ -83,6 +83,13 @@ def test_variables_that_are_stiff_or_tiny_or_leave_zero(engine, variable, expect
     assert_allclose(ds.gillespie["y"].item(), expected, rtol=1e-5)
 
 
+def test_a_count_that_comes_to_rest_at_the_end_of_a_ramp(engine):
+    options = {"method": "mean_field", "max_interval_events": 2000}
+    reactions = {"fill": "0 -> A @ 30 * (A < 29)"}
+    ds = one_path(engine, [2], options, species={"A": 0}, reactions=reactions)
+    assert ds.derived.item() == pytest.approx(29, rel=1e-6)
+
+
 def test_a_rate_that_is_only_rounding_does_not_stall(engine):
     variables = RAMP | {"y": {"initial": 0, "rate": "sin(x)^2 + cos(x)^2 - 1"}}
     ds = one_path(engine, [9], species={"A": 0}, variables=variables)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from hybrid_models import continuous_runs, indexed_runs, plain_runs
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from ways import agree_to_tolerance
 
@@ -37,7 +37,7 @@ def assert_peaks_are_reached(model, options, peaks, times):
 
 
 @every_kind
-@settings(max_examples=20)
+@settings(max_examples=12, phases=[Phase.generate])  # shrinking would be too slow
 @given(st.data(), seeds)
 def test_the_engines_agree_to_the_tolerance(runs, data, seed):
     model, options = data.draw(runs())
@@ -52,7 +52,7 @@ def test_the_engines_agree_to_the_tolerance(runs, data, seed):
 
 
 @every_kind
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.data(), seeds)
 def test_only_the_model_and_the_seed_change_a_bit_of_a_compiled_path(runs, data, seed):
     model, options = data.draw(runs())

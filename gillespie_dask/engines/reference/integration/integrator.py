@@ -159,12 +159,15 @@ class Integrator:
         return np.append(self._rates.changes @ rates, 0.0)
 
     def _jacobian(self, time: float, variables: Floats) -> Floats:
-        """Return the slopes of `_change`, by finite differences."""
+        """Return the slopes of `_change`, by finite differences.
+
+        Of the two sides it takes the steeper, since a state may rest at the very end of a ramp.
+        """
         changes = self._rates.changes
         nudges = _NUDGE * np.maximum(np.abs(variables), self._floors()[: self._count])
         rates = self._sources(time, variables)
-        nudged = self._sources(time, variables[:, None] + np.diag(nudges))
-        slopes = changes @ ((nudged - rates[:, None]) / nudges)
+        above, below = self._differences(time, variables, nudges)
+        slopes = changes @ (np.where(np.abs(below) > np.abs(above), -below, above) / nudges)
         # Rounding in the linear solve would seed an absent species, which might then grow.
         absent = np.flatnonzero((variables == 0) & ((changes @ rates)[: self._count] == 0))
         slopes[absent] = 0
@@ -172,6 +175,12 @@ class Integrator:
         jacobian = np.zeros((len(slopes) + 1,) * 2)
         jacobian[:-1, : self._count] = np.where(np.isfinite(slopes), slopes, 0)
         return jacobian
+
+    def _differences(self, time: float, variables: Floats, nudges: Floats) -> list[Floats]:
+        """Return what the rates gain, by (source, variable), from a nudge up and from one down."""
+        rates = self._sources(time, variables)[:, None]
+        states = (variables[:, None] + np.diag(sign * nudges) for sign in (1, -1))
+        return [self._sources(time, nudged) - rates for nudged in states]
 
     def _follow_sizes(self) -> None:
         """Note how large the variables have become, and hold those amounts that have faded."""
@@ -265,10 +274,7 @@ class Integrator:
         of_variables = rules.ERROR_MARGIN * self._rtol * self._largest
         errors = np.where(self._is_amount, self._error_bound(np.abs(variables)), of_variables)
         rates = self._sources(time, variables)
-        above, below = (
-            self._sources(time, variables[:, None] + np.diag(sign * errors)) for sign in (1, -1)
-        )
-        highest = rates + (np.fmax(above, below) - rates[:, None]).clip(0).sum(axis=1)
+        highest = rates + np.fmax(*self._differences(time, variables, errors)).clip(0).sum(axis=1)
         examined = np.flatnonzero(self._undone > rules.NOTICEABLY_UNDONE)
         self._undone[examined] = 0
         for source in examined[highest[examined] < 0]:
