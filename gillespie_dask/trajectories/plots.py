@@ -57,7 +57,7 @@ def plot_path(
     left = [line for name, line in lines.items() if name not in on_right]
     right: Any = ax.twinx() if on_right else None
     first_colour = len(ax.lines)
-    artists = []
+    artists: list[Any] = []
     for place, (name, line) in enumerate(lines.items()):
         artists += (right if name in on_right else ax).plot(
             along_time(ax, line.times, calendar),

@@ -41,7 +41,7 @@ def test_the_engines_agree_and_the_comparison_sees_a_slightly_wrong_rate(way):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("options", [{}, {"method": "mean_field"}])
+@pytest.mark.parametrize("options", [{}, {"continuous": ["P"]}, {"method": "mean_field"}])
 def test_the_engines_filter_alike(options):
     data = pd.DataFrame({"time": [1.5, 2], "seen": [7, 9]})
     particles = 1 if "method" in options else 4

@@ -196,7 +196,7 @@ class Integrator:
         of_variables = np.where(self._can_multiply, 0.0, by_size)
         of_variables[self._variables == 0] += _FLOOR_AT_ZERO
         of_amounts = np.where(self._is_followed, 0.0, self._atol)
-        floors = np.where(self._is_amount, of_amounts, of_variables)
+        floors: Floats = np.where(self._is_amount, of_amounts, of_variables)
         floors = np.append(floors, np.full(self._rates.unsigned_count + 1, self._atol))
         floors = np.maximum(floors * self._strictness, rules.FINEST_FLOOR)
         floors[: self._count] += np.where(self._is_amount, 0.0, self._noise)

@@ -96,7 +96,8 @@ class Rates:
     def rounding(self, steady: Lookup, time: float, variables: Floats) -> Floats:
         """Return about how much rounding adds to each component's rate of change."""
         errors = self.at(steady, time, variables, _BADLY_ROUNDED) - self.at(steady, time, variables)
-        return np.abs(np.asarray(self.changes @ errors))
+        rounding: Floats = np.abs(self.changes @ errors)
+        return rounding
 
     def _values(
         self,
