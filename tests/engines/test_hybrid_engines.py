@@ -68,6 +68,7 @@ def test_a_narrow_pulse_a_brief_threshold_and_a_peak_between_events(engine):
     assert_allclose(found, [np.sqrt(np.pi), 77.7 - 1e-5, 5, 61.7], rtol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "expected"),
     [
@@ -83,6 +84,7 @@ def test_variables_that_are_stiff_or_tiny_or_leave_zero(engine, variable, expect
     assert_allclose(ds.gillespie["y"].item(), expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_count_that_comes_to_rest_at_the_end_of_a_ramp(engine):
     options = {"method": "mean_field", "max_interval_events": 2000}
     reactions = {"fill": "0 -> A @ 30 * (A < 29)"}
