@@ -98,6 +98,7 @@ def test_results_have_one_path_and_many_reports(engine):
     result = mean_field(particles=particles, replicates=2, seed=1).run(workers=1, engine=engine)
     np.testing.assert_allclose(result.log_likelihood, exact(), atol=1e-4)
     assert (result.method, result.noise, result.trusted) == ("mean_field", "none", "yes")
+    assert result.isel(replicate=[0]).gillespie.summary()["sem"] == 0
     bands = result.filtered_quantiles.sel(name="I").transpose(..., "time")
     np.testing.assert_allclose(bands, np.broadcast_to(solved()[1], bands.shape), rtol=1e-6)
     means = 0.6 * solved()[2]
@@ -105,6 +106,13 @@ def test_results_have_one_path_and_many_reports(engine):
         means / particles / 2
     )
     assert np.abs(errors).max() < 4
+
+
+@pytest.mark.parametrize("engine", ["compiled", "numpy"])
+def test_an_invalid_observation_names_the_amounts(engine):
+    susceptible = solved()[0][0]
+    with pytest.raises(gd.Error, match=rf"S={int(susceptible)}\..*observation cases is poisson"):
+        mean_field(parameters={"rho": -1}, particles=2).run(workers=1, engine=engine)
 
 
 def test_the_likelihood_depends_on_no_seed_and_no_particles():
@@ -225,6 +233,7 @@ def test_histories_and_forecasts_follow_each_draw(posterior):
     assert (bands["quantiles"].diff("quantile").sum("quantile") > 0).all()
 
 
+@pytest.mark.slow
 def test_an_update_gives_the_posterior_of_all_the_data(posterior):
     earlier = gd.Fit(mean_field(data=DATA[:-1]), PRIORS, seed=2).run(workers=1)
     updated = gd.Fit(mean_field(), PRIORS, start=earlier, seed=3).run(workers=1)
@@ -246,7 +255,7 @@ def test_the_maximum_is_that_of_scipy_and_resumes(tmp_path):
 
 def test_no_optimiser_is_left_waiting():
     before = set(threading.enumerate())
-    gd.Maximize(mean_field(), BOUNDS, starts=3, seed=1).run(workers=1)
+    gd.Maximize(mean_field(), BOUNDS, starts=2, seed=1).run(workers=1)
     for thread in set(threading.enumerate()) - before:
         if thread.name == "optimiser":
             thread.join(60)

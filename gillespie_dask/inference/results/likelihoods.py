@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gillespie_dask.analysis.lookup.repeats import refuse_same_values
 from gillespie_dask.dates import Calendar, time_text
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
+from gillespie_dask.inference.likelihoods.filters.spec import NOISE
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE
 
@@ -67,6 +68,8 @@ def summarise(dataset: xr.Dataset) -> xr.Dataset:
             "failed": failed,
             "failed_at": np.fmin.reduceat(failure_times, starts, axis=-1),
         }
+    if NOISE in dataset.attrs:  # even one filter is then exact
+        figures["sem"] = figures["std"] = np.where(filters > 0, 0.0, np.nan)
     coords = array.isel({REPLICATE: firsts}).drop_vars(REPLICATE).coords
     attrs = {key: dataset.attrs[key] for key in ("calendar",) if key in dataset.attrs}
     attrs |= verdict_in(dataset.attrs)

@@ -147,6 +147,12 @@ def _blame(launch: Launch, row: int, column: int, density: float, cell: int) -> 
         launch.fault_counts[species] = launch.states.counts[
             row * launch.tables.species_count + species
         ]
+    tables = launch.tables
+    for variable in range(tables.variable_count):
+        for n in range(launch.path_parameter_count):
+            if tables.parameters + launch.path_parameters[n] == tables.variable_slots[variable]:
+                value = launch.states.parameters[row * launch.path_parameter_count + n]
+                launch.fault_variables[variable] = value
     for n in range(MOST_ARGUMENTS):
         launch.fault_arguments[n] = launch.out.arguments[cell + n]
 
