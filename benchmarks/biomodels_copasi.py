@@ -27,14 +27,18 @@ LARGEST = 1e12
 TIMES = np.linspace(0, 10 * np.pi**2, 21)  # clear of the round times at which events fire
 TOLERANCE = 1e-3  # of each one's own peak
 ROUNDING = 10  # molecules, which are allowed on top of that in a count
-KNOWN = {
-    "BIOMD0000000143": "the file's equations make amounts negative, which the import prevents",
-    "BIOMD0000000285": "an event waits for a whole molecule, and COPASI's for any amount above 0",
-    "BIOMD0000000429": "even this scale rounds a species of 38 molecules",
-    "BIOMD0000000478": "in A (A - 1) the import takes away one molecule, and COPASI one unit",
-    "BIOMD0000000879": "COPASI steps over the later infusions",
-    "BIOMD0000000930": "even this scale rounds a dose of 7.2 molecules",
-}
+# The numbers of the files that differ for each cause.
+_KNOWN_CAUSES = {
+    "the file's equations make amounts negative, which the import prevents": (143,),
+    "an event waits for a whole molecule, and COPASI's for any amount above 0": (285,),
+    "in A (A - 1) the import takes away one molecule, and COPASI one unit": (
+        105, 286, 293, 344, 478, 504, 560, 634,
+    ),
+    "even this scale rounds a small amount, or leaves none of it": (429, 666, 667, 930),
+    "COPASI steps over the later infusions": (879,),
+    "bngsim agrees with the mean field, and not with COPASI": (183, 437, 966),
+}  # fmt: skip
+KNOWN = {f"BIOMD{number:010}": cause for cause, files in _KNOWN_CAUSES.items() for number in files}
 
 
 class Ids(NamedTuple):
