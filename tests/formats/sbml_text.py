@@ -2,6 +2,8 @@
 
 import libsbml
 
+DISTRIB = 'xmlns:d="http://www.sbml.org/sbml/level3/version1/distrib/version1" d:required="true"'
+
 
 def math(formula):
     if formula.startswith("<"):

@@ -3,6 +3,7 @@
 import pytest
 from importing import assignments, changes, rates, slopes, value
 from sbml_text import (
+    DISTRIB,
     dissolved,
     document,
     element,
@@ -198,7 +199,7 @@ REFUSED = {
     "rule for A: A is needed": {"Species": [species("A")], "Rules": [moves("A", "1")]},
     "set by two rules": {"Rules": [moves("A", "1"), rule("A", "1")]},
     "unknown id v": {"Rules": [moves("v", "1")]},
-    "draws random numbers": {"Rules": [moves("A", "normal(0, 1)")]},
+    "draws random numbers": {"root": DISTRIB, "Rules": [moves("A", "normal(0, 1)")]},
     "in terms of itself": {"Rules": [moves("A", "rateOf(A)")]},
     "the rate of B, which SBML": {"Rules": [moves("A", "rateOf(B)"), rule("B", "time")]},
     "one id, and no formula": {"Rules": [moves("A", f"<apply>{RATE_OF}<cn>2</cn></apply>")]},

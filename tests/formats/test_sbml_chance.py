@@ -4,13 +4,22 @@ import math
 
 import numpy as np
 import pytest
-from sbml_text import dissolved, document, event, function, initially, reaction, rule, species
+from sbml_text import (
+    DISTRIB,
+    dissolved,
+    document,
+    event,
+    function,
+    initially,
+    reaction,
+    rule,
+    species,
+)
 from scipy import stats
 
 import gillespie_dask as gd
 from gillespie_dask.formats.sbml import event_order
 
-DISTRIB = 'xmlns:d="http://www.sbml.org/sbml/level3/version1/distrib/version1" d:required="true"'
 DIFFERENCE = function("gap", "lambda(x, x - x)")
 
 
