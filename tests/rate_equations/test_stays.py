@@ -33,6 +33,28 @@ def test_a_shape_can_be_swept_past_the_models():
     assert_allclose(ds.gillespie["A"], 100 * stats.gamma.sf(T, shapes, scale=2 / shapes), rtol=1e-6)
 
 
+@pytest.mark.parametrize("shape", ["k * n", "product"])
+def test_inputs_can_raise_a_shape_through_a_formula(shape):
+    parameters = {"k": 1, "n": 1, "product": "k * n"}
+    model = staying(f"gamma(shape={shape}, mean=2)", parameters=parameters)
+    ds = gd.mean_field(model, times=[1], sweep={"k": [1, 2], "n": [1, 2, 3]})
+    shapes = np.outer([1, 2], [1, 2, 3])
+    left = 100 * stats.gamma.sf(1, shapes, scale=2 / shapes)
+    assert_allclose(ds.gillespie["A"].squeeze("time"), left, rtol=1e-6)
+
+
+def test_an_input_can_raise_the_shape_of_one_element():
+    model = gd.Model(
+        axes={"age": 2},
+        species={"A[age]": 100},
+        parameters={"k[age]": 2},
+        reactions={"leave[age]": "A[age] -> 0 after gamma(shape=k[age], mean=2)"},
+    )
+    shapes = np.array([4, 2])
+    ds = gd.mean_field(model, times=[1], parameters={"k[0]": 4})
+    assert_allclose(ds.counts[0], 100 * stats.gamma.sf(1, shapes, scale=2 / shapes), rtol=1e-6)
+
+
 def test_stages_follow_all_that_adds_to_a_species_or_takes_from_it():
     def model(death):
         return gd.Model(

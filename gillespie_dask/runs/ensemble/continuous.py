@@ -1,13 +1,13 @@
 """Checks `continuous=`, and gives the model that such a run, or the mean field, computes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gillespie_dask.errors import InputError, ModelError
 from gillespie_dask.expressions.evaluate import evaluate
-from gillespie_dask.expressions.trees import Expr, Name, has_draws, names_in
+from gillespie_dask.expressions.trees import Call, Expr, Name, has_draws, names_in, rewrite
 from gillespie_dask.model.expansion.continuum import with_continuous
 from gillespie_dask.model.expansion.names import check_names
 from gillespie_dask.model.expansion.stages import MOST_STAGES, gamma_shape
@@ -53,7 +53,7 @@ def model_to_run(
         return model
     stage_counts: dict[str, int] = {}
     if network.has_delays:
-        stage_counts = _stage_counts(model, species, {item.name: item.values for item in inputs})
+        stage_counts = _stage_counts(model, species, {item.name: item for item in inputs})
     if stage_counts and not is_mean_field:
         raise InputError(
             f"continuous: {next(iter(stage_counts))} has a gamma stay, which only the mean field "
@@ -100,7 +100,9 @@ def _refuse_delays(network: Network) -> None:
         )
 
 
-def _stage_counts(model: Model, continuous: Iterable[str], given: dict[str, Any]) -> dict[str, int]:
+def _stage_counts(
+    model: Model, continuous: Iterable[str], given: dict[str, Input]
+) -> dict[str, int]:
     """Return the greatest shape of a gamma stay in each continuous species that has one."""
     network = model.network
     families = network.families
@@ -128,10 +130,42 @@ def _stage_counts(model: Model, continuous: Iterable[str], given: dict[str, Any]
     return counts
 
 
-def _values_of(shape: Expr, model: Model, given: dict[str, Any]) -> Any:
-    """Return all the values that a shape has, in the model or as an input."""
-    if isinstance(shape, Name) and (array := model.network.families.array_of(shape.name)) in given:
-        return np.ravel(given[array])
-    if has_draws(shape) or not all(name in model.network.parameters for name in names_in(shape)):
+def _values_of(shape: Expr, model: Model, given: dict[str, Input]) -> Any:
+    """Return all the values that a shape has, in the model or through the inputs."""
+    network = model.network
+    if has_draws(shape) or not all(name in network.parameters for name in names_in(shape)):
         raise InputError("for rate equations, the shape of a gamma stay can read only parameters")
-    return np.ravel(evaluate(shape, model.start))
+    of_elements = []
+    if isinstance(shape, Name):
+        array = network.families.array_of(shape.name)
+        if array in given:
+            return np.ravel(given[array].values)
+        of_elements = [item.values for name, item in given.items() if name.startswith(f"{array}[")]
+
+    def written_out(node: Expr) -> Expr:
+        """Put the formula of a single parameter in its place, since that may read an input."""
+        if not isinstance(node, Name) or node.places is not None or node.name in given:
+            return node
+        formula = network.parameters.get(node.name)
+        is_formula = isinstance(formula, Name | Call) and not has_draws(formula)
+        return rewrite(formula, written_out) if is_formula else node
+
+    shape = rewrite(shape, written_out)
+    singles = [given[name] for name in names_in(shape) if name in given]
+    singles = [item for item in singles if item.name not in network.axes.arrays]
+    values = evaluate(shape, {**model.start, **_at_each_point(singles)})
+    return np.concatenate([values, *of_elements], axis=None)
+
+
+def _at_each_point(singles: Sequence[Input]) -> dict[str, Any]:
+    """Return each input's first value, at every point of all the dims that they vary along."""
+    sizes = {
+        dim: size
+        for item in singles
+        for dim, size in zip(item.dims, item.values.shape, strict=False)
+    }
+    along = dict(zip(sizes, np.indices([*sizes.values()]), strict=True))
+    return {
+        item.name: np.ravel(item.values[(*(along[dim] for dim in item.dims), 0, 0)])
+        for item in singles
+    }
