@@ -54,7 +54,15 @@ def jacobian_tables(
     columns = gradients.variables[entries]
 
     pairs = list(zip(rows.tolist(), columns.tolist(), strict=True))
-    components, filled = _eliminated(size, pairs) or _with_no_fill(size, pairs)
+    count = int(tables.variable_count)
+    among_variables = [(row, column) for row, column in pairs if row < count]
+    order, filled = _eliminated(count, among_variables) or _with_no_fill(count, among_variables)
+    # No rate reads the other components, so they go first and fill nothing in. They have no say in
+    # the order, or what is recorded would change the rounding.
+    components = np.append(np.arange(count, size), order)
+    filled += [{row} for row in range(count, size)]
+    for row, column in pairs:
+        filled[row].add(column)
     row_of = components.argsort()
     lengths = np.array([len(row) for row in filled])
     keys = np.repeat(row_of * size, lengths) + row_of[joined([np.array([*row]) for row in filled])]
@@ -157,7 +165,7 @@ def _eliminated(size: int, pairs: list[tuple[int, int]]) -> tuple[Ints, list[set
             in_column[column] -= {pivot, column}
         for neighbour in right | below:
             heapq.heappush(waiting, (work(neighbour), neighbour))
-    return np.array(list(order)), filled
+    return np.array(list(order), np.int64), filled
 
 
 def _with_no_fill(size: int, pairs: list[tuple[int, int]]) -> tuple[Ints, list[set[int]]]:
