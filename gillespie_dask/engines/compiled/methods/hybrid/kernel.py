@@ -171,7 +171,9 @@ def _follow_step(launch: Launch, path: Path, solver: Solver) -> None:
     crossing = math.inf
     if system.threshold_count:
         make_curve(solver)
-        crossing = first_threshold(tables, path, solver, until)
+        # Rounding may let a condition flicker. Which of its changes is found then depends on the
+        # end of the search, so the horizon must have no say in that.
+        crossing = first_threshold(tables, path, solver, min(solver.end, path.next_due, firing))
         until = min(until, crossing)
     check_step(launch, path, solver, until)
     if path.status != RUNNING:
@@ -184,7 +186,7 @@ def _follow_step(launch: Launch, path: Path, solver: Solver) -> None:
         _move_variables(tables, path, solver, time)
         sample_before(launch, path, after(time))
 
-    if until < min(solver.boundary, launch.horizon, firing, crossing):
+    if until == solver.end and until < min(solver.boundary, firing, crossing):
         _complete_step(launch, path, solver)
         return
     _move_variables(tables, path, solver, until)
@@ -211,9 +213,8 @@ def _complete_step(launch: Launch, path: Path, solver: Solver) -> None:
     path.clock = solver.end
     for n in range(system.controlled, system.size):
         _credit(path, solver, n, solver.state[n])
-        solver.state[n] = solver.credited[n] = (
-            0.0  # so that a small tally is no difference of large ones
-        )
+        # It counts afresh in each step, so that a small tally is no difference of large ones.
+        solver.state[n] = solver.credited[n] = 0.0
     control.follow_sizes(launch.tables, solver)
     if solver.end == solver.step_limit:  # where a pulse was found
         solver.step_limit = launch.change_times[path.next_change]
@@ -275,10 +276,12 @@ def _time_of_firing(path: Path, solver: Solver) -> float:
         if abs(gap) <= 1e-4 * solver.system.rtol:
             break
         if gap > 0:
-            late, past = place, gap
+            late = place
+            past = gap
             short *= 0.5 if side > 0 else 1.0
         else:
-            early, short = place, gap
+            early = place
+            short = gap
             past *= 0.5 if side < 0 else 1.0
         side = 1 if gap > 0 else -1
     time = solver.begin + (solver.lag + (place + solver.origin) * solver.length)

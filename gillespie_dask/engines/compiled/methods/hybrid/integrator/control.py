@@ -185,11 +185,9 @@ def _choose_length(solver: Solver) -> None:
 @inline
 def _explicit_growth(error: float) -> float:
     """Return the factor for the length of an explicit step that had this error."""
-    return (
-        0.85 / (math.sqrt(math.sqrt(error)) + 1e-6)
-        if error > 1
-        else 0.9 / (_fifth_root(error) + 1e-6)
-    )
+    if error > 1:
+        return 0.85 / (math.sqrt(math.sqrt(error)) + 1e-6)
+    return 0.9 / (_fifth_root(error) + 1e-6)
 
 
 @inline
@@ -209,8 +207,8 @@ def _adapt_explicit_steps(tables: Tables, solver: Solver, error: float, failures
         solver.first_length = solver.next_length
     elif stiffness(tables, solver) > _HELD_BACK:
         solver.held_back += 1
-    elif solver.held_back:
-        solver.held_back -= solver.steps_since_restart % 4 == 0
+    elif solver.held_back and solver.steps_since_restart % 4 == 0:
+        solver.held_back -= 1
 
 
 @jit
