@@ -272,3 +272,64 @@ def test_the_formula_of_a_mean_is_that_of_its_distribution(name):
     arguments = [7.0, 11.0, 5.0][: len(DISTRIBUTIONS[name].arguments)]
     formula = FORMULAS[name](*map(Number, arguments))
     assert evaluate(formula, {}) == pytest.approx(DISTRIBUTIONS[name].mean(*arguments), rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("rate", "expected"),
+    [
+        ("height > 0", 2 * np.sqrt(0.2)),
+        ("floor(height / 100) + 1", 2 * np.sqrt(0.2)),
+        ("max(height, 0)", 0.2 * np.sqrt(0.2) * 2 / 3),
+    ],
+)
+def test_a_rate_that_is_on_only_at_a_crest(rate, expected):
+    variables = with_rates({"speed": 10, "height": -49.9}, height="speed", speed="-1", total=rate)
+    assert_allclose(curve("total", [20], variables=variables), expected, rtol=1e-4)
+
+
+def test_a_condition_that_flickers_with_the_integrators_error_stalls_nothing():
+    variables = with_rates(x="1e5 * (y - x)", y="1 - y", total="x >= y")
+    found = curve("x", [1000], {"max_interval_events": 3000}, variables=variables)
+    assert_allclose(found, 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rate", ["-k * x", "-2 * falling * x", "-2 * y * x"])
+def test_a_loss_that_turns_into_a_gain_brings_a_faded_variable_back(rate):
+    sections = {
+        "variables": with_rates({"x": 1, "y": 1}, x=rate, y="-1 / 60"),
+        "parameters": {"k": {"steps": {0: 1, 60: -1}}},
+        "definitions": {"falling": "1 - time / 60"},
+    }
+    assert_allclose(curve("x", [120], **sections), 1, rtol=1e-3)
+
+
+def test_peaks_that_the_steps_do_not_follow():
+    definitions = {"wave": "sin(x) * exp(x / 100)", "pulse": "exp(-(time - 30)^2 / 0.01)"}
+    model = gd.Model(variables=with_rates(x="1"), definitions=definitions)
+    ds = run(model, [100], peaks=["wave", "pulse"])
+    crest = 30.5 * np.pi + np.arctan(0.01)
+    assert_allclose(ds.peak_time[0], [crest, 30], rtol=1e-6)
+    assert_allclose(ds.peak[0], [np.sin(crest) * np.exp(crest / 100), 1], rtol=1e-7)
+
+
+def test_the_horizon_does_not_move_a_threshold_that_flickers_with_rounding():
+    levels = range(2000, 3500, 150)
+    model = gd.Model(
+        variables=with_rates({"x": 1000, "y": 999}, x="0.3", y="0.2"),
+        parameters={"last": 0},
+        events={f"e{n}": {"when": f"x * x - y * y > {n}", "set": {"last": "time"}} for n in levels},
+        record=["last"],
+    )
+    times = np.arange(1, 8)
+    to_each = [run(model, [time]).derived.item() for time in times]
+    assert_array_equal(to_each, run(model, times).derived.to_numpy().ravel())
+
+
+def test_recorded_firings_change_no_bit_of_a_stiff_solution():
+    model = gd.Model(
+        species={"C": 0, "B": 0, "A": 100},
+        reactions={"a": "A -> B @ 0.1 * A", "b": "B -> C @ 3e3 * B * B", "c": "C -> 0 @ 1e4 * C"},
+    )
+    alone = gd.mean_field(model, times=[1, 10, 50], record=[*"ABC"])
+    with_firings = gd.mean_field(model, times=[1, 10, 50], record=[*"ABCabc"])
+    assert_array_equal(with_firings.counts, alone.counts)

@@ -1,5 +1,6 @@
 """Makes a problem's `Equations`: the reactions that flow, and all that an integrator watches."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.algebra import add, call, multiply
 from gillespie_dask.expressions.evaluate import mean_operation
+from gillespie_dask.expressions.facts import can_be_negative
 from gillespie_dask.expressions.means import with_means
 from gillespie_dask.expressions.trees import (
     ONE,
@@ -18,13 +20,15 @@ from gillespie_dask.expressions.trees import (
     Initial,
     Number,
     factors,
+    names_in,
     nodes,
+    rewrite,
 )
 from gillespie_dask.model.expansion.stages import PACE
 from gillespie_dask.model.network.elementwise import select
 from gillespie_dask.model.network.families import Numbering
 from gillespie_dask.model.network.graph import Reads
-from gillespie_dask.model.network.network import Callback, Network, Reaction
+from gillespie_dask.model.network.network import Callback, Network, Reaction, reachable
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.prepare.clock import Clock
 from gillespie_dask.problem.prepare.continuous.laws import law_of_reals
@@ -130,9 +134,7 @@ class EquationMaker:
                 for rule in rules
                 if isinstance(rule, Expr) and limit.moves(rule)
             ),
-            suspects=suspects_among(
-                [*flow_rates, *channel_rates], self._definitions, network.variable_families
-            ),
+            suspects=suspects_among([*flow_rates, *channel_rates], self._definitions, network),
             reading_time=frozenset(self._clock.smooth),
             can_multiply=self._can_multiply(),
             has_ramps=limit.has_ramps,
@@ -187,7 +189,7 @@ class EquationMaker:
         for flow in self._flows:
             if not isinstance(flow.rate, Expr):
                 return np.ones(variables.count, bool)
-            gain = _gain(flow.rate) if flow.is_signed else flow.rate
+            gain = self._gain(flow.rate) if flow.is_signed else flow.rate
             for target, change in flow.changes.items():
                 if change > 0:
                     reads.add(np.broadcast_to(variables.of(target), flow.size or 1), gain)
@@ -198,17 +200,41 @@ class EquationMaker:
         is_on_cycle[readers[readers == read]] = True
         return is_on_cycle[: variables.count]
 
+    def _gain(self, rate: Expr) -> Expr:
+        """Return those terms of a variable's rate that are no plain losses, as `-k * x` is."""
+        terms = rate.args if isinstance(rate, Call) and rate.op == "+" else (rate,)
+        return add(*(term for term in terms if not self._is_loss(term)))
 
-def _gain(rate: Expr) -> Expr:
-    """Return the terms of a variable's rate that have no minus sign, as `-k * x` has."""
-    terms = rate.args if isinstance(rate, Call) and rate.op == "+" else (rate,)
-    return add(*(term for term in terms if not _is_loss(term)))
+    def _is_loss(self, term: Expr) -> bool:
+        """Return True for a product with one minus sign, which nothing along a path can offset.
+
+        Another factor that turns negative would make it a gain.
+        """
+        signs = [node for node in nodes(term) if _is_negation(node)]
+        if not (len(signs) == 1 and signs[0] in factors(term)):
+            return False
+        network = self._network
+        read = reachable(names_in(term), self._definitions)
+        variables = (read & network.variable_families) - network.amounts
+        # The sign of a lone variable does not matter, since the loss then takes it towards 0.
+        unsigned = network.amounts | variables if len(variables) == 1 else network.amounts
+
+        @functools.cache
+        def can_turn_negative(name: str) -> bool:
+            if name in unsigned or name not in self._clock.moving:
+                return False
+            return name not in self._definitions or is_signed(self._definitions[name])
+
+        def is_signed(expr: Expr) -> bool:
+            return can_be_negative(expr, lambda name: can_turn_negative(name.name))
+
+        return not is_signed(rewrite(term, _without_sign))
 
 
-def _is_loss(term: Expr) -> bool:
-    """Return True for a product with one minus sign, and with no other within its factors."""
-    signs = [node for node in nodes(term) if _is_negation(node)]
-    return len(signs) == 1 and signs[0] in factors(term)
+def _without_sign(node: Expr) -> Expr:
+    if not _is_negation(node):
+        return node
+    return node.args[0] if isinstance(node, Call) else ONE
 
 
 def _is_negation(node: Expr) -> bool:

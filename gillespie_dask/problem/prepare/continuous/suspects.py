@@ -19,6 +19,7 @@ from gillespie_dask.expressions.trees import (
     Number,
     nodes,
 )
+from gillespie_dask.model.network.network import Network, readers
 from gillespie_dask.problem.prepare.continuous.limit import definitions_read_by
 
 _ASSOCIATIVE = ("+", "*", "and", "or")
@@ -34,12 +35,12 @@ class _Course(IntEnum):
 
 
 def suspects_among(
-    rates: Iterable[Expr], definitions: Mapping[str, Expr], variables: Iterable[str]
+    rates: Iterable[Expr], definitions: Mapping[str, Expr], network: Network
 ) -> tuple[Expr, ...]:
     """Return the parts of some rates, and of the definitions that those read, that can pulse."""
     rates = list(rates)
     read = definitions_read_by(rates, definitions)
-    courses = _Courses(variables, read)
+    courses = _Courses(network, read)
     parts = (part for expr in (*rates, *read.values()) for part in courses.parts(expr))
     return tuple(dict.fromkeys(parts))
 
@@ -47,8 +48,9 @@ def suspects_among(
 class _Courses:
     """Knows what each name can do within one step. The `definitions` are in dependency order."""
 
-    def __init__(self, variables: Iterable[str], definitions: Mapping[str, Expr]) -> None:
-        self._courses = dict.fromkeys(variables, _Course.GENTLE)
+    def __init__(self, network: Network, definitions: Mapping[str, Expr]) -> None:
+        self._signed = readers(network.variable_families - network.amounts, definitions)
+        self._courses = dict.fromkeys(network.variable_families, _Course.GENTLE)
         self._courses[TIME.name] = _Course.ONE_WAY
         for name, formula in definitions.items():
             self._courses[name] = self._course(formula)
@@ -63,8 +65,9 @@ class _Courses:
             arg_course for arg_course in map(self._course, expr.args) if arg_course > _Course.STEADY
         ]
         course = max(moving, default=_Course.STEADY)
-        if course == _Course.GENTLE and _is_sharp(expr):
-            return _Course.PULSING if _turns(expr) else _Course.ONE_WAY
+        if course == _Course.GENTLE and self._is_sharp(expr):
+            # A variable may pass a corner and come back within one step, as at a crest.
+            return _Course.PULSING if _turns(expr) or _has_corner(expr) else _Course.ONE_WAY
         if course == _Course.ONE_WAY and (len(moving) > 1 or _turns(expr)):
             return _Course.PULSING
         return course
@@ -88,14 +91,21 @@ class _Courses:
         for arg in sharp:
             yield from self.parts(arg)
 
+    def _is_sharp(self, call: Call) -> bool:
+        """Return True if a call can change much while the variables change little."""
+        if call.op in COMPARISONS:
+            # A guard such as `A > 0` changes only where an amount runs out or arrives.
+            left, right = call.args
+            return not (isinstance(left, Name) and left.name not in self._signed and right == ZERO)
+        if call.op == "^" and _turns(call):  # of a difference, as in a bell curve
+            return any(isinstance(node, Call) and node.op == "neg" for node in nodes(call.args[0]))
+        return call.op in FUNCTIONS
 
-def _is_sharp(call: Call) -> bool:
-    """Return True if a call can change much while the variables change little."""
-    if call.op in COMPARISONS:  # a guard such as `A > 0` changes only where A runs out or arrives
-        return not (isinstance(call.args[0], Name) and call.args[1] == ZERO)
-    if call.op == "^" and _turns(call):  # of a difference, as in a bell curve
-        return any(isinstance(node, Call) and node.op == "neg" for node in nodes(call.args[0]))
-    return call.op in FUNCTIONS
+
+def _has_corner(call: Call) -> bool:
+    """Return True if a call's values on one side of some point give no hint of the other side."""
+    is_jump = call.op in FUNCTIONS and FUNCTIONS[call.op].jumps
+    return is_jump or call.op in (*COMPARISONS, "min", "max")
 
 
 def _turns(call: Call) -> bool:

@@ -50,6 +50,7 @@ class System(Struct):
     peaks: Ints  # of the tracked names that move
     peak_columns: Ints
     peak_is_condition: Ints
+    peak_can_pulse: Ints  # whether it has a suspect in it
     peak_count: int
     watched: Ints  # the variables that any of those three read
     watched_count: int

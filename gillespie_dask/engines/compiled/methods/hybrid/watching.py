@@ -26,10 +26,11 @@ from gillespie_dask.problem.rules import PULSE_HEIGHT, PULSE_NOISE
 _MOST_BOUNDS = 1000
 _POINTS = 8
 _FINEST_SHARE = 2.0**-30
+_NOISE = 4.0  # times the error that a step may have: how far a variable at rest may stray
 _SCATTER = 1_000_000_007  # a prime
 _PEAK_SHARES = (1e-4, 0.25, 0.5, 0.75, 1 - 1e-4, 1.0)  # of a step, at which a peak is looked for
-_GOLDEN = (3 - math.sqrt(5)) / 2
-_GOLDEN_STEPS = 32
+_HALVINGS = 24  # of the stride, in the climb to a peak
+_HIGHER = 1e-4  # by this share, a second peak within a step is sure to be found
 
 
 @export
@@ -86,6 +87,10 @@ def pulse_within(tables: Tables, path: Path, solver: Solver) -> float:
         low, high = enclose(tables, path.box, program)
         if math.isfinite(first + last) and not (least <= low and high <= most):
             _choose_inputs(tables, path, solver, program)
+            # Where variables rest on a threshold, the integrator's error alone makes it flicker.
+            low, high = _bounds_at_end(tables, path, solver, program)
+            least = low if low < least else least
+            most = high if high > most else most
             found = _first_outside(tables, path, solver, program, least, most, solver.end, False)
             if found < solver.end:
                 return found
@@ -93,6 +98,20 @@ def pulse_within(tables: Tables, path: Path, solver: Solver) -> float:
     for n in range(system.suspect_count):
         solver.suspect_values[n] = solver.end_values[n]
     return math.inf
+
+
+@jit
+def _bounds_at_end(tables: Tables, path: Path, solver: Solver, program: int) -> tuple[float, float]:
+    """Return bounds on a program at the step's end, given the error in the chosen variables."""
+    box = path.box
+    for n in range(solver.chosen_count):
+        variable = solver.chosen[n]
+        slot = tables.variable_slots[variable]
+        error = _NOISE / solver.weights[variable]
+        box.low[slot] = max(solver.state[variable] - error, solver.least[variable])
+        box.high[slot] = max(solver.state[variable] + error, solver.least[variable])
+    span_time(tables, box, solver.end, solver.end)
+    return enclose(tables, box, program)
 
 
 @export
@@ -106,7 +125,8 @@ def track_peaks(launch: Launch, path: Path, solver: Solver, until: float) -> Non
         peak = launch.out.peak[path.row * tables.tracked_count + column]
         _choose_inputs(tables, path, solver, program)
         if not system.peak_is_condition[n]:
-            time = _time_of_peak(tables, path, solver, program, peak, until)
+            can_pulse = system.peak_can_pulse[n] != 0
+            time = _time_of_peak(tables, path, solver, program, peak, until, can_pulse)
         elif peak == 0:
             time = _first_outside(tables, path, solver, program, 0.0, 0.0, until, True)
         else:
@@ -119,42 +139,60 @@ def track_peaks(launch: Launch, path: Path, solver: Solver, until: float) -> Non
 
 @jit
 def _time_of_peak(
-    tables: Tables, path: Path, solver: Solver, program: int, peak: float, until: float
+    tables: Tables,
+    path: Path,
+    solver: Solver,
+    program: int,
+    peak: float,
+    until: float,
+    can_pulse: bool,
 ) -> float:
     """Return the first time of a program's greatest value up to `until`.
 
     Return infinity if that is no higher than `peak`.
     """
-    best = _value_at(tables, path, solver, program, path.clock)
-    earlier = time = later = last = path.clock
+    time = path.clock
+    best = _value_at(tables, path, solver, program, time)
     for share in _PEAK_SHARES:
         now = until if share == 1 else path.clock + share * (until - path.clock)
         value = _value_at(tables, path, solver, program, now)
         if value > best or math.isnan(best):
             best = value
-            earlier = last
-            time = later = now
-        elif time == last:
-            later = now
-        last = now
-    if earlier < time < later:
-        start = earlier
-        for _ in range(_GOLDEN_STEPS):
-            is_early = time - start > later - time
-            probe = time + _GOLDEN * ((start if is_early else later) - time)
-            value = _value_at(tables, path, solver, program, probe)
-            if value > best:
-                start, later = (start, time) if is_early else (time, later)
-                best = value
-                time = probe
-            else:
-                start, later = (probe, later) if is_early else (start, probe)
+            time = now
+    if path.clock < time < until:
+        time, best = _climb(tables, path, solver, program, time, until)
+    while can_pulse:  # the steps do not follow it, so it may be higher between those points
+        level = peak if peak > best else best
+        most = level + _HIGHER * abs(level)
+        higher = _first_outside(tables, path, solver, program, -math.inf, most, until, False)
+        if higher == math.inf:
+            break
+        time, best = _climb(tables, path, solver, program, higher, until)
     if best <= peak or math.isnan(best):
         return math.inf
-    if _value_at(tables, path, solver, program, until) == best and time < until:  # a plateau
+    just_after = time + _PEAK_SHARES[0] * (until - time)
+    if time < until and _value_at(tables, path, solver, program, just_after) == best:  # a plateau
         below = math.nextafter(best, -math.inf)
         return _first_outside(tables, path, solver, program, -math.inf, below, time, True)
     return time
+
+
+@jit
+def _climb(
+    tables: Tables, path: Path, solver: Solver, program: int, time: float, until: float
+) -> tuple[float, float]:
+    """Return the time and the value of a peak that is reached by going uphill from `time`."""
+    best = _value_at(tables, path, solver, program, time)
+    stride = until - path.clock
+    for _ in range(_HALVINGS):
+        stride /= 2
+        for probe in (max(time - stride, path.clock), min(time + stride, until)):
+            value = _value_at(tables, path, solver, program, probe)
+            if value > best:
+                best = value
+                time = probe
+                break
+    return time, best
 
 
 @jit

@@ -18,6 +18,7 @@ from gillespie_dask.jit.structs import table
 from gillespie_dask.model.network.elementwise import length
 from gillespie_dask.model.network.network import readers
 from gillespie_dask.problem.prepare.continuous.limit import definitions_read_by
+from gillespie_dask.problem.prepare.continuous.suspects import suspects_among
 from gillespie_dask.problem.prepare.problem import Equations, Problem
 from gillespie_dask.typedefs import Ints
 
@@ -180,14 +181,16 @@ class LoweredSystem:
         """Write the programs of the tracked names that move between events."""
         problem = self._problem
         moving = readers([*problem.variables, *self._equations.reading_time], problem.definitions)
-        rows = Rows(3)
+        rows = Rows(4)
         for name, columns in problem.network.families.locate(problem.options.recorded.tracked):
             if name.name in moving:
                 size = len(columns) if np.ndim(columns) else None
                 program = self._assembler.program(name, size)
-                rows.add(program, columns, self._is_condition(name))
+                can_pulse = bool(suspects_among([name], problem.definitions, problem.network))
+                rows.add(program, columns, self._is_condition(name), can_pulse)
         system = self.system
-        system.peaks, system.peak_columns, system.peak_is_condition = rows.array().T.copy()
+        fields = rows.array().T.copy()
+        system.peaks, system.peak_columns, system.peak_is_condition, system.peak_can_pulse = fields
         system.peak_count = rows.count
 
     def _is_condition(self, name: Name) -> bool:
