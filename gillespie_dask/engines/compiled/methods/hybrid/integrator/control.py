@@ -37,6 +37,7 @@ _SHORTEST = 1e-40  # of that resolution
 _LONGEST = 1e300
 _SUDDEN = 1e-3  # a variable that changes by this share within that resolution is blowing up
 _MOST_ROUGH_TRIALS = 60
+_LONG_STEP = 1e-3  # of the time since the restart: after such a step, rough trials count afresh
 # Implicit steps take over once so many explicit ones have been this long beside the fastest
 # relaxation. Starting them costs about as much as those steps, and more in a large system.
 _HELD_BACK_STEPS = 25
@@ -155,7 +156,7 @@ def take_step(launch: Launch, path: Path, solver: Solver) -> bool:
 
     if not solver.is_stiff:
         _adapt_explicit_steps(tables, solver, error, failures)
-    if solver.length > 1e-4 * (solver.begin - solver.restarted_at):
+    if solver.length > _LONG_STEP * (solver.begin - solver.restarted_at):
         solver.rough_trials = 0
     solver.steps_since_restart += 1
     return True
