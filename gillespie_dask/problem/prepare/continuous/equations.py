@@ -1,8 +1,8 @@
 """Makes a problem's `Equations`: the reactions that flow, and all that an integrator watches."""
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -213,22 +213,28 @@ class EquationMaker:
         signs = [node for node in nodes(term) if _is_negation(node)]
         if not (len(signs) == 1 and signs[0] in factors(term)):
             return False
-        network = self._network
         read = reachable(names_in(term), self._definitions)
-        variables = (read & network.variable_families) - network.amounts
+        variables = (read & self._network.variable_families) - self._network.amounts
         # The sign of a lone variable does not matter, since the loss then takes it towards 0.
-        unsigned = network.amounts | variables if len(variables) == 1 else network.amounts
+        signed = self._signed_by_others if len(variables) == 1 else self._signed
+        return not can_be_negative(rewrite(term, _without_sign), lambda name: name.name in signed)
 
-        @functools.cache
-        def can_turn_negative(name: str) -> bool:
-            if name in unsigned or name not in self._clock.moving:
-                return False
-            return name not in self._definitions or is_signed(self._definitions[name])
+    @cached_property
+    def _signed(self) -> set[str]:
+        """The names that can turn negative along a path."""
+        return self._turning_negative(self._network.amounts)
 
-        def is_signed(expr: Expr) -> bool:
-            return can_be_negative(expr, lambda name: can_turn_negative(name.name))
+    @cached_property
+    def _signed_by_others(self) -> set[str]:
+        """The names that can turn negative even if no variable does."""
+        return self._turning_negative(self._network.amounts | self._network.variable_families)
 
-        return not is_signed(rewrite(term, _without_sign))
+    def _turning_negative(self, unsigned: frozenset[str]) -> set[str]:
+        signed = self._clock.moving - unsigned
+        for name, formula in self._definitions.items():
+            if not can_be_negative(formula, lambda read: read.name in signed):
+                signed.discard(name)
+        return signed
 
 
 def _without_sign(node: Expr) -> Expr:
