@@ -223,10 +223,10 @@ def test_only_a_model_with_observations_takes_their_names(name):
     assert ds.gillespie["y"].values.ravel().tolist() == [1, 2]
 
 
-def test_the_mean_field_ignores_observations():
+def test_observations_change_nothing_else_in_the_mean_field():
     model = gd.Model(**SIR, observations=CASES, record=["cases", "I", "recovery"])
     plain = gd.mean_field(gd.Model(**SIR), times=TIMES, record=["I", "recovery"])
-    xr.testing.assert_equal(gd.mean_field(model, times=TIMES), plain)
+    xr.testing.assert_equal(gd.mean_field(model, times=TIMES).drop_dims("observation"), plain)
 
 
 def test_saving_and_showing(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.integrate import solve_ivp
+from scipy.special import gamma
 
 import gillespie_dask as gd
 from gillespie_dask.distributions.table import DISTRIBUTIONS
@@ -143,6 +144,33 @@ def test_a_rate_that_is_only_rounding_stalls_nothing():
 def test_a_rate_with_corners(rate, expected):
     found = curve("x", [1, 2, 5], variables=with_rates(x=rate))
     assert_allclose(found, expected, rtol=1e-5, atol=1e-7)
+
+
+def test_a_tank_runs_empty_and_stays_so():
+    found = curve("x", [1, 2.5, 9], variables=with_rates({"x": 1}, x="-sqrt(x)"))
+    assert_allclose(found, [0.25, 0, 0], atol=1e-6)
+    with pytest.raises(SimulationError, match="rate of variable x is nan"):
+        curve("x", [9], variables=with_rates({"x": 1}, x="-0.1 - sqrt(x)"))
+
+
+def test_a_root_of_a_variable_that_leaves_zero_slowly():
+    chain = {f"x{n}": f"x{n - 1} - x{n}" for n in range(1, 6)}
+    variables = with_rates({"x0": 1}, x0="-x0", **chain, y="x5^1.5", z="-x1")
+    expected = gamma(8.5) / 1.5**8.5 / 120**1.5
+    assert_allclose(curve("y", [60], variables=variables), expected, rtol=1e-5)
+    assert_allclose(curve("z", [60], variables=variables), -1, rtol=1e-5)
+
+
+def test_a_draw_from_a_continuous_species_takes_no_more_than_is_there():
+    event = {"at": [1], "draw": {"n": "binomial(A, 1)"}, "set": {"A": "A - n"}}
+    options = {"continuous": ["A"], "initial": {"A": 2.75}}
+    assert curve("A", [2], options, species={"A": 0}, events={"take": event}) == 0.75
+
+
+def test_a_runaway_reaction_is_not_blamed_on_the_integrator():
+    sections = {"species": {"A": 0}, "reactions": {"make": "0 -> A @ 1e3 * (1 + x)"}}
+    with pytest.raises(SimulationError, match="reaction make passed max_interval_events=30 "):
+        curve("A", [1], {"max_interval_events": 30}, variables=with_rates(x="1"), **sections)
 
 
 def test_van_der_pols_stiff_oscillator():

@@ -154,6 +154,18 @@ def test_a_wave_from_below_the_finest_floor_is_refused_if_it_comes_in_time():
     assert infectious(2000, lifted=730).argmax() == pytest.approx(1474, abs=6)
 
 
+def test_counts_that_fade_ever_faster_stall_nothing():
+    reactions = {
+        "bind": "M -> E @ M * T",
+        "lose": "E -> 0 @ E * T",
+        "recruit": "0 -> M @ 0.1 * E",
+        "grow": "0 -> T @ 0.2 * T",
+    }
+    model = gd.Model(species={"M": 1000, "E": 0, "T": 1}, reactions=reactions)
+    counts = gd.mean_field(model, times=[100], max_interval_steps=50_000).counts[0]
+    close(counts, [0, 0, np.exp(20)], atol=1e-200)
+
+
 def test_patches_that_reopen_in_turn_each_have_their_own_wave():
     lifted = np.arange(250) % 25 * 5 + 60
     found = locked_down(250, lifted=lifted)

@@ -85,7 +85,7 @@ def _mean_callback(name: str) -> Any:
         with np.errstate(all="ignore"):
             return float(distribution.mean(*words[stream_words:][: len(distribution.arguments)]))
 
-    arguments = [*[ctypes.c_int64] * stream_words, *[ctypes.c_double] * 4]
+    arguments: list[Any] = [*[ctypes.c_int64] * stream_words, *[ctypes.c_double] * 4]
     return ctypes.CFUNCTYPE(ctypes.c_double, *arguments)(mean)
 
 

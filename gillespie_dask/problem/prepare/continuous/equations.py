@@ -42,9 +42,8 @@ def with_sharp_rules(network: Network, limit: Limit, options: Options) -> Networ
     """Return the network with all its formulas but rates and definitions fit to read variables."""
 
     def drawing(expr: Expr) -> Expr:
-        return limit.with_whole_arguments(
-            limit.sharp(with_means(expr) if options.is_mean_field else expr)
-        )
+        formula = limit.sharp(with_means(expr) if options.is_mean_field else expr)
+        return limit.with_whole_arguments(formula, "floor")  # so no draw takes more than is there
 
     def observing(law: Call) -> Expr:
         sharp = Call(law.op, tuple(map(limit.sharp, law.args)))

@@ -24,7 +24,7 @@ def law_of_reals(law: Call, limit: Limit, options: Options) -> Expr:
         arguments.append(argument)
     if law.op in WITH_REAL_TRIALS and limit.is_real(law.args[0]):
         return Call(WITH_REAL_TRIALS[law.op], tuple(arguments))
-    return limit.with_whole_arguments(Call(law.op, tuple(arguments)))
+    return limit.with_whole_arguments(Call(law.op, tuple(arguments)), "round")
 
 
 def _snapped(value: Expr, bound: Expr, excess: Expr, slack: float) -> Expr:

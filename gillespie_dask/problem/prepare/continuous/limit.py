@@ -90,15 +90,18 @@ class Limit:
         """Return an expression with sharp conditions, for any use but a rate that flows."""
         return rewrite(expr, self._sharp) if self.moves(expr) else expr
 
-    def with_whole_arguments(self, expr: Expr) -> Expr:
-        """Round those arguments of draws that move but must be whole, such as binomial's n."""
+    def with_whole_arguments(self, expr: Expr, rounding: str) -> Expr:
+        """Round those arguments of draws that move but must be whole, such as binomial's n.
+
+        `rounding` names the function that does so.
+        """
 
         def replace(node: Expr) -> Expr:
             if not (isinstance(node, Call) and node.op in _WHOLE_ARGUMENTS):
                 return node
             count = _WHOLE_ARGUMENTS[node.op]
             rounded = (
-                call("round", arg) if self.is_real(arg) else arg for arg in node.args[:count]
+                call(rounding, arg) if self.is_real(arg) else arg for arg in node.args[:count]
             )
             return Call(node.op, (*rounded, *node.args[count:]))
 

@@ -65,14 +65,14 @@ def hybrid_kernel(launch: Launch, path: Path, solver: Solver) -> int:
             if launch.out.termination[launch.next_row] == RUNNING:
                 load_state(launch, path, launch.next_row)
                 begin(launch, path)
-                _begin_path(launch.tables, solver)
+                _begin_path(launch.tables, path, solver)
             launch.next_row += 1
     return launch.fault_kind == 0
 
 
 @inline
-def _begin_path(tables: Tables, solver: Solver) -> None:
-    control.begin_path(tables, solver)
+def _begin_path(tables: Tables, path: Path, solver: Solver) -> None:
+    control.begin_path(tables, path, solver)
     solver.needs_restart = 1
     solver.tiny_crossings = 0
     for n in range(solver.system.flow_count):
@@ -215,7 +215,7 @@ def _complete_step(launch: Launch, path: Path, solver: Solver) -> None:
         _credit(path, solver, n, solver.state[n])
         # It counts afresh in each step, so that a small tally is no difference of large ones.
         solver.state[n] = solver.credited[n] = 0.0
-    control.follow_sizes(launch.tables, solver)
+    control.follow_sizes(launch.tables, path, solver)
     if solver.end == solver.step_limit:  # where a pulse was found
         solver.step_limit = launch.change_times[path.next_change]
 
@@ -311,6 +311,7 @@ def _fire(launch: Launch, path: Path, solver: Solver, time: float) -> None:
             chosen = index
             target -= path.sums[index]
     if chosen != NONE and path.status == RUNNING and _has_reactants(tables, path, chosen):
+        path.crossings = max(path.crossings - 1, 0)  # its last step counts as the firing
         fire(launch, path, chosen, path.box)
 
 

@@ -30,6 +30,9 @@ class System(Struct):
     steady_tape: int  # works out all that stays the same between events
     moving_tape: int  # and then the rates of change
     first_rate: int  # the slot of the first component's rate of change
+    # The slot of the first variable's *seed*. An amount that has faded gets so tiny an inflow,
+    # which keeps a trace of it to show whether it would grow back. Any other seed is 0.
+    first_seed: int
     steady_total: int  # the slot for the total of the propensities that do not move
     moving_channels: Ints
     moving_channel_count: int

@@ -30,12 +30,20 @@ from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, Tables
 from gillespie_dask.jit.units import inline, jit
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.rules import BLOWING_UP, FADED, FINEST_FLOOR, RESOLVED, VARIABLE_FLOOR
+from gillespie_dask.problem.rules import (
+    BLOWING_UP,
+    ERROR_MARGIN,
+    FADED,
+    FINEST_FLOOR,
+    RESOLVED,
+    VARIABLE_FLOOR,
+)
 
 _RESOLUTION = 1e-14  # of the clock: an error that is too large even over so short a step is noise
 _SHORTEST = 1e-40  # of that resolution
 _LONGEST = 1e300
 _SUDDEN = 1e-3  # a variable that changes by this share within that resolution is blowing up
+_NEXT_TO_ZERO = 1e-12  # of a variable's greatest size
 _MOST_ROUGH_TRIALS = 60
 _LONG_STEP = 1e-3  # of the time since the restart: after such a step, rough trials count afresh
 # Implicit steps take over once so many explicit ones have been this long beside the fastest
@@ -47,14 +55,14 @@ _HELD_BACK = 1.0
 
 
 @jit
-def begin_path(tables: Tables, solver: Solver) -> None:
+def begin_path(tables: Tables, path: Path, solver: Solver) -> None:
     """Forget the last path."""
     system = solver.system
     solver.first_length = 0.0
     for n in range(system.size):
         solver.floors[n] = system.atol if n < system.controlled else math.inf
     for n in range(tables.variable_count):
-        solver.largest[n] = 0.0
+        solver.largest[n] = path.values[system.first_seed + n] = 0.0
         solver.least[n] = 0.0 if system.is_amount[n] else -math.inf
         if not system.is_amount[n]:
             solver.floors[n] = FINEST_FLOOR
@@ -70,8 +78,10 @@ def restart(launch: Launch, path: Path, solver: Solver) -> None:
     for n in range(tables.variable_count):
         value = path.values[tables.variable_slots[n]]
         solver.state[n] = value
-        if value == 0 and system.is_amount[n]:  # an event may have ended one that had faded
-            solver.least[n] = 0.0
+        if value == 0:  # an event may have ended one that had faded
+            path.values[system.first_seed + n] = 0.0
+        if value < 0:
+            solver.least[n] = -math.inf
         if system.is_amount[n] and system.can_multiply[n]:
             solver.floors[n] = FINEST_FLOOR if value > 0 else system.atol
     for n in range(tables.variable_count, system.size):
@@ -79,7 +89,7 @@ def restart(launch: Launch, path: Path, solver: Solver) -> None:
     solver.restarted_at = solver.pace_start = solver.end = path.clock
     solver.end_lag = 0.0
     solver.steps_since_restart = solver.rough_trials = 0
-    follow_sizes(tables, solver)
+    follow_sizes(tables, path, solver)
     start_explicit_steps(launch, path, solver)
     if solver.first_length == 0:
         solver.first_length = solver.time_scale = _first_length(tables, solver)
@@ -219,7 +229,10 @@ def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> 
     resolution = _RESOLUTION * max(abs(solver.begin), solver.time_scale)
     worst = solver.worst
     is_shortest = solver.length < max(_SHORTEST * resolution, 1e-300)
-    if is_shortest or (error == math.inf and solver.length < resolution):
+    is_undefined = error == math.inf and solver.length < resolution
+    if is_undefined and _keep_from_below_zero(tables, solver):
+        return True
+    if is_shortest or is_undefined:
         is_huge = False
         for n in range(tables.variable_count):
             size = abs(solver.before[n])
@@ -236,6 +249,22 @@ def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> 
             _spare_those_leaving_zero(tables, solver)
         _allow_for_noise(tables, solver)
     return True
+
+
+@inline
+def _keep_from_below_zero(tables: Tables, solver: Solver) -> bool:
+    """Read the variables that are next to zero as no less, and return True if any is new to that.
+
+    A trial may take one just below zero where the solution never goes, and its root is undefined.
+    """
+    is_any_new = False
+    for n in range(tables.variable_count):
+        near = max(ERROR_MARGIN * solver.floors[n], _NEXT_TO_ZERO * solver.largest[n])
+        if solver.least[n] < 0 and abs(solver.before[n]) <= near:
+            solver.least[n] = 0.0
+            solver.floors[n] = max(solver.floors[n], abs(solver.before[n]))
+            is_any_new = True
+    return is_any_new
 
 
 @inline
@@ -273,7 +302,7 @@ def _allow_for_noise(tables: Tables, solver: Solver) -> None:
 
 
 @jit
-def follow_sizes(tables: Tables, solver: Solver) -> None:
+def follow_sizes(tables: Tables, path: Path, solver: Solver) -> None:
     """Bring the floors up to date with the state at the end of a step."""
     system = solver.system
     for n in range(tables.variable_count):
@@ -287,4 +316,4 @@ def follow_sizes(tables: Tables, solver: Solver) -> None:
             if solver.state[n] > RESOLVED * system.atol:
                 solver.floors[n] = FINEST_FLOOR
             elif solver.state[n] <= FADED and solver.floors[n] == FINEST_FLOOR:
-                solver.least[n] = FADED  # it is held there, to see whether it would grow back
+                path.values[system.first_seed + n] = FADED

@@ -15,7 +15,7 @@ from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import Kind
-from gillespie_dask.problem.rules import ERROR_MARGIN, FADED, NOTICEABLY_UNDONE, RETURNED, RETURNING
+from gillespie_dask.problem.rules import ERROR_MARGIN, NOTICEABLY_UNDONE, RETURNED, RETURNING
 
 _STEPS_TO_JUDGE_BY = 2**20
 
@@ -33,7 +33,7 @@ def check_step(launch: Launch, path: Path, solver: Solver, until: float) -> None
         lowest = min(lowest, path.values[system.flow_slots[flow]])
     is_unusual = lowest < 0
     for n in range(tables.variable_count):
-        is_unusual |= (solver.state[n] < solver.least[n]) | (solver.least[n] == FADED)
+        is_unusual |= (solver.state[n] < solver.least[n]) | _is_returning(path, solver, n)
     path.crossings += 1
     is_unusual |= path.crossings > tables.max_interval_events
     if is_unusual or solver.steps_since_restart % _STEPS_TO_JUDGE_BY == 0:
@@ -70,12 +70,21 @@ def _examine_step(launch: Launch, path: Path, solver: Solver, until: float) -> N
     for n in range(tables.variable_count):
         if system.is_amount[n] and solver.state[n] < -_error_bound(solver, solver.largest[n]):
             fail_for_variable(launch, path, solver, Kind.NEGATIVE, n)
-        elif solver.least[n] == FADED and solver.state[n] > RETURNING:
+        elif not system.is_amount[n] and solver.state[n] < -ERROR_MARGIN * solver.floors[n]:
+            solver.least[n] = -math.inf  # it does go below zero, if it was ever kept from that
+        elif _is_returning(path, solver, n):
+            path.values[system.first_seed + n] = 0.0
             _run_tape_at(launch, path, solver, until, RETURNED)
             is_fed = path.values[system.first_rate + n] > 0  # by anything that has not faded
             if solver.state[n] < RETURNED and not is_fed:
                 fail_for_variable(launch, path, solver, Kind.FADED, n)
-            solver.least[n] = 0.0
+
+
+@inline
+def _is_returning(path: Path, solver: Solver, variable: int) -> bool:
+    """Return True if an amount that had faded is on its way back."""
+    has_faded = path.values[solver.system.first_seed + variable] > 0
+    return bool(has_faded & (solver.state[variable] > RETURNING))
 
 
 @jit

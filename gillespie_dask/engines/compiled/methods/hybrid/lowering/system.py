@@ -80,9 +80,12 @@ class LoweredSystem:
         terms = self._terms(tape, flows, channels)
         rate_slots = assembler.allocate(system.size + 1)  # one more, in case there are none
         system.first_rate = rate_slots[0]
+        seeds = assembler.allocate(problem.variables.count + 1)
+        system.first_seed = seeds[0]
         top = 1 + max((node.level for node in (*flows, *channels) if node.moves), default=0)
         components, amounts, slots = terms.array().T
-        tape.add_up(top, rate_slots[components], amounts, slots, moves=True)
+        starts = seeds[components.clip(max=problem.variables.count)]  # the last stays 0
+        tape.add_up(top, rate_slots[components], amounts, slots, starts, moves=True)
         self.levels = tape.levels(moves=True)
         system.steady_tape = assembler.program_of(tape.levels(moves=False))
         system.moving_tape = assembler.program_of(self.levels)

@@ -80,16 +80,19 @@ class Tape:
         return self._written[id(expr)][1]
 
     def add_up(
-        self, level: int, targets: Ints, factors: Ints, others: Ints, *, moves: bool
+        self, level: int, targets: Ints, factors: Ints, others: Ints, starts: Each, *, moves: bool
     ) -> None:
-        """Write sums of products: each of the slots `targets` gets its `factors * others`."""
+        """Write sums of products: each of the slots `targets` gets its `factors * others`.
+
+        Each sum begins from the slot in `starts` that goes with its first term.
+        """
         order = targets.argsort(kind="stable")
         _, counts = np.unique(targets, return_counts=True)
         ranks = np.arange(len(order)) - np.repeat(edges_of(counts)[:-1], counts)
         # The sums take turns, so that no addition waits for the one before.
         by_rank = ranks.argsort(kind="stable")
         order = order[by_rank]
-        so_far = np.where(ranks[by_rank] == 0, self._zero.slots, targets[order])
+        so_far = np.where(ranks[by_rank] == 0, spread(starts, len(order))[order], targets[order])
         line = ops.ADD_PRODUCT, targets[order], factors[order], others[order], so_far
         self._levels[moves, level].add(*line)
 
@@ -170,7 +173,8 @@ class Tape:
             )
             for side in range(2)
         )
-        self.add_up(level, slots[np.concatenate(sums)], factors, others, moves=moves)
+        targets = slots[np.concatenate(sums)]
+        self.add_up(level, targets, factors, others, self._zero.slots, moves=moves)
         return Node(moves, level, slots)
 
     def _apply(self, op: int, *operands: Node) -> Node:
