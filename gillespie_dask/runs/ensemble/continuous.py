@@ -147,8 +147,9 @@ def _values_of(shape: Expr, model: Model, given: dict[str, Input]) -> Any:
         if not isinstance(node, Name) or node.places is not None or node.name in given:
             return node
         formula = network.parameters.get(node.name)
-        is_formula = isinstance(formula, Name | Call) and not has_draws(formula)
-        return rewrite(formula, written_out) if is_formula else node
+        if isinstance(formula, Name | Call) and not has_draws(formula):
+            return rewrite(formula, written_out)
+        return node
 
     shape = rewrite(shape, written_out)
     singles = [given[name] for name in names_in(shape) if name in given]
