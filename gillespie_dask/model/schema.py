@@ -27,6 +27,7 @@ NAMED_SECTIONS = (
     "species", "variables", "parameters", "definitions", "reactions", "events", "observations",
 )  # fmt: skip
 KEYWORDS = ("calendar", "axes", *NAMED_SECTIONS, "invariants", "record", "check_reactants", "hints")
+_DERIVATIVE = re.compile(rf"d({IDENTIFIER}) ?/ ?dt|({IDENTIFIER})'")
 EVENT_FLAGS = ("fires_at_start", "persistent", "values_from_trigger")
 
 
@@ -150,7 +151,10 @@ def _entry(section: str, key: str, value: Any, axes: Axes, species: Mapping[str,
     over = [loop.axis for loop in parse_key(key)[1]]
     shape = axes.shape(over)
     if section == "variables":
-        return _variable(value, over, axes)
+        return _variable(key, value, over, axes)
+    has_rate = isinstance(value, Mapping) and {"initial", "rate"} <= value.keys()
+    if has_rate and section != "events" and not is_by_label(value, over, axes):
+        raise ModelError("what has an initial value and a rate belongs under variables")
     if section == "events" and register.is_register(value):
         if over:
             raise ModelError("a register takes no axes in its key; its rows name the nodes")
@@ -176,7 +180,13 @@ def _entry(section: str, key: str, value: Any, axes: Axes, species: Mapping[str,
     return _array(value, over, axes)
 
 
-def _variable(value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any]:
+def _variable(key: str, value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any]:
+    if not isinstance(value, Mapping) and (derivative := _DERIVATIVE.fullmatch(key)):
+        name = derivative[1] or derivative[2]
+        raise ModelError(
+            f"the key is the variable's name, and its derivative is its rate: "
+            f"write {name}: {{initial: ..., rate: {brief(value)}}}"
+        )
     if isinstance(value, Mapping):
         check_keys(value, ("initial", "rate"))
     if not isinstance(value, Mapping) or len(value) < 2:
@@ -184,7 +194,7 @@ def _variable(value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any]:
             f"a variable needs its first value and its rate of change, as in "
             f"{{initial: 1, rate: growth * volume}}, got {brief(value)}"
         )
-    return {key: _array(value[key], over, axes) for key in ("initial", "rate")}
+    return {part: _array(value[part], over, axes) for part in ("initial", "rate")}
 
 
 def _sparse(value: Any, over: Sequence[str], axes: Axes) -> dict[str, Any] | None:

@@ -69,7 +69,7 @@ class _Expander:
         readable = [name for name, section in self.sections.items() if section in READABLE]
         species = {name for name, section in self.sections.items() if section == "species"}
         self.binder = Binder(self.axes, readable, species, has_old_zeros=has_old_zeros)
-        self._reactions = ReactionBinder(self.binder, self.sections)
+        self._reactions = ReactionBinder(self.binder, self.sections, self._variables)
         self._events = EventBinder(self.binder, self.sections, self._check_constant)
         self._observations = ObservationBinder(self.axes, self.sections)
         self._over: dict[str, float] = {}

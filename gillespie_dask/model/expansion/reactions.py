@@ -1,7 +1,7 @@
 """Binds the entries under `reactions`, and checks that each rate reads what it uses up."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,17 @@ _MOST_FOLLOWED = 16  # elements of one family are followed through the definitio
 
 
 class ReactionBinder:
-    """Binds reactions. `sections` tells where each of the model's names is declared."""
+    """Binds reactions. `sections` tells where each of the model's names is declared.
 
-    def __init__(self, binder: Binder, sections: Mapping[str, str]) -> None:
+    The `variables` stand among the parameters there.
+    """
+
+    def __init__(
+        self, binder: Binder, sections: Mapping[str, str], variables: Container[str]
+    ) -> None:
         self.binder = binder
         self.sections = sections
+        self.variables = variables
 
     def reaction(self, value: Any, scope: Scope) -> Reaction:
         """Return the reaction that an entry stands for, for all the elements in scope."""
@@ -69,6 +75,11 @@ class ReactionBinder:
         In a family, two terms name the same species for all of its elements or for none.
         """
         name = self.binder.element(reference, scope)
+        if reference.name in self.variables:
+            raise ModelError(
+                f"{reference.name} is a variable, so it can be no reactant or product. "
+                f"A propensity can read it, and its own rate or an event can change it"
+            )
         if name is None or self.sections.get(name.name) != "species":
             species = sorted(
                 declared for declared, section in self.sections.items() if section == "species"

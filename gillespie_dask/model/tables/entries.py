@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gillespie_dask.errors import ModelError
 from gillespie_dask.expressions.keys import parse_key
 from gillespie_dask.expressions.trees import IDENTIFIER
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.network.register import node_axis
+from gillespie_dask.model.network.series import is_series
 from gillespie_dask.model.schema import at, axes_of, calendar_of, is_by_label
 from gillespie_dask.model.tables.folder import Folder
 
-_SECTIONS = ("axes", "species", "parameters", "events")
+_SECTIONS = ("axes", "species", "variables", "parameters", "events")
 
 
 def is_table(value: Any) -> bool:
@@ -65,12 +67,17 @@ def _names_in(value: Any) -> set[str]:
 
 
 def _table_entries(keywords: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
-    """Yield the section, the key and the `{table: ...}` of each entry that is a table."""
+    """Yield the section, the key and the `{table: ...}` of each entry that is a table.
+
+    Of a variable, it is the initial value that can be one.
+    """
     for section in _SECTIONS:
         if not isinstance(keywords.get(section), Mapping):
             continue
         for key, value in keywords[section].items():
-            if section in ("species", "parameters") and hasattr(value, "columns"):
+            if section == "variables":
+                value = value.get("initial") if isinstance(value, Mapping) else None
+            if section not in ("axes", "events") and hasattr(value, "columns"):
                 with at(section, str(key)):
                     name, loops = parse_key(str(key))
                 value = as_table(value, name, [loop.axis for loop in loops])
@@ -111,5 +118,13 @@ def with_tables_read(keywords: Mapping[str, Any], folder: Folder) -> Mapping[str
                 continue
             is_count = section == "species"
             entry = layout.Entry(name, over, axes, calendar, is_count, name in in_counts)
-            filled[section][key] = entry.read(reader, written)
+            content = entry.read(reader, written)
+            if section == "variables":
+                if isinstance(content, Mapping) and is_series(content):
+                    raise ModelError(
+                        "an initial value cannot change with time; "
+                        "a table over time belongs under parameters, where the rate can read it"
+                    )
+                content = {**keywords[section][key], "initial": content}
+            filled[section][key] = content
     return filled
