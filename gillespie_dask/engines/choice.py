@@ -97,15 +97,15 @@ def choose_accuracy(method: str, asked: Accuracy) -> Accuracy:
             f"method {method!r} needs {option}, the length of a step, as in {option}=0.25"
         )
     value = finite(value, option)
-    most = _MOST_ACCURACY[option]
-    if not 0 < value <= most:
-        limit = f" and at most {most:g}" if most < math.inf else ""
-        raise InputError(f"{option} must be above 0{limit}, got {value:g}")
     least, most = _INTEGRATORS_TOLERANCES
     if method in (HYBRID, MEAN_FIELD) and not least <= value <= most:
         raise InputError(
             f"tolerance must be from {least:g} to {most:g} for {method!r}, got {value:g}"
         )
+    most = _MOST_ACCURACY[option]
+    if not 0 < value <= most:
+        limit = f" and at most {most:g}" if most < math.inf else ""
+        raise InputError(f"{option} must be above 0{limit}, got {value:g}")
     return Accuracy.from_record(asked.given | {option: value})
 
 

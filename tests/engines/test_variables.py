@@ -275,6 +275,7 @@ def test_a_solution_that_cannot_go_on_is_an_error(sections, message):
     [
         ({"method": "direct"}, "'direct' cannot run variables"),
         ({"tolerance": 0.03}, "tolerance must be from 1e-13 to 0.001"),
+        ({"tolerance": 5}, "tolerance must be from 1e-13 to 0.001"),
         ({"parameters": {"x": 2}}, "this is a variable; set it with initial="),
         ({"continuous": ["x"]}, "x is no species"),
         ({"continuous": ["A[0]"]}, "name all of A"),
