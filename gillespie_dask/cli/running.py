@@ -19,7 +19,7 @@ from gillespie_dask.comparison.compare import AGAINST, REPLICATES
 from gillespie_dask.comparison.compare import compare as compare_methods
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.options import APPROXIMATE
+from gillespie_dask.problem.options import APPROXIMATE, MEAN_FIELD
 from gillespie_dask.runs.ensemble.ensemble import KEEPS, Ensemble
 from gillespie_dask.runs.runnable import fill_store
 from gillespie_dask.storage.locations import files_at
@@ -50,7 +50,8 @@ from gillespie_dask.stores.resume import finish
 def run(model: Model, store: str, **options: Any) -> None:
     """Simulate an ensemble of MODEL into STORE. Running it again computes only what is missing."""
     storage_options = options.pop("storage_options")
-    if all(options[name] is None for name in ("replicates", "start", "draws", "posterior")):
+    sizes = (options[name] for name in ("replicates", "start", "draws", "posterior"))
+    if options["method"] != MEAN_FIELD and all(size is None for size in sizes):
         raise click.UsageError("Missing option '--replicates'.")
     keep = options.pop("keep")
     ensemble = Ensemble(model, keep=keep, **ensemble_keywords(model, options, storage_options))

@@ -95,3 +95,11 @@ def test_compare_takes_continuous_species(command):
     assert f"{LABEL} against hybrid (exact)" in result.stderr
     table = pd.read_csv(io.StringIO(result.stdout)).set_index(["figure", "name"])
     assert table.loc[("std", "A"), "is_clear"]
+
+
+def test_only_the_mean_field_needs_no_number_of_replicates(command):
+    assert "Missing option '--replicates'" in command(RUN).output
+    with pytest.raises(gd.Error, match="replicates is missing"):
+        gd.Ensemble(gd.load("cell.yaml"), times=[2])
+    assert command(f"{RUN} --method mean_field").exit_code == 0
+    np.testing.assert_allclose(last("A"), [100 / np.e], rtol=1e-6)

@@ -21,7 +21,7 @@ from gillespie_dask.problem.inputs.given_states import GivenStates, check_horizo
 from gillespie_dask.problem.inputs.inputs import blamed_on, gather_inputs
 from gillespie_dask.problem.inputs.posteriors import Draws, fits_behind, sort_given
 from gillespie_dask.problem.inputs.reuse import refuse_reuse
-from gillespie_dask.problem.options import HYBRID, Accuracy, Limits, Options, Recorded
+from gillespie_dask.problem.options import HYBRID, MEAN_FIELD, Accuracy, Limits, Options, Recorded
 from gillespie_dask.problem.results.report_intervals import report_intervals
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.grid import StepGrid
@@ -86,7 +86,11 @@ def make_spec(
     draws = Draws(network, given)
     if replicates is None and (start is None or for_particles):
         replicates = draws.count or default_replicates
+        if replicates is None and method == MEAN_FIELD:
+            replicates = 1  # all of its paths are the same
     if start is None:
+        if replicates is None:
+            raise InputTypeError("replicates is missing; give their number, as in replicates=100")
         ids = arguments.check_replicates(replicates)
     elif t_start is None:
         with blamed_on("start"):

@@ -42,6 +42,7 @@ class Ensemble(Runnable[EnsembleJob]):
         model: the model to simulate.
         times: increasing output times at or after `t_start`; the last is the horizon.
         replicates: n for the IDs 0 to n - 1, or distinct IDs from 0 to 2^64 - 1.
+            The mean field has one by default.
         seed: an integer, a SeedSequence, or one SeedSequence for each replicate. None draws one,
             or takes that of the store which is run into.
         t_start: the time at which every replicate begins; by default 0.
