@@ -33,6 +33,7 @@ from gillespie_dask.analysis.statistics.summary import QUANTILES, summarise, sum
 from gillespie_dask.model.display import Card, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.schema import listed
+from gillespie_dask.typedefs import REPLICATE
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -410,7 +411,9 @@ class EnsembleResults:
         mean_field: xr.Dataset | bool | None = None,
         **layout: Any,
     ) -> "Figure":
-        """Draw a fan chart, and return its Figure. A mean field's plot has only its curves.
+        """Draw a fan chart, and return its Figure.
+
+        A mean field's plot has only its curves, unless it goes on from several states.
 
         Args:
             names: A name, or several; by default the recorded species and variables.
@@ -434,7 +437,9 @@ class EnsembleResults:
         overlay = []
         if mean_field is not None and mean_field is not False:
             overlay = mean_field_of(mean_field, self._dataset, quantities, total)
-        if is_mean_field(self._dataset):
+        has_many_starts = self._dataset.sizes.get(REPLICATE, 1) > 1
+        is_fan = has_many_starts and REPLICATE not in layout.values()
+        if is_mean_field(self._dataset) and not is_fan:
             return plot_curves(quantities, layout)
         return plot_fan(quantities, bands, paths, layout, caveats(self._dataset), overlay)
 

@@ -191,3 +191,11 @@ def test_a_mean_field_with_the_models_initial_value_goes_over_the_ensemble():
     given.gillespie.plot("volume", mean_field=solved)
     with pytest.raises(InputError, match="its volume is not the ensemble's"):
         ensemble(initial={"volume": 2}).run().gillespie.plot("volume", mean_field=solved)
+
+
+def test_names_get_panels_if_one_is_a_variable(results):
+    apart = results.gillespie.plot(["A", "volume"])
+    assert [ax.get_title() for ax in apart.axes] == ["A", "volume"]
+    assert apart.axes[1].get_ylim()[1] < 10
+    assert len(results.gillespie.plot(["A", "G"]).axes) == 1
+    assert len(results.gillespie.plot(["A", "volume"], hue="name").axes) == 1

@@ -120,3 +120,13 @@ def test_it_is_solved_with_the_ensembles_own_inputs(results, tmp_path):
     words = ["plot", str(tmp_path / "s"), "--mean-field", "-o", str(tmp_path / "a.svg")]
     assert CliRunner().invoke(main, words).exit_code == 0
     assert "mean field dashed" in (tmp_path / "a.svg").read_text()
+
+
+def test_solutions_from_many_states_make_a_fan(results):
+    states = results.sel(k=1).gillespie.states()
+    mean = gd.mean_field(MODEL, start=states, times=[2, 3])
+    (panel,) = mean.gillespie.plot("A", total=True, paths=0).axes
+    median = mean.gillespie.total("A").median("replicate")
+    assert_allclose(panel.lines[0].get_ydata(), median)
+    (panel,) = mean.gillespie.plot("A", total=True, hue="replicate").axes
+    assert len(panel.lines) == 5

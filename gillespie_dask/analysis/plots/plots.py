@@ -30,6 +30,7 @@ from gillespie_dask.dates import DATE, Calendar, time_text
 from gillespie_dask.dates.in_results import calendar_in
 from gillespie_dask.errors import InputError, brief
 from gillespie_dask.model.display import counted
+from gillespie_dask.runs.ensemble.variables import VARIABLE
 from gillespie_dask.trajectories.plots import along_time, plain
 from gillespie_dask.typedefs import REPLICATE
 
@@ -54,7 +55,6 @@ def plot_fan(
     if not ((widths > 0) & (widths <= 1)).all():
         raise InputError(f"bands must lie above 0 and up to 1, got {brief(bands)}")
     paths = whole(paths, "paths", 0, _MOST_PATHS)
-    several = len(quantities) > 1
     dims = _names_over_time(quantities)
     sources = replicates_by_source(quantities)
     lazy = [
@@ -62,7 +62,7 @@ def plot_fan(
         for quantity in quantities
     ]
     dims |= labels_along(lazy, REPLICATE, "time")
-    facets = Facets(dims, layout, NAME if several else None)
+    facets = Facets(dims, layout, _default_hue(quantities))
     levels = [0.5, *(1 - widths) / 2, *(1 + widths) / 2]
     summaries = summarise(quantities, levels)
     samples = [_first_paths(array, paths) for array in lazy]
@@ -114,7 +114,7 @@ def plot_curves(quantities: Sequence[Quantity], layout: Mapping[str, Any]) -> Fi
     calendar = calendar_in(quantities[0].source)
     arrays = [make_room(values_of(quantity, quantity.source), [NAME]) for quantity in quantities]
     dims |= labels_along(arrays, "time")
-    facets = Facets(dims, layout, NAME if len(quantities) > 1 else None)
+    facets = Facets(dims, layout, _default_hue(quantities))
     for ax, at, colour in facets.draw():
         array = arrays[at.get(NAME, 0)]
         places = places_of(array, {dim: dims[dim][place] for dim, place in at.items()})
@@ -211,6 +211,15 @@ def _first_paths(array: xr.DataArray, paths: int) -> xr.DataArray:
     places = np.flatnonzero(compute(wanted.any([dim for dim in known.dims if dim != REPLICATE]))[0])
     unmasked: xr.DataArray = compute(array.isel({REPLICATE: places}))[0]
     return unmasked
+
+
+def _default_hue(quantities: Sequence[Quantity]) -> str | None:
+    """Return `name` if several names can share a panel, and otherwise None.
+
+    A variable has a unit of its own, so it would often lie flat beside a count.
+    """
+    has_variable = any(quantity.kind == VARIABLE for quantity in quantities)
+    return NAME if len(quantities) > 1 and not has_variable else None
 
 
 def _path_style(quantity: Quantity) -> str:
