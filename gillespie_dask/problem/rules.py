@@ -57,4 +57,4 @@ ERROR_MARGIN = 1000  # times the tolerance: how far below zero its error may tak
 LEAST_AMOUNT_SET = -1e-5  # times 1 plus its value: an event's result down to here counts as 0
 PULSE_HEIGHT = 0.1  # as a share of the largest value that its formula has had
 PULSE_NOISE = 1e-9  # a lesser height may be rounding, as where two terms cancel
-TINY_CROSSING = 1e-10  # of the clock: a threshold that is met so soon after an event is met at once
+TINY_CROSSING = 1e-10  # of the run so far: a threshold that is met so soon is met at once

@@ -173,6 +173,16 @@ def test_a_runaway_reaction_is_not_blamed_on_the_integrator():
         curve("A", [1], {"max_interval_events": 30}, variables=with_rates(x="1"), **sections)
 
 
+def test_a_rate_need_not_be_defined_after_the_horizon():
+    assert_allclose(curve("x", [1], variables=with_rates(x="sqrt(1 - time)")), 2 / 3, rtol=1e-5)
+
+
+def test_thresholds_in_quick_succession_at_a_late_start():
+    events = {"reset": {"when": "x >= 0.1", "set": {"x": 0, "n": "n + 1"}}}
+    sections = {"species": {"n": 0}, "variables": with_rates(x="1"), "events": events}
+    assert curve("n", [1.7e9 + 20.05], {"t_start": 1.7e9}, **sections) == 200
+
+
 def test_van_der_pols_stiff_oscillator():
     def rates(_, state):
         return state[1], 1000 * (1 - state[0] ** 2) * state[1] - state[0]

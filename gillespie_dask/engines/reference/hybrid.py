@@ -27,7 +27,7 @@ from gillespie_dask.engines.reference.queues import Queues
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
 from gillespie_dask.problem.prepare.problem import Equations
 from gillespie_dask.problem.results.outputs import HORIZON, Log, Results
-from gillespie_dask.problem.rules import MAX_TINY_STEPS, TINY_CROSSING
+from gillespie_dask.problem.rules import MAX_TINY_STEPS, TINY_CROSSING, TINY_STEP
 from gillespie_dask.typedefs import Floats
 
 _NOTHING = -2  # stands for a cause, where a firing comes to nothing
@@ -232,7 +232,8 @@ class _HybridLoop(Loop):
         row = self.state.row[column]
         clock = self.state.clock[column]
         elapsed = clock - integrator.restarted_at
-        is_tiny = elapsed <= TINY_CROSSING * max(abs(clock), integrator.time_scale)
+        run_so_far = max(clock - self.paths.bank.states.clock[row], integrator.time_scale)
+        is_tiny = elapsed <= TINY_CROSSING * run_so_far + TINY_STEP * abs(clock)
         self._tiny_crossings[row] = self._tiny_crossings[row] + 1 if is_tiny else 0
         if self._tiny_crossings[row] > MAX_TINY_STEPS + self.problem.event_count:
             self.paths.fail(Kind.ENDLESS, column)

@@ -45,7 +45,7 @@ from gillespie_dask.expressions.functions import greater
 from gillespie_dask.jit.units import export, inline, jit
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, Kind
 from gillespie_dask.problem.results.outputs import RUNNING
-from gillespie_dask.problem.rules import MAX_TINY_STEPS, TINY_CROSSING
+from gillespie_dask.problem.rules import MAX_TINY_STEPS, TINY_CROSSING, TINY_STEP
 
 _MOST_ROOT_STEPS = 60
 _STEPS_COUNTED_AT_ONCE = 64  # since all threads write to the one count
@@ -333,7 +333,8 @@ def _has_reactants(tables: Tables, path: Path, index: int) -> bool:
 def _count_crossing(launch: Launch, path: Path, solver: Solver, time: float) -> None:
     """Fail the path if its thresholds are crossed again and again with next to no time between."""
     elapsed = time - solver.restarted_at
-    is_tiny = elapsed <= TINY_CROSSING * max(abs(time), solver.time_scale)
+    run_so_far = max(time - launch.states.clock[path.row], solver.time_scale)
+    is_tiny = elapsed <= TINY_CROSSING * run_so_far + TINY_STEP * abs(time)
     solver.tiny_crossings = solver.tiny_crossings + 1 if is_tiny else 0
     if solver.tiny_crossings > MAX_TINY_STEPS + launch.tables.event_count:
         fail(launch, path, Kind.ENDLESS, 0, 0.0)

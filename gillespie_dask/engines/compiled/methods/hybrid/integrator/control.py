@@ -18,6 +18,7 @@ from gillespie_dask.engines.compiled.methods.hybrid.integrator.explicit import (
 from gillespie_dask.engines.compiled.methods.hybrid.integrator.failing import (
     fail_for_flow,
     fail_for_variable,
+    show_state,
 )
 from gillespie_dask.engines.compiled.methods.hybrid.integrator.implicit import (
     adapt_implicit_steps,
@@ -130,7 +131,7 @@ def needs_jacobian(tables: Tables, solver: Solver) -> bool:
 
 @jit
 def take_step(launch: Launch, path: Path, solver: Solver) -> bool:
-    """Take one step on from the last. Return False, with the path failed, if none can be taken."""
+    """Take one step on from the last. Return False if none can be taken, which ends the path."""
     tables = launch.tables
     system = solver.system
     size = system.size
@@ -230,6 +231,14 @@ def _can_try_again(launch: Launch, path: Path, solver: Solver, error: float) -> 
     worst = solver.worst
     is_shortest = solver.length < max(_SHORTEST * resolution, 1e-300)
     is_undefined = error == math.inf and solver.length < resolution
+    if is_undefined and path.clock >= launch.horizon:  # the path is over, so that does not matter
+        show_state(launch, path, solver)
+        solver.needs_restart = 1
+        return False
+    last_time = min(solver.boundary, launch.horizon)
+    if is_undefined and last_time < min(solver.step_limit, solver.begin + 2 * resolution):
+        solver.step_limit = last_time  # perhaps only what comes after it is undefined
+        return True
     if is_undefined and _keep_from_below_zero(tables, solver):
         return True
     if is_shortest or is_undefined:

@@ -136,7 +136,7 @@ def _run_tape_at(launch: Launch, path: Path, solver: Solver, time: float, least:
 @export
 def fail_for_flow(launch: Launch, path: Path, solver: Solver, flow: int, rate: float) -> None:
     """Fail the path for a rate that is negative or not finite."""
-    _show_state(launch, path, solver)
+    show_state(launch, path, solver)
     fail(launch, path, Kind.FLOW, flow, rate)
 
 
@@ -156,7 +156,7 @@ def fail_for_variable(
                 > solver.errors[variable] * solver.weights[variable]
             ):
                 variable = n
-    _show_state(launch, path, solver)
+    show_state(launch, path, solver)
     strongest = NONE
     greatest = -math.inf
     for n in range(system.contribution_count):
@@ -170,8 +170,8 @@ def fail_for_variable(
 
 
 @jit
-def _show_state(launch: Launch, path: Path, solver: Solver) -> None:
-    """Put the variables at the path's clock into their slots, for the message."""
+def show_state(launch: Launch, path: Path, solver: Solver) -> None:
+    """Put the variables at the path's clock into their slots, after a trial has failed."""
     tables = launch.tables
     if solver.length > 0:  # else it has just restarted, and they are there
         for n in range(tables.variable_count):
