@@ -439,9 +439,11 @@ class EnsembleResults:
             overlay = mean_field_of(mean_field, self._dataset, quantities, total)
         has_many_starts = self._dataset.sizes.get(REPLICATE, 1) > 1
         is_fan = has_many_starts and REPLICATE not in layout.values()
-        if is_mean_field(self._dataset) and not is_fan:
+        are_curves = is_mean_field(self._dataset)
+        if are_curves and not is_fan:
             return plot_curves(quantities, layout)
-        return plot_fan(quantities, bands, paths, layout, caveats(self._dataset), overlay)
+        note = caveats(self._dataset)
+        return plot_fan(quantities, bands, paths, layout, note, overlay, are_curves=are_curves)
 
     def plot_distribution(
         self,

@@ -128,5 +128,7 @@ def test_solutions_from_many_states_make_a_fan(results):
     (panel,) = mean.gillespie.plot("A", total=True, paths=0).axes
     median = mean.gillespie.total("A").median("replicate")
     assert_allclose(panel.lines[0].get_ydata(), median)
+    (panel,) = mean.gillespie.plot("A", total=True).axes
+    assert {line.get_drawstyle() for line in panel.lines} == {"default"}
     (panel,) = mean.gillespie.plot("A", total=True, hue="replicate").axes
     assert len(panel.lines) == 5

@@ -46,10 +46,13 @@ def plot_fan(
     layout: Mapping[str, Any],
     caveats: str,
     mean_field: Sequence[xr.DataArray] = (),
+    *,
+    are_curves: bool = False,
 ) -> Figure:
     """Draw each quantity's median, central bands and first paths over time.
 
-    `mean_field` has a curve to draw over each quantity, or is empty.
+    `mean_field` has a curve to draw over each quantity, or is empty. `are_curves` says that
+    the paths solve rate equations, so that their counts do not jump.
     """
     widths = np.unique(as_numbers(bands, "bands").astype(np.float64).round(9))
     if not ((widths > 0) & (widths <= 1)).all():
@@ -82,7 +85,7 @@ def plot_fan(
         summary_dims = [dim for dim in sample.dims if dim != REPLICATE]
         index = tuple(at.get(str(dim), slice(None)) for dim in summary_dims)
         summary = summaries[name_place]
-        style = _path_style(quantities[name_place])
+        style = _path_style(quantities[name_place], are_curves)
         curve_paths = sample.isel(at).dropna(REPLICATE, how="all").head({REPLICATE: paths})
         drawn = max(drawn, curve_paths.sizes[REPLICATE])
         _draw_fan(curve, summary["quantiles"][index], curve_paths, style, calendar)
@@ -222,11 +225,11 @@ def _default_hue(quantities: Sequence[Quantity]) -> str | None:
     return NAME if len(quantities) > 1 and not has_variable else None
 
 
-def _path_style(quantity: Quantity) -> str:
+def _path_style(quantity: Quantity, is_curve: bool) -> str:
     """Return how matplotlib is to join the samples of a path."""
     if quantity.is_by_interval:  # firings belong to the interval before their time
         return "steps-pre"
-    return "steps-post" if quantity.kind is None else "default"
+    return "default" if is_curve or quantity.kind is not None else "steps-post"
 
 
 def _draw_fan(
