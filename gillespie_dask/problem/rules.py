@@ -44,7 +44,9 @@ PARTS_PER_FIRING = 256
 MOST_PARTS = 2**52
 
 # The integrator of variables. A change to any of these is a new revision of its methods.
-RAMP_TOLERANCE = 1e-8  # at most, if a flow has a graded condition, so that its ramp is resolved
+# At most, if a rate has corners. A step's estimate of its error can be 100 times too low there, and
+# the ramp of a graded condition must be resolved.
+CORNER_TOLERANCE = 1e-8
 VARIABLE_FLOOR = 1e-6  # a variable that cannot multiply may err by this share of the tolerance
 FINEST_FLOOR = 1e-290  # what any other may err by, however small it is
 RESOLVED = 1e6  # times atol: from here on, an amount that can multiply is followed as it fades

@@ -183,6 +183,12 @@ def test_thresholds_in_quick_succession_at_a_late_start():
     assert curve("n", [1.7e9 + 20.05], {"t_start": 1.7e9}, **sections) == 200
 
 
+def test_many_corners_cost_no_accuracy():
+    variables = with_rates(x="max(sin(2 * pi * time / 365) - 0.5, 0)")
+    expected = 3650 * (np.sqrt(3) - np.pi / 3) / (2 * np.pi)
+    assert_allclose(curve("x", [3650], variables=variables), expected, rtol=1e-5)
+
+
 def test_van_der_pols_stiff_oscillator():
     def rates(_, state):
         return state[1], 1000 * (1 - state[0] ** 2) * state[1] - state[0]

@@ -18,7 +18,7 @@ from gillespie_dask.model.network.network import Callback, Network, Parameter
 from gillespie_dask.model.network.register import Register
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.prepare.flows import Care
-from gillespie_dask.problem.rules import RAMP_TOLERANCE
+from gillespie_dask.problem.rules import CORNER_TOLERANCE
 from gillespie_dask.typedefs import Ints
 
 NOT_COUNTED = -1
@@ -155,7 +155,7 @@ class Equations(NamedTuple):
     reading_time: frozenset[str]  # the time, and the definitions that move smoothly with it
     # By variable: whether a trace of it could grow, so that it is followed however far it fades.
     can_multiply: NDArray[np.bool_]
-    has_ramps: bool  # whether a flow has a graded condition
+    has_corners: bool  # whether a rate can jump or bend sharply between two events
 
     @property
     def rates(self) -> tuple[Flow | Channel, ...]:
@@ -167,7 +167,7 @@ class Equations(NamedTuple):
     def tolerance(self, options: Options) -> float:
         """Return the error that one step may have, as a share of each value."""
         asked: float = options.accuracy.given["tolerance"]
-        return min(asked, RAMP_TOLERANCE) if self.has_ramps else asked
+        return min(asked, CORNER_TOLERANCE) if self.has_corners else asked
 
 
 @dataclass(frozen=True, eq=False)

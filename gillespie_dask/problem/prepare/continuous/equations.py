@@ -32,9 +32,16 @@ from gillespie_dask.model.network.network import Callback, Network, Reaction, re
 from gillespie_dask.problem.options import Options
 from gillespie_dask.problem.prepare.clock import Clock
 from gillespie_dask.problem.prepare.continuous.laws import law_of_reals
-from gillespie_dask.problem.prepare.continuous.limit import Limit
-from gillespie_dask.problem.prepare.continuous.suspects import suspects_among
-from gillespie_dask.problem.prepare.problem import Action, Channel, Equations, Flow, meaning_of
+from gillespie_dask.problem.prepare.continuous.limit import Limit, definitions_read_by
+from gillespie_dask.problem.prepare.continuous.suspects import has_corner, suspects_among
+from gillespie_dask.problem.prepare.problem import (
+    Action,
+    Channel,
+    Equations,
+    Flow,
+    hidden_name,
+    meaning_of,
+)
 from gillespie_dask.typedefs import Ints
 
 
@@ -136,8 +143,20 @@ class EquationMaker:
             suspects=suspects_among([*flow_rates, *channel_rates], self._definitions, network),
             reading_time=frozenset(self._clock.smooth),
             can_multiply=self._can_multiply(),
-            has_ramps=limit.has_ramps,
+            has_corners=limit.has_ramps or self._has_corners([*flow_rates, *channel_rates]),
         )
+
+    def _has_corners(self, rates: Sequence[Expr]) -> bool:
+        """Return True if a rate can jump or bend sharply between two events."""
+        formulas = [
+            formula
+            for name, formula in definitions_read_by(rates, self._definitions).items()
+            if hidden_name("slope", name) not in names_in(formula)  # a table bends at breakpoints
+        ]
+        calls = (
+            node for expr in (*rates, *formulas) for node in nodes(expr) if isinstance(node, Call)
+        )
+        return any((has_corner(node) or node.op == "abs") and self._moves(node) for node in calls)
 
     def _moves(self, rate: Expr | Callback) -> bool:
         """Return True if a rate can change between two events."""

@@ -67,7 +67,7 @@ class _Courses:
         course = max(moving, default=_Course.STEADY)
         if course == _Course.GENTLE and self._is_sharp(expr):
             # A variable may pass a corner and come back within one step, as at a crest.
-            return _Course.PULSING if _turns(expr) or _has_corner(expr) else _Course.ONE_WAY
+            return _Course.PULSING if _turns(expr) or has_corner(expr) else _Course.ONE_WAY
         if course == _Course.ONE_WAY and (len(moving) > 1 or _turns(expr)):
             return _Course.PULSING
         return course
@@ -102,7 +102,7 @@ class _Courses:
         return call.op in FUNCTIONS
 
 
-def _has_corner(call: Call) -> bool:
+def has_corner(call: Call) -> bool:
     """Return True if a call's values on one side of some point give no hint of the other side."""
     is_jump = call.op in FUNCTIONS and FUNCTIONS[call.op].jumps
     return is_jump or call.op in (*COMPARISONS, "min", "max")
