@@ -13,9 +13,11 @@ from gillespie_dask.inference.data.reading.data import Data
 from gillespie_dask.inference.estimators.fits.fit import Fit
 from gillespie_dask.inference.estimators.maxima.maximize import Maximize
 from gillespie_dask.inference.likelihoods.filters.filter import Filter
+from gillespie_dask.inference.likelihoods.snapshots.snapshots import Snapshots
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.network import Timed
 from gillespie_dask.problem.results.outputs import Termination
+from gillespie_dask.projection.master_equation import master_equation
 from gillespie_dask.rate_equations.mean_field import mean_field
 from gillespie_dask.runs.ensemble.ensemble import Ensemble
 from gillespie_dask.stores.open import open_store as open
@@ -35,6 +37,7 @@ __all__ = [
     "Fit",
     "Maximize",
     "Model",
+    "Snapshots",
     "Status",
     "Termination",
     "Timed",
@@ -45,6 +48,7 @@ __all__ = [
     "from_op_system",
     "load",
     "loads",
+    "master_equation",
     "mean_field",
     "open",
     "replay",

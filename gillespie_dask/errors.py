@@ -34,6 +34,10 @@ class UnknownNameError(InputError, KeyError):
     __str__ = Exception.__str__  # KeyError would wrap the message in quotes
 
 
+class NotOffered(InputError, AttributeError):
+    """An analysis is asked of a kind of result that does not have it."""
+
+
 class ModelError(InputError):
     """A model is malformed. `place` is the path of keys that leads to the fault."""
 

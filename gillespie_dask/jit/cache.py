@@ -24,7 +24,15 @@ from gillespie_dask.jit.structs import CHECKED
 
 CACHE_VARIABLE = "GILLESPIE_DASK_CACHE"
 _PACKAGE = Path(__file__).parents[1]
-_KERNEL_SOURCES = ("jit", "engines/compiled", "reducers", "problem", "expressions", "distributions")
+_KERNEL_SOURCES = (
+    "jit",
+    "engines/compiled",
+    "reducers",
+    "problem",
+    "expressions",
+    "distributions",
+    "projection/kernels",
+)
 _LONGEST_WAIT_SECONDS = 60  # for another process; after that this one compiles for itself
 _DIGEST_BYTES = 32
 

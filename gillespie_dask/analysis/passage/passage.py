@@ -97,7 +97,7 @@ def extinction(catalogue: Catalogue, names: Names, total: Total, settings: Setti
                 f"{firings} is a reaction, and an interval in which it does not fire is no "
                 f"extinction; name the species that it needs, or none for absorption"
             )
-        event = f"extinction of {_sum_text(quantities)}"
+        event = f"extinction of {sum_text(quantities)}"
         result = _of_level(stop, quantities, Threshold(0, False), settings)
     return result.assign_attrs(event=event, confidence=settings.confidence)
 
@@ -120,7 +120,7 @@ def first_passage(
         quantities = find(catalogue, names, total)
         finite(levels[0], "the level")
         threshold = Threshold(levels[0], rising=at_most is None)
-        event = f"{_sum_text(quantities)} {'>=' if threshold.rising else '<='} {levels[0]:g}"
+        event = f"{sum_text(quantities)} {'>=' if threshold.rising else '<='} {levels[0]:g}"
         result = _of_level(stop, quantities, threshold, settings)
     else:
         raise InputError(
@@ -135,16 +135,16 @@ def _stop_of(catalogue: Catalogue) -> Stop:
     return Stop(catalogue, outcomes)
 
 
-def _sum_text(quantities: Sequence[Quantity]) -> str:
+def sum_text(quantities: Sequence[Quantity]) -> str:
     return " + ".join(quantity.name for quantity in quantities)
 
 
 def _firings_text(quantities: Sequence[Quantity]) -> str:
     """Return the sum of those quantities that are firings as text, which is empty if none is."""
-    return _sum_text([quantity for quantity in quantities if quantity.source.name == "firings"])
+    return sum_text([quantity for quantity in quantities if quantity.source.name == "firings"])
 
 
-def _times_asked(dataset: xr.Dataset, times: ArrayLike | None) -> Floats:
+def times_asked(dataset: xr.Dataset, times: ArrayLike | None) -> Floats:
     """Return the times as numbers, by default the output times, and refuse any after the last."""
     if times is None and "time" not in dataset.coords:
         raise InputError("the dataset has lost its coordinate 'time'; give times=")
@@ -160,7 +160,7 @@ def _times_asked(dataset: xr.Dataset, times: ArrayLike | None) -> Floats:
 def _by_end_time(outcomes: Outcomes, endings: list[int], settings: Settings) -> xr.Dataset:
     """Return the probability of having ended with one of these terminations."""
     dataset = outcomes.dataset
-    grid = _times_asked(dataset, settings.times)
+    grid = times_asked(dataset, settings.times)
     if isinstance(outcomes, KeptFates):
         table, tallied = outcomes.of_endings(endings, grid)
     else:
@@ -209,7 +209,7 @@ def _of_absorption(stop: Stop, settings: Settings) -> xr.Dataset:
 
 def _absorption_from_paths(rerun: Rerun, outcomes: Outcomes, settings: Settings) -> xr.Dataset:
     """Return the probability of absorption, from paths that are computed again to record it."""
-    grid = _times_asked(outcomes.dataset, settings.times)
+    grid = times_asked(outcomes.dataset, settings.times)
     counts = np.zeros((rerun.points.size, len(_FATES) * len(grid)), np.int64)
     rerun.spec = replace(rerun.spec, keeps_absorption=True)
     for points, _, results in rerun.paths():
@@ -228,7 +228,7 @@ def _of_level(
 ) -> xr.Dataset:
     """Return the probability that the sum of the quantities has passed a threshold."""
     grouped = _grouped(quantities)
-    sums = _terms_of_sums(stop.catalogue, grouped)
+    sums = terms_of_sums(stop.catalogue, grouped)
     if any(quantity.source.name in ("firings", "reports") for quantity in grouped):
         # These have values only at the output times, so there is nothing between them to miss.
         return _from_samples(stop, grouped, sums, threshold, settings)
@@ -297,7 +297,7 @@ def _from_paths(
     """Return the exact probability, from paths that are computed again and watched throughout."""
     catalogue = stop.catalogue
     rerun = Rerun(stop.outcomes, settings.model)
-    grid = _times_asked(catalogue.dataset, settings.times)
+    grid = times_asked(catalogue.dataset, settings.times)
     samples = None
     if not catalogue.is_summary:
         samples = _series_of_sum(_grouped(quantities)).transpose(..., *sums.dims)
@@ -382,7 +382,7 @@ def _grouped(quantities: Sequence[Quantity]) -> list[Quantity]:
     groups: dict[tuple[int, str], list[Quantity]] = {}
     for quantity in quantities:
         groups.setdefault((id(quantity.source), repr(quantity.axes)), []).append(quantity)
-    return [added(group)._replace(name=_sum_text(group)) for group in groups.values()]
+    return [added(group)._replace(name=sum_text(group)) for group in groups.values()]
 
 
 def _series_of_sum(quantities: Sequence[Quantity]) -> xr.DataArray:
@@ -397,7 +397,7 @@ def _series_of_sum(quantities: Sequence[Quantity]) -> xr.DataArray:
     return sum(terms[1:], terms[0])
 
 
-def _terms_of_sums(catalogue: Catalogue, quantities: Sequence[Quantity]) -> xr.DataArray | None:
+def terms_of_sums(catalogue: Catalogue, quantities: Sequence[Quantity]) -> xr.DataArray | None:
     """Return, along the quantities' axes, the flat names in each sum; None for a DataArray."""
     element_lists = (catalogue.elements(quantity) for quantity in quantities)
     elements = [lists for lists in element_lists if lists is not None]

@@ -15,6 +15,7 @@ from gillespie_dask.analysis.plots.facets import Curve, Facets, label_text
 from gillespie_dask.analysis.plots.plots import (
     labels_along,
     replicates_text,
+    source_text,
     when_text,
     with_remark,
 )
@@ -109,7 +110,7 @@ def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> F
     for ax, at, _ in facets.draw():
         shares = result["probability"].isel(at).transpose("y", "x")
         mesh = ax.pcolormesh(*centred, shares.where(shares > 0), norm=scale, cmap="viridis_r")
-    note = f"From {replicates_text(result['replicates'])}{when_text(result)}"
+    note = f"From {source_text(result)}{when_text(result)}"
     figure = facets.finish(result.attrs["x"], result.attrs["y"], note, caveats)
     figure.colorbar(mesh, ax=facets.panels, label="probability per bin")
     return figure

@@ -1,7 +1,7 @@
 """Fan charts, distributions and probabilities over time. Each says what it is drawn from."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ from gillespie_dask.dates.in_results import calendar_in
 from gillespie_dask.errors import InputError, brief
 from gillespie_dask.model.display import counted
 from gillespie_dask.trajectories.plots import along_time, plain
-from gillespie_dask.typedefs import REPLICATE
+from gillespie_dask.typedefs import REPLICATE, Floats
 
 _MEANINGS = {"counts": "count", "firings": "firings per interval"}
 _MOST_PATHS = 1000
@@ -50,9 +50,7 @@ def plot_fan(
 
     `mean_field` has a curve to draw over each quantity, or is empty.
     """
-    widths = np.unique(as_numbers(bands, "bands").astype(np.float64).round(9))
-    if not ((widths > 0) & (widths <= 1)).all():
-        raise InputError(f"bands must lie above 0 and up to 1, got {brief(bands)}")
+    widths = _band_widths(bands)
     paths = whole(paths, "paths", 0, _MOST_PATHS)
     several = len(quantities) > 1
     dims = _names_over_time(quantities)
@@ -63,8 +61,7 @@ def plot_fan(
     ]
     dims |= labels_along(lazy, REPLICATE, "time")
     facets = Facets(dims, layout, NAME if several else None)
-    levels = [0.5, *(1 - widths) / 2, *(1 + widths) / 2]
-    summaries = summarise(quantities, levels)
+    summaries = summarise(quantities, _band_levels(widths))
     samples = [_first_paths(array, paths) for array in lazy]
 
     calendar = calendar_in(quantities[0].source)
@@ -91,11 +88,7 @@ def plot_fan(
         if loses_replicates:
             _draw_replicates(curve, summary["replicates"][index], twins, calendar)
 
-    shown = " and ".join(f"{100 * width:g}%" for width in widths)
-    replicates = replicates_text(*(summary["replicates"] for summary in summaries))
-    note = (
-        f"Median with the central {shown} of {replicates}" if shown else f"Median of {replicates}"
-    )
+    note = _fan_note(widths, replicates_text(*(summary["replicates"] for summary in summaries)))
     if drawn:
         note += f"; {counted(drawn, 'sample path')}"
     if mean_field:
@@ -106,6 +99,50 @@ def plot_fan(
         else:
             twin.tick_params(labelright=False)
     return facets.finish(DATE if calendar else "time", _meaning(quantities), note, caveats)
+
+
+def plot_exact_fan(
+    quantities: Sequence[Quantity],
+    quantiles_of: Callable[[Quantity, Sequence[float]], xr.DataArray],
+    bands: ArrayLike,
+    layout: Mapping[str, Any],
+    caveats: str,
+) -> Figure:
+    """Draw each quantity's median and central bands over time, from the master equation."""
+    widths = _band_widths(bands)
+    arrays = [quantiles_of(quantity, _band_levels(widths)) for quantity in quantities]
+    if arrays[0].sizes.get("time", 0) < 2:
+        raise InputError("a fan chart needs two times or more; plot a distribution")
+    dims = labels_along(arrays, "time", "quantile")
+    if len(quantities) > 1:
+        dims = {NAME: [quantity.name for quantity in quantities]} | dims
+    facets = Facets(dims, layout, NAME if len(quantities) > 1 else None)
+    calendar = calendar_in(arrays[0])
+    for curve in facets.draw():
+        array = arrays[curve.at.get(NAME, 0)]
+        places = places_of(array, {dim: dims[dim][place] for dim, place in curve.at.items()})
+        if places is not None:
+            no_paths = array["time"].expand_dims({REPLICATE: 0})
+            _draw_fan(curve, array.isel(places), no_paths, False, calendar)
+    note = _fan_note(widths, "the law, from the master equation")
+    return facets.finish(DATE if calendar else "time", _meaning(quantities), note, caveats)
+
+
+def _band_widths(bands: ArrayLike) -> Floats:
+    widths = np.unique(as_numbers(bands, "bands").astype(np.float64).round(9))
+    if not ((widths > 0) & (widths <= 1)).all():
+        raise InputError(f"bands must lie above 0 and up to 1, got {brief(bands)}")
+    return np.asarray(widths)
+
+
+def _band_levels(widths: Floats) -> list[float]:
+    """Return the levels of the median, of the bands' lower ends, and of their upper ends."""
+    return [0.5, *(1 - widths) / 2, *(1 + widths) / 2]
+
+
+def _fan_note(widths: Floats, source: str) -> str:
+    shown = " and ".join(f"{100 * width:g}%" for width in widths)
+    return f"Median with the central {shown} of {source}" if shown else f"Median of {source}"
 
 
 def plot_curves(quantities: Sequence[Quantity], layout: Mapping[str, Any]) -> Figure:
@@ -147,8 +184,7 @@ def plot_distribution(
         if has_bin_per_value:
             ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
     y = "probability" if has_bin_per_value else "probability per bin"
-    at_least = "at least " if AT_LEAST in result.data_vars else ""
-    note = f"From {at_least}{replicates_text(result[AT_LEAST if at_least else 'replicates'])}"
+    note = f"From {source_text(result)}"
     if "sem" in result.data_vars:
         note += "; bars span two standard errors each way"
     if UNFIRED in result.data_vars and result[UNFIRED].max() > 0:
@@ -160,7 +196,8 @@ def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) ->
     """Draw the probability of a passage over time, with its confidence interval as a band."""
     dims = labels_along([result["probability"]], "time")
     calendar = calendar_in(result)
-    censored = int(result["censored"].max())
+    is_sampled = "censored" in result
+    censored = int(result["censored"].max()) if is_sampled else 0
     # Censoring widens the intervals, which would then hide each other.
     short_dims = [] if censored else [dim for dim in dims if len(dims[dim]) <= 6]
     facets = Facets(dims, layout, next(iter(short_dims), None))
@@ -172,8 +209,10 @@ def plot_passage(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) ->
             times, figures["probability"], "-" if len(figures["time"]) > 1 else "o", color=colour
         )
         ax.margins(x=0)
-    replicates = replicates_text(result["replicates"] + result["censored"])
-    note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
+    note = f"From {source_text(result)}"
+    if is_sampled:
+        replicates = replicates_text(result["replicates"] + result["censored"])
+        note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
     if censored:
         note += f", of which up to {censored:,} are censored"
     note = with_remark(note, result.attrs.get(BOUND))
@@ -296,6 +335,14 @@ def when_text(result: xr.Dataset) -> str:
         return f" at {since} and {until}, pooled" if count == 2 else f" at {since}"
     has_time = "time" in result.coords
     return f" at {time_text(result['time'].item(), calendar)}" if has_time else ""
+
+
+def source_text(result: xr.Dataset) -> str:
+    """Return what a result comes from: so many replicates, or else the master equation."""
+    if AT_LEAST in result.data_vars:
+        return f"at least {replicates_text(result[AT_LEAST])}"
+    is_sampled = "replicates" in result.data_vars
+    return replicates_text(result["replicates"]) if is_sampled else "the master equation"
 
 
 def replicates_text(*replicates: xr.DataArray) -> str:

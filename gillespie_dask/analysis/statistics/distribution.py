@@ -42,7 +42,7 @@ _FIGURES = ("value", "probability", "sem", "frequency", "replicates")
 _RESULT_NAMES = (*_FIGURES, "upper", UNFIRED, AT_LEAST, _ERROR)
 _JOINT_BINS = 100
 _MOST_SINGLE_VALUES = 1000
-_MOST_BINS = 10**6
+MOST_BINS = 10**6
 _DEFAULT_BINS = 50
 
 
@@ -67,7 +67,7 @@ def distribution(
         if "time" in unfired.dims:  # a mask has repeated it along the times
             unfired = unfired.isel(time=time_places(unfired["time"], [array["time"].item()])[0])
         result[UNFIRED] = make_room(unfired, _RESULT_NAMES)
-    return result.assign_attrs(_pooled_times(array))
+    return result.assign_attrs(pooled_times(array))
 
 
 def joint_distribution(x: Quantity, y: Quantity, time: Times, bins: Any) -> xr.Dataset:
@@ -95,8 +95,8 @@ def joint_distribution(x: Quantity, y: Quantity, time: Times, bins: Any) -> xr.D
         arrays.append(codes)
         edges.append(dim_edges)
     sizes = len(edges[0]) - 1, len(edges[1]) - 1
-    if sizes[0] * sizes[1] > _MOST_BINS:
-        raise InputError(f"{sizes[0]:,} by {sizes[1]:,} bins are over {_MOST_BINS:,}; take fewer")
+    if sizes[0] * sizes[1] > MOST_BINS:
+        raise InputError(f"{sizes[0]:,} by {sizes[1]:,} bins are over {MOST_BINS:,}; take fewer")
     try:
         arrays = [*xr.align(*arrays, join="exact", copy=False)]
     except ValueError:
@@ -104,7 +104,7 @@ def joint_distribution(x: Quantity, y: Quantity, time: Times, bins: Any) -> xr.D
     codes = xr.apply_ufunc(
         partial(_joint_codes, sizes=sizes), *arrays, dask="parallelized", output_dtypes=[np.int64]
     )
-    span = _pooled_times(codes)
+    span = pooled_times(codes)
     flat = _pooled(codes if span else codes.expand_dims("time", -1), sizes[0] * sizes[1])
     result = flat.coarsen(value=sizes[1]).construct(value=("x", "y"))
     for dim, dim_edges in zip("xy", edges, strict=True):
@@ -113,7 +113,7 @@ def joint_distribution(x: Quantity, y: Quantity, time: Times, bins: Any) -> xr.D
     return result.assign_coords(moment).assign_attrs(span, x=x.name, y=y.name)
 
 
-def _pooled_times(array: xr.DataArray) -> dict[str, Any]:
+def pooled_times(array: xr.DataArray) -> dict[str, Any]:
     """Return the attributes that tell which times are pooled, if the array has a dim of them."""
     if "time" not in array.dims:
         return {}
@@ -196,7 +196,7 @@ def _of_sketches(
     """
     sketch = sketch_of(array)
     cells = array.isel({REPLICATE: 0})
-    edges, closed = _edges_for(np.r_[sketch.bins.least, sketch.bins.most], bins, name)
+    edges, closed = edges_for(np.r_[sketch.bins.least, sketch.bins.most], bins, name)
     samples = replicates = xr.DataArray(sketch.known.reshape(cells.shape), cells.coords, cells.dims)
     frequency, error = (
         xr.DataArray(counts.reshape(*cells.shape, -1), cells.coords, (*cells.dims, "value"))
@@ -266,16 +266,16 @@ def _binned(
     array = array.astype(np.int64 if np.can_cast(array.dtype, np.int64) else np.float64)
     if not np.ndim(bins) and array.nbytes <= BLOCK_BYTES:  # type: ignore[arg-type]
         array = in_blocks(compute(array)[0])  # or else it is read again, once the edges are known
-    edges, closed = _edges_for(array.data, bins, name)
-    codes = array.data.map_blocks(partial(_codes, edges=edges, closed=closed), dtype=np.int64)
+    edges, closed = edges_for(array.data, bins, name)
+    codes = array.data.map_blocks(partial(bin_codes, edges=edges, closed=closed), dtype=np.int64)
     return array.copy(deep=False, data=codes), edges
 
 
-def _edges_for(values: Any, bins: ArrayLike | None, name: str) -> tuple[NDArray[Any], bool]:
+def edges_for(values: Any, bins: ArrayLike | None, name: str) -> tuple[NDArray[Any], bool]:
     """Return the edges for a NumPy or Dask array, and whether the last belongs to its bin."""
     if np.ndim(bins):  # type: ignore[arg-type]
         return _given_edges(bins), True
-    number = None if bins is None else whole(bins, "bins", 1, _MOST_BINS)
+    number = None if bins is None else whole(bins, "bins", 1, MOST_BINS)
     if isinstance(values, np.ndarray):
         return _fitted_edges(_extent(values), values.dtype, number, name)
     extents = values.map_blocks(
@@ -323,7 +323,7 @@ def _extent(block: NDArray[Any]) -> NDArray[Any]:
     return extent.reshape((1,) * (block.ndim - 1) + (3,))
 
 
-def _codes(block: NDArray[Any], edges: NDArray[Any], closed: bool) -> Ints:
+def bin_codes(block: NDArray[Any], edges: NDArray[Any], closed: bool) -> Ints:
     """Return the place of each value's bin, as `_binned` describes it."""
     size = len(edges) - 1
     codes = edges.searchsorted(block, side="right") - 1

@@ -1,18 +1,20 @@
 """The `ds.gillespie` of an ensemble, with the methods that take it for a forecast."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 from numpy.typing import ArrayLike
 
 from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
-from gillespie_dask.analysis.lookup.selection import Total
+from gillespie_dask.analysis.lookup.selection import Times, Total
 from gillespie_dask.dates import When
 from gillespie_dask.inference.forecasts.target import HUB_QUANTILES, Target
+from gillespie_dask.model.model import Model
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Forecasts(EnsembleResults):
@@ -107,6 +109,41 @@ class Forecasts(EnsembleResults):
 
         forecast = self._target(name, total)
         return hub_table(forecast, reference_date, target, location, horizons, quantiles, periods)
+
+    def plot_snapshots(
+        self,
+        data: Any,
+        names: str | Iterable[str] | None = None,
+        *,
+        time: Times = None,
+        model: Model | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw the histograms of individuals over those of the simulated reports.
+
+        Args:
+            data: Individuals, as `gd.Snapshots` takes them. The ensemble must have recorded their
+                observations at their times, and have swept over any conditions that they differ in.
+            names: The observations to show; by default all that the data has.
+            time: One of the data's times, or a slice or a list of them; by default all.
+            model: The model, which is needed only for a store whose model has Python callables.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in the other plots.
+
+        Example:
+            >>> import pandas as pd
+            >>> gene = gd.Model(
+            ...     species={"rna": 0},
+            ...     reactions={"make": "0 -> rna @ 2 after 0.5"},
+            ...     observations={"spots": "binomial(rna, 0.9)"},
+            ... )
+            >>> cells = pd.DataFrame({"time": [1, 1, 3, 3], "spots": [0, 2, 4, 5]})
+            >>> reports = gd.Ensemble(gene, times=[1, 3], replicates=200, record=["spots"]).run()
+            >>> [ax.get_title() for ax in reports.gillespie.plot_snapshots(cells).axes]
+            ['time = 1', 'time = 3']
+        """
+        from gillespie_dask.inference.likelihoods.snapshots.overlays import plot_with_ensemble
+
+        return plot_with_ensemble(self._dataset, data, names, time, model, layout)
 
     def _target(self, name: str, total: Total) -> Target:
         self._checked(name)

@@ -9,9 +9,13 @@ from typing import Any
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikelihood
 from gillespie_dask.inference.likelihoods.protocol import Likelihood
+from gillespie_dask.inference.likelihoods.snapshots.likelihood import SnapshotsLikelihood
 
 KIND = "likelihood"  # the option of a store, and the attribute of results, that names the kind
-KINDS: dict[str, type[Likelihood]] = {kind.kind: kind for kind in (FilterLikelihood,)}
+KINDS: dict[str, type[Likelihood]] = {
+    FilterLikelihood.kind: FilterLikelihood,
+    SnapshotsLikelihood.kind: SnapshotsLikelihood,
+}
 
 
 def kind_mark(likelihood: Likelihood) -> dict[str, str]:

@@ -19,11 +19,13 @@ def as_likelihood(given: Any) -> Likelihood:
     """Return the likelihood of a `HasLikelihood`, or the sum of those of a list of them."""
     items = given if isinstance(given, list | tuple) else [given]
     if not items:
-        raise InputError("the list of likelihoods is empty; give at least one gd.Filter")
+        raise InputError(
+            "the list of likelihoods is empty; give at least one gd.Filter or gd.Snapshots"
+        )
     for item in items:
         if not hasattr(item, "_likelihood"):
             raise InputTypeError(
-                f"filter must come from gd.Filter, or be a list of such, got {brief(item)}"
+                f"filter must come from gd.Filter or gd.Snapshots, or be a list of such, got {brief(item)}"
             )
     parts: list[Likelihood] = [item._likelihood() for item in items]
     return parts[0] if len(parts) == 1 else Sum.of(parts)

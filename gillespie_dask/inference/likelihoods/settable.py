@@ -1,8 +1,8 @@
-"""`Settable`: a name that a fit, or `Filter.log_likelihood`, tries values for."""
+"""`Settable`: a name that a fit, or a likelihood's `log_likelihood`, tries values for."""
 
 import math
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,11 +10,12 @@ import numpy as np
 from gillespie_dask.arguments import as_numbers
 from gillespie_dask.dates.in_values import with_days
 from gillespie_dask.errors import InputError, ModelError
+from gillespie_dask.model.display import one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.start import checked_counts, checked_parameter
-from gillespie_dask.problem.inputs.inputs import Input, input_name
+from gillespie_dask.problem.inputs.inputs import Input, blamed_on, input_name
 from gillespie_dask.typedefs import REPLICATE, Floats
 
 
@@ -67,6 +68,24 @@ class Settable(NamedTuple):
         else:
             checked = checked_parameter(self.name, values, lambda _: "")
         return Input(self.name, (REPLICATE,), None, np.ascontiguousarray(checked[:, None]))
+
+
+def given_inputs(network: Network, values: Mapping[str, Any]) -> list[Input]:
+    """Return the inputs for one replicate, from values as a user gives them, by name."""
+    inputs = []
+    for name, value in values.items():
+        with blamed_on(str(name)):
+            inputs.append(Settable.named(network, name).given(network, value))
+    return inputs
+
+
+def tried_text(inputs: Sequence[Input], replicate: int) -> str:
+    """Return the values that some inputs have for one replicate, for a message."""
+
+    def text(item: Input) -> str:
+        return f"{item.name} = {one_line(item.values[replicate].ravel(), '{:.6g}'.format)[0]}"
+
+    return "".join(one_line(inputs, text))
 
 
 def models_with(models: Iterable[Model], name: str) -> list[Model]:

@@ -6,17 +6,13 @@ from typing import Any
 import xarray as xr
 
 from gillespie_dask.analysis.lookup.approximation import caveats, method_note
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import NotOffered
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.model.display import ShownAsCard
 from gillespie_dask.runs.verdict import kind_of, verdict_in
 
 LINE = 88  # the width of a display's text
-
-
-class NotOffered(InputError, AttributeError):
-    """An analysis is asked of a kind of result that does not have it."""
 
 
 class Accessor(ShownAsCard):

@@ -1,6 +1,7 @@
 """Matches the columns of a table of data to a model's observations, axes and parameters."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,12 +30,13 @@ class Matcher:
     *dim* is the name of one of an array's dimensions, each of which runs along an axis.
     """
 
-    def __init__(self, dated: DatedTable, network: Network) -> None:
+    def __init__(self, dated: DatedTable, network: Network, settable: Sequence[str]) -> None:
+        """Match the columns. `settable` are the names beside observations that one may give."""
         self._dated = dated
         self._table = dated.table
         self._network = network
         self._observations = network.families.declared("observations")
-        self._valued = [*self._observations, *network.read_only_by_observations]
+        self._valued = [*self._observations, *settable]
         self.axis_of: dict[str, str] = {}  # by dim
         for name in self._valued:
             over = network.axes.arrays.get(name, ())

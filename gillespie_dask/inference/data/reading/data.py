@@ -1,7 +1,7 @@
 """`Data`: a file or a DataFrame, and what its rows mean."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from gillespie_dask.model.display import Card, ShownAsCard
 
@@ -9,12 +9,13 @@ from gillespie_dask.model.display import Card, ShownAsCard
 class Data(ShownAsCard):
     """Observed values as they are published. Print it to see what was understood.
 
-    The file is read at once. Its columns are matched to a model's names when a `Filter` takes it.
+    The file is read at once. Its columns are matched to a model's names when a likelihood takes it.
 
     Args:
         source: a CSV file, a workbook (`.xlsx`) or a DataFrame.
         time: the column of times or dates, or a pair of columns for year and week. By default it
-            is `time` or `date`, or else the dates lie along the header.
+            is `time` or `date`, or else the dates lie along the header. False says that the rows
+            have no times, as individuals from a stationary law need none.
         columns: the model's name -> the file's column, or None for an observation that has none.
             A column that spells a model's name needs no entry. Where dates lie along the header,
             the cells below them are the column "value".
@@ -45,7 +46,7 @@ class Data(ShownAsCard):
         self,
         source: Any,
         *,
-        time: str | Sequence[str] | None = None,
+        time: str | Sequence[str] | Literal[False] | None = None,
         columns: Mapping[str, str | None] | None = None,
         where: Mapping[str, Any] | None = None,
         period: str | None = None,

@@ -34,7 +34,7 @@ class DatedTable(NamedTuple):
     table: Table  # the rows that `where` keeps
     whole_table: Table  # as the file has it
     where: Where
-    time_columns: list[int]
+    time_columns: list[int]  # none if the rows have no times
     other_time_column: int | None  # `date`, if it stands beside `time` and neither was named
     period: str | None
     columns: dict[str, int | None]  # those that were named, by the model's names
@@ -42,6 +42,10 @@ class DatedTable(NamedTuple):
 
     def times(self, calendar: Calendar | None) -> tuple[Times, Ints]:
         """Return the distinct times in order, and each row's place among them."""
+        if not self.time_columns:
+            raise InputError(
+                "the rows have no times, so they suit only gd.Snapshots with start='stationary'"
+            )
         times = read_times(self.table, self.time_columns, calendar, self.period)
         return distinct_times(self.table, times)
 
@@ -76,24 +80,29 @@ def read(
     named = _column_names(columns)
     if time is None:  # `time` is one of a model's names, too
         time = named.pop(TIME.name, None)
-    names = time_names(time)
+    has_times = time is not False
+    names = time_names(time) if has_times else []
     period = checked_period(period)
     selection = Where.of(where)
     expected = [*(names or [TIME.name, DATE]), *filter(None, named.values()), *selection.choices]
     whole_table = TableReader(ANYWHERE).read(source, expected)
     usual_time_names = [name for name in (TIME.name, DATE) if whole_table.find(name) is not None]
-    table = dated_rows(whole_table, selection, names or usual_time_names[:1] or [DATE], period)
+    if has_times:
+        table = dated_rows(whole_table, selection, names or usual_time_names[:1] or [DATE], period)
+    else:
+        table = selection.applied(whole_table)
     dated = DatedTable(
         table=table,
         whole_table=whole_table,
         where=selection,
-        time_columns=find_time_columns(table, names),
+        time_columns=find_time_columns(table, names) if has_times else [],
         other_time_column=table.find(DATE) if len(usual_time_names) == 2 and not names else None,
         period=period,
         columns={name: header and table.column(header) for name, header in named.items()},
         cumulative=_observation_names(cumulative),
     )
-    dated.times(dated.stand_in_calendar())
+    if has_times:
+        dated.times(dated.stand_in_calendar())
     return dated
 
 

@@ -17,6 +17,7 @@ from gillespie_dask.problem.results.spacing import Spacing
 from gillespie_dask.typedefs import Floats, Ints
 
 _CELLS_SAMPLED = 1000
+_VALUES = [Mark.NUMBER, Mark.BELOW]
 
 
 class _Rows(NamedTuple):
@@ -29,7 +30,7 @@ class _Rows(NamedTuple):
 
     def describe(self, name: str, marks: NDArray[np.int8]) -> str:
         """Return the line for a column whose cells have these marks."""
-        has_value = np.isin(marks, [Mark.NUMBER, Mark.BELOW])
+        has_value = np.isin(marks, _VALUES)
         seen = np.unique(self.places[has_value])
         # A weekly column in a daily file lacks nothing on the days between its values.
         is_slower = len(seen) > 1 and np.diff(seen).min() > 1
@@ -46,14 +47,7 @@ class _Rows(NamedTuple):
 def data_card(dated: DatedTable) -> Card:
     """Return the card with the span, the interval and the missing values of each column."""
     table = dated.table
-    calendar = dated.stand_in_calendar()
-    times, places = dated.times(calendar)
-    starts = np.asarray(in_days(times.starts, calendar), np.float64)
-    if times.ends is None:
-        when = _Rows(places, starts, None, calendar)
-    else:
-        ends = np.asarray(in_days(times.ends, calendar), np.float64)
-        when = _Rows(places, ends, ends - starts, calendar)
+    when = _times_of(dated) if dated.time_columns else None
     columns = _shown_columns(dated)
     chosen_by = {table.find(name) for name in dated.where.choices}
     labels = {
@@ -65,20 +59,33 @@ def data_card(dated: DatedTable) -> Card:
     values = {name: column for name, column in columns.items() if name not in labels}
 
     def value_line(name: str) -> str:
-        return when.describe(name, marks_of(table, values[name]))
+        marks = marks_of(table, values[name])
+        if when is None:
+            return f"{name}: {counted(int(np.isin(marks, _VALUES).sum()), 'value')}"
+        return when.describe(name, marks)
 
     def label_line(name: str) -> str:
         _, texts = table.distinct([labels[name]])
         return f"{name}: {''.join(one_line(dict.fromkeys(filter(None, texts))))}"
 
     rows = {
-        "time": [_time_line(dated, when)],
+        "time": ["none" if when is None else _time_line(dated, when)],
         "where": first_lines(dated.where.choices.items(), lambda item: f"{item[0]}: {item[1]}"),
         "values": first_lines(values, value_line),
         "labels": first_lines(labels, label_line),
         "cumulative": [] if dated.cumulative is None else one_line(dated.cumulative) or ["none"],
     }
     return Card(f"Data: {counted(table.cells.index.nunique(), 'row')} of {table.name}", rows)
+
+
+def _times_of(dated: DatedTable) -> _Rows:
+    calendar = dated.stand_in_calendar()
+    times, places = dated.times(calendar)
+    starts = np.asarray(in_days(times.starts, calendar), np.float64)
+    if times.ends is None:
+        return _Rows(places, starts, None, calendar)
+    ends = np.asarray(in_days(times.ends, calendar), np.float64)
+    return _Rows(places, ends, ends - starts, calendar)
 
 
 def _shown_columns(dated: DatedTable) -> dict[str, int]:

@@ -5,13 +5,14 @@ lay along the header, and have been turned into a column.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gillespie_dask.dates import in_days, time_text
+from gillespie_dask.dates.periods import Times
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.inference.data.cells import Cells, Mark, Sheet
@@ -29,34 +30,46 @@ _NO_LABEL = -1
 _NAME_OF_BEGINNINGS = re.compile(r"week ?(start|begin|commenc|of$)|\b(start|beginning)\b")
 _ONE_SERIES = (
     ". A filter follows one series in time, so it takes one value for each time and label, and "
-    "cannot take rows that are separate individuals"
+    "cannot take rows that are separate individuals; gd.Snapshots takes those"
 )
 
 
 def read_sheet(data: Any, network: Network) -> Sheet:
     """Match a `Data`, or the file or DataFrame of one, to the names of a model."""
-    if not network.families.declared("observations"):
-        raise InputError(
-            "the model has no observations to compare with data; add a section such as "
-            "observations: {cases: poisson(rho * I)}"
-        )
+    require_observations(network, "cases: poisson(rho * I)")
     dated = (data if isinstance(data, Data) else Data(data)).dated_table
     with as_faults_of_data():
-        return _SheetReader(dated, network).sheet()
+        times = dated.times(network.calendar)
+        return SheetReader(dated, network, times, network.read_only_by_observations).sheet()
 
 
-class _SheetReader:
+def require_observations(network: Network, example: str) -> None:
+    """Refuse a model that has no observations, and show this example of one."""
+    if not network.families.declared("observations"):
+        raise InputError(
+            f"the model has no observations to compare with data; add a section such as "
+            f"observations: {{{example}}}"
+        )
+
+
+class SheetReader:
     """Gathers the cells of a table's columns, and refuses repeated rows and totals."""
 
-    def __init__(self, dated: DatedTable, network: Network) -> None:
+    def __init__(
+        self, dated: DatedTable, network: Network, when: tuple[Times, Ints], settable: Sequence[str]
+    ) -> None:
+        """`when` has the distinct times, and each row's place among them.
+
+        `settable` are the names beside the observations that a column may give.
+        """
         self._dated = dated
         self._table = dated.table
         self._network = network
         self._axes = network.axes
-        times, self._time_places = dated.times(network.calendar)
+        times, self._time_places = when
         self._starts = self._in_days(times.starts)
         self._ends = None if times.ends is None else self._in_days(times.ends)
-        self._matched = Matcher(dated, network)
+        self._matched = Matcher(dated, network, settable)
         self._label_places: dict[str, Ints] = {}  # of each row, by dim
         for dim, column in self._matched.label_columns.items():
             self._label_places[dim] = self._places(self._table, column, dim)
@@ -75,8 +88,8 @@ class _SheetReader:
                 hint = suggest(name, observations)
                 raise InputError(f"cumulative: {brief(name)} is no observation{hint}")
         cells: dict[str, list[pd.DataFrame]] = {}
-        for value_column in self._matched.value_columns:
-            cells.setdefault(value_column.name, []).append(self._cells_of(value_column))
+        for value_column, its_cells in self.columns():
+            cells.setdefault(value_column.name, []).append(its_cells)
         self._refuse_repeated_rows()
         self._refuse_beginnings([name for name in observations if name in cells])
         return Sheet(
@@ -88,6 +101,14 @@ class _SheetReader:
             parameters=self._joined(self._network.read_only_by_observations, cells),
             cumulative=self._dated.cumulative,
         )
+
+    def columns(self) -> Iterator[tuple[ValueColumn, pd.DataFrame]]:
+        """Yield each column of values with its cells, whether or not the rows' times repeat.
+
+        A cell has its `row`, the `rank` of its element, its `value` and its `mark`.
+        """
+        for value_column in self._matched.value_columns:
+            yield value_column, self._cells_of(value_column)
 
     def _in_days(self, times: Any) -> Floats:
         return np.asarray(in_days(times, self._network.calendar), np.float64)
@@ -128,7 +149,7 @@ class _SheetReader:
         """Return the cells of a column, in the rows whose labels name one of its elements."""
         table = self._table
         network = self._network
-        is_count = False
+        is_count = network.families.section_of(value_column.name) == "species"
         if network.families.section_of(value_column.name) == "observations":
             law = network.observations[network.families.of(value_column.name)[0]].op
             is_count = DISTRIBUTIONS[law].whole

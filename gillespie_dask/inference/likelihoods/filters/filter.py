@@ -13,10 +13,9 @@ from gillespie_dask.dates import When
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob, SuccessiveJobs
 from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikelihood, filter_card
 from gillespie_dask.inference.likelihoods.filters.spec import make_filter_spec
-from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.inference.likelihoods.settable import given_inputs
 from gillespie_dask.model.display import Card
 from gillespie_dask.model.model import Model
-from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.runs.ensemble.ensemble import SeedLike
 from gillespie_dask.runs.ensemble.job import Defaults
@@ -155,11 +154,7 @@ class Filter(Runnable[FilterJob]):
         filter_id = self._spec.paths.ids[0] if replicate is None else replicate
         if type(filter_id) is not int or not 0 <= filter_id <= MAX_ID:  # the full check is slow
             filter_id = whole(filter_id, "replicate", 0, MAX_ID)
-        network = self.model.network
-        inputs = []
-        for name, value in (dict(values or {}) | named).items():
-            with blamed_on(str(name)):
-                inputs.append(Settable.named(network, name).given(network, value))
+        inputs = given_inputs(self.model.network, dict(values or {}) | named)
         if self._spec.column_names:
             self._spec.refuse_columns(item.name for item in inputs)
         job = jobs.job(range(filter_id, filter_id + 1), inputs, "auto")

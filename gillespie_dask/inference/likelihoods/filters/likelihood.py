@@ -22,9 +22,9 @@ from gillespie_dask.inference.likelihoods.protocol import (
     Wording,
     Work,
 )
-from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.inference.likelihoods.settable import Settable, tried_text
 from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
-from gillespie_dask.model.display import Card, counted, one_line
+from gillespie_dask.model.display import Card, counted
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.options import method_text
@@ -256,16 +256,11 @@ class LikelihoodFilters(FilterJob):
 
     def describe(self, position: tuple[int, ...]) -> str:
         tried = [item for item in self.spec.paths.inputs.items if REPLICATE in item.dims]
-        shown = one_line(tried, lambda item: f"{item.name} = {_numbers(item.values[position[-1]])}")
-        return f"the filter with {shown[0]}" if shown else "the filter"
+        return f"the filter with {tried_text(tried, position[-1])}" if tried else "the filter"
 
 
 def _unit_ids(rows: Rows) -> Words | None:
     return None if rows.unit_ids is None else rows.unit_ids.astype(np.uint64)
-
-
-def _numbers(values: Floats) -> str:
-    return one_line(values.ravel(), "{:.6g}".format)[0]
 
 
 def filter_card(spec: FilterSpec) -> Card:

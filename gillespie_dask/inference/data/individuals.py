@@ -1,0 +1,216 @@
+"""Reads data in which each row is another individual, such as a cell that was seen once."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gillespie_dask.dates import DATE, in_days, time_text
+from gillespie_dask.dates.periods import Times
+from gillespie_dask.distributions.table import DISTRIBUTIONS, written_name
+from gillespie_dask.errors import InputError
+from gillespie_dask.expressions.trees import TIME, Expr, names_in
+from gillespie_dask.inference.data.cells import Mark
+from gillespie_dask.inference.data.observed import GREATEST_LIMIT
+from gillespie_dask.inference.data.reading.data import Data
+from gillespie_dask.model.network.elementwise import parts_of
+from gillespie_dask.model.network.network import SECTIONS, Network, Steps, Timed
+from gillespie_dask.model.network.series import TimeSeries
+from gillespie_dask.typedefs import Floats, Ints
+
+if TYPE_CHECKING:
+    from gillespie_dask.inference.data.reading.dated_table import DatedTable
+
+
+class Individuals(NamedTuple):
+    """The distinct rows of some data, in order of their conditions and then of their times."""
+
+    elements: tuple[str, ...]  # of the observations that have any value
+    conditions: tuple[str, ...]  # the parameters and initial counts that the rows give
+    covariates: tuple[str, ...]  # and the parameters that they give and only observations read
+    condition_values: Floats  # (row, condition)
+    times: Floats
+    covariate_values: Floats  # (row, covariate)
+    values: Floats  # (row, element), with NaN where there is none
+    is_limit: NDArray[np.bool_]  # whether a count is only known to be below its value
+    counts: Ints  # how many individuals have each row
+
+    @property
+    def groups(self) -> list[slice]:
+        """The rows that share their conditions and their time."""
+        keys = np.column_stack([self.condition_values, self.times])
+        firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1))).tolist()
+        return [slice(*ends) for ends in zip(firsts, [*firsts[1:], len(keys)], strict=True)]
+
+    def without_repeats(self) -> Self:
+        """Return the same individuals with each distinct row once, and in order."""
+        values = np.where(np.isnan(self.values), np.inf, self.values)  # which equals itself
+        keys = [self.condition_values, self.times, self.covariate_values, values, self.is_limit]
+        table = np.column_stack(keys) + 0.0
+        _, firsts, places = np.unique(table, return_index=True, return_inverse=True, axis=0)
+        arrays = {name: getattr(self, name)[firsts] for name in ARRAYS}
+        counts = np.bincount(places.ravel(), self.counts).astype(np.int64)
+        return self._replace(**arrays | {"counts": counts})
+
+
+NAMES = Individuals._fields[:3]
+ARRAYS = Individuals._fields[3:]
+
+
+def read_individuals(
+    data: Any, network: Network, t_start: float, *, is_stationary: bool
+) -> Individuals:
+    """Match a `Data`, or the file or DataFrame of one, to the names of a model."""
+    # These need pandas, which is slow to import.
+    from gillespie_dask.inference.data.reading.dated_table import as_faults_of_data
+    from gillespie_dask.inference.data.reading.sheet import require_observations
+
+    require_observations(network, "counted: binomial(rna, 1)")
+    if not isinstance(data, Data):
+        data = _as_data(data, needs_times=not is_stationary or _reads_time(network))
+    with as_faults_of_data():
+        dated = data.dated_table
+        if dated.time_columns or not is_stationary:
+            times = dated.times(network.calendar)
+        else:
+            times = Times(np.array([t_start])), np.zeros(len(dated.table), np.int64)
+        return _Reader(dated, network, times, t_start).individuals()
+
+
+def _as_data(source: Any, *, needs_times: bool) -> Data:
+    """Return a plain table as `Data`. If it needs no times, it may lack a column for them."""
+    if not needs_times:
+        timeless = Data(source, time=False)
+        if all(timeless.dated_table.table.find(name) is None for name in (TIME.name, DATE)):
+            return timeless
+    return Data(source)
+
+
+def _reads_time(network: Network) -> bool:
+    """Return True if anything in a model depends on the time."""
+    entries = [entry for section in SECTIONS for entry in getattr(network, section).values()]
+    parts = (part for entry in entries for part in parts_of(entry) if isinstance(part, Expr))
+    return (
+        any(TIME.name in names_in(part) for part in parts)
+        or any(isinstance(entry, Steps | TimeSeries) for entry in entries)
+        or any(event.when is None for event in network.events.values())
+        or any(isinstance(callback, Timed) for callback in network.callbacks)
+    )
+
+
+class _Reader:
+    """Gathers a value for each row and element, and refuses those that cannot be meant."""
+
+    def __init__(
+        self, dated: "DatedTable", network: Network, when: tuple[Times, Ints], t_start: float
+    ) -> None:
+        from gillespie_dask.inference.data.reading.sheet import SheetReader
+
+        self._table = dated.table
+        self._network = network
+        times, places = when
+        if dated.cumulative:
+            raise InputError("each row is another individual, so none is a running total")
+        if times.ends is not None:
+            raise self._table.fault("its rows are periods, but an individual is seen at one time")
+        self._times = np.asarray(in_days(times.starts, network.calendar), np.float64)[places]
+        if self._times.min() < t_start:
+            first, start = (time_text(t, network.calendar) for t in (self._times.min(), t_start))
+            cause = f"{first} is before the start, {start}; give an earlier t_start"
+            raise self._table.fault(cause, int(self._times.argmin()))
+
+        families = network.families
+        settable = [*families.declared("parameters"), *families.declared("species")]
+        self._values: dict[str, Floats] = {}  # by element, as are the next two
+        self._marks: dict[str, NDArray[np.int8]] = {}
+        self._columns: dict[str, Ints] = {}  # that each value stands in
+        for value_column, cells in SheetReader(dated, network, when, settable).columns():
+            for rank, its_cells in cells.groupby("rank"):
+                (element,) = network.axes.elements(value_column.name, np.array([rank]))
+                self._add(element, its_cells, value_column.column)
+
+    def individuals(self) -> Individuals:
+        """Return the rows that have a value of any observation."""
+        network = self._network
+        families = network.families
+        with_values = [name for name, values in self._values.items() if not np.isnan(values).all()]
+        elements = [name for name in families.flat_names("observations") if name in with_values]
+        if not elements:
+            raise self._table.fault("no row has a value of an observation")
+        for element in elements:
+            self._check_observed(element)
+        values = self._side_by_side(elements)
+        is_seen = ~np.isnan(values).all(axis=1)
+
+        given = sorted(name for name in self._values if families.section_of(name) != "observations")
+        for name in given:
+            self._check_given(name, is_seen)
+        arrays = network.read_only_by_observations
+        covariates = [name for name in given if name.partition("[")[0] in arrays]
+        conditions = [name for name in given if name not in covariates]
+        return Individuals(
+            elements=tuple(elements),
+            conditions=tuple(conditions),
+            covariates=tuple(covariates),
+            condition_values=self._side_by_side(conditions)[is_seen],
+            times=self._times[is_seen],
+            covariate_values=self._side_by_side(covariates)[is_seen],
+            values=values[is_seen],
+            is_limit=np.array([self._marks[name] == Mark.BELOW for name in elements]).T[is_seen],
+            counts=np.ones(int(is_seen.sum()), np.int64),
+        ).without_repeats()
+
+    def _add(self, element: str, cells: Any, column: int) -> None:
+        count = len(self._table)
+        values = self._values.setdefault(element, np.full(count, np.nan))
+        marks = self._marks.setdefault(element, np.full(count, Mark.EMPTY, np.int8))
+        columns = self._columns.setdefault(element, np.full(count, column))
+        cells = cells[cells["mark"] != Mark.EMPTY]
+        rows = cells["row"].to_numpy()
+        if (is_taken := marks[rows] != Mark.EMPTY).any():
+            raise self._table.fault(f"two columns have a value of {element}", rows[is_taken][0])
+        values[rows] = cells["value"]
+        marks[rows] = cells["mark"]
+        columns[rows] = column
+
+    def _side_by_side(self, names: list[str]) -> Floats:
+        return np.reshape([self._values[name] for name in names], (len(names), len(self._table))).T
+
+    def _check_observed(self, element: str) -> None:
+        network = self._network
+        if network.counts_firings([element])[0]:
+            raise InputError(
+                f"{element} counts firings, and an individual that is seen once has no interval to "
+                f"count them in; let the reaction make a species, and observe that"
+            )
+        distribution = network.element(element).op
+        values = self._values[element]
+        is_limit = self._marks[element] == Mark.BELOW
+        if not DISTRIBUTIONS[distribution].whole:
+            cause = "is a limit, which only a distribution of counts takes"
+            self._refuse(element, is_limit, f"{cause}, and not {written_name(distribution)}")
+            return
+        cause = f"is no count, and {distribution} gives only whole numbers from 0"
+        self._refuse(element, _is_no_count(values), f"{cause}; leave it empty if it was not seen")
+        cause = f"needs a whole number from 1 to {GREATEST_LIMIT:,} as its limit"
+        self._refuse(element, is_limit & ((values < 1) | (values > GREATEST_LIMIT)), cause)
+
+    def _check_given(self, name: str, is_seen: NDArray[np.bool_]) -> None:
+        is_count = self._network.families.section_of(name) == "species"
+        what = f"the initial count of {name}" if is_count else f"the value of {name}"
+        is_lacking = is_seen & (self._marks[name] != Mark.NUMBER)
+        self._refuse(name, is_lacking, f"must be a number, since it gives this row {what}")
+        if is_count:
+            is_wrong = is_seen & _is_no_count(self._values[name])
+            self._refuse(name, is_wrong, f"must be a whole number from 0, since it is {what}")
+
+    def _refuse(self, element: str, is_wrong: NDArray[np.bool_], cause: str) -> None:
+        if is_wrong.any():
+            row = int(is_wrong.argmax())
+            column = int(self._columns[element][row])
+            text = self._table.select([row]).distinct([column])[1][0]
+            raise self._table.cell_fault(row, column, text, cause)
+
+
+def _is_no_count(values: Floats) -> NDArray[np.bool_]:
+    return (values < 0) | (values % 1 > 0)

@@ -1,0 +1,1 @@
+"""The compiled loops, which know nothing of models."""

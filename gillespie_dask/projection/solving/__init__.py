@@ -1,0 +1,1 @@
+"""Takes the law of a chain through time, or to its limit."""
