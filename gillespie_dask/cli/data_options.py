@@ -19,8 +19,8 @@ def _items(texts: Sequence[str]) -> list[str]:
     return [item.strip() for row in csv.reader(texts, skipinitialspace=True) for item in row]
 
 
-def _time(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str] | None:
-    return _items(given) or None
+def _time(_: click.Context, __: click.Parameter, given: Sequence[str]) -> Any:
+    return False if tuple(given) == ("",) else _items(given) or None
 
 
 def _cumulative(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str] | None:
@@ -74,7 +74,7 @@ _KEYWORDS = {
         multiple=True,
         metavar="COLUMN",
         callback=_time,
-        help="The column of times, or YEAR,WEEK for two.  [default: time or date]",
+        help="The column of times, YEAR,WEEK for two, or '' for none.  [default: time or date]",
     ),
     "columns": click.option(
         "--columns",
@@ -120,6 +120,10 @@ def data_argument(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_data(*arguments: Any, data: str, **options: Any) -> None:
         keywords = {name: options.pop(name) for name in _KEYWORDS}
-        command(*arguments, data=Data(data, **keywords), **options)
+        # A plain table of snapshots may lack a column of times, which only their model can tell.
+        is_plain = options.get("snapshots") and all(
+            each in (None, {}) for each in keywords.values()
+        )
+        command(*arguments, data=data if is_plain else Data(data, **keywords), **options)
 
     return in_order(click.argument("data"), *_KEYWORDS.values())(with_data)

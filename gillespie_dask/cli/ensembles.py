@@ -170,15 +170,15 @@ def _fitted_values(
     """Return the draws in the store of a fit by their names; with `part`, those of that part."""
     from gillespie_dask.inference.likelihoods.settable import models_with
     from gillespie_dask.inference.likelihoods.sums import PARTS
-    from gillespie_dask.inference.results.particle_states import accepted_filters
+    from gillespie_dask.inference.results.particle_states import likelihood_of_part
 
     posterior = open_store(store, storage_options=storage_options)
     if "fit" not in posterior.attrs:
         raise click.UsageError(f"--posterior needs the store of a fit, and {store} holds none")
     draws = by_fitted_name(posterior)
     if part is not None:
-        fitted_model = accepted_filters(posterior, part, None, most=1)[0].paths.model
-        return {name: draws[name] for name in draws if models_with([fitted_model], name)}
+        models = likelihood_of_part(posterior, part, None).models
+        return {name: draws[name] for name in draws if models_with(models, name)}
     lacking = [name for name in draws if not models_with([model], name)]
     if lacking and PARTS in posterior.attrs:
         raise click.UsageError(

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 import numpy as np
+from click.core import ParameterSource
 
 from gillespie_dask.cli.data_options import data_argument, gaps_option
 from gillespie_dask.cli.ensembles import (
@@ -32,7 +33,9 @@ from gillespie_dask.inference.estimators.fits.fit import Fit
 from gillespie_dask.inference.estimators.maxima.box import MOST_POINTS
 from gillespie_dask.inference.estimators.maxima.maximize import Maximize
 from gillespie_dask.inference.likelihoods.filters.filter import Filter
+from gillespie_dask.inference.likelihoods.snapshots.snapshots import MAX_STATES, Snapshots
 from gillespie_dask.model.model import Model
+from gillespie_dask.projection.limits import STATIONARY
 from gillespie_dask.stores.open import open_store
 
 _filter_options = in_order(
@@ -53,6 +56,50 @@ _filter_options = in_order(
     gaps_option,
     method_options(["auto", *METHODS], default="auto"),
 )
+
+_snapshots_options = in_order(
+    click.option(
+        "--snapshots",
+        is_flag=True,
+        help="Each row of DATA is another individual. The master equation gives their likelihood, "
+        "and --tolerance is the probability that it may lose.",
+    ),
+    click.option(
+        "--stationary", is_flag=True, help="With --snapshots: begin in the stationary law."
+    ),
+    click.option(
+        "--max-states",
+        metavar="N",
+        callback=count,
+        help=f"With --snapshots.  [default: {MAX_STATES}]",
+    ),
+)
+_ONLY_OF_FILTERS = {"particles", "blocks", "gaps", "method", "dt", "max_interval_events", "start"}
+
+
+def _likelihood(model: Model, data: Data, options: dict[str, Any]) -> Filter | Snapshots:
+    """Return the likelihood that the options define, and take those out."""
+    is_stationary = options.pop("stationary")
+    max_states = options.pop("max_states")
+    if not options.pop("snapshots"):
+        if is_stationary or max_states is not None:
+            raise click.UsageError("--stationary and --max-states go only with --snapshots")
+        return Filter(model, data, **filter_keywords(model, options, options["storage_options"]))
+    context = click.get_current_context()
+    for option in context.command.params:
+        is_given = context.get_parameter_source(option.name or "") != ParameterSource.DEFAULT
+        if option.name in _ONLY_OF_FILTERS and is_given:
+            hint = "; for the stationary law, give --stationary" if option.name == "start" else ""
+            raise click.UsageError(f"{option.opts[0]} does not go with --snapshots{hint}")
+    keywords = filter_keywords(model, options, options["storage_options"])
+    limits = {"tolerance": keywords["tolerance"], "max_states": max_states}
+    return Snapshots(
+        model,
+        data,
+        start=STATIONARY if is_stationary else None,
+        **{name: keywords[name] for name in ("t_start", "parameters", "initial")},
+        **{name: value for name, value in limits.items() if value is not None},
+    )
 
 
 @click.command("filter")
@@ -85,6 +132,7 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
 @click.command()
 @model_argument
 @_filter_options
+@_snapshots_options
 @click.option(
     "--prior",
     "priors",
@@ -121,11 +169,15 @@ def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options:
     """Fit MODEL to the table DATA into STORE. Exits with 3 if the fit cannot be trusted."""
     if given_twice := priors.keys() & options["settings"].keys():
         raise click.UsageError(f"{min(given_twice)} is given by both --set and --prior")
-    keywords = filter_keywords(model, options, options["storage_options"])
-    filters = Filter(model, data, **keywords)
+    if options["snapshots"] and options["earlier"] == STATIONARY:
+        raise click.UsageError(
+            "--start takes a posterior; for the stationary law, give --stationary"
+        )
+    seed = options["seed"]
+    likelihood = _likelihood(model, data, options)
     start = _posterior(options.pop("earlier"), options["storage_options"])
     size = {"draws": options.pop("size"), "chains": options.pop("chains")}
-    estimator = Fit(filters, priors, start=start, **size)
+    estimator = Fit(likelihood, priors, start=start, seed=seed, **size)
     with reporting(store, options["storage_options"]):
         estimator.run(store, **options)
 
@@ -154,6 +206,7 @@ def _posterior(place: str | None, storage_options: dict[str, Any]) -> Any:
 @click.command()
 @model_argument
 @_filter_options
+@_snapshots_options
 @start_options
 @click.option(
     "--bounds",
@@ -194,9 +247,10 @@ def maximize(model: Model, data: Data, store: str, **options: Any) -> None:
         raise click.UsageError(
             f"{min(given_twice)} is given by both --set and --bounds or --profile"
         )
-    keywords = filter_keywords(model, options, options["storage_options"])
-    filters = Filter(model, data, **keywords)
-    estimator = Maximize(filters, bounds, profile=profile, starts=options.pop("starts"))
+    seed = options["seed"]
+    likelihood = _likelihood(model, data, options)
+    starts = options.pop("starts")
+    estimator = Maximize(likelihood, bounds, profile=profile, starts=starts, seed=seed)
     with reporting(store, options["storage_options"]):
         estimator.run(store, **options)
 

@@ -21,13 +21,12 @@ from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.projection.chain.equation import has_role
 from gillespie_dask.projection.chain.start import Starts
 from gillespie_dask.projection.limits import USE_AN_ENSEMBLE, Budget, TooManyStates, TooMuchWork
-from gillespie_dask.projection.solving.refining import Attempt, refined
+from gillespie_dask.projection.solving.refining import ACCURACY, Attempt, refined
 from gillespie_dask.projection.solving.solution import Moment, Solution
 from gillespie_dask.scheduling.planning import check_memory
 from gillespie_dask.typedefs import Floats, Ints
 
-# While it is cheap, only this share of the tolerance is lost, so that the tails reach further.
-_MARGIN = 1e-6
+_FEW_STATES = 20_000  # with no more, the tails reach far beyond what the tolerance asks
 # The probability of a stop is made relatively accurate down to this, whatever the tolerance.
 _LEAST_PASSAGE = 1e-30
 _CHECKED_BYTES = 2**28  # results of less are not worth a look at the free memory
@@ -82,7 +81,7 @@ class Laws:
 
         try:
             with np.errstate(all="ignore"):
-                return refined(attempt, self.tolerance, _MARGIN * least).result
+                return refined(attempt, self.tolerance, ACCURACY * least).result
         except TooLargeError:
             if not attempts:
                 raise
@@ -95,7 +94,7 @@ class Laws:
             tolerance,
             Budget(self.max_states),
             is_stationary=self.is_stationary,
-            margin=_MARGIN,
+            few_states=_FEW_STATES,
         )
         times = self.spec.times.tolist()
         moments = []

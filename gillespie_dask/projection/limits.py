@@ -1,5 +1,6 @@
 """What the master equation cannot take: kinds of model, and too many states or too much work."""
 
+import math
 from typing import Any
 
 from gillespie_dask.arguments import finite, whole
@@ -99,12 +100,13 @@ class Budget:
         self._most_in_a_table = _TABLE_PER_STATE * max(max_states, _LEAST_SCALE)
         self.checkpoint = checkpoint
         self.operations = 0.0
+        self._foreseen = 0.0
         self._work_limit = most_work(max_states) if work_limit is None else work_limit
 
     @property
     def work(self) -> int:
-        """The units of work so far."""
-        return int(self.operations // OPERATIONS_PER_WORK)
+        """The least limit on work that would have let it come this far."""
+        return math.ceil(self._foreseen / OPERATIONS_PER_WORK)
 
     def spend(self, operations: float) -> None:
         """Count some operations that are about to be done, or refuse them."""
@@ -114,6 +116,7 @@ class Budget:
 
     def check_ahead(self, operations: float) -> None:
         """Refuse to go on if this many more operations are too many."""
+        self._foreseen = max(self._foreseen, self.operations + operations)
         if not self.operations + operations <= self._work_limit * OPERATIONS_PER_WORK:
             raise TooMuchWork(
                 f"it would take more than the limit of "

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from scipy.linalg import expm
 
 import gillespie_dask as gd
 from gillespie_dask.analysis import rerun
@@ -46,9 +45,8 @@ def assert_exact(found, condition, model=SITES, **options):
 
 
 def test_it_is_that_of_the_master_equation():
-    generator = np.diag(np.full(6, 2.0), 1) + np.diag([1, 2, 3, 4, 5, 0.0], -1)
-    generator -= np.diag(generator.sum(1))
-    truth = np.array([expm(generator * time)[1, 6] for time in (2.5, 8)])
+    law = gd.master_equation(gd.Model(**QUEUE), times=[2.5, 8])
+    truth = law.gillespie.first_passage("Y", at_least=6)["probability"].values
     results = run(gd.Model(**QUEUE), replicates=4000).gillespie
     error = np.sqrt(truth * (1 - truth) / 4000)
     found = results.first_passage("Y", at_least=6, times=[2.5, 8])["probability"]

@@ -11,11 +11,12 @@ import pytest
 
 import gillespie_dask as gd
 from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
+from gillespie_dask.analysis.laws.accessor import LawResults
 from gillespie_dask.analysis.states_accessor import StatesAccessor
 from gillespie_dask.inference.forecasts.accessor import Forecasts
 from gillespie_dask.inference.results.accessors import Filters, Posterior
 
-ACCESSORS = [EnsembleResults, Forecasts, StatesAccessor, Filters, Posterior]
+ACCESSORS = [EnsembleResults, LawResults, Forecasts, StatesAccessor, Filters, Posterior]
 PUBLIC = [getattr(gd, name) for name in gd.__all__ if callable(getattr(gd, name))] + ACCESSORS
 # Users are given these, and never call their constructors.
 RETURNED = [*ACCESSORS, gd.Comparison, gd.Status, gd.Trajectory, gd.Verification]

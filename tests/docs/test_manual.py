@@ -52,7 +52,8 @@ def test_the_reference_names_every_function_argument_and_option():
     reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
     functions = [getattr(gd, name) for name in gd.__all__ if inspect.isfunction(getattr(gd, name))]
     words = {*gd.__all__, *main.commands}
-    for function in (*functions, gd.Ensemble, gd.Ensemble.run, gd.Filter, gd.Fit, gd.Maximize):
+    classes = gd.Ensemble, gd.Filter, gd.Snapshots, gd.Fit, gd.Maximize
+    for function in (*functions, *classes, gd.Ensemble.run):
         words |= set(inspect.signature(function).parameters) - {"self"}
     for command in main.commands.values():
         words |= {option.opts[0] for option in command.params if option.opts[0].startswith("--")}

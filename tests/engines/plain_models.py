@@ -65,12 +65,15 @@ def models(draw, factors=FACTORS, events=(), bursts=(), delays=(), reactants=sid
     )
 
 
+with_delays = models(
+    FACTORS + TIME_FACTORS, EVENTS + DRAWN_EVENTS + DELAYED_EVENTS * 2, BURSTS, DELAYS
+)
 any_model = st.one_of(
     models(),
     models(events=EVENTS),
     models(FACTORS + TIME_FACTORS * 2, EVENTS),
     models(events=DRAWN_EVENTS, bursts=BURSTS),
-    models(FACTORS + TIME_FACTORS, EVENTS + DRAWN_EVENTS + DELAYED_EVENTS * 2, BURSTS, DELAYS),
+    with_delays,
 )
 endings = st.sampled_from(
     [{}, {}, {"max_events": 25}, {"stop_when": "total > 25 or time > 2.2"}, {"stop_when": "C == 0"}]

@@ -13,6 +13,7 @@ from plain_models import (
     endings,
     everything,
     models,
+    with_delays,
 )
 from scipy import stats
 
@@ -125,9 +126,10 @@ def methods_agree(model, **under_rejection):
 
 
 @pytest.mark.slow
-@settings(max_examples=25)
-@given(any_model)
+@settings(max_examples=10)
+@given(with_delays)
 def test_rejection_has_the_distribution_of_the_direct_method(model):
+    """Models without delays are held to the master equation, in test_against_master_equation.py."""
     assert methods_agree(model)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from importing import rates
 from sbml_text import dissolved, document, reaction, species, unit
-from scipy import linalg, stats
+from scipy import stats
 
 import gillespie_dask as gd
 
@@ -108,8 +108,9 @@ EXPORTS = {
 
 def exact(pairing):
     """The chances of 0, 1 and 2 pairs at time 0.5."""
-    flows = np.diag([pairing * 4 * 3, pairing * 2 * 1], 1) + np.diag([PARTING, 2 * PARTING], -1)
-    return linalg.expm(0.5 * (flows - np.diag(flows.sum(axis=1))))[0]
+    reactions = {"pair": f"2 A -> B @ {pairing} * A * (A - 1)", "part": f"B -> 2 A @ {PARTING} * B"}
+    law = gd.master_equation(gd.Model(species={"A": 4, "B": 0}, reactions=reactions), times=[0.5])
+    return law.gillespie.distribution("B")["probability"].values
 
 
 @pytest.mark.parametrize("tool", EXPORTS)

@@ -374,9 +374,9 @@ class LawResults(ShownAsCard):
         grid = times_asked(self._dataset, times)
         cells = np.empty(sums.shape, object)
         for cell in np.ndindex(sums.shape):
-            cells[cell] = again.passage(sums.to_numpy()[cell], threshold, grid)
+            cells[cell] = again.passage(list(sums.to_numpy()[cell]), threshold, grid)
         if not sums.dims:
-            only: xr.Dataset = cells[()]
+            only: xr.Dataset = cells.item()
             return only
         joined = xr.combine_nested(
             cells.tolist(), list(sums.dims), data_vars="all", coords="minimal", compat="override"
@@ -430,8 +430,9 @@ def _values(dataset: xr.Dataset, name: str | xr.DataArray, total: Total) -> xr.D
 
 
 def _described(dataset: xr.Dataset, values: xr.DataArray, quantiles: ArrayLike) -> xr.Dataset:
-    arrays = (make_room(array, statistics.FIGURES) for array in (values, _probabilities(dataset)))
-    return statistics.describe(*arrays, quantile_levels(quantiles))
+    values = make_room(values, statistics.FIGURES)
+    probabilities = make_room(_probabilities(dataset), statistics.FIGURES)
+    return statistics.describe(values, probabilities, quantile_levels(quantiles))
 
 
 def _at_times(dataset: xr.Dataset, time: Times) -> xr.Dataset:

@@ -48,9 +48,8 @@ class Individuals(NamedTuple):
         keys = [self.condition_values, self.times, self.covariate_values, values, self.is_limit]
         table = np.column_stack(keys) + 0.0
         _, firsts, places = np.unique(table, return_index=True, return_inverse=True, axis=0)
-        arrays = {name: getattr(self, name)[firsts] for name in ARRAYS}
-        counts = np.bincount(places.ravel(), self.counts).astype(np.int64)
-        return self._replace(**arrays | {"counts": counts})
+        distinct = self._replace(**{name: getattr(self, name)[firsts] for name in ARRAYS})
+        return distinct._replace(counts=np.bincount(places.ravel(), self.counts).astype(np.int64))
 
 
 NAMES = Individuals._fields[:3]
@@ -140,7 +139,7 @@ class _Reader:
         for element in elements:
             self._check_observed(element)
         values = self._side_by_side(elements)
-        is_seen = ~np.isnan(values).all(axis=1)
+        is_seen = np.asarray(~np.isnan(values).all(axis=1))
 
         given = sorted(name for name in self._values if families.section_of(name) != "observations")
         for name in given:

@@ -25,7 +25,8 @@ def as_likelihood(given: Any) -> Likelihood:
     for item in items:
         if not hasattr(item, "_likelihood"):
             raise InputTypeError(
-                f"filter must come from gd.Filter or gd.Snapshots, or be a list of such, got {brief(item)}"
+                f"filter must come from gd.Filter or gd.Snapshots, or be a list of such, "
+                f"got {brief(item)}"
             )
     parts: list[Likelihood] = [item._likelihood() for item in items]
     return parts[0] if len(parts) == 1 else Sum.of(parts)

@@ -13,9 +13,12 @@ from gillespie_dask.analysis.lookup.selection import Names, Total
 from gillespie_dask.analysis.statistics.summary import QUANTILES
 from gillespie_dask.arguments import whole
 from gillespie_dask.dates import date_text
-from gillespie_dask.errors import Error
+from gillespie_dask.errors import Error, InputError
 from gillespie_dask.inference.likelihoods.filters.points import best_point
 from gillespie_dask.inference.likelihoods.filters.trust import judged
+from gillespie_dask.inference.likelihoods.lookup import kind_in
+from gillespie_dask.inference.likelihoods.snapshots.likelihood import SnapshotsLikelihood
+from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.inference.results import draws, likelihoods, particle_states
 from gillespie_dask.inference.results.bands import (
     FILTERED,
@@ -26,6 +29,7 @@ from gillespie_dask.inference.results.bands import (
     require_same_inputs,
 )
 from gillespie_dask.inference.results.base import LINE, Accessor, verdict_rows
+from gillespie_dask.inference.results.choice import as_texts
 from gillespie_dask.inference.results.histories import smoothing
 from gillespie_dask.inference.results.histories.by_draw import with_draws, with_likelihood_terms
 from gillespie_dask.inference.results.histories.coverage import coverage_lines
@@ -487,7 +491,8 @@ class Posterior(Accessor):
     ) -> "Figure":
         """Draw the data over the bands, followed by the bands of any forecast.
 
-        An observation gets its predicted bands, and any other name its smoothed ones.
+        An observation gets its predicted bands, and any other name its smoothed ones. A fit to
+        snapshots gets the histograms of `Snapshots.plot`.
 
         Args:
             names: what to show; by default the observed names.
@@ -503,8 +508,20 @@ class Posterior(Accessor):
         Example:
             >>> posterior.gillespie.plot(draws=10).savefig("bands.png")
         """
+        from gillespie_dask.inference.likelihoods.snapshots.overlays import plot_with_values
         from gillespie_dask.inference.results.band_plots import plot_bands
 
+        parts = attributes_by_part(self._dataset.attrs)
+        if (
+            kind_in(parts[particle_states.place_of_part(self._dataset, part)])
+            is SnapshotsLikelihood
+        ):
+            if total or forecast is not None or kind:
+                raise InputError("a fit to snapshots has no bands for total, forecast or kind")
+            snapshots = particle_states.likelihood_of_part(self._dataset, part, model)
+            assert isinstance(snapshots, SnapshotsLikelihood)
+            texts = None if names is None else as_texts(names)
+            return plot_with_values(snapshots, self._dataset, texts, None, draws, layout)
         by_kind = self._bands(draws, part, model).for_figure(names, total, kind)
         return plot_bands(by_kind, names, total, forecast, layout, self._caveats())
 
@@ -526,7 +543,9 @@ class Posterior(Accessor):
         return Bands(self._dataset, lambda: Pool.of_posterior(self._dataset, part, model, draws))
 
     def _predictions_by_part(self) -> list[xr.Dataset]:
-        pools = Pool.of_parts(self._dataset, None, _DISPLAY_DRAWS)
+        kinds = map(kind_in, attributes_by_part(self._dataset.attrs))
+        places = [place for place, kind in enumerate(kinds) if kind is not SnapshotsLikelihood]
+        pools = Pool.of_parts(self._dataset, None, _DISPLAY_DRAWS, places) if places else []
         return [predicted(pool, None, False, np.zeros(0)) for pool in pools]
 
     def _card(self) -> Card:
@@ -557,7 +576,7 @@ def _prediction_lines(predict: Callable[[], list[xr.Dataset]]) -> list[str]:
         predictions = predict()
     except Error as error:  # a display must not fail
         return textwrap.wrap(f"Not known: {error}", LINE)
-    lines = coverage_lines(*predictions)
+    lines = coverage_lines(*predictions) if predictions else []
     if len(lines) > 1:
         lines.append("The model or its values may not suit the data; a fit may have missed a mode")
     return lines
@@ -570,7 +589,10 @@ def _left_out(posterior: xr.Dataset) -> list[str]:
         return []
     limit = int(posterior["event_limit"].min())
     cause = "overflow" if limit >= MOST_IN_STEPS else f"pass {limit:,} events between two times"
-    return [f"{100 * float(np.mean(shares)):.3g}% of the priors, whose paths {cause}"]
+    cause = f"whose paths {cause}"
+    if SnapshotsLikelihood in map(kind_in, attributes_by_part(posterior.attrs)):
+        cause = f"in which {kind_in(posterior.attrs).wording(posterior.attrs).beyond_limit(limit)}"
+    return textwrap.wrap(f"{100 * float(np.mean(shares)):.3g}% of the priors, {cause}", LINE)
 
 
 def _interval(fitted: draws.Fitted) -> str:

@@ -162,7 +162,7 @@ def accepted_filters(
 ) -> Accepted:
     """Return what `accepted_parts` does, for the one `part` that a user has chosen."""
     place = place_of_part(posterior, part)
-    return accepted_parts(posterior, model, most)[place]
+    return accepted_parts(posterior, model, most, [place])[0]
 
 
 def shuffled_draws(posterior: xr.Dataset) -> tuple[Words, Ints]:
@@ -174,8 +174,17 @@ def shuffled_draws(posterior: xr.Dataset) -> tuple[Words, Ints]:
     return keys, keys.argsort()
 
 
-def accepted_parts(posterior: xr.Dataset, model: Models, most: int | None) -> list[Accepted]:
-    """Return for each part the filters of the draws, shuffled, and of at `most` so many."""
+def likelihood_of_part(posterior: xr.Dataset, part: int | None, model: Models) -> Likelihood:
+    """Return the likelihood of the one `part` of a fit that a user has chosen."""
+    likelihood: Likelihood = _spec_behind(posterior, FIT, FitJob, model).likelihood
+    place = place_of_part(posterior, part)
+    return likelihood.parts[place] if isinstance(likelihood, Sum) else likelihood
+
+
+def accepted_parts(
+    posterior: xr.Dataset, model: Models, most: int | None, places: Sequence[int]
+) -> list[Accepted]:
+    """Return for some parts the filters of the draws, shuffled, and of at `most` so many."""
     spec = _spec_behind(posterior, FIT, FitJob, model)
     selected = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
     keys, order = shuffled_draws(posterior)
@@ -209,18 +218,21 @@ def accepted_parts(posterior: xr.Dataset, model: Models, most: int | None) -> li
     require_same(log_likelihoods, results["log_likelihood"])
     return [
         _accepted(
-            part,
+            likelihood.parts[place],
             likelihood.rows_of_part(place, rows),
             keys[order],
             of_part(results, place)["log_likelihood"],
         )
-        for place, part in enumerate(likelihood.parts)
+        for place in places
     ]
 
 
 def _accepted(likelihood: Likelihood, rows: Rows, keys: Words, log_likelihoods: Floats) -> Accepted:
     if not isinstance(likelihood, FilterLikelihood):
-        raise InputError(f"bands and states come from a filter, and this is a {likelihood.kind}")
+        raise InputError(
+            f"bands, paths and states come from a filter, and this likelihood is of the kind "
+            f"{likelihood.kind!r}; run gd.Ensemble or gd.master_equation with parameters=posterior"
+        )
     return Accepted(likelihood.filters_at(rows), keys, log_likelihoods)
 
 

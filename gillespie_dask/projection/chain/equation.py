@@ -1,6 +1,6 @@
 """`Equation`: a prepared model, as formulas of the columns of a state."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from gillespie_dask.distributions.table import DISTRIBUTIONS, written_name
 from gillespie_dask.engines.reference import callbacks
 from gillespie_dask.engines.reference.intervals import Interval, enclose
 from gillespie_dask.expressions.evaluate import evaluate
-from gillespie_dask.expressions.trees import TIME, ZERO, Expr, Number, names_in
+from gillespie_dask.expressions.trees import TIME, Expr, Name, Number, factors, names_in
 from gillespie_dask.model.network.network import Callback, in_dependency_order, reachable
 from gillespie_dask.problem.failures.culprits import words_for
 from gillespie_dask.problem.prepare.clock import DUE, LAST_FIRED
@@ -82,6 +82,7 @@ class Reaction(NamedTuple):
     cause: int
     rate: Formula
     repaired: Formula | None  # for where the rate is negative or NaN
+    gates: tuple[Formula, ...]  # the factors of a smooth rate that do not move with time
     change: Floats
     bursts: tuple[Burst, ...]
     burst_columns: tuple[int, ...]  # those that the sizes of its bursts depend on
@@ -190,10 +191,19 @@ class Equation:
             cause=channel.cause,
             rate=self.formula(channel.propensity),
             repaired=channel.repaired and self.formula(channel.repaired),
+            gates=tuple(self._gates(channel.propensity)),
             change=change,
             bursts=tuple(bursts),
             burst_columns=tuple(sorted({place for each in formulas for place in each.columns})),
         )
+
+    def _gates(self, rate: Expr | Callback) -> Iterator[Formula]:
+        for factor in factors(rate) if isinstance(rate, Expr) else ():
+            formula = self.formula(factor)
+            if not formula.is_smooth:
+                yield formula
+            elif isinstance(factor, Name) and factor.name in self._definitions:
+                yield from self._gates(self._definitions[factor.name])
 
     def _event(self, name: str, action: Action) -> Event:
         settings = {}
@@ -206,11 +216,11 @@ class Equation:
             marks_a_time = has_role(target.name, SET_AT)
             settings[target.name] = self.formula(Number(1.0) if marks_a_time else value)
             numbers.append(number)
-        when = self.formula(action.when or ZERO)
+        when = self.formula(action.when)
         return Event(action, when, self._chances(action.draws), settings, numbers)
 
     def _refuse_jumps_that_move(self) -> None:
-        """Refuse a reaction that would lead to other states, or with other chances, as time goes."""
+        """Refuse a reaction whose outcomes, or their chances, would move with time."""
         remedy = "give what changes with time as a parameter with steps"
         for channel, reaction in zip(self.problem.channels, self.reactions, strict=True):
             for burst in reaction.bursts:

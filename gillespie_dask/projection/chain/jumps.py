@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gillespie_dask.expressions.vectors import edges_of
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.projection.chain.branches import (
     Branches,
@@ -19,7 +20,7 @@ from gillespie_dask.projection.chain.branches import (
     likeliest_fault,
 )
 from gillespie_dask.projection.chain.equation import Reaction
-from gillespie_dask.projection.chain.space import Classes, Space
+from gillespie_dask.projection.chain.space import Classes, Space, sums_at
 from gillespie_dask.projection.kernels.listing import ABSENT, Listing
 from gillespie_dask.projection.memory import kept
 from gillespie_dask.typedefs import Floats, Ints
@@ -82,9 +83,11 @@ class Jumps:
         for reaction in equation.reactions:
             instant.budget.spend(_OPERATIONS_PER_REACTION)
             if reaction.rate.is_smooth and not holds_rates:
-                everywhere = np.ones(len(space), bool)
+                can_fire = np.ones(len(space), bool)
+                for gate in reaction.gates:
+                    can_fire &= instant.value(gate, self._states) != 0
                 classes = space.classes(reaction.rate.columns)
-                self.moving.append(Moving(reaction, classes, self._flows_of(reaction, everywhere)))
+                self.moving.append(Moving(reaction, classes, self._flows_of(reaction, can_fire)))
             else:
                 steady.append(self._steady_flows(reaction))
         self.steady = Flows.joined(steady)
@@ -92,7 +95,14 @@ class Jumps:
     @cached_property
     def outflows(self) -> Floats:
         """The total of the steady rates out of each state, and zero for each sink."""
-        return np.bincount(self.steady.sources, self.steady.rates, self.size).astype(np.float64)
+        return sums_at(self.steady.sources, self.steady.rates, self.size)
+
+    @cached_property
+    def moving_classes(self) -> list[Ints]:
+        """For each moving reaction, each state's class. The classes count on by reaction."""
+        firsts = edges_of(np.array([len(moving.classes.rows) for moving in self.moving], np.int64))
+        pairs = zip(firsts, self.moving, strict=False)
+        return [first + moving.classes.of_state for first, moving in pairs]
 
     def fault(self, law: Floats, time: float) -> Fault:
         """Return the likeliest of the faults behind the sink FAILED."""

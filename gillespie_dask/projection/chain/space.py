@@ -7,7 +7,7 @@ probability of zero.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from gillespie_dask.projection.limits import Budget, TooManyStates
 from gillespie_dask.projection.memory import digest, kept
 from gillespie_dask.typedefs import Floats, Ints
 
-_STEPS_IN_A_WIDTH = 8  # a bound is rounded outwards to about this fraction of the box's width
+_STEPS_IN_A_WIDTH = 16  # a bound is rounded outwards to about this fraction of the box's width
+_NARROW = 4  # a box that has no more counts of a species keeps them all
 _OPERATIONS_PER_MOVE = 40  # to list a state, for each move that is tried from it
 
 
@@ -52,10 +53,12 @@ class Box(NamedTuple):
         return type(self)(np.maximum(low, 0), high)
 
     def holding_most_of(self, rows: Floats, law: Floats, negligible: float) -> Self:
-        """Return a box within this one, beyond each face of which a law has a negligible part."""
+        """Return a box within this one, outside which a law has only a negligible part."""
         low = self.low.copy()
         high = self.high.copy()
-        for species in np.flatnonzero(self.widths > 1):
+        wide = np.flatnonzero(self.widths > _NARROW)
+        negligible /= max(2 * len(wide), 1)
+        for species in wide:
             counts, places = np.unique(rows[:, species], return_inverse=True)
             marginal = np.bincount(places, law)
             if marginal.sum() > 2 * negligible:
@@ -78,7 +81,7 @@ class Box(NamedTuple):
 
 
 class Classes(NamedTuple):
-    """The states grouped by some of their columns, so that a formula is worked out once for each."""
+    """The states grouped by some of their columns, for formulas that read only those."""
 
     rows: Floats  # (class, column): the distinct values of those columns
     of_state: Ints
@@ -100,7 +103,7 @@ class Space:
         self.rows = self._listing.rows
         self.box = box
         self.moves = moves
-        self.key = digest(self.rows, *box)
+        self.key = digest(self.rows, *box, moves)
         self.nbytes = self._listing.nbytes
 
     @classmethod
@@ -118,7 +121,7 @@ class Space:
     def within(cls, seeds: Floats, box: Box, moves: Floats, most: int) -> Self | None:
         """Return the space of the seeds, or None if it has more than so many states."""
 
-        def listed() -> "Self | _TooLarge":
+        def listed() -> Any:
             free = np.full(seeds.shape[1] - len(box.low), np.inf)
             low = np.append(box.low, -free)
             high = np.append(box.high, free)
@@ -129,8 +132,8 @@ class Space:
                 listing = Listing(listing.rows, min(4 * len(listing.rows), most))
             return cls(listing.rows, box, moves) if len(listing.rows) <= most else _TooLarge()
 
-        space = kept(("space", digest(seeds, *box, moves), most), listed)
-        return None if isinstance(space, _TooLarge) else space
+        space: Any = kept(("space", digest(seeds, *box, moves), most), listed)
+        return space if isinstance(space, cls) else None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -159,10 +162,14 @@ class Space:
 
     def law_from(self, rows: Floats, probabilities: Floats) -> Floats:
         """Return the law in which these states, which must all be listed, have these chances."""
-        return np.asarray(np.bincount(self.find(rows), probabilities, len(self)), np.float64)
+        return sums_at(self.find(rows), probabilities, len(self))
 
     def with_room(self, most_states: int, farthest: float = math.inf) -> "Space":
         """Return the space with all faces moved out, as far as so many states allow."""
+        key = "roomy", self.key, most_states, farthest
+        return kept(key, lambda: self._with_room(most_states, farthest))
+
+    def _with_room(self, most_states: int, farthest: float) -> "Space":
         space = self
         while (distance := space.box.widths.max()) < farthest:
             box = space.box.widened(np.full(2 * len(space.box.low), distance // 2 + 1))
@@ -171,6 +178,11 @@ class Space:
                 break
             space = wider
         return space
+
+
+def sums_at(places: Ints, values: Floats, size: int = 0) -> Floats:
+    """Return the sum of the values at each place, for at least so many places."""
+    return np.bincount(places, values, size).astype(np.float64, copy=False)
 
 
 class _TooLarge:

@@ -6,12 +6,13 @@ matrix has no negative entry. Its terms then cancel nothing, so each probability
 same relative accuracy, however small it is.
 """
 
+from gillespie_dask.jit.intrinsics import fused
 from gillespie_dask.jit.structs import Struct
 from gillespie_dask.jit.units import export, inline
 from gillespie_dask.typedefs import Floats, Ints
 
-GROUP = 3  # the coefficients of a polynomial are taken so many at a time
-_LAST_SHARE = 1e-11  # the series ends when a term adds less than this share to every probability
+DEPTH = 8  # the number of coefficients of a polynomial
+_LAST_SHARE = 1e-9  # the series ends when a term adds less than this share to every probability
 _SMALLEST = 1e-300  # anything less is zero, since some processors are slow with subnormal numbers
 
 
@@ -29,23 +30,23 @@ class MovingChannel(Struct):
     """A channel whose rate moves with time. The states of a *stretch* share one polynomial."""
 
     stretch_count: int
-    edges: Ints  # where each stretch begins among the states, and where the last ends
+    starts: Ints  # of each stretch among the states, as is the next
+    ends: Ints
     classes: Ints  # the row of each stretch among the series' coefficients
-    flows: FlowRuns  # for a rate of 1, with what each state loses as a negative flow to itself
+    flows: FlowRuns  # for a rate of 1
 
 
 class TaylorSeries(Struct):
     """One step's matrix, and the terms so far. All rates are multiplied by the step's length."""
 
     size: int
-    length: float  # of the step, by which the `flows` have not been multiplied yet
     shift: float  # the m above
     diagonal: Floats
     flows: FlowRuns
     channel_count: int
     channels: MovingChannel
-    depth: int  # the number of coefficients of each polynomial, and of the terms that are kept
-    coefficients: Floats  # (class, depth)
+    coefficients: Floats  # (class, power)
+    depth: int  # the number of terms that are kept: DEPTH, or 1 if no rate moves
     terms: Floats  # (depth, size), with term k in row k modulo the depth
     coming: Floats  # the next term, times its number
     firings: Floats
@@ -54,11 +55,12 @@ class TaylorSeries(Struct):
     total_weight: float
     number: int  # of the term in `coming`
     calm: int  # how many terms in a row have been negligible
+    calm_needed: int
     terms_in_a_call: int
 
 
 @inline
-def _add_flows(flows: FlowRuns, scale: float, law: Floats, first: int, into: Floats) -> None:
+def _add_flows(flows: FlowRuns, law: Floats, first: int, into: Floats) -> None:
     """Add the flows out of the law that begins at place `first`."""
     rates = flows.rates
     for run in range(flows.count):
@@ -66,30 +68,52 @@ def _add_flows(flows: FlowRuns, scale: float, law: Floats, first: int, into: Flo
         source = first + flows.sources[run]
         target = flows.targets[run]
         for step in range(flows.edges[run + 1] - edge):
-            into[target + step] += scale * rates[edge + step] * law[source + step]
+            into[target + step] = fused(rates[edge + step], law[source + step], into[target + step])
+
+
+@inline
+def _term_before(series: TaylorSeries, steps: int) -> int:
+    """Return where the term begins that came so many steps before the latest."""
+    return (series.number + series.depth - steps) % series.depth * series.size
 
 
 @inline
 def _count_firings(series: TaylorSeries, channel: MovingChannel) -> None:
-    """Multiply a channel's polynomials with the series, and keep the product's latest term."""
-    depth = series.depth
+    """Multiply a channel's polynomials with the series, and take the product's latest term off.
+
+    The sum over the powers is written out, so that the loop over the states is vectorised.
+    """
     terms = series.terms
     firings = series.firings
-    for power in range(0, depth, GROUP):
-        newest = (series.number + depth - power) % depth * series.size
-        middle = (series.number + depth - power - 1) % depth * series.size
-        oldest = (series.number + depth - power - 2) % depth * series.size
-        carried = 1.0 if power else 0.0
-        for stretch in range(channel.stretch_count):
-            row = channel.classes[stretch] * depth + power
-            a = series.coefficients[row]
-            b = series.coefficients[row + 1]
-            c = series.coefficients[row + 2]
-            if a == 0 and b == 0 and c == 0 and power:
-                continue
-            for state in range(channel.edges[stretch], channel.edges[stretch + 1]):
-                product = a * terms[newest + state] + b * terms[middle + state]
-                firings[state] = carried * firings[state] + product + c * terms[oldest + state]
+    coming = series.coming
+    coefficients = series.coefficients
+    back_0 = _term_before(series, 0)
+    back_1 = _term_before(series, 1)
+    back_2 = _term_before(series, 2)
+    back_3 = _term_before(series, 3)
+    back_4 = _term_before(series, 4)
+    back_5 = _term_before(series, 5)
+    back_6 = _term_before(series, 6)
+    back_7 = _term_before(series, 7)
+    for stretch in range(channel.stretch_count):
+        row = channel.classes[stretch] * DEPTH
+        a_0 = coefficients[row]
+        a_1 = coefficients[row + 1]
+        a_2 = coefficients[row + 2]
+        a_3 = coefficients[row + 3]
+        a_4 = coefficients[row + 4]
+        a_5 = coefficients[row + 5]
+        a_6 = coefficients[row + 6]
+        a_7 = coefficients[row + 7]
+        for state in range(channel.starts[stretch], channel.ends[stretch]):
+            early = fused(a_1, terms[back_1 + state], a_0 * terms[back_0 + state])
+            early = fused(a_2, terms[back_2 + state], early)
+            early = fused(a_3, terms[back_3 + state], early)
+            late = fused(a_5, terms[back_5 + state], a_4 * terms[back_4 + state])
+            late = fused(a_6, terms[back_6 + state], late)
+            late = fused(a_7, terms[back_7 + state], late)
+            firings[state] = early + late
+            coming[state] -= early + late
 
 
 @inline
@@ -112,7 +136,7 @@ def add_terms(series: TaylorSeries) -> int:
     total = series.total
     diagonal = series.diagonal
     for _ in range(series.terms_in_a_call):
-        first = series.number % series.depth * series.size
+        first = _term_before(series, 0)
         share = 1.0 / max(series.number, 1)
         for state in range(series.size):
             term = share * coming[state]
@@ -123,14 +147,14 @@ def add_terms(series: TaylorSeries) -> int:
         series.total_weight += series.weight
         if series.number > series.shift and _is_negligible(series, first):
             series.calm += 1
-            if series.calm >= series.depth:
+            if series.calm >= series.calm_needed:
                 return 0
         else:
             series.calm = 0
-        _add_flows(series.flows, series.length, terms, first, coming)
+        _add_flows(series.flows, terms, first, coming)
         for place in range(series.channel_count):
             _count_firings(series, series.channels[place])
-            _add_flows(series.channels[place].flows, 1.0, series.firings, 0, coming)
+            _add_flows(series.channels[place].flows, series.firings, 0, coming)
         series.number += 1
         series.weight *= series.shift / series.number
     return 1

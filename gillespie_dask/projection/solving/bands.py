@@ -3,6 +3,7 @@
 import numpy as np
 
 from gillespie_dask.projection.chain.jumps import Flows
+from gillespie_dask.projection.chain.space import sums_at
 from gillespie_dask.projection.kernels.elimination import (
     BandedChain,
     balance_closed,
@@ -16,6 +17,11 @@ from gillespie_dask.typedefs import Floats, Ints
 _OPERATIONS_IN_A_CALL = 2e7
 _OPERATIONS_PER_ENTRY = 10  # beside those of the elimination itself
 _OPERATIONS_PER_CALL = 50_000  # of Python's own
+
+
+def operations_to_solve(entries: int) -> int:
+    """Return about how many operations a solution takes, once a band of this size is factored."""
+    return _OPERATIONS_PER_CALL + _OPERATIONS_PER_ENTRY * entries
 
 
 class Band:
@@ -39,7 +45,7 @@ class Band:
         places = np.where(is_inner, sources * width + self._down + steps, self._entries + sources)
         self._places = np.where(sources == ABSENT, self._entries + len(members), places)
         self.fits = budget.has_room_for_table(self._entries)
-        self.operations_to_solve = _OPERATIONS_PER_CALL + _OPERATIONS_PER_ENTRY * self._entries
+        self.operations_to_solve = operations_to_solve(self._entries)
         self.operations_to_factor = self.operations_to_solve + len(members) * self._down * self._up
 
     def factored(self, rates: Floats, leak: float | None) -> "Factors":
@@ -50,9 +56,7 @@ class Band:
         self._budget.check_table(self._entries)
         self._budget.spend(self.operations_to_factor)
         size = len(self.members)
-        summed = np.bincount(self._places, rates, self._entries + size + 1).astype(
-            float, copy=False
-        )
+        summed = sums_at(self._places, rates, self._entries + size + 1)
         chain = BandedChain(
             size=size,
             down=self._down,
@@ -87,4 +91,4 @@ class Factors:
     def stationary_law(self) -> Floats:
         """Return the law that does not change, if every member leads to every other."""
         loaded(balance_closed).bind(self._chain)()
-        return self._chain.values / self._chain.values.sum()
+        return np.asarray(self._chain.values / self._chain.values.sum())

@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
+from gillespie_dask.expressions.vectors import joined
 from gillespie_dask.projection.chain.jumps import Flows, Jumps
 from gillespie_dask.projection.limits import Budget
-from gillespie_dask.projection.solving.bands import Band
+from gillespie_dask.projection.solving.bands import Band, operations_to_solve
 from gillespie_dask.projection.solving.pieces import Piece
 from gillespie_dask.typedefs import Floats
 
@@ -34,12 +35,13 @@ class ImplicitSteps:
         ranks = self._band.members.argsort()
         self._exit_sources = ranks[self._flows.sources[self._exits]]
         self._exit_sinks = self._flows.targets[self._exits] - count
-        self._classes = [np.zeros(0, np.int64)]  # of the moving flows, among those of a piece
-        first_class = 0
-        for moving in jumps.moving:
-            self._classes.append(first_class + moving.classes.of_state[moving.flows.sources])
-            first_class += len(moving.classes.rows)
-        self._class_of_flow = np.concatenate(self._classes)
+        pairs = zip(jumps.moving_classes, jumps.moving, strict=True)
+        self._class_of_flow = joined([classes[moving.flows.sources] for classes, moving in pairs])
+
+    @staticmethod
+    def fewest_operations(jumps: Jumps) -> float:
+        """Return a bound below `operations_per_step`, for which no band need be laid out."""
+        return _SOLVES * operations_to_solve(3 * len(jumps.space))
 
     @property
     def operations_per_step(self) -> float:

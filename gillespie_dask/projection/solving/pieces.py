@@ -17,10 +17,10 @@ from gillespie_dask.expressions.trees import TIME
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.projection.chain.equation import Equation
 from gillespie_dask.projection.chain.jumps import Jumps
+from gillespie_dask.projection.kernels.series import DEPTH
 from gillespie_dask.projection.limits import Budget
 from gillespie_dask.typedefs import Floats
 
-DEPTH = 9  # the most coefficients of a polynomial
 _NODES = (1 - np.cos(np.linspace(0, np.pi, DEPTH + 2))) / 2  # two more, to tell its error
 _TO_CHEBYSHEV = np.linalg.inv(chebyshev.chebvander(2 * _NODES - 1, DEPTH + 1))
 _TO_POWERS = np.array(
@@ -29,12 +29,14 @@ _TO_POWERS = np.array(
         for n in range(DEPTH)
     ]
 )
-_ERROR = 1e-9  # of a rate, as a share of its greatest value in the piece
+_ERROR = 1e-7  # of a rate, as a share of its greatest value in the piece
 _ERROR_AT_A_JUMP = 1e-13  # of a rate's integral, as a share of its greatest value times the span
+_ROUNDING = 1e-14  # a coefficient that is a smaller share of the rate is zero
 _MOST_SAMPLES = 500_000  # at once
 _PARTS = 64  # of a piece, each of which is bounded on its own
 _MOST_BOUNDED = 16  # classes of states
 _FINEST_SEARCH = 1e-3  # of the span, for a pulse that is less high than the rate around it
+_SHORTEST_PULSE = 1e-9  # of the span, for any
 _OPERATIONS_PER_SAMPLE = 30
 _OPERATIONS_PER_ROUND = 500_000  # of Python's own
 
@@ -143,7 +145,7 @@ class Pieces:
             is_close[is_close] = ~self._may_hide_a_pulse(
                 starts[is_close], ends[is_close], samples[is_close]
             )
-        series = np.where(np.abs(series) > allowed / DEPTH, series, 0)
+        series = np.where(np.abs(series) > _ROUNDING * greatest[..., None], series, 0)
         coefficients = np.einsum("sck,kp->scp", series[..., :DEPTH], _TO_POWERS)
 
         outcomes: list[list[Any]] = []
@@ -172,7 +174,7 @@ class Pieces:
         """Return for each stretch whether some rate may go far beyond what its samples show."""
         edges = _inside(starts, ends, np.linspace(0, 1, _PARTS + 1))[..., None]
         is_fine = (ends - starts < _FINEST_SEARCH * self._span)[:, None]
-        is_finest = (ends - starts < _ERROR * self._span)[:, None]
+        is_finest = (ends - starts < _SHORTEST_PULSE * self._span)[:, None]
         may_hide = np.zeros(len(starts), bool)
         first = 0
         for reaction, values, rows in zip(
@@ -203,10 +205,10 @@ class Pieces:
 
 def invalid_rate(jumps: Jumps, piece: Piece, law: Floats, negligible: float) -> Fault | None:
     """Return the fault of a moving rate that is invalid in states which are not negligible."""
-    first = 0
-    for reaction, classes, _ in jumps.moving:
-        times, values = piece.invalid[first + classes.of_state].T
-        first += len(classes.rows)
+    if np.isnan(piece.invalid[:, 0]).all():
+        return None
+    for (reaction, *_), classes in zip(jumps.moving, jumps.moving_classes, strict=True):
+        times, values = piece.invalid[classes].T
         chances = np.where(np.isnan(times), 0, law)
         if chances.sum() > negligible:
             state = chances.argmax()
@@ -216,6 +218,6 @@ def invalid_rate(jumps: Jumps, piece: Piece, law: Floats, negligible: float) -> 
 
 
 def _inside(starts: Floats, ends: Floats, shares: Floats) -> Floats:
-    """Return times at these shares of each stretch. Its end is left out, as a rate may jump there."""
+    """Return times at these shares of each stretch, short of its end, where a rate may jump."""
     times = starts[:, None] + (ends - starts)[:, None] * shares
     return np.minimum(times, np.nextafter(ends, -np.inf)[:, None])

@@ -34,13 +34,15 @@ class Attempt(NamedTuple, Generic[T]):
 
 
 def refined(solve: Callable[[float], Attempt[T]], tolerance: float, least: float) -> Attempt[T]:
-    """Return the first attempt that is accurate enough, or else the one at the `least` tolerance."""
+    """Return the first attempt that is accurate enough, or else one at the `least` tolerance."""
     attempt = solve(tolerance)
     while attempt.bound > ACCURACY and tolerance > least:
         reached = min(tolerance, float(attempt.errors.max()))
         tolerance = max(_SAFETY * reached * ACCURACY / attempt.bound, reached**3, least)
         earlier = attempt
         attempt = solve(tolerance)
+        if not np.isfinite([each.log_probabilities.min() for each in (earlier, attempt)]).all():
+            continue
         changes = np.abs(attempt.log_probabilities - earlier.log_probabilities)
         if (attempt.weights * changes).sum() <= ACCURACY:
             break

@@ -8,14 +8,14 @@ from gillespie_dask.jit.structs import pointers_to_parts, rows_of
 from gillespie_dask.projection.chain.jumps import Flows, Jumps
 from gillespie_dask.projection.kernels.listing import loaded
 from gillespie_dask.projection.kernels.series import (
-    GROUP,
+    DEPTH,
     FlowRuns,
     MovingChannel,
     TaylorSeries,
     add_terms,
 )
 from gillespie_dask.projection.limits import Budget
-from gillespie_dask.projection.solving.pieces import DEPTH, Piece
+from gillespie_dask.projection.solving.pieces import Piece
 from gillespie_dask.typedefs import Floats
 
 # The fastest rate times the length of a step. Above this the terms would overflow.
@@ -36,16 +36,13 @@ class SeriesSteps:
         self._jumps = jumps
         self._budget = budget
         self._state_count = len(jumps.space)
-        self._classes = []  # for each moving reaction, each state's row among a piece's coefficients
+        self._classes = jumps.moving_classes
         self._runs = _in_runs(jumps.steady)
         self._channels = MovingChannel(max(len(jumps.moving), 1))
         self._kept_alive: list[object] = []
         self._operations_per_term = 3 * jumps.size + _operations_of(self._runs)
-        first_class = 0
         for place, moving in enumerate(jumps.moving):
-            self._classes.append(first_class + moving.classes.of_state)
             self._add_channel(place, moving.flows)
-            first_class += len(moving.classes.rows)
         self._piece: Piece | None = None
         self._fastest = 0.0
         self._longest = 0.0
@@ -56,6 +53,10 @@ class SeriesSteps:
         steps = max(length / self._longest, 1)
         return steps * self._operations_of_step(length / steps)
 
+    def fewest_operations(self, length: float) -> float:
+        """Return how many operations so much time takes for the steady rates alone."""
+        return length * float(self._jumps.outflows.max()) * self._operations_per_term
+
     def step(self, law: Floats, time: float, piece: Piece) -> tuple[float, Floats]:
         """Return a later time within the piece, and the law then with what each sink has gained."""
         self._look_at(piece)
@@ -65,26 +66,27 @@ class SeriesSteps:
         self._budget.spend(self._operations_of_step(length))
 
         size = self._jumps.size
-        coefficients = length * piece.between(time, end)
-        powers = np.flatnonzero(coefficients.any(axis=0))
-        depth = GROUP * (powers[-1] // GROUP + 1) if len(powers) else 1
+        shift = length * self._fastest
+        depth = DEPTH if self._classes else 1
+        np.multiply(length, self._jumps.steady.rates, out=self._runs.rates)
         coming, total, firings = np.zeros((3, size))
         coming[: len(law)] = law
         series = TaylorSeries(
             size=size,
-            length=length,
-            shift=length * self._fastest,
+            shift=shift,
             diagonal=length * (self._fastest - self._jumps.outflows),
             flows=self._runs,
-            channel_count=len(self._classes) if len(powers) else 0,
+            channel_count=len(self._classes),
             channels=self._channels,
             depth=depth,
-            coefficients=np.ascontiguousarray(coefficients[:, :depth]),
+            coefficients=length * piece.between(time, end),
             terms=np.zeros((depth, size)),
             coming=coming,
             firings=firings,
             total=total,
             weight=1.0,
+            # A rate that sets out from zero can leave a gap of some terms in a short series.
+            calm_needed=depth if shift < _FEWEST_FIRINGS else 1,
             terms_in_a_call=math.ceil(_OPERATIONS_IN_A_CALL / self._operations_per_term),
         )
         add_more = loaded(add_terms).bind(series)
@@ -94,7 +96,7 @@ class SeriesSteps:
 
     def _operations_of_step(self, length: float) -> float:
         firings = self._fastest * length
-        terms = firings + 7 * math.sqrt(firings) + 10
+        terms = firings + 6 * math.sqrt(firings) + 10
         return _OPERATIONS_PER_STEP + terms * self._operations_per_term
 
     def _look_at(self, piece: Piece) -> None:
@@ -117,19 +119,21 @@ class SeriesSteps:
 
     def _add_channel(self, place: int, flows: Flows) -> None:
         """Fill in the kernel's struct for one moving reaction."""
-        states = np.arange(self._state_count)
-        losses = Flows(states, states, -np.bincount(flows.sources, flows.rates, len(states)))
-        runs = _in_runs(Flows.joined([flows, losses]))
-        classes = self._classes[place]
-        firsts = np.flatnonzero(np.diff(classes, prepend=-1))
-        parts = {"edges": np.append(firsts, len(states)), "classes": classes[firsts], "flows": runs}
+        runs = _in_runs(flows)
+        classes = np.full(self._state_count + 1, -1)  # which stands where it cannot fire
+        classes[flows.sources] = self._classes[place][flows.sources]
+        edges = np.flatnonzero(np.diff(classes, prepend=-1))
+        fires = classes[edges[:-1]] >= 0
+        starts = edges[:-1][fires]
+        ends = edges[1:][fires]
+        parts = {"starts": starts, "ends": ends, "classes": classes[starts], "flows": runs}
         self._kept_alive.append(parts)
         channels = rows_of(self._channels)
-        channels["stretch_count"][place] = len(firsts)
+        channels["stretch_count"][place] = len(starts)
         for field, part in parts.items():
             channels[field][place] = pointers_to_parts(part, 1)[0]
-        per_group = 2 * len(states) + _OPERATIONS_PER_RUN * len(firsts)
-        self._operations_per_term += _operations_of(runs) + per_group * DEPTH // GROUP
+        products = DEPTH * (int((ends - starts).sum()) // 2 + len(starts))
+        self._operations_per_term += _operations_of(runs) + products
 
 
 def _in_runs(flows: Flows) -> FlowRuns:
@@ -143,7 +147,7 @@ def _in_runs(flows: Flows) -> FlowRuns:
         edges=np.append(firsts, len(sources)),
         sources=sources[firsts],
         targets=targets[firsts],
-        rates=rates,
+        rates=rates.copy(),
     )
 
 

@@ -17,7 +17,7 @@ from gillespie_dask.problem.prepare.clock import LAST_FIRED
 from gillespie_dask.problem.prepare.problem import hidden_name, meaning_of
 from gillespie_dask.projection.chain.branches import Branches, Instant, held, likeliest_fault
 from gillespie_dask.projection.chain.jumps import FAILED, STOPPED, Jumps
-from gillespie_dask.projection.chain.space import Box, Space
+from gillespie_dask.projection.chain.space import Box, Space, sums_at
 from gillespie_dask.projection.chain.start import Start, Starts
 from gillespie_dask.projection.kernels.listing import Listing
 from gillespie_dask.projection.limits import Budget, TooManyStates
@@ -28,13 +28,15 @@ from gillespie_dask.projection.solving.series import SeriesSteps
 from gillespie_dask.projection.solving.stationary import Limit, Unsettled, limit_of
 from gillespie_dask.typedefs import Floats
 
-# The shares of the tolerance that may be lost in all the steps together, at a stationary start, at
-# each breakpoint, and with each draw.
-_SHARE_OF_STEPS = 0.5
-_SHARE_OF_THE_START = 0.01
+# The shares of the tolerance that may be lost. Steps may take the loss to the first two together,
+# of which the second comes evenly over time, and may always add their part of the third.
+_SHARE_AT_FIRST = 0.4
+_SHARE_OF_STEPS = 0.3
+_SHARE_BY_LENGTH = 0.05
+_SHARE_OF_THE_START = 0.1
 _SHARE_OF_A_BREAKPOINT = 1e-7
-_SHARE_OF_A_DRAW = 1e-5
-_FEW_STATES = 20_000  # with no more, a solution can afford its margin
+_SHARE_OF_A_DRAW = 1e-2
+_MARGIN = 1e-6  # the share of all those that is used while there are few states
 _MANY_STATES = 100_000  # with more, a box also gives up the low counts that have become unlikely
 _WORTH_SHRINKING = 0.7  # the share of those states that is left
 # A first box has room for so many states and counts, since a small solution costs no less.
@@ -48,7 +50,7 @@ _DEEPEST_VALLEY = 1e-20  # times the tolerance
 _CHEAP_OPERATIONS = 3e7
 _IMPLICIT_STEPS = 150  # about how many a whole solution takes, and how many a piece takes at least
 _IMPLICIT_STEPS_IN_A_PIECE = 3
-_CHEAP_SERIES = 3e7  # operations, up to which the implicit method is not even considered
+_FEWEST_IMPLICIT_STEPS = 40
 
 
 class Moment(NamedTuple):
@@ -74,14 +76,14 @@ class Solution:
         budget: Budget,
         *,
         is_stationary: bool,
-        margin: float = 1.0,
+        few_states: int,
     ) -> None:
-        """While there are few states, only the share `margin` of the tolerance is used."""
+        """With no more than `few_states` it loses far less than the tolerance, as that is cheap."""
         self._starts = starts
         self._equation = starts.equation
         self._start = start
         self._tolerance = tolerance
-        self._margin = margin
+        self._few_states = few_states
         self._budget = budget
         self._is_stationary = is_stationary
         self.time = start.time
@@ -89,7 +91,7 @@ class Solution:
         self._next_line = 0  # of the timetable
         self._lost = 0.0
         self._stopped = 0.0
-        self._negligible_outcomes = _SHARE_OF_A_DRAW * tolerance * margin
+        self._negligible_outcomes = _SHARE_OF_A_DRAW * tolerance * _MARGIN
         # What else a small probability may lack: rare draws, and the implicit method's errors.
         self._unresolved = self._negligible_outcomes if starts.has_draws else 0.0
         self._implicit_length = 0.0
@@ -112,7 +114,10 @@ class Solution:
     @property
     def _allowed(self) -> float:
         """The probability that may be lost in all."""
-        return self._tolerance * (self._margin if len(self._law) <= _FEW_STATES else 1)
+        return self._allowed_with(len(self._law))
+
+    def _allowed_with(self, states: int) -> float:
+        return self._tolerance * (_MARGIN if states <= self._few_states else 1)
 
     def _moment(self) -> Moment:
         error = self._lost + self._unresolved
@@ -182,7 +187,7 @@ class Solution:
         before = branches.rows(equation.columns)
         branches = instant.settled(equation.events, branches.with_columns(dues), cause)
         failed = sum(float(trouble.branches.weights.sum()) for trouble in instant.troubles)
-        if failed > _SHARE_OF_THE_START * self._tolerance:
+        if failed > _SHARE_OF_A_BREAKPOINT * self._tolerance:
             origins = max(trouble.branches.origins.max() for trouble in instant.troubles)
             alike = np.ones(origins + 1)  # the branches' weights are whole probabilities here
             raise likeliest_fault(instant.troubles, alike, self.time, equation.species)
@@ -201,14 +206,12 @@ class Solution:
         rows = branches.rows(equation.columns)
         if not len(rows):  # every path has stopped before
             return
-        if box is not None and np.array_equal(rows, before) and len(self._space) >= len(rows):
-            if (places := self._space.find(rows)).min() >= 0:
-                self._law = np.bincount(places, weights, len(self._space))
-                return
+        is_unchanged = box is not None and np.array_equal(rows, before)
+        if is_unchanged and (places := self._space.find(rows)).min() >= 0:
+            self._law = sums_at(places, weights, len(self._space))
+            return
         distinct = Listing(rows)
-        self._relist(
-            distinct.rows, np.bincount(distinct.places, weights), _SHARE_OF_A_BREAKPOINT, box
-        )
+        self._relist(distinct.rows, sums_at(distinct.places, weights), _SHARE_OF_A_BREAKPOINT, box)
 
     # The space
 
@@ -233,9 +236,7 @@ class Solution:
 
     def _likely_box(self, box: Box, rows: Floats, law: Floats, share: float) -> Box:
         """Return the part of a box that has all of a law but a share of the tolerance."""
-        margin = self._margin if len(rows) <= _FEW_STATES else 1
-        negligible = share * self._tolerance * margin / (2 * len(box.low))
-        return box.holding_most_of(rows, law, negligible)
+        return box.holding_most_of(rows, law, share * self._allowed_with(len(rows)))
 
     def _take(self, rows: Floats, law: Floats, box: Box) -> None:
         """Take as the law those of some states that lie in a box. The others are lost."""
@@ -316,6 +317,7 @@ class Solution:
         end = self._next_crossing(scheduled)
         steps = _Steps(Jumps(self._space, self._instant()), self._budget)
         pieces = self._pieces(steps.jumps, times, end)
+        self._budget.check_ahead(steps.fewest_operations(end - self.time))
         while self.time < end:
             if self.time == times[0]:
                 yield self._moment()
@@ -325,6 +327,7 @@ class Solution:
             earlier_end = end
             end = self._next_crossing(end)  # the new states may have their own
             steps = _Steps(Jumps(self._space, self._instant()), self._budget)
+            self._budget.check_ahead(steps.fewest_operations(end - self.time))
             if end < earlier_end or not pieces.suits(steps.jumps):
                 pieces = self._pieces(steps.jumps, times, end)
         if self._equation.watched or any(line.time == end for line in lines):
@@ -339,6 +342,12 @@ class Solution:
         edges = [self.time, *(time for time in times if self.time < time < end), end]
         return Pieces(self._equation, jumps, self._parameters, edges, self._budget)
 
+    def _allowed_until(self, end: float) -> float:
+        """Return what a step may lose: a part for its length, or all that is unspent by its end."""
+        for_its_length = _SHARE_BY_LENGTH * (end - self.time) / self._span
+        by_its_end = _SHARE_AT_FIRST + _SHARE_OF_STEPS * (end - self._start.time) / self._span
+        return max(for_its_length * self._allowed, by_its_end * self._allowed - self._lost, 1e-300)
+
     def _try_step(self, steps: "_Steps", piece: Piece) -> bool:
         """Take one step and return True, or else change the space so that a step loses less."""
         jumps = steps.jumps
@@ -351,19 +360,17 @@ class Solution:
             )
             self._unresolved += floor * STEP_ERROR
         else:
-            self._budget.check_ahead(steps.series.operations_for(piece, piece.end - self.time))
             end, result = steps.series.step(self._law, self.time, piece)
         law = result[:count]
         sinks = result[count:]
-        allowed = max(_SHARE_OF_STEPS * self._allowed * (end - self.time) / self._span, 1e-300)
+        allowed = self._allowed_until(end)
         if sinks[:FAILED].sum() > allowed:
             self._grow(jumps, sinks, allowed)
             return False
-        if sinks[FAILED] > _SHARE_OF_STEPS * self._tolerance * (end - self.time) / self._span:
+        if sinks[FAILED] > _SHARE_BY_LENGTH * self._tolerance * (end - self.time) / self._span:
             raise jumps.fault(np.maximum(self._law, law) + 1e-300, end)
-        if not np.isnan(piece.invalid[:, 0]).all():
-            if fault := invalid_rate(jumps, piece, np.maximum(self._law, law), self._tolerance):
-                raise fault
+        if fault := invalid_rate(jumps, piece, np.maximum(self._law, law), self._tolerance):
+            raise fault
         self.time = end
         self._law = law
         self._lost += float(sinks[:STOPPED].sum())
@@ -383,10 +390,17 @@ class _Steps:
     def implicit(self) -> ImplicitSteps:
         return ImplicitSteps(self.jumps, self._budget)
 
+    def fewest_operations(self, length: float) -> float:
+        """Return about the least that so much time will take, to refuse too much at once."""
+        by_series = self.series.fewest_operations(length)
+        if by_series < _FEWEST_IMPLICIT_STEPS * ImplicitSteps.fewest_operations(self.jumps):
+            return by_series
+        return min(by_series, _FEWEST_IMPLICIT_STEPS * self.implicit.operations_per_step)
+
     def is_stiff(self, piece: Piece, span: float) -> bool:
         """Return True if a piece takes the series longer, in a solution that lasts so long."""
         in_all = self.series.operations_for(piece, span)
-        if in_all < _CHEAP_SERIES:
+        if in_all < _IMPLICIT_STEPS * ImplicitSteps.fewest_operations(self.jumps):
             return False
         in_the_piece = self.series.operations_for(piece, piece.end - piece.start)
         per_step = self.implicit.operations_per_step

@@ -12,6 +12,7 @@ import numpy as np
 
 from gillespie_dask.expressions.vectors import groups
 from gillespie_dask.projection.chain.jumps import Jumps
+from gillespie_dask.projection.chain.space import sums_at
 from gillespie_dask.projection.limits import Budget
 from gillespie_dask.projection.memory import digest, kept
 from gillespie_dask.projection.solving.bands import Band
@@ -81,12 +82,11 @@ def _closed_classes(jumps: Jumps) -> Ints:
 
 
 def _pressures(law: Floats, jumps: Jumps) -> Floats:
-    """Return for each sink the chance of a jump to it, or of lying near its face if that is more."""
+    """Return for each sink the greater chance: of a jump to it, or of lying near its face."""
     space = jumps.space
     exits = jumps.steady.at(jumps.steady.targets >= len(space))
     chances = law[exits.sources] * exits.rates / jumps.outflows[exits.sources]
-    pressures = np.bincount(exits.targets - len(space), chances, jumps.size - len(space))
-    pressures = pressures.astype(np.float64)
+    pressures = sums_at(exits.targets - len(space), chances, jumps.size - len(space))
     box = space.box
     for face in np.flatnonzero(pressures[: 2 * len(box.low)]):
         species, is_upper = divmod(face, 2)

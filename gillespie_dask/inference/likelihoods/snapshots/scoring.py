@@ -24,7 +24,8 @@ from gillespie_dask.typedefs import REPLICATE, Floats
 
 # Some of thousands of individuals are always rare, so the first solution loses only this share of
 # the tolerance. That costs less than a second one would.
-_FIRST_SHARE = 1e-3
+_FIRST_SHARE = 0.02
+_FEW_STATES = 500  # with no more, a solution costs about the same however little it loses
 
 
 class Score(NamedTuple):
@@ -33,6 +34,7 @@ class Score(NamedTuple):
     log_likelihood: float
     failed_at: float  # the first time at which an individual has no probability, or else NaN
     states: int  # the most that a law had
+    terms: Floats  # the log probability of each distinct row, or NaN for all if one has none
 
 
 class Scorer:
@@ -50,16 +52,20 @@ class Scorer:
         tolerance = max(_FIRST_SHARE * self._spec.tolerance, LEAST_TOLERANCE)
         log_likelihood = 0.0
         states = 0
+        terms = []
         for condition, samples in enumerate(self._samples):
-            solve = partial(self.attempt, starts, condition, samples, budget)
+            solve = partial(self.attempt, starts, condition, samples, budget, may_give_up=True)
             with np.errstate(all="ignore"):
                 attempt = refined(solve, tolerance, LEAST_TOLERANCE)
             log_likelihood += float((attempt.weights * attempt.log_probabilities).sum())
             states = max(states, attempt.result)
             if log_likelihood == -np.inf:
                 times = np.concatenate([np.full(len(each.counts), each.time) for each in samples])
-                return Score(log_likelihood, times[attempt.log_probabilities.argmin()], states)
-        return Score(log_likelihood, np.nan, states)
+                failed_at = times[attempt.log_probabilities.argmin()]
+                no_terms = np.full(len(self._spec.individuals.counts), np.nan)
+                return Score(log_likelihood, failed_at, states, no_terms)
+            terms.append(attempt.log_probabilities)
+        return Score(log_likelihood, np.nan, states, np.concatenate(terms))
 
     def starts(self, tried: list[Input]) -> Starts:
         """Return the starts with these inputs, which have a replicate for each condition."""
@@ -76,8 +82,13 @@ class Scorer:
         samples: Sequence[Sample],
         budget: Budget,
         tolerance: float,
+        *,
+        may_give_up: bool = False,
     ) -> Attempt[int]:
-        """Solve under one condition, and weigh its samples. The result is the number of states."""
+        """Solve under one condition, and weigh its samples. The result is the number of states.
+
+        If it `may_give_up`, it ends with the first sample in which a row has no probability.
+        """
         spec = self._spec
         equation = starts.equation
         elements = spec.individuals.elements
@@ -87,7 +98,14 @@ class Scorer:
         covariates = spec.individuals.covariates
         weigher = Weigher(equation, observations, covariates, spec.tolerance, budget)
         start = starts.at([condition])
-        solution = Solution(starts, start, tolerance, budget, is_stationary=spec.is_stationary)
+        solution = Solution(
+            starts,
+            start,
+            tolerance,
+            budget,
+            is_stationary=spec.is_stationary,
+            few_states=_FEW_STATES,
+        )
         moments = solution.moments(sorted({sample.time for sample in samples}))
         log_probabilities: list[Floats] = []
         errors: list[Floats] = []
@@ -100,7 +118,9 @@ class Scorer:
                 log_probabilities.append(logs)
                 errors.append(np.full(len(logs), moment.error * ceiling))
                 states = max(states, len(moment.space))
-        counts = np.concatenate([sample.counts for sample in samples]).astype(np.float64)
+                if may_give_up and logs.min() == -np.inf:
+                    break
+        counts = np.concatenate([sample.counts for sample in samples[: len(errors)]]) + 0.0
         return Attempt(states, np.concatenate(log_probabilities), np.concatenate(errors), counts)
 
 

@@ -36,7 +36,7 @@ class Snapshots(ShownAsCard):
         initial: counts that replace the model's initial ones, by species.
         tolerance: the most probability that may be lost to states which are left out. Less is lost
             where rare individuals need that.
-        max_states: values that need more states are an error, or in a fit are left out and reported.
+        max_states: values that need more are an error. A fit leaves them out, and says so.
 
     Example:
         >>> model = gd.Model(

@@ -96,7 +96,7 @@ class SnapshotsSpec(NamedTuple):
         for name, value in asked._settings_as_given().items():
             if value != stored_settings[name]:
                 yield f"{name}: {stored_settings[name]} in the store, {value} here"
-        pairs = zip(self.individuals, asked.individuals, strict=True)
+        pairs: Iterable[tuple[Any, Any]] = zip(self.individuals, asked.individuals, strict=True)
         if not all(np.array_equal(a, b, equal_nan=not isinstance(a, tuple)) for a, b in pairs):
             yield "the data"
         yield from differences(self.paths, asked.paths)

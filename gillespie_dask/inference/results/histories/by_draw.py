@@ -8,6 +8,7 @@ import xarray as xr
 
 from gillespie_dask.formats.optional import require
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.inference.results.histories.pools import Pool
 from gillespie_dask.inference.results.particle_states import Models, shuffled_draws
 from gillespie_dask.model.network.units import dependence_of
@@ -38,7 +39,8 @@ def with_likelihood_terms(posterior: xr.Dataset, by_unit: bool, model: Models) -
     """
     arviz = require("arviz", install="'gillespie-dask[arviz]'", purpose="to_arviz")
     posterior = _with_both_dims(posterior)
-    by_part = [_terms_with_data(pool, by_unit) for pool in Pool.of_parts(posterior, model, None)]
+    pools = Pool.of_parts(posterior, model, None, range(len(attributes_by_part(posterior.attrs))))
+    by_part = [_terms_with_data(pool, by_unit) for pool in pools]
     shuffled, times = (np.concatenate(arrays, axis=-1) for arrays in zip(*by_part, strict=True))
     parts = np.arange(len(by_part)).repeat([len(part_times) for _, part_times in by_part])
     terms = shuffled[shuffled_draws(posterior)[1].argsort()]

@@ -77,10 +77,13 @@ class Pool(NamedTuple):
         return cls._of_draws(posterior, accepted_filters(posterior, part, model, most))
 
     @classmethod
-    def of_parts(cls, posterior: xr.Dataset, model: Models, most: int | None) -> list[Self]:
-        """Return what `of_posterior` does, for every part."""
+    def of_parts(
+        cls, posterior: xr.Dataset, model: Models, most: int | None, places: Sequence[int]
+    ) -> list[Self]:
+        """Return what `of_posterior` does, for the parts with these places."""
         _require_origin(posterior, FIT)
-        return [cls._of_draws(posterior, part) for part in accepted_parts(posterior, model, most)]
+        parts = accepted_parts(posterior, model, most, places)
+        return [cls._of_draws(posterior, part) for part in parts]
 
     @classmethod
     def _of_draws(cls, posterior: xr.Dataset, accepted: Accepted) -> Self:
