@@ -1,7 +1,7 @@
 """`Likelihood`: all that an estimator knows of what it scores values with."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 UNIT_LOG_LIKELIHOOD = "unit_log_likelihood"  # (row, unit), from a likelihood that has units
+TERMS = "terms"  # (row, term), from a likelihood that has been asked for its terms
 
 
 class Rows(NamedTuple):
@@ -190,3 +191,15 @@ class Likelihood(Protocol):
 
     def differences(self, in_store: Self) -> Iterator[str]:
         """Yield each way in which it is not the likelihood that a store holds."""
+
+
+@runtime_checkable
+class HasTerms(Protocol):
+    """A likelihood that may be a sum over many individuals, which makes it quicker to climb."""
+
+    @property
+    def term_counts(self) -> Floats | None:
+        """How many times each term counts in the sum, or None if it is no such sum."""
+
+    def with_terms(self) -> Likelihood:
+        """Return the same likelihood, whose job also gives TERMS, or NaN for a row that fails."""

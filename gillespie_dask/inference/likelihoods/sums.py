@@ -13,8 +13,10 @@ from gillespie_dask.errors import ModelError, SimulationError, StoreError
 from gillespie_dask.inference.likelihoods.kinds import kind_mark, marked_kind
 from gillespie_dask.inference.likelihoods.passes import pass_through
 from gillespie_dask.inference.likelihoods.protocol import (
+    TERMS,
     UNIT_LOG_LIKELIHOOD,
     Finding,
+    HasTerms,
     Likelihood,
     Rows,
     Wording,
@@ -156,6 +158,16 @@ class Sum:
             repeats=sum(work.repeats for work in limited),
             takes_memory=any(work.takes_memory for work in limited),
         )
+
+    @property
+    def term_counts(self) -> Floats | None:
+        by_part = [part.term_counts for part in self.parts if isinstance(part, HasTerms)]
+        known = [counts for counts in by_part if counts is not None]
+        return np.concatenate(known) if len(known) == len(self.parts) else None
+
+    def with_terms(self) -> Self:
+        parts = (part.with_terms() if isinstance(part, HasTerms) else part for part in self.parts)
+        return replace(self, parts=tuple(parts))
 
     def for_scouting(self) -> Self:
         return replace(self, parts=tuple(part.for_scouting() for part in self.parts))
@@ -345,7 +357,10 @@ class _SumJob:
         totals["log_likelihood"] = np.empty(rows)
         if self._units:
             totals[UNIT_LOG_LIKELIHOOD] = np.empty((rows, self._units[0][-1] + 1))
-        return totals | _merged([job.empty(rows) for job in self._jobs])
+        by_part = [job.empty(rows) for job in self._jobs]
+        if all(TERMS in arrays for arrays in by_part):
+            totals[TERMS] = np.hstack([arrays[TERMS] for arrays in by_part])
+        return totals | _merged(by_part)
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         for name in out.keys() & {"log_likelihood", UNIT_LOG_LIKELIHOOD, "work", "dropped"}:
@@ -363,6 +378,8 @@ class _SumJob:
             if self._units:
                 terms = arrays.get(UNIT_LOG_LIKELIHOOD, arrays["log_likelihood"][:, None])
                 out[UNIT_LOG_LIKELIHOOD][:, self._units[place]] += terms
+        if TERMS in out:
+            out[TERMS][:] = np.hstack([of_part(out, n)[TERMS] for n in range(len(self._jobs))])
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
         for job in self._jobs:

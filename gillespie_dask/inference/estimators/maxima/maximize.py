@@ -22,8 +22,9 @@ _BYTES_PER_NUMBER = 32_000  # of one start: a swarm of a thousand, and its copie
 class Maximize(RunnableSearches[MaximumJob, MaximumSpec]):
     """Finds the maximum of a likelihood, or its profile, from several starts.
 
-    `run` computes it. A particle filter is climbed by iterated filtering, and a likelihood without
-    noise by SciPy; neither needs tuning. The same arguments and seed give the same numbers on any
+    `run` computes it. A particle filter is climbed by iterated filtering, snapshots by Newton steps,
+    and any other likelihood without noise by SciPy; none needs tuning.
+    The same arguments and seed give the same numbers on any
     workers. A store keeps every round, so a search that was killed goes on from its last one.
 
     Args:

@@ -61,18 +61,18 @@ class Optimiser(NamedTuple):
             rows = slice(end, end + len(climb.asked))
             end = rows.stop
             _take(climb, {name: array[rows] for name, array in results.items()})
-        heights = np.array([_height(climb) for climb in climbs])
+        heights = np.array([climb.height for climb in climbs])
         race.allow_for_work(heights, self.spec.likelihood.work.highest_limit)
         race.steps += 1
 
         scales = self.spec.box.scales(race.number)
-        best = max(map(_height, race.climbs))
+        best = max(climb.height for climb in race.climbs)
         for start in race.running.tolist():
             climb = race.climbs[start]
-            if _height(climb) == -np.inf:
+            if climb.height == -np.inf:
                 climb.asked = self.spec.spread_positions(race.number, race.steps)[start][None]
                 climb.outcome = RUNNING if race.steps < _MOST_ATTEMPTS else GIVEN_UP
-            elif best - _height(climb) > 1 + _HOPELESS * _recent_gain(climb):
+            elif best - climb.height > 1 + _HOPELESS * climb.gain_of_last(_STEPS_TO_JUDGE_BY):
                 climb.outcome = GIVEN_UP
             else:
                 _plan(climb, scales)
@@ -80,19 +80,9 @@ class Optimiser(NamedTuple):
             race.enter(SCORING)
 
 
-def _height(climb: Climb) -> float:
-    return -np.inf if np.isnan(climb.heights[-1]) else float(climb.heights[-1])
-
-
-def _recent_gain(climb: Climb) -> float:
-    if len(climb.heights) <= _STEPS_TO_JUDGE_BY:
-        return np.inf
-    return float(climb.heights[-1] - climb.heights[-1 - _STEPS_TO_JUDGE_BY])
-
-
 def _forget_leg(climb: Climb) -> None:
     """Begin a leg, which knows nothing but its first position once that has a height."""
-    is_known = _height(climb) > -np.inf
+    is_known = climb.height > -np.inf
     climb.known_positions = climb.position[None][: int(is_known)]
     climb.known_heights = climb.heights[-1:][: int(is_known)]
 
@@ -101,9 +91,9 @@ def _take(climb: Climb, results: Arrays) -> None:
     """Note the heights of the positions that were asked for. The first is the one to be tried."""
     heights = results["log_likelihood"]
     climb.is_abandoned = bool(heights[0] == -np.inf and np.any(results.get("dropped", 0)))
-    if heights[0] > _height(climb):
+    if heights[0] > climb.height:
         climb.work = float(np.max(results.get("work", 0)))
-        if _height(climb) == -np.inf:  # this is where it really starts
+        if climb.height == -np.inf:  # this is where it really starts
             climb.position = climb.asked[0]
             climb.course = climb.asked[:1]
             climb.heights = heights[:1]
@@ -123,7 +113,7 @@ def _plan(climb: Climb, scales: Scales) -> None:
         except _Unknown as unknown:
             (climb.asked,) = unknown.args
             return
-        gain = _height(climb) - climb.known_heights[0]
+        gain = climb.height - climb.known_heights[0]
         climb.legs += 1
         _forget_leg(climb)
         if gain < _LEAST_GAIN or climb.legs == _MOST_LEGS:

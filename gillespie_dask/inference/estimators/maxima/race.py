@@ -50,11 +50,31 @@ class Climb:
     asked: Floats = field(default_factory=_nothing)  # the positions of its next round
     known_positions: Floats = field(default_factory=_nothing)  # all those of its present leg
     known_heights: Floats = field(default_factory=_nothing)
+    # These are for climbing by terms, which also uses `asked`.
+    terms: Floats = field(default_factory=_nothing)  # at its position
+    slopes: Floats = field(default_factory=_nothing)  # along the free numbers, as is the next
+    curvature: Floats = field(default_factory=_nothing)
+    radius: float = 0.0
+    step: Floats = field(default_factory=_nothing)  # that is being tried, from the origin
+    stretch: float = 0.0  # the multiple of it that is asked for, or 0 if the slopes are
+    origin: Floats = field(default_factory=_nothing)
+    origin_height: float = 0.0
 
     @classmethod
     def at(cls, position: Floats) -> Self:
         """Return a start that has taken no step."""
         return cls(position, position[None], np.array([np.nan]), np.zeros(len(position)))
+
+    @property
+    def height(self) -> float:
+        """The log-likelihood at its estimate, or minus infinity if none was computed."""
+        return -np.inf if np.isnan(self.heights[-1]) else float(self.heights[-1])
+
+    def gain_of_last(self, steps: int) -> float:
+        """Return how much its last steps have gained, or infinity if it has not taken so many."""
+        if len(self.heights) <= steps:
+            return np.inf
+        return float(self.heights[-1] - self.heights[-1 - steps])
 
     def step_to(self, position: Floats, height: float) -> None:
         """Take a new estimate, and add it to the course."""

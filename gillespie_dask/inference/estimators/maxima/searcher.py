@@ -11,6 +11,7 @@ import numpy as np
 
 from gillespie_dask.errors import Error, SimulationError
 from gillespie_dask.inference.estimators.fits.work import HEADROOM
+from gillespie_dask.inference.estimators.maxima.by_terms import ByTerms
 from gillespie_dask.inference.estimators.maxima.iterated import IteratedFiltering
 from gillespie_dask.inference.estimators.maxima.optimiser import Optimiser
 from gillespie_dask.inference.estimators.maxima.race import (
@@ -23,7 +24,7 @@ from gillespie_dask.inference.estimators.maxima.race import (
 )
 from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
 from gillespie_dask.inference.estimators.protocol import Evaluate, Request
-from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
+from gillespie_dask.inference.likelihoods.protocol import HasTerms, Likelihood, Rows
 from gillespie_dask.model.display import one_line
 from gillespie_dask.model.network.start import DRAW_WHOLE, SCALE_AMOUNTS
 from gillespie_dask.runs.ensemble.variables import versions
@@ -56,11 +57,23 @@ class Searcher(NamedTuple):
 
     @property
     def likelihood(self) -> Likelihood:
-        return self.spec.likelihood
+        likelihood = self.spec.likelihood
+        if isinstance(likelihood, HasTerms) and self._term_counts is not None:
+            return likelihood.with_terms()
+        return likelihood
+
+    @property
+    def _term_counts(self) -> Floats | None:
+        """How many times each term counts, if the likelihood has terms and they have slopes."""
+        likelihood = self.spec.likelihood
+        has_slopes = not self.spec.box.scales(0).is_count.any()
+        return likelihood.term_counts if isinstance(likelihood, HasTerms) and has_slopes else None
 
     @property
     def climber(self) -> Climber:
         """The way of climbing that suits the likelihood. With nothing free, one round will do."""
+        if (counts := self._term_counts) is not None:
+            return ByTerms(self.spec, counts)
         is_noisy = self.likelihood.effort and self.spec.box.bounds
         return IteratedFiltering(self.spec) if is_noisy else Optimiser(self.spec)
 

@@ -13,7 +13,7 @@ from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.errors import TooLargeError
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
 from gillespie_dask.inference.likelihoods.joint_limits import JointLimits
-from gillespie_dask.inference.likelihoods.protocol import Finding, Rows, Wording, Work
+from gillespie_dask.inference.likelihoods.protocol import TERMS, Finding, Rows, Wording, Work
 from gillespie_dask.inference.likelihoods.settable import Settable
 from gillespie_dask.inference.likelihoods.snapshots.spec import KIND, METHOD_TEXT, SnapshotsSpec
 from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
@@ -48,9 +48,10 @@ class SnapshotsLikelihood:
     kind: ClassVar[str] = KIND
     spec: SnapshotsSpec
     has_given_seed: bool = False
+    gives_terms: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.spec, self.has_given_seed)
+        return type(self), (self.spec, self.has_given_seed, self.gives_terms)
 
     @cached_property
     def scorer(self) -> "Scorer":
@@ -104,6 +105,17 @@ class SnapshotsLikelihood:
 
     def readers(self, name: str) -> Ints:
         raise NotImplementedError("only a likelihood that has units is asked for these")
+
+    @property
+    def term_counts(self) -> Floats:
+        return self.spec.individuals.counts.astype(np.float64)
+
+    def with_terms(self) -> Self:
+        return self._with_terms
+
+    @cached_property
+    def _with_terms(self) -> Self:
+        return replace(self, gives_terms=True)
 
     def for_scouting(self) -> Self:
         return self
@@ -210,24 +222,27 @@ class _SnapshotsJob:
 
     def empty(self, rows: int) -> Arrays:
         floats = {name: np.empty(rows) for name in ("log_likelihood", "failed_at")}
+        if self.likelihood.gives_terms:
+            floats[TERMS] = np.empty((rows, len(self.likelihood.term_counts)))
         return floats | {name: np.empty(rows, np.int64) for name in ("work", "dropped", "states")}
 
     def compute(self, positions: Sequence[Ints], out: Arrays, checkpoint: Checkpoint) -> None:
         # An estimator measures a likelihood's noise by asking for one point many times.
-        known: dict[bytes, dict[str, Any]] = {}
+        previous_key = None
         limits = self.rows.work_limits
         for place, row in enumerate(positions[-1].tolist()):
             limit = None if limits is None else int(limits[row])
             key = b"".join(tried[row].tobytes() for tried in self.rows.values.values())
             key += str(limit).encode()
-            if key not in known:
-                known[key] = self._results(row, limit, checkpoint)
+            if key != previous_key:
+                results = self._results(row, limit, checkpoint)
+                previous_key = key
             for name, array in out.items():
-                array[place] = known[key][name]
+                array[place] = results[name]
 
     def _results(self, row: int, limit: int | None, checkpoint: Checkpoint) -> dict[str, Any]:
         spec = self.likelihood.spec
-        nothing = {"log_likelihood": -np.inf, "work": 0, "dropped": 0, "states": 0}
+        nothing = {"log_likelihood": -np.inf, "work": 0, "dropped": 0, "states": 0, TERMS: np.nan}
         if not self.is_allowed[row]:
             return nothing | {"failed_at": spec.paths.t_start}
         budget = Budget(spec.max_states, limit, checkpoint)
