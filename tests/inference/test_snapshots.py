@@ -258,4 +258,4 @@ def test_the_commands(tmp_path, monkeypatch):
     assert "--particles does not go" in run(f"maximize {common} --snapshots --particles 9").output
     fit = "fit gene.yaml cells.csv fit --snapshots --stationary --prior k=uniform(4,8) --draws 20"
     assert "method" in run(f"{fit} --chains 1 --seed 1 --workers 1").output
-    assert run("plot fit cells.png").exit_code == 0
+    assert run("plot fit -o cells.png").exit_code == 0

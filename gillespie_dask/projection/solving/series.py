@@ -43,6 +43,19 @@ class SeriesSteps:
         self._operations_per_term = 3 * jumps.size + _operations_of(self._runs)
         for place, moving in enumerate(jumps.moving):
             self._add_channel(place, moving.flows)
+        depth = DEPTH if jumps.moving else 1
+        vectors = {name: np.zeros(jumps.size) for name in ("diagonal", "coming", "firings", "total")}
+        self._series = TaylorSeries(
+            size=jumps.size,
+            flows=self._runs,
+            channel_count=len(jumps.moving),
+            channels=self._channels,
+            depth=depth,
+            terms=np.zeros((depth, jumps.size)),
+            terms_in_a_call=math.ceil(_OPERATIONS_IN_A_CALL / self._operations_per_term),
+            **vectors,
+        )
+        self._add_terms = loaded(add_terms).bind(self._series)
         self._piece: Piece | None = None
         self._fastest = 0.0
         self._longest = 0.0
@@ -65,34 +78,23 @@ class SeriesSteps:
         length = end - time
         self._budget.spend(self._operations_of_step(length))
 
-        size = self._jumps.size
-        shift = length * self._fastest
-        depth = DEPTH if self._classes else 1
+        series = self._series
+        series.shift = length * self._fastest
+        series.coefficients = length * piece.between(time, end)
+        # A rate that sets out from zero can leave a gap of some terms in a short series.
+        series.calm_needed = series.depth if series.shift < _FEWEST_FIRINGS else 1
+        series.number = 0
+        series.calm = 0
+        series.weight = 1.0
+        series.total_weight = 0.0
         np.multiply(length, self._jumps.steady.rates, out=self._runs.rates)
-        coming, total, firings = np.zeros((3, size))
-        coming[: len(law)] = law
-        series = TaylorSeries(
-            size=size,
-            shift=shift,
-            diagonal=length * (self._fastest - self._jumps.outflows),
-            flows=self._runs,
-            channel_count=len(self._classes),
-            channels=self._channels,
-            depth=depth,
-            coefficients=length * piece.between(time, end),
-            terms=np.zeros((depth, size)),
-            coming=coming,
-            firings=firings,
-            total=total,
-            weight=1.0,
-            # A rate that sets out from zero can leave a gap of some terms in a short series.
-            calm_needed=depth if shift < _FEWEST_FIRINGS else 1,
-            terms_in_a_call=math.ceil(_OPERATIONS_IN_A_CALL / self._operations_per_term),
-        )
-        add_more = loaded(add_terms).bind(series)
-        while add_more():
+        np.multiply(length, self._fastest - self._jumps.outflows, out=series.diagonal)
+        for vector in (series.terms, series.total, series.coming):
+            vector[:] = 0
+        series.coming[: len(law)] = law
+        while self._add_terms():
             self._budget.checkpoint()
-        return end, np.maximum(total / series.total_weight, 0)
+        return end, np.maximum(series.total / series.total_weight, 0)
 
     def _operations_of_step(self, length: float) -> float:
         firings = self._fastest * length

@@ -257,7 +257,7 @@ class Solution:
         excess = losses * np.count_nonzero(losses) / allowed
         at_faces = excess[:-1]
         # Each factor of a hundred in the excess adds a fifth to the width, which at most doubles.
-        shares = np.where(at_faces > 1, np.clip(np.log10(at_faces) / 10, 0.15, 1), 0)
+        shares = np.where(at_faces > 1, np.clip(np.log10(at_faces) / 10, 0.08, 1), 0)
         box = self._space.box.widened(shares * self._space.box.widths.repeat(2))
         rows = self._space.rows
         if len(rows) > _MANY_STATES and self.time > self._shrunk_at:

@@ -5,6 +5,7 @@ an observation the same arguments are one class to it. So its density is worked 
 reading and class, and is kept for as long as those stay the same.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
@@ -134,6 +135,7 @@ class Weigher:
         self._negligible = negligible
         self._budget = budget
         self._paid_for: set[Any] = set()
+        self._latest: dict[int, tuple[tuple[Any, ...], tuple[_Densities, Ints]]] = {}
 
     def weigh(self, sample: Sample, moment: Moment) -> tuple[Floats, float]:
         """Return the log probability of each row, and about the most that any state could give."""
@@ -142,7 +144,7 @@ class Weigher:
         factors = []
         for element, (readings, places) in sample.readings.items():
             observation = self._observations[element]
-            densities, class_of_state = self._densities(observation, readings, moment)
+            densities, class_of_state = self._latest_densities(observation, readings, moment)
             log_scales += densities.log_scales[places]
             if not DISTRIBUTIONS[observation.distribution].whole:
                 log_ceiling += densities.log_scales.max()
@@ -177,6 +179,19 @@ class Weigher:
                 terms *= factor.scaled[factor.places[rows]][:, its_classes]
             sums[rows] = terms.sum(axis=1)
         return sums
+
+    def _latest_densities(
+        self, observation: Observation, readings: Readings, moment: Moment
+    ) -> tuple[_Densities, Ints]:
+        """Return what `_densities` gave for the last sample, unless anything has changed."""
+        reads_time = any(TIME.name in formula.reads for formula in observation.arguments)
+        given = readings, moment.space, moment.parameters
+        earlier, found = self._latest.get(observation.place, ((), None))
+        is_same = all(map(operator.is_, given, earlier))
+        if found is None or not is_same or reads_time or found[0].invalid.any():
+            found = self._densities(observation, readings, moment)
+            self._latest[observation.place] = given, found
+        return found
 
     def _densities(
         self, observation: Observation, readings: Readings, moment: Moment
