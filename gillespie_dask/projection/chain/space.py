@@ -64,8 +64,11 @@ class Box(NamedTuple):
             if marginal.sum() > 2 * negligible:
                 low[species] = counts[marginal.cumsum() > negligible][0]
                 high[species] = counts[::-1][marginal[::-1].cumsum() > negligible][0]
-        likely = type(self)(low, high).widened(np.full(2 * len(low), 0.5))
-        return type(self)(np.maximum(likely.low, self.low), np.minimum(likely.high, self.high))
+        return type(self)(low, high).widened(np.full(2 * len(low), 0.5)).within(self)
+
+    def within(self, other: Self) -> Self:
+        """Return the part of this box that lies inside another."""
+        return type(self)(np.maximum(self.low, other.low), np.minimum(self.high, other.high))
 
     def holds(self, rows: Floats) -> np.ndarray:
         """Return for each state whether it lies inside."""

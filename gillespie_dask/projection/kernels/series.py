@@ -24,6 +24,7 @@ class FlowRuns(Struct):
     sources: Ints  # the first of each run, as is the next
     targets: Ints
     rates: Floats
+    is_even: Ints  # 1 for a run whose rates are all the same, so that only one need be read
 
 
 class MovingChannel(Struct):
@@ -67,8 +68,15 @@ def _add_flows(flows: FlowRuns, law: Floats, first: int, into: Floats) -> None:
         edge = flows.edges[run]
         source = first + flows.sources[run]
         target = flows.targets[run]
-        for step in range(flows.edges[run + 1] - edge):
-            into[target + step] = fused(rates[edge + step], law[source + step], into[target + step])
+        length = flows.edges[run + 1] - edge
+        if flows.is_even[run]:
+            rate = rates[edge]
+            for step in range(length):
+                into[target + step] = fused(rate, law[source + step], into[target + step])
+        else:
+            for step in range(length):
+                rate = rates[edge + step]
+                into[target + step] = fused(rate, law[source + step], into[target + step])
 
 
 @inline

@@ -144,12 +144,14 @@ def _in_runs(flows: Flows) -> FlowRuns:
     begins_a_run = np.ones(len(sources), bool)
     begins_a_run[1:] = (sources[1:] - sources[:-1] != 1) | (targets[1:] - targets[:-1] != 1)
     firsts = np.flatnonzero(begins_a_run)
+    is_even = np.minimum.reduceat(rates, firsts) == np.maximum.reduceat(rates, firsts)
     return FlowRuns(
         count=len(firsts),
         edges=np.append(firsts, len(sources)),
         sources=sources[firsts],
         targets=targets[firsts],
         rates=rates.copy(),
+        is_even=is_even.astype(np.int64),
     )
 
 

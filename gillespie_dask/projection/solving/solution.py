@@ -42,6 +42,7 @@ _WORTH_SHRINKING = 0.7  # the share of those states that is left
 # A first box has room for so many states and counts, since a small solution costs no less.
 _FIRST_STATES = 1024
 _FIRST_WIDTH = 32
+_ROOM = 0.2  # the share of its width that costs a small box about as much as to grow once
 # The search for a stationary law looks much further than the tolerance asks, while that is cheap,
 # since another peak may lie beyond a deep valley.
 _FIRST_STATES_OF_A_LIMIT = 4096
@@ -223,13 +224,18 @@ class Solution:
         self._law = space.law_from(self._space.rows, self._law)
         self._space = space
 
-    def _relist(self, rows: Floats, law: Floats, share: float, earlier: Box | None) -> None:
+    def _relist(
+        self, rows: Floats, law: Floats, share: float, earlier: Box | None, *, has_room: bool = False
+    ) -> None:
         """Take these states as the law, in a box that leaves out a share of the tolerance.
 
         The box keeps the low counts, and those of an `earlier` box, unless there are many states.
+        With `has_room` it is a little wider, within these states, for a law that is about to move.
         """
         around = Box.around(rows[:, : len(self._equation.species)])
         box = self._likely_box(around, rows, law, share)
+        if has_room:
+            box = box.widened(_ROOM * box.widths.repeat(2)).within(around)
         if len(rows) <= _MANY_STATES:
             box = box._replace(low=np.minimum(around.low, (earlier or around).low))
         self._take(rows, law, box)
@@ -306,7 +312,7 @@ class Solution:
         assert enough is not None
         space, limit = enough
         self._lost += float(limit.pressures.sum())
-        self._relist(space.rows, limit.law, _SHARE_OF_THE_START, None)
+        self._relist(space.rows, limit.law, _SHARE_OF_THE_START, None, has_room=self._span > 0)
 
     # Time
 

@@ -111,6 +111,13 @@ class _Densities(NamedTuple):
     scaled: Floats  # (reading, class), each row divided by its greatest
     log_scales: Floats
     invalid: Floats  # by class: a log density that is NaN or infinite if there is one, or else 0
+    only_classes: Ints | None  # of each reading, if each has one, as for a count with no error
+
+    def summed_over(self, law: Floats) -> Floats:
+        """Return for each reading the sum of its scaled densities times a law of the classes."""
+        if self.only_classes is None:
+            return np.asarray(np.einsum("rc,c->r", self.scaled, law))
+        return np.append(law[self.only_classes], law.sum())
 
     @property
     def nbytes(self) -> int:
@@ -148,17 +155,17 @@ class Weigher:
             log_scales += densities.log_scales[places]
             if not DISTRIBUTIONS[observation.distribution].whole:
                 log_ceiling += densities.log_scales.max()
-            factors.append(_Factor(densities.scaled, places, class_of_state))
+            factors.append(_Factor(densities, places, class_of_state))
         return log_scales + np.log(self._summed(factors, moment.law)), float(np.exp(log_ceiling))
 
     def _summed(self, factors: list["_Factor"], law: Floats) -> Floats:
         """Return for each row the sum, over the states, of the law times all the factors."""
-        first, *others = sorted(factors, key=lambda factor: -factor.scaled.shape[1])
-        class_count = first.scaled.shape[1]
+        first, *others = sorted(factors, key=lambda factor: -factor.densities.scaled.shape[1])
+        class_count = first.densities.scaled.shape[1]
         if not others:
             self._budget.spend(len(first.places) * class_count)
             marginal = np.bincount(first.class_of_state, law, class_count)
-            return np.asarray(np.einsum("rc,c->r", first.scaled, marginal)[first.places])
+            return first.densities.summed_over(marginal)[first.places]
 
         from scipy import sparse
 
@@ -174,9 +181,9 @@ class Weigher:
             rows = order[start : start + step]
             readings, of_row = np.unique(first.places[rows], return_inverse=True)
             self._budget.spend(len(readings) * joint.nnz + 3 * len(rows) * classes.size)
-            terms = (joint @ first.scaled[readings].T).T[of_row]
+            terms = (joint @ first.densities.scaled[readings].T).T[of_row]
             for factor, its_classes in zip(others, classes, strict=True):
-                terms *= factor.scaled[factor.places[rows]][:, its_classes]
+                terms *= factor.densities.scaled[factor.places[rows]][:, its_classes]
             sums[rows] = terms.sum(axis=1)
         return sums
 
@@ -254,7 +261,7 @@ class Weigher:
 class _Factor(NamedTuple):
     """One observation's part in the probabilities of a sample's rows."""
 
-    scaled: Floats  # (reading, class)
+    densities: _Densities
     places: Ints  # of each row among the readings
     class_of_state: Ints
 
@@ -279,4 +286,7 @@ def _densities(
     logs[~is_valid] = -np.inf
     greatest = logs.max(axis=1)
     log_scales = np.where(greatest > -np.inf, greatest, 0)
-    return _Densities(np.exp(logs - log_scales[:, None]), log_scales, invalid)
+    scaled = np.exp(logs - log_scales[:, None])
+    has_one_each = (np.count_nonzero(scaled[:-1], axis=1) == 1).all()
+    only_classes = scaled[:-1].argmax(axis=1) if has_one_each else None
+    return _Densities(scaled, log_scales, invalid, only_classes)
