@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from known_likelihoods import KNOWN, filters_of
+from snapshots import DUSP1_LOG_LIKELIHOOD, dusp1
 
 FOLDER = os.environ.get("GILLESPIE_DASK_DATA")
 pytestmark = pytest.mark.skipif(not FOLDER, reason="GILLESPIE_DASK_DATA is not set")
@@ -17,6 +18,10 @@ def test_influenza(case):
     for name in ("flu", "flu in steps"):
         gap = abs(ours.log_likelihood - KNOWN[name].value) / np.hypot(ours.sem, KNOWN[name].error)
         assert (gap < 4.5) == (name == case)
+
+
+def test_the_dusp1_cells():
+    assert dusp1(Path(FOLDER)).log_likelihood() == pytest.approx(DUSP1_LOG_LIKELIHOOD, abs=0.002)
 
 
 @pytest.mark.slow

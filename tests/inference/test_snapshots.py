@@ -228,6 +228,41 @@ def test_the_maximum_and_its_figure():
     np.testing.assert_allclose(model.values, exact, rtol=1e-6)
 
 
+# A Poisson regression: the mean of the spots is base + slope * dose.
+DOSED = gd.Model(
+    species={"rna": 0},
+    parameters={"base": 1, "slope": 1, "dose": 0},
+    reactions={"make": "0 -> rna @ base + slope * dose", "lose": "rna -> 0 @ rna"},
+    observations={"spots": "binomial(rna, 1)"},
+)
+AT_REST = gd.Snapshots(DOSED, pd.DataFrame({"spots": SPOTS}), start="stationary")
+TREATED = gd.Snapshots(DOSED, pd.DataFrame({"spots": 2 * SPOTS, "dose": 3}), start="stationary")
+
+
+def test_a_climb_by_the_terms_of_a_list_resumes(tmp_path):
+    bounds = {"base": (0.1, 100), "slope": (0.1, 100)}
+    search = gd.Maximize([AT_REST, TREATED], bounds, starts=1, seed=1)
+    interrupt_in_round_3(search, tmp_path / "best")
+    found = gd.resume(tmp_path / "best", workers=1)
+    xr.testing.assert_equal(found, search.run(workers=1))
+    exact = {"base": SPOTS.mean(), "slope": SPOTS.mean() / 3}
+    highest = AT_REST.log_likelihood(exact) + TREATED.log_likelihood(exact)
+    assert found["log_likelihood"].item() == pytest.approx(highest, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_profile_by_the_terms():
+    slopes = np.linspace(0.8, 3.2, 9)
+    options = {"profile": {"slope": slopes}, "starts": 1, "seed": 1}
+    profile = gd.Maximize([AT_REST, TREATED], {"base": (0.1, 100)}, **options).run(workers=1)
+    bases = np.linspace(3, 9, 6001)[:, None]
+    for slope, found in zip(slopes, profile["log_likelihood"].values.ravel(), strict=True):
+        terms = stats.poisson.logpmf(SPOTS, bases) + stats.poisson.logpmf(
+            2 * SPOTS, bases + 3 * slope
+        )
+        assert found == pytest.approx(terms.sum(axis=1).max(), abs=1e-3)
+
+
 def test_the_overlay_of_an_ensemble():
     data = pd.DataFrame({"time": [1, 1, 2, 2], "dose": [1, 2, 1, 2], "spots": [3, 8, 5, 11]})
     options = {"times": [1, 2], "replicates": 2000, "seed": 1, "record": ["spots"]}

@@ -44,7 +44,9 @@ class SeriesSteps:
         for place, moving in enumerate(jumps.moving):
             self._add_channel(place, moving.flows)
         depth = DEPTH if jumps.moving else 1
-        vectors = {name: np.zeros(jumps.size) for name in ("diagonal", "coming", "firings", "total")}
+        vectors = {
+            name: np.zeros(jumps.size) for name in ("diagonal", "coming", "firings", "total")
+        }
         self._series = TaylorSeries(
             size=jumps.size,
             flows=self._runs,

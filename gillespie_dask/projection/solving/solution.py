@@ -225,7 +225,13 @@ class Solution:
         self._space = space
 
     def _relist(
-        self, rows: Floats, law: Floats, share: float, earlier: Box | None, *, has_room: bool = False
+        self,
+        rows: Floats,
+        law: Floats,
+        share: float,
+        earlier: Box | None,
+        *,
+        has_room: bool = False,
     ) -> None:
         """Take these states as the law, in a box that leaves out a share of the tolerance.
 

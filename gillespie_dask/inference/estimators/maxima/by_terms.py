@@ -112,7 +112,9 @@ class ByTerms(NamedTuple):
         depths = np.maximum((climb.terms.max() - climb.terms) / _DEPTH_OF_OUTLIERS, 1)
         climb.curvature = np.einsum("it,jt->ij", by_term * self.counts / depths, by_term)
         # A difference on one side has the slope of halfway along it.
-        climb.slopes = (by_term * self.counts).sum(axis=1) + offsets * climb.curvature.diagonal() / 2
+        climb.slopes = (by_term * self.counts).sum(
+            axis=1
+        ) + offsets * climb.curvature.diagonal() / 2
         _plan_step(climb, free)
 
 

@@ -22,10 +22,10 @@ _BYTES_PER_NUMBER = 32_000  # of one start: a swarm of a thousand, and its copie
 class Maximize(RunnableSearches[MaximumJob, MaximumSpec]):
     """Finds the maximum of a likelihood, or its profile, from several starts.
 
-    `run` computes it. A particle filter is climbed by iterated filtering, snapshots by Newton steps,
-    and any other likelihood without noise by SciPy; none needs tuning.
-    The same arguments and seed give the same numbers on any
-    workers. A store keeps every round, so a search that was killed goes on from its last one.
+    `run` computes it. A particle filter is climbed by iterated filtering, snapshots by Newton
+    steps, and any other likelihood without noise by SciPy; none needs tuning. The same arguments
+    and seed give the same numbers on any workers. A store keeps every round, so a search that was
+    killed goes on from its last one.
 
     Args:
         filter: the model and the data. Its inputs stay fixed, but for the names given here. Its
