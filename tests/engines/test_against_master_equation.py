@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, reject, settings
 from hypothesis import strategies as st
 from plain_models import BURSTS, DRAWN_EVENTS, EVENTS, FACTORS, SPECIES, TIME_FACTORS, models
 from scipy import stats
@@ -11,6 +11,7 @@ from ways import WAYS
 import gillespie_dask as gd
 from gillespie_dask.engines.independence import has_smooth_rates
 from gillespie_dask.engines.methods import METHODS
+from gillespie_dask.errors import TooLargeError
 
 TIMES = [0.6, 1.7]
 REPLICATES = 4000
@@ -56,7 +57,10 @@ def least_p_value(law, ensemble):
 
 
 def check(model, ways):
-    law = gd.master_equation(model, times=TIMES, tolerance=1e-6)
+    try:
+        law = gd.master_equation(model, times=TIMES, tolerance=1e-6, max_states=200_000)
+    except TooLargeError:  # several draws at one instant can have millions of outcomes
+        reject()
     assert (law["lost"] <= 1e-6).all()
     np.testing.assert_allclose(law["probability"].sum("state") + law["lost"], 1, atol=1e-6)
     for engine, method in ways:
@@ -74,7 +78,7 @@ def test_the_direct_method_follows_the_master_equation(model):
 @pytest.mark.slow
 @pytest.mark.parametrize("family", [plain, timed, drawn], ids=["plain", "timed", "drawn"])
 def test_every_exact_way_follows_the_master_equation(family):
-    @settings(max_examples=12)
+    @settings(max_examples=12, phases=[Phase.generate])  # to shrink would take many minutes
     @given(family)
     def check_one(model):
         check(model, WAYS)

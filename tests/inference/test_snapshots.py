@@ -214,7 +214,7 @@ def test_a_wide_prior_neither_hangs_nor_biases_in_silence():
     assert abs(posterior["k"].mean() - exact.mean()) < 4 * exact.std() / np.sqrt(200 / 2)
     assert "of the priors, in which the master equation needed" in repr(posterior.gillespie)
 
-    cramped = gd.Snapshots(GENE, data.assign(spots=SPOTS + 60), max_states=135)
+    cramped = gd.Snapshots(GENE, data.assign(spots=SPOTS + 60), max_states=250)
     with pytest.warns(UntrustedFitWarning, match="may be cut off"):
         gd.Fit(cramped, {"k": "uniform(40, 90)"}, draws=50, chains=1, seed=1).run()
 
