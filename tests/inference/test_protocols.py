@@ -142,7 +142,7 @@ def test_a_fit_takes_a_new_likelihood(readings):
     assert errors(np.exp(posterior.log_evidence), evidence) < 4.5
     assert posterior.trusted == "yes"
     assert "a formula" in repr(posterior.gillespie)
-    with pytest.raises(InputError, match="come from a filter, and this is a reading"):
+    with pytest.raises(InputError, match="come from a filter, and .* of the kind 'reading'"):
         posterior.gillespie.states(part=0)
 
 

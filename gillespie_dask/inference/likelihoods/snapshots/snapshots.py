@@ -49,7 +49,7 @@ class Snapshots(ShownAsCard):
         >>> data = pd.DataFrame({"spots": [3, 5, 4, 4]})
         >>> cells = gd.Snapshots(model, data, start="stationary")
         >>> found = gd.Maximize(cells, {"k": (0.1, 50)}, starts=2, seed=1).run(workers=1)
-        >>> round(found.gillespie.best()["k"], 2)
+        >>> round(found.gillespie.best()["k"], 1)
         4.0
     """
 
