@@ -17,6 +17,7 @@ from gillespie_dask.expressions.trees import TIME
 from gillespie_dask.inference.data.individuals import Individuals
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.projection.chain.equation import Equation, Formula
+from gillespie_dask.projection.chain.space import sums_at
 from gillespie_dask.projection.kernels.densities import log_densities
 from gillespie_dask.projection.kernels.listing import Listing
 from gillespie_dask.projection.limits import Budget
@@ -164,7 +165,7 @@ class Weigher:
         class_count = first.densities.scaled.shape[1]
         if not others:
             self._budget.spend(len(first.places) * class_count)
-            marginal = np.bincount(first.class_of_state, law, class_count)
+            marginal = sums_at(first.class_of_state, law, class_count)
             return first.densities.summed_over(marginal)[first.places]
 
         from scipy import sparse
