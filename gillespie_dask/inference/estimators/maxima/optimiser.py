@@ -64,20 +64,20 @@ class Optimiser(NamedTuple):
             rows = slice(end, end + len(climb.asked))
             end = rows.stop
             _take(climb, {name: array[rows] for name, array in results.items()})
-        heights = np.array([_height(climb) for climb in climbs])
+        heights = np.array([climb.height for climb in climbs])
         race.allow_for_work(heights, self.spec.likelihood.work.highest_limit)
         race.steps += 1
 
         scales = self.spec.box.scales(race.number)
-        best = max(map(_height, race.climbs))
+        best = max(climb.height for climb in race.climbs)
         attempts = _MOST_ATTEMPTS if best == -np.inf else _MOST_ATTEMPTS_BESIDE_OTHERS
         for start in race.running.tolist():
             climb = race.climbs[start]
-            if _height(climb) == -np.inf and race.steps < attempts:
+            if climb.height == -np.inf and race.steps < attempts:
                 climb.asked = self._new_positions(race, start)
-            elif _height(climb) == -np.inf:
+            elif climb.height == -np.inf:
                 climb.outcome = GIVEN_UP
-            elif best - _height(climb) > 1 + _HOPELESS * _recent_gain(climb):
+            elif best - climb.height > 1 + _HOPELESS * climb.gain_of_last(_STEPS_TO_JUDGE_BY):
                 climb.outcome = GIVEN_UP
                 climb.leg = None
             else:
@@ -91,20 +91,10 @@ class Optimiser(NamedTuple):
         return np.array([self.spec.spread_positions(race.number, n)[start] for n in attempts])
 
 
-def _height(climb: Climb) -> float:
-    return -np.inf if np.isnan(climb.heights[-1]) else float(climb.heights[-1])
-
-
-def _recent_gain(climb: Climb) -> float:
-    if len(climb.heights) <= _STEPS_TO_JUDGE_BY:
-        return np.inf
-    return float(climb.heights[-1] - climb.heights[-1 - _STEPS_TO_JUDGE_BY])
-
-
 def _forget_leg(climb: Climb) -> None:
     """Begin a leg, which knows nothing but its first position once that has a height."""
     climb.leg = None
-    is_known = _height(climb) > -np.inf
+    is_known = climb.height > -np.inf
     climb.known_positions = climb.position[None][: int(is_known)]
     climb.known_heights = climb.heights[-1:][: int(is_known)]
 
@@ -115,10 +105,10 @@ def _take(climb: Climb, results: Arrays) -> None:
     A start that has explained nothing so far takes the best of them, and really starts there.
     """
     heights = results["log_likelihood"]
-    is_lost = _height(climb) == -np.inf
+    is_lost = climb.height == -np.inf
     tried = int(heights.argmax()) if is_lost else 0
     climb.is_abandoned = bool(heights[tried] == -np.inf and np.any(results.get("dropped", 0)))
-    if heights[tried] > _height(climb):
+    if heights[tried] > climb.height:
         climb.work = float(np.max(results.get("work", 0)))
         if is_lost:
             climb.position = climb.asked[tried]
@@ -142,7 +132,7 @@ def _plan(climb: Climb, scales: Scales) -> None:
             climb.asked = leg.question
             climb.leg = leg if threading.active_count() <= _MOST_THREADS else None
             return
-        gain = _height(climb) - climb.known_heights[0]
+        gain = climb.height - climb.known_heights[0]
         climb.legs += 1
         _forget_leg(climb)
         if gain < _LEAST_GAIN or climb.legs == _MOST_LEGS:
