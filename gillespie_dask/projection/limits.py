@@ -36,7 +36,10 @@ class TooMuchWork(TooLargeError):
 
 def refuse_unsuitable(network: Network) -> None:
     """Refuse a model whose future depends on more than its counts and its parameters."""
-    causes = []
+    causes = [
+        (f"{name} is a continuous variable", "write it as a count or as a formula in time")
+        for name in network.variables
+    ]
     for name, reaction in network.reactions.items():
         if reaction.after is not None:
             wait = "is a stay" if reaction.is_stay else "has a delay"

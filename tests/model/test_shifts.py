@@ -77,7 +77,7 @@ def test_an_event_sets_a_shifted_target():
         ({"definitions": {"f[k in stage]": "E[k - 1] if k < 2 else 0"}}, "k - 1 leaves"),
         ({"definitions": {"f[k in stage]": "typo if k > 5 else 0"}}, "unknown name 'typo'"),
         ({"definitions": {"f": "E[a + 1]"}}, "only an index variable"),
-        ({"definitions": {"f[k in stage]": "E[k + 0.5]"}}, "a whole number"),
+        ({"definitions": {"f[k in stage]": "E[k + 0.5]"}}, "0.5, which is no position"),
         ({"definitions": {"f[k in stage if k]": "1"}}, "only the indices of reactions"),
         ({"reactions": {"r[k in stage if k < n]": "0 -> E[k] @ 1"}}, "a filter reads only"),
         ({"reactions": {"r[k in stage if time]": "0 -> E[k] @ 1"}}, "a filter reads only"),

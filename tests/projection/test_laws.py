@@ -212,6 +212,7 @@ def test_what_is_kept_changes_no_number():
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
+        ({"variables": {"v": {"initial": 1, "rate": "X - v"}}}, "v is a continuous variable"),
         ({"reactions": {"r": "X -> 0 after 2"}}, "reaction r is a stay"),
         ({"reactions": {"r": "X -> 0 @ X after 2"}}, "reaction r has a delay"),
         ({"events": {"e": {"at": 1, "after": 1, "set": {"X": 1}}}}, "event e has a delay"),

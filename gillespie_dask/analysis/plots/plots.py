@@ -126,7 +126,7 @@ def plot_exact_fan(
         places = places_of(array, {dim: dims[dim][place] for dim, place in curve.at.items()})
         if places is not None:
             no_paths = array["time"].expand_dims({REPLICATE: 0})
-            _draw_fan(curve, array.isel(places), no_paths, False, calendar)
+            _draw_fan(curve, array.isel(places), no_paths, "default", calendar)
     note = _fan_note(widths, "the law, from the master equation")
     return facets.finish(DATE if calendar else "time", _meaning(quantities), note, caveats)
 
