@@ -74,7 +74,16 @@ _snapshots_options = in_order(
         help=f"With --snapshots.  [default: {MAX_STATES}]",
     ),
 )
-_ONLY_OF_FILTERS = {"particles", "blocks", "gaps", "method", "dt", "max_interval_events", "start"}
+_ONLY_OF_FILTERS = {
+    "particles",
+    "blocks",
+    "gaps",
+    "method",
+    "dt",
+    "continuous",
+    "max_interval_events",
+    "start",
+}
 
 
 def _likelihood(model: Model, data: Data, options: dict[str, Any]) -> Filter | Snapshots:

@@ -41,10 +41,10 @@ def explained(starts: Starts, solution: Solution, what: Callable[[], str]) -> It
         yield
     except Fault as fault:
         raise fault.explain(problem, what(), problem.network.hints) from None
-    except (TooManyStates, TooMuchWork, SimulationError) as error:
+    except (TooLargeError, SimulationError) as error:
         time = with_date(float(f"{solution.time:.6g}"), problem.network.calendar)
         remedy = f"; raise max_states, or {USE_AN_ENSEMBLE}"
-        remedy = remedy if isinstance(error, TooLargeError) else ""
+        remedy = remedy if isinstance(error, TooManyStates | TooMuchWork) else ""
         raise type(error)(f"{what()} at time {time}: {error}{remedy}") from None
 
 

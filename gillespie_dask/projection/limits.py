@@ -30,6 +30,10 @@ class TooManyStates(TooLargeError):
     """The states that matter, or the numbers that are needed for them, are more than the limit."""
 
 
+class TooSlowToSettle(TooLargeError):
+    """The time that the model takes to reach its stationary law is more than a float can hold."""
+
+
 class TooMuchWork(TooLargeError):
     """A solution would take more work than the limit."""
 

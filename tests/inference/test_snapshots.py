@@ -219,6 +219,55 @@ def test_a_wide_prior_neither_hangs_nor_biases_in_silence():
         gd.Fit(cramped, {"k": "uniform(40, 90)"}, draws=50, chains=1, seed=1).run()
 
 
+@pytest.mark.filterwarnings("ignore::gillespie_dask.runs.verdict.UntrustedFitWarning")
+def test_values_that_never_settle_are_left_out_of_a_fit():
+    model = gd.Model(
+        species={"X": 1},
+        parameters={"b": 1},
+        reactions={"birth": "X -> 2 X @ b * X", "death": "X -> 0 @ X + X * X / 500"},
+        observations={"seen": "poisson(X + 1)"},
+    )
+    cells = gd.Snapshots(model, pd.DataFrame({"seen": [0, 1, 2]}), start="stationary")
+    with pytest.raises(TooLargeError, match="stays in passing states.*early enough$"):
+        cells.log_likelihood(b=8.47)
+    posterior = gd.Fit(cells, {"b": "loguniform(0.1, 10)"}, draws=20, chains=1, seed=1).run()
+    assert posterior["abandoned"].max() > 0
+    assert "did not settle" in " ".join(repr(posterior.gillespie).split())
+
+
+def test_a_table_of_frequencies():
+    table = pd.DataFrame({"spots": range(400), "Individuals": np.bincount(SPOTS, minlength=400)})
+    cells = gd.Snapshots(GENE, table, start="stationary")
+    assert cells.log_likelihood() == CELLS.log_likelihood()
+    for header in ("count", "N", "number of cells", "n_cells"):
+        with pytest.raises(InputError, match=f"'{header}' may say how many individuals"):
+            gd.Snapshots(GENE, table.rename(columns={"Individuals": header}), start="stationary")
+    for wrong in (-1, 0.5, np.nan):
+        with pytest.raises(InputError, match="Individuals"):
+            gd.Snapshots(GENE, table.assign(Individuals=[wrong, *[1] * 399]), start="stationary")
+    numbered = pd.DataFrame({"spots": SPOTS, "number": range(len(SPOTS))})  # whose rows repeat
+    assert (
+        gd.Snapshots(GENE, numbered, start="stationary").log_likelihood() == cells.log_likelihood()
+    )
+
+
+@pytest.mark.parametrize("header", ["dose_nM", "Dose (nM)"])
+def test_a_condition_with_its_unit_is_not_ignored(header):
+    table = pd.DataFrame({"time": 1, header: [1, 3], "spots": [4, 9]})
+    with pytest.raises(InputError, match="may give the parameter dose"):
+        gd.Snapshots(GENE, table)
+    for column, doses in ((header, np.array([1, 3])), (None, 1)):
+        cells = gd.Snapshots(GENE, gd.Data(table, columns={"dose": column}))
+        exact = stats.poisson.logpmf([4, 9], doses * mean_at(1)).sum()
+        assert cells.log_likelihood() == pytest.approx(exact, abs=1e-5)
+
+
+def test_a_condition_of_minus_zero_is_zero():
+    data = pd.DataFrame({"time": [1, 2, 1], "dose": [-0.0, 0.0, 1], "spots": [0, 0, 4]})
+    exact = stats.poisson.logpmf(4, mean_at(1))
+    assert gd.Snapshots(GENE, data).log_likelihood() == pytest.approx(exact, abs=1e-5)
+
+
 def test_the_maximum_and_its_figure():
     found = gd.Maximize(CELLS, {"k": (1e-3, 1e3)}, starts=2, seed=1).run(workers=1)
     assert found.gillespie.best()["k"] == pytest.approx(SPOTS.mean(), rel=1e-3)
@@ -291,6 +340,8 @@ def test_the_commands(tmp_path, monkeypatch):
     xr.testing.assert_equal(gd.open("found"), expected)
     assert "go only with --snapshots" in run(f"maximize {common} --stationary --time=").output
     assert "--particles does not go" in run(f"maximize {common} --snapshots --particles 9").output
+    refusal = run(f"maximize {common} --snapshots --continuous rna").output
+    assert "--continuous does not go" in refusal
     fit = "fit gene.yaml cells.csv fit --snapshots --stationary --prior k=uniform(4,8) --draws 20"
     assert "method" in run(f"{fit} --chains 1 --seed 1 --workers 1").output
     assert run("plot fit -o cells.png").exit_code == 0

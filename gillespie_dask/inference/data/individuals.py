@@ -1,5 +1,6 @@
 """Reads data in which each row is another individual, such as a cell that was seen once."""
 
+import re
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from gillespie_dask.dates import DATE, in_days, time_text
 from gillespie_dask.dates.periods import Times
 from gillespie_dask.distributions.table import DISTRIBUTIONS, written_name
-from gillespie_dask.errors import InputError
+from gillespie_dask.errors import InputError, brief
 from gillespie_dask.expressions.trees import TIME, Expr, names_in
 from gillespie_dask.inference.data.cells import Mark
 from gillespie_dask.inference.data.observed import GREATEST_LIMIT
@@ -20,6 +21,12 @@ from gillespie_dask.typedefs import Floats, Ints
 
 if TYPE_CHECKING:
     from gillespie_dask.inference.data.reading.dated_table import DatedTable
+
+_HOW_MANY = "individuals"  # the header of a column that says how many each row stands for
+_MOST_IN_A_ROW = 10**12
+_LIKE_HOW_MANY = re.compile(
+    r"n|counts?|freq(uency)?|weights?|cells|households|(n|num|no|number)( \w+)*"
+)
 
 
 class Individuals(NamedTuple):
@@ -123,10 +130,20 @@ class _Reader:
         self._values: dict[str, Floats] = {}  # by element, as are the next two
         self._marks: dict[str, NDArray[np.int8]] = {}
         self._columns: dict[str, Ints] = {}  # that each value stands in
-        for value_column, cells in SheetReader(dated, network, when, settable).columns():
+        reader = SheetReader(dated, network, when, settable)
+        for value_column, cells in reader.columns():
             for rank, its_cells in cells.groupby("rank"):
                 (element,) = network.axes.elements(value_column.name, np.array([rank]))
                 self._add(element, its_cells, value_column.column)
+        self._ignored = {  # by column, the words of its header
+            column: _words(self._table.header[column])
+            for column in reader.ignored_columns
+            if self._table.has_numbers(column)
+        }
+        with_columns = {name.partition("[")[0] for name in (*self._values, *dated.columns)}
+        self._refuse_lost_conditions(
+            [name for name in families.declared("parameters") if name not in with_columns]
+        )
 
     def individuals(self) -> Individuals:
         """Return the rows that have a value of any observation."""
@@ -140,6 +157,10 @@ class _Reader:
             self._check_observed(element)
         values = self._side_by_side(elements)
         is_seen = np.asarray(~np.isnan(values).all(axis=1))
+        counts = self._counts(is_seen)
+        is_seen &= counts > 0
+        if not is_seen.any():
+            raise self._table.fault(f"no row with a value has any {_HOW_MANY}")
 
         given = sorted(name for name in self._values if families.section_of(name) != "observations")
         for name in given:
@@ -147,7 +168,7 @@ class _Reader:
         arrays = network.read_only_by_observations
         covariates = [name for name in given if name.partition("[")[0] in arrays]
         conditions = [name for name in given if name not in covariates]
-        return Individuals(
+        individuals = Individuals(
             elements=tuple(elements),
             conditions=tuple(conditions),
             covariates=tuple(covariates),
@@ -156,8 +177,41 @@ class _Reader:
             covariate_values=self._side_by_side(covariates)[is_seen],
             values=values[is_seen],
             is_limit=np.array([self._marks[name] == Mark.BELOW for name in elements]).T[is_seen],
-            counts=np.ones(int(is_seen.sum()), np.int64),
+            counts=counts[is_seen].astype(np.int64),
         ).without_repeats()
+        if individuals.counts.max() == 1 and _HOW_MANY not in self._ignored.values():
+            self._refuse_frequencies()
+        return individuals
+
+    def _counts(self, is_seen: NDArray[np.bool_]) -> Floats:
+        """Return how many individuals each row stands for."""
+        column = next((key for key, words in self._ignored.items() if words == _HOW_MANY), None)
+        if column is None:
+            return np.ones(len(self._table))
+        counts = self._table.numbers([column], whole=True)[:, 0].astype(np.float64)
+        is_wrong = is_seen & (np.isnan(counts) | _is_no_count(counts) | (counts > _MOST_IN_A_ROW))
+        self._refuse_in(column, is_wrong, f"must be a whole number from 0 to {_MOST_IN_A_ROW:,}")
+        return counts
+
+    def _refuse_frequencies(self) -> None:
+        """Refuse what may be a table of frequencies, given that no row repeats another."""
+        for column, words in self._ignored.items():
+            if _LIKE_HOW_MANY.fullmatch(words):
+                raise self._table.fault(
+                    f"the column {brief(self._table.header[column])} may say how many individuals "
+                    f"each row stands for; if so rename it to {_HOW_MANY!r}, and else delete it"
+                )
+
+    def _refuse_lost_conditions(self, parameters: list[str]) -> None:
+        """Refuse to ignore a column such as "dose (nM)", while `dose` is among these names."""
+        for column, words in self._ignored.items():
+            for name in parameters:
+                if f"{words} ".startswith(f"{_words(name)} ") and words != _HOW_MANY:
+                    header = self._table.header[column]
+                    raise self._table.fault(
+                        f"the column {brief(header)} may give the parameter {name}; say so with "
+                        f"gd.Data's columns={ {name: header} }, or deny it with { {name: None} }"
+                    )
 
     def _add(self, element: str, cells: Any, column: int) -> None:
         count = len(self._table)
@@ -173,7 +227,8 @@ class _Reader:
         columns[rows] = column
 
     def _side_by_side(self, names: list[str]) -> Floats:
-        return np.reshape([self._values[name] for name in names], (len(names), len(self._table))).T
+        columns = np.reshape([self._values[name] for name in names], (len(names), len(self._table)))
+        return columns.T + 0.0  # which turns -0.0 into 0.0, since rows are compared by their bytes
 
     def _check_observed(self, element: str) -> None:
         network = self._network
@@ -204,11 +259,18 @@ class _Reader:
             self._refuse(name, is_wrong, f"must be a whole number from 0, since it is {what}")
 
     def _refuse(self, element: str, is_wrong: NDArray[np.bool_], cause: str) -> None:
+        self._refuse_in(int(self._columns[element][is_wrong.argmax()]), is_wrong, cause)
+
+    def _refuse_in(self, column: int, is_wrong: NDArray[np.bool_], cause: str) -> None:
         if is_wrong.any():
             row = int(is_wrong.argmax())
-            column = int(self._columns[element][row])
             text = self._table.select([row]).distinct([column])[1][0]
             raise self._table.cell_fault(row, column, text, cause)
+
+
+def _words(name: str) -> str:
+    """Return a name in lower case, with one space between its words."""
+    return " ".join(re.findall(r"[^\W_]+", name.lower()))
 
 
 def _is_no_count(values: Floats) -> NDArray[np.bool_]:

@@ -507,6 +507,8 @@ def checked_states(states: Any) -> "xr.Dataset":
     import xarray as xr
 
     how = "get them with .gillespie.states() from a result"
+    if isinstance(states, str) and states == "stationary":
+        how += ", here that of gd.master_equation(model, times=[0], start='stationary')"
     if not isinstance(states, xr.Dataset):
         raise InputTypeError(f"expected a Dataset of states, got {brief(states)}; {how}")
     if "time" not in states.data_vars or "termination" in states:

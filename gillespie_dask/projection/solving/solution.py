@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gillespie_dask.errors import SimulationError
 from gillespie_dask.problem.failures.faults import A_BREAKPOINT, THE_START
 from gillespie_dask.problem.prepare.clock import LAST_FIRED
 from gillespie_dask.problem.prepare.problem import hidden_name, meaning_of
@@ -20,7 +19,7 @@ from gillespie_dask.projection.chain.jumps import FAILED, STOPPED, Jumps
 from gillespie_dask.projection.chain.space import Box, Space, sums_at
 from gillespie_dask.projection.chain.start import Start, Starts
 from gillespie_dask.projection.kernels.listing import Listing
-from gillespie_dask.projection.limits import Budget, TooManyStates
+from gillespie_dask.projection.limits import Budget, TooManyStates, TooSlowToSettle
 from gillespie_dask.projection.solving.crossings import next_crossing
 from gillespie_dask.projection.solving.implicit import STEP_ERROR, ImplicitSteps
 from gillespie_dask.projection.solving.pieces import Piece, Pieces, invalid_rate
@@ -310,7 +309,7 @@ class Solution:
                     f"no stationary law was found: {error}. It has none if a count grows for ever"
                 ) from None
         except Unsettled:
-            raise SimulationError(
+            raise TooSlowToSettle(
                 "no stationary law was found, since the model stays in passing states for longer "
                 "than a float can tell, as a large population does before it dies out; start from "
                 "the initial counts, with a t_start that is early enough"

@@ -26,8 +26,9 @@ class ValueColumn(NamedTuple):
 class Matcher:
     """Gives each column a meaning: as `columns` declares, by its name, or as a label.
 
-    The results are `value_columns`, and `label_columns` for the columns whose cells are labels. A
-    *dim* is the name of one of an array's dimensions, each of which runs along an axis.
+    The results are `value_columns`, `label_columns` for the columns whose cells are labels, and
+    `ignored_columns`. A *dim* is the name of one of an array's dimensions, each of which runs along
+    an axis.
     """
 
     def __init__(self, dated: DatedTable, network: Network, settable: Sequence[str]) -> None:
@@ -43,6 +44,7 @@ class Matcher:
             self.axis_of.update(zip(dim_names(over), over, strict=True))
         self.label_columns: dict[str, int] = {}  # by dim
         self.value_columns: list[ValueColumn] = []
+        self.ignored_columns: list[int] = []
         self._match()
 
     def _match(self) -> None:
@@ -161,6 +163,7 @@ class Matcher:
         suspects = [column for column in unmatched if lacking and self._table.has_numbers(column)]
         if suspects or (without_any and unmatched):
             raise self._unmatched((suspects or unmatched)[0], without_any or lacking)
+        self.ignored_columns = unmatched
 
     def _is_complete(self, name: str) -> bool:
         """Return True if an observation has a column for each of its elements."""

@@ -70,6 +70,7 @@ class SheetReader:
         self._starts = self._in_days(times.starts)
         self._ends = None if times.ends is None else self._in_days(times.ends)
         self._matched = Matcher(dated, network, settable)
+        self.ignored_columns = self._matched.ignored_columns
         self._label_places: dict[str, Ints] = {}  # of each row, by dim
         for dim, column in self._matched.label_columns.items():
             self._label_places[dim] = self._places(self._table, column, dim)

@@ -108,7 +108,9 @@ class ByTerms(NamedTuple):
     def _take_slopes(self, climb: Climb, results: Arrays, free: Ints) -> None:
         """Work out the slopes and the curvature, from the terms at neighbouring positions."""
         offsets = (climb.asked - climb.position)[np.arange(len(free)), free]
-        by_term = np.nan_to_num((results[TERMS] - climb.terms) / offsets[:, None])
+        by_term = (results[TERMS] - climb.terms) / offsets[:, None]
+        by_term[~np.isfinite(by_term)] = 0  # it stays put along a neighbour that has no height
+        climb.is_abandoned = bool(results["dropped"].any())
         depths = np.maximum((climb.terms.max() - climb.terms) / _DEPTH_OF_OUTLIERS, 1)
         climb.curvature = np.einsum("it,jt->ij", by_term * self.counts / depths, by_term)
         # A difference on one side has the slope of halfway along it.
@@ -154,13 +156,18 @@ def _plan_step(climb: Climb, free: Ints) -> None:
     wanted = directions.T @ climb.slopes / roots
     step = lsq_linear(roots[:, None] * directions.T, wanted, bounds, method="bvls").x
     if climb.slopes @ step < _LEAST_GAIN or climb.radius < _LEAST_RADIUS:
-        climb.outcome = FINISHED
+        _finish(climb)
         return
     climb.step = np.zeros(len(climb.position))
     climb.step[free] = step
     climb.origin = climb.position
     climb.origin_height = climb.height
     _ask_along_step(climb, 1.0)
+
+
+def _finish(climb: Climb) -> None:
+    """End a start, which is not known to be at a top if the limit on work hid one of its slopes."""
+    climb.outcome = UNSETTLED if climb.is_abandoned else FINISHED
 
 
 def _ask_along_step(climb: Climb, stretch: float) -> None:
@@ -194,6 +201,6 @@ def _take_step(climb: Climb, results: Arrays, free: Ints) -> None:
     elif len(climb.heights) > _MOST_STEPS:
         climb.outcome = UNSETTLED
     elif climb.gain_of_last(2) < _LEAST_GAIN:
-        climb.outcome = FINISHED
+        _finish(climb)
     else:
         _ask_for_slopes(climb, free)

@@ -143,7 +143,10 @@ class SnapshotsLikelihood:
         remedy = "Look at the data, let the observation give any count, as poisson(rna + 0.1) does"
         if np.isnan(results["failed_at"]).all():
             return "the master equation was too large to solve for any", "Raise max_states"
-        when = time_text(np.nanmax(results["failed_at"]), self.spec.paths.model.network.calendar)
+        latest = np.nanmax(results["failed_at"])
+        if latest == self.spec.paths.t_start and not self.spec.is_stationary:
+            remedy = "If the individuals differ from the start, begin in the stationary law"
+        when = time_text(latest, self.spec.paths.model.network.calendar)
         return f"each gave an individual at {when}, or an earlier one, no probability", remedy
 
     @staticmethod
@@ -159,9 +162,10 @@ class SnapshotsLikelihood:
     @staticmethod
     def wording(attrs: Mapping[Any, Any]) -> Wording:
         def beyond_limit(limit: int) -> str:
+            unsettled = ", or did not settle" if attrs["is_stationary"] else ""
             return (
                 f"the master equation needed over {int(attrs['max_states']):,} states or "
-                f"{limit * OPERATIONS_PER_WORK:.2g} operations"
+                f"{limit * OPERATIONS_PER_WORK:.2g} operations{unsettled}"
             )
 
         return Wording(METHOD_TEXT, beyond_limit=beyond_limit, limit_option="max_states")
@@ -182,6 +186,7 @@ class SnapshotsLikelihood:
         return attrs | {
             "method": "master_equation",
             "max_states": spec.max_states,
+            "is_stationary": int(spec.is_stationary),
             "data_size": data_size,
         }
 

@@ -155,6 +155,7 @@ class Weigher:
             densities, class_of_state = self._latest_densities(observation, readings, moment)
             log_scales += densities.log_scales[places]
             if not DISTRIBUTIONS[observation.distribution].whole:
+                # The row of no reading keeps this at 0 or more, as an empty cell needs.
                 log_ceiling += densities.log_scales.max()
             factors.append(_Factor(densities, places, class_of_state))
         return log_scales + np.log(self._summed(factors, moment.law)), float(np.exp(log_ceiling))
@@ -226,7 +227,7 @@ class Weigher:
             self._budget.check_table(len(readings.values) * class_count)
             self._budget.spend(_OPERATIONS_PER_DENSITY * terms * class_count)
         name = observation.distribution
-        densities = kept(key, lambda: _densities(name, readings, arguments, class_count))
+        densities = kept(key, lambda: _scaled_densities(name, readings, arguments, class_count))
         if densities.invalid.any():
             self._refuse_invalid(observation, densities, arguments, class_of_state, moment)
         return densities, class_of_state
@@ -267,7 +268,7 @@ class _Factor(NamedTuple):
     class_of_state: Ints
 
 
-def _densities(
+def _scaled_densities(
     distribution: str, readings: Readings, arguments: Sequence[Floats], class_count: int
 ) -> _Densities:
     shape = len(readings.values), class_count
