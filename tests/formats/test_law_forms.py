@@ -257,6 +257,7 @@ LAWS = st.recursive(
 
 @settings(max_examples=100, deadline=None, derandomize=True)
 @given(LAWS, st.sampled_from([("A", "B"), ("", "B"), ("A", ""), ("AE", "BM")]))
+@pytest.mark.slow
 def test_a_split_keeps_the_net_rate_and_ignores_values_and_scale(law, sides):
     whole = rates(load(law, *sides, split={"R": False}))["R"]
     two = rates(load(law, *sides, split={"R": True}))

@@ -19,6 +19,7 @@ BARELY = changed(
 )
 
 
+@pytest.mark.slow
 def test_blocks_lose_nothing_where_the_coupling_is_negligible():
     options = {"particles": 500, "replicates": 25, "seed": 1, "record": ["I", "all"]}
     ds = gd.Filter(BARELY, PANEL_DATA, blocks="home", **options).run()

@@ -50,6 +50,7 @@ def mean_and_error(log_likelihoods):
 
 
 @pytest.mark.parametrize("method", [{}, {"method": "binomial", "dt": 0.25}], ids=str)
+@pytest.mark.slow
 def test_two_legs_give_the_likelihood_of_one(method):
     whole = gd.Filter(WARD, DATA, particles=400, replicates=100, seed=1, **method).run(workers=1)
     in_legs, forgetful = [], []

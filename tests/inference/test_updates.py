@@ -36,6 +36,7 @@ def earlier():
     return outbreak(DATA[:4].replace({"ill": {5: 3}})).run(workers=1)
 
 
+@pytest.mark.slow
 def test_an_update_matches_the_master_equation(earlier):
     shares = (np.arange(24) + 0.5) / 24
     beta, gamma = np.meshgrid(0.5 + 5.5 * shares, stats.gamma(2, scale=0.3).ppf(shares))

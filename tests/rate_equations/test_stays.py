@@ -55,6 +55,7 @@ def test_an_input_can_raise_the_shape_of_one_element():
     assert_allclose(ds.counts[0], 100 * stats.gamma.sf(1, shapes, scale=2 / shapes), rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_stages_follow_all_that_adds_to_a_species_or_takes_from_it():
     def model(death):
         return gd.Model(

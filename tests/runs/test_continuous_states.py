@@ -174,6 +174,7 @@ def test_stages_and_pending_gamma_stays_are_not_taken_for_each_other():
 
 
 @pytest.mark.parametrize("method", [{}, {"method": "binomial", "dt": 0.5}])
+@pytest.mark.slow
 def test_pending_exponential_stays_flow_on(method):
     model = ward("exponential(mean=2)")
     states = states_at_one(model, **method)

@@ -107,6 +107,7 @@ def test_a_killed_clients_task_stops(cluster, store, tmp_path):
         wait_until(lambda: not executing())
 
 
+@pytest.mark.slow
 def test_a_shard_that_kills_every_worker_is_an_error(processes, store, in_background):
     def crash(state):
         os.kill(os.getpid(), signal.SIGKILL)

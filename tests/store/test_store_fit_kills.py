@@ -11,6 +11,7 @@ from store_checks import assert_identical
 import gillespie_dask as gd
 
 
+@pytest.mark.slow
 def test_a_fit_that_is_killed_at_any_moment_resumes_to_the_same_draws(examples, tmp_path):
     command = [sys.executable, killed_fit.__file__, examples, tmp_path]
     subprocess.run(command, check=True, timeout=DEADLINE_SECONDS)
