@@ -56,20 +56,12 @@ class ByTerms(NamedTuple):
             climb.radius = _FIRST_RADIUS
 
     def ask(self, race: Race) -> Rows:
-        positions = np.vstack([race.climbs[start].asked for start in race.running])
-        values = self.spec.box.scales(race.number).values(positions)
-        return self.spec.rows(values, np.zeros(len(values), np.int64), race.work_limit)
+        return self.spec.asked_rows(race)
 
     def tell(self, race: Race, results: Arrays) -> None:
         scales = self.spec.box.scales(race.number)
         free = np.flatnonzero(scales.low < scales.high)
-        running = race.running.tolist()
-        end = 0
-        for start in running:
-            climb = race.climbs[start]
-            rows = slice(end, end + len(climb.asked))
-            end = rows.stop
-            its_results = {name: array[rows] for name, array in results.items()}
+        for climb, its_results in race.answers(results):
             if climb.height == -np.inf:
                 _take_first_position(climb, its_results, free)
             elif climb.stretch:

@@ -53,18 +53,12 @@ class Optimiser(NamedTuple):
             _forget_leg(climb)
 
     def ask(self, race: Race) -> Rows:
-        positions = np.vstack([race.climbs[start].asked for start in race.running])
-        values = self.spec.box.scales(race.number).values(positions)
-        return self.spec.rows(values, np.zeros(len(values), np.int64), race.work_limit)
+        return self.spec.asked_rows(race)
 
     def tell(self, race: Race, results: Arrays) -> None:
-        climbs = [race.climbs[start] for start in race.running]
-        end = 0
-        for climb in climbs:
-            rows = slice(end, end + len(climb.asked))
-            end = rows.stop
-            _take(climb, {name: array[rows] for name, array in results.items()})
-        heights = np.array([climb.height for climb in climbs])
+        for climb, its_results in race.answers(results):
+            _take(climb, its_results)
+        heights = np.array([race.climbs[start].height for start in race.running])
         race.allow_for_work(heights, self.spec.likelihood.work.highest_limit)
         race.steps += 1
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gillespie_dask.inference.estimators.fits.work import HEADROOM
 from gillespie_dask.inference.estimators.maxima.dialogue import Dialogue
+from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Floats, Ints
 
 # A race's phases. Only iterated filtering cools and settles.
@@ -107,6 +108,17 @@ class Race:
     def running(self) -> Ints:
         """The places of the starts that are still climbing."""
         return np.flatnonzero([climb.outcome == RUNNING for climb in self.climbs])
+
+    def answers(self, results: Arrays) -> list[tuple[Climb, Arrays]]:
+        """Return each running start with the results for the positions that it asked for."""
+        answers = []
+        end = 0
+        for start in self.running:
+            climb = self.climbs[start]
+            rows = slice(end, end + len(climb.asked))
+            end = rows.stop
+            answers.append((climb, {name: array[rows] for name, array in results.items()}))
+        return answers
 
     def enter(self, phase: int) -> None:
         """Go on to another phase."""
