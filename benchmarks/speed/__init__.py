@@ -1,1 +1,4 @@
-"""The speed benchmark: `python -m benchmarks.speed`. docs/performance.md has the method."""
+"""The speed benchmark: `python -m benchmarks.speed`.
+
+docs/validation/performance.md has the method.
+"""

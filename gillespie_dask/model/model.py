@@ -47,7 +47,7 @@ class Model(ShownAsCard):
     An axis, a species or a parameter may also be `{"table": path or DataFrame}`, with `value` to
     name its column. `time`, `between` and `beyond` make a parameter follow the table over time.
     A matrix that is a table of entries or a SciPy sparse array is zero elsewhere. An event with
-    a `table` is a register of movements; see docs/networks.md.
+    a `table` is a register of movements; see docs/guides/models/networks.md.
 
     Args:
         **sections: Any of the keywords below.

@@ -1,1 +1,4 @@
-"""The Zarr store: the only code that touches storage. docs/store.md has the format."""
+"""The Zarr store: the only code that touches storage.
+
+docs/reference/store-format.md has the format.
+"""

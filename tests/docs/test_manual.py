@@ -18,7 +18,7 @@ import gillespie_dask as gd
 from gillespie_dask.cli.main import main
 
 ROOT = Path(os.environ.get("GILLESPIE_DASK_MANUAL", Path(__file__).parents[2]))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(?:<!-- (not run|run with [^>]*) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -49,7 +49,7 @@ def test_page(page, tmp_path, monkeypatch):
 
 
 def test_the_reference_names_every_function_argument_and_option():
-    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    reference = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
     functions = [getattr(gd, name) for name in gd.__all__ if inspect.isfunction(getattr(gd, name))]
     words = {*gd.__all__, *main.commands}
     classes = gd.Ensemble, gd.Filter, gd.Snapshots, gd.Fit, gd.Maximize

@@ -38,8 +38,8 @@ from gillespie_dask.problem.results.outputs import RUNNING, Log, Results, reset
 from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.typedefs import Checkpoint
 
-# A total too small to invert must never fire (rule 7 in docs/methods.md). The lanes do not test
-# for one, but its event falls past any horizon within these times.
+# A total too small to invert must never fire (rule 7 in docs/reference/methods.md). The lanes
+# do not test for one, but its event falls past any horizon within these times.
 _LARGEST_TIME_IN_LANES = 5e279
 # A step in a lane waits for the last one's work on its queue, so it takes several paths to gain.
 _FEWEST_WITH_QUEUES = 4
