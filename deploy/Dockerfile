@@ -1,5 +1,5 @@
 # One image for the scheduler, the workers and the client. From the repository's root:
-#     docker build -f deploy/Dockerfile -t gillespie-dask:0.2.0 .
+#     docker build -f deploy/Dockerfile -t gillespie-dask:0.3.0 .
 FROM python:3.12-slim
 
 COPY pyproject.toml README.md /source/

@@ -6,7 +6,7 @@
 name: gillespie-dask
 
 x-common: &common
-  image: gillespie-dask:0.2.0
+  image: gillespie-dask:0.3.0
   user: ${GILLESPIE_USER:-1000:1000}
   init: true
   read_only: true

@@ -45,7 +45,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: scheduler
-          image: gillespie-dask:0.2.0
+          image: gillespie-dask:0.3.0
           args: [dask, scheduler, --protocol, tls, --host, $(POD_IP), --port, "8786",
                  --dashboard-address, "127.0.0.1:8787"]
           env:
@@ -85,7 +85,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: worker
-          image: gillespie-dask:0.2.0
+          image: gillespie-dask:0.3.0
           # Without --memory-limit, Dask would take only the share that 4 is of the node's cores.
           args: [dask, worker, "tls://gillespie-scheduler:8786", --nthreads, "4", --no-nanny,
                  --memory-limit, 2GiB, --no-dashboard, --dashboard-address, "127.0.0.1:0"]
@@ -123,7 +123,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: client
-          image: gillespie-dask:0.2.0
+          image: gillespie-dask:0.3.0
           args: [gillespie-dask, run, /examples/seir.yaml, "s3://YOUR_BUCKET/seir.zarr",
                  --t-end, "200", --replicates, "10000000", --seed, "1",
                  --scheduler, "tls://gillespie-scheduler:8786"]
