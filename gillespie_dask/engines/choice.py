@@ -25,7 +25,7 @@ from gillespie_dask.problem.options import EXACT, HYBRID, MEAN_FIELD, Accuracy, 
 from gillespie_dask.problem.prepare.steps import check_steppable
 from gillespie_dask.problem.spec import Spec
 
-# Limits on the operations in a direct step; docs/validation/performance.md has the measurements.
+# Limits on the operations in a direct step; docs/validation/methods.md has the measurements.
 _MOST_FOR_DIRECT = 400
 MOST_IN_LANES = 1200
 # Only the direct method pairs the points of a sweep. The replicates that this saves make up for its
