@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-bounds lint benchmark clean
+.PHONY: demo test test-slow test-bounds lint docs benchmark clean
 
 demo: $(VENV)/.has-base
 	$(BIN)/gillespie-dask run examples/seir.yaml demo.zarr --t-end 200 --replicates 100000 \
@@ -29,6 +29,13 @@ lint: $(VENV)/.has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+# The manual as a site. A broken link or anchor, or a page that docs/index.md does not list, fails it.
+docs: $(VENV)/.has-docs
+	rm -rf build/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs \
+		--doctree-dir build/doctrees . build/site
+	@echo "Open build/site/docs/index.html"
+
 # rebop needs Python 3.12 or later: make benchmark PYTHON=python3.12 VENV=.venv-benchmark
 benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python -m benchmarks.speed
@@ -40,7 +47,7 @@ benchmark: $(VENV)/.has-benchmark
 	$(BIN)/python -m benchmarks.features
 
 clean:
-	rm -rf $(VENV) demo.zarr benchmarks/results
+	rm -rf $(VENV) build demo.zarr benchmarks/results
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

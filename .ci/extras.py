@@ -20,7 +20,7 @@ from typing import Any
 import gillespie_dask as gd
 
 ROOT = Path(__file__).resolve().parents[1]
-FOR_DEVELOPERS = ("all", "test", "lint", "benchmark")
+FOR_DEVELOPERS = ("all", "test", "lint", "docs", "benchmark")
 DECAY = gd.Model(species={"A": 50}, parameters={"k": 0.1}, reactions={"decay": "A -> @ k * A"})
 
 
