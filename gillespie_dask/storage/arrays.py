@@ -18,7 +18,7 @@ from gillespie_dask.errors import StoreError
 from gillespie_dask.storage.files import PRIVATE, Files
 from gillespie_dask.typedefs import REPLICATE
 
-# Part of the format; docs/guides/running/store.md has the measurements.
+# Part of the format; docs/validation/performance.md has the measurements.
 _BLOSC = {"cname": "zstd", "clevel": 1, "blocksize": 2**18}
 
 
