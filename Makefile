@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow test-bounds lint docs benchmark clean
+.PHONY: demo test test-slow test-bounds lint docs reference check-reference benchmark clean
 
 demo: $(VENV)/.has-base
 	$(BIN)/gillespie-dask run examples/seir.yaml demo.zarr --t-end 200 --replicates 100000 \
@@ -35,6 +35,13 @@ docs: $(VENV)/.has-docs
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs \
 		--doctree-dir build/doctrees . build/site
 	@echo "Open build/site/docs/index.html"
+
+# The pages in docs/reference/api, from the docstrings and the commands' help.
+reference: $(VENV)/.has-docs
+	$(BIN)/python docs/generate_reference.py
+
+check-reference: $(VENV)/.has-docs
+	$(BIN)/python docs/generate_reference.py --check
 
 # rebop needs Python 3.12 or later: make benchmark PYTHON=python3.12 VENV=.venv-benchmark
 benchmark: $(VENV)/.has-benchmark

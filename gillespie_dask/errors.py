@@ -7,9 +7,11 @@ from decimal import Decimal
 
 
 class Error(Exception):
-    """The base of every error that gillespie_dask raises on purpose.
+    """The base class of every error that gillespie_dask raises on purpose.
 
-    Each is also the built-in exception that fits, such as `ValueError` or `FileNotFoundError`.
+    Each such error is also the built-in exception that fits, such as `ValueError`, `TypeError`,
+    `FileNotFoundError`, `OSError`, `MemoryError` or `FloatingPointError`. You can catch it as
+    either.
 
     Example:
         >>> try:

@@ -79,6 +79,8 @@ def mean_field(
     A draw counts as its mean, and `2 A -> B @ mass_action(k)` has the rate k A^2. A stay must be
     exponential, or gamma with a whole shape. Other delays are refused.
 
+    The inputs take the forms that `gd.Ensemble` describes, but nothing can vary by replicate.
+
     Args:
         model: The model to solve.
         times: The output times, or dates if the model has a calendar.
@@ -86,18 +88,20 @@ def mean_field(
         start: The `ds.gillespie.states()` of an earlier run. There is one solution from each.
         parameters: Values for the model's parameters, by name.
         initial: Initial counts, by name. They need not be whole.
-        sweep: Several values to try for each of some names, as for `Ensemble`.
-        record: The names to record, as for `Ensemble`. An observation is given as its mean.
-        rtol: The error allowed in one step of the integrator, as a share of each value.
+        sweep: Several values to try for each of some names, as for `gd.Ensemble`.
+        record: The names to record, as for `gd.Ensemble`. An observation is given as its mean.
+        rtol: The error allowed in one step of the integrator, as a share of each value. It may be
+            from 1e-13 to 1e-3.
         atol: The error allowed in one step of the integrator, in individuals.
-        max_interval_steps: More steps than this between two output times is an error.
+        max_interval_steps: It is an error if the integrator needs more steps than this between two
+            output times.
         client: A Dask `Client` or a scheduler's address, to solve the points of a sweep on.
         workers: How many cores to use when there is no client; by default all.
         progress: Whether to show a bar; by default in a terminal or a notebook.
 
     Returns:
-        A Dataset that is laid out as an ensemble's, but with floats. It has replicates only if it
-        begins from states that have them.
+        A Dataset in memory that is laid out as an ensemble's, but with real numbers. It has
+        replicates only if it begins from states that have them.
 
     Example:
         >>> model = gd.Model(species={"I": 1000}, reactions={"recover": "I -> 0 @ 0.5 * I"})

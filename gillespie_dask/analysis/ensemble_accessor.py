@@ -243,10 +243,12 @@ class EnsembleResults:
         quantiles: ArrayLike = QUANTILES,
         confidence: float = 0.95,
     ) -> xr.Dataset:
-        """Summarise each replicate's value less its value at the baseline of a swept dim.
+        """Compare the points of a sweep with a baseline, replicate by replicate.
 
-        If the points are not paired, as under the rejection method, the differences are mostly
-        noise. The `quantiles`, `std`, `min` and `max` are then NaN, and a warning says how to pair.
+        It summarises each replicate's value less the same replicate's value at the baseline. That
+        works if the points are paired, which means that they share their random numbers. If they
+        are not, as under the rejection method, the differences are mostly noise. The `quantiles`,
+        `std`, `min` and `max` are then NaN, and a warning says how to pair them.
 
         Args:
             name: A name, or several; by default all that are recorded over time.
@@ -280,9 +282,10 @@ class EnsembleResults:
         quantiles: ArrayLike = QUANTILES,
         confidence: float = 0.95,
     ) -> xr.Dataset:
-        """Summarise each replicate's slope between the two neighbours of each sweep point.
+        """Estimate how fast a result changes with a swept value.
 
-        A sweep of only two points gives the one slope between them.
+        It summarises each replicate's slope between the two neighbours of each sweep point. A sweep
+        of only two points gives the one slope between them.
 
         Args:
             name: A name, or several; by default all that are recorded over time.
@@ -380,15 +383,15 @@ class EnsembleResults:
         return first_passage(self._catalogue, names, total, at_least, at_most, settings)
 
     def states(self, *, model: Model | None = None) -> xr.Dataset:
-        """Return where each path ended, at the horizon or at its stop.
+        """Return the state in which each path ended, at the horizon or where it was stopped.
 
-        States that were not kept are computed again.
+        If the run did not keep its final states, its paths are simulated again.
 
         Args:
             model: The model, which is needed only for a store whose model has Python callables.
 
         Returns:
-            A Dataset to give to `Ensemble(start=)`. It has the `time`, the `counts` of every
+            A Dataset to give to `gd.Ensemble` as `start`. It has the `time`, the `counts` of every
             species, and all else that the future depends on.
 
         Example:

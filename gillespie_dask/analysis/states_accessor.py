@@ -19,9 +19,10 @@ _SERIES_BYTES = 80  # for each value of a Series, while its index is made
 
 
 class StatesAccessor(EnsembleResults):
-    """The `ds.gillespie` of a Dataset of states, which also tells what those have pending.
+    """What `states.gillespie` offers for the states that `ds.gillespie.states()` returns.
 
-    It has all the analyses of an ensemble's results, at the one time of the states.
+    It has all the analyses of an ensemble's results, at the one time of the states. It also tells
+    which delayed reactions and events are still pending.
 
     Example:
         >>> model = gd.Model(
@@ -71,9 +72,9 @@ class StatesAccessor(EnsembleResults):
         return pd.Series(values, index, name="pending").dropna()
 
     def trimmed(self) -> xr.Dataset:
-        """Return the same states, without what was pending only in others that are not selected.
+        """Return a selection of states without the pending entries of the states that it left out.
 
-        A selection keeps the whole table of the states that it came from, so trim it before saving.
+        A selection keeps the whole table of pending entries, so trim it before you save it.
 
         Example:
             >>> first = states.isel(replicate=[0]).gillespie.trimmed()

@@ -25,7 +25,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 fixed_input_options = in_order(
-    click.option("--seed", type=int, help="By default the store's, or else a new one."),
+    click.option(
+        "--seed",
+        type=int,
+        help="The seed of the random numbers.  [default: the store's, or else a new one]",
+    ),
     click.option(
         "--set",
         "settings",
@@ -35,43 +39,64 @@ fixed_input_options = in_order(
         help="Set a parameter, an initial count or a variable's initial value.",
     ),
     click.option(
-        "--max-interval-events", metavar="N", default=str(MAX_INTERVAL_EVENTS), callback=count
+        "--max-interval-events",
+        metavar="N",
+        default=str(MAX_INTERVAL_EVENTS),
+        callback=count,
+        help="Fail if a path has more reactions than this between two output times.",
     ),
 )
 input_options = in_order(
     fixed_input_options,
     click.option(
-        "--sweep", multiple=True, metavar="NAME=A,B,...", callback=pairs, help="Try each value."
+        "--sweep",
+        multiple=True,
+        metavar="NAME=A,B,...",
+        callback=pairs,
+        help="Try each of these values of a parameter, a species or a variable.",
     ),
     click.option(
         "--draws", metavar="FILE", help="A CSV file with a row of inputs for each replicate."
     ),
     click.option(
-        "--posterior", metavar="STORE", help="A fit, whose draws the replicates take in turn."
+        "--posterior", metavar="STORE", help="Give the replicates this fit's draws, in turn."
     ),
-    click.option("--best", metavar="STORE", help="A maximum, whose best values are taken."),
+    click.option("--best", metavar="STORE", help="Use the best values of this maximum."),
     click.option(
         "--record",
         multiple=True,
         metavar="NAME",
-        help="A species, variable, reaction, event, definition, parameter or observation.",
+        help="Keep this species, variable, reaction, event, definition, parameter or observation.",
     ),
 )
 start_options = in_order(
     click.option(
         "--start", metavar="STORE", help="Go on from the states of an ensemble, filter or fit."
     ),
-    click.option("--part", type=int, help="Of a fit to several filters: the one to use, from 0."),
+    click.option(
+        "--part",
+        type=int,
+        help="If --start is a fit to several likelihoods, which to use, counted from 0.",
+    ),
 )
 # All but `--replicates` and the method's, which each command words for itself.
 ensemble_options = in_order(
     time_options,
     start_options,
     input_options,
-    click.option("--peak", "peaks", multiple=True, metavar="NAME", help="Keep its maximum."),
+    click.option(
+        "--peak",
+        "peaks",
+        multiple=True,
+        metavar="NAME",
+        help="Keep the maximum of this name, and when it was first reached.",
+    ),
     click.option("--stop-when", metavar="CONDITION", help="End a replicate once this holds."),
     click.option(
-        "--max-events", metavar="N", callback=count, help="End a replicate after so many."
+        "--max-events",
+        metavar="N",
+        callback=count,
+        help="End a replicate after this many reactions.",
     ),
 )
 

@@ -42,7 +42,11 @@ _filter_options = in_order(
     data_argument,
     store_argument,
     click.option(
-        "--particles", metavar="N", default="1000", callback=count, help="[default: 1000]"
+        "--particles",
+        metavar="N",
+        default="1000",
+        callback=count,
+        help="How many paths each filter follows.  [default: 1000]",
     ),
     click.option(
         "--t-start", metavar="T", help="When the model's initial counts hold.  [default: 0]"
@@ -65,7 +69,7 @@ _snapshots_options = in_order(
         "and --tolerance is the probability that it may lose.",
     ),
     click.option(
-        "--stationary", is_flag=True, help="With --snapshots: begin in the stationary law."
+        "--stationary", is_flag=True, help="With --snapshots, begin in the stationary distribution."
     ),
     click.option(
         "--max-states",
@@ -149,14 +153,14 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
     required=True,
     metavar="NAME=DISTRIBUTION",
     callback=pairs,
-    help="A name to fit, as in beta='uniform(1, 4)'.",
+    help="A name to fit and its prior, as in beta='uniform(1, 4)'.",
 )
 @click.option(
     "--draws",
     "size",
     metavar="N",
     callback=count,
-    help="In each chain.  [default: 500]",
+    help="How many draws each chain has.  [default: 500]",
 )
 @click.option(
     "--start",
@@ -170,7 +174,11 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
     metavar="STORE",
     help="Go on from the states of an ensemble, filter or fit. DATA has only what comes later.",
 )
-@click.option("--part", type=int, help="Of --states from a fit to several filters: which, from 0.")
+@click.option(
+    "--part",
+    type=int,
+    help="If --states is a fit to several likelihoods, which to use, counted from 0.",
+)
 @click.option("--chains", default=2, show_default=True, help="Independent runs, which must agree.")
 @fixed_input_options
 @execution_options
@@ -232,7 +240,10 @@ def _posterior(place: str | None, storage_options: dict[str, Any]) -> Any:
     help="Hold a name at each of these values, or at N that are evenly spaced.",
 )
 @click.option(
-    "--starts", metavar="N", callback=count, help="[default: 10, or 3 at each value of a profile]"
+    "--starts",
+    metavar="N",
+    callback=count,
+    help="How many independent searches there are.  [default: 10, or 3 at each value of a profile]",
 )
 @fixed_input_options
 @execution_options

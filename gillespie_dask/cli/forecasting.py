@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 _forecast_options = in_order(
     store_argument,
     click.argument("name"),
-    click.option("--total", multiple=True, metavar="AXIS", help="Sum over it, or over 'all'."),
+    click.option(
+        "--total", multiple=True, metavar="AXIS", help="Sum over this axis, or over 'all'."
+    ),
     click.option(
         "--at", multiple=True, metavar="DIM=LABEL", callback=pairs, help="Pick a sweep point."
     ),
@@ -27,7 +29,12 @@ _forecast_options = in_order(
 @_forecast_options
 @data_argument
 @gaps_option
-@click.option("--bands", metavar="P,...", callback=numbers, help="To cover.  [default: 0.5,0.95]")
+@click.option(
+    "--bands",
+    metavar="P,...",
+    callback=numbers,
+    help="The central bands whose coverage is reported.  [default: 0.5,0.95]",
+)
 @click.option("--output", "-o", metavar="FILE", help="Write all rows as CSV; - is standard output.")
 def score(name: str, data: Data, output: str | None, **options: Any) -> None:
     """Score the forecast of NAME in STORE against DATA. Lower scores are better."""
@@ -69,8 +76,18 @@ def _locations(context: click.Context, option: click.Parameter, given: tuple[str
     callback=_locations,
     help="The hub's code, or one for each label of an axis.",
 )
-@click.option("--horizons", metavar="H,...", callback=numbers, help="In weeks.  [default: all]")
-@click.option("--quantiles", metavar="Q,...", callback=numbers, help="[default: the hubs' 23]")
+@click.option(
+    "--horizons",
+    metavar="H,...",
+    callback=numbers,
+    help="The weeks from the reference date.  [default: all]",
+)
+@click.option(
+    "--quantiles",
+    metavar="Q,...",
+    callback=numbers,
+    help="The levels of the quantiles.  [default: the 23 that hubs ask for]",
+)
 @click.option(
     "--periods/--no-periods",
     default=None,

@@ -62,14 +62,16 @@ def check(
 @click.command()
 @store_argument
 def status(store: str, storage_options: dict[str, Any]) -> None:
-    """Show how far STORE is."""
+    """Show how far STORE has been computed, and any doubts about its results."""
     click.echo(status_of(store, storage_options=storage_options))
 
 
 @click.command()
 @store_argument
 @click.option("--repair", is_flag=True, help="Compute the damaged shards again.")
-@click.option("--sample", default=64, show_default=True, help="Replicates to recompute.")
+@click.option(
+    "--sample", default=64, show_default=True, help="About how many replicates to compute again."
+)
 @execution_options
 def verify(store: str, **options: Any) -> None:
     """Check every chunk of STORE and recompute a sample. Exits with 1 if a fault remains."""
@@ -94,7 +96,7 @@ def verify(store: str, **options: Any) -> None:
 
 @click.command()
 @store_argument
-@click.option("--replicate", type=int, required=True, metavar="ID")
+@click.option("--replicate", type=int, required=True, metavar="ID", help="The ID of the replicate.")
 @click.option("--at", multiple=True, metavar="DIM=LABEL", callback=pairs, help="The sweep point.")
 @click.option(
     "--record",
@@ -103,8 +105,19 @@ def verify(store: str, **options: Any) -> None:
     help="A species, variable, parameter or definition.  [default: all species and variables]",
 )
 @click.option("--model-events", is_flag=True, help="List the model's events, not its reactions.")
-@click.option("--max-bytes", default=MAX_BYTES, show_default=True, help="Limits the log's memory.")
-@click.option("--output", "-o", default="-", metavar="FILE", help="By default, standard output.")
+@click.option(
+    "--max-bytes",
+    default=MAX_BYTES,
+    show_default=True,
+    help="Refuse a path that would take more memory than this.",
+)
+@click.option(
+    "--output",
+    "-o",
+    default="-",
+    metavar="FILE",
+    help="The CSV file to write.  [default: standard output]",
+)
 @engine_option
 def replay(store: str, record: tuple[str], model_events: bool, output: str, **options: Any) -> None:
     """Recompute one replicate of STORE, check it against the store, and write its events as CSV.

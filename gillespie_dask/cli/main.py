@@ -71,6 +71,12 @@ class _Program(click.Group):
 )
 @click.version_option(__version__)
 def main() -> None:
-    """Exact Gillespie ensembles on Dask, stored in Zarr."""
+    """Exact Gillespie ensembles on Dask, stored in Zarr.
+
+    A command exits with 0 if it succeeds. It exits with 1 and one message after a fault, with 2
+    after a wrong command line, and with 130 after Ctrl-C. It exits with 3 if the work is finished
+    but cannot be trusted: a filter, a fit or a maximum that failed its checks, or an ensemble whose
+    binomial steps were too long.
+    """
     # Importing and compiling make many objects and little garbage.
     gc.set_threshold(50_000)

@@ -106,24 +106,27 @@ def continuous_names(model: Model, given: Sequence[str]) -> tuple[str, ...] | No
 
 def method_options(methods: Iterable[str], **settings: Any) -> Callable[[F], F]:
     """Return a decorator for --method and its options. `settings` go to --method."""
+    settings.setdefault("help", "The algorithm that simulates the paths.")
     return in_order(
         click.option("--method", type=click.Choice([*methods]), **settings),
         click.option(
             "--dt",
             metavar="DT",
             callback=fraction,
-            help="The step of binomial, such as 0.25 or 1/12.",
+            help="The step of the method binomial, such as 0.25 or 1/12.",
         ),
         click.option(
             "--tolerance",
             type=float,
-            help="Of tau, hybrid or mean_field.  [default: 0.03, 1e-6 or 1e-8]",
+            help="The accuracy of the method tau, hybrid or mean_field.  [default: 0.03, 1e-6 or "
+            "1e-8]",
         ),
         click.option(
             "--continuous",
             multiple=True,
             metavar="SPECIES",
-            help="Take it as a real number, which is approximate. '' keeps all species whole.",
+            help="Treat this species as a real number, which is approximate. '' keeps all species "
+            "whole.",
         ),
     )
 
@@ -134,12 +137,18 @@ storage_option = click.option(
     multiple=True,
     metavar="KEY=VALUE",
     callback=_storage_options,
-    help="For a store at a URL, such as endpoint_url=...; keep secrets in the environment.",
+    help="An option for a store at a URL, such as endpoint_url=... Keep secrets in the "
+    "environment.",
 )
 
 
 store_argument = in_order(click.argument("store"), storage_option)
-engine_option = click.option("--engine", type=click.Choice(ENGINES), default="auto")
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(ENGINES),
+    default="auto",
+    help="Whether to compute with machine code or with NumPy, which is slower.",
+)
 
 
 def _split_choices(context: click.Context, option: click.Parameter, given: Any) -> dict[str, bool]:
@@ -149,7 +158,9 @@ def _split_choices(context: click.Context, option: click.Parameter, given: Any) 
 
 _IMPORT_OPTIONS = {
     "molecules_per_unit": click.option(
-        "--molecules-per-unit", type=float, help="Scales an imported model's amounts to counts."
+        "--molecules-per-unit",
+        type=float,
+        help="The number of molecules in one unit of an imported model's amounts.",
     ),
     "round_to_zero": click.option(
         "--round-to-zero", is_flag=True, help="Let an amount below half a molecule become none."
@@ -159,7 +170,8 @@ _IMPORT_OPTIONS = {
         multiple=True,
         metavar="REACTION=true|false",
         callback=_split_choices,
-        help="Whether an imported law is forward - backward, to run as two channels.",
+        help="Whether an imported rate law is a forward rate less a backward one, to run as two "
+        "reactions.",
     ),
     "ignore_sizes": click.option(
         "--ignore-sizes/--no-ignore-sizes",
@@ -181,10 +193,19 @@ def model_argument(command: Callable[..., None]) -> Callable[..., None]:
 
 
 execution_options = in_order(
-    click.option("--scheduler", "client", metavar="ADDRESS", help="A Dask scheduler to use."),
+    click.option(
+        "--scheduler",
+        "client",
+        metavar="ADDRESS",
+        help="The address of a Dask scheduler to compute on.",
+    ),
     click.option("--workers", type=int, help="Cores to use without a scheduler.  [default: all]"),
     engine_option,
-    click.option("--progress/--no-progress", default=None, help="By default, in a terminal."),
+    click.option(
+        "--progress/--no-progress",
+        default=None,
+        help="Whether to show a progress bar.  [default: in a terminal]",
+    ),
 )
 
 

@@ -33,7 +33,7 @@ from gillespie_dask.stores.resume import finish
     "--replicates",
     metavar="N",
     callback=count,
-    help="With --start, by default one for each state; with --draws, for each row.",
+    help="How many to simulate.  [default: one for each state of --start, or row of --draws]",
 )
 @ensemble_options
 @method_options(["auto", *METHODS], default="auto")
@@ -41,14 +41,17 @@ from gillespie_dask.stores.resume import finish
     "--keep",
     type=click.Choice(KEEPS),
     default=KEEPS[0],
-    help="Every replicate, or only a summary of them.",
+    help="Whether to keep every replicate, or only their statistics.",
 )
 @click.option(
     "--shard-size", type=click.IntRange(1), help="Replicates in a shard.  [default: from a pilot]"
 )
 @execution_options
 def run(model: Model, store: str, **options: Any) -> None:
-    """Simulate an ensemble of MODEL into STORE. Running it again computes only what is missing."""
+    """Simulate an ensemble of MODEL into STORE. Running it again computes only what is missing.
+
+    Exits with 3 if the steps of the method binomial were too long.
+    """
     storage_options = options.pop("storage_options")
     sizes = (options[name] for name in ("replicates", "start", "draws", "posterior"))
     if options["method"] != MEAN_FIELD and all(size is None for size in sizes):
@@ -63,7 +66,10 @@ def run(model: Model, store: str, **options: Any) -> None:
 @store_argument
 @execution_options
 def resume(store: str, storage_options: dict[str, Any], **options: Any) -> None:
-    """Compute what STORE lacks."""
+    """Finish the run in STORE, by computing only what it lacks.
+
+    Exits with 3 if the results cannot be trusted.
+    """
     with reporting(store, storage_options):
         finish(files_at(store, storage_options), model=None, **options)
 
@@ -82,7 +88,7 @@ def resume(store: str, storage_options: dict[str, Any], **options: Any) -> None:
     "--replicates",
     metavar="N",
     callback=count,
-    help=f"[default: {REPLICATES}; with --draws, one for each row]",
+    help=f"How many each method simulates.  [default: {REPLICATES}, or the rows of --draws]",
 )
 @ensemble_options
 @storage_option

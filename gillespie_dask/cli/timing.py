@@ -14,13 +14,18 @@ _POINTS = 101
 
 
 time_options = in_order(
-    click.option("--t-end", metavar="T", help="The horizon. With a calendar, T may be a date."),
-    click.option("--t-start", metavar="T", help="[default: 0]"),
+    click.option(
+        "--t-end",
+        metavar="T",
+        help="The last output time. If the model has a calendar, T may be a date.",
+    ),
+    click.option("--t-start", metavar="T", help="The time at which the paths begin.  [default: 0]"),
     click.option(
         "--step",
         metavar="T",
         callback=fraction,
-        help="Between output times.  [default: the data's, after a fit; else 1 with a calendar]",
+        help="The time between outputs.  [default: the data's, after a fit; else 1 with a "
+        "calendar]",
     ),
     click.option(
         "--points",

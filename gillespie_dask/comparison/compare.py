@@ -50,21 +50,25 @@ def compare(
 ) -> Comparison:
     """Measure how far an approximate method moves the mean and standard deviation of the results.
 
+    It simulates the model by both methods, and compares every recorded name at every output time.
+
     Args:
         model: The model to simulate.
         method: The approximate method: "tau", "binomial" or "mean_field". It may be left out with
             `continuous`, or if `start` or a posterior among the inputs came from such a method.
         dt: The length of a step of "binomial".
-        tolerance: The accuracy of "tau", or of the integrator.
-        continuous: Species to take as real numbers, which the exact side keeps whole.
-        against: "exact", or "half" for the same method with half the `dt` or `tolerance`.
+        tolerance: The accuracy of "tau" or of the integrator, as for `gd.Ensemble`.
+        continuous: Species to treat as real numbers. The exact simulation keeps them whole.
+        against: "exact" compares with an exact method. "half" compares with the same method, at
+            half the `dt` of "binomial" or half the `tolerance` of "tau".
         replicates: The number of replicates of each method, at least 20, or their IDs.
         seed: The seed that both methods use.
         client, workers, engine, progress: As for `Ensemble.run`.
-        **ensemble: Other arguments of `Ensemble`, such as `times` and `parameters`.
+        **ensemble: Other arguments of `gd.Ensemble`, such as `times` and `parameters`.
 
     Returns:
-        A `Comparison`, which prints the largest differences and whether they are more than noise.
+        A `gd.Comparison`, which prints the largest differences and whether they are more than
+        noise.
 
     Example:
         >>> model = gd.Model(species={"I": 1000}, reactions={"recover": "I -> 0 @ 0.5 * I"})

@@ -30,7 +30,17 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(ShownAsCard):
-    """The differences between two methods, as `compare` returns them. Print it for a summary.
+    """The differences between two methods, as `gd.compare` returns them. Print it for a summary.
+
+    `mean` and `std` each give the largest difference that can be told from noise, or the largest of
+    all if none can. Such a difference has these fields:
+
+    - `name`, `time` and the sweep point `at` say where it lies.
+    - `value` is the approximate method's figure, and `reference` is the other method's.
+    - `difference` is the gap between those two, and `error` is its standard error.
+    - `share` is the difference as a share of the name's largest mean or standard deviation.
+    - `is_clear` says whether it can be told from noise, given how many were looked at.
+    - `bound` is the share that no true difference is likely to exceed.
 
     Attributes:
         method: The approximate method and its step, in words.
@@ -38,7 +48,8 @@ class Comparison(ShownAsCard):
         is_against_exact: False if it was compared against itself at half the step.
         replicates: The number of replicates of each method.
         seed: The seed of both methods, as text.
-        table: A DataFrame with a row for each figure ("mean" or "std"), sweep point, name and time.
+        table: A DataFrame of every difference, with a row for each figure ("mean" or "std"), sweep
+            point, name and time.
         calendar: The model's calendar, if it has one.
 
     Example:

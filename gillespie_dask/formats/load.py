@@ -55,19 +55,23 @@ def load(
     """Read a model from a file. Nothing in the file is ever executed.
 
     Args:
-        path: a native model (`.yaml`, `.yml`, `.json`), SBML (`.xml`, `.sbml`), Antimony (`.ant`,
-            `.antimony`, `.txt`), a BioNetGen network (`.net`) or a COMBINE archive (`.omex`).
-        molecules_per_unit: for an imported model whose amounts are not counts, the number of
-            molecules in one unit of amount. It scales the amounts and the rate laws.
-        round_to_zero: let an amount below half a molecule become none, where it would be refused.
-        split: reaction -> whether its law is forward - backward, to run as two channels. It is
-            needed where a law can be read both ways.
+        path: The file, whose suffix tells its format. It may be a native model (`.yaml`, `.yml`,
+            `.json`), SBML (`.xml`, `.sbml`), Antimony (`.ant`, `.antimony`, `.txt`), a BioNetGen
+            network (`.net`) or a COMBINE archive (`.omex`).
+        molecules_per_unit: The number of molecules in one unit of amount, for an imported model
+            whose amounts are not counts. It scales the amounts and the rate laws.
+        round_to_zero: Whether an amount below half a molecule becomes zero. By default it is
+            refused.
+        split: A mapping from a reaction to whether its rate law is a forward rate less a backward
+            one, which are then simulated as two reactions. It is needed where a law can be read
+            both ways.
         ignore_sizes: True gives every compartment the size 1 and sets the declared units aside, for
-            a file that writes counts as concentrations. By default only bioscrape's and
-            BioCRNpyler's files are read so. False reads those, and GillesPy2's, by the standard.
+            a file that writes counts as concentrations. By default only the files of bioscrape and
+            BioCRNpyler are read in that way. False reads those files, and GillesPy2's, by the
+            standard.
 
     Returns:
-        The `Model`.
+        A `gd.Model`.
 
     Example:
         >>> model = gd.Model(species={"A": 10}, reactions={"decay": "A -> 0 @ 0.5 * A"})
@@ -122,13 +126,12 @@ def loads(
     """Read a model from its text. Nothing in the text is ever executed.
 
     Args:
-        text: what a model file would hold.
-        format: "antimony", "sbml", "net", "yaml" or "json".
-        molecules_per_unit, round_to_zero, split, ignore_sizes: how to import a model that is not
-            native. `load` describes them.
+        text: What a model file would hold.
+        format: One of "antimony", "sbml", "net", "yaml" and "json".
+        molecules_per_unit, round_to_zero, split, ignore_sizes: As for `gd.load`.
 
     Returns:
-        The `Model`.
+        A `gd.Model`.
 
     Example:
         >>> text = '''

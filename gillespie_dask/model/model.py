@@ -38,43 +38,50 @@ from gillespie_dask.typedefs import Ints
 
 
 class Model(ShownAsCard):
-    """A reaction network. The keywords are the sections of a model file.
+    """A stochastic model: its species, the reactions that change them, and their parameters.
 
-    After `@` stands the whole propensity. `mass_action(k)` is k times the falling factorials of
-    the reactants. So `2 A -> B @ mass_action(0.5)` has the propensity `0.5 * A * (A - 1)`: it is
-    not halved, and it is not `0.5 * A * A`.
+    The keywords are the sections of a model file, which `gd.load` reads. A model cannot be changed
+    once it is made. To try other values, give `parameters` or `initial` to `gd.Ensemble`.
 
-    An axis, a species or a parameter may also be `{"table": path or DataFrame}`, with `value` to
-    name its column. `time`, `between` and `beyond` make a parameter follow the table over time.
-    A matrix that is a table of entries or a SciPy sparse array is zero elsewhere. An event with
-    a `table` is a register of movements; see docs/guides/models/networks.md.
+    A reaction is written as `A -> B @ propensity`, where the propensity is the whole rate at which
+    the reaction fires. `mass_action(k)` stands for k times the falling factorials of the reactants.
+    So `2 A -> B @ mass_action(0.5)` has the propensity `0.5 * A * (A - 1)`: it is not halved, and
+    it is not `0.5 * A * A`.
+
+    An axis, a species or a parameter may also be read from a table, as
+    `{"table": path or DataFrame}`, with `value` to name its column. The keys `time`, `between` and
+    `beyond` make a parameter follow the table over time. A matrix may be a table of its entries or
+    a SciPy sparse array, and is zero elsewhere. An event with a `table` is a register of movements
+    between places.
+
+    The properties give flat names, with one for each element of an array, such as `S[child]`.
 
     Args:
         **sections: Any of the keywords below.
         species: Each species' initial count, as a number or an expression.
         variables: Each real number that follows a differential equation, as
             `{"initial": 1, "rate": "growth * volume"}`.
-        parameters: Each parameter's value: a number, an expression, `{"steps": {time: value}}`,
-            or `{"initial": expression}` to keep the value that the expression has at the start.
+        parameters: Each parameter's value: a number, an expression, `{"steps": {time: value}}`, or
+            `{"initial": expression}` to keep the value that the expression has at the start.
         definitions: Named expressions of the current state.
         reactions: Each reaction as `"A -> B @ propensity"`, or as `("A -> B", callable)`. With
-            `after delay` at its end, the products come later. `"A -> B after duration"` is a
-            stay, which each individual ends after a duration of its own.
+            `after delay` at its end, the products come later. `"A -> B after duration"` is a stay,
+            which each individual ends after a duration of its own.
         invariants: Conditions that must hold at the start and after every event.
-        events: Each event as `{"at": times, "set": {...}}`, or with `every` or `when` in place
-            of `at`. `after` delays it, and `draw` names draws that `set` uses more than once.
+        events: Each event as `{"at": times, "set": {...}}`, or with `every` or `when` in place of
+            `at`. `after` delays it, and `draw` names draws that `set` uses more than once.
         observations: The distribution of each thing that is reported, as in `"poisson(rho * I)"`.
-            The name of a reaction or an event there stands for its firings since the previous
-            time, or with `{"law": ..., "over": 7}` for those of the last 7 units of time.
-        record: The names that an ensemble keeps by default. If left out, it keeps all species
-            and variables.
+            The name of a reaction or an event there stands for its firings since the previous time,
+            or with `{"law": ..., "over": 7}` for those of the last 7 units of time.
+        record: The names that an ensemble keeps by default. If left out, it keeps all species and
+            variables.
         axes: The labels of each axis, for declarations such as `"S[age]"`.
         calendar: The date of time 0. Time is then in days, and a date can stand for any time.
         check_reactants: False allows a propensity that ignores a species which it uses up.
-        hints: Advice that ends a run-time error, which importers use to name a keyword of `load`.
-            A key is "negative", "undefined", "fractional" or "runaway", alone or followed by a
-            space and the name of a reaction or an event. With "set" and the name of a definition,
-            a run may not override that, and is told why. Hints never change a path.
+        hints: Advice that ends a run-time error, which importers use to name a keyword of `load`. A
+            key is "negative", "undefined", "fractional" or "runaway", alone or followed by a space
+            and the name of a reaction or an event. With "set" and the name of a definition, a run
+            may not override that, and is told why. Hints never change a path.
 
     Example:
         >>> model = gd.Model(
@@ -211,8 +218,8 @@ class Model(ShownAsCard):
         it was.
 
         Args:
-            path: The file. Its suffix chooses the format: YAML (`.yaml`, `.yml`), JSON (`.json`)
-                or SBML (`.xml`, `.sbml`).
+            path: The file. Its suffix chooses the format: YAML (`.yaml`, `.yml`), JSON (`.json`) or
+                SBML (`.xml`, `.sbml`).
 
         Example:
             >>> model.save("outbreak.yaml")

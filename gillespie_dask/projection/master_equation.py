@@ -43,24 +43,28 @@ def master_equation(
 
     It finds the states that matter by itself. Delays, stays and draws of real numbers are refused.
 
+    The inputs take the forms that `gd.Ensemble` describes, but nothing can vary by replicate.
+
     Args:
         model: The model to solve.
         times: The output times, or dates if the model has a calendar.
-        start: "stationary" begins in the limit that the initial counts lead to, with the rates held
-            as they are at `t_start`. By default it begins in the initial counts.
+        start: "stationary" begins in the distribution that the initial counts settle into, with the
+            rates held as they are at `t_start`. By default it begins in the initial counts.
         t_start: The time at which it begins, by default 0.
         parameters: Values for the model's parameters, by name.
         initial: Initial counts, by name.
-        sweep: Several values to try for each of some names, as for `Ensemble`.
+        sweep: Several values to try for each of some names, as for `gd.Ensemble`.
         record: The species, definitions and parameters to keep; by default the model's choice.
         stop_when: A condition that ends a path. `stopped` is the probability that it has been met.
-        tolerance: The most probability that may be lost to states which are left out.
-        max_states: A solution that needs more states is refused. Its limits on memory and on work
-            grow with this.
+        tolerance: The most probability that may be lost to states which are left out, from 1e-280
+            to 0.01.
+        max_states: A solution that needs more states than this is refused. The limits on memory and
+            on work grow with it.
 
     Returns:
-        A Dataset of the `probability` of each `state` at each `time`, with the states' `counts` and
-        the probability that is `lost`. Its `gillespie` answers as an ensemble's does.
+        A Dataset in memory. It has the `probability` of each `state` at each `time`, the states'
+        `counts`, and the probability that is `lost`. Its `gillespie` accessor has the methods
+        below.
 
     Example:
         >>> model = gd.Model(

@@ -31,20 +31,26 @@ class Runnable(ShownAsCard, Generic[J]):
         storage_options: Options = None,
         progress: bool | None = None,
     ) -> "xr.Dataset":
-        """Compute the results. Nothing given here changes a number, but see `engine`.
+        """Compute the results, in memory or into a store, on this machine or on a cluster.
+
+        No argument changes a number in the results, except as `engine` says. Without a store,
+        results that would not fit in memory are refused before the run begins.
 
         Args:
-            store: a folder or URL for a Zarr store; None keeps the results in memory. If the store
-                holds this very job, only what it lacks is computed.
-            client: a Dask `Client` or a scheduler's address; by default the active client, or
-                else this machine's cores.
-            workers: how many cores to use when there is no client; by default all.
-            engine: "compiled", "numpy", or "auto": compiled unless the model has callables.
-                On variables the two agree only to the tolerance, so such a store keeps its first.
+            store: The folder or URL of a Zarr store. By default the results are kept in memory. If
+                the store already holds this same job, only what it lacks is computed.
+            client: A Dask `Client`, a cluster or a scheduler's address. By default it is the active
+                client, and if there is none, the work is done on this machine.
+            workers: How many threads to use when there is no client; by default one for each core.
+            engine: "compiled" runs machine code, and "numpy" is slower but can call Python
+                functions. "auto" chooses "compiled" unless the model has Python callables. On a
+                model with variables the two agree only to the tolerance, so its store keeps the
+                engine that it began with.
             shard_size: replicates in a shard; by default from a pilot. A store keeps its first.
                 A fit takes none, since each of its chains is a shard.
-            storage_options: passed to fsspec for a URL. They are never stored.
-            progress: whether to show a bar; by default in a terminal or a notebook.
+            storage_options: Options for fsspec, such as `endpoint_url`, if the store is at a URL.
+                They are never stored.
+            progress: Whether to show a progress bar; by default only in a terminal or a notebook.
 
         Returns:
             The results as an xarray Dataset, which is read lazily if it is in a store.

@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 def open_store(
     store: Location, *, partial: bool = False, storage_options: Options = None
 ) -> "xr.Dataset":
-    """Open a store's results lazily. Reading a lost or damaged chunk raises an error.
+    """Open the results in a store, as an xarray Dataset that is read only as it is used.
+
+    Reading a part that is lost or damaged raises an error.
 
     Args:
-        store: the folder or URL of the store.
-        partial: whether to open an unfinished store, with the replicates that it shows so far.
-        storage_options: passed to fsspec for a URL.
+        store: The folder or URL of the store.
+        partial: Whether to open an unfinished store, with the replicates that are readable so far.
+            By default such a store is refused.
+        storage_options: Options for fsspec, such as `endpoint_url`, if the store is at a URL.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})

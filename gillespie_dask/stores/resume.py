@@ -24,12 +24,16 @@ def resume(
     storage_options: Options = None,
     progress: bool | None = None,
 ) -> "xr.Dataset":
-    """Compute what a store lacks, and return its results.
+    """Finish the run in a store, and return its results as a Dataset.
+
+    The store holds the job, so you need not give its arguments again. Only what the store lacks is
+    computed.
 
     Args:
-        store: the folder or URL of the store.
-        model: the store's model, which is needed only if it has Python callables.
-        client, workers, engine, storage_options, progress: as for `Ensemble.run`.
+        store: The folder or URL of the store.
+        model: The store's model. Give it only if it has Python callables, which a store cannot
+            hold.
+        client, workers, engine, storage_options, progress: As for `Ensemble.run`.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})

@@ -17,9 +17,25 @@ from gillespie_dask.stores.kinds import identify_for_reading
 
 @dataclass(frozen=True, repr=False)
 class Status(ShownAsCard):
-    """How far a store has been computed, as `gd.status` returns it.
+    """How far a store has been computed, as `gd.status` returns it. Print it for a summary.
 
     A path is one replicate at one sweep point, and a shard is a block of paths written together.
+
+    Attributes:
+        store: The folder or URL of the store.
+        kind: What it holds: "ensemble", "summary", "filter", "fit" or "maximum".
+        row: What `replicates` counts in a store of this kind: "replicate", "filter", "chain" or
+            "point".
+        replicates: How many replicates were asked for.
+        published: How many of them can be read so far.
+        sweep: The number of values along each swept dim.
+        paths, finished_paths: How many paths there are, and how many are computed.
+        shards, finished_shards: How many shards there are, and how many are written.
+        shard_size: The number of paths in a shard.
+        stages: How far each chain of a fit is, or each point of a maximum, in words.
+        method, seed, created: The method, the seed and the time of the store's creation, as text.
+        doubts: Why the results cannot be trusted, or an empty string. The doubts that only the
+            results can raise are known once the store is complete.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
@@ -59,8 +75,11 @@ def status(store: Location, *, storage_options: Options = None) -> Status:
     """Return how far a store has been computed, and any doubts about its results.
 
     Args:
-        store: the folder or URL of the store, which may still be running.
-        storage_options: passed to fsspec for a URL.
+        store: The folder or URL of the store, which may still be running.
+        storage_options: Options for fsspec, such as `endpoint_url`, if the store is at a URL.
+
+    Returns:
+        A `gd.Status`.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})

@@ -35,7 +35,17 @@ _ESSENTIAL_ATTRIBUTES = ("_FillValue", "coordinates", "seed", "method")
 
 @dataclass(frozen=True)
 class Verification:
-    """What `verify` found. It is true if the store is sound, or has been mended.
+    """What `gd.verify` found. It counts as true if the store is sound, or has been repaired.
+
+    Attributes:
+        checked_shards: How many shards were read.
+        unfinished_shards: How many are not yet computed, which is no fault.
+        faults: A description of each fault that was found.
+        damaged_shards: The shards that have a fault.
+        repaired: Whether the faults have been repaired.
+        compared_paths: How many paths the other engine computed too, if the model has variables and
+            `engine` named the one that did not compute the store.
+        parted_paths: How many of those have parted from the store's paths, which is no fault.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})
@@ -96,16 +106,24 @@ def verify(
     storage_options: Options = None,
     progress: bool | None = None,
 ) -> Verification:
-    """Find missing, truncated and damaged chunks, and recompute a sample of the replicates.
+    """Check a store for missing and damaged data, and optionally repair it.
+
+    It reads every chunk. It also computes a sample of the replicates again, and compares them with
+    what is stored.
 
     Args:
-        store: the folder or URL of the store.
-        repair: whether to compute the shards at fault again.
-        sample: about how many replicates to recompute and compare with the store.
-        model: the store's model, which is needed only if it has Python callables.
-        engine: as for `Ensemble.run`. A store of variables is always checked and mended by its own.
-            If this is the other, the two are also compared on the sample, to the tolerance.
-        client, workers, storage_options, progress: as for `Ensemble.run`.
+        store: The folder or URL of the store.
+        repair: Whether to compute the damaged shards again.
+        sample: About how many replicates to recompute and compare with the store.
+        model: The store's model. Give it only if it has Python callables, which a store cannot
+            hold.
+        engine: As for `Ensemble.run`. If the model has variables, the store is always checked and
+            repaired by the engine that computed it. Naming the other engine also compares the two
+            on the sample, to the tolerance.
+        client, workers, storage_options, progress: As for `Ensemble.run`.
+
+    Returns:
+        A `gd.Verification`.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})

@@ -53,19 +53,26 @@ def simulate(
     engine: str = "auto",
     max_bytes: int = MAX_BYTES,
 ) -> Trajectory:
-    """Return the path, with every event, that a replicate takes in an ensemble with this seed.
+    """Simulate one path, and keep every event of it.
+
+    It is the path that the same replicate takes in an ensemble with the same seed.
 
     Args:
-        model: the model to simulate.
-        t_end: the time at which the path ends.
-        seed: as for `Ensemble`, or a `Generator`, which is drawn from directly and so advances.
-        replicate: the ID of the replicate.
-        record: the species and variables to keep, by default all, and any parameters or
-            definitions. `Trajectory.derived` gives all of those but the whole species.
-        t_start, start, parameters, initial, stop_when: as for `Ensemble`.
-        max_events, max_interval_events, method, dt, tolerance, continuous: as for `Ensemble`.
-        engine: as for `Ensemble.run`.
-        max_bytes: a path that would take more memory than this is an error.
+        model: The model to simulate.
+        t_end: The time at which the path ends.
+        seed: As for `gd.Ensemble`. It may also be a NumPy `Generator`, which is drawn from directly
+            and so advances.
+        replicate: The ID of the replicate.
+        record: The species and variables to keep, by default all, and any parameters or
+            definitions. `Trajectory.sample` gives the counts, and `Trajectory.derived` gives the
+            rest.
+        t_start, start, parameters, initial, stop_when: As for `gd.Ensemble`.
+        max_events, max_interval_events, method, dt, tolerance, continuous: As for `gd.Ensemble`.
+        engine: As for `Ensemble.run`.
+        max_bytes: A path that would take more memory than this is refused. The default is 1 GiB.
+
+    Returns:
+        A `gd.Trajectory`.
 
     Example:
         >>> model = gd.Model(species={"A": 3}, reactions={"decay": "A -> 0 @ 0.5 * A"})
@@ -118,15 +125,19 @@ def replay(
     max_bytes: int = MAX_BYTES,
     storage_options: Options = None,
 ) -> Trajectory:
-    """Recompute one replicate of a store with every event, and check it against the store.
+    """Simulate one replicate of a store again with every event, and check it against the store.
 
     Args:
-        store: the folder or URL of an ensemble's store.
-        replicate: the ID of the replicate.
-        at: swept dim -> label, which picks the sweep point.
-        record, max_bytes: as for `simulate`.
-        model: the store's model, which is needed only if it has Python callables.
-        engine, storage_options: as for `Ensemble.run`.
+        store: The folder or URL of an ensemble's store.
+        replicate: The ID of the replicate.
+        at: The sweep point, as a label for each swept dim, such as `{"beta": 0.3}`.
+        record, max_bytes: As for `gd.simulate`.
+        model: The store's model. Give it only if it has Python callables, which a store cannot
+            hold.
+        engine, storage_options: As for `Ensemble.run`.
+
+    Returns:
+        A `gd.Trajectory`.
 
     Example:
         >>> model = gd.Model(species={"A": 3}, reactions={"decay": "A -> 0 @ 0.5 * A"})

@@ -40,13 +40,27 @@ _PLOTTED_TIMES = 4000  # beside those of the rows, for the values that change be
 class Trajectory:
     """One path with every change, as `gd.simulate` and `gd.replay` return it.
 
-    It has a row for the initial state, one for each change, and a closing row at the horizon.
+    It has a row for the initial state, a row for each change, and a closing row at the horizon. A
+    path that was stopped early has no closing row, and is unknown after `end_time`.
 
-    A path that was stopped or truncated has no closing row, and is unknown after `end_time`.
-    A delayed reaction fires when it completes. The row in which it uses things up has no cause.
-    Nor has a step or a leap of an approximate method, in which many reactions fire.
-    In its tables, a variable, parameter or definition has its value after all changes at that time.
-    A continuous species counts as a variable, and a reaction that flows has no rows.
+    A delayed reaction counts as firing when it completes, so the row in which it uses up its
+    reactants has no cause. Nor has a step of an approximate method, in which many reactions fire.
+
+    The tables have a column for each recorded variable, parameter and definition, with its value
+    after all the changes at that time. A continuous species counts as a variable, and a reaction
+    that flows has no rows.
+
+    Attributes:
+        times: The time of each row.
+        states: The counts, with a row for each time and a column for each species.
+        species, variables, reactions: The names of the recorded species, of the recorded variables
+            and of the reactions.
+        event_count: How many reactions fired.
+        termination: Why the path ended, as a `gd.Termination`.
+        end_time: The time at which it ended.
+        replicate: The ID of the replicate.
+        method: The name of the method that simulated it.
+        accuracy: The method's `dt` or `tolerance`, if it has one.
 
     Example:
         >>> model = gd.Model(
@@ -84,7 +98,11 @@ class Trajectory:
 
     @cached_property
     def events(self) -> "pd.DataFrame":
-        """A row for each reaction that fired, with the state after it."""
+        """A DataFrame with a row for each reaction that fired.
+
+        It has the `number`, the `time`, with a calendar the `date`, the `waiting_time`, the
+        `reaction`, and the state after it.
+        """
         import pandas as pd
 
         times = self.times[self._reaction_rows]
@@ -111,10 +129,12 @@ class Trajectory:
         return self._table(np.arange(len(self.times)), **self._when(self.times))
 
     def sample(self, times: ArrayLike) -> "xr.DataArray":
-        """Return the counts after the last change at or before each time. See also `derived`.
+        """Return the counts at any times, as a DataArray along `time` and `species`.
+
+        Each count is the one after the last change at or before that time.
 
         Args:
-            times: times or dates that the path covers.
+            times: Times or dates. One that the path does not cover is refused.
 
         Example:
             >>> path.sample([0, 100]).sel(species="A").values.tolist()
@@ -138,12 +158,13 @@ class Trajectory:
         return xr.DataArray(values, coords, ("time", "species"), "counts", attrs)
 
     def derived(self, times: ArrayLike | None = None) -> "xr.DataArray":
-        """Return the recorded variables, parameters and definitions, as an ensemble samples them.
+        """Return the recorded variables, parameters and definitions at any times, as a DataArray.
 
-        This computes the path again.
+        This simulates the path again. Output times change no path, so the values are those that an
+        ensemble would record.
 
         Args:
-            times: times or dates that the path covers; by default those of the rows.
+            times: Times or dates that the path covers; by default those of the rows.
 
         Example:
             >>> path.derived([0, 100]).sel(definition="k").values.tolist()

@@ -1,4 +1,4 @@
-"""Every public class and function describes its arguments, and has an example that runs.
+"""The reference has all that is public, each with its arguments and an example that runs.
 
 The example of a method may use the names that the example of its class has defined.
 """
@@ -7,39 +7,40 @@ import doctest
 import inspect
 import re
 
+import click
 import pytest
+from generate_reference import ACCESSORS, DOCUMENTED, NEVER_CALLED, methods_of
 
 import gillespie_dask as gd
-from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
-from gillespie_dask.analysis.laws.accessor import LawResults
-from gillespie_dask.analysis.states_accessor import StatesAccessor
-from gillespie_dask.inference.forecasts.accessor import Forecasts
-from gillespie_dask.inference.results.accessors import Filters, Posterior
-
-ACCESSORS = [EnsembleResults, LawResults, Forecasts, StatesAccessor, Filters, Posterior]
-PUBLIC = [getattr(gd, name) for name in gd.__all__ if callable(getattr(gd, name))] + ACCESSORS
-# Users are given these, and never call their constructors.
-RETURNED = [*ACCESSORS, gd.Comparison, gd.Status, gd.Trajectory, gd.Verification]
-WITHOUT_ARGUMENTS = [*RETURNED, gd.Error, gd.Termination]
+from gillespie_dask import accessor
+from gillespie_dask.cli.main import main
 
 
-def methods_of(owner):
-    """Return the public methods of ours that a class has, less those of another public class."""
-    if not inspect.isclass(owner):
-        return []
-    bases = [base for base in owner.__mro__[1:] if base in PUBLIC]
-    return [
-        method
-        for name, method in inspect.getmembers(owner, inspect.isroutine)
-        if not name.startswith("_")
-        and (getattr(method, "__module__", None) or "").startswith("gillespie_dask")
-        and not any(hasattr(base, name) for base in bases)
+def test_the_reference_has_every_public_name():
+    exported = {getattr(gd, name) for name in gd.__all__ if name != "__version__"}
+    assert set(DOCUMENTED) == exported | set(ACCESSORS)
+
+
+def test_the_reference_has_every_accessor():
+    returned = re.findall(r"(\w+)\(dataset\)", inspect.getsource(accessor.gillespie))
+    assert set(returned) <= {each.__name__ for each in ACCESSORS}
+    assert returned
+
+
+def test_options_are_described():
+    missing = [
+        f"{name} {option.opts[0]}"
+        for name, command in main.commands.items()
+        for option in command.params
+        if isinstance(option, click.Option) and not re.match(r"[A-Z]", option.help or "")
     ]
+    assert not missing
 
 
-@pytest.mark.parametrize("owner", PUBLIC, ids=lambda owner: owner.__name__)
+@pytest.mark.parametrize("owner", DOCUMENTED, ids=lambda owner: owner.__name__)
 def test_arguments_are_described(owner):
-    called = methods_of(owner) if owner in WITHOUT_ARGUMENTS else [owner, *methods_of(owner)]
+    methods = methods_of(owner).values()
+    called = methods if owner in NEVER_CALLED else [owner, *methods]
     missing = [
         f"{function.__qualname__}({name})"
         for function in called
@@ -52,14 +53,14 @@ def test_arguments_are_described(owner):
     assert not missing
 
 
-@pytest.mark.parametrize("owner", PUBLIC, ids=lambda owner: owner.__name__)
+@pytest.mark.parametrize("owner", DOCUMENTED, ids=lambda owner: owner.__name__)
 def test_examples_run(owner, tmp_path, monkeypatch):
     if owner is gd.from_op_system:
         pytest.importorskip("op_system")
     monkeypatch.chdir(tmp_path)
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     shared = {"gd": gd}
-    for function in [owner, *methods_of(owner)]:
+    for function in [owner, *methods_of(owner).values()]:
         name = function.__qualname__
         text = inspect.getdoc(function) or ""
         example = doctest.DocTestParser().get_doctest(text, shared, name, name, 0)

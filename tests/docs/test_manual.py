@@ -1,10 +1,9 @@
-"""The manual's code runs, its links lead somewhere, and its reference is complete.
+"""The manual's code runs, and its links lead to files. `make docs` checks their anchors too.
 
 GILLESPIE_DASK_MANUAL may name a checkout of an earlier release, whose manual is then run instead.
 A block after `<!-- run with draws=100 -->` gets that number in place of its own, to be quick.
 """
 
-import inspect
 import os
 import re
 import shlex
@@ -18,7 +17,9 @@ import gillespie_dask as gd
 from gillespie_dask.cli.main import main
 
 ROOT = Path(os.environ.get("GILLESPIE_DASK_MANUAL", Path(__file__).parents[2]))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GENERATED = ROOT / "docs/reference/api"  # test_docstrings.py runs the examples of these pages
+WRITTEN = [page for page in ROOT.glob("docs/**/*.md") if page.parent != GENERATED]
+PAGES = [ROOT / "README.md", *sorted(WRITTEN)]
 BLOCK = re.compile(r"(?:<!-- (not run|run with [^>]*) -->\n)?```(\w+)\n(.*?)```", re.DOTALL)
 
 
@@ -46,15 +47,3 @@ def test_page(page, tmp_path, monkeypatch):
                 words = shlex.split(line, comments=True)
                 result = CliRunner().invoke(main, words, catch_exceptions=False)
                 assert result.exit_code == 0, (line, result.output)
-
-
-def test_the_reference_names_every_function_argument_and_option():
-    reference = (ROOT / "docs/reference/api.md").read_text(encoding="utf-8")
-    functions = [getattr(gd, name) for name in gd.__all__ if inspect.isfunction(getattr(gd, name))]
-    words = {*gd.__all__, *main.commands}
-    classes = gd.Ensemble, gd.Filter, gd.Snapshots, gd.Fit, gd.Maximize
-    for function in (*functions, *classes, gd.Ensemble.run):
-        words |= set(inspect.signature(function).parameters) - {"self"}
-    for command in main.commands.values():
-        words |= {option.opts[0] for option in command.params if option.opts[0].startswith("--")}
-    assert not {word for word in words if not re.search(rf"(?<![\w-]){word}(?![\w-])", reference)}

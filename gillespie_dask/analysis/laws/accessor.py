@@ -44,10 +44,11 @@ _UNSEEN = 1e-4  # a figure leaves out the tails that have less of the probabilit
 
 
 class LawResults(ShownAsCard):
-    """Summaries, plots and states of the master equation's solution, with no sampling error.
+    """What `law.gillespie` offers for the Dataset that `gd.master_equation` returns.
 
-    The methods take the names, and give the figures, of an ensemble's. With `stop_when`, they
-    describe the paths that have not stopped, as an ensemble's do.
+    Its methods take the same names as those of an ensemble's results, and give the same figures
+    with no sampling error. With `stop_when`, they describe the paths that have not stopped, as an
+    ensemble's do.
 
     Example:
         >>> model = gd.Model(
@@ -84,7 +85,7 @@ class LawResults(ShownAsCard):
         total: Total = False,
         quantiles: ArrayLike = QUANTILES,
     ) -> xr.Dataset:
-        """Return the `mean`, `std` and `quantiles`, and a `sem` of zero.
+        """Return a Dataset of the names' `mean`, `std` and `quantiles`, with a `sem` of zero.
 
         Args:
             names: A name, or several; by default all that are recorded.
@@ -110,7 +111,9 @@ class LawResults(ShownAsCard):
     def distribution(
         self, name: str, *, time: Times = None, total: Total = False, bins: ArrayLike | None = None
     ) -> xr.Dataset:
-        """Return the `probability` of each `value`, which is the lower edge of a bin.
+        """Return the distribution of a name, as a Dataset of the `probability` of each `value`.
+
+        Where values are put into bins, `value` is the lower edge of each bin.
 
         Args:
             name: A recorded name.
@@ -225,12 +228,12 @@ class LawResults(ShownAsCard):
         return self._dated(self._passage(quantities, threshold, times), f"first passage to {event}")
 
     def states(self, count: int, *, seed: Any = None, time: When | None = None) -> xr.Dataset:
-        """Draw states from the law, to give to `Ensemble(start=)` or `Filter(start=)`.
+        """Draw states from the distribution, as a `start` for `gd.Ensemble` or `gd.Filter`.
 
         Args:
             count: How many to draw, independently, at each sweep point.
             seed: An integer or a SeedSequence. By default a new one is drawn.
-            time: The output time whose law to draw from; by default the last.
+            time: The output time whose distribution to draw from; by default the last.
 
         Example:
             >>> states = law.sel(gamma=1).gillespie.states(100, seed=1, time=1)

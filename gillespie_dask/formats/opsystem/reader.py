@@ -37,19 +37,21 @@ def from_op_system(
     replicate_axis: str | None = None,
     replicate_ids: Sequence[int] | None = None,
 ) -> EnsembleInputs:
-    """Translate an op-system model, for use as `Ensemble(**inputs, times=..., seed=...)`.
+    """Translate an op-system model into keywords for `gd.Ensemble`.
+
+    Use the result as `gd.Ensemble(**inputs, times=..., seed=...)`.
 
     Args:
-        compiled: what `op_system.compile_spec` returns for a `transitions` spec.
-        initial: state -> counts, as a scalar, an array in the order of the state's axes, or a
-            labelled pandas or xarray object.
-        parameters: parameter -> values, in the same forms.
-        replicate_axis: an axis whose coordinates become independent replicates.
-        replicate_ids: one ID for each of those coordinates; 0, 1, 2 and so on if left out.
+        compiled: What `op_system.compile_spec` returns for a `transitions` spec.
+        initial: A mapping from each state to its counts. Those are a number, an array in the order
+            of the state's axes, or a labelled pandas or xarray object.
+        parameters: A mapping from each parameter to its values, in the same forms.
+        replicate_axis: An axis whose coordinates become independent replicates.
+        replicate_ids: One ID for each of those coordinates. By default they are 0, 1, 2 and so on.
 
     Returns:
-        Keywords for `Ensemble`: the `model`, and with a `replicate_axis` also `parameters`,
-        `initial` and `replicates`.
+        A dict that has the `model`. With a `replicate_axis` it also has `parameters`, `initial` and
+        `replicates`.
 
     Example:
         >>> import op_system

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 
 
 class Forecasts(EnsembleResults):
-    """An ensemble's results: their names, summaries and plots, and their use as a forecast.
+    """The methods of `ds.gillespie` that compare an ensemble with data, or submit it as a forecast.
 
-    A name is a recorded species, reaction, event, definition or observation, or an element such as
-    `I[child]`. `EnsembleResults` describes the names, and the options that the methods share.
+    They take the same names and options as the other methods of an ensemble's results. A name is a
+    recorded species, reaction, event, definition or observation, or an element such as `I[child]`.
 
     Example:
         >>> model = gd.Model(

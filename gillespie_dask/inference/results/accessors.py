@@ -49,7 +49,9 @@ _DISPLAY_DRAWS = 20
 
 
 class Filters(Accessor):
-    """The likelihoods, bands and last particles of filters, as `ds.gillespie` offers them.
+    """The likelihoods, bands and last particles of filters, which `ds.gillespie` offers.
+
+    Print it to see the log-likelihood and whether it can be trusted.
 
     Example:
         >>> model = gd.Model(
@@ -93,16 +95,22 @@ class Filters(Accessor):
         quantiles: ArrayLike = QUANTILES,
         model: Model | None = None,
     ) -> xr.Dataset:
-        """Return the `mean` and `quantiles` given the data so far, averaged over the filters.
+        """Estimate the model's state at each time, given the data up to that time.
 
-        They lie along `time` and `name`, as does what was `observed`. For whatever the results do
-        not hold, such as a total, the filters are run again.
+        The estimates are averaged over the filters. For whatever the results do not hold, such as a
+        total, the filters are run again.
 
         Args:
-            names: any that can be recorded; by default all that were, or for a total the observed.
-            total: the axes to add up over, or True for all of them.
-            quantiles: the levels of the quantiles, between 0 and 1.
-            model: the model, if the results come from a store and it has Python callables.
+            names: Any names that can be recorded. By default they are all that were recorded, or
+                with `total` the observed ones.
+            total: The axes to sum over first, or True for all of them.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            model: The model. Give it only if the results come from a store and the model has Python
+                callables, which a store cannot hold.
+
+        Returns:
+            A Dataset of the `mean` and the `quantiles` along `time` and `name`, with the values
+            that were `observed`.
 
         Example:
             >>> ds.gillespie.filtered("X")["mean"].sel(k=0.3).shape
@@ -118,16 +126,19 @@ class Filters(Accessor):
         quantiles: ArrayLike = QUANTILES,
         model: Model | None = None,
     ) -> xr.Dataset:
-        """Return the same as `filtered`, but given only the data before each time.
-
-        Each datum also has its `pit`, the chance of a lower report, which is uniform if the model
-        is right. For a count that is a random point from `pit_lower` to `pit_upper`.
+        """Predict each time's values from the data before that time, to check the model.
 
         Args:
-            names: any that can be recorded; by default the observed ones.
-            total: the axes to add up over, or True for all of them.
-            quantiles: the levels of the quantiles, between 0 and 1.
-            model: the model, if the results come from a store and it has Python callables.
+            names: Any names that can be recorded; by default the observed ones.
+            total: The axes to sum over first, or True for all of them.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            model: The model. Give it only if the results come from a store and the model has Python
+                callables, which a store cannot hold.
+
+        Returns:
+            A Dataset like that of `filtered`. Each datum also has its `pit`, the chance of a lower
+            report, which is uniform if the model is right. For a count, that is a random point from
+            `pit_lower` to `pit_upper`.
 
         Example:
             >>> ds.gillespie.predicted()["pit"].sel(k=0.3).shape
@@ -144,18 +155,22 @@ class Filters(Accessor):
         filters: int | None = None,
         model: Model | None = None,
     ) -> xr.Dataset:
-        """Return the same as `filtered`, but given all the data.
-
-        `ancestors` has the effective number of particles that each band rests on. If that is ever
-        below 40, the attribute `few_ancestors` says so.
+        """Estimate the model's state at each time, given all the data, both earlier and later.
 
         Args:
-            names: any that can be recorded; by default all that were, or for a total the observed.
-            total: the axes to add up over, or True for all of them.
-            quantiles: the levels of the quantiles, between 0 and 1.
-            filters: how many filters to pool at each sweep point. By default, further ones join
+            names: Any names that can be recorded. By default they are all that were recorded, or
+                with `total` the observed ones.
+            total: The axes to sum over first, or True for all of them.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            filters: How many filters to pool at each sweep point. By default, further ones join
                 those of the results until there are 400 ancestors or 100 filters.
-            model: the model, if the results come from a store and it has Python callables.
+            model: The model. Give it only if the results come from a store and the model has Python
+                callables, which a store cannot hold.
+
+        Returns:
+            A Dataset like that of `filtered`. `ancestors` has the effective number of particles
+            that each band rests on. If that is ever below 40, the attribute `few_ancestors` says
+            so.
 
         Example:
             >>> ds.sel(k=0.3).gillespie.smoothed("X")["ancestors"].min().item() > 40
@@ -171,13 +186,17 @@ class Filters(Accessor):
         filters: int | None = None,
         model: Model | None = None,
     ) -> xr.Dataset:
-        """Return whole histories given all the data, at its times, as the results of an ensemble.
+        """Draw whole histories that are conditioned on all the data.
 
         Args:
-            names: any that can be recorded; by default all that were.
-            replicates: how many paths, at each sweep point.
-            filters: how many filters they come from. By default each has its own, up to 100.
-            model: the model, if the results come from a store and it has Python callables.
+            names: Any names that can be recorded; by default all that were.
+            replicates: How many histories to draw at each sweep point.
+            filters: How many filters they come from. By default each has its own, up to 100.
+            model: The model. Give it only if the results come from a store and the model has Python
+                callables, which a store cannot hold.
+
+        Returns:
+            A Dataset like an ensemble's results, at the times of the data.
 
         Example:
             >>> ds.sel(k=0.3).gillespie.paths(replicates=20).gillespie["X"].shape
@@ -189,10 +208,11 @@ class Filters(Accessor):
         return smoothing.paths(pool, names, whole(replicates, "replicates", 1), filters)
 
     def states(self, *, model: Model | None = None) -> xr.Dataset:
-        """Return the particles at the data's last time, to give to `Ensemble(start=)`.
+        """Return the particles at the data's last time, as a `start` for `gd.Ensemble`.
 
         Args:
-            model: the model, if the results come from a store and it has Python callables.
+            model: The model. Give it only if the results come from a store and the model has Python
+                callables, which a store cannot hold.
 
         Example:
             >>> ds.sel(k=0.3).gillespie.states().sizes["replicate"]
@@ -290,9 +310,9 @@ class Filters(Accessor):
 
 
 class Posterior(Accessor):
-    """The summaries, bands and states of a fit, as `posterior.gillespie` offers them.
+    """The summaries, bands and states of a fit, which `posterior.gillespie` offers.
 
-    ArviZ takes the dataset itself.
+    Print it to see the estimates and whether they can be trusted. ArviZ takes the Dataset itself.
 
     Example:
         >>> model = gd.Model(
@@ -314,11 +334,12 @@ class Posterior(Accessor):
     def summary(self, names: Names = None, *, quantiles: ArrayLike = QUANTILES) -> xr.Dataset:
         """Return the `mean`, `std`, `min`, `max` and `quantiles` of the draws, along `name`.
 
-        The attributes have the verdict. A date is in days, and also has its `median_date`.
+        The Dataset's attributes say whether the fit can be trusted. A date is in days, and also has
+        its `median_date`.
 
         Args:
-            names: the fitted names or elements; by default all.
-            quantiles: the levels of the quantiles, between 0 and 1.
+            names: The fitted names or elements; by default all.
+            quantiles: The levels of the quantiles, from 0 to 1.
 
         Example:
             >>> 0.1 < posterior.gillespie.summary("k")["mean"].item() < 0.6
@@ -336,19 +357,26 @@ class Posterior(Accessor):
         part: int | None = None,
         model: Models = None,
     ) -> xr.Dataset:
-        """Return the `mean` and `quantiles` given the data so far, pooled over many draws.
+        """Estimate the model's state at each time, given the data up to that time.
 
-        Each draw's filter is run again, so the bands hold the parameters' uncertainty too, and
-        end where a forecast from `states` begins. The parameters have seen all the data.
+        The filters of many draws are run again and pooled. So the bands include the uncertainty of
+        the parameters, and end where a forecast from `states` begins. The parameters themselves
+        were fitted to all the data.
 
         Args:
-            names: any that can be recorded; by default the observed ones.
-            total: the axes to add up over, or True for all of them.
-            quantiles: the levels of the quantiles, between 0 and 1.
-            draws: the most draws whose filters are run again.
-            part: for a fit of a list of filters, the place of one in that list.
-            model: the model, if the results come from a store and it has Python callables. For
-                a fit of a list of filters, it may be a list with a model for each.
+            names: Any names that can be recorded; by default the observed ones.
+            total: The axes to sum over first, or True for all of them.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            draws: The largest number of draws whose filters are run again.
+            part: If the fit was to a list of likelihoods, the position of the one to use, counted
+                from 0.
+            model: The model, which is needed only if the results come from a store and it has
+                Python callables. For a fit to a list of likelihoods, it may be a list with a model
+                for each.
+
+        Returns:
+            A Dataset of the `mean` and the `quantiles` along `time` and `name`, with the values
+            that were `observed`.
 
         Example:
             >>> posterior.gillespie.filtered("X", draws=10)["mean"].shape
@@ -366,19 +394,25 @@ class Posterior(Accessor):
         part: int | None = None,
         model: Models = None,
     ) -> xr.Dataset:
-        """Return the same as `filtered`, but given the data before each time, and with its `pit`.
+        """Predict each time's values from the data before that time, to check the fit.
 
-        The draws are reweighted to take that time's own term out of the likelihood, and `left_out`
-        is 1 wherever that could be done in full. They have still seen the later data.
+        The draws are reweighted to take that time's own term out of the likelihood. They have still
+        been fitted to the later data.
 
         Args:
-            names: any that can be recorded; by default the observed ones.
-            total: the axes to add up over, or True for all of them.
-            quantiles: the levels of the quantiles, between 0 and 1.
-            draws: the most draws whose filters are run again.
-            part: for a fit of a list of filters, the place of one in that list.
-            model: the model, if the results come from a store and it has Python callables. For
-                a fit of a list of filters, it may be a list with a model for each.
+            names: Any names that can be recorded; by default the observed ones.
+            total: The axes to sum over first, or True for all of them.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            draws: The largest number of draws whose filters are run again.
+            part: If the fit was to a list of likelihoods, the position of the one to use, counted
+                from 0.
+            model: The model, which is needed only if the results come from a store and it has
+                Python callables. For a fit to a list of likelihoods, it may be a list with a model
+                for each.
+
+        Returns:
+            A Dataset like that of `filtered`. Each datum also has its `pit`, the chance of a lower
+            report. `left_out` is 1 wherever the time's own term could be taken out in full.
 
         Example:
             >>> posterior.gillespie.predicted(draws=10)["pit"].shape
@@ -396,19 +430,23 @@ class Posterior(Accessor):
         part: int | None = None,
         model: Models = None,
     ) -> xr.Dataset:
-        """Return the same as `filtered`, but given all the data.
-
-        `ancestors` has the effective number of particles that each band rests on. If that is ever
-        below 40, the attribute `few_ancestors` says so.
+        """Estimate the model's state at each time, given all the data, both earlier and later.
 
         Args:
-            names: any that can be recorded; by default the observed ones.
-            total: the axes to add up over, or True for all of them.
-            quantiles: the levels of the quantiles, between 0 and 1.
-            draws: the most draws whose filters are run again.
-            part: for a fit of a list of filters, the place of one in that list.
-            model: the model, if the results come from a store and it has Python callables. For
-                a fit of a list of filters, it may be a list with a model for each.
+            names: Any names that can be recorded; by default the observed ones.
+            total: The axes to sum over first, or True for all of them.
+            quantiles: The levels of the quantiles, from 0 to 1.
+            draws: The largest number of draws whose filters are run again.
+            part: If the fit was to a list of likelihoods, the position of the one to use, counted
+                from 0.
+            model: The model, which is needed only if the results come from a store and it has
+                Python callables. For a fit to a list of likelihoods, it may be a list with a model
+                for each.
+
+        Returns:
+            A Dataset like that of `filtered`. `ancestors` has the effective number of particles
+            that each band rests on. If that is ever below 40, the attribute `few_ancestors` says
+            so.
 
         Example:
             >>> posterior.gillespie.smoothed("X", draws=10)["mean"].shape
@@ -424,16 +462,21 @@ class Posterior(Accessor):
         part: int | None = None,
         model: Models = None,
     ) -> xr.Dataset:
-        """Return for each draw a history given all the data, as the results of an ensemble.
-
-        The paths have the order of `states`, and end in them. The fitted values are coordinates.
+        """Return a whole history for each draw, conditioned on all the data.
 
         Args:
-            names: any that can be recorded; by default the model's own choice, and the observed.
-            draws: the most draws to take; by default all.
-            part: for a fit of a list of filters, the place of one in that list.
-            model: the model, if the results come from a store and it has Python callables. For
-                a fit of a list of filters, it may be a list with a model for each.
+            names: Any names that can be recorded; by default the model's choice and the observed
+                ones.
+            draws: The largest number of draws to take; by default all.
+            part: If the fit was to a list of likelihoods, the position of the one to use, counted
+                from 0.
+            model: The model, which is needed only if the results come from a store and it has
+                Python callables. For a fit to a list of likelihoods, it may be a list with a model
+                for each.
+
+        Returns:
+            A Dataset like an ensemble's results, with the fitted values as coordinates. The
+            histories are in the order of `states`, and end in those states.
 
         Example:
             >>> posterior.gillespie.paths(draws=20).gillespie["X"].shape
@@ -452,10 +495,11 @@ class Posterior(Accessor):
         earlier data. The terms of a list of filters follow each other along the dim `term`.
 
         Args:
-            by_unit: whether each unit of a panel has terms of its own. To compare a panel with a
-                model that is none, give False.
-            model: the model, if the results come from a store and it has Python callables. For
-                a fit of a list of filters, it may be a list with a model for each.
+            by_unit: Whether each unit of a panel, such as a town, has terms of its own. Give False
+                to compare a panel with a model that is not one.
+            model: The model, which is needed only if the results come from a store and it has
+                Python callables. For a fit to a list of likelihoods, it may be a list with a model
+                for each.
 
         Example:
             >>> posterior.gillespie.to_arviz()["log_likelihood"]["data"].sizes["term"]
@@ -464,12 +508,16 @@ class Posterior(Accessor):
         return with_likelihood_terms(self._dataset, by_unit, model)
 
     def states(self, *, part: int | None = None, model: Models = None) -> xr.Dataset:
-        """Return a last particle for each draw, with its parameters, for `Ensemble(start=)`.
+        """Return a state for each draw at the data's last time, to start a forecast from.
+
+        Give the result to `gd.Ensemble` as `start`. Each state carries its draw's parameters.
 
         Args:
-            part: for a fit of a list of filters, the place of one in that list.
-            model: the model, if the results come from a store and it has Python callables. For
-                a fit of a list of filters, it may be a list with a model for each.
+            part: If the fit was to a list of likelihoods, the position of the one to use, counted
+                from 0.
+            model: The model, which is needed only if the results come from a store and it has
+                Python callables. For a fit to a list of likelihoods, it may be a list with a model
+                for each.
 
         Example:
             >>> posterior.gillespie.states().sizes["replicate"]

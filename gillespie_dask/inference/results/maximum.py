@@ -32,7 +32,9 @@ _MOST_SHOWN = 16  # numbers in a display
 
 
 class Maximum(Accessor):
-    """The best values, the intervals and the plots of a search, as `found.gillespie` offers them.
+    """The best values, intervals and plots of a search, which `found.gillespie` offers.
+
+    Print it to see the best values and whether they can be trusted.
 
     Example:
         >>> model = gd.Model(
@@ -54,10 +56,10 @@ class Maximum(Accessor):
     _elsewhere = "For any other, run a filter or an ensemble with parameters=found.gillespie.best()"
 
     def best(self) -> dict[str, Any]:
-        """Return the values of the highest start, by name, with those of any profiled names.
+        """Return the best values that any start found, by name, with those of any profiled names.
 
-        They suit `parameters=` and `log_likelihood`, with any initial counts among them. An array
-        is a DataArray, and a date is in days.
+        The mapping can be passed as `parameters` or to `Filter.log_likelihood`, even if it has
+        initial counts. An array is a DataArray, and a date is in days.
 
         Example:
             >>> found.gillespie.best()
@@ -78,12 +80,13 @@ class Maximum(Accessor):
         return BestValues(values)
 
     def summary(self, names: Names = None) -> xr.Dataset:
-        """Return each start's `log_likelihood`, its error, its outcome and each of its numbers.
+        """Return a Dataset of each start's `log_likelihood`, its error, its outcome and its values.
 
-        The starts are in order from the highest. Of a profile, it is the best start at each value.
+        The starts are in order from the highest. For a profile, it has the best start at each
+        value.
 
         Args:
-            names: the names or elements to show; by default all.
+            names: The names or elements to show; by default all.
 
         Example:
             >>> found.gillespie.summary()["log_likelihood"].dims
@@ -113,7 +116,7 @@ class Maximum(Accessor):
         profile's values is infinite. Several profiled names lie along `name`.
 
         Args:
-            confidence: the interval's level, between 0 and 1.
+            confidence: The interval's level, between 0 and 1.
 
         Example:
             >>> interval = found.gillespie.interval()

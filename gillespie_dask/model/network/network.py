@@ -32,12 +32,14 @@ SECTIONS = (*READABLE, "reactions", "invariants", "events", "assignments", "obse
 
 @dataclass(frozen=True)
 class Timed:
-    """A callable propensity that also reads the time.
+    """A propensity that is a Python function of the counts and of the time.
 
     Args:
-        function: It is called as `function(state, time)`, with the counts along (species,
-            replicate) and each replicate's time, and returns each replicate's propensity.
-        breakpoints: The only times at which its value may change while the counts do not.
+        function: It is called as `function(state, time)`, and returns each replicate's propensity.
+            `state` has the counts, with a row for each species and a column for each replicate.
+            `time` has each replicate's time.
+        breakpoints: The only times at which the function's value may change while the counts do
+            not.
 
     Example:
         Feed for two units of time, and then no more:

@@ -34,44 +34,77 @@ KEEPS = ("replicates", "summary")
 
 
 class Ensemble(Runnable[EnsembleJob]):
-    """Replicates of a model: a pure function of these arguments.
+    """Many independent simulations of a model, which `Ensemble.run` computes.
 
-    If the model has a calendar, a date can stand for any time, and a Series along dates is steps.
+    Each simulation is a replicate, and has an ID. The arguments and the seed decide the results, so
+    it does not matter where they are computed. If the model has a calendar, a date can stand for
+    any time.
+
+    A value in `parameters` or `initial` can take any of these forms:
+
+    - A number is the same in every replicate. A name with axes also takes an array or a DataArray
+      along those axes, and a matrix takes a SciPy sparse array or a table of its entries.
+    - A list or an array with one number for each replicate varies by replicate. So does a DataArray
+      or a Series along `replicate`, which is matched by ID if it has that coordinate.
+    - A DataArray along a posterior's `chain` and `draw` gives replicate i the draw i, modulo their
+      number. A whole posterior can also stand as `parameters`.
+    - A DataArray along dims of your own adds those dims to the results. Inputs share a dim by its
+      name, and are matched by its labels.
+    - `{"steps": {time: value}}`, or a DataArray along `time`, makes a parameter change at those
+      times. With a calendar, so does a Series or a DataFrame that is indexed by dates, or a
+      DataArray along `date`.
+    - A table takes the keys that it has in a model, and varies in time if it has the key `time`.
+
+    An input that varies becomes a coordinate of the results. If a result already has its name, the
+    coordinate's name ends in an underscore.
 
     Args:
-        model: the model to simulate.
-        times: increasing output times at or after `t_start`; the last is the horizon.
-        replicates: n for the IDs 0 to n - 1, or distinct IDs from 0 to 2^64 - 1.
-            The mean field has one by default.
-        seed: an integer, a SeedSequence, or one SeedSequence for each replicate. None draws one,
-            or takes that of the store which is run into.
-        t_start: the time at which every replicate begins; by default 0.
-        start: the `ds.gillespie.states()` of an earlier run, to go on from. Without `replicates`
-            each goes on under its own ID; with them, replicate i takes state i modulo their number.
-        parameters: name -> a number, a value for each replicate, `{"steps": {time: value}}`, or a
-            DataArray along "replicate", "time" (steps), the name's axes or dims of your own.
-            A definition can be set too, in place of its formula. With a posterior, or its
-            variables, replicate i takes draw i modulo their number; by default each has one.
-        initial: the same for initial counts, and the initial values of variables.
-        sweep: name -> values; each parameter, species or variable makes a new dim.
-        record: species, variables, reactions (their firings), definitions, parameters and
-            observations (simulated reports); by default the model's choice.
-        peaks: species, variables or definitions whose maximum, and its first time, are kept.
-            Under "binomial" and "tau" they are at the steps' resolution.
-        stop_when: a condition that ends a replicate; its later samples are NaN.
-        max_events: ends a replicate after this many reactions; its later samples are NaN.
-        max_interval_events: more reactions than this between two output times is an error.
-        method: "auto" chooses among the exact "direct", "rejection" and "nodes", or "hybrid" for
-            a model with variables. For large populations there are the approximate "binomial",
-            "tau" and "mean_field". From a `start` that an approximate run led to, "auto" goes on
-            with its method, and with its `dt`, its tau's `tolerance` or its `continuous`.
-        dt: the length of a step, for "binomial". Every time must lie a whole number from the start.
-        tolerance: for "tau", the share by which a count may change in a leap; by default 0.03.
-            For "hybrid" and "mean_field", the integrator's relative error in a step.
-        continuous: species to take as real numbers, which is approximate. A reaction that changes
-            only them flows, and the others still fire. The method is then "hybrid". An empty list
-            keeps all species whole, whatever the states of `start` came from.
-        keep: "replicates", or "summary" for only their statistics, in room that does not grow.
+        model: The model to simulate.
+        times: The output times, at which the state is recorded. They increase, and none is before
+            `t_start`. The last is the horizon, where the simulation ends.
+        replicates: A number n, for the IDs 0 to n - 1, or a list of distinct IDs below 2^64. It may
+            be left out with `start` or a posterior, which then give one replicate for each state or
+            draw. The method "mean_field" has one by default.
+        seed: An integer, a NumPy `SeedSequence`, or a distinct `SeedSequence` for each replicate.
+            By default a new seed is drawn, unless the run goes into a store that already has one.
+        t_start: The time at which every replicate begins; by default 0.
+        start: States to go on from, as `ds.gillespie.states()` returns them. Without `replicates`,
+            each state goes on under its own ID. With them, replicate i takes state i, modulo the
+            number of states.
+        parameters: Values that replace the model's, by name, in any of the forms above. A
+            definition can be given a value too, in place of its formula.
+        initial: The initial counts of species and the initial values of variables, by name. They
+            take the same forms, but cannot vary in time.
+        sweep: A mapping from a parameter, a species or a variable to the values to try. Those are a
+            list, or a dict by the names of scenarios. Each name adds a dim to the results, and
+            every combination of values is simulated.
+        record: The names to keep at each output time; by default the model's choice. They may be
+            species, variables, definitions and parameters. A reaction or an event gives its number
+            of firings, and an observation gives simulated reports.
+        peaks: Species, variables or definitions whose maximum is kept, with the first time that it
+            was reached. The methods "binomial" and "tau" see only the values at their steps.
+        stop_when: A condition, such as "I == 0", that ends a replicate. Its later outputs are NaN.
+        max_events: The number of reactions after which a replicate ends. Its later outputs are NaN.
+            A delayed reaction counts when it completes.
+        max_interval_events: A guard against a model that runs away. It is an error if there are
+            more reactions than this between two output times, or more changes of a condition on
+            time.
+        method: The algorithm. "auto" chooses among the exact methods "direct", "rejection" and
+            "nodes", or takes "hybrid" for a model with variables. "binomial", "tau" and
+            "mean_field" are approximations for large populations. If `start` came from an
+            approximate run, "auto" goes on with that run's method, and with its `dt`, its
+            `tolerance` for "tau" or its `continuous`.
+        dt: The length of a step. "binomial" needs it, and no other method takes it. Every output
+            time must lie a whole number of steps from the start.
+        tolerance: For "tau", the share by which a count may change in one leap; by default 0.03,
+            and at most 0.5. For "hybrid" and "mean_field", the integrator's relative error in one
+            step, from 1e-13 to 1e-3. Their defaults are 1e-6 and 1e-8.
+        continuous: Species to treat as real numbers, which is approximate and uses the method
+            "hybrid". A reaction that changes only these species becomes a smooth flow, and the
+            others still fire. An empty list keeps all species whole, even if `start` or a posterior
+            came from a run that did not.
+        keep: "replicates" keeps every replicate. "summary" keeps only their statistics, which take
+            no more room as the replicates grow in number.
 
     Example:
         >>> model = gd.Model(species={"A": 5}, reactions={"decay": "A -> 0 @ 0.5 * A"})

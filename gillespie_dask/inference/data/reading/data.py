@@ -7,25 +7,29 @@ from gillespie_dask.model.display import Card, ShownAsCard
 
 
 class Data(ShownAsCard):
-    """Observed values as they are published. Print it to see what was understood.
+    """A table of observed values, read as it was published. Print it to see what was understood.
 
-    The file is read at once. Its columns are matched to a model's names when a likelihood takes it.
+    The file is read at once. Its columns are matched to a model's names later, when `gd.Filter` or
+    `gd.Snapshots` takes it.
 
     Args:
-        source: a CSV file, a workbook (`.xlsx`) or a DataFrame.
-        time: the column of times or dates, or a pair of columns for year and week. By default it
-            is `time` or `date`, or else the dates lie along the header. False says that the rows
-            have no times, as individuals from a stationary law need none.
-        columns: the model's name -> the file's column, or None for an observation that has none.
-            A column that spells a model's name needs no entry. Where dates lie along the header,
-            the cells below them are the column "value".
-        where: column -> the value, or the values, of the rows to keep, as the file writes them.
-            `{"not": values}` keeps all the other rows, and `{"from": first, "to": last}` a range
-            of dates or numbers, of which either end may be left out.
-        period: "iso_week", "mmwr_week", "month" or "year" says what a label such as 202302 stands
-            for, or that a date stands for the period around it. "day" or "week" says that a date
-            is the first day of one.
-        cumulative: the observations whose values are running totals. `[]` says that none is.
+        source: A CSV file, a workbook (`.xlsx`) or a DataFrame.
+        time: The column of times or dates, or a pair of columns for the year and the week. By
+            default it is the column `time` or `date`, or else the dates are sought along the
+            header. False says that the rows have no times, which suits snapshots of a stationary
+            process.
+        columns: A mapping from the model's names to the file's columns. None marks an observation
+            that has no column. A column that already has the model's name needs no entry. Where
+            dates lie along the header, the cells below them count as the column "value".
+        where: The rows to keep; by default all. It maps a column to a value or a list of values, as
+            the file writes them. `{"not": values}` keeps all the other rows.
+            `{"from": first, "to": last}` keeps a range of dates or numbers, of which either end may
+            be left out.
+        period: The span of time that a row stands for. With "iso_week", "mmwr_week", "month" or
+            "year", a row has a label such as 202302, or any date within the period. With "day" or
+            "week", it has the period's first date.
+        cumulative: The observations whose values are running totals. By default, counts that look
+            like running totals are refused; `[]` says that none is one.
 
     Example:
         Keep one region's rows, and read the column "value" as the observation `admissions`:

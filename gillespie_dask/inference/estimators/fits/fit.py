@@ -30,25 +30,27 @@ _MOST_CHAINS = 1000
 
 
 class Fit(RunnableSearches[FitJob, FitSpec]):
-    """Draws from the posterior of a model's parameters, by sequential Monte Carlo.
+    """A Bayesian fit, which draws from the posterior of parameters by sequential Monte Carlo.
 
-    `run` computes them. The same arguments and seed give the same draws on any workers. A store
-    keeps every round, so a fit that was killed goes on from its last one.
+    Call `run` to compute the draws. The same arguments and seed give the same draws on any workers.
+    A store keeps every round, so a fit that was killed goes on from its last one.
 
     Args:
-        filter: the model, the data and the particles. Its inputs stay fixed, but a prior takes
-            the place of its value for the same name, so one filter serves for trials and the fit.
-            A list of filters adds their log-likelihoods, and their models share a fitted name.
-        priors: name -> a distribution, such as "uniform(1, 4)". A name is a parameter, a
-            definition, an initial count, an element of an array, or a whole array. It cannot be a
-            column of the data. A prior may read other fitted names, which the model need not have,
-            as in "lognormal(meanlog=mu, sdlog=0.4)". It is truncated to what the model can take.
-        draws: how many draws each chain has; by default 500, or as many as the store has.
-        chains: how many independent runs there are. Their agreement is a check on the fit.
-        start: a posterior for the same model and priors, whose data has since grown or been
-            revised. It saves time, and gives the posterior that a fresh fit would.
-        seed: an integer or a SeedSequence; by default the filter's, or the first that a list's
-            filters were given.
+        filter: The likelihood: a `gd.Filter` with one value for each input, a `gd.Snapshots`, or a
+            list of them. Its inputs stay fixed, except that a prior replaces the value of the same
+            name. The log-likelihoods of a list are added, and their models share each fitted name.
+        priors: A mapping from each name to fit to its prior, such as "uniform(1, 4)". A name is a
+            parameter, a definition, an initial count, an element of an array, or a whole array. It
+            cannot be a column of the data. A prior may read other fitted names, which the model
+            need not have, as in "lognormal(meanlog=mu, sdlog=0.4)". It is truncated to the values
+            that the model can take.
+        draws: How many draws each chain has, at least 20. By default it is 500, or as many as the
+            store already has.
+        chains: How many independent runs there are. Their agreement is a check on the fit.
+        start: An earlier posterior to update, for the same model and priors, whose data has since
+            grown or been revised. That saves time, and gives the posterior that a fresh fit would.
+        seed: An integer or a NumPy `SeedSequence`. By default it is the likelihood's seed; of a
+            list, it is the first seed that any of them was given.
 
     Example:
         >>> model = gd.Model(

@@ -20,25 +20,28 @@ _BYTES_PER_NUMBER = 32_000  # of one start: a swarm of a thousand, and its copie
 
 
 class Maximize(RunnableSearches[MaximumJob, MaximumSpec]):
-    """Finds the maximum of a likelihood, or its profile, from several starts.
+    """A search for the maximum of a likelihood, or for its profile, from several starts.
 
-    `run` computes it. A particle filter is climbed by iterated filtering, snapshots by Newton
-    steps, and any other likelihood without noise by SciPy; none needs tuning. The same arguments
-    and seed give the same numbers on any workers. A store keeps every round, so a search that was
-    killed goes on from its last one.
+    Call `run` to compute it. The search uses iterated filtering for a particle filter, Newton steps
+    for snapshots, and SciPy for any other likelihood without noise. None of them needs tuning. The
+    same arguments and seed give the same numbers on any workers. A store keeps every round, so a
+    search that was killed goes on from its last one.
 
     Args:
-        filter: the model and the data. Its inputs stay fixed, but for the names given here. Its
-            `particles` are those of the fresh filters that score each start. A list of filters
-            adds their log-likelihoods, and their models share a name.
-        bounds: name -> its lower and upper limit, as numbers or dates. A name is a parameter, a
-            definition, an initial count, an element of an array, or a whole array. The starts are
-            spread between the limits, about evenly in the logarithm if neither is negative.
-        profile: name -> the values to hold it at, while the others are maximised over. With
-            several names, every combination is searched.
-        starts: how many there are, at each value of a profile; by default 10, or there 3.
-        seed: an integer or a SeedSequence; by default the filter's, or the first that a list's
-            filters were given.
+        filter: The likelihood: a `gd.Filter` with one value for each input, a `gd.Snapshots`, or a
+            list of them. Its inputs stay fixed, except for the names in `bounds` and `profile`. A
+            filter's `particles` are used in the fresh filters that score each start. The
+            log-likelihoods of a list are added, and their models share each name.
+        bounds: A mapping from each name to its lower and upper limit, as numbers or dates. A name
+            is a parameter, a definition, an initial count, an element of an array, or a whole
+            array. The starts are spread between the limits, about evenly in the logarithm if
+            neither is negative.
+        profile: A mapping from a name to the values at which to hold it, while the likelihood is
+            maximised over the others. With several names, every combination is searched.
+        starts: How many independent searches there are. By default there are 10, or 3 at each value
+            of a profile.
+        seed: An integer or a NumPy `SeedSequence`. By default it is the likelihood's seed; of a
+            list, it is the first seed that any of them was given.
 
     Example:
         >>> model = gd.Model(

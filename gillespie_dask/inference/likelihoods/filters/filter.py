@@ -29,36 +29,42 @@ if TYPE_CHECKING:
 
 
 class Filter(Runnable[FilterJob]):
-    """Bootstrap particle filters, which estimate the likelihood of data under a model.
+    """The likelihood of a time series under a model, estimated by bootstrap particle filters.
 
-    `run` computes them. The same arguments and seed give the same numbers on any workers.
+    A filter simulates many paths, called particles, and at each time of the data keeps those that
+    agree with it best. Call `run` to compute the filters, or give this object to `gd.Fit` or
+    `gd.Maximize`. The same arguments and seed give the same numbers on any workers.
 
     Args:
-        model: a model with `observations`, which say how the data comes from its state.
-        data: a `Data`, or a file or a DataFrame with a column `time` or `date`, one for each
-            observation and one for each of their axes. An empty cell was not observed.
-        particles: how many paths each filter follows. With more, its likelihood is less noisy.
-            Where nothing is random, as in the mean field, one path is computed, and this is only
-            the number of reports that are drawn from it for the bands.
-        replicates: how many independent filters, or their IDs. By default there is one, or one
-            for each draw of a posterior under `parameters`.
-        seed: the root of the random numbers. By default a new one is drawn.
-        t_start: the time or date at which the particles start; by default 0, or that of `start`.
-        start: the `states()` of a filter, a fit or an ensemble, all of one time. Each particle
-            begins in one of them, with its inputs, so the likelihood is that of the later data.
-        gaps: where counts of firings lack rows or have dashes, whether those times are
-            "unobserved", "counted" in the next value, or "zero"; or a mapping from observations
-            to these. By default such data is refused.
-        parameters: values that replace those of the model's parameters, by name.
-        initial: counts that replace the model's initial ones, by species.
-        sweep: several values for each of some names. Every combination gets its own filters.
-        record: the names that get filtered means and quantiles, beside the observations.
-        blocks: an axis, or several, whose labels are resampled one by one though they are coupled.
-            That is approximate. Labels that share nothing random are resampled so in any case.
-        max_interval_events: the most events that a particle may have between two times. An
-            integrator's steps count too. Without noise, an estimator allows 100,000 by default.
-        method, dt, tolerance, continuous: how the particles are simulated, as in `Ensemble`. The
-            method "mean_field" gives the likelihood of the rate equations, which has no noise.
+        model: A model with `observations`, which say how the data comes from its state.
+        data: A `gd.Data`, a file or a DataFrame. It has a column `time` or `date`, a column for
+            each observation, and one for each of their axes. An empty cell was not observed.
+        particles: How many paths each filter follows. With more, its likelihood is less noisy. If
+            the paths are not random, as in the mean field, only one is computed, and this is the
+            number of reports that are drawn from it for the bands.
+        replicates: How many independent filters, or their IDs. By default there is one, or one for
+            each draw of a posterior under `parameters`.
+        seed: An integer or a NumPy `SeedSequence`. By default a new seed is drawn.
+        t_start: The time or date at which the particles start; by default 0, or that of `start`.
+        start: States to begin in, in place of `t_start` and the initial counts. They are the
+            `states()` of a filter, a fit or an ensemble, all at one time. Each particle begins in
+            one of them and takes its inputs, so the likelihood is that of the later data.
+        gaps: What it means when counts of firings lack a row or have a dash. Those times were
+            "unobserved", or are "counted" in the next value, or are "zero". Give one choice, or a
+            mapping from observations to choices. By default such data is refused.
+        parameters: Values that replace those of the model's parameters, as for `gd.Ensemble`.
+        initial: Initial counts that replace the model's, as for `gd.Ensemble`.
+        sweep: Several values for each of some names. Every combination gets its own filters.
+        record: The names that get filtered means and quantiles, beside the observations; by default
+            the model's choice.
+        blocks: An axis, or several, whose labels are resampled one by one although they affect each
+            other. That is approximate. Labels that share nothing random are resampled one by one
+            without this argument.
+        max_interval_events: It is an error if a particle has more events than this between two
+            times. An integrator's steps count too. When a likelihood without noise is fitted or
+            maximised, the default is 100,000.
+        method, dt, tolerance, continuous: How the particles are simulated, as for `gd.Ensemble`.
+            The method "mean_field" gives the likelihood of the rate equations, which has no noise.
 
     Example:
         >>> model = gd.Model(
@@ -144,13 +150,13 @@ class Filter(Runnable[FilterJob]):
     ) -> float:
         """Return the log-likelihood from one filter, which runs on this machine's cores.
 
-        It is the same at every call, which suits an optimiser. A sampler needs a new estimate at
-        each call, and so a new `replicate`.
+        The same values give the same number at every call, which suits an optimiser. A sampler
+        needs an independent estimate at each call, so it should pass a new `replicate` each time.
 
         Args:
-            values: parameters or initial counts to try, by names such as "beta[child]".
-            replicate: the ID that chooses the random numbers; by default the first filter's.
-            **named: more values to try, as keywords.
+            values: Parameters or initial counts to try, by names such as "beta[child]".
+            replicate: The ID that chooses the random numbers; by default the first filter's.
+            **named: More values to try, as keywords.
 
         Example:
             >>> filters.log_likelihood(k=0.3) > filters.log_likelihood(k=3)

@@ -20,23 +20,26 @@ MAX_STATES = 200_000  # fewer than for one solution, since a fit takes thousands
 class Snapshots(ShownAsCard):
     """The likelihood of independent individuals, such as cells, that are each seen once.
 
-    It comes from the master equation, and so has no noise. `Fit` and `Maximize` take it, alone or
-    in a list with other likelihoods.
+    It comes from the master equation, and so has no noise. `gd.Fit` and `gd.Maximize` take it,
+    alone or in a list with other likelihoods.
 
     Args:
-        model: a model with `observations`, which say how an individual's values come from its
+        model: A model with `observations`, which say how an individual's values come from its
             state. `binomial(rna, 1)` is a count without error.
-        data: a `Data`, or a file or a DataFrame with a row for each individual. It has a column
-            `time` or `date`, and one for each observation; an empty cell was not observed. A column
-            named after a parameter or a species gives that row's value, or its initial count.
-        start: "stationary" begins each individual in the limit that the initial counts lead to,
-            with the rates held as they are at `t_start`. By default it has the initial counts.
-        t_start: the time or date at which the individuals begin; by default 0.
-        parameters: values that replace those of the model's parameters, by name.
-        initial: counts that replace the model's initial ones, by species.
-        tolerance: the most probability that may be lost to states which are left out. Less is lost
+        data: A `gd.Data`, a file or a DataFrame, with a row for each individual. It has a column
+            `time` or `date`, and one for each observation. An empty cell was not observed. A column
+            that is named after a parameter or a species gives that individual's value or initial
+            count.
+        start: "stationary" begins each individual in the distribution that the initial counts
+            settle into, with the rates held as they are at `t_start`. By default each begins in the
+            initial counts.
+        t_start: The time or date at which the individuals begin; by default 0.
+        parameters: One value for each of some parameters, to replace the model's.
+        initial: One initial count for each of some species, to replace the model's.
+        tolerance: The most probability that may be lost to states which are left out. Less is lost
             where rare individuals need that.
-        max_states: values that need more are an error. A fit leaves them out, and says so.
+        max_states: The most states that the master equation may have. Values that need more are an
+            error, except in a fit, which leaves them out and says so.
 
     Example:
         >>> model = gd.Model(
@@ -87,8 +90,8 @@ class Snapshots(ShownAsCard):
         """Return the log-likelihood of all the individuals.
 
         Args:
-            values: parameters or initial counts to try, by names such as "k[nucleus]".
-            **named: more values to try, as keywords.
+            values: Parameters or initial counts to try, by names such as "k[nucleus]".
+            **named: More values to try, as keywords.
 
         Example:
             >>> round(cells.log_likelihood(k=4), 3)
