@@ -75,7 +75,7 @@ _snapshots_options = in_order(
         "--max-states",
         metavar="N",
         callback=count,
-        help=f"With --snapshots.  [default: {MAX_STATES}]",
+        help=f"With --snapshots, the most states to solve for.  [default: {MAX_STATES}]",
     ),
 )
 _ONLY_OF_FILTERS = {

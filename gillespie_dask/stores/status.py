@@ -29,11 +29,15 @@ class Status(ShownAsCard):
         replicates: How many replicates were asked for.
         published: How many of them can be read so far.
         sweep: The number of values along each swept dim.
-        paths, finished_paths: How many paths there are, and how many are computed.
-        shards, finished_shards: How many shards there are, and how many are written.
+        paths: How many paths there are.
+        finished_paths: How many of those are computed.
+        shards: How many shards there are.
+        finished_shards: How many of those are written.
         shard_size: The number of paths in a shard.
         stages: How far each chain of a fit is, or each point of a maximum, in words.
-        method, seed, created: The method, the seed and the time of the store's creation, as text.
+        method: The method, in words.
+        seed: The seed, as text.
+        created: When the store was made, as text.
         doubts: Why the results cannot be trusted, or an empty string. The doubts that only the
             results can raise are known once the store is complete.
 
@@ -47,7 +51,7 @@ class Status(ShownAsCard):
 
     store: str
     replicates: int
-    published: int  # the replicates that readers see
+    published: int
     sweep: dict[str, int]
     paths: int
     finished_paths: int
@@ -57,10 +61,10 @@ class Status(ShownAsCard):
     method: str
     seed: str
     created: str
-    stages: tuple[str, ...] = ()  # how far each chain of a fit is, or each point of a maximum
-    row: str = "replicate"  # or "filter", "chain" or "point": what the replicates are
-    kind: str = "ensemble"  # or "summary", "filter", "fit" or "maximum"
-    doubts: str = ""  # why it cannot be trusted; those that the results give, once complete
+    stages: tuple[str, ...] = ()
+    row: str = "replicate"
+    kind: str = "ensemble"
+    doubts: str = ""
 
     @property
     def complete(self) -> bool:

@@ -56,12 +56,10 @@ class Verification:
     """
 
     checked_shards: int
-    unfinished_shards: int  # not yet computed, which is no fault
+    unfinished_shards: int
     faults: tuple[str, ...]
     damaged_shards: tuple[Shard, ...]
     repaired: bool
-    # For a store of variables, and the engine that did not compute it: how many paths that engine
-    # has computed too, and how many of those have parted from the store's, which is no fault.
     compared_paths: int = 0
     parted_paths: int = 0
 

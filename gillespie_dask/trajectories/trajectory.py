@@ -53,8 +53,9 @@ class Trajectory:
     Attributes:
         times: The time of each row.
         states: The counts, with a row for each time and a column for each species.
-        species, variables, reactions: The names of the recorded species, of the recorded variables
-            and of the reactions.
+        species: The names of the recorded species.
+        variables: The names of the recorded variables.
+        reactions: The names of the reactions.
         event_count: How many reactions fired.
         termination: Why the path ended, as a `gd.Termination`.
         end_time: The time at which it ended.

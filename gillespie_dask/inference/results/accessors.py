@@ -75,7 +75,7 @@ class Filters(Accessor):
         """Combine the likelihoods of the filters at each sweep point.
 
         Returns:
-            A dataset with the verdict in its attributes. `log_likelihood` is the logarithm of the
+            A Dataset with the verdict in its attributes. `log_likelihood` is the logarithm of the
             filters' mean likelihood, which is unbiased, and `sem` is its standard error by the
             jackknife. `std` is the deviation of one filter's logarithm. `filters` counts the
             filters, `failed` counts those that could not explain the data, and `failed_at` is the
