@@ -40,7 +40,10 @@ if TYPE_CHECKING:
 
 
 class EnsembleResults:
-    """Names, summaries and plots of an ensemble's results, in bounded memory.
+    """The statistics and plots that `ds.gillespie` offers for an ensemble's results.
+
+    They work in bounded memory, however large the store is. `ds.gillespie["I"]` gives the values
+    of one name as a DataArray, with its axes as dims.
 
     A name is a recorded species, variable, reaction, event or definition, an element such as
     `I[child]`, `peak(I)`, `peak_time(I)`, `first_fired(lockdown)`, or an output such as `end_time`.

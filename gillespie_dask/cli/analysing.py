@@ -38,7 +38,7 @@ _shared_options = in_order(
         "--total",
         multiple=True,
         metavar="AXIS",
-        help="Sum over it: an axis, 'all' for all of those, or 'time' for firings.",
+        help="Sum over this axis, over 'all' axes, or for firings over 'time'.",
     ),
     click.option(
         "--at", multiple=True, metavar="DIM=LABEL", callback=pairs, help="Pick a sweep point."
@@ -49,14 +49,18 @@ _shared_options = in_order(
         help="Output times or their dates, or a span such as 30..90 or 30.. that has both ends. "
         "A distribution pools them.",
     ),
-    click.option("--bins", type=int, help="Of a distribution."),
+    click.option("--bins", type=int, help="The number of bins in a distribution."),
     click.option(
-        "--max-lag", type=float, help="Of an autocorrelation, as a time.  [default: half the span]"
+        "--max-lag",
+        type=float,
+        help="An autocorrelation's longest lag, as a time.  [default: half the span]",
     ),
     click.option(
         "--along", metavar="DIM", help="The swept dim of a contrast, a sensitivity or a profile."
     ),
-    click.option("--baseline", metavar="LABEL", help="Of a contrast.  [default: the first]"),
+    click.option(
+        "--baseline", metavar="LABEL", help="What a contrast compares with.  [default: the first]"
+    ),
     click.option("--at-least", type=float, help="The level of a first passage from below."),
     click.option("--at-most", type=float, help="The level of a first passage from above."),
     click.option(
@@ -65,11 +69,17 @@ _shared_options = in_order(
         help="Whether a passage computes the paths again to be exact, or takes the lower bound "
         "that the output times give.  [default: recompute]",
     ),
-    click.option("--confidence", type=float, help="Of an interval.  [default: 0.95]"),
-    click.option("--part", type=int, help="Of a fit to several filters: the one to show, from 0."),
-    click.option("--draws", type=int, help="Of a fit, to pool for its bands.  [default: 100]"),
+    click.option("--confidence", type=float, help="The level of an interval.  [default: 0.95]"),
     click.option(
-        "--filters", type=int, help="To pool for a filter's smoothed bands.  [default: enough]"
+        "--part", type=int, help="For a fit to several likelihoods, which to show, counted from 0."
+    ),
+    click.option(
+        "--draws", type=int, help="How many of a fit's draws to pool for its bands.  [default: 100]"
+    ),
+    click.option(
+        "--filters",
+        type=int,
+        help="How many filters to pool for smoothed bands.  [default: enough]",
     ),
     click.option("--partial", is_flag=True, help="Use what an unfinished store has so far."),
     click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler to use."),
@@ -82,15 +92,21 @@ _shared_options = in_order(
     "--kind",
     type=click.Choice(["statistics", *SHARED_KINDS, *_BANDS, "interval"]),
     default="statistics",
+    help="What to compute.",
 )
-@click.option("--quantiles", metavar="Q,...", callback=numbers, help="From 0 to 1.")
+@click.option(
+    "--quantiles",
+    metavar="Q,...",
+    callback=numbers,
+    help="The levels of the quantiles, from 0 to 1.",
+)
 @click.option("--output", "-o", metavar="FILE", help="Write all rows as CSV; - is standard output.")
 def summary(kind: str, output: str | None, scheduler: str | None, **options: Any) -> None:
     """Summarise NAMES over the replicates of STORE; by default all that is recorded.
 
-    Of a filter it gives the likelihood, and of a fit the posterior; or for either, the "filtered",
-    "predicted" or "smoothed" means and quantiles. Of a maximum it gives the starts, or the
-    "interval" of its profile.
+    For a filter it gives the likelihood, and for a fit the posterior. For either, --kind can ask
+    for the "filtered", "predicted" or "smoothed" means and quantiles. For a maximum it gives the
+    starts, or with --kind the "interval" of its profile.
     """
     from gillespie_dask.analysis.statistics.contrasts import SPREAD, UNPAIRED
     from gillespie_dask.analysis.statistics.pairing import UnpairedWarning
@@ -134,6 +150,7 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
         ["fan", *SHARED_KINDS, *_BANDS, "likelihood", "pairs", "searches", "profile"]
     ),
     default="fan",
+    help="What to draw.",
 )
 @click.option(
     "--forecast", metavar="STORE", help="An ensemble, to draw after a filter's or a fit's bands."
