@@ -93,7 +93,13 @@ def _locations(context: click.Context, option: click.Parameter, given: tuple[str
     default=None,
     help="Whether the model's data has a period. A daily forecast needs this.",
 )
-@click.option("--output", "-o", default="-", metavar="FILE", help="[default: standard output]")
+@click.option(
+    "--output",
+    "-o",
+    default="-",
+    metavar="FILE",
+    help="The CSV file to write.  [default: standard output]",
+)
 def hubverse(name: str, output: str, **options: Any) -> None:
     """Write the weekly quantiles of NAME in STORE as a forecast hub's CSV file."""
     write_csv(_open_forecast(options).gillespie.to_hubverse(name, **_given(options)), output)
