@@ -234,12 +234,12 @@ def _best_values(store: str, storage_options: dict[str, Any]) -> Any:
 def _data_step(results: "xr.Dataset", part: int | None) -> float | None:
     """Return the spacing of the data of a filter or a fit, or None for an ensemble."""
     from gillespie_dask.analysis.lookup.firings import data_step
-    from gillespie_dask.inference.results.particle_states import accepted_filters
+    from gillespie_dask.inference.results.particle_states import accepted_part
 
     if "ensemble" in results.attrs:
         return None
     if "fit" in results.attrs:
-        paths = accepted_filters(results, part, None, most=1)[0].paths
+        paths = accepted_part(results, part, None, most=1).filters().paths
         return data_step(paths.times, paths.t_start)
     return data_step(results["time"], results.attrs["t_start"])
 

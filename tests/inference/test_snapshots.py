@@ -60,6 +60,54 @@ def test_a_cell_far_out_in_a_tail(k, spots, start):
     assert cells.log_likelihood(k=k) == pytest.approx(exact, abs=1e-3)
 
 
+@pytest.mark.parametrize("limit", [0, 7, 60])
+@pytest.mark.parametrize(
+    ("law", "tail"),
+    [
+        ("binomial(rna, 0.5)", lambda limit, rna: stats.binom.sf(limit, rna, 0.5)),
+        (
+            "negative_binomial(mean=rna / 50, size=0.5)",
+            lambda limit, rna: stats.nbinom.sf(limit, 0.5, 0.5 / (0.5 + rna / 50)),
+        ),
+    ],
+)
+def test_a_count_above_a_limit(law, tail, limit):
+    data = pd.DataFrame({"spots": [f">{limit}", f"> {limit}"]})
+    cells = gd.Snapshots(gene(spots=law), data, start="stationary")
+    rna = np.arange(300)
+    exact = 2 * np.log(tail(limit, rna) @ stats.poisson.pmf(rna, 6))
+    assert cells.log_likelihood() == pytest.approx(exact, abs=1e-3)
+
+
+@pytest.mark.slow
+def test_a_limit_is_told_from_its_number_in_the_likelihood_and_the_figure():
+    cells = gd.Snapshots(GENE, pd.DataFrame({"spots": ["3", "<3", ">3"]}), start="stationary")
+    rna = stats.poisson(6)
+    assert cells.log_likelihood() == pytest.approx(rna.logpmf(3) + rna.logcdf(2) + rna.logsf(3))
+    heights = cells.plot().axes[0].patches[0].get_data().values
+    assert heights[:5] == pytest.approx([1 / 9, 1 / 9, 1 / 9, 1 / 3, 1 / 3])
+
+
+def test_the_display_lists_the_ignored_columns():
+    data = pd.DataFrame({"spots": [3, 4], "well": "A1", "area": 2.5, "individuals": [5, 6]})
+    lines = repr(gd.Snapshots(GENE, data, start="stationary")).splitlines()
+    assert ["ignored", "well,", "area"] in [line.split() for line in lines]
+    assert "ignored" not in repr(CELLS)
+
+
+@pytest.mark.slow
+def test_arviz_gets_a_term_for_each_individual():
+    pytest.importorskip("arviz")
+    data = pd.DataFrame({"time": [2, 1, 2, 2], "dose": [1, 2, 2, 1], "spots": [5, 7, 3, 5]})
+    fit = gd.Fit(gd.Snapshots(GENE, data), {"k": "uniform(0, 12)"}, draws=20, chains=1, seed=1)
+    posterior = fit.run(workers=1)
+    terms = posterior.gillespie.to_arviz()["log_likelihood"]["data"]
+    data = data.sort_values(["time", "spots"])
+    means = data["dose"].to_numpy() * mean_at(data["time"], posterior["k"].to_numpy()[..., None])
+    assert terms.to_numpy() == pytest.approx(stats.poisson.logpmf(data["spots"], means), abs=1e-5)
+    assert terms["time"].to_numpy().tolist() == [1, 2, 2, 2]
+
+
 def test_a_cell_that_cannot_be():
     cells = gd.Snapshots(GENE, pd.DataFrame({"time": [0, 1], "spots": [1, 1]}))
     assert cells.log_likelihood() == -np.inf
@@ -200,6 +248,11 @@ def test_a_list_with_a_filter_and_an_update(tmp_path):
     assert "master equation + direct" in repr(posterior.gillespie)
     assert posterior.gillespie.states(part=1).sizes["replicate"] == 400
     assert "40 individuals" in posterior.gillespie.plot(part=0, draws=3).get_supxlabel()
+    some = posterior.isel(draw=slice(5))
+    terms = some.gillespie.to_arviz()["log_likelihood"]["data"]
+    exact = stats.poisson.logpmf([*np.sort(SPOTS), 20, 25], some["k"].to_numpy()[..., None])
+    assert terms.to_numpy() == pytest.approx(exact, abs=1e-4)
+    assert terms["part"].to_numpy().tolist() == [0] * 40 + [1, 1]
     more = gd.Snapshots(GENE, pd.DataFrame({"spots": [*SPOTS, 3, 4]}), start="stationary")
     updated = gd.Fit([more, series], PRIOR, draws=200, seed=2, start=posterior).run()
     assert_is_the_gamma_posterior(updated, SPOTS.sum() + 52, len(SPOTS) + 4)

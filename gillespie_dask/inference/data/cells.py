@@ -25,6 +25,10 @@ class Mark(IntEnum):
     EMPTY = 1  # nothing, or a word such as NA
     DASH = 2
     BELOW = 3  # a count that is less than the cell's value, as in `<5`
+    ABOVE = 4  # a count that is more than the cell's value, as in `>20`
+
+
+LIMIT_SIGNS = {Mark.BELOW: "<", Mark.ABOVE: ">"}
 
 
 class Cells(NamedTuple):

@@ -11,7 +11,7 @@ from gillespie_dask.dates.periods import Times
 from gillespie_dask.distributions.table import DISTRIBUTIONS, written_name
 from gillespie_dask.errors import InputError, brief
 from gillespie_dask.expressions.trees import TIME, Expr, names_in
-from gillespie_dask.inference.data.cells import Mark
+from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Mark
 from gillespie_dask.inference.data.observed import GREATEST_LIMIT
 from gillespie_dask.inference.data.reading.data import Data
 from gillespie_dask.model.network.elementwise import parts_of
@@ -39,8 +39,9 @@ class Individuals(NamedTuple):
     times: Floats
     covariate_values: Floats  # (row, covariate)
     values: Floats  # (row, element), with NaN where there is none
-    is_limit: NDArray[np.bool_]  # whether a count is only known to be below its value
+    marks: NDArray[np.int8]  # like `values`: BELOW or ABOVE for a limit, and otherwise NUMBER
     counts: Ints  # how many individuals have each row
+    ignored_columns: tuple[str, ...] = ()  # only for the display, so no store keeps them
 
     @property
     def groups(self) -> list[slice]:
@@ -49,10 +50,21 @@ class Individuals(NamedTuple):
         firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1))).tolist()
         return [slice(*ends) for ends in zip(firsts, [*firsts[1:], len(keys)], strict=True)]
 
+    def common_order(self) -> Ints:
+        """Return the rows in an order that is the same for any model of the same observations.
+
+        The conditions come last in it, since another model may ignore their columns.
+        """
+        by_name = np.argsort(self.elements)
+        given = np.column_stack([self.condition_values, self.covariate_values])
+        given = given[:, np.argsort([*self.conditions, *self.covariates])]
+        keys = np.column_stack([self.times, self.values[:, by_name], self.marks[:, by_name], given])
+        return np.asarray(np.lexsort(keys.T[::-1]))
+
     def without_repeats(self) -> Self:
         """Return the same individuals with each distinct row once, and in order."""
         values = np.where(np.isnan(self.values), np.inf, self.values)  # which equals itself
-        keys = [self.condition_values, self.times, self.covariate_values, values, self.is_limit]
+        keys = [self.condition_values, self.times, self.covariate_values, values, self.marks]
         table = np.column_stack(keys) + 0.0
         _, firsts, places = np.unique(table, return_index=True, return_inverse=True, axis=0)
         distinct = self._replace(**{name: getattr(self, name)[firsts] for name in ARRAYS})
@@ -60,7 +72,7 @@ class Individuals(NamedTuple):
 
 
 NAMES = Individuals._fields[:3]
-ARRAYS = Individuals._fields[3:]
+ARRAYS = Individuals._fields[3:-1]
 
 
 def read_individuals(
@@ -135,6 +147,7 @@ class _Reader:
             for rank, its_cells in cells.groupby("rank"):
                 (element,) = network.axes.elements(value_column.name, np.array([rank]))
                 self._add(element, its_cells, value_column.column)
+        self._ignored_columns = reader.ignored_columns
         self._ignored = {  # by column, the words of its header
             column: _words(self._table.header[column])
             for column in reader.ignored_columns
@@ -168,6 +181,10 @@ class _Reader:
         arrays = network.read_only_by_observations
         covariates = [name for name in given if name.partition("[")[0] in arrays]
         conditions = [name for name in given if name not in covariates]
+        marks = np.column_stack([self._marks[name] for name in elements])
+        marks[np.isnan(values)] = Mark.NUMBER  # so that an empty cell and a dash are the same
+        headers = self._table.header
+        ignored = [key for key in self._ignored_columns if self._ignored.get(key) != _HOW_MANY]
         individuals = Individuals(
             elements=tuple(elements),
             conditions=tuple(conditions),
@@ -176,8 +193,9 @@ class _Reader:
             times=self._times[is_seen],
             covariate_values=self._side_by_side(covariates)[is_seen],
             values=values[is_seen],
-            is_limit=np.array([self._marks[name] == Mark.BELOW for name in elements]).T[is_seen],
+            marks=marks[is_seen],
             counts=counts[is_seen].astype(np.int64),
+            ignored_columns=tuple(filter(None, (headers[column] for column in ignored))),
         ).without_repeats()
         if individuals.counts.max() == 1 and _HOW_MANY not in self._ignored.values():
             self._refuse_frequencies()
@@ -239,15 +257,18 @@ class _Reader:
             )
         distribution = network.element(element).op
         values = self._values[element]
-        is_limit = self._marks[element] == Mark.BELOW
+        marks = self._marks[element]
+        is_limit = np.isin(marks, [*LIMIT_SIGNS])
         if not DISTRIBUTIONS[distribution].whole:
             cause = "is a limit, which only a distribution of counts takes"
             self._refuse(element, is_limit, f"{cause}, and not {written_name(distribution)}")
             return
         cause = f"is no count, and {distribution} gives only whole numbers from 0"
         self._refuse(element, _is_no_count(values), f"{cause}; leave it empty if it was not seen")
-        cause = f"needs a whole number from 1 to {GREATEST_LIMIT:,} as its limit"
-        self._refuse(element, is_limit & ((values < 1) | (values > GREATEST_LIMIT)), cause)
+        for mark, least in ((Mark.BELOW, 1), (Mark.ABOVE, 0)):
+            is_out_of_range = (values < least) | (values > GREATEST_LIMIT)
+            cause = f"needs a whole number from {least} to {GREATEST_LIMIT:,} as its limit"
+            self._refuse(element, (marks == mark) & is_out_of_range, cause)
 
     def _check_given(self, name: str, is_seen: NDArray[np.bool_]) -> None:
         is_count = self._network.families.section_of(name) == "species"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gillespie_dask.dates import time_text
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, brief
-from gillespie_dask.inference.data.cells import Mark, Sheet
+from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Mark, Sheet
 from gillespie_dask.inference.data.intervals import (
     COUNTED,
     UNOBSERVED,
@@ -135,6 +135,9 @@ class Interpretation:
 
     def _check_limits(self) -> None:
         """Refuse a cell such as `<5` unless it is a small whole limit on a count."""
+        if (is_above := self._marks == Mark.ABOVE).any():
+            cause = "is a lower limit, which gd.Snapshots takes, and a series in time does not"
+            raise self._bad_cell(is_above, f"{cause}; give a number, or leave the cell empty")
         is_limit = self._marks == Mark.BELOW
         if is_limit.any() and not DISTRIBUTIONS[self._law].whole:
             cause = f"is a limit, which only a distribution of counts takes, and not {self._law}"
@@ -412,7 +415,7 @@ class Interpretation:
         if all_cells.mark[cell] == Mark.DASH:
             shown = "the dash"
         else:
-            prefix = "<" if all_cells.mark[cell] == Mark.BELOW else ""
+            prefix = LIMIT_SIGNS.get(Mark(all_cells.mark[cell]), "")
             shown = f"{prefix}{all_cells.value[cell]:.15g}"
         header = brief(self._sheet.headers[all_cells.column[cell]])
         return self._sheet.fault(all_cells, cell, f"{shown} in column {header} {cause}")

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gillespie_dask.dates import time_text
 from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.expressions.trees import names_in
-from gillespie_dask.inference.data.cells import Cells, Mark, Sheet
+from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Cells, Mark, Sheet
 from gillespie_dask.inference.data.intervals import COUNTED, UNOBSERVED, ZERO
 from gillespie_dask.inference.data.observed import Interpretation, Observed, array_of
 from gillespie_dask.inference.data.reading.sheet import read_sheet
@@ -190,7 +190,7 @@ def _parameter_inputs(
     cells = sheet.parameters
     if not cells.elements:
         return ()
-    is_limit = cells.mark == Mark.BELOW
+    is_limit = np.isin(cells.mark, [*LIMIT_SIGNS])
     if is_limit.any():
         cell = int(is_limit.argmax())
         header = sheet.headers[cells.column[cell]]

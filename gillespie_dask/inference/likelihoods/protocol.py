@@ -14,6 +14,7 @@ from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 UNIT_LOG_LIKELIHOOD = "unit_log_likelihood"  # (row, unit), from a likelihood that has units
 TERMS = "terms"  # (row, term), from a likelihood that has been asked for its terms
@@ -203,3 +204,27 @@ class HasTerms(Protocol):
 
     def with_terms(self) -> Likelihood:
         """Return the same likelihood, whose job also gives TERMS, or NaN for a row that fails."""
+
+
+@runtime_checkable
+class HasParticles(Protocol):
+    """A likelihood that comes from filters, whose particles give bands, paths and states."""
+
+    def filters_at(self, rows: Rows) -> Any:
+        """Return the `FilterSpec` with a filter for each of these rows."""
+
+
+@runtime_checkable
+class HasIndividuals(Protocol):
+    """A likelihood of individuals that are each seen once, which has histograms and no bands."""
+
+    def terms_by_individual(self, rows: Rows) -> tuple[Floats, Floats]:
+        """Return the log probabilities along (row, individual), and when each was seen.
+
+        The individuals are in an order that the data decides, so that models can be compared.
+        """
+
+    def plot_histograms(
+        self, values: Any, names: Any, time: Any, draws: int, layout: Mapping[str, Any]
+    ) -> "Figure":
+        """Draw the data over the model at some values or a posterior's; see `Snapshots.plot`."""

@@ -17,7 +17,7 @@ from gillespie_dask.errors import Error, InputError
 from gillespie_dask.inference.likelihoods.filters.points import best_point
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.lookup import kind_in
-from gillespie_dask.inference.likelihoods.snapshots.likelihood import SnapshotsLikelihood
+from gillespie_dask.inference.likelihoods.protocol import HasIndividuals, HasParticles
 from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.inference.results import draws, likelihoods, particle_states
 from gillespie_dask.inference.results.bands import (
@@ -492,7 +492,8 @@ class Posterior(Accessor):
         """Return the groups `posterior` and `log_likelihood`, for ArviZ's `loo` and `compare`.
 
         Each draw's filter is run again, for the log probability of each time's data given the
-        earlier data. The terms of a list of filters follow each other along the dim `term`.
+        earlier data. Snapshots have a term for each individual. The terms of a list of
+        likelihoods follow each other along the dim `term`.
 
         Args:
             by_unit: Whether each unit of a panel, such as a town, has terms of its own. Give False
@@ -556,20 +557,17 @@ class Posterior(Accessor):
         Example:
             >>> posterior.gillespie.plot(draws=10).savefig("bands.png")
         """
-        from gillespie_dask.inference.likelihoods.snapshots.overlays import plot_with_values
         from gillespie_dask.inference.results.band_plots import plot_bands
 
         parts = attributes_by_part(self._dataset.attrs)
-        if (
-            kind_in(parts[particle_states.place_of_part(self._dataset, part)])
-            is SnapshotsLikelihood
-        ):
+        place = particle_states.place_of_part(self._dataset, part)
+        if issubclass(kind_in(parts[place]), HasIndividuals):
             if total or forecast is not None or kind:
                 raise InputError("a fit to snapshots has no bands for total, forecast or kind")
             snapshots = particle_states.likelihood_of_part(self._dataset, part, model)
-            assert isinstance(snapshots, SnapshotsLikelihood)
+            assert isinstance(snapshots, HasIndividuals)
             texts = None if names is None else as_texts(names)
-            return plot_with_values(snapshots, self._dataset, texts, None, draws, layout)
+            return snapshots.plot_histograms(self._dataset, texts, None, draws, layout)
         by_kind = self._bands(draws, part, model).for_figure(names, total, kind)
         return plot_bands(by_kind, names, total, forecast, layout, self._caveats())
 
@@ -592,7 +590,7 @@ class Posterior(Accessor):
 
     def _predictions_by_part(self) -> list[xr.Dataset]:
         kinds = map(kind_in, attributes_by_part(self._dataset.attrs))
-        places = [place for place, kind in enumerate(kinds) if kind is not SnapshotsLikelihood]
+        places = [place for place, kind in enumerate(kinds) if issubclass(kind, HasParticles)]
         pools = Pool.of_parts(self._dataset, None, _DISPLAY_DRAWS, places) if places else []
         return [predicted(pool, None, False, np.zeros(0)) for pool in pools]
 

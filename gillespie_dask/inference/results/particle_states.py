@@ -15,12 +15,11 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.fits.job import FitJob
 from gillespie_dask.inference.estimators.fits.variables import FIT, UNIT_IDS, variable_names
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob
-from gillespie_dask.inference.likelihoods.filters.likelihood import FilterLikelihood
 from gillespie_dask.inference.likelihoods.filters.particles import last_particles
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
 from gillespie_dask.inference.likelihoods.filters.trust import judged
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER, RESERVED
-from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
+from gillespie_dask.inference.likelihoods.protocol import HasParticles, Likelihood, Rows
 from gillespie_dask.inference.likelihoods.sums import Sum, attributes_by_part, of_part
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.spec import Spec
@@ -35,11 +34,23 @@ Models: TypeAlias = Model | Sequence[Model] | None
 
 
 class Accepted(NamedTuple):
-    """The very filters that some draws were accepted with, for one part of a fit's likelihood."""
+    """The very rows that some draws were accepted with, for one part of a fit's likelihood."""
 
-    filters: FilterSpec
+    likelihood: Likelihood
+    rows: Rows
     keys: Words  # a random integer for each draw
     log_likelihoods: Floats
+
+    def filters(self) -> FilterSpec:
+        """Return the filters of the rows, or raise an error if the likelihood has none."""
+        if not isinstance(self.likelihood, HasParticles):
+            raise InputError(
+                f"bands, paths and states come from a filter, and this likelihood is of the kind "
+                f"{self.likelihood.kind!r}; run gd.Ensemble or gd.master_equation with "
+                f"parameters=posterior"
+            )
+        filters: FilterSpec = self.likelihood.filters_at(self.rows)
+        return filters
 
 
 def filter_states(dataset: xr.Dataset, model: Model | None) -> xr.Dataset:
@@ -128,10 +139,12 @@ def fit_states(posterior: xr.Dataset, part: int | None, model: Models) -> xr.Dat
 
     The states come in a shuffled order, so that any first few are a fair sample.
     """
-    filters, keys, log_likelihoods = accepted_filters(posterior, part, model)
+    accepted = accepted_part(posterior, part, model)
+    filters = accepted.filters()
+    keys = accepted.keys
     picks = (mixed(keys) % np.uint64(filters.filter_data.particles)).astype(np.int64)
     handover, ancestors, computed = last_particles(filters, [np.arange(len(keys))], picks)
-    require_same(log_likelihoods, computed)
+    require_same(accepted.log_likelihoods, computed)
     paths = replace(filters.paths_with_lineage, ids=range(len(keys)))
     paths = _with_ancestors_inputs(paths, ancestors[:, 0], [])
     picked = handover.rearranged(lambda array: array[:, 0])
@@ -157,7 +170,7 @@ def selected_filters(
     return spec, places, selected
 
 
-def accepted_filters(
+def accepted_part(
     posterior: xr.Dataset, part: int | None, model: Models, most: int | None = None
 ) -> Accepted:
     """Return what `accepted_parts` does, for the one `part` that a user has chosen."""
@@ -184,7 +197,7 @@ def likelihood_of_part(posterior: xr.Dataset, part: int | None, model: Models) -
 def accepted_parts(
     posterior: xr.Dataset, model: Models, most: int | None, places: Sequence[int]
 ) -> list[Accepted]:
-    """Return for some parts the filters of the draws, shuffled, and of at `most` so many."""
+    """Return for some parts the rows of the draws, shuffled, and of at `most` so many."""
     spec = _spec_behind(posterior, FIT, FitJob, model)
     selected = _dims_first(posterior, "log_likelihood", ["chain", "draw"])
     keys, order = shuffled_draws(posterior)
@@ -212,12 +225,12 @@ def accepted_parts(
     rows = spec.rows(values, by_draw("filter_id")[:, 0], limits, unit_ids)
     log_likelihoods = by_draw("log_likelihood")[:, 0]
     if not isinstance(likelihood, Sum):
-        return [_accepted(likelihood, rows, keys[order], log_likelihoods)]
+        return [Accepted(likelihood, rows, keys[order], log_likelihoods)]
     # A posterior holds only the total of the parts.
     results = compute_in_memory(likelihood.job(rows, "auto"), None, None, None, None)
     require_same(log_likelihoods, results["log_likelihood"])
     return [
-        _accepted(
+        Accepted(
             likelihood.parts[place],
             likelihood.rows_of_part(place, rows),
             keys[order],
@@ -225,15 +238,6 @@ def accepted_parts(
         )
         for place in places
     ]
-
-
-def _accepted(likelihood: Likelihood, rows: Rows, keys: Words, log_likelihoods: Floats) -> Accepted:
-    if not isinstance(likelihood, FilterLikelihood):
-        raise InputError(
-            f"bands, paths and states come from a filter, and this likelihood is of the kind "
-            f"{likelihood.kind!r}; run gd.Ensemble or gd.master_equation with parameters=posterior"
-        )
-    return Accepted(likelihood.filters_at(rows), keys, log_likelihoods)
 
 
 def place_of_part(posterior: xr.Dataset, part: int | None) -> int:

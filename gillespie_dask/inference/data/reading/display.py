@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.dates import Calendar, in_days
-from gillespie_dask.inference.data.cells import Mark
+from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Mark
 from gillespie_dask.inference.data.coverage import describe_series
 from gillespie_dask.inference.data.reading.dated_table import DatedTable
 from gillespie_dask.inference.data.reading.marks import marks_of
@@ -17,7 +17,7 @@ from gillespie_dask.problem.results.spacing import Spacing
 from gillespie_dask.typedefs import Floats, Ints
 
 _CELLS_SAMPLED = 1000
-_VALUES = [Mark.NUMBER, Mark.BELOW]
+_VALUES = [Mark.NUMBER, *LIMIT_SIGNS]
 
 
 class _Rows(NamedTuple):

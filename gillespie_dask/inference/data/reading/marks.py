@@ -1,4 +1,4 @@
-"""What a cell of data holds: a number, nothing, a dash, or a limit such as `<5`."""
+"""What a cell of data holds: a number, nothing, a dash, or a limit such as `<5` or `>20`."""
 
 import re
 
@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gillespie_dask.errors import BadCell
-from gillespie_dask.inference.data.cells import Mark
+from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Mark
 from gillespie_dask.model.tables.table import Table, is_dash, is_empty
 
 # The CDC's marks for unavailable, not reportable, not notifiable and not published, and those of
 # statistical offices. A mark for a suppressed count is not among them: it says that it was small.
 _UNAVAILABLE = ("U", "N", "NN", "NP", "..", "...", "…", ":", "[x]", "[z]", "n.a.")
 _SUPPRESSED = re.compile(r"\*+|\[c\]|suppressed|(<=|≤) ?\d+|\d+ ?[-–] ?\d+", re.IGNORECASE)
+_AT_LEAST = re.compile(r"(>=|≥) ?\d+|\d+ ?\+")
 
 
 def marks_of(table: Table, column: int) -> NDArray[np.int8]:
@@ -28,8 +29,8 @@ def marks_of(table: Table, column: int) -> NDArray[np.int8]:
     return marks
 
 
-def refuse_suppressed(table: Table, column: int) -> None:
-    """Refuse the marks for a small count that was withheld, as they do not say how small."""
+def refuse_other_limits(table: Table, column: int) -> None:
+    """Refuse the marks for a count that was withheld or capped, other than `<5` and `>20`."""
     if table.is_numeric(column):
         return
     with table.texts([column], may_be_empty=True) as (_, texts):
@@ -40,6 +41,8 @@ def refuse_suppressed(table: Table, column: int) -> None:
                     "is no number; write a count that was withheld as a limit, such as <5 for "
                     "0 to 4, or leave the cell empty if nothing is known",
                 )
+            if _AT_LEAST.fullmatch(text):
+                raise BadCell(place, "is no number; write a limit such as >19 for 20 or more")
 
 
 def _written_marks(table: Table, column: int) -> NDArray[np.int8]:
@@ -54,11 +57,14 @@ def _mark(text: str) -> Mark:
         return Mark.EMPTY
     if is_dash(text):
         return Mark.DASH
-    return Mark.BELOW if re.match(r"<\s*[\d.,]", text) else Mark.NUMBER
+    if re.match(r"[<>]\s*[\d.,]", text):
+        return Mark.BELOW if text.startswith("<") else Mark.ABOVE
+    return Mark.NUMBER
 
 
 def number_in(text: str) -> str | None:
     """Return the part of a cell that must be a number, or None if it has none."""
-    if _mark(text) in (Mark.EMPTY, Mark.DASH):
+    mark = _mark(text)
+    if mark in (Mark.EMPTY, Mark.DASH):
         return None
-    return text.removeprefix("<").lstrip() or text
+    return text.removeprefix(LIMIT_SIGNS.get(mark, "")).lstrip()

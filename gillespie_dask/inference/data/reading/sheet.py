@@ -15,11 +15,11 @@ from gillespie_dask.dates import in_days, time_text
 from gillespie_dask.dates.periods import Times
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, brief, suggest
-from gillespie_dask.inference.data.cells import Cells, Mark, Sheet
+from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Cells, Mark, Sheet
 from gillespie_dask.inference.data.reading.columns import Matcher, ValueColumn
 from gillespie_dask.inference.data.reading.data import Data
 from gillespie_dask.inference.data.reading.dated_table import DatedTable, as_faults_of_data
-from gillespie_dask.inference.data.reading.marks import marks_of, number_in, refuse_suppressed
+from gillespie_dask.inference.data.reading.marks import marks_of, number_in, refuse_other_limits
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.tables.table import Table, plain_name
@@ -154,7 +154,7 @@ class SheetReader:
         if network.families.section_of(value_column.name) == "observations":
             law = network.observations[network.families.of(value_column.name)[0]].op
             is_count = DISTRIBUTIONS[law].whole
-        refuse_suppressed(table, value_column.column)
+        refuse_other_limits(table, value_column.column)
         values = table.numbers([value_column.column], whole=is_count, number_in=number_in)[:, 0]
         marks = marks_of(table, value_column.column)
         ranks = self._ranks(value_column, has_value=~np.isnan(values))
@@ -315,8 +315,8 @@ class SheetReader:
         """Refuse a label whose values are the sum of the other labels', such as "All"."""
         if name not in self._axes.arrays:
             return
-        # A count that is only known to be small would spoil the sum of its time.
-        cells = cells[~cells["time"].isin(cells["time"][cells["mark"] == Mark.BELOW])]
+        # A count that is only known by a limit would spoil the sum of its time.
+        cells = cells[~cells["time"].isin(cells["time"][cells["mark"].isin([*LIMIT_SIGNS])])]
         index = self._index_of(name, cells["rank"].to_numpy())
         numbered = {f"dim {number}": places for number, places in enumerate(index.values())}
         frame = cells[["time", "value"]].assign(**numbered)

@@ -87,7 +87,6 @@ class FilterLikelihood:
         self.spec.check_tried(names)
 
     def filters_at(self, rows: Rows) -> FilterSpec:
-        """Return the filters of these rows."""
         ids = rows.ids.astype(np.uint64)
         filters = self.spec.with_inputs(ids, self._inputs(rows), rows.work_limits)
         return filters._replace(unit_ids=_unit_ids(rows))

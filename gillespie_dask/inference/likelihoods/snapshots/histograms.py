@@ -20,6 +20,7 @@ from gillespie_dask.dates import DATE, date_text
 from gillespie_dask.dates.in_results import with_dates
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import UnknownNameError, brief, suggest
+from gillespie_dask.inference.data.cells import Mark
 from gillespie_dask.inference.data.individuals import Individuals
 from gillespie_dask.model.display import counted
 from gillespie_dask.model.network.network import Network
@@ -30,6 +31,10 @@ _BINS = 40  # the most
 _BAND = 0.95
 _DATA_ALPHA = 0.3
 _BAND_ALPHA = 0.35
+_LIMIT_REMARKS = {
+    Mark.BELOW: "A count that is only known to be below a limit is spread evenly below it",
+    Mark.ABOVE: "A count that is only known to be above a limit stands just above it",
+}
 
 
 class Histogram(NamedTuple):
@@ -74,6 +79,8 @@ def plot_histograms(
         if np.isnan(values).all():
             continue
         size = sum(int(individuals.counts[rows].sum()) for rows in groups) / len(groups)
+        if any(Mark.BELOW in individuals.marks[rows, element] for rows in groups):
+            values = np.append(values, 0)  # down to which such a count is spread
         edges = _edges(values[~np.isnan(values)], size, is_whole=distribution.whole)
         for rows, labels in zip(groups, labels_by_group, strict=True):
             if not np.isnan(individuals.values[rows, element]).all():
@@ -92,8 +99,9 @@ def plot_histograms(
         key[f"{_BAND:.0%} of its draws"] = Patch(color=colour, alpha=_BAND_ALPHA, lw=0)
     count = sum(int(individuals.counts[rows].sum()) for rows in groups)
     note = f"{counted(count, 'individual')}; the model from {source}"
-    if any(individuals.is_limit[each.rows, each.element].any() for each in histograms.values()):
-        note += "\nA count that is only known to be below a limit is spread evenly below it"
+    for mark, remark in _LIMIT_REMARKS.items():
+        if any(mark in individuals.marks[each.rows, each.element] for each in histograms.values()):
+            note += f"\n{remark}"
     x = individuals.elements[elements[0]] if len(elements) == 1 else "value"
     return facets.finish(x, "share per bin", note, caveats, key=key)
 
@@ -149,9 +157,11 @@ def _draw(
     has_value = ~np.isnan(individuals.values[rows, element])
     values = individuals.values[rows, element][has_value]
     counts = individuals.counts[rows][has_value]
-    is_limit = individuals.is_limit[rows, element][has_value]
-    heights = np.histogram(values[~is_limit], edges, weights=1.0 * counts[~is_limit])[0]
-    for limit, count in zip(values[is_limit], counts[is_limit], strict=True):
+    marks = individuals.marks[rows, element][has_value]
+    values = values + (marks == Mark.ABOVE)
+    is_spread = marks == Mark.BELOW
+    heights = np.histogram(values[~is_spread], edges, weights=1.0 * counts[~is_spread])[0]
+    for limit, count in zip(values[is_spread], counts[is_spread], strict=True):
         heights += np.histogram(np.arange(limit), edges)[0] * count / limit
     fill = colour if has_hue else "0.2"
     ax.stairs(heights / counts.sum(), edges, fill=True, color=fill, alpha=_DATA_ALPHA, lw=0)

@@ -23,13 +23,16 @@ from gillespie_dask.projection.limits import OPERATIONS_PER_WORK, Budget, most_w
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
 from gillespie_dask.runs.ensemble.records import seed_record, seed_text
 from gillespie_dask.runs.ensemble.variables import make_schema
+from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.scheduling.job import Arrays, Batching, Computation, OtherJob, Outline
+from gillespie_dask.scheduling.planning import check_memory
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import Checkpoint, Floats, Ints
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
     from gillespie_dask.inference.likelihoods.snapshots.scoring import Scorer
 
@@ -116,6 +119,23 @@ class SnapshotsLikelihood:
     @cached_property
     def _with_terms(self) -> Self:
         return replace(self, gives_terms=True)
+
+    def terms_by_individual(self, rows: Rows) -> tuple[Floats, Floats]:
+        individuals = self.spec.individuals
+        size = 8 * len(rows.ids) * int(individuals.counts.sum())
+        check_memory(3 * size, "the terms of the individuals", "select fewer draws")
+        job = self.with_terms().job(rows, "auto")
+        terms = compute_in_memory(job, None, None, None, None)[TERMS]
+        order = individuals.common_order()
+        places = order.repeat(individuals.counts[order])
+        return terms[:, places], individuals.times[places]
+
+    def plot_histograms(
+        self, values: Any, names: Any, time: Any, draws: int, layout: Mapping[str, Any]
+    ) -> "Figure":
+        from gillespie_dask.inference.likelihoods.snapshots.overlays import plot_with_values
+
+        return plot_with_values(self.scorer, values, names, time, draws, layout)
 
     def for_scouting(self) -> Self:
         return self

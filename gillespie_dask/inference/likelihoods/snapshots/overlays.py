@@ -14,7 +14,7 @@ from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, 
 from gillespie_dask.inference.data.individuals import Individuals, read_individuals
 from gillespie_dask.inference.likelihoods.settable import given_inputs, models_with
 from gillespie_dask.inference.likelihoods.snapshots.histograms import Histogram, plot_histograms
-from gillespie_dask.inference.likelihoods.snapshots.likelihood import SnapshotsLikelihood
+from gillespie_dask.inference.likelihoods.snapshots.scoring import Scorer
 from gillespie_dask.inference.likelihoods.snapshots.weighing import Readings, Sample
 from gillespie_dask.model.display import counted
 from gillespie_dask.model.model import Model
@@ -31,7 +31,7 @@ _MOST_COVARIATES = 40  # the individuals whose covariates stand for those of all
 
 
 def plot_with_values(
-    likelihood: SnapshotsLikelihood,
+    scorer: Scorer,
     values: Any,
     names: str | Iterable[str] | None,
     time: Any,
@@ -39,7 +39,7 @@ def plot_with_values(
     layout: Mapping[str, Any],
 ) -> Figure:
     """Draw snapshots over the master equation's histograms, at some values or a posterior's."""
-    spec = likelihood.spec
+    spec = scorer.spec
     network = spec.paths.model.network
     source = "the master equation"
     doubts = caveats(values) if isinstance(values, xr.Dataset) else ""
@@ -58,16 +58,16 @@ def plot_with_values(
             )
         # In a list of likelihoods, some fitted names belong to other models.
         points = [
-            {name: value for name, value in point.items() if models_with(likelihood.models, name)}
+            {name: value for name, value in point.items() if models_with([spec.paths.model], name)}
             for point in points
         ]
     elif not isinstance(points[0], Mapping):
         raise InputTypeError(f"values must map names to values, got {brief(values)}")
     inputs = [given_inputs(network, point) for point in points]
-    likelihood.check_tried([item.name for item in inputs[0]])
+    spec.refuse_columns(item.name for item in inputs[0])
 
     def expected(histograms: Sequence[Histogram]) -> list[Floats]:
-        by_draw = [_solved(likelihood, tried, histograms) for tried in inputs]
+        by_draw = [_solved(scorer, tried, histograms) for tried in inputs]
         return [np.array(chances) for chances in zip(*by_draw, strict=True)]
 
     return plot_histograms(spec.individuals, network, expected, names, time, layout, source, doubts)
@@ -88,13 +88,11 @@ def _draws_of(posterior: xr.Dataset, most: int) -> list[dict[str, Any]]:
     return points
 
 
-def _solved(
-    likelihood: SnapshotsLikelihood, tried: list[Input], histograms: Sequence[Histogram]
-) -> list[Floats]:
+def _solved(scorer: Scorer, tried: list[Input], histograms: Sequence[Histogram]) -> list[Floats]:
     """Return the probability of each bin of each histogram."""
-    spec = likelihood.spec
+    spec = scorer.spec
     individuals = spec.individuals
-    starts = likelihood.scorer.starts(tried)
+    starts = scorer.starts(tried)
     chances: dict[int, Floats] = {}
     for condition, condition_values in enumerate(spec.conditions):
         places = [
@@ -107,7 +105,7 @@ def _solved(
         places.sort(key=lambda place: histograms[place].rows.start)  # and so by time
         samples = [_across_bins(individuals, histograms[place]) for place in places]
         with np.errstate(all="ignore"):
-            attempt = likelihood.scorer.attempt(
+            attempt = scorer.attempt(
                 starts, condition, samples, Budget(spec.max_states), spec.tolerance
             )
         ends = np.cumsum([len(sample.counts) for sample in samples])

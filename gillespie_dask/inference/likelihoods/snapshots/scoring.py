@@ -41,7 +41,7 @@ class Scorer:
     """Gives the probabilities of samples under any values. Many threads may share it."""
 
     def __init__(self, spec: SnapshotsSpec) -> None:
-        self._spec = spec
+        self.spec = spec
         self._conditions = spec.conditions
         self._samples = samples_by_condition(spec.individuals)
         self._starts: dict[tuple[str, ...], Starts] = {}  # by the names that are tried
@@ -49,7 +49,7 @@ class Scorer:
     def score(self, tried: list[Input], budget: Budget) -> Score:
         """Return the log-likelihood of the data, given inputs for one replicate."""
         starts = self.starts(tried)
-        tolerance = max(_FIRST_SHARE * self._spec.tolerance, LEAST_TOLERANCE)
+        tolerance = max(_FIRST_SHARE * self.spec.tolerance, LEAST_TOLERANCE)
         log_likelihood = 0.0
         states = 0
         terms = []
@@ -62,14 +62,14 @@ class Scorer:
             if log_likelihood == -np.inf:
                 times = np.concatenate([np.full(len(each.counts), each.time) for each in samples])
                 failed_at = times[attempt.log_probabilities.argmin()]
-                no_terms = np.full(len(self._spec.individuals.counts), np.nan)
+                no_terms = np.full(len(self.spec.individuals.counts), np.nan)
                 return Score(log_likelihood, failed_at, states, no_terms)
             terms.append(attempt.log_probabilities)
         return Score(log_likelihood, np.nan, states, np.concatenate(terms))
 
     def starts(self, tried: list[Input]) -> Starts:
         """Return the starts with these inputs, which have a replicate for each condition."""
-        paths = self._spec.with_inputs(tried, self._conditions)
+        paths = self.spec.with_inputs(tried, self._conditions)
         names = tuple(item.name for item in tried)
         if names not in self._starts:
             self._starts[names] = Starts(paths)
@@ -89,7 +89,7 @@ class Scorer:
 
         If it `may_give_up`, it ends with the first sample in which a row has no probability.
         """
-        spec = self._spec
+        spec = self.spec
         equation = starts.equation
         elements = spec.individuals.elements
         observations = equation.problem.network.remembered(

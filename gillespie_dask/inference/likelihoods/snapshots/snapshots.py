@@ -124,9 +124,7 @@ class Snapshots(ShownAsCard):
         Example:
             >>> cells.plot(found).savefig("cells.png")
         """
-        from gillespie_dask.inference.likelihoods.snapshots.overlays import plot_with_values
-
-        return plot_with_values(self._as_likelihood, values, names, time, draws, layout)
+        return self._as_likelihood.plot_histograms(values, names, time, draws, layout)
 
     def _likelihood(self) -> SnapshotsLikelihood:
         return self._as_likelihood

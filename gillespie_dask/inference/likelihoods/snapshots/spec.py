@@ -96,7 +96,10 @@ class SnapshotsSpec(NamedTuple):
         for name, value in asked._settings_as_given().items():
             if value != stored_settings[name]:
                 yield f"{name}: {stored_settings[name]} in the store, {value} here"
-        pairs: Iterable[tuple[Any, Any]] = zip(self.individuals, asked.individuals, strict=True)
+        pairs: Iterable[tuple[Any, Any]] = (
+            (getattr(self.individuals, field), getattr(asked.individuals, field))
+            for field in (*NAMES, *ARRAYS)
+        )
         if not all(np.array_equal(a, b, equal_nan=not isinstance(a, tuple)) for a, b in pairs):
             yield "the data"
         yield from differences(self.paths, asked.paths)
@@ -124,6 +127,7 @@ class SnapshotsSpec(NamedTuple):
             "conditions": first_lines(
                 columns, lambda name: f"{name}: {one_line(columns[name], '{:g}'.format)[0]}"
             ),
+            "ignored": one_line(individuals.ignored_columns),
             **{label: rows[label] for label in ("model", "times", "dates", "inputs")},
             "start": [f"{STATIONARY if self.is_stationary else 'the initial counts'} at {when}"],
             "method": [f"{METHOD_TEXT}, tolerance {self.tolerance:g}"],

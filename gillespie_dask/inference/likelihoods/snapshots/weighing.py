@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.expressions.trees import TIME
+from gillespie_dask.inference.data.cells import Mark
 from gillespie_dask.inference.data.individuals import Individuals
 from gillespie_dask.problem.failures.faults import Fault, Kind
 from gillespie_dask.projection.chain.equation import Equation, Formula
@@ -28,20 +29,21 @@ from gillespie_dask.typedefs import Floats, Ints
 _MOST_ROWS = 1000  # in a sample, and readings that all samples share
 _MOST_NUMBERS = 10**6  # that are worked on at once
 _OPERATIONS_PER_DENSITY = 30
+_LEAST_BY_SUBTRACTION = 1e-8  # a smaller tail keeps too few digits as 1 less all the rest
 
 
 class Readings(NamedTuple):
     """Some distinct readings of one observation."""
 
     values: Floats
-    is_limit: NDArray[np.bool_]
+    marks: NDArray[np.int8]  # which tell a limit from a number
     covariates: Floats  # (reading, covariate)
     key: bytes
 
     @classmethod
     def of(cls, table: Floats) -> Self:
-        """Take a row for each reading: its value, 1 if that is a limit, and its covariates."""
-        return cls(table[:, 0], table[:, 1] != 0, table[:, 2:], digest(table))
+        """Take a row for each reading: its value, its `Mark` and its covariates."""
+        return cls(table[:, 0], table[:, 1].astype(np.int8), table[:, 2:], digest(table))
 
 
 class Sample(NamedTuple):
@@ -56,8 +58,8 @@ class Sample(NamedTuple):
 def samples_by_condition(individuals: Individuals) -> list[list[Sample]]:
     """Return the samples of each distinct row of conditions, in order of time."""
     tables = [
-        np.column_stack([values, is_limit, individuals.covariate_values])
-        for values, is_limit in zip(individuals.values.T, individuals.is_limit.T, strict=True)
+        np.column_stack([values, marks, individuals.covariate_values])
+        for values, marks in zip(individuals.values.T, individuals.marks.T, strict=True)
     ]
     shared = [_distinct(table) for table in tables]
     samples: dict[bytes, list[Sample]] = {}
@@ -223,7 +225,7 @@ class Weigher:
         key = observation.distribution, readings.key, class_count, digest(*arguments)
         if key not in self._paid_for:
             self._paid_for.add(key)
-            terms = np.where(readings.is_limit, readings.values, 1).sum()
+            terms = np.where(readings.marks == Mark.NUMBER, 1, readings.values).sum()
             self._budget.check_table(len(readings.values) * class_count)
             self._budget.spend(_OPERATIONS_PER_DENSITY * terms * class_count)
         name = observation.distribution
@@ -279,10 +281,13 @@ def _scaled_densities(
         rows = slice(first, min(first + step, shape[0]))
         given = [argument[rows] for argument in by_reading]
         logs[rows] = log_densities(distribution, readings.values[rows, None], given)
-    for row in np.flatnonzero(readings.is_limit):
+    for row in np.flatnonzero(readings.marks != Mark.NUMBER):
         given = [argument[row] for argument in by_reading]
-        below = log_densities(distribution, np.arange(readings.values[row])[:, None], given)
-        logs[row] = np.logaddexp.reduce(below, axis=0)
+        limit = int(readings.values[row])
+        if readings.marks[row] == Mark.BELOW:
+            logs[row] = _log_chances_of(distribution, range(limit), given)
+        else:
+            logs[row] = _log_chances_above(distribution, limit, given)
     is_valid = logs < np.inf
     invalid = np.where(is_valid, 0, logs).sum(axis=0)
     logs[~is_valid] = -np.inf
@@ -292,3 +297,20 @@ def _scaled_densities(
     has_one_each = (np.count_nonzero(scaled[:-1], axis=1) == 1).all()
     only_classes = scaled[:-1].argmax(axis=1) if has_one_each else None
     return _Densities(scaled, log_scales, invalid, only_classes)
+
+
+def _log_chances_of(distribution: str, counts: range, arguments: Sequence[Floats]) -> Floats:
+    """Return for each class the log probability of any of these counts."""
+    logs = log_densities(distribution, np.array(counts, np.float64)[:, None], arguments)
+    return np.asarray(np.logaddexp.reduce(logs, axis=0))
+
+
+def _log_chances_above(distribution: str, limit: int, arguments: Sequence[Floats]) -> Floats:
+    """Return for each class the log probability of a count above the limit."""
+    tails = -np.expm1(_log_chances_of(distribution, range(limit + 1), arguments))
+    is_far = tails < _LEAST_BY_SUBTRACTION
+    logs: Floats = np.log(np.where(is_far, 1, tails))
+    # A tail that has fallen so far by the limit falls as far again within twice as many counts.
+    next_counts = range(limit + 1, 3 * (limit + 1))
+    logs[is_far] = _log_chances_of(distribution, next_counts, [each[is_far] for each in arguments])
+    return logs

@@ -1,4 +1,4 @@
-"""Puts what the filters of a posterior give beside the draws that they belong to."""
+"""Puts what the likelihood of a posterior gives beside the draws that they belong to."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,18 @@ import numpy as np
 import xarray as xr
 
 from gillespie_dask.formats.optional import require
+from gillespie_dask.inference.estimators.fits.variables import FIT
 from gillespie_dask.inference.likelihoods.filters.spec import FilterSpec
+from gillespie_dask.inference.likelihoods.protocol import HasIndividuals
 from gillespie_dask.inference.likelihoods.sums import attributes_by_part
-from gillespie_dask.inference.results.histories.pools import Pool
-from gillespie_dask.inference.results.particle_states import Models, shuffled_draws
+from gillespie_dask.inference.results.histories.pools import Pool, require_origin
+from gillespie_dask.inference.results.particle_states import (
+    Accepted,
+    Models,
+    accepted_parts,
+    require_same,
+    shuffled_draws,
+)
 from gillespie_dask.model.network.units import dependence_of
 from gillespie_dask.problem.results.filtering import BLOCK_TERMS
 from gillespie_dask.runs.ensemble.coordinates import Names
@@ -39,8 +47,12 @@ def with_likelihood_terms(posterior: xr.Dataset, by_unit: bool, model: Models) -
     """
     arviz = require("arviz", install="'gillespie-dask[arviz]'", purpose="to_arviz")
     posterior = _with_both_dims(posterior)
-    pools = Pool.of_parts(posterior, model, None, range(len(attributes_by_part(posterior.attrs))))
-    by_part = [_terms_with_data(pool, by_unit) for pool in pools]
+    require_origin(posterior, FIT)
+    places = range(len(attributes_by_part(posterior.attrs)))
+    by_part = [
+        _terms_of_part(posterior, accepted, by_unit)
+        for accepted in accepted_parts(posterior, model, None, places)
+    ]
     shuffled, times = (np.concatenate(arrays, axis=-1) for arrays in zip(*by_part, strict=True))
     parts = np.arange(len(by_part)).repeat([len(part_times) for _, part_times in by_part])
     terms = shuffled[shuffled_draws(posterior)[1].argsort()]
@@ -54,6 +66,17 @@ def with_likelihood_terms(posterior: xr.Dataset, by_unit: bool, model: Models) -
     tree = xr.DataTree.from_dict({"posterior": draws, "log_likelihood": log_likelihood})
     # From version 1.0, which needs Python 3.12, ArviZ takes the tree itself.
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def _terms_of_part(
+    posterior: xr.Dataset, accepted: Accepted, by_unit: bool
+) -> tuple[Floats, Floats]:
+    """Return one part's terms along (draw, term), and their times."""
+    if not isinstance(accepted.likelihood, HasIndividuals):
+        return _terms_with_data(Pool.of_accepted(posterior, accepted), by_unit)
+    terms, times = accepted.likelihood.terms_by_individual(accepted.rows)
+    require_same(accepted.log_likelihoods, terms.sum(axis=1))
+    return terms, times
 
 
 def _terms_with_data(pool: Pool, by_unit: bool) -> tuple[Floats, Floats]:

@@ -22,7 +22,7 @@ from gillespie_dask.inference.results.histories.watching import WatchedFilters, 
 from gillespie_dask.inference.results.particle_states import (
     Accepted,
     Models,
-    accepted_filters,
+    accepted_part,
     accepted_parts,
     require_same,
     selected_filters,
@@ -65,7 +65,7 @@ class Pool(NamedTuple):
     @classmethod
     def of_filters(cls, dataset: xr.Dataset, model: Model | None) -> Self:
         """Return the pool of a filter's result."""
-        _require_origin(dataset, FILTER)
+        require_origin(dataset, FILTER)
         filters, places, selected = selected_filters(dataset, model)
         keys = mixed(filters.paths.ids_at(places[-1]) + SPLIT_STEP)
         return cls(dataset, filters, places, selected, keys, is_posterior=False)
@@ -75,26 +75,28 @@ class Pool(NamedTuple):
         cls, posterior: xr.Dataset, part: int | None, model: Models, most: int | None
     ) -> Self:
         """Return the filters of one part that at `most` so many draws were accepted with."""
-        _require_origin(posterior, FIT)
+        require_origin(posterior, FIT)
         most = None if most is None else whole(most, "draws", 1)
-        return cls._of_draws(posterior, accepted_filters(posterior, part, model, most))
+        return cls.of_accepted(posterior, accepted_part(posterior, part, model, most))
 
     @classmethod
     def of_parts(
         cls, posterior: xr.Dataset, model: Models, most: int | None, places: Sequence[int]
     ) -> list[Self]:
         """Return what `of_posterior` does, for the parts with these places."""
-        _require_origin(posterior, FIT)
+        require_origin(posterior, FIT)
         parts = accepted_parts(posterior, model, most, places)
-        return [cls._of_draws(posterior, part) for part in parts]
+        return [cls.of_accepted(posterior, part) for part in parts]
 
     @classmethod
-    def _of_draws(cls, posterior: xr.Dataset, accepted: Accepted) -> Self:
-        filters, keys, log_likelihoods = accepted
+    def of_accepted(cls, posterior: xr.Dataset, accepted: Accepted) -> Self:
+        """Return the filters of one part, whose rows have been found already."""
+        filters = accepted.filters()
+        keys = accepted.keys
         if filters.filter_data.are_alike:  # its likelihood needed only one
             filter_data = filters.filter_data._replace(particles=_REPORTS_OF_A_PATH)
             filters = filters._replace(filter_data=filter_data)
-        along = xr.DataArray(log_likelihoods, dims=REPLICATE)
+        along = xr.DataArray(accepted.log_likelihoods, dims=REPLICATE)
         return cls(posterior, filters, [np.arange(len(keys))], along, keys, is_posterior=True)
 
     @property
@@ -220,7 +222,8 @@ def source_text(counts: Sequence[int], attrs: Mapping[Any, Any]) -> str:
     return f"{fewest}{counted(max(counts), 'filter')} of {counted(attrs['particles'], 'particle')}"
 
 
-def _require_origin(result: xr.Dataset, record: str) -> None:
+def require_origin(result: xr.Dataset, record: str) -> None:
+    """Raise an error unless a result, which has this attribute, leads back to its run."""
     if origin_in(result, record) is None:
         raise LostRunError(
             "this needs the filters to be run again, and a saved copy of a run that had no store "
