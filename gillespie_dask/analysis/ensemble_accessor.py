@@ -45,10 +45,13 @@ class EnsembleResults:
     They work in bounded memory, however large the store is. `ds.gillespie["I"]` gives the values
     of one name as a DataArray, with its axes as dims.
 
-    A name is a recorded species, variable, reaction, event or definition, an element such as
-    `I[child]`, `peak(I)`, `peak_time(I)`, `first_fired(lockdown)`, or an output such as `end_time`.
-    A DataArray along "replicate" can stand in for one. `total` sums each replicate over some axes
-    first, or over all if True; "time" among them sums firings over the output times.
+    The methods take names. A name is a recorded species, variable, reaction, event or definition,
+    or an element of one, such as `I[child]`. It may also be `peak(I)`, `peak_time(I)`,
+    `first_fired(lockdown)`, or an output such as `end_time`. A DataArray along "replicate" can
+    stand in for a name.
+
+    The argument `total` first sums each replicate over some axes, or over all of them if it is
+    True. With "time" among the axes, it sums a reaction's firings over the output times.
 
     If the results have dates, a date can stand for any time, and plots lie along the dates.
 

@@ -102,7 +102,7 @@ _shared_options = in_order(
 )
 @click.option("--output", "-o", metavar="FILE", help="Write all rows as CSV; - is standard output.")
 def summary(kind: str, output: str | None, scheduler: str | None, **options: Any) -> None:
-    """Summarise NAMES over the replicates of STORE; by default all that is recorded.
+    """Summarise NAMES in STORE; by default all that is recorded.
 
     For a filter it gives the likelihood, and for a fit the posterior. For either, --kind can ask
     for the "filtered", "predicted" or "smoothed" means and quantiles. For a maximum it gives the

@@ -131,9 +131,9 @@ def _likelihood(model: Model, data: Data, options: dict[str, Any]) -> Filter | S
 )
 @execution_options
 def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
-    """Filter the table DATA with MODEL into STORE, and show the log-likelihood.
+    """Estimate the likelihood of the table DATA under MODEL.
 
-    Exits with 3 if the filter cannot be trusted.
+    The particle filters go into STORE. Exits with 3 if they cannot be trusted.
     """
     keywords = filter_keywords(model, options, options["storage_options"])
     keywords["replicates"] = options.pop("replicates")
@@ -183,7 +183,10 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
 @fixed_input_options
 @execution_options
 def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options: Any) -> None:
-    """Fit MODEL to the table DATA into STORE. Exits with 3 if the fit cannot be trusted."""
+    """Draw from the posterior of MODEL, given the table DATA.
+
+    The draws go into STORE. Exits with 3 if the fit cannot be trusted.
+    """
     if given_twice := priors.keys() & options["settings"].keys():
         raise click.UsageError(f"{min(given_twice)} is given by both --set and --prior")
     if options["snapshots"] and options["earlier"] == STATIONARY:
@@ -248,9 +251,9 @@ def _posterior(place: str | None, storage_options: dict[str, Any]) -> Any:
 @fixed_input_options
 @execution_options
 def maximize(model: Model, data: Data, store: str, **options: Any) -> None:
-    """Find the maximum or a profile of the likelihood of the table DATA under MODEL, into STORE.
+    """Maximise or profile the likelihood of DATA under MODEL.
 
-    Exits with 3 if it cannot be trusted.
+    The searches go into STORE. Exits with 3 if they cannot be trusted.
     """
     calendar = model.network.calendar
     bounds = {

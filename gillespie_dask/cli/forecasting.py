@@ -101,7 +101,10 @@ def _locations(context: click.Context, option: click.Parameter, given: tuple[str
     help="The CSV file to write.  [default: standard output]",
 )
 def hubverse(name: str, output: str, **options: Any) -> None:
-    """Write the weekly quantiles of NAME in STORE as a forecast hub's CSV file."""
+    """Write the forecast of NAME in STORE as a hub's CSV file.
+
+    The file has weekly quantiles, in the format of the hubverse.
+    """
     write_csv(_open_forecast(options).gillespie.to_hubverse(name, **_given(options)), output)
 
 

@@ -36,7 +36,10 @@ from gillespie_dask.trajectories.trace import MAX_BYTES
 def check(
     model: Model, expand: bool, method: str, continuous: tuple[str, ...], **steps: Any
 ) -> None:
-    """Show what MODEL is read as, with a line for each array, and the method that suits it."""
+    """Show what MODEL is read as, and the method that suits it.
+
+    Each array gets one line, unless --expand is given.
+    """
     network = model.network
     lines: list[str] = []
     asked = Accuracy(**steps, continuous=continuous_names(model, continuous) or None)
@@ -62,7 +65,10 @@ def check(
 @click.command()
 @store_argument
 def status(store: str, storage_options: dict[str, Any]) -> None:
-    """Show how far STORE has been computed, and any doubts about its results."""
+    """Show how far STORE has been computed.
+
+    It also shows any doubts about the results.
+    """
     click.echo(status_of(store, storage_options=storage_options))
 
 
@@ -120,9 +126,10 @@ def verify(store: str, **options: Any) -> None:
 )
 @engine_option
 def replay(store: str, record: tuple[str], model_events: bool, output: str, **options: Any) -> None:
-    """Recompute one replicate of STORE, check it against the store, and write its events as CSV.
+    """Write the events of one replicate of STORE as CSV.
 
-    An approximate method has no single events, so the state after each step is written.
+    The replicate is simulated again, and checked against the store. An approximate method has no
+    single events, so the state after each step is written.
     """
     path = simulate.replay(store, record=record or None, **options)
     if model_events:

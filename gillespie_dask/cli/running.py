@@ -95,7 +95,10 @@ def resume(store: str, storage_options: dict[str, Any], **options: Any) -> None:
 @click.option("--output", "-o", metavar="FILE", help="Write every difference as CSV.")
 @execution_options
 def compare(model: Model, output: str | None, **options: Any) -> None:
-    """Show how far an approximate method moves the means and deviations of MODEL."""
+    """Measure the error of an approximate method on MODEL.
+
+    It shows how far the method moves the means and the standard deviations.
+    """
     keywords = ensemble_keywords(model, options, options.pop("storage_options"))
     if keywords["replicates"] is None:
         del keywords["replicates"]

@@ -78,10 +78,11 @@ class Model(ShownAsCard):
         axes: The labels of each axis, for declarations such as `"S[age]"`.
         calendar: The date of time 0. Time is then in days, and a date can stand for any time.
         check_reactants: False allows a propensity that ignores a species which it uses up.
-        hints: Advice that ends a run-time error, which importers use to name a keyword of `load`. A
-            key is "negative", "undefined", "fractional" or "runaway", alone or followed by a space
-            and the name of a reaction or an event. With "set" and the name of a definition, a run
-            may not override that, and is told why. Hints never change a path.
+        hints: Advice to add to the errors of a run, which an importer uses to name the keyword of
+            `gd.load` that would help. A key is a kind of failure: "negative", "undefined",
+            "fractional" or "runaway", alone or followed by a space and the name of a reaction or
+            an event. The key "set", followed by the name of a definition, forbids a run to set
+            that definition, and gives the reason. Hints never change a path.
 
     Example:
         >>> model = gd.Model(
