@@ -6,6 +6,7 @@ dozens of rounds to learn a narrow ridge. Each step keeps within the bounds and 
 then made longer or shorter until it gains what it can.
 """
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,10 @@ from gillespie_dask.inference.estimators.maxima.race import (
     GIVEN_UP,
     SCORING,
     UNSETTLED,
-    Climb,
+    PointClimb,
     Race,
+    answers,
+    empty_array,
 )
 from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
 from gillespie_dask.inference.likelihoods.protocol import TERMS, Rows
@@ -42,26 +45,43 @@ _STEPS_TO_JUDGE_BY = 3
 _HOPELESS = 20  # a gap of this many times the gain of those steps
 
 
+@dataclass
+class NewtonClimb(PointClimb):
+    """A start with the parabola about its position, and the step that it is trying."""
+
+    terms: Floats = field(default_factory=empty_array)  # of the likelihood, at its position
+    slopes: Floats = field(default_factory=empty_array)  # along the free numbers
+    curvature: Floats = field(default_factory=empty_array)
+    radius: float = _FIRST_RADIUS
+    origin: Floats = field(default_factory=empty_array)  # of the step
+    origin_height: float = 0.0
+    step: Floats = field(default_factory=empty_array)
+    stretch: float = 0.0  # the multiple of the step that is asked for, or 0 if the slopes are
+
+
 class ByTerms(NamedTuple):
     """Climbs by the terms of a likelihood. The methods are described in `Climber`."""
 
     spec: MaximumSpec
     counts: Floats  # how many times each term counts
 
-    def begin(self, race: Race) -> None:
-        highest_limit = self.spec.likelihood.work.highest_limit
-        race.work_limit = min(max(race.work_limit, _LEAST_WORK_LIMIT), highest_limit)
-        for climb in race.climbs:
+    def begin(self, point: int, positions: Floats, work_limit: int) -> Race[NewtonClimb]:
+        climbs = [NewtonClimb.at(position) for position in positions]
+        for climb in climbs:
             climb.asked = climb.position[None]
-            climb.radius = _FIRST_RADIUS
+        highest_limit = self.spec.likelihood.work.highest_limit
+        return Race(point, climbs, min(max(work_limit, _LEAST_WORK_LIMIT), highest_limit))
 
-    def ask(self, race: Race) -> Rows:
+    def restore(self, saved: bytes) -> Race[NewtonClimb]:
+        return Race.from_bytes(saved, NewtonClimb)
+
+    def ask(self, race: Race[NewtonClimb]) -> Rows:
         return self.spec.asked_rows(race)
 
-    def tell(self, race: Race, results: Arrays) -> None:
+    def tell(self, race: Race[NewtonClimb], results: Arrays) -> None:
         scales = self.spec.box.scales(race.number)
         free = np.flatnonzero(scales.low < scales.high)
-        for climb, its_results in race.answers(results):
+        for climb, its_results in answers(race, results):
             if climb.height == -np.inf:
                 _take_first_position(climb, its_results, free)
             elif climb.stretch:
@@ -86,7 +106,7 @@ class ByTerms(NamedTuple):
                 climb.terms = np.zeros(0)  # which a finished state need not keep
             race.enter(SCORING)
 
-    def _try_elsewhere(self, race: Race, start: int, *, is_any_found: bool) -> None:
+    def _try_elsewhere(self, race: Race[NewtonClimb], start: int, *, is_any_found: bool) -> None:
         """Ask for other first positions, and for fewer of them the more work each may take."""
         climb = race.climbs[start]
         if race.steps > (_ATTEMPTS if is_any_found else _MOST_ATTEMPTS):
@@ -97,7 +117,7 @@ class ByTerms(NamedTuple):
         spreads = (self.spec.spread_positions(race.number, first + n) for n in range(count))
         climb.asked = np.array([positions[start] for positions in spreads])
 
-    def _take_slopes(self, climb: Climb, results: Arrays, free: Ints) -> None:
+    def _take_slopes(self, climb: NewtonClimb, results: Arrays, free: Ints) -> None:
         """Work out the slopes and the curvature, from the terms at neighbouring positions."""
         offsets = (climb.asked - climb.position)[np.arange(len(free)), free]
         by_term = (results[TERMS] - climb.terms) / offsets[:, None]
@@ -106,13 +126,12 @@ class ByTerms(NamedTuple):
         depths = np.maximum((climb.terms.max() - climb.terms) / _DEPTH_OF_OUTLIERS, 1)
         climb.curvature = np.einsum("it,jt->ij", by_term * self.counts / depths, by_term)
         # A difference on one side has the slope of halfway along it.
-        climb.slopes = (by_term * self.counts).sum(
-            axis=1
-        ) + offsets * climb.curvature.diagonal() / 2
+        halfway = (by_term * self.counts).sum(axis=1)
+        climb.slopes = halfway + offsets * climb.curvature.diagonal() / 2
         _plan_step(climb, free)
 
 
-def _take_first_position(climb: Climb, results: Arrays, free: Ints) -> None:
+def _take_first_position(climb: NewtonClimb, results: Arrays, free: Ints) -> None:
     best = int(results["log_likelihood"].argmax())
     climb.is_abandoned = bool(results["dropped"].any())
     if results["log_likelihood"][best] > -np.inf:
@@ -123,12 +142,12 @@ def _take_first_position(climb: Climb, results: Arrays, free: Ints) -> None:
         _ask_for_slopes(climb, free)
 
 
-def _note_position(climb: Climb, results: Arrays, row: int) -> None:
+def _note_position(climb: NewtonClimb, results: Arrays, row: int) -> None:
     climb.terms = results[TERMS][row].copy()
     climb.work = float(results["work"][row])
 
 
-def _ask_for_slopes(climb: Climb, free: Ints) -> None:
+def _ask_for_slopes(climb: NewtonClimb, free: Ints) -> None:
     climb.stretch = 0.0
     inwards = np.where(climb.position < 0.5, _DIFFERENCE, -_DIFFERENCE)
     climb.asked = climb.position + np.diag(inwards)[free]
@@ -136,7 +155,7 @@ def _ask_for_slopes(climb: Climb, free: Ints) -> None:
         climb.outcome = FINISHED
 
 
-def _plan_step(climb: Climb, free: Ints) -> None:
+def _plan_step(climb: NewtonClimb, free: Ints) -> None:
     """Ask for the top of the parabola within the bounds and the radius, or finish the start."""
     from scipy.optimize import lsq_linear
 
@@ -157,17 +176,17 @@ def _plan_step(climb: Climb, free: Ints) -> None:
     _ask_along_step(climb, 1.0)
 
 
-def _finish(climb: Climb) -> None:
+def _finish(climb: NewtonClimb) -> None:
     """End a start, which is not known to be at a top if the limit on work hid one of its slopes."""
     climb.outcome = UNSETTLED if climb.is_abandoned else FINISHED
 
 
-def _ask_along_step(climb: Climb, stretch: float) -> None:
+def _ask_along_step(climb: NewtonClimb, stretch: float) -> None:
     climb.stretch = stretch
     climb.asked = (climb.origin + stretch * climb.step).clip(0, 1)[None]
 
 
-def _take_step(climb: Climb, results: Arrays, free: Ints) -> None:
+def _take_step(climb: NewtonClimb, results: Arrays, free: Ints) -> None:
     """Take the height at the end of a step, and try another length or go on from the best."""
     height = float(results["log_likelihood"][0])
     length = float(np.abs(climb.step).max())

@@ -13,6 +13,7 @@ race that is still on its way back settles again.
 """
 
 import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from gillespie_dask.inference.estimators.maxima.race import (
     UNSETTLED,
     Climb,
     Race,
+    empty_array,
 )
 from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
 from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm, Swarms
@@ -57,23 +59,46 @@ _LEAST_SETBACK = 5.0  # of the log-likelihood, beside its noise
 _MOST_SETBACKS = 4
 
 
+@dataclass
+class SwarmClimb(Climb):
+    """A start with its swarm, and with what its passes have shown of each number."""
+
+    members: Floats = field(default_factory=empty_array)  # (member, number)
+    widths: Floats = field(default_factory=empty_array)  # variances that the data alone leave
+    drifts: Floats = field(default_factory=empty_array)
+    step_counts: Floats = field(default_factory=empty_array)  # see `Passed`
+    setbacks: int = 0  # how many passes in a row have been undone
+
+
+@dataclass
+class SwarmRace(Race[SwarmClimb]):
+    """A race whose swarms all have one heat and one size."""
+
+    heat: float = _FIRST_HEAT
+    swarm_size: int = _FIRST_SWARM
+
+
 class IteratedFiltering(NamedTuple):
     """Climbs a noisy likelihood. The methods are described in `Climber`."""
 
     spec: MaximumSpec
 
-    def begin(self, race: Race) -> None:
-        race.heat = _FIRST_HEAT
-        race.swarm_size = _FIRST_SWARM
-        for climb in race.climbs:
+    def begin(self, point: int, positions: Floats, work_limit: int) -> SwarmRace:
+        climbs = [SwarmClimb.at(position) for position in positions]
+        for climb in climbs:
             climb.members = climb.position[None]
             climb.widths = np.full(len(climb.position), _FIRST_WIDTH)
-            climb.drifts, climb.step_counts = np.zeros((2, len(climb.position)))
+            climb.drifts = np.zeros(len(climb.position))
+            climb.step_counts = np.zeros(len(climb.position))
+        return SwarmRace(point, climbs, work_limit)
 
-    def ask(self, race: Race) -> Swarms:
+    def restore(self, saved: bytes) -> SwarmRace:
+        return SwarmRace.from_bytes(saved, SwarmClimb)
+
+    def ask(self, race: SwarmRace) -> Swarms:
         return Swarms(tuple(self._swarm(race, start) for start in race.running.tolist()))
 
-    def _swarm(self, race: Race, start: int) -> Swarm:
+    def _swarm(self, race: SwarmRace, start: int) -> Swarm:
         """Return a start's swarm at the race's size and heat."""
         climb = race.climbs[start]
         size = race.swarm_size
@@ -97,13 +122,12 @@ class IteratedFiltering(NamedTuple):
             members = centre + (members - centre) / np.sqrt(np.maximum(excess, 1))
 
         scales = self.spec.box.scales(race.number)
-        walk = np.minimum(walk, _MOST_WALK * np.sqrt(heats / _FIRST_HEAT)) * (
-            scales.low < scales.high
-        )
+        is_free = scales.low < scales.high
+        walk = np.minimum(walk, _MOST_WALK * np.sqrt(heats / _FIRST_HEAT)) * is_free
         pass_id = self.spec.pass_id(race.number, start, race.round)
         return Swarm(self.spec.box.sizes, scales, members, walk, pass_id, race.work_limit)
 
-    def tell(self, race: Race, results: Arrays) -> None:
+    def tell(self, race: SwarmRace, results: Arrays) -> None:
         for row, start in enumerate(race.running.tolist()):
             passed = Passed(**{name: results[name][row] for name in Passed._fields})
             self._take(race, start, passed)
@@ -122,7 +146,7 @@ class IteratedFiltering(NamedTuple):
             if not is_travelling or race.steps == _MOST_SETTLINGS * _settling_passes(race):
                 _finish(race, is_travelling)
 
-    def _take(self, race: Race, start: int, passed: Passed) -> None:
+    def _take(self, race: SwarmRace, start: int, passed: Passed) -> None:
         """Update a start with the result of its pass."""
         climb = race.climbs[start]
         swarm = self._swarm(race, start)
@@ -156,7 +180,7 @@ class IteratedFiltering(NamedTuple):
             climb.members = climb.members.copy()
             climb.members[::2] = np.resize(spread, climb.members[::2].shape)
 
-    def _climb_on(self, race: Race, is_hindered: bool) -> None:
+    def _climb_on(self, race: SwarmRace, is_hindered: bool) -> None:
         """Begin to cool once no start gains more than its noise."""
         least, most = _CLIMBING_PASSES
         climbs = [race.climbs[start] for start in race.running]
@@ -170,7 +194,7 @@ class IteratedFiltering(NamedTuple):
             race.enter(COOLING)
             self._cool(race)
 
-    def _cool(self, race: Race) -> None:
+    def _cool(self, race: SwarmRace) -> None:
         """Lower the heat and enlarge the swarms, or begin to settle if that is enough."""
         drifts = _typical_drifts(race)
         last_heat = float(_last_heats(drifts).min())
@@ -188,7 +212,7 @@ class IteratedFiltering(NamedTuple):
                 climb.outcome = GIVEN_UP
             race.enter(SETTLING)
 
-    def _grow_swarms(self, race: Race, factor: float) -> None:
+    def _grow_swarms(self, race: SwarmRace, factor: float) -> None:
         most = max(_MOST_SWARM, self.spec.likelihood.effort)
         size = min(math.ceil(race.swarm_size * max(factor, 1)), most)
         for start in race.running:
@@ -221,7 +245,7 @@ def _excess_of_movement(swarm: Swarm, passed: Passed, widths: Floats) -> Floats:
     return factors
 
 
-def _is_lost(climb: Climb) -> bool:
+def _is_lost(climb: SwarmClimb) -> bool:
     """Return True if neither of a start's last two passes could explain the data."""
     return bool(climb.heights[-1] == -np.inf and not (climb.heights[-2:] > -np.inf).any())
 
@@ -231,30 +255,30 @@ def _last_heats(drifts: Floats) -> Floats:
     return (0.8 * np.sqrt(drifts)).clip(_LEAST_HEAT, _MOST_LAST_HEAT)
 
 
-def _typical_drifts(race: Race) -> Floats:
+def _typical_drifts(race: SwarmRace) -> Floats:
     return np.median([race.climbs[start].drifts for start in race.running], axis=0)
 
 
-def _noise(race: Race) -> float:
+def _noise(race: SwarmRace) -> float:
     """Return about the deviation of a pass's log-likelihood, whose variance goes with the drift."""
     return math.sqrt(_typical_drifts(race).max())
 
 
-def _level(climb: Climb, passes: int = 2) -> float:
+def _level(climb: SwarmClimb, passes: int = 2) -> float:
     """Return the mean height of a start's last passes, of those that explained the data."""
     heights = climb.heights[1:][-passes:]
     heights = heights[np.isfinite(heights)]
     return float(heights.mean()) if len(heights) else -np.inf
 
 
-def _gain(climb: Climb) -> float:
+def _gain(climb: SwarmClimb) -> float:
     """Return how far a start's last two passes have risen above all its earlier ones."""
     latest = climb.heights[1:][-2:].max()
     earlier = climb.heights[1:-2].max(initial=-np.inf)
     return float(latest - earlier) if latest > earlier else 0.0
 
 
-def _give_up_on_laggards(race: Race, is_hindered: bool) -> None:
+def _give_up_on_laggards(race: SwarmRace, is_hindered: bool) -> None:
     """Give up on each start that would not soon catch up with the best, at its present pace."""
     if is_hindered:  # the limit on work may be all that holds a start back
         return
@@ -267,12 +291,12 @@ def _give_up_on_laggards(race: Race, is_hindered: bool) -> None:
             climb.outcome = GIVEN_UP
 
 
-def _settling_passes(race: Race) -> int:
+def _settling_passes(race: SwarmRace) -> int:
     """Return enough passes for a swarm to forget where it was, a few times over."""
     return int(np.clip(3 / race.heat, *_SETTLING_PASSES))
 
 
-def _is_travelling(race: Race) -> bool:
+def _is_travelling(race: SwarmRace) -> bool:
     """Return True if the starts have kept to one direction while they settled.
 
     That shows a slow climb long before the noisy heights do. A number's squared distance is on
@@ -287,7 +311,7 @@ def _is_travelling(race: Race) -> bool:
     return bool(straightness.sum() > 2 * len(straightness))
 
 
-def _finish(race: Race, is_travelling: bool = False) -> None:
+def _finish(race: SwarmRace, is_travelling: bool = False) -> None:
     """Give each running start the mean of the estimates that it has settled with."""
     passes = _settling_passes(race) if race.phase == SETTLING else 1
     if passes > _SETTLING_PASSES[0]:
@@ -298,4 +322,6 @@ def _finish(race: Race, is_travelling: bool = False) -> None:
         climb.position = climb.course[-passes:].mean(axis=0)
         is_rising = is_travelling or _gain(climb) > 3 + 4 * noise
         climb.outcome = UNSETTLED if is_rising else FINISHED
+    for climb in race.climbs:
+        climb.members = np.zeros(0)  # which a finished state need not keep
     race.enter(SCORING)

@@ -7,7 +7,7 @@ import numpy as np
 
 from gillespie_dask.inference.estimators.job import SearchJob
 from gillespie_dask.inference.estimators.maxima import variables
-from gillespie_dask.inference.estimators.maxima.race import DONE, Race
+from gillespie_dask.inference.estimators.maxima.race import DONE, Climb, Race
 from gillespie_dask.inference.estimators.maxima.searcher import Searcher, combined
 from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
 from gillespie_dask.inference.estimators.rounds import SearchStore
@@ -33,10 +33,11 @@ class MaximumStore(SearchStore):
 
     @staticmethod
     def describe_saved(number: int, saved: bytes | None) -> str:
-        return f"point {number}: {Race.from_bytes(saved).progress if saved else 'not begun'}"
+        progress = Race.from_bytes(saved, Climb).progress if saved else "not begun"
+        return f"point {number}: {progress}"
 
 
-class MaximumJob(SearchJob[MaximumSpec, Race]):
+class MaximumJob(SearchJob[MaximumSpec, Race[Climb]]):
     """Computes the points of a `MaximumSpec`. Most methods are described in `Job`."""
 
     kind: ClassVar[str] = "maximum"

@@ -8,6 +8,7 @@ new legs from its best position for as long as they gain anything.
 
 import math
 import threading
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -19,8 +20,10 @@ from gillespie_dask.inference.estimators.maxima.race import (
     GIVEN_UP,
     SCORING,
     UNSETTLED,
-    Climb,
+    PointClimb,
     Race,
+    answers,
+    empty_array,
 )
 from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec
 from gillespie_dask.inference.likelihoods.protocol import Rows
@@ -42,21 +45,38 @@ _HOPELESS = 50  # a gap of this many times the gain of those steps
 _MOST_THREADS = 500  # beyond which a leg does not wait, and is told everything in each round
 
 
+@dataclass
+class LegClimb(PointClimb):
+    """A start with all that its present leg has been told."""
+
+    legs: int = 0  # that it has finished
+    known_positions: Floats = field(default_factory=empty_array)
+    known_heights: Floats = field(default_factory=empty_array)
+
+    def __post_init__(self) -> None:
+        self.leg: Dialogue | None = None  # which is not saved, since what is known brings it back
+
+
 class Optimiser(NamedTuple):
     """Climbs a likelihood without noise. The methods are described in `Climber`."""
 
     spec: MaximumSpec
 
-    def begin(self, race: Race) -> None:
-        for climb in race.climbs:
+    def begin(self, point: int, positions: Floats, work_limit: int) -> Race[LegClimb]:
+        climbs = [LegClimb.at(position) for position in positions]
+        for climb in climbs:
             climb.asked = climb.position[None]
             _forget_leg(climb)
+        return Race(point, climbs, work_limit)
 
-    def ask(self, race: Race) -> Rows:
+    def restore(self, saved: bytes) -> Race[LegClimb]:
+        return Race.from_bytes(saved, LegClimb)
+
+    def ask(self, race: Race[LegClimb]) -> Rows:
         return self.spec.asked_rows(race)
 
-    def tell(self, race: Race, results: Arrays) -> None:
-        for climb, its_results in race.answers(results):
+    def tell(self, race: Race[LegClimb], results: Arrays) -> None:
+        for climb, its_results in answers(race, results):
             _take(climb, its_results)
         heights = np.array([race.climbs[start].height for start in race.running])
         race.allow_for_work(heights, self.spec.likelihood.work.highest_limit)
@@ -79,13 +99,13 @@ class Optimiser(NamedTuple):
         if not len(race.running):
             race.enter(SCORING)
 
-    def _new_positions(self, race: Race, start: int) -> Floats:
+    def _new_positions(self, race: Race[LegClimb], start: int) -> Floats:
         """Return the positions that a start tries next, if none so far has explained the data."""
         attempts = range(2**race.steps - 1, 2 ** (race.steps + 1) - 1)
         return np.array([self.spec.spread_positions(race.number, n)[start] for n in attempts])
 
 
-def _forget_leg(climb: Climb) -> None:
+def _forget_leg(climb: LegClimb) -> None:
     """Begin a leg, which knows nothing but its first position once that has a height."""
     climb.leg = None
     is_known = climb.height > -np.inf
@@ -93,7 +113,7 @@ def _forget_leg(climb: Climb) -> None:
     climb.known_heights = climb.heights[-1:][: int(is_known)]
 
 
-def _take(climb: Climb, results: Arrays) -> None:
+def _take(climb: LegClimb, results: Arrays) -> None:
     """Note the heights of the positions that were asked for. The first is the one to be tried.
 
     A start that has explained nothing so far takes the best of them, and really starts there.
@@ -118,7 +138,7 @@ def _take(climb: Climb, results: Arrays) -> None:
         climb.leg.answer(heights)
 
 
-def _plan(climb: Climb, scales: Scales) -> None:
+def _plan(climb: LegClimb, scales: Scales) -> None:
     """Find the positions that a start wants next, or finish it."""
     while True:
         leg = climb.leg or _leg_so_far(climb, scales)
@@ -134,7 +154,7 @@ def _plan(climb: Climb, scales: Scales) -> None:
             return
 
 
-def _leg_so_far(climb: Climb, scales: Scales) -> Dialogue:
+def _leg_so_far(climb: LegClimb, scales: Scales) -> Dialogue:
     """Begin a start's leg, and answer it from what the start knows."""
     leg = Dialogue(partial(_run_leg, climb.known_positions[0], climb.known_heights[0], scales))
     answered = 1

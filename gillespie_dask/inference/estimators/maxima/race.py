@@ -6,12 +6,11 @@ the same on any workers and after any stop.
 
 import io
 from dataclasses import dataclass, field, fields
-from typing import Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
 from gillespie_dask.inference.estimators.fits.work import HEADROOM
-from gillespie_dask.inference.estimators.maxima.dialogue import Dialogue
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -25,43 +24,26 @@ FIRST_WORK_LIMIT = 4096
 _RISE_IF_ALL_FAIL = 8
 
 
-def _nothing() -> Floats:
+def empty_array() -> Floats:
+    """Return the value of a field that has not been set."""
     return np.zeros(0)
 
 
 @dataclass
 class Climb:
-    """How far one start has got. Positions lie from 0 to 1, as in problem/state/walks.py."""
+    """How far one start has got. Positions lie from 0 to 1, as in problem/state/walks.py.
+
+    Each way of climbing adds fields of its own in a subclass. All fields are saved.
+    """
 
     position: Floats  # its estimate so far
     course: Floats  # (step, number): its first position, and its estimate after each step
     heights: Floats  # the log-likelihood along its course; NaN where none was computed
     spreads: Floats  # by how much each number wanders about its estimate
     outcome: int = RUNNING
-    scores: Floats = field(default_factory=_nothing)  # the fresh log-likelihoods at its estimate
+    scores: Floats = field(default_factory=empty_array)  # fresh log-likelihoods at its estimate
     is_abandoned: bool = False  # whether its last round failed for the limit on work
     work: float = 0.0  # that its last round needed
-    # These are for iterated filtering.
-    members: Floats = field(default_factory=_nothing)  # (member, number)
-    widths: Floats = field(default_factory=_nothing)  # the variances that the data alone leave
-    drifts: Floats = field(default_factory=_nothing)
-    step_counts: Floats = field(default_factory=_nothing)  # see `Passed`
-    setbacks: int = 0  # how many passes in a row have been undone
-    # These are for the optimiser.
-    legs: int = 0
-    asked: Floats = field(default_factory=_nothing)  # the positions of its next round
-    known_positions: Floats = field(default_factory=_nothing)  # all those of its present leg
-    known_heights: Floats = field(default_factory=_nothing)
-    leg: Dialogue | None = None  # which is not saved, since those two can bring it back
-    # These are for climbing by terms, which also uses `asked`.
-    terms: Floats = field(default_factory=_nothing)  # at its position
-    slopes: Floats = field(default_factory=_nothing)  # along the free numbers, as is the next
-    curvature: Floats = field(default_factory=_nothing)
-    radius: float = 0.0
-    step: Floats = field(default_factory=_nothing)  # that is being tried, from the origin
-    stretch: float = 0.0  # the multiple of it that is asked for, or 0 if the slopes are
-    origin: Floats = field(default_factory=_nothing)
-    origin_height: float = 0.0
 
     @classmethod
     def at(cls, position: Floats) -> Self:
@@ -86,39 +68,33 @@ class Climb:
         self.heights = np.append(self.heights, height)
 
 
-_SAVED = [each.name for each in fields(Climb) if each.name != "leg"]
+@dataclass
+class PointClimb(Climb):
+    """A start that asks for the likelihood at single positions, since that has no noise."""
+
+    asked: Floats = field(default_factory=empty_array)  # the positions of its next round
+
+
+ClimbT = TypeVar("ClimbT", bound=Climb)
+PointClimbT = TypeVar("PointClimbT", bound=PointClimb)
 
 
 @dataclass
-class Race:
+class Race(Generic[ClimbT]):
     """The starts at one point of a profile, or all the starts if there is no profile."""
 
     number: int  # of the point
-    climbs: list[Climb]
+    climbs: list[ClimbT]
     work_limit: int
     round: int = 0
     phase: int = CLIMBING
     steps: int = 0  # the rounds of this phase
-    first_heights: Floats = field(default_factory=_nothing)  # by which it can be checked
-    # These are for iterated filtering.
-    heat: float = 0.0
-    swarm_size: int = 0
+    first_heights: Floats = field(default_factory=empty_array)  # by which it can be checked
 
     @property
     def running(self) -> Ints:
         """The places of the starts that are still climbing."""
         return np.flatnonzero([climb.outcome == RUNNING for climb in self.climbs])
-
-    def answers(self, results: Arrays) -> list[tuple[Climb, Arrays]]:
-        """Return each running start with the results for the positions that it asked for."""
-        answers = []
-        end = 0
-        for start in self.running:
-            climb = self.climbs[start]
-            rows = slice(end, end + len(climb.asked))
-            end = rows.stop
-            answers.append((climb, {name: array[rows] for name, array in results.items()}))
-        return answers
 
     def enter(self, phase: int) -> None:
         """Go on to another phase."""
@@ -158,18 +134,37 @@ class Race:
         """Return every field as the content of an .npz file."""
         arrays = {name: value for name, value in vars(self).items() if name != "climbs"}
         for start, climb in enumerate(self.climbs):
-            arrays |= {f"{start}.{name}": getattr(climb, name) for name in _SAVED}
+            arrays |= {f"{start}.{name}": getattr(climb, name) for name in _field_names(climb)}
         buffer = io.BytesIO()
         np.savez(buffer, starts=len(self.climbs), **arrays)
         return buffer.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> Self:
-        """Return the race that `to_bytes` gave this content for."""
+    def from_bytes(cls, content: bytes, climb_type: type[ClimbT]) -> Self:
+        """Return the race that `to_bytes` gave this content for.
+
+        Only the fields of these classes are read, so a plain `Race` of `Climb`s can show any race.
+        """
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             saved = {name: array if array.ndim else array.item() for name, array in arrays.items()}
-        climbs = [
-            Climb(**{name: saved.pop(f"{start}.{name}") for name in _SAVED})
-            for start in range(saved.pop("starts"))
+        saved["climbs"] = [
+            climb_type(**{name: saved[f"{start}.{name}"] for name in _field_names(climb_type)})
+            for start in range(saved["starts"])
         ]
-        return cls(climbs=climbs, **saved)
+        return cls(**{name: saved[name] for name in _field_names(cls)})
+
+
+def _field_names(dataclass_or_instance: Any) -> list[str]:
+    return [each.name for each in fields(dataclass_or_instance)]
+
+
+def answers(race: Race[PointClimbT], results: Arrays) -> list[tuple[PointClimbT, Arrays]]:
+    """Return each running start with the results for the positions that it asked for."""
+    answered = []
+    end = 0
+    for start in race.running.tolist():
+        climb = race.climbs[start]
+        rows = slice(end, end + len(climb.asked))
+        end = rows.stop
+        answered.append((climb, {name: array[rows] for name, array in results.items()}))
+    return answered

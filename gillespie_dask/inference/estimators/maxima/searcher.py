@@ -5,7 +5,7 @@ When the starts have climbed, fresh rows *score* each at its estimate.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -38,15 +38,18 @@ _WANTED_ERROR = 0.1  # of a start that may be the best
 
 
 class Climber(Protocol):
-    """A way to take the starts of a race to their estimates."""
+    """A way to take the starts of a race to their estimates. It has its own kind of `Climb`."""
 
-    def begin(self, race: Race) -> None:
-        """Get a new race ready."""
+    def begin(self, point: int, positions: Floats, work_limit: int) -> Race[Any]:
+        """Return a new race, with a start at each of these positions."""
 
-    def ask(self, race: Race) -> Request:
+    def restore(self, saved: bytes) -> Race[Any]:
+        """Return the race that gave these bytes."""
+
+    def ask(self, race: Any) -> Request:
         """Return what the running starts need in their next round."""
 
-    def tell(self, race: Race, results: Arrays) -> None:
+    def tell(self, race: Any, results: Arrays) -> None:
         """Update the race with those results. After its last round, it enters SCORING."""
 
 
@@ -77,24 +80,21 @@ class Searcher(NamedTuple):
         is_noisy = self.likelihood.effort and self.spec.box.bounds
         return IteratedFiltering(self.spec) if is_noisy else Optimiser(self.spec)
 
-    def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[Race]:
+    def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[Race[Climb]]:
         return [self.new_race(number) for number in numbers]
 
-    def new_race(self, point: int) -> Race:
+    def new_race(self, point: int) -> Race[Climb]:
         """Return the race of a point before its first round."""
         work = self.likelihood.work
         limit = (
             min(FIRST_WORK_LIMIT, work.highest_limit) if work.needs_limit else work.highest_limit
         )
-        climbs = [Climb.at(position) for position in self.spec.spread_positions(point, 0)]
-        race = Race(point, climbs, limit)
-        self.climber.begin(race)
-        return race
+        return self.climber.begin(point, self.spec.spread_positions(point, 0), limit)
 
-    def restore(self, saved: bytes) -> Race:
-        return Race.from_bytes(saved)
+    def restore(self, saved: bytes) -> Race[Climb]:
+        return self.climber.restore(saved)
 
-    def ask(self, state: Race) -> Request | None:
+    def ask(self, state: Race[Climb]) -> Request | None:
         if state.phase < SCORING:
             return self.climber.ask(state)
         if state.phase == DONE:
@@ -107,17 +107,17 @@ class Searcher(NamedTuple):
             ]
         )
 
-    def score_rows(self, race: Race, start: int, first: int, end: int) -> Rows:
+    def score_rows(self, race: Race[Climb], start: int, first: int, end: int) -> Rows:
         """Return some of the rows that score a start."""
         ids = self.spec.score_ids(race.number, start, first, end)
         values = self.spec.box.scales(race.number).values(race.climbs[start].position[None])
         return self.spec.rows(values.repeat(len(ids), axis=0), ids, self.scoring_limit(race))
 
-    def scoring_limit(self, race: Race) -> int:
+    def scoring_limit(self, race: Race[Climb]) -> int:
         """Return the limit on the work of a score, which should leave nothing out that matters."""
         return min(HEADROOM * race.work_limit, self.likelihood.work.highest_limit)
 
-    def _wanted_scores(self, race: Race) -> list[int]:
+    def _wanted_scores(self, race: Race[Climb]) -> list[int]:
         """Return how many scores each start should have after this round."""
         least, most = _SCORES
         if not self.likelihood.effort:
@@ -136,7 +136,7 @@ class Searcher(NamedTuple):
             for climb, is_near in zip(race.climbs, may_be_best, strict=True)
         ]
 
-    def tell(self, state: Race, results: Arrays) -> None:
+    def tell(self, state: Race[Climb], results: Arrays) -> None:
         if not state.round:
             state.first_heights = results["log_likelihood"].copy()
         if state.phase < SCORING:
@@ -145,7 +145,7 @@ class Searcher(NamedTuple):
             self._take_scores(state, results)
         state.round += 1
 
-    def _take_scores(self, race: Race, results: Arrays) -> None:
+    def _take_scores(self, race: Race[Climb], results: Arrays) -> None:
         end = 0
         for climb, count in zip(race.climbs, self._wanted_scores(race), strict=True):
             rows = slice(end, end + count - len(climb.scores))
@@ -153,7 +153,6 @@ class Searcher(NamedTuple):
             work = np.max(results["work"][rows], initial=0) if "work" in results else 0
             climb.work = max(float(work), climb.work if race.steps else 0.0)
             climb.scores = np.append(climb.scores, results["log_likelihood"][rows])
-            climb.members = np.zeros(0)  # which a finished state need not keep
         is_hopeless = not race.steps and (results["log_likelihood"] == -np.inf).all()
         if is_hopeless and not self.spec.box.profile:
             raise self._hopeless(race, results)
@@ -162,7 +161,7 @@ class Searcher(NamedTuple):
         if race.steps > 1 or counts == self._wanted_scores(race):
             race.enter(DONE)
 
-    def progress(self, states: Sequence[Race]) -> str:
+    def progress(self, states: Sequence[Race[Climb]]) -> str:
         slowest = min(states, key=lambda race: (race.phase, race.round))
         what = "passes" if self.likelihood.effort and slowest.phase < SCORING else "likelihoods"
         return f"{what}; {slowest.progress}"
@@ -183,7 +182,7 @@ class Searcher(NamedTuple):
             f"{one_line(suspects)[0]}. {remedy}.\nThe fault: {fault}"
         )
 
-    def _hopeless(self, race: Race, results: Arrays) -> SimulationError:
+    def _hopeless(self, race: Race[Climb], results: Arrays) -> SimulationError:
         """Return the error for a race in which no start could explain the data."""
         how_far, remedy = self.likelihood.why_impossible(results)
         remedy += ", or change the bounds"

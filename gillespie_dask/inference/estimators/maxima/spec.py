@@ -7,7 +7,7 @@ import numpy as np
 
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.maxima.box import Box, stored_box
-from gillespie_dask.inference.estimators.maxima.race import Race
+from gillespie_dask.inference.estimators.maxima.race import PointClimbT, Race
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
@@ -60,7 +60,7 @@ class MaximumSpec(NamedTuple):
         """Return rows for the likelihood, given values of the shape (row, number)."""
         return Rows(values_by_name(self.box.sizes, values), ids, np.full(len(ids), work_limit))
 
-    def asked_rows(self, race: Race) -> Rows:
+    def asked_rows(self, race: Race[PointClimbT]) -> Rows:
         """Return the positions that the running starts ask for, as rows that need no IDs."""
         positions = np.vstack([race.climbs[start].asked for start in race.running])
         values = self.box.scales(race.number).values(positions)

@@ -111,7 +111,7 @@ def empty_points(spec: MaximumSpec, rows: int) -> Arrays:
     }
 
 
-def results_of(spec: MaximumSpec, race: Race) -> dict[str, Any]:
+def results_of(spec: MaximumSpec, race: Race[Climb]) -> dict[str, Any]:
     """Return the variables of one point, but for the likelihood's findings."""
     scales = spec.box.scales(race.number)
     climbs = race.climbs
