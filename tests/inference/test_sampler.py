@@ -72,3 +72,12 @@ def test_a_pool_keeps_a_mode_that_no_proposal_reaches():
     assert pool.kept_share == pytest.approx(0.1)
     assert np.exp(pool.log_evidence) == pytest.approx(5)
     assert pool.sample.resampled(50, 0.5).normals.sum() == 5
+    assert np.exp(pool.last_log_evidence) == pytest.approx(5)
+
+
+@pytest.mark.slow
+def test_the_evidence_is_right_with_many_numbers():
+    """With the cap that the draws have, it would be 8% too low."""
+    evidences = sample(SHAPES["40 numbers"], 0, chains=12).evidences
+    assert errors(evidences, 1) < 4.5
+    assert errors(evidences, 0.92) > 4.5

@@ -7,6 +7,10 @@ ratios' mean is the evidence.
 That alone would lose whatever the proposals seldom reach, such as a small mode or a thin tail, with
 no sign of it. So a proposal counts only up to a cap, and the posterior's mass above the cap is
 *kept* from the population, whose draws have reached it by their moves.
+
+With many fitted numbers the kept share comes out too low, since the draws that are judged by a
+mixture are still related to those that it was fitted to. That would make the evidence too low. So
+a chain's last evidence has a higher cap, which leaves less to the population.
 """
 
 from typing import NamedTuple, Self
@@ -14,7 +18,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from gillespie_dask.inference.estimators.fits.draws import Draws, Sample
-from gillespie_dask.typedefs import Floats
+from gillespie_dask.typedefs import Floats, Ints
+
+_MOST_IN_LAST_EVIDENCE = 0.1  # the share of the proposals so far that a single one may count for
 
 
 class Pool(NamedTuple):
@@ -25,6 +31,9 @@ class Pool(NamedTuple):
     log_weights: Floats
     is_kept: np.ndarray[tuple[int], np.dtype[np.bool_]]
     proposed: int = 0
+    # Under the higher cap, these are the sums of the proposals' weights and of the kept draws'.
+    log_last_total: float = -np.inf
+    last_kept: float = 0.0
 
     @classmethod
     def empty(cls, size: int) -> Self:
@@ -42,18 +51,27 @@ class Pool(NamedTuple):
         proposals' log ratios under each of them, along (mixture, proposal).
         """
         count = len(proposals.log_weights)
-        # The cap is that of Ionides, J. Comput. Graph. Stat. 17:295, 2008.
-        log_cap = log_evidence + np.log(max(count, 4)) / 2
-        log_shares = np.logaddexp.reduce(np.minimum(log_cap - by_mixture, 0), axis=0)
-        capped = proposals.log_weights + log_shares - np.log(len(by_mixture))
-        above = np.flatnonzero(population.log_weights > log_cap)
-        excess = -np.expm1(log_cap - population.log_weights[above])
-        kept = np.log(excess * count / len(population.log_weights))
+        proposed = self.proposed + count
+
+        def divided_at(cap: float) -> tuple[Floats, Ints, Floats]:
+            """Return the proposals' log weights, and the kept draws' places and log weights."""
+            log_cap = log_evidence + np.log(cap)
+            log_shares = np.logaddexp.reduce(np.minimum(log_cap - by_mixture, 0), axis=0)
+            capped = proposals.log_weights + log_shares - np.log(len(by_mixture))
+            above = np.flatnonzero(population.log_weights > log_cap)
+            excess = -np.expm1(log_cap - population.log_weights[above])
+            return capped, above, np.log(excess * count / len(population.log_weights))
+
+        cap = np.sqrt(max(count, 4))  # as in Ionides, J. Comput. Graph. Stat. 17:295, 2008
+        capped, above, kept = divided_at(cap)
+        last_capped, _, last_kept = divided_at(max(cap, _MOST_IN_LAST_EVIDENCE * proposed))
         return type(self)(
             Draws.joined([self.draws, proposals.draws, population.draws.at(above)]),
             np.concatenate([self.log_weights, capped, kept]),
             np.concatenate([self.is_kept, np.arange(count + len(above)) >= count]),
-            self.proposed + count,
+            proposed,
+            float(np.logaddexp.reduce(last_capped, initial=self.log_last_total)),
+            self.last_kept + float(np.exp(last_kept).sum()),
         )
 
     def is_worth(self, effective_size: float, most_kept: float) -> bool:
@@ -72,6 +90,11 @@ class Pool(NamedTuple):
         """The estimate of the tempered posterior's evidence. `kept_share` must be below 1."""
         total = np.logaddexp.reduce(self.log_weights[~self.is_kept])
         return float(total - np.log(self.proposed * (1 - self.kept_share)))
+
+    @property
+    def last_log_evidence(self) -> float:
+        """The same estimate under the higher cap, for the end of a chain."""
+        return float(self.log_last_total - np.log(self.proposed - self.last_kept))
 
     @property
     def sample(self) -> Sample:

@@ -299,11 +299,13 @@ class Population:
             if max(self.correlation, unmoved) > goal.correlation and self.moves < goal.most_moves:
                 return
             sample = Sample.equally_weighted(self.draws)
-            if pool.is_worth(_FAIR_POOL.effective_share * len(normals), _FAIR_POOL.correlation):
+            if self._has_fair_pool():
                 self.log_evidence = pool.log_evidence
         if self.temperature < 1:
             self._begin_stage(sample, is_pooled)
         else:
+            if self._has_fair_pool():
+                self.log_evidence = pool.last_log_evidence
             self._resample(sample, self.wanted)
             # Each half of a round has its own mixture, so only a shuffle makes any first few a fair
             # sample. Copies have the same ID, and stay together.
@@ -312,6 +314,11 @@ class Population:
             if self.draws.explaining < self.wanted:  # no values suit all of a panel's units
                 raise Unexplained
             self.phase = MEASURING_NOISE
+
+    def _has_fair_pool(self) -> bool:
+        """Return True if the pool gives a better evidence than the weights of the stages do."""
+        effective_size = _FAIR_POOL.effective_share * len(self.draws.ids)
+        return self.pool.is_worth(effective_size, _FAIR_POOL.correlation)
 
     def _is_behind(self, sample: Sample) -> bool:
         """Return True if a new sample has far more weight on high likelihoods than the draws had.
