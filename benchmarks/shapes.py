@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from gillespie_dask.inference.estimators.fits.mixtures import log_prior
-from gillespie_dask.inference.estimators.fits.moves import JointMoves
-from gillespie_dask.inference.estimators.fits.population import DONE, Population
+from gillespie_dask.inference.estimators.fits.tempering.mixtures import log_prior
+from gillespie_dask.inference.estimators.fits.tempering.moves import JointMoves
+from gillespie_dask.inference.estimators.fits.tempering.population import DONE, Population
 from gillespie_dask.inference.estimators.fits.work import Estimates
 
 

@@ -87,7 +87,7 @@ _INTEGRATING = Method(
     revisions={1: _LATEST},
     engines={
         "compiled": "gillespie_dask.engines.compiled.methods.hybrid.engine:HybridEngine",
-        "numpy": "gillespie_dask.engines.reference.hybrid:HybridEngine",
+        "numpy": "gillespie_dask.engines.reference.hybrid.engine:HybridEngine",
     },
     runs_callables=True,
     accuracy="tolerance",
@@ -119,7 +119,7 @@ METHODS = {
         revisions={1: _LATEST, 2: _LATEST},  # `Options.in_plain_steps` tells them apart
         engines={
             "compiled": "gillespie_dask.engines.compiled.methods.binomial.engine:BinomialEngine",
-            "numpy": "gillespie_dask.engines.reference.binomial:BinomialEngine",
+            "numpy": "gillespie_dask.engines.reference.binomial.engine:BinomialEngine",
         },
         runs_callables=True,
         accuracy="dt",
@@ -137,7 +137,7 @@ METHODS = {
 
 _FILTERS = {
     "compiled": "gillespie_dask.engines.compiled.filtering.driver:run_filters",
-    "numpy": "gillespie_dask.engines.reference.filtering:run_filters",
+    "numpy": "gillespie_dask.engines.reference.filtering.driver:run_filters",
 }
 
 _lowering = threading.Lock()

@@ -13,8 +13,9 @@ import gillespie_dask as gd
 from gillespie_dask.distributions.samplers.quantiles import quantile
 from gillespie_dask.engines.compiled import sampling  # noqa: F401, as it compiles `quantile`
 from gillespie_dask.engines.compiled.codegen import binomial_steps
-from gillespie_dask.engines.compiled.methods.binomial import chances, columns
-from gillespie_dask.engines.compiled.methods.binomial.quantiles import NONE_FIRE, draw_column
+from gillespie_dask.engines.compiled.methods.binomial import columns
+from gillespie_dask.engines.compiled.methods.binomial.firing import chances
+from gillespie_dask.engines.compiled.methods.binomial.firing.quantiles import NONE_FIRE, draw_column
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Rough, Sheet
 from gillespie_dask.errors import CountOverflowError
 from gillespie_dask.jit.structs import Struct

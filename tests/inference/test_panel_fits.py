@@ -10,7 +10,7 @@ from scipy import stats
 import gillespie_dask as gd
 from benchmarks import cells
 from gillespie_dask.errors import SimulationError
-from gillespie_dask.inference.estimators.fits.population import DRAW_BITS
+from gillespie_dask.inference.estimators.fits.tempering.population import DRAW_BITS
 from gillespie_dask.inference.estimators.rounds import SavedStates
 from gillespie_dask.model.network.units import SEVERAL
 

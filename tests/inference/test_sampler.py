@@ -6,9 +6,13 @@ from scipy import stats
 from shapes import SHAPES, sample
 from test_fit import errors
 
-from gillespie_dask.inference.estimators.fits.draws import Draws, Sample
-from gillespie_dask.inference.estimators.fits.mixtures import ANYWHERE, Mixture, fit_mixture
-from gillespie_dask.inference.estimators.fits.pool import Pool
+from gillespie_dask.inference.estimators.fits.tempering.draws import Draws, Sample
+from gillespie_dask.inference.estimators.fits.tempering.mixtures import (
+    ANYWHERE,
+    Mixture,
+    fit_mixture,
+)
+from gillespie_dask.inference.estimators.fits.tempering.pool import Pool
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The NumPy engine: the readable definition of a path.
 
 Begin with `engine.py` (the direct method) and `paths.py` (the state that it works on).
-`binomial.py` and `hybrid.py` are the other methods.
+`binomial` and `hybrid` hold the other methods, and `filtering` the particle filter.
 
 A *bank* is a group of paths that are simulated together. Each path has a fixed *row* in the bank
 and its results, and a *column* in the working arrays for as long as it runs. A *channel* is a

@@ -1,1 +1,1 @@
-"""The particle filter, compiled. `reference/filtering.py` is its readable definition."""
+"""The particle filter, compiled. `reference/filtering/driver.py` is its readable definition."""

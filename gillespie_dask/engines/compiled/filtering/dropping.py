@@ -1,4 +1,4 @@
-"""Drops the particles that run away. `reference/dropping.py` is the readable definition."""
+"""Drops the particles that run away. `reference/filtering/dropping.py` is the definition."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The walk of a filter's parameters. `reference/walking.py` is the readable definition."""
+"""The walk of a filter's parameters. `reference/filtering/walking.py` is the definition."""
 
 import math
 

@@ -8,11 +8,11 @@ import numpy as np
 from gillespie_dask.arguments import whole
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.fits.job import FitJob
-from gillespie_dask.inference.estimators.fits.population import DRAW_BITS
 from gillespie_dask.inference.estimators.fits.priors.prior import tried_names
 from gillespie_dask.inference.estimators.fits.priors.texts import read_priors
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.start import read_start
+from gillespie_dask.inference.estimators.fits.tempering.population import DRAW_BITS
 from gillespie_dask.inference.estimators.fits.variables import FIT
 from gillespie_dask.inference.estimators.runnable import RunnableSearches
 from gillespie_dask.inference.likelihoods.lookup import HasLikelihood, as_likelihood

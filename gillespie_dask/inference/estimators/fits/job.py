@@ -7,10 +7,10 @@ import numpy as np
 
 from gillespie_dask.errors import StoreError
 from gillespie_dask.inference.estimators.fits import variables
-from gillespie_dask.inference.estimators.fits.population import FROM_PRIOR, Population
 from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
 from gillespie_dask.inference.estimators.fits.sampler import Sampler
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
+from gillespie_dask.inference.estimators.fits.tempering.population import FROM_PRIOR, Population
 from gillespie_dask.inference.estimators.job import SearchJob
 from gillespie_dask.inference.estimators.rounds import SearchStore
 from gillespie_dask.inference.likelihoods.lookup import kind_in

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from gillespie_dask.errors import Error, SimulationError
 from gillespie_dask.inference.estimators.fits import scouts, updates
-from gillespie_dask.inference.estimators.fits.moves import JointMoves
-from gillespie_dask.inference.estimators.fits.panel_moves import PanelMoves
-from gillespie_dask.inference.estimators.fits.population import (
+from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
+from gillespie_dask.inference.estimators.fits.spec import FitSpec
+from gillespie_dask.inference.estimators.fits.tempering.moves import JointMoves
+from gillespie_dask.inference.estimators.fits.tempering.panel_moves import PanelMoves
+from gillespie_dask.inference.estimators.fits.tempering.population import (
     DONE,
     FROM_PRIOR,
     Moves,
     Population,
     Unexplained,
 )
-from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
-from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.protocol import Evaluate
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.model.display import one_line

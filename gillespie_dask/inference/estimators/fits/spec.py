@@ -7,7 +7,6 @@ import numpy as np
 
 from gillespie_dask.distributions.streams import first_streams
 from gillespie_dask.errors import StoreError
-from gillespie_dask.inference.estimators.fits.population import Population
 from gillespie_dask.inference.estimators.fits.priors.limits import cut_to_domains
 from gillespie_dask.inference.estimators.fits.priors.prior import (
     Prior,
@@ -16,8 +15,9 @@ from gillespie_dask.inference.estimators.fits.priors.prior import (
     typical_values,
 )
 from gillespie_dask.inference.estimators.fits.priors.texts import read_as_written
-from gillespie_dask.inference.estimators.fits.roles import Roles
 from gillespie_dask.inference.estimators.fits.start import Start
+from gillespie_dask.inference.estimators.fits.tempering.population import Population
+from gillespie_dask.inference.estimators.fits.tempering.roles import Roles
 from gillespie_dask.inference.estimators.fits.work import Estimates
 from gillespie_dask.inference.likelihoods.kinds import kind_mark
 from gillespie_dask.inference.likelihoods.lookup import kind_in

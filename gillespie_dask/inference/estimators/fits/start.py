@@ -8,7 +8,7 @@ import numpy as np
 
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.estimators.fits.priors.prior import Prior, fitted_normals
-from gillespie_dask.inference.estimators.fits.rivals import NO_RIVAL
+from gillespie_dask.inference.estimators.fits.tempering.rivals import NO_RIVAL
 from gillespie_dask.inference.likelihoods.sums import attributes_by_part
 from gillespie_dask.problem.inputs.posteriors import by_fitted_name
 from gillespie_dask.storage.manifest import Definition

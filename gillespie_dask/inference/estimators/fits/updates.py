@@ -14,22 +14,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from gillespie_dask.inference.estimators.fits import scouts
-from gillespie_dask.inference.estimators.fits.draws import Draws, Sample
-from gillespie_dask.inference.estimators.fits.mixtures import (
+from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
+from gillespie_dask.inference.estimators.fits.spec import FitSpec
+from gillespie_dask.inference.estimators.fits.start import Start
+from gillespie_dask.inference.estimators.fits.tempering.draws import Draws, Sample
+from gillespie_dask.inference.estimators.fits.tempering.mixtures import (
     ANYWHERE,
     Mixture,
     fit_mixture,
     looking_ahead,
 )
-from gillespie_dask.inference.estimators.fits.population import (
+from gillespie_dask.inference.estimators.fits.tempering.population import (
     EFFECTIVE_SHARE,
     PROPOSING,
     Population,
 )
-from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
-from gillespie_dask.inference.estimators.fits.rivals import NO_RIVAL
-from gillespie_dask.inference.estimators.fits.spec import FitSpec
-from gillespie_dask.inference.estimators.fits.start import Start
+from gillespie_dask.inference.estimators.fits.tempering.rivals import NO_RIVAL
 from gillespie_dask.inference.estimators.protocol import Evaluate
 
 _SHARE_FROM_PRIOR = 0.03  # which keeps any weight bounded, and finds a broad mode that is new

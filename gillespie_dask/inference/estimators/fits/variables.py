@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from gillespie_dask.inference.estimators.fits.edges import probabilities_in
-from gillespie_dask.inference.estimators.fits.population import Population
 from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values, tried_names
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
+from gillespie_dask.inference.estimators.fits.tempering.population import Population
 from gillespie_dask.inference.estimators.fits.trust import doubts
 from gillespie_dask.inference.likelihoods.domains import domain_of
 from gillespie_dask.inference.likelihoods.kinds import kind_mark

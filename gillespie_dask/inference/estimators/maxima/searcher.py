@@ -11,9 +11,9 @@ import numpy as np
 
 from gillespie_dask.errors import Error, SimulationError
 from gillespie_dask.inference.estimators.fits.work import HEADROOM
-from gillespie_dask.inference.estimators.maxima.by_terms import ByTerms
-from gillespie_dask.inference.estimators.maxima.iterated import IteratedFiltering
-from gillespie_dask.inference.estimators.maxima.optimiser import Optimiser
+from gillespie_dask.inference.estimators.maxima.climbers.by_terms import ByTerms
+from gillespie_dask.inference.estimators.maxima.climbers.iterated import IteratedFiltering
+from gillespie_dask.inference.estimators.maxima.climbers.optimiser import Optimiser
 from gillespie_dask.inference.estimators.maxima.race import (
     DONE,
     FIRST_WORK_LIMIT,

@@ -1,7 +1,7 @@
-"""Binomial steps, as in pomp and odin. `reference/binomial.py` is the readable definition."""
+"""Binomial steps, as in pomp and odin. `reference/binomial/engine.py` is the definition."""
 
-from gillespie_dask.engines.compiled.methods.binomial.marches import take_marches
-from gillespie_dask.engines.compiled.methods.binomial.paths import step_paths
+from gillespie_dask.engines.compiled.methods.binomial.by_path.paths import step_paths
+from gillespie_dask.engines.compiled.methods.binomial.marching.marches import take_marches
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
 from gillespie_dask.engines.compiled.structures import Launch
 from gillespie_dask.jit.units import export

@@ -1,0 +1,1 @@
+"""Takes paths that cannot march from step to step. Begin with `paths`."""

@@ -1,0 +1,1 @@
+"""Binomial steps: their engine, and how they take flows, delays and stays."""

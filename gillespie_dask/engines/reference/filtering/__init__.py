@@ -1,0 +1,1 @@
+"""The particle filter, around any of the methods."""

@@ -1,0 +1,1 @@
+"""The hybrid method: its engine, and the integration of variables between firings."""

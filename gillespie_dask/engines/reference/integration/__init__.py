@@ -1,1 +1,0 @@
-"""Solves a path's differential equations between two of its events, for `hybrid.py`."""

@@ -1,0 +1,1 @@
+"""One chain of a fit: its population, and the moves of its draws. Begin with `population`."""
