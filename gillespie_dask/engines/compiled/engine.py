@@ -254,7 +254,7 @@ class CompiledStepper(ABC):
                 only_cause=bank.pending.only_cause,
                 is_kept=bank.pending.kept,
                 private_until=bank.pending.private_until,
-                own_after=np.inf,
+                saved_after=np.inf,
             ),
             new_stays=bank.pending.new_stays,
         )
@@ -289,7 +289,7 @@ class CompiledStepper(ABC):
         """Return the method's kernel, for a filter to call for one of `times` after another."""
         self._lay_out(times[-1:], out, None)
         self.launch.is_filtered = 1
-        self.launch.saved.own_after = times[0]
+        self.launch.saved.saved_after = times[0]
         return self._call(self._bind, bool(self._last_change > times[0]), checkpoint)
 
     def mend(self, out: Results) -> bool:

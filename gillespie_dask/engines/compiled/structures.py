@@ -76,7 +76,7 @@ class SavedEntries(Struct):
     only_cause: int
     is_kept: int
     private_until: float
-    own_after: float  # a state whose clock is past this has entries that this launch's filter saved
+    saved_after: float  # a state whose clock is past this has entries that this filter saved
     block_address: int
     block_cells: int
     used_cells: int

@@ -14,7 +14,9 @@ NONE = -1
 CONSTANT, DEFINITION, TERM, SWITCH, INVARIANT, PEAK, STOP, TRIGGER = range(8)
 # The flags of a channel. It is OBSERVED if a dependent or a total reads a count that it changes.
 # It FEEDS_TERMS instead if all of those are terms, whose weighted totals no dependent reads.
-OBSERVED, HAS_EXTRAS, FEEDS_TERMS = 1, 2, 4
+OBSERVED = 1
+HAS_EXTRAS = 2
+FEEDS_TERMS = 4
 VARIES = -(2**31)  # the amount of a change whose number is worked out at each firing
 
 

@@ -23,7 +23,7 @@ from gillespie_dask.engines.compiled.stepping.completing import fire_with_extras
 from gillespie_dask.engines.compiled.stepping.crossings import count_crossing, first_crossing
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair, load_stream
 from gillespie_dask.engines.compiled.stepping.instant import make_pending, settle
-from gillespie_dask.engines.compiled.stepping.pending.delays import load_pending
+from gillespie_dask.engines.compiled.stepping.pending.delays import load_pending, save_pending
 from gillespie_dask.engines.compiled.stepping.recording import (
     after,
     count_firings,
@@ -33,7 +33,7 @@ from gillespie_dask.engines.compiled.stepping.recording import (
     sample_before,
     set_time,
 )
-from gillespie_dask.engines.compiled.stepping.states import finish
+from gillespie_dask.engines.compiled.stepping.states import finish, load_state
 from gillespie_dask.engines.compiled.stepping.waking import may_wake
 from gillespie_dask.engines.compiled.structures import Box, Launch, Path
 from gillespie_dask.engines.compiled.table_rows import (
@@ -69,6 +69,29 @@ def begin(launch: Launch, path: Path) -> None:
     pass_breakpoint(launch, path, THE_START)
     if tables.max_events == 0 and path.status == RUNNING:
         cut_short(launch, path, TRUNCATED)
+
+
+@inline
+def is_all_done(launch: Launch, path: Path) -> bool:
+    """Return True if a path that has ended is saved, and was the launch's last."""
+    return not path.is_unsaved and launch.next_row == launch.size
+
+
+@inline
+def begin_next_row(launch: Launch, path: Path) -> bool:
+    """Go on from a path that has ended, and return True if another has taken its place.
+
+    Saving what the path has pending takes a call of its own, since it may have to wait for memory.
+    """
+    if path.is_unsaved:
+        save_pending(launch, path)
+        return False
+    needs_result = launch.out.termination[launch.next_row] == RUNNING
+    if needs_result:
+        load_state(launch, path, launch.next_row)
+        begin(launch, path)
+    launch.next_row += 1
+    return bool(needs_result)
 
 
 @jit

@@ -6,8 +6,8 @@ from gillespie_dask.distributions.streams import SPLIT_STEP
 from gillespie_dask.engines.compiled.methods.binomial.structures import (
     KNOWN_CROSSINGS,
     Crowd,
+    Journey,
     StepTables,
-    Walk,
 )
 from gillespie_dask.engines.compiled.stepping.bulk import mixed
 from gillespie_dask.engines.compiled.stepping.crossings import first_crossing
@@ -20,7 +20,7 @@ from gillespie_dask.problem.results.outputs import RUNNING
 
 @inline
 def find_crossing(
-    launch: Launch, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float
+    launch: Launch, path: Path, journey: Journey, steps: StepTables, crowd: Crowd, end: float
 ) -> None:
     """Set `path.crossing`, looking as far as `end` if the counts can move it, and else further.
 
@@ -28,16 +28,16 @@ def find_crossing(
     none of the conditions' inputs.
     """
     inputs = _hash_of_inputs(path, steps)
-    if path.clock < walk.searched_until and inputs == walk.searched_inputs:
-        path.crossing = walk.crossing
+    if path.clock < journey.searched_until and inputs == journey.searched_inputs:
+        path.crossing = journey.crossing
     else:
-        walk.searched_inputs = inputs
-        _search(launch, path, walk, steps, crowd, end)
+        journey.searched_inputs = inputs
+        _search(launch, path, journey, steps, crowd, end)
 
 
 @export
 def _search(
-    launch: Launch, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, end: float
+    launch: Launch, path: Path, journey: Journey, steps: StepTables, crowd: Crowd, end: float
 ) -> None:
     """Find the next crossing. Most paths ask the same, so the crowd remembers the answers."""
     if launch.tables.watched_reads_state:
@@ -46,7 +46,7 @@ def _search(
         until = launch.horizon
     else:
         until = min(launch.change_times[path.next_change], launch.horizon)
-    question = mixed(walk.searched_inputs ^ uint64(bits_of(path.clock)))
+    question = mixed(journey.searched_inputs ^ uint64(bits_of(path.clock)))
     question = mixed(question ^ uint64(bits_of(until)))
     known = crowd.crossings[int(int64(question & uint64(KNOWN_CROSSINGS - 1)))]
     if known.question != question:
@@ -55,8 +55,8 @@ def _search(
             return
         known.question = question
         known.time = path.crossing
-    path.crossing = walk.crossing = known.time
-    walk.searched_until = min(known.time, until)
+    path.crossing = journey.crossing = known.time
+    journey.searched_until = min(known.time, until)
 
 
 @inline

@@ -24,12 +24,12 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import (
     Departure,
     DrawStream,
     FlowScratch,
+    Journey,
     Lane,
     March,
     Rough,
     Sheet,
     StepTables,
-    Walk,
 )
 from gillespie_dask.engines.compiled.queues import QueueMemory
 from gillespie_dask.engines.compiled.sampling import sampler_address
@@ -146,7 +146,7 @@ class BinomialEngine(CompiledEngine):
         return Crowd(
             size=size,
             paths=paths,
-            walks=Walk(size, sums=np.zeros((size, DEPARTURE_SUMS * steps.departure_count))),
+            journeys=Journey(size, sums=np.zeros((size, DEPARTURE_SUMS * steps.departure_count))),
             lanes=Lane(size),
             clock=np.nan,
             sheet=self._new_sheet(width),
@@ -369,10 +369,10 @@ class _Stepper(CompiledStepper):
             return False
         queues.lacks_room = 0
         paths = rows_of(self._crowd.paths)
-        walks = rows_of(self._crowd.walks)
-        has_failed = (paths.status == FAILED) & (walks.is_under_way != 0)
+        journeys = rows_of(self._crowd.journeys)
+        has_failed = (paths.status == FAILED) & (journeys.is_under_way != 0)
         paths.is_unsaved[has_failed] = 0
-        walks.starts_again[has_failed] = 1
+        journeys.starts_again[has_failed] = 1
         for row in paths.row[has_failed].tolist():
             self._undo(row, out)
         return True

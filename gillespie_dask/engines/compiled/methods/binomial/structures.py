@@ -48,7 +48,7 @@ class StepTables(Struct):
     crossing_input_count: int
 
 
-class Walk(Struct):
+class Journey(Struct):
     """What the method keeps for one path, beside the `Path` itself."""
 
     anchor: float  # the position from which the pieces of the latest cut step are counted
@@ -68,8 +68,8 @@ class Lane(Struct):
     """A path in the middle of a step."""
 
     path: Path
-    walk: Walk
-    loaded: int  # the `Walk.load` of the path whose slots are in this lane's place in the sheet
+    journey: Journey
+    loaded: int  # the `Journey.load` of the path whose slots are in this lane's place in the sheet
     events_high: Word  # `path.draw_stream`, kept here while keyed draws overwrite it
     events_low: Word
     sizes: Floats  # these two are those of the path's `Stages` at hand
@@ -171,7 +171,7 @@ class Crowd(Struct):
 
     size: int
     paths: Path
-    walks: Walk  # one for each of `paths`
+    journeys: Journey  # one for each of `paths`
     lanes: Lane  # for those of them that take the next step
     count: int
     # The time at which a step was last planned, its position, and the next grid point's of both.

@@ -119,10 +119,12 @@ def _queue_work(engine: DirectEngine) -> QueueWork:
         if keeps_pools and not work.is_delay:
             continue
         if work.is_delay:
-            work.new_cause, value = extra.completion, values[extra.delay]
+            work.new_cause = extra.completion
+            value = values[extra.delay]
             is_one_wait = keeps_pools
         else:
-            work.new_cause, value = extra.stay, values[extra.duration]
+            work.new_cause = extra.stay
+            value = values[extra.duration]
             is_one_wait = extra.stay != NONE
         is_drawn = value.draws_stop > value.draws_start
         # Where the steps draw too, the lanes hold the stream.

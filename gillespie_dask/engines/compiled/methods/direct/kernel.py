@@ -8,19 +8,18 @@ import math
 from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.moves import (
     arrival_time,
-    begin,
+    begin_next_row,
     blame_fastest,
     draw,
     fire,
     interrupt,
+    is_all_done,
     move_clock,
     next_boundary,
     only_completes,
     stalls,
     sum_propensities,
 )
-from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
-from gillespie_dask.engines.compiled.stepping.states import load_state
 from gillespie_dask.engines.compiled.stepping.thinning import between_bounds, bound_total
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
@@ -35,15 +34,10 @@ def direct_kernel(launch: Launch, path: Path) -> int:
     while not launch.paused:
         if path.status == RUNNING:
             direct_step(launch, path)
-        elif path.is_unsaved:
-            save_pending(launch, path)
-        elif launch.next_row == launch.size:
+        elif is_all_done(launch, path):
             return 0
         else:
-            if launch.out.termination[launch.next_row] == RUNNING:
-                load_state(launch, path, launch.next_row)
-                begin(launch, path)
-            launch.next_row += 1
+            begin_next_row(launch, path)
     return launch.fault_kind == 0
 
 

@@ -27,18 +27,17 @@ from gillespie_dask.engines.compiled.programs.interpreter import propensity, rep
 from gillespie_dask.engines.compiled.stepping.changes import mark_readers
 from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.moves import (
-    begin,
+    begin_next_row,
     blame_fastest,
     draw,
     fire,
     interrupt,
+    is_all_done,
     next_boundary,
     pass_breakpoint,
     stalls,
 )
-from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.recording import after, fail, sample_before, set_time
-from gillespie_dask.engines.compiled.stepping.states import load_state
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE, VARIES, Tables
 from gillespie_dask.expressions.functions import greater
@@ -57,16 +56,10 @@ def hybrid_kernel(launch: Launch, path: Path, solver: Solver) -> int:
     while not launch.paused:
         if path.status == RUNNING:
             _hybrid_step(launch, path, solver)
-        elif path.is_unsaved:
-            save_pending(launch, path)
-        elif launch.next_row == launch.size:
+        elif is_all_done(launch, path):
             return 0
-        else:
-            if launch.out.termination[launch.next_row] == RUNNING:
-                load_state(launch, path, launch.next_row)
-                begin(launch, path)
-                _begin_path(launch.tables, path, solver)
-            launch.next_row += 1
+        elif begin_next_row(launch, path):
+            _begin_path(launch.tables, path, solver)
     return launch.fault_kind == 0
 
 

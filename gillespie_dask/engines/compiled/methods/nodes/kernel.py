@@ -16,18 +16,17 @@ from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair
 from gillespie_dask.engines.compiled.stepping.moves import (
     arrival_time,
-    begin,
+    begin_next_row,
     blame_fastest,
     draw,
     fire,
     interrupt,
+    is_all_done,
     move_clock,
     next_boundary,
     stalls,
 )
-from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.recording import after, sample_before, set_time
-from gillespie_dask.engines.compiled.stepping.states import load_state
 from gillespie_dask.engines.compiled.structures import Box, Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.intrinsics import call_for_float, likely, select
@@ -81,15 +80,11 @@ class Nodes(Struct):
 def nodes_kernel(launch: Launch, path: Path, nodes: Nodes) -> int:
     """Run every path. Return 1 if a pause has left work undone."""
     while not launch.paused:
-        if path.status != RUNNING and path.is_unsaved:
-            save_pending(launch, path)
-        elif path.status != RUNNING:
-            if launch.next_row == launch.size:
+        if path.status != RUNNING:
+            if is_all_done(launch, path):
                 return 0
-            load_state(launch, path, launch.next_row)
-            begin(launch, path)
-            launch.next_row += 1
-            nodes.live = NONE
+            if begin_next_row(launch, path):
+                nodes.live = NONE
         elif path.next_due <= path.clock:
             index = complete(launch, path, nodes.everywhere)
             if index != NONE:

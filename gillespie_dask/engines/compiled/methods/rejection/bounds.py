@@ -160,7 +160,8 @@ def _fit(path: Path, bounds: Bounds, slot: int) -> None:
         # Bounding again costs readers / width^2, and the rejections cost width / count.
         small_width = _cube_root(bounds.wide_readers[slot] * count)
     width = np.floor(max(_RELATIVE_WIDTH * count, min(0.5 * count, small_width)))
-    bounds.box.low[slot], bounds.box.high[slot] = count - width, count + width
+    bounds.box.low[slot] = count - width
+    bounds.box.high[slot] = count + width
     # A count that falls to 0 or 1 can silence a reaction, so its interval is then always stale.
     bounds.sources[slot].stale_below = max(count - width, min(count, 2.0))
     bounds.box.epoch += 1
@@ -179,7 +180,8 @@ def _fit_afresh(path: Path, bounds: Bounds, slot: int) -> None:
     if bounds.is_weighted[slot]:
         total = path.values[slot]
         width = _RELATIVE_WIDTH * abs(total)
-        bounds.box.low[slot], bounds.box.high[slot] = total - width, total + width
+        bounds.box.low[slot] = total - width
+        bounds.box.high[slot] = total + width
         bounds.box.epoch += 1
     else:
         _fit(path, bounds, slot)

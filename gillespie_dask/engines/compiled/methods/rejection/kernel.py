@@ -28,20 +28,19 @@ from gillespie_dask.engines.compiled.stepping.completing import complete
 from gillespie_dask.engines.compiled.stepping.draws import draw_pair, load_stream
 from gillespie_dask.engines.compiled.stepping.moves import (
     arrival_time,
-    begin,
+    begin_next_row,
     blame_fastest,
     draw,
     fire,
     interrupt,
+    is_all_done,
     move_clock,
     next_boundary,
     only_completes,
     stalls,
     sum_propensities,
 )
-from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
 from gillespie_dask.engines.compiled.stepping.recording import fail, set_time
-from gillespie_dask.engines.compiled.stepping.states import load_state
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import NONE
 from gillespie_dask.jit.intrinsics import prefetch
@@ -57,14 +56,9 @@ def rejection_kernel(launch: Launch, path: Path, bounds: Bounds) -> int:
     while not launch.paused:
         if path.status == RUNNING:
             rejection_step(launch, path, bounds)
-        elif path.is_unsaved:
-            save_pending(launch, path)
-        elif launch.next_row == launch.size:
+        elif is_all_done(launch, path):
             return 0
-        else:
-            load_state(launch, path, launch.next_row)
-            begin(launch, path)
-            launch.next_row += 1
+        elif begin_next_row(launch, path):
             forget_bounds(path, bounds)
     return launch.fault_kind == 0
 

@@ -25,8 +25,13 @@ from gillespie_dask.engines.compiled.stepping.bulk import (
 from gillespie_dask.engines.compiled.stepping.crossings import first_crossing
 from gillespie_dask.engines.compiled.stepping.draws import draw_exponential, draw_uniform, take_word
 from gillespie_dask.engines.compiled.stepping.instant import settle
-from gillespie_dask.engines.compiled.stepping.moves import begin, fire, interrupt, work_out_rates
-from gillespie_dask.engines.compiled.stepping.pending.delays import save_pending
+from gillespie_dask.engines.compiled.stepping.moves import (
+    begin_next_row,
+    fire,
+    interrupt,
+    is_all_done,
+    work_out_rates,
+)
 from gillespie_dask.engines.compiled.stepping.recording import (
     after,
     cut_short,
@@ -35,7 +40,7 @@ from gillespie_dask.engines.compiled.stepping.recording import (
     sample_before,
     track_peak,
 )
-from gillespie_dask.engines.compiled.stepping.states import finish, load_state
+from gillespie_dask.engines.compiled.stepping.states import finish
 from gillespie_dask.engines.compiled.structures import Launch, Path
 from gillespie_dask.engines.compiled.table_rows import PEAK
 from gillespie_dask.jit.structs import Word
@@ -57,14 +62,9 @@ def tau_kernel(launch: Launch, path: Path, leaps: Leaps) -> int:
             _try_leap(launch, path, leaps)
             if not leaps.exact_steps:
                 forget_bounds(path, leaps.bounds)
-        elif path.is_unsaved:
-            save_pending(launch, path)
-        elif launch.next_row == launch.size:
+        elif is_all_done(launch, path):
             return 0
-        else:
-            load_state(launch, path, launch.next_row)
-            begin(launch, path)
-            launch.next_row += 1
+        elif begin_next_row(launch, path):
             leaps.exact_steps = leaps.leaps_until_survey = 0
             forget_bounds(path, leaps.bounds)
     return launch.fault_kind == 0

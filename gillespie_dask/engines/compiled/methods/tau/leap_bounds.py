@@ -71,7 +71,7 @@ def survey(launch: Launch, path: Path, leaps: Leaps, length: float) -> float:
     """Do the work of `safe_length` afresh, and note for how many leaps its findings will serve."""
     load_box(launch.tables, path, path.box)
     leaps.leaps_until_survey = 0
-    is_calm = leaps.has_gentle_rates and _is_far_from_edges(launch, path, leaps)
+    is_calm = leaps.has_gentle_rates and _is_far_from_edges(launch, path)
     while not is_calm and not _is_clear_of_edges(launch, path, leaps, length):
         length /= 2
         if not pays(leaps, length):
@@ -92,7 +92,7 @@ def survey(launch: Launch, path: Path, leaps: Leaps, length: float) -> float:
 
 
 @jit
-def _is_far_from_edges(launch: Launch, path: Path, leaps: Leaps) -> bool:
+def _is_far_from_edges(launch: Launch, path: Path) -> bool:
     """Return True if no rate can stop or start for as long as a survey holds."""
     tables = launch.tables
     box = path.box

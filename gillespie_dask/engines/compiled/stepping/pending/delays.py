@@ -172,7 +172,7 @@ def load_pending(launch: Launch, path: Path) -> None:
         queue.pools[index].size = queue.pools[index].capacity = 0
     # States from another run may have more stays than individuals, and the rest are then picked.
     is_continued = (
-        launch.states.pending_count[path.row] > 0 and path.clock <= launch.saved.own_after
+        launch.states.pending_count[path.row] > 0 and path.clock <= launch.saved.saved_after
     )
     queue.keeps_details = tables.needs_details | is_continued
     if queue.keeps_details or tables.in_steps:

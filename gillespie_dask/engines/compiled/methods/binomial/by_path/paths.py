@@ -16,7 +16,7 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
 from gillespie_dask.engines.compiled.methods.binomial.cuts import find_crossing
 from gillespie_dask.engines.compiled.methods.binomial.firing.draws import step_word
 from gillespie_dask.engines.compiled.methods.binomial.sheet import VARIED
-from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables, Walk
+from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, Journey, StepTables
 from gillespie_dask.engines.compiled.stepping.bulk import check_counts, mixed, position_of, time_at
 from gillespie_dask.engines.compiled.stepping.changes import is_marked
 from gillespie_dask.engines.compiled.stepping.completing import complete
@@ -68,7 +68,7 @@ def step_paths(launch: Launch, steps: StepTables, crowd: Crowd) -> int:
                 if launch.times[path.next_sample] <= path.clock:
                     sample_before(launch, path, after(path.clock))
                 lanes[ready].path = path
-                lanes[ready].walk = crowd.walks[n]
+                lanes[ready].journey = crowd.journeys[n]
                 ready += 1
             if launch.fault_kind:  # which may be mended, so no other path must suffer from it
                 return 0
@@ -82,7 +82,7 @@ def step_paths(launch: Launch, steps: StepTables, crowd: Crowd) -> int:
         for n in range(ready):
             path = lanes[n].path
             is_active = (crowd.cells[ACTIVITY + n] > 0) | (path.queue.cohort_count > 0)
-            _plan_step(launch, path, lanes[n].walk, steps, crowd, is_active)
+            _plan_step(launch, path, lanes[n].journey, steps, crowd, is_active)
         if not crowd.count:
             continue
         if crowd.count < ready:  # the lanes have closed ranks
@@ -97,27 +97,27 @@ def step_paths(launch: Launch, steps: StepTables, crowd: Crowd) -> int:
 def _replace(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> bool:
     """Save an ended path's queue, or load the next path in its place. Tell whether it did."""
     path = crowd.paths[place]
-    walk = crowd.walks[place]
+    journey = crowd.journeys[place]
     if path.queue.lacks_room:  # another path's fault hid this one's, and has been forgiven
         fail(launch, path, Kind.QUEUE_FULL, path.queue.capacity, 0.0)
         path.queue.lacks_room = path.queue.capacity < MAX_PENDING
         return True
-    walk.is_under_way = 0
-    if walk.is_unreported:
-        _report_departures(launch, steps, crowd, path, walk)
+    journey.is_under_way = 0
+    if journey.is_unreported:
+        _report_departures(launch, steps, crowd, path, journey)
     if path.is_unsaved:
         save_pending(launch, path)
-    elif walk.starts_again or launch.next_row < launch.size:
-        if walk.starts_again:
+    elif journey.starts_again or launch.next_row < launch.size:
+        if journey.starts_again:
             load_state(launch, path, path.row)
         else:
             load_state(launch, path, launch.next_row)
             launch.next_row += 1
-        walk.starts_again = 0
-        walk.is_under_way = 1
-        walk.anchor = math.nan
-        walk.searched_until = -math.inf
-        walk.is_unreported = crowd.keeps_departures
+        journey.starts_again = 0
+        journey.is_under_way = 1
+        journey.anchor = math.nan
+        journey.searched_until = -math.inf
+        journey.is_unreported = crowd.keeps_departures
         check_counts(launch, path)
         if path.status == RUNNING:
             begin(launch, path)
@@ -128,23 +128,23 @@ def _replace(launch: Launch, steps: StepTables, crowd: Crowd, place: int) -> boo
 
 @jit
 def _report_departures(
-    launch: Launch, steps: StepTables, crowd: Crowd, path: Path, walk: Walk
+    launch: Launch, steps: StepTables, crowd: Crowd, path: Path, journey: Journey
 ) -> None:
     """Move an ended path's sums to the bank. One that failed may be run again, and adds none."""
-    walk.is_unreported = 0
+    journey.is_unreported = 0
     for place in range(steps.departure_count):
         first = DEPARTURE_SUMS * place
-        if walk.sums[first + LEFT]:
+        if journey.sums[first + LEFT]:
             cell = path.row * launch.tables.species_count + steps.departures[place].species
             for n in range(DEPARTURE_SUMS):
                 if path.status != FAILED:
-                    crowd.departures[DEPARTURE_SUMS * cell + n] += walk.sums[first + n]
-                walk.sums[first + n] = 0.0
+                    crowd.departures[DEPARTURE_SUMS * cell + n] += journey.sums[first + n]
+                journey.sums[first + n] = 0.0
 
 
 @inline
 def _plan_step(
-    launch: Launch, path: Path, walk: Walk, steps: StepTables, crowd: Crowd, is_active: bool
+    launch: Launch, path: Path, journey: Journey, steps: StepTables, crowd: Crowd, is_active: bool
 ) -> None:
     """Put the path in a lane if something can happen in its next step. Else move it on."""
     grid = launch.grid
@@ -165,7 +165,7 @@ def _plan_step(
     if launch.tables.watched_count:
         if launch.tables.watched_reads_state or math.isnan(path.crossing):
             until = min(end, on_grid) if is_stepping else end
-            find_crossing(launch, path, walk, steps, crowd, until)
+            find_crossing(launch, path, journey, steps, crowd, until)
             if path.status != RUNNING:
                 return
         end = min(end, path.crossing)
@@ -189,11 +189,11 @@ def _plan_step(
     lane.path = path
     crowd.cells[THERE + crowd.count] = there
     crowd.cells[END + crowd.count] = end
-    lane.walk = walk
+    lane.journey = journey
     if likely(here == np.floor(here)) or steps.are_plain:
         word = step_word(path.stream[0], here)
     else:
-        word = _piece_word(launch, path, walk, here)
+        word = _piece_word(launch, path, journey, here)
     crowd.sheet.bases[crowd.count] = word + path.stream[3]
     crowd.count += 1
     lane.events_high = path.draw_stream[0]
@@ -201,7 +201,7 @@ def _plan_step(
 
 
 @jit
-def _piece_word(launch: Launch, path: Path, walk: Walk, here: float) -> Word:
+def _piece_word(launch: Launch, path: Path, journey: Journey, here: float) -> Word:
     """Key a piece of a cut step by its number, since another machine may round its time otherwise.
 
     Pieces are counted from the last grid point, or from the state's own time if that is later.
@@ -210,9 +210,9 @@ def _piece_word(launch: Launch, path: Path, walk: Walk, here: float) -> Word:
     word = step_word(path.stream[0], anchor)
     if here == anchor:
         return word
-    walk.pieces = walk.pieces + 1 if anchor == walk.anchor else 1
-    walk.anchor = anchor
-    return mixed(word + uint64(walk.pieces))
+    journey.pieces = journey.pieces + 1 if anchor == journey.anchor else 1
+    journey.anchor = anchor
+    return mixed(word + uint64(journey.pieces))
 
 
 @jit

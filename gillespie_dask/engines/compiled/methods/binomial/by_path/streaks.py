@@ -61,9 +61,9 @@ def _load_lane(tables: Tables, steps: StepTables, crowd: Crowd, n: int) -> None:
         values[slot * width + n] = of_path[slot]
         path.is_changed[slot] = 0
     path.changed_count = 0
-    if lane.loaded != lane.walk.load or not lane.loaded:
+    if lane.loaded != lane.journey.load or not lane.loaded:
         sheet.loads += 1
-        lane.loaded = lane.walk.load = sheet.loads
+        lane.loaded = lane.journey.load = sheet.loads
         for place in range(steps.input_count):
             slot = steps.inputs[place]
             values[slot * width + n] = of_path[slot]

@@ -46,7 +46,7 @@ def finish_steps(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
                 sheet.firings[column * width + n] = 0
         if crowd.keeps_departures:
             for column in range(DEPARTURE_SUMS * steps.departure_count):
-                lane.walk.sums[column] += sheet.departed[column * width + n]
+                lane.journey.sums[column] += sheet.departed[column * width + n]
                 sheet.departed[column * width + n] = 0.0
         publish(launch, path, crowd.cells[END + n])
         if not steps.has_steady_waits:

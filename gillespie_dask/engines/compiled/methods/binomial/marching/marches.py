@@ -73,10 +73,10 @@ def _set_out(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
     scout = crowd.paths
     scout.status = RUNNING
     scout.crossings = scout.tiny_crossings = 0
-    crowd.walks.searched_until = -math.inf
+    crowd.journeys.searched_until = -math.inf
     march.is_under_way = 1
     march.anchor = math.nan
-    load_rows(launch, steps, crowd)
+    load_rows(launch, crowd)
     march.patience = _FIRST_PATIENCE * crowd.count
     if not march.is_given_up:
         follow_timetable(launch, crowd)
@@ -187,7 +187,7 @@ def _next_crossing(launch: Launch, steps: StepTables, crowd: Crowd) -> float:
     scout.clock = march.clock
     scout.next_change = march.next_change
     set_time(launch.tables, scout, march.clock)
-    find_crossing(launch, scout, crowd.walks, steps, crowd, launch.horizon)
+    find_crossing(launch, scout, crowd.journeys, steps, crowd, launch.horizon)
     march.is_given_up |= scout.status != RUNNING
     return float(scout.crossing)
 

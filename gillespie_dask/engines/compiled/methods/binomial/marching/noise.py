@@ -22,8 +22,11 @@ from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd
 from gillespie_dask.engines.compiled.stepping.draws import draw_exponential, draw_uniform
 from gillespie_dask.jit.units import export, inline
 
-_SHAPE, _MEAN = ARGUMENTS, ARGUMENTS + MOST_LANES
-_SIZE, _SPREAD, _CENTRE = NOISE, NOISE + MOST_LANES, NOISE + 2 * MOST_LANES
+_SHAPE = ARGUMENTS
+_MEAN = ARGUMENTS + MOST_LANES
+_SIZE = NOISE
+_SPREAD = NOISE + MOST_LANES
+_CENTRE = NOISE + 2 * MOST_LANES
 
 
 @export

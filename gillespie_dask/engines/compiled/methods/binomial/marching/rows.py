@@ -34,7 +34,7 @@ _FEWEST_ROWS = 8  # that are worth a march, unless they are the last
 
 
 @export
-def load_rows(launch: Launch, steps: StepTables, crowd: Crowd) -> None:
+def load_rows(launch: Launch, crowd: Crowd) -> None:
     """Fill the sheet with as many of the launch's next rows as can keep in step."""
     tables = launch.tables
     states = launch.states
