@@ -115,15 +115,15 @@ gaps_option = click.option(
 
 
 def data_argument(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the argument DATA and the keywords of `Data`. The command gets the `Data`."""
+    """Add the argument DATA and the keywords of `Data`.
+
+    With no keyword the command gets the plain path, which stands for a `Data` as it does in Python.
+    """
 
     @functools.wraps(command)
     def with_data(*arguments: Any, data: str, **options: Any) -> None:
         keywords = {name: options.pop(name) for name in _KEYWORDS}
-        # A plain table of snapshots may lack a column of times, which only their model can tell.
-        is_plain = options.get("snapshots") and all(
-            each in (None, {}) for each in keywords.values()
-        )
+        is_plain = all(each in (None, {}) for each in keywords.values())
         command(*arguments, data=data if is_plain else Data(data, **keywords), **options)
 
     return in_order(click.argument("data"), *_KEYWORDS.values())(with_data)

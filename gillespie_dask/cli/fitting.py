@@ -90,7 +90,7 @@ _ONLY_OF_FILTERS = {
 }
 
 
-def _likelihood(model: Model, data: Data, options: dict[str, Any]) -> Filter | Snapshots:
+def _likelihood(model: Model, data: Data | str, options: dict[str, Any]) -> Filter | Snapshots:
     """Return the likelihood that the options define, and take those out."""
     is_stationary = options.pop("stationary")
     max_states = options.pop("max_states")
@@ -130,7 +130,7 @@ def _likelihood(model: Model, data: Data, options: dict[str, Any]) -> Filter | S
     "--shard-size", type=click.IntRange(1), help="Filters in a shard.  [default: from a pilot]"
 )
 @execution_options
-def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
+def filter_(model: Model, data: Data | str, store: str, **options: Any) -> None:
     """Estimate the likelihood of the table DATA under MODEL.
 
     The particle filters go into STORE. Exits with 3 if they cannot be trusted.
@@ -182,7 +182,7 @@ def filter_(model: Model, data: Data, store: str, **options: Any) -> None:
 @click.option("--chains", default=2, show_default=True, help="Independent runs, which must agree.")
 @fixed_input_options
 @execution_options
-def fit(model: Model, data: Data, store: str, priors: dict[str, str], **options: Any) -> None:
+def fit(model: Model, data: Data | str, store: str, priors: dict[str, str], **options: Any) -> None:
     """Draw from the posterior of MODEL, given the table DATA.
 
     The draws go into STORE. Exits with 3 if the fit cannot be trusted.
@@ -250,7 +250,7 @@ def _posterior(place: str | None, storage_options: dict[str, Any]) -> Any:
 )
 @fixed_input_options
 @execution_options
-def maximize(model: Model, data: Data, store: str, **options: Any) -> None:
+def maximize(model: Model, data: Data | str, store: str, **options: Any) -> None:
     """Maximise or profile the likelihood of DATA under MODEL.
 
     The searches go into STORE. Exits with 3 if they cannot be trusted.

@@ -36,7 +36,7 @@ _forecast_options = in_order(
     help="The central bands whose coverage is reported.  [default: 0.5,0.95]",
 )
 @click.option("--output", "-o", metavar="FILE", help="Write all rows as CSV; - is standard output.")
-def score(name: str, data: Data, output: str | None, **options: Any) -> None:
+def score(name: str, data: Data | str, output: str | None, **options: Any) -> None:
     """Score the forecast of NAME in STORE against DATA. Lower scores are better."""
     from gillespie_dask.analysis.tables import as_table
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from gillespie_dask.arguments import as_numbers
 from gillespie_dask.dates import DATE, Calendar, in_days
 from gillespie_dask.errors import InputError, UnknownNameError, suggest
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS, NO_LINEAGE, Lineage, with_earlier
@@ -219,7 +220,7 @@ class Trajectory:
             times = np.unique(np.concatenate([times, before_rows, evenly]))
             is_smooth = self.method in (HYBRID, MEAN_FIELD)
             for name, values in zip(derived, self.path_values.at(times).T, strict=True):
-                lines[name] = Line(times, values, _array_of(name) in self.continuous, is_smooth)
+                lines[name] = Line(times, values, array_of(name) in self.continuous, is_smooth)
         shown = {name: lines[name] for name in chosen}
         return plot_path(shown, ax, self.calendar, self._approximation)
 
@@ -306,15 +307,11 @@ class Trajectory:
         return pd.concat(parts, axis=1)
 
 
-def _array_of(element: str) -> str:
-    return element.partition("[")[0]
-
-
 def _elements(names: Iterable[str], recorded: Sequence[str]) -> list[str]:
     """Return the recorded elements that some names stand for, and refuse a name that has none."""
     elements = []
     for name in names:
-        matches = [element for element in recorded if name in (element, _array_of(element))]
+        matches = [element for element in recorded if name in (element, array_of(element))]
         if not matches:
             raise UnknownNameError(f"unknown species {name!r}{suggest(name, recorded)}")
         elements += matches

@@ -19,7 +19,7 @@ from gillespie_dask.analysis.lookup.sketched import as_one_replicate, count_miss
 from gillespie_dask.analysis.lookup.validation import check_same_axes, guarded
 from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, brief, suggest
 from gillespie_dask.expressions.vectors import Vector
-from gillespie_dask.model.network.axes import Axes, Label, dim_names, element_name
+from gillespie_dask.model.network.axes import Axes, Label, array_of, dim_names, element_name
 from gillespie_dask.problem.results.outputs import KEPT
 from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES, FLOW
 from gillespie_dask.typedefs import REPLICATE, Ints
@@ -82,7 +82,7 @@ class Catalogue:
 
     def kind_of(self, name: str) -> str | None:
         """Return what `CONTINUOUS_NAMES` says of a name in `derived`, or of its array."""
-        return self._kinds.get(name) or self._kinds.get(name.partition("[")[0])
+        return self._kinds.get(name) or self._kinds.get(array_of(name))
 
     def everything(self) -> list[str]:
         """Return every recorded name, and the variables that tell how each path ended."""
@@ -228,7 +228,7 @@ class Catalogue:
 
     def _array_of(self, element: str) -> str:
         """Return the name of an element's array, or its flat name if the axes do not cover it."""
-        array = element.partition("[")[0]
+        array = array_of(element)
         return array if array in self.axes.arrays and array not in self._off_axes else element
 
     def _single(self, variable: str, element: str) -> Quantity:

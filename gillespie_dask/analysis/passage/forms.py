@@ -11,6 +11,7 @@ import xarray as xr
 from gillespie_dask.errors import StoreError
 from gillespie_dask.expressions import facts
 from gillespie_dask.expressions.trees import Call, Expr, Name, names_in
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.flat import fits_written_out, written_out
 from gillespie_dask.model.network.network import Network, Reaction, in_dependency_order
 from gillespie_dask.problem.options import Accuracy
@@ -59,7 +60,7 @@ class Forms:
         self._formulas = {
             name: formula
             for name, formula in network.definitions.items()
-            if name not in overridden and name.partition("[")[0] not in overridden
+            if name not in overridden and array_of(name) not in overridden
         }
         self._sums: dict[str, Counter[str]] = {}  # the terms of each formula that is a plain sum
         for name, formula in in_dependency_order(self._formulas).items():

@@ -65,7 +65,7 @@ class Individuals(NamedTuple):
         """Return the same individuals with each distinct row once, and in order."""
         values = np.where(np.isnan(self.values), np.inf, self.values)  # which equals itself
         keys = [self.condition_values, self.times, self.covariate_values, values, self.marks]
-        table = np.column_stack(keys) + 0.0
+        table = np.column_stack(keys)
         _, firsts, places = np.unique(table, return_index=True, return_inverse=True, axis=0)
         distinct = self._replace(**{name: getattr(self, name)[firsts] for name in ARRAYS})
         return distinct._replace(counts=np.bincount(places.ravel(), self.counts).astype(np.int64))

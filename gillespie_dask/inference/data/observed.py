@@ -19,6 +19,7 @@ from gillespie_dask.inference.data.intervals import (
     Rows,
     find_intervals,
 )
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.results.spacing import TOLERANCE, Ruler, Spacing
 from gillespie_dask.problem.state.tallies import snapped
@@ -433,11 +434,6 @@ class Interpretation:
 
     def _text(self, time: float) -> str:
         return time_text(time, self._network.calendar)
-
-
-def array_of(element: str) -> str:
-    """Return the declared name that an element such as "cases[child]" belongs to."""
-    return element.partition("[")[0]
 
 
 def _last_known(table: Floats) -> Ints:

@@ -15,8 +15,9 @@ from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.expressions.trees import names_in
 from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Cells, Mark, Sheet
 from gillespie_dask.inference.data.intervals import COUNTED, UNOBSERVED, ZERO
-from gillespie_dask.inference.data.observed import Interpretation, Observed, array_of
+from gillespie_dask.inference.data.observed import Interpretation, Observed
 from gillespie_dask.inference.data.reading.sheet import read_sheet
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.inputs.inputs import Input
 from gillespie_dask.problem.results.spacing import TOLERANCE, Spacing, nearest

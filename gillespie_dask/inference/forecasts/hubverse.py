@@ -112,9 +112,11 @@ def _refuse_a_day_off(target: Target, reference: float, delay: int) -> None:
     if not target.is_continued or (target.t_start - other_end) % _WEEK:
         return
     if delay:
-        data, shift = "with plain dates", "earlier"
+        data = "with plain dates"
+        shift = "earlier"
     else:
-        data, shift = "with a period such as 'mmwr_week'", "later"
+        data = "with a period such as 'mmwr_week'"
+        shift = "later"
     raise InputError(
         f"the forecast starts at {target.text(target.t_start)}, where a week of data {data} ends, "
         f"but its output times are a day off from such weeks; run it with times a day {shift}, "

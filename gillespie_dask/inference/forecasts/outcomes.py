@@ -21,7 +21,7 @@ from gillespie_dask.inference.data.reading.dated_table import as_faults_of_data
 from gillespie_dask.inference.data.series import read_data
 from gillespie_dask.inference.forecasts.target import Target
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network.axes import dim_names
+from gillespie_dask.model.network.axes import array_of, dim_names
 from gillespie_dask.problem.results.spacing import TOLERANCE
 from gillespie_dask.typedefs import Floats
 
@@ -119,9 +119,7 @@ def _only(data: Data, name: str, dims: Sequence[str]) -> Data:
     """Return the same data, less what was declared of other observations."""
     dated = data.dated_table
     columns = {
-        key: column
-        for key, column in dated.columns.items()
-        if key.partition("[")[0] in (name, *dims)
+        key: column for key, column in dated.columns.items() if array_of(key) in (name, *dims)
     }
     cumulative = dated.cumulative and tuple(each for each in dated.cumulative if each == name)
     narrowed = copy(data)

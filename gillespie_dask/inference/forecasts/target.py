@@ -19,6 +19,7 @@ from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.expressions.keys import parse_key
 from gillespie_dask.expressions.parser import first_draw, parse_expression
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.results.report_intervals import one_step_before
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
@@ -62,7 +63,7 @@ class Target:
     @property
     def array(self) -> str:
         """The declared name that it is, or is an element of."""
-        return self.quantity.name.partition("[")[0]
+        return array_of(self.quantity.name)
 
     @cached_property
     def law(self) -> str | None:
@@ -102,15 +103,15 @@ class Target:
 
     def summary(self, times: Floats, begins: Floats, levels: ArrayLike) -> xr.Dataset:
         """Return its summary at some of its times. Any firings are counted from the `begins`."""
-        is_own = np.ones(len(times), bool)
+        is_as_recorded = np.ones(len(times), bool)
         if self.quantity.is_by_interval:
-            is_own = _are_same(self._begins(times), begins)
+            is_as_recorded = _are_same(self._begins(times), begins)
         places = places_among(self._whole_dataset["time"].to_numpy(), times)
         parts = []
-        if is_own.any():
-            parts.append(self._summarise(places[is_own], self._total, levels))
+        if is_as_recorded.any():
+            parts.append(self._summarise(places[is_as_recorded], self._total, levels))
         for place, time, begin in zip(
-            places[~is_own], times[~is_own], begins[~is_own], strict=True
+            places[~is_as_recorded], times[~is_as_recorded], begins[~is_as_recorded], strict=True
         ):
             summed = self._summarise(self._steps(begin, time), [*self._total, "time"], levels)
             at_end = self._whole_dataset["time"].isel(time=[place])

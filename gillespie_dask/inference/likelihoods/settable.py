@@ -2,7 +2,7 @@
 
 import math
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from gillespie_dask.dates.in_values import with_days
 from gillespie_dask.errors import InputError, ModelError
 from gillespie_dask.model.display import one_line
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network.axes import dim_names
+from gillespie_dask.model.network.axes import array_of, dim_names
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.start import checked_amounts, checked_counts, checked_parameter
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on, input_name
@@ -50,7 +50,7 @@ class Settable(NamedTuple):
         labels = [tuple(network.axes.labels[axis]) for axis in axis_names]
         axes = tuple(zip(dim_names(axis_names), labels, strict=True))
         is_count = network.families.section_of(name) == "species"
-        return cls(name, size, is_count, axes, name.partition("[")[0] in network.continuous)
+        return cls(name, size, is_count, axes, array_of(name) in network.continuous)
 
     @property
     def is_species(self) -> bool:
@@ -94,6 +94,20 @@ def given_inputs(network: Network, values: Mapping[str, Any]) -> list[Input]:
         with blamed_on(str(name)):
             inputs.append(Settable.named(network, name).given(network, value))
     return inputs
+
+
+def refuse_columns(names: Iterable[str], columns: Collection[str]) -> None:
+    """Raise an InputError if one of these columns of the data already gives a name its values.
+
+    A name or a column may be an element or a whole array.
+    """
+    for name in names:
+        for column in columns:
+            if column in (name, array_of(name)) or name == array_of(column):
+                raise InputError(
+                    f"{column} is a column of the data, so it cannot be set, swept or fitted too; "
+                    f"leave it out, or drop the column"
+                )
 
 
 def tried_text(inputs: Sequence[Input], replicate: int) -> str:

@@ -16,7 +16,6 @@ from numpy.typing import ArrayLike
 from gillespie_dask.analysis.lookup.selection import Names, Total, find_flat
 from gillespie_dask.analysis.statistics.summary import NAME, QUANTILES, quantile_levels
 from gillespie_dask.errors import InputError, StoreError, UnknownNameError, brief, suggest
-from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
 from gillespie_dask.inference.likelihoods.filters.spec import DATA_TABLES
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
@@ -30,6 +29,7 @@ from gillespie_dask.inference.results.histories.pools import (
 )
 from gillespie_dask.inference.results.histories.predicting import predicted
 from gillespie_dask.inference.results.histories.smoothing import smoothed
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.runs.verdict import verdict_in
 from gillespie_dask.typedefs import REPLICATE, Floats
 
@@ -90,13 +90,13 @@ class Bands:
 
         by_kind = {}
         lacking: list[str] = []
-        for own_kind, own_names in wanted.items():
+        for band_kind, names_of_kind in wanted.items():
             try:
-                by_kind[own_kind] = self.of_kind(own_kind, own_names, total, QUANTILES)
+                by_kind[band_kind] = self.of_kind(band_kind, names_of_kind, total, QUANTILES)
             except (LostRunError, StoreError):
                 if kind or total or FILTER not in self.result.attrs:
                     raise
-                lacking += own_names
+                lacking += names_of_kind
         if lacking:
             why = "Filtered bands stand in, since the filters cannot be run again"
             stand_in = self.of_kind(FILTERED, lacking, False, QUANTILES)

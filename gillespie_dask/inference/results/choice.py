@@ -12,13 +12,12 @@ from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.selection import Names, Total, find, find_flat
 from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.errors import InputError, InputTypeError, brief
-from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.inference.likelihoods.filters.spec import (
     OBSERVED_BELOW,
     OBSERVED_OVER,
     FilterSpec,
 )
-from gillespie_dask.model.network.axes import element_name
+from gillespie_dask.model.network.axes import array_of, element_name
 from gillespie_dask.model.schema import listed
 from gillespie_dask.runs.ensemble.variables import make_schema, versions
 from gillespie_dask.storage.grid import Grid

@@ -30,6 +30,11 @@ MAX_LABELS = 2_000_000
 MAX_ELEMENTS = 20_000_000  # of an array, or the terms of a sum for all its elements
 
 
+def array_of(element: str) -> str:
+    """Return the declared name that a flat name, such as "cases[child]", belongs to."""
+    return element.partition("[")[0]
+
+
 def check_count(count: int, axes: Iterable[str]) -> None:
     """Refuse `count` elements if that is past the limit. The `axes` are for the message."""
     if count > MAX_ELEMENTS:

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from gillespie_dask.copying import copy_with
 from gillespie_dask.expressions.trees import Expr, Name, has_draws
 from gillespie_dask.expressions.vectors import Each, Vector, groups, joined, spread, thawed
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.elementwise import parts_of
 from gillespie_dask.model.network.families import Families, Family, Numbering
 from gillespie_dask.model.network.flat import fits_written_out, written_out
@@ -237,7 +238,7 @@ def independent_axes(network: Network, weighed: Sequence[str]) -> tuple[str, ...
     only those that divide the same data go with it.
     """
     arrays = network.axes.arrays
-    observed = {axis for name in weighed for axis in arrays.get(name.partition("[")[0], ())}
+    observed = {axis for name in weighed for axis in arrays.get(array_of(name), ())}
     candidates = [axis for axis, labels in network.axes.labels.items() if len(labels) > 1]
     candidates = [axis for axis in candidates if axis in observed]
     if not candidates or network.callbacks or network.has_registers:

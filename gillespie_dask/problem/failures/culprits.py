@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gillespie_dask.expressions.trees import Expr, is_hidden, names_in, show
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.elementwise import length, select, unroll
 from gillespie_dask.model.network.families import Families, Numbering
 from gillespie_dask.problem.prepare.problem import Channel, Flow, Meaning, Problem, meaning_of
@@ -62,7 +63,7 @@ class Culprits:
         if source.is_signed:
             return flow._replace(name=next(iter(flow.changes)).name)
         if is_hidden(source.name):  # it leads through the stages of a stay
-            return flow._replace(name=meaning_of(source.name).partition("[")[0])
+            return flow._replace(name=array_of(meaning_of(source.name)))
         family_row = None if source.rows is None else int(source.rows[row])
         return flow._replace(name=self._families.spell_one(source.name, family_row))
 

@@ -16,6 +16,7 @@ from gillespie_dask.errors import (
     TooLargeError,
 )
 from gillespie_dask.expressions.trees import is_hidden, names_in
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.families import Families
 from gillespie_dask.model.network.network import reachable
 from gillespie_dask.model.network.register import NOWHERE
@@ -250,7 +251,7 @@ class Fault(Exception):
             name, target = self._culprits.setting(self.index)
             is_count = problem.network.families.section_of(target) == "species"
             need = "a whole number from 0 to 2^53" if is_count else "finite"
-            if target.partition("[")[0] in problem.network.continuous:
+            if array_of(target) in problem.network.continuous:
                 need = "finite and not negative"
             return f"event {name} would set {target} to {self.value}; it must be {need}"
         if self.kind == Kind.CASCADE:

@@ -13,6 +13,7 @@ from gillespie_dask.dates.in_values import date_labels, refuse_dated, with_days
 from gillespie_dask.errors import InputError, ModelError, suggest
 from gillespie_dask.expressions.trees import Expr
 from gillespie_dask.model.expansion.names import resolve_name
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.network.start import checked_amounts, checked_counts, checked_parameter
 from gillespie_dask.problem.inputs.best_values import BestValues
@@ -124,9 +125,11 @@ def _add_fitted(
         if not is_past and not gatherer.taken.covers(name):
             values[name] = value
             if isinstance(fitted, BestValues):
-                holder, removal = "the maximum", f"best.pop({written!r})"
+                holder = "the maximum"
+                removal = f"best.pop({written!r})"
             else:
-                holder, removal = "the posterior", f"posterior.drop_vars([{value.name!r}])"
+                holder = "the posterior"
+                removal = f"posterior.drop_vars([{value.name!r}])"
             carried[name] = Carried(holder, removal, is_drawn=True)
     counts = {name for name in gatherer.arrays if takes_initial(network, name)}
     scenario = gatherer.arrays.keys() - counts
@@ -318,7 +321,7 @@ class _Gatherer:
 
             if is_species(self.network, name):
                 checked = checked_counts(name, values, where, advice="")
-            elif name.partition("[")[0] in self.network.continuous:
+            elif array_of(name) in self.network.continuous:
                 checked = checked_amounts(name, values, where)
             else:
                 checked = checked_parameter(name, values, where)

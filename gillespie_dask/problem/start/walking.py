@@ -123,9 +123,8 @@ def _formulas_in(problem: Problem) -> Iterator[Expr]:
     for channel in problem.reactions:
         if isinstance(channel.propensity, Expr):
             yield channel.propensity
-    for flow in problem.equations.flows if problem.equations else ():
-        if isinstance(flow.rate, Expr):
-            yield flow.rate
+    if problem.equations:
+        yield from (flow.rate for flow in problem.equations.flows if isinstance(flow.rate, Expr))
     for event in problem.events.values():
         yield event.when
         yield from (setting.value for setting in event.settings)

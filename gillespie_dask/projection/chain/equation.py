@@ -198,7 +198,9 @@ class Equation:
         )
 
     def _gates(self, rate: Expr | Callback) -> Iterator[Formula]:
-        for factor in factors(rate) if isinstance(rate, Expr) else ():
+        if not isinstance(rate, Expr):
+            return
+        for factor in factors(rate):
             formula = self.formula(factor)
             if not formula.is_smooth:
                 yield formula

@@ -78,7 +78,7 @@ class Solution:
         is_stationary: bool,
         few_states: int,
     ) -> None:
-        """With no more than `few_states` it loses far less than the tolerance, as that is cheap."""
+        """Begin a solution. One of `few_states` loses far less than the tolerance."""
         self._starts = starts
         self._equation = starts.equation
         self._start = start

@@ -14,7 +14,7 @@ from gillespie_dask.arguments import Ids, id_array
 from gillespie_dask.dates import DATE, MOMENT, Calendar
 from gillespie_dask.expressions.trees import is_hidden
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network.axes import Axes
+from gillespie_dask.model.network.axes import Axes, array_of
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
@@ -305,7 +305,7 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
 
 def axes_attribute(axes: Axes, names: Iterable[str]) -> str:
     """Return the attribute by which the accessor lays these flat names out along their axes."""
-    named = {name.partition("[")[0] for name in names}
+    named = {array_of(name) for name in names}
     kept = {name: places.array.tolist() for name, places in axes.kept.items() if name in named}
     arrays = {name: over for name, over in axes.arrays.items() if not is_hidden(name)}
     return json.dumps({"labels": axes.labels, "arrays": arrays} | ({"kept": kept} if kept else {}))

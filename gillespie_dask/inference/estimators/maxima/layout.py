@@ -8,6 +8,7 @@ import numpy as np
 from gillespie_dask.dates import Calendar, date_text
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.maxima.profiles import Interval, profile_interval
+from gillespie_dask.model.network.axes import array_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -60,7 +61,7 @@ class Layout(NamedTuple):
     def entry_of(self, element: str) -> Entry:
         """Return the entry that a label along `name` belongs to. A profiled one comes first."""
         by_name = {entry.name: entry for entry in (*self.bounds, *self.profile)}
-        return by_name.get(element) or by_name[element.partition("[")[0]]
+        return by_name.get(element) or by_name[array_of(element)]
 
     def free_elements(self, results: "xr.Dataset") -> list[str]:
         """Return the labels along `name` that were not profiled."""

@@ -123,7 +123,7 @@ class Filter(Runnable[FilterJob]):
         banks_for(self._spec.paths, "auto")  # so that a faulty start is refused at once
         if self._spec.is_panel and self._spec.units.has_invariant_across:
             warnings.warn(
-                f"the labels of {self._spec.own_options['units']} are filtered apart, so an "
+                f"the labels of {self._spec.filter_options['units']} are filtered apart, so an "
                 f"invariant that reads several of them is not checked; write it for each label, "
                 f"or check it by running an Ensemble",
                 stacklevel=2,

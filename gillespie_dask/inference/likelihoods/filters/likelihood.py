@@ -238,7 +238,7 @@ class FilterLikelihood:
         attrs.pop("coordinates", None)
         attrs["data_size"] = int(np.isfinite(self.spec.filter_data.values).sum())
         attrs["data_begins"], attrs["data_ends"] = self.spec.filter_data.times[[0, -1]].tolist()
-        return attrs | self.spec.own_options
+        return attrs | self.spec.filter_options
 
     def definition(self, engine: str) -> Definition:
         return self.spec.definition(engine)
@@ -287,10 +287,12 @@ def filter_card(spec: FilterSpec) -> Card:
     first = {"particles": [particles], "data": spec.data_lines()}
     shared = {label: lines for label, lines in rows.items() if label != "results"}
     options = spec.paths.options
-    own_options = spec.own_options
+    filter_options = spec.filter_options
     shared["method"] = [
-        method_text({"method": options.method} | options.accuracy.given | own_options)
+        method_text({"method": options.method} | options.accuracy.given | filter_options)
     ]
     if spec.is_panel:
-        first["units"] = [f"{spec.units.rest:,} along {own_options['units']}, each filtered apart"]
+        first["units"] = [
+            f"{spec.units.rest:,} along {filter_options['units']}, each filtered apart"
+        ]
     return Card(title.replace("Ensemble", "Filter"), first | shared)

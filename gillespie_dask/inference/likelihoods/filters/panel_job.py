@@ -186,8 +186,8 @@ class PanelJob:
             return results
         # The error has the names of the unit's pattern, so it is met again under the unit's own.
         specs = {unit.number: unit.spec for unit in Panel(self._spec).filters}
-        own_job = self._job_of(specs[self._units[place].number], Spares())
-        own_job.compute(positions, results, checkpoint)
+        unit_job = self._job_of(specs[self._units[place].number], Spares())
+        unit_job.compute(positions, results, checkpoint)
         return results
 
     def _join(self, by_unit: Iterator[Arrays], out: Arrays) -> None:

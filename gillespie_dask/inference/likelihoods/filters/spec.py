@@ -13,10 +13,11 @@ from gillespie_dask.engines.choice import choose_method
 from gillespie_dask.engines.methods import METHODS
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.data.coverage import describe_data
-from gillespie_dask.inference.data.observed import array_of
 from gillespie_dask.inference.likelihoods.filters.blocks import Blocks, choose_blocks
+from gillespie_dask.inference.likelihoods.settable import refuse_columns
 from gillespie_dask.model.expansion.names import recorded_by_default
 from gillespie_dask.model.model import Model, with_part
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.units import Units, random_families, units_of
 from gillespie_dask.problem.inputs.given_states import checked_states
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on, with_given
@@ -84,20 +85,11 @@ class FilterSpec(NamedTuple):
         return self.paths.ids if self.unit_ids is None else self.unit_ids[:, unit].copy()
 
     @property
-    def own_options(self) -> dict[str, Any]:
+    def filter_options(self) -> dict[str, Any]:
         """What a store's options and a result's attributes say beside those of an ensemble."""
         blocks = self.blocks.to_record() if self.blocks else {}
         noise = {NOISE: "none"} if self.filter_data.are_alike else {}
         return {"particles": self.filter_data.particles, **noise, **blocks}
-
-    def refuse_columns(self, names: Iterable[str]) -> None:
-        """Raise an InputError if the data already gives the values of one of these names."""
-        for name in map(array_of, names):
-            if name in self.column_names:
-                raise InputError(
-                    f"{name} is a column of the data, so it cannot be set, swept or fitted too; "
-                    f"leave it out, or drop the column"
-                )
 
     def check_tried(self, names: Iterable[str]) -> None:
         """Raise an InputError if values cannot be tried for one of these names."""
@@ -105,7 +97,7 @@ class FilterSpec(NamedTuple):
         if not (shapes or self.column_names):
             return
         names = list(names)
-        self.refuse_columns(names)
+        refuse_columns(names, self.column_names)
         for name in map(array_of, names):
             if name in shapes:
                 raise InputError(
@@ -190,7 +182,7 @@ class FilterSpec(NamedTuple):
         ensemble = EnsembleJob(self.paths, engine).definition()
         predicts = {_PREDICTS: True} if self.filter_data.predicts else {}
         return ensemble._replace(
-            options=ensemble.options | self.own_options | predicts,
+            options=ensemble.options | self.filter_options | predicts,
             arrays=ensemble.arrays | _data_arrays(self.filter_data),
         )
 
@@ -265,7 +257,7 @@ class FilterSpec(NamedTuple):
         if stored_data.particles != asked_data.particles:
             yield f"particles: {stored_data.particles} in the store, {asked_data.particles} here"
         if self.blocks != asked.blocks:
-            stored_axes, asked_axes = (spec.own_options.get("blocks") for spec in (self, asked))
+            stored_axes, asked_axes = (spec.filter_options.get("blocks") for spec in (self, asked))
             yield f"blocks: {stored_axes or 'none'} in the store, {asked_axes or 'none'} here"
         if not (
             np.array_equal(stored_data.times, asked_data.times)
@@ -393,7 +385,8 @@ def _with_columns(spec: FilterSpec, columns: Sequence[Input]) -> FilterSpec:
     """Add the parameters that are columns of the data, in place of any that the states carry."""
     paths = spec.paths
     carried = paths.start.carried if paths.start else ()
-    spec.refuse_columns(item.name for item in paths.inputs.items if item.name not in carried)
+    given = [item.name for item in paths.inputs.items if item.name not in carried]
+    refuse_columns(given, spec.column_names)
     inputs, start = with_given(paths.model.network, paths.inputs, paths.start, columns)
     return spec._replace(paths=replace(paths, inputs=inputs, start=start))
 

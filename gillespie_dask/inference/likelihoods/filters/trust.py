@@ -16,6 +16,7 @@ from gillespie_dask.inference.likelihoods.filters.blocks import Blocks, block_la
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
 from gillespie_dask.model.display import counted
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.problem.results.filtering import BLOCK_SIZE
 from gillespie_dask.runs.long_steps import has_step_findings, long_step_doubts
 from gillespie_dask.runs.verdict import inherited_doubts, verdict_of, with_verdict
@@ -137,7 +138,7 @@ def _advice_on_blocks(filters: "xr.Dataset") -> str:
     if Blocks.from_record(filters.attrs) or "observation" not in filters.coords:
         return ""
     axes = json.loads(filters.attrs.get("axes", "{}"))
-    observed = {name.partition("[")[0] for name in np.atleast_1d(filters["observation"]).tolist()}
+    observed = {array_of(name) for name in np.atleast_1d(filters["observation"]).tolist()}
     over = sorted({axis for name in observed for axis in axes.get("arrays", {}).get(name, ())})
     axis = max(over, key=lambda axis: len(axes["labels"][axis]), default=None)
     if axis is None or len(axes["labels"][axis]) < _MANY_LABELS:

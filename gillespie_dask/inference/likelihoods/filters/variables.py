@@ -1,7 +1,7 @@
 """The variables, coordinates and attributes of filters' results, in memory or in a store."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,22 +34,23 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
     recorded = spec.paths.options.recorded
     ensemble = make_schema(paths, grid, made_with, RESERVED)
     dims = ensemble.results[0].dims[: len(grid.sizes)]
-    results = []
-    for name, empty in filter_data.empty(recorded, 0).items():
-        row_shape = empty.shape[1:]
-        described: dict[str, Any] = {"long_name": _OUTPUTS[name].meaning}
-        array_dims = (*dims, *_OUTPUTS[name].dims)
-        shape = (*grid.sizes, *row_shape)
-        shard_shape = (*grid.shard, *row_shape)
-        results.append(Array(name, array_dims, shape, shard_shape, empty.dtype, described))
-    block_labels = _block_labels(spec)
-    for name, empty in spec.blocks.empty(paths, 0).items() if spec.blocks else ():
-        count = math.prod(map(len, block_labels.values()))
-        described = {"long_name": BLOCK_OUTPUTS[name].meaning, "blocks": count}
-        array_dims = (*dims, *BLOCK_OUTPUTS[name].dims, *block_labels)
+
+    def result(name: str, row_dims: Iterable[str], empty: NDArray[Any], attrs: Any) -> Array:
         shape = (*grid.sizes, *empty.shape[1:])
         shard_shape = (*grid.shard, *empty.shape[1:])
-        results.append(Array(name, array_dims, shape, shard_shape, empty.dtype, described))
+        return Array(name, (*dims, *row_dims), shape, shard_shape, empty.dtype, attrs)
+
+    results = [
+        result(name, _OUTPUTS[name].dims, empty, {"long_name": _OUTPUTS[name].meaning})
+        for name, empty in filter_data.empty(recorded, 0).items()
+    ]
+    block_labels = _block_labels(spec)
+    if spec.blocks:
+        count = math.prod(map(len, block_labels.values()))
+        for name, empty in spec.blocks.empty(paths, 0).items():
+            output = BLOCK_OUTPUTS[name]
+            described = {"long_name": output.meaning, "blocks": count}
+            results.append(result(name, (*output.dims, *block_labels), empty, described))
     results += [array for array in ensemble.results if array.name in STEP_OUTPUTS]
     unused = set(Recorded._fields) - {"observation"} | block_labels.keys()
     tables = spec.data_tables()
@@ -60,7 +61,7 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
         make_coordinate("quantile", ("quantile",), QUANTILES),
         *(make_coordinate(name, ("time", "observation"), table) for name, table in tables.items()),
     )
-    attrs = renamed_record(ensemble.attrs, FILTER) | spec.own_options
+    attrs = renamed_record(ensemble.attrs, FILTER) | spec.filter_options
     attrs["coordinates"] = f"{attrs.get('coordinates', '')} {' '.join(tables)}".strip()
     return Schema(tuple(results), coordinates, attrs)
 

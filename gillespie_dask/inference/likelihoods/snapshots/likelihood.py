@@ -14,7 +14,7 @@ from gillespie_dask.errors import TooLargeError
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
 from gillespie_dask.inference.likelihoods.joint_limits import JointLimits
 from gillespie_dask.inference.likelihoods.protocol import TERMS, Finding, Rows, Wording, Work
-from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.inference.likelihoods.settable import Settable, refuse_columns
 from gillespie_dask.inference.likelihoods.snapshots.spec import KIND, METHOD_TEXT, SnapshotsSpec
 from gillespie_dask.inference.likelihoods.swarms import Passed, Swarm
 from gillespie_dask.model.model import Model
@@ -76,7 +76,7 @@ class SnapshotsLikelihood:
         return type(self)(self.spec._replace(paths=replace(self.spec.paths, seed=seed)), True)
 
     def check_tried(self, names: Sequence[str]) -> None:
-        self.spec.refuse_columns(names)
+        refuse_columns(names, self.spec.column_names)
 
     def can_run(self, values: Mapping[str, Floats]) -> NDArray[np.bool_]:
         names = tuple(values)

@@ -10,7 +10,7 @@ from gillespie_dask.arguments import finite
 from gillespie_dask.dates import in_days, time_text
 from gillespie_dask.errors import InputError, InputTypeError, brief
 from gillespie_dask.inference.data.individuals import ARRAYS, NAMES, Individuals, read_individuals
-from gillespie_dask.inference.likelihoods.settable import Settable
+from gillespie_dask.inference.likelihoods.settable import Settable, refuse_columns
 from gillespie_dask.model.display import Card, counted, first_lines, one_line
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on, with_given
@@ -47,16 +47,10 @@ class SnapshotsSpec(NamedTuple):
         """The distinct rows of conditions, in order. Data that has none has one empty row."""
         return np.unique(self.individuals.condition_values, axis=0)
 
-    def refuse_columns(self, names: Iterable[str]) -> None:
-        """Raise an InputError if the data already gives the values of one of these names."""
-        columns = (*self.individuals.conditions, *self.individuals.covariates)
-        for name in names:
-            for column in columns:
-                if name in (column, column.partition("[")[0]):
-                    raise InputError(
-                        f"{column} is a column of the data, so it cannot be set or fitted too; "
-                        f"leave it out, or drop the column"
-                    )
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """The parameters and initial counts whose values the data gives."""
+        return (*self.individuals.conditions, *self.individuals.covariates)
 
     def with_inputs(self, tried: list[Input], conditions: Floats) -> Spec:
         """Return the paths with a replicate for each condition, given the inputs of one."""
@@ -175,5 +169,5 @@ def make_snapshots_spec(
                 f"{item.dims[0]!r}; give a condition that varies as a column of the data"
             )
     spec = SnapshotsSpec(paths, individuals, is_stationary, *limits)
-    spec.refuse_columns(item.name for item in paths.inputs.items)
+    refuse_columns((item.name for item in paths.inputs.items), spec.column_names)
     return spec

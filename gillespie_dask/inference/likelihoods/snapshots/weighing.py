@@ -138,7 +138,7 @@ class Weigher:
         negligible: float,
         budget: Budget,
     ) -> None:
-        """An observation may have invalid arguments in states that are `negligible` together."""
+        """Allow invalid arguments in states whose probability together is `negligible`."""
         self._equation = equation
         self._observations = observations
         self._covariates = covariates

@@ -146,9 +146,9 @@ class Pool(NamedTuple):
         swept = [along[[place]] for along, place in zip(self.places, point, strict=False)]
         chosen = ChosenRows.crossing(job, [*swept, np.arange(len(rows))])
         results = compute_in_memory(chosen, None, None, None, None)
-        is_own = rows < self.size
-        expected = self.log_likelihoods.to_numpy()[point][rows[is_own]]
-        require_same(expected, results["log_likelihood"][is_own])
+        is_in_result = rows < self.size
+        expected = self.log_likelihoods.to_numpy()[point][rows[is_in_result]]
+        require_same(expected, results["log_likelihood"][is_in_result])
         return results
 
     def _in_rows(self, filters: FilterSpec, rows: Ints) -> FilterSpec:

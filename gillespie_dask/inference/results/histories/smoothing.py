@@ -60,7 +60,8 @@ def smoothed(
     for point in pool.points():
         traced = _trace(pool, across.traced, point, filters, _POOLED_LINEAGES)
         shape = len(choice.filters.paths.times), len(choice.labels)
-        mean, ancestors = np.full(shape, np.nan), np.zeros(shape)
+        mean = np.full(shape, np.nan)
+        ancestors = np.zeros(shape)
         quantiles = np.full((*shape, len(levels)), np.nan)
         for step, values, effective in _backwards(traced.histories, division, across):
             mean[step] = values.mean(axis=1)
@@ -113,7 +114,7 @@ def paths(pool: Pool, names: Names, replicates: int, filters: int | None = None)
     coords = {dim: along for dim, along in coords.items() if len(along)}
     dataset = pool.dataset(by_point, coords | {REPLICATE: np.arange(replicates)})
     dataset.attrs = verdict_in(pool.result.attrs) | ensemble_attributes(choice.filters)
-    dataset.attrs |= {**choice.filters.own_options, ORIGIN: HISTORIES}
+    dataset.attrs |= {**choice.filters.filter_options, ORIGIN: HISTORIES}
     return _with_any_warning(dataset.set_coords(ANCESTORS), pool)
 
 

@@ -25,6 +25,7 @@ from gillespie_dask.expressions.trees import (
     rewrite,
 )
 from gillespie_dask.model.expansion.stages import PACE
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.elementwise import select
 from gillespie_dask.model.network.families import Numbering
 from gillespie_dask.model.network.graph import Reads
@@ -57,7 +58,7 @@ def with_sharp_rules(network: Network, limit: Limit, options: Options) -> Networ
         return sharp if options.reports_means else law_of_reals(sharp, limit, options)
 
     def holding(rule: Expr | Callback) -> Expr | Callback:
-        """An invariant of whole counts need not hold of real amounts, so it is left out."""
+        """Leave out an invariant that reads real amounts, of which it need not hold."""
         if not isinstance(rule, Expr):
             return ONE if network.continuous else rule
         return ONE if limit.reads_amounts(rule) else limit.sharp(rule)
@@ -106,7 +107,7 @@ class EquationMaker:
         self._definitions = dict(definitions)
         for name, formula in definitions.items():
             if name.startswith(PACE):
-                stay = meaning_of(name).partition("[")[0]
+                stay = array_of(meaning_of(name))
                 clock.require_constant([formula], f"for a continuous species, the waits of {stay}")
         self._flows = [
             flow

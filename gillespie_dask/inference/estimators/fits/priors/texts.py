@@ -34,7 +34,7 @@ from gillespie_dask.inference.estimators.fits.priors.prior import (
 )
 from gillespie_dask.inference.likelihoods.settable import Settable, models_with
 from gillespie_dask.model.model import Model
-from gillespie_dask.model.network.axes import element_name
+from gillespie_dask.model.network.axes import array_of, element_name
 from gillespie_dask.model.network.network import READABLE
 from gillespie_dask.model.network.start import value_at_start
 from gillespie_dask.problem.inputs.given_states import Taken
@@ -83,7 +83,7 @@ def stored_draws(
     while waiting:
         name = waiting.pop()
         if name not in priors:
-            prior = stored_prior(texts.get(name) or texts[name.partition("[")[0]], calendar)
+            prior = stored_prior(texts.get(name) or texts[array_of(name)], calendar)
             priors[name] = prior._replace(target=prior.target._replace(name=name))
             waiting += prior.parents
     return next(iter(typical_values([*priors.values()], count).values()))[:, 0]
@@ -249,7 +249,7 @@ def _read(
         raise InputError(
             f"it reads {name}, which is not fitted; write its value, or give it a prior too"
         )
-    array = name.partition("[")[0]
+    array = array_of(name)
     if array in targets and targets[array].axes:
         raise InputError(
             f"it reads {name}, which is no element; write {array} alone for the one with the same "

@@ -131,7 +131,9 @@ def closest_mixture(normals: Floats) -> Mixture:
         score -= cost * (len(shares) - 1)
         in_vain += 1
         if score > best_score:
-            best, best_score, in_vain = mixture, score, 0
+            best = mixture
+            best_score = score
+            in_vain = 0
     return best
 
 
@@ -214,7 +216,8 @@ def _split(points: Floats, shares: Floats) -> Floats | None:
     """
     size = points.shape[1]
     fewest = _FEWEST_FOR_A_NUMBER * (size + 1)
-    best_gain, best = -np.inf, None
+    best_gain = -np.inf
+    best = None
     for component, share in enumerate(shares):
         if share.sum() < 2 * fewest:
             continue

@@ -34,7 +34,8 @@ def rival_depth(trail: Floats, posterior: Draws) -> float:
     count, size = posterior.normals.shape
     if size >= count:  # so few draws have no shape, and no update could go on from them
         return NO_RIVAL
-    normals, heights = trail[:, :-1], trail[:, -1]
+    normals = trail[:, :-1]
+    heights = trail[:, -1]
     depths = np.median(_heights(posterior)) - heights
     shape = closest_mixture(posterior.normals)
     depths_by_shape = squares(shape.standardised(normals)).min(axis=0) / 2
