@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gillespie_dask.expressions.trees import ONE, Call, Expr, Name, Number
-
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+from gillespie_dask.expressions.trees import MIRRORED, ONE, Call, Expr, Name, Number
 
 
 class Offset(NamedTuple):
@@ -49,10 +47,10 @@ def offset_of(node: Expr) -> Offset | None:
 
 def guard_of(node: Expr) -> Guard | None:
     """Return the `Guard` that a node such as `A > 1`, `A / cell < 2` or `2 <= A` is, or None."""
-    if not (isinstance(node, Call) and node.op in _MIRRORED):
+    if not (isinstance(node, Call) and node.op in ("<", "<=", ">", ">=")):
         return None
     left, right = node.args
-    for op, amount, bound in ((node.op, left, right), (_MIRRORED[node.op], right, left)):
+    for op, amount, bound in ((node.op, left, right), (MIRRORED[node.op], right, left)):
         if not (isinstance(bound, Number) and 1 <= bound.value < 2**53):
             continue
         offset = _offset(amount, ONE)

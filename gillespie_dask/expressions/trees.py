@@ -85,7 +85,9 @@ NUMBERS = "numbers"
 TIME = Name("time")
 ZERO = Number(0.0)
 ONE = Number(1.0)
-COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
+# Each comparison, with the one that says the same of its operands in the other order.
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+COMPARISONS = frozenset(MIRRORED)
 IDENTIFIER = r"[^\W\d]\w*"
 
 _PRECEDENCE = {"if": 1, "or": 2, "and": 3, "not": 4, "+": 6, "*": 7, "/": 7, "neg": 8, "^": 9}

@@ -10,7 +10,16 @@ from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.outcomes import Outcomes
 from gillespie_dask.analysis.passage.forms import Forms, Threshold, forms_behind, operands
 from gillespie_dask.errors import InputError, ModelError
-from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Name, Number, names_in
+from gillespie_dask.expressions.trees import (
+    MIRRORED,
+    TIME,
+    ZERO,
+    Call,
+    Expr,
+    Name,
+    Number,
+    names_in,
+)
 from gillespie_dask.model.expansion.binder import Binder
 from gillespie_dask.model.network.elementwise import unroll
 from gillespie_dask.runs.ensemble.variables import (
@@ -20,7 +29,6 @@ from gillespie_dask.runs.ensemble.variables import (
     stop_condition,
 )
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 _NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "=="}
 
 
@@ -173,8 +181,8 @@ class Stop:
                 return self._as_passage(inner, not negated)
             case Call(sign, (total, Number(level))) if sign in _NEGATED:
                 return self._compared(total, _NEGATED[sign] if negated else sign, level)
-            case Call(sign, (Number() as left, right)) if sign in _MIRRORED:
-                return self._as_passage(Call(_MIRRORED[sign], (right, left)), negated)
+            case Call(sign, (Number() as left, right)) if sign in MIRRORED:
+                return self._as_passage(Call(MIRRORED[sign], (right, left)), negated)
         return self._compared(condition, "==" if negated else "!=", 0)
 
     def _compared(self, total: Expr, sign: str, level: float) -> _Passage | None:

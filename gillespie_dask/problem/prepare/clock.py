@@ -11,6 +11,7 @@ from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.functions import FUNCTIONS
 from gillespie_dask.expressions.trees import (
     COMPARISONS,
+    MIRRORED,
     ONE,
     TIME,
     ZERO,
@@ -32,7 +33,6 @@ from gillespie_dask.problem.prepare.problem import Change, hidden_name, meaning_
 DUE = "due"
 LAST_FIRED = "fired"
 
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 JUMPING = {*COMPARISONS, *(name for name, function in FUNCTIONS.items() if function.jumps)}
 
 
@@ -140,7 +140,7 @@ class Clock:
         if not (isinstance(node, Call) and node.op in JUMPING and self.is_smooth(node)):
             return node
         if node.op in COMPARISONS:
-            for op, (left, right) in ((node.op, node.args), (_MIRRORED[node.op], node.args[::-1])):
+            for op, (left, right) in ((node.op, node.args), (MIRRORED[node.op], node.args[::-1])):
                 if self._is_time(left) and self.moving.isdisjoint(names_in(right)):
                     return self._compare(op, right)
         if not (self._searches and self._integrated.isdisjoint(names_in(node))):

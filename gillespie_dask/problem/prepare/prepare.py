@@ -13,7 +13,7 @@ from gillespie_dask.model.network.network import (
     Parameter,
     Steps,
     Timed,
-    dependency_order,
+    in_dependency_order,
     reachable,
     readers,
 )
@@ -58,7 +58,7 @@ def changing_parameters(
         for name, source in parameters.items()
         if isinstance(source, Steps | TimeSeries) or name in network.assigned or name in walking
     }
-    formulas = _in_order(
+    formulas = in_dependency_order(
         {name: formula for name, formula in parameters.items() if isinstance(formula, Name | Call)}
     )
     moving = readers(changing, formulas)
@@ -103,7 +103,9 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
     lines, pieces = linear_as_formulas(parameters, sizes)
     parameters |= lines | pieces
     changing, followers = changing_parameters(network, parameters, structure.walking)
-    definitions = _in_order(followers | definitions_with(network, structure.overridden, sizes))
+    definitions = in_dependency_order(
+        followers | definitions_with(network, structure.overridden, sizes)
+    )
     moving = readers({*changing, *followers, *network.species, TIME.name}, definitions)
     limit = Limit(network, definitions) if options.integrates else None
     integrated = limit.moving if limit else ()
@@ -143,7 +145,7 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
     actions = Actions(network, chance, live)
     events = Events(network, sizes, clock, chance, followers)
     event_actions = events.actions()
-    definitions |= _in_order(events.named_draws)
+    definitions |= in_dependency_order(events.named_draws)
 
     non_followers = {name: source for name, source in parameters.items() if name not in followers}
     variables = network.variable_families
@@ -215,11 +217,6 @@ def _watched(clock: Clock, stop: Expr | None) -> tuple[Expr, ...]:
     if stop is not None and clock.is_smooth(stop):
         watched.append(Call("!=", (stop, ZERO)))
     return tuple(watched)
-
-
-def _in_order(formulas: Mapping[str, Expr]) -> dict[str, Expr]:
-    order = dependency_order({name: names_in(formula) for name, formula in formulas.items()})
-    return {name: formulas[name] for name in order}
 
 
 def linear_as_formulas(

@@ -9,10 +9,9 @@ from gillespie_dask.engines.compiled.engine import CompiledEngine, CompiledStepp
 from gillespie_dask.engines.compiled.lowering.events import timed_events
 from gillespie_dask.engines.compiled.lowering.tables import Lowered
 from gillespie_dask.engines.compiled.methods.binomial import cuts as step_cuts
-from gillespie_dask.engines.compiled.methods.binomial import paths as path_steps
-from gillespie_dask.engines.compiled.methods.binomial.by_path import waits
+from gillespie_dask.engines.compiled.methods.binomial.by_path import paths as path_steps
 from gillespie_dask.engines.compiled.methods.binomial.columns import CELLS, MOST_LANES, ROUGH_CELLS
-from gillespie_dask.engines.compiled.methods.binomial.firing import flows, path_work
+from gillespie_dask.engines.compiled.methods.binomial.firing import flows, path_work, waits
 from gillespie_dask.engines.compiled.methods.binomial.kernel import binomial_kernel
 from gillespie_dask.engines.compiled.methods.binomial.marching import marches, noise
 from gillespie_dask.engines.compiled.methods.binomial.sheet import ALIKE, VARIED

@@ -6,7 +6,6 @@ cut or an event, or it can no longer fire. The streak ends when half of them res
 
 import math
 
-from gillespie_dask.engines.compiled.methods.binomial.by_path.waits import begin_new_stays
 from gillespie_dask.engines.compiled.methods.binomial.columns import (
     ACTIVITY,
     END,
@@ -18,6 +17,7 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
 )
 from gillespie_dask.engines.compiled.methods.binomial.firing.draws import step_word, take_step
 from gillespie_dask.engines.compiled.methods.binomial.firing.path_work import finish_steps
+from gillespie_dask.engines.compiled.methods.binomial.firing.waits import begin_new_stays
 from gillespie_dask.engines.compiled.methods.binomial.sheet import fill_rates
 from gillespie_dask.engines.compiled.methods.binomial.structures import Crowd, StepTables
 from gillespie_dask.engines.compiled.stepping.bulk import time_at

@@ -8,7 +8,6 @@ from gillespie_dask.distributions.samplers.quantiles import (
     leaving_chance,
     poisson_quantile,
 )
-from gillespie_dask.engines.compiled.methods.binomial.by_path import waits
 from gillespie_dask.engines.compiled.methods.binomial.columns import (
     EXPOSURE,
     FEWEST_LANES,
@@ -20,7 +19,7 @@ from gillespie_dask.engines.compiled.methods.binomial.columns import (
     as_vectors,
     copy_column,
 )
-from gillespie_dask.engines.compiled.methods.binomial.firing import path_work
+from gillespie_dask.engines.compiled.methods.binomial.firing import path_work, waits
 from gillespie_dask.engines.compiled.methods.binomial.firing.chances import (
     BIRTH,
     FIRST,
