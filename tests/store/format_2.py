@@ -7,7 +7,6 @@ when it was finished.
 import json
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import sparse
@@ -81,13 +80,3 @@ JOBS = {
     "filter": filters,
     "fit": fit,
 }
-
-
-def values_of(dataset):
-    """As JSON has them. Sketches of event times are left out: they spell out every bit."""
-    found, inexact = {}, ["end_time_sketch", "first_fired_sketch"]
-    for name, own in dataset.drop_vars(inexact, errors="ignore").variables.items():
-        values = own.to_numpy()
-        values = np.datetime_as_string(values, "s") if own.dtype.kind == "M" else values
-        found[name] = [list(own.dims), np.asarray(values).tolist()]
-    return found

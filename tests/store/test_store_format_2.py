@@ -4,9 +4,14 @@ import json
 import shutil
 
 import format_2
-import numpy as np
 import pytest
 import xarray as xr
+from recorded_values import (
+    assert_gives_its_paths_again,
+    assert_opens_unfinished,
+    assert_values,
+    values_of,
+)
 
 import gillespie_dask as gd
 from gillespie_dask.inference.estimators.rounds import SavedStates
@@ -15,53 +20,25 @@ from gillespie_dask.problem.results.filtering import PREDICTION_OUTPUTS
 pytestmark = pytest.mark.filterwarnings("ignore:this fit cannot be trusted")
 
 
-def assert_values(dataset, recorded):
-    """The last bits of a float depend on the maths library."""
-    found = format_2.values_of(dataset)
-    for name, (dims, values) in recorded.items():
-        assert found[name][0] == dims, name
-        actual, expected = np.array(found[name][1]), np.array(values)
-        assert actual.shape == expected.shape, name
-        if expected.dtype.kind == "f":
-            np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-12, err_msg=name)
-        else:
-            np.testing.assert_array_equal(actual, expected, name)
-
-
-def padded(states):
-    """Return the states with what is pending as one array, which is how they were recorded."""
-    if "delayed" not in states.dims:
-        return states
-    return states.assign(pending=states.gillespie.pending().to_xarray())
-
-
 @pytest.mark.parametrize("name", [name for name in format_2.JOBS if name != "fit"])
 def test_it_opens_resumes_verifies_and_extends(name, tmp_path):
     shutil.unpack_archive(format_2.FOLDER / f"{name}.zip", store := tmp_path / "store")
     recorded = json.loads((format_2.FOLDER / f"{name}.json").read_text())
 
-    status = gd.status(store)
-    assert not status.complete
-    found = vars(status) | {"stages": list(status.stages)}
-    assert recorded["status"].items() <= found.items()
-    assert_values(gd.open(store, partial=True), recorded["shown"])
+    assert_opens_unfinished(store, recorded)
     assert gd.verify(store).faults == ()
 
     finished = gd.resume(store)
     assert_values(finished, recorded["finished"])
     assert gd.verify(store).faults == ()
-    if "states" in recorded:
-        assert_values(padded(finished.gillespie.states()), recorded["states"])
-    if "replayed_events" in recorded:
-        path = gd.replay(store, replicate=1, at={"gamma": 0.25})
-        assert path.event_count == recorded["replayed_events"]
+    assert_gives_its_paths_again(store, recorded)
 
-    larger = format_2.JOBS[name](status.replicates + 1)
+    larger = format_2.JOBS[name](gd.status(store).replicates + 1)
     fresh = larger.run()
     at_stops = [name for name in ("absorbed_at", "absorption_fates") if name in fresh]
     extended = larger.run(store)
     predictions = fresh.data_vars.keys() & PREDICTION_OUTPUTS
-    assert_values(extended, format_2.values_of(fresh.drop_vars([*at_stops, *predictions])))
+    assert_values(extended, values_of(fresh.drop_vars([*at_stops, *predictions])))
     if predictions:  # which the store lacks, so its filters are run again
         xr.testing.assert_allclose(extended.gillespie.predicted(), fresh.gillespie.predicted())
     if at_stops:  # the store has no such record, so its paths are computed again

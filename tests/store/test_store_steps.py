@@ -8,7 +8,7 @@ import shutil
 
 import format_2
 import pytest
-from test_store_format_2 import assert_values
+from recorded_values import assert_gives_its_paths_again, assert_values
 
 import gillespie_dask as gd
 
@@ -44,10 +44,7 @@ def test_it_opens_resumes_verifies_and_extends(name, engine, tmp_path):
 
     finished = gd.resume(store, engine=engine)
     assert_values(finished, recorded["finished"])
-    if name == "steps":
-        assert_values(finished.gillespie.states(), recorded["states"])
-        path = gd.replay(store, replicate=1, at={"gamma": 0.25})
-        assert path.event_count == recorded["replayed_events"]
+    assert_gives_its_paths_again(store, recorded)
 
     larger = LARGER[name]().run(store, engine=engine)
     assert larger.attrs["method_revision"] == 1
