@@ -17,7 +17,7 @@ from gillespie_dask.problem.options import MEAN_FIELD, Recorded
 from gillespie_dask.problem.results.outputs import KEPT, MISSING
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec
-from gillespie_dask.runs.ensemble.continuous import model_to_run
+from gillespie_dask.runs.ensemble.continuous import model_to_run, warn_of_unchecked_invariants
 from gillespie_dask.runs.ensemble.job import EnsembleJob
 from gillespie_dask.runs.ensemble.simulation import empty_arrays
 from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES, make_schema, versions
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
 INPUTS = "inputs"  # the attribute that lists what was given
 
-_RTOL = 1e-8
 _ATOL = 1e-10
 _MAX_INTERVAL_STEPS = 1_000_000
 _ATTRIBUTES = (
@@ -67,7 +66,8 @@ def mean_field(
     initial: Mapping[str, Any] | None = None,
     sweep: Mapping[str, Any] | None = None,
     record: Iterable[str] | None = None,
-    rtol: float = _RTOL,
+    tolerance: float | None = None,
+    rtol: float | None = None,
     atol: float = _ATOL,
     max_interval_steps: int = _MAX_INTERVAL_STEPS,
     client: Any = None,
@@ -90,8 +90,9 @@ def mean_field(
         initial: Initial counts, by name. They need not be whole.
         sweep: Several values to try for each of some names, as for `gd.Ensemble`.
         record: The names to record, as for `gd.Ensemble`. An observation is given as its mean.
-        rtol: The error allowed in one step of the integrator, as a share of each value. It may be
-            from 1e-13 to 1e-3.
+        tolerance: The error allowed in one step of the integrator, as a share of each value. It
+            is 1e-8 by default, and may be from 1e-13 to 1e-3.
+        rtol: SciPy's name for `tolerance`. Give only one of the two.
         atol: The error allowed in one step of the integrator, in individuals.
         max_interval_steps: It is an error if the integrator needs more steps than this between two
             output times.
@@ -109,10 +110,10 @@ def mean_field(
         >>> solution["counts"].sel(species="I").round(1).values.tolist()
         [1000.0, 606.5, 367.9]
     """
-    rtol = finite(rtol, "rtol")
-    atol = finite(atol, "atol")
-    if not (1e-13 <= rtol <= 1e-3 and atol > 0):
-        raise InputError(f"rtol must be from 1e-13 to 1e-3 and atol above 0, got {rtol} and {atol}")
+    if rtol is not None and tolerance is not None:
+        raise InputError("rtol is another name for tolerance; give only one of them")
+    if finite(atol, "atol") <= 0:
+        raise InputError(f"atol must be above 0, got {atol}")
     record = record if record is None or isinstance(record, str) else list(record)
     spec = make_spec(
         model,
@@ -126,12 +127,13 @@ def mean_field(
         sweep=sweep,
         record=record,
         method=MEAN_FIELD,
-        tolerance=rtol,
-        atol=atol,
+        tolerance=tolerance if rtol is None else rtol,
+        atol=float(atol),
         max_interval_events=whole(max_interval_steps, "max_interval_steps", 1),
         reports_means=True,
         sweeps_draws=start is None,
     )
+    warn_of_unchecked_invariants(spec.model)
     has_replicates = start is not None and REPLICATE in start.dims
     if not has_replicates:
         _refuse_replicates(spec)

@@ -6,6 +6,7 @@ from typing import Any
 from gillespie_dask.arguments import finite, whole
 from gillespie_dask.engines.contract import carry_on
 from gillespie_dask.errors import InputError, TooLargeError, brief
+from gillespie_dask.expressions.trees import Call
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.typedefs import Checkpoint
 
@@ -45,8 +46,10 @@ def refuse_unsuitable(network: Network) -> None:
         for name in network.variables
     ]
     for name, reaction in network.reactions.items():
-        if reaction.after is not None:
-            wait = "is a stay" if reaction.is_stay else "has a delay"
+        law = reaction.after
+        is_memoryless = reaction.is_stay and isinstance(law, Call) and law.op == "exponential"
+        if law is not None and not is_memoryless:
+            wait = "is a stay that is not exponential" if reaction.is_stay else "has a delay"
             remedy = "write the wait as a chain of stages, each left at a constant rate"
             causes.append((f"reaction {name} {wait}", remedy))
     for name, event in network.events.items():
@@ -73,6 +76,11 @@ def unsuitable(cause: str, remedy: str) -> InputError:
 
 def checked_start(start: Any) -> bool:
     """Return whether a user's `start` asks for the stationary law, or refuse it."""
+    if hasattr(start, "data_vars"):
+        raise InputError(
+            f"start: the master equation begins in the initial counts or their {STATIONARY} law, "
+            f"and takes no states; give one state's counts as initial=, and its time as t_start"
+        )
     if start is not None and not (isinstance(start, str) and start == STATIONARY):
         raise InputError(
             f"start must be {STATIONARY!r}, or None for the initial counts, got {brief(start)}"

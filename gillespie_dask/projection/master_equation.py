@@ -41,7 +41,8 @@ def master_equation(
 ) -> "xr.Dataset":
     """Solve the master equation: the probability of every state, with no sampling error.
 
-    It finds the states that matter by itself. Delays, stays and draws of real numbers are refused.
+    It finds the states that matter by itself. Delays, draws of real numbers and stays that are not
+    exponential are refused.
 
     The inputs take the forms that `gd.Ensemble` describes, but nothing can vary by replicate.
 

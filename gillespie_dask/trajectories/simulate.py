@@ -15,6 +15,7 @@ from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.problem.results.outputs import Results
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_spec
+from gillespie_dask.runs.ensemble.continuous import warn_of_unchecked_invariants
 from gillespie_dask.runs.ensemble.job import EnsembleJob
 from gillespie_dask.runs.ensemble.records import to_record
 from gillespie_dask.runs.ensemble.simulation import Simulation
@@ -104,6 +105,7 @@ def simulate(
         tolerance=tolerance,
         continuous=continuous,
     )
+    warn_of_unchecked_invariants(spec.model)
     if spec.inputs.points:
         dim = next(iter(spec.inputs.points))
         raise InputError(f"simulate gives one path, but an input varies along {dim!r}")

@@ -230,13 +230,11 @@ def test_observations_change_nothing_else_in_the_mean_field():
 
 
 def test_saving_and_showing(tmp_path):
-    for name in ("model.yaml", "model.json"):
+    for name in ("model.yaml", "model.json", "model.xml"):
         OBSERVED.save(tmp_path / name)
         assert gd.load(tmp_path / name) == OBSERVED
     assert gd.Model(**SIR) != OBSERVED
     assert "ill: poisson(rho * I)" in OBSERVED._repr_html_()
-    with pytest.raises(gd.Error, match="SBML cannot hold observations"):
-        OBSERVED.save(tmp_path / "model.xml")
 
 
 @pytest.mark.parametrize(

@@ -296,6 +296,32 @@ def test_a_count_that_another_part_needs_whole_stays_whole():
         gd.Maximize(parts, BOUNDS)
 
 
+@pytest.mark.filterwarnings("ignore:this maximum cannot be trusted")
+def test_the_best_real_count_is_rounded_for_an_exact_run():
+    best = (
+        gd.Maximize(mean_field(), {}, profile={"I": [2.6]}, starts=1)
+        .run(workers=1)
+        .gillespie.best()
+    )
+    run = {"times": [0], "replicates": 1, "parameters": best}
+    assert gd.Ensemble(SIR, **run).run().gillespie["I"] == 3
+    assert gd.Ensemble(SIR, method="mean_field", **run).run().gillespie["I"] == 2.6
+    exact = gd.Filter(SIR, DATA, particles=20, seed=1)
+    assert exact.log_likelihood(best) == exact.log_likelihood(I=3)
+    with pytest.raises(InputError, match="must be a whole number"):  # only a fitted one is rounded
+        exact.log_likelihood(best, I=2.5)
+
+
+@pytest.mark.slow
+def test_the_real_counts_of_a_posterior_are_rounded_for_an_exact_run():
+    posterior = gd.Fit(mean_field(), PRIORS, draws=100, chains=1, seed=1).run(workers=1)
+    run = {"times": [0], "method": "direct"}
+    first = gd.Ensemble(SIR, parameters=posterior, **run).run().gillespie["I"]
+    assert first.to_numpy().ravel().tolist() == np.rint(posterior["I"]).to_numpy().ravel().tolist()
+    with pytest.warns(UserWarning, match="initial count of I is rounded to 0"):
+        gd.Ensemble(SIR, parameters={"I": posterior["I"] / 100}, **run)
+
+
 GROWTH = {  # a rate and a law, with the value of x at time t if it has not blown up by then
     "r * x^2": ("poisson(x)", lambda r, t: 3 / (1 - 3 * r * t)),
     "r * x": ("binomial(3 * x, 0.3)", lambda r, t: 3 * np.exp(r * t)),

@@ -1,6 +1,7 @@
 """`gd.master_equation` against closed forms, in the tails too."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -33,6 +34,39 @@ def test_constant_rates_give_both_tails():
     assert (law["lost"] < 1e-8).all()
     assert_follows(chances(law, time=0.5), stats.poisson(200 * -np.expm1(-0.5)), 1e-10, 1e-4)
     assert chances(law).sel(value=0) == pytest.approx(np.exp(-200), rel=1e-6)
+
+
+def ward(mean="days[age]", **parameters):
+    return gd.Model(
+        axes={"age": 2},
+        species={"I[age]": 4},
+        parameters={"days[age]": [2, 4]} | parameters,
+        reactions={
+            "recover[age]": f"I[age] -> 0 after exponential(mean={mean})",
+            "die[age]": "I[age] -> 0 @ 0.25 * I[age]",
+        },
+        observations={"ill": "binomial(I[0], 1)"},
+    )
+
+
+def test_an_exponential_stay_is_a_reaction_of_first_order():
+    law = gd.master_equation(ward(), times=[2], parameters={"days[1]": 8})
+    assert_follows(chances(law, "I[0]"), stats.binom(4, np.exp(-1.5)))
+    assert_follows(chances(law, "I[1]"), stats.binom(4, np.exp(-0.75)))
+    cells = gd.Snapshots(ward(), pd.DataFrame({"time": [2], "ill": [1]}))
+    for days in (1, 4):
+        exact = stats.binom.logpmf(1, 4, np.exp(-2 / days - 0.5))
+        assert cells.log_likelihood(days=days) == pytest.approx(exact)
+    with pytest.raises(InputError, match="waits of recover are fixed at the start, but m changes"):
+        gd.master_equation(ward("m", m={"steps": {0: 1, 1: 2}}), times=[2])
+
+
+@pytest.mark.slow
+def test_those_in_the_states_of_a_law_go_on_with_their_stays():
+    states = gd.master_equation(ward(), times=[1]).gillespie.states(4000, seed=1)
+    left = gd.Ensemble(ward(), start=states, times=[2], seed=1).run().gillespie["I[0]"]
+    exact = stats.binom(4, np.exp(-1.5))
+    assert left.mean().item() == pytest.approx(exact.mean(), abs=4 * exact.std() / np.sqrt(4000))
 
 
 def test_a_lower_tolerance_reaches_further():

@@ -361,7 +361,10 @@ def test_an_import_has_its_files_differential_equation():
         ({"reactions": {"r": "A -> 0 after 2"}}, {}, "reaction r is a stay"),
         ({"events": {"e": {"at": [1], "after": 1, "set": {"A": 0}}}}, {}, "event e has a delay"),
         ({}, {"parameters": {"k": [1]}}, "no replicates for k"),
-        ({}, {"rtol": 0}, "rtol must be"),
+        ({}, {"rtol": 0}, "tolerance must be from 1e-13"),
+        ({}, {"tolerance": 1}, "tolerance must be from 1e-13"),
+        ({}, {"tolerance": 1e-5, "rtol": 1e-5}, "give only one"),
+        ({}, {"atol": 0}, "atol must be above 0"),
         ({}, {"max_interval_steps": 3}, "max_interval_steps=3 .* decay"),
         ({}, {"sweep": {"k": [1, -1]}}, r"mean field \(k=-1.0\) .* reaction decay is -"),
         ({"reactions": {"r": "A -> 0 @ A * log(1 - k)"}}, {}, "reaction r is -inf"),
@@ -399,3 +402,35 @@ def test_a_reaction_that_only_counts_flows_even_with_no_species(state):
     model = gd.Model(**state, reactions={"tick": "0 -> 0 @ x"})
     solution = gd.mean_field(model, times=[3], record=["tick"])
     assert solution["firings"].item() == pytest.approx(1.5)
+
+
+def test_tolerance_is_the_integrators():
+    model = gd.Model(species={"A": 100}, reactions={"decay": "A -> 0 @ A"})
+    coarse = gd.mean_field(model, times=[5], tolerance=1e-3)
+    assert coarse.equals(gd.mean_field(model, times=[5], rtol=1e-3))
+    assert not coarse.equals(gd.mean_field(model, times=[5]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_invariant_that_is_left_out_is_told_of():
+    def gene(invariant):
+        return gd.Model(
+            species={"off": 1, "on": 0, "P": 0},
+            definitions={"level": "2 * P"},
+            reactions={"open": "off -> on @ off", "make": "0 -> P @ on"},
+            observations={"seen": "poisson(P + 1)"},
+            invariants=[invariant],
+        )
+
+    data = pd.DataFrame({"time": [1], "seen": [2]})
+    for call in (
+        lambda: gd.mean_field(gene("on * off == 0"), times=[1]),
+        lambda: gd.Ensemble(gene("level < 9"), times=[1], replicates=1, continuous="P"),
+        lambda: gd.Filter(gene("on * off == 0"), data, method="mean_field"),
+        lambda: gd.simulate(gene("level < 9"), t_end=1, continuous="P"),
+    ):
+        with pytest.warns(UserWarning, match="continuous species is not checked") as caught:
+            call()
+        assert caught[0].filename == __file__
+    with pytest.raises(SimulationError, match="invariant on == 0 does not hold"):
+        gd.simulate(gene("on == 0"), t_end=100, continuous="P", seed=1)

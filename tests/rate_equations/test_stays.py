@@ -55,6 +55,33 @@ def test_an_input_can_raise_the_shape_of_one_element():
     assert_allclose(ds.counts[0], 100 * stats.gamma.sf(1, shapes, scale=2 / shapes), rtol=1e-6)
 
 
+@pytest.mark.parametrize("shape", ["k[age] + more", "total[age]"])
+@pytest.mark.parametrize(
+    ("given", "shapes"),
+    [({"k": [3, 4]}, [3, 4]), ({"k[1]": 5}, [1, 5])],
+)
+def test_a_formula_of_a_shape_reads_an_array_that_is_given(shape, given, shapes):
+    model = gd.Model(
+        axes={"age": 2},
+        species={"A[age]": 100},
+        parameters={"k[age]": [1, 2], "more": 0.5, "total[age]": "k[age] + more"},
+        reactions={"leave[age]": f"A[age] -> 0 after gamma(shape={shape}, mean=2)"},
+    )
+    ds = gd.mean_field(model, times=[1], parameters=given, sweep={"more": [0, 2, 1]})
+    shapes = np.add.outer([0, 2, 1], shapes)
+    assert_allclose(ds.counts[:, 0], 100 * stats.gamma.sf(1, shapes, scale=2 / shapes), rtol=1e-6)
+    with pytest.raises(gd.Error, match=r"leave is a gamma stay of shape \d\.5"):
+        gd.mean_field(model, times=[1], parameters=given)
+
+
+@pytest.mark.parametrize("solve", [gd.mean_field, gd.master_equation])
+@pytest.mark.parametrize("mean", [0, -1])
+def test_a_stay_whose_mean_gives_no_rate_is_refused(solve, mean):
+    law = "gamma(shape=2, mean=m)" if solve is gd.mean_field else "exponential(mean=m)"
+    with pytest.raises(gd.Error, match=f"reaction leave is a stay of mean {mean}, and"):
+        solve(staying(law, parameters={"m": 1}), times=T, sweep={"m": [1, mean]})
+
+
 @pytest.mark.slow
 def test_stages_follow_all_that_adds_to_a_species_or_takes_from_it():
     def model(death):

@@ -73,7 +73,8 @@ class Again:
         if not isinstance(root, np.random.SeedSequence):
             raise InputError("states takes one seed, an integer or a SeedSequence")
         laws = self._at(np.array([time]))
-        labels = laws.spec.state_labels
+        solved = laws.starts.banks.spec  # which has reactions in place of any stays
+        labels = solved.state_labels
         shape = (*map(len, self._places), count)
         size = 8 * int(np.prod(shape)) * (4 + len(laws.starts.equation.columns))
         check_memory(4 * size, "the states", "draw fewer")
@@ -93,7 +94,7 @@ class Again:
             fill_handover(laws.starts.equation.problem, laws.bank(point, moment, drawn), distinct)
             for name, block in handover.blocks.items():
                 block[cell] = distinct.blocks[name][of_replicate]
-        spec = replace(laws.spec, ids=range(count), seed=root)
+        spec = replace(solved, ids=range(count), seed=root)
         states = as_dataset(spec, handover, [*self._places, np.arange(count)])
         pairs = zip(states["time"].dims, self._dims, strict=False)
         return states.squeeze(

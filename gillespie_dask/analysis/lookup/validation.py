@@ -55,7 +55,8 @@ def along_replicates(array: xr.DataArray, name: str) -> xr.DataArray:
         if REPLICATE not in array.coords:
             raise InputError(
                 f"{name} has no dim {REPLICATE!r} to analyse; analyse it before you reduce that "
-                f"dim. A mean field has none, but only its values and plot()"
+                f"dim. A mean field has none, but only its values and plot(); for the rest, run "
+                f"gd.Ensemble with method='mean_field'"
             )
         array = array.expand_dims(REPLICATE)
     if empty := [dim for dim, size in array.sizes.items() if not size]:

@@ -1,4 +1,4 @@
-"""The native model inside a saved SBML file, which keeps its names, axes and `record`.
+"""The native model inside a saved SBML file, which keeps its names, axes and observations.
 
 It stands in an annotation, and counts only if saving it gives the very file that holds it. Once the
 file has been edited, or saved again by another tool, the SBML is read like any other.

@@ -15,6 +15,7 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.model.network.axes import array_of, dim_names
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.start import checked_amounts, checked_counts, checked_parameter
+from gillespie_dask.problem.inputs.best_values import BestValues, nearest_counts
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on, input_name
 from gillespie_dask.typedefs import REPLICATE, Floats
 
@@ -87,12 +88,18 @@ class Settable(NamedTuple):
         return Input(self.name, (REPLICATE,), None, np.ascontiguousarray(checked[:, None]))
 
 
-def given_inputs(network: Network, values: Mapping[str, Any]) -> list[Input]:
-    """Return the inputs for one replicate, from values as a user gives them, by name."""
+def given_inputs(
+    network: Network, values: Mapping[str, Any] | None, named: Mapping[str, Any]
+) -> list[Input]:
+    """Return the inputs for one replicate, from a user's values by name, and more as keywords."""
+    found = set(values.unchanged_names()) - named.keys() if isinstance(values, BestValues) else ()
     inputs = []
-    for name, value in values.items():
+    for name, value in {**(values or {}), **named}.items():
         with blamed_on(str(name)):
-            inputs.append(Settable.named(network, name).given(network, value))
+            settable = Settable.named(network, name)
+            if settable.is_count and name in found:
+                value = nearest_counts(name, value)
+            inputs.append(settable.given(network, value))
     return inputs
 
 

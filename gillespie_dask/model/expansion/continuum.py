@@ -2,6 +2,7 @@
 
 Such a species is *continuous*. A reaction that changes only variables *flows*: it changes them at
 the rate of its propensity. In the mean field all species are continuous, and all reactions flow.
+Such a species has reactions in place of its stays, as a whole one has in the master equation.
 """
 
 from collections.abc import Collection, Sequence
@@ -10,12 +11,18 @@ from dataclasses import replace
 import numpy as np
 
 from gillespie_dask.errors import InputError
-from gillespie_dask.expressions.trees import Expr, Initial, numbers
+from gillespie_dask.expressions.trees import Expr, Initial, names_in, numbers
 from gillespie_dask.expressions.vectors import Vector
 from gillespie_dask.model.expansion.dividing import divide
 from gillespie_dask.model.expansion.stages import Staging
 from gillespie_dask.model.network.families import Families
-from gillespie_dask.model.network.network import SECTIONS, Block, Network
+from gillespie_dask.model.network.network import (
+    SECTIONS,
+    Block,
+    Network,
+    in_dependency_order,
+    readers,
+)
 
 
 def with_continuous(
@@ -27,6 +34,35 @@ def with_continuous(
     """
     key = frozenset(species), tuple(stage_counts)
     return network.remembered("continuous", key, lambda: _with_continuous(network, *key))
+
+
+def with_stays_as_reactions(network: Network) -> Network:
+    """Return the network with a reaction of first order for each stay; all must be exponential."""
+
+    def rewritten() -> Network:
+        staging = Staging(network.axes, network.families.declared("species"), {})
+        blocks = staging.without_stays(_blocks_of(network))
+        sections = network.families.sections | {block.name: block.section for block in blocks}
+        keywords = divide(network.axes, sections, blocks, {})
+        return replace(network, **keywords, blocks=tuple(blocks) if network.blocks else ())
+
+    return network.remembered("without stays", None, rewritten) if network.has_delays else network
+
+
+def unchecked_invariants(network: Network) -> set[str]:
+    """Return the invariants that read a continuous species, as any callable may.
+
+    What holds of whole counts, such as `on * off == 0`, need not hold of real amounts.
+    """
+    if not (network.continuous and network.invariants):
+        return set()
+    amounts = network.amounts & network.variable_families
+    on_amounts = readers(amounts, in_dependency_order(network.definitions))
+    return {
+        name
+        for name, rule in network.invariants.items()
+        if not isinstance(rule, Expr) or not on_amounts.isdisjoint(names_in(rule))
+    }
 
 
 def _with_continuous(

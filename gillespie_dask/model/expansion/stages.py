@@ -37,6 +37,11 @@ def gamma_shape(reaction: Reaction) -> Expr | None:
     return law.args[0] if is_gamma and isinstance(law, Call) else None
 
 
+def is_staged(law: Expr | None) -> bool:
+    """Return True for the law of a stay that stages can hold. Its last argument is its mean."""
+    return isinstance(law, Call) and law.op in ("exponential", "gamma")
+
+
 class Staging:
     """Rewrites the blocks of a network whose `continuous` species may have stays.
 
@@ -124,7 +129,7 @@ class Staging:
     def _pace(self, block: Block) -> tuple[Block, Name]:
         """Return the hidden definition of the rate at which a stay's stages are left."""
         law = block.item.after
-        if not (isinstance(law, Call) and law.op in ("exponential", "gamma")):
+        if not is_staged(law):
             raise InputError(
                 f"reaction {block.name} is a stay that is neither exponential nor gamma, which a "
                 f"continuous species cannot have; use a gamma stay of whole shape, or take the "

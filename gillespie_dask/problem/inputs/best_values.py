@@ -1,5 +1,6 @@
-"""The best values of a maximum among a run's inputs."""
+"""The best values of a maximum among a run's inputs, and fitted counts that are not whole."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -28,3 +29,21 @@ class BestValues(dict[str, Any]):
         """Return the names that still have the values that were found."""
         found = self._found
         return [name for name in self if name in found and np.array_equal(self[name], found[name])]
+
+
+def nearest_counts(name: str, fitted: Any) -> Any:
+    """Round the fitted initial count of a whole species, which is real if the mean field gave it.
+
+    The counts of states are rounded alike. A count that vanishes may change everything, as the
+    first infectious individual does, so that brings a warning.
+    """
+    if np.asarray(fitted).dtype.kind != "f":
+        return fitted
+    rounded = np.round(fitted)
+    if np.any((fitted > 0) & (rounded == 0)):
+        warnings.warn(
+            f"a fitted initial count of {name} is rounded to 0, since this run takes whole counts; "
+            f"to keep it, give {name} a value of your own, or fit it from 1 up",
+            stacklevel=2,
+        )
+    return rounded

@@ -16,7 +16,7 @@ from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.network import READABLE, Network
 from gillespie_dask.model.network.start import checked_amounts, checked_counts, checked_parameter
-from gillespie_dask.problem.inputs.best_values import BestValues
+from gillespie_dask.problem.inputs.best_values import BestValues, nearest_counts
 from gillespie_dask.problem.inputs.given_states import GivenStates, Taken, varies_by_state
 from gillespie_dask.problem.inputs.input_values import ValueReader, is_species, takes_initial
 from gillespie_dask.problem.inputs.nested import same_values
@@ -123,7 +123,7 @@ def _add_fitted(
             name = input_name(network, "sweep", written)
         is_past = is_continued and takes_initial(network, name)  # the states have later counts
         if not is_past and not gatherer.taken.covers(name):
-            values[name] = value
+            values[name] = nearest_counts(name, value) if is_species(network, name) else value
             if isinstance(fitted, BestValues):
                 holder = "the maximum"
                 removal = f"best.pop({written!r})"

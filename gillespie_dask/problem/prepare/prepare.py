@@ -7,6 +7,8 @@ from typing import NamedTuple
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.trees import TIME, ZERO, Call, Expr, Initial, Name, Number, names_in
 from gillespie_dask.model.expansion.dividing import in_terms_of
+from gillespie_dask.model.expansion.stages import PACE
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.families import Numbering, Sizes
 from gillespie_dask.model.network.network import (
     Network,
@@ -27,7 +29,7 @@ from gillespie_dask.problem.prepare.continuous.equations import EquationMaker, w
 from gillespie_dask.problem.prepare.continuous.limit import Limit
 from gillespie_dask.problem.prepare.events import SET_AT, SET_TO, Events
 from gillespie_dask.problem.prepare.flows import Care
-from gillespie_dask.problem.prepare.problem import Change, Problem, hidden_name
+from gillespie_dask.problem.prepare.problem import Change, Problem, hidden_name, meaning_of
 from gillespie_dask.problem.prepare.pruning import Zeros, live_reactions
 from gillespie_dask.problem.prepare.rounding import Repairs
 
@@ -128,6 +130,11 @@ def prepare(network: Network, structure: Structure, options: Options) -> Problem
     driving = driving_names(network, definitions)
     thinned = False
     for name, formula in definitions.items():
+        if name.startswith(PACE):
+            stay = array_of(meaning_of(name))
+            clock.require_constant(
+                [formula], f"to be run as a reaction with a rate, the waits of {stay}"
+            )
         definitions[name] = clock.define(name, formula, drives_paths=name in driving)
     for name, propensity in propensities.items():
         if TIME.name in driving and isinstance(propensity, Expr):

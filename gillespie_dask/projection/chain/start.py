@@ -1,6 +1,7 @@
 """`Starts`: the law, the parameters and the timetable that each point of a run begins with."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +10,8 @@ from gillespie_dask.copying import copy_with
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.trees import Call, Expr, has_draws, names_in
+from gillespie_dask.model.expansion.continuum import with_stays_as_reactions
+from gillespie_dask.model.model import with_network
 from gillespie_dask.model.network.families import Sizes
 from gillespie_dask.model.network.network import Source, Steps
 from gillespie_dask.model.network.start import (
@@ -28,6 +31,7 @@ from gillespie_dask.problem.state.states import Bank
 from gillespie_dask.projection.chain.branches import Branches, Instant
 from gillespie_dask.projection.chain.equation import Chance, Equation
 from gillespie_dask.projection.limits import refuse_unsuitable, unsuitable
+from gillespie_dask.runs.ensemble.continuous import check_means_of_stays
 from gillespie_dask.typedefs import Floats, Words
 
 _LARGEST_COUNT = 2**52  # states hold their counts as floats
@@ -63,6 +67,7 @@ class Starts:
 
     def __init__(self, spec: Spec) -> None:
         refuse_unsuitable(spec.model.network)
+        spec = _without_stays(spec)
         self.banks = Banks(spec, is_written_out=True)
         problem = self.banks.problem
         overrides = Overrides(spec, is_written_out=True)
@@ -87,7 +92,7 @@ class Starts:
 
     def with_values(self, spec: Spec) -> Self:
         """Return the starts of a run that differs only in its values along the replicates."""
-        banks = self.banks.with_values(spec)
+        banks = self.banks.with_values(_without_stays(spec))
         return type(self)(spec) if banks is None else copy_with(self, banks=banks)
 
     def bank(self, positions: Sequence[Any]) -> Bank:
@@ -140,6 +145,15 @@ class Starts:
         formula = draws.pure(formulas[0], Meaning("the initial value of", name, None))
         chances = [self.equation.chance(number, draw) for number, draw in enumerate(draws.draws)]
         return _Random(name, formula, tuple(chances))
+
+
+def _without_stays(spec: Spec) -> Spec:
+    """Return the same run with a reaction in place of each stay, since those have no memory."""
+    model = spec.model
+    if not model.network.has_delays:
+        return spec
+    check_means_of_stays(model, model.network.families.declared("species"), spec.inputs.items)
+    return replace(spec, model=with_network(model, with_stays_as_reactions(model.network)))
 
 
 def _all_of(source: Source) -> Expr:

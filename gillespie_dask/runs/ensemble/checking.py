@@ -79,7 +79,7 @@ def make_spec(
     source = "posterior" if start is None else "states"
     with naming_inherited(asked_method, method, accuracy, source):
         accuracy = accuracy._replace(continuous=continuous_species(declared, accuracy.continuous))
-        model = model_to_run(model, method, accuracy)
+        model = model_to_run(model, method, accuracy, None)
     network = model.network
     states = None
     given = sort_given(network, sweep, parameters, initial)

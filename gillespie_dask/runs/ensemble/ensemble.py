@@ -15,6 +15,7 @@ from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.reducers.summaries import replicates_in
 from gillespie_dask.runs.ensemble.checking import make_spec
+from gillespie_dask.runs.ensemble.continuous import warn_of_unchecked_invariants
 from gillespie_dask.runs.ensemble.display import ensemble_card
 from gillespie_dask.runs.ensemble.fates import ENDS
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
@@ -158,6 +159,7 @@ class Ensemble(Runnable[EnsembleJob]):
             tolerance=tolerance,
             continuous=continuous,
         )
+        warn_of_unchecked_invariants(self._spec.model)
         self._is_summary = keep == "summary"
         self._kind: type[EnsembleJob] = SummaryJob if self._is_summary else EnsembleJob
         if self._is_summary:

@@ -17,6 +17,7 @@ from gillespie_dask.inference.likelihoods.settable import given_inputs
 from gillespie_dask.model.display import Card
 from gillespie_dask.model.model import Model, as_declared
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
+from gillespie_dask.runs.ensemble.continuous import warn_of_unchecked_invariants
 from gillespie_dask.runs.ensemble.ensemble import SeedLike
 from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.simulation import banks_for
@@ -121,6 +122,7 @@ class Filter(Runnable[FilterJob]):
         )
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
         banks_for(self._spec.paths, "auto")  # so that a faulty start is refused at once
+        warn_of_unchecked_invariants(self._spec.paths.model)
         if self._spec.is_panel and self._spec.units.has_invariant_across:
             warnings.warn(
                 f"the labels of {self._spec.filter_options['units']} are filtered apart, so an "
@@ -166,7 +168,7 @@ class Filter(Runnable[FilterJob]):
         filter_id = self._spec.paths.ids[0] if replicate is None else replicate
         if type(filter_id) is not int or not 0 <= filter_id <= MAX_ID:  # the full check is slow
             filter_id = whole(filter_id, "replicate", 0, MAX_ID)
-        inputs = given_inputs(self._spec.paths.model.network, dict(values or {}) | named)
+        inputs = given_inputs(self._spec.paths.model.network, values, named)
         self._spec.check_tried(item.name for item in inputs)
         job = jobs.job(range(filter_id, filter_id + 1), inputs, "auto")
         out = {"log_likelihood": np.empty(1)}

@@ -18,6 +18,7 @@ from gillespie_dask.inference.likelihoods.snapshots.scoring import Scorer
 from gillespie_dask.inference.likelihoods.snapshots.weighing import Readings, Sample
 from gillespie_dask.model.display import counted
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.inputs.best_values import BestValues
 from gillespie_dask.problem.inputs.inputs import Input, blamed_on
 from gillespie_dask.problem.inputs.posteriors import by_fitted_name
 from gillespie_dask.problem.spec import Spec
@@ -58,12 +59,14 @@ def plot_with_values(
             )
         # In a list of likelihoods, some fitted names belong to other models.
         points = [
-            {name: value for name, value in point.items() if models_with([spec.paths.model], name)}
+            BestValues(
+                {name: point[name] for name in point if models_with([spec.paths.model], name)}
+            )
             for point in points
         ]
     elif not isinstance(points[0], Mapping):
         raise InputTypeError(f"values must map names to values, got {brief(values)}")
-    inputs = [given_inputs(network, point) for point in points]
+    inputs = [given_inputs(network, point, {}) for point in points]
     spec.refuse_columns(item.name for item in inputs[0])
 
     def expected(histograms: Sequence[Histogram]) -> list[Floats]:

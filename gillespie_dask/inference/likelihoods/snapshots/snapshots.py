@@ -98,7 +98,7 @@ class Snapshots(ShownAsCard):
             -6.755
         """
         likelihood = self._as_likelihood
-        inputs = given_inputs(self.model.network, dict(values or {}) | named)
+        inputs = given_inputs(self.model.network, values, named)
         likelihood.check_tried([item.name for item in inputs])
         return likelihood.scorer.score(inputs, Budget(likelihood.spec.max_states)).log_likelihood
 

@@ -17,19 +17,18 @@ from gillespie_dask.model.schema import at
 _FLAGS = ("fires_at_start", "persistent", "values_from_trigger")
 _PARTS = (
     "axes", "species", "variables", "parameters", "definitions", "reactions", "invariants",
-    "events", "record", "calendar",
+    "events", "observations", "record", "calendar",
 )  # fmt: skip
 _SECTIONS = (*_PARTS, "check_reactants", "hints")
 _EVENT_KEYS = ("at", "when", "after", "set", *_FLAGS)
 _FIELDS: dict[type, Collection[str]] = {
-    Network: (*_PARTS, "hints", "families", "assignments", "blocks"),
+    Network: (*_PARTS, "hints", "families", "assignments", "blocks", "over"),
     Reaction: ("reactants", "products", "propensity"),
     Event: ("at", "when", "after", *_FLAGS),
     Steps: ("times", "values"),
     Initial: ("formula",),
 }
 _MEANINGS = {
-    "observations": "observations",
     "draw": "a random draw",
     "varying": "a product whose number varies",
     "after": "a delayed reaction or a stay",

@@ -24,8 +24,7 @@ from gillespie_dask.expressions.trees import (
     nodes,
     rewrite,
 )
-from gillespie_dask.model.expansion.stages import PACE
-from gillespie_dask.model.network.axes import array_of
+from gillespie_dask.model.expansion.continuum import unchecked_invariants
 from gillespie_dask.model.network.elementwise import select
 from gillespie_dask.model.network.families import Numbering
 from gillespie_dask.model.network.graph import Reads
@@ -41,7 +40,6 @@ from gillespie_dask.problem.prepare.problem import (
     Equations,
     Flow,
     hidden_name,
-    meaning_of,
 )
 from gillespie_dask.typedefs import Ints
 
@@ -57,11 +55,12 @@ def with_sharp_rules(network: Network, limit: Limit, options: Options) -> Networ
         sharp = Call(law.op, tuple(map(limit.sharp, law.args)))
         return sharp if options.reports_means else law_of_reals(sharp, limit, options)
 
-    def holding(rule: Expr | Callback) -> Expr | Callback:
-        """Leave out an invariant that reads real amounts, of which it need not hold."""
-        if not isinstance(rule, Expr):
-            return ONE if network.continuous else rule
-        return ONE if limit.reads_amounts(rule) else limit.sharp(rule)
+    unchecked = unchecked_invariants(network)
+
+    def holding(name: str, rule: Expr | Callback) -> Expr | Callback:
+        if name in unchecked:
+            return ONE
+        return limit.sharp(rule) if isinstance(rule, Expr) else rule
 
     def firing(reaction: Reaction) -> Reaction:
         varying = tuple((species, drawing(number)) for species, number in reaction.varying)
@@ -73,7 +72,7 @@ def with_sharp_rules(network: Network, limit: Limit, options: Options) -> Networ
             name: reaction if name in network.flowing else firing(reaction)
             for name, reaction in network.reactions.items()
         },
-        invariants={name: holding(rule) for name, rule in network.invariants.items()},
+        invariants={name: holding(name, rule) for name, rule in network.invariants.items()},
         events={
             name: event._replace(when=event.when and limit.sharp(event.when))
             for name, event in network.events.items()
@@ -105,10 +104,6 @@ class EquationMaker:
         self._limit = limit
         self._clock = clock
         self._definitions = dict(definitions)
-        for name, formula in definitions.items():
-            if name.startswith(PACE):
-                stay = array_of(meaning_of(name))
-                clock.require_constant([formula], f"for a continuous species, the waits of {stay}")
         self._flows = [
             flow
             for name, rows in live.items()
