@@ -113,6 +113,7 @@ def test_stages_follow_all_that_adds_to_a_species_or_takes_from_it():
     ("law", "sections", "message"),
     [
         ("2", {}, "reaction leave is a stay that is neither exponential nor gamma"),
+        ("exponential(mean=uniform(1, 2))", {}, "whose mean each individual draws"),
         ("gamma(shape=2.5, mean=2)", {}, "gamma stay of shape 2.5"),
         (
             "gamma(shape=2, mean=m)",

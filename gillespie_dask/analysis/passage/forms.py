@@ -35,7 +35,8 @@ def forms_behind(dataset: xr.Dataset) -> "Forms | None":
         model = stored_model(json.loads(dataset.attrs["model"]), {}, None, record)
     except StoreError:
         return None
-    network = model_to_run(model, record.get("method", ""), Accuracy.from_record(record)).network
+    accuracy = Accuracy.from_record(record)
+    network = model_to_run(model, record.get("method", ""), accuracy, None).network
     if not fits_written_out(network):
         return None
     return Forms(written_out(network), record.get("inputs", ()))

@@ -15,7 +15,7 @@ import numpy as np
 
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.algebra import add, call, divide, multiply, subtract
-from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, Initial, Name, Number
+from gillespie_dask.expressions.trees import ONE, ZERO, Call, Expr, Initial, Name, Number, has_draws
 from gillespie_dask.expressions.vectors import frozen, thawed
 from gillespie_dask.model.network.axes import Axes
 from gillespie_dask.model.network.network import READABLE, Assignment, Block, Reaction
@@ -134,6 +134,11 @@ class Staging:
                 f"reaction {block.name} is a stay that is neither exponential nor gamma, which a "
                 f"continuous species cannot have; use a gamma stay of whole shape, or take the "
                 f"mean of an exact ensemble"
+            )
+        if any(map(has_draws, law.args)):
+            raise InputError(
+                f"reaction {block.name} is a stay whose mean each individual draws, so it has no "
+                f"one rate; give it a fixed mean, or run an exact ensemble"
             )
         formula = divide(gamma_shape(block.item) or ONE, law.args[-1])
         pace = self._hidden(block, "definitions", formula, PACE)
