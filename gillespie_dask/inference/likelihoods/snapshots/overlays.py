@@ -12,7 +12,7 @@ from gillespie_dask.analysis.rerun import NotRecomputableError, spec_behind
 from gillespie_dask.arguments import whole
 from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, brief
 from gillespie_dask.inference.data.individuals import Individuals, read_individuals
-from gillespie_dask.inference.likelihoods.settable import given_inputs, models_with
+from gillespie_dask.inference.likelihoods.settable import given_inputs, models_with, refuse_columns
 from gillespie_dask.inference.likelihoods.snapshots.histograms import Histogram, plot_histograms
 from gillespie_dask.inference.likelihoods.snapshots.scoring import Scorer
 from gillespie_dask.inference.likelihoods.snapshots.weighing import Readings, Sample
@@ -67,7 +67,7 @@ def plot_with_values(
     elif not isinstance(points[0], Mapping):
         raise InputTypeError(f"values must map names to values, got {brief(values)}")
     inputs = [given_inputs(network, point, {}) for point in points]
-    spec.refuse_columns(item.name for item in inputs[0])
+    refuse_columns((item.name for item in inputs[0]), spec.column_names)
 
     def expected(histograms: Sequence[Histogram]) -> list[Floats]:
         by_draw = [_solved(scorer, tried, histograms) for tried in inputs]
