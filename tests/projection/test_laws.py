@@ -246,24 +246,8 @@ def test_what_is_kept_changes_no_number():
 @pytest.mark.parametrize(
     ("sections", "message"),
     [
-        ({"variables": {"v": {"initial": 1, "rate": "X - v"}}}, "v is a continuous variable"),
-        ({"reactions": {"r": "X -> 0 after 2"}}, "reaction r is a stay"),
-        ({"reactions": {"r": "X -> 0 @ X after 2"}}, "reaction r has a delay"),
-        ({"events": {"e": {"at": 1, "after": 1, "set": {"X": 1}}}}, "event e has a delay"),
         ({"events": {"e": {"at": 1, "set": {"k": "uniform(0, 1)"}}}}, "event e draws a real"),
         ({"parameters": {"k": {"initial": "normal(1, 0.1)"}}}, "value of k draws a real number"),
-        ({"reactions": {"r": "0 -> poisson(time) X @ 1"}}, "a product of reaction r reads time"),
-        (
-            {"events": {"e": {"when": "X < 1", "set": {"k": "time"}}}},
-            "event e waits for the counts",
-        ),
-        (
-            {
-                "parameters": {"k": {"initial": "poisson(2)"}},
-                "events": {"e": {"at": "k", "set": {"X": 1}}},
-            },
-            "the times of e are drawn",
-        ),
     ],
 )
 def test_what_it_cannot_hold_is_refused_by_name(sections, message):

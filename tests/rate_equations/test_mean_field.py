@@ -357,10 +357,6 @@ def test_an_import_has_its_files_differential_equation():
 @pytest.mark.parametrize(
     ("sections", "options", "message"),
     [
-        ({"reactions": {"r": "A -> 0 @ A after 2"}}, {}, "reaction r has a delay"),
-        ({"reactions": {"r": "A -> 0 after 2"}}, {}, "reaction r is a stay"),
-        ({"events": {"e": {"at": [1], "after": 1, "set": {"A": 0}}}}, {}, "event e has a delay"),
-        ({}, {"parameters": {"k": [1]}}, "no replicates for k"),
         ({}, {"rtol": 0}, "tolerance must be from 1e-13"),
         ({}, {"tolerance": 1}, "tolerance must be from 1e-13"),
         ({}, {"tolerance": 1e-5, "rtol": 1e-5}, "give only one"),

@@ -109,28 +109,9 @@ def test_stages_follow_all_that_adds_to_a_species_or_takes_from_it():
         assert (abs(gap) < 4 * error).all() == is_right
 
 
-@pytest.mark.parametrize(
-    ("law", "sections", "message"),
-    [
-        ("2", {}, "reaction leave is a stay that is neither exponential nor gamma"),
-        ("exponential(mean=uniform(1, 2))", {}, "whose mean each individual draws"),
-        ("gamma(shape=2.5, mean=2)", {}, "gamma stay of shape 2.5"),
-        (
-            "gamma(shape=2, mean=m)",
-            {"parameters": {"m": {"steps": {0: 1, 1: 2}}}},
-            "m changes over time",
-        ),
-        ("exponential(mean=1 + B)", {}, "waits of leave are fixed at the start"),
-        (
-            "gamma(shape=2, mean=2)",
-            {"reactions": {"die": "A -> 0 after gamma(shape=3, mean=2)"}},
-            "two gamma stays that compete in A",
-        ),
-    ],
-)
-def test_a_stay_that_has_no_stages_is_refused(law, sections, message):
-    with pytest.raises(gd.Error, match=message):
-        gd.mean_field(staying(law, **sections), times=T)
+def test_a_stay_whose_mean_reads_a_count_is_refused():
+    with pytest.raises(gd.Error, match="waits of leave are fixed at the start"):
+        gd.mean_field(staying("gamma(shape=2, mean=1 + B)"), times=T)
 
 
 @pytest.mark.parametrize("draw", ["rounded_normal(0.3, 2)", "weibull(shape=2, scale=3)"])

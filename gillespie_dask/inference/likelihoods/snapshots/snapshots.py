@@ -27,9 +27,9 @@ class Snapshots(ShownAsCard):
         model: A model with `observations`, which say how an individual's values come from its
             state. `binomial(rna, 1)` is a count without error.
         data: A `gd.Data`, a file or a DataFrame, with a row for each individual. It has a column
-            `time` or `date`, and one for each observation. An empty cell was not observed. A column
-            that is named after a parameter or a species gives that individual's value or initial
-            count.
+            `time` or `date`, and one for each observation. An empty cell was not observed, and a
+            count may be a limit such as `<5` or `>20`. A column that is named after a parameter or
+            a species gives that individual's value or initial count.
         start: "stationary" begins each individual in the distribution that the initial counts
             settle into, with the rates held as they are at `t_start`. By default each begins in the
             initial counts.
