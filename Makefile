@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 
 .PHONY: demo test test-slow test-bounds lint docs reference check-reference benchmark clean
+.PHONY: soak
 
 demo: $(VENV)/.has-base
 	$(BIN)/gillespie-dask run examples/seir.yaml demo.zarr --t-end 200 --replicates 100000 \
@@ -22,6 +23,10 @@ test-bounds: $(VENV)/.has-test
 		tests/engines/test_random_networks.py tests/engines/test_binomial.py tests/inference/test_filter.py \
 		tests/engines/test_hybrid_random_networks.py \
 		-k "random_networks or engines_agree"
+
+# docs/validation/faults.md describes these. Options go in ARGS: make soak ARGS='--processes 4'
+soak: $(VENV)/.has-base
+	$(BIN)/python benchmarks/soak.py $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -124,6 +124,6 @@ def test_a_shard_that_kills_every_worker_is_an_error(processes, store, in_backgr
 @pytest.mark.slow
 def test_a_short_seeded_soak(processes):
     soak = Path(__file__).parents[2] / "benchmarks/soak.py"
-    code, said = processes.finish(processes.python(soak, "--kills", 3, "--replicates", 1500))
+    code, said = processes.finish(processes.python(soak, "--kills", 3, "--kinds", "continued"))
     assert code == 0, said
     assert "3 kills in" in said
