@@ -9,6 +9,7 @@ import xarray as xr
 from gillespie_dask.analysis.ensemble_accessor import EnsembleResults
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.states import packed
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.problem.inputs.given_states import PENDING_LINE, SLOT, VARIABLES, StateVariables
 from gillespie_dask.runs.ensemble.pending_memory import STATES
 from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES
@@ -42,7 +43,7 @@ class StatesAccessor(EnsembleResults):
         if kinds is None or "parameter" not in states.dims:
             return Catalogue(states)
         arrays = json.loads(kinds)
-        is_variable = [name.partition("[")[0] in arrays for name in states["parameter"].to_numpy()]
+        is_variable = [array_of(name) in arrays for name in states["parameter"].to_numpy()]
         values = states["changed"].isel(parameter=is_variable).rename(parameter="definition")
         return Catalogue(states.assign(derived=values))
 

@@ -14,6 +14,7 @@ from gillespie_dask.expressions.trees import TIME, Expr, names_in
 from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Mark
 from gillespie_dask.inference.data.observed import GREATEST_LIMIT
 from gillespie_dask.inference.data.reading.data import Data
+from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.network.elementwise import parts_of
 from gillespie_dask.model.network.network import SECTIONS, Network, Steps, Timed
 from gillespie_dask.model.network.series import TimeSeries
@@ -153,7 +154,7 @@ class _Reader:
             for column in reader.ignored_columns
             if self._table.has_numbers(column)
         }
-        with_columns = {name.partition("[")[0] for name in (*self._values, *dated.columns)}
+        with_columns = {array_of(name) for name in (*self._values, *dated.columns)}
         self._refuse_lost_conditions(
             [name for name in families.declared("parameters") if name not in with_columns]
         )
@@ -179,7 +180,7 @@ class _Reader:
         for name in given:
             self._check_given(name, is_seen)
         arrays = network.read_only_by_observations
-        covariates = [name for name in given if name.partition("[")[0] in arrays]
+        covariates = [name for name in given if array_of(name) in arrays]
         conditions = [name for name in given if name not in covariates]
         marks = np.column_stack([self._marks[name] for name in elements])
         marks[np.isnan(values)] = Mark.NUMBER  # so that an empty cell and a dash are the same

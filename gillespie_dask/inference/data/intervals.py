@@ -28,7 +28,7 @@ _CHOICES = (
 )
 
 
-class Rows(NamedTuple):
+class ElementTimes(NamedTuple):
     """The increasing times of one element's cells."""
 
     values: Floats
@@ -62,7 +62,7 @@ class Doubt(Exception):
 
 
 def find_intervals(
-    rows: Rows, gaps: str | None, t_start: float, calendar: Calendar | None
+    rows: ElementTimes, gaps: str | None, t_start: float, calendar: Calendar | None
 ) -> Intervals:
     """Return the intervals under one choice of `gaps`, or raise `Doubt`.
 
@@ -87,7 +87,7 @@ def find_intervals(
 class _BeginningFinder:
     """Finds the beginnings of one element's intervals, with a method for each kind of rows."""
 
-    def __init__(self, rows: Rows, t_start: float, calendar: Calendar | None) -> None:
+    def __init__(self, rows: ElementTimes, t_start: float, calendar: Calendar | None) -> None:
         self._rows = rows
         self._t_start = t_start
         self._calendar = calendar

@@ -15,8 +15,8 @@ from gillespie_dask.inference.data.intervals import (
     UNOBSERVED,
     ZERO,
     Doubt,
+    ElementTimes,
     Intervals,
-    Rows,
     find_intervals,
 )
 from gillespie_dask.model.network.axes import array_of
@@ -362,7 +362,7 @@ class Interpretation:
     def _intervals_of(self, element: int, shared: Floats) -> Intervals:
         holds = self._holds[:, element]
         has_value = holds == _Holds.VALUE
-        rows = Rows(
+        rows = ElementTimes(
             values=self._times[has_value],
             empty=self._times[(holds == _Holds.EMPTY) | (holds == _Holds.BLANK)],
             blank=self._times[holds == _Holds.BLANK],

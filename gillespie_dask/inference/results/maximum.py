@@ -20,7 +20,7 @@ from gillespie_dask.inference.estimators.maxima.layout import (
 from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, Interval
 from gillespie_dask.inference.results.base import Accessor, verdict_rows
 from gillespie_dask.model.display import Card, counted, first_lines, one_line
-from gillespie_dask.model.network.axes import element_name
+from gillespie_dask.model.network.axes import array_of, element_name
 from gillespie_dask.problem.inputs.best_values import BestValues
 from gillespie_dask.runs.verdict import verdict_in
 
@@ -75,7 +75,7 @@ class Maximum(Accessor):
                 raise InputError(f"the results have lost {entry.variable!r}; ask before that")
             value = best[entry.variable].reset_coords(drop=True).drop_encoding()
             value = value.astype(np.int64) if entry.is_count else value
-            if entry.name.partition("[")[0] not in values:  # or else its array has it
+            if array_of(entry.name) not in values:  # or else its array has it
                 values[entry.name] = value if value.ndim else value.item()
         return BestValues(values)
 
@@ -220,7 +220,7 @@ class Maximum(Accessor):
             return free
         chosen = []
         for name in [names] if isinstance(names, str) else names:
-            elements = [each for each in free if name in (each, each.partition("[")[0])]
+            elements = [each for each in free if name in (each, array_of(each))]
             if not elements:
                 raise UnknownNameError(f"{name!r} was not maximised over{suggest(name, free)}")
             chosen += elements

@@ -15,7 +15,7 @@ from gillespie_dask.inference.estimators.fits.priors.prior import (
     typical_values,
 )
 from gillespie_dask.inference.estimators.fits.priors.texts import read_as_written
-from gillespie_dask.inference.estimators.fits.start import Start
+from gillespie_dask.inference.estimators.fits.start import EarlierPosterior
 from gillespie_dask.inference.estimators.fits.tempering.population import Population
 from gillespie_dask.inference.estimators.fits.tempering.roles import Roles
 from gillespie_dask.inference.estimators.fits.work import Estimates
@@ -42,7 +42,7 @@ class FitSpec(NamedTuple):
     draws: int
     chains: int
     revision: int = REVISIONS[-1]
-    start: Start | None = None
+    start: EarlierPosterior | None = None
     # What the user has not given is taken from a store.
     has_given_seed: bool = True
     has_given_draws: bool = True
@@ -122,7 +122,14 @@ class FitSpec(NamedTuple):
         likelihood = kind_in(in_store.options).stored(in_store, models)
         priors = read_as_written(likelihood.models, dict(in_store.options["priors"]))
         draws = in_store.options["draws"]
-        return cls(likelihood, priors, draws, in_store.replicates, revision, Start.stored(in_store))
+        return cls(
+            likelihood,
+            priors,
+            draws,
+            in_store.replicates,
+            revision,
+            EarlierPosterior.stored(in_store),
+        )
 
     def with_defaults_from(self, in_store: Self) -> Self:
         """Return the same fit, with the seed and all else that was left open as in a store.

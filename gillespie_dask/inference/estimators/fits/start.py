@@ -1,4 +1,4 @@
-"""`Start`: what a fit takes from an earlier posterior, whose data has since grown or changed."""
+"""`EarlierPosterior`: what a fit takes from an earlier one, whose data has grown or changed."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +28,7 @@ _NAMES = ("species", "variables", "parameters", "events")
 _AFRESH = "or leave start out to fit afresh"
 
 
-class Start(NamedTuple):
+class EarlierPosterior(NamedTuple):
     """Some draws of an earlier posterior, and a few numbers about it.
 
     The draws only shape the first proposals (see updates.py), and are never among the new ones.
@@ -61,7 +61,9 @@ class Start(NamedTuple):
         return ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-9, 1e-9)
 
 
-def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]) -> Start:
+def read_start(
+    posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]
+) -> EarlierPosterior:
     """Check a user's posterior against a fit, whose results will have these attributes."""
     if not (hasattr(posterior, "data_vars") and {"fit", "priors"} <= posterior.attrs.keys()):
         raise InputTypeError(
@@ -92,7 +94,7 @@ def read_start(posterior: Any, priors: Sequence[Prior], attrs: Mapping[str, Any]
     if len(normals) < len(places) / 2:
         raise InputError(f"its draws are not values of the priors; give it unchanged, {_AFRESH}")
     earlier_size = _data_size(posterior.attrs)
-    return Start(
+    return EarlierPosterior(
         normals,
         float(posterior["log_evidence"].mean()),
         float(log_likelihoods.mean()) / max(earlier_size, 1),

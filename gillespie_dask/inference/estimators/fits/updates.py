@@ -16,7 +16,7 @@ import numpy as np
 from gillespie_dask.inference.estimators.fits import scouts
 from gillespie_dask.inference.estimators.fits.priors.prior import fitted_values
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
-from gillespie_dask.inference.estimators.fits.start import Start
+from gillespie_dask.inference.estimators.fits.start import EarlierPosterior
 from gillespie_dask.inference.estimators.fits.tempering.draws import Draws, Sample
 from gillespie_dask.inference.estimators.fits.tempering.mixtures import (
     ANYWHERE,
@@ -47,7 +47,7 @@ _LEAST_RIVAL_DEPTH = 7.0  # at which a rival has about a thousandth of the poste
 
 
 def update(
-    spec: FitSpec, start: Start, populations: Sequence[Population], evaluate: Evaluate
+    spec: FitSpec, start: EarlierPosterior, populations: Sequence[Population], evaluate: Evaluate
 ) -> None:
     """Take each new population to the posterior, or else leave it to begin from the priors."""
     size = start.normals.shape[1]
@@ -115,14 +115,14 @@ def _is_within_reach(sample: Sample) -> bool:
     return bool(sample.draws.explaining) and sample.effective_size >= least
 
 
-def _may_miss_a_mode(start: Start, sample: Sample) -> bool:
+def _may_miss_a_mode(start: EarlierPosterior, sample: Sample) -> bool:
     """Return True if the new data is a surprise, or may have raised the earlier fit's rival."""
     if _is_surprise(start, sample):
         return True
     return not _rival_depth(start, sample) > _LEAST_RIVAL_DEPTH + _usual_change(start)
 
 
-def _is_surprise(start: Start, sample: Sample) -> bool:
+def _is_surprise(start: EarlierPosterior, sample: Sample) -> bool:
     """Return True if the evidence has changed by far more, or less, than the added values explain.
 
     Values far from the earlier draws may then explain the data better.
@@ -132,23 +132,23 @@ def _is_surprise(start: Start, sample: Sample) -> bool:
     )
 
 
-def _rival_depth(start: Start, sample: Sample) -> float:
+def _rival_depth(start: EarlierPosterior, sample: Sample) -> float:
     """Return the depth of the earlier posterior's rival, less the unexpected change."""
     if start.rival_depth == NO_RIVAL:
         return NO_RIVAL
     return start.rival_depth - _unexpected_change(start, sample)
 
 
-def _expected_change(start: Start) -> float:
+def _expected_change(start: EarlierPosterior) -> float:
     """Return the change in the log evidence if the added values are like the earlier ones."""
     return start.added_values * start.log_likelihood_per_value
 
 
-def _unexpected_change(start: Start, sample: Sample) -> float:
+def _unexpected_change(start: EarlierPosterior, sample: Sample) -> float:
     """Return how far the sample's log evidence lies from what is expected."""
     return abs(sample.log_mean_weight - start.log_evidence - _expected_change(start))
 
 
-def _usual_change(start: Start) -> float:
+def _usual_change(start: EarlierPosterior) -> float:
     """Return how far from what is expected the log evidence may lie by chance."""
     return _USUAL_CHANGE + math.sqrt(abs(start.added_values))

@@ -114,7 +114,7 @@ class Shape(NamedTuple):
         )
 
 
-class Proposals(NamedTuple):
+class PanelProposals(NamedTuple):
     """A proposed move for each draw. The last three fields have a column for each decision."""
 
     normals: Floats
@@ -137,7 +137,7 @@ class PanelMoves(NamedTuple):
     roles: Roles
     likelihood: Likelihood
 
-    def propose(self, population: Population) -> Proposals:
+    def propose(self, population: Population) -> PanelProposals:
         draws = population.draws
         count, size = draws.normals.shape
         is_shared = self._is_shared_next(population)
@@ -176,9 +176,9 @@ class PanelMoves(NamedTuple):
 
         ids = population.row_ids(count)
         unit_ids = draws.unit_ids if is_shared else ids[:, None].repeat(decisions, axis=1)
-        return Proposals(normals, ids, unit_ids, is_shared, kinds, log_ratios, squared_jumps)
+        return PanelProposals(normals, ids, unit_ids, is_shared, kinds, log_ratios, squared_jumps)
 
-    def accept(self, population: Population, proposals: Proposals, tried: Draws) -> None:
+    def accept(self, population: Population, proposals: PanelProposals, tried: Draws) -> None:
         draws = population.draws
         gains = tried.unit_log_likelihoods - draws.unit_log_likelihoods
         if proposals.is_shared:
@@ -301,7 +301,7 @@ def _chances(population: Population) -> Floats:
     return population.tuning if len(population.tuning) else np.array([_LENGTHS**2, _LENGTHS])
 
 
-def _better_chances(proposals: Proposals, acceptance: Floats) -> Floats:
+def _better_chances(proposals: PanelProposals, acceptance: Floats) -> Floats:
     """Return chances that favour the lengths which have moved the draws furthest."""
     kinds = proposals.kinds.ravel()
     tried = np.bincount(kinds, minlength=len(_LENGTHS))
