@@ -204,13 +204,16 @@ def _dataset(spec: Spec, record: Any, results: Arrays, has_replicates: bool) -> 
             "long_name": "mean report" if name == "reports" else KEPT[name].meaning
         }
     accuracy = spec.options.accuracy
+    ensemble = json.loads(schema.attrs["ensemble"])
     dataset.attrs = {
         "method": MEAN_FIELD,
         "rtol": accuracy.tolerance,
         "atol": accuracy.atol,
         **{key: schema.attrs[key] for key in _ATTRIBUTES if key in schema.attrs},
-        INPUTS: json.dumps(json.loads(schema.attrs["ensemble"])["inputs"]),
+        INPUTS: json.dumps(ensemble["inputs"]),
     }
+    if "intervals" in ensemble:  # which firings a report counts
+        dataset.attrs["intervals"] = json.dumps(ensemble["intervals"])
     return with_origin(dataset, INPUTS, spec)
 
 

@@ -1,7 +1,8 @@
 """The `ds.gillespie` of an ensemble. Its plots import matplotlib only when they are called."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import xarray as xr
@@ -55,8 +56,7 @@ class EnsembleResults:
 
     If the results have dates, a date can stand for any time, and plots lie along the dates.
 
-    The plots take these layout options: `hue`, `col` and `row`, each a swept dim, an axis or
-    "name"; `sharey`; and `ax` for a single panel.
+    The plots share their layout options, which `plot` describes.
 
     Example:
         >>> model = gd.Model(
@@ -155,6 +155,7 @@ class EnsembleResults:
         time: Times = None,
         total: Total = False,
         bins: ArrayLike | None = None,
+        pool: bool = True,
     ) -> xr.Dataset:
         """Return the distribution of a name's values over the replicates.
 
@@ -164,6 +165,7 @@ class EnsembleResults:
             total: The axes to sum each replicate over first, or True for all.
             bins: The number of bins, or their edges. By default whole numbers get one each, if they
                 span at most 1,000; anything else gets 50.
+            pool: False keeps several times apart, along the dim `time`, with the same bins.
 
         Returns:
             A Dataset of the `probability` and `frequency` of each `value`, which is the lower edge
@@ -174,7 +176,7 @@ class EnsembleResults:
             >>> float(final["probability"].sel(gamma=1, value=10))
             1.0
         """
-        return distribution(self._catalogue, self._find([name], total)[0], time, bins)
+        return distribution(self._catalogue, self._find([name], total)[0], time, bins, pool=pool)
 
     def joint_distribution(
         self,
@@ -184,6 +186,7 @@ class EnsembleResults:
         time: Times = None,
         total: Total = False,
         bins: Any = None,
+        pool: bool = True,
     ) -> xr.Dataset:
         """Return the distribution of the pairs of values that two names have in one replicate.
 
@@ -194,6 +197,7 @@ class EnsembleResults:
             total: The axes to sum each replicate over first, or True for all.
             bins: The number of bins or their edges, or a tuple that has those of each name. By
                 default each name gets at most 100.
+            pool: False keeps several times apart, along the dim `time`, with the same bins.
 
         Returns:
             A Dataset like that of `distribution`, along the dims `x` and `y`.
@@ -204,7 +208,7 @@ class EnsembleResults:
             1.0
         """
         first, second = self._find([x, y], total)
-        return joint_distribution(first, second, time, bins)
+        return joint_distribution(first, second, time, bins, pool=pool)
 
     def autocorrelation(
         self,
@@ -414,45 +418,77 @@ class EnsembleResults:
         self,
         names: Names = None,
         *,
+        x: str = "time",
+        time: Times = None,
         total: Total = False,
+        line: str = "median",
         bands: Sequence[float] = (0.5, 0.95),
-        paths: int = 3,
+        paths: int | None = None,
         mean_field: xr.Dataset | bool | None = None,
         **layout: Any,
     ) -> "Figure":
-        """Draw a fan chart, and return its Figure.
+        """Draw a fan chart over time, or against a swept value or an axis, and return its Figure.
 
-        A mean field's plot has only its curves, unless it goes on from several states.
+        A fan chart is a line within bands that hold the central replicates. Several names share a
+        panel, unless one is a variable or they differ a hundredfold. A mean field's plot has only
+        its curves, unless it goes on from several states.
 
         Args:
-            names: A name, or several; by default the recorded species and variables.
-            total: The axes to sum each replicate over first, or True for all.
-            bands: The share of the replicates within each band around the median.
-            paths: How many of the first replicates to draw.
+            names: A name, or several; by default the recorded species and variables that lie along
+                `x`. If `x` is not time, a name may have one value for each path, as `peak(I)` does.
+            x: The dim along the horizontal axis: "time", a swept dim or an axis.
+            time: One output time, or a slice or a list of them. By default it is all of them, or
+                the last if `x` is another dim and "time" is not `hue`, `col` or `row`.
+            total: The axes to sum each replicate over first, or True for all. "time" among them
+                sums firings over the times.
+            line: "median" or "mean". The bands are quantiles with either.
+            bands: The share of the replicates within each band.
+            paths: How many of the first replicates to draw; by default three over time, and none
+                along any other dim.
             mean_field: True draws the mean field as a dashed line, solved with the ensemble's own
                 inputs. A result of `gd.mean_field` with the same inputs can be given instead.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as the class describes them.
+            **layout: How to arrange the figure. `hue`, `col` and `row` each take a swept dim, an
+                axis, "name" or "time", to tell by colour, by columns or by rows of panels. Any dims
+                that are left get panels. `sharey` is True, False, "row" or "col"; by default the
+                panels of one name share a scale, unless they differ a hundredfold. `xscale` is
+                "linear" or "log"; by default the axis is logarithmic if the values of `x` are
+                spread by ratios, as in a dilution series. `ax` is a matplotlib Axes to draw a
+                single panel into.
 
         Example:
             >>> figure = ds.gillespie.plot(["I", "R"], col="gamma")
             >>> [ax.get_title() for ax in figure.axes]
             ['gamma = 1', 'gamma = 2']
+            >>> ds.gillespie.plot("I", x="gamma", time=[1, 2]).axes[0].get_xlabel()
+            'gamma'
         """
-        from gillespie_dask.analysis.plots.plots import plot_curves, plot_fan
+        from gillespie_dask.analysis.plots.charts import times_to_draw
+        from gillespie_dask.analysis.plots.fans import Spread, names_along, plot_curves, plot_fan
 
+        spread = Spread(line, bands)
+        dataset = select_times(self._dataset, times_to_draw(self._dataset, x, time, total, layout))
+        catalogue = Catalogue(dataset)
         if names is None:
-            names = self._catalogue.species_and_variables() or None
-        quantities = self._find(names, total)
+            names = names_along(x, catalogue, total)
+        quantities = find(catalogue, self._checked(names), total)
         overlay = []
         if mean_field is not None and mean_field is not False:
-            overlay = mean_field_of(mean_field, self._dataset, quantities, total)
-        has_many_starts = self._dataset.sizes.get(REPLICATE, 1) > 1
-        is_fan = has_many_starts and REPLICATE not in layout.values()
-        are_curves = is_mean_field(self._dataset)
+            overlay = mean_field_of(
+                mean_field,
+                self._dataset,
+                quantities,
+                total,
+                dataset["time"],
+                is_over_time=x == "time",
+            )
+        has_many_starts = dataset.sizes.get(REPLICATE, 1) > 1
+        is_fan = has_many_starts and REPLICATE not in (x, *layout.values())
+        are_curves = is_mean_field(dataset)
         if are_curves and not is_fan:
-            return plot_curves(quantities, layout)
-        note = caveats(self._dataset)
-        return plot_fan(quantities, bands, paths, layout, note, overlay, are_curves=are_curves)
+            return plot_curves(quantities, x, layout)
+        between_outputs = any(is_between_outputs(quantity.source.name) for quantity in quantities)
+        note = caveats(dataset, between_outputs=between_outputs)
+        return plot_fan(quantities, x, spread, paths, layout, note, overlay, are_curves=are_curves)
 
     def plot_distribution(
         self,
@@ -463,76 +499,159 @@ class EnsembleResults:
         bins: ArrayLike | None = None,
         **layout: Any,
     ) -> "Figure":
-        """Draw `distribution` as a histogram, and return its Figure.
+        """Draw `distribution` as histograms, and return its Figure.
 
         Args:
             name: A name, or a DataArray along "replicate".
-            time: One output time, by default the last, or a slice or a list of times to pool.
+            time: One output time, by default the last, or a slice or a list of them. Several are
+                pooled, unless `hue`, `col` or `row` is "time"; the default is then all.
             total: The axes to sum each replicate over first, or True for all.
             bins: The number of bins, or their edges. By default whole numbers get one each, if they
-                span at most 1,000; anything else gets 50.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as the class describes them.
+                span at most 1,000, and anything else gets 50. Panels that differ a hundredfold then
+                get bins of their own.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as `plot` describes them.
 
         Example:
-            >>> figure = ds.gillespie.plot_distribution("I", time=1, hue="gamma")
+            >>> figure = ds.gillespie.plot_distribution("I", time=[1, 2], col="time", hue="gamma")
+            >>> [ax.get_title() for ax in figure.axes]
+            ['time = 1', 'time = 2']
         """
-        from gillespie_dask.analysis.plots.plots import plot_distribution
+        from gillespie_dask.analysis.plots.histograms import plot_distribution, times_to_bin
 
         quantity = self._find([name], total)[0]
-        result = distribution(self._catalogue, quantity, time, bins)
-        return plot_distribution(result, quantity.name, layout, self._caveats(name))
+        time, pool = times_to_bin(time, layout)
+        with_bins = partial(distribution, self._catalogue, quantity, time, pool=pool)
+        return plot_distribution(with_bins, bins, quantity.name, layout, self._caveats(name))
 
-    def plot_extinction(self, names: Names = None, **options: Any) -> "Figure":
-        """Draw `extinction` over time, and return its Figure.
-
-        Args:
-            names: The names to add up, or none for absorption.
-            **options: The other arguments of `extinction`, and the layout options of the plots.
-
-        Example:
-            >>> figure = ds.gillespie.plot_extinction("I")
-        """
-        from gillespie_dask.analysis.plots.plots import plot_passage
-
-        return self._draw(plot_passage, self.extinction, [names], options, is_passage=True)
-
-    def plot_first_passage(self, names: Names = None, **options: Any) -> "Figure":
-        """Draw `first_passage` over time, and return its Figure.
-
-        Args:
-            names: The names to add up, or none for `stop_when`.
-            **options: The other arguments of `first_passage`, and the layout options of the plots.
-
-        Example:
-            >>> figure = ds.gillespie.plot_first_passage("R", at_least=5)
-        """
-        from gillespie_dask.analysis.plots.plots import plot_passage
-
-        return self._draw(plot_passage, self.first_passage, [names], options, is_passage=True)
-
-    def plot_joint_distribution(self, x: Name, y: Name, **options: Any) -> "Figure":
+    def plot_joint_distribution(
+        self,
+        x: Name,
+        y: Name,
+        *,
+        time: Times = None,
+        total: Total = False,
+        bins: Any = None,
+        **layout: Any,
+    ) -> "Figure":
         """Draw `joint_distribution` as a heat map, and return its Figure.
 
+        The likeliest bins are the brightest, and those with no probability the darkest. The scale
+        of colour is logarithmic if a few bins would otherwise outshine the rest.
+
         Args:
-            x: The name along the horizontal axis.
-            y: The name along the vertical axis.
-            **options: The other arguments of `joint_distribution`, and the layout options of the
-                plots.
+            x: The name, or the DataArray, along the horizontal axis.
+            y: The name, or the DataArray, along the vertical axis.
+            time: One output time, by default the last, or a slice or a list of them. Several are
+                pooled, unless `col` or `row` is "time"; the default is then all.
+            total: The axes to sum each replicate over first, or True for all.
+            bins: The number of bins or their edges, or a tuple that has those of each name. By
+                default each name gets at most 100.
+            **layout: `col`, `row`, `sharey` and `ax`, as `plot` describes them.
 
         Example:
             >>> figure = ds.gillespie.plot_joint_distribution("I", "R", time=1)
         """
-        from gillespie_dask.analysis.plots.estimate_plots import plot_joint
+        from gillespie_dask.analysis.plots.histograms import plot_joint, times_to_bin
 
-        return self._draw(plot_joint, self.joint_distribution, [x, y], options)
+        time, pool = times_to_bin(time, layout)
+        result = self.joint_distribution(x, y, time=time, total=total, bins=bins, pool=pool)
+        return plot_joint(result, layout, self._caveats(x, y))
 
-    def plot_autocorrelation(self, name: Name, **options: Any) -> "Figure":
+    def plot_extinction(
+        self,
+        names: Names = None,
+        *,
+        x: str = "time",
+        total: Total = True,
+        times: ArrayLike | None = None,
+        confidence: float = 0.95,
+        recompute: bool = True,
+        model: Model | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw `extinction` as `plot_first_passage` draws a passage, and return its Figure.
+
+        Args:
+            names: The names to add up. With none, it is the probability of absorption.
+            x: The dim along the horizontal axis: "time", a swept dim or an axis.
+            total: The axes to sum each replicate over first; by default all.
+            times: The times at which to draw the probability. By default it is a curve from the
+                start to the last output time, or the value at that last time if `x` is another dim.
+            confidence: The level of the interval that is drawn.
+            recompute: False computes no path again. It draws only what the results themselves tell,
+                which may be a lower bound at the output times.
+            model: The model, which is needed only for a store whose model has Python callables.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+
+        Example:
+            >>> figure = ds.gillespie.plot_extinction("I")
+            >>> figure = ds.gillespie.plot_extinction("I", x="gamma", times=[1, 2])
+        """
+        names = self._checked(names)
+        analyse = partial(extinction, self._catalogue, names, total)
+        return self._plot_passage(analyse, Settings(times, confidence, recompute, model), x, layout)
+
+    def plot_first_passage(
+        self,
+        names: Names = None,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        x: str = "time",
+        total: Total = False,
+        times: ArrayLike | None = None,
+        confidence: float = 0.95,
+        recompute: bool = True,
+        model: Model | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw `first_passage` with its confidence interval, and return its Figure.
+
+        The curve comes from the exact time of each path's passage. Unless the results hold those
+        times, or tell the probability exactly at 50 output times or more, the paths are computed
+        again, which takes as long as their run.
+
+        Args:
+            names: The names to add up. With no names and no level, it is the probability that
+                `stop_when` has been met.
+            at_least: The level, if the sum must rise to it.
+            at_most: The level, if the sum must fall to it.
+            x: The dim along the horizontal axis: "time", a swept dim or an axis.
+            total: The axes to sum each replicate over first, or True for all.
+            times: The times at which to draw the probability. By default it is a curve from the
+                start to the last output time, or the value at that last time if `x` is another dim.
+            confidence: The level of the interval that is drawn.
+            recompute: False computes no path again. It draws only what the results themselves tell,
+                which may be a lower bound at the output times.
+            model: The model, which is needed only for a store whose model has Python callables.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+
+        Example:
+            >>> figure = ds.gillespie.plot_first_passage("R", at_least=5)
+        """
+        names = self._checked(names)
+        analyse = partial(first_passage, self._catalogue, names, total, at_least, at_most)
+        return self._plot_passage(analyse, Settings(times, confidence, recompute, model), x, layout)
+
+    def plot_autocorrelation(
+        self,
+        name: Name,
+        *,
+        time: Times = None,
+        max_lag: float | None = None,
+        total: Total = False,
+        confidence: float = 0.95,
+        **layout: Any,
+    ) -> "Figure":
         """Draw `autocorrelation` along its lags, and return its Figure.
 
         Args:
             name: A name, or a DataArray along "replicate".
-            **options: The other arguments of `autocorrelation`, and the layout options of the
-                plots.
+            time: A slice of evenly spaced output times that leaves out the transient.
+            max_lag: The longest lag, in units of time; by default half of the span.
+            total: The axes to sum each replicate over first, or True for all.
+            confidence: The level of the interval that is drawn.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
 
         Example:
             >>> queue = gd.Model(
@@ -543,41 +662,88 @@ class EnsembleResults:
         """
         from gillespie_dask.analysis.plots.estimate_plots import plot_autocorrelation
 
-        return self._draw(plot_autocorrelation, self.autocorrelation, [name], options)
+        result = autocorrelation(self._find([name], total)[0], time, max_lag, confidence)
+        return plot_autocorrelation(result, layout, self._caveats(name))
 
-    def plot_contrast(self, name: Names = None, **options: Any) -> "Figure":
+    def plot_contrast(
+        self,
+        name: Names = None,
+        *,
+        along: str | None = None,
+        baseline: Any = None,
+        x: str | None = None,
+        time: Times = None,
+        total: Total = False,
+        quantiles: ArrayLike = QUANTILES,
+        confidence: float = 0.95,
+        **layout: Any,
+    ) -> "Figure":
         """Draw `contrast`, and return its Figure.
 
-        It shows the mean with its Monte Carlo interval, and the spread of the differences between
-        their outermost `quantiles`.
+        It shows the mean difference with its Monte Carlo interval, and the spread of the
+        differences.
 
         Args:
             name: A name, or several; by default all that are recorded over time.
-            **options: The other arguments of `contrast`, and the layout options of the plots.
+            along: The swept dim to compare along. It is needed only if there are several.
+            baseline: The label to compare with; by default the first.
+            x: The dim along the horizontal axis. By default it is time if there are several times,
+                and otherwise `along`.
+            time: One output time, or a slice or a list of them. By default it is all of them, or
+                the last if `x` is another dim and "time" is not `hue`, `col` or `row`.
+            total: The axes to sum each replicate over first, or True for all.
+            quantiles: Levels from 0 to 1. The spread is drawn between the outermost two.
+            confidence: The level of the interval of the mean.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
 
         Example:
             >>> figure = ds.gillespie.plot_contrast("I", baseline=1)
         """
+        from gillespie_dask.analysis.plots.charts import times_to_draw
         from gillespie_dask.analysis.plots.estimate_plots import plot_paired
 
-        return self._draw(plot_paired, self.contrast, [name], options)
+        catalogue = self._catalogue_at(times_to_draw(self._dataset, x, time, total, layout))
+        name = self._checked(name)
+        result = Paired(catalogue, name, along, total).contrast(baseline, quantiles, confidence)
+        return plot_paired(result, x, layout, self._caveats(name))
 
-    def plot_sensitivity(self, name: Names = None, **options: Any) -> "Figure":
-        """Draw `sensitivity`, and return its Figure.
-
-        It shows the mean slope with its Monte Carlo interval, and a spread only if `quantiles` are
-        given.
+    def plot_sensitivity(
+        self,
+        name: Names = None,
+        *,
+        along: str | None = None,
+        x: str | None = None,
+        time: Times = None,
+        total: Total = False,
+        quantiles: ArrayLike = (),
+        confidence: float = 0.95,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw the mean of `sensitivity` with its Monte Carlo interval, and return its Figure.
 
         Args:
             name: A name, or several; by default all that are recorded over time.
-            **options: The other arguments of `sensitivity`, and the layout options of the plots.
+            along: The swept dim to compare along. It is needed only if there are several.
+            x: The dim along the horizontal axis. By default it is time if there are several times,
+                and otherwise `along`.
+            time: One output time, or a slice or a list of them. By default it is all of them, or
+                the last if `x` is another dim and "time" is not `hue`, `col` or `row`.
+            total: The axes to sum each replicate over first, or True for all.
+            quantiles: Levels from 0 to 1. If there are any, the spread of the slopes is drawn
+                between the outermost two.
+            confidence: The level of the interval of the mean.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
 
         Example:
             >>> figure = ds.gillespie.plot_sensitivity("I")
         """
+        from gillespie_dask.analysis.plots.charts import times_to_draw
         from gillespie_dask.analysis.plots.estimate_plots import plot_paired
 
-        return self._draw(plot_paired, self.sensitivity, [name], {"quantiles": ()} | options)
+        catalogue = self._catalogue_at(times_to_draw(self._dataset, x, time, total, layout))
+        name = self._checked(name)
+        result = Paired(catalogue, name, along, total).sensitivity(quantiles, confidence)
+        return plot_paired(result, x, layout, self._caveats(name))
 
     @property
     def _catalogue(self) -> Catalogue:
@@ -603,27 +769,25 @@ class EnsembleResults:
         refuse_repeats(self._dataset, several)
         return several
 
-    def _draw(
+    def _plot_passage(
         self,
-        plot: "Callable[..., Figure]",
-        analyse: Callable[..., xr.Dataset],
-        names: list[Names],
-        options: dict[str, Any],
-        *,
-        is_passage: bool = False,
+        analyse: Callable[[Settings], xr.Dataset],
+        settings: Settings,
+        x: str,
+        layout: Mapping[str, Any],
     ) -> "Figure":
-        """Give the layout among the options to `plot`, and the rest to `analyse`."""
-        from gillespie_dask.analysis.plots.facets import LAYOUT
+        from gillespie_dask.analysis.plots.charts import times_to_draw
+        from gillespie_dask.analysis.plots.estimate_plots import plot_passage
 
-        layout = {option: options.pop(option) for option in LAYOUT if option in options}
-        # A figure says in its own note that the points are not paired.
-        with warnings.catch_warnings(action="ignore", category=UnpairedWarning):
-            result = analyse(*names, **options)
-        return plot(result, layout, self._caveats(*names, is_passage=is_passage))
+        times = times_to_draw(self._dataset, x, settings.times, False, layout)
+        as_curve = x == "time" and times is None
+        result = analyse(settings._replace(times=times, as_curve=as_curve))
+        note = caveats(self._dataset, between_outputs=True)
+        return plot_passage(result, x, layout, note, may_cut=as_curve)
 
-    def _caveats(self, *names: Names, is_passage: bool = False) -> str:
+    def _caveats(self, *names: Names) -> str:
         """Return the caveats that go under a plot of these names."""
-        between_outputs = is_passage or any(
+        between_outputs = any(
             is_between_outputs(quantity.source.name)
             for name in names
             for quantity in find_flat(self._catalogue, name, False)

@@ -47,7 +47,7 @@ _shared_options = in_order(
         "--time",
         metavar="T,...|T..T",
         help="Output times or their dates, or a span such as 30..90 or 30.. that has both ends. "
-        "A distribution pools them.",
+        "A distribution pools them, unless a plot has time as its --hue, --col or --row.",
     ),
     click.option("--bins", type=int, help="The number of bins in a distribution."),
     click.option(
@@ -116,7 +116,7 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     names = options.pop("names")
     notes = []
     is_long = kind in KINDS and KINDS[kind].is_long
-    has_row_for_each_time = is_long and "time" not in (*KINDS[kind].options, *options["total"])
+    has_row_for_each_time = is_long and not (KINDS[kind].pools_times or "time" in options["total"])
     if "ensemble" in dataset.attrs and has_row_for_each_time and not (output or options["time"]):
         count = dataset.sizes["time"]
         if count > _TIMES_SHOWN + 1:
@@ -155,20 +155,36 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 @click.option(
     "--forecast", metavar="STORE", help="An ensemble, to draw after a filter's or a fit's bands."
 )
+@click.option("--x", metavar="DIM", help="A swept dim or an axis to draw along.  [default: time]")
+@click.option(
+    "--xscale",
+    type=click.Choice(["linear", "log"]),
+    help="Of the horizontal axis.  [default: log if its values are spread by ratios]",
+)
+@click.option("--line", type=click.Choice(["median", "mean"]), help="Of a fan.  [default: median]")
 @click.option("--bands", metavar="P,...", callback=numbers, help="Of a fan.  [default: 0.5,0.95]")
-@click.option("--paths", type=int, help="Sample paths in a fan.  [default: 3]")
+@click.option("--paths", type=int, help="Sample paths in a fan.  [default: 3 over time, else 0]")
 @click.option(
     "--mean-field/--no-mean-field",
     default=None,
     help="Draw the mean field over a fan, solved with the ensemble's inputs.",
 )
-@click.option("--hue", metavar="DIM", help="A swept dim, an axis or 'name', to tell by colour.")
+@click.option(
+    "--hue", metavar="DIM", help="A swept dim, an axis, 'name' or 'time', to tell by colour."
+)
 @click.option("--col", metavar="DIM", help="The same, by columns of panels.")
 @click.option("--row", metavar="DIM", help="The same, by rows of panels.")
-@click.option("--sharey/--no-sharey", default=None, help="Whether the panels have one scale.")
+@click.option(
+    "--sharey/--no-sharey",
+    default=None,
+    help="Whether the panels have one scale.  [default: for one name, within a hundredfold]",
+)
 @click.option("--output", "-o", required=True, metavar="FILE", help="A PNG, SVG or PDF file.")
 def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     """Plot NAMES from STORE; by default a fan chart of the species.
+
+    An ensemble's fan, contrast or passage lies along time, or with --x along a swept dim or an
+    axis, as a dose response does.
 
     That of a filter or a fit has the data over an observation's "predicted" bands, and any other
     name's "smoothed" ones, unless --kind asks for one of those or for "filtered". A filter also has

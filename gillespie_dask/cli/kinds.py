@@ -15,26 +15,27 @@ if TYPE_CHECKING:
 class Kind(NamedTuple):
     """The options and names that one analysis of an ensemble takes."""
 
-    options: set[str]  # beside --total, and beside --time if it has no argument for that
+    options: set[str]  # beside --total; --time stands for `time` or `times`
     names: int | None = None  # how many it needs, if not any number
     keeps_axes: bool = False  # a single name is passed bare, so that it keeps its axes
+    pools_times: bool = False  # so that it has no row for each time
     is_long: bool = False  # so that only a part of its table is printed
 
 
+_PAIRED = {"x", "xscale", "time", "along", "quantiles", "confidence"}
+_PASSAGE = {"x", "xscale", "times", "confidence", "recompute"}
 SHARED_KINDS = {
-    "distribution": Kind({"time", "bins"}, names=1),
-    "joint-distribution": Kind({"time", "bins"}, names=2, is_long=True),
-    "autocorrelation": Kind({"time", "max_lag", "confidence"}, names=1),
-    "contrast": Kind(
-        {"along", "baseline", "quantiles", "confidence"}, keeps_axes=True, is_long=True
-    ),
-    "sensitivity": Kind({"along", "quantiles", "confidence"}, keeps_axes=True, is_long=True),
-    "extinction": Kind({"times", "confidence", "recompute"}),
-    "first-passage": Kind({"times", "confidence", "recompute", "at_least", "at_most"}),
+    "distribution": Kind({"time", "bins"}, names=1, pools_times=True),
+    "joint-distribution": Kind({"time", "bins"}, names=2, pools_times=True, is_long=True),
+    "autocorrelation": Kind({"time", "max_lag", "confidence", "xscale"}, names=1, pools_times=True),
+    "contrast": Kind({*_PAIRED, "baseline"}, keeps_axes=True, is_long=True),
+    "sensitivity": Kind(_PAIRED, keeps_axes=True, is_long=True),
+    "extinction": Kind(_PASSAGE),
+    "first-passage": Kind({*_PASSAGE, "at_least", "at_most"}),
 }
 KINDS = SHARED_KINDS | {
-    "statistics": Kind({"quantiles"}, is_long=True),
-    "fan": Kind({"bands", "paths", "mean_field"}),
+    "statistics": Kind({"time", "quantiles"}, is_long=True),
+    "fan": Kind({"x", "xscale", "time", "line", "bands", "paths", "mean_field"}),
 }
 
 
@@ -57,7 +58,7 @@ def analyse(
     if "total" in given:
         given["total"] = [True if axis == "all" else axis for axis in given["total"]]
     if job == "ensemble":
-        dataset, given = _with_times(dataset, KINDS[kind], given)
+        given = _with_times(dataset, KINDS[kind], given)
         _refuse(given.keys() - {"total", *KINDS[kind].options}, f"--kind {kind}")
         return getattr(dataset.gillespie, method)(*_name_arguments(kind, names), **given, **layout)
     if names:
@@ -91,24 +92,20 @@ def _name_arguments(kind: str, names: tuple[str, ...]) -> tuple[Any, ...]:
     return names if is_bare else ([*names] or None,)
 
 
-def _with_times(
-    dataset: "xr.Dataset", kind: Kind, given: dict[str, Any]
-) -> "tuple[xr.Dataset, dict[str, Any]]":
-    """Turn --time into the method's `time` or `times`, or else a selection from the dataset."""
-    from gillespie_dask.analysis.lookup.selection import select_times, span_places
+def _with_times(dataset: "xr.Dataset", kind: Kind, given: dict[str, Any]) -> dict[str, Any]:
+    """Turn the text of --time into the method's `time` or `times`."""
+    from gillespie_dask.analysis.lookup.selection import span_places
 
     if "time" not in given:
-        return dataset, given
+        return given
     times = _times_in(given["time"], dataset)
-    rest = {option: value for option, value in given.items() if option != "time"}
     if "time" in kind.options:
-        is_single = isinstance(times, list) and len(times) == 1
-        return dataset, rest | {"time": times[0] if is_single else times}  # type: ignore[index]
-    if "times" not in kind.options:
-        return select_times(dataset, times), rest
+        if kind.pools_times and isinstance(times, list) and len(times) == 1:
+            return given | {"time": times[0]}
+        return given | {"time": times}
     if isinstance(times, slice):
         times = dataset["time"].values[span_places(dataset["time"], times)].tolist()
-    return dataset, rest | {"times": times}
+    return {option: value for option, value in given.items() if option != "time"} | {"times": times}
 
 
 def _times_in(text: str, dataset: "xr.Dataset") -> list[Any] | slice:

@@ -197,5 +197,5 @@ def test_names_get_panels_if_one_is_a_variable(results):
     apart = results.gillespie.plot(["A", "volume"])
     assert [ax.get_title() for ax in apart.axes] == ["A", "volume"]
     assert apart.axes[1].get_ylim()[1] < 10
-    assert len(results.gillespie.plot(["A", "G"]).axes) == 1
+    assert len(results.gillespie.plot(["A", "B"]).axes) == 1
     assert len(results.gillespie.plot(["A", "volume"], hue="name").axes) == 1

@@ -209,7 +209,8 @@ def test_figures_and_commands_name_a_bound(tmp_path):
     for recompute in (True, False):
         figure = results.plot_first_passage("Y", at_least=5, recompute=recompute)
         expected = results.first_passage("Y", at_least=5, recompute=recompute)["probability"]
-        np.testing.assert_array_equal(figure.axes[0].lines[0].get_ydata(), expected)
+        drawn = np.interp(expected["time"], *figure.axes[0].lines[0].get_data())
+        np.testing.assert_array_equal(drawn, expected)
         assert ("lower bound" in figure.axes[0].get_ylabel()) != recompute
 
         words = f"Y --kind first-passage --at-least 5 {'' if recompute else '--no-recompute'}"

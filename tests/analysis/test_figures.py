@@ -43,7 +43,7 @@ def test_panels_share_their_scale_unless_told_not_to(ds):
 
 
 def test_names_with_different_axes_share_a_figure(ds):
-    figure = ds.sel(beta=0.01).gillespie.plot(["share", "R"], paths=0)
+    figure = ds.sel(beta=0.01).gillespie.plot(["share", "R"], hue="name", paths=0)
     assert [len(ax.lines) for ax in figure.axes] == [2, 2]
     assert [text.get_text() for text in figure.legends[0].texts] == ["share", "R"]
 
@@ -66,7 +66,8 @@ def test_distributions_and_passages_draw_their_numbers(ds):
     np.testing.assert_array_equal(edges[:-1] + 0.5, expected["value"])
     lines = ds.gillespie.plot_first_passage("R", at_least=20).axes[0].lines
     expected = ds.gillespie.first_passage("R", at_least=20)["probability"]
-    np.testing.assert_array_equal([line.get_ydata() for line in lines], expected)
+    at_outputs = [np.interp(expected["time"], *line.get_data()) for line in lines]
+    np.testing.assert_array_equal(at_outputs, expected)
 
 
 def test_labels_are_not_read_as_formulas(ds):

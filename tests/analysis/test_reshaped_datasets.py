@@ -160,7 +160,8 @@ def test_plots_draw_numpys_figures(operation):
         results.plot_distribution("I", total=True),
     ]
     for figure, lines in zip(figures, [[*known[:3], median], [absorbed], [risen]], strict=False):
-        np.testing.assert_allclose([line.get_ydata() for line in figure.axes[0].lines], lines)
+        drawn = [np.interp(np.sort(ds["time"]), *line.get_data()) for line in figure.axes[0].lines]
+        np.testing.assert_allclose(drawn, lines)
     assert figures[3].axes[0].patches[0].get_data().values[0] == none_left
     assert all(f" {len(known)} replicates" in figure.get_supxlabel() for figure in figures)
 

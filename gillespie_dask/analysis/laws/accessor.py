@@ -1,8 +1,9 @@
 """The `ds.gillespie` of the master equation. Its plots import matplotlib only when called."""
 
 import json
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -26,8 +27,18 @@ from gillespie_dask.analysis.lookup.selection import (
     values_of,
 )
 from gillespie_dask.analysis.passage.forms import Threshold
-from gillespie_dask.analysis.passage.passage import sum_text, terms_of_sums, times_asked
-from gillespie_dask.analysis.statistics.distribution import MOST_BINS, pooled_times
+from gillespie_dask.analysis.passage.passage import (
+    curve_times,
+    sum_text,
+    terms_of_sums,
+    times_asked,
+)
+from gillespie_dask.analysis.statistics.distribution import (
+    MOST_BINS,
+    pooled_times,
+    times_apart,
+    times_restored,
+)
 from gillespie_dask.analysis.statistics.summary import NAME, QUANTILES, quantile_levels
 from gillespie_dask.arguments import finite, whole
 from gillespie_dask.dates import When
@@ -40,7 +51,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_JOINT_BINS = 1000  # for each name, by default
-_UNSEEN = 1e-4  # a figure leaves out the tails that have less of the probability
+_CURVE_TIMES = 200  # at which a figure has the probability of a passage
 
 
 class LawResults(ShownAsCard):
@@ -109,7 +120,13 @@ class LawResults(ShownAsCard):
         return xr.concat(parts, NAME, data_vars="all", coords="minimal", compat="override")
 
     def distribution(
-        self, name: str, *, time: Times = None, total: Total = False, bins: ArrayLike | None = None
+        self,
+        name: str,
+        *,
+        time: Times = None,
+        total: Total = False,
+        bins: ArrayLike | None = None,
+        pool: bool = True,
     ) -> xr.Dataset:
         """Return the distribution of a name, as a Dataset of the `probability` of each `value`.
 
@@ -121,16 +138,24 @@ class LawResults(ShownAsCard):
             total: The axes to sum over first, or True for all.
             bins: The number of bins, or their edges. By default whole numbers get one each, and
                 anything else gets 50.
+            pool: False keeps several times apart, along the dim `time`, with the same bins.
 
         Example:
             >>> found = law.gillespie.distribution("I", time=1)["probability"]
             >>> found.sel(gamma=1).round(3).values.tolist()
             [0.253, 0.441, 0.257, 0.05]
         """
-        return self._distribution({"value": (name, bins)}, time, total, MOST_BINS)
+        return self._distribution({"value": (name, bins)}, time, total, MOST_BINS, pool=pool)
 
     def joint_distribution(
-        self, x: str, y: str, *, time: Times = None, total: Total = False, bins: Any = None
+        self,
+        x: str,
+        y: str,
+        *,
+        time: Times = None,
+        total: Total = False,
+        bins: Any = None,
+        pool: bool = True,
     ) -> xr.Dataset:
         """Return the `probability` of each pair of values, along the dims `x` and `y`.
 
@@ -141,6 +166,7 @@ class LawResults(ShownAsCard):
             total: The axes to sum over first, or True for all.
             bins: The number of bins or their edges, or a tuple that has those of each name. By
                 default whole numbers get one each, if they span at most 1,000.
+            pool: False keeps several times apart, along the dim `time`, with the same bins.
 
         Example:
             >>> joint = law.gillespie.joint_distribution("I", "R", time=1)["probability"]
@@ -151,7 +177,8 @@ class LawResults(ShownAsCard):
         if len(pair) != 2:
             raise InputError(f"a tuple of bins needs one entry for each name, got {brief(bins)}")
         by_dim = {"x": (x, pair[0]), "y": (y, pair[1])}
-        return self._distribution(by_dim, time, total, _MOST_JOINT_BINS).assign_attrs(x=x, y=y)
+        result = self._distribution(by_dim, time, total, _MOST_JOINT_BINS, pool=pool)
+        return result.assign_attrs(x=x, y=y)
 
     def extinction(
         self, names: Names = None, *, total: Total = True, times: ArrayLike | None = None
@@ -249,96 +276,185 @@ class LawResults(ShownAsCard):
         self,
         names: Names = None,
         *,
+        x: str = "time",
+        time: Times = None,
         total: Total = False,
+        line: str = "median",
         bands: Sequence[float] = (0.5, 0.95),
         **layout: Any,
     ) -> "Figure":
-        """Draw a fan chart, and return its Figure.
+        """Draw a fan chart over time, or against a swept value or an axis, and return its Figure.
 
         Args:
-            names: A name, or several; by default the recorded species.
+            names: A name, or several; by default the recorded species that lie along `x`.
+            x: The dim along the horizontal axis: "time", a swept dim or an axis.
+            time: One output time, or a slice or a list of them. By default it is all of them, or
+                the last if `x` is another dim and "time" is not `hue`, `col` or `row`.
             total: The axes to sum over first, or True for all.
-            bands: The probability within each band around the median.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
+            line: "median" or "mean". The bands are quantiles with either.
+            bands: The probability within each central band.
+            **layout: How to arrange the figure. `hue`, `col` and `row` each take a swept dim, an
+                axis, "name" or "time", to tell by colour, by columns or by rows of panels. Any dims
+                that are left get panels. `sharey` is True, False, "row" or "col"; by default the
+                panels of one name share a scale, unless they differ a hundredfold. `xscale` is
+                "linear" or "log"; by default the axis is logarithmic if the values of `x` are
+                spread by ratios, as in a dilution series. `ax` is a matplotlib Axes to draw a
+                single panel into.
 
         Example:
             >>> figure = law.gillespie.plot(["I", "R"], col="gamma")
+            >>> figure = law.gillespie.plot("I", x="gamma", time=1, line="mean")
         """
-        from gillespie_dask.analysis.plots.plots import plot_exact_fan
+        from gillespie_dask.analysis.plots.charts import times_to_draw
+        from gillespie_dask.analysis.plots.fans import Spread, names_along, plot_exact_fan
 
-        def quantiles_of(quantity: Quantity, levels: Sequence[float]) -> xr.DataArray:
-            values = make_room(values_of(quantity, quantity.source), [NAME])
-            return _described(self._dataset, values, levels)["quantiles"]
-
+        spread = Spread(line, bands)
+        dataset = select_times(self._dataset, times_to_draw(self._dataset, x, time, total, layout))
+        catalogue = Catalogue(dataset)
         if names is None:
-            names = self._catalogue.recorded("counts") or None
-        quantities = find(self._catalogue, names, total)
-        return plot_exact_fan(quantities, quantiles_of, bands, layout, self._caveats())
+            names = names_along(x, catalogue, total)
+        quantities = find(catalogue, names, total)
+        summary_of = partial(_described, dataset)
+        return plot_exact_fan(quantities, summary_of, x, spread, layout, self._caveats())
 
-    def plot_distribution(self, name: str, **options: Any) -> "Figure":
-        """Draw `distribution` as a histogram, without its far tails, and return its Figure.
+    def plot_distribution(
+        self,
+        name: str,
+        *,
+        time: Times = None,
+        total: Total = False,
+        bins: ArrayLike | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw `distribution` as histograms, without its far tails, and return its Figure.
 
         Args:
             name: A recorded name.
-            **options: The other arguments of `distribution`, and the layout options of the plots.
+            time: One output time, by default the last, or a slice or a list of them. Several are
+                pooled, unless `hue`, `col` or `row` is "time"; the default is then all.
+            total: The axes to sum over first, or True for all.
+            bins: The number of bins, or their edges. By default whole numbers get one each, and
+                anything else gets 50. Panels that differ a hundredfold then get bins of their own.
+            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as `plot` describes them.
 
         Example:
-            >>> figure = law.gillespie.plot_distribution("I", time=1, hue="gamma")
+            >>> figure = law.gillespie.plot_distribution("I", time=[1, 2], col="time", hue="gamma")
         """
-        from gillespie_dask.analysis.plots.plots import plot_distribution
+        from gillespie_dask.analysis.plots.histograms import plot_distribution, times_to_bin
 
-        layout = _take_layout(options)
-        result = _without_tails(self.distribution(name, **options), ["value"])
-        return plot_distribution(result, name, layout, self._caveats())
+        time, pool = times_to_bin(time, layout)
 
-    def plot_joint_distribution(self, x: str, y: str, **options: Any) -> "Figure":
-        """Draw `joint_distribution` as a heat map, and return its Figure.
+        def with_bins(bins: ArrayLike | None) -> xr.Dataset:
+            return self.distribution(name, time=time, total=total, bins=bins, pool=pool)
+
+        return plot_distribution(with_bins, bins, name, layout, self._caveats())
+
+    def plot_joint_distribution(
+        self,
+        x: str,
+        y: str,
+        *,
+        time: Times = None,
+        total: Total = False,
+        bins: Any = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw `joint_distribution` as a heat map, without its far tails, and return its Figure.
 
         Args:
             x: The name along the horizontal axis.
             y: The name along the vertical axis.
-            **options: The other arguments of `joint_distribution`, and the layout options.
+            time: One output time, by default the last, or a slice or a list of them. Several are
+                pooled, unless `col` or `row` is "time"; the default is then all.
+            total: The axes to sum over first, or True for all.
+            bins: The number of bins or their edges, or a tuple that has those of each name. By
+                default whole numbers get one each, if they span at most 1,000.
+            **layout: `col`, `row`, `sharey` and `ax`, as `plot` describes them.
 
         Example:
             >>> figure = law.gillespie.plot_joint_distribution("I", "R", time=1)
         """
-        from gillespie_dask.analysis.plots.estimate_plots import plot_joint
+        from gillespie_dask.analysis.plots.histograms import plot_joint, times_to_bin
 
-        layout = _take_layout(options)
-        result = _without_tails(self.joint_distribution(x, y, **options), ["x", "y"])
+        time, pool = times_to_bin(time, layout)
+        result = self.joint_distribution(x, y, time=time, total=total, bins=bins, pool=pool)
         return plot_joint(result, layout, self._caveats())
 
-    def plot_extinction(self, names: Names = None, **options: Any) -> "Figure":
-        """Draw `extinction` over time, and return its Figure.
+    def plot_extinction(
+        self,
+        names: Names = None,
+        *,
+        x: str = "time",
+        total: Total = True,
+        times: ArrayLike | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw `extinction`, and return its Figure.
 
         Args:
-            names: The names to add up, or none for absorption.
-            **options: The other arguments of `extinction`, and the layout options of the plots.
+            names: The names to add up. With none, it is the probability of absorption.
+            x: The dim along the horizontal axis: "time", a swept dim or an axis.
+            total: The axes to sum over first; by default all.
+            times: The times at which to draw the probability. By default it is a curve from the
+                start to the last output time, or the value at that last time if `x` is another dim.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
 
         Example:
             >>> figure = law.gillespie.plot_extinction("I")
         """
-        return self._plot_passage(self.extinction, names, options)
+        return self._plot_passage(partial(self.extinction, names, total=total), x, times, layout)
 
-    def plot_first_passage(self, names: Names = None, **options: Any) -> "Figure":
-        """Draw `first_passage` over time, and return its Figure.
+    def plot_first_passage(
+        self,
+        names: Names = None,
+        *,
+        at_least: float | None = None,
+        at_most: float | None = None,
+        x: str = "time",
+        total: Total = False,
+        times: ArrayLike | None = None,
+        **layout: Any,
+    ) -> "Figure":
+        """Draw `first_passage`, and return its Figure.
 
         Args:
-            names: The names to add up, or none for `stop_when`.
-            **options: The other arguments of `first_passage`, and the layout options of the plots.
+            names: The names to add up. With no names and no level, it is the probability that
+                `stop_when` has been met.
+            at_least: The level, if the sum must rise to it.
+            at_most: The level, if the sum must fall to it.
+            x: The dim along the horizontal axis: "time", a swept dim or an axis.
+            total: The axes to sum over first, or True for all.
+            times: The times at which to draw the probability. By default it is a curve from the
+                start to the last output time, or the value at that last time if `x` is another dim.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
 
         Example:
             >>> figure = law.gillespie.plot_first_passage("R", at_least=2)
         """
-        return self._plot_passage(self.first_passage, names, options)
+        analyse = partial(
+            self.first_passage, names, at_least=at_least, at_most=at_most, total=total
+        )
+        return self._plot_passage(analyse, x, times, layout)
 
     def _plot_passage(
-        self, analyse: Callable[..., xr.Dataset], names: Names, options: dict[str, Any]
+        self,
+        analyse: Callable[..., xr.Dataset],
+        x: str,
+        times: ArrayLike | None,
+        layout: Mapping[str, Any],
     ) -> "Figure":
-        from gillespie_dask.analysis.plots.plots import plot_passage
+        from gillespie_dask.analysis.plots.charts import times_to_draw
+        from gillespie_dask.analysis.plots.estimate_plots import plot_passage
 
-        layout = _take_layout(options)
-        return plot_passage(analyse(names, **options), layout, caveats(self._dataset))
+        times = times_to_draw(self._dataset, x, times, False, layout)
+        as_curve = x == "time" and times is None
+        if as_curve:
+            with suppress(InputError):  # a saved copy has its stop only at the output times
+                Again(self._dataset)
+                times = curve_times(self._dataset, _CURVE_TIMES)
+        return plot_passage(
+            analyse(times=times), x, layout, caveats(self._dataset), may_cut=as_curve
+        )
 
     @cached_property
     def _catalogue(self) -> Catalogue:
@@ -388,7 +504,13 @@ class LawResults(ShownAsCard):
         return joined.assign_coords(sums.coords).transpose(..., *sums.dims, "time")
 
     def _distribution(
-        self, by_dim: dict[str, tuple[str, Any]], time: Times, total: Total, most: int
+        self,
+        by_dim: dict[str, tuple[str, Any]],
+        time: Times,
+        total: Total,
+        most: int,
+        *,
+        pool: bool,
     ) -> xr.Dataset:
         """Return a distribution along some dims, each of which has a name and its bins."""
         dataset = _at_times(self._dataset, time)
@@ -396,6 +518,9 @@ class LawResults(ShownAsCard):
         taken = [*uppers, *uppers.values()]
         probabilities = make_room(_probabilities(dataset), taken)
         arrays = [make_room(_values(dataset, name, total), taken) for name, _ in by_dim.values()]
+        if not pool:
+            probabilities = times_apart(probabilities)
+            arrays = [times_apart(array) for array in arrays]
         edges = [
             statistics.edges_of(array, probabilities, bins, most)
             for array, (_, bins) in zip(arrays, by_dim.values(), strict=True)
@@ -406,7 +531,7 @@ class LawResults(ShownAsCard):
         result = xr.Dataset({"probability": shares}, attrs=pooled_times(probabilities))
         for dim, (dim_edges, _) in zip(by_dim, edges, strict=True):
             result = result.assign_coords({dim: dim_edges[:-1], uppers[dim]: (dim, dim_edges[1:])})
-        return result
+        return times_restored(result)
 
     def _card(self) -> Card:
         dataset = self._dataset
@@ -443,21 +568,3 @@ def _at_times(dataset: xr.Dataset, time: Times) -> xr.Dataset:
     if time is None:
         return dataset.isel(time=-1, missing_dims="ignore")
     return select_times(dataset if "time" in dataset.dims else dataset.expand_dims("time"), time)
-
-
-def _take_layout(options: dict[str, Any]) -> dict[str, Any]:
-    from gillespie_dask.analysis.plots.facets import LAYOUT
-
-    return {option: options.pop(option) for option in LAYOUT if option in options}
-
-
-def _without_tails(result: xr.Dataset, dims: Sequence[str]) -> xr.Dataset:
-    """Return a distribution without the bins at its ends that no figure could show."""
-    for dim in dims:
-        marginal = result["probability"].sum([other for other in dims if other != dim])
-        below = marginal.cumsum(dim)
-        is_seen = (below > _UNSEEN) & (marginal.sum(dim) - below + marginal > _UNSEEN)
-        places = np.flatnonzero(is_seen.any([other for other in is_seen.dims if other != dim]))
-        if len(places):
-            result = result.isel({dim: slice(places[0], places[-1] + 1)})
-    return result

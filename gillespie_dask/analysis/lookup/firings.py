@@ -26,6 +26,8 @@ def with_intervals(quantities: Sequence[Quantity], attrs: Mapping[Any, Any]) -> 
     has_reports = any(quantity.source.name == "reports" for quantity in quantities)
     levels = _observed_levels(attrs) if has_reports else set()
     record = json.loads(attrs.get("ensemble", "{}"))
+    if not record and "intervals" in attrs:  # as a mean field has them
+        record = {"t_start": attrs["t_start"], "intervals": json.loads(attrs["intervals"])}
     continued_at = record["t_start"] if "start" in record else None
     intervals = record.get("intervals", {"over": {}, "cut_report_time": None})
 

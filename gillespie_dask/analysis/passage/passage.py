@@ -6,6 +6,7 @@ lower bound.
 """
 
 import json
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -64,6 +65,9 @@ from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 _PASSED, _CUT_SHORT, _AT_HORIZON, _NOT_PASSED, _NO_PATH = _FATES = range(5)
 BOUND = "bound"  # a coordinate of a result that is only a lower bound, and an attribute with why
 _AT_THE_LEVEL = len(Termination)  # stands for a termination, where a path passes and goes on
+_CURVE_TIMES = 2000
+_MOST_CURVE_POINTS = 200_000  # of all curves together, which bounds the memory of their counts
+_ENOUGH_FOR_A_CURVE = 50  # output times
 
 
 class Settings(NamedTuple):
@@ -73,6 +77,7 @@ class Settings(NamedTuple):
     confidence: float
     recompute: bool
     model: Model | None
+    as_curve: bool = False  # in place of `times`: finely if the exact times can be had, for a plot
 
     @property
     def z(self) -> float:
@@ -163,12 +168,45 @@ def times_asked(dataset: xr.Dataset, times: ArrayLike | None) -> Floats:
     return grid
 
 
+def curve_times(dataset: xr.Dataset, count: int) -> Floats:
+    """Return the output times, and so many more from the start of the run to the last of those.
+
+    They lie closest at the start, since a horizon is often far beyond the last passage.
+    """
+    outputs = times_asked(dataset, None)
+    start = min(dataset.attrs.get("t_start", outputs[0]), outputs[0])
+    shares = np.linspace(0, 1, count, endpoint=False) ** 3
+    return np.union1d(outputs, start + (outputs[-1] - start) * shares)
+
+
+def _exact_grid(dataset: xr.Dataset, settings: Settings, sums: int = 1) -> Floats:
+    """Return the times at which to count the paths, given the exact time of each one's fate."""
+    if not settings.as_curve:
+        return times_asked(dataset, settings.times)
+    swept = json.loads(dataset.attrs.get("ensemble", "{}")).get("swept", ())
+    curves = sums * math.prod(dataset.sizes.get(dim, 1) for dim in swept)
+    return curve_times(dataset, min(_CURVE_TIMES, _MOST_CURVE_POINTS // curves))
+
+
+def _curve_needs_paths(dataset: xr.Dataset, settings: Settings) -> bool:
+    """Return True if a curve is wanted, and the output times are too few to draw one."""
+    return settings.as_curve and len(times_asked(dataset, None)) < _ENOUGH_FOR_A_CURVE
+
+
 def _by_end_time(outcomes: Outcomes, endings: list[int], settings: Settings) -> xr.Dataset:
     """Return the probability of having ended with one of these terminations."""
     dataset = outcomes.dataset
-    grid = times_asked(dataset, settings.times)
+    grid = _exact_grid(dataset, settings)
     if isinstance(outcomes, KeptFates):
-        table, tallied = outcomes.of_endings(endings, grid)
+        tallied = None
+        if settings.recompute and _curve_needs_paths(dataset, settings):
+            with suppress(NotRecomputableError):
+                tallied = _tally_of_ends(Rerun(outcomes, settings.model), endings, grid)
+        if tallied is None:
+            grid = times_asked(dataset, settings.times)
+            table, tallied = outcomes.of_endings(endings, grid)
+        else:
+            table = _life_table(tallied, HALF_AN_INTERVAL)
     else:
         codes = xr.apply_ufunc(
             partial(_end_codes, grid=grid, endings=endings),
@@ -215,18 +253,29 @@ def _of_absorption(stop: Stop, settings: Settings) -> xr.Dataset:
 
 def _absorption_from_paths(rerun: Rerun, outcomes: Outcomes, settings: Settings) -> xr.Dataset:
     """Return the probability of absorption, from paths that are computed again to record it."""
-    grid = times_asked(outcomes.dataset, settings.times)
-    counts = np.zeros((rerun.points.size, len(_FATES) * len(grid)), np.int64)
-    rerun.spec = replace(rerun.spec, keeps_absorption=True)
-    for points, _, results in rerun.paths():
-        ends = np.minimum(results[ABSORBED_AT], results["end_time"])
-        terminations = np.where(results[ABSORBED_AT] < np.inf, ABSORBED, results["termination"])
-        np.add.at(counts, (points, _end_codes(ends, terminations, grid, [ABSORBED])), 1)
-    dims = (*rerun.points.dims, "time")
-    tallied = xr.DataArray(counts.reshape(*rerun.points.shape, -1), rerun.points.coords, dims)
-    tallied = make_room(tallied, FIGURES)
+    grid = _exact_grid(outcomes.dataset, settings)
+    tallied = _tally_of_ends(rerun, [ABSORBED], grid)
     result = estimate(_life_table(tallied, HALF_AN_INTERVAL), settings.z, tallied, grid)
     return with_dates(result, calendar_in(outcomes.dataset))
+
+
+def _tally_of_ends(rerun: Rerun, endings: list[int], grid: Floats) -> xr.DataArray:
+    """Compute the paths again, and return how many have each code for these terminations."""
+    counts = np.zeros((rerun.points.size, len(_FATES) * len(grid)), np.int64)
+    # A path that was stopped may also have been absorbed.
+    counts_absorption = ABSORBED in endings and rerun.spec.options.stop is not None
+    if counts_absorption:
+        rerun.spec = replace(rerun.spec, keeps_absorption=True)
+    for points, _, results in rerun.paths():
+        ends = results["end_time"]
+        terminations = results["termination"]
+        if counts_absorption:
+            ends = np.minimum(results[ABSORBED_AT], ends)
+            terminations = np.where(results[ABSORBED_AT] < np.inf, ABSORBED, terminations)
+        np.add.at(counts, (points, _end_codes(ends, terminations, grid, endings)), 1)
+    dims = (*rerun.points.dims, "time")
+    tallied = xr.DataArray(counts.reshape(*rerun.points.shape, -1), rerun.points.coords, dims)
+    return make_room(tallied, FIGURES)
 
 
 def _of_level(
@@ -296,6 +345,8 @@ def _samples_tell_all(
         return False
     if stop.catalogue.is_summary and KeptFates.refusal_of(quantities, threshold):
         return False
+    if _curve_needs_paths(dataset, settings):
+        return False
     if settings.times is None or "time" not in dataset.coords:
         return True
     try:
@@ -315,7 +366,7 @@ def _from_paths(
     """Return the exact probability, from paths that are computed again and watched throughout."""
     catalogue = stop.catalogue
     rerun = Rerun(stop.outcomes, settings.model)
-    grid = times_asked(catalogue.dataset, settings.times)
+    grid = _exact_grid(catalogue.dataset, settings, sums.size)
     samples = None
     if not catalogue.is_summary:
         samples = _series_of_sum(_grouped(quantities)).transpose(..., *sums.dims)

@@ -1,39 +1,92 @@
-"""Plots of contrasts, sensitivities, autocorrelations and joint distributions."""
+"""Plots of estimates with their intervals: passages, contrasts, slopes and autocorrelations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from gillespie_dask.analysis.plots.facets import Curve, Facets, label_text
-from gillespie_dask.analysis.plots.plots import (
-    labels_along,
-    replicates_text,
-    source_text,
-    when_text,
-    with_remark,
-)
+from gillespie_dask.analysis.passage.passage import BOUND
+from gillespie_dask.analysis.plots.charts import Chart
+from gillespie_dask.analysis.plots.facets import Curve, labels_along
+from gillespie_dask.analysis.plots.notes import replicates_text, source_text, when_text, with_remark
 from gillespie_dask.analysis.statistics.contrasts import UNPAIRED
-from gillespie_dask.dates import DATE, Calendar
+from gillespie_dask.dates import time_text
 from gillespie_dask.dates.in_results import calendar_in
-from gillespie_dask.errors import InputError
 from gillespie_dask.trajectories.plots import along_time
 
 _MOST_CURVES = 6  # that share a panel by default
 _SPREAD_ALPHA = 0.15
 _INTERVAL_ALPHA = 0.45
+_LEVEL = 1e-3  # a curve is level once it has only this share of its rise left
+_LEAST_USED = 1 / 3  # of the time axis; if all curves are level before that, the rest is cut off
 
 
-def plot_paired(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
-    """Draw a contrast or a sensitivity: along time if it has that, or else along its swept dim."""
+def plot_passage(
+    result: xr.Dataset, x: str, layout: Mapping[str, Any], caveats: str, *, may_cut: bool
+) -> Figure:
+    """Draw the probability of a passage along `x`, with its confidence interval as a band.
+
+    `may_cut` allows the time axis to end early, where the curves have long been level.
+    """
+    dims = labels_along([result["probability"]])
+    is_sampled = "censored" in result
+    censored = int(result["censored"].max()) if is_sampled else 0
+    # Censoring widens the intervals, which would then hide each other.
+    hue = None if censored else _short_dim(dims, x)
+    chart = Chart(dims, layout, hue, calendar_in(result), x=x)
+    # A bound holds until the next output time, which a sloping line would not.
+    holds = BOUND in result.attrs and x == "time"
+    style = {
+        "drawstyle": "steps-post" if holds else "default",
+        "marker": "o" if chart.has_few_points else "",
+        "ms": 4,
+    }
+    for curve, figures in _curves(chart, result):
+        chart.band(curve, figures["lower"], figures["upper"], alpha=0.25, holds=holds)
+        chart.line(curve, figures["probability"], **style)
+        curve.ax.update_datalim([(0.0, 0.0)], updatex=False)
+
+    note = f"From {source_text(result)}"
+    if is_sampled:
+        replicates = replicates_text(result["replicates"] + result["censored"])
+        note = f"{100 * result.attrs['confidence']:g}% confidence interval from {replicates}"
+    if censored:
+        note += f", of which up to {censored:,} are censored"
+    if x == "time" and may_cut and not (censored or chart.has_few_points or chart.is_log):
+        note += _cut_where_level(chart, result["probability"])
+    y = "lower bound of the probability" if BOUND in result.attrs else "probability"
+    title = result.attrs["event"].replace(">=", "≥").replace("<=", "≤")
+    if x != "time":
+        title += when_text(result).replace(" at ", " by ", 1)
+    note = with_remark(note, result.attrs.get(BOUND))
+    return chart.finish(chart.x_label, y, note, caveats, title)
+
+
+def _cut_where_level(chart: Chart, probability: xr.DataArray) -> str:
+    """End the time axis soon after the curves become level, and return words that say so."""
+    times = probability["time"].to_numpy()
+    values = probability.transpose("time", ...).to_numpy().reshape(len(times), -1)
+    is_rising = (values[-1] - values > _LEVEL * (values[-1] - values[0])).any(axis=1)
+    if not is_rising.any() or np.isnan(values).any():
+        return ""
+    used = times[np.flatnonzero(is_rising)[-1] + 1] - times[0]
+    if used >= _LEAST_USED * np.ptp(times):
+        return ""
+    for ax in chart.panels:
+        ax.set_xlim(*along_time(ax, [times[0], times[0] + 1.1 * used], chart.calendar))
+    return f"\nThe probability stays level from there to {time_text(times[-1], chart.calendar)}"
+
+
+def plot_paired(
+    result: xr.Dataset, x: str | None, layout: Mapping[str, Any], caveats: str
+) -> Figure:
+    """Draw a contrast or a sensitivity: by default along time, or else along its swept dim."""
     along = result.attrs["along"]
-    calendar = calendar_in(result)
     name = result.attrs["name"]
     y = "slope"
     title = f"change in {name} per unit of {along}"
@@ -46,23 +99,19 @@ def plot_paired(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> 
             result = result.isel({along: others})
     if UNPAIRED in result.attrs:
         result = result.isel(quantile=[])
-    x = "time" if result.sizes.get("time", 0) > 1 else along
-    if result.sizes.get("time") == 1:
-        result = result.squeeze("time")
-    when = "" if x == "time" else when_text(result)
-    dims = labels_along([result["mean"]], x)
-    facets = Facets(dims, layout, along if len(dims.get(along, ())) <= _MOST_CURVES else None)
-    for curve in facets.draw():
-        figures = result.isel(curve.at)
-        if x == "time":
-            _draw_band(curve, figures["time"], figures["mean"], figures, calendar)
-        else:
-            _draw_points(curve, figures[x].to_numpy(), figures)
+    if x is None:
+        x = "time" if result.sizes.get("time", 0) > 1 else str(along)
+    dims = labels_along([result["mean"]])
+    hue = along if len(dims.get(along, ())) <= _MOST_CURVES else None
+    chart = Chart(dims, layout, hue, calendar_in(result), x=x)
+    is_band = x == "time" or not (chart.has_categories or chart.has_few_points)
+    draw = _draw_band if is_band else _draw_points
+    for curve, figures in _curves(chart, result):
+        draw(chart, curve, figures["mean"], figures)
     pairing = "Unpaired" if UNPAIRED in result.attrs else "Paired"
-    note = f"{pairing} {y}s of {replicates_text(result['replicates'])}{when}"
+    note = f"{pairing} {y}s of {replicates_text(result['replicates'])}{when_text(result)}"
     note = with_remark(note, result.attrs.get(UNPAIRED))
-    key = _key(result, y, is_band=x == "time")
-    return facets.finish(DATE if calendar and x == "time" else x, y, note, caveats, title, key)
+    return chart.finish(chart.x_label, y, note, caveats, title, _key(result, y, is_band=is_band))
 
 
 def _key(result: xr.Dataset, what: str, *, is_band: bool) -> dict[str, Artist]:
@@ -89,63 +138,44 @@ def _spread(result: xr.Dataset) -> list[xr.DataArray]:
 
 def plot_autocorrelation(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
     """Draw an autocorrelation along its lags, with its confidence interval as a band."""
-    dims = labels_along([result["autocorrelation"]], "lag")
-    hue = next((dim for dim in dims if len(dims[dim]) <= _MOST_CURVES), None)
-    facets = Facets(dims, layout, hue)
-    for curve in facets.draw():
-        figures = result.isel(curve.at)
-        _draw_band(curve, figures["lag"], figures["autocorrelation"], figures, None)
-    y = f"autocorrelation of {result.attrs['name']}"
-    return facets.finish("lag", y, _interval(result), caveats)
-
-
-def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
-    """Draw a joint distribution as a heat map."""
-    facets = Facets(labels_along([result["probability"]], "x", "y"), layout)
-    if facets.hue:
-        raise InputError(f"colour shows the probability here, so {facets.hue} needs panels")
-    edges = [np.append(result[dim], result[f"{dim}_upper"][-1]) for dim in "xy"]
-    centred = [dim_edges - 0.5 * (dim_edges.dtype.kind == "i") for dim_edges in edges]
-    scale = Normalize(0, float(result["probability"].fillna(0).max()) or 1)
-    for ax, at, _ in facets.draw():
-        shares = result["probability"].isel(at).transpose("y", "x")
-        mesh = ax.pcolormesh(*centred, shares.where(shares > 0), norm=scale, cmap="viridis_r")
-    note = f"From {source_text(result)}{when_text(result)}"
-    figure = facets.finish(result.attrs["x"], result.attrs["y"], note, caveats)
-    figure.colorbar(mesh, ax=facets.panels, label="probability per bin")
-    return figure
-
-
-def _interval(result: xr.Dataset) -> str:
+    dims = labels_along([result["autocorrelation"]])
+    chart = Chart(dims, layout, _short_dim(dims, "lag"), x="lag")
+    for curve, figures in _curves(chart, result):
+        _draw_band(chart, curve, figures["autocorrelation"], figures)
     level = 100 * result.attrs["confidence"]
-    return f"{level:g}% confidence interval from {replicates_text(result['replicates'])}"
+    note = f"{level:g}% confidence interval from {replicates_text(result['replicates'])}"
+    return chart.finish("lag", f"autocorrelation of {result.attrs['name']}", note, caveats)
 
 
-def _draw_band(
-    curve: Curve, x: xr.DataArray, y: xr.DataArray, interval: xr.Dataset, calendar: Calendar | None
-) -> None:
+def _short_dim(dims: Mapping[str, Sequence[Any]], x: str) -> str | None:
+    """Return the first dim whose curves are few enough to share a panel, if there is one."""
+    short = (dim for dim, labels in dims.items() if dim != x and len(labels) <= _MOST_CURVES)
+    return next(short, None)
+
+
+def _curves(chart: Chart, result: xr.Dataset) -> Iterator[tuple[Curve, xr.Dataset]]:
+    """Make the figure, and yield each of its curves with that part of the result."""
+    for curve in chart.draw():
+        figures = chart.select(result, curve)
+        assert figures is not None
+        yield curve, figures
+
+
+def _draw_band(chart: Chart, curve: Curve, estimate: xr.DataArray, figures: xr.Dataset) -> None:
     """Draw an estimate as a line, with its interval and any spread as bands."""
-    ax, _, colour = curve
-    places = along_time(ax, x, calendar)
-    ax.axhline(0, color="0.6", lw=0.8, zorder=1)
-    if spread := _spread(interval):
-        ax.fill_between(places, spread[0], spread[1], color=colour, alpha=_SPREAD_ALPHA, lw=0)
-    lower, upper = interval["lower"], interval["upper"]
-    ax.fill_between(places, lower, upper, color=colour, alpha=_INTERVAL_ALPHA, lw=0)
-    ax.plot(places, y, color=colour)
-    ax.margins(x=0)
+    curve.ax.axhline(0, color="0.6", lw=0.8, zorder=1)
+    if spread := _spread(figures):
+        chart.band(curve, spread[0], spread[1], _SPREAD_ALPHA)
+    chart.band(curve, figures["lower"], figures["upper"], _INTERVAL_ALPHA)
+    chart.line(curve, estimate)
 
 
-def _draw_points(curve: Curve, labels: np.ndarray, result: xr.Dataset) -> None:
-    """Draw the mean at each label as a point, with its interval and any spread as bars."""
+def _draw_points(chart: Chart, curve: Curve, estimate: xr.DataArray, figures: xr.Dataset) -> None:
+    """Draw an estimate as points, with its interval and any spread as bars."""
     ax, _, colour = curve
-    places = labels if labels.dtype.kind in "iuf" else np.arange(len(labels))
-    if places is not labels:
-        ax.set_xticks(places, [label_text(label) for label in labels])
+    places = chart.places(curve, figures)
     ax.axhline(0, color="0.6", lw=0.8, zorder=1)
-    if spread := _spread(result):
+    if spread := _spread(figures):
         ax.vlines(places, spread[0], spread[1], color=colour, alpha=2 * _SPREAD_ALPHA, lw=12)
-    ax.errorbar(
-        places, result["mean"], result["upper"] - result["mean"], fmt="o", color=colour, capsize=3
-    )
-    ax.margins(x=0.15)
+    ax.errorbar(places, estimate, figures["upper"] - estimate, fmt="o", color=colour, capsize=3)
+    ax.margins(x=0.08)

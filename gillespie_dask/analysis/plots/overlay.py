@@ -11,7 +11,7 @@ import xarray as xr
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.outcomes import joined_dims
 from gillespie_dask.analysis.lookup.quantities import Quantity
-from gillespie_dask.analysis.lookup.selection import Total, find, make_room, values_of
+from gillespie_dask.analysis.lookup.selection import Total, find, make_room, select_times, values_of
 from gillespie_dask.analysis.rerun import NotRecomputableError, spec_behind
 from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.dates.in_results import calendar_in
@@ -32,11 +32,18 @@ def is_mean_field(dataset: object) -> bool:
 
 
 def mean_field_of(
-    mean: xr.Dataset | bool, ensemble: xr.Dataset, quantities: Sequence[Quantity], total: Total
+    mean: xr.Dataset | bool,
+    ensemble: xr.Dataset,
+    quantities: Sequence[Quantity],
+    total: Total,
+    times: xr.DataArray,
+    *,
+    is_over_time: bool,
 ) -> list[xr.DataArray]:
-    """Return the values of each quantity, over the times that the fan chart spans.
+    """Return the values of each quantity, for a fan chart of these output times.
 
-    `mean` is a mean field, or True for the one that has the ensemble's own inputs.
+    `mean` is a mean field, or True for the one that has the ensemble's own inputs. For a chart
+    over time it keeps all its own times within that span.
     """
     if mean is not True and not is_mean_field(mean):
         raise InputTypeError(
@@ -47,17 +54,25 @@ def mean_field_of(
             raise InputError("it goes over an ensemble; join two mean fields with xarray.concat")
         solved = mean if isinstance(mean, xr.Dataset) else _solved_for(ensemble)
         _check_model(solved, ensemble)
-        solutions = find(Catalogue(solved), [quantity.name for quantity in quantities], total)
+        _check_times(solved, ensemble, quantities)
+        shown = (
+            _within(solved, times)
+            if is_over_time
+            else select_times(solved, np.ravel(times).tolist())
+        )
+        solutions = find(Catalogue(shown), [quantity.name for quantity in quantities], total)
         curves = [
             _matched(solution, quantity)
             for solution, quantity in zip(solutions, quantities, strict=True)
         ]
+        if is_over_time and shown.sizes["time"] < 2:
+            raise InputError("it needs two times or more within those of the ensemble")
         _check_sweep(solved, ensemble)
         _check_inputs(solved, ensemble)
         return curves
 
 
-def curve_at(values: xr.DataArray, labels: Mapping[str, Any]) -> xr.DataArray:
+def _at_labels(values: xr.DataArray, labels: Mapping[str, Any]) -> xr.DataArray:
     """Return the values at these labels. Values that lack a dim are the same all along it."""
     return values.sel({dim: label for dim, label in labels.items() if dim in values.dims})
 
@@ -91,6 +106,24 @@ def _check_model(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
                 f"its model differs from the ensemble's in {section}.{differing[0]}; solve the "
                 f"same model, and load an imported one at the same scale"
             )
+
+
+def _check_times(mean: xr.Dataset, ensemble: xr.Dataset, quantities: Sequence[Quantity]) -> None:
+    """Refuse a mean field that has another calendar, or counts firings over other intervals."""
+    if "time" not in mean.dims:
+        raise InputError("it has no dim 'time'")
+    if str(calendar_in(mean)) != str(calendar_in(ensemble)):
+        raise InputError("its calendar is not the ensemble's")
+    firings = [quantity.name for quantity in quantities if quantity.output == "firings"]
+    times = ensemble["time"]
+    if firings and not np.array_equal(_within(mean, times)["time"], np.unique(times)):
+        raise InputError(f"{firings[0]} is counted by interval, so it needs the ensemble's times")
+
+
+def _within(mean: xr.Dataset, times: xr.DataArray) -> xr.Dataset:
+    """Return the mean field from the first of these times to the last."""
+    known = mean["time"].to_numpy()
+    return mean.isel(time=(known >= float(times.min())) & (known <= float(times.max())))
 
 
 def _check_sweep(mean: xr.Dataset, ensemble: xr.Dataset) -> None:
@@ -180,7 +213,7 @@ def _agree(wanted: Any, used: Any) -> bool:
         selected = {
             str(name): label.item() for name, label in wanted.coords.items() if not label.dims
         }
-        wanted, used = xr.broadcast(*xr.align(wanted, curve_at(used, selected), join="inner"))
+        wanted, used = xr.broadcast(*xr.align(wanted, _at_labels(used, selected), join="inner"))
     wanted = np.ravel(wanted)
     used = np.ravel(used)
     is_comparable = len(wanted) == len(used) or 1 in (len(wanted), len(used))
@@ -188,13 +221,9 @@ def _agree(wanted: Any, used: Any) -> bool:
 
 
 def _matched(solution: Quantity, quantity: Quantity) -> xr.DataArray:
-    """Return the mean field's `solution` at the labels and within the times of the quantity."""
+    """Return the mean field's `solution` at the labels of the quantity."""
     values = make_room(values_of(solution, solution.source), [NAME])
     fan = make_room(values_of(quantity, quantity.source), [NAME])
-    if "time" not in values.dims:
-        raise InputError(f"{solution.name} has no dim 'time'")
-    if str(calendar_in(solution.source)) != str(calendar_in(quantity.source)):
-        raise InputError("its calendar is not the ensemble's")
     for dim in [dim for dim in values.dims if dim != "time"]:
         if dim not in fan.coords:
             raise InputError(f"it has the dim {dim!r}, which the ensemble lacks; select one point")
@@ -203,13 +232,4 @@ def _matched(solution: Quantity, quantity: Quantity) -> xr.DataArray:
             raise InputError(f"it has no {solution.name} at {dim} {missing[0]!r}")
         if dim not in fan.dims:
             values = values.sel({dim: wanted[0]})
-    times = values["time"].to_numpy()
-    span = fan["time"].to_numpy()
-    values = values.isel(time=(times >= span.min()) & (times <= span.max()))
-    if solution.output == "firings" and not np.array_equal(values["time"], np.sort(span)):
-        raise InputError(
-            f"{solution.name} is counted by interval, so it needs the ensemble's times"
-        )
-    if values.sizes["time"] < 2:
-        raise InputError("it needs two times or more within those of the ensemble")
     return values

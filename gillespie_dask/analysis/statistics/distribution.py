@@ -40,6 +40,7 @@ AT_LEAST = "replicates_at_least"  # in place of `replicates`, where a summary ca
 _ERROR = "probability_error"
 _FIGURES = ("value", "probability", "sem", "frequency", "replicates")
 _RESULT_NAMES = (*_FIGURES, "upper", UNFIRED, AT_LEAST, _ERROR)
+_APART = "`time"  # the name of the dim of times while each is counted on its own
 _JOINT_BINS = 100
 _MOST_SINGLE_VALUES = 1000
 MOST_BINS = 10**6
@@ -47,11 +48,11 @@ _DEFAULT_BINS = 50
 
 
 def distribution(
-    catalogue: Catalogue, quantity: Quantity, time: Times, bins: ArrayLike | None
+    catalogue: Catalogue, quantity: Quantity, time: Times, bins: ArrayLike | None, *, pool: bool
 ) -> xr.Dataset:
     """Return the quantity's frequency and probability in each bin, along the dim `value`."""
     values = values_of(quantity, at_times(quantity, time))
-    array = make_room(values, _RESULT_NAMES)
+    array = make_room(values if pool else times_apart(values), _RESULT_NAMES)
     if holds_sketches(array):
         result, edges = _of_sketches(array, bins, quantity.name)
         if array.sizes.get("time", 0) > 1:
@@ -62,15 +63,17 @@ def distribution(
         count = _pooled if "time" in array.dims else _at_one_time
         result = count(codes, len(edges) - 1)
     result = result.assign_coords(value=edges[:-1], upper=("value", edges[1:]))
-    if "time" not in array.dims and (unfired := count_unfired([quantity])) is not None:
+    if "time" not in values.dims and (unfired := count_unfired([quantity])) is not None:
         unfired = with_axes(unfired, quantity)
         if "time" in unfired.dims:  # a mask has repeated it along the times
             unfired = unfired.isel(time=time_places(unfired["time"], [array["time"].item()])[0])
         result[UNFIRED] = make_room(unfired, _RESULT_NAMES)
-    return result.assign_attrs(pooled_times(array))
+    return times_restored(result).assign_attrs(pooled_times(array))
 
 
-def joint_distribution(x: Quantity, y: Quantity, time: Times, bins: Any) -> xr.Dataset:
+def joint_distribution(
+    x: Quantity, y: Quantity, time: Times, bins: Any, *, pool: bool
+) -> xr.Dataset:
     """Return the distribution of two quantities, along the dims `x` and `y`.
 
     `bins` is a tuple of those for each quantity, or else serves both.
@@ -90,7 +93,9 @@ def joint_distribution(x: Quantity, y: Quantity, time: Times, bins: Any) -> xr.D
         source = at_times(quantity, time if timed or not any(is_timed) else None, beside=(x, y))
         array = make_room(values_of(quantity, source), (*_FIGURES, "x", "y", "x_upper", "y_upper"))
         codes, dim_edges = _binned(
-            array, _JOINT_BINS if dim_bins is None else dim_bins, quantity.name
+            array if pool else times_apart(array),
+            _JOINT_BINS if dim_bins is None else dim_bins,
+            quantity.name,
         )
         arrays.append(codes)
         edges.append(dim_edges)
@@ -110,7 +115,19 @@ def joint_distribution(x: Quantity, y: Quantity, time: Times, bins: Any) -> xr.D
     for dim, dim_edges in zip("xy", edges, strict=True):
         result = result.assign_coords({dim: dim_edges[:-1], f"{dim}_upper": (dim, dim_edges[1:])})
     moment = {name: coord for name, coord in codes.coords.items() if not coord.dims}
-    return result.assign_coords(moment).assign_attrs(span, x=x.name, y=y.name)
+    return times_restored(result.assign_coords(moment)).assign_attrs(span, x=x.name, y=y.name)
+
+
+def times_apart(array: xr.DataArray) -> xr.DataArray:
+    """Rename any dim of times, so that it is kept as a swept dim is, and not pooled."""
+    return array.rename(time=_APART) if "time" in array.dims else array
+
+
+def times_restored(result: xr.Dataset) -> xr.Dataset:
+    """Undo `times_apart` in a result."""
+    if _APART not in result.dims:
+        return result
+    return result.drop_vars("time", errors="ignore").rename({_APART: "time"})
 
 
 def pooled_times(array: xr.DataArray) -> dict[str, Any]:

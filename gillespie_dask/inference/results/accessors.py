@@ -238,7 +238,9 @@ class Filters(Accessor):
         Args:
             names: what to show; by default the observed names.
             total: the axes to add up over, or True for all of them.
-            forecast: the results of an ensemble that was run from `states()`.
+            forecast: the results of an ensemble or of `gd.mean_field` that was run from
+                `states()`. A single solution of the mean field is drawn as a dashed line, and
+                may also start before the data ends.
             kind: "filtered", "predicted" or "smoothed", for such bands of every name.
             filters: how many filters to pool for smoothed bands.
             model: the model, if the results come from a store and it has Python callables.
@@ -546,7 +548,9 @@ class Posterior(Accessor):
         Args:
             names: what to show; by default the observed names.
             total: the axes to add up over, or True for all of them.
-            forecast: the results of an ensemble that was run from `states()`.
+            forecast: the results of an ensemble or of `gd.mean_field` that was run from
+                `states()`. A single solution of the mean field is drawn as a dashed line, and
+                may also start before the data ends.
             kind: "filtered", "predicted" or "smoothed", for such bands of every name.
             draws: the most draws whose filters are run again.
             part: for a fit of a list of filters, the place of one in that list.

@@ -9,14 +9,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from gillespie_dask.analysis.lookup.approximation import FEW_ANCESTORS, method_note
 from gillespie_dask.analysis.lookup.firings import data_step, recent_length
 from gillespie_dask.analysis.lookup.names import Catalogue
 from gillespie_dask.analysis.lookup.quantities import Quantity
 from gillespie_dask.analysis.lookup.selection import Names, Total, find, make_room, values_of
-from gillespie_dask.analysis.plots.facets import Facets
-from gillespie_dask.analysis.plots.plots import labels_along, places_of, replicates_text
+from gillespie_dask.analysis.plots.facets import Facets, labels_along, places_of
+from gillespie_dask.analysis.plots.notes import replicates_text
+from gillespie_dask.analysis.plots.overlay import is_mean_field
 from gillespie_dask.analysis.statistics.summary import NAME, QUANTILES, summarise
 from gillespie_dask.dates import DATE, Calendar, time_text
 from gillespie_dask.dates.in_results import calendar_in
@@ -30,10 +32,11 @@ from gillespie_dask.inference.results.bands import FILTERED, PREDICTED, SMOOTHED
 from gillespie_dask.inference.results.choice import catalogue_of
 from gillespie_dask.inference.results.histories.coverage import coverage_lines
 from gillespie_dask.inference.results.histories.predicting import LEFT_OUT
-from gillespie_dask.model.display import one_line
+from gillespie_dask.model.display import counted, one_line
 from gillespie_dask.model.schema import listed
 from gillespie_dask.problem.inputs.inputs import blamed_on
 from gillespie_dask.trajectories.plots import along_time, plain
+from gillespie_dask.typedefs import REPLICATE
 
 _GREY = "0.4"
 _MANY_DATA = 100
@@ -109,10 +112,7 @@ def plot_bands(
             if "failed_at" in bands and np.isfinite(failure := _at(bands["failed_at"], labels)):
                 ax.axvline(along_time(ax, [failure], calendar)[0], color="red", ls="--", lw=1)
         if ahead and (future := _at(ahead[name_index], labels)) is not None:
-            joined = (
-                future if past is None else xr.concat([past.sel(time=[last_time]), future], "time")
-            )
-            _draw_band(ax, joined, colour, calendar)
+            _draw_forecast(ax, past, future, colour, calendar)
     if ahead:
         for ax in facets.panels:
             ax.axvline(along_time(ax, [last_time], calendar)[0], color=_GREY, ls=":", lw=1)
@@ -181,33 +181,47 @@ def _forecast_bands(
 ) -> tuple[list[xr.DataArray], str]:
     """Check a forecast, and return its quantiles for each name and a note for the figure.
 
-    Only the times after the data are used, since at its very start a forecast has counted no
-    firings yet.
+    A single solution of the mean field has no quantiles, so its values are returned. It may also
+    start before the data ends, since it takes no states to run through the data.
     """
-    if not isinstance(forecast, xr.Dataset) or "ensemble" not in forecast.attrs:
+    if not is_mean_field(forecast) and "ensemble" not in getattr(forecast, "attrs", ()):
         raise InputTypeError(
-            "expected the results of an ensemble, such as one run with start=ds.gillespie.states()"
+            "expected the results of an ensemble or of gd.mean_field, such as one run with "
+            "start=ds.gillespie.states()"
         )
     calendar = calendar_in(bands)
-    past = np.sort(bands["time"].to_numpy())
     if str(calendar_in(forecast)) != str(calendar):
         raise InputError("its calendar is not that of the data")
-    if "time" not in forecast.dims or not (is_later := forecast["time"] > past[-1]).any():
-        raise InputError(f"it needs times after the data's last, {time_text(past[-1], calendar)}")
+    is_one_curve = is_mean_field(forecast) and forecast.sizes.get(REPLICATE, 1) == 1
+    data_end = float(bands["time"].max())
     start = forecast.attrs["t_start"]
-    if not np.isclose(start, past[-1], rtol=1e-9, atol=0):
+    if "time" not in forecast.dims or not (forecast["time"] > data_end).any():
+        raise InputError(f"it needs times after the data's last, {time_text(data_end, calendar)}")
+    runs_through_data = is_one_curve and start < data_end
+    if not runs_through_data and not np.isclose(start, data_end, rtol=1e-9, atol=0):
         raise InputError(
             f"it starts at {time_text(start, calendar)}, but the data ends at "
-            f"{time_text(past[-1], calendar)}; run it from this result's states, with start="
+            f"{time_text(data_end, calendar)}; run it from this result's states, with start="
         )
+    # At its very start a forecast has counted no firings yet.
+    is_later = forecast["time"] > (start if runs_through_data else data_end)
     forecast = forecast.isel(time=is_later).sortby("time")
+    is_kept = np.ones(forecast.sizes["time"], bool)
     for quantity in find(Catalogue(forecast), names, False):
         if quantity.is_by_interval and quantity.over is None:
-            forecast = _in_steps_of(_step_of(quantity.name, bands), forecast, quantity)
+            step = _step_of(quantity.name, bands)
+            is_kept &= _in_steps_of(step, forecast, quantity, may_skip_first=runs_through_data)
+    forecast = forecast.isel(time=is_kept)
+    if is_one_curve:
+        catalogue = Catalogue(forecast.isel({REPLICATE: 0}, missing_dims="ignore", drop=True))
+        curves = [values_of(each, each.source) for each in find(catalogue, names, total)]
+        return curves, "The dashed line is the mean field; the data ends at the dotted line"
     summaries = summarise(find(Catalogue(forecast), names, total), QUANTILES)
-    replicates = replicates_text(*(summary["replicates"] for summary in summaries))
-    note = f"After the dotted line, a forecast of {replicates}"
-    return [summary["quantiles"] for summary in summaries], note
+    source = f"a forecast of {replicates_text(*(summary['replicates'] for summary in summaries))}"
+    if is_mean_field(forecast):
+        states = counted(forecast.sizes[REPLICATE], "state")
+        source = f"the mean field from each of {states}, with no noise"
+    return [summary["quantiles"] for summary in summaries], f"After the dotted line, {source}"
 
 
 def _step_of(name: str, bands: xr.Dataset) -> float:
@@ -220,15 +234,21 @@ def _step_of(name: str, bands: xr.Dataset) -> float:
     return data_step(bands["time"], bands.attrs["t_start"])
 
 
-def _in_steps_of(step: float, forecast: xr.Dataset, quantity: Quantity) -> xr.Dataset:
-    """Check that a forecast counts firings over steps as long as the data's, and return it.
+def _in_steps_of(
+    step: float, forecast: xr.Dataset, quantity: Quantity, *, may_skip_first: bool
+) -> NDArray[np.bool_]:
+    """Check that a forecast counts firings over steps as long as the data's, and mark those.
 
-    A last interval that the forecast's horizon has cut short is left out.
+    A last interval that the forecast's horizon has cut short is left out. With `may_skip_first`,
+    so is a first one of another length, such as the time before the data begins.
     """
     steps = np.diff(forecast["time"], prepend=forecast.attrs["t_start"])
-    if len(steps) > 1 and steps[-1] < step * (1 - _STEP_SLACK):
-        steps = steps[:-1]
-    unlike = steps[abs(steps - step) > step * _STEP_SLACK]
+    is_unlike = abs(steps - step) > step * _STEP_SLACK
+    is_kept = np.ones(len(steps), bool)
+    if len(steps) > 1:
+        is_kept[0] = not (may_skip_first and is_unlike[0])
+        is_kept[-1] = steps[-1] >= step * (1 - _STEP_SLACK)
+    unlike = steps[is_unlike & is_kept]
     if len(unlike):
         remedy = ""
         if quantity.source.name == "reports":
@@ -238,13 +258,30 @@ def _in_steps_of(step: float, forecast: xr.Dataset, quantity: Quantity) -> xr.Da
             f"{unlike[0]:g} here; give the forecast an output time every {step:g} from the data's "
             f"last{remedy}"
         )
-    return forecast.isel(time=slice(len(steps)))
+    return is_kept
 
 
 def _at(array: xr.DataArray, labels: Mapping[str, Any]) -> Any:
     """Select the labels of those dims that the array has. Return None if it lacks a label."""
     places = places_of(array, labels)
     return None if places is None else array.isel(places).reset_coords(drop=True)
+
+
+def _draw_forecast(
+    ax: Axes,
+    past: xr.DataArray | None,
+    future: xr.DataArray,
+    colour: Any,
+    calendar: Calendar | None,
+) -> None:
+    """Draw a forecast's quantiles as bands that go on from the past's, or its values as a line."""
+    if "quantile" not in future.dims:
+        times = along_time(ax, future["time"], calendar)
+        ax.plot(times, future, "--", marker="o" if len(times) == 1 else "", color=colour, lw=1.5)
+        return
+    if past is not None:
+        future = xr.concat([past.sortby("time").isel(time=[-1]), future], "time")
+    _draw_band(ax, future, colour, calendar)
 
 
 def _draw_band(ax: Axes, quantiles: xr.DataArray, colour: Any, calendar: Calendar | None) -> None:

@@ -10,8 +10,7 @@ from matplotlib.colors import SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import SymmetricalLogLocator
 
-from gillespie_dask.analysis.plots.facets import LAYOUT, Facets, label_text
-from gillespie_dask.analysis.plots.plots import labels_along
+from gillespie_dask.analysis.plots.facets import LAYOUT, Facets, label_text, labels_along
 from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
 from gillespie_dask.inference.results.likelihoods import POINT, first_failure

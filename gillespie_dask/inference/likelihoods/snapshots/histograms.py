@@ -10,11 +10,10 @@ from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator
 
 from gillespie_dask.analysis.lookup.names import unused
 from gillespie_dask.analysis.lookup.selection import select_times
-from gillespie_dask.analysis.plots.facets import Curve, Facets
+from gillespie_dask.analysis.plots.facets import Curve, Facets, has_role, whole_ticks
 from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.dates import DATE, date_text
 from gillespie_dask.dates.in_results import with_dates
@@ -66,9 +65,8 @@ def plot_histograms(
     labels_by_group = [_labels(individuals, network, rows) for rows in groups]
     dims: dict[str, list[Any]] = {NAME: [individuals.elements[place] for place in elements]}
     dims |= {dim: sorted({each[dim] for each in labels_by_group}) for dim in labels_by_group[0]}
-    asked = [layout.get(role) for role in ("hue", "col", "row")]
     order = [*list(dims)[1:], NAME]  # times go across, and names down
-    dims = {dim: dims[dim] for dim in order if len(dims[dim]) > 1 or dim in asked}
+    dims = {dim: dims[dim] for dim in order if len(dims[dim]) > 1 or has_role(dim, layout)}
     facets = Facets(dims, {"sharey": False, **layout})
     facets.sharex = len(elements) == 1
 
@@ -171,4 +169,4 @@ def _draw(
     ax.stairs(chances.mean(axis=0), edges, baseline=None, color=colour, lw=1.3)
     ax.set_ylim(bottom=0, auto=None)
     if is_whole:
-        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+        ax.xaxis.set_major_locator(whole_ticks())
