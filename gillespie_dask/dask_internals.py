@@ -6,8 +6,7 @@ Each is imported where it is used, because both libraries are slow to import.
 import asyncio
 import functools
 import sys
-from collections.abc import Callable, Mapping
-from concurrent.futures import Executor
+from collections.abc import Callable
 from typing import Any
 
 
@@ -24,15 +23,6 @@ def memory_limit() -> int:
     from distributed.system import MEMORY_LIMIT
 
     return int(MEMORY_LIMIT)
-
-
-def run_graph(graph: Mapping[str, Any], pool: Executor, on_result: Callable[[Any], None]) -> None:
-    """Run every task on the pool, and call `on_result` in this thread as each one ends."""
-    import dask.threaded
-
-    # The hooks are start, start_state, pretask, posttask and finish.
-    hooks = (None, None, None, lambda _, result, *__: on_result(result), None)
-    dask.threaded.get(graph, list(graph), pool=pool, chunksize=1, callbacks=[hooks])
 
 
 def empty_block(array: Any) -> Any:
@@ -64,11 +54,22 @@ def uses_a_client(collection: Any, scheduler: str | None) -> bool:
     return distributed is not None and isinstance(owner, distributed.Client)
 
 
-def nested_call(function: Callable[..., Any], *args: Any) -> Any:
-    """Return an argument for `Client.submit` that the worker replaces by this call's result."""
+def call(key: Any, function: Callable[..., Any], *args: Any, is_queued: bool = False) -> Any:
+    """Return a node of a task graph, or with no key an argument that is computed with its node.
+
+    A task that `is_queued` waits on the scheduler until any worker has a free thread. Dask would
+    otherwise give all of them to the one worker that holds their argument, until they are many.
+    """
     from dask.task_spec import Task
 
-    return Task(None, function, *args)
+    return Task(key, function, *args, _data_producer=is_queued)
+
+
+def result_of(key: Any) -> Any:
+    """Return an argument for `call` that stands for the result of the task with this key."""
+    from dask.task_spec import TaskRef
+
+    return TaskRef(key)
 
 
 def is_deployment(value: object) -> bool:

@@ -39,10 +39,10 @@ def compute_in_memory(
         else:
             grid = plan_shards(job, runner.threads)
         with progress_bar(progress, rows) as count:
-            return compute_on(runner, job, grid, count)
+            return _compute_on(runner, job, grid, count)
 
 
-def compute_on(
+def _compute_on(
     runner: Runner, job: Computation, grid: Grid, count: Callable[[int], None]
 ) -> Arrays:
     """Compute a job's arrays on a runner, calling `count` with the rows of each finished shard."""

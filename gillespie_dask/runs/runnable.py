@@ -46,8 +46,10 @@ class Runnable(ShownAsCard, Generic[J]):
                 functions. "auto" chooses "compiled" unless the model has Python callables. On a
                 model with variables the two agree only to the tolerance, so its store keeps the
                 engine that it began with.
-            shard_size: replicates in a shard; by default from a pilot. A store keeps its first.
-                A fit takes none, since each of its chains is a shard.
+            shard_size: The number of replicates in a shard, which is the block of a store that one
+                task computes. By default it follows from a short trial and from the size of the
+                cluster, and needs no tuning. A store keeps the size that it began with. A fit and
+                a maximum take none.
             storage_options: Options for fsspec, such as `endpoint_url`, if the store is at a URL.
                 They are never stored.
             progress: Whether to show a progress bar; by default only in a terminal or a notebook.

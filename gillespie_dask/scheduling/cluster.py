@@ -18,7 +18,6 @@ from gillespie_dask.errors import ClusterError, Error, InputTypeError, brief
 from gillespie_dask.scheduling.dispatch import Dispatch, LostScheduler
 from gillespie_dask.scheduling.progress import tell
 from gillespie_dask.scheduling.runner import OnDone, Task
-from gillespie_dask.storage.grid import Shard
 
 _ABOUT_TLS = re.compile("TLS|SSL", re.IGNORECASE)
 _WEB_PAGE = re.compile(r"^\s*https?://|/status/?$", re.IGNORECASE)
@@ -115,13 +114,16 @@ class Cluster:
 
     def __init__(self, client: Client) -> None:
         self.client = client
+        self._dispatch: Dispatch | None = None  # during a run
 
     @property
     def threads(self) -> int:
+        if self._dispatch:
+            return self._dispatch.pace.threads
         with _reporting(OSError):
             return max(1, sum(self.client.nthreads().values()))
 
-    def run(self, task: Task, shards: Iterable[Shard], on_done: OnDone) -> None:
+    def run(self, task: Task, shards: Iterable[Any], on_done: OnDone) -> None:
         waiting = iter(shards)
         first = next(waiting, None)
         if first is None:
@@ -130,8 +132,12 @@ class Cluster:
             _introduced.add(self.client)
             with _reporting(OSError), suppress(KeyError):  # a scheduler may have no dashboard
                 tell(f"Dask dashboard: {self.client.dashboard_link}")
-        with _reporting(LostScheduler):
-            Dispatch(self.client, task, itertools.chain([first], waiting)).run(on_done)
+        self._dispatch = Dispatch(self.client, task, itertools.chain([first], waiting))
+        try:
+            with _reporting(LostScheduler):
+                self._dispatch.run(on_done)
+        finally:
+            self._dispatch = None
 
 
 @contextmanager

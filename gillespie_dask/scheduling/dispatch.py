@@ -6,6 +6,7 @@ All that waits on the cluster does so on the client's event loop, and reports th
 import asyncio
 import concurrent.futures
 import itertools
+import math
 import operator
 import pickle
 import pkgutil
@@ -13,7 +14,7 @@ import platform
 import queue
 import uuid
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
@@ -22,23 +23,26 @@ from distributed import Client, Future, KilledWorker
 
 from gillespie_dask import dask_internals
 from gillespie_dask.errors import ClusterError, InputTypeError
+from gillespie_dask.scheduling.pacing import Pace
 from gillespie_dask.scheduling.progress import tell
-from gillespie_dask.scheduling.runner import OnDone, Task
-from gillespie_dask.scheduling.worker import ENTRY, Answer, environment, pack, portable_check
-from gillespie_dask.storage.grid import Shard
+from gillespie_dask.scheduling.runner import Divisible, OnDone, Task
+from gillespie_dask.scheduling.worker import (
+    ENTRY,
+    MERGING_ENTRY,
+    Answer,
+    environment,
+    pack,
+    portable_check,
+)
 
 Pending: TypeAlias = concurrent.futures.Future[Any]
 
-# A batch is the shards of one Dask task: several, if they are quick, to spare the scheduler.
-_BATCH_SECONDS = 1.0
-_MOST_SHARDS_PER_BATCH = 64
-_MOST_ANSWER_BYTES = 16 * 2**20
 # Answers stay on the workers until the client has room, as they may come faster than it merges.
 _MOST_FETCHED_BYTES = 64 * 2**20
 _LEAST_FETCHED = 2  # one arrives while the other is used
-# An adaptive cluster grows only while each thread has over five seconds of work ahead of it.
-_BATCHES_PER_THREAD = 8
-_LEAST_IN_FLIGHT = 64
+# Tasks that are submitted together cost the scheduler less, but may start in any order.
+_THREADS_PER_TASK_SUBMITTED = 8
+_MOST_SETTLED_AT_ONCE = 64
 _SURVEY_SECONDS = 1.0
 _PAUSED_SURVEYS = 3  # in a row, since a worker that starts or leaves briefly looks paused
 _ANSWER_SECONDS = 20.0  # so that one frozen worker does not hold up the rest
@@ -50,10 +54,12 @@ class LostScheduler(Exception):
 
 
 class _Batch(NamedTuple):
-    """The shards of one Dask task, and how often they have been lost with their workers."""
+    """The shards that give one answer: several if they are quick, to spare the scheduler."""
 
-    shards: tuple[Shard, ...]
-    losses: int = 0
+    shards: tuple[Any, ...]
+    tasks: tuple[tuple[Any, ...], ...]  # the shards of each Dask task; one task unless divided
+    priority: int
+    losses: int = 0  # how often it has been lost with its workers
 
 
 class Dispatch:
@@ -63,9 +69,10 @@ class Dispatch:
     ends on a worker, and then its answer is fetched. Meanwhile a regular survey checks new workers.
     """
 
-    def __init__(self, client: Client, task: Task, waiting: Iterator[Shard]) -> None:
+    def __init__(self, client: Client, task: Task, waiting: Iterator[Any]) -> None:
         self.client = client
         self.verb = task.verb
+        self.divisible = task if isinstance(task, Divisible) else None
         self.token = uuid.uuid4().hex
         try:
             self.packed = pack(task)
@@ -74,15 +81,15 @@ class Dispatch:
             raise InputTypeError(f"a callable cannot be sent to the workers: {error}") from None
         self.check = portable_check(environment(), probe)
         self.waiting = waiting
-        self.ahead = deque[Shard]()  # taken from `waiting`, and not yet submitted
-        self.shards_per_batch = 1
-        self.seconds_per_shard = _BATCH_SECONDS
-        self.threads = -1  # unknown until the first survey
+        self.ahead = deque[Any]()  # the next shards, which are not yet submitted
+        self.pace = Pace()
+        self.has_workers = True  # as far as is known
         self.checked = set[str]()  # the workers' addresses
         self.paused_surveys = 0
         self.order = itertools.count()
         self.payload: Future[bytes] | None = None  # the packed task, on the cluster
         self.in_flight: dict[Pending, tuple[Future[Answer], _Batch]] = {}
+        self.tasks_in_flight = 0
         self.settled: queue.SimpleQueue[Pending] = queue.SimpleQueue()
         # Of those in flight: the ones that have ended, and the ones whose answers were sent for.
         self.ended = deque[Pending]()
@@ -96,15 +103,12 @@ class Dispatch:
             self._next_settled().result()
             watch = self._start(self._watch())
             while self._top_up():
-                settled = self._next_settled()
-                if settled is watch:
-                    raise settled.exception() or LostScheduler
-                if settled not in self.fetched:
-                    self.ended.append(settled)
-                    continue
-                self.fetched.remove(settled)
-                for shard, result in self._collect(settled):
-                    on_done(shard, result)
+                # Taking all that has settled lets the next batches be submitted together.
+                for _ in range(min(max(self.settled.qsize(), 1), _MOST_SETTLED_AT_ONCE)):
+                    settled = self._next_settled()
+                    if settled is watch:
+                        raise settled.exception() or LostScheduler
+                    self._advance(settled, on_done)
         finally:
             # Letting go of a future cancels it, and waits for no reply from the scheduler.
             watch.cancel()
@@ -113,6 +117,16 @@ class Dispatch:
                 future.release()
             if self.payload is not None:
                 self.payload.release()
+
+    def _advance(self, settled: Pending, on_done: OnDone) -> None:
+        """Go on with a batch that has ended on its worker, or whose answer has arrived."""
+        if settled not in self.fetched:
+            self.ended.append(settled)
+        else:
+            self.fetched.remove(settled)
+            for shard, result in self._collect(settled):
+                self.ahead.extend(on_done(shard, result) or ())
+        self._fetch()
 
     def _start(self, coroutine: Coroutine[Any, Any, Any]) -> Pending:
         """Start a coroutine on the client's event loop. It joins `settled` when it ends."""
@@ -131,18 +145,39 @@ class Dispatch:
         raise LostScheduler
 
     def _top_up(self) -> bool:
-        """Keep a bounded number of batches in flight. Return False once there are none."""
-        threads = max(1, self.threads)
-        while len(self.in_flight) < max(_LEAST_IN_FLIGHT, _BATCHES_PER_THREAD * threads):
+        """Keep a bounded number of tasks in flight. Return False once there are none."""
+        together = math.ceil(self.pace.threads / _THREADS_PER_TASK_SUBMITTED)
+        while True:
+            room = self.pace.most_in_flight - self.tasks_in_flight
+            batches = self._next_batches(min(together, room))
+            if not batches:
+                return bool(self.in_flight)
+            self._submit(batches)
+
+    def _next_batches(self, tasks: int) -> list[_Batch]:
+        """Put the next shards into batches, until they make so many tasks or there are no more."""
+        threads = self.pace.threads
+        shards_per_task = self.pace.shards_per_task
+        batches = []
+        while tasks > 0:
             # Batches shrink towards the end, so that the workers finish together.
-            horizon = 2 * threads * self.shards_per_batch
+            horizon = 2 * threads * shards_per_task
             self.ahead.extend(itertools.islice(self.waiting, max(0, horizon - len(self.ahead))))
             if not self.ahead:
                 break
-            size = min(self.shards_per_batch, -(-len(self.ahead) // (2 * threads)))
-            self._submit(_Batch(tuple(self.ahead.popleft() for _ in range(size))))
-        self._fetch()
-        return bool(self.in_flight)
+            size = min(shards_per_task, math.ceil(len(self.ahead) / (2 * threads)))
+            shards = tuple(self.ahead.popleft() for _ in range(size))
+            # The first replicates come first, so that they can be published.
+            batches.append(self._batch(shards, priority=-next(self.order)))
+            tasks -= len(batches[-1].tasks)
+        return batches
+
+    def _batch(self, shards: tuple[Any, ...], priority: int, losses: int = 0) -> _Batch:
+        """Return the batch of these shards. A lone shard is divided if it is long."""
+        if len(shards) > 1 or self.divisible is None:
+            return _Batch(shards, (shards,), priority, losses)
+        parts = self.divisible.divide(shards[0], self.pace.tasks_per_shard)
+        return _Batch(shards, tuple((part,) for part in parts), priority, losses)
 
     def _fetch(self) -> None:
         """Send for the answers of batches that have ended, as far as there is room for them."""
@@ -153,24 +188,47 @@ class Dispatch:
             self.in_flight[pending] = future, batch
             self.fetched.add(pending)
 
-    def _submit(self, batch: _Batch) -> None:
-        number = next(self.order)
-        if self.payload is None or self.payload.status == "error":
-            # Submitted, not scattered: the scheduler then hands it out again if its holder dies.
-            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-                name = (f"model-{self.token}", number)
+    def _submit(self, batches: Sequence[_Batch]) -> None:
+        """Send these batches to the scheduler as one graph."""
+        graph: dict[Any, Any] = {}
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            if self.payload is None or self.payload.status == "error":
+                # Submitted, not scattered: the scheduler hands it out again if its holder dies.
+                name = (f"model-{self.token}", next(self.order))
                 self.payload = self.client.submit(bytes, self.packed, key=name)
-        key = (f"{self.verb}-{self.token}", *batch.shards[0], number)
-        shards = pickle.dumps(batch.shards)  # Dask would search tuples for keys
-        priority = -batch.shards[0][-1]  # the first replicates first, so that they can be published
-        entry = dask_internals.nested_call(pkgutil.resolve_name, ENTRY)
-        call = entry, environment(), self.token, self.payload
-        future = self.client.submit(operator.call, *call, shards, key=key, priority=priority)
-        self.in_flight[self._start(_end_of(future))] = future, batch
+            keys = [self._add_batch(graph, batch) for batch in batches]
+            futures = self.client.get(graph, keys, sync=False, priority=batches[0].priority)
+        for future, batch in zip(futures, batches, strict=True):
+            self.in_flight[self._start(_end_of(future))] = future, batch
+            self.tasks_in_flight += len(batch.tasks)
 
-    def _collect(self, settled: Pending) -> Iterator[tuple[Shard, Any]]:
+    def _add_batch(self, graph: dict[Any, Any], batch: _Batch) -> Any:
+        """Add a batch's tasks to a graph, and return the key of the one that gives its answer."""
+        keys = [
+            self._add_task(graph, self.verb, ENTRY, [pickle.dumps(shards)], is_queued=True)
+            for shards in batch.tasks
+        ]
+        if len(keys) == 1:
+            return keys[0]
+        answers = [dask_internals.result_of(key) for key in keys]
+        return self._add_task(graph, "merge", MERGING_ENTRY, answers, is_queued=False)
+
+    def _add_task(
+        self, graph: dict[Any, Any], verb: str, entry: str, arguments: list[Any], *, is_queued: bool
+    ) -> Any:
+        """Add a call of one of the worker's entries to a graph, and return its key."""
+        assert self.payload is not None
+        key = (f"{verb}-{self.token}", next(self.order))
+        function = dask_internals.call(None, pkgutil.resolve_name, entry)
+        payload = dask_internals.result_of(self.payload.key)
+        arguments = [function, environment(), self.token, payload, *arguments]
+        graph[key] = dask_internals.call(key, operator.call, *arguments, is_queued=is_queued)
+        return key
+
+    def _collect(self, settled: Pending) -> Iterator[tuple[Any, Any]]:
         """Yield each shard of a fetched batch with its result, or submit a lost batch again."""
         future, batch = self.in_flight.pop(settled)
+        self.tasks_in_flight -= len(batch.tasks)
         future.release()
         try:
             answer = settled.result()
@@ -182,18 +240,15 @@ class Dispatch:
                     f"one worker after another died while running shard {batch.shards[0]}; give "
                     f"the workers more memory or more time, or use a smaller shard_size"
                 ) from None
-            for shard in batch.shards:
-                self._submit(_Batch((shard,), batch.losses + 1))
+            losses = batch.losses + 1
+            self._submit([self._batch((shard,), batch.priority, losses) for shard in batch.shards])
             return
         if answer[0] == "cancelled":  # by a worker that was shutting down
-            self._submit(batch)
+            self._submit([batch])
             return
         results, seconds = _unwrap(answer, "a worker")
-        self.seconds_per_shard += (seconds / len(results) - self.seconds_per_shard) / 4
-        by_time = _BATCH_SECONDS / max(self.seconds_per_shard, 1e-6)
+        self.pace.note(len(results), seconds, len(answer[1]))
         self.largest_answer = max(self.largest_answer, len(answer[1]))
-        by_bytes = _MOST_ANSWER_BYTES * len(results) / len(answer[1])
-        self.shards_per_batch = max(1, int(min(by_time, by_bytes, _MOST_SHARDS_PER_BATCH)))
         yield from zip(batch.shards, results, strict=True)
 
     async def _first_survey(self) -> None:
@@ -209,9 +264,10 @@ class Dispatch:
     async def _survey(self) -> None:
         """Check the workers that are new, and say when none can work."""
         threads = await _ask(self.client.nthreads)
-        if not threads and self.threads:
+        if self.has_workers and not threads:
             tell("The cluster has no workers; waiting for one to join.")
-        self.threads = sum(threads.values())
+        self.has_workers = bool(threads)
+        self.pace.threads = max(1, sum(threads.values()))
         paused = threads and not await _ask(dask_internals.running_threads, self.client)
         self.paused_surveys = self.paused_surveys + 1 if paused else 0
         if self.paused_surveys == _PAUSED_SURVEYS:

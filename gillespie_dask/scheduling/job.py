@@ -138,6 +138,9 @@ class Staged(Job, Protocol):
     def recheck_saved(self, store: ShardFiles, row: int, samples: int | None) -> str | None:
         """Recheck a row's last saved stage, if any, and describe the first part that differs."""
 
+    def forget_saved(self, store: ShardFiles, row: int) -> None:
+        """Drop a row's saved stages, so that it starts again."""
+
 
 def bytes_per_row(job: Computation) -> int:
     """Return the size of one row's results."""

@@ -18,6 +18,7 @@ from gillespie_dask.scheduling.job import Computation, bytes_per_row
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.typedefs import Ints
 
+SECONDS_PER_TASK = 0.002  # that a scheduler or a client spends on one, and then on nothing else
 _SHARD_BYTES = 16 * 2**20
 _SHARDS_PER_THREAD = 8
 _LEAST_SHARD_SECONDS = 0.25  # long enough to hide what a task costs
@@ -64,11 +65,21 @@ def plan_shards(job: Computation, threads: int, *, may_grow: bool = True) -> Gri
     row_seconds = _seconds_per_row(job, min(rows, largest_pilot, rows if may_grow else total))
     shard_seconds = row_seconds * rows_per_thread / _SHARDS_PER_THREAD
     shard_seconds = min(max(shard_seconds, _LEAST_SHARD_SECONDS), _MOST_SHARD_SECONDS)
+    shard_seconds = max(shard_seconds, shortest_useful_task(row_seconds * total, threads))
     # A shard has the job's full width, unless that makes a few long ones and leaves threads idle.
     is_quick = row_seconds * width < _MOST_SHARD_SECONDS
     least = width if is_quick else min(width, rows_per_thread // _SHARDS_PER_THREAD)
     rows = min(rows, max(1, least, int(shard_seconds / row_seconds)))
     return Grid.with_rows(job.sizes, rows - rows % width if rows > width else rows)
+
+
+def shortest_useful_task(work_seconds: float, threads: int) -> float:
+    """Return the seconds below which shorter tasks would make this much work end later.
+
+    Tasks are handed out one after another. So threads wait if a task ends before all of them have
+    had one, and a little work ends soonest if handing it out takes as long as one task does.
+    """
+    return min(threads * SECONDS_PER_TASK, math.sqrt(work_seconds * SECONDS_PER_TASK))
 
 
 def _seconds_per_row(job: Computation, most: int) -> float:

@@ -3,8 +3,12 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from gillespie_dask.terminal import someone_is_watching
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 def tell(message: str) -> None:
@@ -13,36 +17,65 @@ def tell(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(
-    show: bool | None, total: int, done: int = 0, label: str | None = None
-) -> Iterator[Callable[[int], None]]:
+def progress_bar(show: bool | None, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Show a bar, and yield a function that adds a number of finished paths to it.
 
-    If `show` is None, the bar appears only in terminals and notebooks. A bar with a `label` of what
-    it counts is one of many, and is removed when it is full. A log gets one line in its place.
+    If `show` is None, the bar appears only in terminals and notebooks.
     """
-    if show is None:
-        show = someone_is_watching()
-    if not show or done >= total:
+    if not _is_shown(show) or done >= total:
         yield lambda _: None
         return
+    with _new_bar(is_transient=False) as bar:
+        counter = bar.add_task("replicates", total=total, completed=done)
+        yield lambda paths: bar.advance(counter, paths)
+
+
+@contextmanager
+def progress_in_rounds(show: bool | None) -> Iterator[Callable[[str, int, int], None]]:
+    """Show work whose end is not known, and yield a function that says how far it has got.
+
+    That function takes a label for what is counted, the number done and the number asked for. The
+    bar is removed at the end. A log gets one line for each new label in its place.
+    """
+    if not _is_shown(show):
+        yield lambda *_: None
+        return
+    bar = _new_bar(is_transient=True)
+    if bar.console.is_terminal or bar.console.is_jupyter:
+        with bar:
+            counter = bar.add_task("", total=0)
+            yield lambda label, done, total: bar.update(
+                counter, description=label, completed=done, total=total
+            )
+        return
+    logged = None
+
+    def log(label: str, _: int, total: int) -> None:
+        nonlocal logged
+        if label != logged:
+            tell(f"{total:,} {label}")
+            logged = label
+
+    yield log
+
+
+def _is_shown(show: bool | None) -> bool:
+    return someone_is_watching() if show is None else show
+
+
+def _new_bar(*, is_transient: bool) -> "Progress":
+    """Return a bar. One that is transient does not know when its work will end."""
     from rich import progress
     from rich.console import Console
 
-    columns = (
+    columns = [
         progress.BarColumn(),
         progress.TextColumn("{task.completed:,.0f} of {task.total:,.0f} {task.description}"),
         progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-    )
+    ]
+    if not is_transient:
+        columns.append(progress.TimeRemainingColumn())
     console = Console(stderr=True)
-    transient = label is not None
-    if transient and not (console.is_terminal or console.is_jupyter):
-        tell(f"{total:,} {label}")
-        yield lambda _: None
-        return
-    with progress.Progress(
-        *columns, console=console, redirect_stdout=False, transient=transient
-    ) as bar:
-        counter = bar.add_task(label or "replicates", total=total, completed=done)
-        yield lambda paths: bar.advance(counter, paths)
+    return progress.Progress(
+        *columns, console=console, redirect_stdout=False, transient=is_transient
+    )

@@ -3,6 +3,7 @@
 Here a shard is a `Span`: a range of replicates at a range of sweep points.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,11 +15,15 @@ from gillespie_dask.scheduling.placement import runner_for
 from gillespie_dask.scheduling.planning import plan_shards
 from gillespie_dask.scheduling.progress import progress_bar
 from gillespie_dask.scheduling.runner import Runner
-from gillespie_dask.storage.grid import Grid, Shard
+from gillespie_dask.storage.grid import Grid
 from gillespie_dask.typedefs import Checkpoint
 
 _LEAST_BINS_MERGED = 2**17  # smaller summaries are merged many at once, since each merge has a cost
 _MOST_PARTS = 16
+# A large cluster makes summaries faster than one client can merge them. So a span there is as wide
+# as several of the grid's shards, and workers compute and merge its parts.
+_THREADS_PER_PART = 32
+_MOST_SHARDS_IN_A_SPAN = 64
 
 
 class ReducedJob(Job, Protocol):
@@ -41,16 +46,26 @@ class ReducedJob(Job, Protocol):
 
 @dataclass(repr=False)
 class _ReduceShard:
-    """The task that returns the summary of one span."""
+    """The task that returns the summary of one span. The methods are described in `Divisible`."""
 
     verb: ClassVar[str] = "simulate"
     job: ReducedJob
+    width: int  # the replicates in a shard of the grid, which is never divided
 
     def probe(self) -> Checkpoint:
         return self.job.probe()
 
-    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> Summary:
-        return self.job.reduce(Span(*shard), checkpoint)
+    def __call__(self, span: Span, checkpoint: Checkpoint) -> Summary:
+        return self.job.reduce(span, checkpoint)
+
+    def divide(self, span: Span, most: int) -> list[Span]:
+        replicates = span.stop - span.start
+        count = min(most, math.ceil(replicates / self.width))
+        edges = [span.start + replicates * part // count for part in range(count + 1)]
+        return [span._replace(start=start, stop=stop) for start, stop in itertools.pairwise(edges)]
+
+    def merge(self, results: Sequence[Summary]) -> Summary:
+        return merge_summaries(results)
 
 
 class Progress(NamedTuple):
@@ -105,12 +120,13 @@ class Gathering:
         done = known.prefix.replicates * self._points + known.paths_ahead
         with progress_bar(show, math.prod(self.grid.sizes), done) as count:
 
-            def on_done(shard: Shard, part: Summary) -> None:
-                self.add(Span(*shard), part)
-                count(Span(*shard).rows)
+            def on_done(span: Span, part: Summary) -> None:
+                self.add(span, part)
+                count(span.rows)
                 after_each()
 
-            runner.run(_ReduceShard(job), self._missing(known), on_done)
+            task = _ReduceShard(job, self.grid.shard[-1])
+            runner.run(task, self._missing(known, runner), on_done)
 
     def add(self, span: Span, part: Summary) -> None:
         """Take in the summary of a shard. One that has been added before changes nothing."""
@@ -142,20 +158,21 @@ class Gathering:
         self._stretches = stretches | {start: _Stretch(stop, parts)}
         self._pieces.pop(span.start, None)
 
-    def _missing(self, known: Progress) -> Iterator[Shard]:
+    def _missing(self, known: Progress, runner: Runner) -> Iterator[Span]:
         """Yield the spans still to do. The first is cut to start where the known ones end."""
         *points, replicates = self.grid.sizes
         point_grid = Grid((*points, 1), self.grid.shard)
         width = self.grid.shard[-1]
         start = known.prefix.replicates
         while start < replicates:
-            stop = min((start // width + 1) * width, replicates)
+            shards = min(math.ceil(runner.threads / _THREADS_PER_PART), _MOST_SHARDS_IN_A_SPAN)
+            stop = min((start // width + shards) * width, replicates)
             if known.ahead and min(known.ahead).start == start:
-                stop = min(known.ahead).stop  # which differs if the job has been extended since
+                stop = min(known.ahead).stop  # as the earlier run chose it
             for shard in point_grid.shards():
                 span = Span(*point_grid.span(shard), start, stop)
                 if span not in known.ahead:
-                    yield tuple(span)
+                    yield span
             start = stop
 
 

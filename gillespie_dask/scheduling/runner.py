@@ -1,12 +1,15 @@
-"""A runner calls a task for each of some shards. `threads` and `cluster` have one each."""
+"""A runner calls a task for each of some shards. `threads` and `cluster` have one each.
 
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Protocol, TypeAlias
+To a runner, a shard is any value that can be pickled and that tells the task what to do.
+"""
 
-from gillespie_dask.storage.grid import Shard
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
+
 from gillespie_dask.typedefs import Checkpoint
 
-OnDone: TypeAlias = Callable[[Shard, Any], None]
+# It takes a shard and its result, and may return further shards that the result has led to.
+OnDone: TypeAlias = Callable[[Any, Any], Iterable[Any] | None]
 
 
 class Task(Protocol):
@@ -17,8 +20,19 @@ class Task(Protocol):
     def probe(self) -> Checkpoint:
         """Return a small check to send ahead, which raises where the task cannot be done."""
 
-    def __call__(self, shard: Shard, checkpoint: Checkpoint) -> Any:
+    def __call__(self, shard: Any, checkpoint: Checkpoint, /) -> Any:
         """Do the work of a shard. Call `checkpoint` now and then: it raises to cancel."""
+
+
+@runtime_checkable
+class Divisible(Task, Protocol):
+    """A task that several workers can share for one shard, so that the client gets one result."""
+
+    def divide(self, shard: Any, most: int, /) -> Sequence[Any]:
+        """Return at most so many shards, which together are this one."""
+
+    def merge(self, results: Sequence[Any]) -> Any:
+        """Return the result of a shard, given those of the shards that it was divided into."""
 
 
 class Runner(Protocol):
@@ -28,7 +42,10 @@ class Runner(Protocol):
 
     @property
     def threads(self) -> int:
-        """The number of shards that can be computed at once."""
+        """The number of shards that can be computed at once. A cluster's may change in a run."""
 
-    def run(self, task: Task, shards: Iterable[Shard], on_done: OnDone) -> None:
-        """Call `on_done` in this thread for each shard. The first failure cancels the rest."""
+    def run(self, task: Task, shards: Iterable[Any], on_done: OnDone) -> None:
+        """Call `on_done` in this thread for each shard, and for each further one that it returns.
+
+        The first failure cancels the rest.
+        """

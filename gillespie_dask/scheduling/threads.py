@@ -1,22 +1,20 @@
-"""Runs tasks on Dask's threads in this process."""
+"""Runs tasks on threads in this process."""
 
 import itertools
+import queue
 import threading
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, ClassVar
 
-from gillespie_dask import dask_internals
 from gillespie_dask.scheduling.runner import OnDone, Task
-from gillespie_dask.storage.grid import Shard
 
-_SHARDS_PER_THREAD = 64  # in one graph, so that its size does not grow with the job's
+_SHARDS_PER_THREAD = 2  # that are taken at a time, so that few results wait for the caller
 _WIND_DOWN_SECONDS = 0.5
+_WAKING_SECONDS = 0.2  # on Windows, Ctrl-C does not end a wait
 
 
 # How many threads the task at hand may use, which is more than one if there are few shards.
@@ -44,46 +42,68 @@ class Threads:
     def __init__(self, threads: int) -> None:
         self.threads = threads
 
-    def run(self, task: Task, shards: Iterable[Shard], on_done: OnDone) -> None:
+    def run(self, task: Task, shards: Iterable[Any], on_done: OnDone) -> None:
         waiting = iter(shards)
-        first_two = list(itertools.islice(waiting, 2))
-        if len(first_two) == 1:  # a pool and a graph would take longer than a small shard
-            with sparing(self.threads):
-                result = task(first_two[0], lambda: None)
-            on_done(first_two[0], result)
-        else:
-            self._run_in_pool(task, itertools.chain(first_two, waiting), on_done)
-
-    def _run_in_pool(self, task: Task, waiting: Iterator[Shard], on_done: OnDone) -> None:
-        cancelled = threading.Event()
-        busy = set[Shard]()
-        results = deque[tuple[Shard, Any]]()  # a graph would hold them all until it ends
-
-        def checkpoint() -> None:
-            if cancelled.is_set():
-                raise CancelledError
-
-        def call(batch: deque[Shard]) -> None:
-            # Dask starts tasks in any order. Each takes the next shard, because readers only see
-            # the replicates before the first unfinished one.
-            shard = batch.popleft()
-            busy.add(shard)
-            spare_threads.set(self.threads // len(graph))
-            try:
-                results.append((shard, task(shard, checkpoint)))
-            finally:
-                busy.discard(shard)
-
-        pool = ThreadPoolExecutor(self.threads, task.verb)
+        ready = deque[Any]()
+        pool = _Pool(task, self.threads)
         try:
-            while batch := deque(itertools.islice(waiting, _SHARDS_PER_THREAD * self.threads)):
-                graph = {
-                    f"{task.verb}-{number}": (partial(call, batch),) for number in range(len(batch))
-                }
-                dask_internals.run_graph(graph, pool, lambda _: on_done(*results.popleft()))
+            while True:
+                room = _SHARDS_PER_THREAD * self.threads - len(pool.in_flight) - len(ready)
+                ready.extend(itertools.islice(waiting, max(room, 0)))
+                if not (ready or pool.in_flight):
+                    return
+                if len(ready) == 1 and not pool.in_flight:
+                    # Handing a lone shard to another thread may take longer than its work.
+                    shard = ready.pop()
+                    with sparing(self.threads):
+                        result = task(shard, lambda: None)
+                else:
+                    pool.start(ready)
+                    ready.clear()
+                    shard, result = pool.next_result()
+                ready.extend(on_done(shard, result) or ())
         finally:
-            cancelled.set()
-            pool.shutdown(wait=False, cancel_futures=True)
-            deadline = time.monotonic() + _WIND_DOWN_SECONDS
-            while busy and time.monotonic() < deadline:
-                time.sleep(0.005)
+            pool.cancel()
+
+
+class _Pool:
+    """Threads that do one task for shards, in the order in which those are started."""
+
+    def __init__(self, task: Task, threads: int) -> None:
+        self.in_flight: dict[Future[Any], Any] = {}  # the shards whose results are not yet taken
+        self._task = task
+        self._threads = threads
+        self._executor = ThreadPoolExecutor(threads, task.verb)
+        self._ended = queue.SimpleQueue[Future[Any]]()
+        self._is_cancelled = threading.Event()
+
+    def start(self, shards: deque[Any]) -> None:
+        """Have these shards computed. If they are few, each may use several threads."""
+        threads_each = max(1, self._threads // (len(self.in_flight) + len(shards)))
+        for shard in shards:
+            future = self._executor.submit(self._call, shard, threads_each)
+            self.in_flight[future] = shard
+            future.add_done_callback(self._ended.put)
+
+    def next_result(self) -> tuple[Any, Any]:
+        """Wait for any shard to end, and return it with its result, or raise its error."""
+        while True:
+            with suppress(queue.Empty):
+                future = self._ended.get(timeout=_WAKING_SECONDS)
+                break
+        return self.in_flight.pop(future), future.result()
+
+    def cancel(self) -> None:
+        """Stop whatever is unfinished, and wait a moment for that."""
+        self._is_cancelled.set()
+        self._executor.shutdown(wait=False, cancel_futures=True)
+        running = [future for future in self.in_flight if future.running()]
+        wait(running, _WIND_DOWN_SECONDS)
+
+    def _call(self, shard: Any, threads: int) -> Any:
+        with sparing(threads):
+            return self._task(shard, self._checkpoint)
+
+    def _checkpoint(self) -> None:
+        if self._is_cancelled.is_set():
+            raise CancelledError

@@ -13,7 +13,7 @@ import cloudpickle
 
 from gillespie_dask import dask_internals
 from gillespie_dask.errors import Error, MissingFileError
-from gillespie_dask.scheduling.runner import Task
+from gillespie_dask.scheduling.runner import Divisible, Task
 from gillespie_dask.version import build
 
 # A tag and a value. Other builds read these tags too, so they stay as they are.
@@ -25,6 +25,7 @@ Answer: TypeAlias = tuple[str, Any]
 # Looked up by name on the worker: the scheduler then does not need this package, and a worker
 # with another Python is never handed byte code, which would crash it.
 ENTRY = f"{__name__}:serve"
+MERGING_ENTRY = f"{__name__}:merge"
 
 _KEPT_TASKS = 4
 _tasks: dict[str, Task] = {}
@@ -85,6 +86,25 @@ def serve(expected: str, token: str, payload: bytes, shards: bytes | None) -> An
         return "blind", str(error)
     except Error as error:
         return ("blind", str(error)) if shards is None else ("error", cloudpickle.dumps(error))
+
+
+def merge(expected: str, token: str, payload: bytes, *answers: Answer) -> Answer:
+    """Return the answer for a shard that was divided, given the answer for each of its parts."""
+    for answer in answers:
+        if answer[0] != "done":
+            return answer
+    # A worker that has computed none of the parts may not have been checked yet.
+    if environment() != expected:
+        return "lacking", f"it has {environment()}"
+    task = _task(token, payload)
+    assert isinstance(task, Divisible)
+    results = []
+    seconds = 0.0
+    for _, pickled in answers:
+        (result,), part_seconds = pickle.loads(pickled)
+        results.append(result)
+        seconds += part_seconds
+    return "done", pickle.dumps(([task.merge(results)], seconds), protocol=5)
 
 
 def _task(token: str, payload: bytes) -> Task:

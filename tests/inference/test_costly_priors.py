@@ -9,7 +9,7 @@ from scipy import special, stats
 import gillespie_dask as gd
 from gillespie_dask.errors import SimulationError
 from gillespie_dask.inference.estimators.fits import scouts
-from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.estimators.store import SavedStates
 from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 

@@ -13,7 +13,7 @@ from gillespie_dask.errors import InputError, SimulationError, StoreError
 from gillespie_dask.inference.estimators.fits.edges import held_back, probabilities_in
 from gillespie_dask.inference.estimators.fits.priors.texts import read_priors
 from gillespie_dask.inference.estimators.fits.trust import doubts
-from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.estimators.store import SavedStates
 from gillespie_dask.inference.likelihoods.filters.likelihood import LikelihoodFilters
 from gillespie_dask.runs.verdict import UntrustedFitWarning
 
@@ -144,7 +144,7 @@ def interrupt_in_round_3(fit, store):
 
     def save_and_stop(files, chain):
         save(files, chain)
-        if chain.round == 3:
+        if chain.round >= 3:
             raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:

@@ -264,7 +264,7 @@ def test_an_explosive_corner_costs_little():
     found = gd.Maximize(filters, {"r": (0, 50)}, starts=2).run(workers=1)
     top = optimize.minimize_scalar(lambda rate: -np.log(exact_likelihood(rate)), bounds=(0.1, 0.3))
     assert np.log(exact_likelihood(found.gillespie.best()["r"])) > -top.fun - NEAR
-    assert found.event_limit < 10**6
+    assert found.event_limit.max() < 10**6
 
 
 def test_values_that_break_a_joint_limit_are_left_out():

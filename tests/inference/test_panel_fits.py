@@ -11,7 +11,7 @@ import gillespie_dask as gd
 from benchmarks import cells
 from gillespie_dask.errors import SimulationError
 from gillespie_dask.inference.estimators.fits.tempering.population import DRAW_BITS
-from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.estimators.store import SavedStates
 from gillespie_dask.model.network.units import SEVERAL
 
 CELLS = 8
@@ -66,7 +66,7 @@ def test_a_store_resumes_and_verifies_to_the_same_draws(fit, posterior, tmp_path
 
     def stop_midway(self, state):
         save(self, state)
-        if state.round == 5:
+        if state.round >= 5:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(SavedStates, "save", stop_midway)

@@ -12,7 +12,8 @@ from test_fit import errors, interrupt_in_round_3, still
 
 import gillespie_dask as gd
 from gillespie_dask.errors import InputError, StoreError
-from gillespie_dask.inference.estimators.rounds import SavedStates, finish_searches
+from gillespie_dask.inference.estimators.rounds import finish_searches
+from gillespie_dask.inference.estimators.store import SavedStates
 from gillespie_dask.inference.likelihoods.kinds import KINDS
 from gillespie_dask.inference.likelihoods.lookup import as_likelihood
 from gillespie_dask.inference.likelihoods.protocol import Finding, Rows, Wording, Work
@@ -225,8 +226,10 @@ def test_a_new_estimator_goes_on_from_its_saved_states(tmp_path):
     gd.Ensemble(NAMES, times=[1], replicates=1).run(tmp_path, engine="numpy")  # any store will do
     files = files_at(tmp_path)
     store = SavedStates(files, read_manifest(files).uuid)
+    stopped = Zoom(Reading(1.3), most_rounds=4)
     with pytest.raises(KeyboardInterrupt):
-        zoom(Zoom(Reading(1.3), most_rounds=4), store)
+        zoom(stopped, store)
+    assert stopped.told >= 4
     resumed = Zoom(Reading(1.3))
     assert zoom(resumed, store, threads=2) == zoom(Zoom(Reading(1.3)))
-    assert resumed.told == 13 + 14 - 2 * 4
+    assert resumed.told == 13 + 14 - stopped.told

@@ -14,7 +14,7 @@ from test_fit import PRIORS, errors, still
 import gillespie_dask as gd
 from gillespie_dask.cli.main import main
 from gillespie_dask.errors import InputError, InputTypeError, StoreError
-from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.estimators.store import SavedStates
 
 LEVEL = {"a": "normal(0, 3)"}
 

@@ -2,8 +2,6 @@
 
 import asyncio
 import operator
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from pkgutil import resolve_name
 from unittest.mock import Mock
 
@@ -17,14 +15,6 @@ from gillespie_dask import dask_internals
 def test_the_machines_limits():
     assert 1 <= dask_internals.cpu_count() <= psutil.cpu_count()
     assert 0 < dask_internals.memory_limit() <= psutil.virtual_memory().total
-
-
-def test_a_graphs_results_arrive_in_the_calling_thread():
-    seen = set()
-    with ThreadPoolExecutor(2) as pool:
-        graph = {"a": (abs, -1), "b": (abs, -2)}
-        dask_internals.run_graph(graph, pool, lambda n: seen.add((n, threading.get_ident())))
-    assert seen == {(1, threading.get_ident()), (2, threading.get_ident())}
 
 
 def test_the_parts_of_an_array():
@@ -49,7 +39,7 @@ def test_the_state_of_a_client_and_of_a_worker(cluster):
         assert threads == sum(client.nthreads().values())
         # By name, since the scheduler lacks this package.
         name = "gillespie_dask.dask_internals:cancellation_test"
-        test = dask_internals.nested_call(
-            operator.call, dask_internals.nested_call(resolve_name, name)
+        test = dask_internals.call(
+            None, operator.call, dask_internals.call(None, resolve_name, name)
         )
         assert client.submit(operator.call, test).result(30) is False

@@ -22,7 +22,7 @@ from format_2 import SWEEP, TOWNS
 from recorded_values import REPLAYED, status_of, values_of
 
 import gillespie_dask as gd
-from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.estimators.store import SavedStates
 from gillespie_dask.runs.ensemble.summary_job import SummaryJob
 from gillespie_dask.storage.commit import ShardFiles
 
@@ -133,11 +133,11 @@ def fit(likelihood, priors, saves, earlier=None, gives_states=True):
     return Case(job, 2, (SavedStates, "save"), saves, earlier, gives_states)
 
 
-def maximum(likelihood, bounds, saves, **options):
+def maximum(likelihood, bounds, saves, size=2, **options):
     def job(starts):
         return gd.Maximize(likelihood(), bounds, starts=starts, seed=4, **options)
 
-    return Case(job, 2, (SavedStates, "save"), saves)
+    return Case(job, size, (SavedStates, "save"), saves)
 
 
 def states_of(model, **options):
@@ -195,6 +195,9 @@ CASES = {
     "maximum": maximum(school, {"beta": (0.125, 4)}, 2),
     "maximum-mean-field": maximum(
         lambda: gd.Filter(CELL, SIGNALS, method="mean_field"), {"gamma": (0.125, 1)}, 3
+    ),
+    "maximum-races": maximum(
+        lambda: gd.Filter(CELL, SIGNALS, method="mean_field"), {"gamma": (0.125, 1)}, 5, size=11
     ),
     "maximum-snapshots": maximum(cells, {"beta": (0.125, 2)}, 2),
     "profile": maximum(school, {"beta": (0.125, 4)}, 18, profile=SWEEP),

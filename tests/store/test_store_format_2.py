@@ -14,7 +14,7 @@ from recorded_values import (
 )
 
 import gillespie_dask as gd
-from gillespie_dask.inference.estimators.rounds import SavedStates
+from gillespie_dask.inference.estimators.store import SavedStates
 from gillespie_dask.problem.results.filtering import PREDICTION_OUTPUTS
 
 pytestmark = pytest.mark.filterwarnings("ignore:this fit cannot be trusted")

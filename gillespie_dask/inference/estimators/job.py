@@ -1,15 +1,15 @@
-"""`SearchJob`: what the jobs of all estimators have in common. Each has one search in each row."""
+"""`SearchJob`: what the jobs of all estimators have in common. A row has one or more searches."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, Generic, Protocol, Self, TypeVar
 
-import numpy as np
-
+from gillespie_dask.inference.estimators.portions import ComputePortion
 from gillespie_dask.inference.estimators.protocol import Estimator, Request, S
-from gillespie_dask.inference.estimators.rounds import SavedStates, finish_searches, job_for
+from gillespie_dask.inference.estimators.rounds import finish_searches
+from gillespie_dask.inference.estimators.store import SavedStates
 from gillespie_dask.inference.likelihoods.lookup import kind_in
-from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
+from gillespie_dask.inference.likelihoods.protocol import Likelihood
 from gillespie_dask.model.model import Model
 from gillespie_dask.scheduling.job import Arrays, Batching, OtherJob
 from gillespie_dask.scheduling.runner import Runner
@@ -65,31 +65,37 @@ class SearchJob(ABC, Generic[SpecT, S]):
     def batching(self) -> Batching:
         return Batching(largest_pilot=0)
 
+    def searches_of(self, row: int) -> range:
+        """Return the numbers of the searches that make up a row. By default a row is one search."""
+        return range(row, row + 1)
+
     def run_stages(
         self, rows: Sequence[int], store: ShardFiles | None, runner: Runner, progress: bool | None
     ) -> None:
         """Take the searches of these rows through all their rounds, saving each in any `store`."""
         saved = SavedStates(store.files, store.uuid) if store else None
-        done = finish_searches(self.estimator, rows, self._engine, saved, runner, progress)
-        self._finished |= zip(rows, done, strict=True)
+        numbers = [number for row in rows for number in self.searches_of(row)]
+        done = finish_searches(self.estimator, numbers, self._engine, saved, runner, progress)
+        self._finished |= zip(numbers, done, strict=True)
 
-    def _saved_state(self, store: ShardFiles, row: int) -> S | None:
+    def forget_saved(self, store: ShardFiles, row: int) -> None:
+        for number in self.searches_of(row):
+            SavedStates(store.files, store.uuid).forget(number)
+
+    def _saved_state(self, store: ShardFiles, number: int) -> S | None:
         """Return a search as of its last saved round, or None if it has not begun."""
-        saved = SavedStates(store.files, store.uuid).load(row)
+        saved = SavedStates(store.files, store.uuid).load(number)
         return self.estimator.restore(saved) if saved else None
 
     def _computed(self, request: Request) -> Arrays:
         """Compute what a search might ask for, here and now."""
-        job = job_for(self.spec.likelihood, request, self._engine)
-        out = job.empty(len(request.ids))
-        job.compute([np.arange(len(request.ids))], out, lambda: None)
-        return out
+        return ComputePortion(self.spec.likelihood, self._engine).arrays(request, lambda: None)
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
-        """Do nothing, since a shard is always one search and there is no size to choose."""
+        """Do nothing, since a shard is always one row and there is no size to choose."""
 
     def probe(self) -> Checkpoint:
-        return self.spec.likelihood.job(Rows({}, np.zeros(1, np.int64)), self._engine).probe()
+        return ComputePortion(self.spec.likelihood, self._engine).probe()
 
     @property
     def has_callables(self) -> bool:

@@ -55,7 +55,7 @@ class Estimator(Protocol[S]):
         """Update the state with the arrays that the likelihood's job gave for those rows."""
 
     def progress(self, states: Sequence[S]) -> str:
-        """Return a label for the next round of these searches."""
+        """Return a label for the rounds of these searches, which are being computed."""
 
     def explain(self, rows: Any, error: Error) -> Error:
         """Return the error to raise when the model cannot run with one of the rows it asked for."""

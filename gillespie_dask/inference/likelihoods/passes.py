@@ -45,7 +45,7 @@ class Passes:
                 out[name][row] = result
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
-        """Do nothing, since the rounds choose the size of a shard."""
+        """Do nothing, since the rounds choose how to share out the passes."""
 
     def probe(self) -> Checkpoint:
         swarm = self._swarms[0]

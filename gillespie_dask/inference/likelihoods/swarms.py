@@ -66,6 +66,10 @@ class Swarms(NamedTuple):
         """The ID of each row."""
         return np.array([swarm.id for swarm in self.swarms], np.int64)
 
+    def at(self, places: slice) -> Self:
+        """Return some of the swarms."""
+        return type(self)(self.swarms[places])
+
     @classmethod
     def joined(cls, groups: Sequence[Self]) -> Self:
         """Return the swarms of these groups, one after another."""

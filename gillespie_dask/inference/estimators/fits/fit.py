@@ -33,7 +33,7 @@ class Fit(RunnableSearches[FitJob, FitSpec]):
     """A Bayesian fit, which draws from the posterior of parameters by sequential Monte Carlo.
 
     Call `run` to compute the draws. The same arguments and seed give the same draws on any workers.
-    A store keeps every round, so a fit that was killed goes on from its last one.
+    A store keeps the rounds as they end, so a fit that was killed goes on from where it was.
 
     Args:
         filter: The likelihood: a `gd.Filter` with one value for each input, a `gd.Snapshots`, or a

@@ -1,6 +1,6 @@
 """`FitJob`: a fit as a `Job`, with one chain in each row."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from gillespie_dask.inference.estimators.fits.sampler import Sampler
 from gillespie_dask.inference.estimators.fits.spec import FitSpec
 from gillespie_dask.inference.estimators.fits.tempering.population import FROM_PRIOR, Population
 from gillespie_dask.inference.estimators.job import SearchJob
-from gillespie_dask.inference.estimators.rounds import SearchStore
+from gillespie_dask.inference.estimators.store import SavedStates, SearchStore
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.runs.ensemble.variables import in_memory, versions
 from gillespie_dask.runs.store import first_difference, reopened
@@ -20,7 +20,7 @@ from gillespie_dask.runs.verdict import warned_of
 from gillespie_dask.scheduling.job import Arrays, InStore, Outline
 from gillespie_dask.storage.commit import ShardFiles
 from gillespie_dask.storage.grid import Grid
-from gillespie_dask.storage.manifest import Definition
+from gillespie_dask.storage.manifest import Definition, Manifest
 from gillespie_dask.storage.schema import Schema
 from gillespie_dask.typedefs import Checkpoint, Ints
 
@@ -34,8 +34,11 @@ class FitStore(SearchStore):
     """The store of a fit, which shows how far each chain has got."""
 
     @staticmethod
-    def describe_saved(number: int, saved: bytes | None) -> str:
-        return f"chain {number}: {Population.from_bytes(saved).progress if saved else 'not begun'}"
+    def describe_saved(states: SavedStates, manifest: Manifest) -> Iterator[str]:
+        for chain in range(manifest.grid.sizes[-1]):
+            saved = states.load(chain)
+            progress = Population.from_bytes(saved).progress if saved else "not begun"
+            yield f"chain {chain}: {progress}"
 
 
 class FitJob(SearchJob[FitSpec, Population]):

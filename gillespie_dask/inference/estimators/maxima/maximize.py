@@ -24,8 +24,8 @@ class Maximize(RunnableSearches[MaximumJob, MaximumSpec]):
 
     Call `run` to compute it. The search uses iterated filtering for a particle filter, Newton steps
     for snapshots, and SciPy for any other likelihood without noise. None of them needs tuning. The
-    same arguments and seed give the same numbers on any workers. A store keeps every round, so a
-    search that was killed goes on from its last one.
+    same arguments and seed give the same numbers on any workers. A store keeps the rounds as they
+    end, so a search that was killed goes on from where it was.
 
     Args:
         filter: The likelihood: a `gd.Filter` with one value for each input, a `gd.Snapshots`, or a

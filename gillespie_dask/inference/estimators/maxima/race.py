@@ -1,7 +1,7 @@
 """`Race`: the state of one search, in which several starts climb towards a maximum together.
 
 The starts of a race share its rounds. So whether one is given up depends only on the race, and is
-the same on any workers and after any stop.
+the same on any workers and after any stop. Races do not wait for each other.
 """
 
 import io
@@ -81,9 +81,9 @@ PointClimbT = TypeVar("PointClimbT", bound=PointClimb)
 
 @dataclass
 class Race(Generic[ClimbT]):
-    """The starts at one point of a profile, or all the starts if there is no profile."""
+    """Up to ten starts at one point of a profile. With no profile there is one point."""
 
-    number: int  # of the point
+    number: int  # see `MaximumSpec.starts_of`
     climbs: list[ClimbT]
     work_limit: int
     round: int = 0

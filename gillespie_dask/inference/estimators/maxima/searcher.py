@@ -40,7 +40,7 @@ _WANTED_ERROR = 0.1  # of a start that may be the best
 class Climber(Protocol):
     """A way to take the starts of a race to their estimates. It has its own kind of `Climb`."""
 
-    def begin(self, point: int, positions: Floats, work_limit: int) -> Race[Any]:
+    def begin(self, number: int, positions: Floats, work_limit: int) -> Race[Any]:
         """Return a new race, with a start at each of these positions."""
 
     def restore(self, saved: bytes) -> Race[Any]:
@@ -83,13 +83,13 @@ class Searcher(NamedTuple):
     def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[Race[Climb]]:
         return [self.new_race(number) for number in numbers]
 
-    def new_race(self, point: int) -> Race[Climb]:
-        """Return the race of a point before its first round."""
+    def new_race(self, number: int) -> Race[Climb]:
+        """Return a race before its first round."""
         work = self.likelihood.work
         limit = (
             min(FIRST_WORK_LIMIT, work.highest_limit) if work.needs_limit else work.highest_limit
         )
-        return self.climber.begin(point, self.spec.spread_positions(point, 0), limit)
+        return self.climber.begin(number, self.spec.spread_positions(number, 0), limit)
 
     def restore(self, saved: bytes) -> Race[Climb]:
         return self.climber.restore(saved)
@@ -109,8 +109,9 @@ class Searcher(NamedTuple):
 
     def score_rows(self, race: Race[Climb], start: int, first: int, end: int) -> Rows:
         """Return some of the rows that score a start."""
-        ids = self.spec.score_ids(race.number, start, first, end)
-        values = self.spec.box.scales(race.number).values(race.climbs[start].position[None])
+        point, starts = self.spec.starts_of(race.number)
+        ids = self.spec.score_ids(point, starts[start], first, end)
+        values = self.spec.scales_of(race.number).values(race.climbs[start].position[None])
         return self.spec.rows(values.repeat(len(ids), axis=0), ids, self.scoring_limit(race))
 
     def scoring_limit(self, race: Race[Climb]) -> int:
@@ -153,9 +154,6 @@ class Searcher(NamedTuple):
             work = np.max(results["work"][rows], initial=0) if "work" in results else 0
             climb.work = max(float(work), climb.work if race.steps else 0.0)
             climb.scores = np.append(climb.scores, results["log_likelihood"][rows])
-        is_hopeless = not race.steps and (results["log_likelihood"] == -np.inf).all()
-        if is_hopeless and not self.spec.box.profile:
-            raise self._hopeless(race, results)
         race.steps += 1
         counts = [len(climb.scores) for climb in race.climbs]
         if race.steps > 1 or counts == self._wanted_scores(race):
@@ -182,8 +180,8 @@ class Searcher(NamedTuple):
             f"{one_line(suspects)[0]}. {remedy}.\nThe fault: {fault}"
         )
 
-    def _hopeless(self, race: Race[Climb], results: Arrays) -> SimulationError:
-        """Return the error for a race in which no start could explain the data."""
+    def hopeless(self, race: Race[Climb], results: Arrays) -> SimulationError:
+        """Return the error that no start explains the data, given a race and some of its scores."""
         how_far, remedy = self.likelihood.why_impossible(results)
         remedy += ", or change the bounds"
         if np.any(results.get("dropped", 0)):
@@ -193,7 +191,7 @@ class Searcher(NamedTuple):
                 f"an ensemble at such values to see why"
             )
         return SimulationError(
-            f"none of {len(race.climbs):,} starts found values that explain the data, and "
+            f"none of {self.spec.starts:,} starts found values that explain the data, and "
             f"{how_far}. {remedy}"
         )
 

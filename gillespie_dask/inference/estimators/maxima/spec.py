@@ -1,5 +1,6 @@
 """`MaximumSpec`: all that defines the search for a maximum, or for a profile."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
@@ -13,15 +14,24 @@ from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.inference.likelihoods.swarms import values_by_name
 from gillespie_dask.model.model import Model
+from gillespie_dask.problem.state.walks import Scales
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import Floats, Ints
 
 REVISION = 1  # of the search. Any change to its numbers makes a new one.
 MOST_STARTS = 1000
+# The starts of a race wait for each other in every round, so that laggards can be given up.
+_MOST_STARTS_IN_A_RACE = 10
 # An ID is made of a point, a start and a count, which is of passes or, from here on, of scores.
 _FIRST_SCORE = 2**10
 _COUNTS = 2**11
 _STARTS_TAG = 0x53545254  # in a spawn key, so that its seed is none that users would spawn
+
+
+def starts_by_race(starts: int) -> list[range]:
+    """Deal the starts at one point evenly into races."""
+    count = math.ceil(starts / _MOST_STARTS_IN_A_RACE)
+    return [range(starts * race // count, starts * (race + 1) // count) for race in range(count)]
 
 
 class MaximumSpec(NamedTuple):
@@ -38,13 +48,33 @@ class MaximumSpec(NamedTuple):
         assert seed is not None  # `Maximize` has given it one
         return seed
 
-    def spread_positions(self, point: int, attempt: int) -> Floats:
-        """Return a position for each start, so that each equal part of every range has one."""
+    def races_at(self, point: int) -> range:
+        """Return the numbers of a point's races."""
+        count = len(starts_by_race(self.starts))
+        return range(point * count, (point + 1) * count)
+
+    def starts_of(self, race: int) -> tuple[int, range]:
+        """Return the point of the race with this number, and which of its starts the race has."""
+        races = starts_by_race(self.starts)
+        point, place = divmod(race, len(races))
+        return point, races[place]
+
+    def scales_of(self, race: int) -> Scales:
+        """Return what turns the positions of the race with this number into values."""
+        point, _ = self.starts_of(race)
+        return self.box.scales(point)
+
+    def spread_positions(self, race: int, attempt: int) -> Floats:
+        """Return a position for each start of a race.
+
+        Among all the starts of its point, each equal part of every range has one.
+        """
+        point, starts = self.starts_of(race)
         key = (*self.seed.spawn_key, _STARTS_TAG, point, attempt)
         bits = np.random.PCG64(np.random.SeedSequence(self.seed.entropy, spawn_key=key))
         orders, offsets = bits.random_raw((2, self.starts, len(self.box.elements))) / 2**64
         positions: Floats = (orders.argsort(axis=0) + offsets) / self.starts
-        return positions
+        return positions[starts.start : starts.stop]
 
     @staticmethod
     def pass_id(point: int, start: int, passes: int) -> int:
@@ -63,7 +93,7 @@ class MaximumSpec(NamedTuple):
     def asked_rows(self, race: Race[PointClimbT]) -> Rows:
         """Return the positions that the running starts ask for, as rows that need no IDs."""
         positions = np.vstack([race.climbs[start].asked for start in race.running])
-        values = self.box.scales(race.number).values(positions)
+        values = self.scales_of(race.number).values(positions)
         return self.rows(values, np.zeros(len(values), np.int64), race.work_limit)
 
     def definition(self, engine: str) -> Definition:

@@ -1,7 +1,7 @@
 """The variables of a maximum. A store has its points along `replicate`, like any job's rows."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ _RESULTS = {
     "steps": _described((START,), np.int64, "passes through the data, or the optimiser's gains"),
     "work": _described((START,), np.int64, "the most events between two times, at the estimate"),
     "event_limit": _described(
-        (), np.int64, "events between two times, beyond which paths are dropped"
+        (START,), np.int64, "events between two times, beyond which paths are dropped"
     ),
     "position": _described((START, NAME), float, "of the estimate, from 0 to 1 between the bounds"),
     "spread": _described((START, NAME), float, "how far the search wanders about that position"),
@@ -111,10 +111,10 @@ def empty_points(spec: MaximumSpec, rows: int) -> Arrays:
     }
 
 
-def results_of(spec: MaximumSpec, race: Race[Climb]) -> dict[str, Any]:
-    """Return the variables of one point, but for the likelihood's findings."""
-    scales = spec.box.scales(race.number)
-    climbs = race.climbs
+def results_of(spec: MaximumSpec, races: Sequence[Race[Climb]]) -> dict[str, Any]:
+    """Return the variables of the starts of a point's races, but for the likelihood's findings."""
+    scales = spec.scales_of(races[0].number)
+    climbs = [climb for race in races for climb in race.climbs]
     positions = np.array([climb.position for climb in climbs])
     values = values_by_name(spec.box.sizes, scales.values(positions))
     heights, errors = np.array([combined(climb.scores) for climb in climbs]).T
@@ -126,7 +126,7 @@ def results_of(spec: MaximumSpec, race: Race[Climb]) -> dict[str, Any]:
         "outcome": [climb.outcome for climb in climbs],
         "steps": [len(climb.course) - 1 for climb in climbs],
         "work": [climb.work for climb in climbs],
-        "event_limit": Searcher(spec).scoring_limit(race),
+        "event_limit": [Searcher(spec).scoring_limit(race) for race in races for _ in race.climbs],
         "position": positions,
         "spread": [climb.spreads for climb in climbs],
         COURSE: courses,

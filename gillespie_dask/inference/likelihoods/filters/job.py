@@ -280,13 +280,13 @@ class FilterJob:
 class SuccessiveJobs:
     """Makes the jobs that try one lot of values after another, as a sampler or a fit asks for.
 
-    Each is made from the one before, if that had the same names. A pickle leaves that one out.
+    Each is made from the latest one with the same names. A pickle leaves those out.
     """
 
     def __init__(self, spec: FilterSpec, job_type: type[FilterJob] = FilterJob) -> None:
         self._spec = spec
         self._job_type = job_type
-        self._latest: tuple[list[str], str, FilterJob] | None = None
+        self._latest: dict[tuple[str, ...], FilterJob] = {}  # by the engine and the names
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._spec, self._job_type)
@@ -300,12 +300,11 @@ class SuccessiveJobs:
         unit_ids: Words | None = None,
     ) -> FilterJob:
         """Return the filters with these IDs, given inputs that lie along the replicates."""
-        names = [item.name for item in given]
-        latest = self._latest
-        if latest and latest[:2] == (names, engine):
-            job = latest[2].with_values(ids, given, work_limits, unit_ids)
+        key = (engine, *(item.name for item in given))
+        if latest := self._latest.get(key):
+            job = latest.with_values(ids, given, work_limits, unit_ids)
         else:
             spec = self._spec.with_inputs(ids, given, work_limits)._replace(unit_ids=unit_ids)
             job = self._job_type(spec, engine)
-        self._latest = names, engine, job
+        self._latest[key] = job
         return job

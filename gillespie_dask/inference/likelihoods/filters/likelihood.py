@@ -104,7 +104,8 @@ class FilterLikelihood:
     def job(self, rows: Rows, engine: str) -> Computation:
         if not rows.values or (is_allowed := self.can_run(rows.values)).all():
             return self._job(rows, engine)
-        allowed = rows.at(is_allowed) if is_allowed.any() else Rows({}, rows.ids[:1])
+        # With no row to run, a job is still needed for the names and shapes of its arrays.
+        allowed = rows.at(is_allowed) if is_allowed.any() else rows.at([0])._replace(values={})
         return SomeRows(self._job(allowed, engine), is_allowed, self.spec.paths.t_start)
 
     def _job(self, rows: Rows, engine: str) -> FilterJob:

@@ -65,12 +65,12 @@ class ByTerms(NamedTuple):
     spec: MaximumSpec
     counts: Floats  # how many times each term counts
 
-    def begin(self, point: int, positions: Floats, work_limit: int) -> Race[NewtonClimb]:
+    def begin(self, number: int, positions: Floats, work_limit: int) -> Race[NewtonClimb]:
         climbs = [NewtonClimb.at(position) for position in positions]
         for climb in climbs:
             climb.asked = climb.position[None]
         highest_limit = self.spec.likelihood.work.highest_limit
-        return Race(point, climbs, min(max(work_limit, _LEAST_WORK_LIMIT), highest_limit))
+        return Race(number, climbs, min(max(work_limit, _LEAST_WORK_LIMIT), highest_limit))
 
     def restore(self, saved: bytes) -> Race[NewtonClimb]:
         return Race.from_bytes(saved, NewtonClimb)
@@ -79,7 +79,7 @@ class ByTerms(NamedTuple):
         return self.spec.asked_rows(race)
 
     def tell(self, race: Race[NewtonClimb], results: Arrays) -> None:
-        scales = self.spec.box.scales(race.number)
+        scales = self.spec.scales_of(race.number)
         free = np.flatnonzero(scales.low < scales.high)
         for climb, its_results in answers(race, results):
             if climb.height == -np.inf:

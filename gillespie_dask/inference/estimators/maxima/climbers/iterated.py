@@ -83,14 +83,14 @@ class IteratedFiltering(NamedTuple):
 
     spec: MaximumSpec
 
-    def begin(self, point: int, positions: Floats, work_limit: int) -> SwarmRace:
+    def begin(self, number: int, positions: Floats, work_limit: int) -> SwarmRace:
         climbs = [SwarmClimb.at(position) for position in positions]
         for climb in climbs:
             climb.members = climb.position[None]
             climb.widths = np.full(len(climb.position), _FIRST_WIDTH)
             climb.drifts = np.zeros(len(climb.position))
             climb.step_counts = np.zeros(len(climb.position))
-        return SwarmRace(point, climbs, work_limit)
+        return SwarmRace(number, climbs, work_limit)
 
     def restore(self, saved: bytes) -> SwarmRace:
         return SwarmRace.from_bytes(saved, SwarmClimb)
@@ -121,10 +121,11 @@ class IteratedFiltering(NamedTuple):
             excess = members.var(axis=0) / (wanted * (1 + heats))
             members = centre + (members - centre) / np.sqrt(np.maximum(excess, 1))
 
-        scales = self.spec.box.scales(race.number)
+        scales = self.spec.scales_of(race.number)
         is_free = scales.low < scales.high
         walk = np.minimum(walk, _MOST_WALK * np.sqrt(heats / _FIRST_HEAT)) * is_free
-        pass_id = self.spec.pass_id(race.number, start, race.round)
+        point, starts = self.spec.starts_of(race.number)
+        pass_id = self.spec.pass_id(point, starts[start], race.round)
         return Swarm(self.spec.box.sizes, scales, members, walk, pass_id, race.work_limit)
 
     def tell(self, race: SwarmRace, results: Arrays) -> None:

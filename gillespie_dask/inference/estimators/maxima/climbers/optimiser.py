@@ -62,12 +62,12 @@ class Optimiser(NamedTuple):
 
     spec: MaximumSpec
 
-    def begin(self, point: int, positions: Floats, work_limit: int) -> Race[LegClimb]:
+    def begin(self, number: int, positions: Floats, work_limit: int) -> Race[LegClimb]:
         climbs = [LegClimb.at(position) for position in positions]
         for climb in climbs:
             climb.asked = climb.position[None]
             _forget_leg(climb)
-        return Race(point, climbs, work_limit)
+        return Race(number, climbs, work_limit)
 
     def restore(self, saved: bytes) -> Race[LegClimb]:
         return Race.from_bytes(saved, LegClimb)
@@ -82,7 +82,7 @@ class Optimiser(NamedTuple):
         race.allow_for_work(heights, self.spec.likelihood.work.highest_limit)
         race.steps += 1
 
-        scales = self.spec.box.scales(race.number)
+        scales = self.spec.scales_of(race.number)
         best = max(climb.height for climb in race.climbs)
         attempts = _MOST_ATTEMPTS if best == -np.inf else _MOST_ATTEMPTS_BESIDE_OTHERS
         for start in race.running.tolist():
