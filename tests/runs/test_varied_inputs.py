@@ -173,8 +173,53 @@ def test_a_value_along_its_own_axis_is_no_sweep():
             gd.Ensemble(model, times=[1], replicates=1, sweep={"k": value})
 
 
-def test_scenarios_whose_steps_differ_in_their_times_are_refused_with_a_remedy():
-    model = gd.Model(species={"A": 1}, parameters={"k": 1}, reactions={"r": "A -> 0 @ k * A"})
-    scenarios = {"early": {"steps": {0: 1, 5: 2}}, "late": {"steps": {0: 1, 9: 2}}}
-    with pytest.raises(gd.Error, match="make a step's time a parameter"):
-        gd.Ensemble(model, times=[10], replicates=1, sweep={"k": scenarios})
+LOCKDOWNS = {
+    "never": 0.01,
+    "early": {"steps": {0: 0.01, 10: 0.05}},
+    "late": {"steps": {-5: 0.2, -1: 0.02, 30: 0.0, 45.5: 0.1}},
+}
+
+
+def test_scenarios_may_have_their_steps_at_different_times():
+    options = {"times": [0, 20, 40, 60], "parameters": {"boost": 1}}
+    swept = gd.mean_field(TRANSFER, sweep={"rate": LOCKDOWNS}, **options)
+    exposures = [[0, 0.2, 0.4, 0.6], [0, 0.6, 1.6, 2.6], [0, 0.4, 0.6, 2.05]]
+    np.testing.assert_allclose(swept.gillespie["A"], 12 * np.exp(-np.array(exposures)), rtol=1e-6)
+    paths = gd.Ensemble(TRANSFER, replicates=20, sweep={"rate": LOCKDOWNS}, **OPTIONS).run()
+    padded = {"steps": {0: 0.01, 10: 0.05, 30: 0.05, 45.5: 0.05}}
+    expected = alone(TRANSFER, 20, parameters={"rate": padded})
+    np.testing.assert_array_equal(paths.counts.sel(rate="early"), expected)
+
+
+def test_steps_of_arrays_and_of_dates_may_differ_in_their_times():
+    model = gd.Model(
+        calendar="2020-03-01",
+        axes={"age": ["young", "old"]},
+        species={"A[age]": 0},
+        parameters={"rate[age]": 1},
+        reactions={"make[age]": "0 -> A[age] @ rate[age]"},
+    )
+    scenarios = {
+        "first": {"steps": {"2020-03-01": [1, 2], "2020-03-03": 0}},
+        "second": {"steps": {"2020-03-01": 1, "2020-03-06": [3, 0]}},
+    }
+    swept = gd.mean_field(model, times=[10], sweep={"rate": scenarios})
+    np.testing.assert_allclose(swept.gillespie["A"].squeeze("time"), [[2, 4], [20, 5]], rtol=1e-6)
+
+
+def test_a_scenario_has_no_value_before_its_first_step_as_when_it_is_alone():
+    scenarios = {"early": {"steps": {0: 0.1, 5: 0.02}}, "late": {"steps": {10: 0.05}}}
+    for inputs in ({"sweep": {"rate": scenarios}}, {"parameters": {"rate": scenarios["late"]}}):
+        with pytest.raises(gd.Error, match=r"before t_start = 0.0, .* only at time 10\S*$"):
+            gd.Ensemble(TRANSFER, replicates=1, **OPTIONS, **inputs).run()
+    options = {"times": [20], "t_start": 10, "parameters": {"boost": 1}}
+    swept = gd.mean_field(TRANSFER, sweep={"rate": scenarios}, **options)
+    np.testing.assert_allclose(swept.gillespie["A"][:, 0], 12 * np.exp([-0.2, -0.5]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("other", ["never", "late"])
+def test_no_step_is_added_that_would_undo_an_event(other):
+    model = gd.Model(**TRANSFER.to_dict() | {"events": {"ban": {"at": 5, "set": {"rate": 0}}}})
+    scenarios = {name: LOCKDOWNS[name] for name in ("early", other)}
+    with pytest.raises(gd.Error, match="an event sets this parameter too"):
+        gd.Ensemble(model, replicates=1, sweep={"rate": scenarios}, **OPTIONS)

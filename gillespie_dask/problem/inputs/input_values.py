@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gillespie_dask.arguments import as_numbers
+from gillespie_dask.arguments import as_numbers, check_times
 from gillespie_dask.errors import InputError, InputTypeError, brief
-from gillespie_dask.model.network.axes import as_data_array, dim_names
+from gillespie_dask.model.network.axes import array_of, as_data_array, dim_names
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.network.sparse import is_scipy_sparse
 from gillespie_dask.model.network.start import checked_counts
@@ -106,16 +106,52 @@ class ValueReader:
         if all(_has_same_labels(array, first) for array in aligned):  # which is far quicker
             stacked = np.stack([array.to_numpy() for array in aligned])
             return xr.DataArray(stacked, first.coords, (dim, *first.dims), attrs=first.attrs)
-        step_times = [array.indexes["time"] for array in arrays if "time" in array.indexes]
-        if not all(times.equals(step_times[0]) for times in step_times):
-            raise InputError(
-                f"the values along {dim} do not match in the times of their steps. Give each the "
-                f"same times, or in the model make a step's time a parameter, and sweep that"
-            )
+        aligned = self._with_common_steps(aligned)
         try:
             return xr.concat(xr.broadcast(*xr.align(*aligned, join="exact")), dim, join="exact")
         except ValueError as error:
             raise InputError(f"the values along {dim} do not match: {error}") from None
+
+    def _with_common_steps(self, arrays: list["xr.DataArray"]) -> list["xr.DataArray"]:
+        """Give the arrays that have steps the times of them all, over which each holds its value.
+
+        The times begin once every array has a value. So a run that starts any earlier is refused,
+        just as it is with the latest of them alone.
+        """
+        own_times = [
+            check_times(array["time"].to_numpy(), -np.inf)
+            for array in arrays
+            if "time" in array.indexes
+        ]
+        if not own_times:
+            return arrays
+        times = np.unique(np.concatenate(own_times))
+        times = times[times >= max(own[0] for own in own_times)]
+        are_alike = all(np.array_equal(own, own_times[0]) for own in own_times)
+        some_are_constant = len(own_times) < len(arrays)
+        gain_steps = not are_alike or (some_are_constant and len(times) > 1)
+        if gain_steps and self._is_set_by_an_event():
+            raise InputError(
+                "an event sets this parameter too, and a step that only holds a value would undo "
+                "that. Give every scenario steps at the same times, or run the scenarios one by one"
+            )
+        if are_alike:
+            return arrays
+        return [
+            array.reindex(time=times, method="ffill") if "time" in array.indexes else array
+            for array in arrays
+        ]
+
+    def _is_set_by_an_event(self) -> bool:
+        network = self.network
+        targets = {
+            element.target.name
+            for name, assignment in network.assignments.items()
+            if assignment.target
+            and network.families.array_of(assignment.target.name) == array_of(self.name)
+            for element in network.written(name)
+        }
+        return not targets.isdisjoint(network.axes.elements(self.name))
 
     def swept(self, values: Any) -> "xr.DataArray":
         """Return the values of a sweep, along a first dim that has the input's name."""

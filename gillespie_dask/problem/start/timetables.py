@@ -191,9 +191,6 @@ class Timetables:
         first = np.diff(self._parameters, prepend=-1) != 0
         faults = {
             "must have times and values that are numbers": np.isnan(times) | ~np.isfinite(levels),
-            f"must begin at or before t_start = {self._earliest}": (
-                self._is_step & first & (times > self._earliest)
-            ),
             "must be in order of time": self._is_step & ~first & (times < np.roll(times, 1, 1)),
         }
         for rule, broken in faults.items():
@@ -207,6 +204,16 @@ class Timetables:
                 raise InputError(
                     f"{what} {rule}, but there is {levels[row, line]} at time {time}{where(row)}"
                 )
+        if (is_late := self._is_step & first & (times > self._earliest)).any():
+            row, line = np.argwhere(is_late)[0]
+            time = with_date(times[row, line], self._problem.network.calendar)
+            # The scenarios of a sweep share their times, so those do not tell which one is late.
+            times_vary = any(part == 0 for part, _, _ in self._varied_lines)
+            raise InputError(
+                f"the steps of {self._name(line)} must begin at or before t_start = "
+                f"{self._earliest}, but some begin only at time {time}"
+                f"{where(row) if times_vary else ''}"
+            )
 
 
 def check_covered(
