@@ -1,6 +1,5 @@
 """Defines `Model`, a reaction network as immutable data."""
 
-import copy
 import datetime
 import json
 import os
@@ -11,6 +10,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from gillespie_dask.copying import copy_with
 from gillespie_dask.expressions.evaluate import WITH_MEANS
 from gillespie_dask.expressions.keys import parse_key
 from gillespie_dask.expressions.trees import TIME
@@ -248,9 +248,7 @@ class Model(ShownAsCard):
 
 def with_network(model: Model, network: Network) -> Model:
     """Return a copy that runs as this network, which must have the same names and values."""
-    extended = copy.copy(model)
-    extended._network = network
-    return extended
+    return copy_with(model, _network=network)
 
 
 def with_part(model: Model, part: Network) -> Model:

@@ -286,7 +286,7 @@ class Banks:
         if self.spec.options.method == "tau":  # a leap's length goes by the silent reactions too
             silencing = {}
         negative = [
-            name for name in (*names, TIME.name) if name in values and (values[name] < 0).any()
+            name for name in (*names, TIME.name) if name in values and _has_negative(values[name])
         ]
         start_values = [name for name in names if isinstance(parameters[name], Initial)]
         refines_steps = self.spec.options.has_refined_steps
@@ -299,6 +299,11 @@ class Banks:
             already_set=frozenset(self._start.carried_parameters).difference(start_values),
             irregular=tuple(irregular.items()),
         )
+
+
+def _has_negative(values: Any) -> bool:
+    """Return True if a value is below zero. Most are single, and so need no slow reduction."""
+    return bool(values.item() < 0 if values.size == 1 else (values < 0).any())
 
 
 def _seed_from(generator: np.random.Generator) -> Words:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gillespie_dask.expressions.trees import TIME, Number, has_draws
+from gillespie_dask.expressions.trees import TIME, Expr, Number, has_draws
 from gillespie_dask.model.network.network import Source, Steps
 from gillespie_dask.model.network.series import TimeSeries
 from gillespie_dask.model.network.start import (
@@ -35,6 +35,7 @@ class _Worked(NamedTuple):
 
     order: dict[str, list[str]]  # each name with those that it reads
     sources: dict[str, Source]
+    drawn: dict[str, Expr]  # the formulas that hold a draw
     shared: dict[str, Any]
     counts: dict[str, Any]
 
@@ -56,25 +57,21 @@ class StartValues:
         self._carried_counts = self._columns_by_family(labels.species)
         self.carried_parameters = self._columns_by_family(labels.parameters)
         self.sources |= dict.fromkeys(self._carried_counts, 0)
-        self.drawn = {
-            name: formula
-            for name, source in self.sources.items()
-            for formula in formulas_of(source)
-            if has_draws(formula)
-        }
         self.shared: dict[str, Any] = {TIME.name: np.float64(spec.t_start)}
         self.shared_counts: dict[str, Any] = {}
         # The names that differ between paths, in dependency order.
         self.varied: dict[str, None] = dict.fromkeys(self._feeds)
         self._clocks_differ = bool(spec.start and spec.start.handover.time.max() > spec.t_start)
-        self._work_out_shared()
+        first = self._first_alike()
+        self.drawn = first.drawn
+        self._work_out_shared(first)
 
     def add_hidden(self, problem: Problem) -> None:
         """Work out the parameters that preparing has added, too."""
         self._sizes |= problem.sizes
         if problem.hidden:
             self.sources |= problem.hidden
-            self._work_out_shared()
+            self._work_out_shared(self._first_alike())
 
     @property
     def varied_count(self) -> int:
@@ -87,18 +84,16 @@ class StartValues:
     def _source(self, name: str) -> Source:
         return self.sources[name] if name in self.sources else self._definitions[name]
 
-    def _work_out_shared(self) -> None:
+    def _work_out_shared(self, first: _Worked) -> None:
         per_path = {*self._carried_counts, *self.carried_parameters, *self.drawn}
-        first = self._first_alike()
         has_same_start = first.shared[TIME.name] == self.shared[TIME.name]
         as_first = {TIME.name}  # the names that have the values which they had there
         for name, reads in first.order.items():
             source = self._source(name)
-            reads_clock = TIME.name in reads or isinstance(source, Steps | TimeSeries)
             if (
                 name in self.varied
                 or name in per_path
-                or (reads_clock and self._clocks_differ)
+                or (self._clocks_differ and _reads_clock(source, reads))
                 or (self.varied and any(read in self.varied for read in reads))
             ):
                 self.varied[name] = None
@@ -128,16 +123,18 @@ class StartValues:
             for name, source in self.sources.items()
             if not isinstance(source, Number | int)
         }
-        return self._network.remembered(
-            "start values",
-            ([*self.sources], formulas),
-            lambda: _Worked(
-                start_order(self.sources, self._definitions),
-                dict(self.sources),
-                self.shared,
-                self.shared_counts,
-            ),
-        )
+
+        def work() -> _Worked:
+            order = start_order(self.sources, self._definitions)
+            drawn = {
+                name: formula
+                for name, source in formulas.items()
+                for formula in formulas_of(source)
+                if has_draws(formula)
+            }
+            return _Worked(order, dict(self.sources), drawn, self.shared, self.shared_counts)
+
+        return self._network.remembered("start values", ([*self.sources], formulas), work)
 
     def of(
         self,
@@ -202,6 +199,10 @@ class StartValues:
         else:
             value = checked_value(self._network, name, self._sizes.get(name), value, where)
         values[name] = np.asarray(value, np.float64)
+
+
+def _reads_clock(source: Source, reads: Sequence[str]) -> bool:
+    return TIME.name in reads or isinstance(source, Steps | TimeSeries)
 
 
 def _stepped_since(source: Source, since: Any, values: Mapping[str, Any]) -> Any:

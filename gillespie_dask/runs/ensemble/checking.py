@@ -200,6 +200,11 @@ def _with_days(network: Network, text: Any) -> Any:
 
 def make_recorded(network: Network, record: Any, peaks: Any) -> Recorded:
     """Check `record` and `peaks`, and sort their names by the output that holds them."""
+    key = None if record is None else _texts(record), _texts(peaks)
+    return network.remembered("recorded", key, lambda: _sorted_by_output(network, *key))
+
+
+def _sorted_by_output(network: Network, record: list[str] | None, peaks: list[str]) -> Recorded:
     chosen = (
         recorded_by_default(network)
         if record is None
@@ -234,7 +239,9 @@ def make_recorded(network: Network, record: Any, peaks: Any) -> Recorded:
 
 def recorded_names(network: Network, names: Any, argument: str) -> tuple[str, ...]:
     """Return the names that an argument selects. An error names the `argument`."""
-    try:
-        return resolve_names(network, [str(name) for name in listed(names)])
-    except ModelError as error:
-        raise InputError(f"{argument}: {error}") from None
+    with blamed_on(argument):
+        return resolve_names(network, _texts(names))
+
+
+def _texts(names: Any) -> list[str]:
+    return [str(name) for name in listed(names)]

@@ -18,7 +18,7 @@ from gillespie_dask.model.network.axes import Axes, array_of
 from gillespie_dask.model.network.network import Network
 from gillespie_dask.problem.inputs.reuse import DRAWN_WITH, seed_mark
 from gillespie_dask.problem.lineage import EARLIER_METHODS
-from gillespie_dask.problem.options import AT_RESOLUTION, STEPPING, method_text
+from gillespie_dask.problem.options import AT_RESOLUTION, STEPPING, Recorded, method_text
 from gillespie_dask.problem.results.long_steps import STEP_OUTPUTS
 from gillespie_dask.problem.results.outputs import KEPT, MISSING, STOP_OUTPUTS, Output
 from gillespie_dask.problem.spec import Spec
@@ -282,7 +282,8 @@ def _masked_in_place(counts: NDArray[np.int64]) -> NDArray[np.float64]:
 def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
     """Return the attributes, as plain text and numbers so that netCDF can hold them too."""
     record = to_record(spec)[0]
-    recorded = (name for names in spec.options.recorded for name in names)
+    network = spec.model.network
+    recorded = spec.options.recorded
     attrs = {
         **inherited_verdict(record),
         "seed": seed_text(record["seed"]),
@@ -290,17 +291,22 @@ def _attributes(spec: Spec, made_with: Mapping[str, str]) -> dict[str, Any]:
         **spec.options.accuracy.attributes,
         "ensemble": json.dumps(record),
         "versions": json.dumps(made_with),
-        "axes": axes_attribute(spec.model.network.axes, recorded),
-        **continuous_attributes(spec.model.network, spec.options.recorded.definition),
+        **network.remembered("name attributes", recorded, lambda: _of_names(network, recorded)),
     }
     if earlier := spec.lineage.earlier_text:
         attrs[EARLIER_METHODS] = earlier
-    if calendar := spec.model.network.calendar:
+    if calendar := network.calendar:
         attrs["calendar"] = str(calendar)
     model = spec.model
-    if text := model.network.remembered("model text", (model,), lambda: _model_text(model)):
+    if text := network.remembered("model text", (model,), lambda: _model_text(model)):
         attrs["model"] = text
     return attrs
+
+
+def _of_names(network: Network, recorded: Recorded) -> dict[str, str]:
+    """Return the attributes that tell how the recorded names are laid out, and of what kind."""
+    axes = axes_attribute(network.axes, (name for names in recorded for name in names))
+    return {"axes": axes, **continuous_attributes(network, recorded.definition)}
 
 
 def axes_attribute(axes: Axes, names: Iterable[str]) -> str:
