@@ -18,8 +18,9 @@ from gillespie_dask.problem.results.outputs import KEPT, MISSING
 from gillespie_dask.problem.spec import Spec
 from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec
 from gillespie_dask.runs.ensemble.continuous import model_to_run, warn_of_unchecked_invariants
+from gillespie_dask.runs.ensemble.counters import warn_of_reset_counters
 from gillespie_dask.runs.ensemble.job import EnsembleJob
-from gillespie_dask.runs.ensemble.simulation import empty_arrays
+from gillespie_dask.runs.ensemble.simulation import END_STATE
 from gillespie_dask.runs.ensemble.variables import CONTINUOUS_NAMES, make_schema, versions
 from gillespie_dask.runs.memory import compute_in_memory
 from gillespie_dask.runs.origin import with_origin
@@ -53,7 +54,8 @@ class _Job(EnsembleJob):
     """An ensemble whose last states are of no use."""
 
     def empty(self, rows: int) -> Arrays:
-        return empty_arrays(self.spec, rows, with_states=False)
+        arrays = super().empty(rows)
+        return {name: array for name, array in arrays.items() if name not in END_STATE}
 
 
 def mean_field(
@@ -138,6 +140,7 @@ def mean_field(
     if not has_replicates:
         _refuse_replicates(spec)
     results = compute_in_memory(_Job(spec, "auto"), client, workers, None, progress)
+    warn_of_reset_counters(spec, record)
     return warned_of(_dataset(spec, record, results, has_replicates), stacklevel=2)
 
 

@@ -16,6 +16,7 @@ from gillespie_dask.problem.start.banks import Banks
 from gillespie_dask.reducers.summaries import replicates_in
 from gillespie_dask.runs.ensemble.checking import make_spec
 from gillespie_dask.runs.ensemble.continuous import warn_of_unchecked_invariants
+from gillespie_dask.runs.ensemble.counters import warn_of_reset_counters
 from gillespie_dask.runs.ensemble.display import ensemble_card
 from gillespie_dask.runs.ensemble.fates import ENDS
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob
@@ -166,6 +167,7 @@ class Ensemble(Runnable[EnsembleJob]):
             check_cells(self._spec)
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
         self._banks: Banks | None = banks_for(self._spec, "auto")
+        warn_of_reset_counters(self._spec, record)
 
     @property
     def model(self) -> Model:

@@ -32,11 +32,32 @@ def doubts(posterior: "xr.Dataset", bounds_of: Callable[[str], Collection[float]
     likelihood = kind_in(posterior.attrs)
     wording = likelihood.wording(posterior.attrs)
     sampling = list(_of_sampling(posterior, wording))
+    if _is_flat(posterior):
+        yield (
+            "The likelihood is the same at every draw, so the data says nothing of the fitted "
+            "names, and the draws are those of the priors. See that the observations read "
+            "something that these names affect"
+        )
     yield from held_back(posterior, bounds_of, is_doubted=bool(sampling))
     yield from sampling
     if "near_limit" in posterior.coords:  # revision 1 of the sampler has no limit on work
         yield from _of_limit(posterior, wording)
     yield from likelihood.doubts(posterior, "chain")
+
+
+def _is_flat(posterior: "xr.Dataset") -> bool:
+    """Return True if the likelihood is the same throughout the priors.
+
+    Draws also share one likelihood if the data has confined them to one count or to a plateau.
+    But then some draws from the priors failed, or the chain took several stages.
+    """
+    heights = posterior["log_likelihood"].to_numpy()
+    if (heights != heights.flat[0]).any():
+        return False
+    all_explain = (posterior["explaining_draws"] == posterior.sizes["draw"]).all()
+    fitted = (draws.to_numpy() for draws in posterior.data_vars.values())
+    values_differ = any((values != values[0, 0]).any() for values in fitted)
+    return bool(all_explain and (posterior["stages"] <= 1).all() and values_differ)
 
 
 def _of_limit(posterior: "xr.Dataset", wording: Wording) -> Iterator[str]:

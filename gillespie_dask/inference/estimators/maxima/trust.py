@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gillespie_dask.inference.estimators.maxima.layout import (
+    COURSE,
     NAME,
     START,
     Entry,
@@ -36,6 +37,7 @@ _NEAR_A_BOUND = (1e-5, 0.12)  # of the range: always nearer than the first, neve
 _SPREADS_APART = 8
 _FAR_APART = 0.1  # of the range
 _MOST_SHARE_OF_NOISE = 1.0  # a profile's Monte Carlo error over its standard error
+_ROUNDING = 1e-12  # by which sums of the same terms may differ
 _FEWEST_INSIDE = 3  # of a profile's values, within its interval
 
 
@@ -47,6 +49,15 @@ def doubts(results: "xr.Dataset") -> Iterator[str]:
     best = best_of(results)
     if best["log_likelihood"] == -np.inf:
         yield "No start found values that explain the data. Look at the data, or change the bounds"
+        return
+    of_likelihood = likelihood.doubts(best.expand_dims("point"), "point")
+    if _is_flat(results, layout):
+        yield (
+            "The likelihood is the same at every value that was tried, so the data says nothing "
+            "of these names, and the maximum is only where a search happened to end. See that the "
+            "observations read something that these names affect"
+        )
+        yield from of_likelihood
         return
     on_bounds = _on_bounds(results, best, layout)
     if on_bounds:
@@ -67,7 +78,21 @@ def doubts(results: "xr.Dataset") -> Iterator[str]:
         yield from _of_interval(interval, entry, wording)
         yield from _of_searches_behind(interval, results, entry, on_bounds)
     yield from _of_best(best, wording)
-    yield from likelihood.doubts(best.expand_dims("point"), "point")
+    yield from of_likelihood
+
+
+def _is_flat(results: "xr.Dataset", layout: Layout) -> bool:
+    """Return True if every start had one and the same likelihood, from its first step on."""
+    heights = np.append(results["course_log_likelihood"], results["log_likelihood"])
+    heights = heights[~np.isnan(heights)]
+    if not np.allclose(heights, heights.max(), rtol=_ROUNDING, atol=_ROUNDING):
+        return False
+    # A search among counts may begin at the best one. A real number is not hit by chance.
+    if not all(entry.is_count for entry in layout.bounds):
+        return True
+    values = results[COURSE]
+    others = [dim for dim in values.dims if dim != NAME]
+    return bool(values.size and (values.max(others) > values.min(others)).any())
 
 
 def _within(

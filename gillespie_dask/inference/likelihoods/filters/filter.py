@@ -18,6 +18,7 @@ from gillespie_dask.model.display import Card
 from gillespie_dask.model.model import Model, as_declared
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS
 from gillespie_dask.runs.ensemble.continuous import warn_of_unchecked_invariants
+from gillespie_dask.runs.ensemble.counters import warn_of_reset_counters
 from gillespie_dask.runs.ensemble.ensemble import SeedLike
 from gillespie_dask.runs.ensemble.job import Defaults
 from gillespie_dask.runs.ensemble.simulation import banks_for
@@ -123,6 +124,8 @@ class Filter(Runnable[FilterJob]):
         self._defaults = Defaults(seed=seed is None, method=method == "auto")
         banks_for(self._spec.paths, "auto")  # so that a faulty start is refused at once
         warn_of_unchecked_invariants(self._spec.paths.model)
+        if record is not None:
+            warn_of_reset_counters(self._spec.paths, record, self._spec.weighed)
         if self._spec.is_panel and self._spec.units.has_invariant_across:
             warnings.warn(
                 f"the labels of {self._spec.filter_options['units']} are filtered apart, so an "

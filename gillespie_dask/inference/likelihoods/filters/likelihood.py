@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gillespie_dask.dates import time_text
 from gillespie_dask.inference.likelihoods.filters.blocks import block_labels
 from gillespie_dask.inference.likelihoods.filters.job import FilterJob, SuccessiveJobs
-from gillespie_dask.inference.likelihoods.filters.spec import NOISE, FilterSpec
+from gillespie_dask.inference.likelihoods.filters.spec import NOISE, RESET_COUNTER, FilterSpec
 from gillespie_dask.inference.likelihoods.filters.variables import renamed_record
 from gillespie_dask.inference.likelihoods.filters.walking import Walker
 from gillespie_dask.inference.likelihoods.joint_limits import JointLimits, SomeRows
@@ -197,11 +197,15 @@ class FilterLikelihood:
         )
         if self.effort:
             remedy += ", use more particles"
+        if counter := self.spec.counter_attributes.get(RESET_COUNTER):
+            remedy = f"{counter}. If that is not the cause, look at the data there"
         return f"no filter got past {when}", remedy
 
     @staticmethod
     def doubts(results: "xr.Dataset", dim: str) -> Iterator[str]:
-        return long_step_doubts(results, dim)
+        if RESET_COUNTER in results.attrs:
+            yield results.attrs[RESET_COUNTER]
+        yield from long_step_doubts(results, dim)
 
     @staticmethod
     def wording(attrs: Mapping[Any, Any]) -> Wording:
@@ -239,7 +243,7 @@ class FilterLikelihood:
         attrs.pop("coordinates", None)
         attrs["data_size"] = int(np.isfinite(self.spec.filter_data.values).sum())
         attrs["data_begins"], attrs["data_ends"] = self.spec.filter_data.times[[0, -1]].tolist()
-        return attrs | self.spec.filter_options
+        return attrs | self.spec.filter_options | self.spec.counter_attributes
 
     def definition(self, engine: str) -> Definition:
         return self.spec.definition(engine)

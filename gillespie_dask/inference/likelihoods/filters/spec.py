@@ -29,6 +29,7 @@ from gillespie_dask.problem.spec import Spec
 from gillespie_dask.problem.state.tallies import plan_tallies
 from gillespie_dask.runs.ensemble.checking import make_recorded, make_spec, recorded_names
 from gillespie_dask.runs.ensemble.continuous import names_of_shapes
+from gillespie_dask.runs.ensemble.counters import reset_counters
 from gillespie_dask.runs.ensemble.differences import differences
 from gillespie_dask.runs.ensemble.job import Defaults, EnsembleJob, stored_spec
 from gillespie_dask.storage.manifest import Definition
@@ -42,6 +43,7 @@ DATA_TABLES = (OBSERVED, OBSERVED_BELOW, OBSERVED_OVER)
 # What a store calls the fields of `FilterData` that only some data has.
 _ARRAYS = {"begins": "data begins", "other_halts": "data halts", "is_limit": "data limits"}
 NOISE = "noise"  # an option and an attribute, which only filters without any noise have
+RESET_COUNTER = "reset_counter"  # an attribute that holds a doubt, which few filters have
 _PREDICTS = "keeps_predictions"  # an option that the stores of 0.2.0 lack
 
 
@@ -90,6 +92,14 @@ class FilterSpec(NamedTuple):
         blocks = self.blocks.to_record() if self.blocks else {}
         noise = {NOISE: "none"} if self.filter_data.are_alike else {}
         return {"particles": self.filter_data.particles, **noise, **blocks}
+
+    @property
+    def counter_attributes(self) -> dict[str, str]:
+        """The attribute `RESET_COUNTER`, if the data sees some counter only after its reset."""
+        has_data = ~np.isnan(self.filter_data.values.T)
+        read_at = dict(zip(self.paths.options.recorded.observation, has_data, strict=True))
+        doubt = ". ".join(reset_counters(self.paths, read_at))
+        return {RESET_COUNTER: doubt} if doubt else {}
 
     def check_tried(self, names: Iterable[str]) -> None:
         """Raise an InputError if values cannot be tried for one of these names."""

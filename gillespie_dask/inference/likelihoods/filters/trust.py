@@ -14,6 +14,7 @@ import numpy as np
 from gillespie_dask.dates import Calendar, time_text
 from gillespie_dask.inference.likelihoods.filters.blocks import Blocks, block_labels
 from gillespie_dask.inference.likelihoods.filters.points import along_replicates, points_of
+from gillespie_dask.inference.likelihoods.filters.spec import RESET_COUNTER
 from gillespie_dask.inference.likelihoods.filters.variables import FILTER
 from gillespie_dask.model.display import counted
 from gillespie_dask.model.network.axes import array_of
@@ -47,7 +48,10 @@ def judged(filters: "xr.Dataset", *, everywhere: bool = False) -> "xr.Dataset":
 def doubts(filters: "xr.Dataset", *, everywhere: bool) -> Iterator[str]:
     """Yield each reason for doubt, with its remedy."""
     yield from inherited_doubts(json.loads(filters.attrs[FILTER]))
-    yield from _collapse(filters, everywhere=everywhere)
+    if RESET_COUNTER in filters.attrs:  # which explains a collapse, and no particles would help
+        yield filters.attrs[RESET_COUNTER]
+    else:
+        yield from _collapse(filters, everywhere=everywhere)
     if has_step_findings(filters):
         yield from long_step_doubts(filters if everywhere else _best_filter(filters))
 

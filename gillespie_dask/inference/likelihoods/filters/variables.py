@@ -61,7 +61,7 @@ def filter_schema(spec: FilterSpec, grid: Grid, made_with: Mapping[str, str]) ->
         make_coordinate("quantile", ("quantile",), QUANTILES),
         *(make_coordinate(name, ("time", "observation"), table) for name, table in tables.items()),
     )
-    attrs = renamed_record(ensemble.attrs, FILTER) | spec.filter_options
+    attrs = renamed_record(ensemble.attrs, FILTER) | spec.filter_options | spec.counter_attributes
     attrs["coordinates"] = f"{attrs.get('coordinates', '')} {' '.join(tables)}".strip()
     return Schema(tuple(results), coordinates, attrs)
 
