@@ -1,6 +1,8 @@
 """Connects to a `distributed` cluster, and runs tasks on it."""
 
+import asyncio
 import itertools
+import logging
 import re
 import threading
 from collections.abc import Iterable, Iterator
@@ -45,8 +47,23 @@ class _TemporaryClient(Client):
 
     def hang_up(self) -> None:
         """Close the client, waiting at most a second for the scheduler."""
-        with suppress(OSError):
+        with suppress(OSError), _without_logging_cancellations():
             Client.close(self, timeout=1)
+
+
+@contextmanager
+def _without_logging_cancellations() -> Iterator[None]:
+    """Hide the traceback that Dask logs when a client is closed while it tries to reconnect."""
+
+    def is_of_interest(record: logging.LogRecord) -> bool:
+        return not isinstance(record.msg, asyncio.CancelledError)
+
+    logger = logging.getLogger("distributed.client")
+    logger.addFilter(is_of_interest)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_of_interest)
 
 
 def active_client() -> Client | None:

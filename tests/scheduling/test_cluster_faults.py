@@ -1,5 +1,6 @@
 """Whatever dies, a run ends equal to a clean one, or in a clear error with its work intact."""
 
+import logging
 import os
 import signal
 import time
@@ -19,6 +20,7 @@ from store_checks import (
 )
 
 import gillespie_dask as gd
+from gillespie_dask.scheduling.cluster import connect
 
 # Holds a worker back just before it takes the lock for its first write.
 STALL = """
@@ -66,6 +68,15 @@ def test_the_scheduler_is_killed_in_mid_run(processes, store, gate, in_backgroun
     gd.resume(store, model=gate.model)
     assert_finished(store, clean)
     assert not rewritten(store, kept)
+
+
+def test_leaving_a_lost_scheduler_logs_no_traceback(processes, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("distributed.client"), "handlers", [caplog.handler])
+    scheduler = processes.scheduler()
+    with connect(processes.address) as cluster:
+        processes.kill(scheduler)
+        wait_until(lambda: cluster.client.status == "connecting")
+    assert "Traceback" not in caplog.text
 
 
 def test_a_cancelled_task_writes_after_an_extension(seir, examples, cluster, store):
