@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 
 .PHONY: demo test test-slow test-bounds lint docs reference check-reference benchmark clean
-.PHONY: soak
+.PHONY: soak test-partitions test-container test-x86
 
 demo: $(VENV)/.has-base
 	$(BIN)/gillespie-dask run examples/seir.yaml demo.zarr --t-end 200 --replicates 100000 \
@@ -27,6 +27,15 @@ test-bounds: $(VENV)/.has-test
 # docs/validation/faults.md describes these. Options go in ARGS: make soak ARGS='--processes 4'
 soak: $(VENV)/.has-base
 	$(BIN)/python benchmarks/soak.py $(ARGS)
+
+test-partitions: $(VENV)/.has-base
+	$(BIN)/python benchmarks/partitions.py $(ARGS)
+
+test-container:
+	$(PYTHON) benchmarks/container.py $(ARGS)
+
+test-x86: $(VENV)/.has-base
+	$(BIN)/python benchmarks/x86.py $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

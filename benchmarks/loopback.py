@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -42,12 +42,16 @@ class Loopback:
             self.kill(process)
 
     def python(
-        self, *args: object, env: Mapping[str, str] | None = None, cwd: Path | None = None
+        self,
+        *args: object,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        launcher: Sequence[str] = (),  # a command that turns into the one after it
     ) -> Process:
         log = self.folder / f"{len(self._logs)}.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [sys.executable, *map(str, args)],
+                [*launcher, sys.executable, *map(str, args)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
