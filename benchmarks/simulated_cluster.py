@@ -34,9 +34,9 @@ MOST_THREADS_PER_WORKER = 50
 TIMES = np.linspace(0, 200, 101)
 PRIORS = {"beta": "uniform(1, 5)", "gamma": "uniform(0.1, 1)", "rho": "uniform(0.5, 1)"}
 SIR = """
-species: {S: 99990, I: 10, R: 0}
+species: {S: 9990, I: 10, R: 0}
 reactions:
-  infection: S -> I @ 0.3 * S * I / 100000
+  infection: S -> I @ 0.3 * S * I / 10000
   recovery: I -> R @ 0.1 * I
 """
 
@@ -60,7 +60,7 @@ def likelihood() -> gd.Filter:
 
 
 def ensemble(work_seconds: float, stand_in: Path) -> gd.Ensemble:
-    return paths(gd.loads(SIR, "yaml"), "replicates", 1000, work_seconds, stand_in)
+    return paths(gd.loads(SIR, "yaml"), "replicates", 10_000, work_seconds, stand_in)
 
 
 def summary(work_seconds: float, stand_in: Path) -> gd.Ensemble:
