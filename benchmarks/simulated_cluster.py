@@ -77,7 +77,7 @@ def default_fit(*_: object) -> gd.Fit:
 
 def maximum(*_: object) -> gd.Maximize:
     bounds = {"beta": (1, 5), "contact": (0.99, 1.01)}
-    profile = {"gamma": np.linspace(0.4, 0.7, 20), "rho": np.linspace(0.8, 1, 15)}
+    profile = {"gamma": np.linspace(0.4, 0.7, 30), "rho": np.linspace(0.8, 1, 20)}
     return gd.Maximize(likelihood(), bounds, profile=profile, starts=5)
 
 

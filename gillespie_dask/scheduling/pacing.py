@@ -1,4 +1,4 @@
-"""Chooses how long a cluster's tasks are, and how many are in flight, as the cluster changes.
+"""Chooses how long tasks are, and how many a cluster has in flight as it changes.
 
 One scheduler hands out every task, so a cluster of twice the threads gets tasks of twice the
 length. None of this changes a number.
@@ -7,16 +7,28 @@ length. None of this changes a number.
 import math
 import sys
 
-from gillespie_dask.scheduling.planning import SECONDS_PER_TASK
-
+_HANDING_OUT_SECONDS = 0.002  # that the scheduler spends on a task, and so does the client
+_SCHEDULERS_LOAD = 0.5  # the share of its time that this may take
 _LEAST_TASK_SECONDS = 1.0
-_SCHEDULERS_LOAD = 0.5  # the share of its time that handing out tasks may take
 _MOST_SHARDS_PER_TASK = 256
 _MOST_ANSWER_BYTES = 16 * 2**20
 # An adaptive cluster grows only while each thread has over five seconds of work ahead of it.
 _SECONDS_AHEAD = 8
 _LEAST_TASKS_PER_THREAD = 3
 _LEAST_IN_FLIGHT = 64
+
+
+def shortest_useful_task(work_seconds: float, threads: int) -> float:
+    """Return the seconds below which shorter tasks would make this much work end later.
+
+    A little work ends soonest if handing out all its tasks takes as long as one of them does.
+    """
+    return min(_sustainable_task(threads), math.sqrt(work_seconds * _HANDING_OUT_SECONDS))
+
+
+def _sustainable_task(threads: int) -> float:
+    """Return the seconds of the shortest tasks with which one scheduler can feed these threads."""
+    return threads * _HANDING_OUT_SECONDS / _SCHEDULERS_LOAD
 
 
 class Pace:
@@ -37,7 +49,7 @@ class Pace:
     @property
     def task_seconds(self) -> float:
         """How long a task should last."""
-        return max(_LEAST_TASK_SECONDS, self.threads * SECONDS_PER_TASK / _SCHEDULERS_LOAD)
+        return max(_LEAST_TASK_SECONDS, _sustainable_task(self.threads))
 
     @property
     def shards_per_task(self) -> int:

@@ -15,10 +15,10 @@ import numpy as np
 from gillespie_dask import dask_internals
 from gillespie_dask.errors import TooLargeError
 from gillespie_dask.scheduling.job import Computation, bytes_per_row
+from gillespie_dask.scheduling.pacing import shortest_useful_task
 from gillespie_dask.storage.grid import Grid
 from gillespie_dask.typedefs import Ints
 
-SECONDS_PER_TASK = 0.002  # that a scheduler or a client spends on one, and then on nothing else
 _SHARD_BYTES = 16 * 2**20
 _SHARDS_PER_THREAD = 8
 _LEAST_SHARD_SECONDS = 0.25  # long enough to hide what a task costs
@@ -71,15 +71,6 @@ def plan_shards(job: Computation, threads: int, *, may_grow: bool = True) -> Gri
     least = width if is_quick else min(width, rows_per_thread // _SHARDS_PER_THREAD)
     rows = min(rows, max(1, least, int(shard_seconds / row_seconds)))
     return Grid.with_rows(job.sizes, rows - rows % width if rows > width else rows)
-
-
-def shortest_useful_task(work_seconds: float, threads: int) -> float:
-    """Return the seconds below which shorter tasks would make this much work end later.
-
-    Tasks are handed out one after another. So threads wait if a task ends before all of them have
-    had one, and a little work ends soonest if handing it out takes as long as one task does.
-    """
-    return min(threads * SECONDS_PER_TASK, math.sqrt(work_seconds * SECONDS_PER_TASK))
 
 
 def _seconds_per_row(job: Computation, most: int) -> float:

@@ -17,7 +17,7 @@ from gillespie_dask.inference.estimators.protocol import Request
 from gillespie_dask.inference.likelihoods.passes import Passes
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.scheduling.job import Arrays
-from gillespie_dask.scheduling.planning import shortest_useful_task
+from gillespie_dask.scheduling.pacing import shortest_useful_task
 from gillespie_dask.typedefs import Checkpoint
 
 _PORTIONS_PER_THREAD = 4
