@@ -22,7 +22,7 @@ from gillespie_dask.runs.ensemble.summary_job import SummaryJob
 from gillespie_dask.scheduling.tasks import WriteShard
 
 STAND_IN = "SIMULATED_STAND_IN"  # names the file with the pickle that `stand_in` returns
-SECONDS_PER_PARTICLE = 1.4e-3  # of a filter of London's measles, over its 14 years
+SECONDS_PER_PARTICLE = 1.4e-3  # as for 34 years of daily steps of London's measles model
 _SLOW_SHARE = 0.01
 _SLOWNESS = 5
 
