@@ -174,6 +174,10 @@ METHODS = {
     ),
 }
 MEAN_FIELD = {
+    "Scenarios with steps at different times, for a parameter that an event sets": (
+        "an event sets this parameter too",
+        lambda: run(event(at=1), sweep={"k": {"held": 1, "raised": {"steps": {0: 1, 1.5: 2}}}}),
+    ),
     "A delayed reaction in the mean field": ("reaction go has a delay", lambda: equations(DELAYED)),
     "A delayed event in the mean field": ("event e has a delay", lambda: equations(DELAYED_EVENT)),
     "A stay that is neither exponential nor gamma": (
