@@ -43,6 +43,7 @@ _LEAST_FETCHED = 2  # one arrives while the other is used
 # Tasks that are submitted together cost the scheduler less, but may start in any order.
 _THREADS_PER_TASK_SUBMITTED = 8
 _MOST_SETTLED_AT_ONCE = 64
+_MOST_MERGED = 8  # by one task, which holds them all in memory
 _SURVEY_SECONDS = 1.0
 _PAUSED_SURVEYS = 3  # in a row, since a worker that starts or leaves briefly looks paused
 _ANSWER_SECONDS = 20.0  # so that one frozen worker does not hold up the rest
@@ -81,7 +82,7 @@ class Dispatch:
             raise InputTypeError(f"a callable cannot be sent to the workers: {error}") from None
         self.check = portable_check(environment(), probe)
         self.waiting = waiting
-        self.ahead = deque[Any]()  # the next shards, which are not yet submitted
+        self.upcoming = deque[Any]()  # the next shards, which are not yet submitted
         self.pace = Pace()
         self.has_workers = True  # as far as is known
         self.checked = set[str]()  # the workers' addresses
@@ -125,7 +126,7 @@ class Dispatch:
         else:
             self.fetched.remove(settled)
             for shard, result in self._collect(settled):
-                self.ahead.extend(on_done(shard, result) or ())
+                self.upcoming.extend(on_done(shard, result) or ())
         self._fetch()
 
     def _start(self, coroutine: Coroutine[Any, Any, Any]) -> Pending:
@@ -162,11 +163,13 @@ class Dispatch:
         while tasks > 0:
             # Batches shrink towards the end, so that the workers finish together.
             horizon = 2 * threads * shards_per_task
-            self.ahead.extend(itertools.islice(self.waiting, max(0, horizon - len(self.ahead))))
-            if not self.ahead:
+            self.upcoming.extend(
+                itertools.islice(self.waiting, max(0, horizon - len(self.upcoming)))
+            )
+            if not self.upcoming:
                 break
-            size = min(shards_per_task, math.ceil(len(self.ahead) / (2 * threads)))
-            shards = tuple(self.ahead.popleft() for _ in range(size))
+            size = min(shards_per_task, math.ceil(len(self.upcoming) / (2 * threads)))
+            shards = tuple(self.upcoming.popleft() for _ in range(size))
             # The first replicates come first, so that they can be published.
             batches.append(self._batch(shards, priority=-next(self.order)))
             tasks -= len(batches[-1].tasks)
@@ -208,13 +211,23 @@ class Dispatch:
             self._add_task(graph, self.verb, ENTRY, [pickle.dumps(shards)], is_queued=True)
             for shards in batch.tasks
         ]
-        if len(keys) == 1:
-            return keys[0]
-        answers = [dask_internals.result_of(key) for key in keys]
-        return self._add_task(graph, "merge", MERGING_ENTRY, answers, is_queued=False)
+        while len(keys) > 1:
+            answers = [dask_internals.result_of(key) for key in keys]
+            groups = range(0, len(answers), _MOST_MERGED)
+            keys = [
+                self._add_task(graph, "merge", MERGING_ENTRY, answers[first : first + _MOST_MERGED])
+                for first in groups
+            ]
+        return keys[0]
 
     def _add_task(
-        self, graph: dict[Any, Any], verb: str, entry: str, arguments: list[Any], *, is_queued: bool
+        self,
+        graph: dict[Any, Any],
+        verb: str,
+        entry: str,
+        arguments: list[Any],
+        *,
+        is_queued: bool = False,
     ) -> Any:
         """Add a call of one of the worker's entries to a graph, and return its key."""
         assert self.payload is not None

@@ -43,9 +43,9 @@ def progress_in_rounds(show: bool | None) -> Iterator[Callable[[str, int, int], 
     bar = _new_bar(is_transient=True)
     if bar.console.is_terminal or bar.console.is_jupyter:
         with bar:
-            counter = bar.add_task("", total=0)
+            counter = bar.add_task("", total=0, visible=False)
             yield lambda label, done, total: bar.update(
-                counter, description=label, completed=done, total=total
+                counter, description=label, completed=done, total=total, visible=True
             )
         return
     logged = None

@@ -165,8 +165,7 @@ class Gathering:
         width = self.grid.shard[-1]
         start = known.prefix.replicates
         while start < replicates:
-            shards = min(math.ceil(runner.threads / _THREADS_PER_PART), _MOST_SHARDS_IN_A_SPAN)
-            stop = min((start // width + shards) * width, replicates)
+            stop = min((start // width + _shards_in_a_span(runner)) * width, replicates)
             if known.ahead and min(known.ahead).start == start:
                 stop = min(known.ahead).stop  # as the earlier run chose it
             for shard in point_grid.shards():
@@ -174,6 +173,13 @@ class Gathering:
                 if span not in known.ahead:
                     yield span
             start = stop
+
+
+def _shards_in_a_span(runner: Runner) -> int:
+    """Return how many of the grid's shards the next span should have. Only a cluster divides it."""
+    if runner.in_process:
+        return 1
+    return min(math.ceil(runner.threads / _THREADS_PER_PART), _MOST_SHARDS_IN_A_SPAN)
 
 
 def reduce_in_memory(

@@ -4,12 +4,13 @@ To a runner, a shard is any value that can be pickled and that tells the task wh
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Protocol, TypeAlias, runtime_checkable
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from gillespie_dask.typedefs import Checkpoint
 
 # It takes a shard and its result, and may return further shards that the result has led to.
 OnDone: TypeAlias = Callable[[Any, Any], Iterable[Any] | None]
+ErrorT = TypeVar("ErrorT", bound=Exception)
 
 
 class Task(Protocol):
@@ -49,3 +50,13 @@ class Runner(Protocol):
 
         The first failure cancels the rest.
         """
+
+
+def without_history(error: ErrorT) -> ErrorT:
+    """Return an error that a task can send back, less its traceback and the errors that led to it.
+
+    Dask would pickle those too, and they may hold a whole prepared model, which cannot be pickled.
+    """
+    error.__cause__ = None
+    error.__context__ = None
+    return error.with_traceback(None)

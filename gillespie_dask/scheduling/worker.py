@@ -13,7 +13,7 @@ import cloudpickle
 
 from gillespie_dask import dask_internals
 from gillespie_dask.errors import Error, MissingFileError
-from gillespie_dask.scheduling.runner import Divisible, Task
+from gillespie_dask.scheduling.runner import Divisible, Task, without_history
 from gillespie_dask.version import build
 
 # A tag and a value. Other builds read these tags too, so they stay as they are.
@@ -85,11 +85,13 @@ def serve(expected: str, token: str, payload: bytes, shards: bytes | None) -> An
     except MissingFileError as error:
         return "blind", str(error)
     except Error as error:
-        return ("blind", str(error)) if shards is None else ("error", cloudpickle.dumps(error))
+        if shards is None:
+            return "blind", str(error)
+        return "error", cloudpickle.dumps(without_history(error))
 
 
 def merge(expected: str, token: str, payload: bytes, *answers: Answer) -> Answer:
-    """Return the answer for a shard that was divided, given the answer for each of its parts."""
+    """Return one answer for some successive parts of a shard, given the answer for each."""
     for answer in answers:
         if answer[0] != "done":
             return answer

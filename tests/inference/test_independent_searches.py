@@ -40,12 +40,17 @@ def test_a_stalled_row_holds_up_only_its_own_search():
 )
 def test_portions_fill_the_threads_unless_they_would_be_too_short(seconds_per_row, threads, count):
     requests = {search: Rows({}, 50 * search + np.arange(50)) for search in range(2)}
-    cutter = Cutter()
+    cutter = Cutter(may_grow=False)
     first = cutter.cut(requests, 100, threads)[0]
     cutter.note(first, seconds_per_row * len(first.request.ids))
     portions = cutter.cut(requests, 100, threads)
     assert count <= len(portions) <= count + 1
     assert np.concatenate([portion.request.ids for portion in portions]).tolist() == [*range(100)]
+
+
+def test_a_first_round_can_fill_workers_that_have_yet_to_join():
+    request = Rows({}, np.arange(500))
+    assert len(Cutter(may_grow=True).cut({0: request}, 500, threads=1)) == 250
 
 
 def test_slow_storage_is_not_waited_for_after_every_round(monkeypatch):

@@ -176,6 +176,7 @@ class Bracket:
 class Zoom:
     """Finds a maximum over `a`, by halving a bracket around the best of five points."""
 
+    searches: ClassVar = "brackets"
     likelihood: Any
     most_rounds: float = np.inf
     told: int = 0

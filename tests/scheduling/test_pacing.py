@@ -1,15 +1,23 @@
 """Tasks follow the size of the cluster, and none of that changes a number."""
 
+import numpy as np
 import pytest
 import xarray as xr
 from distributed import Client, get_task_stream
 
 import gillespie_dask as gd
+from gillespie_dask.runs.ensemble.summary_job import SummaryJob
 from gillespie_dask.scheduling import planning, reducing
 from gillespie_dask.scheduling.pacing import Pace
 from gillespie_dask.scheduling.threads import Threads
+from gillespie_dask.storage.grid import Grid
 
 DECAY = gd.Model(species={"A": 30}, parameters={"k": 0.1}, reactions={"decay": "A -> 0 @ k * A"})
+
+
+def summary(replicates):
+    options = {"times": [5, 10], "seed": 1, "sweep": {"k": [0.1, 0.2]}, "keep": "summary"}
+    return gd.Ensemble(DECAY, replicates=replicates, **options)
 
 
 def pace_after(threads, seconds_per_shard, answer_bytes=100):
@@ -58,18 +66,38 @@ def test_threads_run_the_shards_that_results_lead_to():
     assert sorted(seen) == [1] * 9 + [2] * 4 + [4] * 2 + [8]
 
 
+def test_local_threads_get_a_span_each():
+    job = summary(128)._job("compiled")
+    gathering = reducing.Gathering(Grid(job.sizes, (2, 1)), reducing.Progress(job.nothing(), {}))
+    assert len(list(gathering._missing(gathering.progress(), Threads(128)))) == 128
+
+
 def test_workers_merge_the_summaries_of_a_large_cluster(cluster, store, monkeypatch):
-    monkeypatch.setattr(reducing, "_THREADS_PER_PART", 0.4)  # so that two threads are many
+    monkeypatch.setattr(reducing, "_THREADS_PER_PART", 0.2)  # so that two threads are many
     for worker in [cluster.worker(), cluster.worker()]:
         cluster.joined(worker)
 
-    def summary(replicates):
-        options = {"times": [5, 10], "seed": 1, "sweep": {"k": [0.1, 0.2]}, "keep": "summary"}
-        return gd.Ensemble(DECAY, replicates=replicates, **options)
+    # The store is left with a narrow span at one of its two sweep points.
+    reduce = SummaryJob.reduce
 
-    summary(15).run(store, workers=1, shard_size=10)
+    def stop_at_the_second_point(job, span, checkpoint):
+        if (span.first_point, span.start) == (1, 10):
+            raise KeyboardInterrupt
+        return reduce(job, span, checkpoint)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SummaryJob, "reduce", stop_at_the_second_point)
+        with pytest.raises(KeyboardInterrupt):
+            summary(123).run(store, workers=1, shard_size=10)
+    assert gd.status(store).finished_shards == 3
+
     with Client(cluster.address) as client, get_task_stream(client) as tasks:
         merged = summary(123).run(store)
     xr.testing.assert_equal(merged, summary(123).run(workers=1))
     assert any(task["key"][0].startswith("merge") for task in tasks.data)
     assert gd.verify(store).faults == ()
+
+    rates = np.where(np.arange(100) == 37, -1, 0.1)
+    failing = gd.Ensemble(DECAY, times=[5], replicates=100, parameters={"k": rates}, keep="summary")
+    with pytest.raises(gd.Error, match="replicate 37"):
+        failing.run(client=cluster.address, shard_size=5)

@@ -18,9 +18,11 @@ from gillespie_dask.inference.likelihoods.passes import Passes
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.scheduling.pacing import shortest_useful_task
+from gillespie_dask.scheduling.runner import without_history
 from gillespie_dask.typedefs import Checkpoint
 
 _PORTIONS_PER_THREAD = 4
+_FIRST_PORTIONS_OF_A_CLUSTER = 256
 _LEAST_PORTION_SECONDS = 0.01
 _LONG_PORTION_SECONDS = 1.0  # longer ones save little, and delay the end of their round
 
@@ -71,7 +73,8 @@ class ComputePortion:
         try:
             return Computed(self.arrays(portion.request, checkpoint), time.perf_counter() - began)
         except (ModelError, SimulationError) as error:
-            return Computed(error, 0.0)  # so that the estimator can say which values led to it
+            # It is returned, so that the estimator can say which values led to it.
+            return Computed(without_history(error), 0.0)
 
     def arrays(self, request: Request, checkpoint: Checkpoint) -> Arrays:
         """Return the likelihood's arrays for these rows."""
@@ -87,7 +90,9 @@ class ComputePortion:
 class Cutter:
     """Makes portions that are small enough to fill the threads, and long enough to hand out."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, may_grow: bool) -> None:
+        # A cluster may have no worker yet when the first round is cut.
+        self._least_at_first = _FIRST_PORTIONS_OF_A_CLUSTER if may_grow else 1
         self._seconds_per_row: dict[type[Request], float] = {}  # a pass is not like a filter
 
     def note(self, portion: Portion, seconds: float) -> None:
@@ -117,6 +122,8 @@ class Cutter:
             shortest = max(_LEAST_PORTION_SECONDS, shortest_useful_task(seconds, threads))
             count = max(count, int(seconds / _LONG_PORTION_SECONDS))
             count = min(count, max(1, int(seconds / shortest)))
+        else:
+            count = max(count, self._least_at_first)
         if count > threads:
             count -= count % threads  # so that the threads end together
         return math.ceil(all_rows / count)

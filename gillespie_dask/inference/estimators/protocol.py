@@ -42,6 +42,10 @@ class Estimator(Protocol[S]):
     def likelihood(self) -> Likelihood:
         """The likelihood that scores the rows."""
 
+    @property
+    def searches(self) -> str:
+        """What messages call its searches, such as "chains"."""
+
     def first_states(self, numbers: Sequence[int], evaluate: Evaluate) -> list[S]:
         """Return the states in which these searches begin. It may try some values to find them."""
 
@@ -55,7 +59,7 @@ class Estimator(Protocol[S]):
         """Update the state with the arrays that the likelihood's job gave for those rows."""
 
     def progress(self, states: Sequence[S]) -> str:
-        """Return a label for the rounds of these searches, which are being computed."""
+        """Return what these searches ask for, and how far the slowest of them has got."""
 
     def explain(self, rows: Any, error: Error) -> Error:
         """Return the error to raise when the model cannot run with one of the rows it asked for."""

@@ -2,7 +2,7 @@
 
 A *search* is one independent run of an estimator, such as a chain. A *round* is the rows that one
 search asks for at once. Each search goes on as soon as its own round is computed, so a slow row
-holds up no other search.
+holds up no other search, unless their rounds are so quick that they share a task.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -54,7 +54,10 @@ def finish_searches(
             return request
 
         def label_for(unfinished: Sequence[int]) -> str:
-            return estimator.progress([states[number] for number in unfinished])
+            label = estimator.progress([states[number] for number in unfinished])
+            if len(unfinished) == 1:
+                return label
+            return f"{label}, in the slowest of {len(unfinished):,} unfinished {estimator.searches}"
 
         asked = {number: estimator.ask(states[number]) for number in numbers}
         first_rounds = {number: rows for number, rows in asked.items() if rows is not None}
@@ -104,9 +107,10 @@ class _Rounds:
         self._explain = explain
         self._show = show
         self._label_for = label_for  # the searches that are in flight
-        self._cutter = Cutter()
+        self._cutter = Cutter(may_grow=not runner.in_process)
         self._in_flight: dict[int, _Round] = {}  # by the number of the search
         self._label = ""
+        self._rounds_until_label = 0
         self._rows = 0  # of all the rounds in flight
         self._rows_done = 0
 
@@ -137,7 +141,11 @@ class _Rounds:
         for search, request in requests.items():
             self._in_flight[search] = _Round(len(request.ids))
             self._rows += len(request.ids)
-        self._label = self._label_for(list(self._in_flight))
+        # A label looks at every search, so there is a new one only when each may have had a turn.
+        self._rounds_until_label -= len(requests)
+        if self._rounds_until_label <= 0:
+            self._label = self._label_for(list(self._in_flight))
+            self._rounds_until_label = len(self._in_flight)
         self._show(self._label, self._rows_done, self._rows)
         return self._cutter.cut(requests, self._rows, self._runner.threads)
 

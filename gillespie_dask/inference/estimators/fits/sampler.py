@@ -34,6 +34,10 @@ class Sampler(NamedTuple):
         return self.spec.likelihood
 
     @property
+    def searches(self) -> str:
+        return "chains"
+
+    @property
     def moves(self) -> Moves:
         """The moves that suit the fit."""
         roles = self.spec.roles

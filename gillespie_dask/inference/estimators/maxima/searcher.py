@@ -66,6 +66,10 @@ class Searcher(NamedTuple):
         return likelihood
 
     @property
+    def searches(self) -> str:
+        return "groups of starts"
+
+    @property
     def _term_counts(self) -> Floats | None:
         """How many times each term counts, if the likelihood has terms and they have slopes."""
         likelihood = self.spec.likelihood

@@ -282,7 +282,7 @@ class _SnapshotsJob:
         return score._asdict() | {"work": budget.work, "dropped": 0}
 
     def pilot(self, positions: Sequence[Ints], checkpoint: Checkpoint) -> None:
-        """Do nothing, since the rounds choose the size of a shard."""
+        """Do nothing, since the rounds choose how to share out the rows."""
 
     def probe(self) -> Checkpoint:
         return carry_on
