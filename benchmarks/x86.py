@@ -40,6 +40,12 @@ PINNING_TESTS = [
 _QEMU = "qemu-x86_64-static"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _GLIBC_MINOR = 28
+_TEST_OF_THE_EMULATOR = """
+import platform, numpy
+assert platform.machine() == "x86_64"
+values = numpy.random.default_rng(1).random(1000)
+assert values[values.argsort()].tolist() == sorted(values), "this qemu makes NumPy sort wrongly"
+"""
 
 
 def install(prefix: Path) -> None:
@@ -77,6 +83,8 @@ def emulate(prefix: Path, *arguments: object) -> None:
         env={
             "PYTHONPATH": ":".join(map(str, paths)),
             "GILLESPIE_DASK_CACHE": str(prefix / "kernels"),
+            # Under qemu 7.2, NumPy's argsort with AVX2 misorders or crashes. Our kernels keep AVX2.
+            "NPY_DISABLE_CPU_FEATURES": "X86_V3 AVX2",  # its name from NumPy 2.4, and before
         },
     )
 
@@ -124,9 +132,9 @@ def main() -> None:
         if not (prefix / "wheels").exists():
             shutil.rmtree(prefix, ignore_errors=True)
             install(prefix)
-        emulate(prefix, "-c", "import platform; assert platform.machine() == 'x86_64'")
+        emulate(prefix, "-c", _TEST_OF_THE_EMULATOR)
+        emulate(prefix, "-m", "pytest", "-v", f"--basetemp={scratch}/tests", *PINNING_TESTS)
         different = check_jobs(prefix, Path(scratch))
-        emulate(prefix, "-m", "pytest", f"--basetemp={scratch}/tests", *PINNING_TESTS)
     if different:
         sys.exit(f"These jobs differ on x86-64: {', '.join(different)}")
     print(f"x86-64 gives the same numbers; checked in {time.monotonic() - start:.0f} s")

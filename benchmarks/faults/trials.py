@@ -10,6 +10,8 @@ from pathlib import Path
 from signal import SIG_IGN, SIGINT, SIGTERM, signal
 from typing import Any, Protocol, TypeVar
 
+import psutil
+
 from faults.needs import clean_up_when_terminated
 
 
@@ -57,6 +59,8 @@ def _attempt(trial: Trial) -> Any:
         print(f"FAILED: {trial}. Its files are in {folder}\n{traceback.format_exc()}", flush=True)
         return None
     except _Abandoned:
+        for child in psutil.Process().children():  # one that was just being started
+            child.kill()
         shutil.rmtree(folder, ignore_errors=True)
         raise SystemExit from None
     shutil.rmtree(folder, ignore_errors=True)
