@@ -18,7 +18,7 @@ from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.input_values import takes_initial
 from gillespie_dask.problem.inputs.posteriors import by_fitted_name, fits_behind
 from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS, Accuracy
-from gillespie_dask.runs.ensemble.inheriting import inherited_method
+from gillespie_dask.runs.ensemble.inheriting import data_period_of, inherited_method
 from gillespie_dask.stores.open import open_store
 
 if TYPE_CHECKING:
@@ -180,7 +180,13 @@ def ensemble_keywords(
     return keywords | {
         "start": start,
         "times": output_times(
-            options, t_start, calendar, keywords["dt"], continues=start is not None, data_step=step
+            options,
+            t_start,
+            calendar,
+            keywords["dt"],
+            continues=start is not None,
+            data_step=step,
+            has_periods=start is not None and data_period_of(start) is not None,
         ),
         "peaks": listed_names(model, options.pop("peaks")),
         **{key: options.pop(key) for key in ("replicates", "stop_when", "max_events")},

@@ -91,7 +91,7 @@ def _locations(context: click.Context, option: click.Parameter, given: tuple[str
 @click.option(
     "--periods/--no-periods",
     default=None,
-    help="Whether the model's data has a period. A daily forecast needs this.",
+    help="Whether the model's data has a period.  [default: as in the fit, or by the output times]",
 )
 @click.option(
     "--output",

@@ -7,7 +7,8 @@ import click
 
 # `along=` or `col='name'`, but not `beta=0.3`, which tells of a value and is no advice.
 _KEYWORD = re.compile(r"""(?<![\w'"(-])(\w+)=(?:'(\w+)'|(?=[\s,;:)]|$))""")
-# Keywords of `load` and `Data` whose values are spelled differently on the command line.
+_HORIZONS = re.compile(r"\bhorizons=\[([-\d, ]+)\]")
+# Keywords whose values are spelled differently on the command line.
 _AS_OPTIONS = {
     r"\b([Pp]ass|[Tt]ry|is|with) molecules_per_unit=": r"\1 --molecules-per-unit ",
     r"\b([Pp]ass|with) molecules_per_unit\b": r"\1 --molecules-per-unit",
@@ -16,6 +17,8 @@ _AS_OPTIONS = {
     r"split=\{'(\w+)': False\}": r"--split \1=false",
     r"ignore_sizes=True": "--ignore-sizes",
     r"ignore_sizes=False": "--no-ignore-sizes",
+    r"\bperiods=True": "--periods",
+    r"\bperiods=False": "--no-periods",
     r"gd\.Data's ": "",
     r"where=\{'([^']*)': \{'not': '([^']*)'\}\}": r"--where '\1!=\2'",
     r"columns=\{'(\w+)': (?:None|'(\w+)')\}": r"--columns '\1=\2'",
@@ -40,4 +43,5 @@ def with_options(message: str, commands: Iterable[click.Command]) -> str:
 
     for keyword, spelling in _AS_OPTIONS.items():
         message = re.sub(keyword, spelling, message)
+    message = _HORIZONS.sub(lambda match: f"--horizons={match[1].replace(' ', '')}", message)
     return _KEYWORD.sub(spelled, message)

@@ -50,11 +50,13 @@ def output_times(
     *,
     continues: bool,
     data_step: float | None,
+    has_periods: bool,
 ) -> Any:
     """Return the output times, and remove the options that give them from `options`.
 
     Times that the user does not list lie on the steps of any `dt`. `continues` says that the run
     starts from saved states, and `data_step` is the spacing of the data that those came from.
+    `has_periods` says that the rows of that data were periods.
     """
     times = options.pop("times")
     t_end = options.pop("t_end")
@@ -82,10 +84,22 @@ def output_times(
     if step is None and points is None:
         step = usual_step
     if step is not None:
-        return _stepped(t_start, t_end, finite(step, "--step"))
+        times = _stepped(t_start, t_end, finite(step, "--step"))
+        if has_periods and step == data_step:
+            _refuse_last_day(times, step, calendar)
+        return times
     gaps = (points or _POINTS) - 1
     # Dividing last makes 0.3 the float that a user types, where linspace can miss it.
     return [*t_start + (t_end - t_start) * np.arange(gaps) / max(1, gaps), t_end]
+
+
+def _refuse_last_day(times: list[float], period: float, calendar: Calendar | None) -> None:
+    """Refuse a horizon that is the date of a period's last day, and so cuts that day off."""
+    if times[-1] - times[-2] == period - 1:
+        raise click.UsageError(
+            f"--t-end {time_text(times[-1], calendar)} ends the run as that day begins, a day "
+            f"before the data's period ends; use --t-end {time_text(times[-1] + 1, calendar)}"
+        )
 
 
 def _steps_between_outputs(steps: int, dt: float, usual_step: float | None) -> int:

@@ -14,6 +14,7 @@ from gillespie_dask.dates.spellings import full_year, parse_date, words_of
 from gillespie_dask.errors import BadCell, ModelError, brief
 
 PERIODS = ("iso_week", "mmwr_week", "month", "year", "day", "week")
+LABELLED = "labelled"  # stands for the period of rows whose labels name it themselves
 DAYS_IN = {"day": 1, "week": 7}  # these periods may begin on any date
 NUMBERED = "'iso_week', 'mmwr_week' or 'month'"  # the periods that are counted within a year
 

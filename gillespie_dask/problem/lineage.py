@@ -25,6 +25,8 @@ class Lineage(NamedTuple):
     after_blocks: bool = False
     # Whether it has rounded the continuous species of its states to whole counts.
     rounded_counts: bool = False
+    # The period that a row stands for, in a filter's data or in the last to weigh its states.
+    data_period: str | None = None
 
     @property
     def earlier_text(self) -> str:
@@ -53,6 +55,7 @@ class Lineage(NamedTuple):
             unpaired_states=record.get("unpaired_states", False),
             after_blocks=record.get("after_blocks", False),
             rounded_counts=record.get("rounded_counts", False),
+            data_period=record.get("data_period"),
         )
 
 

@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import shlex
 
 import numpy as np
@@ -237,6 +238,90 @@ def test_a_forecast_that_is_a_day_off_from_its_data_is_refused(start, times, adv
             ahead.to_hubverse(name, **HUB, horizons=horizons)
     table = ahead.to_hubverse("level", **HUB, periods=not start)
     assert table["horizon"].unique().tolist() == [0, 1, 2]
+
+
+WEEKS = pd.DataFrame(
+    {"date": pd.date_range("2024-01-13", periods=5, freq="7D"), "deaths": [8, 6, 5, 4, 3]}
+)
+
+
+def filtered_weeks(store=None, period="mmwr_week"):
+    """Filter two weeks that are dated by their Saturdays, and so end at time 15 as MMWR weeks."""
+    data = gd.Data(WEEKS[:2], period=period)
+    return gd.Filter(MODEL, data, particles=100, seed=1).run(store, workers=1)
+
+
+@pytest.fixture(scope="module")
+def after_weeks():
+    return filtered_weeks().gillespie.states()
+
+
+def ahead_of(states, times):
+    return gd.Ensemble(MODEL, start=states, times=times, replicates=30, seed=2).run(workers=1)
+
+
+def test_a_forecast_knows_the_period_of_the_data_that_it_goes_on_from(after_weeks):
+    daily = ahead_of(after_weeks, range(16, 37))
+    on_sundays = daily.gillespie["deaths"].sel(time=[22, 29, 36]).values
+    scores = daily.gillespie.score("deaths", gd.Data(WEEKS, period="mmwr_week"))
+    np.testing.assert_allclose(scores["crps"], crps(on_sundays, [5, 4, 3]))
+    by_time = pd.DataFrame({"time": [22, 29, 36], "deaths": [5, 4, 3]})
+    xr.testing.assert_equal(daily.gillespie.score("deaths", by_time), scores)
+    table = daily.gillespie.to_hubverse("deaths", **HUB, quantiles=[1])
+    assert table["horizon"].tolist() == [2, 3, 4]
+    assert table["value"].tolist() == on_sundays.max(axis=0).tolist()
+    for ds in daily, ahead_of(ahead_of(after_weeks, [22]).gillespie.states(), range(23, 37)):
+        with pytest.raises(InputError, match="have no period.*period='mmwr_week'"):
+            ds.gillespie.score("deaths", WEEKS)
+
+
+def test_dates_that_begin_their_weeks_are_not_scored_a_week_off():
+    ahead = ahead_of(filtered_weeks(period="week").gillespie.states(), [28, 35])
+    with pytest.raises(InputError, match="period='week'"):
+        ahead.gillespie.score("deaths", WEEKS)
+    scores = ahead.gillespie.score("deaths", gd.Data(WEEKS, period="week"))
+    assert scores["observed"].values.tolist() == [5, 4]
+
+
+@pytest.mark.parametrize("times", [[22, 29, 35], range(16, 36), [35]])
+def test_a_week_that_lacks_its_last_day_is_not_passed_over(after_weeks, times):
+    ahead = ahead_of(after_weeks, times).gillespie
+    remedy = "output time 2024-02-10.*run it with 2024-02-11"
+    with pytest.raises(InputError, match=remedy):
+        ahead.score("deaths", gd.Data(WEEKS, period="mmwr_week"))
+    with pytest.raises(InputError, match=remedy):
+        ahead.to_hubverse("deaths", **HUB)
+
+
+def test_dates_that_miss_every_output_time_may_lack_their_period():
+    with pytest.raises(InputError, match="no value of deaths.*period='mmwr_week'"):
+        run(times=[8, 15]).gillespie.score("deaths", WEEKS)
+
+
+@pytest.mark.slow
+def test_the_commands_tell_which_day_ends_a_week(tmp_path, monkeypatch):
+    def say(line, code):
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return " ".join(result.output.split())
+
+    monkeypatch.chdir(tmp_path)
+    filtered_weeks("seen.zarr")
+    MODEL.save("model.yaml")
+    WEEKS.to_csv("weeks.csv", index=False)
+    forecast = "run model.yaml --start seen.zarr --replicates 20"
+    assert "use --t-end 2024-02-11" in say(f"{forecast} a.zarr --t-end 2024-02-10", 2)
+    say(f"{forecast} a.zarr --t-end 2024-02-11", 0)
+    assert "--period mmwr_week" in say("score a.zarr deaths weeks.csv", 1)
+    scores = say("score a.zarr deaths weeks.csv --period mmwr_week -o -", 0)
+    assert len(scores.split()) == 1 + 3
+    hub = "deaths --reference-date 2024-01-27 --target t --location 06 --quantiles 0.5"
+    assert say(f"hubverse a.zarr {hub}", 0).count(",quantile,") == 3
+    say(f"{forecast} b.zarr --times 22,29,35", 0)
+    assert "out with --horizons=0,1" in say(f"hubverse b.zarr {hub}", 1)
+    assert say(f"hubverse b.zarr {hub} --horizons=0,1", 0).count(",quantile,") == 2
+    run("daily.zarr", times=range(30))
+    assert re.search("give --periods if.*and --no-periods if", say(f"hubverse daily.zarr {hub}", 1))
 
 
 def test_horizon_zero_is_left_out_only_on_request():

@@ -62,6 +62,7 @@ class Sheet(NamedTuple):
     headers: tuple[str, ...]  # as the file writes them
     times: Floats  # of all rows, distinct and increasing; for a period, the first instant after it
     period_starts: Floats | None  # for each time, the first instant of its period, if it has one
+    period: str | None  # the name of those periods
     observations: Cells
     parameters: Cells  # of those that `Network.read_only_by_observations` names
     cumulative: tuple[str, ...] | None  # the observations declared as running totals, if any were

@@ -38,6 +38,7 @@ class Series(NamedTuple):
     begins: Floats  # as in problem/state/tallies.py
     halts: Floats
     inputs: tuple[Input, ...]  # the parameters that are columns
+    period: str | None  # that each row stands for
 
 
 def read_data(
@@ -86,7 +87,7 @@ def read_data(
     begins = np.where(network.counts_firings(elements), begins, times[:, None])
     inputs = _parameter_inputs(sheet, network, t_start, times, elements, values)
     is_limit = _joined(parts, "is_limit", times, False)
-    return Series(times, elements, values, is_limit, begins, halts, inputs)
+    return Series(times, elements, values, is_limit, begins, halts, inputs, sheet.period)
 
 
 def _checked_gaps(gaps: Any, network: Network) -> dict[str, str | None]:

@@ -92,8 +92,8 @@ class Forecasts(EnsembleResults):
             total: The axes to sum each replicate over first, or True for all.
             quantiles: The levels; by default the 23 that the hubs ask for.
             periods: Whether the model's data has a `period`, so that a week ends with its last day
-                and not as that begins. It is needed only if the forecast has both of those times,
-                as its start or among its outputs.
+                and not as that begins. A forecast that goes on from such data knows that. Any other
+                needs it only if it has both of those times, as its start or among its outputs.
 
         Returns:
             A DataFrame for `to_csv(path, index=False)`. Quantiles of counts are whole numbers. Any

@@ -79,10 +79,15 @@ def _weeks(
 
     A week ends as its last day begins, which is that day's date, or with `periods` as it ends.
     """
+    if periods is None and target.data_period is not None:
+        periods = True
     delays = (0, 1) if periods is None else (int(periods),)
     by_delay = {delay: _whole_weeks(target, reference + delay) for delay in delays}
     choices = [delay for delay, (times, _) in by_delay.items() if len(times)]
     if not choices:
+        if periods is not None:
+            remedy = f"give periods={not periods} if its weeks are as you mean them"
+            _refuse_near_misses(target, reference, int(periods), remedy)
         raise InputError(
             f"no whole week of the forecast ends a whole number of weeks from "
             f"{target.text(reference + delays[0])}; its first output time is "
@@ -99,6 +104,8 @@ def _weeks(
         _refuse_a_day_off(target, reference, delay)
     if horizons is None:
         _refuse_part_of_week_zero(target, reference + delay, weeks)
+        remedy = f"leave that week out with horizons={weeks.tolist()}"
+        _refuse_near_misses(target, reference, delay, remedy)
         return times, weeks
     wanted = np.unique(horizons)
     if not len(wanted) or not np.isin(wanted, weeks).all():
@@ -125,6 +132,12 @@ def _refuse_a_day_off(target: Target, reference: float, delay: int) -> None:
     )
 
 
+def _refuse_near_misses(target: Target, reference: float, delay: int, remedy: str) -> None:
+    """Refuse to leave out a week that has an output time only at the wrong end of its last day."""
+    ends = _nearest_week_ends(target, reference + delay)[0]
+    target.refuse_near_misses(ends, -1 if delay else 1, remedy)
+
+
 def _refuse_part_of_week_zero(target: Target, end: float, weeks: Ints) -> None:
     """Refuse to leave out horizon 0 unasked, where the forecast counts only a part of that week."""
     if target.quantity.is_by_interval and end - _WEEK < target.t_start < end:
@@ -137,12 +150,23 @@ def _refuse_part_of_week_zero(target: Target, end: float, weeks: Ints) -> None:
 
 def _whole_weeks(target: Target, end: float) -> tuple[Floats, Ints]:
     """Return the times that are forecast and lie whole weeks from an `end`, and how many weeks."""
+    times, weeks = _nearest_week_ends(target, end)
+    is_there = target.places_of(times) >= 0
+    return times[is_there], weeks[is_there]
+
+
+def _nearest_week_ends(target: Target, end: float) -> tuple[Floats, Ints]:
+    """Return the ends of the weeks nearest to the output times, and their weeks from an `end`.
+
+    A week that the run starts too late for is left out.
+    """
     weeks = np.unique(np.rint((target.times - end) / _WEEK).astype(np.int64))
     times = end + _WEEK * weeks.astype(np.float64)
-    is_there = target.places_of(times) >= 0
     if target.quantity.is_by_interval:
-        is_there &= times - _WEEK >= target.t_start
-    return times[is_there], weeks[is_there]
+        is_covered = times - _WEEK >= target.t_start
+    else:
+        is_covered = (times > target.t_start) | (target.places_of(times) >= 0)
+    return times[is_covered], weeks[is_covered]
 
 
 def _with_locations(values: xr.DataArray, location: Any) -> xr.DataArray:

@@ -13,6 +13,7 @@ import xarray as xr
 
 from gillespie_dask.analysis.lookup.names import unused
 from gillespie_dask.dates import in_days
+from gillespie_dask.dates.periods import LABELLED
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError
 from gillespie_dask.expressions.trees import quote
@@ -25,6 +26,11 @@ from gillespie_dask.model.network.axes import array_of, dim_names
 from gillespie_dask.problem.results.spacing import TOLERANCE
 from gillespie_dask.typedefs import Floats
 
+_ADVICE_ON_PERIODS = (
+    ". If each date stands for a whole week or month, give its period, such as gd.Data's "
+    "period='mmwr_week'"
+)
+
 
 def outcomes_of(target: Target, data: Any, gaps: Any) -> xr.Dataset:
     """Return the data at the target's times, along `time` and the axes that the target has left.
@@ -33,6 +39,7 @@ def outcomes_of(target: Target, data: Any, gaps: Any) -> xr.Dataset:
     it, and `begin` is where the interval of a count of firings begins.
     """
     data = data if isinstance(data, Data) else Data(data)
+    _refuse_plain_dates(data, target)
     over = target.catalogue.axes.arrays.get(target.array, ())
     axis_of = dict(zip(dim_names(over), over, strict=True))
     left = {dim: axis for dim, axis in axis_of.items() if _is_left(dim, target)}
@@ -50,6 +57,21 @@ def outcomes_of(target: Target, data: Any, gaps: Any) -> xr.Dataset:
             raise error from None
     labels = dict(zip(left, target.quantity.axes.values(), strict=True))
     return outcomes.sel(labels).drop_vars(labels)
+
+
+def _refuse_plain_dates(data: Data, target: Target) -> None:
+    """Refuse to take dates for instants, if the data that the forecast goes on from had periods."""
+    if target.data_period is None:
+        return
+    with as_faults_of_data():
+        read = data.dated_table.times(target.calendar)[0]
+    if read.ends is None and read.starts.dtype.kind == "M":
+        example = "mmwr_week" if target.data_period == LABELLED else target.data_period
+        raise InputError(
+            f"the forecast goes on from data whose rows were periods, but these dates have no "
+            f"period, so they would be compared with other days; give this data its period too, "
+            f"such as gd.Data's period='{example}'"
+        )
 
 
 def _is_left(dim: str, target: Target) -> bool:
@@ -75,11 +97,16 @@ def _read(target: Target, data: Data, gaps: Any, axis_of: Mapping[str, str]) -> 
     shape = [len(along) for along in labels.values()]
     columns = [(network.axes.find(element) or ("", 0))[1] for element in series.observation]
     places = target.places_of(series.times)
+    if series.period not in (None, "day"):
+        ends = series.times[~np.isnan(values).all(axis=1)]
+        target.refuse_near_misses(ends, -1, "leave that period out of the data")
     if np.isnan(values[places >= 0]).all():
         first, last = map(target.text, series.times[[0, -1]])
+        may_lack_period = series.period is None and target.calendar is not None
         raise InputError(
             f"the data, from {first} to {last}, has no value of {target.name} at an output time of "
             f"the forecast, from {target.text(target.times[0])} to {target.text(target.times[-1])}"
+            + (_ADVICE_ON_PERIODS if may_lack_period else "")
         )
 
     def on_grid(table: Any, filler: Any) -> tuple[tuple[str, ...], Any]:

@@ -21,6 +21,7 @@ from gillespie_dask.expressions.keys import parse_key
 from gillespie_dask.expressions.parser import first_draw, parse_expression
 from gillespie_dask.model.network.axes import array_of
 from gillespie_dask.model.schema import listed
+from gillespie_dask.problem.lineage import Lineage
 from gillespie_dask.problem.results.report_intervals import one_step_before
 from gillespie_dask.typedefs import REPLICATE, Floats, Ints
 
@@ -44,6 +45,7 @@ class Target:
         self._run = json.loads(dataset.attrs["ensemble"])
         self.t_start = float(self._run["t_start"])
         self.is_continued = "start" in self._run
+        self.data_period = Lineage.from_record(self._run).data_period
         self.calendar = calendar_in(dataset)
         self._whole_dataset = dataset
         if "time" in dataset.coords and "time" not in dataset.dims:
@@ -95,6 +97,19 @@ class Target:
     def places_of(self, times: Floats) -> Ints:
         """Return the place of each of these among its own times, or -1."""
         return places_among(self.times, times)
+
+    def refuse_near_misses(self, ends: Floats, days_off: int, remedy: str) -> None:
+        """Refuse to pass over a period whose end is no output time, if one lies `days_off` from it.
+
+        A period is often dated by its last day, so that output time was meant for it.
+        """
+        is_missed = (self.places_of(ends) < 0) & (self.places_of(ends + days_off) >= 0)
+        if is_missed.any():
+            end = float(ends[is_missed][0])
+            raise InputError(
+                f"the forecast has the output time {self.text(end + days_off)}, which is a day off "
+                f"from the end of its period; run it with {self.text(end)} instead, or {remedy}"
+            )
 
     def previous_time(self, time: float) -> float:
         """Return the run's last output time before this one, or else its start."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from gillespie_dask.dates.periods import LABELLED, PERIODS
 from gillespie_dask.errors import InputError
 from gillespie_dask.problem.inputs.given_states import GivenStates, checked_states
 from gillespie_dask.problem.inputs.inputs import blamed_on
@@ -31,12 +32,15 @@ from gillespie_dask.typedefs import REPLICATE
 
 STREAM_START = "stream_start"
 PAIRED_BY = "paired_by"  # states with the same value come from paths that were paired
+DATA_PERIOD = "data_period"
+_PERIOD_OF_CODE = dict(enumerate((LABELLED, *PERIODS), start=1))  # a mark holds only a number
 STATE_MARKS = (
     *METHOD_MARKS.values(),
     *EARLIER_MARKS.values(),
     AFTER_BLOCKS,
     STREAM_START,
     PAIRED_BY,
+    DATA_PERIOD,
 )
 
 Fits = Sequence[Mapping[Any, Any]]  # the attributes of the fits that some inputs are drawn from
@@ -49,7 +53,17 @@ def state_marks(spec: Spec) -> dict[str, Mark]:
     if stream_start := spec.lineage.stream_start:
         meaning = "the time that the streams of its runs depend on"
         marks[STREAM_START] = Mark(stream_start, {"long_name": meaning})
+    for code, period in _PERIOD_OF_CODE.items():
+        if period == spec.lineage.data_period:
+            meaning = f"a code for the period of the data that last weighed it, {period}"
+            marks[DATA_PERIOD] = Mark(code, {"long_name": meaning})
     return marks
+
+
+def data_period_of(states: Any) -> str | None:
+    """Return the period of the data that last weighed some states, if they have just one."""
+    codes = _values_of(states, DATA_PERIOD)
+    return _PERIOD_OF_CODE.get(int(codes[0])) if len(codes) == 1 else None
 
 
 def lineage_of(options: Options, t_start: float, given: GivenStates | None, fits: Fits) -> Lineage:
@@ -64,6 +78,7 @@ def lineage_of(options: Options, t_start: float, given: GivenStates | None, fits
             after_blocks=any("blocks" in fit for fit in fits)
             or (states is not None and bool(_values_of(states, AFTER_BLOCKS))),
             rounded_counts=given is not None and given.has_rounded,
+            data_period=None if states is None else data_period_of(states),
         )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gillespie_dask.dates import in_days, time_text
-from gillespie_dask.dates.periods import Times
+from gillespie_dask.dates.periods import LABELLED, Times
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Cells, Mark, Sheet
@@ -98,6 +98,7 @@ class SheetReader:
             headers=tuple(self._headers),
             times=self._starts if self._ends is None else self._ends,
             period_starts=None if self._ends is None else self._starts,
+            period=None if self._ends is None else self._dated.period or LABELLED,
             observations=self._joined(observations, cells),
             parameters=self._joined(self._network.read_only_by_observations, cells),
             cumulative=self._dated.cumulative,

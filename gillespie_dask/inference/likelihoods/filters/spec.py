@@ -324,6 +324,7 @@ def make_filter_spec(
         for_particles=True,
         **options,
     )
+    paths = replace(paths, lineage=paths.lineage._replace(data_period=series.period))
     filter_data = FilterData(
         paths.times,
         series.values,
