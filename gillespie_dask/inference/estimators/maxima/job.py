@@ -9,7 +9,7 @@ import numpy as np
 from gillespie_dask.errors import SimulationError
 from gillespie_dask.inference.estimators.job import SearchJob
 from gillespie_dask.inference.estimators.maxima import variables
-from gillespie_dask.inference.estimators.maxima.race import DONE, Climb, Race
+from gillespie_dask.inference.estimators.maxima.race import DONE, GIVEN_UP, Climb, Race, standings
 from gillespie_dask.inference.estimators.maxima.searcher import Searcher, combined
 from gillespie_dask.inference.estimators.maxima.spec import MaximumSpec, starts_by_race
 from gillespie_dask.inference.estimators.store import SavedStates, SearchStore
@@ -75,7 +75,9 @@ class MaximumJob(SearchJob[MaximumSpec, Race[Climb]]):
             if heights.max() == -np.inf and not self.spec.box.profile:
                 raise self._hopeless(races[0])
             entries = [(race, start) for race in races for start in range(len(race.climbs))]
-            race, best = entries[heights.argmax()]
+            is_given_up = np.equal(results["outcome"], GIVEN_UP)
+            ranked = standings(heights, results["log_likelihood_sem"], is_given_up)
+            race, best = entries[ranked.argmax()]
             examined = self.estimator.score_rows(race, best, 0, _EXAMINED_ROWS)
             results |= self.spec.likelihood.examine(examined, self._engine, checkpoint)
             for name, result in results.items():
@@ -88,7 +90,7 @@ class MaximumJob(SearchJob[MaximumSpec, Race[Climb]]):
         return searcher.hopeless(race, self._computed(Rows.joined(scores)))
 
     def recheck(self, arrays: Arrays, row: int, samples: int | None) -> str | None:
-        """Score the best start again, or with no `samples` all, and describe one that differs."""
+        """Rescore the highest start, or with no `samples` all, and describe one that differs."""
         return self._recheck_starts(arrays, row, range(self.spec.starts), samples)
 
     def _recheck_starts(

@@ -8,6 +8,7 @@ import numpy as np
 from gillespie_dask.dates import Calendar, date_text
 from gillespie_dask.errors import InputError
 from gillespie_dask.inference.estimators.maxima.profiles import Interval, profile_interval
+from gillespie_dask.inference.estimators.maxima.race import GIVEN_UP, OUTCOMES, standings
 from gillespie_dask.model.network.axes import array_of
 
 if TYPE_CHECKING:
@@ -76,11 +77,23 @@ def heights_of(results: "xr.Dataset") -> "xr.DataArray":
     return results["log_likelihood"].fillna(-np.inf)
 
 
-def best_of(results: "xr.Dataset", keep: str | None = None) -> "xr.Dataset":
-    """Select the highest start over all dims, or that for each label of the dim to `keep`."""
+def standings_of(results: "xr.Dataset") -> "xr.DataArray":
+    """Return the numbers by which the starts are ranked, as `standings` defines them."""
     heights = heights_of(results)
-    dims = [dim for dim in heights.dims if dim != keep]
-    return results.isel(heights.argmax(dims)) if dims else results
+    if START not in heights.dims or not {"outcome", "log_likelihood_sem"} <= {*results.variables}:
+        return heights
+    is_given_up = results["outcome"] == OUTCOMES[GIVEN_UP]
+    starts_last = heights.transpose(..., START)
+    arrays = (starts_last, results["log_likelihood_sem"], is_given_up)
+    ranked = standings(*(array.transpose(*starts_last.dims).to_numpy() for array in arrays))
+    return starts_last.copy(data=ranked)
+
+
+def best_of(results: "xr.Dataset", keep: str | None = None) -> "xr.Dataset":
+    """Select the best start over all dims, or that for each label of the dim to `keep`."""
+    ranked = standings_of(results)
+    dims = [dim for dim in ranked.dims if dim != keep]
+    return results.isel(ranked.argmax(dims)) if dims else results
 
 
 def interval_along(results: "xr.Dataset", entry: Entry, confidence: float) -> Interval | None:

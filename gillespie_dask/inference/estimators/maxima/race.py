@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gillespie_dask.inference.estimators.fits.work import HEADROOM
 from gillespie_dask.scheduling.job import Arrays
@@ -22,6 +23,23 @@ OUTCOMES = ("running", "finished", "given up", "unsettled")
 
 FIRST_WORK_LIMIT = 4096
 _RISE_IF_ALL_FAIL = 8
+MOST_ERROR = 1.5  # of a log-likelihood that can be relied on
+_CLEAR_LEAD = 0.1  # of one start over another, beyond twice its error
+
+
+def standings(heights: Floats, errors: Floats, is_given_up: NDArray[np.bool_]) -> Floats:
+    """Return the numbers by which starts are ranked. The starts of a point lie along the last axis.
+
+    They are the log-likelihoods, but a start that was given up stopped on its way and has few
+    scores. So it stands just below the best of the others, unless it is clearly higher.
+    """
+    of_others = np.where(is_given_up, -np.inf, heights)
+    leader = of_others.argmax(axis=-1, keepdims=True)
+    top = np.take_along_axis(of_others, leader, -1)
+    errors = np.hypot(errors, np.take_along_axis(errors, leader, -1))
+    is_clear = heights > top + _CLEAR_LEAD + 2 * np.fmin(errors, MOST_ERROR)
+    below_top = np.minimum(heights, np.nextafter(top, -np.inf))
+    return np.where(is_given_up & ~is_clear, below_top, heights)
 
 
 def empty_array() -> Floats:

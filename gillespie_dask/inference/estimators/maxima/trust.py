@@ -18,7 +18,12 @@ from gillespie_dask.inference.estimators.maxima.layout import (
     interval_along,
 )
 from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, Interval
-from gillespie_dask.inference.estimators.maxima.race import FINISHED, OUTCOMES, UNSETTLED
+from gillespie_dask.inference.estimators.maxima.race import (
+    FINISHED,
+    MOST_ERROR,
+    OUTCOMES,
+    UNSETTLED,
+)
 from gillespie_dask.inference.likelihoods.lookup import kind_in
 from gillespie_dask.inference.likelihoods.protocol import Wording
 from gillespie_dask.model.display import one_line
@@ -27,7 +32,6 @@ from gillespie_dask.problem.state.walks import Scales
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_ERROR = 1.5  # of the best log-likelihood
 _GOOD_ERROR = 0.5
 _AS_HIGH = 0.3  # starts whose heights differ by less, beside their noise, are as good as each other
 _CONFIRMING = 2.0  # a start that is so near to the best, beside their noise, confirms it
@@ -100,7 +104,7 @@ def _within(
 ) -> "xr.Dataset":
     """Select the starts that are no further below the best than a gap and so many errors."""
     errors = np.hypot(starts["log_likelihood_sem"], float(best["log_likelihood_sem"]))
-    allowed = gap + errors_allowed * np.minimum(errors, _MOST_ERROR)
+    allowed = gap + errors_allowed * np.minimum(errors, MOST_ERROR)
     return starts.isel({START: (heights_of(starts) >= best["log_likelihood"] - allowed).to_numpy()})
 
 
@@ -224,7 +228,7 @@ def _of_best(best: "xr.Dataset", wording: Wording) -> Iterator[str]:
             "The best start was still rising when it ended. Search again, with bounds that lie "
             "closer around it"
         )
-    if (error := float(best["log_likelihood_sem"])) > _MOST_ERROR:
+    if (error := float(best["log_likelihood_sem"])) > MOST_ERROR:
         times = math.ceil(min(error / _GOOD_ERROR, 10) ** 2)  # the variance falls as 1 / effort
         symptom = f"has an error of {error:.1f}" if error < math.inf else "is mostly minus infinity"
         yield (
