@@ -210,11 +210,17 @@ execution_options = in_order(
 
 
 def offer_resume(store: str, storage_options: dict[str, Any]) -> None:
-    """Tell the user how to go on, should the command be interrupted."""
+    """Tell the user how to go on, on the same workers, should the command be interrupted."""
     words = [files_at(store).name if "://" in store else store]
     for key in storage_options:
         words += ["--storage-option", f"{key}=..."]  # any value may be a secret
-    click.get_current_context().meta["resume"] = (
+    context = click.get_current_context()
+    if address := context.params.get("client"):
+        may_hold_secret = "@" in address or "?" in address
+        words += ["--scheduler", "..." if may_hold_secret else address]
+    if workers := context.params.get("workers"):
+        words += ["--workers", str(workers)]
+    context.meta["resume"] = (
         f" Finished shards are safe. To go on, run the same command again, or:\n"
         f"  gillespie-dask resume {shlex.join(words)}"
     )

@@ -21,6 +21,7 @@ _AS_OPTIONS = {
     r"\bperiods=False": "--no-periods",
     r"gd\.Data's ": "",
     r"where=\{'([^']*)': \{'not': '([^']*)'\}\}": r"--where '\1!=\2'",
+    r"where=\{'([^']*)': \{'from': '([^']*)'\}\}": r"--where '\1>=\2'",
     r"columns=\{'(\w+)': (?:None|'(\w+)')\}": r"--columns '\1=\2'",
 }
 

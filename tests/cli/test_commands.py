@@ -55,6 +55,48 @@ def test_the_hint_to_resume_names_the_storage_options_and_no_value():
     )
 
 
+@pytest.mark.parametrize(
+    ("given", "repeated"),
+    [
+        ("--scheduler tcp://127.0.0.1:8786", "--scheduler tcp://127.0.0.1:8786"),
+        ("--scheduler tls://me:dummy@127.0.0.1:8786", "--scheduler ..."),
+        ("--scheduler wss://127.0.0.1:8786?token=dummy", "--scheduler ..."),
+        ("--workers 2", "--workers 2"),
+    ],
+)
+@pytest.mark.parametrize("line", ["resume out.zarr", "run seir.yaml out.zarr"])
+def test_the_hint_to_resume_computes_in_the_same_place(line, given, repeated):
+    name, *words = f"{line} {given}".split()
+    with main.commands[name].make_context(name, words) as context:
+        offer_resume("out.zarr", {})
+    assert context.meta["resume"].endswith(f"resume out.zarr {repeated}")
+
+
+@pytest.mark.parametrize(
+    ("times", "options", "advice"),
+    [
+        ("2023-09-23 2023-09-30 2023-10-07 2023-10-14", "", "date>=2023-10-07"),
+        ("2023-09-23 2023-09-30 2023-10-07 2023-10-14", "--period mmwr_week", "date>=2023-10-01"),
+        ("2023-W38 2023-W39 2023-W40 2023-W41", "", "date>=2023-W40"),
+    ],
+)
+def test_the_advice_on_early_rows_can_be_pasted(tmp_path, monkeypatch, times, options, advice):
+    monkeypatch.chdir(tmp_path)
+    gd.Model(
+        calendar="2023-09-30",
+        species={"I": 0},
+        reactions={"fall_ill": "0 -> I @ 1"},
+        observations={"cases": {"law": "poisson(fall_ill + 1)", "over": 7}},
+    ).save("weeks.yaml")
+    rows = [f"{time},{cases}\n" for time, cases in zip(times.split(), (9, 5, 8, 7), strict=True)]
+    (tmp_path / "weeks.csv").write_text("date,cases\n" + "".join(rows))
+    line = f"filter weeks.yaml weeks.csv out.zarr --seed 1 --workers 1 {options}"
+    pasted = f"--where '{advice}'"
+    assert pasted in CliRunner().invoke(main, line).output
+    CliRunner().invoke(main, f"{line} {pasted}")
+    assert gd.open("out.zarr")["observed"].values.ravel().tolist() == [8, 7]
+
+
 def test_output_times_are_the_numbers_that_one_would_type(command):
     command("run seir.yaml out.zarr --t-end 1 --points 11 --replicates 1")
     assert gd.open("out.zarr").time.values.tolist() == [n / 10 for n in range(11)]

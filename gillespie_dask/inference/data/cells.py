@@ -4,6 +4,7 @@ A reader of files gives a `Sheet`. `read_data` then says what interval each valu
 row that is absent or a cell without a number means.
 """
 
+from collections.abc import Callable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -66,6 +67,7 @@ class Sheet(NamedTuple):
     observations: Cells
     parameters: Cells  # of those that `Network.read_only_by_observations` names
     cumulative: tuple[str, ...] | None  # the observations declared as running totals, if any were
+    where_from: Callable[[int], str]  # the `where` that keeps the rows from the time at a place on
 
     @property
     def most_entries(self) -> int:

@@ -111,10 +111,16 @@ def _checked_gaps(gaps: Any, network: Network) -> dict[str, str | None]:
 def _refuse_early_rows(sheet: Sheet, t_start: float, network: Network, from_states: bool) -> None:
     if sheet.times[0] < t_start:
         remedy = "give only the later rows" if from_states else "give an earlier t_start"
+        begins = sheet.period_starts
+        if begins is None:
+            begins = sheet.times - max(dict(network.over).values(), default=0)
+        is_usable = (sheet.times > t_start) & (begins >= t_start)
+        if is_usable.any():
+            where = sheet.where_from(int(is_usable.argmax()))
+            remedy += f", or choose a range of times with gd.Data's {where}"
         cause = (
             f"{time_text(sheet.times[0], network.calendar)} lies before the start, "
-            f"{time_text(t_start, network.calendar)}; {remedy}, or choose a range of times "
-            f"with gd.Data's where="
+            f"{time_text(t_start, network.calendar)}; {remedy}"
         )
         is_first = sheet.observations.time == 0
         if is_first.any():

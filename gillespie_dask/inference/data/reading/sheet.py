@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gillespie_dask.dates import in_days, time_text
-from gillespie_dask.dates.periods import LABELLED, Times
+from gillespie_dask.dates.periods import LABELLED, Times, is_label
 from gillespie_dask.distributions.table import DISTRIBUTIONS
 from gillespie_dask.errors import InputError, brief, suggest
 from gillespie_dask.inference.data.cells import LIMIT_SIGNS, Cells, Mark, Sheet
@@ -22,6 +22,7 @@ from gillespie_dask.inference.data.reading.dated_table import DatedTable, as_fau
 from gillespie_dask.inference.data.reading.marks import marks_of, number_in, refuse_other_limits
 from gillespie_dask.model.network.axes import dim_names
 from gillespie_dask.model.network.network import Network
+from gillespie_dask.model.tables.spellings import is_number
 from gillespie_dask.model.tables.table import Table, plain_name
 from gillespie_dask.model.tables.totals import find_total, total_fault
 from gillespie_dask.typedefs import Floats, Ints
@@ -102,6 +103,7 @@ class SheetReader:
             observations=self._joined(observations, cells),
             parameters=self._joined(self._network.read_only_by_observations, cells),
             cumulative=self._dated.cumulative,
+            where_from=self._where_from,
         )
 
     def columns(self) -> Iterator[tuple[ValueColumn, pd.DataFrame]]:
@@ -124,6 +126,17 @@ class SheetReader:
         """Return the words for a row's time in a message."""
         when = time_text(self._starts[self._time_places[row]], self._network.calendar)
         return when if self._ends is None else f"the period from {when}"
+
+    def _where_from(self, place: int) -> str:
+        """Return the `where` that keeps the rows from one of the times on, for a message."""
+        columns = self._dated.time_columns
+        if len(columns) > 1:  # a range of years and one of weeks cannot say it
+            return "where={'COLUMN': {'from': 'FIRST'}}"
+        row = int((self._time_places == place).argmax())
+        first = self._table.select(slice(row, row + 1)).distinct(columns)[1][0]
+        if not (is_number(first) or is_label(first, self._dated.period)):
+            first = time_text(self._starts[place], self._network.calendar)  # as a range takes it
+        return f"where={{{self._table.header[columns[0]]!r}: {{'from': {first!r}}}}}"
 
     def _refuse_repeated_rows(self) -> None:
         matched = self._matched
