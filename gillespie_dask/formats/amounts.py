@@ -113,7 +113,8 @@ def _needs_scale_error(
     """
     request = (
         f"{objection}. Pass molecules_per_unit, the number of molecules in one unit of amount: "
-        f"it scales the amounts and the rate laws alike"
+        f"it scales the amounts and the rate laws alike. For the file's own curves of amounts, "
+        f"divide the results of the mean field by that number, which should be large"
     )
     file_scale = units.molecules or AVOGADRO  # moles are what SBML's first levels assume
     if not amounts:
