@@ -25,8 +25,12 @@ def compute_in_memory(
     workers: int | None,
     shard_size: int | None,
     progress: bool | None,
+    label: str = "replicates",
 ) -> Arrays:
-    """Return all of the job's arrays, the private ones too, with their rows in row-major order."""
+    """Return all of the job's arrays, the private ones too, with their rows in row-major order.
+
+    `label` tells the user what the rows are, beside any bar.
+    """
     rows = math.prod(job.sizes)
     needed = rows * (bytes_per_row(job) + 8)  # with each replicate's ID
     check_memory(needed, "the results", "give run() a store, or record less")
@@ -38,7 +42,7 @@ def compute_in_memory(
             grid = plan_in_place(job, runner.threads, is_watched=is_watched)
         else:
             grid = plan_shards(job, runner.threads)
-        with progress_bar(progress, rows) as count:
+        with progress_bar(progress, rows, label=label) as count:
             return _compute_on(runner, job, grid, count)
 
 

@@ -17,16 +17,18 @@ def tell(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(show: bool | None, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress_bar(
+    show: bool | None, total: int, done: int = 0, label: str = "replicates"
+) -> Iterator[Callable[[int], None]]:
     """Show a bar, and yield a function that adds a number of finished paths to it.
 
-    If `show` is None, the bar appears only in terminals and notebooks.
+    If `show` is None, the bar appears only in terminals and notebooks. `label` names the paths.
     """
     if not _is_shown(show) or done >= total:
         yield lambda _: None
         return
     with _new_bar(is_transient=False) as bar:
-        counter = bar.add_task("replicates", total=total, completed=done)
+        counter = bar.add_task(label, total=total, completed=done)
         yield lambda paths: bar.advance(counter, paths)
 
 

@@ -163,3 +163,20 @@ def test_a_process_cluster_changes_no_number(likelihood, tmp_path):
         there = [answer for result in results for answer in answers(result)]
     for one, other in zip(here, there, strict=True):
         xr.testing.assert_equal(one, other)
+
+
+@pytest.mark.slow
+def test_a_bar_says_that_it_counts_filters_that_are_run_again(monkeypatch, capsys):
+    model = gd.Model(
+        species={"I": 30}, reactions={"go": "I -> 0 @ 0.2 * I"}, observations={"seen": "poisson(I)"}
+    )
+    data = pd.DataFrame({"time": [1, 2], "seen": [25, 19]})
+    filters = gd.Filter(model, data, particles=100, seed=1).run(workers=1)
+    monkeypatch.setattr("gillespie_dask.scheduling.progress.someone_is_watching", lambda: True)
+    monkeypatch.setenv("COLUMNS", "200")
+    filters.gillespie.smoothed("I")
+    filters.gillespie.states()
+    shown = capsys.readouterr().err
+    assert "filters, run again for their predictions or histories" in shown
+    assert "filters, run again for their states" in shown
+    assert "replicates" not in shown

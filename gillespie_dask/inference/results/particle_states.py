@@ -227,7 +227,8 @@ def accepted_parts(
     if not isinstance(likelihood, Sum):
         return [Accepted(likelihood, rows, keys[order], log_likelihoods)]
     # A posterior holds only the total of the parts.
-    results = compute_in_memory(likelihood.job(rows, "auto"), None, None, None, None)
+    label = "likelihoods, computed again for their parts"
+    results = compute_in_memory(likelihood.job(rows, "auto"), None, None, None, None, label)
     require_same(log_likelihoods, results["log_likelihood"])
     return [
         Accepted(

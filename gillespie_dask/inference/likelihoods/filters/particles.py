@@ -58,7 +58,7 @@ def _of_plain_filters(
 ) -> LastParticles:
     shape = tuple(map(len, places))
     job = ChosenRows.crossing(copy_with(_Particles(spec, picks), _spares=spares), places)
-    arrays = compute_in_memory(job, None, None, None, None)
+    arrays = compute_in_memory(job, None, None, None, None, "filters, run again for their states")
     failed = np.flatnonzero(~np.isnan(arrays["failed_at"]))
     if len(failed):
         position = tuple(int(along[failed[0]]) for along in job.chosen)

@@ -125,7 +125,8 @@ class SnapshotsLikelihood:
         size = 8 * len(rows.ids) * int(individuals.counts.sum())
         check_memory(3 * size, "the terms of the individuals", "select fewer draws")
         job = self.with_terms().job(rows, "auto")
-        terms = compute_in_memory(job, None, None, None, None)[TERMS]
+        label = "likelihoods, computed again for their individuals"
+        terms = compute_in_memory(job, None, None, None, None, label)[TERMS]
         order = individuals.common_order()
         places = order.repeat(individuals.counts[order])
         return terms[:, places], individuals.times[places]

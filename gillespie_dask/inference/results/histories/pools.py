@@ -145,7 +145,8 @@ class Pool(NamedTuple):
         """Return a job's arrays at a point, once its filters are known to be the result's own."""
         swept = [along[[place]] for along, place in zip(self.places, point, strict=False)]
         chosen = ChosenRows.crossing(job, [*swept, np.arange(len(rows))])
-        results = compute_in_memory(chosen, None, None, None, None)
+        label = "filters, run again for their predictions or histories"
+        results = compute_in_memory(chosen, None, None, None, None, label)
         is_in_result = rows < self.size
         expected = self.log_likelihoods.to_numpy()[point][rows[is_in_result]]
         require_same(expected, results["log_likelihood"][is_in_result])
