@@ -1,5 +1,6 @@
 """The options that define an ensemble, some of which also define a filter or a fit."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,7 +18,7 @@ from gillespie_dask.model.expansion.names import resolve_name
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.inputs.input_values import takes_initial
 from gillespie_dask.problem.inputs.posteriors import by_fitted_name, fits_behind
-from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS, Accuracy
+from gillespie_dask.problem.options import MAX_INTERVAL_EVENTS, MEAN_FIELD, Accuracy, Approximation
 from gillespie_dask.runs.ensemble.inheriting import data_period_of, inherited_method
 from gillespie_dask.stores.open import open_store
 
@@ -59,9 +60,17 @@ input_options = in_order(
         "--draws", metavar="FILE", help="A CSV file with a row of inputs for each replicate."
     ),
     click.option(
-        "--posterior", metavar="STORE", help="Give the replicates this fit's draws, in turn."
+        "--posterior",
+        metavar="STORE",
+        help="Give the replicates this fit's draws, in turn. Without --method, the run keeps the "
+        "fit's method if that was approximate.",
     ),
-    click.option("--best", metavar="STORE", help="Use the best values of this maximum."),
+    click.option(
+        "--best",
+        metavar="STORE",
+        help="Use the best values of this maximum. Without --method, the run keeps the search's "
+        "method if that was approximate, but not the mean field, which has only one path.",
+    ),
     click.option(
         "--record",
         multiple=True,
@@ -101,10 +110,13 @@ ensemble_options = in_order(
 )
 
 
-def input_keywords(
-    model: Model, options: dict[str, Any], storage_options: dict[str, Any]
+def _input_keywords(
+    model: Model, options: dict[str, Any], start: Any, storage_options: dict[str, Any]
 ) -> dict[str, Any]:
-    """Return the keywords that `Ensemble` and `Filter` share, and take them out of `options`."""
+    """Return the keywords that `Ensemble` and `Filter` share, and take them out of `options`.
+
+    `start` has the states that the run goes on from, or is None.
+    """
     calendar = model.network.calendar
     t_start = options.pop("t_start")
     values: dict[str, Any] = {
@@ -127,24 +139,28 @@ def input_keywords(
     if fit_store is not None:
         fitted = _fitted_values(fit_store, options["part"], model, storage_options)
         parameters = fitted | parameters
-    maximum_store = options.pop("best", None)
-    if maximum_store is not None:
-        parameters = _best_values(maximum_store, storage_options) | parameters
     sweep = {
         name: [number_or_date(item, f"--sweep {name}", calendar) for item in text.split(",")]
         for name, text in options.pop("sweep", {}).items()
     }
     passed_on = ("seed", "method", "dt", "tolerance", "max_interval_events")
     continuous = continuous_names(model, options.pop("continuous"))
-    return {
+    keywords = {
         **({} if continuous is None else {"continuous": continuous}),
         "t_start": None if t_start is None else time_of(t_start, "--t-start", calendar),
+        "start": start,
         "parameters": parameters,
         "initial": counts,
         "sweep": sweep,
         "record": listed_names(model, options.pop("record", ())),
         **{key: options.pop(key) for key in passed_on},
     }
+    maximum_store = options.pop("best", None)
+    if maximum_store is not None:
+        found = _open_maximum(maximum_store, storage_options)
+        keywords["parameters"] = found.gillespie.best() | parameters
+        keywords |= _method_of_maximum(found, maximum_store, keywords)
+    return keywords
 
 
 def filter_keywords(
@@ -153,9 +169,9 @@ def filter_keywords(
     """Return the keywords of `Filter`, less `replicates`, and take them out of `options`."""
     parent = options.pop("start")  # first, since it has no say in the number of filters
     has_posterior = options.get("posterior") is not None
-    keywords = input_keywords(model, options, storage_options)
-    part = options.pop("part")
-    _, keywords["start"] = _results_and_states(parent, part, has_posterior, storage_options)
+    _, start = _results_and_states(parent, options["part"], has_posterior, storage_options)
+    keywords = _input_keywords(model, options, start, storage_options)
+    del options["part"]
     return keywords | {key: options.pop(key) for key in ("gaps", "particles", "blocks")}
 
 
@@ -164,21 +180,19 @@ def ensemble_keywords(
 ) -> dict[str, Any]:
     """Return the keywords of `Ensemble`, and take them out of `options`."""
     has_posterior = options["posterior"] is not None
-    keywords = input_keywords(model, options, storage_options)
+    part = options["part"]
+    results, start = _results_and_states(options["start"], part, has_posterior, storage_options)
+    keywords = _input_keywords(model, options, start, storage_options)
+    del options["start"], options["part"]
     t_start = keywords["t_start"] or 0.0
     calendar = model.network.calendar
-    part = options.pop("part")
-    results, start = _results_and_states(options.pop("start"), part, has_posterior, storage_options)
     step = None
     if start is not None:
         step = _data_step(results, part)
         t_start = float(start["time"].min())
-    asked = Accuracy(keywords["dt"], keywords["tolerance"], None, keywords.get("continuous"))
-    fits = fits_behind(keywords["parameters"])
-    _, accuracy = inherited_method(start, keywords["method"], asked, fits)
+    _, accuracy = _inherited(keywords)
     keywords["dt"] = accuracy.dt  # an inherited one places the output times
     return keywords | {
-        "start": start,
         "times": output_times(
             options,
             t_start,
@@ -229,12 +243,40 @@ def _fitted_values(
     return draws
 
 
-def _best_values(store: str, storage_options: dict[str, Any]) -> Any:
-    """Return the best values in the store of a maximum, by their names."""
+def _open_maximum(store: str, storage_options: dict[str, Any]) -> "xr.Dataset":
+    """Return the results in the store of `--best`."""
     found = open_store(store, storage_options=storage_options)
     if "maximum" not in found.attrs:
         raise click.UsageError(f"--best needs the store of a maximum, and {store} holds none")
-    return found.gillespie.best()
+    return found
+
+
+def _method_of_maximum(found: "xr.Dataset", store: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Return the keywords of the method that a run at the best values takes, and say which it is.
+
+    The values make up for the error of the method that they were fitted by. The mean field is not
+    passed on, since at one set of values all its replicates would be the same.
+    """
+    fitted_by = Approximation.from_record(found.attrs)
+    if fitted_by is None:
+        return {}
+    is_open = keywords["method"] == "auto"
+    if fitted_by.method == MEAN_FIELD:
+        if is_open and keywords["start"] is None:
+            remark = "this run is stochastic, since it has no --method mean_field"
+            click.echo(f"{store} was fitted by the mean field; {remark}.", err=True)
+        return {}
+    method, accuracy = _inherited(keywords, found.attrs)
+    if is_open and Approximation.of(method, accuracy) == fitted_by:
+        click.echo(f"The method is {fitted_by.text}, as in {store}.", err=True)
+    return {"method": method, **accuracy.given}
+
+
+def _inherited(keywords: dict[str, Any], *searches: Mapping[Any, Any]) -> tuple[str, Accuracy]:
+    """Return a run's method, given any states, any posterior and the attributes of any maxima."""
+    asked = Accuracy(keywords["dt"], keywords["tolerance"], None, keywords.get("continuous"))
+    fits = [*fits_behind(keywords["parameters"]), *searches]
+    return inherited_method(keywords["start"], keywords["method"], asked, fits)
 
 
 def _data_step(results: "xr.Dataset", part: int | None) -> float | None:

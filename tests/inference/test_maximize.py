@@ -365,3 +365,40 @@ def test_the_best_values_are_taken_as_a_posteriors_are(tmp_path, monkeypatch):
     assert values(gd.open("ahead")) == [[7], [level]]
     result = CliRunner().invoke(main, [*line, "wrong", "--best=ahead"])
     assert "needs the store of a maximum" in result.output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fitted_by", "options", "expected"),
+    [
+        ({"method": "binomial", "dt": 0.5}, "", ("binomial", 0.5)),
+        ({"method": "binomial", "dt": 0.5}, "--dt 0.25", ("binomial", 0.25)),
+        ({"method": "binomial", "dt": 0.5}, "--method direct", ("direct", None)),
+        ({"continuous": ["X"]}, "", ("hybrid", None)),
+        ({"method": "mean_field"}, "", ("direct", None)),
+        ({"method": "mean_field"}, "--method mean_field", ("mean_field", None)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::gillespie_dask.runs.verdict.UntrustedFitWarning")
+def test_commands_at_the_best_values_keep_the_fitted_method(
+    tmp_path, monkeypatch, fitted_by, options, expected
+):
+    monkeypatch.chdir(tmp_path)
+    model = gd.Model(
+        species={"X": 20},
+        parameters={"k": 0.3},
+        reactions={"decay": "X -> 0 @ k * X"},
+        observations={"seen": "poisson(X + 1)"},
+    )
+    model.save("m.yaml")
+    pd.DataFrame({"time": [1, 2], "seen": [16, 12]}).to_csv("seen.csv", index=False)
+    filters = gd.Filter(model, "seen.csv", seed=1, **fitted_by)
+    gd.Maximize(filters, {}, profile={"k": [0.2, 0.3]}).run("best", engine="numpy", workers=1)
+    for line in ("run m.yaml run --t-end 2 --replicates 2", "filter m.yaml seen.csv filter"):
+        arguments = f"{line} --best best --seed 1 --engine numpy --workers 1 {options}".split()
+        result = CliRunner().invoke(main, arguments)
+        assert result.exit_code == 0, result.output
+        attrs = gd.open(arguments[0]).attrs
+        assert (attrs["method"], attrs.get("dt")) == expected
+        if not options:
+            assert "as in best" in result.output or "run is stochastic" in result.output

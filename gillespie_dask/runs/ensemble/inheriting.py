@@ -100,7 +100,7 @@ def inherited_method(
     sources = "start: the states"
     for fitted_by in filter(None, map(Approximation.from_record, fits)):
         found[fitted_by.method] = sorted({*found.get(fitted_by.method, ()), fitted_by})
-        sources = "the draws" if start is None else "start: the states and the draws"
+        sources = "the fitted values" if start is None else "start: the states and the fit"
     if asked.continuous is not None:
         found = {name: found[name] for name in found if name not in INTEGRATING}
         asked = asked._replace(continuous=asked.continuous or None)
