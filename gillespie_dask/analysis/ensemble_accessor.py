@@ -452,8 +452,8 @@ class EnsembleResults:
                 that are left get panels. `sharey` is True, False, "row" or "col"; by default the
                 panels of one name share a scale, unless they differ a hundredfold. `xscale` is
                 "linear" or "log"; by default the axis is logarithmic if the values of `x` are
-                spread by ratios, as in a dilution series. `ax` is a matplotlib Axes to draw a
-                single panel into.
+                spread by ratios, as in a dilution series. `yscale` is "linear", the default, or
+                "log". `ax` is a matplotlib Axes to draw a single panel into.
 
         Example:
             >>> figure = ds.gillespie.plot(["I", "R"], col="gamma")
@@ -483,12 +483,11 @@ class EnsembleResults:
             )
         has_many_starts = dataset.sizes.get(REPLICATE, 1) > 1
         is_fan = has_many_starts and REPLICATE not in (x, *layout.values())
-        are_curves = is_mean_field(dataset)
-        if are_curves and not is_fan:
+        if is_mean_field(dataset) and not is_fan:
             return plot_curves(quantities, x, layout)
         between_outputs = any(is_between_outputs(quantity.source.name) for quantity in quantities)
         note = caveats(dataset, between_outputs=between_outputs)
-        return plot_fan(quantities, x, spread, paths, layout, note, overlay, are_curves=are_curves)
+        return plot_fan(quantities, x, spread, paths, layout, note, overlay)
 
     def plot_distribution(
         self,
@@ -506,10 +505,10 @@ class EnsembleResults:
             time: One output time, by default the last, or a slice or a list of them. Several are
                 pooled, unless `hue`, `col` or `row` is "time"; the default is then all.
             total: The axes to sum each replicate over first, or True for all.
-            bins: The number of bins, or their edges. By default whole numbers get one each, if they
-                span at most 1,000, and anything else gets 50. Panels that differ a hundredfold then
-                get bins of their own.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as `plot` describes them.
+            bins: The number of bins, or their edges. By default they are those of `distribution`,
+                or fewer if the sample is too small to fill them. Panels that differ a hundredfold
+                then get bins of their own.
+            **layout: `hue`, `col`, `row`, `sharey`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = ds.gillespie.plot_distribution("I", time=[1, 2], col="time", hue="gamma")
@@ -545,7 +544,7 @@ class EnsembleResults:
                 pooled, unless `col` or `row` is "time"; the default is then all.
             total: The axes to sum each replicate over first, or True for all.
             bins: The number of bins or their edges, or a tuple that has those of each name. By
-                default each name gets at most 100.
+                default each name gets at most 100, and fewer for a small sample.
             **layout: `col`, `row`, `sharey` and `ax`, as `plot` describes them.
 
         Example:
@@ -554,8 +553,11 @@ class EnsembleResults:
         from gillespie_dask.analysis.plots.histograms import plot_joint, times_to_bin
 
         time, pool = times_to_bin(time, layout)
-        result = self.joint_distribution(x, y, time=time, total=total, bins=bins, pool=pool)
-        return plot_joint(result, layout, self._caveats(x, y))
+
+        def with_bins(bins: Any) -> xr.Dataset:
+            return self.joint_distribution(x, y, time=time, total=total, bins=bins, pool=pool)
+
+        return plot_joint(with_bins, bins, layout, self._caveats(x, y))
 
     def plot_extinction(
         self,
@@ -581,7 +583,7 @@ class EnsembleResults:
             recompute: False computes no path again. It draws only what the results themselves tell,
                 which may be a lower bound at the output times.
             model: The model, which is needed only for a store whose model has Python callables.
-            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = ds.gillespie.plot_extinction("I")
@@ -624,7 +626,7 @@ class EnsembleResults:
             recompute: False computes no path again. It draws only what the results themselves tell,
                 which may be a lower bound at the output times.
             model: The model, which is needed only for a store whose model has Python callables.
-            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = ds.gillespie.plot_first_passage("R", at_least=5)
@@ -651,7 +653,7 @@ class EnsembleResults:
             max_lag: The longest lag, in units of time; by default half of the span.
             total: The axes to sum each replicate over first, or True for all.
             confidence: The level of the interval that is drawn.
-            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> queue = gd.Model(
@@ -694,7 +696,7 @@ class EnsembleResults:
             total: The axes to sum each replicate over first, or True for all.
             quantiles: Levels from 0 to 1. The spread is drawn between the outermost two.
             confidence: The level of the interval of the mean.
-            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = ds.gillespie.plot_contrast("I", baseline=1)
@@ -732,7 +734,7 @@ class EnsembleResults:
             quantiles: Levels from 0 to 1. If there are any, the spread of the slopes is drawn
                 between the outermost two.
             confidence: The level of the interval of the mean.
-            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = ds.gillespie.plot_sensitivity("I")

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
-from gillespie_dask.cli.kinds import KINDS, SHARED_KINDS, analyse
+from gillespie_dask.cli.kinds import BANDS, KINDS, SHARED_KINDS, analyse
 from gillespie_dask.cli.options import in_order, number, pairs, store_argument, write_csv
 from gillespie_dask.cli.spelling import with_options
 from gillespie_dask.errors import InputError, suggest
 from gillespie_dask.model.display import printable
+from gillespie_dask.model.network.axes import element_name
 from gillespie_dask.stores.open import open_store
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _FORMATS = (".png", ".svg", ".pdf")
-_BANDS = ("filtered", "predicted", "smoothed")
 _TIMES_SHOWN = 5
 _ROWS_SHOWN = 60
 
@@ -90,7 +90,7 @@ _shared_options = in_order(
 @_shared_options
 @click.option(
     "--kind",
-    type=click.Choice(["statistics", *SHARED_KINDS, *_BANDS, "interval"]),
+    type=click.Choice(["statistics", *SHARED_KINDS, *BANDS, "interval"]),
     default="statistics",
     help="What to compute.",
 )
@@ -146,9 +146,7 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
 @_shared_options
 @click.option(
     "--kind",
-    type=click.Choice(
-        ["fan", *SHARED_KINDS, *_BANDS, "likelihood", "pairs", "searches", "profile"]
-    ),
+    type=click.Choice(["fan", *SHARED_KINDS, *BANDS, "likelihood", "pairs", "searches", "profile"]),
     default="fan",
     help="What to draw.",
 )
@@ -160,6 +158,11 @@ def summary(kind: str, output: str | None, scheduler: str | None, **options: Any
     "--xscale",
     type=click.Choice(["linear", "log"]),
     help="Of the horizontal axis.  [default: log if its values are spread by ratios]",
+)
+@click.option(
+    "--yscale",
+    type=click.Choice(["linear", "log"]),
+    help="Of the vertical axis.  [default: linear]",
 )
 @click.option("--line", type=click.Choice(["median", "mean"]), help="Of a fan.  [default: median]")
 @click.option("--bands", metavar="P,...", callback=numbers, help="Of a fan.  [default: 0.5,0.95]")
@@ -197,7 +200,7 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     from matplotlib import pyplot
 
     pyplot.switch_backend("agg")
-    roles = {role: options.pop(role) for role in ("hue", "col", "row", "sharey")}
+    roles = {role: options.pop(role) for role in ("hue", "col", "row", "sharey", "yscale")}
     layout = {role: dim for role, dim in roles.items() if dim is not None}
     if layout and kind == "pairs":
         raise click.UsageError(f"--{min(layout)} does not go with --kind pairs")
@@ -207,7 +210,7 @@ def plot(kind: str, output: str, scheduler: str | None, **options: Any) -> None:
     dataset = open_selected(options)
     names = options.pop("names")
     method = "plot" if kind == "fan" else f"plot_{kind.replace('-', '_')}"
-    if kind in _BANDS and "ensemble" not in dataset.attrs:
+    if kind in BANDS and "ensemble" not in dataset.attrs:
         method = "plot"
         options["kind"] = kind
     with _computing_on(scheduler):
@@ -278,9 +281,24 @@ def open_selected(options: dict[str, Any]) -> "xr.Dataset":
     swept = rows.dims[:-1]
     for dim, wanted in options.pop("at").items():
         if dim not in swept:
+            _refuse_axis(dataset, dim, wanted, options["names"])
             raise InputError(f"the store has no swept dim {dim!r}{suggest(dim, swept)}")
         dataset = dataset.isel({dim: label_place(dataset[dim], wanted)})
     return dataset
+
+
+def _refuse_axis(dataset: "xr.Dataset", dim: str, label: str, names: tuple[str, ...]) -> None:
+    """Refuse an axis of the model in --at, and name an element that has this label on it."""
+    from gillespie_dask.analysis.lookup.names import Catalogue
+
+    axes = Catalogue(dataset).axes
+    for name in (*names, *axes.arrays):
+        if dim in axes.arrays.get(name, ()):
+            labels = [label if axis == dim else axes.labels[axis][0] for axis in axes.arrays[name]]
+            raise InputError(
+                f"--at picks a sweep point, and {dim!r} is an axis of the model; to pick along "
+                f"it, name an element such as {element_name(name, labels)!r}"
+            )
 
 
 def table_text(table: "pd.DataFrame") -> str:

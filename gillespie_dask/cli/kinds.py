@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from gillespie_dask.cli.options import number_or_date
+from gillespie_dask.dates import Calendar
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,6 +23,8 @@ class Kind(NamedTuple):
     is_long: bool = False  # so that only a part of its table is printed
 
 
+BANDS = ("filtered", "predicted", "smoothed")
+_DEFAULT_KINDS = ("statistics", "fan")
 _PAIRED = {"x", "xscale", "time", "along", "quantiles", "confidence"}
 _PASSAGE = {"x", "xscale", "times", "confidence", "recompute"}
 SHARED_KINDS = {
@@ -52,21 +55,29 @@ def analyse(
     `kind` is the value of --kind, and `layout` has the options that arrange a plot's panels.
     """
     job = next(job for job in ("ensemble", "fit", "maximum", "filter") if job in dataset.attrs)
-    if not hasattr(dataset.gillespie, method):
-        raise click.UsageError(f"--kind {kind} does not go with this store's {job}")
     given = {option: value for option, value in options.items() if _is_given(value)}
+    function = getattr(dataset.gillespie, method, None)
+    keywords = inspect.signature(function).parameters.keys() if function else set()
+    if function is None or ("kind" in given and "kind" not in keywords):
+        needs_filter = job == "maximum" and kind in BANDS
+        hint = "; run a filter at its values with --best" if needs_filter else ""
+        raise click.UsageError(f"--kind {kind} does not go with this store's {job}{hint}")
+    what = f"--kind {kind}" if job == "ensemble" else f"--kind {kind} of a {job}"
+    if kind in _DEFAULT_KINDS:  # which the user need not have typed
+        what = f"{what}, the default" if job == "ensemble" else f"the {method} of a {job}"
     if "total" in given:
         given["total"] = [True if axis == "all" else axis for axis in given["total"]]
     if job == "ensemble":
         given = _with_times(dataset, KINDS[kind], given)
-        _refuse(given.keys() - {"total", *KINDS[kind].options}, f"--kind {kind}")
-        return getattr(dataset.gillespie, method)(*_name_arguments(kind, names), **given, **layout)
+        _refuse(given.keys() - {"total", *KINDS[kind].options}, what)
+        return function(*_name_arguments(kind, names), **given, **layout)
     if names:
         given["names"] = [*names]
-    function = getattr(dataset.gillespie, method)
-    _refuse(given.keys() - inspect.signature(function).parameters, f"--kind {kind} of a {job}")
+    _refuse(given.keys() - keywords, what)
     if job == "maximum":  # whose figures have one layout
-        _refuse(set(layout), f"--kind {kind} of a {job}")
+        _refuse(set(layout), what)
+    if "time" in given:
+        given["time"] = _times_in(given["time"], dataset)
     return function(**given, **layout)
 
 
@@ -115,8 +126,10 @@ def _times_in(text: str, dataset: "xr.Dataset") -> list[Any] | slice:
     """
     from gillespie_dask.dates.in_results import calendar_in
 
+    calendar = calendar_in(dataset) or Calendar.starting(dataset.attrs.get("calendar"))
+
     def time(word: str) -> Any:
-        return number_or_date(word, "--time", calendar_in(dataset))
+        return number_or_date(word, "--time", calendar)
 
     first, is_span, last = text.partition("..")
     if is_span:

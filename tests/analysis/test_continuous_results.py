@@ -176,8 +176,6 @@ def test_a_plot_has_the_species_and_variables_and_names_the_method(results):
     assert [ax.get_title() for ax in figure.axes] == ["G", "A", "B", "volume"]
     [dashed] = [line for line in figure.axes[1].lines if line.get_linestyle() == "--"]
     close(dashed.get_ydata(), A)
-    styles = [ax.lines[0].get_drawstyle() for ax in figure.axes]
-    assert styles == ["steps-post", "default", "default", "default"]
     curves = gd.mean_field(MODEL, times=TIMES).gillespie.plot(col="name")
     assert [ax.get_title() for ax in curves.axes] == ["G", "A", "B", "volume"]
     assert "hybrid (approximate, continuous = A, B)" in figure.get_supxlabel() + "".join(

@@ -17,8 +17,8 @@ def test_a_fan_shows_the_quantiles_of_the_total_and_real_paths(ds):
     figure = ds.gillespie.plot("I", total=True, bands=[0.8], paths=2)
     (ax,) = figure.axes
     np.testing.assert_array_equal(median_of(ax), np.median(totals, 0))
-    steps = [line.get_ydata() for line in ax.lines if line.get_drawstyle() == "steps-post"]
-    np.testing.assert_array_equal(steps, totals[:2])
+    np.testing.assert_array_equal([line.get_ydata() for line in ax.lines[:-1]], totals[:2])
+    assert {line.get_drawstyle() for line in ax.lines} == {"default"}  # as the band is joined
     outline = ax.collections[0].get_paths()[0].vertices
     assert sorted({*outline[outline[:, 0] == 3, 1]}) == pytest.approx(
         np.quantile(totals[:, 3], [0.1, 0.9])
@@ -60,7 +60,7 @@ def test_a_fan_shows_how_many_replicates_are_left(birth_death):
 def test_distributions_and_passages_draw_their_numbers(ds):
     ax = pyplot.subplots()[1]
     assert ds.gillespie.plot_distribution("R", time=4, ax=ax) is ax.figure
-    expected = ds.gillespie.distribution("R", time=4)
+    expected = ds.gillespie.distribution("R", time=4, bins=15)  # as suits 60 replicates
     heights, edges, _ = ax.patches[-1].get_data()
     np.testing.assert_array_equal(heights, expected["probability"][-1])
     np.testing.assert_array_equal(edges[:-1] + 0.5, expected["value"])

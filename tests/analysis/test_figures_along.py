@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from click.testing import CliRunner
 from matplotlib.colors import LogNorm
 from numpy.testing import assert_allclose, assert_array_equal
@@ -273,3 +274,72 @@ def test_the_command_draws_them(towns_store, tmp_path, words, expected):
     result = CliRunner().invoke(main, ["plot", str(towns_store), *words.split(), "-o", str(file)])
     assert result.exit_code == 0, result.output
     assert expected in file.read_text()
+
+
+def wide_counts(size):
+    """Return so many counts that span 600 values."""
+    counts = np.r_[0, 599, np.random.default_rng(1).integers(600, size=size - 2)]
+    return xr.DataArray(counts, dims="replicate", name="wide")
+
+
+@pytest.mark.parametrize(("size", "width"), [(100, 30), (2500, 6), (90_000, 1)])
+def test_a_histogram_has_bins_that_suit_its_sample(doses, size, width):
+    counts = wide_counts(size)
+    ((drawn, edges, _),) = heights(doses.gillespie.plot_distribution(counts).axes[0])
+    assert set(np.diff(edges)) == {width}
+    assert_allclose(drawn, np.histogram(counts, edges)[0] / size)
+    assert doses.gillespie.distribution(counts).sizes["value"] == 600
+
+
+@slow
+def test_a_heat_map_has_bins_that_suit_its_sample_unless_they_are_given(doses):
+    counts = wide_counts(100)
+    for bins, shape in ((None, (10, 10)), (50, (50, 50))):
+        figure = doses.gillespie.plot_joint_distribution(counts, counts, bins=bins)
+        assert figure.axes[0].collections[0].get_array().shape == shape
+    assert doses.gillespie.joint_distribution(counts, counts).sizes["x"] == 100
+
+
+@slow
+def test_a_law_keeps_a_bin_for_each_count():
+    model = gd.Model(species={"X": 0}, reactions={"make": "0 -> X @ 200"})
+    ((_, edges, _),) = heights(
+        gd.master_equation(model, times=[1]).gillespie.plot_distribution("X").axes[0]
+    )
+    assert set(np.diff(edges)) == {1}
+
+
+def test_a_long_dim_is_refused_with_advice_that_works(doses):
+    many = doses.gillespie["X[0]"].isel(dose=[0] * 70).assign_coords(dose=range(70))
+    for layout in ({}, {"hue": "dose"}):
+        with pytest.raises(gd.Error, match="; draw along it with x='dose'"):
+            doses.gillespie.plot(many, **layout)
+    assert len(doses.gillespie.plot(many, x="dose").axes) == 1
+    often = many.isel(dose=0, time=[0] * 70).assign_coords(time=range(70))
+    with pytest.raises(gd.Error, match="by colour; choose fewer times"):
+        doses.gillespie.plot_distribution(often, hue="time")
+
+
+@slow
+def test_the_vertical_axis_can_be_logarithmic(doses):
+    figure = doses.gillespie.plot("X[0]", yscale="log")  # the control's panel has only zeros
+    figure.draw_without_rendering()
+    assert {ax.get_yscale() for ax in figure.axes} == {"log"}
+    assert "zero or less lie below" in figure.get_supxlabel()
+    with pytest.raises(gd.Error, match="needs positive values"):
+        doses.sel(dose=0).gillespie.plot("X[0]", yscale="log")
+    with pytest.raises(gd.Error, match="yscale must be 'linear' or 'log', got 'ln'"):
+        doses.gillespie.plot("X[0]", yscale="ln")
+
+
+@slow
+def test_the_command_takes_a_yscale_and_names_the_element_for_an_axis(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gd.Ensemble(MADE, replicates=3, seed=1, **OPTIONS).run("s", engine="numpy", workers=1)
+
+    def plot(options):
+        return CliRunner().invoke(main, f"plot s make -o a.svg {options}".split())
+
+    assert "such as 'make[2]'" in plot("--at voxel=2").output
+    assert plot("--at dose=10 --yscale log").exit_code == 0
+    assert "zero or less lie below" in (tmp_path / "a.svg").read_text()

@@ -1,5 +1,6 @@
 """Predicted and smoothed bands and whole paths, against the master equation."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -410,7 +411,10 @@ def test_a_figure_says_which_bands_each_name_has(filters, posterior):
     for ax, bands in zip(figure.axes, expected, strict=True):
         np.testing.assert_array_equal(ax.lines[0].get_ydata(), bands.quantiles[:, 0, 2])
     assert "ill: filtered" in note_of(filters.gillespie.plot(kind="filtered"))
-    assert "have seen the later data" in note_of(posterior.gillespie.plot(draws=5))
+    note = note_of(posterior.gillespie.plot(draws=5))
+    assert re.search(r"have seen the later data(, and in part .* that they predict)?$", note, re.M)
+    with pytest.raises(gd.Error, match="time= is for a fit to snapshots"):
+        posterior.gillespie.plot(time=1)
     with pytest.raises(InputError, match="did you mean 'smoothed'"):
         filters.gillespie.plot(kind="smooth")
 

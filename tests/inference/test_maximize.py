@@ -65,7 +65,11 @@ def test_the_results_show_each_search(found):
     summary = found.gillespie.summary()
     assert (summary.log_likelihood.diff("start") <= 0).all()
     assert found.gillespie.best() == {name: summary[name][0] for name in BOUNDS}
-    assert "beta = 2." in repr(found.gillespie)
+    shown = repr(found.gillespie)
+    assert "beta = 2." in shown
+    assert "3 finished, 1 given up\n" in shown
+    finished = summary.log_likelihood[summary.outcome == "finished"].values
+    assert f"heights         {', '.join(f'{height:.1f}' for height in finished)}\n" in shown
     figure = found.gillespie.plot()
     assert [ax.get_title() for ax in figure.axes[1:]] == ["beta", "gamma"]
     assert len(figure.axes[1].lines) == 4 + 2
@@ -402,3 +406,30 @@ def test_commands_at_the_best_values_keep_the_fitted_method(
         assert (attrs["method"], attrs.get("dt")) == expected
         if not options:
             assert "as in best" in result.output or "run is stochastic" in result.output
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::gillespie_dask.runs.verdict.UntrustedFitWarning")
+def test_a_figure_of_many_searches_has_the_shared_names_and_counts_the_rest(tmp_path):
+    model = gd.Model(
+        axes={"town": 17},
+        species={"X[town]": 20},
+        parameters={"own[town]": 1, "shared": 1},
+        reactions={"decay[town]": "X[town] -> 0 @ own[town] * X[town]"},
+        observations={"seen[town]": "normal(shared * X[town], 1)"},
+    )
+    rows = [(time, town, 20 / 2**time) for time in (1, 2) for town in range(17)]
+    data = pd.DataFrame(rows, columns=["time", "town", "seen"])
+    filters = gd.Filter(model, data, method="mean_field")
+    bounds = {"own": (0.1, 2), "shared": (0.5, 2)}
+    found = gd.Maximize(filters, bounds, starts=1, seed=1).run(tmp_path / "s", workers=1)
+    figure = found.gillespie.plot()
+    assert [ax.get_title() for ax in figure.axes[1:3]] == ["shared", "own[0]"]
+    assert "3 of the 18 searched numbers are left out" in figure.get_supxlabel()
+    assert "left out" not in found.gillespie.plot("own").get_supxlabel()
+    for option, message in (
+        ("--kind=predicted", "Error: --kind predicted does not go with this store's maximum; run"),
+        ("--time=1", "Error: --time does not go with the plot of a maximum"),
+    ):
+        line = ["plot", str(tmp_path / "s"), option, "-o", str(tmp_path / "a.png")]
+        assert message in CliRunner().invoke(main, line).output

@@ -398,3 +398,18 @@ def test_the_commands(tmp_path, monkeypatch):
     fit = "fit gene.yaml cells.csv fit --snapshots --stationary --prior k=uniform(4,8) --draws 20"
     assert "method" in run(f"{fit} --chains 1 --seed 1 --workers 1").output
     assert run("plot fit -o cells.png").exit_code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::gillespie_dask.runs.verdict.UntrustedFitWarning")
+def test_a_posterior_is_drawn_at_chosen_times_with_its_data_as_dots_if_coloured():
+    data = pd.DataFrame(
+        {"time": [1, 1, 2, 2, 2], "dose": [1, 2, 1, 1, 2], "spots": [0, 1, 2, 4, 3]}
+    )
+    fit = gd.Fit(gd.Snapshots(GENE, data), {"k": "uniform(1, 5)"}, draws=20, chains=1, seed=1)
+    figure = fit.run(workers=1).gillespie.plot(time=2, hue="dose", draws=3)
+    assert figure.get_supxlabel().startswith("3 individuals")
+    (ax,) = figure.axes
+    counts, shares = ax.lines[0].get_data()
+    assert dict(zip(counts[shares > 0], shares[shares > 0], strict=True)) == {2: 0.5, 4: 0.5}
+    assert sum(patch.get_fill() for patch in ax.patches) == 2  # only the bands are shaded

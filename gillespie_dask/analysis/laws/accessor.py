@@ -298,8 +298,8 @@ class LawResults(ShownAsCard):
                 that are left get panels. `sharey` is True, False, "row" or "col"; by default the
                 panels of one name share a scale, unless they differ a hundredfold. `xscale` is
                 "linear" or "log"; by default the axis is logarithmic if the values of `x` are
-                spread by ratios, as in a dilution series. `ax` is a matplotlib Axes to draw a
-                single panel into.
+                spread by ratios, as in a dilution series. `yscale` is "linear", the default, or
+                "log". `ax` is a matplotlib Axes to draw a single panel into.
 
         Example:
             >>> figure = law.gillespie.plot(["I", "R"], col="gamma")
@@ -335,7 +335,7 @@ class LawResults(ShownAsCard):
             total: The axes to sum over first, or True for all.
             bins: The number of bins, or their edges. By default whole numbers get one each, and
                 anything else gets 50. Panels that differ a hundredfold then get bins of their own.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = law.gillespie.plot_distribution("I", time=[1, 2], col="time", hue="gamma")
@@ -377,8 +377,11 @@ class LawResults(ShownAsCard):
         from gillespie_dask.analysis.plots.histograms import plot_joint, times_to_bin
 
         time, pool = times_to_bin(time, layout)
-        result = self.joint_distribution(x, y, time=time, total=total, bins=bins, pool=pool)
-        return plot_joint(result, layout, self._caveats())
+
+        def with_bins(bins: Any) -> xr.Dataset:
+            return self.joint_distribution(x, y, time=time, total=total, bins=bins, pool=pool)
+
+        return plot_joint(with_bins, bins, layout, self._caveats())
 
     def plot_extinction(
         self,
@@ -397,7 +400,7 @@ class LawResults(ShownAsCard):
             total: The axes to sum over first; by default all.
             times: The times at which to draw the probability. By default it is a curve from the
                 start to the last output time, or the value at that last time if `x` is another dim.
-            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = law.gillespie.plot_extinction("I")
@@ -426,7 +429,7 @@ class LawResults(ShownAsCard):
             total: The axes to sum over first, or True for all.
             times: The times at which to draw the probability. By default it is a curve from the
                 start to the last output time, or the value at that last time if `x` is another dim.
-            **layout: `hue`, `col`, `row`, `sharey`, `xscale` and `ax`, as `plot` describes them.
+            **layout: `hue`, `col`, `row`, `sharey`, `xscale`, `yscale` and `ax`, as in `plot`.
 
         Example:
             >>> figure = law.gillespie.plot_first_passage("R", at_least=2)

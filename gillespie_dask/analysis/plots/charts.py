@@ -13,13 +13,15 @@ from gillespie_dask.analysis.lookup.selection import Total
 from gillespie_dask.analysis.plots.facets import (
     Curve,
     Facets,
+    checked_scale,
     has_role,
     label_text,
     places_of,
     whole_ticks,
 )
+from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.dates import Calendar, as_moment, in_days
-from gillespie_dask.errors import InputError, UnknownNameError, brief, suggest
+from gillespie_dask.errors import InputError, UnknownNameError, suggest
 from gillespie_dask.model.schema import listed
 from gillespie_dask.trajectories.plots import along_time
 from gillespie_dask.typedefs import Floats
@@ -68,7 +70,7 @@ class Chart(Facets):
         if len(others.get("time", ())) == 1 and not has_role("time", layout):
             self._single_time = {"time": others.pop("time")[0]}
         layout = dict(layout)
-        xscale = layout.pop("xscale", None)
+        xscale = checked_scale(layout.pop("xscale", None), "xscale")
         super().__init__(others, layout, hue, calendar)
         self.is_log = self._chooses_log(xscale)
         self._prepared: set[Axes] = set()
@@ -147,10 +149,12 @@ class Chart(Facets):
                 step="post" if holds else None,
             )
 
-    def _chooses_log(self, xscale: Any) -> bool:
+    def _other_places(self, dim: str) -> list[str]:
+        """Advise the horizontal axis for a long dim, if time has that only by default."""
+        return [f"draw along it with x={dim!r}"] if self.x == "time" and dim != NAME else []
+
+    def _chooses_log(self, xscale: str | None) -> bool:
         """Return True for a logarithmic axis, by the user's choice or else by the labels."""
-        if xscale not in (None, "linear", "log"):
-            raise InputError(f"xscale must be 'linear' or 'log', got {brief(xscale)}")
         has_dates = self._are_dates or (self.x == "time" and self.calendar is not None)
         is_possible = (
             not (self.has_categories or has_dates)
@@ -163,7 +167,7 @@ class Chart(Facets):
                 f"{self.x_label} has others"
             )
         if xscale is not None:
-            return bool(xscale == "log")
+            return xscale == "log"
         return is_possible and self.x != "time" and _is_spread_by_ratios(self._positive_labels)
 
     @property

@@ -20,7 +20,7 @@ from gillespie_dask.errors import InputError, InputTypeError, UnknownNameError, 
 from gillespie_dask.trajectories.plots import plain
 
 ROLES = ("hue", "col", "row")
-LAYOUT = (*ROLES, "sharey", "ax")
+LAYOUT = (*ROLES, "sharey", "yscale", "ax")
 MOST_COLOURS = 10
 _SCALE_RATIO = 100  # values that differ by this factor get separate scales
 OWN_SCALES = "The panels have separate scales"
@@ -73,6 +73,7 @@ class Facets:
             raise InputError(
                 f"sharey must be True, False, 'row' or 'col', got {brief(self.sharey)}"
             )
+        self.has_log_y = checked_scale(layout.get("yscale"), "yscale") == "log"
         free = [dim for dim in dims if dim not in roles.values()]
         if hue is None and self.ax is not None:
             hue = next((dim for dim in free if len(dims[dim]) > 1), None)
@@ -136,6 +137,10 @@ class Facets:
         """
         if self.ax is not None:  # the note then goes into the label of the axis, in larger type
             note = note.replace("; ", "\n")
+        if self.has_log_y:
+            self._make_y_logarithmic()
+            if any(ax.dataLim.y0 <= 0 for ax in self.panels):
+                note = f"{note}\nValues of zero or less lie below the logarithmic axis"
         if self.sharey is None and not self._share_scales():
             note = f"{note}\n{OWN_SCALES}"
         note = f"{note}\n{caveats}" if caveats else note
@@ -169,6 +174,16 @@ class Facets:
         figure.supxlabel(note, size=9, color="0.35")
         return figure
 
+    def _make_y_logarithmic(self) -> None:
+        if not any(ax.dataLim.y1 > 0 for ax in self.panels):
+            if self.ax is None:
+                pyplot.close(cast(Figure, self.panels[0].figure))
+            raise InputError("a logarithmic axis needs positive values, and this figure has none")
+        for ax in self.panels:
+            if not ax.dataLim.y1 > 0:  # an empty panel, on which matplotlib would find no limits
+                ax.update_datalim([(0.0, 1.0)], updatex=False)
+            ax.set_yscale("log")
+
     def _share_scales(self) -> bool:
         """Give the panels of each name one scale. Return False if some differ too much for that."""
         by_name: dict[int | None, list[Axes]] = {}
@@ -192,18 +207,27 @@ class Facets:
         """Refuse a layout with too many panels or colours."""
         across = [*self.rows, *self.columns]
         panels = math.prod(len(self.dims[dim]) for dim in across)
-        remedy = "name fewer, select a part, or take the total over an axis"
-        if "time" in self.dims:
-            remedy = f"choose fewer times, {remedy}"
-        if panels > (_MOST_PANELS if self.ax is None else 1):
+        most_panels = _MOST_PANELS if self.ax is None else 1
+        if panels > most_panels:
             sizes = " by ".join(f"{len(self.dims[dim]):,} {dim}" for dim in across)
             room = f"a figure holds {_MOST_PANELS}" if self.ax is None else "ax is only one"
-            raise InputError(f"{sizes} need {panels:,} panels, and {room}; {remedy}")
+            longest = max(across, key=lambda dim: len(self.dims[dim]))
+            is_enough = panels // len(self.dims[longest]) <= most_panels
+            remedies = self._other_places(longest) if is_enough else []
+            remedies += _ways_to_fewer(across)
+            raise InputError(f"{sizes} need {panels:,} panels, and {room}; {_either(remedies)}")
         if self.hue and (colours := len(self.dims[self.hue])) > MOST_COLOURS:
+            has_room = panels * colours <= most_panels
+            remedies = [f"give them panels with col={self.hue!r}"] if has_room else []
+            remedies += [*self._other_places(self.hue), *_ways_to_fewer([self.hue])]
             raise InputError(
                 f"{colours:,} values of {self.hue} are too many to tell by colour; "
-                f"give them panels with col={self.hue!r}, or {remedy}"
+                f"{_either(remedies)}. A figure holds {MOST_COLOURS} colours"
             )
+
+    def _other_places(self, dim: str) -> list[str]:
+        """Return any advice on how to show a long dim with neither colours nor panels."""
+        return []
 
     def _make_panels(self, count: int) -> list[Axes]:
         columns = self.column_count
@@ -248,6 +272,30 @@ class Facets:
             if len(set(short)) == len(short):
                 return f"{label:.3g}"
         return label_text(label)
+
+
+def _ways_to_fewer(dims: Sequence[str]) -> list[str]:
+    """Return advice on how to draw fewer labels along these dims."""
+    ways = []
+    if "time" in dims:
+        ways.append("choose fewer times")
+    if NAME in dims:
+        ways.append("give fewer names")
+    if set(dims) - {"time", NAME}:
+        ways += ["name single elements", "select a part", "take the total over an axis"]
+    return ways
+
+
+def _either(remedies: Sequence[str]) -> str:
+    *others, last = remedies
+    return ", ".join([*others, f"or {last}"]) if others else last
+
+
+def checked_scale(scale: Any, option: str) -> str | None:
+    """Return the user's choice of a scale for an axis, or None if there is none."""
+    if scale not in (None, "linear", "log"):
+        raise InputError(f"{option} must be 'linear' or 'log', got {brief(scale)}")
+    return cast(str | None, scale)
 
 
 def has_role(dim: str, layout: Mapping[str, Any]) -> bool:

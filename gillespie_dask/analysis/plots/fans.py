@@ -49,7 +49,6 @@ class Fan(NamedTuple):
     line: xr.DataArray
     bands: Sequence[tuple[xr.DataArray, xr.DataArray]] = ()  # from the narrowest
     paths: xr.DataArray | None = None
-    path_style: str = "default"
     replicates: xr.DataArray | None = None  # how many are left, if some are lost over time
     mean_field: xr.DataArray | None = None
 
@@ -178,13 +177,10 @@ def plot_fan(
     layout: Mapping[str, Any],
     caveats: str,
     mean_field: Sequence[xr.DataArray] = (),
-    *,
-    are_curves: bool = False,
 ) -> Figure:
     """Draw the line, the bands and the first paths of each quantity of an ensemble.
 
-    `mean_field` has a curve to draw over each quantity, or is empty. `are_curves` says that
-    the paths solve rate equations, so that their counts do not jump.
+    `mean_field` has a curve to draw over each quantity, or is empty.
     """
     is_over_time = x == "time"
     if paths is None:
@@ -199,12 +195,10 @@ def plot_fan(
     counts = [summary["replicates"] for summary in summaries]
     loses_replicates = is_over_time and any(count.diff("time").any() for count in counts)
     fans = []
-    for place, quantity in enumerate(quantities):
-        template = templates[place]
+    for place, template in enumerate(templates):
         left = template.copy(deep=False, data=counts[place].to_numpy())
         fan = spread.fan(summaries[place], template)._replace(
             paths=_first_paths(lazy[place], x, paths),
-            path_style=_path_style(quantity, are_curves) if is_over_time else "default",
             replicates=left if loses_replicates else None,
             mean_field=mean_field[place] if mean_field else None,
         )
@@ -257,13 +251,6 @@ def _first_paths(array: xr.DataArray, x: str, paths: int) -> xr.DataArray | None
     return unmasked
 
 
-def _path_style(quantity: Quantity, is_curve: bool) -> str:
-    """Return how matplotlib is to join the samples of a path over time."""
-    if quantity.is_by_interval:  # firings belong to the interval before their time
-        return "steps-pre"
-    return "default" if is_curve or quantity.kind is not None else "steps-post"
-
-
 def _is_median_count(quantity: Quantity, fan: Fan) -> bool:
     """Return True if the line takes only the values of a median of whole counts."""
     return quantity.source.name == "counts" and not (fan.line % 0.5 > 0).any()
@@ -288,8 +275,8 @@ def _draw_fan(chart: Chart, curve: Curve, fan: Fan, paths: int) -> int:
     samples = []
     if fan.paths is not None:
         samples = [*shown(fan.paths).dropna(REPLICATE, how="all").transpose(REPLICATE, ...)[:paths]]
-    for path in samples:
-        chart.line(curve, path, drawstyle=fan.path_style, lw=0.6, ms=2, alpha=0.65)
+    for path in samples:  # joined as the bands are, since steps would seem to leave them
+        chart.line(curve, path, lw=0.6, ms=2, alpha=0.65)
     marker = "o" if chart.x != "time" and chart.has_few_points else ""
     chart.line(curve, shown(fan.line), lw=2, marker=marker, ms=4.5)
     if fan.mean_field is not None and (solved := chart.select(fan.mean_field, curve)) is not None:

@@ -1,5 +1,6 @@
 """Plots of distributions: histograms of one name, and heat maps of two."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,8 +31,14 @@ _UNSEEN = 1e-4  # a figure leaves out the tails of a law that have less of the p
 _NARROW = 1 / 25  # a panel whose values lie in this share of the bins may need bins of its own
 _OWN_BINS = 40  # the most that such a panel gets
 _MOST_ZOOMS = 3
+_FEWEST_BINS = 10  # that a figure chooses, however small the sample
 _BULK = 0.9  # the share of the probability that a heat map's colours have to tell from none
 _MOST_LINEAR = 30  # the ratio of probabilities that a linear scale of colour can show
+
+
+def bins_for_sample(size: float, dims: int = 1) -> int:
+    """Return how many bins along each of its dims suit a histogram of so many values."""
+    return max(_FEWEST_BINS, int(2 * size ** (1 / (1 + dims))))
 
 
 def times_to_bin(time: Times, layout: Mapping[str, Any]) -> tuple[Times, bool]:
@@ -52,18 +59,23 @@ def plot_distribution(
 ) -> Figure:
     """Draw histograms, with error bars if they pool several times.
 
-    `distribution` takes bins. It is asked again if panels need bins of their own.
+    `distribution` takes bins. It is asked again if its own are too fine for the size of the
+    sample, or if panels need bins of their own.
     """
     result = _without_tails(distribution(bins), ["value"])
     dims = labels_along([result["probability"]], "value")
     facets = Facets(dims, layout, calendar=calendar_in(result))
     panels = [result.isel(at) for at in facets.panel_places]
     note = f"From {source_text(result)}"
-    if bins is None and (own := _with_own_bins(distribution, panels, facets.panel_places)):
+    most = _most_bins(result, ["value"]) if bins is None else math.inf
+    if bins is None and (own := _with_own_bins(distribution, panels, facets.panel_places, most)):
         panels = own
         facets.sharex = False
         facets.sharey = facets.sharey or False
         caveats = "\n".join(filter(None, [OWN_SCALES, caveats]))
+    elif result.sizes["value"] > most:
+        result = distribution(int(most))
+        panels = [result.isel(at) for at in facets.panel_places]
 
     label = name + ("" if "time" in dims else when_text(result))
     offset = 0
@@ -81,9 +93,17 @@ def plot_distribution(
     return facets.finish(label, y, note, caveats)
 
 
-def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> Figure:
-    """Draw a joint distribution as a heat map, which is darkest where there is no probability."""
-    result = _without_tails(result, ["x", "y"])
+def plot_joint(
+    distribution: Callable[[Any], xr.Dataset], bins: Any, layout: Mapping[str, Any], caveats: str
+) -> Figure:
+    """Draw a joint distribution as a heat map, which is darkest where there is no probability.
+
+    `distribution` takes bins. It is asked again if its own are too fine for the size of the sample.
+    """
+    result = _without_tails(distribution(bins), ["x", "y"])
+    most = _most_bins(result, ["x", "y"])
+    if bins is None and max(result.sizes["x"], result.sizes["y"]) > most:
+        result = distribution(int(most))
     dims = labels_along([result["probability"]], "x", "y")
     facets = Facets(dims, layout, calendar=calendar_in(result))
     if facets.hue:
@@ -108,6 +128,15 @@ def plot_joint(result: xr.Dataset, layout: Mapping[str, Any], caveats: str) -> F
     extend = "min" if isinstance(scale, LogNorm) else "neither"
     figure.colorbar(mesh, ax=facets.panels, label="probability per bin", extend=extend)
     return figure
+
+
+def _most_bins(result: xr.Dataset, dims: Sequence[str]) -> float:
+    """Return the most bins along each dim that a sample can fill. An exact law fills any number."""
+    if "frequency" not in result:
+        return math.inf
+    sizes = result["frequency"].sum(dims).to_numpy()
+    mean_size = sizes.sum() / max(np.count_nonzero(sizes), 1)
+    return bins_for_sample(float(mean_size), len(dims))
 
 
 def _colour_scale(probability: Floats) -> Normalize:
@@ -159,30 +188,33 @@ def _with_own_bins(
     distribution: Callable[[ArrayLike], xr.Dataset],
     panels: Sequence[xr.Dataset],
     places: Sequence[Mapping[str, int]],
+    most: float,
 ) -> list[xr.Dataset]:
     """Return each panel with bins that span only its values, if panels differ that much in scale.
 
-    Otherwise return none.
+    Otherwise return none. No panel gets more than the `most` bins.
     """
     cropped = [_cropped(panel, ["value"]) for panel in panels]
     if min(panel.sizes["value"] for panel in cropped) > _NARROW * panels[0].sizes["value"]:
         return []
+    count = int(min(_OWN_BINS, most))
     zoomed = []
     for panel, at in zip(cropped, places, strict=True):
         for _ in range(_MOST_ZOOMS):
-            if _has_bin_per_value(panel) or panel.sizes["value"] >= _OWN_BINS / 2:
+            is_fine = _has_bin_per_value(panel) or panel.sizes["value"] >= count / 2
+            if is_fine and panel.sizes["value"] <= most:
                 break
-            panel = _cropped(distribution(_finer(_edges(panel))).isel(at), ["value"])
+            panel = _cropped(distribution(_respaced(_edges(panel), count)).isel(at), ["value"])
         zoomed.append(panel)
     sizes = (float(abs(panel["value"]).max()) for panel in zoomed)
     return zoomed if differ_in_scale(sizes) else []
 
 
-def _finer(edges: NDArray[Any]) -> NDArray[Any]:
-    """Return more edges over the same span. Whole numbers get whole widths."""
+def _respaced(edges: NDArray[Any], count: int) -> NDArray[Any]:
+    """Return the edges of up to so many bins over the same span. Whole numbers get whole widths."""
     if edges.dtype.kind != "i":
-        return np.unique(np.linspace(edges[0], edges[-1], _OWN_BINS + 1))
-    width = -(-(edges[-1] - edges[0]) // _OWN_BINS)  # rounded up
+        return np.unique(np.linspace(edges[0], edges[-1], count + 1))
+    width = -(-(edges[-1] - edges[0]) // count)  # rounded up
     return np.arange(edges[0], edges[-1] + width, width)
 
 

@@ -244,7 +244,7 @@ class Filters(Accessor):
             kind: "filtered", "predicted" or "smoothed", for such bands of every name.
             filters: how many filters to pool for smoothed bands.
             model: the model, if the results come from a store and it has Python callables.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
+            **layout: `hue`, `col`, `row`, `sharey`, `yscale` and `ax`, as in an ensemble's plots.
 
         Example:
             >>> ds.gillespie.plot().savefig("bands.png")
@@ -535,6 +535,7 @@ class Posterior(Accessor):
         total: Total = False,
         forecast: xr.Dataset | None = None,
         kind: str | None = None,
+        time: Any = None,
         draws: int = _BAND_DRAWS,
         part: int | None = None,
         model: Models = None,
@@ -552,11 +553,12 @@ class Posterior(Accessor):
                 `states()`. A single solution of the mean field is drawn as a dashed line, and
                 may also start before the data ends.
             kind: "filtered", "predicted" or "smoothed", for such bands of every name.
+            time: for a fit to snapshots, one of the data's times, or a slice or a list of them.
             draws: the most draws whose filters are run again.
             part: for a fit of a list of filters, the place of one in that list.
             model: the model, if the results come from a store and it has Python callables. For
                 a fit of a list of filters, it may be a list with a model for each.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
+            **layout: `hue`, `col`, `row`, `sharey`, `yscale` and `ax`, as in an ensemble's plots.
 
         Example:
             >>> posterior.gillespie.plot(draws=10).savefig("bands.png")
@@ -571,7 +573,11 @@ class Posterior(Accessor):
             snapshots = particle_states.likelihood_of_part(self._dataset, part, model)
             assert isinstance(snapshots, HasIndividuals)
             texts = None if names is None else as_texts(names)
-            return snapshots.plot_histograms(self._dataset, texts, None, draws, layout)
+            return snapshots.plot_histograms(self._dataset, texts, time, draws, layout)
+        if time is not None:
+            raise InputError(
+                "time= is for a fit to snapshots; the bands of a time series span all its times"
+            )
         by_kind = self._bands(draws, part, model).for_figure(names, total, kind)
         return plot_bands(by_kind, names, total, forecast, layout, self._caveats())
 

@@ -150,7 +150,8 @@ def _notes(kind: str, bands: xr.Dataset, shown: Sequence[str]) -> Iterator[str]:
     names = one_line([name for name in shown if name.partition("[")[0] in arrays])[0]
     yield f"{plain(names)}: {_GIVEN[kind]}, from {bands.attrs['source']}"
     if LEFT_OUT in bands:
-        ending = "" if (bands[LEFT_OUT] == 1).all() else ", and at some times part of that time's"
+        is_all_left_out = (bands[LEFT_OUT] == 1).all()
+        ending = "" if is_all_left_out else ", and in part some of the values that they predict"
         yield f"The parameters have seen the later data{ending}"
     if kind == PREDICTED:
         yield from coverage_lines(bands)

@@ -18,6 +18,7 @@ from gillespie_dask.inference.estimators.maxima.layout import (
     interval_along,
 )
 from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, Interval
+from gillespie_dask.inference.estimators.maxima.race import GIVEN_UP, OUTCOMES
 from gillespie_dask.inference.results.base import Accessor, verdict_rows
 from gillespie_dask.model.display import Card, counted, first_lines, one_line
 from gillespie_dask.model.network.axes import array_of, element_name
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _INTERVAL_FIGURES = ("estimate", "lower", "upper", "standard_error", "monte_carlo_error", "cutoff")
-_MOST_SHOWN = 16  # numbers in a display
+_MOST_DRAWN = 15  # numbers whose searches a figure has by default
 
 
 class Maximum(Accessor):
@@ -153,7 +154,8 @@ class Maximum(Accessor):
         Of a profile it shows the highest value's starts; select another value to see those.
 
         Args:
-            names: the names or elements to show; by default the first 15.
+            names: the names or elements to show; by default the first 15, of which those that
+                are no elements of arrays come first.
 
         Example:
             >>> found.sel(k=0.3).gillespie.plot_searches().savefig("searches.png")
@@ -165,8 +167,9 @@ class Maximum(Accessor):
             {entry.variable: float(best[entry.variable]) for entry in self._profiled()}
         )
         starts = starts if START in starts.dims else starts.expand_dims(START)
-        chosen = self._chosen(names)[: None if names else _MOST_SHOWN - 1]
-        return plot_searches(starts, chosen, self._caveats())
+        chosen = self._chosen(names)
+        shown = chosen if names else sorted(chosen, key=_is_element)[:_MOST_DRAWN]
+        return plot_searches(starts, shown, len(chosen) - len(shown), self._caveats())
 
     def plot_profile(self, names: Names = None, *, confidence: float = 0.95) -> "Figure":
         """Draw the profile's starts, its smoothed curve and its interval.
@@ -239,22 +242,39 @@ class Maximum(Accessor):
             numbers = {entry.name: best[entry.variable] for entry in layout.profile}
             numbers |= _numbers(best, layout)
             texts = [
-                f"{name} = {layout.entry_of(name).text(float(value))}"
-                for name, value in numbers.items()
+                f"{name} = {layout.entry_of(name).text(float(numbers[name]))}"
+                for name in sorted(numbers, key=_is_element)
             ]
-            texts.sort(key=lambda text: "[" in text)  # so that no long array hides a shared number
             in_fours = [", ".join(texts[first : first + 4]) for first in range(0, len(texts), 4)]
             rows["best"] = first_lines(in_fours)
         if profiled := self._profiled():
             rows["estimate (95%)"] = [_interval_text(results, entry) for entry in profiled]
         else:
-            rows["starts"] = one_line(np.sort(np.ravel(heights_of(results)))[::-1], "{:.1f}".format)
+            rows |= _start_rows(results)
         size = counted(results.sizes.get(START, 1), "start")
         if profiled:
             size += f" at each of {np.prod([results.sizes[e.variable] for e in profiled]):,} values"
         return Card(
             f"{'Profile' if profiled else 'Maximum'}: {size}", rows | {"method": self._method_row()}
         )
+
+
+def _is_element(name: str) -> bool:
+    """Return True for an element of an array. Sorted by this, no long array hides a shared name."""
+    return array_of(name) != name
+
+
+def _start_rows(results: xr.Dataset) -> dict[str, list[str]]:
+    """Return a row that counts the starts by their outcomes, and one with the heights reached.
+
+    A start that was given up stopped on its way, so its height is that of no maximum.
+    """
+    outcomes = np.ravel(results["outcome"])
+    counts = {outcome: np.count_nonzero(outcomes == outcome) for outcome in OUTCOMES}
+    tally = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
+    heights = np.ravel(heights_of(results))[outcomes != OUTCOMES[GIVEN_UP]]
+    reached = one_line(np.sort(heights)[::-1], "{:.1f}".format)
+    return {"starts": [tally], "heights": reached} if reached else {"starts": [tally]}
 
 
 def _numbers(results: xr.Dataset, layout: Layout) -> dict[str, xr.DataArray]:

@@ -34,8 +34,11 @@ _LINEAR_DEPTH = 2.0  # of the log-likelihood's axis, below which it is logarithm
 _DEPTH_OF_STARTS = 10.0  # below a profile, beyond which a start is not shown
 
 
-def plot_searches(starts: xr.Dataset, names: Sequence[str], caveats: str) -> Figure:
-    """Draw the course of each start at one point, with a panel for each of the names."""
+def plot_searches(starts: xr.Dataset, names: Sequence[str], left_out: int, caveats: str) -> Figure:
+    """Draw the course of each start at one point, with a panel for each of the names.
+
+    `left_out` is the number of other names, for which the figure has no room.
+    """
     layout = Layout.of(starts)
     heights = heights_of(starts)
     top = float(heights.where(np.isfinite).max().fillna(0))
@@ -64,6 +67,11 @@ def plot_searches(starts: xr.Dataset, names: Sequence[str], caveats: str) -> Fig
     note = "Dotted lines are the bounds. A dot is the log-likelihood at a start's estimate"
     if layout.is_noisy:
         note += ";\nalong the way it is that of a model whose values walk, and is mostly lower"
+    if left_out:
+        count = len(names) + left_out
+        note += (
+            f"\n{left_out:,} of the {count:,} searched numbers are left out, unless you name them"
+        )
     held = [
         f"{entry.name} = {entry.text(float(starts[entry.variable]))}" for entry in layout.profile
     ]

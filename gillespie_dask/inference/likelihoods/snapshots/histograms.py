@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 from gillespie_dask.analysis.lookup.names import unused
 from gillespie_dask.analysis.lookup.selection import select_times
 from gillespie_dask.analysis.plots.facets import Curve, Facets, has_role, whole_ticks
+from gillespie_dask.analysis.plots.histograms import bins_for_sample
 from gillespie_dask.analysis.statistics.summary import NAME
 from gillespie_dask.dates import DATE, date_text
 from gillespie_dask.dates.in_results import with_dates
@@ -26,10 +27,11 @@ from gillespie_dask.model.network.network import Network
 from gillespie_dask.model.schema import listed
 from gillespie_dask.typedefs import Floats
 
-_BINS = 40  # the most
+_MOST_BINS = 40
 _BAND = 0.95
 _DATA_ALPHA = 0.3
 _BAND_ALPHA = 0.35
+_DOTS: dict[str, Any] = {"linestyle": "none", "marker": "o", "ms": 4.5, "mec": "white", "mew": 0.4}
 _LIMIT_REMARKS = {
     Mark.BELOW: "A count that is only known to be below a limit is spread evenly below it",
     Mark.ABOVE: "A count that is only known to be above a limit stands just above it",
@@ -90,8 +92,9 @@ def plot_histograms(
         if place in histograms:
             _draw(curve, individuals, histograms[place], by_place[place], facets.hue is not None)
 
-    key: dict[str, Artist] = {"data": Patch(color="0.2", alpha=_DATA_ALPHA, lw=0)}
     colour = "0.2" if facets.hue else "C0"
+    bars = Patch(color="0.2", alpha=_DATA_ALPHA, lw=0)
+    key: dict[str, Artist] = {"data": Line2D([], [], color=colour, **_DOTS) if facets.hue else bars}
     key["model"] = Line2D([], [], color=colour)
     if any(len(chances) > 1 for chances in by_place.values()):
         key[f"{_BAND:.0%} of its draws"] = Patch(color=colour, alpha=_BAND_ALPHA, lw=0)
@@ -136,7 +139,7 @@ def _labels(individuals: Individuals, network: Network, rows: slice) -> dict[str
 
 def _edges(values: Floats, size: float, *, is_whole: bool) -> Floats:
     """Return the edges of bins that span the values, and suit a histogram of so many."""
-    bins = int(np.clip(2 * math.sqrt(size), 10, _BINS))
+    bins = min(bins_for_sample(size), _MOST_BINS)
     low = float(values.min())
     high = float(values.max())
     if not is_whole:
@@ -161,8 +164,11 @@ def _draw(
     heights = np.histogram(values[~is_spread], edges, weights=1.0 * counts[~is_spread])[0]
     for limit, count in zip(values[is_spread], counts[is_spread], strict=True):
         heights += np.histogram(np.arange(limit), edges)[0] * count / limit
-    fill = colour if has_hue else "0.2"
-    ax.stairs(heights / counts.sum(), edges, fill=True, color=fill, alpha=_DATA_ALPHA, lw=0)
+    shares = heights / counts.sum()
+    if has_hue:  # bars in the colour of the model's band could not be told from it
+        ax.plot((edges[:-1] + edges[1:]) / 2, shares, color=colour, zorder=3, **_DOTS)
+    else:
+        ax.stairs(shares, edges, fill=True, color="0.2", alpha=_DATA_ALPHA, lw=0)
     low, high = np.quantile(chances, [(1 - _BAND) / 2, (1 + _BAND) / 2], axis=0)
     if len(chances) > 1:
         ax.stairs(high, edges, baseline=low, fill=True, color=colour, alpha=_BAND_ALPHA, lw=0)

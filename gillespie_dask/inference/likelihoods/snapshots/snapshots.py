@@ -119,7 +119,7 @@ class Snapshots(ShownAsCard):
             names: the observations to show; by default all.
             time: one of the data's times, or a slice or a list of them; by default all.
             draws: the most draws of a posterior to solve for.
-            **layout: `hue`, `col`, `row`, `sharey` and `ax`, as in an ensemble's plots.
+            **layout: `hue`, `col`, `row`, `sharey`, `yscale` and `ax`, as in an ensemble's plots.
 
         Example:
             >>> cells.plot(found).savefig("cells.png")
