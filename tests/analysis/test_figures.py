@@ -63,7 +63,7 @@ def test_distributions_and_passages_draw_their_numbers(ds):
     expected = ds.gillespie.distribution("R", time=4, bins=15)  # as suits 60 replicates
     heights, edges, _ = ax.patches[-1].get_data()
     np.testing.assert_array_equal(heights, expected["probability"][-1])
-    np.testing.assert_array_equal(edges[:-1] + 0.5, expected["value"])
+    np.testing.assert_array_equal(edges[:-1], expected["value"])
     lines = ds.gillespie.plot_first_passage("R", at_least=20).axes[0].lines
     expected = ds.gillespie.first_passage("R", at_least=20)["probability"]
     at_outputs = [np.interp(expected["time"], *line.get_data()) for line in lines]

@@ -1,6 +1,5 @@
 """Predicted and smoothed bands and whole paths, against the master equation."""
 
-import re
 import tracemalloc
 
 import numpy as np
@@ -403,7 +402,7 @@ def test_failed_filters_predict_up_to_their_failure_and_have_no_history():
         ds.gillespie.paths()
 
 
-def test_a_figure_says_which_bands_each_name_has(filters, posterior):
+def test_a_figure_says_which_bands_each_name_has(filters, posterior, monkeypatch):
     figure = filters.gillespie.plot(["I", "ill"])
     assert "ill: predicted, given the data before each time" in note_of(figure)
     assert "I: smoothed, given all the data" in note_of(figure)
@@ -411,8 +410,9 @@ def test_a_figure_says_which_bands_each_name_has(filters, posterior):
     for ax, bands in zip(figure.axes, expected, strict=True):
         np.testing.assert_array_equal(ax.lines[0].get_ydata(), bands.quantiles[:, 0, 2])
     assert "ill: filtered" in note_of(filters.gillespie.plot(kind="filtered"))
-    note = note_of(posterior.gillespie.plot(draws=5))
-    assert re.search(r"have seen the later data(, and in part .* that they predict)?$", note, re.M)
+    assert "have seen the later data Of 5" in note_of(posterior.gillespie.plot(draws=5))
+    monkeypatch.setattr(predicting, "_POWERS", np.array([0.5, 0]))  # no term is wholly taken out
+    assert "some of the values that they predict" in note_of(posterior.gillespie.plot(draws=5))
     with pytest.raises(gd.Error, match="time= is for a fit to snapshots"):
         posterior.gillespie.plot(time=1)
     with pytest.raises(InputError, match="did you mean 'smoothed'"):
