@@ -96,3 +96,14 @@ def test_a_single_path_is_drawn_event_by_event(towns):
     dots = {line.get_label(): line.get_ydata() for line in path.plot_waiting_times().lines}
     own = path.events[path.events["reaction"] == "recovery[adult,north]"]
     np.testing.assert_array_equal(dots["recovery[adult,north]"], own["waiting_time"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["mean_field", "direct"])
+def test_a_single_path_is_not_captioned_as_a_fan(method):
+    decay = gd.Model(species={"A": 50}, reactions={"decay": "A -> 0 @ A"})
+    ds = gd.Ensemble(decay, times=[0, 1, 2], replicates=1, method=method, seed=1).run(workers=1)
+    figure = ds.gillespie.plot()
+    assert figure.get_supxlabel().splitlines()[0] == "One path"
+    (line,) = figure.axes[0].lines
+    np.testing.assert_allclose(line.get_ydata(), ds.gillespie["A"].values[0])

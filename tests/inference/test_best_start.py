@@ -44,6 +44,16 @@ def test_a_start_that_was_given_up_is_the_best_only_if_clearly_higher(found, hei
     results = with_starts(found, heights, errors, ["finished", "given up", "finished"])
     assert results.gillespie.best() == {"beta": found["beta"].values[best]}
     assert f"log-likelihood  {heights[best]:.2f}" in repr(results.gillespie)
+    assert results.gillespie.summary()["start"][0] == best
+
+
+def test_the_figure_marks_the_best_start(found):
+    outcomes = ["finished", "given up", "finished"]
+    results = with_starts(found, [-49.5, -49.0, -49.04], 0.1, outcomes)
+    ax = results.gillespie.plot_searches().axes[0]
+    assert ax.get_title() == "log-likelihood (0 is -49.0)"
+    marked = [line for line in ax.lines if line.get_marker() == "o" and line.get_color() == "C3"]
+    np.testing.assert_allclose([line.get_ydata() for line in marked], [[-0.04]])
 
 
 def test_of_starts_that_were_all_given_up_the_highest_is_the_best(found):
@@ -60,3 +70,4 @@ def test_each_value_of_a_profile_has_its_own_best_start():
     results = with_starts(profile, heights, 0.1, ["finished", "given up", "finished"])
     assert best_of(results, keep="gamma")["log_likelihood"].values.tolist() == [-8, -5, -8, -6, -8]
     assert best_of(results)["log_likelihood"] == -5
+    assert results.gillespie.summary()["start"].values.tolist() == [2, 2, 2, 1, 2]

@@ -436,6 +436,7 @@ def test_white_noise_does_not_run_through_the_flu_counts(examples):
 @pytest.mark.slow
 def test_a_fit_s_display_tells_of_predictions_that_miss(posterior):
     assert "Of 5 values, the 50% bands cover" in repr(posterior.gillespie)
+    assert "%, from 20 draws" in repr(posterior.gillespie)
     assert "missed a mode" not in repr(posterior.gillespie)
     wave = gd.Model(
         species={"A": 1}, parameters={"f": 1}, observations={"y": "normal(A * sin(f * time), 0.3)"}

@@ -203,6 +203,8 @@ def plot_fan(
             mean_field=mean_field[place] if mean_field else None,
         )
         fans.append(fan)
+    if all(count.max() == 1 for count in counts):  # the line is that path, and has no bands
+        return chart.draw([fan._replace(paths=None) for fan in fans], "One path", caveats)
     return chart.draw(fans, spread.note(replicates_text(*counts)), caveats, paths)
 
 

@@ -623,18 +623,25 @@ class Posterior(Accessor):
             if not kind_in(posterior.attrs).wording(posterior.attrs).effort:
                 del rows["noise"]
             rows["left out"] = _left_out(posterior)
-            rows["predictions"] = _prediction_lines(self._predictions_by_part)
+            is_rough = chains * posterior.sizes.get("draw", 1) > _DISPLAY_DRAWS
+            source = f", from {_DISPLAY_DRAWS} draws" if is_rough else ""
+            rows["predictions"] = _prediction_lines(self._predictions_by_part, source)
         size = f"{counted(chains, 'chain')} of {counted(posterior.sizes.get('draw', 1), 'draw')}"
         return Card(f"Posterior: {size}", rows | {"method": self._method_row()})
 
 
-def _prediction_lines(predict: Callable[[], list[xr.Dataset]]) -> list[str]:
-    """Return lines on how well the predictions cover the data, if the results can still tell."""
+def _prediction_lines(predict: Callable[[], list[xr.Dataset]], source: str = "") -> list[str]:
+    """Return lines on how well the predictions cover the data, if the results can still tell.
+
+    `source` ends the first line, to say that only a part of the results was used.
+    """
     try:
         predictions = predict()
     except Error as error:  # a display must not fail
         return textwrap.wrap(f"Not known: {error}", LINE)
     lines = coverage_lines(*predictions) if predictions else []
+    if lines:
+        lines[0] += source
     if len(lines) > 1:
         lines.append("The model or its values may not suit the data; a fit may have missed a mode")
     return lines

@@ -16,6 +16,7 @@ from gillespie_dask.inference.estimators.maxima.layout import (
     best_of,
     heights_of,
     interval_along,
+    standings_of,
 )
 from gillespie_dask.inference.estimators.maxima.profiles import FEWEST_POINTS, Interval
 from gillespie_dask.inference.estimators.maxima.race import GIVEN_UP, OUTCOMES
@@ -60,7 +61,8 @@ class Maximum(Accessor):
         """Return the best values that any start found, by name, with those of any profiled names.
 
         The mapping can be passed as `parameters` or to `Filter.log_likelihood`, even if it has
-        initial counts. An array is a DataArray, and a date is in days.
+        initial counts. An array is a DataArray, and a date is in days. A start that was given up
+        counts only if it is clearly higher than all the others.
 
         Example:
             >>> found.gillespie.best()
@@ -83,7 +85,7 @@ class Maximum(Accessor):
     def summary(self, names: Names = None) -> xr.Dataset:
         """Return a Dataset of each start's `log_likelihood`, its error, its outcome and its values.
 
-        The starts are in order from the highest. For a profile, it has the best start at each
+        The starts are in order from the best. For a profile, it has the best start at each
         value.
 
         Args:
@@ -96,10 +98,10 @@ class Maximum(Accessor):
         results = self._dataset
         layout = Layout.of(results)
         if START in results.dims:
-            heights = heights_of(results)
-            is_profile = heights.ndim > 1
+            ranked = standings_of(results)
+            is_profile = ranked.ndim > 1
             results = results.isel(
-                {START: heights.argmax(START) if is_profile else (-heights).argsort().values}
+                {START: ranked.argmax(START) if is_profile else (-ranked).argsort().values}
             )
         summary = results[["log_likelihood", "log_likelihood_sem", "outcome", "steps"]]
         numbers = _numbers(results, layout)

@@ -20,6 +20,7 @@ from gillespie_dask.inference.estimators.maxima.layout import (
     best_of,
     heights_of,
     interval_along,
+    standings_of,
 )
 from gillespie_dask.inference.estimators.maxima.race import GIVEN_UP, OUTCOMES
 from gillespie_dask.trajectories.plots import plain
@@ -42,10 +43,10 @@ def plot_searches(starts: xr.Dataset, names: Sequence[str], left_out: int, cavea
     layout = Layout.of(starts)
     heights = heights_of(starts)
     top = float(heights.where(np.isfinite).max().fillna(0))
-    titles = [f"{_HEIGHT} less {top:.1f}", *(_title(name, layout) for name in names)]
+    titles = [f"{_HEIGHT} (0 is {top:.1f})", *(_title(name, layout) for name in names)]
     facets = Facets({NAME: titles}, {})
     kinds = np.where(starts["outcome"] == OUTCOMES[GIVEN_UP], "given up", "finished")
-    kinds[heights.to_numpy().argmax()] = "best"
+    kinds[standings_of(starts).to_numpy().argmax()] = "best"
 
     for (ax, _, _), name in zip(facets.draw(), [None, *names], strict=True):
         for place, kind in enumerate(kinds):
