@@ -1,6 +1,5 @@
 """The options that define an ensemble, some of which also define a filter or a fit."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -159,7 +158,7 @@ def _input_keywords(
     if maximum_store is not None:
         found = _open_maximum(maximum_store, storage_options)
         keywords["parameters"] = found.gillespie.best() | parameters
-        keywords |= _method_of_maximum(found, maximum_store, keywords)
+        _tell_method_of_maximum(found, maximum_store, keywords)
     return keywords
 
 
@@ -251,31 +250,23 @@ def _open_maximum(store: str, storage_options: dict[str, Any]) -> "xr.Dataset":
     return found
 
 
-def _method_of_maximum(found: "xr.Dataset", store: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Return the keywords of the method that a run at the best values takes, and say which it is.
-
-    The values make up for the error of the method that they were fitted by. The mean field is not
-    passed on, since at one set of values all its replicates would be the same.
-    """
+def _tell_method_of_maximum(found: "xr.Dataset", store: str, keywords: dict[str, Any]) -> None:
+    """Say whether a run at the best values takes the approximate method of their search."""
     fitted_by = Approximation.from_record(found.attrs)
-    if fitted_by is None:
-        return {}
-    is_open = keywords["method"] == "auto"
+    if fitted_by is None or keywords["method"] != "auto":
+        return
     if fitted_by.method == MEAN_FIELD:
-        if is_open and keywords["start"] is None:
+        if keywords["start"] is None:
             remark = "this run is stochastic, since it has no --method mean_field"
             click.echo(f"{store} was fitted by the mean field; {remark}.", err=True)
-        return {}
-    method, accuracy = _inherited(keywords, found.attrs)
-    if is_open and Approximation.of(method, accuracy) == fitted_by:
+    elif Approximation.of(*_inherited(keywords)) == fitted_by:
         click.echo(f"The method is {fitted_by.text}, as in {store}.", err=True)
-    return {"method": method, **accuracy.given}
 
 
-def _inherited(keywords: dict[str, Any], *searches: Mapping[Any, Any]) -> tuple[str, Accuracy]:
-    """Return a run's method, given any states, any posterior and the attributes of any maxima."""
+def _inherited(keywords: dict[str, Any]) -> tuple[str, Accuracy]:
+    """Return a run's method, given any states, and any posterior or maximum."""
     asked = Accuracy(keywords["dt"], keywords["tolerance"], None, keywords.get("continuous"))
-    fits = [*fits_behind(keywords["parameters"]), *searches]
+    fits = fits_behind(keywords["parameters"])
     return inherited_method(keywords["start"], keywords["method"], asked, fits)
 
 

@@ -57,6 +57,16 @@ def test_every_method_finds_it(method, highest):
     assert highest - exact_filter(**best)[0] < NEAR
 
 
+def test_the_best_values_pass_on_an_approximate_method(found):
+    in_steps = found.assign_attrs(method="binomial", dt=0.5).gillespie.best()
+    options = {"times": [1], "replicates": 20, "seed": 1}
+    results = gd.Ensemble(MODEL, parameters=in_steps | {"gamma": 1}, **options).run()
+    assert (results.method, results.dt) == ("binomial", 0.5)
+    assert gd.Ensemble(MODEL, parameters=in_steps, method="direct", **options).method == "direct"
+    assert gd.Ensemble(MODEL, parameters=found.gillespie.best(), **options).method == "direct"
+    assert "direct" in repr(gd.compare(MODEL, parameters=in_steps, **options))
+
+
 def test_the_results_show_each_search(found):
     first = found.course.isel(step=0)
     parts = np.log(first.sel(name="beta") / 0.1) / np.log(500) * 4

@@ -24,6 +24,7 @@ from gillespie_dask.inference.results.base import Accessor, verdict_rows
 from gillespie_dask.model.display import Card, counted, first_lines, one_line
 from gillespie_dask.model.network.axes import array_of, element_name
 from gillespie_dask.problem.inputs.best_values import BestValues
+from gillespie_dask.problem.options import MEAN_FIELD, Approximation
 from gillespie_dask.runs.verdict import verdict_in
 
 if TYPE_CHECKING:
@@ -64,6 +65,9 @@ class Maximum(Accessor):
         initial counts. An array is a DataArray, and a date is in days. A start that was given up
         counts only if it is clearly higher than all the others.
 
+        The values make up for the error of an approximate method, so a run at them takes the
+        search's method unless it is given another. The mean field is not passed on.
+
         Example:
             >>> found.gillespie.best()
             {'k': 0.3}
@@ -80,7 +84,11 @@ class Maximum(Accessor):
             value = value.astype(np.int64) if entry.is_count else value
             if array_of(entry.name) not in values:  # or else its array has it
                 values[entry.name] = value if value.ndim else value.item()
-        return BestValues(values)
+        fitted_by = Approximation.from_record(self._dataset.attrs)
+        # At one set of values, all the replicates of the mean field would be the same.
+        if fitted_by is None or fitted_by.method == MEAN_FIELD:
+            return BestValues(values)
+        return BestValues(values, {"method": fitted_by.method, **fitted_by.accuracy.given})
 
     def summary(self, names: Names = None) -> xr.Dataset:
         """Return a Dataset of each start's `log_likelihood`, its error, its outcome and its values.

@@ -11,16 +11,20 @@ class BestValues(dict[str, Any]):
     """The values that a search found, by name, which `parameters=` takes as it does a posterior's.
 
     So they may have initial counts, and they give way to all else that is given. A value that the
-    user changes or adds is an ordinary parameter.
+    user changes or adds is an ordinary parameter. `fitted_by` has the attributes that name the
+    search's method, if `auto` should take that method too.
     """
 
-    def __init__(self, found: Mapping[str, Any]) -> None:
+    def __init__(
+        self, found: Mapping[str, Any], fitted_by: Mapping[str, Any] | None = None
+    ) -> None:
         super().__init__(found)
+        self.fitted_by = fitted_by
         self._found = dict(found)
 
     def __or__(self, other: Any) -> Any:
         """Return these values with others, and still know which of them were found."""
-        joined = BestValues({name: self[name] for name in self.unchanged_names()})
+        joined = BestValues({name: self[name] for name in self.unchanged_names()}, self.fitted_by)
         joined.update(self)
         joined.update(other)
         return joined

@@ -64,10 +64,12 @@ def sort_given(network: Network, sweep: Any, parameters: Any, initial: Any) -> G
 
 
 def fits_behind(*arguments: Any) -> list[Mapping[Any, Any]]:
-    """Return the inherited attributes of the fit behind each posterior in these arguments."""
+    """Return the inherited attributes of the fit behind each posterior or maximum in these."""
     of_datasets = [argument.attrs for argument in arguments if _is_posterior(argument)]
     marked = [array for array in arrays_in(arguments) if FILTER_ID in array.coords]
-    return of_datasets + [array[FILTER_ID].attrs for array in marked]
+    maxima = [argument for argument in arguments if isinstance(argument, BestValues)]
+    of_maxima = [values.fitted_by for values in maxima if values.fitted_by]
+    return of_datasets + [array[FILTER_ID].attrs for array in marked] + of_maxima
 
 
 def without_fit_method(argument: Any) -> Any:
@@ -80,6 +82,10 @@ def without_fit_method(argument: Any) -> Any:
             holder.coords[FILTER_ID].attrs.pop("method", None)
         return holder
 
+    if isinstance(argument, BestValues):
+        values = argument | with_arrays(argument, unmarked)
+        values.fitted_by = None
+        return values
     return unmarked(argument) if _is_posterior(argument) else with_arrays(argument, unmarked)
 
 
