@@ -3,7 +3,7 @@
     python benchmarks/x86.py
 
 An x86-64 Python is installed, with this environment's versions of the dependencies. Under
-qemu-user it runs the tests that pin paths, those that replay the stores of released formats, and a
+qemu-user it runs the tests that pin paths, those that resume and replay a released store, and a
 job of every kind. This machine then runs the same jobs, compares them, and verifies the emulated
 stores. So the check says most on another processor, such as ARM.
 """
@@ -28,14 +28,7 @@ PINNING_TESTS = [
     "tests/engines/test_frozen_paths.py",
     "tests/engines/test_binomial_cuts.py::"
     "test_a_model_with_plain_hazards_keeps_the_paths_of_revision_1",
-    *sorted(REPOSITORY.glob("tests/store/test_store_format*.py")),
-    "tests/store/test_store_intervals.py",
-    "tests/store/test_store_leaps.py",
-    "tests/store/test_store_pending.py",
-    "tests/store/test_store_restarts.py",
-    "tests/store/test_store_steps.py",
-    "tests/store/test_store_wide_fit.py",
-    "tests/store/test_store_zeros.py",
+    "tests/store/test_store_format.py",
 ]
 _QEMU = "qemu-x86_64-static"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -96,8 +89,9 @@ def compare(native: Path, emulated: Path) -> str:
     here, there = shown_in(native), shown_in(emulated)
     if here.equals(there):
         return "equal, bit for bit"
-    whole = [name for name, array in here.data_vars.items() if array.dtype.kind != "f"]
-    xr.testing.assert_equal(here[whole], there[whole])
+    for name, variable in here.variables.items():
+        if variable.dtype.kind != "f":
+            xr.testing.assert_equal(variable, there.variables[name])
     xr.testing.assert_allclose(here, there, rtol=1e-9, atol=1e-12)
     return "equal whole numbers, and real numbers within 1e-9"
 

@@ -83,7 +83,7 @@ class _Pool:
         for shard in shards:
             future = self._executor.submit(self._call, shard, threads_each)
             self.in_flight[future] = shard
-            future.add_done_callback(self._ended.put)
+            future.add_done_callback(self._end)
 
     def next_result(self) -> tuple[Any, Any]:
         """Wait for any shard to end, and return it with its result, or raise its error."""
@@ -101,8 +101,14 @@ class _Pool:
         wait(running, _WIND_DOWN_SECONDS)
 
     def _call(self, shard: Any, threads: int) -> Any:
+        self._checkpoint()
         with sparing(threads):
             return self._task(shard, self._checkpoint)
+
+    def _end(self, future: Future[Any]) -> None:
+        self._ended.put(future)  # first, so that the caller meets a failure before what it cancels
+        if not future.cancelled() and future.exception():
+            self._is_cancelled.set()
 
     def _checkpoint(self) -> None:
         if self._is_cancelled.is_set():
