@@ -15,7 +15,7 @@ from loopback import Loopback, wait_until
 from store_checks import assert_equal, assert_identical, outbreaks
 
 import gillespie_dask as gd
-from gillespie_dask.scheduling import dispatch
+from gillespie_dask.scheduling import pacing
 from gillespie_dask.scheduling.reducing import Gathering
 from gillespie_dask.storage import remote
 from gillespie_dask.storage.locations import files_at
@@ -209,7 +209,7 @@ def test_a_cluster_fills_a_summary_although_a_worker_is_killed(seir, s3, url, cl
     summary(6).run(url, shard_size=20, storage_options=s3.options)
     clean = summary(200).run(workers=1)
     # The kill comes with the first of 20 shards, and the last ones cannot have been sent by then.
-    monkeypatch.setattr(dispatch, "_LEAST_IN_FLIGHT", 8)
+    monkeypatch.setattr(pacing, "_LEAST_IN_FLIGHT", 8)
     monkeypatch.setattr(Gathering, "add", kill_and_add)
     assert_identical(summary(200).run(url, **where), clean)
     assert worker.poll() is not None
