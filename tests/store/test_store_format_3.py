@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*cannot be trusted")
 
 ONE_OF_EACH_KIND = ("continued", "summary", "filter", "fit", "maximum-snapshots")
 # These take slopes by differences, so their courses follow the last bits and SciPy's version.
-BY_SLOPES = ("maximum-mean-field", "maximum-snapshots")
+BY_SLOPES = ("maximum-mean-field", "maximum-races", "maximum-snapshots")
 
 
 def names(*, quick):
