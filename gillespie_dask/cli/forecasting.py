@@ -6,7 +6,7 @@ import click
 
 from gillespie_dask.cli.analysing import numbers, open_selected, table_text
 from gillespie_dask.cli.data_options import data_argument, gaps_option
-from gillespie_dask.cli.options import in_order, pairs, store_argument, write_csv
+from gillespie_dask.cli.options import csv_output_option, in_order, pairs, store_argument, write_csv
 from gillespie_dask.inference.data.reading.data import Data
 
 if TYPE_CHECKING:
@@ -93,13 +93,7 @@ def _locations(context: click.Context, option: click.Parameter, given: tuple[str
     default=None,
     help="Whether the model's data has a period.  [default: as in the fit, or by the output times]",
 )
-@click.option(
-    "--output",
-    "-o",
-    default="-",
-    metavar="FILE",
-    help="The CSV file to write.  [default: standard output]",
-)
+@csv_output_option
 def hubverse(name: str, output: str, **options: Any) -> None:
     """Write the forecast of NAME in STORE as a hub's CSV file.
 

@@ -7,6 +7,7 @@ import click
 
 from gillespie_dask.cli.options import (
     continuous_names,
+    csv_output_option,
     engine_option,
     execution_options,
     method_options,
@@ -117,13 +118,7 @@ def verify(store: str, **options: Any) -> None:
     show_default=True,
     help="Refuse a path that would take more memory than this.",
 )
-@click.option(
-    "--output",
-    "-o",
-    default="-",
-    metavar="FILE",
-    help="The CSV file to write.  [default: standard output]",
-)
+@csv_output_option
 @engine_option
 def replay(store: str, record: tuple[str], model_events: bool, output: str, **options: Any) -> None:
     """Write the events of one replicate of STORE as CSV.

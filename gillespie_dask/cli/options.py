@@ -143,6 +143,13 @@ storage_option = click.option(
 
 
 store_argument = in_order(click.argument("store"), storage_option)
+csv_output_option = click.option(
+    "--output",
+    "-o",
+    default="-",
+    metavar="FILE",
+    help="The CSV file to write.  [default: standard output]",
+)
 engine_option = click.option(
     "--engine",
     type=click.Choice(ENGINES),

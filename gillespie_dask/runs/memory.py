@@ -12,11 +12,10 @@ from gillespie_dask.scheduling.planning import (
     plan_in_place,
     plan_shards,
 )
-from gillespie_dask.scheduling.progress import progress_bar
+from gillespie_dask.scheduling.progress import is_shown, progress_bar
 from gillespie_dask.scheduling.runner import Runner
 from gillespie_dask.scheduling.tasks import ComputeShard
 from gillespie_dask.storage.grid import Grid, Shard
-from gillespie_dask.terminal import someone_is_watching
 
 
 def compute_in_memory(
@@ -35,7 +34,7 @@ def compute_in_memory(
     needed = rows * (bytes_per_row(job) + 8)  # with each replicate's ID
     check_memory(needed, "the results", "give run() a store, or record less")
     with runner_for(client, workers) as runner:
-        is_watched = someone_is_watching() if progress is None else progress
+        is_watched = is_shown(progress)
         if shard_size:
             grid = Grid.with_rows(job.sizes, shard_size)
         elif runner.in_process:

@@ -4,6 +4,7 @@ A shard's size changes no number, only the speed and the memory used. A pilot is
 are computed only to be timed.
 """
 
+import itertools
 import math
 import sys
 import time
@@ -71,6 +72,12 @@ def plan_shards(job: Computation, threads: int, *, may_grow: bool = True) -> Gri
     least = width if is_quick else min(width, rows_per_thread // _SHARDS_PER_THREAD)
     rows = min(rows, max(1, least, int(shard_seconds / row_seconds)))
     return Grid.with_rows(job.sizes, rows - rows % width if rows > width else rows)
+
+
+def even_parts(start: int, stop: int, count: int) -> list[range]:
+    """Cut the numbers from `start` up to `stop` into so many runs, of nearly equal length."""
+    edges = [start + (stop - start) * part // count for part in range(count + 1)]
+    return [range(first, end) for first, end in itertools.pairwise(edges)]
 
 
 def _seconds_per_row(job: Computation, most: int) -> float:

@@ -24,7 +24,7 @@ def progress_bar(
 
     If `show` is None, the bar appears only in terminals and notebooks. `label` names the paths.
     """
-    if not _is_shown(show) or done >= total:
+    if not is_shown(show) or done >= total:
         yield lambda _: None
         return
     with _new_bar(is_transient=False) as bar:
@@ -39,7 +39,7 @@ def progress_in_rounds(show: bool | None) -> Iterator[Callable[[str, int, int], 
     That function takes a label for what is counted, the number done and the number asked for. The
     bar is removed at the end. A log gets one line for each new label in its place.
     """
-    if not _is_shown(show):
+    if not is_shown(show):
         yield lambda *_: None
         return
     bar = _new_bar(is_transient=True)
@@ -61,7 +61,8 @@ def progress_in_rounds(show: bool | None) -> Iterator[Callable[[str, int, int], 
     yield log
 
 
-def _is_shown(show: bool | None) -> bool:
+def is_shown(show: bool | None) -> bool:
+    """Return whether progress is shown. With None, it is in terminals and notebooks."""
     return someone_is_watching() if show is None else show
 
 

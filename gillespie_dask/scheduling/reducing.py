@@ -3,7 +3,6 @@
 Here a shard is a `Span`: a range of replicates at a range of sweep points.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from gillespie_dask.reducers.summaries import Row, Span, Summary, join_summaries, merge_summaries
 from gillespie_dask.scheduling.job import Arrays, Job
 from gillespie_dask.scheduling.placement import runner_for
-from gillespie_dask.scheduling.planning import plan_shards
+from gillespie_dask.scheduling.planning import even_parts, plan_shards
 from gillespie_dask.scheduling.progress import progress_bar
 from gillespie_dask.scheduling.runner import Runner
 from gillespie_dask.storage.grid import Grid
@@ -61,8 +60,8 @@ class _ReduceShard:
     def divide(self, span: Span, most: int) -> list[Span]:
         replicates = span.stop - span.start
         count = min(most, math.ceil(replicates / self.width))
-        edges = [span.start + replicates * part // count for part in range(count + 1)]
-        return [span._replace(start=start, stop=stop) for start, stop in itertools.pairwise(edges)]
+        parts = even_parts(span.start, span.stop, count)
+        return [span._replace(start=part.start, stop=part.stop) for part in parts]
 
     def merge(self, results: Sequence[Summary]) -> Summary:
         return merge_summaries(results)

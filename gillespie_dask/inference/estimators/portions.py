@@ -18,6 +18,7 @@ from gillespie_dask.inference.likelihoods.passes import Passes
 from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.scheduling.job import Arrays
 from gillespie_dask.scheduling.pacing import shortest_useful_task
+from gillespie_dask.scheduling.planning import even_parts
 from gillespie_dask.scheduling.runner import without_history
 from gillespie_dask.typedefs import Checkpoint
 
@@ -133,9 +134,8 @@ def _slices(requests: Mapping[int, Request], size: int) -> Iterator[Slice]:
     """Cut each search's rows evenly into slices of at most `size`."""
     for search, request in requests.items():
         rows = len(request.ids)
-        count = math.ceil(rows / size)
-        for part in range(count):
-            yield Slice(search, rows * part // count, rows * (part + 1) // count)
+        for part in even_parts(0, rows, math.ceil(rows / size)):
+            yield Slice(search, part.start, part.stop)
 
 
 def _packed(slices: Iterator[Slice], size: int) -> Iterator[tuple[Slice, ...]]:

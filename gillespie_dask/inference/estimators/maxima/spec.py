@@ -15,6 +15,7 @@ from gillespie_dask.inference.likelihoods.protocol import Likelihood, Rows
 from gillespie_dask.inference.likelihoods.swarms import values_by_name
 from gillespie_dask.model.model import Model
 from gillespie_dask.problem.state.walks import Scales
+from gillespie_dask.scheduling.planning import even_parts
 from gillespie_dask.storage.manifest import Definition
 from gillespie_dask.typedefs import Floats, Ints
 
@@ -30,8 +31,7 @@ _STARTS_TAG = 0x53545254  # in a spawn key, so that its seed is none that users 
 
 def starts_by_race(starts: int) -> list[range]:
     """Deal the starts at one point evenly into races."""
-    count = math.ceil(starts / _MOST_STARTS_IN_A_RACE)
-    return [range(starts * race // count, starts * (race + 1) // count) for race in range(count)]
+    return even_parts(0, starts, math.ceil(starts / _MOST_STARTS_IN_A_RACE))
 
 
 class MaximumSpec(NamedTuple):
